@@ -37,8 +37,8 @@ crds: node_modules/.installed ## Generate crds/, the chart's copy of them and do
 	@command -v micromamba >/dev/null || { echo "install grpcurl, or micromamba to have it installed" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/grpcurl --channel conda-forge grpcurl
 
-test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl) ## Stock clients (needs Java, Maven, and grpcurl or micromamba)
-	vitest run --project clients
+test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl) ## Stock clients (needs Java, Maven, Go, and grpcurl or micromamba); options: BROKER=rocketmq ONLY=regex
+	vitest run --project clients $(if $(filter rocketmq,$(BROKER)),scenarios.test) $(if $(ONLY),-t '$(ONLY)')
 
 demo: build ## Run examples/ on this machine: load, tuning, a killed master, and the count lost
 	@node test/demo/main.ts

@@ -24,7 +24,14 @@ export default defineConfig({
         },
       },
       withProcesses('integration', 60_000),
-      withProcesses('clients', 180_000),
+      {
+        test: {
+          ...withProcesses('clients', 180_000).test,
+          // Scenarios mostly wait for the clients' timers.
+          maxConcurrency: 40,
+          expect: { poll: { timeout: 90_000, interval: 200 } },
+        },
+      },
       withProcesses('cluster', 300_000),
     ],
   },

@@ -1,88 +1,46 @@
-// Runs Apache RocketMQ's own Java clients, fetched from Maven Central, through java/Driver.java.
-import { execFile, spawn } from 'node:child_process';
+// Puts load on a broker with Apache RocketMQ's own Java clients, through java/Load.java.
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { promisify } from 'node:util';
+import { SHORT_LIVED_JVM, compileJava } from '../support/maven.ts';
 import type { Target } from '../support/send-load.ts';
+import { javaArtifacts } from './clients.ts';
 
-const run = promisify(execFile);
-const SOURCES = join(import.meta.dirname, 'java');
-const BUILD = join(import.meta.dirname, '../../build/java');
+const HOME = join(import.meta.dirname, '../../build/client-logs');
 const RUN_LIMIT_MS = 280_000;
 
-/** The artifact that brings the client and its request signer. */
-const ARTIFACTS = { '4.9.8': 'rocketmq-tools', '5.5.1': 'rocketmq-client' };
-export type JavaVersion = keyof typeof ARTIFACTS;
-export const JAVA_VERSIONS = Object.keys(ARTIFACTS) as JavaVersion[];
+export const JAVA_VERSIONS = ['4.9.8', '5.5.1'] as const;
 
 export interface DriverOptions extends Target {
-  role: 'producer' | 'push' | 'lite';
+  role: 'producer' | 'push';
   /** Producers send bodies `<prefix><n>`. With no count, they go on until stopped. */
   prefix?: string;
   count?: number;
   threads?: number;
-  mode?: 'sync' | 'async' | 'batch';
-  padding?: number;
-  tag?: string;
-  delayLevel?: number;
   group?: string;
-  tags?: string;
-  binaryHeaders?: boolean;
 }
 
-export async function buildJavaClient(version: JavaVersion) {
-  const folder = join(BUILD, version);
-  const listing = join(folder, 'classpath.txt');
-  await mkdir(folder, { recursive: true });
-  if (!existsSync(listing)) {
-    await run('mvn', [
-      ...`-B -q org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath -f`.split(' '),
-      join(SOURCES, 'pom.xml'),
-      `-Drocketmq.artifact=${ARTIFACTS[version]}`,
-      `-Drocketmq.version=${version}`,
-      `-Dmdep.outputFile=${listing}`,
-    ]).catch((error) => {
-      throw new Error(`cannot fetch the Java client; it needs Maven and a JDK 17\n${error.stdout}`, {
-        cause: error,
-      });
-    });
-  }
-  const classpath = folder + delimiter + (await readFile(listing, 'utf8'));
-  await run('javac', [
-    '-encoding',
-    'UTF-8',
-    '-proc:none',
-    '-cp',
-    classpath,
-    '-d',
-    folder,
-    join(SOURCES, 'Driver.java'),
-  ]);
-  return (options: DriverOptions) => startDriver(folder, classpath, options);
+export async function buildJavaClient(version: (typeof JAVA_VERSIONS)[number]) {
+  const classpath = await compileJava([join(import.meta.dirname, 'java/Load.java')], javaArtifacts(version));
+  return (options: DriverOptions) => startDriver(classpath, options);
 }
 
-function startDriver(
-  folder: string,
-  classpath: string,
-  { credentials, nameServer, binaryHeaders, ...rest }: DriverOptions,
-) {
+function startDriver(classpath: string, { credentials, nameServer, ...rest }: DriverOptions) {
   const properties = Object.entries({ ...rest, ...credentials }).map(
     ([name, value]) => `-Ddriver.${name}=${value}`,
   );
   const child = spawn(
     'java',
     [
-      ...'-Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1'.split(' '),
-      `-Duser.home=${folder}`,
+      '-Xmx256m',
+      ...SHORT_LIVED_JVM,
+      `-Duser.home=${HOME}`,
       `-Drocketmq.namesrv.addr=${nameServer}`,
-      `-Drocketmq.serialize.type=${binaryHeaders ? 'ROCKETMQ' : 'JSON'}`,
       ...properties,
       '-cp',
       classpath,
-      'Driver',
+      'Load',
     ],
     { timeout: RUN_LIMIT_MS },
   );

@@ -1,18 +1,14 @@
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
 import org.apache.rocketmq.acl.common.SessionCredentials;
-import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
-import org.apache.rocketmq.client.producer.SendCallback;
-import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -22,7 +18,7 @@ import org.apache.rocketmq.remoting.RPCHook;
  * Runs a stock client with its default settings until standard input closes, and prints a line for each
  * outcome. Options are system properties that begin with "driver.".
  */
-public class Driver {
+public class Load {
   static final String TOPIC = option("topic", "");
   static volatile boolean stopping;
 
@@ -33,7 +29,6 @@ public class Driver {
     switch (option("role", "")) {
       case "producer" -> produce(hook);
       case "push" -> consumeByPush(hook);
-      case "lite" -> consumeByLitePull(hook);
       default -> throw new IllegalArgumentException("unknown role");
     }
     System.exit(0);
@@ -58,47 +53,17 @@ public class Driver {
 
   static void send(DefaultMQProducer producer, String id) {
     try {
-      switch (option("mode", "sync")) {
-        case "batch" -> report(producer.send(List.of(message(id + "a"), message(id + "b"))), id + "a", id + "b");
-        case "async" -> sendAsync(producer, id);
-        default -> report(producer.send(message(id)), id);
-      }
+      SendStatus status = producer.send(message(id)).getSendStatus();
+      System.out.println(status == SendStatus.SEND_OK ? "acknowledged " + id : "failed " + status);
     } catch (Exception error) {
       fail(error);
     }
   }
 
-  static void sendAsync(DefaultMQProducer producer, String id) throws Exception {
-    CountDownLatch done = new CountDownLatch(1);
-    producer.send(message(id), new SendCallback() {
-      public void onSuccess(SendResult result) {
-        report(result, id);
-        done.countDown();
-      }
-
-      public void onException(Throwable error) {
-        fail(error);
-        done.countDown();
-      }
-    });
-    done.await();
-  }
-
   static Message message(String id) {
-    Message message = new Message(TOPIC, option("tag", ""), id, body(id));
+    Message message = new Message(TOPIC, "", id, id.getBytes(StandardCharsets.UTF_8));
     message.putUserProperty("note", "grüße, 世界");
-    int delayLevel = Integer.parseInt(option("delayLevel", "0"));
-    if (delayLevel > 0) message.setDelayTimeLevel(delayLevel);
     return message;
-  }
-
-  static byte[] body(String id) {
-    return (id + " ".repeat(Integer.parseInt(option("padding", "0")))).getBytes(StandardCharsets.UTF_8);
-  }
-
-  static void report(SendResult result, String... ids) {
-    if (result.getSendStatus() != SendStatus.SEND_OK) System.out.println("failed " + result.getSendStatus());
-    else for (String id : ids) System.out.println("acknowledged " + id);
   }
 
   static void fail(Throwable error) {
@@ -108,9 +73,9 @@ public class Driver {
   static void consumeByPush(RPCHook hook) throws Exception {
     DefaultMQPushConsumer consumer =
         new DefaultMQPushConsumer(option("group", ""), hook, new AllocateMessageQueueAveragely());
-    consumer.subscribe(TOPIC, option("tags", "*"));
+    consumer.subscribe(TOPIC, "*");
     consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-      messages.forEach(Driver::receive);
+      messages.forEach(Load::receive);
       return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
     });
     consumer.start();
@@ -119,17 +84,8 @@ public class Driver {
     consumer.shutdown();
   }
 
-  static void consumeByLitePull(RPCHook hook) throws Exception {
-    DefaultLitePullConsumer consumer = new DefaultLitePullConsumer(option("group", ""), hook);
-    consumer.subscribe(TOPIC, option("tags", "*"));
-    consumer.start();
-    stopWithInput();
-    while (!stopping) consumer.poll(100).forEach(Driver::receive);
-    consumer.shutdown();
-  }
-
   static void receive(MessageExt message) {
-    String id = new String(message.getBody(), StandardCharsets.UTF_8).trim();
+    String id = new String(message.getBody(), StandardCharsets.UTF_8);
     boolean whole = id.equals(message.getKeys()) && "grüße, 世界".equals(message.getUserProperty("note"));
     System.out.println((whole || message.getKeys() == null ? "received " : "failed damaged ") + id);
   }
