@@ -70,7 +70,7 @@ export function createStages(target: Target) {
       routed,
       consume: (options: Partial<ConsumerOptions> = {}) => driver.consumer({ topic, group, ...options }),
       /** Sends one message to each queue, and resolves to their bodies, sorted. */
-      sendRound: async (label: string) => {
+      sendRound: async (label: string): Promise<string[]> => {
         const bodies = queues.map((queue) => `${label} ${queue.brokerName}/${queue.queueId}`);
         await Promise.all(
           queues.map((queue, index) => producer.send(topic, { body: bodies[index]! }, { queue })),

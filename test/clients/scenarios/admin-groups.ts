@@ -156,10 +156,10 @@ export const ADMIN_GROUPS: Scenario[] = [
       const output = await mqadmin(`updateSubGroup -c ${target.clusterName} -g ${group} -r 5`);
 
       expect(countOf(output, 'success')).toBe(target.brokerNames.length);
-      const config = await mqadmin(`getConsumerConfig -g ${group}`);
-      expect(rowsOf(config, 'retryMaxTimes').map((row) => row.at(-1))).toEqual(
-        target.brokerNames.map(() => '5'),
-      );
+      const config = () => mqadmin(`getConsumerConfig -g ${group}`);
+      await expect
+        .poll(async () => rowsOf(await config(), 'retryMaxTimes').map((row) => row.at(-1)))
+        .toEqual(target.brokerNames.map(() => '5'));
     },
   },
   {

@@ -28,7 +28,7 @@ export const OFFSETS: Scenario[] = [
       const next = await stage.sendRound('next');
       await expect
         .poll(() => consumer.bodies().filter((body) => !next.includes(body)))
-        .toEqual(all.concat(after).toSorted());
+        .toEqual([...all, ...after].toSorted());
       await expect.poll(consumer.bodies).toEqual(expect.arrayContaining(next));
     },
   },
