@@ -1,9 +1,20 @@
 import { z } from 'zod';
-import { AuthMode, FlushMode, OnTimeout, ReplicationMode } from '../../runtime/control/settings.ts';
+import {
+  AuthMode,
+  FlushMode,
+  OnTimeout,
+  ReplicationMode,
+  TlsMode,
+  WhenFull,
+} from '../../runtime/control/settings.ts';
 import { MAX_REPLICAS_PER_SHARD } from '../../runtime/control/shard.ts';
 import { API_VERSION, clusterNameRule, Metadata, ObjectName, podFields } from './common.ts';
 import { withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
+
+const MAX_SHARDS = 32;
+const MAX_USERS = 100;
+const MAX_PATTERNS = 64;
 
 const replicaCount = z.int().min(1).max(MAX_REPLICAS_PER_SHARD);
 
@@ -33,8 +44,12 @@ const Storage = withRules(
     flush: FlushMode.default('Sync').describe('`Sync` flushes a message to disk before it is acknowledged.'),
     retention: durationBetween('1s', '876000h')
       .default('72h')
-      .describe('Messages are kept at least this long. This version deletes none, however old.'),
-    whenFull: z.enum(['Reject']).default('Reject').describe('What a send meets when the volume is full.'),
+      .describe(
+        'Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.',
+      ),
+    whenFull: WhenFull.default('Reject').describe(
+      'When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.',
+    ),
     deletionPolicy: z
       .enum(['Retain', 'Delete'])
       .default('Retain')
@@ -50,12 +65,44 @@ const Storage = withRules(
   },
 );
 
+const patterns = (what: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
+  z
+    .array(
+      z
+        .string()
+        .max(255)
+        .regex(/^[-%|*A-Za-z0-9_]+$/, 'write a topic name, with * for any text'),
+    )
+    .max(MAX_PATTERNS)
+    .optional()
+    .describe(`The topics that it may ${what}. \`*\` stands for any text.`);
+
+const User = z.strictObject({
+  secretName: ObjectName.max(200).describe('A Secret with `accessKey` and `secretKey`.'),
+  publish: patterns('send to'),
+  subscribe: patterns('consume and query'),
+  administer: patterns('manage with mqadmin, and also send to and consume'),
+});
+
+const Auth = z.strictObject({
+  mode: AuthMode.default('Required').describe(
+    '`Required` refuses unsigned requests. `Permissive` lets them send and consume, and counts them. `None` checks nothing.',
+  ),
+  users: withRules(z.array(User).max(MAX_USERS), {
+    cel: 'self.all(a, self.exists_one(b, a.secretName == b.secretName))',
+    message: 'each Secret may be listed only once',
+    holds: (users) => new Set(users.map(({ secretName }) => secretName)).size === users.length,
+  })
+    .optional()
+    .describe('More keys, each with its rights. List one of the two generated Secrets to change its rights.'),
+});
+
 const Spec = withRules(
   z.strictObject({
-    shards: z
-      .int()
-      .min(1)
-      .max(1, 'this version runs one shard: set shards to 1')
+    shards: withRules(z.int().min(1).max(MAX_SHARDS), {
+      cel: 'self >= oldSelf',
+      message: 'shards cannot be lowered: a removed shard may hold unread messages',
+    })
       .default(1)
       .describe('Each shard is a master and its replicas: one RocketMQ broker name.'),
     replicasPerShard: withRules(replicaCount, {
@@ -66,14 +113,18 @@ const Spec = withRules(
       .describe('Members of each shard, the master included. It can be raised but not lowered.'),
     replication: Replication.prefault({}).describe('When a send is acknowledged. Changes restart nothing.'),
     storage: Storage.prefault({}).describe('The log on disk.'),
-    auth: z
+    auth: Auth.prefault({}).describe(
+      'The Secret NAME-broker-client has a key that sends and consumes, and NAME-broker-admin one that administers.',
+    ),
+    tls: z
       .strictObject({
-        mode: AuthMode.default('Required').describe(
-          '`Required` refuses unsigned requests, `Permissive` checks only signed ones, and `None` checks nothing.',
+        secretName: ObjectName.describe('A Secret with `tls.crt` and `tls.key`.'),
+        mode: TlsMode.default('Required').describe(
+          '`Permissive` also takes plain connections, on the same ports.',
         ),
       })
-      .prefault({})
-      .describe('Clients sign with `accessKey` and `secretKey` of the Secret NAME-broker-client.'),
+      .optional()
+      .describe('TLS on the client ports.'),
     autoCreateTopics: z.boolean().default(true).describe('Whether a send to an unknown topic creates it.'),
     ...podFields,
   }),

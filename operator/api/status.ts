@@ -4,7 +4,9 @@ import { CAUSES } from '../tuning/diagnose.ts';
 const count = z.int().min(0);
 
 export const Condition = z.object({
-  type: z.enum(['Ready', 'Reconciling', 'Stalled', 'Saturated']).describe('What the condition is about.'),
+  type: z
+    .enum(['Ready', 'Reconciling', 'Stalled', 'Saturated', 'StoragePressure'])
+    .describe('What the condition is about.'),
   status: z.enum(['True', 'False']).describe('Whether it holds.'),
   reason: z.string().describe('The cause, as one CamelCase word.'),
   message: z.string().describe('The cause, for people.'),
@@ -22,7 +24,8 @@ export const BaseStatus = z.object({
     .array(Condition)
     .optional()
     .meta({
-      description: 'Ready, Reconciling and Stalled. A cluster also has Saturated.',
+      description:
+        'Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.',
       'x-kubernetes-list-type': 'map',
       'x-kubernetes-list-map-keys': ['type'],
     }),
@@ -82,6 +85,10 @@ export const ShardStatus = z.object({
   master: z.string().optional().describe('The member that takes writes. Absent during an election.'),
   inSync: z.array(z.string()).describe('The members that hold every acknowledged message.'),
   address: z.string().describe('The address that routes give to clients. It outlives failovers.'),
+  storageHeldBy: z
+    .string()
+    .optional()
+    .describe('While its volumes are filling, what keeps them from being freed.'),
 });
 export type ShardStatus = z.infer<typeof ShardStatus>;
 
@@ -112,6 +119,11 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
     .string()
     .optional()
     .describe('Where `accessKey` and `secretKey` are: a Secret, or a folder under `sluice dev`.'),
+  adminCredentials: z.string().optional().describe('The same for the key that administers.'),
+  unsignedClients: z
+    .array(z.string())
+    .optional()
+    .describe('In Permissive mode, the addresses that have lately connected without a signature.'),
   shards: z.array(ShardStatus).optional().describe('The state of each shard.'),
 });
 export type BrokerClusterStatus = z.infer<typeof BrokerClusterStatus>;

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
-import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
+import { readDurationMs } from './durations.ts';
 import { Members } from './members.ts';
 import { say } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
@@ -20,8 +20,7 @@ export async function call(
   params: string | undefined,
   options: CallOptions,
 ): Promise<void> {
-  const timeoutMs = Duration.safeParse(options.timeout).success ? parseDurationMs(options.timeout) : 0;
-  if (timeoutMs === 0) throw new UserError('--timeout: write a duration with its unit, such as 500ms or 2s');
+  const timeoutMs = readDurationMs('--timeout', options.timeout);
   const paramsJson = checkParams(params === '-' ? await text(process.stdin) : (params ?? 'null'));
   const members = await Members.find(name, options, 'RpcCluster');
   const answer = await members.command(

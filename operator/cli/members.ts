@@ -1,22 +1,18 @@
-import { on, once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
-import type { RawData } from 'ws';
-import type { Command, Directive } from '../../runtime/control/messages.ts';
+import type { Command } from '../../runtime/control/messages.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
-import type { ClusterStatus, MemberStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, ClusterStatus, MemberStatus } from '../api/status.ts';
 import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
-import { dialControl, parseNotice } from '../control/dial.ts';
 import { internalTlsName } from '../controllers/context.ts';
 import { pathIn, readFolder } from '../local/data-dir.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
+import { CommandLine } from './command-line.ts';
 import { titleOf } from './output.ts';
 import { findResources, type PlaceOptions } from './resources.ts';
 
-const HANDSHAKE_TIMEOUT_MS = 10_000;
-const ANSWER_TIMEOUT_MS = 60_000;
 const POLL_MS = 200;
 
 /** What differs between the platforms, for a command that reaches members. */
@@ -39,7 +35,7 @@ export class Members {
     const found = named.filter((it) => (kind ? it.kind === kind : it.kind !== 'Topic'));
     if (found.length === 0)
       throw new UserError(
-        `this command is for ${kind ? `an ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,
+        `this command is for ${kind ? `${kind === 'RpcCluster' ? 'an' : 'a'} ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,
       );
     if (found.length > 1) {
       const choices = found.map((it) => `${titleOf(it)} in ${it.metadata.namespace}`).join(' or ');
@@ -80,33 +76,28 @@ export class Members {
     return members.toSorted((a, b) => Number(b.ready) - Number(a.ready));
   }
 
-  async command(
-    { name, control }: MemberStatus,
-    command: Command,
-    timeoutMs = ANSWER_TIMEOUT_MS,
-  ): Promise<unknown> {
+  /** Of each shard. */
+  masters(): { shard: string; member: MemberStatus }[] {
+    return ((this.status as BrokerClusterStatus).shards ?? []).map(({ name, master }) => {
+      const member = this.reachable().find((it) => it.name === master);
+      if (!member) throw new UserError(`${name} has no master that can be reached; sluice status says why`);
+      return { shard: name, member };
+    });
+  }
+
+  async command(member: MemberStatus, command: Command, timeoutMs?: number): Promise<unknown> {
+    using line = await this.connect(member);
+    return await line.command(command, timeoutMs);
+  }
+
+  async connect({ name, control }: MemberStatus): Promise<CommandLine> {
     const tunnel = await this.#way.tunnel?.(name).catch(failPlainly);
-    const socket = dialControl(`wss://${control}`, this.#identity, HANDSHAKE_TIMEOUT_MS, tunnel);
-    try {
-      const messages = on(socket, 'message', {
-        close: ['close'],
-        signal: AbortSignal.timeout(timeoutMs + HANDSHAKE_TIMEOUT_MS),
-      });
-      await once(socket, 'open');
-      socket.send(JSON.stringify({ type: 'command', id: 1, command } satisfies Directive));
-      for await (const [data] of messages) {
-        const notice = parseNotice(data as RawData);
-        if (notice?.type !== 'answer') continue;
-        if (notice.failure === undefined) return notice.result;
-        throw new Error(notice.failure);
-      }
-      throw new Error('it closed the connection before it answered');
-    } catch (error) {
-      throw new UserError(`${name}: ${messageOf(error)}`);
-    } finally {
-      socket.on('error', () => undefined).terminate();
-      tunnel?.destroy();
-    }
+    return CommandLine.open(name, `wss://${control}`, this.#identity, tunnel);
+  }
+
+  async refresh(): Promise<void> {
+    const { namespace } = this.resource.metadata;
+    this.resource = (await findResources(titleOf(this.resource), { ...this.#options, namespace }))[0]!;
   }
 
   async restart(member: MemberStatus): Promise<void> {
@@ -115,14 +106,13 @@ export class Members {
 
   /** Reads the resource until its status satisfies `isDone`. */
   async waitUntil(what: string, timeoutMs: number, isDone: () => boolean): Promise<void> {
-    const { namespace } = this.resource.metadata;
     for (const limit = AbortSignal.timeout(timeoutMs); !isDone();) {
       if (limit.aborted)
         throw new UserError(
           `gave up after ${timeoutMs / 1000} s of waiting for ${what}; sluice status says why`,
         );
       await setTimeout(POLL_MS);
-      this.resource = (await findResources(titleOf(this.resource), { ...this.#options, namespace }))[0]!;
+      await this.refresh();
     }
   }
 }

@@ -8,6 +8,9 @@ import type { DevOptions } from './dev.ts';
 import type { OperatorOptions } from './operator.ts';
 import { type OutputOptions, warn } from './output.ts';
 import type { PlaceOptions, ReadOptions } from './resources.ts';
+import type { RedriveOptions } from './redrive.ts';
+import type { SendOptions } from './send.ts';
+import type { TailOptions } from './tail.ts';
 import type { TopOptions } from './top.ts';
 
 const NAME_HELP = 'a resource, as NAME or KIND/NAME; left out, all of them';
@@ -63,6 +66,7 @@ function buildProgram(): Command {
     );
 
   addClusterCommands(program);
+  addBrokerCommands(program);
 
   program
     .command('operator')
@@ -127,6 +131,48 @@ function addClusterCommands(program: Command): void {
     );
 }
 
+function addBrokerCommands(program: Command): void {
+  clusterCommand(program, 'send', 'send messages to a topic, and print where each was stored')
+    .argument('<TOPIC>', 'the topic')
+    .argument('[BODY]', 'left out or -, standard input')
+    .option('--lines', 'send each line as a message')
+    .option('--tag <TAG>', 'its tag')
+    .option('--key <KEY>', 'a key to find it by; may be repeated', collect)
+    .option('-p, --property <NAME=VALUE>', 'a property; may be repeated', collect)
+    .option('--delay <DURATION>', 'deliver it after this long, such as 90s')
+    .option('--queue <ID>', 'the queue; left out, any', toIndex)
+    .option('--shard <SHARD>', 'the shard, by name or number; left out, any')
+    .addOption(outputOption())
+    .action(async (name: string, topic: string, body: string | undefined, options: SendOptions) =>
+      (await import('./send.ts')).send(name, topic, body, options),
+    );
+  clusterCommand(
+    program,
+    'tail',
+    "print a topic's messages as they come, without taking them from any consumer",
+  )
+    .argument('<TOPIC>', 'the topic')
+    .option(
+      '--from <WHERE>',
+      'first, end, a duration ago such as 10m, or a time such as 2030-01-31T09:00:00Z',
+      'end',
+    )
+    .option('--tags <TAGS>', 'only those with one of these tags, such as "a || b"', '*')
+    .option('--count <COUNT>', 'exit after this many', toCount)
+    .option('--no-follow', 'exit at the end of the topic')
+    .addOption(outputOption())
+    .action(async (name: string, topic: string, options: TailOptions) =>
+      (await import('./tail.ts')).tail(name, topic, options),
+    );
+  clusterCommand(program, 'redrive', "give a group's dead letters to that group again, each once")
+    .argument('<GROUP>', 'the consumer group')
+    .option('--count <COUNT>', 'at most this many, the oldest first', toCount)
+    .option('--dry-run', 'only count them')
+    .action(async (name: string, group: string, options: RedriveOptions) =>
+      (await import('./redrive.ts')).redrive(name, group, options),
+    );
+}
+
 function clusterCommand(program: Command, name: string, description: string): Command {
   return placedCommand(program, name, description).argument('<NAME>', 'a cluster, as NAME or KIND/NAME');
 }
@@ -150,6 +196,14 @@ function placedCommand(program: Command, name: string, description: string): Com
 function toCount(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0.');
   return Number(text);
+}
+
+function toIndex(text: string): number {
+  return text === '0' ? 0 : toCount(text);
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
 }
 
 function outputOption(): Option {

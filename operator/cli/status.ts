@@ -1,4 +1,4 @@
-import type { BrokerClusterStatus, TuningStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, ShardStatus, TuningStatus } from '../api/status.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { type Cell, show, table, titleOf } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
@@ -22,21 +22,37 @@ function describe(resource: StoredResource): string {
 }
 
 function detailRows(status: Partial<BrokerClusterStatus>): Cell[][] {
-  const { endpoints = {}, credentials, tuning, shards = [], members = [] } = status;
+  const {
+    endpoints = {},
+    credentials,
+    adminCredentials,
+    unsignedClients = [],
+    tuning,
+    shards = [],
+    members = [],
+  } = status;
   const rows: Cell[][] = Object.entries<string>(endpoints);
   if (credentials) rows.push(['credentials', credentials]);
+  if (adminCredentials) rows.push(['admin credentials', adminCredentials]);
+  if (unsignedClients.length > 0) rows.push(['unsigned clients', unsignedClients.join(' ')]);
   if (tuning) {
     const { reason, pinned } = tuning;
     rows.push(['sizes', describeSizes(tuning)], ['why', reason]);
     if (pinned) rows.push(['pinned', `${pinned.join(', ')} (sluice resize --auto releases them)`]);
   }
-  for (const { name, epoch, master = 'none', inSync } of shards) {
-    rows.push(['shard', `${name}: epoch ${epoch}, master ${master}, in sync ${inSync.join(' ') || 'none'}`]);
-  }
+  rows.push(...shards.flatMap(shardRows));
   for (const { name, role, ready } of members) {
     rows.push(['member', `${name}: ${role}, ${ready ? 'ready' : 'not ready'}`]);
   }
   return rows;
+}
+
+function shardRows({ name, epoch, master = 'none', inSync, storageHeldBy }: ShardStatus): Cell[][] {
+  const summary = [
+    'shard',
+    `${name}: epoch ${epoch}, master ${master}, in sync ${inSync.join(' ') || 'none'}`,
+  ];
+  return storageHeldBy ? [summary, ['storage', `${name} is filling: ${storageHeldBy}`]] : [summary];
 }
 
 export function describeSizes({ handlers, ioThreads, workers, executors = {} }: TuningStatus): string {

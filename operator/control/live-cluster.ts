@@ -208,5 +208,6 @@ function observation({ host, ports, terminating }: Member, { replica }: MemberLi
 }
 
 function shownInStatus(report: Report | undefined): unknown[] {
-  return [report?.ready, report?.problem, report?.threads, report?.topics];
+  const { topics, holder, unsignedHosts } = report?.broker ?? {};
+  return [report?.ready, report?.problem, report?.threads, topics, holder, unsignedHosts];
 }

@@ -1,25 +1,21 @@
-import { randomBytes } from 'node:crypto';
-import { CREDENTIAL_FILES } from '../../runtime/control/pod-config.ts';
-import type { BrokerSettings } from '../../runtime/control/settings.ts';
+import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
 import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import type { Topic } from '../api/topic.ts';
 import { validateResource } from '../api/validate.ts';
-import type { LiveGroup } from '../control/live-cluster.ts';
-import type { ShardState } from '../failover/driver.ts';
-import { StalledError } from '../platform/errors.ts';
+import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, memberNames } from '../platform/identity.ts';
-import type { Files, Member, Platform } from '../platform/platform.ts';
+import type { Member, Platform } from '../platform/platform.ts';
+import { readUsers } from './broker-users.ts';
 import { describeMembers, ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { judgeShard, worstOf } from './health.ts';
 import { chooseReplacement } from './rollout.ts';
+import { checkSecrets } from './secrets.ts';
 import { brokerSettings } from './settings.ts';
 import type { Verdict } from './verdict.ts';
 
-interface ShardPlan extends LiveGroup {
-  readonly settings: BrokerSettings;
-}
+const MAX_UNSIGNED_CLIENTS = 32;
 
 function shardNames(cluster: BrokerCluster): string[] {
   return memberNames(baseName(cluster), cluster.spec.shards);
@@ -41,33 +37,40 @@ export async function reconcileBrokerCluster(
 
   // Failover goes live first, so that no later step's failure can hold it up.
   const { identity, tls } = await ensureCertificates(platform, cluster);
-  const groups = await exposeShards(platform, cluster);
+  const addresses = await exposeShards(platform, cluster);
+  const topics = declaredTopics(platform, cluster.metadata.namespace, cluster.metadata.name);
+  const settings = brokerSettings(cluster, topics, addresses);
+  const reading = readUsers(platform, cluster);
+  const keys = (await reading.catch(() => undefined))?.keys;
+  const groups = planShards(cluster, { ...settings, auth: { ...settings.auth, keys } });
   const live = context.goLive({ cluster, identity, groups });
 
-  const credentialsSecretName = `${baseName(cluster)}-client`;
-  const credentials = await ensureCredentials(platform, cluster, credentialsSecretName);
+  const users = await reading;
+  const keysSecretName = `${baseName(cluster)}-keys`;
+  await platform.writeSecret(cluster, keysSecretName, users.keys);
+  await checkSecrets(platform, cluster);
   const service = await platform.expose(cluster, {
     name: baseName(cluster),
     listeners: ['nameService', 'remoting'],
     leadsTo: 'Ready',
   });
 
-  const verdicts: Verdict[] = [];
+  const verdicts: Verdict[] = users.fault ? [users.fault] : [];
   const shards: ShardStatus[] = [];
-  for (const [name, { settings }] of groups) {
+  for (const { name, address } of addresses) {
     const state = await platform.run(cluster, {
       name,
       replicas,
       listeners: ['nameService', 'remoting', 'replication', 'probes', 'control'],
       tls,
-      workload: { kind: 'BrokerCluster', credentialsSecretName },
+      workload: { kind: 'BrokerCluster', keysSecretName },
       settings,
       sizes: live.tuning.sizes,
     });
     const members = live.members().filter(({ group }) => group === name);
     const group = { name, replicas, state, members };
     verdicts.push(judgeShard(group, live.shard(name)));
-    shards.push(describeShard(name, live.shard(name), settings));
+    shards.push(describeShard(live, { name, address }));
     await rollOut(platform, cluster, chooseReplacement(group, live.shard(name)));
   }
 
@@ -77,30 +80,35 @@ export async function reconcileBrokerCluster(
     details: {
       ...describeMembers(live, groups.size * replicas, ({ name }) => (isMaster(name) ? 'master' : 'replica')),
       endpoints: { nameServer: hostAndPort(service.host, service.ports.nameService) },
-      credentials,
+      ...users.locations,
+      unsignedClients: cluster.spec.auth.mode === 'Permissive' ? unsignedClients(live) : undefined,
       shards,
     },
   };
 }
 
-async function exposeShards(platform: Platform, cluster: BrokerCluster): Promise<Map<string, ShardPlan>> {
-  const topics = declaredTopics(platform, cluster.metadata.namespace, cluster.metadata.name);
-  const plans = new Map<string, ShardPlan>();
+async function exposeShards(platform: Platform, cluster: BrokerCluster): Promise<Shard[]> {
+  const shards = [];
   for (const name of shardNames(cluster)) {
-    const { ip, ports } = await platform.expose(cluster, {
+    const plan = { name, listeners: ['remoting', 'replication'], leadsTo: 'Routed' } as const;
+    const { ip: host, ports } = await platform.expose(cluster, plan);
+    shards.push({
       name,
-      listeners: ['remoting'],
-      leadsTo: 'Routed',
-    });
-    plans.set(name, {
-      settings: brokerSettings(cluster, topics, { host: ip, port: ports.remoting ?? 0 }),
-      failover: {
-        members: memberNames(name, cluster.spec.replicasPerShard),
-        minInSync: minInSyncOf(cluster),
-      },
+      address: { host, port: ports.remoting ?? 0 },
+      peerAddress: { host, port: ports.replication ?? 0 },
     });
   }
-  return plans;
+  return shards;
+}
+
+function planShards(cluster: BrokerCluster, settings: BrokerSettings): Map<string, LiveGroup> {
+  const minInSync = minInSyncOf(cluster);
+  return new Map(
+    settings.shards.map(({ name }) => [
+      name,
+      { settings, failover: { members: memberNames(name, cluster.spec.replicasPerShard), minInSync } },
+    ]),
+  );
 }
 
 async function rollOut(
@@ -114,39 +122,20 @@ async function rollOut(
   platform.recordEvent(cluster, { type: 'Normal', reason: 'MemberReplaced', message });
 }
 
-/** Returns where they are. */
-async function ensureCredentials(platform: Platform, cluster: BrokerCluster, name: string): Promise<string> {
-  const retained = cluster.spec.storage.deletionPolicy === 'Retain';
-  const { data, location } = await platform.ensureSecret(cluster, {
-    name,
-    retained,
-    generate: generateCredentials,
-  });
-  const missing = Object.values(CREDENTIAL_FILES).filter((key) => !data[key]);
-  if (missing.length === 0) return location;
-  throw new StalledError(
-    'InvalidSecret',
-    `the Secret ${name} lacks ${missing.join(' and ')}; add what is missing, or delete it to have one generated`,
-  );
+function unsignedClients(live: LiveCluster): string[] {
+  const hosts = live.members().flatMap(({ report }) => report?.broker?.unsignedHosts ?? []);
+  return [...new Set(hosts)].sort().slice(0, MAX_UNSIGNED_CLIENTS);
 }
 
-function generateCredentials(): Promise<Files> {
-  return Promise.resolve({
-    [CREDENTIAL_FILES.accessKey]: `sluice${randomBytes(8).toString('hex')}`,
-    [CREDENTIAL_FILES.secretKey]: randomBytes(24).toString('hex'),
-  });
-}
-
-function describeShard(
-  name: string,
-  { record }: ShardState,
-  { advertisedAddress }: BrokerSettings,
-): ShardStatus {
+function describeShard(live: LiveCluster, { name, address }: Omit<Shard, 'peerAddress'>): ShardStatus {
+  const { record } = live.shard(name);
+  const master = live.members().find((member) => member.name === record?.master?.name);
   return {
     name,
     epoch: record?.epoch ?? 0,
     master: record?.master?.name,
     inSync: record?.inSync.map((disk) => disk.name) ?? [],
-    address: hostAndPort(advertisedAddress.host, advertisedAddress.port),
+    address: hostAndPort(address.host, address.port),
+    storageHeldBy: master?.report?.broker?.holder,
   };
 }

@@ -20,6 +20,8 @@ const RETRY = { firstMs: 100, maxMs: 30_000 };
 
 /** Changes wake a resource. These catch what has no watch, such as a repaired Secret or the passing of time. */
 const RECHECK_MS = { Reconciling: 5000, Stalled: 15_000, Ready: 600_000 };
+/** A broker's keys are copied from its users' Secrets. */
+const KEYS_RECHECK_MS = 60_000;
 
 /** After a takeover, links need a moment before their silence means anything. */
 const WARM_UP_MS = 3000;
@@ -139,7 +141,10 @@ export class Operator implements Context {
     if (isWarmingUp && outcome.verdict.phase === 'Reconciling') return WARM_UP_MS - ageMs;
     this.#judged.add(idOf(stored));
     await report(this.platform, stored, outcome);
-    return RECHECK_MS[outcome.verdict.phase];
+    return Math.min(
+      RECHECK_MS[outcome.verdict.phase],
+      stored.kind === 'BrokerCluster' ? KEYS_RECHECK_MS : Infinity,
+    );
   }
 
   #control(stored: StoredResource): Outcome | Promise<Outcome> {

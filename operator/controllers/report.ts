@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type ClusterStatus, findCondition, type Status } from '../api/status.ts';
+import { type BrokerClusterStatus, findCondition, type Status } from '../api/status.ts';
 import type { Platform, StoredResource } from '../platform/platform.ts';
 import type { Outcome } from './context.ts';
 import { toConditions } from './verdict.ts';
@@ -12,8 +12,8 @@ export async function report(
 ): Promise<void> {
   const previous = stored.status;
   const observedGeneration = stored.metadata.generation ?? 0;
-  const { tuning } = (details ?? previous ?? {}) as Partial<ClusterStatus>;
-  const conditions = toConditions(verdict, observedGeneration, previous, new Date(), tuning);
+  const facts = (details ?? previous ?? {}) as Partial<BrokerClusterStatus>;
+  const conditions = toConditions(verdict, observedGeneration, previous, new Date(), facts);
   // Through JSON, as the store would have it: without undefined fields.
   const status = JSON.parse(
     JSON.stringify({ ...(details ?? previous), observedGeneration, conditions }),

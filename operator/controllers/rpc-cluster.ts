@@ -5,7 +5,7 @@ import { describeMembers, ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { judgeServers } from './health.ts';
 import { resolveModule } from './module-source.ts';
-import { checkSecrets } from './rpc-secrets.ts';
+import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
 
 export async function reconcileRpcCluster(

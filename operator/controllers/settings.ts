@@ -1,10 +1,10 @@
 import { parseDurationMs } from '../../runtime/control/duration.ts';
 import { maySplit } from '../../runtime/control/executors.ts';
 import type {
-  Address,
   BrokerSettings,
   RpcSettings,
   SchedulerSettings,
+  Shard,
 } from '../../runtime/control/settings.ts';
 import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
 import type { Cluster } from '../api/kinds.ts';
@@ -12,6 +12,7 @@ import type { RpcCluster } from '../api/rpc-cluster.ts';
 import type { Topic } from '../api/topic.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
 import { type Bounds, resolveBounds } from '../tuning/bounds.ts';
+import { usersOf } from './broker-users.ts';
 
 const MIN_MEMORY_BYTES = 64 * 1024 * 1024;
 
@@ -58,9 +59,9 @@ export function rpcSettings(cluster: RpcCluster): RpcSettings {
 export function brokerSettings(
   cluster: BrokerCluster,
   topics: readonly Topic[],
-  advertisedAddress: Address,
+  shards: Shard[],
 ): BrokerSettings {
-  const { replication, storage, auth, autoCreateTopics } = cluster.spec;
+  const { replication, storage, auth, tls, autoCreateTopics } = cluster.spec;
   return {
     kind: 'BrokerCluster',
     scheduler: schedulerSettings(cluster),
@@ -70,12 +71,18 @@ export function brokerSettings(
       timeoutMs: parseDurationMs(replication.timeout),
       onTimeout: replication.onTimeout,
     },
-    storage: { sizeBytes: parseBytes(storage.size), flush: storage.flush },
-    auth,
+    storage: {
+      sizeBytes: parseBytes(storage.size),
+      flush: storage.flush,
+      retentionMs: parseDurationMs(storage.retention),
+      whenFull: storage.whenFull,
+    },
+    auth: { mode: auth.mode, users: usersOf(cluster) },
+    tlsMode: tls?.mode,
     autoCreateTopics,
     topics: topics
       .map(({ metadata, spec }) => ({ name: metadata.name, queues: spec.queues }))
       .toSorted((a, b) => a.name.localeCompare(b.name)),
-    advertisedAddress,
+    shards,
   };
 }

@@ -25,7 +25,7 @@ function judgeTopic({ metadata, spec }: Topic, live: LiveCluster | undefined): V
   const members = live?.members() ?? [];
   const queuesByShard = [...new Set(members.map(({ group }) => group))].map((shard) => {
     const master = members.find(({ name }) => name === live?.shard(shard).record?.master?.name);
-    return master?.report?.topics?.find(({ name }) => name === metadata.name)?.queues ?? 0;
+    return master?.report?.broker?.topics.find(({ name }) => name === metadata.name)?.queues ?? 0;
   });
   if (queuesByShard.length === 0 || queuesByShard.some((queues) => queues < spec.queues)) {
     return reconciling(

@@ -1,11 +1,18 @@
-import { type BaseStatus, type Condition, findCondition, type TuningStatus } from '../api/status.ts';
+import {
+  type BaseStatus,
+  type BrokerClusterStatus,
+  type Condition,
+  findCondition,
+  type ShardStatus,
+  type TuningStatus,
+} from '../api/status.ts';
 import { isOfThePod } from '../tuning/limit.ts';
 
 const MAX_MESSAGE_LENGTH = 2500;
 
 /** Exactly one of the three conditions is true of a resource. */
 export interface Verdict {
-  readonly phase: Exclude<Condition['type'], 'Saturated'>;
+  readonly phase: Exclude<Condition['type'], 'Saturated' | 'StoragePressure'>;
   readonly reason: string;
   readonly message: string;
 }
@@ -24,7 +31,7 @@ export function toConditions(
   observedGeneration: number,
   previous: BaseStatus | undefined,
   now: Date,
-  tuning?: TuningStatus,
+  { tuning, shards }: Pick<BrokerClusterStatus, 'tuning' | 'shards'> = {},
 ): Condition[] {
   const claims = (['Ready', 'Reconciling', 'Stalled'] as const).map((type): Claim => {
     const holds = type === verdict.phase;
@@ -32,7 +39,9 @@ export function toConditions(
       ? { ...verdict, type, holds }
       : { type, holds, reason: `Not${type}`, message: '' };
   });
-  return [...claims, ...(tuning ? [judgeSaturation(tuning)] : [])].map(({ type, holds, reason, message }) => {
+  if (tuning) claims.push(judgeSaturation(tuning));
+  if (shards) claims.push(judgeStorage(shards));
+  return claims.map(({ type, holds, reason, message }) => {
     const status = holds ? 'True' : 'False';
     const before = findCondition(previous, type);
     return {
@@ -61,5 +70,18 @@ function judgeSaturation({ limit, replicasNeeded }: TuningStatus): Claim {
     holds,
     reason: limit.cause,
     message: `${limit.evidence}; ${limit.remedy}${need}`,
+  };
+}
+
+function judgeStorage(shards: readonly ShardStatus[]): Claim {
+  const causes = shards.flatMap(({ name, storageHeldBy }) =>
+    storageHeldBy ? `${name} is filling: ${storageHeldBy}` : [],
+  );
+  const holds = causes.length > 0;
+  return {
+    type: 'StoragePressure',
+    holds,
+    reason: holds ? 'UnreadMessages' : 'NoStoragePressure',
+    message: causes.join('; '),
   };
 }

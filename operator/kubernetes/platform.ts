@@ -15,7 +15,7 @@ import { buildDeployment, buildStatefulSet, type Workload } from './objects/work
 import { ensureRetention } from './ownership.ts';
 import { hasEnded, toMember } from './pods.ts';
 import { type Target, targetOf, typeOf } from './resources.ts';
-import { ensureSecret, readSecret } from './secrets.ts';
+import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
 import { readShard, retainsData, writeShard } from './shards.ts';
 
 /** Runs an RpcCluster as a Deployment, and each shard as a StatefulSet behind a Service that selects its master. */
@@ -66,6 +66,10 @@ export class KubernetesPlatform implements P.Platform {
 
   ensureSecret(cluster: Cluster, plan: P.SecretPlan): Promise<P.Secret> {
     return ensureSecret(this.#client, cluster, plan);
+  }
+
+  writeSecret(cluster: Cluster, name: string, data: P.Files): Promise<void> {
+    return writeSecret(this.#client, cluster, name, data);
   }
 
   async expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {

@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../api/kinds.ts';
 import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { isMadeFor, metadataOf } from './objects/metadata.ts';
-import { ensureRetention } from './ownership.ts';
+import { assertOwnable, ensureRetention } from './ownership.ts';
 import { type KubeObject, type Target, typeOf } from './resources.ts';
 
 interface SecretObject extends KubeObject {
@@ -23,6 +24,25 @@ export async function ensureSecret(client: ApiClient, cluster: Cluster, plan: Se
   if (isMadeFor(cluster, object))
     await ensureRetention(client, cluster, { kind: 'Secret', object }, retained);
   return { data: decode(object), location: `secret/${name}` };
+}
+
+export async function writeSecret(
+  client: ApiClient,
+  cluster: Cluster,
+  name: string,
+  data: Files,
+): Promise<void> {
+  const target: Target = { kind: 'Secret', namespace: cluster.metadata.namespace, name };
+  const known = await client.get<SecretObject>(target);
+  if (known) assertOwnable(cluster, 'Secret', known);
+  const isOwned = known?.metadata.ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid);
+  if (known && isOwned && isDeepStrictEqual(decode(known), data)) return;
+  const encoded = Object.entries(data).map(([key, text]) => [key, Buffer.from(text).toString('base64')]);
+  await client.apply(target, {
+    ...typeOf('Secret'),
+    metadata: metadataOf(cluster, name),
+    data: Object.fromEntries(encoded),
+  });
 }
 
 export async function readSecret(

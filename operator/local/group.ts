@@ -95,7 +95,7 @@ export class LocalGroup {
       moduleDir: join(folder, 'module'),
       tokensDir: join(folder, 'tokens'),
       serverTlsDir: join(folder, 'server-tls'),
-      credentialsDir: workload.kind === 'BrokerCluster' ? secretFolder(workload.credentialsSecretName) : '',
+      keysDir: workload.kind === 'BrokerCluster' ? secretFolder(workload.keysSecretName) : '',
       dataDir: '',
       workingDir,
       watch: true,
@@ -107,9 +107,8 @@ export class LocalGroup {
     );
     if (workload.kind === 'RpcCluster' && 'files' in workload.module)
       await writeFolder(layout.moduleDir, workload.module.files);
-    if (cluster.kind !== 'RpcCluster') return layout;
     for (const [path, secret] of [
-      [layout.tokensDir, cluster.spec.auth],
+      [layout.tokensDir, cluster.kind === 'RpcCluster' && cluster.spec.auth],
       [layout.serverTlsDir, cluster.spec.tls],
     ] as const) {
       if (secret) await writeFolder(path, findFiles(manifests, 'Secret', cluster, secret.secretName) ?? {});

@@ -6,6 +6,7 @@ import type { Status } from '../api/status.ts';
 import { findFiles, type Manifests } from '../manifests/manifests.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
+import { pathIn, writeFolder } from './data-dir.ts';
 import { holdDataDir } from './dev-socket.ts';
 import { LocalGroup } from './group.ts';
 import { readLearned, saveLearned } from './learned-sizes.ts';
@@ -127,6 +128,10 @@ export class LocalPlatform implements P.Platform {
       plan,
       findFiles(this.#manifests, 'Secret', cluster, plan.name),
     );
+  }
+
+  writeSecret(cluster: Cluster, name: string, data: P.Files): Promise<void> {
+    return writeFolder(pathIn(this.#dataDir, cluster, 'secrets', name), data);
   }
 
   expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {

@@ -22,6 +22,8 @@ export interface Platform {
 
   /** Creates the Secret unless it exists. An existing one keeps its data. */
   ensureSecret(cluster: Cluster, plan: SecretPlan): Promise<Secret>;
+  /** Makes a Secret of the cluster's own hold this data and no other. */
+  writeSecret(cluster: Cluster, name: string, data: Files): Promise<void>;
   expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
   /** Asks the member to shut down. Its successor has the same volume and runs the present plan. */
@@ -104,7 +106,7 @@ export interface GroupPlan {
   readonly tls: { readonly secretName: string; readonly ca: string };
   readonly workload:
     | { readonly kind: 'RpcCluster'; readonly module: ModuleSource }
-    | { readonly kind: 'BrokerCluster'; readonly credentialsSecretName: string };
+    | { readonly kind: 'BrokerCluster'; readonly keysSecretName: string };
   /** What a member starts with. Changing these replaces no member. */
   readonly settings: Settings;
   readonly sizes: Sizes;

@@ -10,7 +10,7 @@ export interface Layout {
   readonly host?: string;
   readonly ports: Ports;
   readonly tlsDir: string;
-  readonly credentialsDir: string;
+  readonly keysDir: string;
   readonly tokensDir: string;
   readonly serverTlsDir: string;
   readonly dataDir: string;
@@ -33,9 +33,10 @@ function buildWorkload(
   { name, workload }: GroupPlan,
   layout: Layout,
 ): PodConfig['workload'] {
-  const { dataDir, credentialsDir, moduleDir, workingDir } = layout;
+  const { dataDir, keysDir, moduleDir, workingDir } = layout;
+  const serverTlsDir = cluster.spec.tls && layout.serverTlsDir;
   if (workload.kind === 'BrokerCluster')
-    return { kind: workload.kind, shardName: name, dataDir, credentialsDir };
+    return { kind: workload.kind, shardName: name, dataDir, keysDir, serverTlsDir };
   const { module } = workload;
   const modulePath =
     'path' in module
@@ -44,7 +45,7 @@ function buildWorkload(
         : posix.join(workingDir, module.path)
       : posix.join(moduleDir, module.entry);
   const protos = 'files' in module ? Object.keys(module.files).filter((file) => file.endsWith('.proto')) : [];
-  const { workers, auth, tls } = (cluster as RpcCluster).spec;
+  const { workers, auth } = (cluster as RpcCluster).spec;
   return {
     kind: workload.kind,
     modulePath,
@@ -53,6 +54,6 @@ function buildWorkload(
     workerMemoryBytes: workers.maxMemory === undefined ? undefined : parseBytes(workers.maxMemory),
     watch: layout.watch,
     tokensDir: auth && layout.tokensDir,
-    serverTlsDir: tls && layout.serverTlsDir,
+    serverTlsDir,
   };
 }

@@ -5,7 +5,7 @@ import { ReplicaStatus, ShardRecord } from './shard.ts';
 
 /** The WebSocket subprotocol of the control channel: the version in its handshake. */
 export const CONTROL_PROTOCOL = 'control.v1.sluice.dev';
-export const MAX_CONTROL_MESSAGE_BYTES = 4 * 1024 * 1024;
+export const MAX_CONTROL_MESSAGE_BYTES = 8 * 1024 * 1024;
 
 /** What the CLI asks of one member. */
 export const Command = z.discriminatedUnion('name', [
@@ -21,6 +21,27 @@ export const Command = z.discriminatedUnion('name', [
     paramsJson: z.string(),
     timeoutMs: z.number().positive(),
   }),
+  z.object({
+    name: z.literal('send'),
+    topic: z.string(),
+    queueId: z.int(),
+    bodiesBase64: z.array(z.string()).min(1),
+    properties: z.record(z.string(), z.string()),
+  }),
+  /** The answer is the queue offset at that time for each queue, or null if the shard lacks the topic. */
+  z.object({
+    name: z.literal('positions'),
+    topic: z.string(),
+    at: z.union([z.enum(['First', 'End']), z.number()]),
+  }),
+  z.object({
+    name: z.literal('read'),
+    topic: z.string(),
+    offsets: z.array(z.int()),
+    tags: z.string(),
+    waitMs: z.number(),
+  }),
+  z.object({ name: z.literal('redrive'), group: z.string(), before: z.int().optional(), maxCount: z.int() }),
 ]);
 export type Command = z.infer<typeof Command>;
 
@@ -62,6 +83,28 @@ export const Backlog = z.object({
   owner: z.string().optional(),
 });
 export type Backlog = z.infer<typeof Backlog>;
+
+export const SentMessage = z.object({ id: z.string(), queueId: z.int(), queueOffset: z.int().optional() });
+export type SentMessage = z.infer<typeof SentMessage>;
+
+export const ReadMessage = z.object({
+  queueId: z.int(),
+  queueOffset: z.int(),
+  storedAtMs: z.number(),
+  reconsumeTimes: z.int(),
+  systemFlag: z.int(),
+  properties: z.record(z.string(), z.string()),
+  bodyBase64: z.string(),
+});
+export type ReadMessage = z.infer<typeof ReadMessage>;
+
+/** The answer to `read`: some messages, and where each queue goes on. */
+export const ReadMessages = z.object({ messages: z.array(ReadMessage), offsets: z.array(z.int()) });
+export type ReadMessages = z.infer<typeof ReadMessages>;
+
+/** `before` is where the dead letters ended at first, so that those that fail again are left alone. */
+export const Redriven = z.object({ count: z.int(), left: z.int(), before: z.int() });
+export type Redriven = z.infer<typeof Redriven>;
 
 /** From the operator. But for a command, each states what should be, so sending one again is harmless. */
 export const Directive = z.discriminatedUnion('type', [

@@ -31,8 +31,13 @@ export const TLS_FILES = { ca: 'ca.crt', cert: 'tls.crt', key: 'tls.key' } as co
  */
 export const TLS_NAMES = { member: 'member.sluice.internal', operator: 'operator.sluice.internal' } as const;
 
-/** The files in `credentialsDir`: the keys of the client Secret. */
+/** The keys of a user's Secret. */
 export const CREDENTIAL_FILES = { accessKey: 'accessKey', secretKey: 'secretKey' } as const;
+
+/** What one of those is called in `keysDir`, which has every user's. */
+export function keyFile(user: string, key: keyof typeof CREDENTIAL_FILES): string {
+  return `${user}.${key}`;
+}
 
 export const Isolation = z.enum(['Thread', 'Process']);
 
@@ -58,7 +63,8 @@ export const BrokerWorkload = z.object({
   /** RocketMQ's broker name. */
   shardName: z.string(),
   dataDir: z.string(),
-  credentialsDir: z.string(),
+  keysDir: z.string(),
+  serverTlsDir: z.string().optional(),
 });
 export type BrokerWorkload = z.infer<typeof BrokerWorkload>;
 

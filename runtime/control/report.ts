@@ -125,6 +125,26 @@ export const Load = z.object({
 });
 export type Load = z.infer<typeof Load>;
 
+export const MAX_REPORTED_GROUPS = 256;
+
+/** What only a broker has to say. */
+export const BrokerReport = z.object({
+  /** The declared ones, as its log has them. */
+  topics: z.array(z.object({ name: z.string().max(255), queues: z.int() })).max(10_000),
+  usedBytes: amount,
+  capacityBytes: amount,
+  /** From a master whose disk is filling: what keeps it from being freed. */
+  holder: z.string().max(MAX_PROBLEM_LENGTH).optional(),
+  pendingTimers: amount,
+  openTransactions: amount,
+  /** Messages that were deleted before a group had consumed them, for the groups that lost most. */
+  expired: z.array(z.object({ group: z.string().max(255), messages: amount })).max(MAX_REPORTED_GROUPS),
+  /** Connections that Permissive mode has let in without a signature, and where the latest came from. */
+  unsignedConnections: amount,
+  unsignedHosts: z.array(z.string().max(64)).max(16),
+});
+export type BrokerReport = z.infer<typeof BrokerReport>;
+
 /** What a pod measured since its last report. */
 export const Report = z.object({
   windowMs: amount,
@@ -139,10 +159,6 @@ export const Report = z.object({
   /** Threads that run JavaScript: the supervisor, IO threads and workers. */
   threads: z.int().min(1),
   load: Load,
-  /** A broker's topics, as its log has them. */
-  topics: z
-    .array(z.object({ name: z.string().max(255), queues: z.int() }))
-    .max(10_000)
-    .optional(),
+  broker: BrokerReport.optional(),
 });
 export type Report = z.infer<typeof Report>;

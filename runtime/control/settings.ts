@@ -113,6 +113,26 @@ export const ReplicationMode = z.enum(['Sync', 'Async']);
 export const OnTimeout = z.enum(['Error', 'RocketMQCodes']);
 export const FlushMode = z.enum(['Sync', 'Async']);
 export const AuthMode = z.enum(['Required', 'Permissive', 'None']);
+export const WhenFull = z.enum(['Reject', 'DropOldest']);
+export const TlsMode = z.enum(['Required', 'Permissive']);
+
+/** Topic patterns. */
+export const Grants = z.object({
+  publish: z.array(z.string()),
+  subscribe: z.array(z.string()),
+  administer: z.array(z.string()),
+});
+export type Grants = z.infer<typeof Grants>;
+
+export const Shard = z.object({
+  /** RocketMQ's broker name. */
+  name: z.string(),
+  /** Its stable address for clients. The host is an IP, since message ids embed it. */
+  address: Address,
+  /** The same for other members. */
+  peerAddress: Address,
+});
+export type Shard = z.infer<typeof Shard>;
 
 export const BrokerSettings = z.object({
   kind: z.literal('BrokerCluster'),
@@ -123,13 +143,19 @@ export const BrokerSettings = z.object({
     timeoutMs: count.min(1),
     onTimeout: OnTimeout,
   }),
-  storage: z.object({ sizeBytes: count.min(1), flush: FlushMode }),
-  auth: z.object({ mode: AuthMode }),
+  storage: z.object({ sizeBytes: count.min(1), flush: FlushMode, retentionMs: count, whenFull: WhenFull }),
+  auth: z.object({
+    mode: AuthMode,
+    /** Each is named after its Secret. */
+    users: z.array(Grants.extend({ name: z.string() })),
+    /** As in `keysDir`, but sooner than the kubelet brings them. Only ever sent on the control channel. */
+    keys: z.record(z.string(), z.string()).optional(),
+  }),
+  tlsMode: TlsMode.optional(),
   autoCreateTopics: z.boolean(),
   /** Declared by Topic resources. The master logs them; dropping one from this list keeps its data. */
   topics: z.array(z.object({ name: z.string(), queues: count.min(1) })),
-  /** The shard's stable address. The host is an IP, since message ids embed it. */
-  advertisedAddress: Address,
+  shards: z.array(Shard),
 });
 export type BrokerSettings = z.infer<typeof BrokerSettings>;
 

@@ -24,7 +24,7 @@ export async function followSecret(
   setInterval(() => void refresh().catch(warn), REFRESH_MS).unref();
 }
 
-async function readSecret(folder: string): Promise<SecretValues> {
+export async function readSecret(folder: string): Promise<SecretValues> {
   const values = new Map<string, string>();
   for (const key of await readdir(folder)) {
     // The kubelet's own entries.

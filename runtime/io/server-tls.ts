@@ -1,5 +1,11 @@
 import type { Socket } from 'node:net';
-import { createSecureContext, createServer, type SecureContextOptions, type TLSSocket } from 'node:tls';
+import {
+  createSecureContext,
+  createServer,
+  type SecureContextOptions,
+  type TlsOptions,
+  type TLSSocket,
+} from 'node:tls';
 import type { Logger } from 'pino';
 import { TLS_FILES } from '../control/pod-config.ts';
 import { followSecret } from './mounted-secret.ts';
@@ -8,7 +14,7 @@ const HANDSHAKE_TIMEOUT_MS = 10_000;
 
 /** Makes a function that shakes hands on a socket, and passes it on if that succeeds. */
 export type ServerTls = (
-  protocols: string[] | undefined,
+  options: Pick<TlsOptions, 'ALPNProtocols' | 'SNICallback'>,
   onSecure: (socket: TLSSocket) => void,
 ) => (socket: Socket) => void;
 
@@ -21,8 +27,8 @@ export async function openServerTls(folder: string | undefined, log: Logger): Pr
     keys = checkKeys(values.get(TLS_FILES.cert), values.get(TLS_FILES.key));
     for (const server of servers) server.setSecureContext(keys);
   });
-  return (ALPNProtocols, onSecure) => {
-    const server = createServer({ ...keys, ALPNProtocols, handshakeTimeout: HANDSHAKE_TIMEOUT_MS }, onSecure);
+  return (options, onSecure) => {
+    const server = createServer({ ...keys, ...options, handshakeTimeout: HANDSHAKE_TIMEOUT_MS }, onSecure);
     servers.push(server.on('tlsClientError', (_error, socket) => socket.destroy()));
     return (socket) => server.emit('connection', socket);
   };

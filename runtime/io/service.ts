@@ -84,7 +84,7 @@ export interface CoreContext<Reply> extends ThreadContext {
   healthChanged(): void;
 }
 
-export interface CoreHealth extends Pick<Report, 'topics'> {
+export interface CoreHealth extends Pick<Report, 'broker'> {
   readonly ready: boolean;
   readonly problem?: Problem;
 }

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Registry } from '@prometheus-io/client';
 import {
+  type BrokerReport,
   type ExecutorLoad,
   type Load,
   type MethodLoad,
@@ -8,6 +9,7 @@ import {
 } from '../control/report.ts';
 import type { WorkerSample } from '../io/service.ts';
 import type { ThreadSample } from '../io/thread-messages.ts';
+import { BrokerMetrics } from './broker-metrics.ts';
 import { HistogramTotals } from './histogram-totals.ts';
 import { SLOW_CALL_MS } from './slow-calls.ts';
 import { BUCKET_BOUNDS_MS, STORE_BOUNDS_MS } from './stages.ts';
@@ -22,14 +24,16 @@ export interface PodWindow {
   readonly load: Load;
   readonly heldBytes: number;
   readonly workers: WorkerSample;
+  readonly broker: BrokerReport | undefined;
 }
 
-/** Adds up what the threads sample. No label takes a value from a client. */
+/** Adds up what the threads sample. Every label has a bounded set of values. */
 export class PodMetrics {
   readonly #registry = new Registry();
   readonly #stages = new Map(STAGES.map((stage) => [stage, new HistogramTotals(BUCKET_BOUNDS_MS)]));
   readonly #store = new HistogramTotals(STORE_BOUNDS_MS);
   readonly #methodLabels = new Set<string>();
+  #broker: BrokerMetrics | undefined;
 
   readonly #calls = this.#counter(
     'calls',
@@ -114,7 +118,8 @@ export class PodMetrics {
     this.#ioEvents.inc(traffic.events);
   }
 
-  addWindow({ load, heldBytes, workers }: PodWindow): void {
+  addWindow({ load, heldBytes, workers, broker }: PodWindow): void {
+    if (broker) (this.#broker ??= new BrokerMetrics(this.#registry)).set(broker);
     for (const event of WORKER_EVENTS)
       this.#workerEvents.inc({ event }, workers.events.filter((it) => it === event).length);
     for (const gauge of [this.#utilization, this.#lag, ...Object.values(this.#byExecutor)]) gauge.reset();

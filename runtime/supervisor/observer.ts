@@ -69,7 +69,7 @@ export class Observer {
     this.#loops = { wakeUps: 0, events: 0 };
     if (load.network.connections > 0 || load.network.sendQueueBytes + load.network.receiveQueueBytes > 0)
       void this.#socketQueues.refresh(clientPorts);
-    this.metrics.addWindow({ load, heldBytes, workers });
+    this.metrics.addWindow({ load, heldBytes, workers, broker: health.broker });
 
     const threads = 1 + pool.threads.length + workers.count;
     const report = { windowMs, settledMs, sizes, threads, load: { ...load, methods: busiest(load.methods) } };

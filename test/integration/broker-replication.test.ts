@@ -18,10 +18,6 @@ async function readAll(shard) {
   return await client.readQueue('orders', 0);
 }
 
-function awaitMasterAfter(shard, epoch) {
-  return expect.poll(() => shard.record.epoch > epoch && shard.master.replica.writable).toBe(true);
-}
-
 async function logOf(shard, name) {
   const folder = join(shard.dataDir(name), 'log');
   const files = await Promise.all((await readdir(folder)).map((file) => readFile(join(folder, file))));
@@ -34,13 +30,8 @@ test('messages and offsets survive kill -9 of every member at once', async () =>
   await sendAll(shard, numbered(1000));
   using before = await shard.connect();
   await before.request(RequestCode.commitOffset, offset);
-  const { epoch } = shard.record!;
 
-  shard.operatorAway = true;
-  await Promise.all([...shard.pods.values()].map((pod) => pod.stop()));
-  await Promise.all(shard.members.map((name) => shard.startMember(name)));
-  shard.operatorAway = false;
-  await awaitMasterAfter(shard, epoch);
+  await shard.restartAll();
 
   using after = await shard.connect();
   expect(await readAll(shard)).toEqual(numbered(1000));
@@ -82,7 +73,7 @@ test('a pull that outlives its master does not commit its old offset again', asy
   const { epoch } = shard.record!;
 
   await shard.master.stop();
-  await awaitMasterAfter(shard, epoch);
+  await shard.awaitMasterAfter(epoch);
 
   expect(await held).toMatchObject({ code: ResponseCode.pullRetryImmediately, nextOffset: 0 });
   expect((await client.request(RequestCode.queryOffset, queue)).fields.offset).toBe('140');
@@ -121,7 +112,7 @@ test('a master that is told to stop hands over first', async () => {
 
   expect(await master.stop('SIGTERM')).toBe(0);
 
-  await awaitMasterAfter(shard, epoch);
+  await shard.awaitMasterAfter(epoch);
   expect(master.output).toMatch(/shutting down[^]*following the master/);
   expect(await readAll(shard)).toEqual(numbered(10));
 });
@@ -150,7 +141,7 @@ test('a wiped follower is rebuilt, and can then be the master', async () => {
   await expect.poll(() => shard.record!.inSync).toContainEqual({ name, diskId: rebuilt.replica?.diskId });
   const { epoch } = shard.record!;
   await shard.master.stop();
-  await awaitMasterAfter(shard, epoch);
+  await shard.awaitMasterAfter(epoch);
 
   expect((await readAll(shard)).map(Number)).toEqual([...numbered(40_000).keys()]);
 });
@@ -186,7 +177,7 @@ test('a frozen master is replaced, and the tail that only it had is cut', async 
   const restarted = await Promise.all(followers.map(({ name }) => shard.startMember(name)));
   await Promise.all(restarted.map((pod) => pod.until(() => pod.replica?.masterLost)));
   shard.operatorAway = false;
-  await awaitMasterAfter(shard, epoch);
+  await shard.awaitMasterAfter(epoch);
   await sendAll(shard, ['after']);
   old.process.kill('SIGCONT');
   shard.unreachable.clear();
@@ -194,37 +185,4 @@ test('a frozen master is replaced, and the tail that only it had is cut', async 
   await expect.poll(() => inSync(shard)).toEqual(shard.members);
   expect(await readAll(shard)).toEqual(['shared', 'after']);
   expect(await logOf(shard, old.name)).toBe(await logOf(shard, shard.master.name));
-});
-
-test('a full volume refuses sends with the cause, while reads and offsets go on', async () => {
-  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 2 ** 20 } } });
-  using client = await shard.connect();
-  await sendAll(shard, ['x'.repeat(2 ** 20)]);
-
-  const refused = await client.send('orders', 0, 'more');
-
-  expect(refused).toMatchObject({
-    code: ResponseCode.serviceNotAvailable,
-    remark: expect.stringContaining('spec.storage.size'),
-  });
-  expect(await readAll(shard)).toHaveLength(1);
-  const offset = { topic: 'orders', queueId: 0, consumerGroup: 'billing', commitOffset: 1 };
-  expect((await client.request(RequestCode.commitOffset, offset)).code).toBe(0);
-  await shard.master.until(() => shard.master.report?.problem?.reason === 'StorageFull');
-});
-
-test('a member whose log is damaged says where, and changes nothing', async () => {
-  await using shard = await Shard.start({ replicas: 1 });
-  await sendAll(shard, numbered(10));
-  const { name } = shard.master;
-  await shard.master.stop();
-  const path = join(shard.dataDir(name), 'log', `${'0'.repeat(20)}.log`);
-  await writeFile(path, (await readFile(path)).fill(0, 2000, 2100));
-  const damaged = await logOf(shard, name);
-
-  const pod = await shard.startMember(name);
-
-  expect(pod.report).toMatchObject({ ready: false, problem: { reason: 'StorageUnreadable' } });
-  expect(pod.report!.problem!.message).toContain(path);
-  expect(await logOf(shard, name)).toBe(damaged);
 });

@@ -34,6 +34,7 @@ export class Process {
   readonly disk: Disk;
   readonly replica: Replica<Entry[]>;
   readonly entries: Entry[];
+  readonly start = 0;
   durableEnd: number;
   /** Epochs that are on their way to the disk. */
   readonly fences: number[] = [];

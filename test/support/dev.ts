@@ -98,8 +98,8 @@ export async function startDev(options: DevOptions) {
     /** `http` and `webSocket` of an RpcCluster, or `nameServer` of a BrokerCluster. */
     endpoints: async (name: string) =>
       (await status(name)).endpoints as Required<NonNullable<AnyStatus['endpoints']>>,
-    async credentials(name: string) {
-      const folder = (await status(name)).credentials!;
+    async credentials(name: string, which: 'credentials' | 'adminCredentials' = 'credentials') {
+      const folder = (await status(name))[which]!;
       const read = (key: string) => readFile(join(folder, key), 'utf8');
       return { accessKey: await read('accessKey'), secretKey: await read('secretKey') };
     },

@@ -1,6 +1,7 @@
 // A light RocketMQ client for tests and load. The stock clients in test/clients check the codec independently.
 import { EventEmitter, once } from 'node:events';
 import { connect, type Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
 import { FrameSplitter } from '../../runtime/io/frame-splitter.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
 import {
@@ -23,6 +24,8 @@ export interface ClientOptions {
   binary?: boolean;
   /** For a connection and for each request. */
   timeoutMs?: number;
+  /** The certificate to trust, for TLS. */
+  ca?: string;
 }
 
 type Values = Record<string, string | number | boolean>;
@@ -32,6 +35,16 @@ export function signedFields(values: Values, body: Buffer, credentials?: ClientK
   if (!credentials) return fields;
   fields.AccessKey = credentials.accessKey;
   return { ...fields, Signature: sign(fields, body, credentials.secretKey).toString('base64') };
+}
+
+export function toProperties(values: Values) {
+  return Object.entries(values)
+    .map(([name, value]) => `${name}\u0001${value}\u0002`)
+    .join('');
+}
+
+export function logOffsetOf({ fields }: Command) {
+  return Number.parseInt(fields.msgId!.slice(-16), 16);
 }
 
 export function sendValues(topic: string, queueId: number): Values {
@@ -57,7 +70,9 @@ export class RemotingClient extends EventEmitter<{ request: [Command] }> {
 
   /** `address` is `host:port`. */
   static async connect(address: string, options: ClientOptions = {}) {
-    return new RemotingClient(await dial(address, options.timeoutMs ?? 5000), options);
+    const socket = await dial(address, options.timeoutMs ?? 5000);
+    const { ca } = options;
+    return new RemotingClient(ca ? connectTls({ socket, ca, servername: 'localhost' }) : socket, options);
   }
 
   constructor(socket: Socket, options: ClientOptions) {
@@ -128,19 +143,59 @@ export class RemotingClient extends EventEmitter<{ request: [Command] }> {
     };
   }
 
-  /** The bodies of all the messages of a queue, as text. */
-  async readQueue(topic: string, queueId: number) {
-    const bodies: string[] = [];
-    for (;;) {
-      const { code, remark, messages } = await this.pull(topic, queueId, bodies.length, { maxMsgNums: 1024 });
-      if (code === 19) return bodies;
-      if (code !== 0) throw new Error(`the pull failed: ${code} ${remark}`);
-      for (const message of messages) bodies.push(message.body.toString());
+  /** All the messages that a queue still has. */
+  async readMessages(topic: string, queueId: number) {
+    const all = [];
+    for (let offset = 0; ;) {
+      const { code, remark, messages, nextOffset } = await this.pull(topic, queueId, offset, {
+        maxMsgNums: 1024,
+      });
+      if (code === 19 || code === 17) return all;
+      if (![0, 20, 21].includes(code)) throw new Error(`the pull failed: ${code} ${remark}`);
+      all.push(...messages);
+      offset = nextOffset;
     }
   }
 
-  heartbeat(clientID: string, groupName: string, subscriptionDataSet: object[] = []) {
-    const body = JSON.stringify({ clientID, consumerDataSet: [{ groupName, subscriptionDataSet }] });
+  /** Their bodies, as text. */
+  async readQueue(topic: string, queueId: number) {
+    return (await this.readMessages(topic, queueId)).map(({ body }) => body.toString());
+  }
+
+  commit(consumerGroup: string, topic: string, queueId: number, commitOffset: number) {
+    return this.request(RequestCode.commitOffset, { consumerGroup, topic, queueId, commitOffset });
+  }
+
+  /** The number in the answer to a request for one of a queue's offsets. */
+  async offset(code: number, topic: string, queueId: number, values: Values = {}) {
+    return Number((await this.request(code, { topic, queueId, ...values })).fields.offset);
+  }
+
+  /** The ids of the queues that it got. */
+  async lock(
+    clientId: string,
+    consumerGroup: string,
+    topic: string,
+    queueIds: number[],
+    code: number = RequestCode.lock,
+  ) {
+    const mqSet = queueIds.map((queueId) => ({ topic, queueId, brokerName: 'broker' }));
+    const { body } = await this.request(code, {}, JSON.stringify({ consumerGroup, clientId, mqSet }));
+    return JSON.parse(body.toString() || '{}').lockOKMQSet?.map(
+      ({ queueId }: { queueId: number }) => queueId,
+    );
+  }
+
+  heartbeat(
+    clientID: string,
+    groupName: string,
+    subscriptionDataSet: object[] = [],
+    messageModel = 'CLUSTERING',
+  ) {
+    const body = JSON.stringify({
+      clientID,
+      consumerDataSet: [{ groupName, subscriptionDataSet, messageModel }],
+    });
     return this.request(RequestCode.heartbeat, {}, body);
   }
 
@@ -155,7 +210,7 @@ export class RemotingClient extends EventEmitter<{ request: [Command] }> {
 }
 
 /** For IPv4 hosts. */
-function decodeMessages(bytes: Buffer) {
+export function decodeMessages(bytes: Buffer) {
   const messages = [];
   for (let at = 0; at < bytes.length; at += bytes.readInt32BE(at)) {
     const topicAt = at + 88 + bytes.readInt32BE(at + 84);
@@ -164,6 +219,7 @@ function decodeMessages(bytes: Buffer) {
       queueOffset: Number(bytes.readBigInt64BE(at + 20)),
       logOffset: Number(bytes.readBigInt64BE(at + 28)),
       storedAtMs: Number(bytes.readBigInt64BE(at + 56)),
+      reconsumeTimes: bytes.readInt32BE(at + 72),
       body: bytes.subarray(at + 88, topicAt),
       topic: bytes.toString('utf8', topicAt + 1, propertiesAt - 2),
       properties: bytes.toString('utf8', propertiesAt, at + bytes.readInt32BE(at)),

@@ -8,14 +8,25 @@ import type { BrokerSettings, Sizes } from '../../runtime/control/settings.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import { DEFAULT_SCHEDULER, type Pod, startPod } from './pod.ts';
 import { type ClientOptions, RemotingClient } from './remoting-client.ts';
+import { until } from './until.ts';
 
 export const CREDENTIALS = { accessKey: 'tester', secretKey: 'a-secret-for-tests' };
+export const ADMIN = { accessKey: 'admin', secretKey: 'another-secret' };
+const KEYS = Object.fromEntries(
+  Object.entries({ client: CREDENTIALS, admin: ADMIN }).flatMap(([user, keys]) =>
+    Object.entries(keys).map(([key, value]) => [`${user}.${key}`, value]),
+  ),
+);
 
 export interface ShardOptions {
   replicas?: number;
   settings?: { [Key in keyof BrokerSettings]?: Partial<BrokerSettings[Key]> };
   sizes?: Partial<Sizes>;
   execArgv?: string[];
+  /** The files of a TLS Secret. */
+  serverTls?: Record<string, string>;
+  /** Runs before the members start, with their folders made. */
+  prepare?: (shard: Shard) => Promise<unknown>;
 }
 
 export class Shard {
@@ -32,10 +43,13 @@ export class Shard {
 
   static async start(options: ShardOptions = {}) {
     const shard = new Shard(await mkdtemp(join(tmpdir(), 'sluice-shard-')), options);
-    await mkdir(join(shard.folder, 'credentials'));
-    for (const [name, value] of Object.entries(CREDENTIALS)) {
-      await writeFile(join(shard.folder, 'credentials', name), `${value}\n`);
+    for (const [folder, files] of Object.entries({ keys: KEYS, tls: options.serverTls ?? {} })) {
+      await mkdir(join(shard.folder, folder));
+      for (const [name, value] of Object.entries(files))
+        await writeFile(join(shard.folder, folder, name), `${value}\n`);
     }
+    for (const name of shard.members) await mkdir(shard.dataDir(name));
+    await options.prepare?.(shard);
     try {
       await Promise.all(shard.members.map((name) => shard.startMember(name)));
       await Promise.all([...shard.pods.values()].map((pod) => pod.until(() => pod.report?.ready)));
@@ -54,15 +68,23 @@ export class Shard {
     this.folder = folder;
     this.#options = options;
     this.members = Array.from({ length: replicas }, (_, index) => `broker-${index}`);
+    const address = { host: '127.0.0.1', port: 10_911 };
     this.settings = {
       kind: 'BrokerCluster',
       scheduler: DEFAULT_SCHEDULER,
       replication: { mode: 'Sync', minInSync: Math.min(2, replicas), timeoutMs: 2500, onTimeout: 'Error' },
-      storage: { sizeBytes: 10 * 1024 ** 3, flush: 'Sync' },
-      auth: { mode: 'Required' },
+      storage: { sizeBytes: 10 * 1024 ** 3, flush: 'Sync', retentionMs: 72 * 3_600_000, whenFull: 'Reject' },
+      auth: {
+        mode: 'Required',
+        users: [
+          { name: 'client', publish: ['*'], subscribe: ['*'], administer: [] },
+          { name: 'admin', publish: [], subscribe: [], administer: ['*'] },
+        ],
+      },
+      tlsMode: options.serverTls && 'Permissive',
       autoCreateTopics: true,
       topics: [{ name: 'orders', queues: 8 }],
-      advertisedAddress: { host: '127.0.0.1', port: 10_911 },
+      shards: [{ name: 'broker', address, peerAddress: address }],
     };
     this.configure(options.settings);
   }
@@ -82,15 +104,19 @@ export class Shard {
   configure(changes: ShardOptions['settings'] = {}) {
     const merged = Object.entries(this.settings).map(([key, value]) => {
       const change = changes[key as keyof BrokerSettings] ?? value;
-      return [key, change.constructor === Object ? Object.assign({}, value, change) : change];
+      return [key, change?.constructor === Object ? Object.assign({}, value, change) : change];
     });
     this.settings = Object.fromEntries(merged);
     for (const pod of this.pods.values()) pod.send({ type: 'configure', settings: this.settings });
   }
 
   async startMember(name: string) {
-    const { sizes, execArgv } = this.#options;
-    const folders = { dataDir: this.dataDir(name), credentialsDir: join(this.folder, 'credentials') };
+    const { sizes, execArgv, serverTls } = this.#options;
+    const folders = {
+      dataDir: this.dataDir(name),
+      keysDir: join(this.folder, 'keys'),
+      serverTlsDir: serverTls && join(this.folder, 'tls'),
+    };
     const workload = { kind: 'BrokerCluster', shardName: 'broker', ...folders } as const;
     const pod = await startPod({ name, workload, settings: this.settings, sizes, execArgv });
     this.pods.set(name, pod);
@@ -105,6 +131,40 @@ export class Shard {
       credentials: CREDENTIALS,
       ...options,
     });
+  }
+
+  connectAdmin() {
+    return this.connect(this.master, { credentials: ADMIN });
+  }
+
+  /** Resolves once a master of a later epoch takes writes. */
+  async awaitMasterAfter(epoch: number) {
+    await until(
+      () =>
+        this.record!.epoch > epoch &&
+        this.record!.master &&
+        this.master?.report?.ready &&
+        this.master.replica?.writable,
+    );
+  }
+
+  async killMaster() {
+    const { master, record } = this;
+    await master.stop();
+    if (this.members.length === 1) await this.startMember(master.name);
+    await this.awaitMasterAfter(record!.epoch);
+    return master.name;
+  }
+
+  /** Kills every member, calls `meanwhile`, and starts them again. */
+  async restartAll(meanwhile?: () => Promise<unknown>) {
+    const { epoch } = this.record!;
+    this.operatorAway = true;
+    await Promise.all([...this.pods.values()].map((pod) => pod.stop()));
+    await meanwhile?.();
+    await Promise.all(this.members.map((name) => this.startMember(name)));
+    this.operatorAway = false;
+    await this.awaitMasterAfter(epoch);
   }
 
   async stop() {

@@ -15,7 +15,7 @@ export const POD_FOLDERS = {
   workingDir: '.',
   moduleDir: '/app/module',
   tlsDir: '/etc/sluice/tls',
-  credentialsDir: '/etc/sluice/credentials',
+  keysDir: '/etc/sluice/keys',
   tokensDir: '/etc/sluice/tokens',
   serverTlsDir: '/etc/sluice/server-tls',
   dataDir: '/var/lib/sluice',

@@ -122,12 +122,10 @@ function buildMounts(
   const mountSecret = (name: string, mountPath: string, secretName: string | undefined): void => {
     if (secretName) mounts.push({ name, mountPath, secret: { ...secret, secretName } });
   };
-  if (workload.kind === 'BrokerCluster')
-    mountSecret('credentials', POD_FOLDERS.credentialsDir, workload.credentialsSecretName);
-  if (cluster.kind === 'RpcCluster') {
+  if (workload.kind === 'BrokerCluster') mountSecret('keys', POD_FOLDERS.keysDir, workload.keysSecretName);
+  if (cluster.kind === 'RpcCluster')
     mountSecret('tokens', POD_FOLDERS.tokensDir, cluster.spec.auth?.secretName);
-    mountSecret('server-tls', POD_FOLDERS.serverTlsDir, cluster.spec.tls?.secretName);
-  }
+  mountSecret('server-tls', POD_FOLDERS.serverTlsDir, cluster.spec.tls?.secretName);
   return mounts;
 }
 

@@ -1,9 +1,12 @@
-import type { V1ServiceSpec } from '@kubernetes/client-node';
+import type { V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, type Listener, type Ports } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
 import type { ServicePlan } from '../../platform/platform.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
+
+/** Java clients before 4.5 send to a broker's port minus 2. */
+const VIP_PORT = DEFAULT_PORTS.remoting - 2;
 
 export interface Service extends KubeObject {
   readonly spec: V1ServiceSpec;
@@ -18,7 +21,11 @@ export function standardPorts(listeners: readonly Listener[]): Ports {
 }
 
 export function buildService(cluster: Cluster, { name, listeners, leadsTo }: ServicePlan): Service {
-  const ports = listeners.map((listener) => ({ name: portName(listener), port: DEFAULT_PORTS[listener] }));
+  const ports: V1ServicePort[] = listeners.map((listener) => ({
+    name: portName(listener),
+    port: DEFAULT_PORTS[listener],
+  }));
+  if (leadsTo === 'Routed') ports.push({ name: 'vip', port: VIP_PORT, targetPort: DEFAULT_PORTS.remoting });
   // A shard's selector is failover's to set, so applying this never moves it. Readiness would only add delay.
   const routing = leadsTo === 'Ready' ? { selector: labelsOf(cluster) } : { publishNotReadyAddresses: true };
   return { ...typeOf('Service'), metadata: metadataOf(cluster, name), spec: { ports, ...routing } };

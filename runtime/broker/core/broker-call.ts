@@ -1,12 +1,19 @@
 import { Call } from '../../scheduler/call.ts';
 import type { CallClass, Refusal } from '../../scheduler/call.ts';
-import { failure } from './requests.ts';
-import type { Answer, CallRequest } from './requests.ts';
+import { failure } from '../calls/failure.ts';
+import type { Answer, CallRequest, CallType } from '../calls/messages.ts';
 
 const SEND: CallClass = { name: 'send', priority: 'Normal', access: 'Write' };
 const PULL: CallClass = { name: 'pull', priority: 'Normal', access: 'Read' };
 /** Routes, heartbeats and offsets go on while sends fill the byte cap. */
 const CONTROL: CallClass = { name: 'control', priority: 'High', access: 'Read' };
+const CLASSES: Partial<Record<CallType, CallClass>> = {
+  send: SEND,
+  retry: SEND,
+  pull: PULL,
+  findByKey: PULL,
+  findByOffset: PULL,
+};
 
 export interface Caller {
   readonly threadId: number;
@@ -32,11 +39,7 @@ export class BrokerCall extends Call implements Caller {
   constructor(host: CallHost, threadId: number, request: CallRequest) {
     const { connection, bytes, operation } = request;
     const { type } = operation;
-    super(
-      type === 'send' ? SEND : type === 'pull' ? PULL : CONTROL,
-      bytes,
-      callerKey({ threadId, connection }),
-    );
+    super(CLASSES[type] ?? CONTROL, bytes, callerKey({ threadId, connection }));
     this.#host = host;
     this.threadId = threadId;
     this.connection = connection;
@@ -45,14 +48,6 @@ export class BrokerCall extends Call implements Caller {
 
   answer(answer: Answer): void {
     this.#host.answer(this, answer);
-  }
-
-  /** For work that reads the disk. Damage fails the one call that met it. */
-  answerLater(work: Promise<Answer>): void {
-    work.then(
-      (answer) => this.answer(answer),
-      (error: Error) => this.answer(failure('Internal', error.message)),
-    );
   }
 
   run(): void {

@@ -2,6 +2,8 @@ import type { Socket } from 'node:net';
 import type { SecureContextOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Command } from '../../control/messages.ts';
+import { toProblem } from '../../control/report.ts';
+import type { BrokerWorkload } from '../../control/pod-config.ts';
 import type { ReplicaLoad } from '../../control/report.ts';
 import { BrokerSettings } from '../../control/settings.ts';
 import type { Settings } from '../../control/settings.ts';
@@ -10,20 +12,37 @@ import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
 import { Replicator } from '../replication/replicator.ts';
-import { Store } from '../state/store.ts';
-import { checkSpace } from './admission.ts';
+import type { Store } from '../state/store.ts';
+import type { Reply, Request } from '../calls/messages.ts';
+import { reserveBytesFor } from '../master/space.ts';
+import { PeerCalls } from '../replication/peer-calls.ts';
+import { PeerPort } from '../replication/peer-port.ts';
+import { openStore } from '../state/open-store.ts';
+import { MAX_RECORD_BYTES } from '../storage/record.ts';
+import { Users } from './access.ts';
+import { COMMAND_THREAD_ID, Commands } from './commands.ts';
 import { DeliveryBudget } from './delivery-budget.ts';
 import { Dispatcher } from './dispatcher.ts';
-import type { Reply, Request } from './requests.ts';
+import { UnsignedClients, describeHealth } from './health.ts';
+import { planMemory } from './memory-plan.ts';
+import { Siblings, describeTopics } from './siblings.ts';
 
 /** How long a master that is shutting down waits for the operator to name another. */
 const HANDOVER_LIMIT_MS = 3000;
+/** So that a member knows the other shards' topics if they are away when a client asks. */
+const SIBLING_POLL_TICKS = 20;
 
 /** One replica of a shard: its store, its part in replication and, while it is master, the calls that it serves. */
 export class BrokerCore implements Core<Request> {
   readonly #context: CoreContext<Reply>;
-  readonly #deliveries = new DeliveryBudget();
+  readonly #deliveries: DeliveryBudget;
+  readonly #unsigned = new UnsignedClients();
+  readonly #commands = new Commands((request) => this.receive(COMMAND_THREAD_ID, request));
   #settings: BrokerSettings;
+  #users: Users;
+  #port!: PeerPort;
+  #siblings!: Siblings;
+  #ticks = 0;
   #store!: Store;
   #replicator!: Replicator;
   #replica!: Replica<Buffer>;
@@ -37,58 +56,64 @@ export class BrokerCore implements Core<Request> {
   private constructor(context: CoreContext<Reply>) {
     this.#context = context;
     this.#settings = BrokerSettings.parse(context.config.settings);
+    this.#users = new Users(this.#settings.auth);
+    this.#deliveries = new DeliveryBudget(planMemory(context.limits.memoryBytes).deliveries);
   }
 
   static async open(
     context: CoreContext<Reply>,
-    folder: string,
+    workload: BrokerWorkload,
     tls: SecureContextOptions,
   ): Promise<BrokerCore> {
     const core = new BrokerCore(context);
-    await core.#open(folder, tls);
+    await core.#open(workload, tls);
     return core;
   }
 
   receive(threadId: number, request: Request): void {
-    if (request.type === 'call') this.#dispatcher.dispatch(threadId, request);
-    else if (request.type === 'sent') this.#deliveries.sent(threadId, request.bytes);
-    else this.#dispatcher.term?.groups.disconnect({ threadId, connection: request.connection });
+    const { term } = this.#dispatcher;
+    switch (request.type) {
+      case 'call':
+        return this.#dispatcher.dispatch(threadId, request);
+      case 'sent':
+        return this.#deliveries.sent(threadId, request.bytes);
+      case 'closed':
+        return term?.disconnect({ threadId, connection: request.connection });
+      case 'told':
+        return term?.told({ threadId, connection: request.connection }, request.id, request.answer);
+      case 'unsigned':
+        return this.#unsigned.note(request.host);
+    }
   }
 
   threadGone(threadId: number): void {
     this.#deliveries.threadGone(threadId);
-    this.#dispatcher.term?.groups.threadGone(threadId);
+    this.#dispatcher.term?.threadGone(threadId);
   }
 
   configure(settings: Settings): void {
     this.#settings = BrokerSettings.parse(settings);
+    this.#users = new Users(this.#settings.auth);
     this.#store.setFlushEachWrite(this.#settings.storage.flush === 'Sync').catch(crash);
     this.#dispatcher.term?.declareTopics();
   }
 
   health(): CoreHealth {
-    const { log, projection, freeBytes } = this.#store;
-    const topics = this.#settings.topics.flatMap(({ name }) => {
-      const topic = projection.state.topics.get(name);
-      return topic ? [{ name, queues: topic.writeQueues }] : [];
-    });
-    const full = checkSpace(log.end, this.#settings.storage.sizeBytes, freeBytes);
-    const problem =
-      full === undefined ? undefined : { reason: 'StorageFull', message: `sends are refused: ${full}` };
-    return { ready: this.#ready, problem, topics };
+    const parts = { store: this.#store, settings: this.#settings, term: this.#dispatcher.term };
+    return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
 
   sampleReplicas(): ReplicaLoad[] {
     return this.#replicator.takeLoad();
   }
 
-  obey({ name }: Command): Promise<unknown> {
-    if (name !== 'backlogs') return Promise.reject(new Error(`${name} is not for a member of this kind`));
+  obey(command: Command): Promise<unknown> {
+    if (command.name !== 'backlogs') return this.#commands.perform(command);
     return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
   }
 
   adoptPeer(socket: Socket): void {
-    if (this.#ticker) this.#replicator.accept(socket);
+    if (this.#ticker) this.#port.accept(socket);
     else socket.destroy();
   }
 
@@ -119,11 +144,15 @@ export class BrokerCore implements Core<Request> {
     await this.#store.close();
   }
 
-  async #open(folder: string, tls: SecureContextOptions): Promise<void> {
-    const { memberName, log, stages, scheduler } = this.#context;
-    const store = await Store.open({
-      folder,
-      log,
+  async #open({ dataDir, shardName }: BrokerWorkload, tls: SecureContextOptions): Promise<void> {
+    const { memberName, log, stages, scheduler, limits } = this.#context;
+    const memory = planMemory(limits.memoryBytes);
+    const warn = this.#context.warn.bind(this.#context);
+    const store = await openStore({
+      folder: dataDir,
+      logger: log,
+      cacheBytes: memory.cache,
+      reserveBytes: reserveBytesFor(this.#settings.storage.sizeBytes),
       listener: {
         changed: () => this.#logChanged(),
         applied: (grown) => {
@@ -131,25 +160,50 @@ export class BrokerCore implements Core<Request> {
           if (!this.#dispatcher.term) this.#updateRole();
         },
         wrote: (elapsedMs) => stages.flush.record(elapsedMs),
+        repaired: (message) => warn(toProblem('StorageRepaired', message)),
         failed: crash,
       },
     });
     await store.setFlushEachWrite(this.#settings.storage.flush === 'Sync');
     const settings = (): BrokerSettings => this.#settings;
     const policy = (): BrokerSettings['replication'] => this.#settings.replication;
-    const reply = (threadId: number, message: Reply): void => this.#context.reply(threadId, message);
+    const reply = (threadId: number, message: Reply): void =>
+      threadId === COMMAND_THREAD_ID
+        ? this.#commands.receive(message)
+        : this.#context.reply(threadId, message);
     this.#store = store;
+    this.#port = new PeerPort(tls, log);
+    const calls = new PeerCalls(this.#port, async (question) =>
+      describeTopics(store.state, this.#ready, question),
+    );
+    this.#siblings = new Siblings(calls, () =>
+      this.#settings.shards.filter(({ name }) => name !== shardName),
+    );
     this.#replicator = new Replicator({
       memberName,
       store,
-      tls,
+      port: this.#port,
       log,
       policy,
       onChange: () => this.#settle(),
     });
     this.#replica = this.#replicator.replica;
     this.#dispatcher = new Dispatcher(
-      { store, replica: this.#replica, deliveries: this.#deliveries, stages, settings, reply },
+      {
+        store,
+        memory,
+        stages,
+        shardName,
+        settings,
+        reply,
+        warn,
+        replica: this.#replica,
+        deliveries: this.#deliveries,
+        siblings: this.#siblings,
+        users: () => this.#users,
+        state: () => store.state,
+        isCaughtUp: () => this.#ready,
+      },
       scheduler,
     );
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
@@ -166,6 +220,7 @@ export class BrokerCore implements Core<Request> {
     this.#store.tick();
     this.#replica.tick();
     this.#dispatcher.term?.tick();
+    if (this.#ticks++ % SIBLING_POLL_TICKS === 0) void this.#siblings.refresh();
     this.#published = undefined;
     this.#settle();
   }
@@ -175,6 +230,7 @@ export class BrokerCore implements Core<Request> {
     if (!this.#ticker) return;
     this.#updateRole();
     this.#store.projection.advance(this.#replica.commit);
+    this.#store.reclaim(this.#replica.replicatedOffset);
     const status = this.#replica.status();
     if (!isDeepStrictEqual(status, { ...this.#published, endOffset: status.endOffset })) {
       this.#published = status;
@@ -204,7 +260,9 @@ export class BrokerCore implements Core<Request> {
   }
 
   #updateReadiness(): void {
-    this.#ready = this.#replica.isMaster ? this.#dispatcher.term !== undefined : this.#replica.caughtUp;
+    const { isMaster, caughtUp, commit } = this.#replica;
+    const hasApplied = commit - this.#store.state.appliedOffset < MAX_RECORD_BYTES;
+    this.#ready = isMaster ? this.#dispatcher.term !== undefined : caughtUp && hasApplied;
     if (this.#ready) this.#context.healthChanged();
   }
 }

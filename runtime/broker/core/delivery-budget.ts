@@ -1,4 +1,3 @@
-const MAX_BYTES = 16 * 1024 * 1024;
 /** What a read counts as until its size is known. */
 const READING_BYTES = 1024 * 1024;
 
@@ -9,7 +8,12 @@ const READING_BYTES = 1024 * 1024;
 export class DeliveryBudget {
   readonly #waiting: (() => void)[] = [];
   readonly #unsentByThread = new Map<number, number>();
+  readonly #maxBytes: number;
   #usedBytes = 0;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
 
   get waitingCount(): number {
     return this.#waiting.length;
@@ -21,7 +25,7 @@ export class DeliveryBudget {
     read: () => Promise<Delivery>,
   ): Promise<Delivery> {
     this.#unsentByThread.set(threadId, this.#unsentByThread.get(threadId) ?? 0);
-    if (this.#usedBytes < MAX_BYTES) this.#usedBytes += READING_BYTES;
+    if (this.#usedBytes < this.#maxBytes) this.#usedBytes += READING_BYTES;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     try {
       const delivery = await read();
@@ -51,7 +55,7 @@ export class DeliveryBudget {
   }
 
   #admit(): void {
-    while (this.#waiting.length > 0 && this.#usedBytes < MAX_BYTES) {
+    while (this.#waiting.length > 0 && this.#usedBytes < this.#maxBytes) {
       this.#usedBytes += READING_BYTES;
       this.#waiting.shift()!();
     }

@@ -1,14 +1,18 @@
 import type { Address } from '../../control/settings.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
+import { pullAgain } from '../calls/client-calls.ts';
+import { failure, toFailure } from '../calls/failure.ts';
+import { result } from '../calls/messages.ts';
+import type { Answer, CallRequest } from '../calls/messages.ts';
+import { TermEndedError } from '../master/journal.ts';
+import type { BrokerParts } from '../master/master-parts.ts';
+import { Term } from '../master/term.ts';
 import { BrokerCall } from './broker-call.ts';
 import type { CallHost } from './broker-call.ts';
 import { Lobby } from './lobby.ts';
 import type { Arrival } from './lobby.ts';
-import type { BrokerParts } from './master-parts.ts';
-import { failure, pullAgain } from './requests.ts';
-import type { Answer, CallRequest } from './requests.ts';
-import { Term } from './term.ts';
-import { findRoute } from './topics.ts';
+import { isNameCall, serveName } from './name-service.ts';
+import type { NameParts } from './name-service.ts';
 
 const NO_MASTER = failure(
   'Unavailable',
@@ -17,18 +21,19 @@ const NO_MASTER = failure(
 
 /** Sends each call where it can be answered: to this replica's term as master, to the master it follows, or to wait. */
 export class Dispatcher implements CallHost {
-  readonly #parts: BrokerParts;
+  readonly #parts: BrokerParts & NameParts;
   readonly #scheduler: Scheduler;
   readonly #lobby: Lobby;
   readonly #redirectedThreads = new Set<number>();
   #term: Term | undefined;
   #master: Address | undefined;
 
-  constructor(parts: BrokerParts, scheduler: Scheduler) {
+  constructor(parts: BrokerParts & NameParts, scheduler: Scheduler) {
     this.#parts = parts;
     this.#scheduler = scheduler;
     this.#lobby = new Lobby(
       () => parts.settings().replication.timeoutMs,
+      parts.memory.lobby,
       (arrival) => this.#reply(arrival, NO_MASTER),
     );
   }
@@ -42,17 +47,13 @@ export class Dispatcher implements CallHost {
   }
 
   dispatch(threadId: number, request: CallRequest): void {
-    if (this.#term) return this.#scheduler.submit(new BrokerCall(this, threadId, request));
     const { connection, ticket, operation } = request;
-    if (this.#master) {
-      this.#redirectedThreads.add(threadId);
-      return this.#parts.reply(threadId, { type: 'redirect', connection, ticket, master: this.#master });
-    }
-    // The address in a route never changes, so any replica can give the route of a topic that it knows.
-    const route =
-      operation.type === 'route' && findRoute(this.#parts.store.projection.state, operation.topic);
-    if (route && route.type === 'route') this.#reply({ threadId, request }, route);
-    else this.#lobby.hold({ threadId, request });
+    // A follower's topics lag the master's by a moment, so it passes lookups on too.
+    if (this.#term || (!this.#master && isNameCall(operation)))
+      return this.#scheduler.submit(new BrokerCall(this, threadId, request));
+    if (!this.#master) return this.#lobby.hold({ threadId, request });
+    this.#redirectedThreads.add(threadId);
+    this.#parts.reply(threadId, { type: 'redirect', connection, ticket, master: this.#master });
   }
 
   lead(): void {
@@ -76,8 +77,21 @@ export class Dispatcher implements CallHost {
   }
 
   run(call: BrokerCall): void {
-    if (!this.#term) return this.#dispatchAgain(call);
-    this.#term.serve(call);
+    const { operation, user } = call.request;
+    const access = this.#parts.users().get(user);
+    try {
+      let work;
+      if (operation.type !== 'send' && isNameCall(operation))
+        work = serveName(this.#parts, operation, access);
+      else if (this.#term) work = this.#term.serve(call, access);
+      else return this.#dispatchAgain(call);
+      work?.then(
+        (value) => call.answer(result(value)),
+        (error: unknown) => this.#fail(call, error),
+      );
+    } catch (error) {
+      this.#fail(call, error);
+    }
     this.#scheduler.freeHandler(call);
   }
 
@@ -86,10 +100,15 @@ export class Dispatcher implements CallHost {
     this.#reply(call, answer);
   }
 
+  #fail(call: BrokerCall, error: unknown): void {
+    if (error instanceof TermEndedError) this.#dispatchAgain(call);
+    else call.answer(toFailure(error));
+  }
+
   #dispatchAgain(call: BrokerCall): void {
     this.#scheduler.finish(call);
     const { operation } = call.request;
-    if (operation.type === 'pull') this.#reply(call, pullAgain(operation));
+    if (operation.type === 'pull') this.#reply(call, result(pullAgain(operation)));
     else this.dispatch(call.threadId, call.request);
   }
 

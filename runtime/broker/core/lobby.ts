@@ -1,8 +1,7 @@
 import { TimedQueue } from './timed-queue.ts';
-import type { CallRequest } from './requests.ts';
+import type { CallRequest } from '../calls/messages.ts';
 
 const MAX_CALLS = 100_000;
-const MAX_BYTES = 64 * 1024 * 1024;
 
 export interface Arrival {
   readonly threadId: number;
@@ -13,9 +12,11 @@ export interface Arrival {
 export class Lobby {
   readonly #waiting: TimedQueue<Arrival & { readonly sinceMs: number }>;
   readonly #turnAway: (arrival: Arrival) => void;
+  readonly #maxBytes: number;
   #bytes = 0;
 
-  constructor(limitMs: () => number, turnAway: (arrival: Arrival) => void) {
+  constructor(limitMs: () => number, maxBytes: number, turnAway: (arrival: Arrival) => void) {
+    this.#maxBytes = maxBytes;
     this.#turnAway = turnAway;
     this.#waiting = new TimedQueue(limitMs, (arrival) => {
       this.#bytes -= arrival.request.bytes;
@@ -25,7 +26,7 @@ export class Lobby {
 
   hold(arrival: Arrival): void {
     const { threadId, request } = arrival;
-    if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > MAX_BYTES)
+    if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > this.#maxBytes)
       return this.#turnAway(arrival);
     this.#bytes += request.bytes;
     this.#waiting.push({ threadId, request, sinceMs: performance.now() });

@@ -1,17 +1,20 @@
-import { connect } from 'node:net';
 import type { Socket } from 'node:net';
 import type { Address } from '../../control/settings.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import { failure, pullAgain } from '../core/requests.ts';
-import type { Answer, Operation, Request } from '../core/requests.ts';
-import { RequestCode, ResponseCode } from './codes.ts';
+import { pullAgain } from '../calls/client-calls.ts';
+import { failure, toFailure } from '../calls/failure.ts';
+import { UNSIGNED_USER, deliveredBytes, result } from '../calls/messages.ts';
+import type { Answer, Operation, Push, Request } from '../calls/messages.ts';
+import type { Peer, ShardFace } from './codec.ts';
+import { ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
 import { Flag, encodeCommand } from './frame.ts';
 import type { Command } from './frame.ts';
-import { encodeHost } from './host.ts';
-import { writeAnswer } from './write-answer.ts';
-import type { ShardFace } from './write-answer.ts';
+import { encodeHost, formatAddress } from './host.ts';
+import { writePush } from './pushes.ts';
+import { readRequest, writeAnswer } from './requests.ts';
+import type { Wire } from './transport.ts';
 
 const IDLE_TIMEOUT_MS = 120_000;
 /** Past any of these, the connection is not read until it has caught up. */
@@ -33,12 +36,15 @@ const MASTER_UNREACHABLE = failure(
   'Unavailable',
   'this member cannot reach the master; a send may or may not be stored',
 );
+const NOT_READING = failure('Unavailable', '[OVERLOAD] this connection has not read its earlier answers');
 
 export interface ConnectionHost {
   readonly shard: ShardFace;
   readonly stages: StageTimes;
   readonly held: HeldBytes;
-  interpret(command: Command, bornHost: Uint8Array): { operation: Operation } | { answer: Answer };
+  /** Returns whose request it is, or throws a Refusal. */
+  identify(command: Command, isSecure: boolean): string;
+  dialMember(address: Address): Socket;
   submit(request: Request): void;
   closed(connection: Connection, error: Error | undefined): void;
 }
@@ -46,6 +52,7 @@ export interface ConnectionHost {
 interface OpenCall {
   readonly command: Command;
   readonly frame: Buffer;
+  readonly user: string;
   readonly operation: Operation;
   recalls: number;
 }
@@ -55,7 +62,8 @@ export class Connection {
   readonly id: number;
   readonly #host: ConnectionHost;
   readonly #client: FrameSocket;
-  readonly #bornHost: Buffer;
+  readonly #wire: Wire;
+  readonly #peer: Peer;
   readonly #open = new Map<number, OpenCall>();
   /** The tickets of forwarded calls, by request id. */
   readonly #forwarded = new Map<number, number>();
@@ -71,11 +79,15 @@ export class Connection {
   #shouldMove = false;
   /** A consumer that reconnects is out of its group until its next heartbeat. */
   #isConsumer = false;
+  #wasUnsigned = false;
 
-  constructor(id: number, socket: Socket, host: ConnectionHost) {
+  constructor(id: number, wire: Wire, host: ConnectionHost) {
+    const { socket } = wire;
+    const address = { host: socket.remoteAddress ?? '0.0.0.0', port: socket.remotePort ?? 0 };
     this.id = id;
     this.#host = host;
-    this.#bornHost = encodeHost(socket.remoteAddress ?? '0.0.0.0', socket.remotePort ?? 0);
+    this.#wire = wire;
+    this.#peer = { bornHost: encodeHost(address), address: formatAddress(address) };
     this.#client = new FrameSocket(
       socket,
       {
@@ -99,13 +111,13 @@ export class Connection {
 
   answer(ticket: number, answer: Answer): void {
     const call = this.#close(ticket);
-    if (answer.type === 'pulled' && answer.records.length > 0) this.#owe(answer.records.length);
+    const bytes = deliveredBytes(answer);
+    if (bytes > 0) this.#owe(bytes);
     if (!call) return;
     const { command, operation } = call;
-    const isFound = answer.type === 'pulled' && answer.status === 'Found';
-    // The client is not reading. It is told to ask again, so that its open pulls cannot pile up in memory.
-    if (isFound && operation.type === 'pull' && this.#client.unsentBytes > MAX_UNSENT_BYTES)
-      this.#respond(command, pullAgain(operation));
+    // The client is not reading. It is told to ask again, so that its open calls cannot pile up in memory.
+    if (bytes > 0 && this.#client.unsentBytes > MAX_UNSENT_BYTES)
+      this.#respond(command, operation.type === 'pull' ? result(pullAgain(operation)) : NOT_READING);
     else if (!isUnsafeToSend(operation, answer)) this.#respond(command, answer);
   }
 
@@ -127,16 +139,14 @@ export class Connection {
     this.#dropUpstream();
     for (const ticket of tickets) {
       const call = this.#open.get(ticket);
-      if (call?.operation.type === 'pull') this.answer(ticket, pullAgain(call.operation));
+      if (call?.operation.type === 'pull') this.answer(ticket, result(pullAgain(call.operation)));
       else if (call && ++call.recalls > MAX_RECALLS) this.answer(ticket, MASTER_UNREACHABLE);
       else this.#submit(ticket);
     }
   }
 
-  notifyMembersChanged(consumerGroup: string): void {
-    if (this.#client.unsentBytes > MAX_UNSENT_BYTES) return;
-    const notice = { code: RequestCode.consumersChanged, fields: { consumerGroup } };
-    this.#client.write(encodeCommand(false, 0, Flag.oneway, notice));
+  push(push: Push): void {
+    if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#host.shard));
   }
 
   askToReconnect(): void {
@@ -150,21 +160,37 @@ export class Connection {
   }
 
   reset(): void {
-    this.#client.reset();
+    this.#wire.reset();
   }
 
   #request(command: Command, frame: Buffer): void {
-    if (command.flag & Flag.response) return;
-    const meaning = this.#host.interpret(command, this.#bornHost);
-    if ('answer' in meaning) return this.#respond(command, meaning.answer);
-    const { operation } = meaning;
+    if (command.flag & Flag.response) return this.#response(command, frame);
+    let user, operation;
+    try {
+      user = this.#host.identify(command, this.#wire.isSecure);
+      operation = readRequest(command, this.#peer, this.#host.shard);
+    } catch (error) {
+      return this.#respond(command, toFailure(error));
+    }
+    if (user === UNSIGNED_USER && operation.type !== 'route') this.#noteUnsigned();
     this.#isConsumer ||=
-      operation.type === 'pull' || (operation.type === 'heartbeat' && operation.groups.length > 0);
+      operation.type === 'pull' || (operation.type === 'heartbeat' && operation.memberships.length > 0);
     if (this.#shouldMove && operation.type === 'send' && this.#canMove(command))
       return this.#sendAway(command);
-    this.#open.set(++this.#lastTicket, { command, frame, operation, recalls: 0 });
+    this.#open.set(++this.#lastTicket, { command, frame, user, operation, recalls: 0 });
     this.#openBytes += frame.length;
     this.#submit(this.#lastTicket);
+  }
+
+  /** The answer to a question of the master's. */
+  #response({ opaque: id, code, remark, fields, body }: Command, frame: Buffer): void {
+    if (this.#upstream) this.#upstream.write(frame);
+    else this.#host.submit({ type: 'told', connection: this.id, id, answer: { code, remark, fields, body } });
+  }
+
+  #noteUnsigned(): void {
+    if (!this.#wasUnsigned) this.#host.submit({ type: 'unsigned', host: this.socket.remoteAddress ?? '' });
+    this.#wasUnsigned = true;
   }
 
   #canMove({ version, flag }: Command): boolean {
@@ -186,6 +212,7 @@ export class Connection {
       connection: this.id,
       ticket,
       bytes: call.frame.length,
+      user: call.user,
       operation: call.operation,
     });
   }
@@ -221,7 +248,7 @@ export class Connection {
 
   #dial(master: Address): FrameSocket {
     const upstream: FrameSocket = new FrameSocket(
-      connect(master),
+      this.#host.dialMember(master),
       {
         command: ({ flag, opaque }, frame) => {
           this.#client.write(frame);

@@ -65,9 +65,4 @@ export class FrameSocket {
     this.#batchedBytes += frame.length;
     this.#output.add(frame);
   }
-
-  /** After a reset Java clients fail their waiting requests at once; after an orderly close, older ones wait them out. */
-  reset(): void {
-    if (!this.socket.destroyed) this.socket.resetAndDestroy();
-  }
 }

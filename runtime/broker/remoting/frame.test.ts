@@ -1,12 +1,21 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { RequestCode } from './codes.ts';
+import { SEEDED, anyRequest } from '../../../test/support/any-request.ts';
+import { Refusal } from '../calls/failure.ts';
 import { decodeCommand, encodeCommand } from './frame.ts';
 import { decodeBatch } from './message-layout.ts';
-import { readRequest } from './read-request.ts';
+import { readRequest } from './requests.ts';
 
 const text = fc.string({ unit: 'grapheme' });
 const bytes = fc.uint8Array().map((array) => Buffer.from(array));
+
+function attempt(work) {
+  try {
+    return work();
+  } catch (error) {
+    return error;
+  }
+}
 
 test('a command survives both encodings', async () => {
   const content = fc.record({
@@ -26,26 +35,48 @@ test('a command survives both encodings', async () => {
   );
 });
 
-test('whatever a header and body hold, the request becomes an operation or an answer', async () => {
-  const names = fc.constantFrom(
-    ...'b c d e f g h i j m topic queueId queueOffset consumerGroup sysFlag maxMsgNums commitOffset'.split(
-      ' ',
-    ),
-  );
-  const value = fc.oneof(text, fc.integer().map(String), fc.constantFrom('true', '1e400', '0.5', ''));
-  const command = fc.record({
-    code: fc.oneof(fc.constantFrom(...Object.values(RequestCode)), fc.nat(400)),
-    fields: fc.dictionary(names, value, { size: 'large' }),
-    body: fc.oneof(
-      bytes,
-      fc.json().map((json) => Buffer.from(json)),
-    ),
-  });
+test('a frame with any bytes changed, or cut short, is a command or an error', async () => {
+  const changes = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { maxLength: 4 });
   await fc.assert(
-    fc.property(command, (given) => {
-      expect(Object.keys(readRequest(given, new Uint8Array(8)))[0]).toMatch(/^(operation|answer)$/);
+    fc.property(fc.boolean(), changes, fc.option(fc.nat(200)), (binary, edits, length) => {
+      const frame = encodeCommand(binary, 1, 0, {
+        code: 10,
+        remark: 'why',
+        fields: { topic: 'a', b: 'c' },
+        body: Buffer.from('hi'),
+      });
+      for (const [at, byte] of edits) frame[at % frame.length] = byte;
+      const cut = frame.subarray(0, length ?? frame.length);
+
+      const outcome = attempt(() => decodeCommand(cut));
+
+      expect(outcome instanceof Error || outcome.body.length < cut.length).toBe(true);
     }),
-    { numRuns: 2000 },
+    { ...SEEDED, numRuns: 5000 },
+  );
+});
+
+test('whatever a header and body hold, the request becomes an operation or a refusal', async () => {
+  const shard = { shardName: 'broker', messageIdPrefix: '', settings: { autoCreateTopics: true } };
+  await fc.assert(
+    fc.property(anyRequest, (given) => {
+      const outcome = attempt(() => readRequest(given, { bornHost: new Uint8Array(8), address: '' }, shard));
+
+      expect(outcome instanceof Refusal || typeof outcome.type === 'string', String(outcome)).toBe(true);
+    }),
+    { ...SEEDED, numRuns: 5000 },
+  );
+});
+
+test('any bytes are no batch, or messages that lie within them', async () => {
+  const small = fc.array(fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 1, 2, 255), { maxLength: 120, size: 'max' });
+  await fc.assert(
+    fc.property(small, (given) => {
+      const entries = decodeBatch(Buffer.from(given)) ?? [];
+
+      expect(entries.reduce((sum, { body }) => sum + 22 + body.length, 0)).toBeLessThanOrEqual(given.length);
+    }),
+    { ...SEEDED, numRuns: 5000 },
   );
 });
 

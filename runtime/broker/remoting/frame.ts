@@ -6,7 +6,9 @@ const MAX_HEADER_BYTES = 1024 * 1024;
 const HEADER_AT = LENGTH_BYTES + 4;
 const BINARY_FIXED_BYTES = 21;
 /** RocketMQ 4.9.8. Clients choose features by the version in a heartbeat's answer. */
-const VERSION = 409;
+export const VERSION = 409;
+/** By their numbers in a binary header. */
+const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(' ');
 
 export const Flag = { response: 1, oneway: 2 } as const;
 export const NO_BODY = Buffer.alloc(0);
@@ -18,6 +20,7 @@ export interface Command {
   /** Whether the header is binary, not JSON. */
   readonly binary: boolean;
   readonly code: number;
+  readonly language: string;
   readonly version: number;
   /** The request id. */
   readonly opaque: number;
@@ -62,7 +65,7 @@ export function encodeCommand(binary: boolean, opaque: number, flag: number, con
 
 function decodeJson(frame: Buffer, bodyAt: number): Command {
   const header = JSON.parse(frame.toString('utf8', HEADER_AT, bodyAt)) as Record<string, unknown>;
-  const { code, version, opaque, flag, remark, extFields } = header;
+  const { code, language, version, opaque, flag, remark, extFields } = header;
   if (typeof code !== 'number') throw new MalformedFrameError('the header has no code');
   const fields = (typeof extFields === 'object' && extFields !== null ? extFields : {}) as Record<
     string,
@@ -76,6 +79,7 @@ function decodeJson(frame: Buffer, bodyAt: number): Command {
   return {
     binary: false,
     code,
+    language: LANGUAGES.includes(language as string) ? (language as string) : 'OTHER',
     version: toInt(version),
     opaque: toInt(opaque),
     flag: toInt(flag),
@@ -104,6 +108,7 @@ function decodeBinary(frame: Buffer, bodyAt: number): Command {
   return {
     binary: true,
     code: frame.readInt16BE(HEADER_AT),
+    language: LANGUAGES[frame.readUInt8(HEADER_AT + 2)] ?? 'OTHER',
     version: frame.readInt16BE(HEADER_AT + 3),
     opaque: frame.readInt32BE(HEADER_AT + 5),
     flag: frame.readInt32BE(HEADER_AT + 9),

@@ -1,28 +1,24 @@
 import type { Socket } from 'node:net';
 import { BrokerSettings } from '../../control/settings.ts';
-import type { Settings } from '../../control/settings.ts';
+import type { Address, Settings } from '../../control/settings.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import { warnRarely } from '../../log.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import { failure } from '../core/requests.ts';
-import type { Answer, Operation, Reply, Request } from '../core/requests.ts';
-import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';
+import { Refusal } from '../calls/failure.ts';
+import { UNSIGNED_USER, deliveredBytes } from '../calls/messages.ts';
+import type { Reply, Request } from '../calls/messages.ts';
+import { describeShard } from './codec.ts';
+import type { ShardFace } from './codec.ts';
+import { RequestCode } from './codes.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionHost } from './connection.ts';
-import type { CredentialsFolder } from './credentials.ts';
 import type { Command } from './frame.ts';
-import { readRequest } from './read-request.ts';
-import { checkSignature } from './signature.ts';
-import { describeShard } from './write-answer.ts';
-import type { ShardFace } from './write-answer.ts';
+import { Keyring } from './keyring.ts';
+import { identifySigner } from './signature.ts';
+import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
-const TEMPLATE_ROUTE: Answer = {
-  type: 'route',
-  readQueues: TEMPLATE_TOPIC.queues,
-  writeQueues: TEMPLATE_TOPIC.queues,
-};
 
 /** RocketMQ's remoting protocol on one IO thread. The name service's port and the broker's serve the same requests. */
 export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
@@ -31,14 +27,21 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   shard!: ShardFace;
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
-  readonly #credentials: CredentialsFolder;
+  readonly #transport: Transport;
+  #keys: Record<string, string>;
+  #keyring!: Keyring;
   readonly #connections = new Map<number, Connection>();
   #settings!: BrokerSettings;
   #lastId = 0;
   readonly #warn: (cause: string) => void;
   #onDrained: (() => void) | undefined;
 
-  constructor(context: FrontEndContext<Request>, shardName: string, credentials: CredentialsFolder) {
+  constructor(
+    context: FrontEndContext<Request>,
+    shardName: string,
+    keys: Record<string, string>,
+    transport: Transport,
+  ) {
     this.stages = context.stages;
     this.#warn = warnRarely(context.log, 'closed a client connection');
     this.held = new HeldBytes(context.limits.memoryBytes, () =>
@@ -46,7 +49,8 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     );
     this.#context = context;
     this.#shardName = shardName;
-    this.#credentials = credentials;
+    this.#keys = keys;
+    this.#transport = transport;
     this.configure(context.config.settings);
   }
 
@@ -55,22 +59,22 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   get connectionCount(): number {
-    return this.#connections.size;
+    return this.#connections.size + this.#transport.handshakes;
   }
 
   configure(settings: Settings): void {
     this.#settings = BrokerSettings.parse(settings);
-    this.shard = describeShard(
-      this.#context.config.clusterName,
-      this.#shardName,
-      this.#settings.advertisedAddress,
-    );
+    this.#keys = this.#settings.auth.keys ?? this.#keys;
+    this.#keyring = new Keyring(this.#settings.auth.users, this.#keys);
+    this.shard = describeShard(this.#context.config.clusterName, this.#shardName, this.#settings);
   }
 
   adopt(socket: Socket): void {
-    this.#lastId = (this.#lastId + 1) >>> 0;
-    this.#connections.set(this.#lastId, new Connection(this.#lastId, socket, this));
-    socket.resume();
+    this.#transport.accept(socket, (wire) => {
+      this.#lastId = (this.#lastId + 1) >>> 0;
+      this.#connections.set(this.#lastId, new Connection(this.#lastId, wire, this));
+      wire.socket.resume();
+    });
   }
 
   receive(reply: Reply): void {
@@ -78,10 +82,9 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     const connection = this.#connections.get(reply.connection);
     if (reply.type === 'answer') {
       if (connection) connection.answer(reply.ticket, reply.answer);
-      else if (reply.answer.type === 'pulled')
-        this.submit({ type: 'sent', bytes: reply.answer.records.length });
+      else this.submit({ type: 'sent', bytes: deliveredBytes(reply.answer) });
     } else if (reply.type === 'redirect') connection?.forward(reply.ticket, reply.master);
-    else connection?.notifyMembersChanged(reply.group);
+    else connection?.push(reply.push);
   }
 
   rebalance(): void {
@@ -101,16 +104,18 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     clearTimeout(limit);
   }
 
-  interpret(command: Command, bornHost: Uint8Array): { operation: Operation } | { answer: Answer } {
-    const { auth, autoCreateTopics } = this.#settings;
+  identify(command: Command, isSecure: boolean): string {
+    const { auth, tlsMode } = this.#settings;
+    if (tlsMode === 'Required' && !isSecure)
+      throw new Refusal('Forbidden', 'this cluster takes only TLS connections (spec.tls.mode)');
     // Routes are open, as on a RocketMQ name server: clients report a refused lookup as a missing topic.
-    if (command.code !== RequestCode.route) {
-      const refusal = checkSignature(command, auth.mode, this.#credentials.current);
-      if (refusal !== undefined) return { answer: failure('Forbidden', refusal) };
-    } else if (autoCreateTopics && command.fields.topic === TEMPLATE_TOPIC.name) {
-      return { answer: TEMPLATE_ROUTE };
-    }
-    return readRequest(command, bornHost);
+    return command.code === RequestCode.route
+      ? UNSIGNED_USER
+      : identifySigner(command, auth.mode, this.#keyring);
+  }
+
+  dialMember(address: Address): Socket {
+    return this.#transport.dialMember(address);
   }
 
   submit(request: Request): void {
@@ -120,7 +125,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   closed({ id }: Connection, error: Error | undefined): void {
     // A system error is the client going away, which is no news.
     if (error && !('syscall' in error))
-      this.#warn(`it does not speak plain RocketMQ remoting: ${error.message}`);
+      this.#warn(`it does not speak RocketMQ's remoting protocol: ${error.message}`);
     this.#connections.delete(id);
     this.submit({ type: 'closed', connection: id });
     if (this.#connections.size === 0) this.#onDrained?.();

@@ -1,10 +1,16 @@
+import { isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import type { Address } from '../../control/settings.ts';
 
 /** An IP and a port as messages and their ids carry them: 8 bytes, or 20 for IPv6. */
-export function encodeHost(ip: string, port: number): Buffer {
-  const address = ipaddr.process(ip).toByteArray();
+export function encodeHost({ host, port }: Address): Buffer {
+  const address = ipaddr.process(host).toByteArray();
   const bytes = Buffer.alloc(address.length + 4);
   bytes.set(address);
   bytes.writeInt32BE(port, address.length);
   return bytes;
+}
+
+export function formatAddress({ host, port }: Address): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }

@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import type { Delivery } from '../calls/client-calls.ts';
 import { readMessage } from '../state/message-record.ts';
 import type { StoredMessage } from '../state/message-record.ts';
 import { recordSize } from '../storage/record.ts';
@@ -10,12 +11,8 @@ const IPV4_HOST_BYTES = 8;
 const SystemFlag = { bornHostV6: 0x10, storeHostV6: 0x20 } as const;
 
 /** Turns log records into the body of a pull's answer. The log holds no broker address; `storeHost` is stamped here. */
-export function encodeMessages(
-  records: Buffer,
-  logOffsets: readonly number[],
-  topic: string,
-  storeHost: Buffer,
-): Buffer {
+export function encodeMessages({ records: bytes, logOffsets, topic }: Delivery, storeHost: Buffer): Buffer {
+  const records = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const topicBytes = Buffer.from(topic);
   const messages = [];
   for (let position = 0; position < records.length; position += recordSize(records, position)) {

@@ -7,19 +7,34 @@ export interface EpochStart {
 }
 
 export interface LogHistory {
-  /** Oldest first. */
+  /** Oldest first, from the one in force at `start` or earlier. */
   readonly epochs: readonly EpochStart[];
+  /** What came before this offset has been deleted. */
+  readonly start: number;
   readonly end: number;
 }
 
 /** The length of the prefix that two logs share. One process writes an epoch, so within it logs differ only in length. */
 export function sharedLength(ours: LogHistory, theirs: LogHistory): number {
-  const last = ours.epochs.findLastIndex((start, index) => {
-    const other = theirs.epochs[index];
-    return (
-      other?.epoch === start.epoch && other.offset === start.offset && other.incarnation === start.incarnation
+  const placeInTheirs = ({ epoch, offset, incarnation }: EpochStart): number =>
+    theirs.epochs.findLastIndex(
+      (other) => other.epoch === epoch && other.offset === offset && other.incarnation === incarnation,
     );
-  });
+  const last = ours.epochs.findLastIndex((start) => placeInTheirs(start) >= 0);
   if (last < 0) return 0;
-  return Math.min(ours.epochs[last + 1]?.offset ?? ours.end, theirs.epochs[last + 1]?.offset ?? theirs.end);
+  const theirNext = theirs.epochs[placeInTheirs(ours.epochs[last]!) + 1];
+  return Math.min(ours.epochs[last + 1]?.offset ?? ours.end, theirNext?.offset ?? theirs.end);
+}
+
+/** Where a follower goes on from, and whether it must first drop all that it has. */
+export function meetingPoint(
+  master: LogHistory,
+  follower: LogHistory,
+  isInSync: boolean,
+): { from: number; restarts: boolean } {
+  const shared = sharedLength(master, follower);
+  // After a forced promotion, a cut may take the snapshot that stood for what the follower has deleted.
+  const mayLoseItsState = !isInSync && shared < follower.end && follower.start > master.start;
+  const restarts = shared < master.start || shared < follower.start || mayLoseItsState;
+  return { from: restarts ? master.start : shared, restarts };
 }

@@ -40,7 +40,8 @@ export class Follower<Records> {
     if (link !== this.#link) return emit({ kind: 'close', link });
     this.#silentTicks = 0;
     if (message.type === 'welcome') {
-      if (message.from < log.end) emit({ kind: 'truncate', offset: message.from });
+      if (message.restarts) emit({ kind: 'restart', offset: message.from });
+      else if (message.from < log.end) emit({ kind: 'truncate', offset: message.from });
       this.#welcomed = true;
       this.masterLost = false;
       this.#acknowledge();
@@ -90,6 +91,7 @@ export class Follower<Records> {
         name: self.name,
         diskId: self.diskId,
         epochs: [...log.epochs],
+        start: log.start,
         end: log.end,
       },
     });

@@ -1,5 +1,5 @@
 import type { Disk, Proposal, ShardRecord } from '../../control/shard.ts';
-import { sharedLength } from './epochs.ts';
+import { meetingPoint } from './epochs.ts';
 import { PATIENCE_TICKS } from './protocol.ts';
 import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
@@ -28,12 +28,12 @@ export class Master<Records> {
   proposal: Proposal | undefined;
   /** Everything before this offset may be acknowledged to clients. It is 0 until the epoch record is replicated. */
   commit = 0;
+  /** Every disk that an election could choose holds this much. In Async mode `commit` runs ahead of it. */
+  replicatedOffset = 0;
   readonly #around: Surroundings<Records>;
   readonly #epochOffset: number;
   #record: ShardRecord;
   #peers: Peer[] = [];
-  /** Every disk that an election could choose holds this much. In Async mode `commit` runs ahead of it. */
-  #replicatedOffset = 0;
 
   constructor(around: Surroundings<Records>, record: ShardRecord) {
     this.#around = around;
@@ -111,12 +111,12 @@ export class Master<Records> {
       return emit({ kind: 'close', link });
     const peer = this.#peerFor(hello);
     this.#disconnect(peer);
-    const from = sharedLength(log, hello);
+    const { from, restarts } = meetingPoint(log, hello, peer.standing === 'member');
     peer.link = link;
     peer.sentOffset = from;
     peer.ackedOffset = Math.min(peer.ackedOffset, from);
     peer.silentTicks = 0;
-    emit({ kind: 'send', link, signal: { type: 'welcome', from } });
+    emit({ kind: 'send', link, signal: { type: 'welcome', from, restarts } });
   }
 
   #ship(peer: Peer, to: number): void {
@@ -126,7 +126,7 @@ export class Master<Records> {
       link: peer.link,
       from: peer.sentOffset,
       to,
-      commit: this.#replicatedOffset,
+      commit: this.replicatedOffset,
     });
     peer.sentOffset = to;
   }
@@ -140,10 +140,10 @@ export class Master<Records> {
     }
     // Until the epoch record is on every in-sync disk, an election could still drop what came before it.
     if (everywhere > this.#epochOffset && this.#record.inSync.length >= minInSync) {
-      this.#replicatedOffset = Math.max(this.#replicatedOffset, everywhere);
+      this.replicatedOffset = Math.max(this.replicatedOffset, everywhere);
     }
-    const acknowledgeAlone = mode === 'Async' && this.#replicatedOffset > 0;
-    this.commit = Math.max(this.commit, acknowledgeAlone ? log.durableEnd : this.#replicatedOffset);
+    const acknowledgeAlone = mode === 'Async' && this.replicatedOffset > 0;
+    this.commit = Math.max(this.commit, acknowledgeAlone ? log.durableEnd : this.replicatedOffset);
   }
 
   #reviewSet(): void {
@@ -154,7 +154,7 @@ export class Master<Records> {
       const near = isHealthy(peer) && log.end - peer.ackedOffset <= JOIN_DISTANCE_BYTES;
       peer.standing = near || (peer.standing === 'joining' && isHealthy(peer)) ? 'joining' : 'outside';
     }
-    const floor = Math.max(this.#replicatedOffset, this.#epochOffset + 1);
+    const floor = Math.max(this.replicatedOffset, this.#epochOffset + 1);
     const wanted = this.#peers.filter(
       (peer) => isHealthyMember(peer) || (peer.standing === 'joining' && peer.ackedOffset >= floor),
     );

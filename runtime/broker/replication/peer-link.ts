@@ -1,33 +1,41 @@
 import type { TLSSocket } from 'node:tls';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
-import type { Log } from '../storage/log.ts';
+import type { Store } from '../state/store.ts';
+import { readSound } from '../storage/recovery.ts';
 import type { Shipment, Signal } from './protocol.ts';
-import { MAX_FRAME_BYTES, decodeFrame, encodeShipmentHeader, encodeSignal } from './wire.ts';
+import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';
+import type { RepairFrame } from './wire.ts';
 
-const CATCH_UP_FRAME_BYTES = 1024 * 1024;
 /** Both ends speak several times a second, so this only clears away peers that never said hello. */
 const IDLE_TIMEOUT_MS = 10_000;
 const NO_BYTES = Buffer.alloc(0);
 
 /** One connection between two replicas. The master's window bounds what is queued on it. */
 export class PeerLink {
+  /** From the welcome on, the follower's log is a prefix of the master's. */
+  sharesLog = false;
   readonly #socket: TLSSocket;
-  readonly #log: Log;
+  readonly #store: Store;
+  readonly #wanted = new Map<number, PromiseWithResolvers<Buffer>>();
   /** Settles when the shipments that wait for the disk have been written; later ones go behind them. */
   #backlog: Promise<void> | undefined;
-  /** Catch-up is shipped in ranges that may end inside a record. */
-  #partialRecord: Buffer = NO_BYTES;
+  /** Only whole records are shipped, so this can be past what was asked for. */
+  #shippedOffset = 0;
 
   constructor(
     socket: TLSSocket,
-    log: Log,
+    store: Store,
     onMessage: (message: Signal | Shipment<Buffer>) => void,
     onClose: (error: Error | null) => void,
   ) {
     this.#socket = socket;
-    this.#log = log;
+    this.#store = store;
     const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
-      if (!socket.destroyed) onMessage(decodeFrame(frame));
+      if (socket.destroyed) return;
+      const message = decodeFrame(frame);
+      this.sharesLog ||= message.type === 'welcome';
+      if (isForRepair(message)) this.#repair(message);
+      else onMessage(message);
     });
     socket.setNoDelay(true).setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy());
     socket.on('data', (chunk: Buffer) => {
@@ -38,17 +46,26 @@ export class PeerLink {
       }
     });
     socket.on('end', () => socket.destroy());
-    socket.on('error', () => undefined).on('close', () => onClose(socket.errored));
+    socket
+      .on('error', () => undefined)
+      .on('close', () => {
+        this.sharesLog = false;
+        for (const { resolve } of this.#wanted.values()) resolve(NO_BYTES);
+        onClose(socket.errored);
+      });
   }
 
   send(signal: Signal): void {
+    if (signal.type === 'welcome') [this.sharesLog, this.#shippedOffset] = [true, signal.from];
     this.#socket.write(encodeSignal(signal));
   }
 
-  ship(from: number, to: number, commit: number): void {
-    const cached = this.#backlog ? undefined : this.#log.cached(from, to);
-    if (cached) return this.#write(cached, commit);
-    const backlog = this.#shipFromDisk(this.#backlog, from, to, commit)
+  ship(to: number, commit: number): void {
+    const from = this.#shippedOffset;
+    const cached = to <= from ? [] : this.#store.log.cachedWhole(from, to);
+    // A heartbeat does not wait for the disk.
+    if (cached && (!this.#backlog || cached.length === 0)) return this.#write(cached, commit);
+    const backlog = this.#shipFromDisk(this.#backlog, to, commit)
       .catch((error: unknown) => void this.#socket.destroy(error as Error))
       .finally(() => {
         if (this.#backlog === backlog) this.#backlog = undefined;
@@ -56,36 +73,48 @@ export class PeerLink {
     this.#backlog = backlog;
   }
 
-  store(shipped: Buffer): void {
-    const bytes = this.#partialRecord.length === 0 ? shipped : Buffer.concat([this.#partialRecord, shipped]);
-    this.#partialRecord = bytes.subarray(this.#log.appendCopied(bytes));
+  /** The other end's records from `offset` on. */
+  fetch(offset: number): Promise<Buffer> {
+    const answer = this.#wanted.get(offset) ?? Promise.withResolvers<Buffer>();
+    this.#wanted.set(offset, answer);
+    this.#socket.write(encodeHeader('want', 0, offset));
+    return answer.promise;
   }
 
   close(): void {
     this.#socket.destroy();
   }
 
-  async #shipFromDisk(
-    earlier: Promise<void> | undefined,
-    from: number,
-    to: number,
-    commit: number,
-  ): Promise<void> {
+  #repair({ type, offset, records }: RepairFrame): void {
+    const { log } = this.#store;
+    if (type === 'copy') {
+      this.#wanted.get(offset)?.resolve(records);
+      return void this.#wanted.delete(offset);
+    }
+    readSound(log, offset, Math.max(offset, log.end)).then(
+      (copy) => this.#socket.write(Buffer.concat([encodeHeader('copy', copy.length, offset), copy])),
+      (error: unknown) => this.#socket.destroy(error as Error),
+    );
+  }
+
+  async #shipFromDisk(earlier: Promise<void> | undefined, to: number, commit: number): Promise<void> {
+    const { log, repairs } = this.#store;
     await earlier;
-    do {
-      if (this.#socket.destroyed) return;
-      const end = Math.min(to, from + CATCH_UP_FRAME_BYTES);
-      this.#write([await this.#log.read(from, end)], commit);
-      from = end;
-    } while (from < to);
+    while (this.#shippedOffset < to && !this.#socket.destroyed)
+      this.#write([await repairs.readRecords(this.#shippedOffset, log.end)], commit);
   }
 
   #write(pieces: readonly Buffer[], commit: number): void {
     this.#socket.cork();
     for (const piece of pieces.length > 0 ? pieces : [NO_BYTES]) {
-      this.#socket.write(encodeShipmentHeader(piece.length, commit));
+      this.#socket.write(encodeHeader('records', piece.length, commit));
       this.#socket.write(piece);
+      this.#shippedOffset += piece.length;
     }
     this.#socket.uncork();
   }
+}
+
+function isForRepair(message: { type: string }): message is RepairFrame {
+  return message.type === 'want' || message.type === 'copy';
 }

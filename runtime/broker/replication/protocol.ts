@@ -17,8 +17,8 @@ export interface Hello extends Disk, LogHistory {
 
 export type Signal =
   | Hello
-  /** The follower must cut its log to `from`, where shipping begins. */
-  | { readonly type: 'welcome'; readonly from: number }
+  /** The follower must cut its log to `from`, where shipping begins, or else drop all of it. */
+  | { readonly type: 'welcome'; readonly from: number; readonly restarts: boolean }
   /** Cumulative: the follower has everything before `offset` on disk. */
   | { readonly type: 'ack'; readonly offset: number };
 
@@ -34,7 +34,7 @@ export type Effect<Records> =
   | { readonly kind: 'saveFence'; readonly epoch: number }
   | { readonly kind: 'startEpoch'; readonly epoch: number }
   | { readonly kind: 'store'; readonly link: Link; readonly records: Records }
-  | { readonly kind: 'truncate'; readonly offset: number }
+  | { readonly kind: 'truncate' | 'restart'; readonly offset: number }
   | { readonly kind: 'dial'; readonly link: Link; readonly host: string; readonly port: number }
   | { readonly kind: 'send'; readonly link: Link; readonly signal: Signal }
   | {

@@ -30,6 +30,11 @@ export class Replica<Records> {
     return this.#role?.commit ?? 0;
   }
 
+  /** No election can take back what is before this offset. */
+  get replicatedOffset(): number {
+    return this.#role instanceof Master ? this.#role.replicatedOffset : this.commit;
+  }
+
   get isMaster(): boolean {
     return this.#role instanceof Master;
   }

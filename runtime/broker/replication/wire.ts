@@ -7,19 +7,28 @@ import type { Shipment, Signal } from './protocol.ts';
 /** Negotiated in the TLS handshake, so that replicas with different versions refuse each other. */
 export const REPLICATION_PROTOCOL = 'replication.v1.sluice.dev';
 
-/** After the length, a frame has a kind u8, and then either a signal as JSON or a commit f64 and log bytes. */
-const Kind = { signal: 0, shipment: 1 } as const;
+/** After the length, a frame has a kind u8, and then either a signal as JSON, or an offset f64 and log bytes. */
+const Kind = { signal: 0, records: 1, want: 2, copy: 3 } as const;
+
+/** For repairs. Either end may want the records at an offset, and the other answers with a copy, empty if it has none. */
+export interface RepairFrame {
+  readonly type: 'want' | 'copy';
+  readonly offset: number;
+  readonly records: Buffer;
+}
+
 const SHIPMENT_HEADER_BYTES = LENGTH_BYTES + 9;
 export const MAX_FRAME_BYTES = MAX_RECORD_BYTES + SHIPMENT_HEADER_BYTES;
 
 const offset = z.int().min(0);
 const SignalSchema: z.ZodType<Signal> = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ack'), offset }),
-  z.object({ type: z.literal('welcome'), from: offset }),
+  z.object({ type: z.literal('welcome'), from: offset, restarts: z.boolean() }),
   Disk.extend({
     type: z.literal('hello'),
     record: ShardRecord,
     epochs: z.array(z.object({ epoch: z.int(), offset, incarnation: z.string() })),
+    start: offset,
     end: offset,
   }),
 ]);
@@ -33,22 +42,19 @@ export function encodeSignal(signal: Signal): Buffer {
   return frame;
 }
 
-/** What goes in front of `length` bytes of the log. */
-export function encodeShipmentHeader(length: number, commit: number): Buffer {
+/** What goes in front of `length` bytes of the log. A shipment's offset is the commit. */
+export function encodeHeader(kind: 'records' | RepairFrame['type'], length: number, at: number): Buffer {
   const header = Buffer.allocUnsafe(SHIPMENT_HEADER_BYTES);
   header.writeUInt32BE(SHIPMENT_HEADER_BYTES - LENGTH_BYTES + length);
-  header.writeUInt8(Kind.shipment, LENGTH_BYTES);
-  header.writeDoubleBE(commit, LENGTH_BYTES + 1);
+  header.writeUInt8(Kind[kind], LENGTH_BYTES);
+  header.writeDoubleBE(at, LENGTH_BYTES + 1);
   return header;
 }
 
-export function decodeFrame(frame: Buffer): Signal | Shipment<Buffer> {
-  if (frame.readUInt8(LENGTH_BYTES) !== Kind.shipment) {
-    return SignalSchema.parse(JSON.parse(frame.toString('utf8', LENGTH_BYTES + 1)));
-  }
-  return {
-    type: 'records',
-    commit: frame.readDoubleBE(LENGTH_BYTES + 1),
-    records: frame.subarray(SHIPMENT_HEADER_BYTES),
-  };
+export function decodeFrame(frame: Buffer): Signal | Shipment<Buffer> | RepairFrame {
+  const kind = frame.readUInt8(LENGTH_BYTES);
+  if (kind === Kind.signal) return SignalSchema.parse(JSON.parse(frame.toString('utf8', LENGTH_BYTES + 1)));
+  const [at, records] = [frame.readDoubleBE(LENGTH_BYTES + 1), frame.subarray(SHIPMENT_HEADER_BYTES)];
+  if (kind === Kind.records) return { type: 'records', commit: at, records };
+  return { type: kind === Kind.want ? 'want' : 'copy', offset: offset.parse(at), records };
 }

@@ -1,4 +1,4 @@
-import { ENVELOPE_BYTES, recordSize } from '../storage/record.ts';
+import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../storage/record.ts';
 
 /** A message as its producer gave it. */
 export interface Message {
@@ -21,6 +21,17 @@ export interface Placement {
   readonly storedAtMs: number;
 }
 
+/** What a timer or a half message is known by, also once it is copied forward or delivered. */
+export interface Hold {
+  /** The log offset at which it was first stored. */
+  readonly id: number;
+  /** When a timer is delivered, or a transaction is first checked. */
+  readonly dueMs: number;
+}
+
+/** Every record that carries a message ends in a hold, but for a plain one. */
+export const HOLD_BYTES = 16;
+
 /** Its byte fields are views of the record. */
 export interface StoredMessage extends Omit<Message, 'properties'>, Placement {
   readonly properties: Buffer;
@@ -40,6 +51,28 @@ const At = {
   bornHostBytes: ENVELOPE_BYTES + 46,
   bornHost: ENVELOPE_BYTES + 47,
 } as const;
+
+export function isInQueue(type: number): boolean {
+  return type === RecordType.message || type === RecordType.released || type === RecordType.committed;
+}
+
+export function isHeld(type: number): boolean {
+  return type === RecordType.timer || type === RecordType.half;
+}
+
+export function writeHold(record: Buffer, { id, dueMs }: Hold): void {
+  record.writeDoubleBE(dueMs, record.writeDoubleBE(id, record.length - HOLD_BYTES));
+}
+
+export function readHold(bytes: Buffer, position: number): Hold {
+  const at = position + recordSize(bytes, position) - HOLD_BYTES;
+  return { id: bytes.readDoubleBE(at), dueMs: bytes.readDoubleBE(at + 8) };
+}
+
+/** Timers are delivered in this order. */
+export function compareHolds(a: Hold, b: Hold): number {
+  return a.dueMs - b.dueMs || a.id - b.id;
+}
 
 export function messagePayloadBytes({ bornHost, properties, body }: Message): number {
   return At.bornHost - ENVELOPE_BYTES + bornHost.length + Buffer.byteLength(properties) + body.length;
@@ -74,9 +107,24 @@ export function messageQueueOffset(bytes: Buffer, position: number): number {
   return bytes.readDoubleBE(position + At.queueOffset);
 }
 
+export function messagePropertiesAt(bytes: Buffer, position: number): number {
+  return position + At.bornHost + bytes.readUInt8(position + At.bornHostBytes);
+}
+
+export function messageBodyAt(bytes: Buffer, position: number): number {
+  return messagePropertiesAt(bytes, position) + bytes.readUInt16BE(position + At.propertiesBytes);
+}
+
+/** A stored message, ready to be stored again. */
+export function copyMessage(record: Buffer): Message & Placement {
+  const message = readMessage(record, 0);
+  return { ...message, properties: message.properties.toString() };
+}
+
 export function readMessage(bytes: Buffer, position: number): StoredMessage {
-  const propertiesAt = position + At.bornHost + bytes.readUInt8(position + At.bornHostBytes);
-  const bodyAt = propertiesAt + bytes.readUInt16BE(position + At.propertiesBytes);
+  const propertiesAt = messagePropertiesAt(bytes, position);
+  const bodyAt = messageBodyAt(bytes, position);
+  const holdBytes = recordType(bytes, position) === RecordType.message ? 0 : HOLD_BYTES;
   return {
     topicId: messageTopicId(bytes, position),
     queueId: messageQueueId(bytes, position),
@@ -88,15 +136,6 @@ export function readMessage(bytes: Buffer, position: number): StoredMessage {
     reconsumeTimes: bytes.readInt32BE(position + At.reconsumeTimes),
     bornHost: bytes.subarray(position + At.bornHost, propertiesAt),
     properties: bytes.subarray(propertiesAt, bodyAt),
-    body: bytes.subarray(bodyAt, position + recordSize(bytes, position)),
+    body: bytes.subarray(bodyAt, position + recordSize(bytes, position) - holdBytes),
   };
-}
-
-export function findProperty(properties: string, name: string): string | undefined {
-  const key = `${name}\u0001`;
-  let start = properties.indexOf(key);
-  while (start > 0 && properties[start - 1] !== '\u0002') start = properties.indexOf(key, start + 1);
-  if (start < 0) return undefined;
-  const end = properties.indexOf('\u0002', start);
-  return properties.slice(start + key.length, end < 0 ? undefined : end);
 }

@@ -1,62 +1,61 @@
-import { rm } from 'node:fs/promises';
 import pLimit from 'p-limit';
-import { readIfPresent, replaceFile } from '../storage/durable-file.ts';
-import { Log } from '../storage/log.ts';
-import type { LogListener } from '../storage/log.ts';
+import type { Indexes } from '../index/indexes.ts';
+import { SegmentIndex } from '../index/segment-index.ts';
+import { replaceFile } from '../storage/durable-file.ts';
+import type { Log } from '../storage/log.ts';
+import { RecordType, recordType, visitRecords } from '../storage/record.ts';
+import { UnrepairedError } from '../storage/repairs.ts';
+import type { Repairs } from '../storage/repairs.ts';
+import { readSegmentRecord } from '../storage/segment-record.ts';
 import type { Segments } from '../storage/segments.ts';
-import { decodeCheckpoint, encodeCheckpoint, matchesLog } from './checkpoint.ts';
-import type { Checkpoint } from './checkpoint.ts';
-import type { IndexFile, QueueIndex } from './queue-index.ts';
-import { readQueue } from './read-queue.ts';
-import type { LoggedRecord, QueueRange, QueueRef } from './read-queue.ts';
-import { applyRecord, emptyState } from './shard-state.ts';
-import type { ShardState } from './shard-state.ts';
+import type { Volume } from '../storage/volume.ts';
+import { applyRecord } from './apply.ts';
+import { encodeCheckpoint, readCheckpoint } from './checkpoint.ts';
+import { emptyState, openSegment } from './shard-state.ts';
+import type { Queue, ShardState } from './shard-state.ts';
+import { readSnapshot } from './snapshot.ts';
 
-/** About the most that a restart has to check and replay. */
-const CHECKPOINT_INTERVAL_BYTES = 128 * 1024 * 1024;
+/** A checkpoint is written as a segment begins, but only after this many times its own size of log. */
+const CHECKPOINT_SPACING = 16;
 
 export interface ProjectionListener {
   /** More records are applied. `grown` is valid only during the call. */
-  applied(grown: ReadonlySet<QueueIndex>): void;
+  applied(grown: ReadonlySet<Queue>): void;
+  repaired(message: string): void;
   failed(error: unknown): void;
 }
 
-interface Files {
+export interface ProjectionParts {
+  readonly log: Log;
   readonly segments: Segments;
-  readonly index: IndexFile;
+  readonly indexes: Indexes;
+  readonly repairs: Repairs;
+  readonly volume: Volume;
   readonly checkpointPath: string;
+  readonly listener: ProjectionListener;
 }
 
 /** Keeps the state and the indexes up with the acknowledged part of the log, on master and follower alike. */
 export class Projection {
-  #state: ShardState;
-  readonly #log: Log;
-  readonly #files: Files;
-  readonly #listener: ProjectionListener;
+  #state = emptyState();
+  readonly #parts: ProjectionParts;
   readonly #background = pLimit(1);
-  readonly #grown = new Set<QueueIndex>();
-  #targetOffset: number;
-  #checkpointOffset: number;
-  /** Replays and rewinds in the background. Nothing is applied in the foreground meanwhile. */
+  readonly #grown = new Set<Queue>();
+  /** Set while the log's start is gone and no state is known: the segments from here on may have a snapshot. */
+  #seekOffset: number | undefined;
+  #targetOffset = 0;
+  #nextCheckpointOffset = 0;
+  /** Work in the background. Nothing is applied in the foreground meanwhile. */
   #pauses = 0;
-  #rewinds = 0;
 
-  private constructor(log: Log, state: ShardState, files: Files, listener: ProjectionListener) {
-    this.#log = log;
-    this.#state = state;
-    this.#files = files;
-    this.#listener = listener;
-    this.#targetOffset = this.#checkpointOffset = state.appliedOffset;
+  private constructor(parts: ProjectionParts) {
+    this.#parts = parts;
   }
 
-  /** Opens the log too, since the checkpoint says how much of it needs no checking. */
-  static async open(
-    files: Files,
-    listener: LogListener & ProjectionListener,
-  ): Promise<{ projection: Projection; log: Log; tornBytes: number }> {
-    const { state, epochs } = await restore(files);
-    const { log, tornBytes } = await Log.open(files.segments, { end: state.appliedOffset, epochs }, listener);
-    return { projection: new Projection(log, state, files, listener), log, tornBytes };
+  static async open(parts: ProjectionParts, checkpointed: ShardState | undefined): Promise<Projection> {
+    const projection = new Projection(parts);
+    await projection.#startFrom(checkpointed);
+    return projection;
   }
 
   get state(): ShardState {
@@ -68,88 +67,110 @@ export class Projection {
     this.#targetOffset = Math.max(this.#targetOffset, commit);
     const from = this.#state.appliedOffset;
     if (this.#pauses > 0 || this.#targetOffset <= from) return;
-    if (this.#log.scanCached(from, this.#targetOffset, this.#apply)) this.#announce();
+    if (this.#seekOffset !== undefined) this.#pauseFor(() => this.#seekSnapshot());
+    else if (this.#parts.log.scanCached(from, this.#targetOffset, this.#apply)) this.#announce();
     else this.#pauseFor(() => this.#replaySome());
   }
 
-  read(queue: QueueRef, range: QueueRange): Promise<LoggedRecord[]> {
-    return readQueue(this.#log, this.#files.index, queue, range);
+  /** Only an Async master applies records that a later master may lack. It goes back to a state from before them. */
+  logTruncated(offset: number): void {
+    if (offset < Math.max(this.#targetOffset, this.#state.appliedOffset)) this.logRestarted();
   }
 
-  /** Only an Async master applies records that a later master may lack. It goes back to a checkpoint from before them. */
-  logTruncated(offset: number): void {
-    if (offset >= this.#targetOffset) return;
+  logRestarted(): void {
+    const { log, segments, checkpointPath } = this.#parts;
     this.#targetOffset = 0;
-    this.#rewinds++;
     this.#pauseFor(async () => {
-      await this.#log.sync();
-      this.#state = (await restore(this.#files)).state;
-      this.#checkpointOffset = this.#state.appliedOffset;
-      this.#targetOffset = Math.max(this.#targetOffset, this.#checkpointOffset);
-      this.#rewinds--;
+      await log.sync();
+      await this.#startFrom((await readCheckpoint(checkpointPath, segments))?.state);
+      return true;
     });
   }
 
   async close(): Promise<void> {
     this.#pauses++;
-    await this.#background(() => this.#writeCheckpoint());
-    await this.#files.index.close();
+    await this.#background(() => undefined);
   }
 
-  readonly #apply = (bytes: Buffer, position: number): void => {
-    const queue = applyRecord(this.#state, this.#files.index, bytes, position);
+  readonly #apply = (bytes: Buffer, position: number, offset: number): void => {
+    const queue = applyRecord(this.#state, bytes, position);
     if (queue) this.#grown.add(queue);
+    if (recordType(bytes, position) === RecordType.segment) this.#beginSegment(bytes, position, offset);
+    else this.#parts.indexes.open.add(bytes, position, offset);
   };
 
-  async #replaySome(): Promise<void> {
-    try {
-      await this.#log.scanSome(this.#state.appliedOffset, this.#targetOffset, this.#apply);
-    } catch (error) {
-      // The records may have been cut while they were read. The rewind discards this state.
-      if (this.#rewinds === 0) throw error;
+  #beginSegment(bytes: Buffer, position: number, offset: number): void {
+    const { log, indexes, volume, checkpointPath } = this.#parts;
+    const state = this.#state;
+    const next = new SegmentIndex(offset, readSegmentRecord(bytes, position).lengths);
+    this.#inBackground(indexes.seal(state.segments.at(-2)!, next));
+    if (offset < this.#nextCheckpointOffset) return;
+    const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
+    this.#nextCheckpointOffset = offset + content.length * CHECKPOINT_SPACING;
+    this.#inBackground(async () => {
+      if (!log.flushEachWrite) await log.sync();
+      await volume.withRoom(() => replaceFile(checkpointPath, content));
+    });
+  }
+
+  /** `state` ends with the first record of its last segment. */
+  async #startFrom(state: ShardState | undefined): Promise<void> {
+    const { log, indexes } = this.#parts;
+    const { offset } = openSegment(state ?? emptyState());
+    const lengths = state ? readSegmentRecord(await log.readRecords(offset, log.end, 0), 0).lengths : [];
+    indexes.open = new SegmentIndex(offset, lengths);
+    this.#state = state ?? emptyState();
+    this.#seekOffset = state || log.start === 0 ? undefined : log.start;
+    this.#nextCheckpointOffset = 0;
+  }
+
+  async #seekSnapshot(): Promise<boolean> {
+    const { segments, repairs } = this.#parts;
+    const end = this.#targetOffset;
+    const readRecord = async (at: number): Promise<Buffer | undefined> =>
+      at < end ? repairs.readRecords(at, end, 0) : undefined;
+    for (const start of segments.starts.filter((candidate) => candidate >= this.#seekOffset!)) {
+      const found = await readSnapshot(start, readRecord);
+      if (found === 'Unfinished') break;
+      this.#seekOffset = start + 1;
+      if (found !== 'None') return this.#startFrom(found).then(() => true);
     }
+    return false;
+  }
+
+  async #replaySome(): Promise<boolean> {
+    const { log, repairs } = this.#parts;
+    const { generation } = log;
+    const from = this.#state.appliedOffset;
+    if (from >= this.#targetOffset) return true;
+    const records = await repairs.readRecords(from, this.#targetOffset);
+    if (generation === log.generation) visitRecords(records, from, this.#apply);
     this.#announce();
+    return true;
   }
 
   #announce(): void {
-    if (this.#state.appliedOffset - this.#checkpointOffset >= CHECKPOINT_INTERVAL_BYTES) {
-      this.#checkpointOffset = this.#state.appliedOffset;
-      this.#background(() => this.#writeCheckpoint()).catch((error: unknown) => this.#listener.failed(error));
-    }
-    this.#listener.applied(this.#grown);
+    this.#parts.listener.applied(this.#grown);
     this.#grown.clear();
   }
 
-  #pauseFor(work: () => Promise<void>): void {
+  /** `work` tells whether to go on at once. If not, the next `advance` does. */
+  #pauseFor(work: () => Promise<boolean>): void {
+    const { log } = this.#parts;
+    const { generation } = log;
     this.#pauses++;
-    this.#background(work)
-      .then(() => {
-        this.#pauses--;
-        this.advance(0);
-      })
-      .catch((error: unknown) => this.#listener.failed(error));
+    this.#inBackground(async () => {
+      const goesOn = await work().catch((error: unknown) => {
+        // The records were cut while they were read, or have to wait for a replica to repair them.
+        if (generation === log.generation && !(error instanceof UnrepairedError)) throw error;
+        return false;
+      });
+      this.#pauses--;
+      if (goesOn) this.advance(0);
+    });
   }
 
-  async #writeCheckpoint(): Promise<void> {
-    const { index, checkpointPath } = this.#files;
-    const state = this.#state;
-    if (state.appliedOffset === 0) return;
-    const epochs = this.#log.epochs.filter((start) => start.offset < state.appliedOffset);
-    const content = encodeCheckpoint({ state, epochs, indexPages: index.pageCount });
-    await this.#log.sync();
-    await index.sync();
-    await replaceFile(checkpointPath, content);
+  #inBackground(work: () => Promise<void>): void {
+    this.#background(work).catch((error: unknown) => this.#parts.listener.failed(error));
   }
-}
-
-/** The stored checkpoint if it fits the log and the index, and otherwise the state before the first record. */
-async function restore({ segments, index, checkpointPath }: Files): Promise<Checkpoint> {
-  const bytes = await readIfPresent(checkpointPath);
-  const stored = bytes && decodeCheckpoint(bytes);
-  const fits =
-    stored && stored.indexPages <= (await index.storedPageCount()) && (await matchesLog(stored, segments));
-  if (!fits) await rm(checkpointPath, { force: true });
-  const checkpoint = fits ? stored : { state: emptyState(), epochs: [], indexPages: 0 };
-  index.pageCount = checkpoint.indexPages;
-  return checkpoint;
 }

@@ -1,117 +1,148 @@
-import { DamagedLogError, RecordType, recordSize, recordText, recordType } from '../storage/record.ts';
-import { messageQueueId, messageQueueOffset, messageTopicId } from './message-record.ts';
-import { emptyQueueIndex } from './queue-index.ts';
-import type { IndexFile, QueueIndex } from './queue-index.ts';
+import type { Extent } from '../storage/record.ts';
+import type { Hold } from './message-record.ts';
 
-/** The payload, as JSON, of a record that changes something other than a queue's content. */
-export type Change =
-  | { readonly kind: 'topic'; readonly name: string; readonly queues: number }
-  | {
-      readonly kind: 'offset';
-      readonly group: string;
-      readonly topicId: number;
-      readonly queueId: number;
-      readonly offset: number;
-    }
-  | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string };
+export const MAX_QUEUES_PER_TOPIC = 1024;
 
-export interface Topic {
-  /** Its place in the order in which the log created topics. */
-  readonly id: number;
-  readonly name: string;
-  /** Queues past this take no new messages but stay readable, so that lowering the count hides nothing. */
-  writeQueues: number;
-  readonly queues: QueueIndex[];
+export interface Queue {
+  readonly topicId: number;
+  readonly queueId: number;
+  /** The queue offset of the oldest message that is kept. */
+  first: number;
+  /** The queue offset of the next message. */
+  length: number;
 }
 
-/** What the acknowledged part of the log adds up to. It is plain data, and the same on every replica. */
+export interface TopicSettings {
+  /** How many queues routes list for consumers, and for producers. */
+  readonly readQueues: number;
+  readonly writeQueues: number;
+  readonly isReadable: boolean;
+  readonly isWritable: boolean;
+  /** RocketMQ's `message.type` attribute. */
+  readonly messageType?: string;
+}
+
+export interface Topic {
+  /** Never used again, so that a deleted topic's messages do not come back under its name. */
+  readonly id: number;
+  readonly name: string;
+  settings: TopicSettings;
+  /** Every queue that it has ever had. */
+  readonly queues: Queue[];
+}
+
+export interface Filter {
+  readonly language: 'Tag' | 'Sql';
+  readonly expression: string;
+}
+
+export type ByQueue<Value> = Record<number, Value>;
+
+/** A group's use of one topic. */
+export interface Reading {
+  filter?: Filter;
+  isBroadcast?: boolean;
+  readonly offsets: ByQueue<number>;
+  /** Offsets that an administrator has set, and that the consumer has yet to hear of. */
+  readonly resets: ByQueue<number>;
+  /** Client ids. */
+  readonly locks: ByQueue<string>;
+}
+
+export interface GroupSettings {
+  readonly canConsume: boolean;
+  readonly canBroadcast: boolean;
+  readonly isOrdered: boolean;
+  /** For consumers that name no limit of their own. */
+  readonly maxRetries: number;
+}
+
+export interface Group {
+  readonly name: string;
+  settings: GroupSettings;
+  /** By topic name. */
+  readonly readings: Map<string, Reading>;
+  /** Client ids. */
+  readonly members: Set<string>;
+  /** Messages that were deleted before it had consumed them. */
+  expired: number;
+}
+
+/** The half message of an open transaction. `dueMs` is its next check. */
+export interface Half extends Hold, Extent {
+  readonly producerGroup: string;
+  readonly topicId: number;
+  readonly storedAtMs: number;
+  readonly checks: number;
+}
+
+export interface Segment {
+  readonly offset: number;
+  /** Set once the next begins. The checksum is of the next one's first record, which vouches for all before it. */
+  seal?: { readonly end: number; readonly atMs: number; readonly checksum: number };
+  readonly atMs: number;
+  /** Those in queues. */
+  messages: number;
+  /** Of its timers, or 0. */
+  lastDueMs: number;
+  hasSnapshot: boolean;
+}
+
+/** What a log adds up to. It is the same on every replica, and does not grow with messages or timers. */
 export interface ShardState {
   /** Every record before this offset is applied. */
   appliedOffset: number;
-  readonly lastRecord: { offset: number; checksum: number };
-  readonly topicsById: Topic[];
+  /** The ones that are kept, oldest first. Replaced, never changed, so that a read can hold on to it. */
+  segments: readonly Segment[];
+  /** Where the last trim's record ends. */
+  trimmedAt: number;
+  nextTopicId: number;
+  /** Where the last record that changed a topic ends. */
+  topicsChangedAt: number;
+  /** Timers are delivered in order, so the last one delivered tells which are pending. */
+  lastTimer: Hold;
+  pendingTimers: number;
   readonly topics: Map<string, Topic>;
-  /** Consumer offsets, by group. */
-  readonly offsets: Map<string, Map<QueueIndex, number>>;
-  /** Client ids, by consumer group. */
-  readonly members: Map<string, Set<string>>;
+  readonly topicsById: Map<number, Topic>;
+  readonly groups: Map<string, Group>;
+  readonly halves: Map<number, Half>;
+}
+
+export const DEFAULT_GROUP_SETTINGS: GroupSettings = {
+  canConsume: true,
+  canBroadcast: true,
+  isOrdered: false,
+  maxRetries: 16,
+};
+
+export function newSegment(offset: number, atMs: number): Segment {
+  return { offset, seal: undefined, atMs, messages: 0, lastDueMs: 0, hasSnapshot: false };
 }
 
 export function emptyState(): ShardState {
-  const lastRecord = { offset: 0, checksum: 0 };
   return {
     appliedOffset: 0,
-    lastRecord,
-    topicsById: [],
+    segments: [newSegment(0, 0)],
+    trimmedAt: 0,
+    nextTopicId: 0,
+    topicsChangedAt: 0,
+    lastTimer: { id: 0, dueMs: 0 },
+    pendingTimers: 0,
     topics: new Map(),
-    offsets: new Map(),
-    members: new Map(),
+    topicsById: new Map(),
+    groups: new Map(),
+    halves: new Map(),
   };
 }
 
-/** Applies the next record, and returns the queue that it added a message to. */
-export function applyRecord(
-  state: ShardState,
-  index: IndexFile,
-  bytes: Buffer,
-  position: number,
-): QueueIndex | undefined {
-  const offset = state.appliedOffset;
-  const size = recordSize(bytes, position);
-  const type = recordType(bytes, position);
-  state.appliedOffset += size;
-  state.lastRecord.offset = offset;
-  state.lastRecord.checksum = bytes.readUInt32BE(position);
-  if (type === RecordType.message) {
-    const queue = state.topicsById[messageTopicId(bytes, position)]?.queues[messageQueueId(bytes, position)];
-    if (queue?.length !== messageQueueOffset(bytes, position)) {
-      throw new DamagedLogError(`the message at log offset ${offset} is not the next of its queue`);
-    }
-    index.add(queue, offset, size);
-    return queue;
-  }
-  if (type === RecordType.change) applyChange(state, JSON.parse(recordText(bytes, position)) as Change);
-  else if (type !== RecordType.epoch && type !== RecordType.barrier)
-    throw writtenByNewerRelease(`type ${type}`);
-  return undefined;
+export function keptFrom(state: ShardState): number {
+  return state.segments[0]!.offset;
 }
 
-function applyChange(state: ShardState, change: Change): void {
-  switch (change.kind) {
-    case 'topic': {
-      const topic = state.topics.get(change.name) ?? {
-        id: state.topics.size,
-        name: change.name,
-        writeQueues: 0,
-        queues: [],
-      };
-      state.topics.set(topic.name, topic);
-      state.topicsById[topic.id] = topic;
-      topic.writeQueues = change.queues;
-      while (topic.queues.length < change.queues) topic.queues.push(emptyQueueIndex());
-      return;
-    }
-    case 'offset': {
-      const queue = state.topicsById[change.topicId]?.queues[change.queueId];
-      const offsets = state.offsets.get(change.group) ?? new Map<QueueIndex, number>();
-      if (queue) state.offsets.set(change.group, offsets.set(queue, change.offset));
-      return;
-    }
-    case 'joined':
-      state.members.set(
-        change.group,
-        (state.members.get(change.group) ?? new Set<string>()).add(change.clientId),
-      );
-      return;
-    case 'left':
-      state.members.get(change.group)?.delete(change.clientId);
-      if (state.members.get(change.group)?.size === 0) state.members.delete(change.group);
-      return;
-    default:
-      throw writtenByNewerRelease(`kind ${(change as { kind: string }).kind}`);
-  }
+export function openSegment(state: ShardState): Segment {
+  return state.segments.at(-1)!;
 }
 
-function writtenByNewerRelease(what: string): Error {
-  return new Error(`the log has a record of unknown ${what}: a newer release of Sluice wrote it`);
+export function readingOf(state: ShardState, group: string, topic: string): Reading | undefined {
+  return state.groups.get(group)?.readings.get(topic);
 }

@@ -1,13 +1,27 @@
-import { appendFile, cp, mkdtemp, open, readdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import {
+  appendFile,
+  cp,
+  mkdtemp,
+  open,
+  readdir,
+  readFile,
+  rm,
+  stat,
+  truncate,
+  writeFile,
+} from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import * as fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
-import { RecordType } from '../storage/record.ts';
+import { SEEDED } from '../../../test/support/any-request.ts';
+import { ENVELOPE_BYTES, RecordType } from '../storage/record.ts';
 import { messagePayloadBytes, readMessage, writeMessage } from './message-record.ts';
-import { Store } from './store.ts';
+import { openStore as openAnyStore } from './open-store.ts';
+import { snapshotPieces } from './snapshot.ts';
 
-const SEGMENT_BYTES = 8192;
+const MESSAGES_PER_SEGMENT = 150;
 const numbered = (count) => Array.from({ length: count }, (_, index) => `message ${index}`);
 
 async function newFolder() {
@@ -18,13 +32,10 @@ async function newFolder() {
 
 async function openStore(folder) {
   const failed = (error) => expect.fail(error);
-  const listener = { changed() {}, applied() {}, wrote() {}, failed };
-  const store = await Store.open({
-    folder,
-    listener,
-    log: pino({ enabled: false }),
-    segmentBytes: SEGMENT_BYTES,
-  });
+  const listener = { changed() {}, applied() {}, wrote() {}, repaired() {}, failed };
+  const logger = pino({ enabled: false });
+  const store = await openAnyStore({ folder, listener, logger, cacheBytes: 0, reserveBytes: 4096 });
+  store.repairs.copies = { isComplete: true, async *fetch() {} };
   return Object.assign(store, { [Symbol.asyncDispose]: () => store.close() });
 }
 
@@ -39,24 +50,38 @@ function append(store, bodies, firstOffset = 0) {
     const facts = { flag: 0, systemFlag: 0, bornAtMs: 0, reconsumeTimes: 0, bornHost: new Uint8Array(8) };
     const message = { body: Buffer.from(body), properties: '', ...facts };
     const place = { topicId: 0, queueId: 0, queueOffset: firstOffset + at, storedAtMs: 0 };
-    return store.log.append(RecordType.message, messagePayloadBytes(message), (record) =>
+    if (place.queueOffset % MESSAGES_PER_SEGMENT === MESSAGES_PER_SEGMENT - 1)
+      store.log.startSegment({ atMs: 0, lengths: [[0, place.queueOffset]] });
+    const { end } = store.log;
+    store.log.append(RecordType.message, messagePayloadBytes(message), (record) =>
       writeMessage(record, message, place),
     );
+    return end;
   });
 }
 
 async function fill(store, bodies) {
   store.log.startEpoch(1, 'run');
-  store.log.appendText(RecordType.change, JSON.stringify({ kind: 'topic', name: 'orders', queues: 1 }));
+  const settings = { readQueues: 1, writeQueues: 1 };
+  store.log.appendText(RecordType.change, JSON.stringify({ kind: 'topic', name: 'orders', settings }));
   const offsets = append(store, bodies);
   await applyAll(store);
   return offsets;
 }
 
-async function read(store, from = 0) {
-  const queue = { topicId: 0, queueId: 0, index: store.projection.state.topicsById[0].queues[0] };
-  const records = await store.projection.read(queue, { from, maxCount: 10_000, maxBytes: Infinity });
-  return records.map(({ bytes }) => readMessage(bytes, 0).body.toString());
+async function read(store, from = 0, to = Infinity) {
+  const [queue] = store.state.topics.get('orders').queues;
+  const bodies = [];
+  while (from + bodies.length < Math.min(to, queue.length)) {
+    const range = {
+      from: from + bodies.length,
+      maxCount: Math.min(1000, to - from - bodies.length),
+      maxBytes: Infinity,
+    };
+    for (const { bytes } of await store.reader.readQueue(queue, range))
+      bodies.push(readMessage(bytes, 0).body.toString());
+  }
+  return bodies;
 }
 
 async function reopenAndRead(folder) {
@@ -65,11 +90,12 @@ async function reopenAndRead(folder) {
   return await read(store);
 }
 
-/** The folder as kill -9 leaves it: flushed, with no checkpoint. */
+/** The folder as kill -9 leaves it: flushed, and not marked so. */
 async function crashedWith(bodies) {
   const [live, copy] = [await newFolder(), await newFolder()];
   await using store = await openStore(live);
   await fill(store, bodies);
+  await store.projection.close();
   await cp(live, copy, { recursive: true, filter: (path) => !path.endsWith('lock') });
   return copy;
 }
@@ -86,11 +112,11 @@ async function segments(folder) {
 
 async function overwrite(path, position, text) {
   await using file = await open(path, 'r+');
-  await file.write(text, position);
+  await file.write(Buffer.from(text), { position });
 }
 
-test('messages that span segments and index pages are read back after a crash', async () => {
-  const bodies = [...numbered(600), 'x'.repeat(3 * SEGMENT_BYTES)];
+test('messages in many segments are read back after a crash', async () => {
+  const bodies = [...numbered(600), 'x'.repeat(3 * 2 ** 20)];
 
   expect(await reopenAndRead(await crashedWith(bodies))).toEqual(bodies);
 });
@@ -114,22 +140,48 @@ test.each([0, 0xff])('bytes of %d after the last record are cut, and the log goe
   expect(await reopenAndRead(folder)).toEqual([...numbered(10), 'next']);
 });
 
-test('damage with sound records after it is named, and nothing is cut', async () => {
+test('damage with sound records after it is named, and nothing changes until the log is written to', async () => {
   const folder = await crashedWith(numbered(10));
   const [path] = await segments(folder);
-  const { size } = await stat(path);
+  const [sound, identity] = [await readFile(path), await readFile(join(folder, 'identity.json'), 'utf8')];
   await overwrite(path, 300, 'rot');
+  {
+    await using store = await openStore(folder);
+    expect(store.damage).toContain(`${path} is damaged at log offset`);
+    expect(identity).not.toContain(store.identity.diskId);
+  }
 
-  await expect(openStore(folder)).rejects.toThrow(`${path} is damaged at log offset`);
-  expect((await stat(path)).size).toBe(size);
+  expect((await stat(path)).size).toBe(sound.length);
+  await writeFile(path, sound);
+  await using restored = await openStore(folder);
+  expect(identity).toContain(restored.identity.diskId);
 });
 
-test('a missing segment is named', async () => {
-  const folder = await crashedWith(numbered(400));
-  const [, second] = await segments(folder);
-  await rm(second);
+test.each(
+  [
+    { fault: 'is lost', cause: (path) => rm(path) },
+    { fault: 'is cut short', cause: (path) => truncate(path, 1000) },
+    { fault: 'is zeros', cause: async (path) => writeFile(path, Buffer.alloc((await stat(path)).size)) },
+    { fault: 'has rotted', cause: (path) => overwrite(path, 5000, 'rot') },
+  ].flatMap((row) => [0, 1].map((at) => ({ ...row, at }))),
+)('segment $at $fault, and is made whole from a peer', async ({ cause, at }) => {
+  const [{ folder }, { folder: other }] = [await closedWith(numbered(600)), await closedWith(numbered(600))];
+  const path = (await segments(folder))[at];
+  const sound = await readFile(path);
+  await cause(path);
+  await using store = await openStore(folder);
+  await using peer = await openStore(other);
+  store.repairs.copies.fetch = async function* (offset) {
+    yield await peer.log.readRecords(offset, peer.log.end, 2000);
+  };
+  await applyAll(store);
 
-  await expect(openStore(folder)).rejects.toThrow(`${second} is missing`);
+  await expect
+    .poll(async () => (store.tick(), sound.equals(await readFile(path).catch(() => Buffer.of()))), {
+      interval: 5,
+    })
+    .toBe(true);
+  expect(await read(store)).toEqual(numbered(600));
 });
 
 test('a segment of a later format is refused by its version', async () => {
@@ -139,21 +191,85 @@ test('a segment of a later format is refused by its version', async () => {
   await expect(openStore(folder)).rejects.toThrow('format version 99');
 });
 
-test('a message that rots behind the checkpoint is never served, and those around it are', async () => {
-  const { folder, offsets } = await closedWith(numbered(10));
-  await overwrite((await segments(folder))[0], offsets[5], 'rot');
-  await using store = await openStore(folder);
+test.each([true, false])(
+  'a message that no peer has is never served, and those around it are (index kept: %s)',
+  async (keepsIndex) => {
+    const { folder, offsets } = await closedWith(numbered(600));
+    await overwrite((await segments(folder))[0], offsets[5], 'rot');
+    if (!keepsIndex) await rm(join(folder, 'index'), { recursive: true });
+    await using store = await openStore(folder);
+    await applyAll(store);
 
-  expect(await read(store)).toEqual(numbered(4));
-  await expect(read(store, 4)).rejects.toThrow('message 4 of this queue');
-  expect(await read(store, 5)).toEqual(numbered(10).slice(5));
+    expect(await read(store, 0, 4)).toEqual(numbered(4));
+    await expect(read(store, 4)).rejects.toThrow('sound copy');
+    expect(await read(store, 5)).toEqual(numbered(600).slice(5));
+    expect(store.damage).toContain('no replica has a sound copy');
+  },
+);
+
+test('with its checkpoint lost, a trimmed log starts from its snapshot', async () => {
+  const { folder } = await closedWith(numbered(600));
+  {
+    await using store = await openStore(folder);
+    store.log.startSegment({ atMs: 0, lengths: [[0, 600]] });
+    await applyAll(store);
+    for (const piece of snapshotPieces(store.state))
+      store.log.append(RecordType.snapshot, piece.length, (record) => record.set(piece, ENVELOPE_BYTES));
+    const trim = { kind: 'trim', offset: store.state.segments[2].offset, lengths: [[0, 299]] };
+    store.log.appendText(RecordType.change, JSON.stringify(trim));
+    await applyAll(store);
+    store.reclaim(store.log.end);
+  }
+  await rm(join(folder, 'checkpoint'));
+  await rm(join(folder, 'index'), { recursive: true });
+
+  await using store = await openStore(folder);
+  await applyAll(store);
+
+  expect(await segments(folder)).toHaveLength(4);
+  expect(await read(store, 299)).toEqual(numbered(600).slice(299));
+});
+
+test('whatever bytes of its files change, a store never gives a wrong message', async () => {
+  const { folder: sound } = await closedWith(numbered(400));
+  const files = (await readdir(sound, { recursive: true })).filter((name) =>
+    /\.log|\.index|checkpoint/.test(name),
+  );
+  const edit = fc.record({
+    file: fc.constantFrom(...files),
+    at: fc.nat(20_000),
+    bytes: fc.option(fc.uint8Array({ minLength: 1 })),
+  });
+  const check = async (edits) => {
+    const folder = await newFolder();
+    await cp(sound, folder, { recursive: true, filter: (path) => !path.endsWith('lock') });
+    for (const { file, at, bytes } of edits) {
+      const path = join(folder, file);
+      const place = 12 + (at % Math.max(1, (await stat(path)).size - 12));
+      await (bytes ? overwrite(path, place, bytes) : truncate(path, place));
+    }
+    await using store = await openStore(folder);
+    await applyAll(store);
+    for (let from = 0; from < (store.state.topics.get('orders')?.queues[0].length ?? 0); from += 7)
+      expect(await read(store, from, from + 1).catch(String)).toSatisfy(
+        (found) => found[0] === `message ${from}` || found.includes('damaged'),
+      );
+  };
+  await fc.assert(fc.asyncProperty(fc.array(edit, { minLength: 1, maxLength: 3 }), check), {
+    ...SEEDED,
+    numRuns: 100,
+  });
 });
 
 test.each([
   { fault: 'checkpoint is lost', cause: (folder) => rm(join(folder, 'checkpoint')) },
   { fault: 'checkpoint is damaged', cause: (folder) => overwrite(join(folder, 'checkpoint'), 40, 'rot') },
   { fault: 'checkpoint is empty', cause: (folder) => writeFile(join(folder, 'checkpoint'), '') },
-  { fault: 'index is lost', cause: (folder) => rm(join(folder, 'index')) },
+  { fault: 'index is lost', cause: (folder) => rm(join(folder, 'index'), { recursive: true }) },
+  {
+    fault: 'index is damaged',
+    cause: (folder) => overwrite(join(folder, 'index', `${'0'.repeat(20)}.index`), 8500, 'rot'),
+  },
 ])('the state is rebuilt from the log when the $fault', async ({ cause }) => {
   const { folder } = await closedWith(numbered(600));
   await cause(folder);

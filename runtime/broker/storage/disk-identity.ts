@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { readIfPresent, replaceFile } from './durable-file.ts';
+import type { Recovery } from './recovery.ts';
+import type { Volume } from './volume.ts';
 
 const Identity = z.object({
   diskId: z.string(),
@@ -18,35 +20,57 @@ export type Identity = z.infer<typeof Identity>;
 export function identityAtStart(
   stored: Identity | undefined,
   bootId: string,
-  logEnd: number,
+  { end, isDamaged }: Recovery,
   newId: string,
 ): Identity {
-  const lostWrites = (stored?.unflushedInBoot ?? bootId) !== bootId || (stored?.flushedOffset ?? 0) > logEnd;
+  const lostWrites =
+    isDamaged || (stored?.unflushedInBoot ?? bootId) !== bootId || (stored?.flushedOffset ?? 0) > end;
   return {
     diskId: stored && !lostWrites ? stored.diskId : newId,
     fencedEpoch: stored?.fencedEpoch ?? 0,
-    flushedOffset: logEnd,
+    flushedOffset: end,
   };
+}
+
+export async function readIdentity(folder: string): Promise<Identity | undefined> {
+  const bytes = await readIfPresent(pathIn(folder));
+  try {
+    return bytes && Identity.parse(JSON.parse(bytes.toString()));
+  } catch (cause) {
+    throw new Error(`${pathIn(folder)} is damaged; delete it, and this replica rejoins as a new disk`, {
+      cause,
+    });
+  }
 }
 
 /** The one file beside the log that does not derive from it. */
 export class DiskIdentity {
   readonly bootId: string;
-  readonly #path: string;
+  readonly #write: (text: string) => Promise<void>;
   readonly #oneAtATime = pLimit(1);
   #value: Identity;
+  /** What the file goes on saying while a damaged log is untouched, so that restoring the log restores the disk. */
+  #damaged: Identity | undefined;
 
-  private constructor(path: string, bootId: string, value: Identity) {
-    this.#path = path;
+  private constructor(write: (text: string) => Promise<void>, bootId: string, value: Identity) {
+    this.#write = write;
     this.bootId = bootId;
     this.#value = value;
   }
 
-  static async open(folder: string, logEnd: number): Promise<DiskIdentity> {
-    const path = join(folder, 'identity.json');
+  static async open(
+    folder: string,
+    volume: Volume,
+    stored: Identity | undefined,
+    recovery: Recovery,
+  ): Promise<DiskIdentity> {
     const bootId = String(await readIfPresent('/proc/sys/kernel/random/boot_id')).trim();
-    const stored = await readStored(path);
-    const identity = new DiskIdentity(path, bootId, identityAtStart(stored, bootId, logEnd, randomUUID()));
+    const identity = new DiskIdentity(
+      (text) => volume.withRoom(() => replaceFile(pathIn(folder), text)),
+      bootId,
+      identityAtStart(stored, bootId, recovery, randomUUID()),
+    );
+    if (recovery.isDamaged) identity.#damaged = stored;
     await identity.save({});
     return identity;
   }
@@ -56,17 +80,18 @@ export class DiskIdentity {
   }
 
   save(change: Partial<Identity>): Promise<void> {
-    const value = { ...this.#value, ...change };
-    this.#value = value;
-    return this.#oneAtATime(() => replaceFile(this.#path, `${JSON.stringify(value)}\n`));
+    this.#value = { ...this.#value, ...change };
+    const value = { ...(this.#damaged ?? this.#value), fencedEpoch: this.#value.fencedEpoch };
+    return this.#oneAtATime(() => this.#write(`${JSON.stringify(value)}\n`));
+  }
+
+  /** Comes before any cut of the log. */
+  saveCut(offset: number): Promise<void> {
+    this.#damaged = undefined;
+    return this.save({ flushedOffset: Math.min(this.#value.flushedOffset, offset) });
   }
 }
 
-async function readStored(path: string): Promise<Identity | undefined> {
-  const bytes = await readIfPresent(path);
-  try {
-    return bytes && Identity.parse(JSON.parse(bytes.toString()));
-  } catch (cause) {
-    throw new Error(`${path} is damaged; delete it, and this replica rejoins as a new disk`, { cause });
-  }
+function pathIn(folder: string): string {
+  return join(folder, 'identity.json');
 }

@@ -1,5 +1,23 @@
-import { open, readFile, rename, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
+
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return codes.includes((error as NodeJS.ErrnoException).code ?? '');
+}
+
+/** Files are named after log offsets, so that their names sort as the log does. */
+export function nameAt(offset: number, extension: string): string {
+  return String(offset).padStart(20, '0') + extension;
+}
+
+/** The offsets that a folder's files are named after, in order. */
+export async function listOffsets(folder: string, extension: string): Promise<number[]> {
+  await mkdir(folder, { recursive: true });
+  return (await readdir(folder))
+    .filter((name) => name === nameAt(Number.parseInt(name, 10), extension))
+    .map((name) => Number.parseInt(name, 10))
+    .sort((a, b) => a - b);
+}
 
 /** Makes the creation, renaming or removal of a folder's files survive a power cut. */
 export async function syncFolder(path: string): Promise<void> {
@@ -18,7 +36,7 @@ export async function readIfPresent(path: string): Promise<Buffer | undefined> {
   try {
     return await readFile(path);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    if (hasCode(error, 'ENOENT')) return undefined;
     throw error;
   }
 }

@@ -6,19 +6,18 @@ import {
   ENVELOPE_BYTES,
   RecordType,
   recordEpoch,
-  recordSize,
   recordText,
   recordType,
   sealRecord,
+  visitRecords,
   visitSoundRecords,
 } from './record.ts';
 import type { RecordVisitor } from './record.ts';
-import { recoverLog, scanSome } from './recovery.ts';
+import { readSound } from './recovery.ts';
+import { readSegmentRecord } from './segment-record.ts';
+import type { SegmentRecord } from './segment-record.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
-
-/** Half of Node's thread pool, so that a flush never queues behind reads. */
-const CONCURRENT_DISK_READS = 2;
 
 export interface LogListener {
   /** At the end of a turn that appended, and whenever more is on disk. */
@@ -28,39 +27,45 @@ export interface LogListener {
   failed(error: unknown): void;
 }
 
+export interface LogOptions {
+  readonly end: number;
+  readonly epochs: EpochStart[];
+  readonly cacheBytes: number;
+}
+
 /** A shard's log. Appends go to memory; one write and one flush at a time take all that has gathered. */
 export class Log implements LogPosition {
   /** When false, `durableEnd` means written, and only `sync` flushes. */
   flushEachWrite = true;
+  /** Rises when records are taken back, so that work begun before can tell. */
+  generation = 0;
   readonly #segments: Segments;
   readonly #listener: LogListener;
   readonly #tail: Tail;
-  readonly #diskReads = pLimit(CONCURRENT_DISK_READS);
+  /** Cuts, deletions and repairs. */
+  readonly #surgery = pLimit(1);
   #epochs: EpochStart[];
   #durableEnd: number;
-  #cutOffset = Infinity;
-  #cutPrepared = Promise.resolve();
+  /** Of the segments that are not yet written. */
+  #newStarts: number[] = [];
+  /** Done before anything more is written. */
+  #cuts: (() => Promise<void>)[] = [];
+  /** Set until the files of an abandoned log are gone. */
+  #restartOffset: number | undefined;
   #syncWaiters: (() => void)[] = [];
   #turnEndScheduled = false;
   #writing = false;
 
-  private constructor(segments: Segments, epochs: EpochStart[], listener: LogListener) {
+  constructor(segments: Segments, { end, epochs, cacheBytes }: LogOptions, listener: LogListener) {
     this.#segments = segments;
     this.#epochs = epochs;
     this.#listener = listener;
-    this.#tail = new Tail(segments.size);
-    this.#durableEnd = segments.size;
+    this.#tail = new Tail(end, cacheBytes);
+    this.#durableEnd = end;
   }
 
-  /** `known` is a prefix that is already trusted, so that opening takes time in proportion to the rest. */
-  static async open(
-    segments: Segments,
-    known: { readonly end: number; readonly epochs: readonly EpochStart[] },
-    listener: LogListener,
-  ): Promise<{ log: Log; tornBytes: number }> {
-    const epochs = [...known.epochs];
-    const tornBytes = await recoverLog(segments, known.end, collectEpochs(epochs));
-    return { log: new Log(segments, epochs, listener), tornBytes };
+  get start(): number {
+    return this.#restartOffset ?? this.#segments.start;
   }
 
   get end(): number {
@@ -80,40 +85,85 @@ export class Log implements LogPosition {
     this.appendText(RecordType.epoch, incarnation);
   }
 
-  /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. Returns the record's offset. */
-  append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): number {
+  startSegment(facts: Omit<SegmentRecord, 'epoch'>): Buffer {
+    this.#newStarts.push(this.end);
+    return this.appendText(RecordType.segment, JSON.stringify({ ...facts, epoch: this.#epochs.at(-1) }));
+  }
+
+  /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. Returns the record. */
+  append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): Buffer {
     const offset = this.end;
     const record = this.#tail.extend(ENVELOPE_BYTES + payloadBytes);
     fill(record);
     sealRecord(record, offset, this.#epochs.at(-1)?.epoch ?? 0, type);
     this.#scheduleTurnEnd();
-    return offset;
+    return record;
   }
 
-  appendText(type: RecordType, text: string): void {
-    this.append(type, Buffer.byteLength(text), (record) => record.write(text, ENVELOPE_BYTES));
+  appendText(type: RecordType, text: string): Buffer {
+    return this.append(type, Buffer.byteLength(text), (record) => record.write(text, ENVELOPE_BYTES));
   }
 
-  /** Appends the whole records at the start of a master's bytes, and returns how many bytes they took. */
-  appendCopied(bytes: Buffer): number {
-    const { length, next } = visitSoundRecords(bytes, this.end, collectEpochs(this.#epochs));
+  /** Appends whole records of a master's log. */
+  appendCopied(bytes: Buffer): void {
+    const { length } = visitSoundRecords(bytes, this.end, noteLandmarks(this.#epochs, this.#newStarts));
     if (length > 0) {
       bytes.copy(this.#tail.extend(length), 0, 0, length);
       this.#scheduleTurnEnd();
     }
-    if (next === 'damaged')
-      throw new DamagedLogError(`the master sent a damaged record for offset ${this.end}`);
-    return length;
+    if (length < bytes.length) throw new Error(`the master sent a damaged record for offset ${this.end}`);
   }
 
   /** Nothing appended afterwards counts as durable until the cut is. The files are cut only after `prepared`. */
   truncate(offset: number, prepared: Promise<void>): void {
-    this.#cutPrepared = prepared;
     this.#tail.cut(offset);
     this.#epochs = this.#epochs.filter((start) => start.offset < offset);
+    this.#newStarts = this.#newStarts.filter((start) => start < offset);
     this.#durableEnd = Math.min(this.#durableEnd, offset);
-    this.#cutOffset = Math.min(this.#cutOffset, offset);
-    this.#scheduleTurnEnd();
+    const writtenEnd = this.#durableEnd;
+    this.#takeBack(prepared, () => this.#segments.cut(writtenEnd));
+  }
+
+  /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
+  restart(offset: number, prepared: Promise<void>): void {
+    this.#tail.restart(offset);
+    this.#epochs = [];
+    this.#newStarts = [];
+    this.#durableEnd = this.#restartOffset = offset;
+    this.#takeBack(prepared, async () => {
+      await this.#segments.restart(offset);
+      if (this.#restartOffset === offset) this.#restartOffset = undefined;
+    });
+  }
+
+  /** The records that make the earlier ones needless are flushed first. */
+  async dropBefore(offset: number): Promise<void> {
+    const { generation } = this;
+    await this.sync();
+    await this.#surgery(async () => {
+      if (generation !== this.generation) return;
+      this.#epochs.splice(
+        0,
+        Math.max(
+          0,
+          this.#epochs.findLastIndex((start) => start.offset < offset),
+        ),
+      );
+      await this.#segments.dropBefore(offset);
+    });
+  }
+
+  /** Writes a peer's copy of some records over damaged ones, and tells whether the copy was of any use. */
+  patch(offset: number, copy: Buffer, generation: number): Promise<boolean> {
+    return this.#surgery(async () => {
+      const starts: number[] = [];
+      const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
+      const { length } = visitSoundRecords(written, offset, noteLandmarks([], starts));
+      if (length === 0 || generation !== this.generation) return false;
+      await this.#segments.write(offset, [copy.subarray(0, length)], starts);
+      await this.#segments.sync(offset, offset + length);
+      return true;
+    });
   }
 
   /** The bytes of a range if they are in memory, in pieces that end between records. */
@@ -121,31 +171,35 @@ export class Log implements LogPosition {
     return from >= this.#tail.start ? this.#tail.views(from, to) : undefined;
   }
 
+  /** Like `cached`, for a range that may end inside a record. It is then made longer. */
+  cachedWhole(from: number, to: number): Buffer[] | undefined {
+    return this.cached(from, this.#tail.boundaryFrom(to));
+  }
+
+  /** Unchecked bytes. */
   async read(from: number, to: number): Promise<Buffer> {
     const split = Math.min(Math.max(from, this.#tail.start), to);
     const newer = this.#tail.views(split, to);
     if (split === from) return Buffer.concat(newer);
-    const older = await this.#diskReads(() => this.#segments.read(from, split));
+    const older = await this.#segments.read(from, split);
     return newer.length === 0 ? older : Buffer.concat([older, ...newer]);
+  }
+
+  /** Some of the first records of a range: at least one, and about `bytes` of them. */
+  async readRecords(from: number, to: number, bytes?: number): Promise<Buffer> {
+    const records = await readSound(this, from, to, bytes);
+    if (records.length === 0) throw new DamagedLogError(from);
+    return records;
   }
 
   /** Visits the records of a range at once if it is in memory, and tells whether it was. */
   scanCached(from: number, to: number, visit: RecordVisitor): boolean {
     const views = this.cached(from, to);
     for (const view of views ?? []) {
-      for (let position = 0; position < view.length; position += recordSize(view, position)) {
-        visit(view, position, from + position);
-      }
+      visitRecords(view, from, visit);
       from += view.length;
     }
     return views !== undefined;
-  }
-
-  /** Visits some of the first records of a range, and at least one. */
-  async scanSome(from: number, to: number, visit: RecordVisitor): Promise<void> {
-    if ((await scanSome((start, end) => this.read(start, end), from, to, visit)) === from) {
-      throw new DamagedLogError(`${this.#segments.pathAt(from)} is damaged at log offset ${from}`);
-    }
   }
 
   /** Resolves once all that was appended before the call is flushed. */
@@ -156,9 +210,10 @@ export class Log implements LogPosition {
     });
   }
 
-  async close(): Promise<void> {
-    await this.sync();
-    await this.#segments.close();
+  #takeBack(prepared: Promise<void>, cut: () => Promise<void>): void {
+    this.generation++;
+    this.#cuts.push(() => prepared.then(() => this.#surgery(cut)));
+    this.#scheduleTurnEnd();
   }
 
   #scheduleTurnEnd(): void {
@@ -178,36 +233,37 @@ export class Log implements LogPosition {
   }
 
   async #writeAll(): Promise<void> {
-    while (this.#durableEnd < this.end || this.#cutOffset < Infinity || this.#syncWaiters.length > 0) {
-      if (this.#cutOffset < Infinity) {
-        const offset = this.#cutOffset;
-        this.#cutOffset = Infinity;
-        await this.#cutPrepared;
-        await this.#segments.cut(offset);
-      } else {
-        await this.#writeBatch();
-      }
-    }
+    while (this.#durableEnd < this.end || this.#cuts.length > 0 || this.#syncWaiters.length > 0)
+      await (this.#cuts.shift()?.() ?? this.#writeBatch());
     this.#writing = false;
   }
 
   async #writeBatch(): Promise<void> {
     const startedMs = performance.now();
-    const { end } = this;
+    const { durableEnd, end, generation } = this;
     const waiters = this.#syncWaiters.splice(0);
-    await this.#segments.append(this.#tail.views(this.#durableEnd, end));
+    await this.#segments.write(durableEnd, this.#tail.views(durableEnd, end), [...this.#newStarts]);
     if (this.flushEachWrite || waiters.length > 0) await this.#segments.sync();
-    this.#durableEnd = Math.min(end, this.#cutOffset);
-    this.#tail.evict(this.#durableEnd);
+    // A cut came meanwhile. It takes this batch off the files, and what stays of it is written again.
+    if (generation !== this.generation) return void this.#syncWaiters.push(...waiters);
+    this.#durableEnd = end;
+    while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
+    this.#tail.evict(end);
     this.#listener.wrote(performance.now() - startedMs);
     this.#listener.changed();
     for (const resolve of waiters) resolve();
   }
 }
 
-function collectEpochs(epochs: EpochStart[]): RecordVisitor {
+/** Adds the epochs and the segments that begin among the records visited. */
+export function noteLandmarks(epochs: EpochStart[], segmentStarts: number[]): RecordVisitor {
   return (bytes, position, offset) => {
-    if (recordType(bytes, position) !== RecordType.epoch) return;
-    epochs.push({ epoch: recordEpoch(bytes, position), offset, incarnation: recordText(bytes, position) });
+    const type = recordType(bytes, position);
+    if (type === RecordType.epoch) {
+      epochs.push({ epoch: recordEpoch(bytes, position), offset, incarnation: recordText(bytes, position) });
+    } else if (type === RecordType.segment) {
+      segmentStarts.push(offset);
+      if (epochs.length === 0) epochs.push(readSegmentRecord(bytes, position).epoch);
+    }
   };
 }

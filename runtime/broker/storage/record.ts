@@ -4,7 +4,18 @@ import { crc32 } from 'node:zlib';
 export const ENVELOPE_BYTES = 13;
 export const MAX_RECORD_BYTES = 8 * 1024 * 1024;
 
-export const RecordType = { epoch: 1, barrier: 2, message: 3, change: 4 } as const;
+export const RecordType = {
+  epoch: 1,
+  barrier: 2,
+  message: 3,
+  change: 4,
+  segment: 5,
+  snapshot: 6,
+  timer: 7,
+  half: 8,
+  released: 9,
+  committed: 10,
+} as const;
 export type RecordType = (typeof RecordType)[keyof typeof RecordType];
 
 /** Called with a record that starts at `position` in `bytes` and at `offset` in the log. */
@@ -12,6 +23,28 @@ export type RecordVisitor = (bytes: Buffer, position: number, offset: number) =>
 
 export class DamagedLogError extends Error {
   override readonly name = 'DamagedLogError';
+  /** Where the damaged record begins. */
+  readonly offset: number;
+
+  constructor(offset: number) {
+    super(`the record at log offset ${offset} is damaged`);
+    this.offset = offset;
+  }
+}
+
+export interface LoggedRecord {
+  readonly offset: number;
+  readonly bytes: Buffer;
+}
+
+/** Where a record is. */
+export interface Extent {
+  readonly offset: number;
+  readonly size: number;
+}
+
+export function recordChecksum(bytes: Buffer, position: number): number {
+  return bytes.readUInt32BE(position);
 }
 
 export function recordSize(bytes: Buffer, position: number): number {
@@ -48,20 +81,26 @@ export function inspectRecord(
   const size = recordSize(bytes, position);
   if (size < ENVELOPE_BYTES || size > MAX_RECORD_BYTES) return 'damaged';
   if (bytes.length - position < size) return 'partial';
-  return bytes.readUInt32BE(position) === checksum(bytes, position, size, offset) ? 'sound' : 'damaged';
+  return recordChecksum(bytes, position) === checksum(bytes, position, size, offset) ? 'sound' : 'damaged';
 }
 
 /** Visits the sound records at the start of `bytes`, and tells how many bytes they take and what follows them. */
 export function visitSoundRecords(
   bytes: Buffer,
   offset: number,
-  visit: RecordVisitor,
+  visit?: RecordVisitor,
 ): { length: number; next: 'partial' | 'damaged' } {
   for (let position = 0; ; position += recordSize(bytes, position)) {
     const verdict = inspectRecord(bytes, position, offset + position);
     if (verdict !== 'sound') return { length: position, next: verdict };
-    visit(bytes, position, offset + position);
+    visit?.(bytes, position, offset + position);
   }
+}
+
+/** For whole records that are known to be sound. */
+export function visitRecords(bytes: Buffer, offset: number, visit: RecordVisitor): void {
+  for (let position = 0; position < bytes.length; position += recordSize(bytes, position))
+    visit(bytes, position, offset + position);
 }
 
 /** Seeded with the offset, so that a record is sound only in its own place, and never as part of a message's body. */

@@ -1,65 +1,79 @@
 import {
-  DamagedLogError,
   ENVELOPE_BYTES,
   MAX_RECORD_BYTES,
   inspectRecord,
   recordSize,
+  visitRecords,
   visitSoundRecords,
 } from './record.ts';
 import type { RecordVisitor } from './record.ts';
 import type { Segments } from './segments.ts';
 
-const SCAN_BYTES = 1024 * 1024;
+export const SCAN_BYTES = 1024 * 1024;
 
-export type ReadRange = (from: number, to: number) => Promise<Buffer>;
+export interface Readable {
+  read(from: number, to: number): Promise<Buffer>;
+}
 
-/** Reads about a megabyte of whole records from `from` on, and returns where the sound ones end. */
-export async function scanSome(
-  read: ReadRange,
+/** About `bytes` of whole, sound records from `from` on. None means that the first is damaged, or ends after `to`. */
+export async function readSound(
+  source: Readable,
   from: number,
   to: number,
+  bytes = SCAN_BYTES,
+): Promise<Buffer> {
+  const some = await source.read(from, Math.min(to, from + Math.max(bytes, ENVELOPE_BYTES)));
+  const { length, next } = visitSoundRecords(some, from);
+  if (length > 0 || next === 'damaged' || some.length < ENVELOPE_BYTES) return some.subarray(0, length);
+  const large = await source.read(from, Math.min(to, from + recordSize(some, 0)));
+  return large.subarray(0, visitSoundRecords(large, from).length);
+}
+
+export interface Recovery {
+  /** Where the sound records end. */
+  readonly end: number;
+  /** What follows them is no torn write: it may hold acknowledged messages, so it was not cut. */
+  readonly isDamaged: boolean;
+  readonly tornBytes: number;
+}
+
+/** Checks the log from `from` on, and cuts a torn last write. It is known to be flushed up to `flushedOffset`. */
+export async function recoverLog(
+  segments: Segments,
+  from: number,
+  flushedOffset: number,
   visit: RecordVisitor,
-): Promise<number> {
-  const bytes = await read(from, Math.min(to, from + SCAN_BYTES));
-  const { length, next } = visitSoundRecords(bytes, from, visit);
-  if (length > 0 || next === 'damaged' || bytes.length < ENVELOPE_BYTES) return from + length;
-  const large = await read(from, Math.min(to, from + recordSize(bytes, 0)));
-  return from + visitSoundRecords(large, from, visit).length;
+): Promise<Recovery> {
+  const size = segments.end;
+  let end = from;
+  for (let records; end < size && (records = await readSound(segments, end, size)).length > 0;) {
+    visitRecords(records, end, visit);
+    end += records.length;
+  }
+  const isDamaged =
+    end < size && (end < flushedOffset || (await findSoundRecord(segments, end + 1, size)) < size);
+  if (!isDamaged) await segments.cut(end);
+  await flushAgain(segments, Math.max(flushedOffset, segments.starts.at(-1) ?? 0), end);
+  return { end, isDamaged, tornBytes: isDamaged ? 0 : size - end };
 }
 
-/**
- * Checks the log from `from` on, cuts a torn last write, and returns the bytes cut. Damage with sound
- * records after it is not a torn write: cutting there would drop acknowledged messages, so it is an error.
- */
-export async function recoverLog(segments: Segments, from: number, visit: RecordVisitor): Promise<number> {
-  const read: ReadRange = (start, end) => segments.read(start, end);
-  const { size } = segments;
-  let soundEnd = from;
-  for (let before = -1; soundEnd > before && soundEnd < size;) {
-    before = soundEnd;
-    soundEnd = await scanSome(read, soundEnd, size, visit);
-  }
-  if (await hasSoundRecord(read, soundEnd + 1, size)) {
-    throw new DamagedLogError(
-      `${segments.pathAt(soundEnd)} is damaged at log offset ${soundEnd}, and sound records follow; ` +
-        'replace this volume with an empty one to copy the log from the master',
-    );
-  }
-  await segments.cut(soundEnd);
-  // What a killed process wrote may be in the page cache only.
+/** After a failed flush Linux keeps the pages as if they were on disk. Only writing them again makes a flush mean it. */
+async function flushAgain(segments: Segments, from: number, to: number): Promise<void> {
+  for (let offset = from; offset < to; offset += SCAN_BYTES)
+    await segments.write(offset, [await segments.read(offset, Math.min(to, offset + SCAN_BYTES))], []);
   await segments.sync();
-  return size - soundEnd;
 }
 
-async function hasSoundRecord(read: ReadRange, from: number, to: number): Promise<boolean> {
+/** The offset of the first sound record in a range, or else its end. */
+export async function findSoundRecord(source: Readable, from: number, to: number): Promise<number> {
   for (let start = from; start < to; start += MAX_RECORD_BYTES) {
-    const bytes = await read(start, Math.min(to, start + 2 * MAX_RECORD_BYTES));
+    const bytes = await source.read(start, Math.min(to, start + 2 * MAX_RECORD_BYTES));
     for (let position = 0; position < Math.min(bytes.length, MAX_RECORD_BYTES); position++) {
       if (hasPlausibleType(bytes, position) && inspectRecord(bytes, position, start + position) === 'sound')
-        return true;
+        return start + position;
     }
   }
-  return false;
+  return to;
 }
 
 /** Spares a checksum at nearly every position: epochs stay far below 2^24, and types below 16. */

@@ -1,151 +1,147 @@
-import { mkdir, open, readdir, rm, stat } from 'node:fs/promises';
-import type { FileHandle } from 'node:fs/promises';
+import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { replaceFile, syncFolder } from './durable-file.ts';
-import { DamagedLogError } from './record.ts';
+import { listOffsets, nameAt, replaceFile, syncFolder } from './durable-file.ts';
+import type { OpenFiles } from './open-files.ts';
+import type { Volume } from './volume.ts';
 
-export const DEFAULT_SEGMENT_BYTES = 64 * 1024 * 1024;
 const MAGIC = 'SLUICELG';
 const FORMAT_VERSION = 1;
-/** The magic, the format version u32 and the segment size u32. */
-const HEADER_BYTES = 16;
-const MAX_OPEN_FILES = 64;
+/** The magic, and the format version u32. */
+const HEADER_BYTES = 12;
+const HEADER = Buffer.alloc(HEADER_BYTES, MAGIC);
+HEADER.writeUInt32BE(FORMAT_VERSION, MAGIC.length);
 
-/**
- * The log's bytes, cut into files at fixed offsets, so that replicas' files are the same however the
- * bytes were batched. Reads may run at any time; the caller runs one write, sync or cut at a time.
- */
+/** The log's bytes, in files that each begin with a record. Reads may run at any time. */
 export class Segments {
   readonly #folder: string;
-  readonly #segmentBytes: number;
-  readonly #handles = new Map<number, Promise<FileHandle>>();
-  #count = 0;
-  #size = 0;
+  readonly #files: OpenFiles;
+  readonly #volume: Volume;
+  #starts: number[];
+  #end = 0;
 
-  private constructor(folder: string, segmentBytes: number) {
+  private constructor(folder: string, files: OpenFiles, volume: Volume, starts: number[]) {
     this.#folder = folder;
-    this.#segmentBytes = segmentBytes;
+    this.#files = files;
+    this.#volume = volume;
+    this.#starts = starts;
   }
 
-  /** An existing log keeps the segment size that it was created with. */
-  static async open(folder: string, newSegmentBytes: number): Promise<Segments> {
-    await mkdir(folder, { recursive: true });
-    const names = (await readdir(folder)).filter((name) => name.endsWith('.log')).toSorted();
-    const sizes = [];
-    for (const name of names) sizes.push(await readSegmentSize(join(folder, name)));
-    const segments = new Segments(folder, sizes[0] ?? newSegmentBytes);
-    for (const name of names) {
-      const path = segments.pathAt(segments.#size);
-      if (path !== join(folder, name) || segments.#size !== segments.#count * segments.#segmentBytes) {
-        throw new DamagedLogError(
-          `the log has a gap at offset ${segments.#size}: ${path} is missing or cut short`,
-        );
-      }
-      segments.#size += (await stat(path)).size - HEADER_BYTES;
-      segments.#count++;
-    }
+  static async open(folder: string, files: OpenFiles, volume: Volume): Promise<Segments> {
+    const segments = new Segments(folder, files, volume, await listOffsets(folder, '.log'));
+    for (const start of segments.#starts) await segments.#checkHeader(start);
+    const last = segments.#starts.at(-1);
+    if (last !== undefined) segments.#end = last + (await stat(segments.#path(last))).size - HEADER_BYTES;
     return segments;
   }
 
-  get size(): number {
-    return this.#size;
+  get starts(): readonly number[] {
+    return this.#starts;
+  }
+
+  get start(): number {
+    return this.#starts[0] ?? this.#end;
+  }
+
+  get end(): number {
+    return this.#end;
   }
 
   pathAt(offset: number): string {
-    return join(this.#folder, `${String(offset - (offset % this.#segmentBytes)).padStart(20, '0')}.log`);
-  }
-
-  async append(buffers: readonly Buffer[]): Promise<void> {
-    for (let rest of buffers) {
-      while (rest.length > 0) {
-        if (this.#size === this.#count * this.#segmentBytes) await this.#startSegment();
-        const position = this.#size % this.#segmentBytes;
-        const length = Math.min(rest.length, this.#segmentBytes - position);
-        const file = await this.#file(this.#count - 1);
-        const { bytesWritten } = await file.write(rest, 0, length, HEADER_BYTES + position);
-        this.#size += bytesWritten;
-        rest = rest.subarray(bytesWritten);
-      }
-    }
-  }
-
-  async sync(): Promise<void> {
-    if (this.#count > 0) await (await this.#file(this.#count - 1)).datasync();
+    return this.#path(this.#starts.findLast((start) => start <= offset) ?? offset);
   }
 
   async read(from: number, to: number): Promise<Buffer> {
     const bytes = Buffer.allocUnsafe(to - from);
     for (let offset = from; offset < to;) {
-      const position = offset % this.#segmentBytes;
-      const length = Math.min(to - offset, this.#segmentBytes - position);
-      const file = await this.#file(Math.floor(offset / this.#segmentBytes));
-      const { bytesRead } = await file.read(bytes, offset - from, length, HEADER_BYTES + position);
-      if (bytesRead === 0) throw new DamagedLogError(`${this.pathAt(offset)} ends before offset ${offset}`);
-      offset += bytesRead;
+      const at = this.#starts.findLastIndex((start) => start <= offset);
+      const start = this.#starts[at] ?? offset;
+      const end = Math.min(to, this.#starts[at + 1] ?? to);
+      const part = bytes.subarray(offset - from, end - from);
+      await this.#files.read(this.#path(start), part, HEADER_BYTES + offset - start);
+      offset = end;
     }
     return bytes;
   }
 
+  /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
+  async write(offset: number, pieces: readonly Buffer[], starts: readonly number[]): Promise<void> {
+    for (let rest of pieces) {
+      while (rest.length > 0) {
+        if (offset === 0 || starts.includes(offset)) await this.#begin(offset);
+        const start = this.#starts.findLast((candidate) => candidate <= offset);
+        if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
+        const length = Math.min(rest.length, (starts.find((next) => next > offset) ?? Infinity) - offset);
+        const { bytesWritten } = await this.#volume.withRoom(async () =>
+          (await this.#files.get(this.#path(start))).write(rest, 0, length, HEADER_BYTES + offset - start),
+        );
+        offset += bytesWritten;
+        rest = rest.subarray(bytesWritten);
+        this.#end = Math.max(this.#end, offset);
+      }
+    }
+  }
+
+  /** Flushes the segments that hold `from` and all after it, or up to `to`. */
+  async sync(from = this.#end, to = Infinity): Promise<void> {
+    const first = this.#starts.findLast((start) => start <= from) ?? 0;
+    for (const start of this.#starts.filter((candidate) => candidate >= first && candidate < to))
+      await (await this.#files.get(this.#path(start))).datasync();
+  }
+
   /** Durable, and newest file first, so that a crash part-way leaves no gap. */
   async cut(offset: number): Promise<void> {
-    if (offset >= this.#size) return;
-    const last = Math.floor(offset / this.#segmentBytes);
-    while (this.#count - 1 > last) {
-      await this.#forget(--this.#count);
-      await rm(this.pathAt(this.#count * this.#segmentBytes));
-      await syncFolder(this.#folder);
-    }
-    await (await this.#file(last)).truncate(HEADER_BYTES + (offset % this.#segmentBytes));
-    this.#size = offset;
+    if (offset >= this.#end) return;
+    while ((this.#starts.at(-1) ?? -1) >= offset) await this.#remove(this.#starts.pop()!);
+    this.#end = offset;
+    const last = this.#starts.at(-1);
+    if (last === undefined) return;
+    await (await this.#files.get(this.#path(last))).truncate(HEADER_BYTES + offset - last);
     await this.sync();
   }
 
-  async close(): Promise<void> {
-    await Promise.all([...this.#handles.keys()].map((index) => this.#forget(index)));
+  /** Deletes every file. The next write is at `offset`. */
+  async restart(offset: number): Promise<void> {
+    await this.cut(0);
+    this.#end = offset;
   }
 
-  /** The full segment is flushed first, so that only the last one can ever be torn. */
-  async #startSegment(): Promise<void> {
-    await this.sync();
+  /** Deletes the files that end at or before `offset`, the oldest first. */
+  async dropBefore(offset: number): Promise<void> {
+    while ((this.#starts[1] ?? Infinity) <= offset) await this.#remove(this.#starts.shift()!);
+  }
+
+  /** A new last segment waits for the one before it to be flushed, so that only the last can ever be torn. */
+  async #begin(offset: number): Promise<void> {
+    const path = this.#path(offset);
+    if (this.#starts.includes(offset) && (await stat(path).catch(() => undefined))) return;
+    if (offset >= this.#end) await this.sync();
+    await this.#volume.withRoom(() => replaceFile(path, [HEADER]));
+    this.#files.forget(path);
+    this.#starts = [...new Set([...this.#starts, offset])].sort((a, b) => a - b);
+  }
+
+  async #remove(start: number): Promise<void> {
+    await rm(this.#path(start), { force: true });
+    this.#files.forget(this.#path(start));
+    await syncFolder(this.#folder);
+  }
+
+  /** A header with no magic is damage. Records vouch for themselves, so it is written again. */
+  async #checkHeader(start: number): Promise<void> {
+    const path = this.#path(start);
     const header = Buffer.alloc(HEADER_BYTES);
-    header.write(MAGIC);
-    header.writeUInt32BE(FORMAT_VERSION, 8);
-    header.writeUInt32BE(this.#segmentBytes, 12);
-    await replaceFile(this.pathAt(this.#size), [header]);
-    this.#count++;
+    await this.#files.read(path, header, 0);
+    const version = header.readUInt32BE(MAGIC.length);
+    if (header.toString('latin1', 0, MAGIC.length) !== MAGIC || version === 0) {
+      await (await this.#files.get(path)).write(HEADER, 0, HEADER_BYTES, 0);
+    } else if (version !== FORMAT_VERSION) {
+      throw new Error(
+        `${path} has format version ${version}; this release of Sluice reads version ${FORMAT_VERSION}`,
+      );
+    }
   }
 
-  #file(index: number): Promise<FileHandle> {
-    const known = this.#handles.get(index);
-    if (known) return known;
-    if (this.#handles.size >= MAX_OPEN_FILES) void this.#forget(Math.min(...this.#handles.keys()));
-    const handle = open(this.pathAt(index * this.#segmentBytes), 'r+');
-    this.#handles.set(index, handle);
-    handle.catch(() => this.#handles.delete(index));
-    return handle;
+  #path(start: number): string {
+    return join(this.#folder, nameAt(start, '.log'));
   }
-
-  /** Closing waits for the reads in flight. A file that failed to open has already failed its readers. */
-  async #forget(index: number): Promise<void> {
-    const handle = this.#handles.get(index);
-    this.#handles.delete(index);
-    await handle?.then(
-      (file) => file.close(),
-      () => undefined,
-    );
-  }
-}
-
-async function readSegmentSize(path: string): Promise<number> {
-  await using file = await open(path, 'r');
-  const { buffer } = await file.read(Buffer.alloc(HEADER_BYTES), 0, HEADER_BYTES, 0);
-  if (buffer.toString('latin1', 0, MAGIC.length) !== MAGIC)
-    throw new DamagedLogError(`${path} is not a log segment`);
-  const version = buffer.readUInt32BE(8);
-  if (version !== FORMAT_VERSION) {
-    throw new Error(
-      `${path} has format version ${version}; this release of Sluice reads version ${FORMAT_VERSION}`,
-    );
-  }
-  return buffer.readUInt32BE(12);
 }

@@ -1,5 +1,4 @@
 const SLAB_BYTES = 1024 * 1024;
-const CACHED_BYTES = 32 * 1024 * 1024;
 
 interface Slab {
   readonly offset: number;
@@ -13,10 +12,12 @@ interface Slab {
  */
 export class Tail {
   readonly #slabs: Slab[] = [];
+  readonly #cacheBytes: number;
   #end: number;
   #heldBytes = 0;
 
-  constructor(end: number) {
+  constructor(end: number, cacheBytes: number) {
+    this.#cacheBytes = cacheBytes;
     this.#end = end;
   }
 
@@ -52,13 +53,24 @@ export class Tail {
     return views;
   }
 
+  /** A place between records at or soon after `offset`. */
+  boundaryFrom(offset: number): number {
+    const slab = this.#slabs.findLast((candidate) => candidate.offset < offset);
+    return slab ? slab.offset + slab.length : offset;
+  }
+
   /** Lets go of the oldest slabs beyond the cache's size, but of nothing from `keepFrom` on. */
   evict(keepFrom: number): void {
-    for (let slab = this.#slabs[0]; slab && this.#heldBytes > CACHED_BYTES; slab = this.#slabs[0]) {
+    for (let slab = this.#slabs[0]; slab && this.#heldBytes > this.#cacheBytes; slab = this.#slabs[0]) {
       if (slab.offset + slab.length > keepFrom) return;
       this.#heldBytes -= slab.bytes.length;
       this.#slabs.shift();
     }
+  }
+
+  restart(offset: number): void {
+    this.#slabs.length = 0;
+    this.cut(offset);
   }
 
   cut(offset: number): void {

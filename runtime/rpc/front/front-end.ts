@@ -86,8 +86,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     );
     const serveHttp = (socket: Socket): void => this.#serveHttp(socket);
     const serveGrpc = (socket: Socket): void => void this.#serveGrpc(socket);
-    this.#acceptHttp = tls?.(['http/1.1'], serveHttp) ?? serveHttp;
-    this.#acceptGrpc = tls?.(['h2'], serveGrpc) ?? serveGrpc;
+    this.#acceptHttp = tls?.({ ALPNProtocols: ['http/1.1'] }, serveHttp) ?? serveHttp;
+    this.#acceptGrpc = tls?.({ ALPNProtocols: ['h2'] }, serveGrpc) ?? serveGrpc;
     callers.onChange = () => this.#review();
     this.#http.on('request', (request, response) => {
       const { transport } = this.#connections.get(request.socket) ?? {};

@@ -1,0 +1,30 @@
+import { Redriven } from '../../runtime/control/messages.ts';
+import { Members } from './members.ts';
+import { say } from './output.ts';
+import type { PlaceOptions } from './resources.ts';
+
+export interface RedriveOptions extends PlaceOptions {
+  readonly count?: number;
+  readonly dryRun?: boolean;
+}
+
+export async function redrive(name: string, group: string, options: RedriveOptions): Promise<void> {
+  const members = await Members.find(name, options, 'BrokerCluster');
+  const limit = options.dryRun ? 0 : (options.count ?? Number.MAX_SAFE_INTEGER);
+  let [redriven, left] = [0, 0];
+  for (const { member } of members.masters()) {
+    using line = await members.connect(member);
+    let step: Redriven | undefined;
+    do {
+      const command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven } as const;
+      step = Redriven.parse(await line.command(command));
+      redriven += step.count;
+    } while (step.left > 0 && redriven < limit);
+    left += step.left;
+  }
+  say(
+    options.dryRun
+      ? `${group} has ${left} dead letters to redrive`
+      : `redrove ${redriven} dead letters to ${group}; ${left} are left`,
+  );
+}

@@ -1,0 +1,157 @@
+import { isUtf8 } from 'node:buffer';
+import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
+import { inflateSync, zstdDecompressSync } from 'node:zlib';
+import { z } from 'zod';
+import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
+import { type ReadMessage, ReadMessages } from '../../runtime/control/messages.ts';
+import { UserError } from '../platform/errors.ts';
+import type { CommandLine } from './command-line.ts';
+import { Members } from './members.ts';
+import { type OutputOptions, say, warn } from './output.ts';
+import type { PlaceOptions } from './resources.ts';
+
+const WAIT_MS = 1000;
+/** A failover is well within these. */
+const RECONNECT = { tries: 60, pauseMs: 500 };
+const MAX_INFLATED_BYTES = 64 * 1024 * 1024;
+/** By bits 8 to 10 of RocketMQ's system flag. Node has no LZ4. */
+const DECOMPRESSORS = [inflateSync, undefined, zstdDecompressSync, inflateSync];
+
+export interface TailOptions extends PlaceOptions, OutputOptions {
+  readonly from: string;
+  readonly tags: string;
+  readonly count?: number;
+  readonly follow: boolean;
+}
+
+interface Cursor {
+  readonly shard: string;
+  line: CommandLine;
+  /** Null while the shard lacks the topic. */
+  offsets: number[] | null;
+}
+
+export async function tail(name: string, topic: string, options: TailOptions): Promise<void> {
+  const at = readStart(options.from);
+  const members = await Members.find(name, options, 'BrokerCluster');
+  const cursors: Cursor[] = [];
+  using lines = new DisposableStack();
+  for (const { shard, member } of members.masters()) {
+    const line = lines.use(await members.connect(member));
+    cursors.push({ shard, line, offsets: await findPositions(line, topic, at) });
+  }
+  if (cursors.every(({ offsets }) => !offsets)) {
+    if (!options.follow) throw new UserError(`the topic "${topic}" does not exist`);
+    warn(`the topic "${topic}" does not exist yet; waiting for it`);
+  }
+  let left = options.count ?? Infinity;
+  const stop = new AbortController();
+  process.stdout.once('error', () => stop.abort());
+  const follow = async (cursor: Cursor): Promise<void> => {
+    for (let failures = 0; !stop.signal.aborted;) {
+      try {
+        if (failures > 0) cursor.line = lines.use(await reconnect(members, cursor));
+        const messages = await readSome(cursor, topic, options);
+        if (!messages) return;
+        const shown = messages.sort((a, b) => a.storedAtMs - b.storedAtMs).slice(0, left);
+        if (shown.length > 0)
+          say(shown.map((message) => describe(cursor.shard, message, options)).join('\n'));
+        if ((left -= shown.length) === 0) stop.abort();
+        if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain', { signal: stop.signal });
+        failures = 0;
+      } catch (error) {
+        if (stop.signal.aborted) return;
+        if (!(error instanceof UserError) || !options.follow || ++failures > RECONNECT.tries) throw error;
+        if (failures === 1) warn(`${error.message}; trying again`);
+        await setTimeout(RECONNECT.pauseMs);
+      }
+    }
+  };
+  await Promise.race([Promise.all(cursors.map(follow)), once(stop.signal, 'abort')]).finally(() =>
+    stop.abort(),
+  );
+}
+
+function readStart(text: string): 'First' | 'End' | number {
+  if (text === 'first' || text === 'end') return text === 'first' ? 'First' : 'End';
+  if (Duration.safeParse(text).success) return Date.now() - parseDurationMs(text);
+  if (/^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text) >= 0) return Date.parse(text);
+  throw new UserError(
+    '--from: write first, end, a duration such as 10m, or a time such as 2030-01-31T09:00:00Z',
+  );
+}
+
+async function findPositions(
+  line: CommandLine,
+  topic: string,
+  at: 'First' | 'End' | number,
+): Promise<number[] | null> {
+  return z
+    .array(z.int())
+    .nullable()
+    .parse(await line.command({ name: 'positions', topic, at }));
+}
+
+async function reconnect(members: Members, { shard, line }: Cursor): Promise<CommandLine> {
+  line[Symbol.dispose]();
+  await members.refresh();
+  return members.connect(members.masters().find((master) => master.shard === shard)!.member);
+}
+
+/** Undefined at the end, unless it is to follow. */
+async function readSome(
+  cursor: Cursor,
+  topic: string,
+  { tags, follow }: TailOptions,
+): Promise<ReadMessage[] | undefined> {
+  const { line, offsets: before } = cursor;
+  if (!before) {
+    if (!follow) return undefined;
+    await setTimeout(WAIT_MS / 4);
+    cursor.offsets = await findPositions(line, topic, 'First');
+    return [];
+  }
+  const command = { name: 'read', topic, offsets: before, tags, waitMs: follow ? WAIT_MS : 0 } as const;
+  const { messages, offsets } = ReadMessages.parse(await line.command(command));
+  cursor.offsets = offsets;
+  return follow || offsets.some((offset, at) => offset !== (before[at] ?? 0)) ? messages : undefined;
+}
+
+function describe(shard: string, message: ReadMessage, { output }: OutputOptions): string {
+  const { queueId, queueOffset, reconsumeTimes, properties } = message;
+  const storedAt = new Date(message.storedAtMs).toISOString();
+  const bytes = decompress(message);
+  const body = bytes && isUtf8(bytes) ? bytes.toString() : undefined;
+  if (output === 'json') {
+    const content =
+      body === undefined ? { bodyBase64: bytes?.toString('base64') ?? message.bodyBase64 } : { body };
+    const facts = {
+      id: properties.UNIQ_KEY,
+      shard,
+      queueId,
+      queueOffset,
+      storedAt,
+      reconsumeTimes,
+      properties,
+    };
+    return JSON.stringify({ ...facts, ...content, isCompressed: bytes ? undefined : true });
+  }
+  const labels = [properties.TAGS && `tag=${properties.TAGS}`, properties.KEYS && `keys=${properties.KEYS}`];
+  const text = body ?? (bytes ? `(${bytes.length} bytes that are not text)` : '(compressed)');
+  return [storedAt, `${shard}/${queueId}@${queueOffset}`, ...labels, text]
+    .filter(Boolean)
+    .join(' ')
+    .replaceAll('\n', '\\n');
+}
+
+/** Undefined if it cannot be. */
+function decompress({ bodyBase64, systemFlag }: ReadMessage): Buffer | undefined {
+  const bytes = Buffer.from(bodyBase64, 'base64');
+  if ((systemFlag & 1) === 0) return bytes;
+  try {
+    return DECOMPRESSORS[(systemFlag >> 8) & 7]?.(bytes, { maxOutputLength: MAX_INFLATED_BYTES });
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,64 @@
+import type { AdminCalls, Vitals } from '../calls/admin-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { quote } from '../calls/names.ts';
+import type { Features } from '../master/features.ts';
+import type { Handlers, Origin } from '../master/master-parts.ts';
+import { measureSpace } from '../master/space.ts';
+import { findGroup, groupHandlers } from './group-admin.ts';
+import { topicHandlers } from './topic-admin.ts';
+
+type Handler = (params: { group?: string; name?: string }, origin: Origin) => unknown;
+
+/** Every one is closed to a user who administers nothing. */
+export function adminHandlers(parts: Features): Handlers<keyof AdminCalls> {
+  const { journal, store, clients } = parts;
+  const ofGroups = guard(groupHandlers(parts), ({ group, name }, { access }) =>
+    access.checkGroup(journal.state, 'administer', group ?? name!),
+  );
+  const all: Handlers<keyof AdminCalls> = {
+    ...topicHandlers(parts),
+    ...ofGroups,
+    groupSettings: ({ name }, { access }) =>
+      (name === undefined ? [...store.state.groups.values()] : [findGroup(store.state, name)])
+        .filter((group) => access.mayUseGroup(store.state, 'administer', group.name))
+        .map((group) => ({ name: group.name, settings: group.settings })),
+    producers({ group }) {
+      const found = clients
+        .all()
+        .flatMap((it) => (it.producerGroups.has(group) && it.heartbeat?.client) || []);
+      if (found.length === 0)
+        throw new Refusal('NotFound', `the producer group ${quote(group)} is not online`);
+      return found;
+    },
+    vitals: () => readVitals(parts),
+  };
+  return guard(all, (_params, { access }) => access.checkAdministrator());
+}
+
+function guard<Table extends object>(table: Table, check: Handler): Table {
+  const guarded = Object.entries(table as Record<string, Handler>).map(
+    ([type, handle]): [string, Handler] => [
+      type,
+      (params, origin) => (check(params, origin), handle(params, origin)),
+    ],
+  );
+  return Object.fromEntries(guarded) as Table;
+}
+
+function readVitals({ store, rates, settings }: Features): Vitals {
+  const { log, state } = store;
+  const [oldest] = state.segments;
+  return {
+    startedAtMs: rates.startedAtMs,
+    sent: rates.rate(rates.allSent),
+    delivered: rates.rate(rates.allDelivered),
+    sentTotal: rates.allSent.total,
+    deliveredTotal: rates.allDelivered.total,
+    logStart: log.start,
+    logEnd: log.end,
+    unflushedBytes: log.end - log.durableEnd,
+    ...measureSpace(store, settings().storage),
+    oldestAtMs: oldest!.atMs || (oldest!.seal?.atMs ?? Date.now()),
+    pendingTimers: state.pendingTimers,
+  };
+}

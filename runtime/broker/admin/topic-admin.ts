@@ -1,0 +1,63 @@
+import { Refusal } from '../calls/failure.ts';
+import type { Features } from '../master/features.ts';
+import type { Handlers } from '../master/master-parts.ts';
+import { findTopic, setTopic } from '../master/topics.ts';
+
+type TopicCalls = 'setTopic' | 'deleteTopic' | 'topicSettings' | 'queueRanges' | 'groupsOfTopic' | 'rate';
+
+export function topicHandlers({ journal, store, settings, rates }: Features): Handlers<TopicCalls> {
+  const declared = (name: string): number | undefined =>
+    settings().topics.find((topic) => topic.name === name)?.queues;
+  return {
+    async setTopic({ name, settings: wanted }, { access }) {
+      access.check(journal.state, 'administer', name);
+      const known = journal.state.topics.get(name)?.settings;
+      if (
+        declared(name) &&
+        (wanted.writeQueues !== known?.writeQueues || wanted.readQueues !== known.readQueues)
+      )
+        throw new Refusal('Forbidden', `a Topic resource declares ${name}; change its spec.queues instead`);
+      setTopic(journal, name, { ...known, ...wanted });
+      await journal.settled();
+    },
+    async deleteTopic({ name }, { access }) {
+      access.check(journal.state, 'administer', name);
+      if (declared(name))
+        throw new Refusal('Forbidden', `a Topic resource declares ${name}; delete that first`);
+      if (journal.state.topics.has(name)) journal.record({ kind: 'topicDeleted', name });
+      await journal.settled();
+    },
+    topicSettings({ name }, { access }) {
+      const { state } = store;
+      if (name !== undefined) access.check(state, 'administer', name);
+      return (name === undefined ? [...state.topics.values()] : [findTopic(state, name)])
+        .filter((topic) => access.may(state, 'administer', topic.name))
+        .map((topic) => ({ name: topic.name, settings: topic.settings }));
+    },
+    async queueRanges({ topic }, { access }) {
+      access.check(store.state, 'administer', topic);
+      const ranges = [];
+      for (const queue of findTopic(store.state, topic).queues) {
+        const { queueId, first, length } = queue;
+        ranges.push({
+          topic,
+          queueId,
+          first,
+          length,
+          lastStoredAtMs: (await store.reader.storedAtMs(queue, length - 1)) ?? 0,
+        });
+      }
+      return ranges;
+    },
+    groupsOfTopic({ topic }, { access }) {
+      access.check(store.state, 'administer', topic);
+      return [...store.state.groups.values()]
+        .filter(({ readings }) => readings.has(topic))
+        .map(({ name }) => name);
+    },
+    rate({ topic, group }, { access }) {
+      access.check(store.state, 'administer', topic);
+      return rates.of(topic, group);
+    },
+  };
+}

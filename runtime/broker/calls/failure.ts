@@ -1,0 +1,40 @@
+export interface Failure {
+  readonly type: 'failure';
+  /** Only `Unavailable` may pass by itself. */
+  readonly cause:
+    | 'Unavailable'
+    | 'NoTopic'
+    | 'NoGroup'
+    | 'NotFound'
+    | 'Offline'
+    | 'Invalid'
+    | 'IllegalMessage'
+    | 'Forbidden'
+    | 'BadFilter'
+    | 'Unsupported'
+    | 'Internal';
+  readonly message: string;
+}
+
+export function failure(cause: Failure['cause'], message: string): Failure {
+  return { type: 'failure', cause, message };
+}
+
+/** Thrown by whatever serves a call, to answer it with a failure. */
+export class Refusal extends Error {
+  override readonly name = 'Refusal';
+  readonly failure: Failure;
+
+  constructor(cause: Failure['cause'], message: string) {
+    super(message);
+    this.failure = failure(cause, message);
+  }
+}
+
+export function toFailure(error: unknown): Failure {
+  return error instanceof Refusal ? error.failure : failure('Internal', (error as Error).message);
+}
+
+export function unsupported(feature: string): Refusal {
+  return new Refusal('Unsupported', `this broker does not support ${feature}`);
+}

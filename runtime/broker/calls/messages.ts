@@ -1,0 +1,76 @@
+import type { Address } from '../../control/settings.ts';
+import type { AdminCalls, QueueOffset, Relayed } from './admin-calls.ts';
+import type { ClientCalls, Delivery, NameCalls } from './client-calls.ts';
+import type { Failure } from './failure.ts';
+
+type Calls = ClientCalls & AdminCalls & NameCalls;
+export type CallType = keyof Calls;
+export type Params<Type extends CallType> = Calls[Type][0];
+export type Result<Type extends CallType> = Calls[Type][1];
+export type Operation<Type extends CallType = CallType> = {
+  [T in Type]: { readonly type: T } & Params<T>;
+}[Type];
+
+export type Answer = Failure | { readonly type: 'result'; readonly value: unknown };
+
+/** Users apart from those of the settings. No Secret can have these names. */
+export const UNSIGNED_USER = '(unsigned)';
+export const TRUSTED_USER = '(trusted)';
+
+export interface CallRequest {
+  readonly type: 'call';
+  /** The front end's numbers for the connection and, within it, for the call. */
+  readonly connection: number;
+  readonly ticket: number;
+  readonly bytes: number;
+  /** Whose signature it had. */
+  readonly user: string;
+  readonly operation: Operation;
+}
+
+/** From a front end to the core. */
+export type Request =
+  | CallRequest
+  | { readonly type: 'closed'; readonly connection: number }
+  /** This much of the records in answers has left the thread. */
+  | { readonly type: 'sent'; readonly bytes: number }
+  | { readonly type: 'told'; readonly connection: number; readonly id: number; readonly answer: Relayed }
+  /** A connection's first unsigned request was let through. */
+  | { readonly type: 'unsigned'; readonly host: string };
+
+/** What the broker tells a client unasked. */
+export type Push =
+  | { readonly kind: 'membersChanged'; readonly group: string }
+  | { readonly kind: 'checkTransaction'; readonly id: number; readonly half: Delivery }
+  | {
+      readonly kind: 'offsetsReset';
+      readonly group: string;
+      readonly topic: string;
+      readonly offsets: QueueOffset[];
+    }
+  | { readonly kind: 'question'; readonly id: number; readonly question: Relayed };
+
+/** From the core to a front end. */
+export type Reply =
+  | { readonly type: 'answer'; readonly connection: number; readonly ticket: number; readonly answer: Answer }
+  /** This replica follows `master`, which is where the call should go. */
+  | {
+      readonly type: 'redirect';
+      readonly connection: number;
+      readonly ticket: number;
+      readonly master: Address;
+    }
+  /** Calls that were redirected and are still unanswered should be submitted again. */
+  | { readonly type: 'masterGone' }
+  | { readonly type: 'push'; readonly connection: number; readonly push: Push };
+
+export function result(value: unknown): Answer {
+  return { type: 'result', value };
+}
+
+/** The bytes of an answer that count against the delivery budget until they are `sent`. */
+export function deliveredBytes(answer: Answer): number {
+  return answer.type === 'result'
+    ? ((answer.value as Partial<Delivery> | undefined)?.records?.length ?? 0)
+    : 0;
+}

@@ -1,0 +1,62 @@
+import { Refusal } from './failure.ts';
+
+const RETRY_PREFIX = '%RETRY%';
+const DEAD_LETTER_PREFIX = '%DLQ%';
+/** A message carries its topic behind a signed one-byte length. */
+const MAX_TOPIC_LENGTH = 127;
+const MAX_GROUP_LENGTH = MAX_TOPIC_LENGTH - RETRY_PREFIX.length;
+const NAME = /^[\w%|-]+$/;
+
+/** Clients that trace send here. */
+export const TRACE_TOPIC = 'RMQ_SYS_TRACE_TOPIC';
+/** Holds the messages of transactions whose producers never said how they ended. */
+export const ABANDONED_TOPIC = 'TRANS_CHECK_MAX_TIME_TOPIC';
+
+/** RocketMQ keeps these for itself, and its tools give them special meanings. */
+const RESERVED_TOPIC =
+  /^(TBW102|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|(RMQ_SYS|rmq_sys)_.*)$/;
+
+export function retryTopic(group: string): string {
+  return RETRY_PREFIX + group;
+}
+
+export function deadLetterTopic(group: string): string {
+  return DEAD_LETTER_PREFIX + group;
+}
+
+/** The group that a retry or dead-letter topic belongs to. */
+export function groupOfTopic(topic: string): string | undefined {
+  if (topic.startsWith(RETRY_PREFIX)) return topic.slice(RETRY_PREFIX.length);
+  return topic.startsWith(DEAD_LETTER_PREFIX) ? topic.slice(DEAD_LETTER_PREFIX.length) : undefined;
+}
+
+export function isBrokersOwn(topic: string): boolean {
+  return topic === ABANDONED_TOPIC || RESERVED_TOPIC.test(topic);
+}
+
+export function checkTopicName(name: string): void {
+  if (name !== TRACE_TOPIC && RESERVED_TOPIC.test(name))
+    throw new Refusal('Forbidden', `the topic name ${quote(name)} is reserved`);
+  checkName('topic', name, MAX_TOPIC_LENGTH);
+}
+
+export function checkGroupName(name: string): void {
+  checkName('consumer group', name, MAX_GROUP_LENGTH);
+}
+
+export function checkProducerGroupName(name: string): void {
+  checkName('producer group', name, 255);
+}
+
+/** A client's text, made short and safe to put in a remark or a log. */
+export function quote(text: string): string {
+  return JSON.stringify(text.slice(0, 2 * MAX_TOPIC_LENGTH));
+}
+
+function checkName(what: string, name: string, maxLength: number): void {
+  if (name.length <= maxLength && NAME.test(name)) return;
+  throw new Refusal(
+    'Invalid',
+    `the ${what} name ${quote(name)} must be 1 to ${maxLength} letters, digits or any of % - _ |`,
+  );
+}

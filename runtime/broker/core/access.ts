@@ -1,0 +1,112 @@
+import type { BrokerSettings, Grants } from '../../control/settings.ts';
+import { Refusal } from '../calls/failure.ts';
+import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
+import { TRACE_TOPIC, deadLetterTopic, groupOfTopic, isBrokersOwn, quote } from '../calls/names.ts';
+import type { ShardState } from '../state/shard-state.ts';
+
+export type Right = 'publish' | 'subscribe' | 'administer';
+
+const EVERYTHING = ['*'];
+
+/** `*` stands for any text. */
+export function matchesPattern(pattern: string, topic: string): boolean {
+  if (pattern === '*' || pattern === topic) return true;
+  const [head = '', ...rest] = pattern.split('*');
+  const tail = rest.pop();
+  if (tail === undefined || !topic.startsWith(head)) return false;
+  let at = head.length;
+  for (const part of rest) {
+    if (!topic.includes(part, at)) return false;
+    at = topic.indexOf(part, at) + part.length;
+  }
+  return topic.length - tail.length >= at && topic.endsWith(tail);
+}
+
+/** What one user may do. A group, with its retries and dead letters, goes with all the topics that it reads. */
+export class Access {
+  readonly #user: string;
+  readonly #grants: Grants;
+
+  constructor(user: string, grants: Grants) {
+    this.#user = user;
+    this.#grants = grants;
+  }
+
+  may(state: ShardState, right: Right, topic: string): boolean {
+    if (this.#has('administer', topic)) return true;
+    const group = groupOfTopic(topic);
+    if (group !== undefined) {
+      if (right === 'publish' && topic === deadLetterTopic(group)) return false;
+      return this.mayUseGroup(state, right === 'administer' ? right : 'subscribe', group);
+    }
+    if (isBrokersOwn(topic)) return right === 'publish' && topic === TRACE_TOPIC;
+    return this.#has(right, topic);
+  }
+
+  mayUseGroup(state: ShardState, right: Exclude<Right, 'publish'>, group: string): boolean {
+    const { administer } = this.#grants;
+    if (administer.length + this.#grants[right].length === 0) return false;
+    if (administer.includes('*')) return true;
+    for (const topic of state.groups.get(group)?.readings.keys() ?? []) {
+      const owner = groupOfTopic(topic);
+      // Not through `may`: two groups can read each other's dead letters.
+      const isAllowed =
+        owner === undefined
+          ? this.may(state, right, topic)
+          : owner === group || this.#mayUseOwner(state, right, owner);
+      if (!isAllowed) return false;
+    }
+    return true;
+  }
+
+  check(state: ShardState, right: Right, topic: string): void {
+    if (!this.may(state, right, topic))
+      throw this.#refuse(right, `${right}${right === 'administer' ? '' : ' to'} the topic ${quote(topic)}`);
+  }
+
+  checkGroup(state: ShardState, right: Exclude<Right, 'publish'>, group: string): void {
+    if (!this.mayUseGroup(state, right, group))
+      throw this.#refuse(
+        right,
+        `${right === 'administer' ? right : 'subscribe to'} every topic of the group ${quote(group)}`,
+      );
+  }
+
+  /** For calls about the broker as a whole. */
+  checkAdministrator(): void {
+    if (this.#grants.administer.length === 0) throw this.#refuse('administer', 'make admin calls');
+  }
+
+  #mayUseOwner(state: ShardState, right: Right, owner: string): boolean {
+    const topics = state.groups.get(owner)?.readings.keys() ?? [];
+    return [...topics].every((topic) => groupOfTopic(topic) !== undefined || this.may(state, right, topic));
+  }
+
+  #has(right: Right, topic: string): boolean {
+    for (const pattern of this.#grants[right]) if (matchesPattern(pattern, topic)) return true;
+    return false;
+  }
+
+  #refuse(right: Right, what: string): Refusal {
+    const who = this.#user === UNSIGNED_USER ? 'an unsigned client' : `the key of the Secret ${this.#user}`;
+    const remedy = right === 'administer' ? "sign with the cluster's admin Secret, or see" : 'see';
+    return new Refusal('Forbidden', `${who} may not ${what}; ${remedy} spec.auth.users`);
+  }
+}
+
+export class Users {
+  readonly #byName: Map<string, Access>;
+
+  constructor({ users }: BrokerSettings['auth']) {
+    const all = [
+      ...users,
+      { name: UNSIGNED_USER, publish: EVERYTHING, subscribe: EVERYTHING, administer: [] },
+      { name: TRUSTED_USER, publish: [], subscribe: [], administer: EVERYTHING },
+    ];
+    this.#byName = new Map(all.map((user) => [user.name, new Access(user.name, user)]));
+  }
+
+  get(name: string): Access {
+    return this.#byName.get(name) ?? new Access(name, { publish: [], subscribe: [], administer: [] });
+  }
+}

@@ -1,0 +1,151 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import type { Command, ReadMessage, ReadMessages, SentMessage } from '../../control/messages.ts';
+import type { Delivery } from '../calls/client-calls.ts';
+import { Refusal, failure } from '../calls/failure.ts';
+import { TRUSTED_USER, deliveredBytes } from '../calls/messages.ts';
+import type { Answer, CallType, Operation, Params, Reply, Request, Result } from '../calls/messages.ts';
+import { readDeferral } from '../master/deferral.ts';
+import { readMessage } from '../state/message-record.ts';
+import { Property, parseProperties, withProperties } from '../state/properties.ts';
+import { visitRecords } from '../storage/record.ts';
+
+/** Commands reach the core as calls from a thread that does not exist. */
+export const COMMAND_THREAD_ID = -1;
+/** What RocketMQ's producers give a topic that they create. */
+const CREATED_QUEUES = 4;
+/** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
+const READ_BYTES = 1024 * 1024;
+const READ_POLL_MS = 100;
+const NOT_MASTER = failure('Unavailable', 'this member is not the master now; try again');
+
+type Named<Name extends Command['name']> = Extract<Command, { name: Name }>;
+
+/** The front end for `sluice send`, `tail` and `redrive`, which come on the control channel. */
+export class Commands {
+  readonly #submit: (request: Request) => void;
+  readonly #waiting = new Map<number, (answer: Answer) => void>();
+  #lastTicket = 0;
+
+  constructor(submit: (request: Request) => void) {
+    this.#submit = submit;
+  }
+
+  perform(command: Command): Promise<unknown> {
+    switch (command.name) {
+      case 'send':
+        return this.#send(command);
+      case 'positions':
+        return this.#positions(command);
+      case 'read':
+        return this.#read(command);
+      case 'redrive':
+        return this.call('redrive', command);
+      default:
+        return Promise.reject(new Error(`${command.name} is not for a member of this kind`));
+    }
+  }
+
+  receive(reply: Reply): void {
+    if (reply.type !== 'answer' && reply.type !== 'redirect') return;
+    this.#waiting.get(reply.ticket)?.(reply.type === 'answer' ? reply.answer : NOT_MASTER);
+    this.#waiting.delete(reply.ticket);
+  }
+
+  async call<Type extends CallType>(type: Type, params: Params<Type>, bytes = 0): Promise<Result<Type>> {
+    const ticket = ++this.#lastTicket;
+    const operation = { ...params, type } as Operation;
+    const answer = await new Promise<Answer>((resolve) => {
+      this.#waiting.set(ticket, resolve);
+      this.#submit({ type: 'call', connection: 0, ticket, bytes, user: TRUSTED_USER, operation });
+    });
+    if (answer.type === 'failure') throw new Refusal(answer.cause, answer.message);
+    this.#submit({ type: 'sent', bytes: deliveredBytes(answer) });
+    return answer.value as Result<Type>;
+  }
+
+  /** One after another on one connection, so they keep their order. */
+  #send({ topic, queueId, bodiesBase64, properties: given }: Named<'send'>): Promise<SentMessage[]> {
+    const facts = {
+      flag: 0,
+      systemFlag: 0,
+      bornAtMs: Date.now(),
+      bornHost: new Uint8Array(8),
+      reconsumeTimes: 0,
+    };
+    return Promise.all(
+      bodiesBase64.map(async (text) => {
+        const id = randomBytes(16).toString('hex').toUpperCase();
+        const properties = withProperties('', { ...given, [Property.uniqueKey]: id });
+        const messages = [{ ...facts, properties, body: Buffer.from(text, 'base64') }];
+        const isHeld = readDeferral(properties, Date.now()) !== undefined;
+        const request = { topic, queueId, messages, createQueues: CREATED_QUEUES, maxRetries: undefined };
+        const stored = await this.call('send', request, text.length);
+        if (stored.status !== 'Acknowledged')
+          throw new Error(`a message may not be stored: ${stored.status}`);
+        return { id, queueId: stored.queueId, queueOffset: isHeld ? undefined : stored.queueOffset };
+      }),
+    );
+  }
+
+  async #positions({ topic, at }: Named<'positions'>): Promise<number[] | null> {
+    const ranges = await this.call('queueRanges', { topic }).catch((error: unknown) => {
+      if (!(error instanceof Refusal && error.failure.cause === 'NoTopic')) throw error;
+    });
+    return ranges
+      ? Promise.all(ranges.map(({ queueId }) => this.call('position', { topic, queueId, at })))
+      : null;
+  }
+
+  /** It joins no group and commits nothing, so it neither takes messages from consumers nor keeps any on disk. */
+  async #read({ topic, offsets: from, tags, waitMs }: Named<'read'>): Promise<ReadMessages> {
+    const [found] = await this.call('topicSettings', { name: topic });
+    const offsets = Array.from(
+      { length: Math.max(from.length, found!.settings.readQueues) },
+      (_, at) => from[at] ?? 0,
+    );
+    const messages: ReadMessage[] = [];
+    const filter = { language: 'Tag', expression: tags } as const;
+    const asked = {
+      group: '',
+      topic,
+      maxCount: 1024,
+      holdMs: 0,
+      commitOffset: undefined,
+      filter,
+      filterVersion: 0,
+    };
+    for (const limit = AbortSignal.timeout(waitMs); ; await setTimeout(READ_POLL_MS)) {
+      let [room, hasMoved] = [READ_BYTES, false];
+      for (let queueId = 0; queueId < offsets.length && room > 0; queueId++) {
+        const maxBytes = room / (offsets.length - queueId);
+        const pulled = await this.call('pull', { ...asked, queueId, offset: offsets[queueId]!, maxBytes });
+        hasMoved ||= pulled.nextOffset !== offsets[queueId];
+        offsets[queueId] = pulled.nextOffset;
+        room -= pulled.records.length;
+        messages.push(...describeMessages(pulled));
+      }
+      if (hasMoved || limit.aborted) return { messages, offsets };
+    }
+  }
+}
+
+function describeMessages({ records }: Delivery): ReadMessage[] {
+  const messages: ReadMessage[] = [];
+  visitRecords(records as Buffer, 0, (bytes, position) => {
+    const { queueId, queueOffset, storedAtMs, reconsumeTimes, systemFlag, properties, body } = readMessage(
+      bytes,
+      position,
+    );
+    messages.push({
+      queueId,
+      queueOffset,
+      storedAtMs,
+      reconsumeTimes,
+      systemFlag,
+      properties: Object.fromEntries(parseProperties(properties.toString())),
+      bodyBase64: (body as Buffer).toString('base64'),
+    });
+  });
+  return messages;
+}

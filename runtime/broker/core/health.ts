@@ -1,0 +1,62 @@
+import { LRUCache } from 'lru-cache';
+import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
+import type { Problem, Report } from '../../control/report.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import { measureSpace } from '../master/space.ts';
+import type { Term } from '../master/term.ts';
+import type { Store } from '../state/store.ts';
+
+/** The clients that a move from Permissive to Required would shut out. */
+export class UnsignedClients {
+  connections = 0;
+  readonly hosts = new LRUCache<string, true>({ max: 16 });
+
+  note(host: string): void {
+    this.connections++;
+    this.hosts.set(host, true);
+  }
+}
+
+interface Parts {
+  readonly store: Store;
+  readonly settings: BrokerSettings;
+  readonly term: Term | undefined;
+}
+
+export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
+  const { store, settings, term } = parts;
+  const { topics, groups, pendingTimers, halves } = store.state;
+  const expired = groups.values().filter((group) => group.expired > 0);
+  return {
+    problem: findProblem(parts),
+    broker: {
+      topics: settings.topics.flatMap(({ name }) => {
+        const topic = topics.get(name);
+        return topic ? [{ name, queues: topic.settings.writeQueues }] : [];
+      }),
+      ...measureSpace(store, settings.storage),
+      holder: term?.holder,
+      pendingTimers,
+      openTransactions: halves.size,
+      expired: [...expired]
+        .sort((a, b) => b.expired - a.expired)
+        .slice(0, MAX_REPORTED_GROUPS)
+        .map((group) => ({ group: group.name, messages: group.expired })),
+      unsignedConnections: unsigned.connections,
+      unsignedHosts: [...unsigned.hosts.keys()].sort(),
+    },
+  };
+}
+
+function findProblem({ store, term }: Parts): Problem | undefined {
+  if (store.damage) return toProblem('StorageDamaged', store.damage);
+  if (store.volume.isExhausted)
+    return toProblem(
+      'StorageFull',
+      'the volume has no free space, so this member writes nothing until it has',
+    );
+  const fullness = term?.fullness;
+  return fullness
+    ? toProblem('StorageFull', [`sends are refused: ${fullness}`, term.holder].filter(Boolean).join('; '))
+    : undefined;
+}

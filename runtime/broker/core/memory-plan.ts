@@ -1,0 +1,23 @@
+const MIB = 1024 * 1024;
+/** With this much, or no limit, every buffer has its full size. */
+const AMPLE_BYTES = 1024 * MIB;
+/** The largest message must fit in each. */
+const MIN_BYTES = 5 * MIB;
+
+/** The bounds of a broker's buffers, in bytes. */
+export type MemoryPlan = Record<keyof typeof FULL_SIZES, number>;
+
+const FULL_SIZES = {
+  /** The end of the log. */
+  cache: 32 * MIB,
+  /** Sends that timed out give their bytes back to the scheduler, so a stuck disk needs a bound of its own. */
+  unwritten: 128 * MIB,
+  lobby: 64 * MIB,
+  deliveries: 16 * MIB,
+};
+
+export function planMemory(limitBytes: number | undefined): MemoryPlan {
+  const share = Math.min(1, (limitBytes ?? AMPLE_BYTES) / AMPLE_BYTES);
+  const sizes = Object.entries(FULL_SIZES).map(([name, bytes]) => [name, Math.max(MIN_BYTES, bytes * share)]);
+  return Object.fromEntries(sizes) as MemoryPlan;
+}

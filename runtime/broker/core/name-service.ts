@@ -1,0 +1,59 @@
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { NameCalls, ShardRoute } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { CallType, Operation, Params } from '../calls/messages.ts';
+import { TRACE_TOPIC } from '../calls/names.ts';
+import { noTopic, withQueues } from '../master/topics.ts';
+import type { ShardState, TopicSettings } from '../state/shard-state.ts';
+import type { Access } from './access.ts';
+import type { Siblings } from './siblings.ts';
+
+export function isNameCall(operation: Operation): operation is Operation<keyof NameCalls> {
+  return (['route', 'topicNames', 'shards'] satisfies CallType[] as string[]).includes(operation.type);
+}
+
+export interface NameParts {
+  readonly shardName: string;
+  readonly settings: () => BrokerSettings;
+  readonly state: () => ShardState;
+  /** Until then, a topic that it does not know may still exist. */
+  readonly isCaughtUp: () => boolean;
+  readonly siblings: Siblings;
+}
+
+/** What RocketMQ's name servers do. A shard's address never changes, so a route needs no master and no operator. */
+export async function serveName(
+  parts: NameParts,
+  operation: Operation<keyof NameCalls>,
+  access: Access,
+): Promise<unknown> {
+  if (operation.type !== 'route') access.checkAdministrator();
+  if (operation.type === 'shards')
+    return parts.settings().shards.map(({ name, address }) => ({ name, address }));
+  await parts.siblings.refresh();
+  if (operation.type === 'route') return findRoute(parts, operation);
+  const state = parts.state();
+  const names = new Set([...state.topics.keys(), ...parts.siblings.topicNames()]);
+  return [...names].filter((name) => access.may(state, 'administer', name));
+}
+
+function findRoute(
+  { shardName, settings, state, siblings, isCaughtUp }: NameParts,
+  request: Params<'route'>,
+): ShardRoute[] {
+  const { topic } = request;
+  const { shards, topics } = settings();
+  const assumed = (): TopicSettings | undefined => {
+    const queues = topic === TRACE_TOPIC ? 1 : topics.find(({ name }) => name === topic)?.queues;
+    return queues === undefined ? request.assumed : withQueues(queues);
+  };
+  const routes = shards.flatMap((shard) => {
+    const known =
+      shard.name === shardName ? state().topics.get(topic)?.settings : siblings.find(shard.name, topic);
+    const found = known ?? assumed();
+    return found ? [{ name: shard.name, address: shard.address, settings: found }] : [];
+  });
+  if (routes.length > 0) return routes;
+  // Clients keep the route that they have when a lookup fails in any other way.
+  throw isCaughtUp() ? noTopic(topic) : new Refusal('Unavailable', 'this member is still catching up');
+}

@@ -1,0 +1,82 @@
+import type { Shard } from '../../control/settings.ts';
+import type { PeerCalls } from '../replication/peer-calls.ts';
+import type { ShardState, TopicSettings } from '../state/shard-state.ts';
+
+/** A lookup waits this long for the other shards, and then goes by what they last said. */
+const PATIENCE_MS = 500;
+
+/** A shard's topics. They are left out if the asker has this version. */
+export interface TopicTable {
+  readonly version: number;
+  readonly topics?: readonly (readonly [name: string, TopicSettings])[];
+}
+
+/** A member that is catching up may lack topics, so it does not answer. */
+export function describeTopics(
+  { topics, topicsChangedAt: version }: ShardState,
+  isCaughtUp: boolean,
+  question: unknown,
+): TopicTable {
+  if (!isCaughtUp) throw new Error('this member is still catching up');
+  if ((question as TopicTable).version === version) return { version };
+  return { version, topics: [...topics.values()].map(({ name, settings }) => [name, settings]) };
+}
+
+interface Known {
+  version: number;
+  topics: Map<string, TopicSettings>;
+  /** Lookups do not wait for a shard whose last answer did not come. */
+  isSilent: boolean;
+}
+
+/** The topics of the cluster's other shards, asked of them directly. */
+export class Siblings {
+  readonly #calls: PeerCalls;
+  readonly #others: () => readonly Shard[];
+  readonly #known = new Map<string, Known>();
+  readonly #asking = new Set<string>();
+  #round: Promise<void> = Promise.resolve();
+  #nextRound: Promise<void> | undefined;
+
+  constructor(calls: PeerCalls, others: () => readonly Shard[]) {
+    this.#calls = calls;
+    this.#others = others;
+  }
+
+  find(shard: string, topic: string): TopicSettings | undefined {
+    return this.#known.get(shard)?.topics.get(topic);
+  }
+
+  topicNames(): string[] {
+    return this.#others().flatMap(({ name }) => [...(this.#known.get(name)?.topics.keys() ?? [])]);
+  }
+
+  /** Resolves after a round of questions that began after the call, so a topic just created is seen. */
+  refresh(): Promise<void> {
+    this.#nextRound ??= this.#round.then(async () => {
+      [this.#round, this.#nextRound] = [this.#nextRound!, undefined];
+      await Promise.all(this.#others().map((shard) => this.#askUnlessSilent(shard)));
+    });
+    return this.#nextRound;
+  }
+
+  async #askUnlessSilent(shard: Shard): Promise<void> {
+    if (this.#asking.has(shard.name)) return;
+    const known = this.#known.get(shard.name) ?? { version: -1, topics: new Map(), isSilent: false };
+    this.#known.set(shard.name, known);
+    const asked = this.#ask(shard, known);
+    if (!known.isSilent) await asked;
+  }
+
+  async #ask({ name, peerAddress }: Shard, known: Known): Promise<void> {
+    this.#asking.add(name);
+    try {
+      const question = { type: 'topics', version: known.version };
+      const { version, topics } = (await this.#calls.call(peerAddress, question, PATIENCE_MS)) as TopicTable;
+      Object.assign(known, { version, topics: topics ? new Map(topics) : known.topics, isSilent: false });
+    } catch {
+      known.isSilent = true;
+    }
+    this.#asking.delete(name);
+  }
+}

@@ -1,0 +1,61 @@
+import { MAX_QUEUES_PER_TOPIC } from '../state/shard-state.ts';
+import type { Extent } from '../storage/record.ts';
+
+/**
+ * A segment's index is lists of numbers, each under a key: one for every queue, one for its timers, and
+ * KEY_BUCKETS for the keys of its messages.
+ */
+export interface Lists {
+  list(key: number): List | Promise<List>;
+}
+
+export interface List {
+  /** For a queue, the queue offset of its first message in the segment, or of its next if it has none here. */
+  readonly first: number;
+  readonly length: number;
+  read(from: number, to: number): ArrayLike<number> | Promise<ArrayLike<number>>;
+}
+
+export const NO_LIST: List = { first: 0, length: 0, read: () => [] };
+
+/** Three numbers for each timer, in order of delivery: when it is due, its id, and its extent. */
+export const TIMERS_KEY = -1;
+export const TIMER_WORDS = 3;
+export const KEY_BUCKETS = 256;
+
+const SIZE_LIMIT = 2 ** 24;
+const POSITION_LIMIT = 2 ** 28;
+
+export function queueKey(topicId: number, queueId: number): number {
+  return topicId * MAX_QUEUES_PER_TOPIC + queueId;
+}
+
+export function bucketKey(bucket: number): number {
+  return -2 - bucket;
+}
+
+/** A record's position in its segment and its size, as one number. */
+export function packExtent(position: number, size: number): number {
+  return position * SIZE_LIMIT + size;
+}
+
+export function unpackExtent(segmentOffset: number, word: number): Extent {
+  return { offset: segmentOffset + Math.floor(word / SIZE_LIMIT), size: word % SIZE_LIMIT };
+}
+
+/** FNV-1a. Its lowest byte is the key's bucket. */
+export function hashKey(topicId: number, bytes: Buffer, from: number, to: number): number {
+  let hash = 0x811c9dc5 ^ topicId;
+  for (let at = from; at < to; at++) hash = Math.imul(hash ^ bytes[at]!, 0x01000193);
+  return hash >>> 0;
+}
+
+export function packKey(hash: number, position: number): number {
+  return (hash >>> 8) * POSITION_LIMIT + position;
+}
+
+/** The position in a bucket's entry, if the entry may be of the key with this hash. */
+export function matchKey(hash: number, word: number): number | undefined {
+  const position = word - packKey(hash, 0);
+  return position >= 0 && position < POSITION_LIMIT ? position : undefined;
+}

@@ -1,0 +1,143 @@
+import {
+  isInQueue,
+  messageBodyAt,
+  messagePropertiesAt,
+  messageQueueId,
+  messageQueueOffset,
+  messageTopicId,
+  readHold,
+} from '../state/message-record.ts';
+import { Property } from '../state/properties.ts';
+import { RecordType, recordSize, recordType } from '../storage/record.ts';
+import { eachLength } from '../storage/segment-record.ts';
+import type { QueueLengths } from '../storage/segment-record.ts';
+import {
+  KEY_BUCKETS,
+  NO_LIST,
+  TIMERS_KEY,
+  TIMER_WORDS,
+  bucketKey,
+  hashKey,
+  packExtent,
+  packKey,
+  queueKey,
+} from './lists.ts';
+import type { List, Lists } from './lists.ts';
+
+const MAX_KEYS_PER_MESSAGE = 128;
+/** With this many numbers in its index, a segment ends early. A timer counts for more, as timers are sorted. */
+const MAX_WEIGHT = 768 * 1024;
+const TIMER_WEIGHT = 8;
+
+const KEYS = Buffer.from(`${Property.keys}\u0001`);
+const UNIQUE_KEY = Buffer.from(`${Property.uniqueKey}\u0001`);
+const END_OF_PROPERTY = 2;
+const SPACE = 32;
+
+export interface BuiltList {
+  readonly first: number;
+  words: number[];
+}
+
+/** The index of one segment while it is in memory. It derives from that segment's records alone. */
+export class SegmentIndex implements Lists {
+  readonly offset: number;
+  readonly #lists = new Map<number, BuiltList>();
+  readonly #buckets = Array.from(
+    { length: KEY_BUCKETS },
+    (_, bucket) => this.#add(bucketKey(bucket), 0).words,
+  );
+  readonly #timers = this.#add(TIMERS_KEY, 0);
+  #sortedTimerWords = 0;
+  #weight = 0;
+
+  constructor(offset: number, lengths: QueueLengths) {
+    this.offset = offset;
+    for (const [topicId, queueId, length] of eachLength(lengths))
+      this.#add(queueKey(topicId, queueId), length);
+  }
+
+  get isFull(): boolean {
+    return this.#weight >= MAX_WEIGHT;
+  }
+
+  add(bytes: Buffer, position: number, offset: number): void {
+    const type = recordType(bytes, position);
+    const extent = packExtent(offset - this.offset, recordSize(bytes, position));
+    if (isInQueue(type)) {
+      const key = queueKey(messageTopicId(bytes, position), messageQueueId(bytes, position));
+      const queueOffset = messageQueueOffset(bytes, position);
+      const { first, words } = this.#lists.get(key) ?? this.#add(key, queueOffset);
+      // Damage that a rebuild had to pass over.
+      while (first + words.length < queueOffset) words.push(0);
+      words.push(extent);
+      this.#weight++;
+      this.#addKeys(bytes, position, offset - this.offset);
+    } else if (type === RecordType.timer) {
+      const { id, dueMs } = readHold(bytes, position);
+      this.#timers.words.push(dueMs, id, extent);
+      this.#weight += TIMER_WEIGHT;
+    }
+  }
+
+  list(key: number): List {
+    if (key === TIMERS_KEY) this.#sortTimers();
+    const list = this.#lists.get(key);
+    if (!list) return NO_LIST;
+    const { first, words } = list;
+    return { first, length: words.length, read: (from, to) => words.slice(from, to) };
+  }
+
+  /** In the order of their keys. */
+  all(): [number, BuiltList][] {
+    this.#sortTimers();
+    return [...this.#lists].sort(([a], [b]) => a - b);
+  }
+
+  #add(key: number, first: number): BuiltList {
+    const list = { first, words: [] };
+    this.#lists.set(key, list);
+    return list;
+  }
+
+  /** Works on the bytes, since it runs for every message on every replica. */
+  #addKeys(bytes: Buffer, position: number, place: number): void {
+    const topicId = messageTopicId(bytes, position);
+    const end = messageBodyAt(bytes, position);
+    let room = MAX_KEYS_PER_MESSAGE;
+    for (let at = messagePropertiesAt(bytes, position); at < end; at++) {
+      const isList = startsWith(bytes, at, KEYS);
+      const name = isList ? KEYS : startsWith(bytes, at, UNIQUE_KEY) && UNIQUE_KEY;
+      let keyAt = at + (name ? name.length : 0);
+      for (at = keyAt; ; at++) {
+        const isEnd = at >= end || bytes[at] === END_OF_PROPERTY;
+        if (name && (isEnd || bytes[at] === SPACE)) {
+          if (at > keyAt && (!isList || room-- > 0)) this.#addKey(hashKey(topicId, bytes, keyAt, at), place);
+          keyAt = at + 1;
+        }
+        if (isEnd) break;
+      }
+    }
+  }
+
+  #addKey(hash: number, place: number): void {
+    this.#buckets[hash % KEY_BUCKETS]!.push(packKey(hash, place));
+    this.#weight++;
+  }
+
+  /** Into a new array, so that a list that was handed out stays in order. */
+  #sortTimers(): void {
+    const { words } = this.#timers;
+    if (words.length === this.#sortedTimerWords) return;
+    const order = Array.from({ length: words.length / TIMER_WORDS }, (_, at) => at * TIMER_WORDS);
+    order.sort((a, b) => words[a]! - words[b]! || words[a + 1]! - words[b + 1]!);
+    this.#timers.words = [];
+    for (const at of order) this.#timers.words.push(words[at]!, words[at + 1]!, words[at + 2]!);
+    this.#sortedTimerWords = words.length;
+  }
+}
+
+function startsWith(bytes: Buffer, at: number, prefix: Buffer): boolean {
+  for (let index = 0; index < prefix.length; index++) if (bytes[at + index] !== prefix[index]) return false;
+  return true;
+}

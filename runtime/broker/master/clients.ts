@@ -1,0 +1,99 @@
+import type { Relayed } from '../calls/admin-calls.ts';
+import type { Heartbeat } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { Push } from '../calls/messages.ts';
+import { callerKey } from '../core/broker-call.ts';
+import type { Caller } from '../core/broker-call.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+
+const MAX_PRODUCER_GROUPS = 1024;
+const MAX_QUESTIONS = 256;
+const ANSWER_TIMEOUT_MS = 10_000;
+
+export interface Client {
+  origin: Origin;
+  heartbeat?: Heartbeat;
+  readonly producerGroups: Set<string>;
+}
+
+/** The connections that have said who they are, and the ways to speak to them unasked. */
+export class Clients {
+  readonly #parts: MasterParts;
+  readonly #clients = new Map<number, Client>();
+  readonly #questions = new Map<number, { key: number; resolve: (answer: Relayed) => void }>();
+  #lastQuestion = 0;
+
+  constructor(parts: MasterParts) {
+    this.#parts = parts;
+  }
+
+  all(): Client[] {
+    return [...this.#clients.values()];
+  }
+
+  find(caller: Caller): Client | undefined {
+    return this.#clients.get(callerKey(caller));
+  }
+
+  note(origin: Origin, heartbeat: Heartbeat): void {
+    this.#ensure(origin).heartbeat = heartbeat;
+    for (const group of heartbeat.producerGroups) this.addProducer(origin, group);
+  }
+
+  addProducer(origin: Origin, group: string): void {
+    const { producerGroups } = this.#ensure(origin);
+    if (producerGroups.size < MAX_PRODUCER_GROUPS) producerGroups.add(group);
+  }
+
+  remove(caller: Caller): void {
+    this.#clients.delete(callerKey(caller));
+  }
+
+  /** Makes a function that picks one of a group's producers that may publish to the topic. */
+  producerFinder(): (group: string, topic: string) => Origin | undefined {
+    const pairs = this.all().flatMap(({ origin, producerGroups }) =>
+      [...producerGroups].map((group) => ({ group, origin })),
+    );
+    const byGroup = Map.groupBy(pairs, ({ group }) => group);
+    return (group, topic) => {
+      const allowed = byGroup
+        .get(group)
+        ?.filter(({ origin }) => origin.access.may(this.#parts.journal.state, 'publish', topic));
+      return allowed?.[Math.floor(Math.random() * allowed.length)]?.origin;
+    };
+  }
+
+  push({ threadId, connection }: Caller, push: Push): void {
+    this.#parts.reply(threadId, { type: 'push', connection, push });
+  }
+
+  async ask(caller: Caller, question: Relayed): Promise<Relayed> {
+    if (this.#questions.size >= MAX_QUESTIONS)
+      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_QUESTIONS} questions to clients are open already`);
+    const id = ++this.#lastQuestion;
+    const { promise, resolve, reject } = Promise.withResolvers<Relayed>();
+    const giveUp = (): void =>
+      reject(new Refusal('Offline', `the client did not answer within ${ANSWER_TIMEOUT_MS} ms`));
+    const timer = setTimeout(giveUp, ANSWER_TIMEOUT_MS).unref();
+    this.#questions.set(id, { key: callerKey(caller), resolve });
+    this.push(caller, { kind: 'question', id, question });
+    try {
+      return await promise;
+    } finally {
+      clearTimeout(timer);
+      this.#questions.delete(id);
+    }
+  }
+
+  told(caller: Caller, id: number, answer: Relayed): void {
+    const question = this.#questions.get(id);
+    if (question?.key === callerKey(caller)) question.resolve(answer);
+  }
+
+  #ensure(origin: Origin): Client {
+    const client = this.find(origin) ?? { origin, producerGroups: new Set<string>() };
+    client.origin = origin;
+    this.#clients.set(callerKey(origin), client);
+    return client;
+  }
+}

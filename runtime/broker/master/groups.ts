@@ -1,0 +1,192 @@
+import type { Heartbeat, Membership, Pull } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
+import { callerKey } from '../core/broker-call.ts';
+import type { Caller } from '../core/broker-call.ts';
+import type { ReadingChange } from '../state/changes.ts';
+import { readingOf } from '../state/shard-state.ts';
+import type { Filter } from '../state/shard-state.ts';
+import type { Clients } from './clients.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import { ensureTopic } from './topics.ts';
+
+const HEARTBEAT_LIFETIME_MS = 120_000;
+/**
+ * A new master keeps the logged members for one heartbeat period of 30 s, and a little more. With a partial
+ * list, the first consumers to reconnect would take the queues of the rest.
+ */
+const INHERITED_LIFETIME_MS = 35_000;
+const MAX_MEMBERS = 50_000;
+const MAX_MEMBERS_PER_GROUP = 2000;
+const MAX_GROUPS = 10_000;
+const MAX_READINGS = 50_000;
+const MAX_FILTER_LENGTH = 4096;
+
+interface Member {
+  readonly expiresAtMs: number;
+  /** Unknown until a heartbeat reaches this master. */
+  readonly caller?: Caller;
+}
+
+/** Who is in each consumer group, and what it subscribes to. */
+export class Groups {
+  readonly #parts: MasterParts;
+  readonly #clients: Clients;
+  readonly #groups = new Map<string, Map<string, Member>>();
+  #memberCount = 0;
+
+  constructor(parts: MasterParts, clients: Clients) {
+    this.#parts = parts;
+    this.#clients = clients;
+    const inherited = { expiresAtMs: performance.now() + INHERITED_LIFETIME_MS };
+    for (const { name, members } of parts.journal.state.groups.values()) {
+      if (members.size > 0)
+        this.#groups.set(name, new Map(members.values().map((clientId) => [clientId, inherited])));
+      this.#memberCount += members.size;
+    }
+  }
+
+  async heartbeat(heartbeat: Heartbeat, origin: Origin): Promise<void> {
+    const refusals: unknown[] = [];
+    // One client may hold several groups, and a refused one must not keep the others out.
+    const memberships = heartbeat.memberships.filter((membership) => {
+      try {
+        return (this.#join(membership, heartbeat.client.clientId, origin), true);
+      } catch (error) {
+        return (refusals.push(error), false);
+      }
+    });
+    this.#clients.note(origin, { ...heartbeat, memberships });
+    if (refusals.length > 0) throw refusals[0];
+    if (memberships.length > 0) await this.#parts.journal.settled();
+  }
+
+  members(group: string): string[] {
+    return [...(this.#groups.get(group)?.keys() ?? [])];
+  }
+
+  callers(group: string): Map<string, Caller> {
+    const members = [...(this.#groups.get(group) ?? [])];
+    return new Map(members.flatMap(([clientId, { caller }]) => (caller ? [[clientId, caller]] : [])));
+  }
+
+  /** With no subscription as new as the pull's, no tags are filtered here: clients check them too. */
+  filterFor(caller: Caller, { group, topic, filterVersion }: Pull): Filter | undefined {
+    const subscription = this.#clients
+      .find(caller)
+      ?.heartbeat?.memberships.find((membership) => membership.group === group)
+      ?.subscriptions.find((candidate) => candidate.topic === topic);
+    if (subscription && subscription.version >= filterVersion) return subscription;
+    const last = subscription ?? readingOf(this.#parts.journal.state, group, topic)?.filter;
+    return last?.language === 'Sql' ? last : undefined;
+  }
+
+  checkRoomForGroup(group: string): void {
+    const { groups } = this.#parts.journal.state;
+    if (groups.has(group)) return;
+    checkGroupName(group);
+    if (groups.size >= MAX_GROUPS)
+      throw new Refusal('Forbidden', `a shard holds at most ${MAX_GROUPS} groups`);
+  }
+
+  /** Logs that the group reads the topic, which is what keeps its unread messages. */
+  ensureReading(
+    group: string,
+    topic: string,
+    facts: Pick<ReadingChange, 'filter' | 'isBroadcast'> = {},
+  ): void {
+    const { journal } = this.#parts;
+    const known = readingOf(journal.state, group, topic);
+    if (
+      known &&
+      (!facts.filter || (isSameFilter(known.filter, facts.filter) && known.isBroadcast === facts.isBroadcast))
+    )
+      return;
+    if (!known) {
+      this.checkRoomForGroup(group);
+      checkTopicName(topic);
+      if (journal.state.groups.values().reduce((sum, { readings }) => sum + readings.size, 0) >= MAX_READINGS)
+        throw new Refusal('Forbidden', `a shard holds at most ${MAX_READINGS} subscriptions`);
+    }
+    journal.checkRoom('bookkeeping');
+    journal.record({ kind: 'reading', group, topic, ...facts });
+  }
+
+  leave(group: string, clientId: string): void {
+    const members = this.#groups.get(group);
+    if (!members?.delete(clientId)) return;
+    this.#memberCount--;
+    if (members.size === 0) this.#groups.delete(group);
+    this.#announce('left', group, clientId);
+  }
+
+  disconnect(caller: Caller): void {
+    const key = callerKey(caller);
+    if (!this.#clients.find(caller)?.heartbeat) return;
+    this.#removeWhere((member) => member.caller !== undefined && callerKey(member.caller) === key);
+  }
+
+  expire(): void {
+    const nowMs = performance.now();
+    this.#removeWhere((member) => member.expiresAtMs <= nowMs);
+  }
+
+  #join(membership: Membership, clientId: string, origin: Origin): void {
+    const { group, isBroadcast, subscriptions } = membership;
+    const { journal } = this.#parts;
+    const members = this.#groups.get(group) ?? new Map<string, Member>();
+    const known = members.get(clientId);
+    this.#checkAllowed(membership, origin);
+    if (!known) this.#checkRoomForMember(group, members.size);
+    if (!isBroadcast) ensureTopic(journal, retryTopic(group));
+    for (const { topic, language, expression } of subscriptions)
+      this.ensureReading(group, topic, { filter: { language, expression }, isBroadcast });
+    const member = { caller: origin, expiresAtMs: performance.now() + HEARTBEAT_LIFETIME_MS };
+    this.#groups.set(group, members.set(clientId, member));
+    if (!known) {
+      this.#memberCount++;
+      this.#announce('joined', group, clientId);
+    } else if (!known.caller) {
+      // It may have missed changes while this master had no connection to it.
+      this.#clients.push(origin, { kind: 'membersChanged', group });
+    }
+  }
+
+  #checkAllowed({ group, isBroadcast, subscriptions }: Membership, { access }: Origin): void {
+    const { state } = this.#parts.journal;
+    access.checkGroup(state, 'subscribe', group);
+    for (const { topic, expression } of subscriptions) {
+      access.check(state, 'subscribe', topic);
+      if (expression.length > MAX_FILTER_LENGTH)
+        throw new Refusal('BadFilter', `a filter has at most ${MAX_FILTER_LENGTH} characters`);
+    }
+    if (isBroadcast && state.groups.get(group)?.settings.canBroadcast === false)
+      throw new Refusal('Forbidden', `the group ${quote(group)} may not broadcast`);
+  }
+
+  #checkRoomForMember(group: string, size: number): void {
+    this.checkRoomForGroup(group);
+    this.#parts.journal.checkRoom('bookkeeping');
+    if (size >= MAX_MEMBERS_PER_GROUP || this.#memberCount >= MAX_MEMBERS)
+      throw new Refusal(
+        'Forbidden',
+        `a group has at most ${MAX_MEMBERS_PER_GROUP} members, and a shard ${MAX_MEMBERS}`,
+      );
+  }
+
+  #removeWhere(isGone: (member: Member) => boolean): void {
+    for (const [group, members] of this.#groups) {
+      for (const [clientId, member] of members) if (isGone(member)) this.leave(group, clientId);
+    }
+  }
+
+  #announce(kind: 'joined' | 'left', group: string, clientId: string): void {
+    this.#parts.journal.record({ kind, group, clientId });
+    for (const caller of this.callers(group).values())
+      this.#clients.push(caller, { kind: 'membersChanged', group });
+  }
+}
+
+function isSameFilter(a: Filter | undefined, b: Filter): boolean {
+  return a?.language === b.language && a.expression === b.expression;
+}

@@ -1,0 +1,40 @@
+import type { Problem } from '../../control/report.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { StageTimes } from '../../metrics/stages.ts';
+import type { CallType, Params, Reply, Result } from '../calls/messages.ts';
+import type { Access, Users } from '../core/access.ts';
+import type { Caller } from '../core/broker-call.ts';
+import type { DeliveryBudget } from '../core/delivery-budget.ts';
+import type { MemoryPlan } from '../core/memory-plan.ts';
+import type { Store } from '../state/store.ts';
+import type { Journal } from './journal.ts';
+import type { Rates } from './rates.ts';
+
+/** What lasts as long as the process. */
+export interface BrokerParts {
+  readonly store: Store;
+  readonly replica: { readonly writable: boolean };
+  readonly deliveries: DeliveryBudget;
+  readonly memory: MemoryPlan;
+  readonly stages: StageTimes;
+  readonly settings: () => BrokerSettings;
+  readonly users: () => Users;
+  readonly reply: (threadId: number, reply: Reply) => void;
+  readonly warn: (problem: Problem) => void;
+}
+
+/** What the features of a master share for one epoch. */
+export interface MasterParts extends BrokerParts {
+  readonly journal: Journal;
+  readonly rates: Rates;
+}
+
+/** Who makes a call. */
+export interface Origin extends Caller {
+  readonly access: Access;
+}
+
+/** Each returns its result, or throws a Refusal. */
+export type Handlers<Type extends CallType> = {
+  readonly [T in Type]: (params: Params<T>, origin: Origin) => Result<T> | Promise<Result<T>>;
+};

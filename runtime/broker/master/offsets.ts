@@ -1,0 +1,146 @@
+import { LRUCache } from 'lru-cache';
+import type { GroupQueue } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { Params } from '../calls/messages.ts';
+import type { Caller } from '../core/broker-call.ts';
+import { readingOf } from '../state/shard-state.ts';
+import type { ByQueue, Reading } from '../state/shard-state.ts';
+import type { Groups } from './groups.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import { findQueue } from './topics.ts';
+
+const MAX_OFFSETS = 500_000;
+const MAX_ACTIVITIES = 20_000;
+/** RocketMQ starts a new group at 0 while a queue's first message is in memory. This is our measure of that. */
+const YOUNG_QUEUE_BYTES = 1024 ** 3;
+
+/** What this master has seen of a group's use of a queue. It only informs people. */
+export interface Activity {
+  movedAtMs: number;
+  puller?: Caller;
+  pulledOffset?: number;
+}
+
+/** Consumer offsets, and the positions in a queue that consumers start from. */
+export class Offsets {
+  readonly #parts: MasterParts;
+  readonly #groups: Groups;
+  readonly #startedAtMs = performance.now();
+  readonly #activities = new LRUCache<string, Activity>({ max: MAX_ACTIVITIES });
+  /** Every pull carries an offset, so those are gathered and logged together. */
+  readonly #unlogged = new Map<Reading, { group: string; topic: string; offsets: ByQueue<number> }>();
+  /** At least the number of offsets. */
+  #count = Infinity;
+
+  constructor(parts: MasterParts, groups: Groups) {
+    this.#parts = parts;
+    this.#groups = groups;
+  }
+
+  /** Takes an offset, to be logged by the next `flush`. One from before a reset is passed over. */
+  note(name: GroupQueue, offset: number, { access }: Origin): void {
+    const { journal } = this.#parts;
+    const { group, topic, queueId } = name;
+    if (this.#newest(name) === offset || this.resetOf(name) !== undefined) return;
+    access.checkGroup(journal.state, 'subscribe', group);
+    if (this.#newest(name) === undefined) this.admit(1);
+    this.#groups.ensureReading(group, topic);
+    const reading = readingOf(journal.state, group, topic)!;
+    const unlogged = this.#unlogged.get(reading) ?? { group, topic, offsets: {} };
+    this.#unlogged.set(reading, unlogged);
+    unlogged.offsets[queueId] = offset;
+    this.activity(name).movedAtMs = performance.now();
+  }
+
+  admit(count: number): void {
+    if ((this.#count += count) <= MAX_OFFSETS) return;
+    this.flush();
+    const readings = this.#parts.journal.state.groups.values().flatMap((group) => group.readings.values());
+    this.#count = readings.reduce((sum, { offsets }) => sum + Object.keys(offsets).length, count);
+    if (this.#count > MAX_OFFSETS)
+      throw new Refusal('Forbidden', `a shard holds at most ${MAX_OFFSETS} offsets`);
+  }
+
+  activity({ group, topic, queueId }: GroupQueue): Activity {
+    const key = `${queueId} ${topic} ${group.slice(0, 255)}`;
+    const known = this.#activities.get(key);
+    if (known) return known;
+    const activity = { movedAtMs: this.#startedAtMs };
+    this.#activities.set(key, activity);
+    return activity;
+  }
+
+  /** The offset that an administrator has set, until the consumer has heard of it. */
+  resetOf({ group, topic, queueId }: GroupQueue): number | undefined {
+    return readingOf(this.#parts.journal.state, group, topic)?.resets[queueId];
+  }
+
+  endReset(name: GroupQueue, { access }: Origin): void {
+    const { journal } = this.#parts;
+    const offset = this.resetOf(name);
+    if (offset === undefined) return;
+    access.checkGroup(journal.state, 'subscribe', name.group);
+    journal.record({
+      kind: 'reading',
+      group: name.group,
+      topic: name.topic,
+      offsets: { [name.queueId]: offset },
+    });
+  }
+
+  flush(): void {
+    const { journal } = this.#parts;
+    if (this.#unlogged.size === 0 || journal.findNoRoom('bookkeeping')) return;
+    for (const [reading, change] of this.#unlogged) {
+      // Its group or topic may have been deleted, or reset.
+      if (readingOf(journal.state, change.group, change.topic) !== reading) continue;
+      for (const queueId in reading.resets) delete change.offsets[Number(queueId)];
+      journal.record({ kind: 'reading', ...change });
+    }
+    this.#unlogged.clear();
+  }
+
+  async commit(request: Params<'commit'>, origin: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    origin.access.check(journal.state, 'subscribe', request.topic);
+    findQueue(journal.state, request);
+    journal.checkRoom('bookkeeping');
+    this.note(request, request.offset, origin);
+    this.flush();
+    await journal.settled();
+  }
+
+  /** A deposed master's answer would send a consumer back, or past messages, so it waits for a replica round. */
+  async committed(request: Params<'committed'>, origin: Origin): Promise<number> {
+    const { journal, store } = this.#parts;
+    origin.access.check(journal.state, 'subscribe', request.topic);
+    this.flush();
+    await journal.confirmed();
+    const queue = findQueue(store.state, request);
+    const offset = readingOf(store.state, request.group, request.topic)?.offsets[request.queueId];
+    if (offset !== undefined) return Math.max(offset, queue.first);
+    const first = await store.reader.readOne(queue, 0);
+    if (
+      request.zeroIfYoung &&
+      queue.first === 0 &&
+      store.log.end - (first?.offset ?? Infinity) < YOUNG_QUEUE_BYTES
+    )
+      return 0;
+    throw new Refusal('NotFound', 'the group has no offset for this queue');
+  }
+
+  async position(request: Params<'position'>, { access }: Origin): Promise<number> {
+    const { journal, store } = this.#parts;
+    const { at } = request;
+    access.check(journal.state, 'subscribe', request.topic);
+    await journal.confirmed();
+    const queue = findQueue(store.state, request);
+    if (typeof at === 'number') return store.reader.firstStoredFrom(queue, at);
+    return at === 'First' ? queue.first : queue.length;
+  }
+
+  #newest({ group, topic, queueId }: GroupQueue): number | undefined {
+    const reading = readingOf(this.#parts.journal.state, group, topic);
+    return reading && (this.#unlogged.get(reading)?.offsets[queueId] ?? reading.offsets[queueId]);
+  }
+}

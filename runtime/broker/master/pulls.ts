@@ -1,0 +1,166 @@
+import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
+import type { Delivery, Pull, Pulled } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { quote } from '../calls/names.ts';
+import { readMessage } from '../state/message-record.ts';
+import type { Queue } from '../state/shard-state.ts';
+import { recordSize } from '../storage/record.ts';
+import type { LoggedRecord } from '../storage/record.ts';
+import { compileFilter } from './filters.ts';
+import type { Matcher } from './filters.ts';
+import type { Groups } from './groups.ts';
+import { TermEndedError } from './journal.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import type { Offsets } from './offsets.ts';
+import { findQueue, findTopic } from './topics.ts';
+
+/** Push consumers give up on a pull after 30 s. */
+const MAX_HOLD_MS = 25_000;
+const MAX_WAITING_PULLS = 100_000;
+const MAX_COUNT = 1024;
+const MAX_BYTES = 1024 * 1024;
+
+interface Held {
+  readonly queue: Queue;
+  readonly resume: () => void;
+}
+
+/** Reads for consumers, who see nothing past the acknowledged point. A pull that waits holds no handler. */
+export class Pulls {
+  readonly #parts: MasterParts;
+  readonly #groups: Groups;
+  readonly #offsets: Offsets;
+  readonly #held = new Map<Queue, Set<Held>>();
+  readonly #deadlines = new DeadlineWatch<Held>((held) => this.#release(held));
+  #heldCount = 0;
+
+  constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
+    this.#parts = parts;
+    this.#groups = groups;
+    this.#offsets = offsets;
+  }
+
+  async pull(request: Pull, origin: Origin): Promise<Pulled> {
+    const { journal } = this.#parts;
+    const { offset } = request;
+    const queue = this.#admit(request, origin);
+    const matcher = compileFilter(request.filter ?? this.#groups.filterFor(origin, request));
+    if (request.commitOffset !== undefined) this.#offsets.note(request, request.commitOffset, origin);
+    Object.assign(this.#offsets.activity(request), { puller: origin, pulledOffset: offset });
+    if (offset === queue.length && request.holdMs > 0 && this.#offsets.resetOf(request) === undefined)
+      await this.#hold(queue, request.holdMs);
+    if (journal.hasEnded) throw new TermEndedError();
+
+    const reset = this.#offsets.resetOf(request);
+    if (reset !== undefined || offset < queue.first || offset > queue.length) {
+      this.#offsets.endReset(request, origin);
+      // A deposed master must not move a consumer.
+      await journal.confirmed();
+      const nearest = Math.min(Math.max(reset ?? offset, queue.first), queue.length);
+      if (nearest !== offset) return pulled('OffsetMoved', request, nearest, queue);
+    }
+    return offset === queue.length
+      ? pulled('AtEnd', request, offset, queue)
+      : this.#read(request, queue, matcher, origin);
+  }
+
+  wake(queues: Iterable<Queue>): void {
+    if (this.#heldCount === 0) return;
+    for (const queue of queues) for (const held of this.#held.get(queue) ?? []) this.#release(held);
+  }
+
+  end(): void {
+    this.wake(this.#held.keys());
+  }
+
+  #admit(request: Pull, { access }: Origin): Queue {
+    const { store, journal, deliveries } = this.#parts;
+    access.check(journal.state, 'subscribe', request.topic);
+    if (!findTopic(store.state, request.topic).settings.isReadable)
+      throw new Refusal('Forbidden', `the topic ${request.topic} is closed to consumers by its permission`);
+    if (journal.state.groups.get(request.group)?.settings.canConsume === false)
+      throw new Refusal(
+        'Forbidden',
+        `an administrator has stopped the group ${quote(request.group)} from consuming`,
+      );
+    if (this.#heldCount + deliveries.waitingCount >= MAX_WAITING_PULLS)
+      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_WAITING_PULLS} pulls are waiting already`);
+    return findQueue(store.state, request);
+  }
+
+  #hold(queue: Queue, holdMs: number): Promise<void> {
+    return new Promise((resume) => {
+      const held = { queue, resume };
+      this.#held.set(queue, (this.#held.get(queue) ?? new Set<Held>()).add(held));
+      this.#heldCount++;
+      this.#deadlines.set(held, performance.now() + Math.min(holdMs, MAX_HOLD_MS));
+    });
+  }
+
+  #release(held: Held): void {
+    const others = this.#held.get(held.queue)!;
+    others.delete(held);
+    if (others.size === 0) this.#held.delete(held.queue);
+    this.#heldCount--;
+    this.#deadlines.delete(held);
+    held.resume();
+  }
+
+  #read(request: Pull, queue: Queue, matcher: Matcher | undefined, { threadId }: Origin): Promise<Pulled> {
+    const { deliveries, store, rates } = this.#parts;
+    const maxCount = Math.min(request.maxCount, MAX_COUNT);
+    const range = {
+      from: request.offset,
+      maxCount: matcher ? MAX_COUNT : maxCount,
+      maxBytes: Math.min(request.maxBytes, MAX_BYTES),
+    };
+    return deliveries.deliver(threadId, async () => {
+      const { found, scanned } = select(await store.reader.readQueue(queue, range), matcher, maxCount);
+      rates.delivered(request.topic, request.group, found.length);
+      return pulled(
+        found.length > 0 ? 'Found' : 'NoneMatched',
+        request,
+        request.offset + scanned,
+        queue,
+        found,
+      );
+    });
+  }
+}
+
+function select(
+  records: LoggedRecord[],
+  matcher: Matcher | undefined,
+  maxCount: number,
+): { found: LoggedRecord[]; scanned: number } {
+  if (!matcher) return { found: records, scanned: records.length };
+  const found = [];
+  let scanned = 0;
+  for (const record of records) {
+    scanned++;
+    if (matcher(readMessage(record.bytes, 0).properties.toString()) && found.push(record) === maxCount) break;
+  }
+  return { found, scanned };
+}
+
+/** The records are copied, since a view would take the whole of its buffer along to another thread. */
+export function toDelivery(topic: string, found: readonly LoggedRecord[]): Delivery {
+  const records = Buffer.concat(found.map(({ bytes }) => bytes.subarray(0, recordSize(bytes, 0))));
+  return { topic, records, logOffsets: found.map(({ offset }) => offset) };
+}
+
+function pulled(
+  status: Pulled['status'],
+  { topic }: Pull,
+  nextOffset: number,
+  queue: Queue,
+  found: LoggedRecord[] = [],
+): Pulled {
+  return {
+    status,
+    nextOffset,
+    firstOffset: queue.first,
+    endOffset: queue.length,
+    ...toDelivery(topic, found),
+  };
+}

@@ -1,0 +1,70 @@
+import type { Rate } from '../calls/admin-calls.ts';
+
+const MAX_COUNTERS = 20_000;
+const SAMPLES = 6;
+const SPANS_MS = { minute: 60_000, hour: 3_600_000, day: 86_400_000 } as const;
+const SPANS = Object.keys(SPANS_MS) as (keyof Rate)[];
+
+interface Counter {
+  total: number;
+  /** For each span, the total at its last SAMPLES sampling times, the newest first. */
+  readonly past: Record<keyof Rate, number[]>;
+}
+
+/** How many messages this master has taken and delivered lately, for RocketMQ's tools. */
+export class Rates {
+  readonly startedAtMs = Date.now();
+  readonly allSent = newCounter();
+  readonly allDelivered = newCounter();
+  readonly #counters = new Map<string, Counter>();
+  readonly #times = { minute: [performance.now()], hour: [performance.now()], day: [performance.now()] };
+
+  sent(topic: string, count: number): void {
+    this.allSent.total += count;
+    this.#add(topic, count);
+  }
+
+  delivered(topic: string, group: string, count: number): void {
+    this.allDelivered.total += count;
+    this.#add(`${topic} ${group.slice(0, 255)}`, count);
+  }
+
+  of(topic: string, group?: string): Rate {
+    return this.rate(this.#counters.get(group === undefined ? topic : `${topic} ${group}`) ?? newCounter());
+  }
+
+  rate({ total, past }: Counter): Rate {
+    const over = (span: keyof Rate): Rate['minute'] => {
+      const times = this.#times[span];
+      const sum = total - (past[span][times.length - 1] ?? 0);
+      return { sum, perSecond: (sum * 1000) / Math.max(1000, performance.now() - times.at(-1)!) };
+    };
+    return { minute: over('minute'), hour: over('hour'), day: over('day') };
+  }
+
+  tick(): void {
+    const nowMs = performance.now();
+    for (const span of SPANS.filter((name) => nowMs - this.#times[name][0]! >= SPANS_MS[name] / SAMPLES)) {
+      remember(this.#times[span], nowMs);
+      for (const { total, past } of [this.allSent, this.allDelivered, ...this.#counters.values()])
+        remember(past[span], total);
+      if (span !== 'day') continue;
+      for (const [name, { total, past }] of this.#counters)
+        if (past.day[SAMPLES - 1] === total) this.#counters.delete(name);
+    }
+  }
+
+  #add(name: string, count: number): void {
+    const known = this.#counters.get(name);
+    if (known) known.total += count;
+    else if (this.#counters.size < MAX_COUNTERS) this.#counters.set(name, { ...newCounter(), total: count });
+  }
+}
+
+function newCounter(): Counter {
+  return { total: 0, past: { minute: [], hour: [], day: [] } };
+}
+
+function remember(samples: number[], value: number): void {
+  if (samples.unshift(value) > SAMPLES) samples.pop();
+}

@@ -1,0 +1,120 @@
+import { toProblem } from '../../control/report.ts';
+import { keptFrom, openSegment } from '../state/shard-state.ts';
+import type { Segment } from '../state/shard-state.ts';
+import { Chore } from './chore.ts';
+import type { MasterParts } from './master-parts.ts';
+import { FILLING, findHolders, isDueToEnd, isWorthCopying, judgeSegment } from './retention-policy.ts';
+import { fits, measureSpace } from './space.ts';
+import type { Space } from './space.ts';
+import type { Timers } from './timers.ts';
+import type { Transactions } from './transactions.ts';
+
+/** Planning reads the log, so a stuck one is not looked at on every tick. */
+const REST_MS = 1000;
+const WARNING_INTERVAL_MS = 60_000;
+const HELD_BY_TIMERS = 'the log is taken up by pending timers and open transactions';
+
+/** Deletes the oldest segments, by age or to make room. The trim is a record, so every replica deletes the same. */
+export class Retention {
+  readonly #parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions };
+  readonly #chore: Chore;
+  #holder: string | undefined;
+  #restsUntilMs = 0;
+  #warnedAtMs = -Infinity;
+
+  constructor(parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions }) {
+    this.#parts = parts;
+    this.#chore = new Chore(parts, 'deleting old segments', () => this.#run());
+    parts.journal.onRoll = () => this.#chore.request();
+  }
+
+  /** While the disk is filling, what keeps it from being freed. */
+  get holder(): string | undefined {
+    return fits(this.#space(), FILLING, 0) ? undefined : this.#holder;
+  }
+
+  tick(): void {
+    if (performance.now() >= this.#restsUntilMs) this.#chore.request();
+  }
+
+  /** Segments that are trimmed and not yet deleted count as gone. */
+  #space(): Space {
+    const { store, settings, journal } = this.#parts;
+    const space = measureSpace(store, settings().storage);
+    return { ...space, usedBytes: space.usedBytes - Math.max(0, keptFrom(journal.state) - store.log.start) };
+  }
+
+  async #run(): Promise<void> {
+    const { journal, settings, replica, store } = this.#parts;
+    if (!replica.writable) return;
+    journal.resize();
+    if (isDueToEnd(openSegment(journal.state), settings().storage, Date.now())) journal.roll();
+    const doomed = await this.#plan();
+    this.#restsUntilMs = doomed.length === 0 ? performance.now() + REST_MS : 0;
+    for (const segment of doomed) {
+      await this.#trim(segment);
+      await store.reclaimed();
+    }
+  }
+
+  /** The oldest segments that may go, as far as that frees enough for what it has to copy. */
+  async #plan(): Promise<Segment[]> {
+    const { store, settings, journal, timers, transactions } = this.#parts;
+    const sealed = store.state.segments.filter(
+      ({ seal, offset }) => seal && offset >= keptFrom(journal.state),
+    );
+    const { usedBytes, capacityBytes } = this.#space();
+    let [count, freedBytes, copiedBytes, holder] = [0, 0, 0, undefined as string | undefined];
+    for (const [at, segment] of sealed.entries()) {
+      const space = { usedBytes: usedBytes - freedBytes, capacityBytes };
+      const verdict = judgeSegment(segment, space, settings().storage, Date.now());
+      if (verdict === 'Kept') break;
+      holder =
+        verdict === 'IfConsumed'
+          ? findHolders(store.state, await store.reader.lengthsAfter(segment))
+          : undefined;
+      if (holder) break;
+      const { end } = segment.seal!;
+      const liveBytes =
+        (await timers.pendingBytesIn(segment)) + transactions.bytesBetween(segment.offset, end);
+      freedBytes += end - segment.offset - liveBytes;
+      copiedBytes += liveBytes;
+      const hasExpiredMessages = verdict === 'Expired' && segment.messages > 0;
+      const isLargeEnough = freedBytes >= journal.segmentBytes / 2 && isWorthCopying(freedBytes, copiedBytes);
+      if (hasExpiredMessages || isLargeEnough) count = at + 1;
+    }
+    this.#holder = holder ?? (count === 0 && copiedBytes > 0 ? HELD_BY_TIMERS : undefined);
+    return sealed.slice(0, count);
+  }
+
+  async #trim(segment: Segment): Promise<void> {
+    const { journal, store, timers, transactions } = this.#parts;
+    const offset = segment.seal!.end;
+    const lengths = await store.reader.lengthsAfter(segment);
+    // Copies must not pile up behind deletions that wait for a replica.
+    if (store.log.start < segment.offset) journal.checkRoom('move');
+    await timers.carryForward(segment);
+    await transactions.carryForward(offset);
+    if (!journal.state.segments.some((later) => later.hasSnapshot && later.offset >= offset))
+      journal.snapshot();
+    const before = new Map(journal.state.groups.values().map(({ name, expired }) => [name, expired]));
+    journal.record({ kind: 'trim', offset, lengths });
+    this.#warnOfLosses(before);
+    await journal.settled();
+  }
+
+  #warnOfLosses(before: ReadonlyMap<string, number>): void {
+    const losers = [...this.#parts.journal.state.groups.values()].filter(
+      ({ name, expired }) => expired > before.get(name)!,
+    );
+    if (losers.length === 0 || performance.now() - this.#warnedAtMs < WARNING_INTERVAL_MS) return;
+    this.#warnedAtMs = performance.now();
+    const counts = losers.map(({ name, expired }) => `${name} (${expired} in all)`).join(', ');
+    this.#parts.warn(
+      toProblem(
+        'UnreadMessagesDeleted',
+        `messages were deleted before these groups consumed them: ${counts}`,
+      ),
+    );
+  }
+}

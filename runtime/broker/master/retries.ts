@@ -1,0 +1,116 @@
+import type { Redriven } from '../../control/messages.ts';
+import type { Retry } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { Params } from '../calls/messages.ts';
+import { checkGroupName, deadLetterTopic, retryTopic } from '../calls/names.ts';
+import { copyMessage, isInQueue } from '../state/message-record.ts';
+import type { Message } from '../state/message-record.ts';
+import { Property, findProperty, withProperties } from '../state/properties.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
+import type { ShardState } from '../state/shard-state.ts';
+import { RecordType, recordType } from '../storage/record.ts';
+import { delayOfLevel } from './deferral.ts';
+import type { Groups } from './groups.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import type { Timers } from './timers.ts';
+import { ensureTopic } from './topics.ts';
+
+/** The first retry comes after 10 s. */
+const FIRST_RETRY_LEVEL = 3;
+/** Its offset in a dead-letter queue says how far that has been redriven. */
+const REDRIVE_GROUP = 'SLUICE_REDRIVE';
+const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
+
+type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };
+
+/** Takes back a message that a consumer failed on, for its group alone. */
+export async function retry(parts: RetryParts, request: Retry, origin: Origin): Promise<void> {
+  await parts.journal.move(() => copyForRetry(parts, request, origin));
+  await parts.journal.settled();
+}
+
+async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origin): Promise<void> {
+  const { journal, store, timers, groups } = parts;
+  const { group, logOffset, delayLevel } = request;
+  checkGroupName(group);
+  const record = await store.reader.messageAt(logOffset);
+  const original = record && isInQueue(recordType(record.bytes, 0)) ? copyMessage(record.bytes) : undefined;
+  const topic = original && journal.state.topicsById.get(original.topicId)?.name;
+  if (!original || !topic) throw new Refusal('NotFound', `there is no message at log offset ${logOffset}`);
+  access.check(journal.state, 'subscribe', topic);
+  access.checkGroup(journal.state, 'subscribe', group);
+  journal.checkRoom('move', record!.bytes.length);
+  // Whoever may use the group can read the copy.
+  groups.ensureReading(group, topic);
+  const { properties, reconsumeTimes } = original;
+  const message = {
+    ...original,
+    reconsumeTimes: reconsumeTimes + 1,
+    properties: withProperties(properties, {
+      [Property.retryTopic]: findProperty(properties, Property.retryTopic) ?? topic,
+      [Property.originId]: findProperty(properties, Property.originId) ?? request.originId,
+    }),
+  };
+  if (delayLevel < 0 || reconsumeTimes >= maxRetriesOf(journal.state, group, request.maxRetries)) {
+    deadLetter(parts, group, message);
+  } else {
+    const dueMs = Date.now() + delayOfLevel(delayLevel || FIRST_RETRY_LEVEL + Math.max(0, reconsumeTimes));
+    timers.add(message, ensureTopic(journal, retryTopic(group)).queues[0]!, dueMs);
+  }
+}
+
+/** Of a message that a client sent to a retry topic itself. An ordered consumer does that only when it gives up. */
+export function isSpent(
+  state: ShardState,
+  group: string,
+  message: Message,
+  maxRetries: number | undefined,
+): boolean {
+  const readings = [...(state.groups.get(group)?.readings.values() ?? [])];
+  const isOrdered = readings.some(({ locks }) => Object.keys(locks).length > 0);
+  return isOrdered || message.reconsumeTimes > maxRetriesOf(state, group, maxRetries);
+}
+
+/** Returns its log offset. */
+export function deadLetter({ journal, rates }: MasterParts, group: string, message: Message): number {
+  const { name, queues } = ensureTopic(journal, deadLetterTopic(group));
+  const properties = withProperties(message.properties, { [Property.delayLevel]: undefined });
+  rates.sent(name, 1);
+  return journal.append(RecordType.message, { ...message, properties }, queues[0]!, Date.now()).offset;
+}
+
+/** Dead letters go to the group's retry topic with a new count of tries, so no other group sees them again. */
+export async function redrive(
+  { journal, store }: MasterParts,
+  request: Params<'redrive'>,
+): Promise<Redriven> {
+  const topic = deadLetterTopic(request.group);
+  const queue = store.state.topics.get(topic)?.queues[0];
+  if (!queue) return { count: 0, left: 0, before: 0 };
+  const position = (): number =>
+    Math.max(queue.first, readingOf(journal.state, REDRIVE_GROUP, topic)?.offsets[0] ?? 0);
+  const [from, before] = [position(), request.before ?? queue.length];
+  const maxCount = Math.min(REDRIVE_RANGE.maxCount, request.maxCount, before - from);
+  const records =
+    maxCount > 0 ? await store.reader.readQueue(queue, { ...REDRIVE_RANGE, from, maxCount }) : [];
+  // Another redrive may have taken them meanwhile.
+  const taken = position() === from ? records : [];
+  if (taken.length > 0) {
+    journal.checkRoom(
+      'move',
+      taken.reduce((sum, { bytes }) => sum + bytes.length, 0),
+    );
+    const retries = ensureTopic(journal, retryTopic(request.group)).queues[0]!;
+    for (const { bytes } of taken)
+      journal.append(RecordType.message, { ...copyMessage(bytes), reconsumeTimes: 0 }, retries, Date.now());
+    journal.record({ kind: 'reading', group: REDRIVE_GROUP, topic, offsets: { 0: from + taken.length } });
+    await journal.settled();
+  }
+  return { count: taken.length, left: Math.max(0, before - position()), before };
+}
+
+function maxRetriesOf(state: ShardState, group: string, asked: number | undefined): number {
+  return asked !== undefined && asked >= 0
+    ? asked
+    : (state.groups.get(group)?.settings ?? DEFAULT_GROUP_SETTINGS).maxRetries;
+}

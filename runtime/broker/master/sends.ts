@@ -1,0 +1,105 @@
+import type { Send, Stored } from '../calls/client-calls.ts';
+import { Refusal, unsupported } from '../calls/failure.ts';
+import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../calls/names.ts';
+import type { Message } from '../state/message-record.ts';
+import type { Queue, Topic } from '../state/shard-state.ts';
+import { RecordType } from '../storage/record.ts';
+import { readDeferral } from './deferral.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import { deadLetter, isSpent } from './retries.ts';
+import type { Timers } from './timers.ts';
+import { ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
+import type { Transactions } from './transactions.ts';
+
+const MAX_BODY_BYTES = 4 * 1024 * 1024;
+const MAX_PROPERTIES_BYTES = 32_767;
+/** A retry adds a topic's name and an id, and clients read the length as a signed 16 bits. */
+const BROKER_PROPERTIES_BYTES = 512;
+
+export interface SendParts extends MasterParts {
+  readonly timers: Timers;
+  readonly transactions: Transactions;
+  /** What keeps the oldest messages from being deleted. */
+  readonly holder: () => string | undefined;
+}
+
+/** Appends messages. The caller waits for the replicas, if the status says that they have it. */
+export function send(parts: SendParts, request: Send, origin: Origin): Stored {
+  const { journal, rates, stages } = parts;
+  const { writable } = parts.replica;
+  const startedMs = performance.now();
+  origin.access.check(journal.state, 'publish', request.topic);
+  checkShard(parts, writable, measure(request.messages));
+  const nowMs = Date.now();
+  const deferrals = request.messages.map(({ properties }) => readDeferral(properties, nowMs));
+  if (deferrals.length > 1 && deferrals.some(Boolean)) throw unsupported('delays or transactions in a batch');
+  const queue = chooseQueue(topicFor(parts, request), request);
+  const { queueId, length: queueOffset } = queue;
+  const logOffsets = request.messages.map((message, at) => {
+    const deferral = deferrals[at];
+    const group = request.topic.startsWith('%') ? groupOfTopic(request.topic) : undefined;
+    if (
+      group &&
+      request.topic === retryTopic(group) &&
+      isSpent(journal.state, group, message, request.maxRetries)
+    )
+      return deadLetter(parts, group, message);
+    if (!deferral) return journal.append(RecordType.message, message, queue, nowMs).offset;
+    return deferral.kind === 'Timer'
+      ? parts.timers.add(message, queue, deferral.dueMs)
+      : parts.transactions.begin(message, queue, deferral.dueMs, origin);
+  });
+  rates.sent(request.topic, logOffsets.length);
+  stages.append.record(performance.now() - startedMs);
+  return { status: writable ? 'Acknowledged' : 'NoReplica', queueId, queueOffset, logOffsets };
+}
+
+/** Returns their size, if they can ever be stored. */
+function measure(messages: readonly Message[]): number {
+  const limit = MAX_PROPERTIES_BYTES - BROKER_PROPERTIES_BYTES;
+  let [bodyBytes, otherBytes] = [0, 0];
+  for (const { body, properties } of messages) {
+    bodyBytes += body.length;
+    otherBytes += properties.length;
+    if (properties.length * 3 > limit && Buffer.byteLength(properties) > limit)
+      throw new Refusal('IllegalMessage', `the properties are over the limit of ${limit} bytes`);
+  }
+  if (bodyBytes <= MAX_BODY_BYTES) return bodyBytes + otherBytes;
+  throw new Refusal('IllegalMessage', `a body of ${bodyBytes} bytes is over the limit of ${MAX_BODY_BYTES}`);
+}
+
+function checkShard(
+  { store, settings, journal, memory, holder }: SendParts,
+  writable: boolean,
+  bytes: number,
+): void {
+  const { replication } = settings();
+  const { end, durableEnd } = store.log;
+  if (!writable && replication.onTimeout === 'Error') {
+    const cause = `fewer than ${replication.minInSync} replicas are in sync (spec.replication.minInSync)`;
+    throw new Refusal('Unavailable', `SLAVE_NOT_AVAILABLE: ${cause}; the message was not stored`);
+  }
+  if (end - durableEnd > memory.unwritten)
+    throw new Refusal('Unavailable', "[OVERLOAD] the master's disk is not keeping up");
+  const full = journal.findNoRoom('send', bytes);
+  journal.refusedBytes = full ? Math.min(bytes, journal.segmentBytes) : 0;
+  if (full)
+    throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
+}
+
+function topicFor({ journal, settings }: SendParts, { topic, queueId, createQueues }: Send): Topic {
+  const known = journal.state.topics.get(topic);
+  if (known) return known;
+  if (topic === TRACE_TOPIC || journal.state.groups.has(groupOfTopic(topic) ?? ''))
+    return ensureTopic(journal, topic);
+  if (!settings().autoCreateTopics || createQueues <= Math.max(0, queueId)) throw noTopic(topic);
+  return setTopic(journal, topic, withQueues(createQueues));
+}
+
+/** A negative queue id leaves the choice to the broker. */
+function chooseQueue({ name, settings, queues }: Topic, request: Send): Queue {
+  if (!settings.isWritable)
+    throw new Refusal('Forbidden', `the topic ${name} is closed to sends by its permission`);
+  if (request.queueId >= settings.writeQueues) throw noQueue(request, settings.writeQueues);
+  return queues[request.queueId < 0 ? Math.floor(Math.random() * settings.writeQueues) : request.queueId]!;
+}

@@ -1,0 +1,172 @@
+import type { Backlog } from '../../control/messages.ts';
+import { adminHandlers } from '../admin/handlers.ts';
+import { findBacklogs } from '../admin/backlogs.ts';
+import type { AdminCalls, Relayed } from '../calls/admin-calls.ts';
+import type { ClientCalls } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { result } from '../calls/messages.ts';
+import type { Params } from '../calls/messages.ts';
+import { toProblem } from '../../control/report.ts';
+import type { Access } from '../core/access.ts';
+import type { BrokerCall, Caller } from '../core/broker-call.ts';
+import type { Queue } from '../state/shard-state.ts';
+import { Clients } from './clients.ts';
+import { compileFilter } from './filters.ts';
+import { Groups } from './groups.ts';
+import { Journal } from './journal.ts';
+import { Locks } from './locks.ts';
+import type { BrokerParts, Handlers, MasterParts, Origin } from './master-parts.ts';
+import { Offsets } from './offsets.ts';
+import { Pulls } from './pulls.ts';
+import { findByKey, findByOffset } from './queries.ts';
+import { Rates } from './rates.ts';
+import { Retention } from './retention.ts';
+import { retry } from './retries.ts';
+import { send } from './sends.ts';
+import { Timers } from './timers.ts';
+import { declareTopic, findQueue } from './topics.ts';
+import { Transactions } from './transactions.ts';
+import type { Features } from './features.ts';
+
+type Served = Exclude<keyof ClientCalls, 'send'> | keyof AdminCalls;
+
+/** One epoch as master. It begins once the epoch record is acknowledged and the whole log is applied. */
+export class Term {
+  readonly #parts: Features;
+  readonly #retention: Retention;
+  readonly #locks: Locks;
+  readonly #handlers: Handlers<Served>;
+
+  constructor(broker: BrokerParts) {
+    const base: MasterParts = { ...broker, journal: new Journal(broker), rates: new Rates() };
+    const clients = new Clients(base);
+    const groups = new Groups(base, clients);
+    const offsets = new Offsets(base, groups);
+    this.#parts = {
+      ...base,
+      clients,
+      groups,
+      offsets,
+      pulls: new Pulls(base, groups, offsets),
+      timers: new Timers(base),
+      transactions: new Transactions(base, clients),
+      holder: () => this.#retention.holder,
+    };
+    this.#retention = new Retention(this.#parts);
+    this.#locks = new Locks(base, groups);
+    this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
+    this.declareTopics();
+    this.#parts.timers.tick();
+  }
+
+  get holder(): string | undefined {
+    return this.#retention.holder;
+  }
+
+  /** Why sends are refused for want of room. */
+  get fullness(): string | undefined {
+    return this.#parts.journal.findNoRoom('send', this.#parts.journal.refusedBytes);
+  }
+
+  declareTopics(): void {
+    const { journal, settings, warn } = this.#parts;
+    for (const { name, queues } of settings().topics) {
+      try {
+        declareTopic(journal, name, queues);
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        warn(toProblem('TopicRefused', `the topic ${name} cannot be created: ${error.message}`));
+      }
+    }
+  }
+
+  /** A send is answered by the replicas' acknowledgement, with no promise in between. */
+  serve(call: BrokerCall, access: Access): Promise<unknown> | undefined {
+    const { operation } = call.request;
+    const origin = { threadId: call.threadId, connection: call.connection, access };
+    if (operation.type !== 'send') {
+      const handle = this.#handlers[operation.type as Served] as (params: unknown, origin: Origin) => unknown;
+      return Promise.resolve(handle(operation, origin));
+    }
+    const stored = send(this.#parts, operation, origin);
+    if (stored.status === 'Acknowledged') this.#parts.journal.answerOnceSettled(call, stored);
+    else call.answer(result(stored));
+    return undefined;
+  }
+
+  applied(grown: ReadonlySet<Queue>): void {
+    this.#parts.pulls.wake(grown);
+    this.#parts.journal.applied();
+  }
+
+  told(caller: Caller, id: number, answer: Relayed): void {
+    this.#parts.clients.told(caller, id, answer);
+  }
+
+  disconnect(caller: Caller): void {
+    this.#parts.groups.disconnect(caller);
+    this.#parts.clients.remove(caller);
+  }
+
+  threadGone(threadId: number): void {
+    for (const { origin } of this.#parts.clients.all())
+      if (origin.threadId === threadId) this.disconnect(origin);
+  }
+
+  tick(): void {
+    const { offsets, groups, timers, transactions, rates } = this.#parts;
+    offsets.flush();
+    groups.expire();
+    this.#locks.expire();
+    for (const part of [timers, transactions, rates, this.#retention]) part.tick();
+  }
+
+  backlogs(): Promise<Backlog[]> {
+    return findBacklogs(this.#parts);
+  }
+
+  /** Returns the sends that the next master has to answer. Other calls fail with a TermEndedError. */
+  end(): BrokerCall[] {
+    const sends = this.#parts.journal.end();
+    this.#parts.pulls.end();
+    this.#parts.timers.end();
+    return sends;
+  }
+
+  #clientHandlers(): Handlers<Exclude<keyof ClientCalls, 'send'>> {
+    const parts = this.#parts;
+    const { groups, offsets, pulls, transactions, journal, store } = parts;
+    return {
+      pull: (params, origin) => pulls.pull(params, origin),
+      heartbeat: (params, origin) => groups.heartbeat(params, origin),
+      leave: (params, origin) => this.#leave(params, origin),
+      checkFilter: (filter) => void compileFilter(filter),
+      members: ({ group }, { access }) => (
+        access.checkGroup(journal.state, 'subscribe', group),
+        groups.members(group)
+      ),
+      commit: (params, origin) => offsets.commit(params, origin),
+      committed: (params, origin) => offsets.committed(params, origin),
+      position: (params, origin) => offsets.position(params, origin),
+      oldestTime: async (name, { access }) => {
+        access.check(journal.state, 'subscribe', name.topic);
+        const queue = findQueue(store.state, name);
+        return (await store.reader.storedAtMs(queue, queue.first)) ?? -1;
+      },
+      lock: (params, origin) => this.#locks.lock(params, origin),
+      unlock: (params, origin) => this.#locks.unlock(params, origin),
+      retry: (params, origin) => retry(parts, params, origin),
+      endTransaction: (params, origin) => transactions.end(params, origin),
+      findByKey: (params, origin) => findByKey(parts, params, origin),
+      findByOffset: ({ logOffset }, origin) => findByOffset(parts, logOffset, origin),
+    };
+  }
+
+  #leave({ clientId, group, producerGroup }: Params<'leave'>, origin: Origin): void {
+    const { clients, groups, journal } = this.#parts;
+    if (producerGroup) clients.find(origin)?.producerGroups.delete(producerGroup);
+    if (!group) return;
+    origin.access.checkGroup(journal.state, 'subscribe', group);
+    groups.leave(group, clientId);
+  }
+}

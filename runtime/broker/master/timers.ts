@@ -1,0 +1,186 @@
+import TinyQueue from 'tinyqueue';
+import { toProblem } from '../../control/report.ts';
+import { compareHolds, copyMessage } from '../state/message-record.ts';
+import type { Hold, Message } from '../state/message-record.ts';
+import { compareTimers, earliestTimers, timersIn } from '../state/pending-timers.ts';
+import type { Timer } from '../state/pending-timers.ts';
+import { Property, withProperties } from '../state/properties.ts';
+import { takeUpTo } from '../state/read-extents.ts';
+import type { Queue, Segment } from '../state/shard-state.ts';
+import { RecordType } from '../storage/record.ts';
+import { isLost } from '../storage/repairs.ts';
+import { Chore } from './chore.ts';
+import type { MasterParts } from './master-parts.ts';
+
+/** About this many of the earliest timers are in memory. The rest are only in the segments' indexes. */
+const NEAR_TIMERS = 16_384;
+const BATCH = { count: 512, bytes: 1024 * 1024 };
+/** Ticks come more often than this. */
+const LONGEST_SLEEP_MS = 1000;
+const NEVER: Hold = { id: Infinity, dueMs: Infinity };
+
+/** Delivers delayed messages in the order of their times. */
+export class Timers {
+  readonly #parts: MasterParts;
+  readonly #chore: Chore;
+  #near = new TinyQueue<Timer>([], compareTimers);
+  /** `near` has every pending timer up to this one. Undefined, it has to be filled again. */
+  #horizon: Hold | undefined;
+  /** No new timer may come before the last that was taken for delivery. */
+  #floorMs: number;
+  #alarm: NodeJS.Timeout | undefined;
+
+  constructor(parts: MasterParts) {
+    this.#parts = parts;
+    this.#floorMs = parts.journal.state.lastTimer.dueMs;
+    this.#chore = new Chore(parts, 'delivering timers', () => this.#deliverDue());
+  }
+
+  /** Returns its log offset. */
+  add(message: Message, queue: Queue, dueMs: number): number {
+    const properties = withProperties(message.properties, { [Property.delayLevel]: undefined });
+    return this.#store({ ...message, properties }, queue, Date.now(), {
+      dueMs: Math.max(dueMs, this.#floorMs),
+    });
+  }
+
+  tick(): void {
+    if (this.#parts.journal.state.pendingTimers > 0) this.#chore.request();
+  }
+
+  end(): void {
+    clearTimeout(this.#alarm);
+  }
+
+  async pendingBytesIn(segment: Segment): Promise<number> {
+    let bytes = 0;
+    for await (const timers of timersIn(
+      this.#parts.store.indexes,
+      segment,
+      this.#parts.journal.state.lastTimer,
+    ))
+      for (const { size } of timers) bytes += size;
+    return bytes;
+  }
+
+  /** Copies a segment's pending timers to the end of the log. */
+  async carryForward(segment: Segment): Promise<void> {
+    const { store, journal } = this.#parts;
+    for await (let timers of timersIn(store.indexes, segment, journal.state.lastTimer)) {
+      while (timers.length > 0) {
+        const records = await this.#read(timers);
+        for (const [at, record] of records.entries()) {
+          const message = record && copyMessage(record);
+          if (message && compareHolds(timers[at]!, journal.state.lastTimer) > 0)
+            this.#store(message, { ...message, length: 0 }, message.storedAtMs, timers[at]!);
+        }
+        timers = timers.slice(records.length);
+        await journal.settled();
+      }
+    }
+  }
+
+  #store(
+    message: Message,
+    queue: Omit<Queue, 'first'>,
+    storedAtMs: number,
+    hold: Partial<Hold> & { dueMs: number },
+  ): number {
+    const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, hold);
+    const timer = { id: hold.id ?? extent.offset, dueMs: hold.dueMs, ...extent };
+    if (this.#horizon && compareHolds(timer, this.#horizon) <= 0) {
+      this.#near.push(timer);
+      if (this.#near.length > 2 * NEAR_TIMERS) this.#horizon = undefined;
+    }
+    if (!this.#horizon || this.#near.peek() === timer) this.#chore.request();
+    return extent.offset;
+  }
+
+  async #deliverDue(): Promise<void> {
+    try {
+      while (await this.#step());
+    } catch (error) {
+      this.#horizon = undefined;
+      throw error;
+    }
+    const waitMs = (this.#near.peek()?.dueMs ?? Infinity) - Date.now();
+    clearTimeout(this.#alarm);
+    if (waitMs < LONGEST_SLEEP_MS && !this.#parts.journal.findNoRoom('move'))
+      this.#alarm = setTimeout(() => this.#chore.request(), Math.max(0, waitMs));
+  }
+
+  /** Tells whether there may be more to do now. */
+  async #step(): Promise<boolean> {
+    const { journal, replica } = this.#parts;
+    if (!this.#horizon || (this.#near.length === 0 && this.#horizon !== NEVER))
+      return this.#fill().then(() => true);
+    if (journal.findNoRoom('move') || !replica.writable) return false;
+    let due = this.#takeDue();
+    if (due.length === 0) return false;
+    while (due.length > 0) {
+      const records = await this.#read(due);
+      for (const [at, record] of records.entries()) this.#release(due[at]!, record);
+      due = due.slice(records.length);
+    }
+    await journal.settled();
+    return true;
+  }
+
+  /** Timers that are stored meanwhile join `near` directly, and a timer that is there twice is taken once. */
+  async #fill(): Promise<void> {
+    const { journal, store } = this.#parts;
+    const near = new TinyQueue<Timer>([], compareTimers);
+    [this.#near, this.#horizon] = [near, NEVER];
+    await journal.settled();
+    const earliest = await earliestTimers(
+      store.indexes,
+      store.state.segments,
+      journal.state.lastTimer,
+      NEAR_TIMERS,
+    );
+    const all = [...earliest, ...near.data].sort(compareTimers);
+    if (!this.#horizon) return;
+    const horizon = all.length < NEAR_TIMERS ? NEVER : all[NEAR_TIMERS - 1]!;
+    this.#near = new TinyQueue(
+      all.filter((timer) => compareHolds(timer, horizon) <= 0),
+      compareTimers,
+    );
+    this.#horizon = horizon;
+  }
+
+  #takeDue(): Timer[] {
+    const nowMs = Date.now();
+    const due: Timer[] = [];
+    for (
+      let bytes = 0;
+      due.length < BATCH.count && bytes < BATCH.bytes && (this.#near.peek()?.dueMs ?? Infinity) <= nowMs;
+    ) {
+      const timer = this.#near.pop()!;
+      if (compareHolds(timer, due.at(-1) ?? this.#parts.journal.state.lastTimer) <= 0) continue;
+      due.push(timer);
+      bytes += timer.size;
+      this.#floorMs = Math.max(this.#floorMs, timer.dueMs);
+    }
+    return due;
+  }
+
+  #release({ id, dueMs }: Timer, record: Buffer | undefined): void {
+    const { journal } = this.#parts;
+    const message = record && copyMessage(record);
+    // Its topic may have been deleted.
+    const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
+    if (message && queue) journal.append(RecordType.released, message, queue, Date.now(), { id, dueMs });
+    else journal.record({ kind: 'timerDropped', id, dueMs });
+  }
+
+  /** The records of some of the first timers. One that no replica has is undefined: it must not hold up the rest. */
+  async #read(timers: readonly Timer[]): Promise<(Buffer | undefined)[]> {
+    try {
+      return (await this.#parts.store.reader.read(takeUpTo(timers, BATCH.bytes))).map(({ bytes }) => bytes);
+    } catch (error) {
+      if (!isLost(error)) throw error;
+      this.#parts.warn(toProblem('MessageLost', `a delayed message is dropped: ${error.message}`));
+      return [undefined];
+    }
+  }
+}

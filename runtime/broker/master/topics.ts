@@ -1,0 +1,65 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { QueueName } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { checkTopicName, quote } from '../calls/names.ts';
+import { MAX_QUEUES_PER_TOPIC } from '../state/shard-state.ts';
+import type { Queue, ShardState, Topic, TopicSettings } from '../state/shard-state.ts';
+import type { Journal } from './journal.ts';
+
+const MAX_TOPICS = 20_000;
+const MAX_QUEUES = 100_000;
+
+export function withQueues(queues: number): TopicSettings {
+  return { readQueues: queues, writeQueues: queues, isReadable: true, isWritable: true };
+}
+
+/** Creates a topic or changes it. It can take messages at once, since the log keeps the order. */
+export function setTopic(journal: Journal, name: string, settings: TopicSettings): Topic {
+  const { topics } = journal.state;
+  const known = topics.get(name);
+  if (known && isDeepStrictEqual(known.settings, settings)) return known;
+  checkTopicName(name);
+  const queues = Math.max(settings.readQueues, settings.writeQueues);
+  if (queues > MAX_QUEUES_PER_TOPIC || Math.min(settings.readQueues, settings.writeQueues) < 1)
+    throw new Refusal('Invalid', `a topic has 1 to ${MAX_QUEUES_PER_TOPIC} queues`);
+  let queueCount = Math.max(0, queues - (known?.queues.length ?? 0));
+  for (const topic of topics.values()) queueCount += topic.queues.length;
+  if ((!known && topics.size >= MAX_TOPICS) || queueCount > MAX_QUEUES)
+    throw new Refusal('Forbidden', `a shard holds at most ${MAX_TOPICS} topics and ${MAX_QUEUES} queues`);
+  journal.checkRoom('bookkeeping');
+  journal.record({ kind: 'topic', name, settings });
+  return topics.get(name)!;
+}
+
+/** For the topics that the broker makes as it needs them. */
+export function ensureTopic(journal: Journal, name: string): Topic {
+  return journal.state.topics.get(name) ?? setTopic(journal, name, withQueues(1));
+}
+
+/** Queues past a lowered count take no new messages but stay readable, so that lowering it hides nothing. */
+export function declareTopic(journal: Journal, name: string, queues: number): void {
+  const known = journal.state.topics.get(name);
+  const readQueues = Math.max(queues, known?.queues.length ?? 0);
+  setTopic(journal, name, { ...(known?.settings ?? withQueues(queues)), readQueues, writeQueues: queues });
+}
+
+export function findTopic(state: ShardState, name: string): Topic {
+  const topic = state.topics.get(name);
+  if (!topic) throw noTopic(name);
+  return topic;
+}
+
+export function findQueue(state: ShardState, name: QueueName): Queue {
+  const { queues } = findTopic(state, name.topic);
+  const queue = queues[name.queueId];
+  if (!queue) throw noQueue(name, queues.length);
+  return queue;
+}
+
+export function noTopic(name: string): Refusal {
+  return new Refusal('NoTopic', `the topic ${quote(name)} does not exist; declare it with a Topic resource`);
+}
+
+export function noQueue({ topic, queueId }: QueueName, queues: number): Refusal {
+  return new Refusal('Invalid', `the topic ${topic} has queues 0 to ${queues - 1}, and no queue ${queueId}`);
+}

@@ -1,0 +1,165 @@
+import { toProblem } from '../../control/report.ts';
+import type { TransactionEnd } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { ABANDONED_TOPIC, checkProducerGroupName } from '../calls/names.ts';
+import { copyMessage } from '../state/message-record.ts';
+import type { Message, Placement } from '../state/message-record.ts';
+import { Property, findProperty, withProperties } from '../state/properties.ts';
+import type { Half, Queue } from '../state/shard-state.ts';
+import { RecordType } from '../storage/record.ts';
+import { isLost } from '../storage/repairs.ts';
+import { Chore } from './chore.ts';
+import type { Clients } from './clients.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import { ensureTopic } from './topics.ts';
+
+const MAX_OPEN = 50_000;
+const CHECK_INTERVAL_MS = 30_000;
+const MAX_CHECKS = 15;
+/** Checks count only when a producer is there to ask. This bounds the wait for one. */
+const MAX_AGE_MS = 7 * 24 * 3_600_000;
+/** For each tick, since a producer queues only so many. */
+const CHECK_ROUND = { count: 256, bytes: 4 * 1024 * 1024 };
+const TransactionFlag = { mask: 0xc, commit: 0x8 } as const;
+
+/** Keeps half messages out of their queues until their producers commit them, and asks about those that linger. */
+export class Transactions {
+  readonly #parts: MasterParts;
+  readonly #clients: Clients;
+  readonly #chore: Chore;
+
+  constructor(parts: MasterParts, clients: Clients) {
+    this.#parts = parts;
+    this.#clients = clients;
+    this.#chore = new Chore(parts, 'checking transactions', () => this.#checkDue());
+  }
+
+  /** Returns its id. */
+  begin(message: Message, queue: Queue, dueMs: number, origin: Origin): number {
+    const { journal } = this.#parts;
+    const group = findProperty(message.properties, Property.producerGroup) ?? '';
+    checkProducerGroupName(group);
+    if (journal.state.halves.size >= MAX_OPEN)
+      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_OPEN} transactions are open already`);
+    // Its first heartbeat may be 30 s away.
+    this.#clients.addProducer(origin, group);
+    return journal.append(RecordType.half, message, queue, Date.now(), { dueMs }).offset;
+  }
+
+  /** One that has ended already is no error: an answer to a check may cross the producer's own. */
+  async end({ id, producerGroup, outcome }: TransactionEnd, { access }: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    const half = journal.state.halves.get(id);
+    if (!half || outcome === 'Unknown') return;
+    if (half.producerGroup !== producerGroup)
+      throw new Refusal('Forbidden', 'the transaction belongs to another producer group');
+    const topic = this.#topicOf(half);
+    if (topic) access.check(journal.state, 'publish', topic);
+    if (outcome === 'Commit') await journal.move(() => this.#commit(half));
+    else journal.record({ kind: 'rolledBack', id });
+    await journal.settled();
+  }
+
+  tick(): void {
+    if (this.#parts.journal.state.halves.size > 0) this.#chore.request();
+  }
+
+  bytesBetween(from: number, to: number): number {
+    return this.#between(from, to).reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** Copies the half messages before `offset` to the end of the log. */
+  async carryForward(offset: number): Promise<void> {
+    const { journal } = this.#parts;
+    for (const half of this.#between(0, offset)) {
+      await this.#withMessage(half, (message, queue) =>
+        journal.append(RecordType.half, message, queue, message.storedAtMs, half),
+      );
+    }
+  }
+
+  #between(from: number, to: number): Half[] {
+    return [...this.#parts.journal.state.halves.values()].filter(
+      ({ offset }) => offset >= from && offset < to,
+    );
+  }
+
+  #topicOf({ topicId }: Half): string | undefined {
+    return this.#parts.journal.state.topicsById.get(topicId)?.name;
+  }
+
+  /** With `abandonedFrom`, the message goes where only an administrator sees it. */
+  #commit(half: Half, abandonedFrom?: string): Promise<void> {
+    const { journal } = this.#parts;
+    return this.#withMessage(half, (message, queue) => {
+      journal.checkRoom('move', half.size);
+      const changes = { [Property.isTransactional]: undefined, [Property.realTopic]: abandonedFrom };
+      const committed = {
+        ...message,
+        properties: withProperties(message.properties, changes),
+        systemFlag: (message.systemFlag & ~TransactionFlag.mask) | TransactionFlag.commit,
+      };
+      const target = abandonedFrom ? ensureTopic(journal, ABANDONED_TOPIC).queues[0]! : queue;
+      journal.append(RecordType.committed, committed, target, Date.now(), half);
+    });
+  }
+
+  async #checkDue(): Promise<void> {
+    const { journal, replica } = this.#parts;
+    const nowMs = Date.now();
+    const due = journal.state.halves
+      .values()
+      .filter(({ dueMs }) => dueMs <= nowMs)
+      .toArray();
+    if (due.length === 0 || !replica.writable) return;
+    const findProducer = this.#clients.producerFinder();
+    let { count, bytes } = CHECK_ROUND;
+    for (const half of due) {
+      const topic = this.#topicOf(half);
+      const producer = topic && findProducer(half.producerGroup, topic);
+      if (!topic || half.checks >= MAX_CHECKS || (!producer && nowMs - half.storedAtMs > MAX_AGE_MS))
+        await this.#abandon(half, topic);
+      else if (producer) await this.#check(half, topic, producer);
+      else continue;
+      if (--count === 0 || (bytes -= half.size) <= 0) return;
+    }
+  }
+
+  #check(half: Half, topic: string, producer: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    const { id } = half;
+    return this.#withMessage(half, (_message, _queue, record) => {
+      journal.checkRoom('bookkeeping');
+      journal.record({ kind: 'checked', id, dueMs: Date.now() + CHECK_INTERVAL_MS });
+      const delivery = { topic, records: Buffer.from(record), logOffsets: [id] };
+      this.#clients.push(producer, { kind: 'checkTransaction', id, half: delivery });
+    });
+  }
+
+  async #abandon(half: Half, topic: string | undefined): Promise<void> {
+    await this.#commit(half, topic);
+    if (!topic) return;
+    const what = `producer group ${half.producerGroup} never ended a transaction on ${topic}`;
+    this.#parts.warn(toProblem('TransactionAbandoned', `${what}; its message is in ${ABANDONED_TOPIC}`));
+  }
+
+  /** Calls `use` if the transaction is still open after the read. One whose topic or record is gone is rolled back. */
+  async #withMessage(
+    { id }: Half,
+    use: (message: Message & Placement, queue: Queue, record: Buffer) => void,
+  ): Promise<void> {
+    const { journal, store, warn } = this.#parts;
+    const half = journal.state.halves.get(id);
+    if (!half) return;
+    const [record] = await store.reader.read([half]).catch((error: unknown) => {
+      if (!isLost(error)) throw error;
+      warn(toProblem('MessageLost', `a transaction is rolled back: ${error.message}`));
+      return [];
+    });
+    if (!journal.state.halves.has(id)) return;
+    const message = record && copyMessage(record.bytes);
+    const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
+    if (record && message && queue) use(message, queue, record.bytes);
+    else journal.record({ kind: 'rolledBack', id });
+  }
+}

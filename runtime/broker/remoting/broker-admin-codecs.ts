@@ -1,0 +1,98 @@
+import type { Rate, Vitals } from '../calls/admin-calls.ts';
+import { unsupported } from '../calls/failure.ts';
+import type { Operation } from '../calls/messages.ts';
+import { quote } from '../calls/names.ts';
+import { codec, withBody } from './codec.ts';
+import type { Codecs, ShardFace } from './codec.ts';
+import { RequestCode, ResponseCode } from './codes.ts';
+import { text } from './fields.ts';
+import { VERSION } from './frame.ts';
+import type { Command, Content } from './frame.ts';
+
+/** RocketMQ's tools read these, and they measure parts that this broker does not have. */
+const ABSENT_FIGURES = [
+  'pageCacheLockTimeMills',
+  'sendThreadPoolQueueSize',
+  'sendThreadPoolQueueHeadWaitTimeMills',
+  'pullThreadPoolQueueSize',
+  'pullThreadPoolQueueHeadWaitTimeMills',
+  'timerReadBehind',
+  'timerOffsetBehind',
+  'timerEnqueueTps',
+  'timerDequeueTps',
+  'msgPutTotalYesterdayMorning',
+  'msgGetTotalYesterdayMorning',
+  'msgPutTotalTodayMorning',
+  'msgGetTotalTodayMorning',
+];
+
+export const BROKER_ADMIN_CODECS: Codecs = {
+  [RequestCode.runtimeInfo]: codec(() => ({ type: 'vitals' }), writeRuntimeInfo),
+  [RequestCode.brokerConfig]: codec(
+    () => ({ type: 'vitals' }),
+    (_vitals, _request, shard) => writeConfig(shard),
+  ),
+  [RequestCode.stats]: codec(readStats, (rate) => {
+    const over = (span: keyof Rate): object => ({ sum: rate[span].sum, tps: rate[span].perSecond, avgpt: 0 });
+    return withBody({ statsMinute: over('minute'), statsHour: over('hour'), statsDay: over('day') });
+  }),
+};
+
+function readStats({ fields }: Command): Operation<'rate'> {
+  const name = text(fields, 'statsName');
+  const [topic = '', group] = text(fields, 'statsKey').split('@');
+  if (name === 'TOPIC_PUT_NUMS') return { type: 'rate', topic };
+  if (name === 'GROUP_GET_NUMS') return { type: 'rate', topic, group: group ?? '' };
+  throw unsupported(`the statistic ${quote(name)}`);
+}
+
+function writeRuntimeInfo(vitals: Vitals): Content {
+  const perSecond = ({ minute, hour, day }: Rate): string =>
+    [minute, hour, day].map((it) => it.perSecond.toFixed(2)).join(' ');
+  const figures = {
+    ...Object.fromEntries(ABSENT_FIGURES.map((name) => [name, 0])),
+    brokerVersion: VERSION,
+    brokerVersionDesc: 'Sluice',
+    brokerActive: true,
+    bootTimestamp: vitals.startedAtMs,
+    putTps: perSecond(vitals.sent),
+    getTransferredTps: perSecond(vitals.delivered),
+    // As RocketMQ 4 spells it.
+    getTransferedTps: perSecond(vitals.delivered),
+    msgPutTotalTodayNow: vitals.sentTotal,
+    msgGetTotalTodayNow: vitals.deliveredTotal,
+    earliestMessageTimeStamp: vitals.oldestAtMs,
+    commitLogMinOffset: vitals.logStart,
+    commitLogMaxOffset: vitals.logEnd,
+    commitLogDiskRatio: (vitals.usedBytes / vitals.capacityBytes).toFixed(4),
+    remainHowManyDataToFlush: `${vitals.unflushedBytes} B`,
+    timerCongestNum: vitals.pendingTimers,
+  };
+  return withBody({
+    table: Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, String(value)])),
+  });
+}
+
+/** The settings that RocketMQ has a name for, as Java properties. */
+function writeConfig({ clusterName, shardName, settings }: ShardFace): Content {
+  const { replication, storage, auth, autoCreateTopics, shards } = settings;
+  const { host, port } = shards.find(({ name }) => name === shardName)!.address;
+  const config = {
+    brokerClusterName: clusterName,
+    brokerName: shardName,
+    brokerId: 0,
+    brokerIP1: host,
+    listenPort: port,
+    brokerRole: `${replication.mode.toUpperCase()}_MASTER`,
+    minInSyncReplicas: replication.minInSync,
+    slaveTimeout: replication.timeoutMs,
+    flushDiskType: `${storage.flush.toUpperCase()}_FLUSH`,
+    fileReservedTime: Math.ceil(storage.retentionMs / 3_600_000),
+    autoCreateTopicEnable: autoCreateTopics,
+    autoCreateSubscriptionGroup: true,
+    aclEnable: auth.mode !== 'None',
+    traceTopicEnable: true,
+  };
+  const lines = Object.entries(config).map(([name, value]) => `${name}=${value}\n`);
+  return { code: ResponseCode.success, body: Buffer.from(lines.join('')) };
+}

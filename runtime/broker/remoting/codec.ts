@@ -1,0 +1,84 @@
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { QueueName } from '../calls/client-calls.ts';
+import type { CallType, Operation, Result } from '../calls/messages.ts';
+import { ResponseCode } from './codes.ts';
+import type { Command, Content, Fields } from './frame.ts';
+import { encodeHost } from './host.ts';
+
+/** How the shard appears to clients. */
+export interface ShardFace {
+  readonly clusterName: string;
+  readonly shardName: string;
+  readonly settings: BrokerSettings;
+  readonly storeHost: Buffer;
+  readonly messageIdPrefix: string;
+}
+
+/** The client's end of a connection. */
+export interface Peer {
+  readonly bornHost: Uint8Array;
+  readonly address: string;
+}
+
+/** How one request code is read, and its answer written. `read` throws a Refusal for a request that it cannot take. */
+export interface Codec<Type extends CallType = CallType> {
+  read(request: Command, peer: Peer, shard: ShardFace): Operation<Type>;
+  write(value: Result<Type>, request: Command, shard: ShardFace): Content;
+}
+
+export type Codecs = Readonly<Record<number, Codec>>;
+
+export function codec<Type extends CallType>(
+  read: (request: Command, peer: Peer, shard: ShardFace) => Operation<Type> & { readonly type: Type },
+  write: Codec<NoInfer<Type>>['write'] = () => SUCCESS,
+): Codec {
+  return { read, write } as unknown as Codec;
+}
+
+export const SUCCESS: Content = { code: ResponseCode.success };
+
+export function describeShard(clusterName: string, shardName: string, settings: BrokerSettings): ShardFace {
+  const storeHost = encodeHost(settings.shards.find(({ name }) => name === shardName)!.address);
+  return {
+    clusterName,
+    shardName,
+    settings,
+    storeHost,
+    messageIdPrefix: storeHost.toString('hex').toUpperCase(),
+  };
+}
+
+export function messageId({ messageIdPrefix }: ShardFace, logOffset: number): string {
+  return messageIdPrefix + logOffset.toString(16).toUpperCase().padStart(16, '0');
+}
+
+export function withFields(fields: Fields): Content {
+  return { code: ResponseCode.success, fields };
+}
+
+export function withBody(value: unknown): Content {
+  return { code: ResponseCode.success, body: Buffer.from(toFastjson(value)) };
+}
+
+export function toMessageQueue({ topic, queueId }: QueueName, { shardName }: ShardFace): object {
+  return { brokerName: shardName, queueId, topic };
+}
+
+export function byQueue<Row extends QueueName>(
+  rows: readonly Row[],
+  shard: ShardFace,
+  describe: (row: Row) => unknown,
+): Map<object, unknown> {
+  return new Map(rows.map((row) => [toMessageQueue(row, shard), describe(row)]));
+}
+
+/** JSON, but a Map's keys are written as they are: RocketMQ's Java code expects bare numbers and objects there. */
+function toFastjson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(toFastjson).join(',')}]`;
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  const entries: [unknown, unknown][] = value instanceof Map ? [...value] : Object.entries(value);
+  const pairs = entries
+    .filter(([, item]) => item !== undefined)
+    .map((pair) => pair.map(toFastjson).join(':'));
+  return `{${pairs.join(',')}}`;
+}

@@ -1,0 +1,165 @@
+import { z } from 'zod';
+import type { ClientFacts, Subscription } from '../calls/client-calls.ts';
+import { unsupported } from '../calls/failure.ts';
+import type { Operation, Result } from '../calls/messages.ts';
+import { splitTags } from '../master/filters.ts';
+import { DEFAULT_GROUP_SETTINGS } from '../state/shard-state.ts';
+import { byQueue, codec, withBody } from './codec.ts';
+import type { Codecs } from './codec.ts';
+import { RequestCode } from './codes.ts';
+import { integer, jsonBody, optionalCount, text } from './fields.ts';
+import type { Command, Content } from './frame.ts';
+import { DATA_VERSION } from './topic-admin-codecs.ts';
+
+const GroupConfig = z.object({
+  groupName: z.string(),
+  consumeEnable: z.boolean().default(true),
+  consumeBroadcastEnable: z.boolean().default(true),
+  consumeMessageOrderly: z.boolean().default(false),
+  retryMaxTimes: z.int().min(0).default(DEFAULT_GROUP_SETTINGS.maxRetries),
+  retryQueueNums: z.int().default(1),
+  notifyConsumerIdsChangedEnable: z.boolean().default(true),
+  groupRetryPolicy: z
+    .object({ customizedRetryPolicy: z.unknown().optional(), exponentialRetryPolicy: z.unknown().optional() })
+    .nullish(),
+  attributes: z.record(z.string(), z.string()).nullish(),
+});
+
+export const GROUP_ADMIN_CODECS: Codecs = {
+  [RequestCode.updateGroup]: codec(readGroup),
+  [RequestCode.deleteGroup]: codec(({ fields }) => ({
+    type: 'deleteGroup',
+    name: text(fields, 'groupName'),
+  })),
+  [RequestCode.groupConfig]: codec(
+    ({ fields }) => ({ type: 'groupSettings', name: text(fields, 'group') }),
+    ([group]) => withBody(describeGroup(group!)),
+  ),
+  [RequestCode.allGroupConfigs]: codec(
+    () => ({ type: 'groupSettings' }),
+    (groups) =>
+      withBody({
+        dataVersion: DATA_VERSION,
+        forbiddenTable: {},
+        subscriptionGroupTable: new Map(groups.map((group) => [group.name, describeGroup(group)])),
+      }),
+  ),
+  [RequestCode.consumeStats]: codec(
+    ({ fields }) => ({
+      type: 'progress',
+      group: text(fields, 'consumerGroup'),
+      topic: fields.topic || undefined,
+    }),
+    ({ queues, perSecond }, _request, shard) =>
+      withBody({
+        consumeTps: perSecond,
+        offsetTable: byQueue(queues, shard, ({ length, committed, pulled, storedAtMs }) => ({
+          brokerOffset: length,
+          consumerOffset: committed,
+          pullOffset: pulled,
+          lastTimestamp: storedAtMs,
+        })),
+      }),
+  ),
+  [RequestCode.consumerConnections]: codec(
+    ({ fields }) => ({ type: 'consumers', group: text(fields, 'consumerGroup') }),
+    writeConsumers,
+  ),
+  [RequestCode.producerConnections]: codec(
+    ({ fields }) => ({ type: 'producers', group: text(fields, 'producerGroup') }),
+    (producers) => withBody({ connectionSet: producers.map(describeConnection) }),
+  ),
+  [RequestCode.consumerRunningInfo]: codec(
+    ({ code, fields }) => {
+      const asked = { consumerGroup: text(fields, 'consumerGroup'), clientId: text(fields, 'clientId') };
+      const question = {
+        code,
+        fields: { ...asked, jstackEnable: fields.jstackEnable ?? 'false' },
+        body: new Uint8Array(),
+      };
+      return { type: 'askConsumer', group: asked.consumerGroup, clientId: asked.clientId, question };
+    },
+    ({ code, remark, body }) => ({ code, remark, body: Buffer.from(body) }),
+  ),
+  [RequestCode.resetOffsets]: codec(readReset, (offsets, _request, shard) =>
+    withBody({ offsetTable: byQueue(offsets, shard, ({ offset }) => offset) }),
+  ),
+  // Every group pulls, so there is nothing to store.
+  [RequestCode.setRequestMode]: codec(({ body }) => {
+    if (jsonBody(body, z.object({ mode: z.string() })).mode !== 'PULL') throw unsupported('pop consumption');
+    return { type: 'vitals' };
+  }),
+};
+
+function readGroup({ body }: Command): Operation<'setGroup'> {
+  const config = jsonBody(body, GroupConfig);
+  const { customizedRetryPolicy, exponentialRetryPolicy } = config.groupRetryPolicy ?? {};
+  if (config.retryQueueNums !== 1) throw unsupported('a retryQueueNums other than 1');
+  if (!config.notifyConsumerIdsChangedEnable) throw unsupported('turning rebalance notices off');
+  if (customizedRetryPolicy ?? exponentialRetryPolicy) throw unsupported('a groupRetryPolicy');
+  if (Object.keys(config.attributes ?? {}).length > 0) throw unsupported('group attributes');
+  return {
+    type: 'setGroup',
+    name: config.groupName,
+    settings: {
+      canConsume: config.consumeEnable,
+      canBroadcast: config.consumeBroadcastEnable,
+      isOrdered: config.consumeMessageOrderly,
+      maxRetries: config.retryMaxTimes,
+    },
+  };
+}
+
+function describeGroup({ name, settings }: Result<'groupSettings'>[number]): object {
+  return {
+    groupName: name,
+    consumeEnable: settings.canConsume,
+    consumeBroadcastEnable: settings.canBroadcast,
+    consumeMessageOrderly: settings.isOrdered,
+    retryMaxTimes: settings.maxRetries,
+    retryQueueNums: 1,
+    notifyConsumerIdsChangedEnable: true,
+  };
+}
+
+function readReset({ fields }: Command): Operation<'resetOffsets'> {
+  const [queueId, offset] = [optionalCount(fields, 'queueId'), optionalCount(fields, 'offset')];
+  const timeMs = integer(fields, 'timestamp');
+  return {
+    type: 'resetOffsets',
+    group: text(fields, 'group'),
+    topic: text(fields, 'topic'),
+    queueId,
+    to: queueId !== undefined && offset !== undefined ? { offset } : timeMs < 0 ? 'End' : { timeMs },
+    maySkip: queueId !== undefined || fields.isForce !== 'false',
+  };
+}
+
+function writeConsumers(consumers: Result<'consumers'>): Content {
+  const { consumeType, isBroadcast, startsFrom } = consumers[0]!;
+  const subscriptions = consumers.flatMap((consumer) => consumer.subscriptions);
+  return withBody({
+    connectionSet: consumers.map(describeConnection),
+    subscriptionTable: new Map(
+      subscriptions.map((subscription) => [subscription.topic, describeSubscription(subscription)]),
+    ),
+    consumeType,
+    messageModel: isBroadcast ? 'BROADCASTING' : 'CLUSTERING',
+    consumeFromWhere: startsFrom,
+  });
+}
+
+function describeConnection({ clientId, address, language, version }: ClientFacts): object {
+  return { clientId, clientAddr: address, language, version };
+}
+
+function describeSubscription({ topic, language, expression, version }: Subscription): object {
+  const isByTag = language === 'Tag';
+  return {
+    topic,
+    subString: expression,
+    subVersion: version,
+    expressionType: isByTag ? 'TAG' : 'SQL92',
+    tagsSet: isByTag ? splitTags(expression) : [],
+  };
+}

@@ -1,0 +1,64 @@
+import type { ShardRoute } from '../calls/client-calls.ts';
+import { withQueues } from '../master/topics.ts';
+import type { TopicSettings } from '../state/shard-state.ts';
+import { codec, withBody } from './codec.ts';
+import type { Codecs, ShardFace } from './codec.ts';
+import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';
+import { text } from './fields.ts';
+import type { Command, Content } from './frame.ts';
+import { formatAddress } from './host.ts';
+
+export const Permission = { inherit: 1, write: 2, read: 4 } as const;
+/** Clients before 4.9.4 expect the broker id as a bare key, which is not JSON. */
+const FIRST_VERSION_WITH_QUOTED_KEYS = 401;
+
+export const NAME_CODECS: Codecs = {
+  [RequestCode.route]: codec(({ fields }, _peer, { settings }) => {
+    const topic = text(fields, 'topic');
+    const isTemplate = topic === TEMPLATE_TOPIC.name && settings.autoCreateTopics;
+    return { type: 'route', topic, assumed: isTemplate ? withQueues(TEMPLATE_TOPIC.queues) : undefined };
+  }, writeRoute),
+  [RequestCode.clusterInfo]: codec(
+    () => ({ type: 'shards' }),
+    (shards, request, face) =>
+      withBody({
+        brokerAddrTable: new Map(shards.map((shard) => [shard.name, describeBroker(shard, request, face)])),
+        clusterAddrTable: { [face.clusterName]: shards.map(({ name }) => name) },
+      }),
+  ),
+  [RequestCode.topicList]: codec(
+    () => ({ type: 'topicNames' }),
+    (topicList) => withBody({ topicList }),
+  ),
+  // A route goes with its topic, which the tools have deleted by then.
+  [RequestCode.deleteRoute]: codec(() => ({ type: 'shards' })),
+};
+
+export function permissionOf({ isReadable, isWritable }: TopicSettings): number {
+  return (isReadable ? Permission.read : 0) | (isWritable ? Permission.write : 0);
+}
+
+function writeRoute(routes: ShardRoute[], request: Command, face: ShardFace): Content {
+  const inherit = request.fields.topic === TEMPLATE_TOPIC.name ? Permission.inherit : 0;
+  return withBody({
+    brokerDatas: routes.map((route) => describeBroker(route, request, face)),
+    filterServerTable: {},
+    queueDatas: routes.map(({ name, settings }) => ({
+      brokerName: name,
+      perm: permissionOf(settings) | inherit,
+      readQueueNums: settings.readQueues,
+      topicSysFlag: 0,
+      writeQueueNums: settings.writeQueues,
+    })),
+  });
+}
+
+function describeBroker(
+  { name, address }: Omit<ShardRoute, 'settings'>,
+  { version, fields }: Command,
+  face: ShardFace,
+): object {
+  const quotesKeys = version >= FIRST_VERSION_WITH_QUOTED_KEYS || fields.acceptStandardJsonOnly === 'true';
+  const brokerAddrs = new Map([[quotesKeys ? '0' : 0, formatAddress(address)]]);
+  return { brokerAddrs, brokerName: name, cluster: face.clusterName };
+}

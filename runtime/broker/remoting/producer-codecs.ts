@@ -1,0 +1,106 @@
+import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
+import type { Operation } from '../calls/messages.ts';
+import { codec, messageId } from './codec.ts';
+import type { Codecs, Peer, ShardFace } from './codec.ts';
+import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
+import { atLeast, integer, invalid, optionalCount, text } from './fields.ts';
+import type { Command, Content } from './frame.ts';
+import { decodeBatch } from './message-layout.ts';
+
+const MAX_BATCH_MESSAGES = 10_000;
+
+const SEND_FIELDS = {
+  topic: 'topic',
+  template: 'defaultTopic',
+  createQueues: 'defaultTopicQueueNums',
+  queueId: 'queueId',
+  systemFlag: 'sysFlag',
+  bornAtMs: 'bornTimestamp',
+  flag: 'flag',
+  properties: 'properties',
+  reconsumeTimes: 'reconsumeTimes',
+  maxRetries: 'maxReconsumeTimes',
+  batch: 'batch',
+};
+const COMPACT_SEND_FIELDS: typeof SEND_FIELDS = {
+  topic: 'b',
+  template: 'c',
+  createQueues: 'd',
+  queueId: 'e',
+  systemFlag: 'f',
+  bornAtMs: 'g',
+  flag: 'h',
+  properties: 'i',
+  reconsumeTimes: 'j',
+  maxRetries: 'l',
+  batch: 'm',
+};
+
+const STORED_CODES: Record<Stored['status'], number> = {
+  Acknowledged: ResponseCode.success,
+  FlushTimeout: ResponseCode.flushDiskTimeout,
+  NoReplica: ResponseCode.slaveNotAvailable,
+  ReplicaTimeout: ResponseCode.flushSlaveTimeout,
+};
+const OUTCOMES: Record<number, TransactionEnd['outcome']> = { 8: 'Commit', 12: 'Rollback' };
+
+const compactSend = codec((request, peer) => readSend(request, COMPACT_SEND_FIELDS, peer), writeStored);
+
+export const PRODUCER_CODECS: Codecs = {
+  [RequestCode.send]: codec((request, peer) => readSend(request, SEND_FIELDS, peer), writeStored),
+  [RequestCode.sendCompact]: compactSend,
+  [RequestCode.sendBatch]: compactSend,
+  [RequestCode.endTransaction]: codec(({ fields }) => ({
+    type: 'endTransaction',
+    producerGroup: text(fields, 'producerGroup'),
+    id: atLeast(0, fields, 'commitLogOffset'),
+    outcome: OUTCOMES[integer(fields, 'commitOrRollback')] ?? 'Unknown',
+  })),
+};
+
+function readSend(
+  { fields, body }: Command,
+  names: typeof SEND_FIELDS,
+  { bornHost }: Peer,
+): Operation<'send'> {
+  const entries =
+    fields[names.batch] === 'true'
+      ? decodeBatch(body, MAX_BATCH_MESSAGES)
+      : [{ body, flag: integer(fields, names.flag, 0), properties: fields[names.properties] ?? '' }];
+  if (!entries) throw invalid('the body is not a batch of messages');
+  if (entries.length > MAX_BATCH_MESSAGES)
+    throw invalid(`a batch has at most ${MAX_BATCH_MESSAGES} messages`);
+  const systemFlag = integer(fields, names.systemFlag, 0);
+  const bornAtMs = integer(fields, names.bornAtMs, 0);
+  const reconsumeTimes = integer(fields, names.reconsumeTimes, 0);
+  const askedQueues =
+    fields[names.template] === TEMPLATE_TOPIC.name ? integer(fields, names.createQueues, 0) : 0;
+  return {
+    type: 'send',
+    topic: text(fields, names.topic),
+    queueId: integer(fields, names.queueId),
+    createQueues: Math.min(askedQueues, TEMPLATE_TOPIC.queues),
+    maxRetries: optionalCount(fields, names.maxRetries),
+    messages: entries.map((entry) => ({
+      body: entry.body,
+      properties: entry.properties,
+      flag: entry.flag,
+      systemFlag,
+      bornAtMs,
+      bornHost,
+      reconsumeTimes,
+    })),
+  };
+}
+
+function writeStored(
+  { status, queueId, queueOffset, logOffsets }: Stored,
+  { language }: Command,
+  shard: ShardFace,
+): Content {
+  const msgId = logOffsets.map((offset) => messageId(shard, offset)).join(',');
+  const fields = { msgId, queueId: String(queueId), queueOffset: String(queueOffset) };
+  // Java assumes these, while Go traces nothing without them.
+  const tracing = language === 'JAVA' ? undefined : { TRACE_ON: 'true', MSG_REGION: 'DefaultRegion' };
+  return { code: STORED_CODES[status], fields: tracing ? { ...fields, ...tracing } : fields };
+}

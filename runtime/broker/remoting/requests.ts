@@ -1,0 +1,52 @@
+import { unsupported } from '../calls/failure.ts';
+import type { Failure } from '../calls/failure.ts';
+import type { Answer, CallType, Operation, Result } from '../calls/messages.ts';
+import { BROKER_ADMIN_CODECS } from './broker-admin-codecs.ts';
+import type { Codec, Peer, ShardFace } from './codec.ts';
+import { RequestCode, ResponseCode, UNSUPPORTED_FEATURES } from './codes.ts';
+import { CONSUMER_CODECS } from './consumer-codecs.ts';
+import type { Command, Content } from './frame.ts';
+import { GROUP_ADMIN_CODECS } from './group-admin-codecs.ts';
+import { NAME_CODECS } from './name-codecs.ts';
+import { PRODUCER_CODECS } from './producer-codecs.ts';
+import { TOPIC_ADMIN_CODECS } from './topic-admin-codecs.ts';
+
+const CODECS = new Map<number, Codec>(
+  [PRODUCER_CODECS, CONSUMER_CODECS, NAME_CODECS, TOPIC_ADMIN_CODECS, GROUP_ADMIN_CODECS, BROKER_ADMIN_CODECS]
+    .flatMap((codecs) => Object.entries(codecs))
+    .map(([code, codec]) => [Number(code), codec]),
+);
+
+/** Every synchronous client retries 14, while most give up on 2, RocketMQ's own code for overload. */
+const FAILURE_CODES: Record<Failure['cause'], number> = {
+  Unavailable: ResponseCode.serviceNotAvailable,
+  NoTopic: ResponseCode.topicNotExist,
+  NoGroup: ResponseCode.groupNotExist,
+  NotFound: ResponseCode.systemError,
+  Offline: ResponseCode.consumerNotOnline,
+  Invalid: ResponseCode.invalidParameter,
+  IllegalMessage: ResponseCode.messageIllegal,
+  Forbidden: ResponseCode.noPermission,
+  BadFilter: ResponseCode.subscriptionParseFailed,
+  Unsupported: ResponseCode.notSupported,
+  Internal: ResponseCode.systemError,
+};
+const QUERIES: readonly number[] = [RequestCode.queryOffset, RequestCode.queryByKey];
+
+/** What a request asks of the core. It throws a Refusal for one that cannot be taken. */
+export function readRequest(request: Command, peer: Peer, shard: ShardFace): Operation {
+  const codec = CODECS.get(request.code);
+  if (codec) return codec.read(request, peer, shard);
+  const feature = UNSUPPORTED_FEATURES[request.code];
+  throw unsupported(`${feature ? `${feature}: ` : ''}request code ${request.code}`);
+}
+
+export function writeAnswer(request: Command, answer: Answer, shard: ShardFace): Content {
+  if (answer.type === 'result')
+    return CODECS.get(request.code)!.write(answer.value as Result<CallType>, request, shard);
+  const isEmptyQuery = answer.cause === 'NotFound' && QUERIES.includes(request.code);
+  return {
+    code: isEmptyQuery ? ResponseCode.queryNotFound : FAILURE_CODES[answer.cause],
+    remark: answer.message,
+  };
+}

@@ -1,0 +1,74 @@
+import { connect } from 'node:net';
+import type { Socket } from 'node:net';
+import { connect as connectTls, createSecureContext } from 'node:tls';
+import type { SecureContext, SecureContextOptions } from 'node:tls';
+import { TLS_NAMES } from '../../control/pod-config.ts';
+import type { Address } from '../../control/settings.ts';
+import type { ServerTls } from '../../io/server-tls.ts';
+
+const TLS_HANDSHAKE = 0x16;
+/** Clients may connect some time before their first request. */
+const FIRST_BYTE_TIMEOUT_MS = 120_000;
+
+export interface Wire {
+  readonly socket: Socket;
+  readonly isSecure: boolean;
+  /** After a reset Java clients fail their waiting requests at once; after an orderly close, older ones wait them out. */
+  reset(): void;
+}
+
+/** Plain or TLS on the same port, by the first byte, as in RocketMQ. */
+export class Transport {
+  readonly #memberContext: SecureContext;
+  readonly #startTls: ((socket: Socket) => void) | undefined;
+  /** By the client's address, which is all that a TLS socket and the one under it openly share. */
+  readonly #opening = new Map<string, (secure: Socket) => void>();
+
+  constructor(serverTls: ServerTls | undefined, memberTls: SecureContextOptions) {
+    this.#memberContext = createSecureContext(memberTls);
+    // A member that forwards a client knows the master by the cluster's own CA, whoever issued the clients' certificate.
+    this.#startTls = serverTls?.(
+      {
+        SNICallback: (name, done) => done(null, name === TLS_NAMES.member ? this.#memberContext : undefined),
+      },
+      (secure) => this.#opening.get(endsOf(secure))?.(secure),
+    );
+  }
+
+  get handshakes(): number {
+    return this.#opening.size;
+  }
+
+  accept(socket: Socket, take: (wire: Wire) => void): void {
+    const reset = (): void => {
+      if (!socket.destroyed) socket.resetAndDestroy();
+    };
+    const startTls = this.#startTls;
+    if (!startTls) return take({ socket, isSecure: false, reset });
+    const ends = endsOf(socket);
+    const giveUp = setTimeout(reset, FIRST_BYTE_TIMEOUT_MS);
+    const forget = (): void => void (clearTimeout(giveUp), this.#opening.delete(ends));
+    this.#opening.set(ends, (secure) => {
+      forget();
+      take({ socket: secure, isSecure: true, reset: () => (reset(), void secure.destroy()) });
+    });
+    socket.on('error', () => undefined).on('close', forget);
+    socket.once('readable', () => {
+      const first = socket.read() as Buffer | null;
+      if (!first) return void socket.destroy();
+      socket.unshift(first);
+      if (first[0] === TLS_HANDSHAKE) return startTls(socket);
+      forget();
+      take({ socket, isSecure: false, reset });
+    });
+  }
+
+  dialMember(address: Address): Socket {
+    if (!this.#startTls) return connect(address);
+    return connectTls({ ...address, secureContext: this.#memberContext, servername: TLS_NAMES.member });
+  }
+}
+
+function endsOf({ remoteAddress, remotePort, localPort }: Socket): string {
+  return `${remoteAddress} ${remotePort} ${localPort}`;
+}

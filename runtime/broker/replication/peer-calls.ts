@@ -1,0 +1,90 @@
+import type { TLSSocket } from 'node:tls';
+import { decode, encode } from '@msgpack/msgpack';
+import type { Address } from '../../control/settings.ts';
+import { FrameSplitter, LENGTH_BYTES } from '../../io/frame-splitter.ts';
+import type { PeerPort } from './peer-port.ts';
+
+const PROTOCOL = 'calls.v1.sluice.dev';
+const MAX_FRAME_BYTES = 16 * 1024 * 1024;
+const IDLE_TIMEOUT_MS = 60_000;
+
+type Frame = [id: number, content: unknown, error?: string];
+
+interface Line {
+  readonly socket: TLSSocket;
+  readonly waiting: Map<number, PromiseWithResolvers<unknown>>;
+}
+
+/** Questions and answers between members of different shards. */
+export class PeerCalls {
+  readonly #port: PeerPort;
+  readonly #lines = new Map<string, Line>();
+  #lastId = 0;
+
+  constructor(port: PeerPort, answer: (question: unknown) => Promise<unknown>) {
+    this.#port = port;
+    port.serve(PROTOCOL, (socket) =>
+      listen(socket, ([id, question]) => {
+        answer(question).then(
+          (content) => write(socket, [id, content]),
+          (error: Error) => write(socket, [id, null, error.message]),
+        );
+      }),
+    );
+  }
+
+  /** A call that times out ends the connection, since the address may lead to another member by now. */
+  async call(address: Address, question: unknown, timeoutMs: number): Promise<unknown> {
+    const { socket, waiting } = this.#lineTo(address);
+    const id = ++this.#lastId;
+    const answer = Promise.withResolvers<unknown>();
+    const timer = setTimeout(() => socket.destroy(), timeoutMs);
+    waiting.set(id, answer);
+    write(socket, [id, question]);
+    try {
+      return await answer.promise;
+    } finally {
+      clearTimeout(timer);
+      waiting.delete(id);
+    }
+  }
+
+  #lineTo(address: Address): Line {
+    const name = `${address.host} ${address.port}`;
+    const known = this.#lines.get(name);
+    if (known && !known.socket.destroyed) return known;
+    const line: Line = { socket: this.#port.dial(address, PROTOCOL), waiting: new Map() };
+    this.#lines.set(name, line);
+    listen(line.socket, ([id, content, error]) => {
+      if (error === undefined) return line.waiting.get(id)?.resolve(content);
+      line.socket.destroy(new Error(error));
+    });
+    line.socket.on('close', () => {
+      const cause = line.socket.errored?.message ?? 'it did not answer';
+      for (const { reject } of line.waiting.values()) reject(new Error(cause));
+    });
+    return line;
+  }
+}
+
+function listen(socket: TLSSocket, take: (frame: Frame) => void): void {
+  const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) =>
+    take(decode(frame.subarray(LENGTH_BYTES)) as Frame),
+  );
+  socket.setNoDelay(true).setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy());
+  socket.on('error', () => undefined).on('end', () => socket.destroy());
+  socket.on('data', (chunk: Buffer) => {
+    try {
+      splitter.push(chunk);
+    } catch (error) {
+      socket.destroy(error as Error);
+    }
+  });
+}
+
+function write(socket: TLSSocket, frame: Frame): void {
+  const content = encode(frame, { ignoreUndefined: true });
+  const length = Buffer.allocUnsafe(LENGTH_BYTES);
+  length.writeUInt32BE(content.length);
+  socket.write(Buffer.concat([length, content]));
+}

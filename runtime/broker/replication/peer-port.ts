@@ -1,0 +1,53 @@
+import type { Socket } from 'node:net';
+import { connect, createSecureContext, createServer } from 'node:tls';
+import type { SecureContext, SecureContextOptions, Server, TLSSocket } from 'node:tls';
+import type { Logger } from 'pino';
+import { TLS_NAMES } from '../../control/pod-config.ts';
+import type { Address } from '../../control/settings.ts';
+
+const HANDSHAKE_TIMEOUT_MS = 5000;
+
+/** Connections between the members of one cluster, over mutual TLS. The handshake names a protocol and its version. */
+export class PeerPort {
+  readonly #protocols = new Map<string, (socket: TLSSocket) => void>();
+  readonly #secureContext: SecureContext;
+  readonly #server: Server;
+  readonly #log: Logger;
+  #lastFailure: string | undefined;
+
+  constructor(tls: SecureContextOptions, log: Logger) {
+    this.#log = log;
+    this.#secureContext = createSecureContext(tls);
+    this.#server = createServer(
+      {
+        ...tls,
+        requestCert: true,
+        ALPNCallback: ({ protocols }) => protocols.find((protocol) => this.#protocols.has(protocol)),
+        handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+      },
+      (socket) => (this.#protocols.get(socket.alpnProtocol || '') ?? (() => socket.destroy()))(socket),
+    ).on('tlsClientError', (error, socket) => {
+      this.noteFailure(error);
+      socket.destroy();
+    });
+  }
+
+  serve(protocol: string, take: (socket: TLSSocket) => void): void {
+    this.#protocols.set(protocol, take);
+  }
+
+  accept(socket: Socket): void {
+    this.#server.emit('connection', socket);
+  }
+
+  dial({ host, port }: Address, protocol: string): TLSSocket {
+    const identity = { secureContext: this.#secureContext, servername: TLS_NAMES.member };
+    return connect({ host, port, ...identity, ALPNProtocols: [protocol] });
+  }
+
+  /** Peers dial several times a second, so a failure is logged once until it changes. */
+  noteFailure({ message }: Error): void {
+    if (message !== this.#lastFailure) this.#log.warn({ cause: message }, 'a link to a member failed');
+    this.#lastFailure = message;
+  }
+}

@@ -1,0 +1,82 @@
+import { RecordType, recordChecksum, recordSize, recordText, recordType } from '../storage/record.ts';
+import { readSegmentRecord } from '../storage/segment-record.ts';
+import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
+import type { Change } from './changes.ts';
+import {
+  isInQueue,
+  messageQueueId,
+  messageQueueOffset,
+  messageTopicId,
+  readHold,
+  readMessage,
+} from './message-record.ts';
+import { Property, findProperty } from './properties.ts';
+import { newSegment, openSegment } from './shard-state.ts';
+import type { Queue, ShardState } from './shard-state.ts';
+import { endsSnapshot } from './snapshot.ts';
+
+/** Applies the next record, and returns the queue that it added a message to. */
+export function applyRecord(state: ShardState, bytes: Buffer, position: number): Queue | undefined {
+  const offset = state.appliedOffset;
+  const type = recordType(bytes, position);
+  state.appliedOffset += recordSize(bytes, position);
+  if (type !== RecordType.message) applyOther(state, bytes, position, offset);
+  return isInQueue(type) ? addMessage(state, bytes, position) : undefined;
+}
+
+function applyOther(state: ShardState, bytes: Buffer, position: number, offset: number): void {
+  const type = recordType(bytes, position);
+  switch (type) {
+    case RecordType.released:
+      return endTimer(state, readHold(bytes, position));
+    case RecordType.committed:
+      return void state.halves.delete(readHold(bytes, position).id);
+    case RecordType.timer:
+      return addTimer(state, bytes, position, offset);
+    case RecordType.half:
+      return addHalf(state, bytes, position, offset);
+    case RecordType.change:
+      return applyChange(state, JSON.parse(recordText(bytes, position)) as Change);
+    case RecordType.segment:
+      return addSegment(state, bytes, position, offset);
+    case RecordType.snapshot:
+      openSegment(state).hasSnapshot ||= endsSnapshot(bytes, position);
+      return;
+    case RecordType.epoch:
+    case RecordType.barrier:
+      return;
+    default:
+      throw writtenByNewerRelease(`type ${type}`);
+  }
+}
+
+function addMessage(state: ShardState, bytes: Buffer, position: number): Queue {
+  const topic = state.topicsById.get(messageTopicId(bytes, position));
+  const queue = topic?.queues[messageQueueId(bytes, position)];
+  if (queue?.length !== messageQueueOffset(bytes, position))
+    throw new Error(`the message before log offset ${state.appliedOffset} is not the next of its queue`);
+  queue.length++;
+  openSegment(state).messages++;
+  return queue;
+}
+
+function addTimer(state: ShardState, bytes: Buffer, position: number, offset: number): void {
+  const { id, dueMs } = readHold(bytes, position);
+  const segment = openSegment(state);
+  segment.lastDueMs = Math.max(segment.lastDueMs, dueMs);
+  if (id === offset) state.pendingTimers++;
+}
+
+function addHalf({ halves }: ShardState, bytes: Buffer, position: number, offset: number): void {
+  const hold = readHold(bytes, position);
+  const { topicId, storedAtMs, properties } = readMessage(bytes, position);
+  const producerGroup = findProperty(properties.toString(), Property.producerGroup) ?? '';
+  const known = halves.get(hold.id) ?? { ...hold, producerGroup, topicId, storedAtMs, checks: 0 };
+  halves.set(hold.id, { ...known, offset, size: recordSize(bytes, position) });
+}
+
+function addSegment(state: ShardState, bytes: Buffer, position: number, offset: number): void {
+  const { atMs } = readSegmentRecord(bytes, position);
+  openSegment(state).seal = { end: offset, atMs, checksum: recordChecksum(bytes, position) };
+  state.segments = [...state.segments, newSegment(offset, atMs)];
+}

@@ -1,0 +1,137 @@
+import { eachLength } from '../storage/segment-record.ts';
+import type { QueueLengths } from '../storage/segment-record.ts';
+import type { Hold } from './message-record.ts';
+import { DEFAULT_GROUP_SETTINGS } from './shard-state.ts';
+import type { ByQueue, Filter, Group, GroupSettings, ShardState, TopicSettings } from './shard-state.ts';
+
+export interface ReadingChange {
+  readonly kind: 'reading';
+  readonly group: string;
+  readonly topic: string;
+  readonly filter?: Filter;
+  readonly isBroadcast?: boolean;
+  /** Each ends the reset of its queue. */
+  readonly offsets?: ByQueue<number>;
+  readonly resets?: ByQueue<number>;
+  /** Null unlocks. */
+  readonly locks?: ByQueue<string | null>;
+}
+
+/** The payload, as JSON, of a record that carries no message. */
+export type Change =
+  | { readonly kind: 'topic'; readonly name: string; readonly settings: TopicSettings }
+  | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
+  | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
+  | ReadingChange
+  | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
+  | ({ readonly kind: 'checked' | 'timerDropped' } & Hold)
+  | { readonly kind: 'rolledBack'; readonly id: number }
+  /** The log now starts at `offset`, where the queues had these lengths. */
+  | { readonly kind: 'trim'; readonly offset: number; readonly lengths: QueueLengths };
+
+export function applyChange(state: ShardState, change: Change): void {
+  switch (change.kind) {
+    case 'topic':
+      return setTopic(state, change.name, change.settings);
+    case 'topicDeleted':
+      return deleteTopic(state, change.name);
+    case 'group':
+      return void (groupOf(state, change.name).settings = change.settings);
+    case 'groupDeleted':
+      return void state.groups.delete(change.name);
+    case 'reading':
+      return changeReading(groupOf(state, change.group), change);
+    case 'joined':
+      return void groupOf(state, change.group).members.add(change.clientId);
+    case 'left':
+      return void state.groups.get(change.group)?.members.delete(change.clientId);
+    case 'checked':
+      return noteCheck(state, change);
+    case 'rolledBack':
+      return void state.halves.delete(change.id);
+    case 'timerDropped':
+      return endTimer(state, change);
+    case 'trim':
+      return trim(state, change.offset, change.lengths);
+    default:
+      throw writtenByNewerRelease(`kind ${(change as { kind: string }).kind}`);
+  }
+}
+
+export function endTimer(state: ShardState, { id, dueMs }: Hold): void {
+  state.lastTimer = { id, dueMs };
+  state.pendingTimers--;
+}
+
+export function writtenByNewerRelease(what: string): Error {
+  return new Error(`the log has a record of unknown ${what}: a newer release of Sluice wrote it`);
+}
+
+function noteCheck({ halves }: ShardState, { id, dueMs }: Hold): void {
+  const half = halves.get(id);
+  if (half) halves.set(id, { ...half, dueMs, checks: half.checks + 1 });
+}
+
+function setTopic(state: ShardState, name: string, settings: TopicSettings): void {
+  const topic = state.topics.get(name) ?? { id: state.nextTopicId++, name, settings, queues: [] };
+  topic.settings = settings;
+  state.topicsChangedAt = state.appliedOffset;
+  state.topics.set(name, topic);
+  state.topicsById.set(topic.id, topic);
+  while (topic.queues.length < Math.max(settings.readQueues, settings.writeQueues))
+    topic.queues.push({ topicId: topic.id, queueId: topic.queues.length, first: 0, length: 0 });
+}
+
+function deleteTopic(state: ShardState, name: string): void {
+  state.topicsById.delete(state.topics.get(name)?.id ?? -1);
+  state.topics.delete(name);
+  state.topicsChangedAt = state.appliedOffset;
+  for (const { readings } of state.groups.values()) readings.delete(name);
+}
+
+function groupOf({ groups }: ShardState, name: string): Group {
+  const group = groups.get(name) ?? {
+    name,
+    settings: DEFAULT_GROUP_SETTINGS,
+    readings: new Map(),
+    members: new Set(),
+    expired: 0,
+  };
+  groups.set(name, group);
+  return group;
+}
+
+function changeReading({ readings }: Group, change: ReadingChange): void {
+  const reading = readings.get(change.topic) ?? { offsets: {}, resets: {}, locks: {} };
+  readings.set(change.topic, reading);
+  reading.filter = change.filter ?? reading.filter;
+  reading.isBroadcast = change.isBroadcast ?? reading.isBroadcast;
+  for (const queueId in change.offsets) delete reading.resets[Number(queueId)];
+  Object.assign(reading.offsets, change.offsets, change.resets);
+  Object.assign(reading.resets, change.resets);
+  for (const [queueId, clientId] of Object.entries(change.locks ?? {})) {
+    if (clientId === null) delete reading.locks[Number(queueId)];
+    else reading.locks[Number(queueId)] = clientId;
+  }
+}
+
+function trim(state: ShardState, offset: number, lengths: QueueLengths): void {
+  const firsts = new Map(lengths.map(([topicId, ...ofQueues]) => [topicId, ofQueues]));
+  for (const group of state.groups.values()) {
+    for (const [name, { offsets, isBroadcast }] of group.readings) {
+      // A broadcast group's offsets are with its members.
+      const queues = isBroadcast ? [] : (state.topics.get(name)?.queues ?? []);
+      for (const { topicId, queueId, first } of queues)
+        group.expired += Math.max(
+          0,
+          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, offsets[queueId] ?? 0),
+        );
+    }
+  }
+  for (const [topicId, queueId, length] of eachLength(lengths)) {
+    const queue = state.topicsById.get(topicId)?.queues[queueId];
+    if (queue) queue.first = length;
+  }
+  state.segments = state.segments.filter((segment) => segment.offset >= offset);
+  state.trimmedAt = state.appliedOffset;
+}

@@ -1,0 +1,91 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import { Indexes } from '../index/indexes.ts';
+import type { EpochStart } from '../replication/epochs.ts';
+import { DiskIdentity, readIdentity } from '../storage/disk-identity.ts';
+import { lockFolder } from '../storage/folder-lock.ts';
+import { Log, noteLandmarks } from '../storage/log.ts';
+import type { LogListener } from '../storage/log.ts';
+import { OpenFiles } from '../storage/open-files.ts';
+import { RecordType, recordType } from '../storage/record.ts';
+import { recoverLog } from '../storage/recovery.ts';
+import type { Recovery } from '../storage/recovery.ts';
+import { Repairs } from '../storage/repairs.ts';
+import { Segments } from '../storage/segments.ts';
+import { Volume } from '../storage/volume.ts';
+import { readCheckpoint } from './checkpoint.ts';
+import type { Checkpoint } from './checkpoint.ts';
+import { Projection } from './projection.ts';
+import type { ProjectionListener } from './projection.ts';
+import { rebuildIndex } from './scrubber.ts';
+import { keptFrom } from './shard-state.ts';
+import { endsSnapshot } from './snapshot.ts';
+import { Store } from './store.ts';
+
+export interface StoreOptions {
+  readonly folder: string;
+  readonly listener: LogListener & ProjectionListener;
+  readonly logger: Logger;
+  /** How much of the log's end is kept in memory. */
+  readonly cacheBytes: number;
+  readonly reserveBytes: number;
+}
+
+/** Takes time in proportion to the log after the last checkpoint. */
+export async function openStore({ folder, listener, logger, ...sizes }: StoreOptions): Promise<Store> {
+  await mkdir(folder, { recursive: true });
+  // Node ends a process whose open files are collected, and a replica that cannot open its log stays up to say why.
+  await using held = new AsyncDisposableStack();
+  held.defer(await lockFolder(folder));
+  const files = new OpenFiles();
+  held.defer(() => files.close());
+
+  const volume = new Volume(folder, sizes.reserveBytes);
+  const stored = await readIdentity(folder);
+  const segments = await Segments.open(join(folder, 'log'), files, volume);
+  const checkpointPath = join(folder, 'checkpoint');
+  const checkpoint = await readCheckpoint(checkpointPath, segments);
+  const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
+  const disk = await DiskIdentity.open(folder, volume, stored, recovery);
+
+  const log = new Log(segments, { ...recovery, cacheBytes: sizes.cacheBytes }, listener);
+  const repairs: Repairs = new Repairs({
+    log,
+    pathAt: (offset) => segments.pathAt(offset),
+    keptFrom: () => keptFrom(projection.state),
+    repaired: (message) => listener.repaired(message),
+  });
+  const indexes = await Indexes.open({
+    folder: join(folder, 'index'),
+    files,
+    volume,
+    rebuild: (segment) => rebuildIndex({ log, repairs }, segment),
+  });
+  const parts = { log, segments, indexes, repairs, volume, checkpointPath, listener };
+  const projection = await Projection.open(parts, checkpoint?.state);
+  await volume.look();
+
+  const { end, tornBytes, isDamaged } = recovery;
+  const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);
+  logger.info({ endOffset: end, replayBytes, tornBytes, diskId: disk.value.diskId }, 'opened the log');
+  const damage = isDamaged ? `${segments.pathAt(end)} is damaged at log offset ${end}` : undefined;
+  return new Store({ ...parts, projection, disk, damage, held: held.move() });
+}
+
+async function recover(
+  segments: Segments,
+  checkpoint: Checkpoint | undefined,
+  flushedOffset: number,
+): Promise<Recovery & { epochs: EpochStart[] }> {
+  const epochs = [...(checkpoint?.epochs ?? [])];
+  const noteEpochs = noteLandmarks(epochs, []);
+  let hasState = checkpoint !== undefined || segments.start === 0;
+  const from = checkpoint?.state.appliedOffset ?? segments.start;
+  const recovery = await recoverLog(segments, from, flushedOffset, (bytes, position, offset) => {
+    noteEpochs(bytes, position, offset);
+    hasState ||= recordType(bytes, position) === RecordType.snapshot && endsSnapshot(bytes, position);
+  });
+  // Its first files are lost, or it was being copied and had not reached a snapshot.
+  return hasState ? { ...recovery, epochs } : { end: from, isDamaged: true, tornBytes: 0, epochs: [] };
+}

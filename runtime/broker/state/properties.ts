@@ -1,0 +1,44 @@
+/** A message's properties are one text: name, 0x01, value, 0x02, repeated. The names are RocketMQ's. */
+export const Property = {
+  tag: 'TAGS',
+  keys: 'KEYS',
+  uniqueKey: 'UNIQ_KEY',
+  delayLevel: 'DELAY',
+  deliverAtMs: 'TIMER_DELIVER_MS',
+  delayMs: 'TIMER_DELAY_MS',
+  delaySeconds: 'TIMER_DELAY_SEC',
+  isTransactional: 'TRAN_MSG',
+  producerGroup: 'PGROUP',
+  firstCheckSeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
+  checks: 'TRANSACTION_CHECK_TIMES',
+  realTopic: 'REAL_TOPIC',
+  retryTopic: 'RETRY_TOPIC',
+  originId: 'ORIGIN_MESSAGE_ID',
+} as const;
+
+export function findProperty(properties: string, name: string): string | undefined {
+  const key = `${name}\u0001`;
+  let start = properties.indexOf(key);
+  while (start > 0 && properties[start - 1] !== '\u0002') start = properties.indexOf(key, start + 1);
+  if (start < 0) return undefined;
+  const end = properties.indexOf('\u0002', start);
+  return properties.slice(start + key.length, end < 0 ? undefined : end);
+}
+
+export function parseProperties(properties: string): Map<string, string> {
+  const pairs = properties.split('\u0002').filter((pair) => pair.includes('\u0001'));
+  return new Map(
+    pairs.map((pair) => [pair.slice(0, pair.indexOf('\u0001')), pair.slice(pair.indexOf('\u0001') + 1)]),
+  );
+}
+
+/** Sets properties, and removes those that are given as undefined. */
+export function withProperties(
+  properties: string,
+  changes: Readonly<Record<string, string | undefined>>,
+): string {
+  let text = '';
+  for (const [name, value] of new Map([...parseProperties(properties), ...Object.entries(changes)]))
+    if (value !== undefined) text += `${name}\u0001${value}\u0002`;
+  return text;
+}

@@ -1,0 +1,86 @@
+import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../storage/record.ts';
+import type { Group, Half, Reading, ShardState, Topic, TopicSettings } from './shard-state.ts';
+
+const PIECE_BYTES = 1024 * 1024;
+
+interface StoredTopic {
+  readonly id: number;
+  readonly name: string;
+  readonly settings: TopicSettings;
+  readonly queues: [first: number, length: number][];
+}
+
+interface StoredGroup extends Omit<Group, 'readings' | 'members'> {
+  readonly readings: [topic: string, Reading][];
+  readonly members: string[];
+}
+
+interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' | 'halves'> {
+  readonly topics: StoredTopic[];
+  readonly groups: StoredGroup[];
+  readonly halves: Half[];
+}
+
+/** The state as JSON, for the log and for checkpoints. */
+export function encodeState(state: ShardState): string {
+  const { topics, topicsById: _, groups, halves, ...rest } = state;
+  return JSON.stringify({
+    ...rest,
+    topics: [...topics.values()].map((topic) => ({
+      ...topic,
+      queues: topic.queues.map(({ first, length }) => [first, length]),
+    })),
+    groups: [...groups.values()].map((group) => ({
+      ...group,
+      readings: [...group.readings],
+      members: [...group.members],
+    })),
+    halves: [...halves.values()],
+  } satisfies Snapshot);
+}
+
+export function decodeState(text: string): ShardState {
+  const snapshot = JSON.parse(text) as Snapshot;
+  const topics: Topic[] = snapshot.topics.map((topic) => ({
+    ...topic,
+    queues: topic.queues.map(([first, length], queueId) => ({ topicId: topic.id, queueId, first, length })),
+  }));
+  return {
+    ...snapshot,
+    topics: new Map(topics.map((topic) => [topic.name, topic])),
+    topicsById: new Map(topics.map((topic) => [topic.id, topic])),
+    groups: new Map(
+      snapshot.groups.map((group) => [
+        group.name,
+        { ...group, readings: new Map(group.readings), members: new Set(group.members) },
+      ]),
+    ),
+    halves: new Map(snapshot.halves.map((half) => [half.id, half])),
+  };
+}
+
+/** The payloads of a snapshot's records. They follow a segment's first record, and an empty one ends them. */
+export function snapshotPieces(state: ShardState): Buffer[] {
+  const bytes = Buffer.from(encodeState(state));
+  const count = Math.ceil(bytes.length / PIECE_BYTES) + 1;
+  return Array.from({ length: count }, (_, at) => bytes.subarray(at * PIECE_BYTES, (at + 1) * PIECE_BYTES));
+}
+
+export function endsSnapshot(bytes: Buffer, position: number): boolean {
+  return recordSize(bytes, position) === ENVELOPE_BYTES;
+}
+
+/** The snapshot of the segment at `offset`. `readRecord` gives undefined past the end of what may be read. */
+export async function readSnapshot(
+  offset: number,
+  readRecord: (offset: number) => Promise<Buffer | undefined>,
+): Promise<ShardState | 'None' | 'Unfinished'> {
+  const pieces = [];
+  for (let at = offset, record; (record = await readRecord(at)); at += recordSize(record, 0)) {
+    if (at === offset) continue;
+    if (recordType(record, 0) !== RecordType.snapshot) return 'None';
+    if (endsSnapshot(record, 0)) return decodeState(Buffer.concat(pieces).toString());
+    pieces.push(record.subarray(ENVELOPE_BYTES, recordSize(record, 0)));
+  }
+  return 'Unfinished';
+}

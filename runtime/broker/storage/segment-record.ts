@@ -1,0 +1,23 @@
+import type { EpochStart } from '../replication/epochs.ts';
+import { recordText } from './record.ts';
+
+/** For each topic that has had messages: its id, and then how many each of its queues has had. */
+export type QueueLengths = readonly (readonly [topicId: number, ...lengths: number[]])[];
+
+/** The record that begins every segment but the first. With it, a segment needs nothing from those before it. */
+export interface SegmentRecord {
+  readonly atMs: number;
+  readonly epoch: EpochStart;
+  readonly lengths: QueueLengths;
+}
+
+export function readSegmentRecord(bytes: Buffer, position: number): SegmentRecord {
+  return JSON.parse(recordText(bytes, position)) as SegmentRecord;
+}
+
+export function* eachLength(
+  lengths: QueueLengths,
+): Generator<[topicId: number, queueId: number, length: number]> {
+  for (const [topicId, ...ofQueues] of lengths)
+    for (const [queueId, length] of ofQueues.entries()) if (length > 0) yield [topicId, queueId, length];
+}

@@ -1,0 +1,58 @@
+import { rm, stat, statfs, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { hasCode } from './durable-file.ts';
+
+const RETRY_MS = 250;
+
+/** The room on a store's volume. A file holds some back, for when something else has taken all the rest. */
+export class Volume {
+  /** As of the last `look`, with the reserve counted as free. */
+  freeBytes = Infinity;
+  readonly reserveBytes: number;
+  readonly #folder: string;
+  readonly #reservePath: string;
+  #waitingWrites = 0;
+
+  constructor(folder: string, reserveBytes: number) {
+    this.#folder = folder;
+    this.#reservePath = join(folder, 'reserve');
+    this.reserveBytes = reserveBytes;
+  }
+
+  /** A write has found no room, the reserve included. */
+  get isExhausted(): boolean {
+    return this.#waitingWrites > 0;
+  }
+
+  async look(): Promise<void> {
+    const heldBytes = (await stat(this.#reservePath).catch(() => undefined))?.size ?? 0;
+    const { bavail, bsize } = await statfs(this.#folder);
+    this.freeBytes = bavail * bsize + heldBytes;
+    if (heldBytes < this.reserveBytes && this.freeBytes > 2 * this.reserveBytes) {
+      await writeFile(this.#reservePath, Buffer.alloc(this.reserveBytes)).catch((error: unknown) => {
+        if (!isOutOfRoom(error)) throw error;
+      });
+    }
+  }
+
+  /** Waits for room if `write` finds none. Never for a flush of earlier writes, which must not be tried twice. */
+  async withRoom<Result>(write: () => Promise<Result>): Promise<Result> {
+    for (let isFirst = true; ; isFirst = false) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!isOutOfRoom(error)) throw error;
+      }
+      await rm(this.#reservePath, { force: true });
+      if (isFirst) continue;
+      this.#waitingWrites++;
+      await setTimeout(RETRY_MS);
+      this.#waitingWrites--;
+    }
+  }
+}
+
+function isOutOfRoom(error: unknown): boolean {
+  return hasCode(error, 'ENOSPC', 'EDQUOT');
+}
