@@ -532,7 +532,7 @@ spec:
                   type: integer
                   format: int64
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -554,6 +554,7 @@ spec:
                           - Reconciling
                           - Stalled
                           - Saturated
+                          - StoragePressure
                         description: What the condition is about.
                       status:
                         type: string

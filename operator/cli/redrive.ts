@@ -1,4 +1,5 @@
-import { Redriven } from '../../runtime/control/messages.ts';
+import { type Command, Redriven } from '../../runtime/control/messages.ts';
+import { UserError } from '../platform/errors.ts';
 import { Members } from './members.ts';
 import { say } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
@@ -11,17 +12,19 @@ export interface RedriveOptions extends PlaceOptions {
 export async function redrive(name: string, group: string, options: RedriveOptions): Promise<void> {
   const members = await Members.find(name, options, 'BrokerCluster');
   const limit = options.dryRun ? 0 : (options.count ?? Number.MAX_SAFE_INTEGER);
-  let [redriven, left] = [0, 0];
+  let [redriven, left, exists] = [0, 0, false];
   for (const { member } of members.masters()) {
     using line = await members.connect(member);
-    let step: Redriven | undefined;
+    let step: Redriven | null = null;
     do {
-      const command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven } as const;
-      step = Redriven.parse(await line.command(command));
-      redriven += step.count;
-    } while (step.left > 0 && redriven < limit);
-    left += step.left;
+      const command: Command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven };
+      step = Redriven.nullable().parse(await line.command(command));
+      redriven += step?.count ?? 0;
+    } while (step && step.left > 0 && redriven < limit);
+    left += step?.left ?? 0;
+    exists ||= step !== null;
   }
+  if (!exists) throw new UserError(`the consumer group "${group}" does not exist`);
   say(
     options.dryRun
       ? `${group} has ${left} dead letters to redrive`

@@ -1,4 +1,6 @@
 export const LENGTH_BYTES = 4;
+/** A frame gets all its room only once this much of it has come: promising one costs its sender nothing. */
+const FIRST_ROOM_BYTES = 192 * 1024;
 
 export class FrameTooLargeError extends Error {
   override readonly name = 'FrameTooLargeError';
@@ -12,6 +14,7 @@ export class FrameSplitter {
   /** A frame that spans chunks, or its length while that is incomplete. */
   #partial: Buffer | undefined;
   #filledBytes = 0;
+  #arrivingBytes = 0;
 
   /** `onFrame` gets each frame with its length in front. */
   constructor(maxBytes: number, onFrame: (frame: Buffer) => void, lengthAt = 0) {
@@ -24,6 +27,11 @@ export class FrameSplitter {
     return this.#filledBytes;
   }
 
+  /** The whole size of the frame that those begin, as far as it is known. */
+  get arrivingBytes(): number {
+    return this.#arrivingBytes;
+  }
+
   push(chunk: Buffer): void {
     let position = 0;
     while (position < chunk.length) {
@@ -33,7 +41,7 @@ export class FrameSplitter {
       }
       const left = chunk.length - position;
       const size = left < this.#prefixBytes ? this.#prefixBytes : this.#sizeAt(chunk, position);
-      if (size > left) this.#partial = Buffer.allocUnsafe(size);
+      if (size > left) this.#expect(size);
       else this.#onFrame(chunk.subarray(position, (position += size)));
     }
   }
@@ -44,14 +52,21 @@ export class FrameSplitter {
     if (this.#filledBytes < partial.length) return copied;
     const size = this.#sizeAt(partial, 0);
     if (size > partial.length) {
-      this.#partial = Buffer.allocUnsafe(size);
-      partial.copy(this.#partial);
+      partial.copy(this.#expect(size));
     } else {
       this.#partial = undefined;
-      this.#filledBytes = 0;
+      this.#filledBytes = this.#arrivingBytes = 0;
       this.#onFrame(partial);
     }
     return copied;
+  }
+
+  #expect(size: number): Buffer {
+    this.#arrivingBytes = size;
+    this.#partial = Buffer.allocUnsafe(
+      this.#filledBytes < FIRST_ROOM_BYTES ? Math.min(size, FIRST_ROOM_BYTES) : size,
+    );
+    return this.#partial;
   }
 
   #sizeAt(bytes: Buffer, position: number): number {

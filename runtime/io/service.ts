@@ -9,6 +9,7 @@ import type { Limits } from '../metrics/cgroup.ts';
 import type { StageTimes } from '../metrics/stages.ts';
 import type { WorkerEvent } from '../metrics/worker-events.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
+import type { BufferSweeper } from './buffer-sweeper.ts';
 
 export interface ThreadContext {
   readonly memberName: string;
@@ -18,6 +19,7 @@ export interface ThreadContext {
   readonly limits: Limits;
   readonly log: Logger;
   readonly stages: StageTimes;
+  readonly sweeper: BufferSweeper;
 }
 
 export interface FrontEndContext<Request> extends ThreadContext {

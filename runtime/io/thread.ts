@@ -3,6 +3,7 @@ import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
 import { createLogger } from '../log.ts';
 import { StageTimes } from '../metrics/stages.ts';
+import { BufferSweeper } from './buffer-sweeper.ts';
 import { CoreHost } from './core-host.ts';
 import type { FrontEnd, Service } from './service.ts';
 import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from './thread-messages.ts';
@@ -17,7 +18,14 @@ const SERVICES = {
 const supervisor = parentPort!;
 const { threadId, memberName, config, limits, corePort } = workerData as IoThreadData;
 const log = createLogger(memberName, `io-${threadId}`);
-const context = { memberName, config, limits, log, stages: new StageTimes() };
+const context = {
+  memberName,
+  config,
+  limits,
+  log,
+  stages: new StageTimes(),
+  sweeper: new BufferSweeper(limits.memoryBytes),
+};
 
 const service: Service<unknown, unknown> = await SERVICES[config.workload.kind]();
 const host = corePort ? undefined : await CoreHost.start(service, context, emit);

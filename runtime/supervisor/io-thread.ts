@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { type Transferable, Worker } from 'node:worker_threads';
+import { type ResourceLimits, type Transferable, Worker } from 'node:worker_threads';
 import type { Listener } from '../control/pod-config.ts';
 import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from '../io/thread-messages.ts';
 import type { Traffic } from '../io/traffic-meter.ts';
@@ -29,7 +29,12 @@ export class IoThread {
   constructor(data: IoThreadData, listener: IoThreadListener) {
     this.id = data.threadId;
     const transferList = data.corePort ? [data.corePort] : [];
-    this.#worker = new Worker(SCRIPT, { name: `io-${this.id}`, workerData: data, transferList });
+    this.#worker = new Worker(SCRIPT, {
+      name: `io-${this.id}`,
+      workerData: data,
+      transferList,
+      resourceLimits: heapLimits(data.limits.memoryBytes),
+    });
     this.utilization = new UtilizationMeter(this.#worker);
 
     let failure: Error | undefined;
@@ -76,4 +81,11 @@ export class IoThread {
       this.#finishStep.resolve();
     }
   }
+}
+
+/** V8 would size each thread's young generation as if it had the container to itself. */
+function heapLimits(memoryBytes: number | undefined): ResourceLimits {
+  return memoryBytes === undefined
+    ? {}
+    : { maxYoungGenerationSizeMb: Math.min(96, Math.max(3, memoryBytes / 2 ** 20 / 20)) };
 }

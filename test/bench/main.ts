@@ -8,6 +8,7 @@ const CASES: Record<string, () => Promise<{ title: string; run: (schedule: Sched
     rpc: () => import('./rpc.ts'),
     overload: () => import('./overload.ts'),
     broker: () => import('./broker.ts'),
+    capacity: () => import('./capacity.ts'),
     explain: () => import('./explain.ts'),
     simulated: () => import('./simulated.ts'),
     tuning: () => import('./tuning.ts'),

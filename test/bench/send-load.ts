@@ -18,6 +18,12 @@ export interface SendPlan {
   queues: number;
   bodyBytes: number;
   inFlight: number;
+  /** Beside those that Java puts on. */
+  properties?: string;
+  /** Stops after this many. */
+  count?: number;
+  /** Called for each refusal, which is then no error. */
+  refused?: (remark: string | undefined) => void;
 }
 
 /** Keeps `inFlight` sends open on one connection, and resolves to how many were acknowledged. Any other answer is an error. */
@@ -25,7 +31,7 @@ export async function sendFor(plan: SendPlan, durationMs: number) {
   const requests = Array.from({ length: plan.queues }, (_, queueId) => {
     const body = randomBytes(plan.bodyBytes);
     const fields = signedFields(
-      { ...sendValues(plan.topic, queueId), i: PROPERTIES },
+      { ...sendValues(plan.topic, queueId), i: PROPERTIES + (plan.properties ?? '') },
       body,
       plan.credentials,
     );
@@ -36,9 +42,11 @@ export async function sendFor(plan: SendPlan, durationMs: number) {
   const endMs = performance.now() + durationMs;
   let sent = 0;
   let acknowledged = 0;
+  let refused = 0;
+  const open = () => sent - acknowledged - refused;
   const fill = () => {
     const frames = Array.from(
-      { length: plan.inFlight - (sent - acknowledged) },
+      { length: Math.min(plan.inFlight, (plan.count ?? Infinity) - acknowledged) - open() },
       (_, at) => requests[(sent + at) % plan.queues]!,
     );
     const bytes = Buffer.concat(frames);
@@ -47,13 +55,16 @@ export async function sendFor(plan: SendPlan, durationMs: number) {
   };
   const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
     if (frame.readInt16BE(CODE_AT) === 0) acknowledged++;
-    else reject(new Error(`a send failed: ${decodeCommand(frame).remark}`));
+    else if (plan.refused) {
+      refused++;
+      plan.refused(decodeCommand(frame).remark);
+    } else reject(new Error(`a send failed: ${decodeCommand(frame).remark}`));
   });
   socket.on('error', reject).on('close', () => reject(new Error('the broker closed the connection')));
   socket.on('data', (chunk: Buffer) => {
     splitter.push(chunk);
-    if (performance.now() < endMs) fill();
-    else if (acknowledged === sent) resolve(acknowledged);
+    if (performance.now() < endMs && acknowledged !== plan.count) fill();
+    else if (open() === 0) resolve(acknowledged);
   });
   fill();
   return promise.finally(() => socket.destroy());

@@ -166,7 +166,9 @@ test('thousands of nonsense requests each get an answer, and leave a log that re
   using admin = await fuzzed.connectAdmin();
   const faults = [];
 
-  for (const { code, fields, body } of fc.sample(anyRequest, { ...SEEDED, numRuns: 4000 })) {
+  for (const { code, fields, body } of await fc.sample(anyRequest, { ...SEEDED, numRuns: 4000 })) {
+    // It would wait for this client to answer.
+    if (code === RequestCode.consumerRunningInfo) continue;
     const { remark = '' } = await admin.request(code, fields, body);
     if (
       /undefined|is not a|out of range|outside/.test(remark) &&
@@ -188,15 +190,15 @@ test('connections that send random bytes, or promise huge frames, cost little an
   const { residentBytes } = shard.master.report.load;
 
   await Promise.all(
-    fc
-      .sample(fc.tuple(length, fc.uint8Array({ size: 'medium' })), { ...SEEDED, numRuns: 300 })
-      .map(async ([size, bytes]) => {
+    (await fc.sample(fc.tuple(length, fc.uint8Array({ size: 'medium' })), { ...SEEDED, numRuns: 300 })).map(
+      async ([size, bytes]) => {
         const socket = await dial(`127.0.0.1:${shard.master.ports.remoting}`, 5000);
         const frame = Buffer.concat([Buffer.alloc(4), bytes]);
         frame.writeUInt32BE(size);
         socket.resume().end(frame);
         await once(socket, 'close').catch(() => undefined);
-      }),
+      },
+    ),
   );
 
   expect((await bystander.send('orders', 6, 'still here')).code).toBe(0);

@@ -15,6 +15,8 @@ export function createCgroup(controller: 'cpu' | 'memory') {
   const write = (file: string, value: string | number) => writeFileSync(join(folder, file), String(value));
   mkdirSync(folder);
   return {
+    /** An option for Node that has it join before it reads its limits. */
+    joinAtStart: `--import=data:text/javascript,import{writeFileSync as w}from'node:fs';w('${join(folder, 'cgroup.procs')}',String(process.pid))`,
     add: (pid: number) => write('cgroup.procs', pid),
     limitCores: (cores: number) =>
       isV1

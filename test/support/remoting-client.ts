@@ -209,7 +209,9 @@ export class RemotingClient extends EventEmitter<{ request: [Command] }> {
   }
 }
 
-/** For IPv4 hosts. */
+const STAMP = /^MSG_REGION.\w+.CLUSTER.[\w-]+./;
+
+/** For IPv4 hosts. The properties are without those that the broker puts on every message. */
 export function decodeMessages(bytes: Buffer) {
   const messages = [];
   for (let at = 0; at < bytes.length; at += bytes.readInt32BE(at)) {
@@ -222,7 +224,7 @@ export function decodeMessages(bytes: Buffer) {
       reconsumeTimes: bytes.readInt32BE(at + 72),
       body: bytes.subarray(at + 88, topicAt),
       topic: bytes.toString('utf8', topicAt + 1, propertiesAt - 2),
-      properties: bytes.toString('utf8', propertiesAt, at + bytes.readInt32BE(at)),
+      properties: bytes.toString('utf8', propertiesAt, at + bytes.readInt32BE(at)).replace(STAMP, ''),
     });
   }
   return messages;

@@ -79,7 +79,10 @@ spec:
                   description: "Each shard is a master and its replicas: one RocketMQ broker name."
                   type: integer
                   minimum: 1
-                  maximum: 1
+                  maximum: 32
+                  x-kubernetes-validations:
+                    - rule: self >= oldSelf
+                      message: "shards cannot be lowered: a removed shard may hold unread messages"
                   format: int64
                 replicasPerShard:
                   default: 3
@@ -159,7 +162,7 @@ spec:
                         - Async
                     retention:
                       default: 72h
-                      description: Messages are kept at least this long. This version deletes none, however old.
+                      description: Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.
                       type: string
                       maxLength: 32
                       pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
@@ -168,10 +171,11 @@ spec:
                           message: must be from 1s to 876000h
                     whenFull:
                       default: Reject
-                      description: What a send meets when the volume is full.
+                      description: When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.
                       type: string
                       enum:
                         - Reject
+                        - DropOldest
                     deletionPolicy:
                       default: Retain
                       description: Whether the volumes, BrokerShards and generated credentials outlive this resource.
@@ -180,18 +184,77 @@ spec:
                         - Retain
                         - Delete
                 auth:
-                  description: Clients sign with `accessKey` and `secretKey` of the Secret NAME-broker-client.
+                  description: The Secret NAME-broker-client has a key that sends and consumes, and NAME-broker-admin one that administers.
                   default: {}
                   type: object
                   properties:
                     mode:
                       default: Required
-                      description: "`Required` refuses unsigned requests, `Permissive` checks only signed ones, and `None` checks nothing."
+                      description: "`Required` refuses unsigned requests. `Permissive` lets them send and consume, and counts them. `None` checks nothing."
                       type: string
                       enum:
                         - Required
                         - Permissive
                         - None
+                    users:
+                      description: More keys, each with its rights. List one of the two generated Secrets to change its rights.
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-validations:
+                        - rule: self.all(a, self.exists_one(b, a.secretName == b.secretName))
+                          message: each Secret may be listed only once
+                      items:
+                        type: object
+                        required:
+                          - secretName
+                        properties:
+                          secretName:
+                            type: string
+                            maxLength: 200
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            description: A Secret with `accessKey` and `secretKey`.
+                          publish:
+                            description: The topics that it may send to. `*` stands for any text.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 255
+                              pattern: ^[-%|*A-Za-z0-9_]+$
+                          subscribe:
+                            description: The topics that it may consume and query. `*` stands for any text.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 255
+                              pattern: ^[-%|*A-Za-z0-9_]+$
+                          administer:
+                            description: The topics that it may manage with mqadmin, and also send to and consume. `*` stands for any text.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 255
+                              pattern: ^[-%|*A-Za-z0-9_]+$
+                tls:
+                  description: TLS on the client ports.
+                  type: object
+                  required:
+                    - secretName
+                  properties:
+                    secretName:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      description: A Secret with `tls.crt` and `tls.key`.
+                    mode:
+                      default: Required
+                      description: "`Permissive` also takes plain connections, on the same ports."
+                      type: string
+                      enum:
+                        - Required
+                        - Permissive
                 autoCreateTopics:
                   default: true
                   description: Whether a send to an unknown topic creates it.
@@ -384,7 +447,7 @@ spec:
                   type: integer
                   format: int64
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -406,6 +469,7 @@ spec:
                           - Reconciling
                           - Stalled
                           - Saturated
+                          - StoragePressure
                         description: What the condition is about.
                       status:
                         type: string
@@ -580,6 +644,14 @@ spec:
                 credentials:
                   description: "Where `accessKey` and `secretKey` are: a Secret, or a folder under `sluice dev`."
                   type: string
+                adminCredentials:
+                  description: The same for the key that administers.
+                  type: string
+                unsignedClients:
+                  description: In Permissive mode, the addresses that have lately connected without a signature.
+                  type: array
+                  items:
+                    type: string
                 shards:
                   description: The state of each shard.
                   type: array
@@ -610,6 +682,9 @@ spec:
                       address:
                         type: string
                         description: The address that routes give to clients. It outlives failovers.
+                      storageHeldBy:
+                        description: While its volumes are filling, what keeps them from being freed.
+                        type: string
               description: What the operator last saw.
               default:
                 observedGeneration: -1

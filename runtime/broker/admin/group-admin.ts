@@ -6,7 +6,7 @@ import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { redrive } from '../master/retries.ts';
 import { ensureTopic, findQueue, findTopic } from '../master/topics.ts';
-import { readingOf } from '../state/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
 import type { Group, Queue, ShardState } from '../state/shard-state.ts';
 
 type GroupCalls =
@@ -23,9 +23,12 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
       journal.record({ kind: 'group', name, settings });
       await journal.settled();
     },
-    async deleteGroup({ name }) {
+    async deleteGroup({ name, keepsOffsets }) {
       for (const clientId of groups.members(name)) groups.leave(name, clientId);
-      if (journal.state.groups.has(name)) journal.record({ kind: 'groupDeleted', name });
+      const readings = journal.state.groups.get(name)?.readings;
+      if (readings && keepsOffsets && readings.size > 0)
+        journal.record({ kind: 'group', name, settings: DEFAULT_GROUP_SETTINGS });
+      else if (readings) journal.record({ kind: 'groupDeleted', name });
       await journal.settled();
     },
     progress: (params) => findProgress(parts, params),

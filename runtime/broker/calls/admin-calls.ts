@@ -67,7 +67,7 @@ export interface AdminCalls {
   topicSettings: [Partial<Named>, (Named & { readonly settings: TopicSettings })[]];
   queueRanges: [OfTopic, QueueRange[]];
   setGroup: [Named & { readonly settings: GroupSettings }, void];
-  deleteGroup: [Named, void];
+  deleteGroup: [Named & { readonly keepsOffsets: boolean }, void];
   groupSettings: [Partial<Named>, (Named & { readonly settings: GroupSettings })[]];
   groupsOfTopic: [OfTopic, string[]];
   progress: [OfGroup & Partial<OfTopic>, { readonly queues: Progress[]; readonly perSecond: number }];
@@ -75,8 +75,8 @@ export interface AdminCalls {
   producers: [OfGroup, ClientFacts[]];
   askConsumer: [OfGroup & { readonly clientId: string; readonly question: Relayed }, Relayed];
   resetOffsets: [Reset, QueueOffset[]];
-  /** Sends some dead letters round again, from queue offsets below `before`. */
-  redrive: [OfGroup & { readonly before?: number; readonly maxCount: number }, Redriven];
+  /** Sends some dead letters round again, from queue offsets below `before`. Null if the shard lacks the group. */
+  redrive: [OfGroup & { readonly before?: number; readonly maxCount: number }, Redriven | null];
   /** Of messages sent to a topic or, with a group, delivered from it. */
   rate: [OfTopic & Partial<OfGroup>, Rate];
   vitals: [object, Vitals];

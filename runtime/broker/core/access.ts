@@ -60,8 +60,13 @@ export class Access {
   }
 
   check(state: ShardState, right: Right, topic: string): void {
-    if (!this.may(state, right, topic))
-      throw this.#refuse(right, `${right}${right === 'administer' ? '' : ' to'} the topic ${quote(topic)}`);
+    if (this.may(state, right, topic)) return;
+    if (isBrokersOwn(topic))
+      throw new Refusal(
+        'Forbidden',
+        `the topic ${quote(topic)} is reserved for the broker and its administrators`,
+      );
+    throw this.#refuse(right, `${right}${right === 'administer' ? '' : ' to'} the topic ${quote(topic)}`);
   }
 
   checkGroup(state: ShardState, right: Exclude<Right, 'publish'>, group: string): void {

@@ -145,7 +145,7 @@ export class BrokerCore implements Core<Request> {
   }
 
   async #open({ dataDir, shardName }: BrokerWorkload, tls: SecureContextOptions): Promise<void> {
-    const { memberName, log, stages, scheduler, limits } = this.#context;
+    const { memberName, log, stages, scheduler, limits, sweeper } = this.#context;
     const memory = planMemory(limits.memoryBytes);
     const warn = this.#context.warn.bind(this.#context);
     const store = await openStore({
@@ -159,7 +159,11 @@ export class BrokerCore implements Core<Request> {
           this.#dispatcher.term?.applied(grown);
           if (!this.#dispatcher.term) this.#updateRole();
         },
-        wrote: (elapsedMs) => stages.flush.record(elapsedMs),
+        wrote: (elapsedMs, bytes) => {
+          stages.flush.record(elapsedMs);
+          sweeper.note(bytes);
+        },
+        read: (bytes) => sweeper.note(bytes),
         repaired: (message) => warn(toProblem('StorageRepaired', message)),
         failed: crash,
       },

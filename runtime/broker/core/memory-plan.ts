@@ -12,6 +12,8 @@ const FULL_SIZES = {
   cache: 32 * MIB,
   /** Sends that timed out give their bytes back to the scheduler, so a stuck disk needs a bound of its own. */
   unwritten: 128 * MIB,
+  /** The unanswered requests of each IO thread. */
+  intake: 72 * MIB,
   lobby: 64 * MIB,
   deliveries: 16 * MIB,
 };

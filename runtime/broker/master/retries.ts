@@ -83,10 +83,10 @@ export function deadLetter({ journal, rates }: MasterParts, group: string, messa
 export async function redrive(
   { journal, store }: MasterParts,
   request: Params<'redrive'>,
-): Promise<Redriven> {
+): Promise<Redriven | null> {
   const topic = deadLetterTopic(request.group);
   const queue = store.state.topics.get(topic)?.queues[0];
-  if (!queue) return { count: 0, left: 0, before: 0 };
+  if (!queue) return store.state.groups.has(request.group) ? { count: 0, left: 0, before: 0 } : null;
   const position = (): number =>
     Math.max(queue.first, readingOf(journal.state, REDRIVE_GROUP, topic)?.offsets[0] ?? 0);
   const [from, before] = [position(), request.before ?? queue.length];

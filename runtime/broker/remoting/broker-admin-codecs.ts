@@ -52,7 +52,7 @@ function writeRuntimeInfo(vitals: Vitals): Content {
   const figures = {
     ...Object.fromEntries(ABSENT_FIGURES.map((name) => [name, 0])),
     brokerVersion: VERSION,
-    brokerVersionDesc: 'Sluice',
+    brokerVersionDesc: 'V4_9_8(Sluice)',
     brokerActive: true,
     bootTimestamp: vitals.startedAtMs,
     putTps: perSecond(vitals.sent),

@@ -1,16 +1,19 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { QueueName } from '../calls/client-calls.ts';
 import type { CallType, Operation, Result } from '../calls/messages.ts';
+import { withProperties } from '../state/properties.ts';
 import { ResponseCode } from './codes.ts';
 import type { Command, Content, Fields } from './frame.ts';
 import { encodeHost } from './host.ts';
+import type { Stamps } from './message-layout.ts';
+
+export const REGION = 'DefaultRegion';
 
 /** How the shard appears to clients. */
-export interface ShardFace {
+export interface ShardFace extends Stamps {
   readonly clusterName: string;
   readonly shardName: string;
   readonly settings: BrokerSettings;
-  readonly storeHost: Buffer;
   readonly messageIdPrefix: string;
 }
 
@@ -44,6 +47,8 @@ export function describeShard(clusterName: string, shardName: string, settings: 
     shardName,
     settings,
     storeHost,
+    // Java 5 traces no message that lacks a region.
+    stamp: Buffer.from(withProperties('', { MSG_REGION: REGION, CLUSTER: clusterName })),
     messageIdPrefix: storeHost.toString('hex').toUpperCase(),
   };
 }

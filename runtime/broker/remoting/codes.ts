@@ -23,6 +23,7 @@ export const RequestCode = {
   lock: 41,
   unlock: 42,
   checkClientConfig: 46,
+  deleteKeyValue: 102,
   route: 105,
   clusterInfo: 106,
   updateGroup: 200,
@@ -72,7 +73,7 @@ export const ResponseCode = {
 
 /** Requests that stock clients make for features this broker lacks, so that the refusal can name the feature. */
 export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
-  25: 'changing its settings by admin request (edit the BrokerCluster)',
+  25: "changing its settings by admin request (edit the BrokerCluster's manifest)",
   100: "the name server's key-value store",
   324: 'request-reply',
   325: 'request-reply',

@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import type { Address } from '../../control/settings.ts';
+import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
+import { TurnBatch } from '../../io/turn-batch.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { pullAgain } from '../calls/client-calls.ts';
 import { failure, toFailure } from '../calls/failure.ts';
@@ -12,6 +14,7 @@ import { FrameSocket } from './frame-socket.ts';
 import { Flag, encodeCommand } from './frame.ts';
 import type { Command } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
+import type { Intake, Sender } from './intake.ts';
 import { writePush } from './pushes.ts';
 import { readRequest, writeAnswer } from './requests.ts';
 import type { Wire } from './transport.ts';
@@ -42,6 +45,8 @@ export interface ConnectionHost {
   readonly shard: ShardFace;
   readonly stages: StageTimes;
   readonly held: HeldBytes;
+  readonly intake: Intake;
+  readonly sweeper: BufferSweeper;
   /** Returns whose request it is, or throws a Refusal. */
   identify(command: Command, isSecure: boolean): string;
   dialMember(address: Address): Socket;
@@ -58,8 +63,9 @@ interface OpenCall {
 }
 
 /** One client's connection. It keeps each request until it is answered, so that it can be taken to another master. */
-export class Connection {
+export class Connection implements Sender {
   readonly id: number;
+  openBytes = 0;
   readonly #host: ConnectionHost;
   readonly #client: FrameSocket;
   readonly #wire: Wire;
@@ -69,7 +75,8 @@ export class Connection {
   readonly #forwarded = new Map<number, number>();
   /** A connection to the master for this client alone, so that request ids and group notices pass unchanged. */
   #upstream: FrameSocket | undefined;
-  #openBytes = 0;
+  readonly #closings = new TurnBatch<void>(() => this.regulate());
+  #frames = 0;
   /** Of messages for this client, that the core counts as unsent. */
   #owedBytes = 0;
   #creditTimer: NodeJS.Timeout | undefined;
@@ -92,11 +99,12 @@ export class Connection {
       socket,
       {
         command: (command, frame) => this.#request(command, frame),
-        flowed: () => this.#regulate(),
+        flowed: (bytes) => this.#flowed(bytes),
         closed: (error) => {
           this.#dropUpstream();
           this.#credit();
           host.held.set(socket, 0);
+          host.intake.release(this);
           host.closed(this, error);
         },
       },
@@ -107,6 +115,14 @@ export class Connection {
 
   get socket(): Socket {
     return this.#client.socket;
+  }
+
+  get arrivingBytes(): number {
+    return this.#client.arrivingBytes;
+  }
+
+  get partialBytes(): number {
+    return this.#client.partialBytes;
   }
 
   answer(ticket: number, answer: Answer): void {
@@ -156,7 +172,7 @@ export class Connection {
   /** Reads no more, and closes once all but its pulls are answered. */
   drain(): void {
     this.#draining = true;
-    this.#regulate();
+    this.regulate();
   }
 
   reset(): void {
@@ -164,6 +180,7 @@ export class Connection {
   }
 
   #request(command: Command, frame: Buffer): void {
+    this.#frames++;
     if (command.flag & Flag.response) return this.#response(command, frame);
     let user, operation;
     try {
@@ -178,7 +195,7 @@ export class Connection {
     if (this.#shouldMove && operation.type === 'send' && this.#canMove(command))
       return this.#sendAway(command);
     this.#open.set(++this.#lastTicket, { command, frame, user, operation, recalls: 0 });
-    this.#openBytes += frame.length;
+    this.openBytes += frame.length;
     this.#submit(this.#lastTicket);
   }
 
@@ -221,10 +238,9 @@ export class Connection {
     const call = this.#open.get(ticket);
     if (!call) return undefined;
     this.#open.delete(ticket);
-    this.#openBytes -= call.frame.length;
+    this.openBytes -= call.frame.length;
     // A call that gets no answer causes no write, which is what otherwise resumes a paused connection.
-    if (this.#client.socket.isPaused() && this.#client.unsentBytes === 0)
-      setImmediate(() => this.#regulate());
+    if (call.command.flag & Flag.oneway || this.socket.isPaused()) this.#closings.add();
     return call;
   }
 
@@ -256,7 +272,7 @@ export class Connection {
           this.#close(this.#forwarded.get(opaque) ?? 0);
           this.#forwarded.delete(opaque);
         },
-        flowed: () => this.#regulate(),
+        flowed: (bytes) => this.#flowed(bytes),
         closed: () => setTimeout(() => this.#upstream === upstream && this.recall(), REDIAL_DELAY_MS),
       },
       this.#host.stages,
@@ -270,15 +286,21 @@ export class Connection {
     this.#forwarded.clear();
   }
 
-  #regulate(): void {
+  #flowed(bytes: number): void {
+    this.#host.sweeper.note(bytes);
+    this.regulate();
+  }
+
+  regulate(): void {
     const { socket, unsentBytes, partialBytes } = this.#client;
     if (socket.destroyed) return;
     if (unsentBytes === 0) this.#credit();
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
     const isFull =
       this.#open.size > MAX_OPEN_CALLS ||
-      this.#openBytes + (this.#upstream?.unsentBytes ?? 0) > MAX_OPEN_BYTES;
-    setPaused(socket, isBackedUp || isFull || this.#draining);
+      this.openBytes + (this.#upstream?.unsentBytes ?? 0) > MAX_OPEN_BYTES;
+    const mayRead = this.#host.intake.mayRead(this, this.#frames);
+    setPaused(socket, isBackedUp || isFull || !mayRead || this.#draining);
     if (this.#upstream) setPaused(this.#upstream.socket, isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
     if (

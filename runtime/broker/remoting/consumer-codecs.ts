@@ -156,7 +156,8 @@ function readPull({ fields }: Command): Operation<'pull'> {
     type: 'pull',
     ...groupQueue(fields),
     offset: integer(fields, 'queueOffset'),
-    maxCount: atLeast(1, fields, 'maxMsgNums'),
+    // Go's pull consumer asks for 0 by default, and RocketMQ gives it one.
+    maxCount: Math.max(1, integer(fields, 'maxMsgNums')),
     maxBytes: Math.max(0, integer(fields, 'maxMsgBytes', 0)) || DEFAULT_PULL_BYTES,
     holdMs: flag & PullFlag.hold ? integer(fields, 'suspendTimeoutMillis', 0) : 0,
     commitOffset: flag & PullFlag.commit ? optionalCount(fields, 'commitOffset') : undefined,
@@ -174,12 +175,12 @@ function writePulled(pulled: Pulled, _request: Command, shard: ShardFace): Conte
       minOffset: String(pulled.firstOffset),
       maxOffset: String(pulled.endOffset),
     },
-    body: encodeMessages(pulled, shard.storeHost),
+    body: encodeMessages(pulled, shard),
   };
 }
 
 function writeMessages(found: Delivery, _request: Command, shard: ShardFace): Content {
-  return { code: ResponseCode.success, body: encodeMessages(found, shard.storeHost) };
+  return { code: ResponseCode.success, body: encodeMessages(found, shard) };
 }
 
 function readHeartbeat({ body, language, version }: Command, { address }: Peer): Operation<'heartbeat'> {

@@ -8,7 +8,7 @@ import type { Command } from './frame.ts';
 export interface FrameListener {
   command(command: Command, frame: Buffer): void;
   /** A chunk has been read or a write has finished, so what the socket holds has changed. */
-  flowed(): void;
+  flowed(bytes: number): void;
   closed(error: Error | undefined): void;
 }
 
@@ -32,7 +32,7 @@ export class FrameSocket {
       if (!socket.writable) return;
       socket.write(bytes, () => {
         stages.write.record(performance.now() - startedMs, frames.length);
-        listener.flowed();
+        listener.flowed(bytes.length);
       });
     });
     socket.setNoDelay();
@@ -46,7 +46,7 @@ export class FrameSocket {
       }
       stages.read.record(performance.now() - startedMs, commands.length);
       for (const [command, frame] of commands.splice(0)) listener.command(command, frame);
-      listener.flowed();
+      listener.flowed(chunk.length);
     });
     socket.on('error', () => undefined);
     socket.on('end', () => socket.destroy());
@@ -55,6 +55,10 @@ export class FrameSocket {
 
   get partialBytes(): number {
     return this.#splitter.heldBytes;
+  }
+
+  get arrivingBytes(): number {
+    return this.#splitter.arrivingBytes;
   }
 
   get unsentBytes(): number {

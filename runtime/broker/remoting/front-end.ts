@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { BrokerSettings } from '../../control/settings.ts';
 import type { Address, Settings } from '../../control/settings.ts';
+import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import { warnRarely } from '../../log.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
@@ -8,12 +9,14 @@ import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../calls/failure.ts';
 import { UNSIGNED_USER, deliveredBytes } from '../calls/messages.ts';
 import type { Reply, Request } from '../calls/messages.ts';
+import { planMemory } from '../core/memory-plan.ts';
 import { describeShard } from './codec.ts';
 import type { ShardFace } from './codec.ts';
 import { RequestCode } from './codes.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionHost } from './connection.ts';
 import type { Command } from './frame.ts';
+import { Intake } from './intake.ts';
 import { Keyring } from './keyring.ts';
 import { identifySigner } from './signature.ts';
 import type { Transport } from './transport.ts';
@@ -24,6 +27,8 @@ const DRAIN_LIMIT_MS = 3000;
 export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly stages: StageTimes;
   readonly held: HeldBytes;
+  readonly intake: Intake;
+  readonly sweeper: BufferSweeper;
   shard!: ShardFace;
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
@@ -47,6 +52,8 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.held = new HeldBytes(context.limits.memoryBytes, () =>
       this.#warn('unfinished frames and unread answers hold too much memory'),
     );
+    this.intake = new Intake(planMemory(context.limits.memoryBytes).intake);
+    this.sweeper = context.sweeper;
     this.#context = context;
     this.#shardName = shardName;
     this.#keys = keys;

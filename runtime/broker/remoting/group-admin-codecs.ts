@@ -30,6 +30,7 @@ export const GROUP_ADMIN_CODECS: Codecs = {
   [RequestCode.deleteGroup]: codec(({ fields }) => ({
     type: 'deleteGroup',
     name: text(fields, 'groupName'),
+    keepsOffsets: (fields.cleanOffset ?? fields.removeOffset) !== 'true',
   })),
   [RequestCode.groupConfig]: codec(
     ({ fields }) => ({ type: 'groupSettings', name: text(fields, 'group') }),

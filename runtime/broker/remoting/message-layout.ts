@@ -10,8 +10,18 @@ const FIXED_BYTES = 75;
 const IPV4_HOST_BYTES = 8;
 const SystemFlag = { bornHostV6: 0x10, storeHostV6: 0x20 } as const;
 
-/** Turns log records into the body of a pull's answer. The log holds no broker address; `storeHost` is stamped here. */
-export function encodeMessages({ records: bytes, logOffsets, topic }: Delivery, storeHost: Buffer): Buffer {
+/** What the log does not hold, and every message gets on its way out. */
+export interface Stamps {
+  readonly storeHost: Buffer;
+  /** Properties. */
+  readonly stamp: Buffer;
+}
+
+/** Turns log records into the body of a pull's answer. */
+export function encodeMessages(
+  { records: bytes, logOffsets, topic }: Delivery,
+  { storeHost, stamp }: Stamps,
+): Buffer {
   const records = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const topicBytes = Buffer.from(topic);
   const messages = [];
@@ -19,7 +29,13 @@ export function encodeMessages({ records: bytes, logOffsets, topic }: Delivery, 
     messages.push(readMessage(records, position));
   }
   const sizeOf = ({ bornHost, body, properties }: StoredMessage): number =>
-    FIXED_BYTES + bornHost.length + storeHost.length + body.length + topicBytes.length + properties.length;
+    FIXED_BYTES +
+    bornHost.length +
+    storeHost.length +
+    body.length +
+    topicBytes.length +
+    stamp.length +
+    properties.length;
   const out = Buffer.allocUnsafe(messages.reduce((sum, message) => sum + sizeOf(message), 0));
   let at = 0;
   const put = (bytes: Uint8Array): void => {
@@ -45,7 +61,8 @@ export function encodeMessages({ records: bytes, logOffsets, topic }: Delivery, 
     put(message.body);
     at = out.writeUInt8(topicBytes.length, at);
     put(topicBytes);
-    at = out.writeUInt16BE(message.properties.length, at);
+    at = out.writeUInt16BE(stamp.length + message.properties.length, at);
+    put(stamp);
     put(message.properties);
   }
   return out;

@@ -32,6 +32,8 @@ export const NAME_CODECS: Codecs = {
   ),
   // A route goes with its topic, which the tools have deleted by then.
   [RequestCode.deleteRoute]: codec(() => ({ type: 'shards' })),
+  // The tools delete a topic's order setting with it. None is ever stored.
+  [RequestCode.deleteKeyValue]: codec(() => ({ type: 'shards' })),
 };
 
 export function permissionOf({ isReadable, isWritable }: TopicSettings): number {

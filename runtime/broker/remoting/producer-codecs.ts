@@ -1,6 +1,6 @@
 import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
 import type { Operation } from '../calls/messages.ts';
-import { codec, messageId } from './codec.ts';
+import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, integer, invalid, optionalCount, text } from './fields.ts';
@@ -101,6 +101,6 @@ function writeStored(
   const msgId = logOffsets.map((offset) => messageId(shard, offset)).join(',');
   const fields = { msgId, queueId: String(queueId), queueOffset: String(queueOffset) };
   // Java assumes these, while Go traces nothing without them.
-  const tracing = language === 'JAVA' ? undefined : { TRACE_ON: 'true', MSG_REGION: 'DefaultRegion' };
+  const tracing = language === 'JAVA' ? undefined : { TRACE_ON: 'true', MSG_REGION: REGION };
   return { code: STORED_CODES[status], fields: tracing ? { ...fields, ...tracing } : fields };
 }

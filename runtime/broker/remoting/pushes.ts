@@ -32,7 +32,7 @@ function describeNotice(push: Exclude<Push, { kind: 'question' }>, shard: ShardF
       return {
         code: RequestCode.checkTransaction,
         fields: { ...place, tranStateTableOffset: '0', msgId, transactionId: msgId, offsetMsgId },
-        body: encodeMessages(push.half, shard.storeHost),
+        body: encodeMessages(push.half, shard),
       };
     }
   }

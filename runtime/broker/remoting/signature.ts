@@ -32,7 +32,7 @@ export function identifySigner(
   const given = Buffer.from(signature, 'base64');
   const expected = key && sign(signedFields(command), command.body, key.secretKey);
   if (key && given.length === expected?.length && timingSafeEqual(given, expected)) return key.user;
-  throw new Refusal('Forbidden', "the access key or the signature matches none of the cluster's users");
+  throw new Refusal('Forbidden', "the access key or the signature does not match any of the cluster's users");
 }
 
 /** Go sends a token that it does not sign, and Java up to 4.9.3 a query's flag. */

@@ -25,7 +25,7 @@ import { Store } from './store.ts';
 
 export interface StoreOptions {
   readonly folder: string;
-  readonly listener: LogListener & ProjectionListener;
+  readonly listener: LogListener & ProjectionListener & { read(bytes: number): void };
   readonly logger: Logger;
   /** How much of the log's end is kept in memory. */
   readonly cacheBytes: number;
@@ -38,7 +38,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   // Node ends a process whose open files are collected, and a replica that cannot open its log stays up to say why.
   await using held = new AsyncDisposableStack();
   held.defer(await lockFolder(folder));
-  const files = new OpenFiles();
+  const files = new OpenFiles((bytes) => listener.read(bytes));
   held.defer(() => files.close());
 
   const volume = new Volume(folder, sizes.reserveBytes);

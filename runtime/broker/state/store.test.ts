@@ -14,7 +14,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as fc from 'fast-check';
 import { pino } from 'pino';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { SEEDED } from '../../../test/support/any-request.ts';
 import { ENVELOPE_BYTES, RecordType } from '../storage/record.ts';
 import { messagePayloadBytes, readMessage, writeMessage } from './message-record.ts';
@@ -30,9 +30,8 @@ async function newFolder() {
   return folder;
 }
 
-async function openStore(folder) {
-  const failed = (error) => expect.fail(error);
-  const listener = { changed() {}, applied() {}, wrote() {}, repaired() {}, failed };
+async function openStore(folder, failed = (error) => expect.fail(error)) {
+  const listener = { changed() {}, applied() {}, wrote() {}, read() {}, repaired() {}, failed };
   const logger = pino({ enabled: false });
   const store = await openAnyStore({ folder, listener, logger, cacheBytes: 0, reserveBytes: 4096 });
   store.repairs.copies = { isComplete: true, async *fetch() {} };
@@ -323,4 +322,26 @@ test('two stores cannot share a folder', async () => {
   await using _ = await openStore(folder);
 
   await expect(openStore(folder)).rejects.toThrow('in use by another running broker');
+});
+
+test('after a failed flush nothing more is durable, and the next start writes those bytes again', async () => {
+  const { folder } = await closedWith(numbered(1));
+  await using probe = await open(folder);
+  const [flush, write] = ['datasync', 'write'].map((name) => vi.spyOn(Object.getPrototypeOf(probe), name));
+  onTestFinished(() => vi.restoreAllMocks());
+  const [failure, copy] = [Promise.withResolvers(), await newFolder()];
+  const store = await openStore(folder, failure.resolve);
+  const { durableEnd } = store.log;
+  flush.mockClear().mockRejectedValueOnce(new Error('EIO'));
+
+  append(store, ['unsure'], 1);
+  await failure.promise;
+  append(store, ['later'], 2);
+  await cp(folder, copy, { recursive: true, filter: (path) => !path.endsWith('lock') });
+
+  expect([store.log.durableEnd, flush.mock.calls.length]).toEqual([durableEnd, 1]);
+  write.mockClear();
+  expect(await reopenAndRead(copy)).toEqual(['message 0', 'unsure']);
+  expect(write.mock.calls.some(([bytes]) => bytes.includes('unsure'))).toBe(true);
+  await store.release();
 });

@@ -141,6 +141,11 @@ export class Store {
     await Promise.all([this.projection.close(), this.reclaimed(), this.#scrubbing(() => undefined)]);
     await this.log.sync();
     await this.#parts.disk.save({ flushedOffset: this.log.durableEnd });
+    await this.release();
+  }
+
+  /** Lets go of the folder, and writes nothing. */
+  async release(): Promise<void> {
     await this.#parts.held[Symbol.asyncDispose]();
   }
 

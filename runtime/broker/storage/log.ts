@@ -22,7 +22,7 @@ import { Tail } from './tail.ts';
 export interface LogListener {
   /** At the end of a turn that appended, and whenever more is on disk. */
   changed(): void;
-  wrote(elapsedMs: number): void;
+  wrote(elapsedMs: number, bytes: number): void;
   /** A failed write or flush leaves the files in an unknown state. The log does nothing more. */
   failed(error: unknown): void;
 }
@@ -249,7 +249,7 @@ export class Log implements LogPosition {
     this.#durableEnd = end;
     while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
     this.#tail.evict(end);
-    this.#listener.wrote(performance.now() - startedMs);
+    this.#listener.wrote(performance.now() - startedMs, end - durableEnd);
     this.#listener.changed();
     for (const resolve of waiters) resolve();
   }

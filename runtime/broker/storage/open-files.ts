@@ -16,6 +16,12 @@ export class OpenFiles {
     dispose: (handle) => void close(handle),
   });
 
+  readonly #onRead: (bytes: number) => void;
+
+  constructor(onRead: (bytes: number) => void) {
+    this.#onRead = onRead;
+  }
+
   get(path: string): Promise<FileHandle> {
     const known = this.#handles.get(path);
     if (known) return known;
@@ -35,6 +41,7 @@ export class OpenFiles {
         if (!hasCode(error, 'ENOENT', 'EIO')) throw error;
       }
       into.fill(0, filled);
+      this.#onRead(into.length);
     });
   }
 

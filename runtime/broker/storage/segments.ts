@@ -117,6 +117,10 @@ export class Segments {
     if (offset >= this.#end) await this.sync();
     await this.#volume.withRoom(() => replaceFile(path, [HEADER]));
     this.#files.forget(path);
+    // A repair may have put some of this segment's records in the one before, while this one was missing.
+    const before = offset < this.#end ? this.#starts.findLast((start) => start < offset) : undefined;
+    if (before !== undefined)
+      await (await this.#files.get(this.#path(before))).truncate(HEADER_BYTES + offset - before);
     this.#starts = [...new Set([...this.#starts, offset])].sort((a, b) => a - b);
   }
 

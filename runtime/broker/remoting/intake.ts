@@ -1,0 +1,93 @@
+/** A connection with less than this is always read, so that consumers and routes go on. */
+const SMALL_BYTES = 16 * 1024;
+/** A frame that has stopped arriving lends out the room that it has not filled, and later loses its connection. */
+const SWEEP_MS = 250;
+const LAST_SWEEP = 20;
+
+export interface Sender {
+  /** Of requests that are not yet answered. */
+  readonly openBytes: number;
+  /** The whole size of the frame that is arriving, and how much of it has. */
+  readonly arrivingBytes: number;
+  readonly partialBytes: number;
+  /** Asks `mayRead` again. */
+  regulate(): void;
+  reset(): void;
+}
+
+interface Claim {
+  readonly bytes: number;
+  /** The frame that was let in and is arriving. */
+  readonly frame: number | undefined;
+  readonly quietSweeps: number;
+}
+
+/** Bounds the requests that one IO thread holds. Past the bound, senders are not read, and take turns. */
+export class Intake {
+  readonly #maxBytes: number;
+  readonly #claims = new Map<Sender, Claim>();
+  readonly #waiting = new Set<Sender>();
+  #bytes = 0;
+  #isWaking = false;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+    setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  }
+
+  /** `frame` counts the sender's whole frames. One that was let in is read to its end, or none could finish. */
+  mayRead(sender: Sender, frame: number): boolean {
+    const { openBytes, arrivingBytes } = sender;
+    if (openBytes + arrivingBytes < SMALL_BYTES) {
+      this.release(sender);
+      return true;
+    }
+    const claim = this.#claims.get(sender);
+    const isFirst = this.#waiting.size === 0 || this.#waiting.values().next().value === sender;
+    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < this.#maxBytes;
+    const isLetIn = claim?.frame === frame || (isFirst && hasRoom);
+    if (isLetIn) this.#waiting.delete(sender);
+    else this.#waiting.add(sender);
+    const isArriving = isLetIn && arrivingBytes > 0;
+    this.#set(sender, {
+      bytes: openBytes + (isArriving ? arrivingBytes : 0),
+      frame: isArriving ? frame : undefined,
+      quietSweeps: 0,
+    });
+    return isLetIn;
+  }
+
+  release(sender: Sender): void {
+    if (!this.#claims.has(sender)) return;
+    this.#waiting.delete(sender);
+    this.#set(sender, undefined);
+  }
+
+  #set(sender: Sender, claim: Claim | undefined): void {
+    this.#bytes += (claim?.bytes ?? 0) - (this.#claims.get(sender)?.bytes ?? 0);
+    if (claim) this.#claims.set(sender, claim);
+    else this.#claims.delete(sender);
+    if (this.#waiting.size > 0 && this.#bytes < this.#maxBytes && !this.#isWaking) this.#wake();
+  }
+
+  #sweep(): void {
+    if (this.#waiting.size === 0) return;
+    for (const [sender, { bytes, frame, quietSweeps }] of this.#claims) {
+      if (frame === undefined) continue;
+      if (quietSweeps === LAST_SWEEP) sender.reset();
+      const filled = quietSweeps > 0 ? sender.openBytes + sender.partialBytes : bytes;
+      this.#set(sender, { bytes: filled, frame, quietSweeps: quietSweeps + 1 });
+    }
+  }
+
+  #wake(): void {
+    this.#isWaking = true;
+    setImmediate(() => {
+      for (const sender of this.#waiting) {
+        sender.regulate();
+        if (this.#waiting.has(sender)) break;
+      }
+      this.#isWaking = false;
+    });
+  }
+}
