@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
-.PHONY: help build crds format check test test-clients bench demo clean
+.PHONY: help build crds format check test test-clients test-faults bench demo clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -39,6 +39,9 @@ crds: node_modules/.installed ## Generate crds/, the chart's copy of them and do
 
 test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl) ## Stock clients (needs Java, Maven, Go, and grpcurl or micromamba); options: BROKER=rocketmq ONLY=regex
 	vitest run --project clients $(if $(filter rocketmq,$(BROKER)),scenarios.test) $(if $(ONLY),-t '$(ONLY)')
+
+test-faults: build ## Kill, freeze and fill members under load, and check the history (needs root); option: ROUNDS=200
+	unshare --mount node test/faults/main.ts $(ROUNDS)
 
 demo: build ## Run examples/ on this machine: load, tuning, a killed master, and the count lost
 	@node test/demo/main.ts

@@ -110,3 +110,25 @@ spec:
                         type: string
                         maxLength: 253
                         description: Identity of the data on the disk. A wiped disk gets a new one.
+                forcedPromotion:
+                  description: The last use of `sluice promote --accept-data-loss`.
+                  type: object
+                  required:
+                    - epoch
+                    - member
+                    - endOffset
+                  properties:
+                    epoch:
+                      type: integer
+                      minimum: 0
+                      description: The epoch that it began.
+                      format: int64
+                    member:
+                      type: string
+                      maxLength: 253
+                      description: The member that was promoted.
+                    endOffset:
+                      type: integer
+                      minimum: 0
+                      description: Where its log ended. Anything later was given up.
+                      format: int64

@@ -31,6 +31,9 @@ const Replication = z.strictObject({
   onTimeout: OnTimeout.default('Error').describe(
     '`Error` fails such a send. `RocketMQCodes` answers 10, 11 or 12, which stock clients return without an error.',
   ),
+  catchUpRate: bytesBetween('64Ki', '1Ti')
+    .default('64Mi')
+    .describe('Bytes a second by which a new or far-behind replica may close its gap while writes go on.'),
 });
 
 const Storage = withRules(

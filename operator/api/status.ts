@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ForcedPromotion } from '../../runtime/control/shard.ts';
 import { CAUSES } from '../tuning/diagnose.ts';
 
 const count = z.int().min(0);
@@ -85,6 +86,9 @@ export const ShardStatus = z.object({
   master: z.string().optional().describe('The member that takes writes. Absent during an election.'),
   inSync: z.array(z.string()).describe('The members that hold every acknowledged message.'),
   address: z.string().describe('The address that routes give to clients. It outlives failovers.'),
+  forcedPromotion: ForcedPromotion.optional().describe(
+    'The last time that acknowledged messages may have been given up.',
+  ),
   storageHeldBy: z
     .string()
     .optional()

@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import type { Command } from '../../runtime/control/messages.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
-import type { BrokerClusterStatus, ClusterStatus, MemberStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, ClusterStatus, MemberStatus, ShardStatus } from '../api/status.ts';
 import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
 import { internalTlsName } from '../controllers/context.ts';
 import { pathIn, readFolder } from '../local/data-dir.ts';
@@ -76,13 +76,25 @@ export class Members {
     return members.toSorted((a, b) => Number(b.ready) - Number(a.ready));
   }
 
-  /** Of each shard. */
-  masters(): { shard: string; member: MemberStatus }[] {
-    return ((this.status as BrokerClusterStatus).shards ?? []).map(({ name, master }) => {
-      const member = this.reachable().find((it) => it.name === master);
-      if (!member) throw new UserError(`${name} has no master that can be reached; sluice status says why`);
-      return { shard: name, member };
-    });
+  get shards(): ShardStatus[] {
+    return (this.status as BrokerClusterStatus).shards ?? [];
+  }
+
+  /** By name or number. With neither, it is the only one. */
+  shard(wanted: string | undefined): ShardStatus {
+    const { shards } = this;
+    const found =
+      wanted === undefined && shards.length === 1
+        ? shards[0]
+        : shards.find(({ name }, at) => [name, String(at)].includes(wanted!));
+    if (!found) throw new UserError(`--shard: the shards are ${shards.map(({ name }) => name).join(', ')}`);
+    return found;
+  }
+
+  masterOf(shard: string): MemberStatus {
+    const member = this.reachable().find(({ name }) => name === this.shard(shard).master);
+    if (!member) throw new UserError(`${shard} has no master that can be reached; sluice status says why`);
+    return member;
   }
 
   async command(member: MemberStatus, command: Command, timeoutMs?: number): Promise<unknown> {

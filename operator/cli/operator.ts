@@ -35,14 +35,15 @@ export async function runOperator({
 
   const identity = `${hostname()}_${randomUUID()}`;
   const election = new LeaderElection(client, logger, { namespace, leaseName: LEASE_NAME, identity });
-  logger.info({ identity }, 'waiting for the lease');
-  if (!(await election.acquire(stopping))) return;
-  logger.info('leading');
-  leading.set(1);
-
   const operator = new Operator(new KubernetesPlatform(client, logger, image), logger);
   const started = operator.start();
-  await election.hold(stopping);
+  logger.info({ identity }, 'standing by, and waiting for the lease');
+  if (await election.acquire(stopping)) {
+    logger.info('leading');
+    leading.set(1);
+    void started.then(() => operator.lead());
+    await election.hold(stopping);
+  }
   if (!stopping.aborted) {
     // At once, with no tidying up: another operator may already be at work.
     logger.error('lost the lease');

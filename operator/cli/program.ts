@@ -8,6 +8,9 @@ import type { DevOptions } from './dev.ts';
 import type { OperatorOptions } from './operator.ts';
 import { type OutputOptions, warn } from './output.ts';
 import type { PlaceOptions, ReadOptions } from './resources.ts';
+import type { DrillOptions } from './drill.ts';
+import type { PromoteOptions } from './promote.ts';
+import type { SwitchoverOptions } from './switchover.ts';
 import type { RedriveOptions } from './redrive.ts';
 import type { SendOptions } from './send.ts';
 import type { TailOptions } from './tail.ts';
@@ -67,6 +70,7 @@ function buildProgram(): Command {
 
   addClusterCommands(program);
   addBrokerCommands(program);
+  addFailoverCommands(program);
 
   program
     .command('operator')
@@ -171,6 +175,29 @@ function addBrokerCommands(program: Command): void {
     .action(async (name: string, group: string, options: RedriveOptions) =>
       (await import('./redrive.ts')).redrive(name, group, options),
     );
+}
+
+function addFailoverCommands(program: Command): void {
+  const shardCommand = (name: string, description: string): Command =>
+    clusterCommand(program, name, description).option(
+      '--shard <SHARD>',
+      'by name or number, if there are several',
+    );
+  shardCommand('switchover', 'move a master to another member, with no failed send')
+    .option('--to <MEMBER>', 'left out, any member that is in sync')
+    .action(async (name: string, options: SwitchoverOptions) =>
+      (await import('./switchover.ts')).switchover(name, options),
+    );
+  shardCommand('promote', 'give a master to a shard that has no safe candidate')
+    .option('--member <MEMBER>', 'left out, the one with the newest log')
+    .option('--accept-data-loss', 'without it, only show what there is to choose from')
+    .action(async (name: string, options: PromoteOptions) =>
+      (await import('./promote.ts')).promote(name, options),
+    );
+  shardCommand('drill', 'crash a master under numbered sends, and report the outage and any loss')
+    .option('-y, --yes', 'do not ask first')
+    .addOption(outputOption())
+    .action(async (name: string, options: DrillOptions) => (await import('./drill.ts')).drill(name, options));
 }
 
 function clusterCommand(program: Command, name: string, description: string): Command {

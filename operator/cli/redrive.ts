@@ -13,8 +13,8 @@ export async function redrive(name: string, group: string, options: RedriveOptio
   const members = await Members.find(name, options, 'BrokerCluster');
   const limit = options.dryRun ? 0 : (options.count ?? Number.MAX_SAFE_INTEGER);
   let [redriven, left, exists] = [0, 0, false];
-  for (const { member } of members.masters()) {
-    using line = await members.connect(member);
+  for (const shard of members.shards) {
+    using line = await members.connect(members.masterOf(shard.name));
     let step: Redriven | null = null;
     do {
       const command: Command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven };

@@ -30,8 +30,10 @@ export async function send(
 ): Promise<void> {
   const properties = readProperties(options);
   const members = await Members.find(name, options, 'BrokerCluster');
-  const { shard, member } = chooseShard(members, options.shard);
-  using line = await members.connect(member);
+  const shard = members.shard(
+    options.shard ?? String(Math.floor(Math.random() * members.shards.length)),
+  ).name;
+  using line = await members.connect(members.masterOf(shard));
   const input = body === undefined || body === '-' ? process.stdin : Readable.from([Buffer.from(body)]);
   for await (const bodies of readBodies(input, options.lines === true)) {
     const bodiesBase64 = bodies.map((bytes) => bytes.toString('base64'));
@@ -52,14 +54,6 @@ export async function send(
       );
     say(lines.join('\n'));
   }
-}
-
-function chooseShard(members: Members, wanted: string | undefined): ReturnType<Members['masters']>[number] {
-  const masters = members.masters();
-  if (wanted === undefined) return masters[Math.floor(Math.random() * masters.length)]!;
-  const found = masters.find(({ shard }, at) => shard === wanted || String(at) === wanted);
-  if (!found) throw new UserError(`--shard: the shards are ${masters.map(({ shard }) => shard).join(', ')}`);
-  return found;
 }
 
 function readProperties({ tag, key, property = [], delay }: SendOptions): Record<string, string> {

@@ -37,8 +37,8 @@ export async function tail(name: string, topic: string, options: TailOptions): P
   const members = await Members.find(name, options, 'BrokerCluster');
   const cursors: Cursor[] = [];
   using lines = new DisposableStack();
-  for (const { shard, member } of members.masters()) {
-    const line = lines.use(await members.connect(member));
+  for (const { name: shard } of members.shards) {
+    const line = lines.use(await members.connect(members.masterOf(shard)));
     cursors.push({ shard, line, offsets: await findPositions(line, topic, at) });
   }
   if (cursors.every(({ offsets }) => !offsets)) {
@@ -96,7 +96,7 @@ async function findPositions(
 async function reconnect(members: Members, { shard, line }: Cursor): Promise<CommandLine> {
   line[Symbol.dispose]();
   await members.refresh();
-  return members.connect(members.masters().find((master) => master.shard === shard)!.member);
+  return members.connect(members.masterOf(shard));
 }
 
 /** Undefined at the end, unless it is to follow. */

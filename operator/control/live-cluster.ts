@@ -13,7 +13,8 @@ import { type LinkTarget, MemberLink } from './member-link.ts';
 import { TuningLoop } from './tuning-loop.ts';
 
 export interface LiveGroup {
-  readonly settings: Settings;
+  /** A standby has none. */
+  readonly settings?: Settings;
   /** Given for a shard. */
   readonly failover?: ShardPolicy;
 }
@@ -22,6 +23,8 @@ export interface LivePlan {
   readonly cluster: Cluster;
   readonly identity: OperatorIdentity;
   readonly groups: ReadonlyMap<string, LiveGroup>;
+  /** It then only watches for a failover that the leader does not make. */
+  readonly isStandby?: boolean;
 }
 
 /** A member as the platform and its control channel show it. */
@@ -64,6 +67,10 @@ export class LiveCluster {
     return this.#plan.cluster.metadata.uid;
   }
 
+  get isStandby(): boolean {
+    return this.#plan.isStandby === true;
+  }
+
   get ageMs(): number {
     return performance.now() - this.#startedAt;
   }
@@ -80,7 +87,17 @@ export class LiveCluster {
 
   /** Links every member that has an address: unready ones say why, and a terminating master hands over. */
   syncMembers(): void {
-    this.#members = this.#context.platform.members(this.#plan.cluster);
+    const listed = this.#context.platform.members(this.#plan.cluster);
+    // A pod that is deleted by force runs on for a moment, which is enough for a master to hand over.
+    const lingering = this.#members
+      .filter(
+        ({ name }) => this.#links.get(name)?.replica && !listed.find((member) => member.name === name)?.host,
+      )
+      .map((member) => ({ ...member, terminating: true }));
+    this.#members = [
+      ...listed.filter(({ name }) => !lingering.some((member) => member.name === name)),
+      ...lingering,
+    ];
     this.tuning.expect(this.#members.map(({ name }) => name));
     const targets = new Map(this.#members.map((member) => [member.name, this.#targetOf(member)]));
     for (const [name, link] of this.#links) {
@@ -93,6 +110,7 @@ export class LiveCluster {
       const target = targets.get(name);
       if (target && !this.#links.has(name)) this.#links.set(name, this.#createLink(target, group));
     }
+    this.#dismissLeavers();
     for (const driver of this.#drivers.values()) driver.evaluate();
   }
 
@@ -124,6 +142,14 @@ export class LiveCluster {
     await Promise.all(this.#drivers.values().map((driver) => driver.stop()));
   }
 
+  /** A terminating member is told before its process is, so that it can forward while its Service moves. */
+  #dismissLeavers(): void {
+    for (const { name } of this.#members.filter(
+      ({ terminating, group }) => terminating && this.#drivers.has(group),
+    ))
+      this.#links.get(name)?.send({ type: 'command', id: 0, command: { name: 'stepDown', isLeaving: true } });
+  }
+
   #targetOf({ name, host, ports }: Member): LinkTarget | undefined {
     if (!host) return undefined;
     return {
@@ -138,22 +164,25 @@ export class LiveCluster {
     const link: MemberLink = new MemberLink(target, {
       opened: () => {
         this.#direct(link, group);
+        this.#dismissLeavers();
         // The driver gives the stored record to every link that lacks it.
         evaluate();
         this.#context.changed();
       },
       reported: (report, previous) => {
+        if (this.#plan.isStandby) return;
         this.tuning.observe(target.memberName, report);
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
       },
       replicaChanged: evaluate,
       warned: ({ reason, message }) => {
+        if (this.#plan.isStandby) return;
         const event = { type: 'Warning', reason, message: `${target.memberName}: ${message}` } as const;
         this.#context.platform.recordEvent(this.#plan.cluster, event);
       },
       closed: () => {
         this.tuning.forget(target.memberName);
-        evaluate();
+        if (this.#links.get(target.memberName) === link) this.syncMembers();
         this.#context.changed();
       },
     });
@@ -164,6 +193,7 @@ export class LiveCluster {
     const { platform, logger, changed } = this.#context;
     return new ShardDriver(
       {
+        isStandby: () => this.isStandby,
         policy: () => this.#plan.groups.get(shard)?.failover ?? firstPolicy,
         observe: () => this.#linksOf(shard).flatMap(([member, link]) => observation(member, link) ?? []),
         read: () => platform.readShard(this.#plan.cluster, shard),
@@ -194,17 +224,24 @@ export class LiveCluster {
 
   #direct(link: MemberLink, group: string): void {
     const settings = this.#plan.groups.get(group)?.settings;
-    if (settings) link.send({ type: 'configure', settings });
+    if (!settings) return;
+    link.send({ type: 'configure', settings });
     const { sizes, pin, status } = this.tuning;
     link.send({ type: 'resize', sizes, pin, replicasNeeded: status.replicasNeeded });
   }
 }
 
-/** A terminating member is leaving before its process is told, so that it can forward while its Service moves. */
+/** A master says for itself that it is leaving, once it has answered its calls. */
 function observation({ host, ports, terminating }: Member, { replica }: MemberLink): Observation | undefined {
   const { replication: replicationPort, remoting: remotingPort } = ports;
   if (!replica || !host || !replicationPort || !remotingPort) return undefined;
-  return { ...replica, leaving: replica.leaving || terminating, host, replicationPort, remotingPort };
+  return {
+    ...replica,
+    leaving: replica.leaving || (terminating && replica.role !== 'Master'),
+    host,
+    replicationPort,
+    remotingPort,
+  };
 }
 
 function shownInStatus(report: Report | undefined): unknown[] {

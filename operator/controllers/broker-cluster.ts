@@ -3,12 +3,13 @@ import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import type { Topic } from '../api/topic.ts';
 import { validateResource } from '../api/validate.ts';
+import { operatorIdentity } from '../control/identity.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, memberNames } from '../platform/identity.ts';
 import type { Member, Platform } from '../platform/platform.ts';
 import { readUsers } from './broker-users.ts';
 import { describeMembers, ensureCertificates } from './cluster-steps.ts';
-import { baseName, type Context, type Outcome } from './context.ts';
+import { baseName, type Context, internalTlsName, type Outcome } from './context.ts';
 import { judgeShard, worstOf } from './health.ts';
 import { chooseReplacement } from './rollout.ts';
 import { checkSecrets } from './secrets.ts';
@@ -101,10 +102,24 @@ async function exposeShards(platform: Platform, cluster: BrokerCluster): Promise
   return shards;
 }
 
-function planShards(cluster: BrokerCluster, settings: BrokerSettings): Map<string, LiveGroup> {
+/** Returns whether it could. Safety rests on no lease, so a standby is ready to fail over at any time. */
+export async function standBy(context: Context, cluster: BrokerCluster): Promise<boolean> {
+  const location = internalTlsName(cluster);
+  const data = await context.platform.readSecret(cluster, location);
+  if (data)
+    context.goLive({
+      cluster,
+      identity: operatorIdentity({ data, location }),
+      groups: planShards(cluster),
+      isStandby: true,
+    });
+  return data !== undefined;
+}
+
+function planShards(cluster: BrokerCluster, settings?: BrokerSettings): Map<string, LiveGroup> {
   const minInSync = minInSyncOf(cluster);
   return new Map(
-    settings.shards.map(({ name }) => [
+    shardNames(cluster).map((name) => [
       name,
       { settings, failover: { members: memberNames(name, cluster.spec.replicasPerShard), minInSync } },
     ]),
@@ -136,6 +151,7 @@ function describeShard(live: LiveCluster, { name, address }: Omit<Shard, 'peerAd
     master: record?.master?.name,
     inSync: record?.inSync.map((disk) => disk.name) ?? [],
     address: hostAndPort(address.host, address.port),
+    forcedPromotion: record?.forcedPromotion,
     storageHeldBy: master?.report?.broker?.holder,
   };
 }

@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
-import type { Resource } from '../api/kinds.ts';
+import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
 import { type ClusterStatus, findCondition } from '../api/status.ts';
 import { describeError, validateResource } from '../api/validate.ts';
 import { LiveCluster, type LivePlan } from '../control/live-cluster.ts';
 import { messageOf, StalledError } from '../platform/errors.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
-import { declaredTopics, reconcileBrokerCluster } from './broker-cluster.ts';
+import { declaredTopics, reconcileBrokerCluster, standBy } from './broker-cluster.ts';
 import type { Context, Outcome } from './context.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
@@ -37,6 +37,7 @@ export class Operator implements Context {
   /** Resources whose status is this operator's own work, not inherited from the last one. */
   readonly #judged = new Set<string>();
   #startedAt = 0;
+  #leads = false;
 
   constructor(platform: Platform, logger: Logger) {
     this.platform = platform;
@@ -51,6 +52,7 @@ export class Operator implements Context {
     });
   }
 
+  /** Until `lead`, it only stands by for failovers. */
   async start(): Promise<void> {
     await this.platform.start({
       changed: (key) => {
@@ -59,8 +61,14 @@ export class Operator implements Context {
       },
       shardChanged: (key, shard, revision) => this.findLive(key)?.noticeShardRevision(shard, revision),
     });
-    this.#startedAt = performance.now();
     this.#queue.start();
+  }
+
+  lead(): void {
+    this.#leads = true;
+    this.#startedAt = performance.now();
+    for (const kind of RESOURCE_KINDS)
+      for (const resource of this.platform.resources(kind)) this.#queue.add(keyOf(resource));
   }
 
   async stop(): Promise<void> {
@@ -78,7 +86,7 @@ export class Operator implements Context {
     let live = this.findLive(key);
     if (!live) {
       const status = this.platform.resource(key)?.status as ClusterStatus | undefined;
-      const changed = (): void => this.#queue.add(key);
+      const changed = (): void => (plan.isStandby ? undefined : this.#queue.add(key));
       live = new LiveCluster(
         { platform: this.platform, logger: this.#logger.child(key), changed },
         plan,
@@ -94,6 +102,7 @@ export class Operator implements Context {
     const found = this.platform.resource(key);
     const stored = found?.metadata.deletionTimestamp ? undefined : found;
     await this.#forgetPredecessor(key, stored);
+    if (!this.#leads) return stored && this.#standBy(stored);
     try {
       return stored && (await this.#serve(stored));
     } finally {
@@ -114,10 +123,16 @@ export class Operator implements Context {
       this.#queue.add(topic.cluster);
     }
     const live = this.#live.get(id);
-    if (live && (!stored || live.uid !== stored.metadata.uid)) {
+    if (live && (!stored || live.uid !== stored.metadata.uid || live.isStandby === this.#leads)) {
       this.#live.delete(id);
       await live.stop();
     }
+  }
+
+  async #standBy(stored: StoredResource): Promise<number | undefined> {
+    const resource = stored.kind === 'BrokerCluster' && validateResource(stored.kind, stored);
+    if (!resource || 'errors' in resource) return undefined;
+    return (await standBy(this, resource.value)) ? undefined : RECHECK_MS.Reconciling;
   }
 
   async #serve(stored: StoredResource): Promise<number> {

@@ -70,6 +70,7 @@ export function brokerSettings(
       minInSync: minInSyncOf(cluster),
       timeoutMs: parseDurationMs(replication.timeout),
       onTimeout: replication.onTimeout,
+      catchUpBytesPerSecond: parseBytes(replication.catchUpRate),
     },
     storage: {
       sizeBytes: parseBytes(storage.size),

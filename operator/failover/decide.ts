@@ -14,7 +14,8 @@ export interface ShardPolicy {
 }
 
 export type WaitReason = 'WaitingForDisks' | 'Fencing' | 'NoSafeCandidate' | 'MasterUnreachable';
-export type WriteReason = 'RecordRebuilt' | 'ElectionStarted' | 'MasterElected' | 'InSyncChanged';
+export type WriteReason =
+  'RecordRebuilt' | 'ElectionStarted' | 'MasterElected' | 'InSyncChanged' | 'PromotedWithDataLoss';
 
 export type Decision =
   | { readonly kind: 'steady' }
@@ -27,8 +28,51 @@ export type Decision =
       readonly record: ShardRecord;
     };
 
+/** With no record, a forced promotion has to pass the epoch of any disk that comes back later. */
+const UNSEEN_EPOCHS = 1000;
+
 /** The next step for one shard. Stale inputs are safe: they lead to a write that conflicts, or a needless election. */
 export function decideShard(
+  record: ShardRecord | undefined,
+  replicas: readonly Observation[],
+  policy: ShardPolicy,
+): Decision {
+  const safe = decideSafely(record, replicas, policy);
+  const forced = safe.kind === 'wait' ? replicas.find((replica) => replica.forced) : undefined;
+  const decision =
+    forced && safe.kind === 'wait' && safe.reason !== 'Fencing' ? force(record, forced, replicas) : safe;
+  if (decision.kind !== 'write' || !record?.forcedPromotion) return decision;
+  return { ...decision, record: { forcedPromotion: record.forcedPromotion, ...decision.record } };
+}
+
+/** What a person's `--accept-data-loss` does where the rules would wait. */
+function force(
+  record: ShardRecord | undefined,
+  forced: Observation,
+  replicas: readonly Observation[],
+): Decision {
+  const { name: member, endOffset } = forced;
+  const message = `${member} is promoted by force; whatever other disks have past log offset ${endOffset} is given up`;
+  if (!record || replicas.some((replica) => isAhead(replica, record))) {
+    const epoch = Math.max(...replicas.map((replica) => replica.epoch)) + UNSEEN_EPOCHS;
+    return startElection(
+      { epoch, version: 0, inSync: record?.inSync ?? [] },
+      `${member} is to be promoted by force`,
+    );
+  }
+  if (record.master) return startElection(record, `${member} is to be promoted by force`);
+  if (forced.role !== 'Fenced' || forced.epoch !== record.epoch)
+    return wait('Fencing', `waiting for ${member} to adopt epoch ${record.epoch}`);
+  const forcedPromotion = { epoch: record.epoch, member, endOffset };
+  return {
+    kind: 'write',
+    reason: 'PromotedWithDataLoss',
+    message,
+    record: { ...withMaster(record, forced, []), forcedPromotion },
+  };
+}
+
+function decideSafely(
   record: ShardRecord | undefined,
   replicas: readonly Observation[],
   policy: ShardPolicy,
@@ -40,7 +84,13 @@ export function decideShard(
     return rebuildRecord(replicas, policy);
   }
   if (record.master) return watchMaster(record, record.master, replicas, policy);
-  if (ahead.length === 0) return elect(record, replicas, policy);
+  // A stuck disk can never be fenced, so it counts as absent.
+  if (ahead.length === 0)
+    return elect(
+      record,
+      replicas.filter((replica) => !replica.diskStuck),
+      policy,
+    );
   return wait(
     'NoSafeCandidate',
     `the disk of ${names(ahead)} has seen a newer record: if the BrokerShard came from a backup, delete it; if the volume is another cluster's, replace it`,
@@ -65,14 +115,25 @@ function watchMaster(
         );
   }
   if (master.incarnation !== incarnation) return startElection(record, `the master ${name} restarted`);
-  if (master.leaving && heirs.some((replica) => !replica.leaving)) {
-    return startElection(record, `the master ${name} is shutting down`);
-  }
+  const able = replicas.filter((replica) => !replica.diskStuck);
+  const wish = wishToStepDown(master);
+  if (
+    wish &&
+    able.length >= policy.minInSync &&
+    heirs.some((replica) => !replica.leaving && !replica.diskStuck)
+  )
+    return startElection(record, `the master ${name} ${wish}`);
   return reviewProposal(record, master, policy);
+}
+
+function wishToStepDown({ leaving, handover, diskStuck }: Observation): string | undefined {
+  if (diskStuck) return 'has a stuck disk';
+  return leaving ? 'is shutting down' : handover && 'hands over';
 }
 
 /** The members that the shard's address should lead to. Those that are not master hold and forward requests. */
 export function chooseRoute(record: ShardRecord | undefined, replicas: readonly Observation[]): string[] {
+  if (record && replicas.some((replica) => isInSync(record, replica) && isAhead(replica, record))) return [];
   return record?.master ? [record.master.name] : replicas.map((replica) => replica.name).toSorted();
 }
 
@@ -128,7 +189,18 @@ function elect(record: ShardRecord, replicas: readonly Observation[], policy: Sh
   if (!setIsKnown) return electFromAllDisks(record, candidates, policy);
   const staying = candidates.filter((replica) => !replica.leaving);
   const inSync = staying.length >= policy.minInSync ? staying : record.inSync;
-  return promote(record, staying.length > 0 ? staying : candidates, inSync);
+  return promote(record, preferred(candidates), inSync);
+}
+
+/** Any in-sync disk is safe to elect, so wishes can narrow the choice as long as they leave one. */
+function preferred(candidates: readonly Observation[]): readonly Observation[] {
+  const heir = candidates.find((replica) => replica.handover?.to)?.handover?.to;
+  const wishes = [
+    (replica: Observation): boolean => !replica.leaving,
+    (replica: Observation): boolean => !replica.handover,
+    (replica: Observation): boolean => replica.name === heir,
+  ];
+  return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), candidates);
 }
 
 /** With no set to go by, the most advanced log holds every acknowledged write unless all its copies were wiped. */
@@ -137,7 +209,7 @@ function electFromAllDisks(
   disks: readonly Observation[],
   policy: ShardPolicy,
 ): Decision {
-  const blank = disks.filter((disk) => disk.endOffset === 0);
+  const blank = disks.filter((disk) => disk.lastEpoch === 0);
   if (blank.length === disks.length) return promote(record, disks, disks);
   if (blank.length < policy.minInSync) return promote(record, disks, []);
   return wait(
@@ -147,23 +219,28 @@ function electFromAllDisks(
 }
 
 function promote(record: ShardRecord, candidates: readonly Observation[], inSync: readonly Disk[]): Decision {
-  const { name, incarnation, host, replicationPort, remotingPort } = candidates.reduce((best, other) =>
-    (other.lastEpoch - best.lastEpoch ||
-      other.endOffset - best.endOffset ||
-      best.name.localeCompare(other.name)) > 0
+  const best = candidates.reduce((one, other) =>
+    (other.lastEpoch - one.lastEpoch ||
+      other.endOffset - one.endOffset ||
+      one.name.localeCompare(other.name)) > 0
       ? other
-      : best,
+      : one,
   );
+  const message = `${best.name} is master in epoch ${record.epoch}`;
+  return { kind: 'write', reason: 'MasterElected', message, record: withMaster(record, best, inSync) };
+}
+
+function withMaster(
+  { epoch, version }: ShardRecord,
+  chosen: Observation,
+  inSync: readonly Disk[],
+): ShardRecord {
+  const { name, incarnation, host, replicationPort, remotingPort } = chosen;
   return {
-    kind: 'write',
-    reason: 'MasterElected',
-    message: `${name} is master in epoch ${record.epoch}`,
-    record: {
-      epoch: record.epoch,
-      version: record.version + 1,
-      master: { name, incarnation, host, replicationPort, remotingPort },
-      inSync: toSet(inSync),
-    },
+    epoch,
+    version: version + 1,
+    master: { name, incarnation, host, replicationPort, remotingPort },
+    inSync: toSet(inSync),
   };
 }
 

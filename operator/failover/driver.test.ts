@@ -102,3 +102,11 @@ test('a route that cannot be written holds up no election', async () => {
     .poll(() => driver.state, { timeout: 30_000 })
     .toMatchObject({ record: { master: { name: 'b' } }, failure: 'no Service' });
 });
+
+test('a standby leaves an election to the leader, and makes it when the leader does not', async () => {
+  const { driver, history } = stage(() => ({ isStandby: () => true }));
+  await new Promise(setImmediate);
+  expect(history).toHaveLength(1);
+
+  await expect.poll(() => driver.state.record?.master?.name).toBe('b');
+});

@@ -7,9 +7,12 @@ import type { ResourceEvent, StoredShard } from '../platform/platform.ts';
 import { chooseRoute, type Decision, decideShard, type Observation, type ShardPolicy } from './decide.ts';
 
 const RETRY = { firstMs: 20, maxMs: 1000 };
+/** A standby leaves each step to the leader for this long, until it has had to take one. */
+const DEFERENCE_MS = 300;
 
 /** Everything outside that one shard's driver touches. */
 export interface ShardPort {
+  isStandby?(): boolean;
   policy(): ShardPolicy;
   observe(): Observation[];
   read(): Promise<StoredShard | undefined>;
@@ -47,16 +50,18 @@ export class ShardDriver {
   #mustRead = true;
   #routedTo: string | undefined;
   #waiting: ShardState['waiting'];
+  #writtenRevision: string | undefined;
+  #deferring: { revision: string | undefined; untilMs: number } | undefined;
 
   constructor(port: ShardPort, logger: Logger) {
     this.#port = port;
     this.#tasks = new WorkQueue<Task>({
       identify: (task) => task,
       work: async (task) => {
-        await (task === 'decide' ? this.#decide() : this.#route());
+        const againInMs = task === 'decide' ? await this.#decide() : await this.#route();
         this.#failures.delete(task);
         this.#updateState();
-        return undefined;
+        return againInMs;
       },
       onError: (task, error) => {
         logger.warn({ task, error: messageOf(error) }, 'a failover step failed and will be tried again');
@@ -90,7 +95,7 @@ export class ShardDriver {
     if (!this.#failures.has(task)) this.#tasks.add(task);
   }
 
-  async #decide(): Promise<void> {
+  async #decide(): Promise<number | undefined> {
     if (this.#mustRead) {
       this.#mustRead = false;
       this.#stored = await this.#port.read();
@@ -98,18 +103,50 @@ export class ShardDriver {
     if (this.#stored) this.#port.publish(this.#stored.record);
     const decision = decideShard(this.#stored?.record, this.#port.observe(), this.#port.policy());
     this.#waiting = decision.kind === 'wait' ? decision : undefined;
+    const deferMs = this.#defer(decision);
+    if (deferMs > 0) return deferMs;
     if (decision.kind === 'write') {
       this.#stored = await this.#port.write(decision.record, this.#stored?.revision);
+      this.#writtenRevision = this.#stored.revision;
       this.#port.publish(this.#stored.record);
       const { reason, message } = decision;
-      this.#port.recordEvent({ type: reason === 'ElectionStarted' ? 'Warning' : 'Normal', reason, message });
+      this.#port.recordEvent({
+        type: reason === 'ElectionStarted' || reason === 'PromotedWithDataLoss' ? 'Warning' : 'Normal',
+        reason,
+        message,
+      });
       this.#tasks.add('decide');
     }
     this.#schedule('route');
+    return undefined;
   }
 
-  async #route(): Promise<void> {
+  #defer({ kind }: Decision): number {
+    const revision = this.#stored?.revision;
+    if (kind !== 'write' || this.#isInCharge()) {
+      this.#deferring = undefined;
+      return 0;
+    }
+    if (!this.#deferring || this.#deferring.revision !== revision)
+      this.#deferring = { revision, untilMs: performance.now() + DEFERENCE_MS };
+    return this.#deferring.untilMs - performance.now();
+  }
+
+  #isInCharge(): boolean {
+    return (
+      !this.#port.isStandby?.() ||
+      (this.#stored !== undefined && this.#stored.revision === this.#writtenRevision)
+    );
+  }
+
+  async #route(): Promise<undefined> {
     const replicas = this.#port.observe();
+    // Two operators would pick different stand-ins, but never different masters.
+    if (
+      !this.#isInCharge() &&
+      !replicas.some(({ name, writable }) => writable && name === this.#stored?.record.master?.name)
+    )
+      return;
     const members = chooseRoute(this.#stored?.record, replicas);
     // A selector names one pod or all, and all would include the lost master. So one survivor stands in.
     const staying = members.filter((name) => !replicas.some((it) => it.name === name && it.leaving));

@@ -41,7 +41,9 @@ export class Informer<T extends KubeObject> {
     return this.#namespaces.get(namespace)?.get(name);
   }
 
-  list(namespace: string): T[] {
+  list(namespace?: string): T[] {
+    if (namespace === undefined)
+      return [...this.#namespaces.values()].flatMap((objects) => [...objects.values()]);
     return [...(this.#namespaces.get(namespace)?.values() ?? [])];
   }
 

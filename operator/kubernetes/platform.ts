@@ -45,7 +45,7 @@ export class KubernetesPlatform implements P.Platform {
     return this.#caches.resources[kind].get(namespace, name);
   }
 
-  resources(kind: ResourceKind, namespace: string): P.StoredResource[] {
+  resources(kind: ResourceKind, namespace?: string): P.StoredResource[] {
     return this.#caches.resources[kind].list(namespace);
   }
 

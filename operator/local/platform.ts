@@ -105,8 +105,10 @@ export class LocalPlatform implements P.Platform {
     return this.#entries.get(keyText(key))?.resource;
   }
 
-  resources(kind: ResourceKind, namespace: string): P.StoredResource[] {
-    return this.allResources().filter((it) => it.kind === kind && it.metadata.namespace === namespace);
+  resources(kind: ResourceKind, namespace?: string): P.StoredResource[] {
+    return this.allResources().filter(
+      (it) => it.kind === kind && it.metadata.namespace === (namespace ?? it.metadata.namespace),
+    );
   }
 
   members(cluster: Cluster): P.Member[] {

@@ -12,7 +12,7 @@ export interface Platform {
   stop(): Promise<void>;
 
   resource(key: ResourceKey): StoredResource | undefined;
-  resources(kind: ResourceKind, namespace: string): StoredResource[];
+  resources(kind: ResourceKind, namespace?: string): StoredResource[];
   members(cluster: Cluster): Member[];
   /** The cluster is reported as changed whenever the ConfigMap that it last read does. */
   readConfigMap(cluster: Cluster, name: string): Promise<Files | undefined>;

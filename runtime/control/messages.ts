@@ -15,6 +15,16 @@ export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('workers') }),
   z.object({ name: z.literal('inspect') }),
   z.object({ name: z.literal('backlogs') }),
+  /** The answer is a ReplicaStatus. */
+  z.object({ name: z.literal('position') }),
+  z.object({ name: z.literal('stepDown'), to: z.string().max(253).optional(), isLeaving: z.boolean() }),
+  z.object({ name: z.literal('promote') }),
+  z.object({ name: z.literal('crash') }),
+  z.object({
+    name: z.literal('scratchTopic'),
+    topic: z.string().startsWith('sluice-drill-'),
+    exists: z.boolean(),
+  }),
   z.object({
     name: z.literal('call'),
     method: z.string(),

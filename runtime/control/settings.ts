@@ -142,6 +142,7 @@ export const BrokerSettings = z.object({
     minInSync: count.min(1),
     timeoutMs: count.min(1),
     onTimeout: OnTimeout,
+    catchUpBytesPerSecond: count.min(1),
   }),
   storage: z.object({ sizeBytes: count.min(1), flush: FlushMode, retentionMs: count, whenFull: WhenFull }),
   auth: z.object({

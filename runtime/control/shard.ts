@@ -14,6 +14,13 @@ export type Disk = z.infer<typeof Disk>;
 
 const InSyncSet = z.array(Disk).max(MAX_REPLICAS_PER_SHARD);
 
+export const ForcedPromotion = z.object({
+  epoch: count.describe('The epoch that it began.'),
+  member: identifier.describe('The member that was promoted.'),
+  endOffset: count.describe('Where its log ended. Anything later was given up.'),
+});
+export type ForcedPromotion = z.infer<typeof ForcedPromotion>;
+
 /** The spec of a BrokerShard. It changes only by compare-and-swap, and replicas take their roles from it. */
 export const ShardRecord = z.object({
   epoch: count.describe('Rises with every election.'),
@@ -30,6 +37,9 @@ export const ShardRecord = z.object({
     .describe('Absent during an election.'),
   inSync: InSyncSet.describe(
     'The disks that hold every acknowledged write. Empty while that is unknown: an election then waits for every disk.',
+  ),
+  forcedPromotion: ForcedPromotion.optional().describe(
+    'The last use of `sluice promote --accept-data-loss`.',
   ),
 });
 export type ShardRecord = z.infer<typeof ShardRecord>;
@@ -55,6 +65,12 @@ export const ReplicaStatus = Disk.extend({
   writable: z.boolean(),
   /** It is shutting down, and would rather not be master. */
   leaving: z.boolean(),
+  /** A master that has answered its calls and would have another take over, while it stays a replica. */
+  handover: z.object({ to: identifier.optional() }).optional(),
+  /** Its disk has finished nothing for some time, so it can neither acknowledge nor be fenced. */
+  diskStuck: z.boolean().optional(),
+  /** A person wants it promoted, whatever that loses. */
+  forced: z.boolean().optional(),
   proposal: Proposal.optional(),
 });
 export type ReplicaStatus = z.infer<typeof ReplicaStatus>;

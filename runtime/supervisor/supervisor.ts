@@ -45,6 +45,7 @@ export class Supervisor {
   readonly #children = new Children((command) => this.#pool.core.send(command));
   /** Commands that the core has yet to answer. */
   readonly #commands = new Map<number, PromiseWithResolvers<unknown>>();
+  readonly #fail: SupervisorContext['fail'];
   #nextCommandId = 0;
   #recentWarnings: number[] = [];
   #pin: Pin | undefined;
@@ -53,6 +54,7 @@ export class Supervisor {
 
   constructor(config: PodConfig, { memberName, log, fail }: SupervisorContext) {
     this.#log = log;
+    this.#fail = fail;
     this.#control = new ControlServer(config, {
       memberName,
       log,
@@ -126,6 +128,7 @@ export class Supervisor {
     if (command.name === 'inspect') return Promise.resolve(this.#observer.inspection);
     if (command.name === 'restart')
       return Promise.resolve(void setImmediate(() => process.kill(process.pid, 'SIGTERM')));
+    if (command.name === 'crash') this.#fail(new Error('sluice drill asked for it'), 'ending at once');
     if (command.name === 'pin') {
       // Later than the pin that it replaces, whatever this node's clock says.
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };

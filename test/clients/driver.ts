@@ -58,6 +58,8 @@ interface ClientOptions {
 
 export interface ProducerOptions extends ClientOptions {
   transactional?: boolean;
+  /** The client's own send timeout, in place of a longer one. */
+  impatient?: boolean;
 }
 
 export interface SendOptions {

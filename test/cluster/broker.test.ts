@@ -126,6 +126,7 @@ test('deleting the cluster keeps only volumes, record and credentials, and apply
     'persistentvolumeclaim/data-events-broker-0-0',
     'persistentvolumeclaim/data-events-broker-0-1',
     'persistentvolumeclaim/data-events-broker-0-2',
+    'secret/events-broker-admin',
     'secret/events-broker-client',
   ]);
   await applyExample();

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
 import { SEEDED, anyRequest } from '../support/any-request.ts';
 import { serverCertificate } from '../support/pod.ts';
-import { dial, logOffsetOf } from '../support/remoting-client.ts';
+import { dial, logOffsetOf, toProperties } from '../support/remoting-client.ts';
 import { ADMIN, CREDENTIALS, Shard } from '../support/shard.ts';
 
 const USERS = {
@@ -126,6 +126,31 @@ test.each([
       ]),
     ),
   );
+});
+
+test('dead letters stay closed when their group is deleted', async () => {
+  using admin = await shard.connectAdmin();
+  using shop = await shard.connect(shard.master, { credentials: keysOf('shop') });
+  await admin.request(RequestCode.sendBack, {
+    group: 'gone',
+    offset: await firstOf('orders'),
+    delayLevel: -1,
+  });
+
+  await admin.request(RequestCode.deleteGroup, { groupName: 'gone', cleanOffset: true });
+
+  expect((await shop.pull('%DLQ%gone', 0, 0)).code).toBe(ResponseCode.noPermission);
+  expect((await shop.send('%RETRY%nobody', 0, '')).code).toBe(ResponseCode.topicNotExist);
+});
+
+test("one publisher cannot end another's transaction", async () => {
+  using client = await shard.connect();
+  using shop = await shard.connect(shard.master, { credentials: keysOf('shop') });
+  const half = await client.send('shop-eu', 1, '', { i: toProperties({ TRAN_MSG: true, PGROUP: 'tills' }) });
+  const end = { producerGroup: 'tills', commitLogOffset: logOffsetOf(half), commitOrRollback: 12 };
+
+  expect((await shop.request(RequestCode.endTransaction, end)).code).toBe(ResponseCode.noPermission);
+  expect((await client.request(RequestCode.endTransaction, end)).code).toBe(0);
 });
 
 test('unsigned clients are counted, with where they came from', async () => {

@@ -96,7 +96,7 @@ test('send takes a body, a file, or lines as an editor saves them, and tail give
   );
 
   expect(stdout).toMatch(/^(\w{32} events-broker-\d queue 1 offset \d\n){2}$/);
-  expect((await tail('notes')).map(({ body }) => body).sort()).toEqual([
+  expect((await tail('notes')).map(({ body }) => String(body)).sort()).toEqual([
     'größe',
     'one',
     'two',

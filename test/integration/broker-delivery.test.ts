@@ -175,6 +175,11 @@ describe.concurrent('on one master', () => {
 
     await expect.poll(() => client.readQueue('reused', 0)).toEqual(['new timer']);
     expect(await client.offset(RequestCode.queryOffset, 'reused', 0, { consumerGroup: 'reuser' })).toBe(0);
+    const stale = { sysFlag: 1, commitOffset: 7, consumerGroup: 'reuser' };
+    expect(await client.pull('reused', 0, 7, stale)).toMatchObject({
+      code: ResponseCode.pullOffsetMoved,
+      nextOffset: 0,
+    });
     expect((await admin.request(RequestCode.deleteTopic, { topic: 'orders' })).remark).toContain(
       'Topic resource',
     );

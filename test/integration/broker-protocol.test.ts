@@ -109,9 +109,11 @@ test('offsets are kept for each group, whether committed alone or with a pull', 
   const queue = { topic: 'orders', queueId: 2, setZeroIfNotFound: false };
   const query = (consumerGroup) => client.request(RequestCode.queryOffset, { ...queue, consumerGroup });
 
+  for (const body of 'abcde') await client.send('orders', 2, body);
   await client.request(RequestCode.commitOffset, { ...queue, consumerGroup: 'alone', commitOffset: 5 });
   await client.pull('orders', 2, 0, { consumerGroup: 'pulling', sysFlag: 1, commitOffset: 3 });
 
+  expect((await client.commit('alone', 'orders', 2, 6)).remark).toContain('ends at offset 5');
   expect((await query('alone')).fields.offset).toBe('5');
   expect((await query('pulling')).fields.offset).toBe('3');
   expect((await query('new')).code).toBe(ResponseCode.queryNotFound);

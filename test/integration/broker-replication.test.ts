@@ -1,4 +1,4 @@
-import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
@@ -68,14 +68,15 @@ test('a pull that outlives its master does not commit its old offset again', asy
   await using shard = await Shard.start();
   using client = await shard.connect(shard.followers[1]);
   const queue = { topic: 'orders', queueId: 0, consumerGroup: 'readers' };
-  const held = client.pull('orders', 0, 0, { sysFlag: 3, commitOffset: 10, suspendTimeoutMillis: 20_000 });
+  await sendAll(shard, numbered(140));
+  const held = client.pull('orders', 0, 140, { sysFlag: 3, commitOffset: 10, suspendTimeoutMillis: 20_000 });
   await client.request(RequestCode.commitOffset, { ...queue, commitOffset: 140 });
   const { epoch } = shard.record!;
 
   await shard.master.stop();
   await shard.awaitMasterAfter(epoch);
 
-  expect(await held).toMatchObject({ code: ResponseCode.pullRetryImmediately, nextOffset: 0 });
+  expect(await held).toMatchObject({ code: ResponseCode.pullRetryImmediately, nextOffset: 140 });
   expect((await client.request(RequestCode.queryOffset, queue)).fields.offset).toBe('140');
 });
 
@@ -99,7 +100,7 @@ test.each([1, 2])(
 
     expect(await Promise.all(pulls)).toEqual(Array(200).fill(1));
     const status = await readFile(`/proc/${shard.master.process.pid}/status`, 'utf8');
-    expect(Number(/VmHWM:\s*(\d+)/.exec(status)![1]) / 1024).toBeLessThan(600);
+    expect(Number(/VmHWM:\s*(\d+)/.exec(status)![1]) / 1024).toBeLessThan(700);
     expect(shard.record!.epoch).toBe(1);
   },
 );

@@ -34,16 +34,18 @@ async function fillUp(client, topic = 'orders', values = {}) {
 
 test('old messages go from every replica, while what is pending outlives its segment and a lost checkpoint', async () => {
   await using shard = await Shard.start({
-    settings: { storage: { retentionMs: 1000, sizeBytes: 16 * MIB } },
+    settings: { storage: { sizeBytes: 16 * MIB } },
   });
   using before = await shard.connect();
   await before.send('orders', 1, 'timer', { i: toProperties({ TIMER_DELAY_MS: 9000 }) });
   const half = await before.send('orders', 2, 'half', {
     i: toProperties({ TRAN_MSG: true, PGROUP: 'tills' }),
   });
+  await sendMany(before, 200);
   await before.commit('slow', 'orders', 0, 10);
   await before.commit('done', 'orders', 0, 200);
-  await sendMany(before, 200);
+
+  shard.configure({ storage: { retentionMs: 1000 } });
 
   await expect.poll(() => firstOffset(before)).toBe(200);
   for (const name of shard.members)
@@ -228,3 +230,74 @@ test.each([true, false])(
     await expect.poll(() => client.readQueue('orders', 1)).toEqual(['released', 'pending']);
   },
 );
+
+test('a commit that finds no room is kept, and takes effect once there is', async () => {
+  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 8 * MIB } } });
+  using client = await shard.connect();
+  const half = await client.send('orders', 1, Buffer.alloc(MIB), {
+    i: toProperties({ TRAN_MSG: true, PGROUP: 'tills' }),
+  });
+  await fillUp(client);
+  const end = (commitOrRollback) =>
+    client.request(RequestCode.endTransaction, {
+      producerGroup: 'tills',
+      commitLogOffset: logOffsetOf(half),
+      commitOrRollback,
+    });
+
+  expect([(await end(8)).code, (await end(12)).code, await client.readQueue('orders', 1)]).toEqual([
+    0,
+    0,
+    [],
+  ]);
+  shard.configure({ storage: { sizeBytes: 16 * MIB } });
+
+  await expect.poll(() => client.offset(RequestCode.maxOffset, 'orders', 1)).toBe(1);
+});
+
+test('a log that is far over its size still takes offsets, and a group that has left a topic holds none of it', async () => {
+  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 4 * MIB } } });
+  using client = await shard.connect();
+  await client.heartbeat('one', 'fickle', [{ topic: 'orders' }]);
+  await sendMany(client, 500);
+  shard.configure({ storage: { sizeBytes: MIB } });
+  await shard.master.until(() => shard.master.report.problem);
+
+  expect((await client.commit('steady', 'orders', 0, 500)).code).toBe(0);
+  await client.heartbeat('one', 'fickle', [{ topic: 'other' }]);
+
+  await expect.poll(async () => (await client.send('orders', 0, bodyOf(0))).code).toBe(0);
+});
+
+test('a segment that no replica has does not stop retention', async () => {
+  await using shard = await Shard.start({
+    replicas: 1,
+    settings: { storage: { sizeBytes: 4 * MIB, whenFull: 'DropOldest' } },
+  });
+  using before = await shard.connect();
+  await sendMany(before, 500);
+
+  await shard.restartAll(async () => rm((await segmentsOf(shard, 'broker-0'))[2]));
+  using after = await shard.connect();
+  await sendMany(after, 1000);
+
+  expect(await firstOffset(after)).toBeGreaterThan(500);
+  await shard.master.until(() => !shard.master.report.problem);
+});
+
+test('subscriptions past what a shard can hold are refused, and it starts again', async () => {
+  await using shard = await Shard.start({ replicas: 1 });
+  using client = await shard.connect();
+  const subscriptions = numbers(200).map((at) => ({
+    topic: `t${at}`,
+    expressionType: 'SQL92',
+    subString: `a = '${'x'.repeat(4000)}'`,
+  }));
+  let remark;
+
+  for (let group = 0; !remark; group++)
+    ({ remark } = await client.heartbeat('one', `g${group}`, subscriptions));
+  await shard.restartAll();
+
+  expect(remark).toContain('bytes that a shard has for them');
+});

@@ -1,25 +1,29 @@
 // One member of a simulated shard: a disk that outlives processes, and the real Replica running on it.
+import type { EpochStart } from '../../runtime/broker/replication/epochs.ts';
 import type { Effect, ReplicationPolicy } from '../../runtime/broker/replication/protocol.ts';
 import { Replica } from '../../runtime/broker/replication/replica.ts';
 
 /** A record. Each takes one unit of offset. */
 export interface Entry {
   readonly id: string;
-  readonly epoch: number;
-  /** Set on an epoch record. */
-  readonly incarnation?: string;
+  readonly epoch: EpochStart;
+  /** On a consumer's commit. */
+  readonly committed?: number;
+  /** On a trim: where the log starts from then on. */
+  readonly trimTo?: number;
 }
 
 export interface Write {
   readonly entry: Entry;
   readonly offset: number;
-  /** The end of the last write that any master had acknowledged when this one began. */
-  readonly acknowledgedBefore: number;
+  /** On a question for the committed offset: the highest that had been acknowledged when it was asked. */
+  readonly atLeast?: number;
 }
 
 export class Disk {
-  /** What survives a power cut. */
+  /** What survives a power cut. Those before `start` are deleted, and kept here only so that offsets are indexes. */
   entries: Entry[] = [];
+  start = 0;
   fencedEpoch = 0;
   readonly diskId: string;
 
@@ -33,8 +37,11 @@ export class Process {
   readonly incarnation: string;
   readonly disk: Disk;
   readonly replica: Replica<Entry[]>;
-  readonly entries: Entry[];
-  readonly start = 0;
+  readonly entries: Entry[] = [];
+  start: number;
+  epochs: EpochStart[] = [];
+  /** Everything before this has been compared with what was delivered. */
+  checkedOffset = 0;
   durableEnd: number;
   /** Epochs that are on their way to the disk. */
   readonly fences: number[] = [];
@@ -49,7 +56,8 @@ export class Process {
     this.name = self.name;
     this.incarnation = self.incarnation;
     this.disk = disk;
-    this.entries = [...disk.entries];
+    this.start = this.entries.length = disk.start;
+    this.append(disk.entries.slice(disk.start));
     this.durableEnd = this.entries.length;
     const emit = (effect: Effect<Entry[]>) => {
       if (!this.#store(effect)) toNetwork(this, effect);
@@ -62,19 +70,32 @@ export class Process {
     return this.entries.length;
   }
 
-  get epochs() {
-    return this.entries.flatMap(({ epoch, incarnation }, offset) =>
-      incarnation ? [{ epoch, offset, incarnation }] : [],
-    );
+  append(entries: readonly Entry[]) {
+    for (const entry of entries) {
+      if (this.epochs.at(-1) !== entry.epoch) this.epochs.push(entry.epoch);
+      this.entries.push(entry);
+    }
+  }
+
+  /** Deletes what the newest trim allows, once no election can take that back. */
+  reclaim() {
+    const trimTo =
+      this.entries.slice(this.start, this.replica.replicatedOffset).findLast((it) => it.trimTo)?.trimTo ?? 0;
+    if (trimTo <= this.start) return;
+    this.disk.start = this.start = trimTo;
+    this.epochs = this.epochs.slice(this.epochs.indexOf(this.entries[trimTo]!.epoch));
   }
 
   get needsFlush() {
-    return this.durableEnd < this.end || this.disk.entries.length > this.end;
+    return (
+      this.durableEnd < this.end || this.disk.entries.length > this.end || this.disk.start !== this.start
+    );
   }
 
   /** Until a flush, the disk keeps the records that were cut. */
   flush(end = this.end) {
     this.disk.entries = this.entries.slice(0, end);
+    this.disk.start = this.start;
     this.durableEnd = end;
     this.replica.logChanged();
   }
@@ -88,12 +109,18 @@ export class Process {
     if (effect.kind === 'saveFence') {
       this.fences.push(effect.epoch);
     } else if (effect.kind === 'startEpoch') {
-      this.entries.push({ id: `epoch ${effect.epoch}`, epoch: effect.epoch, incarnation: this.incarnation });
+      const epoch = { epoch: effect.epoch, offset: this.end, incarnation: this.incarnation };
+      this.append([{ id: `epoch ${effect.epoch}`, epoch }]);
     } else if (effect.kind === 'store') {
-      this.entries.push(...effect.records);
-    } else if (effect.kind === 'truncate') {
-      this.entries.length = effect.offset;
-      this.durableEnd = Math.min(this.durableEnd, effect.offset);
+      this.append(effect.records);
+    } else if (effect.kind === 'truncate' || effect.kind === 'restart') {
+      const { kind, offset } = effect;
+      if (kind === 'restart')
+        [this.entries.length, this.epochs, this.start, this.durableEnd] = [0, [], offset, offset];
+      this.entries.length = offset;
+      this.epochs = this.epochs.filter((start) => start.offset < offset);
+      this.durableEnd = Math.min(this.durableEnd, offset);
+      this.checkedOffset = Math.min(this.checkedOffset, offset);
     } else {
       return false;
     }

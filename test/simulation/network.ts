@@ -13,6 +13,7 @@ interface End {
   readonly inbox: Packet[];
   other: End;
   open: boolean;
+  isBroken?: boolean;
 }
 
 export class Network {
@@ -29,10 +30,15 @@ export class Network {
     const end = this.#ends.find(
       (it) => it.process === process && 'link' in effect && it.link === effect.link,
     );
-    if (!end?.open) return;
+    if (!end?.open || end.isBroken) return;
     if (effect.kind === 'close') this.#close(end);
-    if (effect.kind === 'send') end.other.inbox.push(structuredClone(effect.signal));
-    if (effect.kind === 'ship') {
+    if (effect.kind === 'send') end.other.inbox.push(effect.signal);
+    // What it would ship has been deleted, so the read fails.
+    if (effect.kind === 'ship' && effect.to > effect.from && effect.from < process.start) {
+      end.other.inbox.push('closed');
+      end.inbox.splice(0, Infinity, 'closed');
+      end.isBroken = true;
+    } else if (effect.kind === 'ship') {
       const records = process.entries.slice(effect.from, effect.to);
       end.other.inbox.push({ type: 'records', records, commit: effect.commit });
     }

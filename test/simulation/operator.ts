@@ -15,6 +15,8 @@ export class Operator {
   readonly observations = new Map<string, Observation>();
   /** A compare-and-swap on its way to the API server. */
   write: Stored | undefined;
+  /** One that it has given up on. It may land all the same. */
+  abandoned: Stored | undefined;
   waitingFor: string | undefined;
 
   constructor(name: string) {
@@ -22,7 +24,11 @@ export class Operator {
   }
 
   observe(process: Process): Observation {
-    return { ...process.replica.status(), host: process.name, replicationPort: 1, remotingPort: 1 };
+    return Object.assign(process.replica.status(), {
+      host: process.name,
+      replicationPort: 1,
+      remotingPort: 1,
+    });
   }
 
   /** The write that it would send now. */

@@ -76,7 +76,7 @@ describe('2. record first, then fence', () => {
     const world = runningShard();
     block(world, /:fence/);
     world.kill('a');
-    world.run(LONG);
+    world.run(PATIENCE_TICKS);
 
     expect(world.record.master).toBeUndefined();
     expect(world.operators[0].waitingFor).toBe('Fencing');
@@ -204,4 +204,52 @@ describe('6. the record is kept as long as the volumes', () => {
     expect(world.record.master).toBeUndefined();
     expect(world.operators[0].waitingFor).toBe('NoSafeCandidate');
   });
+});
+
+describe('a stuck disk', () => {
+  test.each(['a', 'b'])('of %s leaves the set, and holds up no election', (name) => {
+    const world = runningShard();
+    block(world, new RegExp(`${name}:(flush|fence)`));
+
+    sendAndWait(world, 'a', LONG);
+
+    expect(world.inSync).toEqual(['a', 'b', 'c'].filter((other) => other !== name));
+    expect(sendAndWait(world)).toBe(true);
+  });
+
+  test('of every member causes no election', () => {
+    const world = runningShard();
+    block(world, /:flush/);
+
+    sendAndWait(world, 'a', 2 * LONG);
+
+    expect(world.record.epoch).toBe(1);
+  });
+});
+
+test('a master that hands over stays in the set, under the heir that it named', () => {
+  const world = runningShard();
+
+  world.processes.get('a').replica.handover = { to: 'c' };
+  world.run(2);
+
+  expect([world.record.master.name, world.inSync, world.record.epoch]).toEqual(['c', ['a', 'b', 'c'], 2]);
+});
+
+test('a far-behind replica catches up no faster than its rate, while writes go on', () => {
+  const world = runningShard();
+  world.kill('c');
+  world.run(1);
+  world.processes.get('a').append(Array(5_000_000).fill(world.processes.get('a').entries.at(-1)));
+  world.policy.catchUpBytesPerSecond = 400_000;
+  world.take(() => undefined);
+  world.run();
+
+  world.start('c');
+  world.run(4);
+
+  expect(world.processes.get('c').end).toBeLessThan(600_000);
+  expect(sendAndWait(world)).toBe(true);
+  world.run(50);
+  expect(world.inSync).toEqual(['a', 'b', 'c']);
 });

@@ -1,10 +1,12 @@
 // A whole shard with no I/O and no clock. Each step is one thing that could happen next, and has a name:
 //   "a>b" a packet arrives    "a:flush", "a:fence" a disk finishes    "a>op" a status arrives
 //   "op>a" a record arrives   "op:decide"   "op>api" a write lands    "api>op" a watch catches up
+//   "late>api" a write that its operator gave up on lands
 import assert from 'node:assert/strict';
-import { isDeepStrictEqual } from 'node:util';
+import type { Observation } from '../../operator/failover/decide.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
-import { Disk, type Entry, Process, type Write } from './member.ts';
+import { History } from './history.ts';
+import { Disk, type Entry, Process } from './member.ts';
 import { Network } from './network.ts';
 import { Operator, type Stored } from './operator.ts';
 
@@ -16,15 +18,14 @@ export interface Step {
 }
 
 export class World {
-  wipedDisks = 0;
-  readonly policy: { members: string[]; minInSync: number; mode: 'Sync' };
+  readonly policy: { members: string[]; minInSync: number; mode: 'Sync'; catchUpBytesPerSecond: number };
   readonly disks = new Map<string, Disk>();
   readonly processes = new Map<string, Process>();
   readonly operators = [new Operator('op'), new Operator('standby')];
   stored: Stored = { record: undefined, resourceVersion: 0 };
   /** Every record that was ever stored. */
   readonly history: ShardRecord[] = [];
-  readonly acknowledged: Write[] = [];
+  readonly clients = new History();
   /** Steps whose names match cannot happen. */
   blocked: RegExp[] = [];
   readonly #network = new Network((name) => this.processes.get(name));
@@ -32,7 +33,7 @@ export class World {
   #serial = 0;
 
   constructor(members = ['a', 'b', 'c'], minInSync = 2) {
-    this.policy = { members, minInSync, mode: 'Sync' };
+    this.policy = { members, minInSync, mode: 'Sync', catchUpBytesPerSecond: 40 };
     for (const name of members) {
       this.wipe(name);
       this.start(name);
@@ -64,7 +65,6 @@ export class World {
   }
 
   wipe(name: string) {
-    this.wipedDisks++;
     this.kill(name);
     this.disks.set(name, new Disk(`${name}-disk-${++this.#serial}`));
   }
@@ -73,13 +73,27 @@ export class World {
     this.stored = { record: undefined, resourceVersion: this.stored.resourceVersion + 1 };
   }
 
-  /** Sends to a member, which takes it only if it serves as master. */
-  send(name: string): Entry | undefined {
+  get acknowledged() {
+    return this.clients.acknowledged;
+  }
+
+  /** Has a member log something, which it does only if it serves as master. */
+  send(name: string, kind: 'message' | 'commit' | 'question' | 'trim' = 'message'): Entry | undefined {
     const process = this.processes.get(name);
     if (!process?.replica.writable) return undefined;
-    const entry = { id: `message ${++this.#serial}`, epoch: process.replica.record!.epoch };
-    const acknowledgedBefore = Math.max(0, ...this.acknowledged.map(({ offset }) => offset + 1));
-    process.writes.push({ entry, offset: process.entries.push(entry) - 1, acknowledgedBefore });
+    const { commit } = process.replica;
+    const entry: Entry = {
+      id: `${kind} ${++this.#serial}`,
+      epoch: process.epochs.at(-1)!,
+      committed: kind === 'commit' ? commit : undefined,
+      trimTo: kind === 'trim' ? commit - 1 : undefined,
+    };
+    process.writes.push({
+      entry,
+      offset: process.end,
+      atLeast: kind === 'question' ? this.clients.committed : undefined,
+    });
+    process.append([entry]);
     return entry;
   }
 
@@ -108,7 +122,7 @@ export class World {
       if (process.fences.length > 0)
         steps.push({ name: `${process.name}:fence`, run: () => process.saveFence() });
     }
-    return steps.filter(({ name }) => !this.#isBlocked(name));
+    return this.blocked.length === 0 ? steps : steps.filter(({ name }) => !this.#isBlocked(name));
   }
 
   /** Runs one step, and checks every promise after it. */
@@ -116,9 +130,9 @@ export class World {
     step();
     for (const process of this.processes.values()) {
       process.replica.logChanged();
-      this.#acknowledge(process);
+      this.clients.observe(process);
     }
-    this.#checkSafety();
+    this.clients.checkDisks(this.record, this.disks.values());
   }
 
   #isBlocked(name: string) {
@@ -133,6 +147,7 @@ export class World {
     const next = write ? undefined : operator.decide(this.policy);
     if (next) steps.push({ name: `${name}:decide`, run: () => void (operator.write = next) });
     if (write) steps.push({ name: `${name}>api`, run: () => this.#compareAndSwap(operator, write) });
+    if (operator.abandoned) steps.push({ name: 'late>api', run: () => this.#landLate(operator) });
     return steps;
   }
 
@@ -143,7 +158,7 @@ export class World {
     const status = process && !this.#isBlocked(`${member}>${name}`) ? operator.observe(process) : undefined;
     if (!status && observations.has(member)) {
       steps.push({ name: `${name}:loses ${member}`, run: () => void observations.delete(member) });
-    } else if (status && !isDeepStrictEqual(status, observations.get(member))) {
+    } else if (status && !isSame(status, observations.get(member))) {
       steps.push({ name: `${member}>${name}`, run: () => void observations.set(member, status) });
     }
     const { record } = known;
@@ -157,52 +172,26 @@ export class World {
     return steps;
   }
 
-  #compareAndSwap(operator: Operator, { record, resourceVersion }: Stored) {
-    if (resourceVersion === this.stored.resourceVersion) {
-      this.stored = { record, resourceVersion: resourceVersion + 1 };
-      this.history.push(record!);
-    }
+  #compareAndSwap(operator: Operator, write: Stored) {
+    this.#store(write);
     operator.write = undefined;
     operator.known = this.stored;
   }
 
-  #acknowledge(process: Process) {
-    const { isMaster, commit } = process.replica;
-    if (!isMaster) process.writes = [];
-    while (process.writes[0] && process.writes[0].offset < commit) {
-      const write = process.writes.shift()!;
-      assert(
-        write.offset >= write.acknowledgedBefore,
-        `${process.name} answered from a log that others had passed`,
-      );
-      this.acknowledged.push(write);
-    }
+  #landLate(operator: Operator) {
+    this.#store(operator.abandoned!);
+    operator.abandoned = undefined;
   }
 
-  #checkSafety() {
-    const inSync = this.record?.inSync ?? [];
-    assert(inSync.length === 0 || inSync.length >= this.policy.minInSync, 'the recorded set is too small');
-    for (const disk of this.disks.values()) {
-      if (inSync.some(({ diskId }) => diskId === disk.diskId))
-        this.#checkHolds(`in-sync ${disk.diskId}`, disk.entries);
-    }
-    for (const { name, entries, replica } of this.processes.values()) {
-      if (replica.isMaster && replica.commit > 0)
-        this.#checkHolds(`the master ${name}`, entries, replica.record!.epoch);
-      const { commit } = replica;
-      for (const { entry, offset } of this.acknowledged) {
-        assert(
-          offset >= commit || entries[offset] === entry,
-          `${name} would deliver something in place of ${entry.id}`,
-        );
-      }
-    }
+  #store({ record, resourceVersion }: Stored) {
+    if (resourceVersion !== this.stored.resourceVersion) return;
+    this.stored = { record, resourceVersion: this.stored.resourceVersion + 1 };
+    this.history.push(record!);
   }
+}
 
-  #checkHolds(who: string, entries: readonly Entry[], upToEpoch = Infinity) {
-    const lost = this.acknowledged.find(
-      ({ entry, offset }) => entry.epoch <= upToEpoch && entries[offset] !== entry,
-    );
-    assert(!lost, `${who} lacks the acknowledged ${lost?.entry.id}`);
-  }
+function isSame(one: Observation, other: Observation | undefined) {
+  for (const key in one)
+    if (one[key as keyof Observation] !== other?.[key as keyof Observation]) return false;
+  return true;
 }

@@ -51,6 +51,8 @@ export interface RocketMqOptions {
   tls?: { cert: string; key: string };
   brokerHeapMiB?: number;
   jvmFlags?: string[];
+  /** A controller elects the masters. Its replication port is on every address, so use a network namespace. */
+  hasController?: boolean;
 }
 
 export type RocketMq = Awaited<ReturnType<typeof startRocketMq>>;
@@ -84,6 +86,12 @@ async function buildServers(folder: string) {
   return join(folder, 'plugins') + delimiter + (await compileJava([source], ARTIFACTS));
 }
 
+/** Fetches and compiles what `startRocketMq` needs, for a caller that will have no network. */
+export async function fetchRocketMq() {
+  const folder = await mkdtemp(join(tmpdir(), 'sluice-rocketmq-'));
+  await buildServers(folder).finally(() => rm(folder, { recursive: true }));
+}
+
 async function tlsFlags(folder: string, tls: RocketMqOptions['tls']) {
   if (!tls) return ['-Dtls.server.mode=disabled'];
   await writeFile(join(folder, 'tls.crt'), tls.cert);
@@ -113,7 +121,7 @@ function accessProperties(admin: RocketMqOptions['admin']): Properties {
 async function launch(home: string, javaArguments: string[], properties: Properties) {
   const settings = join(home, 'server.properties');
   const lines = Object.entries(properties).map(([name, value]) => `${name}=${value}\n`);
-  await mkdir(home);
+  await mkdir(home, { recursive: true });
   await writeFile(settings, lines.join(''));
   const flags = [`-Duser.home=${home}`, `-Drocketmq.home.dir=${home}`, `-Djava.io.tmpdir=${home}`];
   const child = spawn('java', [...flags, ...javaArguments, '-c', settings], { cwd: home });
@@ -144,7 +152,7 @@ async function launch(home: string, javaArguments: string[], properties: Propert
   };
 }
 
-async function untilRegistered(nameServer: string, addresses: string[]) {
+export async function untilRegistered(nameServer: string, addresses: string[]) {
   using client = await RemotingClient.connect(nameServer, {});
   const signal = AbortSignal.timeout(START_TIMEOUT_MS);
   for (;;) {
@@ -162,7 +170,31 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
   const brokerNames = Array.from({ length: masters }, (_, index) => `broker-${index}`);
   const nameServerPort = await freePort();
   const nameServer = `${HOST}:${nameServerPort}`;
-  const brokers: { brokerName: string; brokerId: number; address: string; pid: number }[] = [];
+  const brokers: {
+    brokerName: string;
+    brokerId: number;
+    address: string;
+    pid: number;
+    restart: () => Promise<void>;
+  }[] = [];
+  const controller = `${HOST}:${await freePort()}`;
+  const control = options.hasController && {
+    nameServer: {
+      enableControllerInNamesrv: true,
+      controllerDLegerGroup: 'control',
+      controllerDLegerPeers: `n0-${controller}`,
+      controllerDLegerSelfId: 'n0',
+    },
+    broker: {
+      enableControllerMode: true,
+      controllerAddr: controller,
+      brokerRole: 'SLAVE',
+      brokerId: -1,
+      allAckInSyncStateSet: true,
+      minInSyncReplicas: 2,
+      inSyncReplicas: 2,
+    },
+  };
   const servers: Awaited<ReturnType<typeof launch>>[] = [];
   const stop = async () => {
     await Promise.all(servers.map((it) => it.stop()));
@@ -185,29 +217,48 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
     };
     const startBroker = async (brokerName: string, brokerId: number) => {
       const listenPort = await freePort();
-      const { pid } = await start(`${brokerName}-${brokerId}`, brokerHeapMiB, 'broker.BrokerStartup', {
-        brokerClusterName: clusterName,
+      const launchBroker = () =>
+        start(`${brokerName}-${brokerId}`, brokerHeapMiB, 'broker.BrokerStartup', {
+          brokerClusterName: clusterName,
+          brokerName,
+          brokerId,
+          namesrvAddr: nameServer,
+          brokerIP1: HOST,
+          brokerIP2: HOST,
+          listenPort,
+          haListenPort: listenPort + 1,
+          brokerRole: slaves > 0 ? 'SYNC_MASTER' : 'ASYNC_MASTER',
+          // With the default of 1, a SYNC_MASTER does not wait for its slaves.
+          totalReplicas: slaves + 1,
+          inSyncReplicas: slaves + 1,
+          haSendHeartbeatInterval: 500,
+          ...accessProperties(options.admin),
+          ...options.properties,
+          ...(brokerId > 0 && { brokerRole: 'SLAVE' }),
+          ...(control && control.broker),
+        });
+      const broker = {
         brokerName,
         brokerId,
-        namesrvAddr: nameServer,
-        brokerIP1: HOST,
-        brokerIP2: HOST,
-        listenPort,
-        haListenPort: listenPort + 1,
-        brokerRole: slaves > 0 ? 'SYNC_MASTER' : 'ASYNC_MASTER',
-        // With the default of 1, a SYNC_MASTER does not wait for its slaves.
-        totalReplicas: slaves + 1,
-        inSyncReplicas: slaves + 1,
-        haSendHeartbeatInterval: 500,
-        ...accessProperties(options.admin),
-        ...options.properties,
-        ...(brokerId > 0 && { brokerRole: 'SLAVE' }),
-      });
-      brokers.push({ brokerName, brokerId, address: `${HOST}:${listenPort}`, pid });
+        address: `${HOST}:${listenPort}`,
+        pid: (await launchBroker()).pid,
+        /** Starts it again once it has been killed. */
+        async restart() {
+          const server = await launchBroker();
+          broker.pid = server.pid;
+          await server.ready();
+        },
+      };
+      brokers.push(broker);
     };
 
     // A broker that finds no name server does not register until 10 s later.
-    await (await start('namesrv', 256, 'namesrv.NamesrvStartup', { listenPort: nameServerPort })).ready();
+    await (
+      await start('namesrv', 256, 'namesrv.NamesrvStartup', {
+        listenPort: nameServerPort,
+        ...(control && control.nameServer),
+      })
+    ).ready();
     for (const brokerName of brokerNames) {
       for (let brokerId = 0; brokerId <= slaves; brokerId++) await startBroker(brokerName, brokerId);
     }
@@ -220,5 +271,14 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
     await stop();
     throw error;
   }
-  return { nameServer, clusterName, brokerNames, brokers, folder, stop, [Symbol.asyncDispose]: stop };
+  return {
+    nameServer,
+    controller,
+    clusterName,
+    brokerNames,
+    brokers,
+    folder,
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
 }

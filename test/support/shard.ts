@@ -25,6 +25,8 @@ export interface ShardOptions {
   execArgv?: string[];
   /** The files of a TLS Secret. */
   serverTls?: Record<string, string>;
+  /** Gives the port that the others reach a member's replication port by. */
+  replicationPortOf?: (pod: Pod) => number;
   /** Runs before the members start, with their folders made. */
   prepare?: (shard: Shard) => Promise<unknown>;
 }
@@ -72,7 +74,13 @@ export class Shard {
     this.settings = {
       kind: 'BrokerCluster',
       scheduler: DEFAULT_SCHEDULER,
-      replication: { mode: 'Sync', minInSync: Math.min(2, replicas), timeoutMs: 2500, onTimeout: 'Error' },
+      replication: {
+        mode: 'Sync',
+        minInSync: Math.min(2, replicas),
+        timeoutMs: 2500,
+        onTimeout: 'Error',
+        catchUpBytesPerSecond: 64 * 2 ** 20,
+      },
       storage: { sizeBytes: 10 * 1024 ** 3, flush: 'Sync', retentionMs: 72 * 3_600_000, whenFull: 'Reject' },
       auth: {
         mode: 'Required',
@@ -181,11 +189,11 @@ export class Shard {
     const reachable = [...this.pods.values()].filter(
       ({ name, replica }) => replica && !this.unreachable.has(name),
     );
-    const observations = reachable.map(({ replica, ports }) => ({
-      ...replica!,
+    const observations = reachable.map((pod) => ({
+      ...pod.replica!,
       host: '127.0.0.1',
-      replicationPort: ports.replication!,
-      remotingPort: ports.remoting!,
+      replicationPort: this.#options.replicationPortOf?.(pod) ?? pod.ports.replication!,
+      remotingPort: pod.ports.remoting!,
     }));
     const policy = { members: this.members, minInSync: this.settings.replication.minInSync };
     const decision = decideShard(this.record, observations, policy);

@@ -128,6 +128,16 @@ spec:
                       enum:
                         - Error
                         - RocketMQCodes
+                    catchUpRate:
+                      default: 64Mi
+                      description: Bytes a second by which a new or far-behind replica may close its gap while writes go on.
+                      x-kubernetes-validations:
+                        - rule: quantity(string(self)).compareTo(quantity('64Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Ti')) <= 0
+                          message: must be from 64Ki to 1Ti
+                      maxLength: 32
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      minimum: 0
+                      x-kubernetes-int-or-string: true
                 storage:
                   description: The log on disk.
                   default: {}
@@ -682,6 +692,28 @@ spec:
                       address:
                         type: string
                         description: The address that routes give to clients. It outlives failovers.
+                      forcedPromotion:
+                        description: The last time that acknowledged messages may have been given up.
+                        type: object
+                        required:
+                          - epoch
+                          - member
+                          - endOffset
+                        properties:
+                          epoch:
+                            type: integer
+                            minimum: 0
+                            description: The epoch that it began.
+                            format: int64
+                          member:
+                            type: string
+                            maxLength: 253
+                            description: The member that was promoted.
+                          endOffset:
+                            type: integer
+                            minimum: 0
+                            description: Where its log ended. Anything later was given up.
+                            format: int64
                       storageHeldBy:
                         description: While its volumes are filling, what keeps them from being freed.
                         type: string

@@ -4,6 +4,7 @@ import type { Params, Result } from '../calls/messages.ts';
 import { quote, retryTopic } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
+import { OFFSET_BYTES } from '../master/offsets.ts';
 import { redrive } from '../master/retries.ts';
 import { ensureTopic, findQueue, findTopic } from '../master/topics.ts';
 import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
@@ -20,6 +21,7 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
       groups.checkRoomForGroup(name);
       // RocketMQ's tools find a group's brokers by this topic's route.
       ensureTopic(journal, retryTopic(name));
+      journal.checkGrowth(200 + name.length);
       journal.record({ kind: 'group', name, settings });
       await journal.settled();
     },
@@ -99,7 +101,7 @@ async function resetOffsets(parts: Features, reset: Reset): Promise<QueueOffset[
   const targets: QueueOffset[] = [];
   for (const queue of queues)
     targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, reset) });
-  offsets.admit(targets.length);
+  journal.checkGrowth(2 * OFFSET_BYTES * targets.length);
   offsets.flush();
   groups.ensureReading(group, topic);
   const reading = readingOf(journal.state, group, topic)!;
@@ -109,7 +111,7 @@ async function resetOffsets(parts: Features, reset: Reset): Promise<QueueOffset[
       ? target.offset
       : Math.min(target.offset, reading.offsets[target.queueId] ?? Infinity),
   }));
-  if (reading.isBroadcast) {
+  if (reading.subscription === 'Broadcast') {
     for (const caller of groups.callers(group).values())
       clients.push(caller, { kind: 'offsetsReset', group, topic, offsets: moved });
     return moved;

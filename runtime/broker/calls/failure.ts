@@ -14,6 +14,8 @@ export interface Failure {
     | 'Unsupported'
     | 'Internal';
   readonly message: string;
+  /** This member may be cut off from the rest, so the client does best to connect again. */
+  readonly isCutOff?: boolean;
 }
 
 export function failure(cause: Failure['cause'], message: string): Failure {
@@ -25,9 +27,9 @@ export class Refusal extends Error {
   override readonly name = 'Refusal';
   readonly failure: Failure;
 
-  constructor(cause: Failure['cause'], message: string) {
+  constructor(cause: Failure['cause'], message: string, isCutOff?: boolean) {
     super(message);
-    this.failure = failure(cause, message);
+    this.failure = { ...failure(cause, message), isCutOff };
   }
 }
 

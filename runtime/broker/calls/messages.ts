@@ -26,6 +26,8 @@ export interface CallRequest {
   /** Whose signature it had. */
   readonly user: string;
   readonly operation: Operation;
+  /** Given, a follower takes the call to the master itself and does not redirect it. It counts the times. */
+  readonly relays?: number;
 }
 
 /** From a front end to the core. */

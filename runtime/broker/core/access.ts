@@ -24,39 +24,43 @@ export function matchesPattern(pattern: string, topic: string): boolean {
 
 /** What one user may do. A group, with its retries and dead letters, goes with all the topics that it reads. */
 export class Access {
-  readonly #user: string;
+  readonly user: string;
   readonly #grants: Grants;
 
   constructor(user: string, grants: Grants) {
-    this.#user = user;
+    this.user = user;
     this.#grants = grants;
   }
 
   may(state: ShardState, right: Right, topic: string): boolean {
     if (this.#has('administer', topic)) return true;
     const group = groupOfTopic(topic);
-    if (group !== undefined) {
-      if (right === 'publish' && topic === deadLetterTopic(group)) return false;
-      return this.mayUseGroup(state, right === 'administer' ? right : 'subscribe', group);
-    }
-    if (isBrokersOwn(topic)) return right === 'publish' && topic === TRACE_TOPIC;
-    return this.#has(right, topic);
+    if (group === undefined) return this.#mayUse(right, topic);
+    if (right === 'publish' && topic === deadLetterTopic(group)) return false;
+    const needed = right === 'administer' ? right : 'subscribe';
+    const sources = state.topics.get(topic)?.sources ?? [];
+    return this.mayUseGroup(state, needed, group) && sources.every((source) => this.#mayUse(needed, source));
   }
 
+  /** A group goes by the topics that its members subscribe to or, if they name none, by those that it has offsets in. */
   mayUseGroup(state: ShardState, right: Exclude<Right, 'publish'>, group: string): boolean {
     const { administer } = this.#grants;
     if (administer.length + this.#grants[right].length === 0) return false;
-    if (administer.includes('*')) return true;
-    for (const topic of state.groups.get(group)?.readings.keys() ?? []) {
-      const owner = groupOfTopic(topic);
-      // Not through `may`: two groups can read each other's dead letters.
-      const isAllowed =
-        owner === undefined
-          ? this.may(state, right, topic)
-          : owner === group || this.#mayUseOwner(state, right, owner);
-      if (!isAllowed) return false;
+    let [hasSubscription, mayUseRest] = [false, true];
+    for (const [topic, { subscription }] of state.groups.get(group)?.readings ?? []) {
+      if (subscription === 'Dropped' || groupOfTopic(topic) !== undefined) continue;
+      const isAllowed = this.#mayUse(right, topic);
+      if (subscription && !isAllowed) return false;
+      hasSubscription ||= subscription !== undefined;
+      mayUseRest &&= isAllowed;
     }
-    return true;
+    return hasSubscription || mayUseRest;
+  }
+
+  /** A transaction is its user's. One from before signatures were required is any publisher's. */
+  mayEnd(state: ShardState, topic: string, owner: string): boolean {
+    const isOwn = [this.user, UNSIGNED_USER, TRUSTED_USER].includes(owner);
+    return this.may(state, isOwn ? 'publish' : 'administer', topic);
   }
 
   check(state: ShardState, right: Right, topic: string): void {
@@ -82,9 +86,14 @@ export class Access {
     if (this.#grants.administer.length === 0) throw this.#refuse('administer', 'make admin calls');
   }
 
-  #mayUseOwner(state: ShardState, right: Right, owner: string): boolean {
-    const topics = state.groups.get(owner)?.readings.keys() ?? [];
-    return [...topics].every((topic) => groupOfTopic(topic) !== undefined || this.may(state, right, topic));
+  #mayUse(right: Right, topic: string): boolean {
+    if (this.#has('administer', topic)) return true;
+    if (!isBrokersOwn(topic)) return this.#has(right, topic);
+    return (
+      right === 'publish' &&
+      topic === TRACE_TOPIC &&
+      this.#grants.publish.length + this.#grants.subscribe.length + this.#grants.administer.length > 0
+    );
   }
 
   #has(right: Right, topic: string): boolean {
@@ -93,7 +102,7 @@ export class Access {
   }
 
   #refuse(right: Right, what: string): Refusal {
-    const who = this.#user === UNSIGNED_USER ? 'an unsigned client' : `the key of the Secret ${this.#user}`;
+    const who = this.user === UNSIGNED_USER ? 'an unsigned client' : `the key of the Secret ${this.user}`;
     const remedy = right === 'administer' ? "sign with the cluster's admin Secret, or see" : 'see';
     return new Refusal('Forbidden', `${who} may not ${what}; ${remedy} spec.auth.users`);
   }

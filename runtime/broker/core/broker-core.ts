@@ -13,22 +13,22 @@ import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
 import { Replicator } from '../replication/replicator.ts';
 import type { Store } from '../state/store.ts';
-import type { Reply, Request } from '../calls/messages.ts';
+import type { CallRequest, Reply, Request } from '../calls/messages.ts';
 import { reserveBytesFor } from '../master/space.ts';
 import { PeerCalls } from '../replication/peer-calls.ts';
 import { PeerPort } from '../replication/peer-port.ts';
 import { openStore } from '../state/open-store.ts';
 import { MAX_RECORD_BYTES } from '../storage/record.ts';
 import { Users } from './access.ts';
-import { COMMAND_THREAD_ID, Commands } from './commands.ts';
+import { Commands } from './commands.ts';
 import { DeliveryBudget } from './delivery-budget.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { UnsignedClients, describeHealth } from './health.ts';
+import { Handover } from './handover.ts';
+import { INNER_THREAD_ID, InnerClient } from './inner-client.ts';
 import { planMemory } from './memory-plan.ts';
 import { Siblings, describeTopics } from './siblings.ts';
 
-/** How long a master that is shutting down waits for the operator to name another. */
-const HANDOVER_LIMIT_MS = 3000;
 /** So that a member knows the other shards' topics if they are away when a client asks. */
 const SIBLING_POLL_TICKS = 20;
 
@@ -37,7 +37,8 @@ export class BrokerCore implements Core<Request> {
   readonly #context: CoreContext<Reply>;
   readonly #deliveries: DeliveryBudget;
   readonly #unsigned = new UnsignedClients();
-  readonly #commands = new Commands((request) => this.receive(COMMAND_THREAD_ID, request));
+  readonly #inner = new InnerClient((request) => this.receive(INNER_THREAD_ID, request));
+  readonly #commands = new Commands(this.#inner);
   #settings: BrokerSettings;
   #users: Users;
   #port!: PeerPort;
@@ -47,11 +48,11 @@ export class BrokerCore implements Core<Request> {
   #replicator!: Replicator;
   #replica!: Replica<Buffer>;
   #dispatcher!: Dispatcher;
+  #handover!: Handover;
   #ticker: NodeJS.Timeout | undefined;
   #published: ReplicaStatus | undefined;
   /** It stays ready through an election, so that the shard's address can lead clients to it. */
   #ready = false;
-  #onHandover: (() => void) | undefined;
 
   private constructor(context: CoreContext<Reply>) {
     this.#context = context;
@@ -99,7 +100,12 @@ export class BrokerCore implements Core<Request> {
   }
 
   health(): CoreHealth {
-    const parts = { store: this.#store, settings: this.#settings, term: this.#dispatcher.term };
+    const parts = {
+      store: this.#store,
+      settings: this.#settings,
+      term: this.#dispatcher.term,
+      diskStuck: this.#replica.diskStuck,
+    };
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
 
@@ -108,8 +114,21 @@ export class BrokerCore implements Core<Request> {
   }
 
   obey(command: Command): Promise<unknown> {
-    if (command.name !== 'backlogs') return this.#commands.perform(command);
-    return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
+    switch (command.name) {
+      case 'backlogs':
+        return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
+      case 'position':
+        return Promise.resolve(this.#replica.status());
+      case 'stepDown':
+        return this.#handover.run(command.isLeaving, command.to);
+      case 'promote':
+        // A copy that never reached a snapshot has nothing to go on from.
+        if (this.#store.log.epochs.length === 0 && this.#store.log.end > 0) this.#store.restart(0);
+        this.#replica.force();
+        return Promise.resolve(this.#settle());
+      default:
+        return this.#commands.perform(command);
+    }
   }
 
   adoptPeer(socket: Socket): void {
@@ -123,16 +142,8 @@ export class BrokerCore implements Core<Request> {
     this.#settle();
   }
 
-  async leave(): Promise<void> {
-    const replica = this.#replica;
-    replica.leaving = true;
-    this.#dispatcher.term?.tick();
-    this.#settle();
-    if (!replica.isMaster || (replica.record?.inSync.length ?? 0) < 2) return;
-    await new Promise<void>((resolve) => {
-      this.#onHandover = resolve;
-      setTimeout(resolve, HANDOVER_LIMIT_MS).unref();
-    });
+  leave(): Promise<void> {
+    return this.#handover.run(true);
   }
 
   async stop(): Promise<void> {
@@ -172,15 +183,15 @@ export class BrokerCore implements Core<Request> {
     const settings = (): BrokerSettings => this.#settings;
     const policy = (): BrokerSettings['replication'] => this.#settings.replication;
     const reply = (threadId: number, message: Reply): void =>
-      threadId === COMMAND_THREAD_ID
-        ? this.#commands.receive(message)
-        : this.#context.reply(threadId, message);
+      threadId === INNER_THREAD_ID ? this.#inner.receive(message) : this.#context.reply(threadId, message);
     this.#store = store;
     this.#port = new PeerPort(tls, log);
-    const calls = new PeerCalls(this.#port, async (question) =>
-      describeTopics(store.state, this.#ready, question),
+    const peers = new PeerCalls(this.#port, async (question) =>
+      (question as CallRequest).type === 'call'
+        ? this.#inner.call(question as CallRequest)
+        : describeTopics(store.state, this.#ready, question),
     );
-    this.#siblings = new Siblings(calls, () =>
+    this.#siblings = new Siblings(peers, () =>
       this.#settings.shards.filter(({ name }) => name !== shardName),
     );
     this.#replicator = new Replicator({
@@ -201,6 +212,7 @@ export class BrokerCore implements Core<Request> {
         settings,
         reply,
         warn,
+        peers,
         replica: this.#replica,
         deliveries: this.#deliveries,
         siblings: this.#siblings,
@@ -210,6 +222,12 @@ export class BrokerCore implements Core<Request> {
       },
       scheduler,
     );
+    this.#handover = new Handover({
+      replica: this.#replica,
+      dispatcher: this.#dispatcher,
+      log: store.log,
+      settle: () => this.#settle(),
+    });
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
     this.#settle();
   }
@@ -235,6 +253,7 @@ export class BrokerCore implements Core<Request> {
     this.#updateRole();
     this.#store.projection.advance(this.#replica.commit);
     this.#store.reclaim(this.#replica.replicatedOffset);
+    this.#handover.observe();
     const status = this.#replica.status();
     if (!isDeepStrictEqual(status, { ...this.#published, endOffset: status.endOffset })) {
       this.#published = status;
@@ -249,8 +268,7 @@ export class BrokerCore implements Core<Request> {
     if ((dispatcher.term && !isMaster) || (dispatcher.isFollowing && !following)) dispatcher.standBy();
     if (following && !dispatcher.isFollowing) {
       this.#context.log.info({ epoch: record?.epoch, master: following.name }, 'following the master');
-      dispatcher.follow({ host: following.host, port: following.remotingPort });
-      this.#onHandover?.();
+      dispatcher.follow(following);
     } else if (isMaster && !dispatcher.term && this.#hasAppliedWholeLog()) {
       this.#context.log.info({ epoch: record?.epoch, endOffset: this.#store.log.end }, 'serving as master');
       dispatcher.lead();

@@ -2,33 +2,30 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Command, ReadMessage, ReadMessages, SentMessage } from '../../control/messages.ts';
 import type { Delivery } from '../calls/client-calls.ts';
-import { Refusal, failure } from '../calls/failure.ts';
-import { TRUSTED_USER, deliveredBytes } from '../calls/messages.ts';
-import type { Answer, CallType, Operation, Params, Reply, Request, Result } from '../calls/messages.ts';
+import { Refusal } from '../calls/failure.ts';
+import { TRUSTED_USER } from '../calls/messages.ts';
+import type { CallType, Operation, Params, Result } from '../calls/messages.ts';
 import { readDeferral } from '../master/deferral.ts';
+import { withQueues } from '../master/topics.ts';
 import { readMessage } from '../state/message-record.ts';
 import { Property, parseProperties, withProperties } from '../state/properties.ts';
 import { visitRecords } from '../storage/record.ts';
+import type { InnerClient } from './inner-client.ts';
 
-/** Commands reach the core as calls from a thread that does not exist. */
-export const COMMAND_THREAD_ID = -1;
 /** What RocketMQ's producers give a topic that they create. */
 const CREATED_QUEUES = 4;
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
 const READ_BYTES = 1024 * 1024;
 const READ_POLL_MS = 100;
-const NOT_MASTER = failure('Unavailable', 'this member is not the master now; try again');
 
 type Named<Name extends Command['name']> = Extract<Command, { name: Name }>;
 
-/** The front end for `sluice send`, `tail` and `redrive`, which come on the control channel. */
+/** The front end for `sluice send`, `tail`, `redrive` and `drill`, which come on the control channel. */
 export class Commands {
-  readonly #submit: (request: Request) => void;
-  readonly #waiting = new Map<number, (answer: Answer) => void>();
-  #lastTicket = 0;
+  readonly #client: InnerClient;
 
-  constructor(submit: (request: Request) => void) {
-    this.#submit = submit;
+  constructor(client: InnerClient) {
+    this.#client = client;
   }
 
   perform(command: Command): Promise<unknown> {
@@ -41,26 +38,19 @@ export class Commands {
         return this.#read(command);
       case 'redrive':
         return this.call('redrive', command);
+      case 'scratchTopic':
+        return command.exists
+          ? this.call('setTopic', { name: command.topic, settings: withQueues(1) })
+          : this.call('deleteTopic', { name: command.topic });
       default:
         return Promise.reject(new Error(`${command.name} is not for a member of this kind`));
     }
   }
 
-  receive(reply: Reply): void {
-    if (reply.type !== 'answer' && reply.type !== 'redirect') return;
-    this.#waiting.get(reply.ticket)?.(reply.type === 'answer' ? reply.answer : NOT_MASTER);
-    this.#waiting.delete(reply.ticket);
-  }
-
   async call<Type extends CallType>(type: Type, params: Params<Type>, bytes = 0): Promise<Result<Type>> {
-    const ticket = ++this.#lastTicket;
     const operation = { ...params, type } as Operation;
-    const answer = await new Promise<Answer>((resolve) => {
-      this.#waiting.set(ticket, resolve);
-      this.#submit({ type: 'call', connection: 0, ticket, bytes, user: TRUSTED_USER, operation });
-    });
+    const answer = await this.#client.call({ operation, bytes, user: TRUSTED_USER });
     if (answer.type === 'failure') throw new Refusal(answer.cause, answer.message);
-    this.#submit({ type: 'sent', bytes: deliveredBytes(answer) });
     return answer.value as Result<Type>;
   }
 

@@ -37,6 +37,12 @@ export class DeliveryBudget {
     }
   }
 
+  /** Records that another member has read. */
+  add(threadId: number, bytes: number): void {
+    this.#unsentByThread.set(threadId, this.#unsentByThread.get(threadId) ?? 0);
+    this.#count(threadId, bytes);
+  }
+
   sent(threadId: number, bytes: number): void {
     this.#count(threadId, -bytes);
     this.#admit();

@@ -1,12 +1,13 @@
-import type { Address } from '../../control/settings.ts';
+import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { pullAgain } from '../calls/client-calls.ts';
 import { failure, toFailure } from '../calls/failure.ts';
-import { result } from '../calls/messages.ts';
+import { deliveredBytes, result } from '../calls/messages.ts';
 import type { Answer, CallRequest } from '../calls/messages.ts';
 import { TermEndedError } from '../master/journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
+import type { PeerCalls } from '../replication/peer-calls.ts';
 import { BrokerCall } from './broker-call.ts';
 import type { CallHost } from './broker-call.ts';
 import { Lobby } from './lobby.ts';
@@ -14,21 +15,29 @@ import type { Arrival } from './lobby.ts';
 import { isNameCall, serveName } from './name-service.ts';
 import type { NameParts } from './name-service.ts';
 
-const NO_MASTER = failure(
-  'Unavailable',
-  'the shard has no master; the conditions of its BrokerCluster say why',
-);
+const NO_MASTER = {
+  ...failure('Unavailable', 'the shard has no master; the conditions of its BrokerCluster say why'),
+  isCutOff: true,
+};
+const MAX_RELAYS = 20;
+const RELAY_PAUSE_MS = 100;
+/** Longer than any call is held. A master that falls silent is given up long before. */
+const RELAY_TIMEOUT_MS = 60_000;
+
+type Master = NonNullable<ShardRecord['master']>;
+type Parts = BrokerParts & NameParts & { readonly peers: PeerCalls };
 
 /** Sends each call where it can be answered: to this replica's term as master, to the master it follows, or to wait. */
 export class Dispatcher implements CallHost {
-  readonly #parts: BrokerParts & NameParts;
+  readonly #parts: Parts;
   readonly #scheduler: Scheduler;
   readonly #lobby: Lobby;
   readonly #redirectedThreads = new Set<number>();
   #term: Term | undefined;
-  #master: Address | undefined;
+  #master: Master | undefined;
+  #isHolding = false;
 
-  constructor(parts: BrokerParts & NameParts, scheduler: Scheduler) {
+  constructor(parts: Parts, scheduler: Scheduler) {
     this.#parts = parts;
     this.#scheduler = scheduler;
     this.#lobby = new Lobby(
@@ -49,11 +58,23 @@ export class Dispatcher implements CallHost {
   dispatch(threadId: number, request: CallRequest): void {
     const { connection, ticket, operation } = request;
     // A follower's topics lag the master's by a moment, so it passes lookups on too.
-    if (this.#term || (!this.#master && isNameCall(operation)))
+    if ((this.#term && !this.#isHolding) || (!this.#master && isNameCall(operation)))
       return this.#scheduler.submit(new BrokerCall(this, threadId, request));
     if (!this.#master) return this.#lobby.hold({ threadId, request });
+    if (request.relays !== undefined) return this.#relay({ threadId, request }, this.#master, request.relays);
     this.#redirectedThreads.add(threadId);
-    this.#parts.reply(threadId, { type: 'redirect', connection, ticket, master: this.#master });
+    const master = { host: this.#master.host, port: this.#master.remotingPort };
+    this.#parts.reply(threadId, { type: 'redirect', connection, ticket, master });
+  }
+
+  /** New calls wait for the next master, or for `release`. */
+  hold(): void {
+    this.#isHolding = true;
+  }
+
+  release(): void {
+    this.#isHolding = false;
+    if (this.#term) this.#emptyLobby();
   }
 
   lead(): void {
@@ -61,7 +82,7 @@ export class Dispatcher implements CallHost {
     this.#emptyLobby();
   }
 
-  follow(master: Address): void {
+  follow(master: Master): void {
     this.#master = master;
     this.#emptyLobby();
   }
@@ -69,9 +90,14 @@ export class Dispatcher implements CallHost {
   /** Unanswered calls wait for the next master. A send among them may end up stored twice, as after a client's retry. */
   standBy(): void {
     const unanswered = this.#term?.end() ?? [];
+    if (this.#master) this.#parts.peers.hangUp(peerAddressOf(this.#master));
+    this.#isHolding = false;
     this.#term = undefined;
     this.#master = undefined;
+    // These came before any that are held.
+    const held = this.#lobby.takeAll();
     for (const call of unanswered) this.#dispatchAgain(call);
+    for (const arrival of held) this.#lobby.hold(arrival);
     for (const threadId of this.#redirectedThreads) this.#parts.reply(threadId, { type: 'masterGone' });
     this.#redirectedThreads.clear();
   }
@@ -100,6 +126,19 @@ export class Dispatcher implements CallHost {
     this.#reply(call, answer);
   }
 
+  #relay({ threadId, request }: Arrival, master: Master, relays: number): void {
+    const { peers, deliveries } = this.#parts;
+    if (relays >= MAX_RELAYS) return this.#reply({ threadId, request }, NO_MASTER);
+    const again = { ...request, relays: relays + 1 };
+    peers.call(peerAddressOf(master), again, RELAY_TIMEOUT_MS).then(
+      (answer) => {
+        deliveries.add(threadId, deliveredBytes(answer as Answer));
+        this.#reply({ threadId, request }, answer as Answer);
+      },
+      () => setTimeout(() => this.dispatch(threadId, again), this.#master ? RELAY_PAUSE_MS : 0),
+    );
+  }
+
   #fail(call: BrokerCall, error: unknown): void {
     if (error instanceof TermEndedError) this.#dispatchAgain(call);
     else call.answer(toFailure(error));
@@ -119,4 +158,8 @@ export class Dispatcher implements CallHost {
   #reply({ threadId, request: { connection, ticket } }: Arrival, answer: Answer): void {
     this.#parts.reply(threadId, { type: 'answer', connection, ticket, answer });
   }
+}
+
+function peerAddressOf({ host, replicationPort }: Master): { host: string; port: number } {
+  return { host, port: replicationPort };
 }

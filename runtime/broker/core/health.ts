@@ -21,6 +21,7 @@ interface Parts {
   readonly store: Store;
   readonly settings: BrokerSettings;
   readonly term: Term | undefined;
+  readonly diskStuck: boolean;
 }
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
@@ -48,13 +49,14 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
   };
 }
 
-function findProblem({ store, term }: Parts): Problem | undefined {
+function findProblem({ store, term, diskStuck }: Parts): Problem | undefined {
   if (store.damage) return toProblem('StorageDamaged', store.damage);
   if (store.volume.isExhausted)
     return toProblem(
       'StorageFull',
       'the volume has no free space, so this member writes nothing until it has',
     );
+  if (diskStuck) return toProblem('StorageStuck', 'its disk has finished no write for some seconds');
   const fullness = term?.fullness;
   return fullness
     ? toProblem('StorageFull', [`sends are refused: ${fullness}`, term.holder].filter(Boolean).join('; '))

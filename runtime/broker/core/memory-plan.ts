@@ -14,6 +14,8 @@ const FULL_SIZES = {
   unwritten: 128 * MIB,
   /** The unanswered requests of each IO thread. */
   intake: 72 * MIB,
+  /** Topics, groups, offsets, locks and transactions, as JSON. The heap holds about ten times that. */
+  state: 24 * MIB,
   lobby: 64 * MIB,
   deliveries: 16 * MIB,
 };

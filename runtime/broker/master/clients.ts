@@ -4,6 +4,7 @@ import { Refusal } from '../calls/failure.ts';
 import type { Push } from '../calls/messages.ts';
 import { callerKey } from '../core/broker-call.ts';
 import type { Caller } from '../core/broker-call.ts';
+import type { Half } from '../state/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;
@@ -49,16 +50,17 @@ export class Clients {
     this.#clients.delete(callerKey(caller));
   }
 
-  /** Makes a function that picks one of a group's producers that may publish to the topic. */
-  producerFinder(): (group: string, topic: string) => Origin | undefined {
+  /** Makes a function that picks one of the producers who may end a transaction. */
+  producerFinder(): (half: Half, topic: string) => Origin | undefined {
+    const { journal, users } = this.#parts;
     const pairs = this.all().flatMap(({ origin, producerGroups }) =>
       [...producerGroups].map((group) => ({ group, origin })),
     );
     const byGroup = Map.groupBy(pairs, ({ group }) => group);
-    return (group, topic) => {
+    return ({ producerGroup, user }, topic) => {
       const allowed = byGroup
-        .get(group)
-        ?.filter(({ origin }) => origin.access.may(this.#parts.journal.state, 'publish', topic));
+        .get(producerGroup)
+        ?.filter(({ origin }) => users().get(origin.access.user).mayEnd(journal.state, topic, user));
       return allowed?.[Math.floor(Math.random() * allowed.length)]?.origin;
     };
   }

@@ -7,6 +7,8 @@ const MAX_DELAY_DAYS = 30;
 /** A producer's clock may be a little ahead. */
 const MAX_DELAY_MS = MAX_DELAY_DAYS * 24 * HOUR + MINUTE;
 const FIRST_CHECK_MS = 6000;
+/** Checks count only when a producer is there to ask. This bounds the wait for one. */
+export const MAX_TRANSACTION_AGE_MS = 7 * 24 * HOUR;
 
 /** RocketMQ's defaults. */
 const DELAY_LEVELS_MS = [
@@ -34,7 +36,10 @@ export function readDeferral(properties: string, nowMs: number): Deferral | unde
   if (findProperty(properties, Property.isTransactional) === 'true') {
     if (dueMs !== undefined) throw unsupported('a delay on a transactional message');
     const seconds = readInteger(properties, Property.firstCheckSeconds) ?? -1;
-    return { kind: 'Transaction', dueMs: nowMs + (seconds < 0 ? FIRST_CHECK_MS : seconds * SECOND) };
+    return {
+      kind: 'Transaction',
+      dueMs: nowMs + (seconds < 0 ? FIRST_CHECK_MS : Math.min(seconds * SECOND, MAX_TRANSACTION_AGE_MS)),
+    };
   }
   if (dueMs === undefined || dueMs <= nowMs) return undefined;
   if (dueMs - nowMs > MAX_DELAY_MS)

@@ -19,7 +19,7 @@ const INHERITED_LIFETIME_MS = 35_000;
 const MAX_MEMBERS = 50_000;
 const MAX_MEMBERS_PER_GROUP = 2000;
 const MAX_GROUPS = 10_000;
-const MAX_READINGS = 50_000;
+const MEMBER_BYTES = 258;
 const MAX_FILTER_LENGTH = 4096;
 
 interface Member {
@@ -57,6 +57,7 @@ export class Groups {
       }
     });
     this.#clients.note(origin, { ...heartbeat, memberships });
+    for (const membership of memberships) this.#dropUnsubscribed(membership);
     if (refusals.length > 0) throw refusals[0];
     if (memberships.length > 0) await this.#parts.journal.settled();
   }
@@ -77,8 +78,8 @@ export class Groups {
       ?.heartbeat?.memberships.find((membership) => membership.group === group)
       ?.subscriptions.find((candidate) => candidate.topic === topic);
     if (subscription && subscription.version >= filterVersion) return subscription;
-    const last = subscription ?? readingOf(this.#parts.journal.state, group, topic)?.filter;
-    return last?.language === 'Sql' ? last : undefined;
+    const expression = readingOf(this.#parts.journal.state, group, topic)?.sql;
+    return expression === undefined ? undefined : { language: 'Sql', expression };
   }
 
   checkRoomForGroup(group: string): void {
@@ -90,25 +91,17 @@ export class Groups {
   }
 
   /** Logs that the group reads the topic, which is what keeps its unread messages. */
-  ensureReading(
-    group: string,
-    topic: string,
-    facts: Pick<ReadingChange, 'filter' | 'isBroadcast'> = {},
-  ): void {
+  ensureReading(group: string, topic: string, facts: Pick<ReadingChange, 'subscription' | 'sql'> = {}): void {
     const { journal } = this.#parts;
     const known = readingOf(journal.state, group, topic);
     if (
       known &&
-      (!facts.filter || (isSameFilter(known.filter, facts.filter) && known.isBroadcast === facts.isBroadcast))
+      (!facts.subscription || (known.subscription === facts.subscription && known.sql === facts.sql))
     )
       return;
-    if (!known) {
-      this.checkRoomForGroup(group);
-      checkTopicName(topic);
-      if (journal.state.groups.values().reduce((sum, { readings }) => sum + readings.size, 0) >= MAX_READINGS)
-        throw new Refusal('Forbidden', `a shard holds at most ${MAX_READINGS} subscriptions`);
-    }
-    journal.checkRoom('bookkeeping');
+    this.checkRoomForGroup(group);
+    checkTopicName(topic);
+    journal.checkGrowth((known ? 0 : 300 + group.length + topic.length) + (facts.sql?.length ?? 0));
     journal.record({ kind: 'reading', group, topic, ...facts });
   }
 
@@ -140,7 +133,10 @@ export class Groups {
     if (!known) this.#checkRoomForMember(group, members.size);
     if (!isBroadcast) ensureTopic(journal, retryTopic(group));
     for (const { topic, language, expression } of subscriptions)
-      this.ensureReading(group, topic, { filter: { language, expression }, isBroadcast });
+      this.ensureReading(group, topic, {
+        subscription: isBroadcast ? 'Broadcast' : 'Shared',
+        sql: language === 'Sql' ? expression : undefined,
+      });
     const member = { caller: origin, expiresAtMs: performance.now() + HEARTBEAT_LIFETIME_MS };
     this.#groups.set(group, members.set(clientId, member));
     if (!known) {
@@ -149,6 +145,25 @@ export class Groups {
     } else if (!known.caller) {
       // It may have missed changes while this master had no connection to it.
       this.#clients.push(origin, { kind: 'membersChanged', group });
+    }
+  }
+
+  /** A topic that no member subscribes to any more keeps its offsets, but no messages for the group. */
+  #dropUnsubscribed({ group, subscriptions }: Membership): void {
+    const isIn = (list: Membership['subscriptions'], topic: string): boolean =>
+      list.some((it) => it.topic === topic);
+    if (subscriptions.every(({ topic }) => topic === retryTopic(group))) return;
+    for (const [topic, { subscription }] of this.#parts.journal.state.groups.get(group)?.readings ?? []) {
+      if (!subscription || subscription === 'Dropped' || isIn(subscriptions, topic)) continue;
+      const isWanted = this.#groups
+        .get(group)!
+        .values()
+        .some(({ caller }) => {
+          const theirs =
+            caller && this.#clients.find(caller)?.heartbeat?.memberships.find((it) => it.group === group);
+          return !theirs || isIn(theirs.subscriptions, topic);
+        });
+      if (!isWanted) this.ensureReading(group, topic, { subscription: 'Dropped' });
     }
   }
 
@@ -166,7 +181,7 @@ export class Groups {
 
   #checkRoomForMember(group: string, size: number): void {
     this.checkRoomForGroup(group);
-    this.#parts.journal.checkRoom('bookkeeping');
+    this.#parts.journal.checkGrowth(MEMBER_BYTES);
     if (size >= MAX_MEMBERS_PER_GROUP || this.#memberCount >= MAX_MEMBERS)
       throw new Refusal(
         'Forbidden',
@@ -185,8 +200,4 @@ export class Groups {
     for (const caller of this.callers(group).values())
       this.#clients.push(caller, { kind: 'membersChanged', group });
   }
-}
-
-function isSameFilter(a: Filter | undefined, b: Filter): boolean {
-  return a?.language === b.language && a.expression === b.expression;
 }

@@ -21,9 +21,12 @@ import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
 import { ENVELOPE_BYTES, RecordType } from '../storage/record.ts';
 import type { Extent } from '../storage/record.ts';
 import type { BrokerParts } from './master-parts.ts';
-import { FillLimit, describeFull, fits, measureSpace, segmentBytesFor } from './space.ts';
+import { FillLimit, NO_FREE_SPACE, describeFull, fits, measureSpace, segmentBytesFor } from './space.ts';
 
 const CONCURRENT_MOVES = 4;
+/** Beside its snapshot. */
+const TRIM_BYTES = 8192;
+const MEASURE_INTERVAL_MS = 1000;
 
 /** This replica is master no more. A call that meets this goes to the next one. */
 export class TermEndedError extends Error {
@@ -47,12 +50,18 @@ export class Journal {
   readonly #waiters: TimedQueue<Waiter>;
   readonly #moves = pLimit(CONCURRENT_MOVES);
   #segmentBytes = 0;
+  /** As last measured, and what may have been added since. */
+  #stateBytes: number;
+  #addedBytes = 0;
+  #measuredAtMs = 0;
   #hasEnded = false;
 
   /** The store has the whole log applied. */
   constructor(parts: BrokerParts) {
     this.#parts = parts;
-    this.state = decodeState(encodeState(parts.store.state));
+    const text = encodeState(parts.store.state);
+    this.state = decodeState(text);
+    this.#stateBytes = text.length;
     this.#waiters = new TimedQueue(
       () => parts.settings().replication.timeoutMs,
       (waiter) => this.#timeOut(waiter),
@@ -73,16 +82,45 @@ export class Journal {
   }
 
   /** Why `bytes` more of this kind of write cannot be taken. */
-  findNoRoom(kind: keyof typeof FillLimit, bytes = 0): string | undefined {
+  findNoRoom(kind: keyof typeof FillLimit | 'bookkeeping', bytes = 0): string | undefined {
     const { store, settings } = this.#parts;
     const { storage } = settings();
-    const space = measureSpace(store, storage, kind === 'bookkeeping');
-    return fits(space, FillLimit[kind], bytes) ? undefined : describeFull(space, storage.sizeBytes);
+    // Offsets are what frees a full disk, so they go on for as long as a trim would still fit.
+    if (kind === 'bookkeeping')
+      return store.freeBytes > this.#stateBytes + Math.min(this.#addedBytes, this.#stateBytes) + TRIM_BYTES
+        ? undefined
+        : NO_FREE_SPACE;
+    const space = measureSpace(store, storage);
+    return fits(space, FillLimit[kind], bytes)
+      ? undefined
+      : describeFull(space, FillLimit[kind], storage.sizeBytes);
   }
 
-  checkRoom(kind: keyof typeof FillLimit, bytes = 0): void {
+  checkRoom(kind: keyof typeof FillLimit | 'bookkeeping', bytes = 0): void {
     const cause = this.findNoRoom(kind, bytes);
     if (cause) throw new Refusal('Unavailable', `the disk is full: ${cause}`);
+  }
+
+  /** Comes before a record that makes the state about this much larger, which every replica has to hold in memory. */
+  checkGrowth(bytes: number): void {
+    const limit = this.#parts.memory.state;
+    this.checkRoom('bookkeeping');
+    const isNear = (): boolean => this.#stateBytes + this.#addedBytes + bytes > limit;
+    const isStale = this.#addedBytes > Math.max(this.#stateBytes, limit / 4);
+    if (isStale || (isNear() && performance.now() - this.#measuredAtMs > MEASURE_INTERVAL_MS))
+      [this.#stateBytes, this.#addedBytes, this.#measuredAtMs] = [
+        encodeState(this.state).length,
+        0,
+        performance.now(),
+      ];
+    if (isNear()) {
+      const what = `topics, groups, offsets, locks and open transactions take up the ${limit} bytes that a shard has for them`;
+      throw new Refusal(
+        'Unavailable',
+        `${what}; delete some, or raise spec.resources.limits.memory to as much as 1Gi`,
+      );
+    }
+    this.#addedBytes += bytes;
   }
 
   /** For work that reads a stored message and appends it again. A few at a time, since their requests are tiny. */

@@ -36,7 +36,10 @@ export class Locks {
       if (!journal.state.topics.get(queue.topic)?.queues[queue.queueId] || (owner ?? clientId) !== clientId)
         return false;
       this.#groups.ensureReading(group, queue.topic);
-      if (owner === undefined) this.#setOwner(group, queue, clientId);
+      if (owner === undefined) {
+        journal.checkGrowth(clientId.length + 10);
+        this.#setOwner(group, queue, clientId);
+      }
       this.#renew(group, queue);
       return true;
     });

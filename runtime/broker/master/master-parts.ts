@@ -13,7 +13,7 @@ import type { Rates } from './rates.ts';
 /** What lasts as long as the process. */
 export interface BrokerParts {
   readonly store: Store;
-  readonly replica: { readonly writable: boolean };
+  readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly deliveries: DeliveryBudget;
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;

@@ -9,7 +9,7 @@ import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { findQueue } from './topics.ts';
 
-const MAX_OFFSETS = 500_000;
+export const OFFSET_BYTES = 16;
 const MAX_ACTIVITIES = 20_000;
 /** RocketMQ starts a new group at 0 while a queue's first message is in memory. This is our measure of that. */
 const YOUNG_QUEUE_BYTES = 1024 ** 3;
@@ -29,36 +29,26 @@ export class Offsets {
   readonly #activities = new LRUCache<string, Activity>({ max: MAX_ACTIVITIES });
   /** Every pull carries an offset, so those are gathered and logged together. */
   readonly #unlogged = new Map<Reading, { group: string; topic: string; offsets: ByQueue<number> }>();
-  /** At least the number of offsets. */
-  #count = Infinity;
 
   constructor(parts: MasterParts, groups: Groups) {
     this.#parts = parts;
     this.#groups = groups;
   }
 
-  /** Takes an offset, to be logged by the next `flush`. One from before a reset is passed over. */
+  /** Takes an offset, to be logged by the next `flush`. One from before a reset, or from a deleted topic of the same name, is passed over. */
   note(name: GroupQueue, offset: number, { access }: Origin): void {
     const { journal } = this.#parts;
     const { group, topic, queueId } = name;
     if (this.#newest(name) === offset || this.resetOf(name) !== undefined) return;
+    if (offset > findQueue(journal.state, name).length) return;
     access.checkGroup(journal.state, 'subscribe', group);
-    if (this.#newest(name) === undefined) this.admit(1);
+    if (this.#newest(name) === undefined) journal.checkGrowth(OFFSET_BYTES);
     this.#groups.ensureReading(group, topic);
     const reading = readingOf(journal.state, group, topic)!;
     const unlogged = this.#unlogged.get(reading) ?? { group, topic, offsets: {} };
     this.#unlogged.set(reading, unlogged);
     unlogged.offsets[queueId] = offset;
     this.activity(name).movedAtMs = performance.now();
-  }
-
-  admit(count: number): void {
-    if ((this.#count += count) <= MAX_OFFSETS) return;
-    this.flush();
-    const readings = this.#parts.journal.state.groups.values().flatMap((group) => group.readings.values());
-    this.#count = readings.reduce((sum, { offsets }) => sum + Object.keys(offsets).length, count);
-    if (this.#count > MAX_OFFSETS)
-      throw new Refusal('Forbidden', `a shard holds at most ${MAX_OFFSETS} offsets`);
   }
 
   activity({ group, topic, queueId }: GroupQueue): Activity {
@@ -103,7 +93,9 @@ export class Offsets {
   async commit(request: Params<'commit'>, origin: Origin): Promise<void> {
     const { journal } = this.#parts;
     origin.access.check(journal.state, 'subscribe', request.topic);
-    findQueue(journal.state, request);
+    const { length } = findQueue(journal.state, request);
+    if (request.offset > length)
+      throw new Refusal('Invalid', `the queue ends at offset ${length}, before ${request.offset}`);
     journal.checkRoom('bookkeeping');
     this.note(request, request.offset, origin);
     this.flush();
@@ -119,7 +111,7 @@ export class Offsets {
     const queue = findQueue(store.state, request);
     const offset = readingOf(store.state, request.group, request.topic)?.offsets[request.queueId];
     if (offset !== undefined) return Math.max(offset, queue.first);
-    const first = await store.reader.readOne(queue, 0);
+    const first = await store.reader.findOne(queue, 0);
     if (
       request.zeroIfYoung &&
       queue.first === 0 &&

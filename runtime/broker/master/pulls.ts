@@ -3,6 +3,7 @@ import type { Delivery, Pull, Pulled } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import { quote } from '../calls/names.ts';
 import { readMessage } from '../state/message-record.ts';
+import { readingOf } from '../state/shard-state.ts';
 import type { Queue } from '../state/shard-state.ts';
 import { recordSize } from '../storage/record.ts';
 import type { LoggedRecord } from '../storage/record.ts';
@@ -51,13 +52,9 @@ export class Pulls {
       await this.#hold(queue, request.holdMs);
     if (journal.hasEnded) throw new TermEndedError();
 
-    const reset = this.#offsets.resetOf(request);
-    if (reset !== undefined || offset < queue.first || offset > queue.length) {
-      this.#offsets.endReset(request, origin);
-      // A deposed master must not move a consumer.
-      await journal.confirmed();
-      const nearest = Math.min(Math.max(reset ?? offset, queue.first), queue.length);
-      if (nearest !== offset) return pulled('OffsetMoved', request, nearest, queue);
+    if (this.#offsets.resetOf(request) !== undefined || offset < queue.first || offset > queue.length) {
+      const moved = await this.#findPlace(request, queue, origin);
+      if (moved !== offset) return pulled('OffsetMoved', request, moved, queue);
     }
     return offset === queue.length
       ? pulled('AtEnd', request, offset, queue)
@@ -71,6 +68,19 @@ export class Pulls {
 
   end(): void {
     this.wake(this.#held.keys());
+  }
+
+  async #findPlace(request: Pull, queue: Queue, origin: Origin): Promise<number> {
+    const { journal } = this.#parts;
+    const { group, topic, queueId, offset } = request;
+    const reset = this.#offsets.resetOf(request);
+    this.#offsets.endReset(request, origin);
+    // A deposed master must not move a consumer.
+    await journal.confirmed();
+    // Past the end, the consumer is from before the topic was made anew, and must not skip what it has now.
+    const resumed =
+      offset > queue.length ? (readingOf(journal.state, group, topic)?.offsets[queueId] ?? 0) : offset;
+    return Math.min(Math.max(reset ?? resumed, queue.first), queue.length);
   }
 
   #admit(request: Pull, { access }: Origin): Queue {

@@ -41,15 +41,18 @@ export function findHolders(state: ShardState, lengths: QueueLengths): string | 
   const readings = [...state.groups.values()].flatMap(({ name, readings: ofGroup }) =>
     [...ofGroup].map(([topic, reading]) => ({ group: name, topic, ...reading })),
   );
-  const byTopic = Map.groupBy(readings, ({ topic }) => topic);
+  const byTopic = Map.groupBy(
+    readings.filter(({ subscription }) => subscription !== 'Dropped'),
+    ({ topic }) => topic,
+  );
   const holders = lengths.flatMap(([topicId, ...ends]) => {
     const topic = state.topicsById.get(topicId);
     const kept = topic?.queues.filter(({ queueId, first }) => first < (ends[queueId] ?? 0)) ?? [];
     if (!topic || kept.length === 0) return [];
     const readers = byTopic.get(topic.name);
     if (!readers) return [`topic ${topic.name} has no consumer group`];
-    return readers.flatMap(({ group, isBroadcast, offsets }) => {
-      if (isBroadcast) return [`group ${group} broadcasts topic ${topic.name}`];
+    return readers.flatMap(({ group, subscription, offsets }) => {
+      if (subscription === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
       const isBehind = kept.some(({ queueId }) => (offsets[queueId] ?? 0) < ends[queueId]!);
       return isBehind ? [`group ${group} has not consumed topic ${topic.name}`] : [];
     });

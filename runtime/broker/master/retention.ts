@@ -69,10 +69,8 @@ export class Retention {
       const space = { usedBytes: usedBytes - freedBytes, capacityBytes };
       const verdict = judgeSegment(segment, space, settings().storage, Date.now());
       if (verdict === 'Kept') break;
-      holder =
-        verdict === 'IfConsumed'
-          ? findHolders(store.state, await store.reader.lengthsAfter(segment))
-          : undefined;
+      const lengths = await store.reader.lengthsAfter(segment);
+      holder = verdict === 'IfConsumed' && lengths ? findHolders(store.state, lengths) : undefined;
       if (holder) break;
       const { end } = segment.seal!;
       const liveBytes =
@@ -81,7 +79,8 @@ export class Retention {
       copiedBytes += liveBytes;
       const hasExpiredMessages = verdict === 'Expired' && segment.messages > 0;
       const isLargeEnough = freedBytes >= journal.segmentBytes / 2 && isWorthCopying(freedBytes, copiedBytes);
-      if (hasExpiredMessages || isLargeEnough) count = at + 1;
+      // A segment whose end is lost goes with the next.
+      if (lengths && (hasExpiredMessages || isLargeEnough)) count = at + 1;
     }
     this.#holder = holder ?? (count === 0 && copiedBytes > 0 ? HELD_BY_TIMERS : undefined);
     return sealed.slice(0, count);
@@ -95,6 +94,7 @@ export class Retention {
     if (store.log.start < segment.offset) journal.checkRoom('move');
     await timers.carryForward(segment);
     await transactions.carryForward(offset);
+    if (!lengths) return;
     if (!journal.state.segments.some((later) => later.hasSnapshot && later.offset >= offset))
       journal.snapshot();
     const before = new Map(journal.state.groups.values().map(({ name, expired }) => [name, expired]));

@@ -2,7 +2,7 @@ import type { Redriven } from '../../control/messages.ts';
 import type { Retry } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params } from '../calls/messages.ts';
-import { checkGroupName, deadLetterTopic, retryTopic } from '../calls/names.ts';
+import { checkGroupName, deadLetterTopic, groupOfTopic, retryTopic } from '../calls/names.ts';
 import { copyMessage, isInQueue } from '../state/message-record.ts';
 import type { Message } from '../state/message-record.ts';
 import { Property, findProperty, withProperties } from '../state/properties.ts';
@@ -13,7 +13,7 @@ import { delayOfLevel } from './deferral.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Timers } from './timers.ts';
-import { ensureTopic } from './topics.ts';
+import { ensureCopyTopic, ensureTopic } from './topics.ts';
 
 /** The first retry comes after 10 s. */
 const FIRST_RETRY_LEVEL = 3;
@@ -40,9 +40,9 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
   access.check(journal.state, 'subscribe', topic);
   access.checkGroup(journal.state, 'subscribe', group);
   journal.checkRoom('move', record!.bytes.length);
-  // Whoever may use the group can read the copy.
   groups.ensureReading(group, topic);
   const { properties, reconsumeTimes } = original;
+  const source = sourceOf(journal.state, topic, properties);
   const message = {
     ...original,
     reconsumeTimes: reconsumeTimes + 1,
@@ -52,10 +52,10 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
     }),
   };
   if (delayLevel < 0 || reconsumeTimes >= maxRetriesOf(journal.state, group, request.maxRetries)) {
-    deadLetter(parts, group, message);
+    deadLetter(parts, group, message, source);
   } else {
     const dueMs = Date.now() + delayOfLevel(delayLevel || FIRST_RETRY_LEVEL + Math.max(0, reconsumeTimes));
-    timers.add(message, ensureTopic(journal, retryTopic(group)).queues[0]!, dueMs);
+    timers.add(message, ensureCopyTopic(journal, retryTopic(group), source).queues[0]!, dueMs);
   }
 }
 
@@ -71,9 +71,22 @@ export function isSpent(
   return isOrdered || message.reconsumeTimes > maxRetriesOf(state, group, maxRetries);
 }
 
+/** The topic that a message was first sent to, if the shard has it. */
+export function sourceOf(state: ShardState, topic: string, properties: string): string | undefined {
+  if (groupOfTopic(topic) === undefined) return topic;
+  const first = findProperty(properties, Property.retryTopic) ?? '';
+  const isKnown = state.topics.has(first) || state.topics.get(topic)?.sources?.includes(first);
+  return isKnown && groupOfTopic(first) === undefined ? first : undefined;
+}
+
 /** Returns its log offset. */
-export function deadLetter({ journal, rates }: MasterParts, group: string, message: Message): number {
-  const { name, queues } = ensureTopic(journal, deadLetterTopic(group));
+export function deadLetter(
+  { journal, rates }: MasterParts,
+  group: string,
+  message: Message,
+  source: string | undefined,
+): number {
+  const { name, queues } = ensureCopyTopic(journal, deadLetterTopic(group), source);
   const properties = withProperties(message.properties, { [Property.delayLevel]: undefined });
   rates.sent(name, 1);
   return journal.append(RecordType.message, { ...message, properties }, queues[0]!, Date.now()).offset;
@@ -100,6 +113,8 @@ export async function redrive(
       'move',
       taken.reduce((sum, { bytes }) => sum + bytes.length, 0),
     );
+    for (const source of store.state.topics.get(topic)?.sources ?? [])
+      ensureCopyTopic(journal, retryTopic(request.group), source);
     const retries = ensureTopic(journal, retryTopic(request.group)).queues[0]!;
     for (const { bytes } of taken)
       journal.append(RecordType.message, { ...copyMessage(bytes), reconsumeTimes: 0 }, retries, Date.now());

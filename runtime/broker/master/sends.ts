@@ -6,9 +6,9 @@ import type { Queue, Topic } from '../state/shard-state.ts';
 import { RecordType } from '../storage/record.ts';
 import { readDeferral } from './deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import { deadLetter, isSpent } from './retries.ts';
+import { deadLetter, isSpent, sourceOf } from './retries.ts';
 import type { Timers } from './timers.ts';
-import { ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
+import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
 import type { Transactions } from './transactions.ts';
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
@@ -38,12 +38,13 @@ export function send(parts: SendParts, request: Send, origin: Origin): Stored {
   const logOffsets = request.messages.map((message, at) => {
     const deferral = deferrals[at];
     const group = request.topic.startsWith('%') ? groupOfTopic(request.topic) : undefined;
-    if (
-      group &&
-      request.topic === retryTopic(group) &&
-      isSpent(journal.state, group, message, request.maxRetries)
-    )
-      return deadLetter(parts, group, message);
+    if (group && request.topic === retryTopic(group)) {
+      const source = sourceOf(journal.state, request.topic, message.properties);
+      if (source) origin.access.check(journal.state, 'subscribe', source);
+      if (isSpent(journal.state, group, message, request.maxRetries))
+        return deadLetter(parts, group, message, source);
+      ensureCopyTopic(journal, request.topic, source);
+    }
     if (!deferral) return journal.append(RecordType.message, message, queue, nowMs).offset;
     return deferral.kind === 'Timer'
       ? parts.timers.add(message, queue, deferral.dueMs)
@@ -69,7 +70,7 @@ function measure(messages: readonly Message[]): number {
 }
 
 function checkShard(
-  { store, settings, journal, memory, holder }: SendParts,
+  { store, settings, journal, memory, holder, replica }: SendParts,
   writable: boolean,
   bytes: number,
 ): void {
@@ -77,7 +78,11 @@ function checkShard(
   const { end, durableEnd } = store.log;
   if (!writable && replication.onTimeout === 'Error') {
     const cause = `fewer than ${replication.minInSync} replicas are in sync (spec.replication.minInSync)`;
-    throw new Refusal('Unavailable', `SLAVE_NOT_AVAILABLE: ${cause}; the message was not stored`);
+    throw new Refusal(
+      'Unavailable',
+      `SLAVE_NOT_AVAILABLE: ${cause}; the message was not stored`,
+      replica.isAlone,
+    );
   }
   if (end - durableEnd > memory.unwritten)
     throw new Refusal('Unavailable', "[OVERLOAD] the master's disk is not keeping up");
@@ -92,7 +97,12 @@ function topicFor({ journal, settings }: SendParts, { topic, queueId, createQueu
   if (known) return known;
   if (topic === TRACE_TOPIC || journal.state.groups.has(groupOfTopic(topic) ?? ''))
     return ensureTopic(journal, topic);
-  if (!settings().autoCreateTopics || createQueues <= Math.max(0, queueId)) throw noTopic(topic);
+  if (
+    !settings().autoCreateTopics ||
+    groupOfTopic(topic) !== undefined ||
+    createQueues <= Math.max(0, queueId)
+  )
+    throw noTopic(topic);
   return setTopic(journal, topic, withQueues(createQueues));
 }
 

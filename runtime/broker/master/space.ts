@@ -7,13 +7,11 @@ const MIN_SEGMENT_BYTES = 16 * 1024;
 /** The last 5% must hold a segment's timers while they are copied forward. */
 const SEGMENTS_PER_VOLUME = 64;
 
-/** The share of the capacity up to which each kind of write is taken. Trims have the rest. */
+/** The share of the capacity up to which each kind of write is taken. Trims and bookkeeping have the rest. */
 export const FillLimit = {
   send: 0.9,
   /** Timers that come due, retries and commits: messages that the broker has taken already. */
   move: 0.95,
-  /** Offsets, members and locks. */
-  bookkeeping: 0.98,
 } as const;
 
 export interface Space {
@@ -26,15 +24,13 @@ export function reserveBytesFor(sizeBytes: number): number {
   return Math.floor(Math.min(8 * MIB, sizeBytes / 50));
 }
 
-/** Only bookkeeping may count on the volume's reserve. */
-export function measureSpace(
-  store: Store,
-  { sizeBytes }: BrokerSettings['storage'],
-  withReserve = false,
-): Space {
+/** The volume's reserve is not for messages. */
+export function measureSpace(store: Store, { sizeBytes }: BrokerSettings['storage']): Space {
   const { usedBytes, freeBytes, volume } = store;
-  const usable = Math.max(0, freeBytes - (withReserve ? 0 : volume.reserveBytes));
-  return { usedBytes, capacityBytes: Math.min(sizeBytes, usedBytes + usable) };
+  return {
+    usedBytes,
+    capacityBytes: Math.min(sizeBytes, usedBytes + Math.max(0, freeBytes - volume.reserveBytes)),
+  };
 }
 
 export function fits({ usedBytes, capacityBytes }: Space, limit: number, bytes: number): boolean {
@@ -45,8 +41,10 @@ export function segmentBytesFor({ capacityBytes }: Space): number {
   return Math.max(MIN_SEGMENT_BYTES, Math.min(MAX_SEGMENT_BYTES, capacityBytes / SEGMENTS_PER_VOLUME));
 }
 
-export function describeFull({ capacityBytes }: Space, sizeBytes: number): string {
+export const NO_FREE_SPACE = 'the volume has too little free space';
+
+export function describeFull({ capacityBytes }: Space, limit: number, sizeBytes: number): string {
   return capacityBytes < sizeBytes
-    ? 'the volume has too little free space'
-    : `the log has reached ${FillLimit.send * 100}% of spec.storage.size (${sizeBytes} bytes)`;
+    ? NO_FREE_SPACE
+    : `the log has reached ${limit * 100}% of spec.storage.size (${sizeBytes} bytes)`;
 }

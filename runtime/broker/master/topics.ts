@@ -26,7 +26,9 @@ export function setTopic(journal: Journal, name: string, settings: TopicSettings
   for (const topic of topics.values()) queueCount += topic.queues.length;
   if ((!known && topics.size >= MAX_TOPICS) || queueCount > MAX_QUEUES)
     throw new Refusal('Forbidden', `a shard holds at most ${MAX_TOPICS} topics and ${MAX_QUEUES} queues`);
-  journal.checkRoom('bookkeeping');
+  journal.checkGrowth(
+    known ? 20 * Math.max(0, queues - known.queues.length) : 150 + name.length + 20 * queues,
+  );
   journal.record({ kind: 'topic', name, settings });
   return topics.get(name)!;
 }
@@ -62,4 +64,13 @@ export function noTopic(name: string): Refusal {
 
 export function noQueue({ topic, queueId }: QueueName, queues: number): Refusal {
   return new Refusal('Invalid', `the topic ${topic} has queues 0 to ${queues - 1}, and no queue ${queueId}`);
+}
+
+/** Makes a group's retry or dead-letter topic as closed as the topic that a message for it came from. */
+export function ensureCopyTopic(journal: Journal, name: string, source: string | undefined): Topic {
+  const topic = ensureTopic(journal, name);
+  if (source === undefined || topic.sources?.includes(source)) return topic;
+  journal.checkGrowth(source.length + 3);
+  journal.record({ kind: 'source', topic: name, source });
+  return topic;
 }

@@ -10,14 +10,13 @@ import { RecordType } from '../storage/record.ts';
 import { isLost } from '../storage/repairs.ts';
 import { Chore } from './chore.ts';
 import type { Clients } from './clients.ts';
+import { MAX_TRANSACTION_AGE_MS } from './deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { ensureTopic } from './topics.ts';
 
-const MAX_OPEN = 50_000;
+const HALF_BYTES = 160;
 const CHECK_INTERVAL_MS = 30_000;
 const MAX_CHECKS = 15;
-/** Checks count only when a producer is there to ask. This bounds the wait for one. */
-const MAX_AGE_MS = 7 * 24 * 3_600_000;
 /** For each tick, since a producer queues only so many. */
 const CHECK_ROUND = { count: 256, bytes: 4 * 1024 * 1024 };
 const TransactionFlag = { mask: 0xc, commit: 0x8 } as const;
@@ -39,22 +38,24 @@ export class Transactions {
     const { journal } = this.#parts;
     const group = findProperty(message.properties, Property.producerGroup) ?? '';
     checkProducerGroupName(group);
-    if (journal.state.halves.size >= MAX_OPEN)
-      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_OPEN} transactions are open already`);
+    const { user } = origin.access;
+    journal.checkGrowth(HALF_BYTES + group.length + user.length);
     // Its first heartbeat may be 30 s away.
     this.#clients.addProducer(origin, group);
-    return journal.append(RecordType.half, message, queue, Date.now(), { dueMs }).offset;
+    const properties = withProperties(message.properties, { [Property.user]: user });
+    return journal.append(RecordType.half, { ...message, properties }, queue, Date.now(), { dueMs }).offset;
   }
 
   /** One that has ended already is no error: an answer to a check may cross the producer's own. */
   async end({ id, producerGroup, outcome }: TransactionEnd, { access }: Origin): Promise<void> {
     const { journal } = this.#parts;
     const half = journal.state.halves.get(id);
-    if (!half || outcome === 'Unknown') return;
+    if (!half || half.isCommitted || outcome === 'Unknown') return;
     if (half.producerGroup !== producerGroup)
       throw new Refusal('Forbidden', 'the transaction belongs to another producer group');
     const topic = this.#topicOf(half);
-    if (topic) access.check(journal.state, 'publish', topic);
+    if (topic && !access.mayEnd(journal.state, topic, half.user))
+      throw new Refusal('Forbidden', 'the transaction belongs to another user');
     if (outcome === 'Commit') await journal.move(() => this.#commit(half));
     else journal.record({ kind: 'rolledBack', id });
     await journal.settled();
@@ -92,8 +93,14 @@ export class Transactions {
   #commit(half: Half, abandonedFrom?: string): Promise<void> {
     const { journal } = this.#parts;
     return this.#withMessage(half, (message, queue) => {
-      journal.checkRoom('move', half.size);
-      const changes = { [Property.isTransactional]: undefined, [Property.realTopic]: abandonedFrom };
+      // The request is one-way, so a refusal would never reach the producer.
+      if (journal.findNoRoom('move', half.size))
+        return abandonedFrom ? undefined : journal.record({ kind: 'decided', id: half.id });
+      const changes = {
+        [Property.isTransactional]: undefined,
+        [Property.user]: undefined,
+        [Property.realTopic]: abandonedFrom,
+      };
       const committed = {
         ...message,
         properties: withProperties(message.properties, changes),
@@ -115,14 +122,22 @@ export class Transactions {
     const findProducer = this.#clients.producerFinder();
     let { count, bytes } = CHECK_ROUND;
     for (const half of due) {
-      const topic = this.#topicOf(half);
-      const producer = topic && findProducer(half.producerGroup, topic);
-      if (!topic || half.checks >= MAX_CHECKS || (!producer && nowMs - half.storedAtMs > MAX_AGE_MS))
-        await this.#abandon(half, topic);
-      else if (producer) await this.#check(half, topic, producer);
-      else continue;
+      const step = this.#nextStep(half, findProducer);
+      if (!step) continue;
+      await step;
       if (--count === 0 || (bytes -= half.size) <= 0) return;
     }
+  }
+
+  /** Undefined if it has to wait, for a producer or for room. */
+  #nextStep(half: Half, findProducer: ReturnType<Clients['producerFinder']>): Promise<void> | undefined {
+    const topic = this.#topicOf(half);
+    const hasRoom = !this.#parts.journal.findNoRoom('move', half.size);
+    if (!topic || half.isCommitted) return hasRoom || !topic ? this.#commit(half) : undefined;
+    const producer = findProducer(half, topic);
+    if (half.checks < MAX_CHECKS && producer) return this.#check(half, topic, producer);
+    const isSpent = half.checks >= MAX_CHECKS || Date.now() - half.storedAtMs > MAX_TRANSACTION_AGE_MS;
+    return isSpent && hasRoom ? this.#abandon(half, topic) : undefined;
   }
 
   #check(half: Half, topic: string, producer: Origin): Promise<void> {
@@ -136,9 +151,8 @@ export class Transactions {
     });
   }
 
-  async #abandon(half: Half, topic: string | undefined): Promise<void> {
+  async #abandon(half: Half, topic: string): Promise<void> {
     await this.#commit(half, topic);
-    if (!topic) return;
     const what = `producer group ${half.producerGroup} never ended a transaction on ${topic}`;
     this.#parts.warn(toProblem('TransactionAbandoned', `${what}; its message is in ${ABANDONED_TOPIC}`));
   }

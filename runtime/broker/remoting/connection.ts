@@ -34,6 +34,8 @@ const MAX_CREDIT_DELAY_MS = 1000;
 const LAST_VERSION_WITHOUT_GO_AWAY = 475;
 /** That one repeat must not meet a second GO_AWAY. */
 const MIN_AGE_TO_MOVE_MS = 3000;
+/** A client's retries get the cause first. */
+const PARTING_DELAY_MS = 200;
 
 const MASTER_UNREACHABLE = failure(
   'Unavailable',
@@ -80,6 +82,7 @@ export class Connection implements Sender {
   /** Of messages for this client, that the core counts as unsent. */
   #owedBytes = 0;
   #creditTimer: NodeJS.Timeout | undefined;
+  #partingTimer: NodeJS.Timeout | undefined;
   #lastTicket = 0;
   #draining = false;
   readonly #openedAtMs = performance.now();
@@ -131,6 +134,7 @@ export class Connection implements Sender {
     if (bytes > 0) this.#owe(bytes);
     if (!call) return;
     const { command, operation } = call;
+    if (answer.type === 'failure' && answer.isCutOff) this.#sendElsewhere();
     // The client is not reading. It is told to ask again, so that its open calls cannot pile up in memory.
     if (bytes > 0 && this.#client.unsentBytes > MAX_UNSENT_BYTES)
       this.#respond(command, operation.type === 'pull' ? result(pullAgain(operation)) : NOT_READING);
@@ -208,6 +212,12 @@ export class Connection implements Sender {
   #noteUnsigned(): void {
     if (!this.#wasUnsigned) this.#host.submit({ type: 'unsigned', host: this.socket.remoteAddress ?? '' });
     this.#wasUnsigned = true;
+  }
+
+  /** The shard's address may lead to a new master by now, and no client closes a connection over an error code. */
+  #sendElsewhere(): void {
+    if (performance.now() - this.#openedAtMs < MIN_AGE_TO_MOVE_MS) return;
+    this.#partingTimer ??= setTimeout(() => this.drain(), PARTING_DELAY_MS);
   }
 
   #canMove({ version, flag }: Command): boolean {

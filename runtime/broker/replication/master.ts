@@ -1,6 +1,6 @@
 import type { Disk, Proposal, ShardRecord } from '../../control/shard.ts';
 import { meetingPoint } from './epochs.ts';
-import { PATIENCE_TICKS } from './protocol.ts';
+import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
 import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
 /** Unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge whole ones. */
@@ -16,6 +16,8 @@ interface Peer extends Disk {
   /** Ticks since the log ended at `lagMark`, which the peer has yet to reach. */
   lagTicks: number;
   lagMark: number;
+  /** This much of the log's end is not shipped yet, to keep a catch-up from starving the writes. */
+  withheldBytes: number;
   /**
    * `member`: in the recorded set, or in a proposal that may yet be recorded. `joining`: waited on, but
    * not yet proposed, so it can be let go at once. Writes wait on both.
@@ -51,6 +53,11 @@ export class Master<Records> {
     return Math.min(healthyMembers, this.#record.inSync.length) >= minInSync;
   }
 
+  /** It hears none of its replicas, as when it is the one cut off. */
+  get isAlone(): boolean {
+    return this.#peers.length > 0 && this.#peers.every((peer) => peer.silentTicks >= PATIENCE_TICKS);
+  }
+
   /** A higher version rules out every proposal built on the one before, so only its own set is waited on. */
   adopt(record: ShardRecord): void {
     this.#record = record;
@@ -79,7 +86,7 @@ export class Master<Records> {
   logChanged(): void {
     this.#advanceCommit();
     for (const peer of this.#peers) {
-      const to = Math.min(this.#around.log.end, peer.ackedOffset + WINDOW_BYTES);
+      const to = Math.min(this.#around.log.end - peer.withheldBytes, peer.ackedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }
   }
@@ -97,8 +104,10 @@ export class Master<Records> {
       peer.lagTicks++;
       if (++peer.silentTicks >= PATIENCE_TICKS) this.#disconnect(peer);
       this.#ship(peer, peer.sentOffset);
+      this.#pace(peer);
     }
     this.#reviewSet();
+    this.logChanged();
   }
 
   stop(): void {
@@ -116,7 +125,16 @@ export class Master<Records> {
     peer.sentOffset = from;
     peer.ackedOffset = Math.min(peer.ackedOffset, from);
     peer.silentTicks = 0;
+    this.#pace(peer);
     emit({ kind: 'send', link, signal: { type: 'welcome', from, restarts } });
+  }
+
+  /** Nothing is withheld from a replica that writes wait for, or could not go on without. */
+  #pace(peer: Peer): void {
+    const { log, policy } = this.#around;
+    const step = Math.ceil((policy().catchUpBytesPerSecond * TICK_MS) / 1000);
+    const isPaced = peer.standing === 'outside' && this.writable;
+    peer.withheldBytes = isPaced ? Math.max(0, log.end - peer.sentOffset - step) : 0;
   }
 
   #ship(peer: Peer, to: number): void {
@@ -153,6 +171,7 @@ export class Master<Records> {
       if (peer.standing === 'member') continue;
       const near = isHealthy(peer) && log.end - peer.ackedOffset <= JOIN_DISTANCE_BYTES;
       peer.standing = near || (peer.standing === 'joining' && isHealthy(peer)) ? 'joining' : 'outside';
+      if (peer.standing === 'joining') peer.withheldBytes = 0;
     }
     const floor = Math.max(this.replicatedOffset, this.#epochOffset + 1);
     const wanted = this.#peers.filter(
@@ -175,7 +194,14 @@ export class Master<Records> {
   #peerFor({ name, diskId }: Disk): Peer {
     const known = this.#peers.find((peer) => peer.diskId === diskId);
     if (known) return known;
-    const progress = { sentOffset: 0, ackedOffset: 0, silentTicks: 0, lagTicks: 0, lagMark: 0 };
+    const progress = {
+      sentOffset: 0,
+      ackedOffset: 0,
+      silentTicks: 0,
+      lagTicks: 0,
+      lagMark: 0,
+      withheldBytes: 0,
+    };
     const peer: Peer = { name, diskId, link: undefined, standing: 'outside', ...progress };
     this.#peers.push(peer);
     return peer;

@@ -15,7 +15,7 @@ interface Line {
   readonly waiting: Map<number, PromiseWithResolvers<unknown>>;
 }
 
-/** Questions and answers between members of different shards. */
+/** Questions and answers between members, of one shard or of two. */
 export class PeerCalls {
   readonly #port: PeerPort;
   readonly #lines = new Map<string, Line>();
@@ -49,8 +49,13 @@ export class PeerCalls {
     }
   }
 
+  /** Fails the calls that are open. */
+  hangUp(address: Address): void {
+    this.#lines.get(nameOf(address))?.socket.destroy();
+  }
+
   #lineTo(address: Address): Line {
-    const name = `${address.host} ${address.port}`;
+    const name = nameOf(address);
     const known = this.#lines.get(name);
     if (known && !known.socket.destroyed) return known;
     const line: Line = { socket: this.#port.dial(address, PROTOCOL), waiting: new Map() };
@@ -60,11 +65,16 @@ export class PeerCalls {
       line.socket.destroy(new Error(error));
     });
     line.socket.on('close', () => {
+      if (this.#lines.get(name) === line) this.#lines.delete(name);
       const cause = line.socket.errored?.message ?? 'it did not answer';
       for (const { reject } of line.waiting.values()) reject(new Error(cause));
     });
     return line;
   }
+}
+
+function nameOf({ host, port }: Address): string {
+  return `${host} ${port}`;
 }
 
 function listen(socket: TLSSocket, take: (frame: Frame) => void): void {

@@ -54,6 +54,8 @@ export interface LogPosition extends LogHistory {
 export interface ReplicationPolicy {
   readonly mode: 'Sync' | 'Async';
   readonly minInSync: number;
+  /** How fast a replica outside the set may close its gap. What is written meanwhile comes on top. */
+  readonly catchUpBytesPerSecond: number;
 }
 
 /** What a replica shares with the role that it plays. */

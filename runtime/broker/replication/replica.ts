@@ -1,7 +1,13 @@
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
 import { Follower } from './follower.ts';
 import { Master } from './master.ts';
+import { PATIENCE_TICKS } from './protocol.ts';
 import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
+
+/** Twice the patience with a peer: a master is worth waiting for, and a busy disk is not a dead one. */
+const STUCK_TICKS = 2 * PATIENCE_TICKS;
+/** A forced promotion that no operator acts on lapses, so that it cannot surprise anyone later. */
+const FORCED_TICKS = 20 * PATIENCE_TICKS;
 
 /**
  * One run of one replica, as a state machine that does no I/O and reads no clock. It starts with no
@@ -10,6 +16,11 @@ import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
 export class Replica<Records> {
   /** Set at shutdown, to ask the operator for another master. */
   leaving = false;
+  /** It lasts until the next role. */
+  handover: ReplicaStatus['handover'];
+  #forcedTicks = 0;
+  #stuckTicks = 0;
+  #lastProgress = '';
   readonly #around: Surroundings<Records>;
   #savedEpoch: number;
   #record: ShardRecord | undefined;
@@ -48,6 +59,14 @@ export class Replica<Records> {
     return this.#role instanceof Master && this.#role.writable;
   }
 
+  get isAlone(): boolean {
+    return this.#role instanceof Master && this.#role.isAlone;
+  }
+
+  get diskStuck(): boolean {
+    return this.#stuckTicks >= STUCK_TICKS && this.#progress() === this.#lastProgress;
+  }
+
   get caughtUp(): boolean {
     return this.#role instanceof Follower ? this.#role.caughtUp : this.commit > 0;
   }
@@ -55,7 +74,9 @@ export class Replica<Records> {
   status(): ReplicaStatus {
     const { log, self } = this.#around;
     return {
-      ...self,
+      name: self.name,
+      diskId: self.diskId,
+      incarnation: self.incarnation,
       epoch: this.#savedEpoch,
       version: this.#record?.epoch === this.#savedEpoch ? this.#record.version : 0,
       role: this.#roleName(),
@@ -64,6 +85,9 @@ export class Replica<Records> {
       masterLost: this.#role instanceof Follower && this.#role.masterLost,
       writable: this.writable,
       leaving: this.leaving,
+      handover: this.handover,
+      diskStuck: this.diskStuck,
+      forced: this.#forcedTicks > 0 && !this.isMaster && !this.following,
       proposal: this.#role instanceof Master ? this.#role.proposal : undefined,
     };
   }
@@ -104,14 +128,30 @@ export class Replica<Records> {
     this.#role?.linkClosed(link);
   }
 
+  force(): void {
+    this.#forcedTicks = FORCED_TICKS;
+  }
+
   tick(): void {
+    const progress = this.#progress();
+    this.#stuckTicks = progress !== '' && progress === this.#lastProgress ? this.#stuckTicks + 1 : 0;
+    this.#lastProgress = progress;
+    this.#forcedTicks = this.isMaster || this.following ? 0 : Math.max(0, this.#forcedTicks - 1);
     this.#role?.tick();
+  }
+
+  /** How far the disk is with what it has been given to do, or nothing if it has done it all. */
+  #progress(): string {
+    const { log } = this.#around;
+    if (log.durableEnd < log.end) return `log ${log.durableEnd}`;
+    return (this.#record?.epoch ?? 0) > this.#savedEpoch ? `fence ${this.#savedEpoch}` : '';
   }
 
   #takeRole(): void {
     const record = this.#record;
     if (this.#role || !record?.master || record.epoch !== this.#savedEpoch) return;
     const { master } = record;
+    this.handover = undefined;
     const { self } = this.#around;
     // A record that names an earlier run of this member gives no role: that run may have lost writes that followers have.
     if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record);

@@ -70,8 +70,10 @@ function addTimer(state: ShardState, bytes: Buffer, position: number, offset: nu
 function addHalf({ halves }: ShardState, bytes: Buffer, position: number, offset: number): void {
   const hold = readHold(bytes, position);
   const { topicId, storedAtMs, properties } = readMessage(bytes, position);
-  const producerGroup = findProperty(properties.toString(), Property.producerGroup) ?? '';
-  const known = halves.get(hold.id) ?? { ...hold, producerGroup, topicId, storedAtMs, checks: 0 };
+  const [producerGroup = '', user = ''] = [Property.producerGroup, Property.user].map((name) =>
+    findProperty(properties.toString(), name),
+  );
+  const known = halves.get(hold.id) ?? { ...hold, producerGroup, user, topicId, storedAtMs, checks: 0 };
   halves.set(hold.id, { ...known, offset, size: recordSize(bytes, position) });
 }
 

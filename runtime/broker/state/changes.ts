@@ -2,14 +2,24 @@ import { eachLength } from '../storage/segment-record.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
 import type { Hold } from './message-record.ts';
 import { DEFAULT_GROUP_SETTINGS } from './shard-state.ts';
-import type { ByQueue, Filter, Group, GroupSettings, ShardState, TopicSettings } from './shard-state.ts';
+import type {
+  ByQueue,
+  Group,
+  GroupSettings,
+  Half,
+  Reading,
+  Topic,
+  ShardState,
+  TopicSettings,
+} from './shard-state.ts';
 
 export interface ReadingChange {
   readonly kind: 'reading';
   readonly group: string;
   readonly topic: string;
-  readonly filter?: Filter;
-  readonly isBroadcast?: boolean;
+  readonly subscription?: Reading['subscription'];
+  /** Goes with `subscription`. */
+  readonly sql?: string;
   /** Each ends the reset of its queue. */
   readonly offsets?: ByQueue<number>;
   readonly resets?: ByQueue<number>;
@@ -25,7 +35,8 @@ export type Change =
   | ReadingChange
   | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
   | ({ readonly kind: 'checked' | 'timerDropped' } & Hold)
-  | { readonly kind: 'rolledBack'; readonly id: number }
+  | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
+  | { readonly kind: 'source'; readonly topic: string; readonly source: string }
   /** The log now starts at `offset`, where the queues had these lengths. */
   | { readonly kind: 'trim'; readonly offset: number; readonly lengths: QueueLengths };
 
@@ -46,7 +57,11 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'left':
       return void state.groups.get(change.group)?.members.delete(change.clientId);
     case 'checked':
-      return noteCheck(state, change);
+      return changeHalf(state, change.id, ({ checks }) => ({ dueMs: change.dueMs, checks: checks + 1 }));
+    case 'decided':
+      return changeHalf(state, change.id, () => ({ dueMs: 0, isCommitted: true }));
+    case 'source':
+      return addSource(state.topics.get(change.topic)!, change.source);
     case 'rolledBack':
       return void state.halves.delete(change.id);
     case 'timerDropped':
@@ -67,9 +82,13 @@ export function writtenByNewerRelease(what: string): Error {
   return new Error(`the log has a record of unknown ${what}: a newer release of Sluice wrote it`);
 }
 
-function noteCheck({ halves }: ShardState, { id, dueMs }: Hold): void {
+function changeHalf({ halves }: ShardState, id: number, change: (half: Half) => Partial<Half>): void {
   const half = halves.get(id);
-  if (half) halves.set(id, { ...half, dueMs, checks: half.checks + 1 });
+  if (half) halves.set(id, { ...half, ...change(half) });
+}
+
+function addSource(topic: Topic, source: string): void {
+  topic.sources = [...(topic.sources ?? []), source];
 }
 
 function setTopic(state: ShardState, name: string, settings: TopicSettings): void {
@@ -104,8 +123,7 @@ function groupOf({ groups }: ShardState, name: string): Group {
 function changeReading({ readings }: Group, change: ReadingChange): void {
   const reading = readings.get(change.topic) ?? { offsets: {}, resets: {}, locks: {} };
   readings.set(change.topic, reading);
-  reading.filter = change.filter ?? reading.filter;
-  reading.isBroadcast = change.isBroadcast ?? reading.isBroadcast;
+  if (change.subscription) [reading.subscription, reading.sql] = [change.subscription, change.sql];
   for (const queueId in change.offsets) delete reading.resets[Number(queueId)];
   Object.assign(reading.offsets, change.offsets, change.resets);
   Object.assign(reading.resets, change.resets);
@@ -118,9 +136,12 @@ function changeReading({ readings }: Group, change: ReadingChange): void {
 function trim(state: ShardState, offset: number, lengths: QueueLengths): void {
   const firsts = new Map(lengths.map(([topicId, ...ofQueues]) => [topicId, ofQueues]));
   for (const group of state.groups.values()) {
-    for (const [name, { offsets, isBroadcast }] of group.readings) {
+    for (const [name, { offsets, subscription }] of group.readings) {
       // A broadcast group's offsets are with its members.
-      const queues = isBroadcast ? [] : (state.topics.get(name)?.queues ?? []);
+      const queues =
+        subscription === 'Broadcast' || subscription === 'Dropped'
+          ? []
+          : (state.topics.get(name)?.queues ?? []);
       for (const { topicId, queueId, first } of queues)
         group.expired += Math.max(
           0,

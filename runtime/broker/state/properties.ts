@@ -10,7 +10,8 @@ export const Property = {
   isTransactional: 'TRAN_MSG',
   producerGroup: 'PGROUP',
   firstCheckSeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
-  checks: 'TRANSACTION_CHECK_TIMES',
+  /** Ours. A half message has it until it is committed. */
+  user: 'SLUICE_USER',
   realTopic: 'REAL_TOPIC',
   retryTopic: 'RETRY_TOPIC',
   originId: 'ORIGIN_MESSAGE_ID',

@@ -4,6 +4,7 @@ import type { Log } from '../storage/log.ts';
 import { recordType } from '../storage/record.ts';
 import type { Extent, LoggedRecord } from '../storage/record.ts';
 import { readSound } from '../storage/recovery.ts';
+import { UnrepairedError, unlessLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import { readSegmentRecord } from '../storage/segment-record.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
@@ -62,12 +63,17 @@ export class Reader {
     return this.#parts.repairs.heal(() => readExtents(this.#parts.log, extents));
   }
 
+  /** Undefined too if it is lost for good. */
+  async findOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
+    return this.readOne(queue, from).catch(unlessLost);
+  }
+
   async readOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
     return (await this.readQueue(queue, { from, maxCount: 1, maxBytes: 0 }))[0];
   }
 
   async storedAtMs(queue: Queue, queueOffset: number): Promise<number | undefined> {
-    const record = await this.readOne(queue, queueOffset);
+    const record = await this.findOne(queue, queueOffset);
     return record && readMessage(record.bytes, 0).storedAtMs;
   }
 
@@ -119,10 +125,11 @@ export class Reader {
     }
   }
 
-  /** How long the queues were when a sealed segment ended. */
-  async lengthsAfter({ seal }: Segment): Promise<QueueLengths> {
+  /** How long the queues were when a sealed segment ended, unless that record is lost for good. */
+  async lengthsAfter({ seal }: Segment): Promise<QueueLengths | undefined> {
     const { repairs, log } = this.#parts;
-    return readSegmentRecord(await repairs.readRecords(seal!.end, log.end, 0), 0).lengths;
+    const record = await repairs.readRecords(seal!.end, log.end, 0).catch(unlessLost);
+    return record && readSegmentRecord(record, 0).lengths;
   }
 
   /** The range's extents in the one segment that has its first message. */
@@ -151,6 +158,6 @@ export class Reader {
       [low, high] = found === 'Earlier' ? [low, at - 1] : [at + 1, high];
       at = at === lastRead && found === 'Later' ? low : (low + high) >> 1;
     }
-    throw new Error(`message ${from} of this queue is damaged, and no replica had a sound copy`);
+    throw new UnrepairedError(`message ${from} of this queue is damaged`, true);
   }
 }

@@ -27,6 +27,8 @@ export interface Topic {
   readonly id: number;
   readonly name: string;
   settings: TopicSettings;
+  /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
+  sources?: readonly string[];
   /** Every queue that it has ever had. */
   readonly queues: Queue[];
 }
@@ -40,8 +42,10 @@ export type ByQueue<Value> = Record<number, Value>;
 
 /** A group's use of one topic. */
 export interface Reading {
-  filter?: Filter;
-  isBroadcast?: boolean;
+  /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
+  subscription?: 'Shared' | 'Broadcast' | 'Dropped';
+  /** Clients check tags themselves, so only SQL has to outlive a master. */
+  sql?: string;
   readonly offsets: ByQueue<number>;
   /** Offsets that an administrator has set, and that the consumer has yet to hear of. */
   readonly resets: ByQueue<number>;
@@ -73,7 +77,10 @@ export interface Half extends Hold, Extent {
   readonly producerGroup: string;
   readonly topicId: number;
   readonly storedAtMs: number;
+  readonly user: string;
   readonly checks: number;
+  /** Its producer committed it while the disk had no room. */
+  readonly isCommitted?: boolean;
 }
 
 export interface Segment {

@@ -202,6 +202,7 @@ test.each([true, false])(
     expect(await read(store, 0, 4)).toEqual(numbered(4));
     await expect(read(store, 4)).rejects.toThrow('sound copy');
     expect(await read(store, 5)).toEqual(numbered(600).slice(5));
+    expect(await store.reader.firstStoredFrom(store.state.topics.get('orders').queues[0], 0)).toBe(0);
     expect(store.damage).toContain('no replica has a sound copy');
   },
 );

@@ -17,14 +17,12 @@ export interface Copies {
 
 export class UnrepairedError extends Error {
   override readonly name = 'UnrepairedError';
-  readonly offset: number;
   /** No replica has it, so waiting will not help. */
   readonly isLost: boolean;
 
-  constructor(path: string, offset: number, isLost: boolean) {
+  constructor(what: string, isLost: boolean) {
     const outlook = isLost ? 'no replica has a sound copy' : 'no replica with a sound copy is in reach';
-    super(`${path} is damaged at log offset ${offset}, and ${outlook}`);
-    this.offset = offset;
+    super(`${what}, and ${outlook}`);
     this.isLost = isLost;
   }
 }
@@ -107,7 +105,10 @@ export class Repairs {
       return repaired(`${pathAt(offset)} was damaged at log offset ${offset}, and is repaired from a peer`);
     }
     checkKept();
-    const error = new UnrepairedError(pathAt(offset), offset, wasComplete && this.copies!.isComplete);
+    const error = new UnrepairedError(
+      `${pathAt(offset)} is damaged at log offset ${offset}`,
+      wasComplete && this.copies!.isComplete,
+    );
     if (this.#failed.size < MAX_KNOWN_DAMAGE || this.#failed.has(offset))
       this.#failed.set(offset, { error, atMs: performance.now(), generation });
     throw error;
@@ -116,4 +117,8 @@ export class Repairs {
 
 export function isLost(error: unknown): error is UnrepairedError {
   return error instanceof UnrepairedError && error.isLost;
+}
+
+export function unlessLost(error: unknown): undefined {
+  if (!isLost(error)) throw error;
 }

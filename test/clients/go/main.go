@@ -13,16 +13,16 @@ import (
 
 // request is one line of input. driver.ts says which fields each operation has.
 type request struct {
-	ID                                 int
-	Op, Name, NameServer, Group        string
-	Keys                               primitive.Credentials
-	TLS, Trace, Transactional          bool
-	Mode                               string
-	Messages                           []draft
-	Queue                              *queue
-	Topic, Kind, Tags, From, Timestamp string
-	Broadcast, Failing                 bool
-	Offset                             int64
+	ID                                   int
+	Op, Name, NameServer, Group          string
+	Keys                                 primitive.Credentials
+	TLS, Trace, Impatient, Transactional bool
+	Mode                                 string
+	Messages                             []draft
+	Queue                                *queue
+	Topic, Kind, Tags, From, Timestamp   string
+	Broadcast, Failing                   bool
+	Offset                               int64
 }
 
 type object = map[string]any

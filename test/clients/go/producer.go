@@ -15,8 +15,10 @@ func startProducer(r request) (client, error) {
 		producer.WithGroupName(r.Group),
 		producer.WithInstanceName(r.Name),
 		producer.WithCredentials(r.Keys),
-		producer.WithSendMsgTimeout(15 * time.Second),
 		producer.WithQueueSelector(chosenOrNext{producer.NewRoundRobinQueueSelector()}),
+	}
+	if !r.Impatient {
+		options = append(options, producer.WithSendMsgTimeout(15*time.Second))
 	}
 	if r.TLS {
 		options = append(options, producer.WithTls(true))

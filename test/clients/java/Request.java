@@ -16,6 +16,7 @@ class Request {
   boolean tls;
   boolean trace;
   boolean transactional;
+  boolean impatient;
 
   String mode;
   List<Draft> messages;

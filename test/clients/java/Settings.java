@@ -12,6 +12,7 @@ class Settings {
 
   static void apply(Request request, DefaultMQProducer producer) {
     producer.setInstanceName(request.name);
+    if (request.impatient) return;
     producer.setSendMsgTimeout(TIMEOUT_MS);
     producer.setMqClientApiTimeout(TIMEOUT_MS);
     // A broker can check back only with a producer that it has had a heartbeat from.

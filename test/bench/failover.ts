@@ -1,0 +1,53 @@
+import { execFile } from 'node:child_process';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { CLIENTS } from '../clients/clients.ts';
+import { fetchRocketMq } from '../support/rocketmq.ts';
+import type { Schedule } from './compare.ts';
+import type { Outcome } from './failover-rounds.ts';
+
+/** A round of RocketMQ's takes about a minute. */
+const ROUNDS = { sluice: 20, rocketmq: 3 };
+const TARGETS_MS: Record<string, number> = { switchover: 250, kill: 1000, freeze: 2500 };
+
+export const title = 'Failover: the longest gap between acknowledged sends, as median and worst';
+
+/** Each side runs in a network namespace of its own, since RocketMQ's replication port is on every address. */
+async function measure(side: string, rounds: number): Promise<Outcome[]> {
+  const script = [
+    'ip link set lo up && exec "$@"',
+    '-',
+    process.execPath,
+    join(import.meta.dirname, 'failover-rounds.ts'),
+    side,
+    String(rounds),
+  ];
+  const { stdout } = await promisify(execFile)('unshare', ['--net', 'sh', '-c', ...script]);
+  return JSON.parse(stdout);
+}
+
+function describe(side: string, { fault, sender, gapsMs, failures, limitMs }: Outcome) {
+  const sorted = gapsMs.map((gap) => gap ?? Infinity).sort((a, b) => a - b);
+  const spell = (ms: number) =>
+    ms === Infinity ? `over ${limitMs / 1000} s` : `${(ms / 1000).toFixed(2)} s`;
+  const figures = `${spell(sorted[sorted.length >> 1]!)}, ${spell(sorted.at(-1)!)}`;
+  return `${side} ${fault}, ${sender}: ${figures} of ${sorted.length}; ${failures} failed sends`;
+}
+
+export async function run({ only }: Schedule) {
+  const home = await mkdtemp(join(tmpdir(), 'sluice-client-'));
+  await Promise.all([CLIENTS['Java 5.5.1'].command(home), CLIENTS.Go.command(home), fetchRocketMq()]);
+  await rm(home, { recursive: true });
+  const lines = [];
+  let met = true;
+  for (const [side, rounds] of Object.entries(ROUNDS).filter(([name]) => only?.includes(name) ?? true)) {
+    for (const outcome of await measure(side, rounds)) {
+      lines.push(describe(side, outcome));
+      if (side === 'sluice' && outcome.sender === 'probe')
+        met &&= outcome.gapsMs.every((gap) => gap !== null && gap < TARGETS_MS[outcome.fault]!);
+    }
+  }
+  return { lines, met };
+}

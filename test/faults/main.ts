@@ -1,0 +1,119 @@
+// `make test-faults`: rounds of kill -9, SIGSTOP and full disks against `sluice dev`, each volume on a tmpfs of its own.
+import { execFileSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { startDev } from '../support/dev.ts';
+import { RemotingClient } from '../support/remoting-client.ts';
+import { brokerCluster, topic } from '../support/resources.ts';
+import { until } from '../support/until.ts';
+import { findViolations } from './history.ts';
+import { QUEUES, TOPIC, startWorkload } from './workload.ts';
+
+const ROUNDS = Number(process.argv[2] ?? 9);
+const VOLUME_BYTES = 256 * 2 ** 20;
+const ZEROS = Buffer.alloc(VOLUME_BYTES);
+const HEAL_LIMIT_MS = 60_000;
+
+interface Member {
+  readonly name: string;
+  readonly pid: number;
+}
+
+await using cleanUp = new AsyncDisposableStack();
+const dataDir = cleanUp.adopt(await mkdtemp(join(tmpdir(), 'sluice-faults-')), (path) =>
+  rm(path, { recursive: true }),
+);
+const volumeOf = (name: string) => join(dataDir, 'default/volumes', name);
+for (const path of [0, 1, 2].map((at) => volumeOf(`events-broker-0-${at}`))) {
+  await mkdir(path, { recursive: true });
+  execFileSync('mount', ['-t', 'tmpfs', '-o', `size=${VOLUME_BYTES}`, 'none', path]);
+  cleanUp.defer(() => void execFileSync('umount', ['--lazy', path]));
+}
+const manifests = [brokerCluster('events'), topic(TOPIC, { clusterRef: { name: 'events' }, queues: QUEUES })];
+const dev = cleanUp.use(await startDev({ dataDir, manifests }));
+const shard = async () => (await dev.status('events')).shards![0]!;
+const { address } = await shard();
+const credentials = await dev.credentials('events');
+const { history, stop } = startWorkload(address, credentials);
+cleanUp.defer(async () => void (await stop()));
+
+/** Each returns once the fault is over. Their lengths lie on both sides of the time that it takes to be noticed. */
+const FAULTS: Record<string, (member: Member) => Promise<unknown>> = {
+  async kill({ name, pid }) {
+    process.kill(pid, 'SIGKILL');
+    await until(
+      async () => (await dev.ps()).some((it) => it.name === name && it.pid && it.pid !== pid),
+      HEAL_LIMIT_MS,
+    );
+  },
+  async freeze({ pid }) {
+    process.kill(pid, 'SIGSTOP');
+    await setTimeout(randomInt(200, 3000));
+    process.kill(pid, 'SIGCONT');
+  },
+  async fill({ name }) {
+    const filler = join(volumeOf(name), 'filler');
+    const takeAll = () => writeFile(filler, ZEROS, { flag: 'a' }).catch(() => undefined);
+    // Again and again, since the member gives up its reserve.
+    for (const limit = AbortSignal.timeout(randomInt(500, 5000)); !limit.aborted; await setTimeout(100))
+      await takeAll();
+    await rm(filler);
+  },
+};
+
+async function heal() {
+  const isWhole = async () =>
+    (await dev.status('events')).conditions!.some((it) => it.type === 'Ready' && it.status === 'True');
+  const { size } = history.acknowledged;
+  await until(async () => history.acknowledged.size > size + 100 && (await isWhole()), HEAL_LIMIT_MS).catch(
+    async (error) => {
+      throw new Error(
+        `no recovery: ${JSON.stringify(await dev.status('events'))}\n${dev.output().slice(-5000)}`,
+        { cause: error },
+      );
+    },
+  );
+}
+
+for (let round = 0; round < ROUNDS; round++) {
+  await heal();
+  const [master, ...replicas] = (await dev.ps()).sort((a, b) => a.role.localeCompare(b.role)) as Member[];
+  const [name, fault] = Object.entries(FAULTS)[round % 3]!;
+  const victims = [[master!], [replicas[randomInt(2)]!], [master!, ...replicas.slice(randomInt(2))]][
+    Math.floor(round / 3) % 3
+  ]!;
+  await Promise.all(victims.map(fault));
+  console.log(
+    `round ${round + 1}: ${name} ${victims.map((it) => (it === master ? 'master' : 'replica')).join(', ')}`,
+  );
+}
+await heal();
+await stop();
+
+using client = await RemotingClient.connect(address, { credentials });
+const { metrics } = (await dev.status('events')).members!.find(({ role }) => role === 'master')!;
+const stoppedAtMs = Date.now();
+// The metrics are up to a second old.
+await until(
+  async () =>
+    Date.now() > stoppedAtMs + 1500 &&
+    /^sluice_timers_pending 0$/m.test(await (await fetch(metrics!)).text()),
+);
+const queues = await Promise.all(
+  Array.from({ length: QUEUES }, (_, queueId) => client.readMessages(TOPIC, queueId)),
+);
+const stored = queues.map((queue) =>
+  queue.map(({ body, storedAtMs }) => ({ body: String(body), storedAtMs })),
+);
+const violations = findViolations(history, stored);
+const duplicates = stored.flat().length - new Set(stored.flat().map(({ body }) => body)).size;
+console.log(
+  `${ROUNDS} rounds, ${(await shard()).epoch - 1} elections; ${history.acknowledged.size} sends, ${history.promised.size} timers and commits, ` +
+    `${history.consumed.length} deliveries and ${history.offsets.length} offsets checked; ${duplicates} stored twice; ${violations.length} violations`,
+);
+for (const line of violations.slice(0, 20)) console.log(line);
+process.exitCode =
+  violations.length > 0 || history.consumed.length === 0 || history.promised.size === 0 ? 1 : 0;

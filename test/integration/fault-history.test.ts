@@ -1,0 +1,28 @@
+import { expect, test } from 'vitest';
+import { findViolations } from '../faults/history.ts';
+
+test('the history checker names each kind of broken promise', () => {
+  const history = {
+    acknowledged: new Map([
+      ['kept', { queueId: 0, queueOffset: 0 }],
+      ['moved', { queueId: 0, queueOffset: 1 }],
+    ]),
+    consumed: [{ body: 'seen', queueId: 0, queueOffset: 2 }],
+    promised: new Set(['timer@9', 'committed']),
+    rolledBack: new Set(['undone']),
+    offsets: [
+      { answer: 1, atLeast: 2 },
+      { answer: 2, atLeast: 2 },
+    ],
+  };
+  const queue = ['kept', 'undone', 'moved', 'timer@9'].map((body) => ({ body, storedAtMs: 5 }));
+
+  expect(findViolations(history, [queue]).map((line) => line.split(':')[0])).toEqual([
+    'lost',
+    'consumed and gone',
+    'never delivered',
+    'rolled back and delivered',
+    'early',
+    'offset went back',
+  ]);
+});
