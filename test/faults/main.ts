@@ -38,7 +38,9 @@ const shard = async () => (await dev.status('events')).shards![0]!;
 const { address } = await shard();
 const credentials = await dev.credentials('events');
 const { history, stop } = startWorkload(address, credentials);
-cleanUp.defer(async () => void (await stop()));
+cleanUp.defer(async () => {
+  await stop();
+});
 
 /** Each returns once the fault is over. Their lengths lie on both sides of the time that it takes to be noticed. */
 const FAULTS: Record<string, (member: Member) => Promise<unknown>> = {

@@ -63,13 +63,15 @@ function repair(world: World, { below, pick }: Random, name = pick(world.policy.
   if (!world.processes.has(name)) world.start(name);
 }
 
+function hasOneCopy({ record, acknowledged }: World) {
+  return record?.inSync.length === 1 && acknowledged.at(-1)?.entry.epoch.epoch === record.epoch;
+}
+
 function act(world: World, random: Random, budget: { wipes: number }) {
   const roll = random.below(1000);
   const process = world.processes.get(random.pick(world.policy.members));
   const operator = random.pick(world.operators);
-  const { record, acknowledged } = world;
-  const hasOneCopy = record?.inSync.length === 1 && acknowledged.at(-1)?.entry.epoch.epoch === record.epoch;
-  if (hasOneCopy && roll < 20 && budget.wipes-- > 0) world.wipe(record.inSync[0]!.name);
+  if (hasOneCopy(world) && roll < 20 && budget.wipes-- > 0) world.wipe(world.inSync![0]!);
   else if (roll < 10) injectFault(world, random, budget);
   else if (roll < 30) repair(world, random);
   else if (roll < 130) process?.replica.tick();
@@ -81,11 +83,26 @@ function act(world: World, random: Random, budget: { wipes: number }) {
   else random.pick(world.steps())?.run();
 }
 
+/** With the record deleted, disks that never got a record look like wiped ones, so the shard waits for a person. */
+function promoteIfAsked(world: World) {
+  if (world.inSync?.length !== 0 || world.operators[0]!.waitingFor !== 'NoSafeCandidate') return false;
+  const [longest] = [...world.processes.values()].toSorted(
+    (one, other) => (other.epochs.at(-1)?.epoch ?? 0) - (one.epochs.at(-1)?.epoch ?? 0) || other.end - one.end,
+  );
+  longest!.replica.force();
+  world.run(3 * PATIENCE_TICKS);
+  return true;
+}
+
 function checkHealed(world: World) {
   const last = world.send(world.record?.master?.name ?? '');
   world.take(() => undefined);
   world.run(1);
-  assert(world.isAcknowledged(last), 'no service: the shard takes no writes after the faults end');
+  const statuses = [...world.processes.values()].map(({ replica }) => replica.status());
+  assert(
+    world.isAcknowledged(last),
+    `no service after the faults end (${world.operators[0]!.waitingFor}): ${JSON.stringify([world.record, statuses])}`,
+  );
   assert.deepEqual(world.inSync, world.policy.members, 'no service: a member never rejoined');
   for (const { diskId, entries, start } of world.disks.values())
     world.clients.checkHolds(diskId, entries, start);
@@ -102,18 +119,20 @@ export function simulate(seed: number, checksService = true) {
   world.blocked = [];
   for (const name of members) repair(world, random, name);
   world.run(3 * PATIENCE_TICKS);
+  const forced = Number(promoteIfAsked(world));
   world.clients.checkSomeDiskHolds([...world.disks.values()]);
   if (checksService) checkHealed(world);
   const elections = new Set(world.history.map(({ epoch }) => epoch)).size;
   return {
     acknowledged: world.acknowledged.length,
     elections,
+    forced,
     trims: Number(world.disks.get('a')!.start > 0),
   };
 }
 
 export function simulateMany(firstSeed: number, runs: number, checksService = true) {
-  const totals = { acknowledged: 0, elections: 0, trims: 0 };
+  const totals = { acknowledged: 0, elections: 0, forced: 0, trims: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     try {
       for (const [name, count] of Object.entries(simulate(seed, checksService)))

@@ -82,7 +82,7 @@ export class Connection implements Sender {
   /** Of messages for this client, that the core counts as unsent. */
   #owedBytes = 0;
   #creditTimer: NodeJS.Timeout | undefined;
-  #partingTimer: NodeJS.Timeout | undefined;
+  #isParting = false;
   #lastTicket = 0;
   #draining = false;
   readonly #openedAtMs = performance.now();
@@ -216,8 +216,9 @@ export class Connection implements Sender {
 
   /** The shard's address may lead to a new master by now, and no client closes a connection over an error code. */
   #sendElsewhere(): void {
-    if (performance.now() - this.#openedAtMs < MIN_AGE_TO_MOVE_MS) return;
-    this.#partingTimer ??= setTimeout(() => this.drain(), PARTING_DELAY_MS);
+    if (this.#isParting || performance.now() - this.#openedAtMs < MIN_AGE_TO_MOVE_MS) return;
+    this.#isParting = true;
+    setTimeout(() => this.drain(), PARTING_DELAY_MS);
   }
 
   #canMove({ version, flag }: Command): boolean {
