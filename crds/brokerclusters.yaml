@@ -56,6 +56,8 @@ spec:
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
               message: 'metadata.name must have at most 40 characters: a lower-case letter, then letters, digits and "-"'
+            - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.status.volumeSize))) >= 0)
+              message: "spec.storage.size cannot be lowered: volumes do not shrink"
           description: A replicated message broker that speaks RocketMQ's remoting protocol.
           properties:
             apiVersion:
@@ -71,28 +73,24 @@ spec:
               x-kubernetes-validations:
                 - rule: "!has(self.replication) || !has(self.replication.minInSync) || self.replication.minInSync <= self.replicasPerShard"
                   message: replication.minInSync must not be above replicasPerShard
+                - rule: "!has(self.external) || !has(self.external.addresses) || size(self.external.addresses) >= self.shards"
+                  message: external.addresses needs an address for each shard
                 - rule: "!has(self.scheduler) || self.scheduler.queueType != 'Custom'"
                   message: "scheduler.queueType cannot be Custom: a broker has no module"
               properties:
                 shards:
                   default: 1
-                  description: "Each shard is a master and its replicas: one RocketMQ broker name."
+                  description: "Each is a master and its replicas: one RocketMQ broker name. A removed one goes once it is drained."
                   type: integer
                   minimum: 1
                   maximum: 32
-                  x-kubernetes-validations:
-                    - rule: self >= oldSelf
-                      message: "shards cannot be lowered: a removed shard may hold unread messages"
                   format: int64
                 replicasPerShard:
                   default: 3
-                  description: Members of each shard, the master included. It can be raised but not lowered.
+                  description: Members of each shard, the master included. Removed ones go once enough others are in sync.
                   type: integer
                   minimum: 1
                   maximum: 9
-                  x-kubernetes-validations:
-                    - rule: self >= oldSelf
-                      message: "replicasPerShard cannot be lowered: a removed member may hold acknowledged messages"
                   format: int64
                 replication:
                   description: When a send is acknowledged. Changes restart nothing.
@@ -143,14 +141,12 @@ spec:
                   default: {}
                   type: object
                   x-kubernetes-validations:
-                    - rule: "!has(self.size) || !has(oldSelf.size) || quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) == 0"
-                      message: "size cannot be changed: volumes are not resized"
                     - rule: "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)"
                       message: "storageClassName cannot be changed: volumes are not moved"
                   properties:
                     size:
                       default: 10Gi
-                      description: The size of each member's volume. Fixed once created.
+                      description: The size of each member's volume. It can grow, if the StorageClass lets it.
                       x-kubernetes-validations:
                         - rule: quantity(string(self)).compareTo(quantity('1Mi')) >= 0 && quantity(string(self)).compareTo(quantity('1Pi')) <= 0
                           message: must be from 1Mi to 1Pi
@@ -269,6 +265,58 @@ spec:
                   default: true
                   description: Whether a send to an unknown topic creates it.
                   type: boolean
+                allowedNamespaces:
+                  description: Other namespaces whose Topics and ConsumerGroups it takes. `*` stands for all.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 63
+                    pattern: ^(\*|[a-z0-9][-a-z0-9]*)$
+                external:
+                  description: A Service for each shard, for clients outside Kubernetes.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: self.type == 'LoadBalancer' || has(self.addresses) || (self.type == 'NodePort' && has(self.host))
+                      message: "give addresses, or for NodePort a host: only a LoadBalancer has an address of its own"
+                    - rule: "!has(self.sourceRanges) || self.type == 'LoadBalancer'"
+                      message: sourceRanges go only with the type LoadBalancer
+                  properties:
+                    type:
+                      default: LoadBalancer
+                      description: Of the Services.
+                      type: string
+                      enum:
+                        - LoadBalancer
+                        - NodePort
+                        - ClusterIP
+                    host:
+                      description: "With `NodePort`: a name or address that leads to the nodes."
+                      type: string
+                      maxLength: 253
+                      pattern: ^([-.A-Za-z0-9]+|\[[:0-9A-Fa-f]+\])$
+                    addresses:
+                      description: What routes give for each shard, in order, in place of its Service's own address.
+                      maxItems: 32
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 260
+                        pattern: ^([-.A-Za-z0-9]+|\[[:0-9A-Fa-f]+\]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
+                    annotations:
+                      description: For the Services.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties:
+                        type: string
+                        maxLength: 16384
+                    sourceRanges:
+                      description: "With `LoadBalancer`: the CIDR ranges that may connect."
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 64
                 image:
                   description: The pods' image, built from Sluice's. Left out, it is the operator's own.
                   type: string
@@ -448,6 +496,174 @@ spec:
                           pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                           minimum: 0
                           x-kubernetes-int-or-string: true
+                podTemplate:
+                  description: Overrides for the pods. A change replaces them.
+                  type: object
+                  properties:
+                    metadata:
+                      description: Added to the pods' metadata.
+                      type: object
+                      properties:
+                        labels:
+                          description: More labels.
+                          type: object
+                          maxProperties: 64
+                          x-kubernetes-validations:
+                            - rule: self.all(key, !key.startsWith('sluice.dev/') && !(key in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/component', 'app.kubernetes.io/managed-by']))
+                              message: "remove the labels that Sluice selects by: sluice.dev/*, and name, instance, component and managed-by of app.kubernetes.io"
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                        annotations:
+                          description: As in a pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                    spec:
+                      description: Merged into the pods' spec.
+                      type: object
+                      properties:
+                        nodeSelector:
+                          description: As in a pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                        affinity:
+                          description: As in a pod.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        topologySpreadConstraints:
+                          description: In place of the default, which prefers different nodes and zones.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        priorityClassName:
+                          description: As in a pod.
+                          type: string
+                        runtimeClassName:
+                          description: As in a pod.
+                          type: string
+                        schedulerName:
+                          description: As in a pod.
+                          type: string
+                        serviceAccountName:
+                          description: As in a pod.
+                          type: string
+                        automountServiceAccountToken:
+                          description: Left out, pods get no token.
+                          type: boolean
+                        imagePullSecrets:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        securityContext:
+                          description: In place of the default, which runs as user 1000.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        terminationGracePeriodSeconds:
+                          description: As in a pod.
+                          type: integer
+                          minimum: 0
+                          format: int64
+                        hostAliases:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        dnsConfig:
+                          description: As in a pod.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumes:
+                          description: More volumes.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        initContainers:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        containers:
+                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, and other fields replace."
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                networkPolicy:
+                  description: Closes the control and replication ports to all but the operator and the members.
+                  default: {}
+                  type: object
+                  properties:
+                    enabled:
+                      default: true
+                      description: Whether the cluster has a NetworkPolicy.
+                      type: boolean
+                    clients:
+                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone.
+                      minItems: 1
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                paused:
+                  description: The operator then changes nothing and tunes nothing. Failover goes on.
+                  type: boolean
+                hibernated:
+                  description: Stops every pod. Volumes, addresses and credentials stay.
+                  type: boolean
             status:
               type: object
               properties:
@@ -651,6 +867,9 @@ spec:
                     nameServer:
                       type: string
                       description: The name server address for RocketMQ's clients.
+                    externalNameServer:
+                      description: The same for clients outside Kubernetes.
+                      type: string
                 credentials:
                   description: "Where `accessKey` and `secretKey` are: a Secret, or a folder under `sluice dev`."
                   type: string
@@ -671,6 +890,8 @@ spec:
                       - name
                       - epoch
                       - inSync
+                      - replicas
+                      - writable
                       - address
                     properties:
                       name:
@@ -689,6 +910,42 @@ spec:
                         description: The members that hold every acknowledged message.
                         items:
                           type: string
+                      replicas:
+                        type: integer
+                        minimum: 0
+                        description: The members that it has, or is getting.
+                        format: int64
+                      writable:
+                        type: boolean
+                        description: Whether its master is in reach, with enough members in sync.
+                      externalAddress:
+                        description: The address that routes give to outside clients.
+                        type: string
+                      draining:
+                        description: "Of a shard past `spec.shards`: what is left. It goes when all three are 0."
+                        type: object
+                        required:
+                          - since
+                        properties:
+                          since:
+                            type: string
+                            format: date-time
+                            description: When routes stopped offering it to producers.
+                          unreadMessages:
+                            description: Messages that some group has yet to consume.
+                            type: integer
+                            minimum: 0
+                            format: int64
+                          pendingTimers:
+                            description: Delayed messages and retries that are not yet due.
+                            type: integer
+                            minimum: 0
+                            format: int64
+                          openTransactions:
+                            description: Transactions that have not ended.
+                            type: integer
+                            minimum: 0
+                            format: int64
                       address:
                         type: string
                         description: The address that routes give to clients. It outlives failovers.
@@ -717,6 +974,34 @@ spec:
                       storageHeldBy:
                         description: While its volumes are filling, what keeps them from being freed.
                         type: string
+                minInSync:
+                  description: The `replication.minInSync` in force.
+                  type: integer
+                  minimum: 0
+                  format: int64
+                volumeSize:
+                  description: The most that a volume claim asks for.
+                  type: string
+                  maxLength: 32
+                deleting:
+                  description: What deleted resources with the policy `Delete` had, until every shard has deleted it.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - kind
+                      - name
+                    properties:
+                      kind:
+                        type: string
+                        enum:
+                          - Topic
+                          - ConsumerGroup
+                        description: What it is.
+                      name:
+                        type: string
+                        maxLength: 255
+                        description: Its name in RocketMQ.
               description: What the operator last saw.
               default:
                 observedGeneration: -1

@@ -19,6 +19,10 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
       additionalPrinterColumns:
         - name: Ready
           type: string
@@ -523,6 +527,174 @@ spec:
                           pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                           minimum: 0
                           x-kubernetes-int-or-string: true
+                podTemplate:
+                  description: Overrides for the pods. A change replaces them.
+                  type: object
+                  properties:
+                    metadata:
+                      description: Added to the pods' metadata.
+                      type: object
+                      properties:
+                        labels:
+                          description: More labels.
+                          type: object
+                          maxProperties: 64
+                          x-kubernetes-validations:
+                            - rule: self.all(key, !key.startsWith('sluice.dev/') && !(key in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/component', 'app.kubernetes.io/managed-by']))
+                              message: "remove the labels that Sluice selects by: sluice.dev/*, and name, instance, component and managed-by of app.kubernetes.io"
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                        annotations:
+                          description: As in a pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                    spec:
+                      description: Merged into the pods' spec.
+                      type: object
+                      properties:
+                        nodeSelector:
+                          description: As in a pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                        affinity:
+                          description: As in a pod.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        topologySpreadConstraints:
+                          description: In place of the default, which prefers different nodes and zones.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        priorityClassName:
+                          description: As in a pod.
+                          type: string
+                        runtimeClassName:
+                          description: As in a pod.
+                          type: string
+                        schedulerName:
+                          description: As in a pod.
+                          type: string
+                        serviceAccountName:
+                          description: As in a pod.
+                          type: string
+                        automountServiceAccountToken:
+                          description: Left out, pods get no token.
+                          type: boolean
+                        imagePullSecrets:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        securityContext:
+                          description: In place of the default, which runs as user 1000.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        terminationGracePeriodSeconds:
+                          description: As in a pod.
+                          type: integer
+                          minimum: 0
+                          format: int64
+                        hostAliases:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        dnsConfig:
+                          description: As in a pod.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumes:
+                          description: More volumes.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        initContainers:
+                          description: As in a pod.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                        containers:
+                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, and other fields replace."
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name.
+                networkPolicy:
+                  description: Closes the control and replication ports to all but the operator and the members.
+                  default: {}
+                  type: object
+                  properties:
+                    enabled:
+                      default: true
+                      description: Whether the cluster has a NetworkPolicy.
+                      type: boolean
+                    clients:
+                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone.
+                      minItems: 1
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                paused:
+                  description: The operator then changes nothing and tunes nothing. Failover goes on.
+                  type: boolean
+                hibernated:
+                  description: Stops every pod. Volumes, addresses and credentials stay.
+                  type: boolean
             status:
               type: object
               properties:
@@ -717,6 +889,14 @@ spec:
                           message:
                             type: string
                             description: Before, after and evidence.
+                replicas:
+                  description: The pods that exist, for the scale subresource.
+                  type: integer
+                  minimum: 0
+                  format: int64
+                selector:
+                  description: Their label selector, for autoscalers.
+                  type: string
                 endpoints:
                   description: Addresses for clients.
                   type: object

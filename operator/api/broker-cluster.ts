@@ -9,12 +9,14 @@ import {
 } from '../../runtime/control/settings.ts';
 import { MAX_REPLICAS_PER_SHARD } from '../../runtime/control/shard.ts';
 import { API_VERSION, clusterNameRule, Metadata, ObjectName, podFields } from './common.ts';
-import { withRules } from './rules.ts';
+import { Texts } from './pod-overrides.ts';
+import { type Rule, withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
 
 const MAX_SHARDS = 32;
 const MAX_USERS = 100;
 const MAX_PATTERNS = 64;
+const MAX_NAMESPACES = 256;
 
 const replicaCount = z.int().min(1).max(MAX_REPLICAS_PER_SHARD);
 
@@ -40,7 +42,7 @@ const Storage = withRules(
   z.strictObject({
     size: bytesBetween('1Mi', '1Pi')
       .default('10Gi')
-      .describe("The size of each member's volume. Fixed once created."),
+      .describe("The size of each member's volume. It can grow, if the StorageClass lets it."),
     storageClassName: ObjectName.optional().describe(
       "The volumes' StorageClass. Left out, it is the cluster's default. Fixed once created.",
     ),
@@ -58,10 +60,6 @@ const Storage = withRules(
       .default('Retain')
       .describe('Whether the volumes, BrokerShards and generated credentials outlive this resource.'),
   }),
-  {
-    cel: '!has(self.size) || !has(oldSelf.size) || quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) == 0',
-    message: 'size cannot be changed: volumes are not resized',
-  },
   {
     cel: 'has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)',
     message: 'storageClassName cannot be changed: volumes are not moved',
@@ -100,20 +98,75 @@ const Auth = z.strictObject({
     .describe('More keys, each with its rights. List one of the two generated Secrets to change its rights.'),
 });
 
+const HOST = String.raw`([-.A-Za-z0-9]+|\[[:0-9A-Fa-f]+\])`;
+const PORT = '([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])';
+
+const External = withRules(
+  z.strictObject({
+    type: z
+      .enum(['LoadBalancer', 'NodePort', 'ClusterIP'])
+      .default('LoadBalancer')
+      .describe('Of the Services.'),
+    host: z
+      .string()
+      .max(253)
+      .regex(new RegExp(`^${HOST}$`), 'write a host name or an IP address, with no port')
+      .optional()
+      .describe('With `NodePort`: a name or address that leads to the nodes.'),
+    addresses: z
+      .array(
+        z
+          .string()
+          .max(260)
+          .regex(new RegExp(`^${HOST}:${PORT}$`), 'write HOST:PORT'),
+      )
+      .max(MAX_SHARDS)
+      .optional()
+      .describe("What routes give for each shard, in order, in place of its Service's own address."),
+    annotations: Texts.optional().describe('For the Services.'),
+    sourceRanges: z
+      .array(z.string().max(64))
+      .max(64)
+      .optional()
+      .describe('With `LoadBalancer`: the CIDR ranges that may connect.'),
+  }),
+  {
+    cel: "self.type == 'LoadBalancer' || has(self.addresses) || (self.type == 'NodePort' && has(self.host))",
+    message: 'give addresses, or for NodePort a host: only a LoadBalancer has an address of its own',
+    holds: ({ type, addresses, host }) =>
+      type === 'LoadBalancer' || addresses !== undefined || (type === 'NodePort' && host !== undefined),
+  },
+  {
+    cel: "!has(self.sourceRanges) || self.type == 'LoadBalancer'",
+    message: 'sourceRanges go only with the type LoadBalancer',
+    holds: ({ type, sourceRanges }) => !sourceRanges || type === 'LoadBalancer',
+  },
+);
+
+const size = (path: string): string => `quantity(string(${path}))`;
+const isAtLeast = (path: string): string => `${size('self.spec.storage.size')}.compareTo(${size(path)}) >= 0`;
+
+/** A growth that the StorageClass refused can be taken back. */
+const noShrinking: Rule<unknown> = {
+  cel: `${isAtLeast('oldSelf.spec.storage.size')} || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && ${isAtLeast('oldSelf.status.volumeSize')})`,
+  message: 'spec.storage.size cannot be lowered: volumes do not shrink',
+};
+
 const Spec = withRules(
   z.strictObject({
-    shards: withRules(z.int().min(1).max(MAX_SHARDS), {
-      cel: 'self >= oldSelf',
-      message: 'shards cannot be lowered: a removed shard may hold unread messages',
-    })
+    shards: z
+      .int()
+      .min(1)
+      .max(MAX_SHARDS)
       .default(1)
-      .describe('Each shard is a master and its replicas: one RocketMQ broker name.'),
-    replicasPerShard: withRules(replicaCount, {
-      cel: 'self >= oldSelf',
-      message: 'replicasPerShard cannot be lowered: a removed member may hold acknowledged messages',
-    })
+      .describe(
+        'Each is a master and its replicas: one RocketMQ broker name. A removed one goes once it is drained.',
+      ),
+    replicasPerShard: replicaCount
       .default(3)
-      .describe('Members of each shard, the master included. It can be raised but not lowered.'),
+      .describe(
+        'Members of each shard, the master included. Removed ones go once enough others are in sync.',
+      ),
     replication: Replication.prefault({}).describe('When a send is acknowledged. Changes restart nothing.'),
     storage: Storage.prefault({}).describe('The log on disk.'),
     auth: Auth.prefault({}).describe(
@@ -129,12 +182,28 @@ const Spec = withRules(
       .optional()
       .describe('TLS on the client ports.'),
     autoCreateTopics: z.boolean().default(true).describe('Whether a send to an unknown topic creates it.'),
+    allowedNamespaces: z
+      .array(
+        z
+          .string()
+          .max(63)
+          .regex(/^(\*|[a-z0-9][-a-z0-9]*)$/, "write a namespace, or '*' for all"),
+      )
+      .max(MAX_NAMESPACES)
+      .optional()
+      .describe('Other namespaces whose Topics and ConsumerGroups it takes. `*` stands for all.'),
+    external: External.optional().describe('A Service for each shard, for clients outside Kubernetes.'),
     ...podFields,
   }),
   {
     cel: '!has(self.replication) || !has(self.replication.minInSync) || self.replication.minInSync <= self.replicasPerShard',
     message: 'replication.minInSync must not be above replicasPerShard',
     holds: ({ replication: { minInSync = 1 }, replicasPerShard }) => minInSync <= replicasPerShard,
+  },
+  {
+    cel: '!has(self.external) || !has(self.external.addresses) || size(self.external.addresses) >= self.shards',
+    message: 'external.addresses needs an address for each shard',
+    holds: ({ external, shards }) => (external?.addresses?.length ?? shards) >= shards,
   },
   {
     cel: "!has(self.scheduler) || self.scheduler.queueType != 'Custom'",
@@ -151,6 +220,7 @@ export const BrokerCluster = withRules(
     spec: Spec.prefault({}).describe('What should run.'),
   }),
   clusterNameRule,
+  noShrinking,
 ).describe("A replicated message broker that speaks RocketMQ's remoting protocol.");
 export type BrokerCluster = z.infer<typeof BrokerCluster>;
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { NamedExecutorSettings, QueueType, SchedulerType } from '../../runtime/control/settings.ts';
+import { AsInKubernetes, PodOverrides } from './pod-overrides.ts';
 import { type Rule, withRules } from './rules.ts';
 import { Bytes, bytesBetween, Cpu } from './units.ts';
 
@@ -26,6 +27,7 @@ export const Metadata = z.object({
   namespace: ObjectName.default('default'),
   uid: z.string().optional(),
   generation: z.int().optional(),
+  creationTimestamp: z.string().nullish(),
 });
 
 export function nameRule(
@@ -135,4 +137,22 @@ export const podFields = {
     })
     .optional()
     .describe('Compute resources of each pod.'),
+  podTemplate: PodOverrides.optional().describe('Overrides for the pods. A change replaces them.'),
+  networkPolicy: z
+    .strictObject({
+      enabled: z.boolean().default(true).describe('Whether the cluster has a NetworkPolicy.'),
+      clients: z
+        .array(AsInKubernetes)
+        .min(1)
+        .max(64)
+        .optional()
+        .describe("Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone."),
+    })
+    .prefault({})
+    .describe('Closes the control and replication ports to all but the operator and the members.'),
+  paused: z
+    .boolean()
+    .optional()
+    .describe('The operator then changes nothing and tunes nothing. Failover goes on.'),
+  hibernated: z.boolean().optional().describe('Stops every pod. Volumes, addresses and credentials stay.'),
 };

@@ -2,6 +2,12 @@ import { GROUP, VERSION } from './common.ts';
 import type { KindDefinition } from './kinds.ts';
 import { type StructuralSchema, toStructuralSchema } from './structural-schema.ts';
 
+const SCALE = {
+  specReplicasPath: '.spec.replicas',
+  statusReplicasPath: '.status.replicas',
+  labelSelectorPath: '.status.selector',
+};
+
 export function resourceSchema({ schema, status }: KindDefinition): StructuralSchema {
   const root = toStructuralSchema(schema);
   return {
@@ -25,7 +31,7 @@ export function resourceSchema({ schema, status }: KindDefinition): StructuralSc
 }
 
 export function buildCrd(kind: string, definition: KindDefinition): object {
-  const { plural, status, columns } = definition;
+  const { plural, status, columns, isScalable } = definition;
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -39,7 +45,7 @@ export function buildCrd(kind: string, definition: KindDefinition): object {
           name: VERSION,
           served: true,
           storage: true,
-          ...(status && { subresources: { status: {} } }),
+          ...(status && { subresources: { status: {}, ...(isScalable && { scale: SCALE }) } }),
           additionalPrinterColumns: columns,
           schema: { openAPIV3Schema: resourceSchema(definition) },
         },

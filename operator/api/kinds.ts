@@ -1,16 +1,21 @@
 import type { z } from 'zod';
 import { BrokerCluster } from './broker-cluster.ts';
 import { BrokerShard } from './broker-shard.ts';
+import { ConsumerGroup, type Declaration, Topic } from './declarations.ts';
 import { RpcCluster } from './rpc-cluster.ts';
-import { BaseStatus, BrokerClusterStatus, RpcClusterStatus } from './status.ts';
-import { Topic } from './topic.ts';
+import { BrokerClusterStatus, ConsumerGroupStatus, RpcClusterStatus, TopicStatus } from './status.ts';
 
 export type Cluster = RpcCluster | BrokerCluster;
-export type Resource = Cluster | Topic;
+export type Resource = Cluster | Declaration;
 
 /** The kinds that users write and controllers reconcile. */
 export type ResourceKind = Resource['kind'];
-export const RESOURCE_KINDS: readonly ResourceKind[] = ['RpcCluster', 'BrokerCluster', 'Topic'];
+export const RESOURCE_KINDS: readonly ResourceKind[] = [
+  'RpcCluster',
+  'BrokerCluster',
+  'Topic',
+  'ConsumerGroup',
+];
 
 interface PrinterColumn {
   readonly name: string;
@@ -24,6 +29,7 @@ export interface KindDefinition {
   readonly plural: string;
   readonly schema: z.ZodObject;
   readonly status?: z.ZodObject;
+  readonly isScalable?: boolean;
   readonly columns: readonly PrinterColumn[];
 }
 
@@ -46,6 +52,7 @@ export const KINDS = {
     plural: 'rpcclusters',
     schema: RpcCluster,
     status: RpcClusterStatus,
+    isScalable: true,
     columns: [
       ...readiness,
       ...sizes,
@@ -71,11 +78,26 @@ export const KINDS = {
   Topic: {
     plural: 'topics',
     schema: Topic,
-    status: BaseStatus,
+    status: TopicStatus,
     columns: [
       ...readiness,
       { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
       { name: 'Queues', type: 'integer', jsonPath: '.spec.queues' },
+      { name: 'Messages', type: 'integer', jsonPath: '.status.messages' },
+      age,
+      message,
+    ],
+  },
+  ConsumerGroup: {
+    plural: 'consumergroups',
+    schema: ConsumerGroup,
+    status: ConsumerGroupStatus,
+    columns: [
+      ...readiness,
+      { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
+      { name: 'Consumers', type: 'integer', jsonPath: '.status.consumers' },
+      { name: 'Lag', type: 'integer', jsonPath: '.status.lag' },
+      { name: 'Dead', type: 'integer', jsonPath: '.status.deadLetters' },
       age,
       message,
     ],

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Deletion } from '../../runtime/control/settings.ts';
 import { ForcedPromotion } from '../../runtime/control/shard.ts';
 import { CAUSES } from '../tuning/diagnose.ts';
 
@@ -85,6 +86,18 @@ export const ShardStatus = z.object({
   epoch: count.describe('Rises with every election.'),
   master: z.string().optional().describe('The member that takes writes. Absent during an election.'),
   inSync: z.array(z.string()).describe('The members that hold every acknowledged message.'),
+  replicas: count.describe('The members that it has, or is getting.'),
+  writable: z.boolean().describe('Whether its master is in reach, with enough members in sync.'),
+  externalAddress: z.string().optional().describe('The address that routes give to outside clients.'),
+  draining: z
+    .object({
+      since: z.iso.datetime().describe('When routes stopped offering it to producers.'),
+      unreadMessages: count.optional().describe('Messages that some group has yet to consume.'),
+      pendingTimers: count.optional().describe('Delayed messages and retries that are not yet due.'),
+      openTransactions: count.optional().describe('Transactions that have not ended.'),
+    })
+    .optional()
+    .describe('Of a shard past `spec.shards`: what is left. It goes when all three are 0.'),
   address: z.string().describe('The address that routes give to clients. It outlives failovers.'),
   forcedPromotion: ForcedPromotion.optional().describe(
     'The last time that acknowledged messages may have been given up.',
@@ -103,6 +116,8 @@ const CommonClusterStatus = BaseStatus.extend({
 });
 
 export const RpcClusterStatus = CommonClusterStatus.extend({
+  replicas: count.optional().describe('The pods that exist, for the scale subresource.'),
+  selector: z.string().optional().describe('Their label selector, for autoscalers.'),
   endpoints: z
     .object({
       http: z.string().describe('The URL for JSON-RPC by POST.'),
@@ -116,7 +131,10 @@ export type RpcClusterStatus = z.infer<typeof RpcClusterStatus>;
 
 export const BrokerClusterStatus = CommonClusterStatus.extend({
   endpoints: z
-    .object({ nameServer: z.string().describe("The name server address for RocketMQ's clients.") })
+    .object({
+      nameServer: z.string().describe("The name server address for RocketMQ's clients."),
+      externalNameServer: z.string().optional().describe('The same for clients outside Kubernetes.'),
+    })
     .optional()
     .describe('Addresses for clients.'),
   credentials: z
@@ -129,11 +147,36 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
     .optional()
     .describe('In Permissive mode, the addresses that have lately connected without a signature.'),
   shards: z.array(ShardStatus).optional().describe('The state of each shard.'),
+  minInSync: count.optional().describe('The `replication.minInSync` in force.'),
+  volumeSize: z.string().max(32).optional().describe('The most that a volume claim asks for.'),
+  deleting: z
+    .array(Deletion)
+    .optional()
+    .describe('What deleted resources with the policy `Delete` had, until every shard has deleted it.'),
 });
 export type BrokerClusterStatus = z.infer<typeof BrokerClusterStatus>;
 
+const DeclarationStatus = BaseStatus.extend({
+  name: z
+    .string()
+    .optional()
+    .describe('Its name in RocketMQ, while this resource is the one that declares it.'),
+  countedAt: z.iso.datetime().optional().describe('When the counts last changed. They may be 20 s behind.'),
+});
+
+export const TopicStatus = DeclarationStatus.extend({
+  messages: count.optional().describe('The messages that are kept, on all shards.'),
+});
+
+export const ConsumerGroupStatus = DeclarationStatus.extend({
+  lag: count.optional().describe('The messages that it has yet to consume.'),
+  consumers: count.optional().describe('Its connected members.'),
+  deadLetters: count.optional().describe('The dead letters that have not been redriven.'),
+});
+export type DeclarationStatus = z.infer<typeof TopicStatus> & z.infer<typeof ConsumerGroupStatus>;
+
 export type ClusterStatus = RpcClusterStatus | BrokerClusterStatus;
-export type Status = BaseStatus | ClusterStatus;
+export type Status = DeclarationStatus | ClusterStatus;
 
 export function findCondition(
   status: BaseStatus | undefined,

@@ -32,15 +32,18 @@ const KEYWORDS_KEPT = new Set([
   'default',
   'enum',
   'format',
+  'nullable',
   'pattern',
   'minimum',
   'maximum',
   'minLength',
   'maxLength',
+  'minItems',
   'maxItems',
   'maxProperties',
   'required',
   'x-kubernetes-validations',
+  'x-kubernetes-preserve-unknown-fields',
   'x-kubernetes-list-type',
   'x-kubernetes-list-map-keys',
 ]);
@@ -56,10 +59,12 @@ function convert(source: Source, path: string): StructuralSchema {
   if (unknown) throw new Error(`${path}: a CRD cannot express "${unknown}"`);
   if (anyOf) return { ...plain, ...convertQuantity(anyOf, path) };
   if (!plain.type) throw new Error(`${path}: a CRD needs a type here`);
+  if (additionalProperties && Object.keys(additionalProperties).length === 0)
+    return convert({ ...plain, properties, 'x-kubernetes-preserve-unknown-fields': true }, path);
   if (properties && additionalProperties) throw new Error(`${path}: a CRD cannot mix fields and a map`);
 
   const result: StructuralSchema = withFormat(plain);
-  if (properties) {
+  if (properties && Object.keys(properties).length > 0) {
     result.properties = Object.fromEntries(
       Object.entries(properties).map(([name, field]) => [name, convert(field, `${path}.${name}`)]),
     );

@@ -18,6 +18,20 @@ export function validateResource<K extends ResourceKind>(
   return validate(KINDS[kind].schema, written) as Validated<Extract<Resource, { kind: K }>>;
 }
 
+const checkedObjects = new WeakMap<object, Resource | undefined>();
+
+/** The same for an object that never changes, as those in a cache: the work is done once. */
+export function validStored<K extends ResourceKind>(
+  kind: K,
+  object: object,
+): Extract<Resource, { kind: K }> | undefined {
+  if (!checkedObjects.has(object)) {
+    const result = validateResource(kind, object);
+    checkedObjects.set(object, 'value' in result ? result.value : undefined);
+  }
+  return checkedObjects.get(object) as Extract<Resource, { kind: K }> | undefined;
+}
+
 export function validate<S extends z.ZodType>(schema: S, input: unknown): Validated<z.output<S>> {
   const result = schema.safeParse(input, { error: wordIssue });
   if (result.success) return { value: result.data };

@@ -59,7 +59,7 @@ export async function dev(files: readonly string[], options: DevOptions): Promis
   const operator = new Operator(platform, pino({ level: 'warn', base: undefined }, process.stderr));
   try {
     await operator.start();
-    operator.lead();
+    operator.setLeading(true);
     if (!files.includes('-')) watch.add([...files, ...manifests.files]);
     await stopped;
   } finally {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { createInterface } from 'node:readline/promises';
 import { setTimeout } from 'node:timers/promises';
 import { ReadMessages } from '../../runtime/control/messages.ts';
 import { findCondition } from '../api/status.ts';
 import { UserError } from '../platform/errors.ts';
 import type { CommandLine } from './command-line.ts';
+import { confirm } from './confirm.ts';
 import { type Attempt, judgeDrill } from './drill-report.ts';
 import { Members } from './members.ts';
 import { show, table, warn } from './output.ts';
@@ -59,15 +59,6 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
       .command({ name: 'scratchTopic', topic, exists: false })
       .catch(() => warn(`the topic ${topic} is left; mqadmin deleteTopic removes it`));
   }
-}
-
-async function confirm(question: string, { yes }: DrillOptions): Promise<void> {
-  if (yes) return;
-  if (!process.stdin.isTTY)
-    throw new UserError('a drill ends a master; with no terminal to ask on, give --yes');
-  using terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await terminal.question(`${question} [y/N] `).catch(() => '');
-  if (!/^y(es)?$/i.test(answer.trim())) throw new UserError('nothing was done');
 }
 
 /** One at a time and each until it is acknowledged, as an ordered producer sends. */

@@ -2,12 +2,15 @@ import type { Duplex } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import type { Command } from '../../runtime/control/messages.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
+import { ReplicaStatus } from '../../runtime/control/shard.ts';
+import { isDeclaration } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { BrokerClusterStatus, ClusterStatus, MemberStatus, ShardStatus } from '../api/status.ts';
 import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
 import { internalTlsName } from '../controllers/context.ts';
-import { pathIn, readFolder } from '../local/data-dir.ts';
+import { discardVolume, pathIn, readFolder } from '../local/data-dir.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
+import { groupOfMember, ordinalOf } from '../platform/identity.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
 import { CommandLine } from './command-line.ts';
 import { titleOf } from './output.ts';
@@ -21,6 +24,8 @@ interface Way {
   tunnel?(member: string): Promise<Duplex>;
   /** Left out, a member is restarted by asking it to exit. */
   replace?(member: string): Promise<void>;
+  /** Deletes a member's volume, and ends the member without waiting for it. */
+  discard(member: string, pid: number | undefined): Promise<void>;
 }
 
 /** The members of one cluster, reached over their control channels with the operator's certificate. */
@@ -32,7 +37,7 @@ export class Members {
 
   static async find(name: string, options: PlaceOptions, kind?: Cluster['kind']): Promise<Members> {
     const named = await findResources(name, options);
-    const found = named.filter((it) => (kind ? it.kind === kind : it.kind !== 'Topic'));
+    const found = named.filter((it) => (kind ? it.kind === kind : !isDeclaration(it)));
     if (found.length === 0)
       throw new UserError(
         `this command is for ${kind ? `${kind === 'RpcCluster' ? 'an' : 'a'} ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,
@@ -49,7 +54,11 @@ export class Members {
     const way =
       dataDir === undefined
         ? await throughKubernetes(resource, options).catch(failPlainly)
-        : { certificates: await readFolder(pathIn(dataDir, resource, 'secrets', internalTlsName(resource))) };
+        : {
+            certificates: await readFolder(pathIn(dataDir, resource, 'secrets', internalTlsName(resource))),
+            discard: (member: string, pid?: number) =>
+              discardVolume(pathIn(dataDir, resource, 'volumes', member), pid),
+          };
     return new Members(resource, options, way);
   }
 
@@ -86,7 +95,7 @@ export class Members {
     const found =
       wanted === undefined && shards.length === 1
         ? shards[0]
-        : shards.find(({ name }, at) => [name, String(at)].includes(wanted!));
+        : shards.find(({ name }) => [name, String(ordinalOf(name))].includes(wanted!));
     if (!found) throw new UserError(`--shard: the shards are ${shards.map(({ name }) => name).join(', ')}`);
     return found;
   }
@@ -95,6 +104,21 @@ export class Members {
     const member = this.reachable().find(({ name }) => name === this.shard(shard).master);
     if (!member) throw new UserError(`${shard} has no master that can be reached; sluice status says why`);
     return member;
+  }
+
+  /** Of the shard's members that answer. */
+  async positions(shard: string): Promise<ReplicaStatus[]> {
+    const asked = (this.status.members ?? []).filter(({ name, pid }) => pid && groupOfMember(name) === shard);
+    const answers = await Promise.allSettled(
+      asked.map((member) => this.command(member, { name: 'position' })),
+    );
+    return answers.flatMap(
+      (it) => (it.status === 'fulfilled' && ReplicaStatus.safeParse(it.value).data) || [],
+    );
+  }
+
+  discard(member: string, pid: number | undefined): Promise<void> {
+    return this.#way.discard(member, pid).catch(failPlainly);
   }
 
   async command(member: MemberStatus, command: Command, timeoutMs?: number): Promise<unknown> {
@@ -132,6 +156,7 @@ export class Members {
 async function throughKubernetes(resource: StoredResource, { context }: PlaceOptions): Promise<Way> {
   const { ApiClient, loadKubeConfig } = await import('../kubernetes/api-client.ts');
   const { readSecret } = await import('../kubernetes/secrets.ts');
+  const { claimName } = await import('../kubernetes/objects/workloads.ts');
   const client = new ApiClient(loadKubeConfig(context));
   const { namespace } = resource.metadata;
   return {
@@ -139,6 +164,11 @@ async function throughKubernetes(resource: StoredResource, { context }: PlaceOpt
     tunnel: (member) => client.forward(namespace, member, DEFAULT_PORTS.control),
     // A deleted pod leaves its Services before it is told to stop, which one that exits does not.
     replace: (name) => client.delete({ kind: 'Pod', namespace, name }, undefined),
+    async discard(name) {
+      await client.delete({ kind: 'PersistentVolumeClaim', namespace, name: claimName(name) }, undefined);
+      // A node that is gone would never confirm that its pod has ended.
+      await client.delete({ kind: 'Pod', namespace, name }, undefined, { gracePeriodSeconds: 0 });
+    },
   };
 }
 

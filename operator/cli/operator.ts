@@ -2,9 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { hostname } from 'node:os';
-import { collectDefaultMetrics, Gauge, Registry } from '@prometheus-io/client';
+import { collectDefaultMetrics, Registry } from '@prometheus-io/client';
 import { pino } from 'pino';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
+import { registerOperatorMetrics } from '../controllers/operator-metrics.ts';
 import { Operator } from '../controllers/operator.ts';
 import { ApiClient, loadKubeConfig } from '../kubernetes/api-client.ts';
 import { LeaderElection } from '../kubernetes/leader-election.ts';
@@ -17,47 +18,46 @@ export interface OperatorOptions {
   readonly image: string;
   readonly leaseNamespace: string;
   readonly logLevel: string;
+  readonly namespace?: string[];
+  readonly concurrentUpgrades: number;
 }
 
-export async function runOperator({
-  image,
-  leaseNamespace: namespace,
-  logLevel,
-}: OperatorOptions): Promise<void> {
+export async function runOperator(options: OperatorOptions): Promise<void> {
+  const { image, leaseNamespace: namespace, logLevel, concurrentUpgrades } = options;
   const logger = pino({ level: logLevel, base: undefined });
   const client = new ApiClient(loadKubeConfig());
   const stopping = stopSignal();
+  const setup = { image, ownNamespace: namespace, namespaces: options.namespace, concurrentUpgrades };
+  const operator = new Operator(new KubernetesPlatform(client, logger, setup), logger);
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, prefix: 'sluice_operator_' });
-  const help = '1 on the operator that holds the lease';
-  const leading = new Gauge({ name: 'sluice_operator_leader', help, registers: [registry] });
-  await serveProbes(registry);
+  registerOperatorMetrics(registry, operator);
+  let isReady = false;
+  await serveProbes(registry, () => isReady);
 
   const identity = `${hostname()}_${randomUUID()}`;
   const election = new LeaderElection(client, logger, { namespace, leaseName: LEASE_NAME, identity });
-  const operator = new Operator(new KubernetesPlatform(client, logger, image), logger);
-  const started = operator.start();
+  await Promise.race([operator.start(), once(stopping, 'abort')]);
+  isReady = true;
   logger.info({ identity }, 'standing by, and waiting for the lease');
-  if (await election.acquire(stopping)) {
+  while (await election.acquire(stopping)) {
     logger.info('leading');
-    leading.set(1);
-    void started.then(() => operator.lead());
+    operator.setLeading(true);
     await election.hold(stopping);
-  }
-  if (!stopping.aborted) {
-    // At once, with no tidying up: another operator may already be at work.
-    logger.error('lost the lease');
-    process.exit(1);
+    if (stopping.aborted) break;
+    // It stays, with its caches: after an outage of the API server, a failover may be waiting.
+    logger.warn('lost the lease; standing by');
+    operator.setLeading(false);
   }
   await operator.stop();
-  await started;
   await election.release();
   logger.info('stopped');
 }
 
-async function serveProbes(registry: Registry): Promise<void> {
+async function serveProbes(registry: Registry, isReady: () => boolean): Promise<void> {
   const server = createServer(({ url }, response) => {
-    if (url === '/healthz' || url === '/readyz') response.end('ok\n');
+    if (url === '/readyz' && !isReady()) response.writeHead(503).end('its caches are not filled yet\n');
+    else if (url === '/healthz' || url === '/readyz') response.end('ok\n');
     else if (url !== '/metrics') response.writeHead(404).end();
     else {
       response.setHeader('Content-Type', registry.contentType);

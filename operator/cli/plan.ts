@@ -1,5 +1,6 @@
 import { type ExecutorPlan, executorsOfCaps, planExecutors } from '../../runtime/control/executors.ts';
 import type { PoolSizes } from '../../runtime/control/settings.ts';
+import { isDeclaration } from '../api/declarations.ts';
 import type { Resource } from '../api/kinds.ts';
 import { boundsOf, schedulerSettings } from '../controllers/settings.ts';
 import { readManifests } from '../manifests/manifests.ts';
@@ -12,7 +13,7 @@ interface ResourcePlan {
   readonly kind: Resource['kind'];
   readonly name: string;
   readonly namespace: string;
-  /** A Topic has none. */
+  /** Only a cluster has any. */
   readonly executors: readonly ExecutorPlan[];
   readonly members?: number;
   readonly sizes?: Record<keyof PoolSizes, Range & { readonly start: number }>;
@@ -32,13 +33,9 @@ export async function plan(files: readonly string[], options: OutputOptions): Pr
 function planResource(resource: Resource): ResourcePlan {
   const { kind, metadata } = resource;
   const identity = { kind, name: metadata.name, namespace: metadata.namespace };
-  if (kind === 'Topic') {
-    return {
-      ...identity,
-      executors: [],
-      cluster: resource.spec.clusterRef.name,
-      queues: resource.spec.queues,
-    };
+  if (isDeclaration(resource)) {
+    const queues = resource.kind === 'Topic' ? resource.spec.queues : undefined;
+    return { ...identity, executors: [], cluster: resource.spec.clusterRef.name, queues };
   }
   const bounds = boundsOf(resource);
   const start = startingSizes(bounds);
@@ -49,18 +46,20 @@ function planResource(resource: Resource): ResourcePlan {
   return {
     ...identity,
     members:
-      kind === 'RpcCluster' ? resource.spec.replicas : resource.spec.shards * resource.spec.replicasPerShard,
+      resource.kind === 'RpcCluster'
+        ? resource.spec.replicas
+        : resource.spec.shards * resource.spec.replicasPerShard,
     sizes: { handlers: sizeOf('handlers'), ioThreads: sizeOf('ioThreads'), workers: sizeOf('workers') },
     executors: planExecutors(
       schedulerSettings(resource),
       start.handlers,
-      executorsOfCaps((kind === 'RpcCluster' && resource.spec.methods) || {}),
+      executorsOfCaps((resource.kind === 'RpcCluster' && resource.spec.methods) || {}),
     ).map(({ name, queues, handlers, maxQueueLength }) => ({ name, queues, handlers, maxQueueLength })),
   };
 }
 
 function describe({ kind, name, members, sizes, executors, cluster, queues }: ResourcePlan): string {
-  if (!sizes) return `${kind}/${name}: ${queues} queues on ${cluster}`;
+  if (!sizes) return `${kind}/${name}: ${queues ? `${queues} queues ` : ''}on ${cluster}`;
   const pools = Object.entries(sizes).filter(([, { max }]) => max > 0);
   return [
     `${kind}/${name}: ${members} ${members === 1 ? 'member, with' : 'members, each with'}`,

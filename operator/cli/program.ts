@@ -12,6 +12,7 @@ import type { DrillOptions } from './drill.ts';
 import type { PromoteOptions } from './promote.ts';
 import type { SwitchoverOptions } from './switchover.ts';
 import type { RedriveOptions } from './redrive.ts';
+import type { ReplaceOptions } from './replace.ts';
 import type { SendOptions } from './send.ts';
 import type { TailOptions } from './tail.ts';
 import type { TopOptions } from './top.ts';
@@ -76,7 +77,17 @@ function buildProgram(): Command {
     .command('operator')
     .description('run the operator, as the Helm chart does')
     .requiredOption('--image <IMAGE>', 'the image for clusters that name none')
-    .requiredOption('--lease-namespace <NAMESPACE>', "where the operators' Lease is")
+    .requiredOption(
+      '--lease-namespace <NAMESPACE>',
+      "where the operators' Lease is, and the operators themselves",
+    )
+    .option('--namespace <NAMESPACE>', 'serve only this one; may be repeated', collect)
+    .option(
+      '--concurrent-upgrades <COUNT>',
+      'shards and RpcClusters that take a new image at once',
+      toCount,
+      1,
+    )
     .addOption(
       new Option('--log-level <LEVEL>', 'the least that is logged')
         .choices(['debug', 'info', 'warn', 'error'])
@@ -193,6 +204,13 @@ function addFailoverCommands(program: Command): void {
     .option('--accept-data-loss', 'without it, only show what there is to choose from')
     .action(async (name: string, options: PromoteOptions) =>
       (await import('./promote.ts')).promote(name, options),
+    );
+  clusterCommand(program, 'replace', 'give a member whose volume is lost or damaged an empty one')
+    .argument('<MEMBER>', 'the member')
+    .option('-y, --yes', 'do not ask first')
+    .option('--accept-data-loss', 'go on though no other in-sync member is in reach')
+    .action(async (name: string, member: string, options: ReplaceOptions) =>
+      (await import('./replace.ts')).replace(name, member, options),
     );
   shardCommand('drill', 'crash a master under numbered sends, and report the outage and any loss')
     .option('-y, --yes', 'do not ask first')

@@ -1,5 +1,5 @@
-import { ReplicaStatus } from '../../runtime/control/shard.ts';
 import { UserError } from '../platform/errors.ts';
+import { groupOfMember } from '../platform/identity.ts';
 import { Members } from './members.ts';
 import { say, table } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
@@ -14,14 +14,10 @@ export interface PromoteOptions extends PlaceOptions {
 
 export async function promote(name: string, options: PromoteOptions): Promise<void> {
   const members = await Members.find(name, options, 'BrokerCluster');
-  const shard = members.shard(options.shard ?? options.member?.replace(/-\d+$/, ''));
-  const reachable = members.reachable().filter((member) => member.name.replace(/-\d+$/, '') === shard.name);
-  const answers = await Promise.allSettled(
-    reachable.map((member) => members.command(member, { name: 'position' })),
+  const shard = members.shard(options.shard ?? (options.member && groupOfMember(options.member)));
+  const disks = (await members.positions(shard.name)).sort(
+    (a, b) => b.lastEpoch - a.lastEpoch || b.endOffset - a.endOffset,
   );
-  const disks = answers
-    .flatMap((answer) => (answer.status === 'fulfilled' && ReplicaStatus.safeParse(answer.value).data) || [])
-    .sort((a, b) => b.lastEpoch - a.lastEpoch || b.endOffset - a.endOffset);
   const serving = disks.find(({ role }) => role === 'Master');
   if (serving)
     throw new UserError(
@@ -46,7 +42,7 @@ export async function promote(name: string, options: PromoteOptions): Promise<vo
     );
   }
   await members.command(
-    reachable.find((member) => member.name === chosen.name)!,
+    members.reachable().find((member) => member.name === chosen.name)!,
     { name: 'promote' },
   );
   await members.waitUntil(`a master of ${shard.name}`, LIMIT_MS, () => {

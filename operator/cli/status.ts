@@ -1,7 +1,9 @@
-import type { BrokerClusterStatus, ShardStatus, TuningStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, DeclarationStatus, ShardStatus, TuningStatus } from '../api/status.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { type Cell, show, table, titleOf } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
+
+const COUNTS = { messages: 'messages', consumers: 'consumers', lag: 'lag', deadLetters: 'dead letters' };
 
 export async function status(name: string | undefined, options: ReadOptions): Promise<void> {
   show(options, await findResources(name, options), (resources) =>
@@ -32,6 +34,10 @@ function detailRows(status: Partial<BrokerClusterStatus>): Cell[][] {
     members = [],
   } = status;
   const rows: Cell[][] = Object.entries<string>(endpoints);
+  for (const [field, label] of Object.entries(COUNTS)) {
+    const count = (status as DeclarationStatus)[field as keyof typeof COUNTS];
+    if (count !== undefined) rows.push([label, count]);
+  }
   if (credentials) rows.push(['credentials', credentials]);
   if (adminCredentials) rows.push(['admin credentials', adminCredentials]);
   if (unsignedClients.length > 0) rows.push(['unsigned clients', unsignedClients.join(' ')]);

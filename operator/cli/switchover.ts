@@ -1,4 +1,5 @@
 import { UserError } from '../platform/errors.ts';
+import { groupOfMember } from '../platform/identity.ts';
 import { Members } from './members.ts';
 import { say } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
@@ -13,7 +14,7 @@ export interface SwitchoverOptions extends PlaceOptions {
 export async function switchover(name: string, options: SwitchoverOptions): Promise<void> {
   const { to } = options;
   const members = await Members.find(name, options, 'BrokerCluster');
-  const { name: shard, master, inSync, epoch } = members.shard(options.shard ?? to?.replace(/-\d+$/, ''));
+  const { name: shard, master, inSync, epoch } = members.shard(options.shard ?? (to && groupOfMember(to)));
   if (to !== undefined && to === master) return say(`${to} is already the master of ${shard}`);
   const heirs = inSync.filter((member) => member !== master);
   if (heirs.length === 0)

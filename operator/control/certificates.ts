@@ -1,5 +1,5 @@
 import 'reflect-metadata';
-import { KeyObject, type webcrypto } from 'node:crypto';
+import { createPrivateKey, KeyObject, type webcrypto, X509Certificate } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import { TLS_FILES, TLS_NAMES } from '../../runtime/control/pod-config.ts';
 import type { Files } from '../platform/platform.ts';
@@ -7,56 +7,87 @@ import { PRIVATE_FILES } from './identity.ts';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 86_400_000;
-const VALIDITY_MS = 20 * 365 * DAY_MS;
+const CA_VALIDITY_MS = 20 * 365 * DAY_MS;
+const VALIDITY_MS = 365 * DAY_MS;
+/** Long enough for an operator to be away, or a cluster paused, for months. */
+const RENEW_BEFORE_MS = VALIDITY_MS / 2;
+
+interface Authority {
+  readonly subject: string;
+  readonly key: webcrypto.CryptoKey;
+}
 
 /** A CA for one cluster, with the certificate that its members share and the operator's. */
 export async function issueCertificates(): Promise<Files> {
-  // Backdated, for nodes whose clocks are behind.
-  const validity = { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + VALIDITY_MS) };
-  const caKeys = await generateKeys();
+  const keys = await generateKeys();
   const ca = await x509.X509CertificateGenerator.createSelfSigned({
-    ...validity,
+    ...validity(Date.now(), CA_VALIDITY_MS),
     name: 'CN=Sluice cluster CA',
-    keys: caKeys,
+    keys,
     signingAlgorithm: ALGORITHM,
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
     ],
   });
-
-  async function issue(
-    name: string,
-    usages: x509.ExtendedKeyUsage[],
-  ): Promise<{ cert: string; key: string }> {
-    const keys = await generateKeys();
-    const cert = await x509.X509CertificateGenerator.create({
-      ...validity,
-      subject: `CN=${name}`,
-      issuer: ca.subject,
-      publicKey: keys.publicKey,
-      signingKey: caKeys.privateKey,
-      signingAlgorithm: ALGORITHM,
-      extensions: [
-        new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-        new x509.ExtendedKeyUsageExtension(usages),
-        new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: name }]),
-      ],
-    });
-    return { cert: cert.toString('pem'), key: toPem(keys.privateKey) };
-  }
-
-  const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
-  const member = await issue(TLS_NAMES.member, [serverAuth, clientAuth]);
-  const operator = await issue(TLS_NAMES.operator, [clientAuth]);
-  return {
+  return reissueCertificates({
     [TLS_FILES.ca]: ca.toString('pem'),
+    [PRIVATE_FILES.caKey]: toPem(keys.privateKey),
+  });
+}
+
+/** Under the same CA, so that members which have the old ones and the new still know each other. */
+export async function renewCertificates(files: Files): Promise<Files | undefined> {
+  const isDue = [TLS_FILES.cert, PRIVATE_FILES.cert].some(
+    (name) =>
+      files[name] && new X509Certificate(files[name]).validToDate.getTime() - Date.now() < RENEW_BEFORE_MS,
+  );
+  return isDue && files[PRIVATE_FILES.caKey] ? reissueCertificates(files) : undefined;
+}
+
+export async function reissueCertificates(files: Files, nowMs = Date.now()): Promise<Files> {
+  const authority = {
+    subject: new x509.X509Certificate(files[TLS_FILES.ca]!).subject,
+    key: createPrivateKey(files[PRIVATE_FILES.caKey]!).toCryptoKey(ALGORITHM, false, ['sign']),
+  };
+  const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
+  const member = await issue(authority, TLS_NAMES.member, [serverAuth, clientAuth], nowMs);
+  const operator = await issue(authority, TLS_NAMES.operator, [clientAuth], nowMs);
+  return {
+    ...files,
     [TLS_FILES.cert]: member.cert,
     [TLS_FILES.key]: member.key,
-    [PRIVATE_FILES.caKey]: toPem(caKeys.privateKey),
     [PRIVATE_FILES.cert]: operator.cert,
     [PRIVATE_FILES.key]: operator.key,
   };
+}
+
+async function issue(
+  authority: Authority,
+  name: string,
+  usages: x509.ExtendedKeyUsage[],
+  nowMs: number,
+): Promise<{ cert: string; key: string }> {
+  const keys = await generateKeys();
+  const cert = await x509.X509CertificateGenerator.create({
+    ...validity(nowMs, VALIDITY_MS),
+    subject: `CN=${name}`,
+    issuer: authority.subject,
+    publicKey: keys.publicKey,
+    signingKey: authority.key,
+    signingAlgorithm: ALGORITHM,
+    extensions: [
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      new x509.ExtendedKeyUsageExtension(usages),
+      new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: name }]),
+    ],
+  });
+  return { cert: cert.toString('pem'), key: toPem(keys.privateKey) };
+}
+
+/** Backdated, for nodes whose clocks are behind. */
+function validity(nowMs: number, lengthMs: number): { notBefore: Date; notAfter: Date } {
+  return { notBefore: new Date(nowMs - DAY_MS), notAfter: new Date(nowMs + lengthMs) };
 }
 
 function generateKeys(): Promise<webcrypto.CryptoKeyPair> {

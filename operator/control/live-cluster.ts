@@ -13,7 +13,7 @@ import { type LinkTarget, MemberLink } from './member-link.ts';
 import { TuningLoop } from './tuning-loop.ts';
 
 export interface LiveGroup {
-  /** A standby has none. */
+  /** A standby has none, nor does a paused cluster. */
   readonly settings?: Settings;
   /** Given for a shard. */
   readonly failover?: ShardPolicy;
@@ -77,7 +77,12 @@ export class LiveCluster {
 
   update(plan: LivePlan): void {
     this.#plan = plan;
-    this.tuning.configure(plan.cluster);
+    if (!plan.cluster.spec.paused) this.tuning.configure(plan.cluster);
+    for (const [name, driver] of this.#drivers) {
+      if (plan.groups.has(name)) continue;
+      this.#drivers.delete(name);
+      void driver.stop();
+    }
     for (const [name, { failover }] of plan.groups) {
       if (failover && !this.#drivers.has(name)) this.#drivers.set(name, this.#createDriver(name, failover));
     }
@@ -133,6 +138,15 @@ export class LiveCluster {
     return this.#drivers.get(name)?.state ?? { writable: false };
   }
 
+  /** By shard, for every shard. */
+  masters(): Map<string, { readonly report?: Report } | undefined> {
+    return new Map(
+      this.#drivers
+        .entries()
+        .map(([shard, { state }]) => [shard, this.#links.get(state.record?.master?.name ?? '')]),
+    );
+  }
+
   noticeShardRevision(shard: string, revision: string | undefined): void {
     this.#drivers.get(shard)?.noticeRevision(revision);
   }
@@ -171,7 +185,7 @@ export class LiveCluster {
       },
       reported: (report, previous) => {
         if (this.#plan.isStandby) return;
-        this.tuning.observe(target.memberName, report);
+        if (!this.#plan.cluster.spec.paused) this.tuning.observe(target.memberName, report);
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
       },
       replicaChanged: evaluate,
@@ -244,7 +258,11 @@ function observation({ host, ports, terminating }: Member, { replica }: MemberLi
   };
 }
 
+/** Counts of messages are left out: they change all the time, and are looked at by the clock. */
 function shownInStatus(report: Report | undefined): unknown[] {
-  const { topics, holder, unsignedHosts } = report?.broker ?? {};
-  return [report?.ready, report?.problem, report?.threads, topics, holder, unsignedHosts];
+  const { declared, holder, unsignedHosts } = report?.broker ?? {};
+  const topics = declared?.topics.map(({ name, queues }) => [name, queues]);
+  const groups = declared?.groups.map(({ name, maxRetries, isOrdered }) => [name, maxRetries, isOrdered]);
+  const ofBroker = [topics, groups, declared?.deleted, declared?.refused, holder, unsignedHosts];
+  return [report?.ready, report?.problem, report?.threads, ofBroker];
 }

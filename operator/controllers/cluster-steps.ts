@@ -1,7 +1,7 @@
 import type { Cluster } from '../api/kinds.ts';
 import type { ClusterStatus, MemberStatus } from '../api/status.ts';
-import { issueCertificates } from '../control/certificates.ts';
-import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
+import { issueCertificates, renewCertificates } from '../control/certificates.ts';
+import { type OperatorIdentity, operatorIdentity, PRIVATE_FILES } from '../control/identity.ts';
 import type { LiveCluster, MemberView } from '../control/live-cluster.ts';
 import { hostAndPort } from '../platform/identity.ts';
 import type { GroupPlan, Platform } from '../platform/platform.ts';
@@ -11,11 +11,20 @@ import { isServing } from './health.ts';
 export async function ensureCertificates(
   platform: Platform,
   cluster: Cluster,
-): Promise<{ identity: OperatorIdentity; tls: GroupPlan['tls'] }> {
+): Promise<{ identity: OperatorIdentity; tls: GroupPlan['tls']; caKey: string }> {
   const name = internalTlsName(cluster);
-  const secret = await platform.ensureSecret(cluster, { name, retained: false, generate: issueCertificates });
+  const secret = await platform.ensureSecret(cluster, {
+    name,
+    retained: false,
+    generate: issueCertificates,
+    renew: renewCertificates,
+  });
   const identity = operatorIdentity(secret);
-  return { identity, tls: { secretName: name, ca: identity.ca } };
+  return {
+    identity,
+    tls: { secretName: name, ca: identity.ca },
+    caKey: secret.data[PRIVATE_FILES.caKey] ?? identity.key,
+  };
 }
 
 export function describeMembers(

@@ -1,3 +1,4 @@
+import type { Deletion } from '../../runtime/control/settings.ts';
 import type { Status } from '../api/status.ts';
 import type { LiveCluster, LivePlan } from '../control/live-cluster.ts';
 import type { Platform, ResourceIdentity, ResourceKey } from '../platform/platform.ts';
@@ -9,12 +10,16 @@ export interface Context {
   /** Starts or updates the cluster's links, tuner and failover. */
   goLive(plan: LivePlan): LiveCluster;
   findLive(key: ResourceKey): LiveCluster | undefined;
+  /** What deleted resources take along, and the cluster's status does not list yet. */
+  askedDeletions(cluster: ResourceKey): readonly Deletion[];
 }
 
 export interface Outcome<S extends Status = Status> {
   readonly verdict: Verdict;
   /** The rest of the status. Left out, it stays as it was. */
   readonly details?: Omit<S, 'observedGeneration' | 'conditions'>;
+  /** The details list what `askedDeletions` gave. */
+  readonly tookDeletions?: boolean;
 }
 
 /** The name of the Service that clients use. Everything else that the cluster owns begins with it. */

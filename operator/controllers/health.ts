@@ -1,5 +1,6 @@
 import type { MemberView } from '../control/live-cluster.ts';
 import type { ShardState } from '../failover/driver.ts';
+import { memberNames } from '../platform/identity.ts';
 import type { GroupState } from '../platform/platform.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
@@ -24,7 +25,17 @@ export function judgeServers(group: GroupView): Verdict {
   const outdated = outdatedMembers(group);
   if (outdated.length > 0) return reconciling('RollingOut', `replacing ${names(outdated)}`);
   if (Math.min(serving, state.available) < replicas) return waitForMembers(group);
-  return ready('Serving', `${serving} of ${replicas} members are serving`);
+  return ready('Serving', `${serving} of ${replicas} members are serving${upgradeNote(state)}`);
+}
+
+export function judgeHibernation({ members }: GroupView): Verdict {
+  return members.length > 0
+    ? reconciling('Hibernating', `waiting for ${names(members)} to stop`)
+    : ready('Hibernated', 'spec.hibernated is set, so no member runs');
+}
+
+function upgradeNote({ awaitsUpgrade }: GroupState): string {
+  return awaitsUpgrade ? "; it waits its turn for the new operator's pod spec" : '';
 }
 
 export function judgeShard(group: GroupView, shard: ShardState): Verdict {
@@ -38,13 +49,22 @@ export function judgeShard(group: GroupView, shard: ShardState): Verdict {
 
   const inSync = record.inSync.map(({ name }) => name);
   const summary = `${group.name} takes writes at ${routedTo}, with ${inSync.length} of ${group.replicas} members in sync`;
-  if (inSync.length < group.replicas) return reconciling('Degraded', summary);
+  const outdated = outdatedMembers(group);
+  const behind = memberNames(group.name, group.replicas).filter((name) => !inSync.includes(name));
+  if (behind.length > 0) {
+    const next = outdated.length > 0 ? `, before replacing ${names(outdated)}` : '';
+    return reconciling(
+      next ? 'RollingOut' : 'Degraded',
+      `${summary}; waiting for ${behind.join(', ')} to catch up${next}`,
+    );
+  }
+  if (inSync.length > group.replicas)
+    return reconciling('ScalingDown', `${group.name} takes writes, and is letting members go`);
   if (Math.min(group.members.filter(isServing).length, group.state.available) < group.replicas) {
     const waiting = waitForMembers(group);
     return { ...waiting, message: `${group.name} takes writes; ${waiting.message}` };
   }
-  const outdated = outdatedMembers(group);
-  if (outdated.length === 0) return ready('Serving', summary);
+  if (outdated.length === 0) return ready('Serving', summary + upgradeNote(group.state));
   return reconciling('RollingOut', `${summary}; replacing ${names(outdated)} one at a time, the master last`);
 }
 

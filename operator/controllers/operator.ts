@@ -1,17 +1,21 @@
 import type { Logger } from 'pino';
+import type { Deletion } from '../../runtime/control/settings.ts';
+import { clusterKeyOf, type Declaration, isDeclaration } from '../api/declarations.ts';
 import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
 import { type ClusterStatus, findCondition } from '../api/status.ts';
-import { describeError, validateResource } from '../api/validate.ts';
+import { describeError, validateResource, validStored } from '../api/validate.ts';
 import { LiveCluster, type LivePlan } from '../control/live-cluster.ts';
 import { messageOf, StalledError } from '../platform/errors.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
-import { declaredTopics, reconcileBrokerCluster, standBy } from './broker-cluster.ts';
+import { reconcileBrokerCluster } from './broker-cluster.ts';
+import { deletionOf, findClaims } from './claims.ts';
 import type { Context, Outcome } from './context.ts';
+import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
+import { reportPaused, watchOver } from './hands-off.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
 import { findResourceFaults } from './settings.ts';
-import { clusterKeyOf, reconcileTopic } from './topic.ts';
 import { reconciling, stalled } from './verdict.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -20,8 +24,8 @@ const RETRY = { firstMs: 100, maxMs: 30_000 };
 
 /** Changes wake a resource. These catch what has no watch, such as a repaired Secret or the passing of time. */
 const RECHECK_MS = { Reconciling: 5000, Stalled: 15_000, Ready: 600_000 };
-/** A broker's keys are copied from its users' Secrets. */
-const KEYS_RECHECK_MS = 60_000;
+/** Secrets are read by name: a watch would take the right to list them all. */
+const SECRET_RECHECK_MS = 30_000;
 
 /** After a takeover, links need a moment before their silence means anything. */
 const WARM_UP_MS = 3000;
@@ -32,8 +36,10 @@ export class Operator implements Context {
   readonly #logger: Logger;
   readonly #queue: WorkQueue<ResourceKey>;
   readonly #live = new Map<string, LiveCluster>();
-  /** The cluster of each Topic, which a deleted one can no longer name. */
-  readonly #topicClusters = new Map<string, { cluster: ResourceKey; generation?: number; uid?: string }>();
+  /** Each declaration as its cluster was last told of it. A deleted one cannot name its cluster. */
+  readonly #declared = new Map<string, Declaration>();
+  /** By cluster, until its status has them. */
+  readonly #deletions = new Map<string, readonly Deletion[]>();
   /** Resources whose status is this operator's own work, not inherited from the last one. */
   readonly #judged = new Set<string>();
   #startedAt = 0;
@@ -52,21 +58,28 @@ export class Operator implements Context {
     });
   }
 
-  /** Until `lead`, it only stands by for failovers. */
+  get leads(): boolean {
+    return this.#leads;
+  }
+
+  /** Until it is told that it leads, it only stands by for failovers. */
   async start(): Promise<void> {
     await this.platform.start({
       changed: (key) => {
         this.findLive(key)?.syncMembers();
         this.#queue.add(key);
       },
+      deleted: (resource) => this.#noteDeletion(resource),
       shardChanged: (key, shard, revision) => this.findLive(key)?.noticeShardRevision(shard, revision),
     });
     this.#queue.start();
   }
 
-  lead(): void {
-    this.#leads = true;
+  setLeading(leads: boolean): void {
+    this.#leads = leads;
     this.#startedAt = performance.now();
+    this.#judged.clear();
+    this.#deletions.clear();
     for (const kind of RESOURCE_KINDS)
       for (const resource of this.platform.resources(kind)) this.#queue.add(keyOf(resource));
   }
@@ -98,6 +111,20 @@ export class Operator implements Context {
     return live;
   }
 
+  askedDeletions(cluster: ResourceKey): readonly Deletion[] {
+    return this.#deletions.get(keyText(cluster)) ?? [];
+  }
+
+  /** With no finalizer nothing can be stuck, and a deletion that no operator sees keeps the data. */
+  #noteDeletion(resource: StoredResource): void {
+    const claim = isDeclaration(resource) && validStored(resource.kind, resource);
+    const deletion = claim && deletionOf(claim, resource);
+    if (!this.#leads || !claim || !deletion) return;
+    const cluster = clusterKeyOf(claim);
+    this.#deletions.set(keyText(cluster), [...this.askedDeletions(cluster), deletion]);
+    this.#queue.add(cluster);
+  }
+
   async #reconcile(key: ResourceKey): Promise<number | undefined> {
     const found = this.platform.resource(key);
     const stored = found?.metadata.deletionTimestamp ? undefined : found;
@@ -106,21 +133,19 @@ export class Operator implements Context {
     try {
       return stored && (await this.#serve(stored));
     } finally {
-      if (key.kind === 'BrokerCluster') {
-        for (const topic of declaredTopics(this.platform, key.namespace, key.name))
-          this.#queue.add(keyOf(topic));
-      }
+      if (key.kind === 'BrokerCluster')
+        for (const claim of findClaims(this.platform, key)) this.#queue.add(keyOf(claim));
     }
   }
 
   /** Owner references remove what a deleted resource had on the platform. This removes what it had here. */
   async #forgetPredecessor(key: ResourceKey, stored: StoredResource | undefined): Promise<void> {
     const id = keyText(key);
-    if (!stored) this.#judged.delete(id);
-    const topic = this.#topicClusters.get(id);
-    if (topic && (!stored || topic.uid !== stored.metadata.uid)) {
-      this.#topicClusters.delete(id);
-      this.#queue.add(topic.cluster);
+    if (!stored) for (const memory of [this.#judged, this.#deletions]) memory.delete(id);
+    const claim = this.#declared.get(id);
+    if (claim && (!stored || claim.metadata.uid !== stored.metadata.uid)) {
+      this.#declared.delete(id);
+      this.#queue.add(clusterKeyOf(claim));
     }
     const live = this.#live.get(id);
     if (live && (!stored || live.uid !== stored.metadata.uid || live.isStandby === this.#leads)) {
@@ -130,58 +155,73 @@ export class Operator implements Context {
   }
 
   async #standBy(stored: StoredResource): Promise<number | undefined> {
-    const resource = stored.kind === 'BrokerCluster' && validateResource(stored.kind, stored);
-    if (!resource || 'errors' in resource) return undefined;
-    return (await standBy(this, resource.value)) ? undefined : RECHECK_MS.Reconciling;
+    const cluster = stored.kind === 'BrokerCluster' && validStored(stored.kind, stored);
+    if (!cluster) return undefined;
+    return (await watchOver(this, cluster, true)) ? SECRET_RECHECK_MS : RECHECK_MS.Reconciling;
   }
 
   async #serve(stored: StoredResource): Promise<number> {
+    const id = idOf(stored);
     const isServed =
       stored.status?.observedGeneration === stored.metadata.generation &&
       findCondition(stored.status, 'Ready')?.status === 'True';
-    let outcome: Outcome;
-    try {
-      outcome = await this.#control(stored);
-    } catch (error) {
-      if (!(error instanceof StalledError)) {
-        // A passing fault of the API does not make a serving resource unready.
-        if (!isServed)
-          await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)) });
-        throw error;
-      }
-      outcome = { verdict: stalled(error.reason, error.message) };
-    }
+    const asked = this.askedDeletions(keyOf(stored));
+    const outcome = await this.#judge(stored, isServed);
     const ageMs = this.findLive(keyOf(stored))?.ageMs ?? performance.now() - this.#startedAt;
-    const isWarmingUp = isServed && !this.#judged.has(idOf(stored)) && ageMs < WARM_UP_MS;
+    const isWarmingUp = isServed && !this.#judged.has(id) && ageMs < WARM_UP_MS;
     if (isWarmingUp && outcome.verdict.phase === 'Reconciling') return WARM_UP_MS - ageMs;
-    this.#judged.add(idOf(stored));
+    this.#judged.add(id);
     await report(this.platform, stored, outcome);
-    return Math.min(
-      RECHECK_MS[outcome.verdict.phase],
-      stored.kind === 'BrokerCluster' ? KEYS_RECHECK_MS : Infinity,
-    );
+    if (asked.length > 0 && outcome.tookDeletions)
+      this.#deletions.set(
+        id,
+        this.askedDeletions(keyOf(stored)).filter((it) => !asked.includes(it)),
+      );
+    return Math.min(RECHECK_MS[outcome.verdict.phase], pollIntervalOf(validStored(stored.kind, stored)));
   }
 
-  #control(stored: StoredResource): Outcome | Promise<Outcome> {
-    const resource = checked(stored);
-    if (resource.kind === 'RpcCluster') return reconcileRpcCluster(this, resource);
-    if (resource.kind === 'BrokerCluster') return reconcileBrokerCluster(this, resource);
-
-    const id = idOf(resource);
-    const { generation, uid } = resource.metadata;
-    if (this.#topicClusters.get(id)?.generation !== generation) {
-      this.#topicClusters.set(id, { cluster: clusterKeyOf(resource), generation, uid });
-      this.#queue.add(clusterKeyOf(resource));
+  async #judge(stored: StoredResource, isServed: boolean): Promise<Outcome> {
+    try {
+      return await this.#control(checked(stored));
+    } catch (error) {
+      if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message) };
+      // A passing fault of the API does not make a serving resource unready.
+      if (!isServed)
+        await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)) });
+      throw error;
     }
-    return reconcileTopic(this, resource);
   }
+
+  #control(resource: Resource): Outcome | Promise<Outcome> {
+    if (isDeclaration(resource)) {
+      if (this.#declared.get(idOf(resource))?.metadata.generation !== resource.metadata.generation) {
+        this.#declared.set(idOf(resource), resource);
+        this.#queue.add(clusterKeyOf(resource));
+      }
+      return reconcileDeclaration(this, resource);
+    }
+    if (resource.spec.paused) return reportPaused(this, resource);
+    return resource.kind === 'RpcCluster'
+      ? reconcileRpcCluster(this, resource)
+      : reconcileBrokerCluster(this, resource);
+  }
+}
+
+function pollIntervalOf(resource: Resource | undefined): number {
+  if (!resource) return Infinity;
+  if (isDeclaration(resource)) return COUNT_INTERVAL_MS;
+  if (resource.kind === 'BrokerCluster') return SECRET_RECHECK_MS;
+  const { env = [], envFrom = [] } = resource.spec;
+  const readsSecrets = env.some((it) => it.valueFrom?.secretKeyRef) || envFrom.some((it) => it.secretRef);
+  return readsSecrets ? SECRET_RECHECK_MS : Infinity;
 }
 
 /** The API server checks specs too, but a stored one may be older than its rules. */
 function checked(stored: StoredResource): Resource {
-  const result = validateResource(stored.kind, stored);
+  const resource = validStored(stored.kind, stored);
+  const result = resource ? { value: resource } : validateResource(stored.kind, stored);
   if ('errors' in result) throw new StalledError('InvalidSpec', result.errors.map(describeError).join('; '));
-  const faults = result.value.kind === 'Topic' ? [] : findResourceFaults(result.value);
+  const faults = isDeclaration(result.value) ? [] : findResourceFaults(result.value);
   if (faults.length > 0) throw new StalledError('InvalidSpec', faults.join('; '));
   return result.value;
 }

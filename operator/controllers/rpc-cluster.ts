@@ -3,7 +3,8 @@ import type { RpcClusterStatus } from '../api/status.ts';
 import { hostAndPort } from '../platform/identity.ts';
 import { describeMembers, ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
-import { judgeServers } from './health.ts';
+import { fingerprintEnv, resolveEnv } from './environment.ts';
+import { judgeHibernation, judgeServers } from './health.ts';
 import { resolveModule } from './module-source.ts';
 import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
@@ -13,7 +14,7 @@ export async function reconcileRpcCluster(
   cluster: RpcCluster,
 ): Promise<Outcome<RpcClusterStatus>> {
   const { platform } = context;
-  const { replicas } = cluster.spec;
+  const replicas = cluster.spec.hibernated ? 0 : cluster.spec.replicas;
   const name = baseName(cluster);
   const settings = rpcSettings(cluster);
   const peers = platform
@@ -23,29 +24,39 @@ export async function reconcileRpcCluster(
     )
     .toSorted((a, b) => a.name.localeCompare(b.name));
 
-  const { identity, tls } = await ensureCertificates(platform, cluster);
+  const { identity, tls, caKey } = await ensureCertificates(platform, cluster);
   const live = context.goLive({
     cluster,
     identity,
     groups: new Map([[name, { settings: { ...settings, peers } }]]),
   });
   await checkSecrets(platform, cluster);
-  const service = await platform.expose(cluster, { name, listeners: ['http', 'grpc'], leadsTo: 'Ready' });
+  const env = await resolveEnv(platform, cluster);
+  await platform.fence(cluster, name);
+  const service = await platform.expose(cluster, { name, listeners: ['http', 'grpc'] });
   const state = await platform.run(cluster, {
     name,
     replicas,
     listeners: ['http', 'grpc', 'probes', 'control'],
     tls,
-    workload: { kind: 'RpcCluster', module: await resolveModule(platform, cluster) },
+    workload: {
+      kind: 'RpcCluster',
+      module: await resolveModule(platform, cluster),
+      env,
+      envFingerprint: fingerprintEnv(env, caKey),
+    },
     settings,
     sizes: live.tuning.sizes,
   });
 
   const address = hostAndPort(service.host, service.ports.http);
   const secure = cluster.spec.tls ? 's' : '';
+  const group = { name, replicas, state, members: live.members() };
   return {
-    verdict: judgeServers({ name, replicas, state, members: live.members() }),
+    verdict: cluster.spec.hibernated ? judgeHibernation(group) : judgeServers(group),
     details: {
+      replicas: group.members.filter(({ terminating }) => !terminating).length,
+      selector: state.selector,
       ...describeMembers(live, replicas, () => 'server'),
       endpoints: {
         http: `http${secure}://${address}`,

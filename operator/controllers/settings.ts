@@ -1,15 +1,15 @@
 import { parseDurationMs } from '../../runtime/control/duration.ts';
 import { maySplit } from '../../runtime/control/executors.ts';
-import type {
-  BrokerSettings,
-  RpcSettings,
-  SchedulerSettings,
+import {
+  type BrokerSettings,
+  type RpcSettings,
+  type SchedulerSettings,
   Shard,
 } from '../../runtime/control/settings.ts';
 import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
+import { type Declaration, declaredName } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
-import type { Topic } from '../api/topic.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
 import { type Bounds, resolveBounds } from '../tuning/bounds.ts';
 import { usersOf } from './broker-users.ts';
@@ -58,10 +58,11 @@ export function rpcSettings(cluster: RpcCluster): RpcSettings {
 
 export function brokerSettings(
   cluster: BrokerCluster,
-  topics: readonly Topic[],
-  shards: Shard[],
+  declarations: readonly Declaration[],
+  shards: readonly Shard[],
 ): BrokerSettings {
   const { replication, storage, auth, tls, autoCreateTopics } = cluster.spec;
+  const sorted = declarations.toSorted((a, b) => declaredName(a).localeCompare(declaredName(b)));
   return {
     kind: 'BrokerCluster',
     scheduler: schedulerSettings(cluster),
@@ -81,9 +82,14 @@ export function brokerSettings(
     auth: { mode: auth.mode, users: usersOf(cluster) },
     tlsMode: tls?.mode,
     autoCreateTopics,
-    topics: topics
-      .map(({ metadata, spec }) => ({ name: metadata.name, queues: spec.queues }))
-      .toSorted((a, b) => a.name.localeCompare(b.name)),
-    shards,
+    topics: sorted.flatMap((it) =>
+      it.kind === 'Topic' ? [{ name: declaredName(it), queues: it.spec.queues }] : [],
+    ),
+    groups: sorted.flatMap((it) =>
+      it.kind === 'ConsumerGroup'
+        ? [{ name: declaredName(it), maxRetries: it.spec.maxRetries, isOrdered: it.spec.ordered }]
+        : [],
+    ),
+    shards: shards.map((shard) => Shard.parse(shard)),
   };
 }

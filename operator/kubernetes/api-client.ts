@@ -112,8 +112,8 @@ export class ApiClient {
   }
 
   /** Does nothing if the object is gone or another has taken its name. */
-  async delete(target: Target, uid: string | undefined): Promise<void> {
-    const body = { type: 'application/json', value: { preconditions: { uid } } };
+  async delete(target: Target, uid: string | undefined, options: object = {}): Promise<void> {
+    const body = { type: 'application/json', value: { ...options, preconditions: { uid } } };
     await this.#request('DELETE', target, {}, body).catch(ignoreStatus(404, 409));
   }
 

@@ -7,11 +7,20 @@ import { ConfigMapReader } from './config-map-reader.ts';
 import { Informer, type InformerOptions } from './informer.ts';
 import type { ConfigMap } from './objects/config-maps.ts';
 import { clusterOf, MANAGED_SELECTOR } from './objects/metadata.ts';
+import type { Policy } from './objects/policies.ts';
 import type { Service } from './objects/service.ts';
-import type { Workload } from './objects/workloads.ts';
+import { trimWorkload, type Workload } from './objects/workloads.ts';
 import { OwnedObjects } from './owned-objects.ts';
 import type { Pod } from './pods.ts';
 import type { Kind, KubeObject } from './resources.ts';
+import { Upgrades } from './upgrades.ts';
+import type { Claim } from './volumes.ts';
+
+export interface Reach {
+  /** Left out, every one. */
+  readonly namespaces?: readonly string[];
+  readonly concurrentUpgrades: number;
+}
 
 /** Everything that the operator watches, and whom each change wakes. */
 export class Caches {
@@ -21,13 +30,19 @@ export class Caches {
   readonly services: OwnedObjects<Service>;
   readonly configMaps: OwnedObjects<ConfigMap>;
   readonly workloads: Record<'Deployment' | 'StatefulSet', OwnedObjects<Workload>>;
+  readonly budgets: OwnedObjects<Policy>;
+  readonly networkPolicies: OwnedObjects<Policy>;
+  readonly claims: Informer<Claim>;
+  readonly upgrades: Upgrades;
   readonly configMapReader: ConfigMapReader;
   #watcher: Watcher | undefined;
 
-  constructor(client: ApiClient, logger: Logger) {
+  constructor(client: ApiClient, logger: Logger, { namespaces, concurrentUpgrades }: Reach) {
     const resourcesOf = (kind: ResourceKind): Informer<StoredResource> =>
       new Informer(client, logger, {
         kind,
+        namespaces,
+        deleted: (resource) => this.#watcher?.deleted(resource),
         changed: ({ metadata: { namespace, name } }, isGone) => {
           if (isGone) this.configMapReader.forget({ kind, namespace, name });
           this.#wake({ kind, namespace, name });
@@ -35,26 +50,44 @@ export class Caches {
       });
     const managed = <T extends KubeObject>(kind: Kind, trim?: (object: T) => T): InformerOptions<T> => ({
       kind,
+      namespaces,
       labelSelector: MANAGED_SELECTOR,
       trim,
       changed: (object) => this.#wake(clusterOf(object)),
     });
-    const withoutSpec = <T extends Pod | Workload>(object: T): T => ({ ...object, spec: undefined });
+    const onlyMetadata = ({ metadata }: KubeObject): KubeObject => ({ metadata });
+    const workloadsOf = (kind: Kind): OwnedObjects<Workload> =>
+      new OwnedObjects(client, logger, {
+        ...managed(kind, trimWorkload),
+        changed: (workload, isGone) => {
+          for (const key of [clusterOf(workload), ...this.upgrades.nextInLine(workload, isGone)])
+            this.#wake(key);
+        },
+      });
 
     this.configMapReader = new ConfigMapReader(client);
     this.resources = {
       RpcCluster: resourcesOf('RpcCluster'),
       BrokerCluster: resourcesOf('BrokerCluster'),
       Topic: resourcesOf('Topic'),
+      ConsumerGroup: resourcesOf('ConsumerGroup'),
     };
-    this.pods = new Informer(client, logger, managed<Pod>('Pod', withoutSpec));
+    this.pods = new Informer(
+      client,
+      logger,
+      managed<Pod>('Pod', ({ metadata, status }) => ({ metadata, status })),
+    );
     this.services = new OwnedObjects(client, logger, managed<Service>('Service'));
-    this.workloads = {
-      Deployment: new OwnedObjects(client, logger, managed<Workload>('Deployment', withoutSpec)),
-      StatefulSet: new OwnedObjects(client, logger, managed<Workload>('StatefulSet', withoutSpec)),
-    };
+    this.workloads = { Deployment: workloadsOf('Deployment'), StatefulSet: workloadsOf('StatefulSet') };
+    this.upgrades = new Upgrades(concurrentUpgrades, () =>
+      Object.values(this.workloads).flatMap((it) => it.cache.list()),
+    );
+    this.budgets = new OwnedObjects(client, logger, managed<Policy>('PodDisruptionBudget', onlyMetadata));
+    this.networkPolicies = new OwnedObjects(client, logger, managed<Policy>('NetworkPolicy', onlyMetadata));
+    this.claims = new Informer(client, logger, managed<Claim>('PersistentVolumeClaim'));
     this.shards = new Informer(client, logger, {
       kind: 'BrokerShard',
+      namespaces,
       changed: (shard, isGone) => {
         const cluster = clusterOf(shard);
         const { name, resourceVersion } = shard.metadata;
@@ -64,7 +97,8 @@ export class Caches {
     // Any ConfigMap may come to hold a module, so all are watched, but only their metadata is kept.
     this.configMaps = new OwnedObjects<ConfigMap>(client, logger, {
       kind: 'ConfigMap',
-      trim: ({ metadata }) => ({ metadata }),
+      namespaces,
+      trim: onlyMetadata,
       changed: (configMap) => {
         for (const key of [clusterOf(configMap), ...this.configMapReader.readersOf(configMap)])
           this.#wake(key);
@@ -75,14 +109,21 @@ export class Caches {
   /** Resolves once every cache is filled. */
   async start(watcher: Watcher, signal: AbortSignal): Promise<void> {
     this.#watcher = watcher;
-    const owned = [this.services, this.configMaps, ...Object.values(this.workloads)];
+    const owned = [
+      this.services,
+      this.configMaps,
+      this.budgets,
+      this.networkPolicies,
+      ...Object.values(this.workloads),
+    ];
     const informers = [
       ...Object.values(this.resources),
       this.pods,
       this.shards,
+      this.claims,
       ...owned.map((it) => it.cache),
     ];
-    setMaxListeners(informers.length, signal);
+    setMaxListeners(0, signal);
     await Promise.all(informers.map((informer) => informer.start(signal)));
   }
 

@@ -8,22 +8,24 @@ import type { KubeObject } from './resources.ts';
 /** Reads users' ConfigMaps, and knows which clusters to wake when one changes. */
 export class ConfigMapReader {
   readonly #client: ApiClient;
-  readonly #lastRead = new Map<string, { reader: ResourceKey; name: string }>();
+  readonly #lastRead = new Map<string, { reader: ResourceKey; generation?: number; names: Set<string> }>();
 
   constructor(client: ApiClient) {
     this.#client = client;
   }
 
   async read(cluster: Cluster, name: string): Promise<Files | undefined> {
-    this.#lastRead.set(idOf(cluster), { reader: keyOf(cluster), name });
-    const { namespace } = cluster.metadata;
+    const { namespace, generation } = cluster.metadata;
+    const known = this.#lastRead.get(idOf(cluster));
+    const names = known && known.generation === generation ? known.names : new Set<string>();
+    this.#lastRead.set(idOf(cluster), { reader: keyOf(cluster), generation, names: names.add(name) });
     const configMap = await this.#client.get<ConfigMap>({ kind: 'ConfigMap', namespace, name });
     return configMap && (configMap.data ?? {});
   }
 
   readersOf({ metadata }: KubeObject): ResourceKey[] {
     return [...this.#lastRead.values()]
-      .filter(({ reader, name }) => name === metadata.name && reader.namespace === metadata.namespace)
+      .filter(({ reader, names }) => names.has(metadata.name) && reader.namespace === metadata.namespace)
       .map(({ reader }) => reader);
   }
 

@@ -11,30 +11,45 @@ const SHORTEST_HEALTHY_WATCH_MS = 1000;
 
 export interface InformerOptions<T> {
   readonly kind: Kind;
+  /** Left out, every one. */
+  readonly namespaces?: readonly string[];
   readonly labelSelector?: string;
   /** Drops what the cache need not hold. */
   readonly trim?: (object: T) => T;
   readonly changed: (object: T, isGone: boolean) => void;
+  /** Only for a deletion that the watch showed, with the object as it was then. */
+  readonly deleted?: (object: T) => void;
 }
 
-/** A cache of one kind in every namespace. Unlike the library's, it outlives every fault and pages its lists. */
+/** One list and watch. */
+interface Scope {
+  readonly namespace: string | undefined;
+  /** How far the cache has got. Absent when it must list again. */
+  version?: string;
+}
+
+/** A cache of one kind. Unlike the library's, it outlives every fault and pages its lists. */
 export class Informer<T extends KubeObject> {
   readonly #client: ApiClient;
   readonly #logger: Logger;
   readonly #options: InformerOptions<T>;
-  #namespaces = new Map<string, Map<string, T>>();
-  /** How far the cache has got. Absent when it must list again. */
-  #version: string | undefined;
+  readonly #namespaces = new Map<string, Map<string, T>>();
+  readonly #scopes: Scope[];
 
   constructor(client: ApiClient, logger: Logger, options: InformerOptions<T>) {
     this.#client = client;
     this.#logger = logger;
     this.#options = options;
+    this.#scopes = (options.namespaces ?? [undefined]).map((namespace) => ({ namespace }));
   }
 
   /** Resolves once the cache is filled. It is kept current until the signal aborts. */
-  start(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => void this.#run(signal, resolve).then(resolve));
+  async start(signal: AbortSignal): Promise<void> {
+    await Promise.all(
+      this.#scopes.map(
+        (scope) => new Promise<void>((resolve) => void this.#run(scope, signal, resolve).then(resolve)),
+      ),
+    );
   }
 
   get(namespace: string, name: string): T | undefined {
@@ -49,42 +64,60 @@ export class Informer<T extends KubeObject> {
 
   /** Takes the answer to a write ahead of the watch, so that the operator reads what it wrote. */
   remember(object: T): void {
-    if (this.#version !== undefined && versionOf(object) > Number(this.#version)) this.#store(object, false);
+    const { namespace } = object.metadata;
+    const version = this.#scopes.find((scope) => (scope.namespace ?? namespace) === namespace)?.version;
+    if (versionOf(object) > Number(version)) this.#store(object, false);
   }
 
-  async #run(signal: AbortSignal, filled: () => void): Promise<void> {
+  /** The same for a deletion. */
+  forget(object: T): void {
+    this.#store(object, true);
+  }
+
+  async #run(scope: Scope, signal: AbortSignal, filled: () => void): Promise<void> {
     const { kind, labelSelector } = this.#options;
     let failures = 0;
     while (!signal.aborted) {
       const startedAt = performance.now();
       try {
-        const resourceVersion = this.#version ?? (await this.#relist());
+        const resourceVersion = scope.version ?? (await this.#relist(scope));
         filled();
         if (signal.aborted) return;
-        const receive = (event: WatchEvent<T>): void => this.#receive(event);
-        await this.#client.watch({ kind }, { labelSelector, resourceVersion }, receive, signal);
+        const receive = (event: WatchEvent<T>): void => this.#receive(scope, event);
+        await this.#client.watch(
+          { kind, namespace: scope.namespace },
+          { labelSelector, resourceVersion },
+          receive,
+          signal,
+        );
         failures = performance.now() - startedAt < SHORTEST_HEALTHY_WATCH_MS ? failures + 1 : 0;
       } catch (error) {
         failures++;
         // 410: our version is too old. 504: it is newer than the server's, as after a restore.
-        if (statusOf(error) === 410 || statusOf(error) === 504) this.#version = undefined;
+        if (statusOf(error) === 410 || statusOf(error) === 504) scope.version = undefined;
         else this.#logger.warn({ kind, error: messageOf(error) }, 'a watch failed and will be started again');
       }
       if (failures > 0) await pause(backoffMs(RETRY, failures), signal);
     }
   }
 
-  async #relist(): Promise<string> {
+  async #relist(scope: Scope): Promise<string> {
     const { kind, labelSelector, changed } = this.#options;
     const listed = new Map<string, Map<string, T>>();
     let version = '';
-    for await (const { items, metadata } of this.#client.list<T>({ kind }, labelSelector)) {
+    for await (const { items, metadata } of this.#client.list<T>(
+      { kind, namespace: scope.namespace },
+      labelSelector,
+    )) {
       for (const item of items) insert(listed, this.#trim(item));
       version = metadata.resourceVersion;
     }
-    const before = this.#namespaces;
-    this.#namespaces = listed;
-    this.#version = version;
+    const before = new Map(
+      [...this.#namespaces].filter(([namespace]) => namespace === (scope.namespace ?? namespace)),
+    );
+    for (const namespace of before.keys()) this.#namespaces.delete(namespace);
+    for (const [namespace, objects] of listed) this.#namespaces.set(namespace, objects);
+    scope.version = version;
     for (const object of everyObject(before)) if (!find(listed, object)) changed(object, true);
     for (const object of everyObject(listed)) {
       if (find(before, object)?.metadata.resourceVersion !== object.metadata.resourceVersion)
@@ -93,14 +126,15 @@ export class Informer<T extends KubeObject> {
     return version;
   }
 
-  #receive({ type, object }: WatchEvent<T>): void {
+  #receive(scope: Scope, { type, object }: WatchEvent<T>): void {
     if (type !== 'BOOKMARK') {
       const isGone = type === 'DELETED';
       this.#store(object, isGone);
+      if (isGone) this.#options.deleted?.(this.#trim(object));
       const current = find(this.#namespaces, object);
       this.#options.changed(current ?? object, !current);
     }
-    this.#version = object.metadata.resourceVersion;
+    scope.version = object.metadata.resourceVersion;
   }
 
   #store(object: T, isGone: boolean): void {

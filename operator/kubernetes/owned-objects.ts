@@ -4,6 +4,7 @@ import { messageOf, StalledError } from '../platform/errors.ts';
 import { digest } from '../platform/identity.ts';
 import { type ApiClient, statusOf } from './api-client.ts';
 import { Informer, type InformerOptions } from './informer.ts';
+import { isOwnedBy } from './objects/metadata.ts';
 import { assertOwnable } from './ownership.ts';
 import { type Kind, type KubeObject, targetOf } from './resources.ts';
 
@@ -36,16 +37,25 @@ export class OwnedObjects<T extends KubeObject> {
     const existing = cached ?? (await this.#client.get(target));
     if (existing) assertOwnable(cluster, this.#kind, existing);
     const result = await this.#client.apply<T>(target, wanted).catch((error: unknown) => {
-      throw statusOf(error) === 422 ? new StalledError('RejectedByKubernetes', messageOf(error)) : error;
+      throw isRejection(error) ? new StalledError('RejectedByKubernetes', messageOf(error)) : error;
     });
     this.cache.remember(result);
     this.#applied.set(nameOf(wanted), fingerprint(wanted, result));
     return result;
   }
 
-  delete(object: T): Promise<void> {
-    return this.#client.delete(targetOf(this.#kind, object), object.metadata.uid);
+  /** Deletes it, if it exists and is the cluster's. */
+  async withdraw(cluster: Cluster, name: string): Promise<void> {
+    const object = this.cache.get(cluster.metadata.namespace, name);
+    if (!object || !isOwnedBy(cluster, object)) return;
+    await this.#client.delete(targetOf(this.#kind, object), object.metadata.uid);
+    this.cache.forget(object);
   }
+}
+
+/** The API server answers 500 to an applied field that it does not know, or one of the wrong type. */
+function isRejection(error: unknown): boolean {
+  return [400, 422].includes(statusOf(error) ?? 0) || messageOf(error).startsWith('failed to create typed');
 }
 
 function nameOf({ metadata }: KubeObject): string {
@@ -54,6 +64,13 @@ function nameOf({ metadata }: KubeObject): string {
 
 /** A workload's generation ignores its status, which changes all the time. */
 function fingerprint(wanted: KubeObject, { metadata }: KubeObject): string {
-  const { uid, generation, resourceVersion, deletionTimestamp, ownerReferences = [] } = metadata;
-  return digest([wanted, uid, generation ?? resourceVersion, deletionTimestamp, ownerReferences.length]);
+  const { uid, generation, resourceVersion, deletionTimestamp, labels, ownerReferences = [] } = metadata;
+  return digest([
+    wanted,
+    uid,
+    generation ?? resourceVersion,
+    deletionTimestamp,
+    labels,
+    ownerReferences.length,
+  ]);
 }

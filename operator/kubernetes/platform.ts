@@ -3,33 +3,46 @@ import type { Logger } from 'pino';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
+import { externalName } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
 import { type ApiClient, ignoreStatus } from './api-client.ts';
-import { Caches } from './caches.ts';
+import { Caches, type Reach } from './caches.ts';
 import { EventRecorder } from './events.ts';
-import { buildGroupFiles, type ConfigMap } from './objects/config-maps.ts';
+import { Groups } from './groups.ts';
 import { isMadeFor, LABELS } from './objects/metadata.ts';
-import { buildPodTemplate } from './objects/pod-template.ts';
-import { buildService, type Service, shardSelector, standardPorts } from './objects/service.ts';
-import { buildDeployment, buildStatefulSet, type Workload } from './objects/workloads.ts';
-import { ensureRetention } from './ownership.ts';
+import { buildNetworkPolicy } from './objects/policies.ts';
+import {
+  buildService,
+  outsideAddress,
+  type Service,
+  shardSelector,
+  standardPorts,
+} from './objects/service.ts';
 import { hasEnded, toMember } from './pods.ts';
-import { type Target, targetOf, typeOf } from './resources.ts';
+import { targetOf, typeOf } from './resources.ts';
 import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
-import { readShard, retainsData, writeShard } from './shards.ts';
+import { readShard, writeShard } from './shards.ts';
 
-/** Runs an RpcCluster as a Deployment, and each shard as a StatefulSet behind a Service that selects its master. */
+export interface KubernetesSetup extends Reach {
+  /** For clusters that name none. */
+  readonly image: string;
+  readonly ownNamespace: string;
+}
+
+/** Runs members as pods, each shard's behind a Service that selects its master. */
 export class KubernetesPlatform implements P.Platform {
   readonly #client: ApiClient;
-  readonly #defaultImage: string;
+  readonly #ownNamespace: string;
   readonly #caches: Caches;
+  readonly #groups: Groups;
   readonly #events: EventRecorder;
   readonly #stopping = new AbortController();
 
-  constructor(client: ApiClient, logger: Logger, defaultImage: string) {
+  constructor(client: ApiClient, logger: Logger, setup: KubernetesSetup) {
     this.#client = client;
-    this.#defaultImage = defaultImage;
-    this.#caches = new Caches(client, logger);
+    this.#ownNamespace = setup.ownNamespace;
+    this.#caches = new Caches(client, logger, setup);
+    this.#groups = new Groups(client, this.#caches, setup.image);
     this.#events = new EventRecorder(client, logger);
   }
 
@@ -56,6 +69,10 @@ export class KubernetesPlatform implements P.Platform {
       .map((pod) => toMember(pod, Date.now()));
   }
 
+  groups(cluster: Cluster): P.Group[] {
+    return this.#groups.list(cluster);
+  }
+
   readConfigMap(cluster: Cluster, name: string): Promise<P.Files | undefined> {
     return this.#caches.configMapReader.read(cluster, name);
   }
@@ -73,28 +90,31 @@ export class KubernetesPlatform implements P.Platform {
   }
 
   async expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {
-    const { spec } = await this.#caches.services.apply(cluster, buildService(cluster, plan));
-    const host = `${plan.name}.${cluster.metadata.namespace}.svc`;
-    return { host, ip: spec.clusterIP ?? '', ports: standardPorts(plan.listeners) };
+    const service = await this.#caches.services.apply(cluster, buildService(cluster, plan));
+    return {
+      host: `${plan.name}.${cluster.metadata.namespace}.svc`,
+      ip: service.spec.clusterIP ?? '',
+      ports: standardPorts(plan.listeners),
+      outside: outsideAddress(service),
+    };
   }
 
-  async run(cluster: Cluster, plan: P.GroupPlan): Promise<P.GroupState> {
-    const { configMaps, workloads } = this.#caches;
-    const files = buildGroupFiles(cluster, plan);
-    const mounted = [files.config, ...(files.module ? [files.module] : [])];
-    for (const configMap of mounted) await configMaps.apply(cluster, configMap);
+  withdraw(cluster: Cluster, service: string): Promise<void> {
+    return this.#caches.services.withdraw(cluster, service);
+  }
 
-    const { template, revision } = buildPodTemplate(cluster, plan, files, this.#defaultImage);
-    if (cluster.kind === 'BrokerCluster') await this.#ensureShardRetention(cluster, plan.name);
-    const workload = await (cluster.kind === 'RpcCluster'
-      ? workloads.Deployment.apply(cluster, buildDeployment(cluster, plan, template))
-      : workloads.StatefulSet.apply(cluster, buildStatefulSet(cluster, plan, template)));
-    if (isRolledOut(workload, plan)) await this.#pruneConfigMaps(cluster, plan.name, mounted);
+  async fence(cluster: Cluster, name: string): Promise<void> {
+    const { networkPolicies } = this.#caches;
+    if (!cluster.spec.networkPolicy.enabled) return networkPolicies.withdraw(cluster, name);
+    await networkPolicies.apply(cluster, buildNetworkPolicy(cluster, name, this.#ownNamespace));
+  }
 
-    const { availableReplicas = 0, conditions } = workload.status ?? {};
-    const failure = conditions?.find(({ type, status }) => type === 'ReplicaFailure' && status === 'True');
-    const problem = failure && { reason: 'PodsRefused', message: failure.message ?? '' };
-    return { revision, available: availableReplicas, problem };
+  run(cluster: Cluster, plan: P.GroupPlan): Promise<P.GroupState> {
+    return this.#groups.run(cluster, plan);
+  }
+
+  remove(cluster: Cluster, shard: string): Promise<void> {
+    return this.#groups.remove(cluster, shard);
   }
 
   async replace(cluster: Cluster, { name, revision }: P.Member): Promise<void> {
@@ -120,9 +140,19 @@ export class KubernetesPlatform implements P.Platform {
     const { cache } = this.#caches.services;
     const { namespace } = cluster.metadata;
     const selector = shardSelector(cluster, shard, member);
-    if (isDeepStrictEqual(cache.get(namespace, shard)?.spec.selector, selector)) return;
-    const target: Target = { kind: 'Service', namespace, name: shard };
-    cache.remember(await this.#client.set<Service>(target, { '/spec/selector': selector }));
+    const stale = [shard, externalName(shard)]
+      .flatMap((name) => cache.get(namespace, name) ?? [])
+      .filter(
+        (service) => isMadeFor(cluster, service) && !isDeepStrictEqual(service.spec.selector, selector),
+      );
+    await Promise.all(
+      stale.map(async (service) =>
+        cache.remember(
+          await this.#client.set<Service>(targetOf('Service', service), { '/spec/selector': selector }),
+        ),
+      ),
+    );
+    if (!cache.get(namespace, shard)) throw new Error(`there is no Service ${shard}`);
   }
 
   async writeStatus(resource: P.StoredResource, status: Status): Promise<void> {
@@ -140,26 +170,4 @@ export class KubernetesPlatform implements P.Platform {
   recordEvent(resource: P.ResourceIdentity, event: P.ResourceEvent): void {
     this.#events.record(resource, event);
   }
-
-  async #ensureShardRetention(cluster: Cluster, shard: string): Promise<void> {
-    const object = this.#caches.shards.get(cluster.metadata.namespace, shard);
-    if (object)
-      await ensureRetention(this.#client, cluster, { kind: 'BrokerShard', object }, retainsData(cluster));
-  }
-
-  async #pruneConfigMaps(cluster: Cluster, group: string, inUse: readonly ConfigMap[]): Promise<void> {
-    const { configMaps } = this.#caches;
-    for (const configMap of configMaps.cache.list(cluster.metadata.namespace)) {
-      const { name, labels, ownerReferences } = configMap.metadata;
-      const isOwned = ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid);
-      const isSpare =
-        labels?.[LABELS.group] === group && !inUse.some(({ metadata }) => metadata.name === name);
-      if (isOwned && isSpare) await configMaps.delete(configMap);
-    }
-  }
-}
-
-function isRolledOut({ metadata, status = {} }: Workload, { replicas: wanted }: P.GroupPlan): boolean {
-  const { observedGeneration, replicas = 0, updatedReplicas = 0 } = status;
-  return observedGeneration === metadata.generation && replicas === wanted && updatedReplicas === wanted;
 }

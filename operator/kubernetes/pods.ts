@@ -13,15 +13,18 @@ interface Cause {
   readonly message?: string;
 }
 
+interface ContainerStatus {
+  readonly state?: { readonly waiting?: Cause };
+  readonly lastState?: { readonly terminated?: Cause & { exitCode: number } };
+}
+
 export interface Pod extends KubeObject {
   readonly status?: {
     readonly phase?: string;
     readonly podIP?: string;
     readonly conditions?: readonly (Cause & { type: string; status: string; lastTransitionTime?: string })[];
-    readonly containerStatuses?: readonly {
-      readonly state?: { readonly waiting?: Cause };
-      readonly lastState?: { readonly terminated?: Cause & { exitCode: number } };
-    }[];
+    readonly containerStatuses?: readonly ContainerStatus[];
+    readonly initContainerStatuses?: readonly ContainerStatus[];
   };
 }
 
@@ -52,7 +55,10 @@ function findSchedulingProblem({ status }: Pod, nowMs: number): Problem | undefi
 }
 
 function findContainerProblem({ status }: Pod): Problem | undefined {
-  for (const { state, lastState } of status?.containerStatuses ?? []) {
+  for (const { state, lastState } of [
+    status?.initContainerStatuses ?? [],
+    status?.containerStatuses ?? [],
+  ].flat()) {
     const { reason, message = '' } = state?.waiting ?? {};
     if (!reason || PASSING_STATES.has(reason)) continue;
     const last = reason === 'CrashLoopBackOff' ? lastState?.terminated : undefined;

@@ -16,6 +16,7 @@ export interface ObjectMeta {
   readonly generation?: number;
   readonly deletionTimestamp?: string;
   readonly labels?: Readonly<Record<string, string>>;
+  readonly annotations?: Readonly<Record<string, string>>;
   readonly ownerReferences?: OwnerReference[];
 }
 
@@ -32,15 +33,19 @@ export interface OwnerReference {
 const RESOURCES = {
   ConfigMap: ['v1', 'configmaps'],
   Event: ['v1', 'events'],
+  PersistentVolumeClaim: ['v1', 'persistentvolumeclaims'],
   Pod: ['v1', 'pods'],
   Secret: ['v1', 'secrets'],
   Service: ['v1', 'services'],
   Deployment: ['apps/v1', 'deployments'],
   StatefulSet: ['apps/v1', 'statefulsets'],
+  NetworkPolicy: ['networking.k8s.io/v1', 'networkpolicies'],
+  PodDisruptionBudget: ['policy/v1', 'poddisruptionbudgets'],
   Lease: ['coordination.k8s.io/v1', 'leases'],
   RpcCluster: [API_VERSION, KINDS.RpcCluster.plural],
   BrokerCluster: [API_VERSION, KINDS.BrokerCluster.plural],
   Topic: [API_VERSION, KINDS.Topic.plural],
+  ConsumerGroup: [API_VERSION, KINDS.ConsumerGroup.plural],
   BrokerShard: [API_VERSION, KINDS.BrokerShard.plural],
 } as const;
 export type Kind = keyof typeof RESOURCES;

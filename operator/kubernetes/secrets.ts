@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../api/kinds.ts';
 import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
-import { isMadeFor, metadataOf } from './objects/metadata.ts';
+import { isMadeFor, isOwnedBy, metadataOf } from './objects/metadata.ts';
 import { assertOwnable, ensureRetention } from './ownership.ts';
 import { type KubeObject, type Target, typeOf } from './resources.ts';
 
@@ -21,9 +21,16 @@ export async function ensureSecret(client: ApiClient, cluster: Cluster, plan: Se
       metadata: metadataOf(cluster, name, { retained }),
       stringData: await generate(),
     }));
-  if (isMadeFor(cluster, object))
-    await ensureRetention(client, cluster, { kind: 'Secret', object }, retained);
-  return { data: decode(object), location: `secret/${name}` };
+  const secret = { data: decode(object), location: `secret/${name}` };
+  if (!isMadeFor(cluster, object)) return secret;
+  await ensureRetention(client, cluster, { kind: 'Secret', object }, retained);
+  const data = await plan.renew?.(secret.data);
+  if (!data) return secret;
+  await client.set(target, {
+    '/metadata/resourceVersion': object.metadata.resourceVersion,
+    '/data': encode(data),
+  });
+  return { ...secret, data };
 }
 
 export async function writeSecret(
@@ -35,13 +42,11 @@ export async function writeSecret(
   const target: Target = { kind: 'Secret', namespace: cluster.metadata.namespace, name };
   const known = await client.get<SecretObject>(target);
   if (known) assertOwnable(cluster, 'Secret', known);
-  const isOwned = known?.metadata.ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid);
-  if (known && isOwned && isDeepStrictEqual(decode(known), data)) return;
-  const encoded = Object.entries(data).map(([key, text]) => [key, Buffer.from(text).toString('base64')]);
+  if (known && isOwnedBy(cluster, known) && isDeepStrictEqual(decode(known), data)) return;
   await client.apply(target, {
     ...typeOf('Secret'),
     metadata: metadataOf(cluster, name),
-    data: Object.fromEntries(encoded),
+    data: encode(data),
   });
 }
 
@@ -52,6 +57,12 @@ export async function readSecret(
 ): Promise<Files | undefined> {
   const object = await client.get<SecretObject>({ kind: 'Secret', namespace, name });
   return object && decode(object);
+}
+
+function encode(data: Files): Files {
+  return Object.fromEntries(
+    Object.entries(data).map(([key, text]) => [key, Buffer.from(text).toString('base64')]),
+  );
 }
 
 function decode({ data = {} }: SecretObject): Files {

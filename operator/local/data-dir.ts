@@ -49,6 +49,18 @@ export async function writeFolder(path: string, files: Files): Promise<void> {
   await moveDurably(draft, path);
 }
 
+/** The member is frozen meanwhile, so that it writes nothing into the empty folder. */
+export async function discardVolume(path: string, pid: number | undefined): Promise<void> {
+  const signal = (name: NodeJS.Signals): unknown => pid && process.kill(pid, name);
+  signal('SIGSTOP');
+  try {
+    await rm(path, { recursive: true, force: true });
+    await mkdir(path);
+  } finally {
+    signal('SIGKILL');
+  }
+}
+
 async function moveDurably(from: string, to: string): Promise<void> {
   await rename(from, to);
   await using folder = await open(dirname(to), 'r');

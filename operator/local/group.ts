@@ -4,10 +4,9 @@ import { TLS_FILES } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { findFiles, type Manifests } from '../manifests/manifests.ts';
 import { digest, memberNames } from '../platform/identity.ts';
-import type { GroupPlan, GroupState, Member } from '../platform/platform.ts';
+import type { Group, GroupPlan, GroupState, Member } from '../platform/platform.ts';
 import { buildPodConfig, type Layout } from '../platform/pod-config.ts';
 import { pathIn, readFolder, readTextIfPresent, writeDurably, writeFolder } from './data-dir.ts';
-import { resolveEnv } from './env.ts';
 import { LOOPBACK } from './forwarder.ts';
 import { type Launch, MemberProcess } from './member-process.ts';
 
@@ -52,7 +51,7 @@ export class LocalGroup {
 
   async run(cluster: Cluster, plan: GroupPlan, sources: Sources): Promise<GroupState> {
     const folder = pathIn(this.#dataDir, cluster, 'members', plan.name);
-    const env = cluster.kind === 'RpcCluster' ? resolveEnv(cluster, sources.manifests) : {};
+    const env = plan.workload.kind === 'RpcCluster' ? plan.workload.env : {};
     const layout = await this.#writeMounts(cluster, plan, folder, sources);
     const names = memberNames(plan.name, plan.replicas);
     for (const name of names) {
@@ -66,10 +65,15 @@ export class LocalGroup {
     }
     const revision = digest([buildPodConfig(cluster, plan, layout).workload, env, plan.tls.ca]);
     this.#launch = { env, revision };
-    await this.#scale(names, folder);
+    await this.#scale(names, folder, cluster.kind === 'BrokerCluster');
     // A broker's members are replaced by its controller, which knows the master.
     if (cluster.kind === 'RpcCluster') this.#rollOut();
-    return { revision, available: this.members().filter(({ ready }) => ready).length };
+    return this.describe();
+  }
+
+  describe(): Group {
+    const available = this.members().filter(({ ready }) => ready).length;
+    return { name: this.#name, replicas: this.#processes.size, revision: this.#launch.revision, available };
   }
 
   restart(member: string): void {
@@ -116,12 +120,13 @@ export class LocalGroup {
     return layout;
   }
 
-  async #scale(names: readonly string[], folder: string): Promise<void> {
-    for (const [name, member] of this.#processes) {
-      if (names.includes(name)) continue;
-      await member.stop('SIGTERM');
-      this.#processes.delete(name);
-    }
+  async #scale(names: readonly string[], folder: string, isShard: boolean): Promise<void> {
+    const spare = [...this.#processes.values()].filter(({ name }) => !names.includes(name));
+    // With none to stay, a master has no successor to wait for.
+    const signal = names.length === 0 && isShard ? undefined : 'SIGTERM';
+    await Promise.all(spare.map((member) => member.stop(signal)));
+    for (const { name } of spare) this.#processes.delete(name);
+    if (spare.length > 0) this.#listener.changed();
     for (const name of names) {
       if (this.#processes.has(name) || this.#isStopped) continue;
       const member = new MemberProcess(name, {

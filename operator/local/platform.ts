@@ -1,10 +1,13 @@
-import { dirname, resolve } from 'node:path';
+import { globSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { basename, dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
+import { baseName } from '../controllers/context.ts';
 import { findFiles, type Manifests } from '../manifests/manifests.ts';
-import { idOf, keyOf, keyText } from '../platform/identity.ts';
+import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
 import { pathIn, writeFolder } from './data-dir.ts';
 import { holdDataDir } from './dev-socket.ts';
@@ -54,7 +57,7 @@ export class LocalPlatform implements P.Platform {
     this.update(options.manifests);
   }
 
-  /** What `kubectl apply --prune` would do. A resource that is removed keeps its data. */
+  /** What `kubectl apply --prune` would do. A cluster that is removed keeps its data. */
   update(manifests: Manifests): void {
     const before = new Map(this.#entries);
     this.#manifests = manifests;
@@ -74,8 +77,10 @@ export class LocalPlatform implements P.Platform {
         groups: known?.groups ?? new Map(),
       });
     }
-    for (const [id, { groups }] of before) {
-      if (!this.#entries.has(id)) for (const group of groups.values()) void group.stop();
+    for (const [id, { groups, resource }] of before) {
+      if (this.#entries.has(id)) continue;
+      for (const group of groups.values()) void group.stop();
+      this.#watcher?.deleted(resource);
     }
     for (const { resource } of new Map([...before, ...this.#entries]).values())
       this.#watcher?.changed(keyOf(resource));
@@ -115,6 +120,19 @@ export class LocalPlatform implements P.Platform {
     return [...(this.#entries.get(idOf(cluster))?.groups.values() ?? [])].flatMap((group) => group.members());
   }
 
+  /** A shard of an earlier run counts, so that lowering `shards` between two runs drains it too. */
+  groups(cluster: Cluster): P.Group[] {
+    const { groups } = this.#entryOf(cluster);
+    const pattern = pathIn('', cluster, 'members', `${baseName(cluster)}-+([0-9])`);
+    const earlier =
+      cluster.kind === 'BrokerCluster'
+        ? globSync(pattern, { cwd: this.#dataDir }).map((path) => basename(path))
+        : [];
+    return [...new Set([...groups.keys(), ...earlier])].map(
+      (name) => groups.get(name)?.describe() ?? { name, replicas: 0, revision: '', available: 0 },
+    );
+  }
+
   readConfigMap(cluster: Cluster, name: string): Promise<P.Files | undefined> {
     return Promise.resolve(findFiles(this.#manifests, 'ConfigMap', cluster, name));
   }
@@ -138,6 +156,23 @@ export class LocalPlatform implements P.Platform {
 
   expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {
     return this.#services.expose(cluster, plan);
+  }
+
+  withdraw(cluster: Cluster, service: string): Promise<void> {
+    return this.#services.withdraw(cluster, service);
+  }
+
+  /** Members listen on loopback alone. */
+  fence(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  async remove(cluster: Cluster, shard: string): Promise<void> {
+    const { groups } = this.#entryOf(cluster);
+    await groups.get(shard)?.stop();
+    groups.delete(shard);
+    for (const service of [shard, externalName(shard)]) await this.withdraw(cluster, service);
+    await rm(pathIn(this.#dataDir, cluster, 'members', shard), { recursive: true, force: true });
   }
 
   run(cluster: Cluster, plan: P.GroupPlan): Promise<P.GroupState> {

@@ -6,11 +6,12 @@ import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 export async function ensureSecretFolder(
   dataDir: string,
   cluster: Cluster,
-  { name, generate }: SecretPlan,
+  { name, generate, renew }: SecretPlan,
   given: Files | undefined,
 ): Promise<Secret> {
   const location = pathIn(dataDir, cluster, 'secrets', name);
-  const data = given ?? (await readFolder(location)) ?? (await generate());
+  const stored = await readFolder(location);
+  const data = given ?? (stored && (await renew?.(stored))) ?? stored ?? (await generate());
   await writeFolder(location, data);
   return { data, location };
 }

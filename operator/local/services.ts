@@ -13,7 +13,7 @@ const CLIENT_LISTENERS = {
 /** Forwarders in place of Kubernetes' Services. */
 export class LocalServices {
   readonly #membersOf: (cluster: Cluster) => Member[];
-  readonly #forwarders: Forwarder[] = [];
+  readonly #forwarders = new Set<Forwarder>();
   /** Forwarders on the standard ports that no Service has yet, by cluster and listener. */
   readonly #reserved = new Map<string, Forwarder>();
   readonly #addresses = new Map<string, ServiceAddress>();
@@ -51,8 +51,16 @@ export class LocalServices {
       forwarder.targets = () => this.#targets(cluster, plan, listener);
       address.ports[listener] = forwarder.port;
     }
-    this.#addresses.set(scoped(cluster, plan.name), address);
-    return address;
+    const outside = plan.external && { host: LOOPBACK, port: address.ports.external };
+    this.#addresses.set(scoped(cluster, plan.name), { ...address, outside });
+    return { ...address, outside };
+  }
+
+  async withdraw(cluster: Cluster, name: string): Promise<void> {
+    const ports = Object.values(this.#addresses.get(scoped(cluster, name))?.ports ?? {});
+    this.#addresses.delete(scoped(cluster, name));
+    const closing = [...this.#forwarders].filter(({ port }) => ports.includes(port));
+    await Promise.all(closing.map((forwarder) => (this.#forwarders.delete(forwarder), forwarder.stop())));
   }
 
   route(cluster: Cluster, shard: string, member: string): void {
@@ -60,13 +68,14 @@ export class LocalServices {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#forwarders.splice(0).map((forwarder) => forwarder.stop()));
+    await Promise.all(this.#forwarders.values().map((forwarder) => forwarder.stop()));
+    this.#forwarders.clear();
   }
 
-  #targets(cluster: Cluster, { name, leadsTo }: ServicePlan, listener: Listener): number[] {
-    const routed = this.#routes.get(scoped(cluster, name));
+  #targets(cluster: Cluster, { shard }: ServicePlan, listener: Listener): number[] {
+    const routed = this.#routes.get(scoped(cluster, shard ?? ''));
     const isSelected = (member: Member): boolean =>
-      leadsTo === 'Ready' ? member.ready && !member.terminating : member.name === routed;
+      shard ? member.name === routed : member.ready && !member.terminating;
     return this.#membersOf(cluster)
       .filter(isSelected)
       .flatMap(({ ports }) => ports[listener] ?? []);
@@ -74,7 +83,7 @@ export class LocalServices {
 
   async #listen(port: number): Promise<Forwarder> {
     const forwarder = await Forwarder.listen(port);
-    this.#forwarders.push(forwarder);
+    this.#forwarders.add(forwarder);
     return forwarder;
   }
 }

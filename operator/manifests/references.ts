@@ -1,10 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { clusterKeyOf, isDeclaration } from '../api/declarations.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import { findResourceFaults } from '../controllers/settings.ts';
 import { resolveModule } from '../controllers/module-source.ts';
 import { StalledError } from '../platform/errors.ts';
+import { idOf, keyText } from '../platform/identity.ts';
 import { findFiles, type Manifests } from './manifests.ts';
 
 const SYNTAX_CHECK_TIMEOUT_MS = 30_000;
@@ -25,18 +27,13 @@ export async function checkReferences(manifests: Manifests): Promise<Findings> {
     );
   };
   for (const { resource, file, locate } of manifests.resources) {
-    if (resource.kind !== 'Topic')
+    if (!isDeclaration(resource))
       findings.errors.push(
         ...findResourceFaults(resource).map((fault) => `${locate(['spec', 'resources'])}: ${fault}`),
       );
-    if (resource.kind === 'Topic') {
+    if (isDeclaration(resource)) {
       const { name } = resource.spec.clusterRef;
-      const isGiven = manifests.resources.some(
-        ({ resource: { kind, metadata } }) =>
-          kind === 'BrokerCluster' &&
-          metadata.name === name &&
-          metadata.namespace === resource.metadata.namespace,
-      );
+      const isGiven = manifests.resources.some((it) => idOf(it.resource) === keyText(clusterKeyOf(resource)));
       if (!isGiven) warnOfAbsence(locate(['spec', 'clusterRef']), 'spec.clusterRef', 'BrokerCluster', name);
     } else if (resource.kind === 'RpcCluster') {
       const { configMap } = resource.spec.module;

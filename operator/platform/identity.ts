@@ -23,6 +23,20 @@ export function memberNames(group: string, replicas: number): string[] {
   return Array.from({ length: replicas }, (_, ordinal) => `${group}-${ordinal}`);
 }
 
+/** Of a member in its group, or of a shard in its cluster. */
+export function ordinalOf(name: string): number {
+  return Number(name.slice(name.lastIndexOf('-') + 1));
+}
+
+export function groupOfMember(member: string): string {
+  return member.replace(/-\d+$/, '');
+}
+
+/** A shard's Service for outside clients. */
+export function externalName(shard: string): string {
+  return `${shard}-external`;
+}
+
 export function hostAndPort(host: string, port: number | undefined): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }

@@ -2,6 +2,7 @@ import type { Listener, Ports } from '../../runtime/control/pod-config.ts';
 import type { Problem } from '../../runtime/control/report.ts';
 import type { Settings, Sizes } from '../../runtime/control/settings.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
+import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 
@@ -14,18 +15,26 @@ export interface Platform {
   resource(key: ResourceKey): StoredResource | undefined;
   resources(kind: ResourceKind, namespace?: string): StoredResource[];
   members(cluster: Cluster): Member[];
-  /** The cluster is reported as changed whenever the ConfigMap that it last read does. */
+  /** Those that exist, as they were last run. */
+  groups(cluster: Cluster): Group[];
+  /** The cluster is reported as changed whenever a ConfigMap that it has read does. */
   readConfigMap(cluster: Cluster, name: string): Promise<Files | undefined>;
 
   /** A Secret of the user's. */
   readSecret(cluster: Cluster, name: string): Promise<Files | undefined>;
 
-  /** Creates the Secret unless it exists. An existing one keeps its data. */
+  /** Creates the Secret unless it exists. An existing one keeps its data, unless the plan renews it. */
   ensureSecret(cluster: Cluster, plan: SecretPlan): Promise<Secret>;
   /** Makes a Secret of the cluster's own hold this data and no other. */
   writeSecret(cluster: Cluster, name: string, data: Files): Promise<void>;
   expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress>;
+  /** Removes a Service, if there is one. */
+  withdraw(cluster: Cluster, service: string): Promise<void>;
+  /** Closes the internal ports to strangers, as far as the spec asks and the platform can. */
+  fence(cluster: Cluster, name: string): Promise<void>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
+  /** Removes a shard. Its volumes and record follow the deletion policy. */
+  remove(cluster: Cluster, shard: string): Promise<void>;
   /** Asks the member to shut down. Its successor has the same volume and runs the present plan. */
   replace(cluster: Cluster, member: Member): Promise<void>;
 
@@ -33,7 +42,7 @@ export interface Platform {
   readShard(cluster: Cluster, shard: string): Promise<StoredShard | undefined>;
   /** Fails unless the stored revision is `replaces`, or there is no record and none is given. */
   writeShard(cluster: Cluster, shard: string, record: ShardRecord, replaces?: string): Promise<StoredShard>;
-  /** Points the shard's Service at one member. Free when it already does. */
+  /** Points the shard's Services at one member. Free when it already does. */
   route(cluster: Cluster, shard: string, member: string): Promise<void>;
 
   writeStatus(resource: StoredResource, status: Status): Promise<void>;
@@ -44,6 +53,8 @@ export interface Platform {
 export interface Watcher {
   /** The resource, or something that it owns or reads, appeared, changed or went. */
   changed(key: ResourceKey): void;
+  /** The platform saw it being deleted, in this last state. `changed` follows. */
+  deleted(resource: StoredResource): void;
   shardChanged(cluster: ResourceKey, shard: string, revision: string | undefined): void;
 }
 
@@ -74,6 +85,8 @@ export interface SecretPlan {
   /** Whether it outlives the cluster. */
   readonly retained: boolean;
   readonly generate: () => Promise<Files>;
+  /** Gives new data if the present data is due for that. */
+  readonly renew?: (data: Files) => Promise<Files | undefined>;
 }
 
 export interface Secret {
@@ -85,14 +98,17 @@ export interface Secret {
 export interface ServicePlan {
   readonly name: string;
   readonly listeners: readonly Listener[];
-  /** `Ready`: any ready member of the cluster. `Routed`: as `route` says for the shard of this name. */
-  readonly leadsTo: 'Ready' | 'Routed';
+  /** It leads where `route` says for this shard. Left out, it leads to any ready member. */
+  readonly shard?: string;
+  readonly external?: BrokerCluster['spec']['external'];
 }
 
 export interface ServiceAddress {
   readonly host: string;
   readonly ip: string;
   readonly ports: Ports;
+  /** Of an external Service, once it has one. A node port has no host. */
+  readonly outside?: { readonly host?: string; readonly port?: number };
 }
 
 export type ModuleSource = { readonly path: string } | { readonly files: Files; readonly entry: string };
@@ -102,14 +118,22 @@ export interface GroupPlan {
   readonly name: string;
   readonly replicas: number;
   readonly listeners: readonly Listener[];
-  /** Members get only the keys in TLS_FILES. They read them once, so a new CA must replace them. */
+  /** Members get only the keys in TLS_FILES. They follow renewals, but a new CA replaces them. */
   readonly tls: { readonly secretName: string; readonly ca: string };
   readonly workload:
-    | { readonly kind: 'RpcCluster'; readonly module: ModuleSource }
+    | {
+        readonly kind: 'RpcCluster';
+        readonly module: ModuleSource;
+        readonly env: Files;
+        /** Changes with `env`, and gives nothing of it away. */
+        readonly envFingerprint: string;
+      }
     | { readonly kind: 'BrokerCluster'; readonly keysSecretName: string };
   /** What a member starts with. Changing these replaces no member. */
   readonly settings: Settings;
   readonly sizes: Sizes;
+  /** Ready members that evictions must leave. Left out, they may take one at a time. */
+  readonly minAvailable?: number;
 }
 
 export interface GroupState {
@@ -118,6 +142,15 @@ export interface GroupState {
   /** Members that have been ready long enough for Services to lead to them. */
   readonly available: number;
   readonly problem?: Problem;
+  readonly selector?: string;
+  readonly volumeSize?: string;
+  /** A new operator has another pod spec for it, and it waits its turn. */
+  readonly awaitsUpgrade?: boolean;
+}
+
+export interface Group extends GroupState {
+  readonly name: string;
+  readonly replicas: number;
 }
 
 export interface Member {

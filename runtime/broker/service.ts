@@ -1,7 +1,5 @@
-import { readFile } from 'node:fs/promises';
-import type { SecureContextOptions } from 'node:tls';
-import { join } from 'node:path';
-import { BrokerWorkload, TLS_FILES } from '../control/pod-config.ts';
+import { BrokerWorkload } from '../control/pod-config.ts';
+import { openMemberTls } from '../io/member-tls.ts';
 import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
 import { BrokerCore } from './core/broker-core.ts';
 import type { Reply, Request } from './calls/messages.ts';
@@ -15,13 +13,16 @@ import { FolderInUseError } from './storage/folder-lock.ts';
 export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
   const { config, log } = context;
   const { shardName, keysDir, serverTlsDir } = BrokerWorkload.parse(config.workload);
-  const transport = new Transport(await openServerTls(serverTlsDir, log), await readMemberTls(config.tlsDir));
+  const transport = new Transport(
+    await openServerTls(serverTlsDir, log),
+    await openMemberTls(config.tlsDir, log),
+  );
   return new RemotingFrontEnd(context, shardName, Object.fromEntries(await readSecret(keysDir)), transport);
 }
 
 export async function createCore(context: CoreContext<Reply>): Promise<Core<Request>> {
   const { workload, tlsDir } = context.config;
-  const tls = await readMemberTls(tlsDir);
+  const tls = await openMemberTls(tlsDir, context.log);
   try {
     return await BrokerCore.open(context, BrokerWorkload.parse(workload), tls);
   } catch (error) {
@@ -29,11 +30,4 @@ export async function createCore(context: CoreContext<Reply>): Promise<Core<Requ
     if (error instanceof FolderInUseError) throw error;
     return createStalledCore(context, error as Error);
   }
-}
-
-async function readMemberTls(folder: string): Promise<SecureContextOptions> {
-  const [ca, cert, key] = await Promise.all(
-    [TLS_FILES.ca, TLS_FILES.cert, TLS_FILES.key].map((name) => readFile(join(folder, name))),
-  );
-  return { ca, cert, key };
 }

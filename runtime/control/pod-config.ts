@@ -10,6 +10,7 @@ export const DEFAULT_PORTS = {
   nameService: 9876,
   remoting: 10911,
   replication: 10912,
+  external: 10919,
   probes: 9464,
   control: 9465,
 } as const;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Access, Pin, Sizes } from './settings.ts';
+import { Access, Deletion, Pin, Sizes } from './settings.ts';
 
 const amount = z.number().min(0);
 
@@ -127,10 +127,35 @@ export type Load = z.infer<typeof Load>;
 
 export const MAX_REPORTED_GROUPS = 256;
 
+const name = z.string().max(255);
+const listOf = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(item).max(20_000);
+
+/** What resources declare, as the log has it. */
+export const Declared = z.object({
+  topics: listOf(z.object({ name, queues: z.int(), messages: amount })),
+  groups: listOf(
+    z.object({
+      name,
+      maxRetries: z.int(),
+      isOrdered: z.boolean(),
+      lag: amount,
+      consumers: amount,
+      deadLetters: amount,
+    }),
+  ),
+  deleted: listOf(Deletion),
+  refused: listOf(Deletion.extend({ cause: z.string().max(MAX_PROBLEM_LENGTH) })),
+});
+export type Declared = z.infer<typeof Declared>;
+
 /** What only a broker has to say. */
 export const BrokerReport = z.object({
-  /** The declared ones, as its log has them. */
-  topics: z.array(z.object({ name: z.string().max(255), queues: z.int() })).max(10_000),
+  /** From a master. */
+  declared: Declared.optional(),
+  /** From the master of a draining shard. */
+  left: z
+    .object({ isClosed: z.boolean(), unread: amount, holders: z.string().max(MAX_PROBLEM_LENGTH).optional() })
+    .optional(),
   usedBytes: amount,
   capacityBytes: amount,
   /** From a master whose disk is filling: what keeps it from being freed. */

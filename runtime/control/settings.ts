@@ -131,8 +131,18 @@ export const Shard = z.object({
   address: Address,
   /** The same for other members. */
   peerAddress: Address,
+  /** The same for clients that come in by the external listener. */
+  externalAddress: Address.optional(),
+  /** Of a shard that is being removed. Routes offer it to no producer, and once `Closed` it refuses them. */
+  draining: z.enum(['Closing', 'Closed']).optional(),
 });
 export type Shard = z.infer<typeof Shard>;
+
+export const Deletion = z.object({
+  kind: z.enum(['Topic', 'ConsumerGroup']).describe('What it is.'),
+  name: z.string().max(255).describe('Its name in RocketMQ.'),
+});
+export type Deletion = z.infer<typeof Deletion>;
 
 export const BrokerSettings = z.object({
   kind: z.literal('BrokerCluster'),
@@ -156,6 +166,10 @@ export const BrokerSettings = z.object({
   autoCreateTopics: z.boolean(),
   /** Declared by Topic resources. The master logs them; dropping one from this list keeps its data. */
   topics: z.array(z.object({ name: z.string(), queues: count.min(1) })),
+  /** The same for ConsumerGroup resources. */
+  groups: z.array(z.object({ name: z.string(), maxRetries: count, isOrdered: z.boolean() })),
+  /** Only ever sent on the control channel: a member that restarts must not delete again. */
+  deleting: z.array(Deletion).optional(),
   shards: z.array(Shard),
 });
 export type BrokerSettings = z.infer<typeof BrokerSettings>;

@@ -59,6 +59,8 @@ export const ReplicaStatus = Disk.extend({
   /** The epoch of its last record, or 0 with an empty log. */
   lastEpoch: count,
   endOffset: count,
+  /** Whether the record that it acts on has its disk in the in-sync set. */
+  isInSync: z.boolean().optional(),
   /** A follower's verdict on its master. */
   masterLost: z.boolean(),
   /** A master whose epoch record is acknowledged and that has enough replicas to acknowledge writes. */

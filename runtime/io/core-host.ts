@@ -6,6 +6,7 @@ import { Scheduler } from '../scheduler/scheduler.ts';
 import type { ChildExit, Core, Service, Spawn, ThreadContext, WorkerSample } from './service.ts';
 import { type Command, CORE_THREAD_ID, type ThreadEvent } from './thread-messages.ts';
 import { TurnBatch } from './turn-batch.ts';
+import { turnBudget } from './turn-budget.ts';
 
 /** After a resize this much is a window of its own, so that the next shows the new sizes and not the change. */
 const SETTLING_MS = REPORT_INTERVAL_MS / 4;
@@ -105,13 +106,26 @@ export class CoreHost<Request, Reply> {
   #attach(threadId: number, port: MessagePort): void {
     this.#replies.set(threadId, new TurnBatch((replies) => port.postMessage(replies)));
     if (this.#latestBroadcast) port.postMessage([this.#latestBroadcast]);
-    port.on('message', (requests: Request[]) => {
-      for (const request of requests) this.core.receive(threadId, request);
-    });
-    port.on('close', () => {
-      this.#replies.delete(threadId);
-      this.core.threadGone(threadId);
-    });
+    // What the other thread has let in bounds this.
+    const steps: (() => void)[] = [];
+    const work = (): void => {
+      while (steps.length > 0) {
+        if (turnBudget.isSpent()) return turnBudget.whenRenewed(work);
+        steps.shift()!();
+      }
+    };
+    const add = (step: () => void): void => void (steps.push(step) === 1 && work());
+    port.on('message', (requests: Request[]) =>
+      add(() => {
+        for (const request of requests) this.core.receive(threadId, request);
+      }),
+    );
+    port.on('close', () =>
+      add(() => {
+        this.#replies.delete(threadId);
+        this.core.threadGone(threadId);
+      }),
+    );
   }
 
   configure(settings: Settings): void {

@@ -1,6 +1,4 @@
-import { readFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:https';
-import { join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { type RawData, type VerifyClientCallbackAsync, type WebSocket, WebSocketServer } from 'ws';
@@ -12,7 +10,7 @@ import {
   MAX_CONTROL_MESSAGE_BYTES,
   Notice,
 } from '../control/messages.ts';
-import { type PodConfig, TLS_FILES, TLS_NAMES } from '../control/pod-config.ts';
+import { TLS_NAMES } from '../control/pod-config.ts';
 
 /** Operators, standbys and command lines. The oldest makes way, so dead peers cannot lock a live one out. */
 const MAX_OPERATORS = 16;
@@ -37,17 +35,12 @@ export class ControlServer {
   /** The last notice of each type, in the order that a new connection gets them. */
   readonly #latest = new Map<Notice['type'], string>();
 
-  constructor({ tlsDir }: PodConfig, context: ControlContext) {
+  constructor(context: ControlContext) {
     this.#context = context;
-    const read = (file: string): Buffer => readFileSync(join(tlsDir, file));
     this.server = createServer(
       {
-        ca: read(TLS_FILES.ca),
-        cert: read(TLS_FILES.cert),
-        key: read(TLS_FILES.key),
         requestCert: true,
         rejectUnauthorized: true,
-        minVersion: 'TLSv1.3',
         handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
       },
       (_request, response) => response.writeHead(426, { connection: 'close' }).end(),

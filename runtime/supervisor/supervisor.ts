@@ -8,6 +8,7 @@ import type { Listener, PodConfig, Ports } from '../control/pod-config.ts';
 import type { Problem, Report } from '../control/report.ts';
 import type { Pin } from '../control/settings.ts';
 import type { CoreSample, ShutdownStep, ThreadEvent } from '../io/thread-messages.ts';
+import { openMemberTls } from '../io/member-tls.ts';
 import { readLimits } from '../metrics/cgroup.ts';
 import { Children } from './children.ts';
 import { ControlServer } from './control-server.ts';
@@ -24,7 +25,7 @@ const MAX_RECENT_WARNINGS = 8;
 const STUCK_AFTER_MS = 30_000;
 const ACCEPT_BACKLOG = 4096;
 const KEEP_ALIVE_DELAY_MS = 30_000;
-const CLIENT_LISTENERS = ['http', 'grpc', 'nameService', 'remoting'] as const;
+const CLIENT_LISTENERS = ['http', 'grpc', 'nameService', 'remoting', 'external'] as const;
 
 export interface SupervisorContext {
   readonly memberName: string;
@@ -55,7 +56,7 @@ export class Supervisor {
   constructor(config: PodConfig, { memberName, log, fail }: SupervisorContext) {
     this.#log = log;
     this.#fail = fail;
-    this.#control = new ControlServer(config, {
+    this.#control = new ControlServer({
       memberName,
       log,
       obey: (it) => this.#obey(it),
@@ -78,6 +79,8 @@ export class Supervisor {
       whyUnready: () => this.#whyUnready(),
     });
     await this.#listen('probes', probes);
+    const memberTls = await openMemberTls(this.#pool.config.tlsDir, this.#log);
+    memberTls((tls) => this.#control.server.setSecureContext(tls));
     await this.#listen('control', this.#control.server);
     await this.#pool.started;
     for (const name of [...CLIENT_LISTENERS, 'replication'] as const)

@@ -74,5 +74,6 @@ export async function run({ steadyMs }: Schedule) {
     `${elections} elections in ${durationMs / 1000} s, with ${Math.round(3 * capacity)} sends/s offered to a master that takes ${Math.round(capacity)}`,
     `a second: ${perSecond(counts.acknowledged)} acknowledged, ${perSecond(counts.refused)} refused, ${perSecond(counts.heldBack)} held back by TCP`,
   ];
+  if (elections > 0) lines.push(...dev.output().trimEnd().split('\n').slice(-40));
   return { lines, met: elections === 0 && counts.acknowledged > 0 };
 }

@@ -1,6 +1,8 @@
 // One seeded run: faults and repairs at random under load, and then a check that the shard has healed.
 import assert from 'node:assert/strict';
 import { PATIENCE_TICKS } from '../../runtime/broker/replication/protocol.ts';
+import type { Process } from './member.ts';
+import type { Operator } from './operator.ts';
 import { World } from './world.ts';
 
 const STEPS = 1500;
@@ -74,20 +76,27 @@ function act(world: World, random: Random, budget: { wipes: number }) {
   if (hasOneCopy(world) && roll < 20 && budget.wipes-- > 0) world.wipe(world.inSync![0]!);
   else if (roll < 10) injectFault(world, random, budget);
   else if (roll < 30) repair(world, random);
-  else if (roll < 130) process?.replica.tick();
-  else if (roll < 230) world.send(random.pick(world.policy.members), random.pick(WRITES));
+  else if (roll >= 130 && roll < 230) world.send(random.pick(world.policy.members), random.pick(WRITES));
+  else if (!actAlone(roll, process, operator)) random.pick(world.steps())?.run();
+}
+
+/** Returns whether the roll was for one of these two. */
+function actAlone(roll: number, process: Process | undefined, operator: Operator) {
+  if (roll < 130) process?.replica.tick();
   else if (roll < 240) process?.reclaim();
   else if (roll < 250 && process && process.durableEnd < process.end) process.flush(process.durableEnd + 1);
   else if (roll < 270 && operator.write && !operator.abandoned)
     [operator.abandoned, operator.write] = [operator.write, undefined];
-  else random.pick(world.steps())?.run();
+  else return false;
+  return true;
 }
 
 /** With the record deleted, disks that never got a record look like wiped ones, so the shard waits for a person. */
 function promoteIfAsked(world: World) {
   if (world.inSync?.length !== 0 || world.operators[0]!.waitingFor !== 'NoSafeCandidate') return false;
   const [longest] = [...world.processes.values()].toSorted(
-    (one, other) => (other.epochs.at(-1)?.epoch ?? 0) - (one.epochs.at(-1)?.epoch ?? 0) || other.end - one.end,
+    (one, other) =>
+      (other.epochs.at(-1)?.epoch ?? 0) - (one.epochs.at(-1)?.epoch ?? 0) || other.end - one.end,
   );
   longest!.replica.force();
   world.run(3 * PATIENCE_TICKS);

@@ -10,6 +10,7 @@ const resource =
 export const rpcCluster = resource('RpcCluster');
 export const brokerCluster = resource('BrokerCluster');
 export const topic = resource('Topic');
+export const consumerGroup = resource('ConsumerGroup');
 
 export function configMap(name: string, data: Record<string, string>) {
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data };

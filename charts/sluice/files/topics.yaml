@@ -32,6 +32,9 @@ spec:
         - name: Queues
           type: integer
           jsonPath: .spec.queues
+        - name: Messages
+          type: integer
+          jsonPath: .status.messages
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -45,9 +48,9 @@ spec:
           required:
             - spec
           x-kubernetes-validations:
-            - rule: size(self.metadata.name) <= 127 && self.metadata.name.matches('^[-a-z0-9]+$')
-              message: 'metadata.name must have at most 127 characters: lower-case letters, digits and "-"'
-          description: A topic of a BrokerCluster. Deleting it keeps the messages.
+            - rule: has(self.spec.topicName) || (size(self.metadata.name) <= 127 && self.metadata.name.matches('^[-a-z0-9]+$'))
+              message: 'metadata.name must have at most 127 characters: lower-case letters, digits and "-"; or give spec.topicName'
+          description: A topic of a BrokerCluster, on every shard.
           properties:
             apiVersion:
               type: string
@@ -59,6 +62,9 @@ spec:
               type: object
               required:
                 - clusterRef
+              x-kubernetes-validations:
+                - rule: "has(self.topicName) ? has(oldSelf.topicName) && self.topicName == oldSelf.topicName : !has(oldSelf.topicName)"
+                  message: "topicName cannot be changed: create another resource"
               description: What should exist.
               properties:
                 clusterRef:
@@ -67,14 +73,24 @@ spec:
                     - name
                   x-kubernetes-validations:
                     - rule: self == oldSelf
-                      message: "clusterRef cannot be changed: delete the Topic and create it again"
-                  description: The cluster that holds the topic. Fixed once created.
+                      message: "clusterRef cannot be changed: delete the resource and create it again"
+                  description: The cluster that holds it. Fixed once created.
                   properties:
                     name:
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
-                      description: A BrokerCluster in the same namespace.
+                      description: A BrokerCluster.
+                    namespace:
+                      description: Left out, it is this resource's. Any other must list this one in `allowedNamespaces`.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                topicName:
+                  description: Its name in RocketMQ, where that is not the resource's. Fixed once created.
+                  type: string
+                  maxLength: 127
+                  pattern: ^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$
                 queues:
                   default: 8
                   description: Message queues on each shard. It can be raised but not lowered.
@@ -85,6 +101,13 @@ spec:
                     - rule: self >= oldSelf
                       message: "queues cannot be lowered: a removed queue may hold unread messages"
                   format: int64
+                deletionPolicy:
+                  default: Retain
+                  description: With `Delete`, deleting this resource while an operator runs deletes the topic and its messages.
+                  type: string
+                  enum:
+                    - Retain
+                    - Delete
             status:
               type: object
               properties:
@@ -138,6 +161,18 @@ spec:
                         type: string
                         format: date-time
                         description: When `status` last changed.
+                name:
+                  description: Its name in RocketMQ, while this resource is the one that declares it.
+                  type: string
+                countedAt:
+                  description: When the counts last changed. They may be 20 s behind.
+                  type: string
+                  format: date-time
+                messages:
+                  description: The messages that are kept, on all shards.
+                  type: integer
+                  minimum: 0
+                  format: int64
               description: What the operator last saw.
               default:
                 observedGeneration: -1

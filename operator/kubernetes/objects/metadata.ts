@@ -11,6 +11,10 @@ export const LABELS = {
   /** An RpcCluster's members, or one shard's. */
   group: 'sluice.dev/group',
   revision: 'sluice.dev/revision',
+  /** On a workload: the operator's image and the resource's generation that it was built from. */
+  operator: 'sluice.dev/operator',
+  generation: 'sluice.dev/generation',
+  upgrading: 'sluice.dev/upgrading',
   /** Set by the StatefulSet controller. */
   podName: 'statefulset.kubernetes.io/pod-name',
 } as const;
@@ -43,6 +47,10 @@ export function clusterOf({ metadata: { namespace, labels = {} } }: KubeObject):
 export function isMadeFor({ kind, metadata }: Cluster, object: KubeObject): boolean {
   const key = clusterOf(object);
   return key?.kind === kind && key.name === metadata.name;
+}
+
+export function isOwnedBy(cluster: Cluster, { metadata }: KubeObject): boolean {
+  return metadata.ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid) ?? false;
 }
 
 /** An object with no owner outlives the cluster. */

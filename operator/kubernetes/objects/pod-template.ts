@@ -1,10 +1,12 @@
 import type { V1Container, V1PodSpec, V1ResourceRequirements, V1Volume } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
+import { MAIN_CONTAINER } from '../../api/pod-overrides.ts';
 import { digest } from '../../platform/identity.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
 import { CONFIG_DIR, CONFIG_FILE, type GroupFiles, POD_FOLDERS } from './config-maps.ts';
 import { LABELS, type Labels, labelsOf } from './metadata.ts';
+import { applyOverrides } from './overrides.ts';
 import { portName } from './service.ts';
 
 export const DATA_VOLUME = 'data';
@@ -15,7 +17,7 @@ const OWNER_AND_GROUP_READ = 0o440;
 const DRAIN_SECONDS = 3;
 
 export interface PodTemplate {
-  readonly metadata: { readonly labels: Labels };
+  readonly metadata: { readonly labels: Labels; readonly annotations?: Labels };
   readonly spec: V1PodSpec;
 }
 
@@ -29,10 +31,11 @@ export function buildPodTemplate(
   plan: GroupPlan,
   files: GroupFiles,
   defaultImage: string,
-): { template: PodTemplate; revision: string } {
+): PodTemplate {
   const labels = labelsOf(cluster, plan.name);
   const mounts = buildMounts(cluster, plan, files);
-  const spec: V1PodSpec = {
+  const { metadata: given, spec: overrides } = cluster.spec.podTemplate ?? {};
+  const base: V1PodSpec = {
     automountServiceAccountToken: false,
     enableServiceLinks: false,
     securityContext: {
@@ -54,8 +57,13 @@ export function buildPodTemplate(
     containers: [buildContainer(cluster, plan, mounts, defaultImage)],
     volumes: mounts.map(({ name, emptyDir, configMap, secret }) => ({ name, emptyDir, configMap, secret })),
   };
-  const revision = digest([spec, plan.tls.ca]);
-  return { template: { metadata: { labels: { ...labels, [LABELS.revision]: revision } }, spec }, revision };
+  const spec = applyOverrides(base, overrides);
+  const env = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
+  const revision = digest([spec, given, plan.tls.ca, env]);
+  return {
+    metadata: { ...given, labels: { ...given?.labels, ...labels, [LABELS.revision]: revision } },
+    spec,
+  };
 }
 
 function buildContainer(
@@ -70,7 +78,7 @@ function buildContainer(
     timeoutSeconds: 3,
   });
   return {
-    name: 'sluice',
+    name: MAIN_CONTAINER,
     image: cluster.spec.image ?? defaultImage,
     command: ['node', '/app/dist/runtime/main.js'],
     envFrom: isBroker ? undefined : cluster.spec.envFrom,

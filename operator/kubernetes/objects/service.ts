@@ -1,7 +1,7 @@
-import type { V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
+import type { V1ServicePort, V1ServiceSpec, V1ServiceStatus } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, type Listener, type Ports } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
-import type { ServicePlan } from '../../platform/platform.ts';
+import type { ServiceAddress, ServicePlan } from '../../platform/platform.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
 
@@ -10,6 +10,7 @@ const VIP_PORT = DEFAULT_PORTS.remoting - 2;
 
 export interface Service extends KubeObject {
   readonly spec: V1ServiceSpec;
+  readonly status?: V1ServiceStatus;
 }
 
 export function portName(listener: Listener): string {
@@ -20,15 +21,32 @@ export function standardPorts(listeners: readonly Listener[]): Ports {
   return Object.fromEntries(listeners.map((listener) => [listener, DEFAULT_PORTS[listener]]));
 }
 
-export function buildService(cluster: Cluster, { name, listeners, leadsTo }: ServicePlan): Service {
+export function buildService(cluster: Cluster, { name, listeners, shard, external }: ServicePlan): Service {
   const ports: V1ServicePort[] = listeners.map((listener) => ({
     name: portName(listener),
     port: DEFAULT_PORTS[listener],
   }));
-  if (leadsTo === 'Routed') ports.push({ name: 'vip', port: VIP_PORT, targetPort: DEFAULT_PORTS.remoting });
+  if (shard && listeners.includes('remoting'))
+    ports.push({ name: 'vip', port: VIP_PORT, targetPort: DEFAULT_PORTS.remoting });
   // A shard's selector is failover's to set, so applying this never moves it. Readiness would only add delay.
-  const routing = leadsTo === 'Ready' ? { selector: labelsOf(cluster) } : { publishNotReadyAddresses: true };
-  return { ...typeOf('Service'), metadata: metadataOf(cluster, name), spec: { ports, ...routing } };
+  const routing = shard ? { publishNotReadyAddresses: true } : { selector: labelsOf(cluster) };
+  return {
+    ...typeOf('Service'),
+    metadata: { ...metadataOf(cluster, name), annotations: external?.annotations },
+    spec: {
+      ports,
+      ...routing,
+      type: external?.type ?? 'ClusterIP',
+      loadBalancerSourceRanges: external?.sourceRanges,
+    },
+  };
+}
+
+export function outsideAddress({ spec, status }: Service): ServiceAddress['outside'] {
+  const [port] = spec.ports ?? [];
+  if (spec.type === 'NodePort') return { port: port?.nodePort };
+  const [ingress] = status?.loadBalancer?.ingress ?? [];
+  return ingress && { host: ingress.ip ?? ingress.hostname, port: port?.port };
 }
 
 export function shardSelector(cluster: Cluster, shard: string, member: string): Labels {

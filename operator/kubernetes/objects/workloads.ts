@@ -10,7 +10,7 @@ import { DATA_VOLUME, type PodTemplate } from './pod-template.ts';
 const MIN_READY_SECONDS = 2;
 
 export interface Workload extends KubeObject {
-  readonly spec?: V1DeploymentSpec | V1StatefulSetSpec;
+  readonly spec?: Pick<V1StatefulSetSpec, 'replicas' | 'selector' | 'volumeClaimTemplates'>;
   readonly status?: {
     readonly observedGeneration?: number;
     readonly replicas?: number;
@@ -18,6 +18,26 @@ export interface Workload extends KubeObject {
     readonly availableReplicas?: number;
     readonly conditions?: readonly { type: string; status: string; message?: string }[];
   };
+}
+
+export function trimWorkload({ metadata, spec, status }: Workload): Workload {
+  const { replicas, selector = {}, volumeClaimTemplates } = spec ?? {};
+  return { metadata, spec: { replicas, selector, volumeClaimTemplates }, status };
+}
+
+export function isRolledOut({ metadata, spec, status = {} }: Workload): boolean {
+  const { observedGeneration, replicas = 0, updatedReplicas = 0 } = status;
+  return (
+    observedGeneration === metadata.generation && replicas === spec?.replicas && updatedReplicas === replicas
+  );
+}
+
+export function isWhole(workload: Workload): boolean {
+  return isRolledOut(workload) && (workload.status?.availableReplicas ?? 0) === workload.spec?.replicas;
+}
+
+export function claimName(member: string): string {
+  return `${DATA_VOLUME}-${member}`;
 }
 
 export function buildDeployment(
@@ -41,6 +61,7 @@ export function buildStatefulSet(
   cluster: BrokerCluster,
   { name, replicas }: GroupPlan,
   template: PodTemplate,
+  live: Workload | undefined,
 ): Workload {
   const { size, storageClassName, deletionPolicy } = cluster.spec.storage;
   const labels = labelsOf(cluster, name);
@@ -60,7 +81,10 @@ export function buildStatefulSet(
         spec: {
           accessModes: ['ReadWriteOnce'],
           storageClassName,
-          resources: { requests: { storage: String(size) } },
+          // The template cannot change. Claims are grown one by one.
+          resources: live?.spec?.volumeClaimTemplates?.[0]?.spec?.resources ?? {
+            requests: { storage: String(size) },
+          },
         },
       },
     ],

@@ -1,12 +1,13 @@
+import type { BrokerSettings } from '../../control/settings.ts';
 import type { Progress, QueueOffset, Reset } from '../calls/admin-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params, Result } from '../calls/messages.ts';
-import { quote, retryTopic } from '../calls/names.ts';
+import { quote } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { OFFSET_BYTES } from '../master/offsets.ts';
 import { redrive } from '../master/retries.ts';
-import { ensureTopic, findQueue, findTopic } from '../master/topics.ts';
+import { findQueue, findTopic } from '../master/topics.ts';
 import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
 import type { Group, Queue, ShardState } from '../state/shard-state.ts';
 
@@ -16,16 +17,22 @@ type GroupCalls =
 /** Whoever calls these has checked the right to administer the group. */
 export function groupHandlers(parts: Features): Handlers<GroupCalls> {
   const { journal, groups, clients } = parts;
+  const findDeclared = (name: string): BrokerSettings['groups'][number] | undefined =>
+    parts.settings().groups.find((group) => group.name === name);
   return {
     async setGroup({ name, settings }) {
-      groups.checkRoomForGroup(name);
-      // RocketMQ's tools find a group's brokers by this topic's route.
-      ensureTopic(journal, retryTopic(name));
-      journal.checkGrowth(200 + name.length);
-      journal.record({ kind: 'group', name, settings });
+      const declared = findDeclared(name);
+      if (
+        declared &&
+        (declared.maxRetries !== settings.maxRetries || declared.isOrdered !== settings.isOrdered)
+      )
+        throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; change its spec instead`);
+      groups.configure(name, settings);
       await journal.settled();
     },
     async deleteGroup({ name, keepsOffsets }) {
+      if (findDeclared(name))
+        throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; delete that first`);
       for (const clientId of groups.members(name)) groups.leave(name, clientId);
       const readings = journal.state.groups.get(name)?.readings;
       if (readings && keepsOffsets && readings.size > 0)

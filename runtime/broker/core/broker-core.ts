@@ -1,5 +1,4 @@
 import type { Socket } from 'node:net';
-import type { SecureContextOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Command } from '../../control/messages.ts';
 import { toProblem } from '../../control/report.ts';
@@ -9,6 +8,7 @@ import { BrokerSettings } from '../../control/settings.ts';
 import type { Settings } from '../../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
+import type { MemberTls } from '../../io/member-tls.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
 import { Replicator } from '../replication/replicator.ts';
@@ -39,6 +39,7 @@ export class BrokerCore implements Core<Request> {
   readonly #unsigned = new UnsignedClients();
   readonly #inner = new InnerClient((request) => this.receive(INNER_THREAD_ID, request));
   readonly #commands = new Commands(this.#inner);
+  readonly #shardName: string;
   #settings: BrokerSettings;
   #users: Users;
   #port!: PeerPort;
@@ -54,7 +55,8 @@ export class BrokerCore implements Core<Request> {
   /** It stays ready through an election, so that the shard's address can lead clients to it. */
   #ready = false;
 
-  private constructor(context: CoreContext<Reply>) {
+  private constructor(context: CoreContext<Reply>, shardName: string) {
+    this.#shardName = shardName;
     this.#context = context;
     this.#settings = BrokerSettings.parse(context.config.settings);
     this.#users = new Users(this.#settings.auth);
@@ -64,9 +66,9 @@ export class BrokerCore implements Core<Request> {
   static async open(
     context: CoreContext<Reply>,
     workload: BrokerWorkload,
-    tls: SecureContextOptions,
+    tls: MemberTls,
   ): Promise<BrokerCore> {
-    const core = new BrokerCore(context);
+    const core = new BrokerCore(context, workload.shardName);
     await core.#open(workload, tls);
     return core;
   }
@@ -96,7 +98,7 @@ export class BrokerCore implements Core<Request> {
     this.#settings = BrokerSettings.parse(settings);
     this.#users = new Users(this.#settings.auth);
     this.#store.setFlushEachWrite(this.#settings.storage.flush === 'Sync').catch(crash);
-    this.#dispatcher.term?.declareTopics();
+    this.#dispatcher.term?.declarations.apply();
   }
 
   health(): CoreHealth {
@@ -105,6 +107,7 @@ export class BrokerCore implements Core<Request> {
       settings: this.#settings,
       term: this.#dispatcher.term,
       diskStuck: this.#replica.diskStuck,
+      shardName: this.#shardName,
     };
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
@@ -155,7 +158,7 @@ export class BrokerCore implements Core<Request> {
     await this.#store.close();
   }
 
-  async #open({ dataDir, shardName }: BrokerWorkload, tls: SecureContextOptions): Promise<void> {
+  async #open({ dataDir, shardName }: BrokerWorkload, tls: MemberTls): Promise<void> {
     const { memberName, log, stages, scheduler, limits, sweeper } = this.#context;
     const memory = planMemory(limits.memoryBytes);
     const warn = this.#context.warn.bind(this.#context);

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
 import type { Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
+import { drainingOf, findUnread } from '../master/unread.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
 import type { Store } from '../state/store.ts';
@@ -22,19 +23,19 @@ interface Parts {
   readonly settings: BrokerSettings;
   readonly term: Term | undefined;
   readonly diskStuck: boolean;
+  readonly shardName: string;
 }
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
   const { store, settings, term } = parts;
-  const { topics, groups, pendingTimers, halves } = store.state;
+  const { groups, pendingTimers, halves } = term?.state ?? store.state;
+  const draining = drainingOf(settings, parts.shardName);
   const expired = groups.values().filter((group) => group.expired > 0);
   return {
     problem: findProblem(parts),
     broker: {
-      topics: settings.topics.flatMap(({ name }) => {
-        const topic = topics.get(name);
-        return topic ? [{ name, queues: topic.settings.writeQueues }] : [];
-      }),
+      declared: term?.declarations.describe(),
+      left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
       pendingTimers,

@@ -51,7 +51,9 @@ function findRoute(
     const known =
       shard.name === shardName ? state().topics.get(topic)?.settings : siblings.find(shard.name, topic);
     const found = known ?? assumed();
-    return found ? [{ name: shard.name, address: shard.address, settings: found }] : [];
+    if (!found) return [];
+    const isWritable = found.isWritable && !shard.draining;
+    return [{ name: shard.name, address: shard.address, settings: { ...found, isWritable } }];
   });
   if (routes.length > 0) return routes;
   // Clients keep the route that they have when a lookup fails in any other way.

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Heartbeat, Membership, Pull } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import { checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
@@ -5,7 +6,7 @@ import { callerKey } from '../core/broker-call.ts';
 import type { Caller } from '../core/broker-call.ts';
 import type { ReadingChange } from '../state/changes.ts';
 import { readingOf } from '../state/shard-state.ts';
-import type { Filter } from '../state/shard-state.ts';
+import type { Filter, GroupSettings } from '../state/shard-state.ts';
 import type { Clients } from './clients.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { ensureTopic } from './topics.ts';
@@ -88,6 +89,16 @@ export class Groups {
     checkGroupName(group);
     if (groups.size >= MAX_GROUPS)
       throw new Refusal('Forbidden', `a shard holds at most ${MAX_GROUPS} groups`);
+  }
+
+  configure(name: string, settings: GroupSettings): void {
+    const { journal } = this.#parts;
+    this.checkRoomForGroup(name);
+    // RocketMQ's tools find a group's brokers by this topic's route.
+    ensureTopic(journal, retryTopic(name));
+    if (isDeepStrictEqual(journal.state.groups.get(name)?.settings, settings)) return;
+    journal.checkGrowth(200 + name.length);
+    journal.record({ kind: 'group', name, settings });
   }
 
   /** Logs that the group reads the topic, which is what keeps its unread messages. */

@@ -12,6 +12,7 @@ import type { Rates } from './rates.ts';
 
 /** What lasts as long as the process. */
 export interface BrokerParts {
+  readonly shardName: string;
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly deliveries: DeliveryBudget;

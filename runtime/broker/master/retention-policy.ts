@@ -1,5 +1,5 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { Segment, ShardState } from '../state/shard-state.ts';
+import type { Reading, Segment, ShardState } from '../state/shard-state.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
 import type { Space } from './space.ts';
 
@@ -36,15 +36,19 @@ export function isWorthCopying(freedBytes: number, copiedBytes: number): boolean
   return freedBytes > copiedBytes * MIN_GAIN;
 }
 
-/** Who has yet to consume some of the first `lengths` messages of the queues. */
-export function findHolders(state: ShardState, lengths: QueueLengths): string | undefined {
+export function readersByTopic(state: ShardState): Map<string, (Reading & { group: string })[]> {
   const readings = [...state.groups.values()].flatMap(({ name, readings: ofGroup }) =>
     [...ofGroup].map(([topic, reading]) => ({ group: name, topic, ...reading })),
   );
-  const byTopic = Map.groupBy(
+  return Map.groupBy(
     readings.filter(({ subscription }) => subscription !== 'Dropped'),
     ({ topic }) => topic,
   );
+}
+
+/** Who has yet to consume some of the first `lengths` messages of the queues. */
+export function findHolders(state: ShardState, lengths: QueueLengths): string | undefined {
+  const byTopic = readersByTopic(state);
   const holders = lengths.flatMap(([topicId, ...ends]) => {
     const topic = state.topicsById.get(topicId);
     const kept = topic?.queues.filter(({ queueId, first }) => first < (ends[queueId] ?? 0)) ?? [];
@@ -59,5 +63,5 @@ export function findHolders(state: ShardState, lengths: QueueLengths): string | 
   });
   if (holders.length === 0) return undefined;
   const more = holders.length > MAX_NAMED_HOLDERS ? `, and ${holders.length - MAX_NAMED_HOLDERS} more` : '';
-  return `the oldest messages are kept because ${holders.slice(0, MAX_NAMED_HOLDERS).join(', ')}${more}`;
+  return holders.slice(0, MAX_NAMED_HOLDERS).join(', ') + more;
 }

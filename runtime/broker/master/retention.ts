@@ -70,7 +70,8 @@ export class Retention {
       const verdict = judgeSegment(segment, space, settings().storage, Date.now());
       if (verdict === 'Kept') break;
       const lengths = await store.reader.lengthsAfter(segment);
-      holder = verdict === 'IfConsumed' && lengths ? findHolders(store.state, lengths) : undefined;
+      const holders = verdict === 'IfConsumed' && lengths ? findHolders(store.state, lengths) : undefined;
+      holder = holders && `the oldest messages are kept because ${holders}`;
       if (holder) break;
       const { end } = segment.seal!;
       const liveBytes =

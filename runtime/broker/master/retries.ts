@@ -18,7 +18,7 @@ import { ensureCopyTopic, ensureTopic } from './topics.ts';
 /** The first retry comes after 10 s. */
 const FIRST_RETRY_LEVEL = 3;
 /** Its offset in a dead-letter queue says how far that has been redriven. */
-const REDRIVE_GROUP = 'SLUICE_REDRIVE';
+export const REDRIVE_GROUP = 'SLUICE_REDRIVE';
 const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
 
 type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };

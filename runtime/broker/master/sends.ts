@@ -10,6 +10,7 @@ import { deadLetter, isSpent, sourceOf } from './retries.ts';
 import type { Timers } from './timers.ts';
 import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
 import type { Transactions } from './transactions.ts';
+import { drainingOf } from './unread.ts';
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
 const MAX_PROPERTIES_BYTES = 32_767;
@@ -29,6 +30,9 @@ export function send(parts: SendParts, request: Send, origin: Origin): Stored {
   const { writable } = parts.replica;
   const startedMs = performance.now();
   origin.access.check(journal.state, 'publish', request.topic);
+  // Its consumers' retries go on.
+  if (drainingOf(parts.settings(), parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
+    throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
   checkShard(parts, writable, measure(request.messages));
   const nowMs = Date.now();
   const deferrals = request.messages.map(({ properties }) => readDeferral(properties, nowMs));

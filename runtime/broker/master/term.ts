@@ -3,14 +3,13 @@ import { adminHandlers } from '../admin/handlers.ts';
 import { findBacklogs } from '../admin/backlogs.ts';
 import type { AdminCalls, Relayed } from '../calls/admin-calls.ts';
 import type { ClientCalls } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
 import { result } from '../calls/messages.ts';
 import type { Params } from '../calls/messages.ts';
-import { toProblem } from '../../control/report.ts';
 import type { Access } from '../core/access.ts';
 import type { BrokerCall, Caller } from '../core/broker-call.ts';
-import type { Queue } from '../state/shard-state.ts';
+import type { Queue, ShardState } from '../state/shard-state.ts';
 import { Clients } from './clients.ts';
+import { Declarations } from './declarations.ts';
 import { compileFilter } from './filters.ts';
 import { Groups } from './groups.ts';
 import { Journal } from './journal.ts';
@@ -24,7 +23,7 @@ import { Retention } from './retention.ts';
 import { retry } from './retries.ts';
 import { send } from './sends.ts';
 import { Timers } from './timers.ts';
-import { declareTopic, findQueue } from './topics.ts';
+import { findQueue } from './topics.ts';
 import { Transactions } from './transactions.ts';
 import type { Features } from './features.ts';
 
@@ -32,6 +31,7 @@ type Served = Exclude<keyof ClientCalls, 'send'> | keyof AdminCalls;
 
 /** One epoch as master. It begins once the epoch record is acknowledged and the whole log is applied. */
 export class Term {
+  readonly declarations: Declarations;
   readonly #parts: Features;
   readonly #retention: Retention;
   readonly #locks: Locks;
@@ -55,7 +55,7 @@ export class Term {
     this.#retention = new Retention(this.#parts);
     this.#locks = new Locks(base, groups);
     this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
-    this.declareTopics();
+    this.declarations = new Declarations(this.#parts);
     this.#parts.timers.tick();
   }
 
@@ -68,16 +68,9 @@ export class Term {
     return this.#parts.journal.findNoRoom('send', this.#parts.journal.refusedBytes);
   }
 
-  declareTopics(): void {
-    const { journal, settings, warn } = this.#parts;
-    for (const { name, queues } of settings().topics) {
-      try {
-        declareTopic(journal, name, queues);
-      } catch (error) {
-        if (!(error instanceof Refusal)) throw error;
-        warn(toProblem('TopicRefused', `the topic ${name} cannot be created: ${error.message}`));
-      }
-    }
+  /** Unlike the store's, it has what is not yet acknowledged. */
+  get state(): ShardState {
+    return this.#parts.journal.state;
   }
 
   /** A send is answered by the replicas' acknowledgement, with no promise in between. */
@@ -118,7 +111,7 @@ export class Term {
     offsets.flush();
     groups.expire();
     this.#locks.expire();
-    for (const part of [timers, transactions, rates, this.#retention]) part.tick();
+    for (const part of [timers, transactions, rates, this.#retention, this.declarations]) part.tick();
   }
 
   backlogs(): Promise<Backlog[]> {

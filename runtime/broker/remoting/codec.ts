@@ -1,4 +1,5 @@
-import type { BrokerSettings } from '../../control/settings.ts';
+import { isIP } from 'node:net';
+import type { Address, BrokerSettings } from '../../control/settings.ts';
 import type { QueueName } from '../calls/client-calls.ts';
 import type { CallType, Operation, Result } from '../calls/messages.ts';
 import { withProperties } from '../state/properties.ts';
@@ -9,11 +10,13 @@ import type { Stamps } from './message-layout.ts';
 
 export const REGION = 'DefaultRegion';
 
-/** How the shard appears to clients. */
+/** How the shard appears to the clients of one listener. */
 export interface ShardFace extends Stamps {
   readonly clusterName: string;
   readonly shardName: string;
   readonly settings: BrokerSettings;
+  /** By shard name. */
+  readonly addresses: ReadonlyMap<string, Address>;
   readonly messageIdPrefix: string;
 }
 
@@ -40,12 +43,24 @@ export function codec<Type extends CallType>(
 
 export const SUCCESS: Content = { code: ResponseCode.success };
 
-export function describeShard(clusterName: string, shardName: string, settings: BrokerSettings): ShardFace {
-  const storeHost = encodeHost(settings.shards.find(({ name }) => name === shardName)!.address);
+export function describeShard(
+  { clusterName, shardName }: Pick<ShardFace, 'clusterName' | 'shardName'>,
+  settings: BrokerSettings,
+  isExternal: boolean,
+): ShardFace {
+  const addresses = new Map(
+    settings.shards.map((shard) => [shard.name, (isExternal && shard.externalAddress) || shard.address]),
+  );
+  const own = addresses.get(shardName)!;
+  // A message id has room for an IP address, and none for a name.
+  const storeHost = encodeHost(
+    isIP(own.host) ? own : settings.shards.find(({ name }) => name === shardName)!.address,
+  );
   return {
     clusterName,
     shardName,
     settings,
+    addresses,
     storeHost,
     // Java 5 traces no message that lacks a region.
     stamp: Buffer.from(withProperties('', { MSG_REGION: REGION, CLUSTER: clusterName })),

@@ -1,4 +1,6 @@
 export const RequestCode = {
+  /** Our own. A member that forwards an outside client says this first, so that routes and ids suit that client. */
+  fromOutside: 32_700,
   send: 10,
   pull: 11,
   queryByKey: 12,

@@ -9,7 +9,7 @@ import { failure, toFailure } from '../calls/failure.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../calls/messages.ts';
 import type { Answer, Operation, Push, Request } from '../calls/messages.ts';
 import type { Peer, ShardFace } from './codec.ts';
-import { ResponseCode } from './codes.ts';
+import { RequestCode, ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
 import { Flag, encodeCommand } from './frame.ts';
 import type { Command } from './frame.ts';
@@ -44,7 +44,7 @@ const MASTER_UNREACHABLE = failure(
 const NOT_READING = failure('Unavailable', '[OVERLOAD] this connection has not read its earlier answers');
 
 export interface ConnectionHost {
-  readonly shard: ShardFace;
+  readonly faces: Record<'internal' | 'external', ShardFace>;
   readonly stages: StageTimes;
   readonly held: HeldBytes;
   readonly intake: Intake;
@@ -90,8 +90,10 @@ export class Connection implements Sender {
   /** A consumer that reconnects is out of its group until its next heartbeat. */
   #isConsumer = false;
   #wasUnsigned = false;
+  #isExternal: boolean;
 
-  constructor(id: number, wire: Wire, host: ConnectionHost) {
+  constructor(id: number, wire: Wire, host: ConnectionHost, isExternal: boolean) {
+    this.#isExternal = isExternal;
     const { socket } = wire;
     const address = { host: socket.remoteAddress ?? '0.0.0.0', port: socket.remotePort ?? 0 };
     this.id = id;
@@ -126,6 +128,10 @@ export class Connection implements Sender {
 
   get partialBytes(): number {
     return this.#client.partialBytes;
+  }
+
+  get #face(): ShardFace {
+    return this.#isExternal ? this.#host.faces.external : this.#host.faces.internal;
   }
 
   answer(ticket: number, answer: Answer): void {
@@ -166,7 +172,7 @@ export class Connection implements Sender {
   }
 
   push(push: Push): void {
-    if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#host.shard));
+    if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#face));
   }
 
   askToReconnect(): void {
@@ -186,10 +192,11 @@ export class Connection implements Sender {
   #request(command: Command, frame: Buffer): void {
     this.#frames++;
     if (command.flag & Flag.response) return this.#response(command, frame);
+    if (command.code === RequestCode.fromOutside) return void (this.#isExternal = true);
     let user, operation;
     try {
       user = this.#host.identify(command, this.#wire.isSecure);
-      operation = readRequest(command, this.#peer, this.#host.shard);
+      operation = readRequest(command, this.#peer, this.#face);
     } catch (error) {
       return this.#respond(command, toFailure(error));
     }
@@ -257,7 +264,7 @@ export class Connection implements Sender {
 
   #respond(request: Command, answer: Answer): void {
     if (request.flag & Flag.oneway) return;
-    const content = writeAnswer(request, answer, this.#host.shard);
+    const content = writeAnswer(request, answer, this.#face);
     this.#client.write(encodeCommand(request.binary, request.opaque, Flag.response, content));
   }
 
@@ -288,6 +295,8 @@ export class Connection implements Sender {
       },
       this.#host.stages,
     );
+    if (this.#isExternal)
+      upstream.write(encodeCommand(false, 0, Flag.oneway, { code: RequestCode.fromOutside }));
     return upstream;
   }
 
@@ -311,8 +320,8 @@ export class Connection implements Sender {
       this.#open.size > MAX_OPEN_CALLS ||
       this.openBytes + (this.#upstream?.unsentBytes ?? 0) > MAX_OPEN_BYTES;
     const mayRead = this.#host.intake.mayRead(this, this.#frames);
-    setPaused(socket, isBackedUp || isFull || !mayRead || this.#draining);
-    if (this.#upstream) setPaused(this.#upstream.socket, isBackedUp);
+    this.#client.setPaused(isBackedUp || isFull || !mayRead || this.#draining);
+    this.#upstream?.setPaused(isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
     if (
       this.#draining &&
@@ -328,9 +337,4 @@ export class Connection implements Sender {
 function isUnsafeToSend(operation: Operation, answer: Answer): boolean {
   if (operation.type !== 'committed' || answer.type !== 'failure') return false;
   return answer.cause === 'Unavailable' || answer.cause === 'Internal';
-}
-
-function setPaused(socket: Socket, paused: boolean): void {
-  if (paused) socket.pause();
-  else if (socket.isPaused()) socket.resume();
 }

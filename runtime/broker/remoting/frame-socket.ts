@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { TurnBatch } from '../../io/turn-batch.ts';
+import { turnBudget } from '../../io/turn-budget.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { MAX_FRAME_BYTES, decodeCommand } from './frame.ts';
@@ -18,6 +19,8 @@ export class FrameSocket {
   readonly #splitter: FrameSplitter;
   readonly #output: TurnBatch<Buffer>;
   #batchedBytes = 0;
+  #isPaused = false;
+  #isDeferred = false;
 
   constructor(socket: Socket, listener: FrameListener, stages: StageTimes) {
     let commands: [Command, Buffer][] = [];
@@ -38,6 +41,7 @@ export class FrameSocket {
     socket.setNoDelay();
     socket.on('data', (chunk: Buffer) => {
       const startedMs = performance.now();
+      if (turnBudget.isSpent(startedMs)) return this.#defer(chunk);
       commands = [];
       try {
         this.#splitter.push(chunk);
@@ -68,5 +72,20 @@ export class FrameSocket {
   write(frame: Buffer): void {
     this.#batchedBytes += frame.length;
     this.#output.add(frame);
+  }
+
+  setPaused(isPaused: boolean): void {
+    this.#isPaused = isPaused;
+    if (isPaused || this.#isDeferred) this.socket.pause();
+    else if (this.socket.isPaused()) this.socket.resume();
+  }
+
+  #defer(chunk: Buffer): void {
+    this.#isDeferred = true;
+    this.socket.pause().unshift(chunk);
+    turnBudget.whenRenewed(() => {
+      this.#isDeferred = false;
+      this.setPaused(this.#isPaused);
+    });
   }
 }

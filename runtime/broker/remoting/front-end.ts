@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Listener } from '../../control/pod-config.ts';
 import { BrokerSettings } from '../../control/settings.ts';
 import type { Address, Settings } from '../../control/settings.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
@@ -11,7 +12,6 @@ import { UNSIGNED_USER, deliveredBytes } from '../calls/messages.ts';
 import type { Reply, Request } from '../calls/messages.ts';
 import { planMemory } from '../core/memory-plan.ts';
 import { describeShard } from './codec.ts';
-import type { ShardFace } from './codec.ts';
 import { RequestCode } from './codes.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionHost } from './connection.ts';
@@ -29,7 +29,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
-  shard!: ShardFace;
+  faces!: ConnectionHost['faces'];
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
   readonly #transport: Transport;
@@ -73,13 +73,17 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.#settings = BrokerSettings.parse(settings);
     this.#keys = this.#settings.auth.keys ?? this.#keys;
     this.#keyring = new Keyring(this.#settings.auth.users, this.#keys);
-    this.shard = describeShard(this.#context.config.clusterName, this.#shardName, this.#settings);
+    const names = { clusterName: this.#context.config.clusterName, shardName: this.#shardName };
+    this.faces = {
+      internal: describeShard(names, this.#settings, false),
+      external: describeShard(names, this.#settings, true),
+    };
   }
 
-  adopt(socket: Socket): void {
+  adopt(socket: Socket, listener: Listener): void {
     this.#transport.accept(socket, (wire) => {
       this.#lastId = (this.#lastId + 1) >>> 0;
-      this.#connections.set(this.#lastId, new Connection(this.#lastId, wire, this));
+      this.#connections.set(this.#lastId, new Connection(this.#lastId, wire, this, listener === 'external'));
       wire.socket.resume();
     });
   }

@@ -61,6 +61,6 @@ function describeBroker(
   face: ShardFace,
 ): object {
   const quotesKeys = version >= FIRST_VERSION_WITH_QUOTED_KEYS || fields.acceptStandardJsonOnly === 'true';
-  const brokerAddrs = new Map([[quotesKeys ? '0' : 0, formatAddress(address)]]);
+  const brokerAddrs = new Map([[quotesKeys ? '0' : 0, formatAddress(face.addresses.get(name) ?? address)]]);
   return { brokerAddrs, brokerName: name, cluster: face.clusterName };
 }

@@ -1,9 +1,10 @@
 import { connect } from 'node:net';
 import type { Socket } from 'node:net';
 import { connect as connectTls, createSecureContext } from 'node:tls';
-import type { SecureContext, SecureContextOptions } from 'node:tls';
+import type { SecureContext } from 'node:tls';
 import { TLS_NAMES } from '../../control/pod-config.ts';
 import type { Address } from '../../control/settings.ts';
+import type { MemberTls } from '../../io/member-tls.ts';
 import type { ServerTls } from '../../io/server-tls.ts';
 
 const TLS_HANDSHAKE = 0x16;
@@ -19,13 +20,13 @@ export interface Wire {
 
 /** Plain or TLS on the same port, by the first byte, as in RocketMQ. */
 export class Transport {
-  readonly #memberContext: SecureContext;
+  #memberContext!: SecureContext;
   readonly #startTls: ((socket: Socket) => void) | undefined;
   /** By the client's address, which is all that a TLS socket and the one under it openly share. */
   readonly #opening = new Map<string, (secure: Socket) => void>();
 
-  constructor(serverTls: ServerTls | undefined, memberTls: SecureContextOptions) {
-    this.#memberContext = createSecureContext(memberTls);
+  constructor(serverTls: ServerTls | undefined, memberTls: MemberTls) {
+    memberTls((tls) => (this.#memberContext = createSecureContext(tls)));
     // A member that forwards a client knows the master by the cluster's own CA, whoever issued the clients' certificate.
     this.#startTls = serverTls?.(
       {

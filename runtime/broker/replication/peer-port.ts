@@ -1,26 +1,25 @@
 import type { Socket } from 'node:net';
 import { connect, createSecureContext, createServer } from 'node:tls';
-import type { SecureContext, SecureContextOptions, Server, TLSSocket } from 'node:tls';
+import type { SecureContext, Server, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { TLS_NAMES } from '../../control/pod-config.ts';
 import type { Address } from '../../control/settings.ts';
+import type { MemberTls } from '../../io/member-tls.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 5000;
 
 /** Connections between the members of one cluster, over mutual TLS. The handshake names a protocol and its version. */
 export class PeerPort {
   readonly #protocols = new Map<string, (socket: TLSSocket) => void>();
-  readonly #secureContext: SecureContext;
+  #secureContext!: SecureContext;
   readonly #server: Server;
   readonly #log: Logger;
   #lastFailure: string | undefined;
 
-  constructor(tls: SecureContextOptions, log: Logger) {
+  constructor(memberTls: MemberTls, log: Logger) {
     this.#log = log;
-    this.#secureContext = createSecureContext(tls);
     this.#server = createServer(
       {
-        ...tls,
         requestCert: true,
         ALPNCallback: ({ protocols }) => protocols.find((protocol) => this.#protocols.has(protocol)),
         handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
@@ -29,6 +28,10 @@ export class PeerPort {
     ).on('tlsClientError', (error, socket) => {
       this.noteFailure(error);
       socket.destroy();
+    });
+    memberTls((tls) => {
+      this.#secureContext = createSecureContext(tls);
+      this.#server.setSecureContext(tls);
     });
   }
 

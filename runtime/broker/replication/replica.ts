@@ -82,6 +82,7 @@ export class Replica<Records> {
       role: this.#roleName(),
       lastEpoch: log.epochs.at(-1)?.epoch ?? 0,
       endOffset: log.end,
+      isInSync: this.#record?.inSync.some(({ diskId }) => diskId === self.diskId),
       masterLost: this.#role instanceof Follower && this.#role.masterLost,
       writable: this.writable,
       leaving: this.leaving,

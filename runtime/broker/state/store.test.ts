@@ -328,7 +328,7 @@ test('two stores cannot share a folder', async () => {
 test('after a failed flush nothing more is durable, and the next start writes those bytes again', async () => {
   const { folder } = await closedWith(numbered(1));
   await using probe = await open(folder);
-  const [flush, write] = ['datasync', 'write'].map((name) => vi.spyOn(Object.getPrototypeOf(probe), name));
+  const [flush, write] = ['datasync', 'writev'].map((name) => vi.spyOn(Object.getPrototypeOf(probe), name));
   onTestFinished(() => vi.restoreAllMocks());
   const [failure, copy] = [Promise.withResolvers(), await newFolder()];
   const store = await openStore(folder, failure.resolve);

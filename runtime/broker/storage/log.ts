@@ -240,8 +240,10 @@ export class Log implements LogPosition {
 
   async #writeBatch(): Promise<void> {
     const startedMs = performance.now();
-    const { durableEnd, end, generation } = this;
-    const waiters = this.#syncWaiters.splice(0);
+    const { durableEnd, generation } = this;
+    // A backlog goes a segment at a time, so that a disk which is at work is seen to be.
+    const end = this.#newStarts.filter((start) => start > durableEnd)[1] ?? this.end;
+    const waiters = end === this.end ? this.#syncWaiters.splice(0) : [];
     await this.#segments.write(durableEnd, this.#tail.views(durableEnd, end), [...this.#newStarts]);
     if (this.flushEachWrite || waiters.length > 0) await this.#segments.sync();
     // A cut came meanwhile. It takes this batch off the files, and what stays of it is written again.

@@ -65,19 +65,18 @@ export class Segments {
 
   /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
   async write(offset: number, pieces: readonly Buffer[], starts: readonly number[]): Promise<void> {
-    for (let rest of pieces) {
-      while (rest.length > 0) {
-        if (offset === 0 || starts.includes(offset)) await this.#begin(offset);
-        const start = this.#starts.findLast((candidate) => candidate <= offset);
-        if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
-        const length = Math.min(rest.length, (starts.find((next) => next > offset) ?? Infinity) - offset);
-        const { bytesWritten } = await this.#volume.withRoom(async () =>
-          (await this.#files.get(this.#path(start))).write(rest, 0, length, HEADER_BYTES + offset - start),
-        );
-        offset += bytesWritten;
-        rest = rest.subarray(bytesWritten);
-        this.#end = Math.max(this.#end, offset);
-      }
+    // One system call for all the pieces: each costs a turn of the event loop, and under load those are long.
+    for (let rest = pieces.filter(({ length }) => length > 0); rest.length > 0;) {
+      if (offset === 0 || starts.includes(offset)) await this.#begin(offset);
+      const start = this.#starts.findLast((candidate) => candidate <= offset);
+      if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
+      const part = slicePieces(rest, 0, (starts.find((next) => next > offset) ?? Infinity) - offset);
+      const { bytesWritten } = await this.#volume.withRoom(async () =>
+        (await this.#files.get(this.#path(start))).writev(part, HEADER_BYTES + offset - start),
+      );
+      offset += bytesWritten;
+      rest = slicePieces(rest, bytesWritten, Infinity);
+      this.#end = Math.max(this.#end, offset);
     }
   }
 
@@ -148,4 +147,15 @@ export class Segments {
   #path(start: number): string {
     return join(this.#folder, nameAt(start, '.log'));
   }
+}
+
+function slicePieces(pieces: readonly Buffer[], from: number, to: number): Buffer[] {
+  let end = 0;
+  return pieces.flatMap((piece) => {
+    const start = end;
+    end += piece.length;
+    return end > from && start < to
+      ? [piece.subarray(Math.max(0, from - start), Math.min(end, to) - start)]
+      : [];
+  });
 }

@@ -1,0 +1,130 @@
+import { z } from 'zod';
+import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
+import { type Rule, withRules } from './rules.ts';
+
+const MAX_TOPIC_LENGTH = 127;
+/** Its retry topic has a prefix of 7 characters. */
+const MAX_GROUP_LENGTH = 120;
+
+const clusterRef = withRules(
+  z.strictObject({
+    name: ObjectName.describe('A BrokerCluster.'),
+    namespace: ObjectName.optional().describe(
+      "Left out, it is this resource's. Any other must list this one in `allowedNamespaces`.",
+    ),
+  }),
+  {
+    cel: 'self == oldSelf',
+    message: 'clusterRef cannot be changed: delete the resource and create it again',
+  },
+).describe('The cluster that holds it. Fixed once created.');
+
+const deletionPolicy = (data: string): z.ZodDefault<z.ZodEnum<{ Retain: 'Retain'; Delete: 'Delete' }>> =>
+  z
+    .enum(['Retain', 'Delete'])
+    .default('Retain')
+    .describe(`With \`Delete\`, deleting this resource while an operator runs deletes ${data}.`);
+
+function rocketMqName(maxLength: number): z.ZodOptional<z.ZodString> {
+  return z
+    .string()
+    .max(maxLength)
+    .regex(/^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$/, 'use letters, digits, "-", "_", "|" and, after the first, "%"')
+    .optional()
+    .describe("Its name in RocketMQ, where that is not the resource's. Fixed once created.");
+}
+
+function fixed(field: string): Rule<unknown> {
+  return {
+    cel: `has(self.${field}) ? has(oldSelf.${field}) && self.${field} == oldSelf.${field} : !has(oldSelf.${field})`,
+    message: `${field} cannot be changed: create another resource`,
+  };
+}
+
+function named(field: string, maxLength: number): Rule<{ metadata: { name: string }; spec: object }> {
+  const rule = nameRule(
+    /^[-a-z0-9]+$/,
+    maxLength,
+    `lower-case letters, digits and "-"; or give spec.${field}`,
+  );
+  return {
+    cel: `has(self.spec.${field}) || (${rule.cel})`,
+    message: rule.message,
+    holds: (resource) => field in resource.spec || rule.holds!(resource),
+  };
+}
+
+const TopicSpec = withRules(
+  z.strictObject({
+    clusterRef,
+    topicName: rocketMqName(MAX_TOPIC_LENGTH),
+    queues: withRules(z.int().min(1).max(1024), {
+      cel: 'self >= oldSelf',
+      message: 'queues cannot be lowered: a removed queue may hold unread messages',
+    })
+      .default(8)
+      .describe('Message queues on each shard. It can be raised but not lowered.'),
+    deletionPolicy: deletionPolicy('the topic and its messages'),
+  }),
+  fixed('topicName'),
+);
+
+export const Topic = withRules(
+  z.strictObject({
+    apiVersion: z.literal(API_VERSION),
+    kind: z.literal('Topic'),
+    metadata: Metadata,
+    spec: TopicSpec.describe('What should exist.'),
+  }),
+  named('topicName', MAX_TOPIC_LENGTH),
+).describe('A topic of a BrokerCluster, on every shard.');
+export type Topic = z.infer<typeof Topic>;
+
+const GroupSpec = withRules(
+  z.strictObject({
+    clusterRef,
+    groupName: rocketMqName(MAX_GROUP_LENGTH),
+    maxRetries: z
+      .int()
+      .min(0)
+      .max(1000)
+      .default(16)
+      .describe('Retries before a message is a dead letter, for consumers that name no limit of their own.'),
+    ordered: z.boolean().default(false).describe("RocketMQ's `consumeMessageOrderly`."),
+    deletionPolicy: deletionPolicy("the group's offsets, retries and dead letters"),
+  }),
+  fixed('groupName'),
+);
+
+export const ConsumerGroup = withRules(
+  z.strictObject({
+    apiVersion: z.literal(API_VERSION),
+    kind: z.literal('ConsumerGroup'),
+    metadata: Metadata,
+    spec: GroupSpec.describe('What should exist.'),
+  }),
+  named('groupName', MAX_GROUP_LENGTH),
+).describe('A consumer group of a BrokerCluster. Consumers also create groups, with the default settings.');
+export type ConsumerGroup = z.infer<typeof ConsumerGroup>;
+
+/** A resource that declares something inside a BrokerCluster. */
+export type Declaration = Topic | ConsumerGroup;
+export const DECLARATION_KINDS = ['Topic', 'ConsumerGroup'] as const;
+
+export function isDeclaration<R extends { readonly kind: string }>(
+  resource: R,
+): resource is R & { readonly kind: Declaration['kind'] } {
+  return resource.kind === 'Topic' || resource.kind === 'ConsumerGroup';
+}
+
+export function declaredName(it: Declaration): string {
+  return (it.kind === 'Topic' ? it.spec.topicName : it.spec.groupName) ?? it.metadata.name;
+}
+
+export function clusterKeyOf({ metadata, spec: { clusterRef: ref } }: Declaration): {
+  kind: 'BrokerCluster';
+  namespace: string;
+  name: string;
+} {
+  return { kind: 'BrokerCluster', namespace: ref.namespace ?? metadata.namespace, name: ref.name };
+}

@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { withRules } from './rules.ts';
+
+const MAX_ITEMS = 64;
+
+/** The runtime's own container. */
+export const MAIN_CONTAINER = 'sluice';
+
+/** Kubernetes checks these when the operator applies them. A copy of their schemas would go stale. */
+export const AsInKubernetes = z.looseObject({});
+
+const asInPod = <S extends z.ZodType>(schema: S): z.ZodOptional<S> =>
+  schema.optional().describe('As in a pod.');
+const objects = z.array(AsInKubernetes).max(MAX_ITEMS);
+const namedObjects = z
+  .array(z.looseObject({ name: z.string().max(253).describe('Its name.') }))
+  .max(MAX_ITEMS);
+
+export const Texts = z
+  .record(z.string(), z.string().max(16_384))
+  .refine((texts) => Object.keys(texts).length <= MAX_ITEMS, `give at most ${MAX_ITEMS}`)
+  .meta({ maxProperties: MAX_ITEMS });
+
+const OWN_LABEL = /^(sluice[.]dev[/].*|app[.]kubernetes[.]io[/](name|instance|component|managed-by))$/;
+
+export const PodOverrides = z.strictObject({
+  metadata: z
+    .strictObject({
+      labels: withRules(Texts, {
+        cel: `self.all(key, !key.startsWith('sluice.dev/') && !(key in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/component', 'app.kubernetes.io/managed-by']))`,
+        message:
+          'remove the labels that Sluice selects by: sluice.dev/*, and name, instance, component and managed-by of app.kubernetes.io',
+        holds: (labels) => !Object.keys(labels).some((key) => OWN_LABEL.test(key)),
+      })
+        .optional()
+        .describe('More labels.'),
+      annotations: asInPod(Texts),
+    })
+    .optional()
+    .describe("Added to the pods' metadata."),
+  spec: z
+    .strictObject({
+      nodeSelector: asInPod(Texts),
+      affinity: asInPod(AsInKubernetes),
+      tolerations: asInPod(objects),
+      topologySpreadConstraints: objects
+        .optional()
+        .describe('In place of the default, which prefers different nodes and zones.'),
+      priorityClassName: asInPod(z.string()),
+      runtimeClassName: asInPod(z.string()),
+      schedulerName: asInPod(z.string()),
+      serviceAccountName: asInPod(z.string()),
+      automountServiceAccountToken: z.boolean().optional().describe('Left out, pods get no token.'),
+      imagePullSecrets: asInPod(namedObjects),
+      securityContext: AsInKubernetes.optional().describe(
+        'In place of the default, which runs as user 1000.',
+      ),
+      terminationGracePeriodSeconds: asInPod(z.int().min(0)),
+      hostAliases: asInPod(objects),
+      dnsConfig: asInPod(AsInKubernetes),
+      volumes: namedObjects.optional().describe('More volumes.'),
+      initContainers: asInPod(namedObjects),
+      containers: namedObjects
+        .optional()
+        .describe(
+          `Sidecars. One named \`${MAIN_CONTAINER}\` changes the main container: its \`env\` and \`volumeMounts\` are added, and other fields replace.`,
+        ),
+    })
+    .optional()
+    .describe("Merged into the pods' spec."),
+});
+export type PodOverrides = z.infer<typeof PodOverrides>;

@@ -1,0 +1,46 @@
+import { UserError } from '../platform/errors.ts';
+import { groupOfMember, memberNames } from '../platform/identity.ts';
+import { confirm } from './confirm.ts';
+import { Members } from './members.ts';
+import { say } from './output.ts';
+import type { PlaceOptions } from './resources.ts';
+
+const START_LIMIT_MS = 300_000;
+
+export interface ReplaceOptions extends PlaceOptions {
+  readonly yes?: boolean;
+  readonly acceptDataLoss?: boolean;
+}
+
+export async function replace(name: string, member: string, options: ReplaceOptions): Promise<void> {
+  const members = await Members.find(name, options, 'BrokerCluster');
+  const known = members.shards.flatMap((it) => memberNames(it.name, it.replicas));
+  if (!known.includes(member))
+    throw new UserError(`"${member}" is no member; use one of ${known.join(', ')}`);
+  const shard = members.shard(groupOfMember(member));
+  const master = members.status.members?.find((it) => it.name === shard.master && it.pid !== undefined);
+  if (master?.name === member)
+    throw new UserError(`${member} is the master of ${shard.name}; move that first with sluice switchover`);
+  if (!options.acceptDataLoss && !(await hasAnotherCopy(members, member)))
+    throw new UserError(
+      `no other in-sync member of ${shard.name} is in reach, so the volume of ${member} may hold the only copy of acknowledged messages. If it is gone for good, give --accept-data-loss`,
+    );
+  await confirm(`Delete the volume of ${member}, and start it again with an empty one?`, options);
+
+  const before = members.status.members?.find((it) => it.name === member);
+  await members.discard(member, before?.pid);
+  say(`${member} has lost its volume, and is starting again`);
+  await members.waitUntil(`the successor of ${member}`, START_LIMIT_MS, () =>
+    (members.status.members ?? []).some(
+      (it) => it.name === member && it.startedAt && it.startedAt !== before?.startedAt,
+    ),
+  );
+  say(`${member} runs, and copies the log from the master; sluice status shows when it is in sync`);
+}
+
+/** A status may be stale, and a name may have got a new disk, so the members are asked what they hold. */
+async function hasAnotherCopy(members: Members, member: string): Promise<boolean> {
+  const { name: shard, inSync } = members.shard(groupOfMember(member));
+  const positions = await members.positions(shard);
+  return positions.some(({ name, isInSync }) => name !== member && isInSync && inSync.includes(name));
+}

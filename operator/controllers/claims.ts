@@ -1,0 +1,67 @@
+import type { Deletion } from '../../runtime/control/settings.ts';
+import type { BrokerCluster } from '../api/broker-cluster.ts';
+import { clusterKeyOf, type Declaration, DECLARATION_KINDS, declaredName } from '../api/declarations.ts';
+import type { DeclarationStatus } from '../api/status.ts';
+import { validStored } from '../api/validate.ts';
+import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
+
+/** Every Topic and ConsumerGroup that names the cluster, whether it takes them or not. */
+export function findClaims(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
+  return DECLARATION_KINDS.flatMap((kind) =>
+    platform.resources(kind).flatMap((stored) => {
+      const claim = validStored(kind, stored);
+      const key = claim && clusterKeyOf(claim);
+      return claim && key?.name === cluster.name && key.namespace === cluster.namespace ? [claim] : [];
+    }),
+  );
+}
+
+export function isAllowed(
+  { metadata, spec }: BrokerCluster,
+  { metadata: { namespace } }: Declaration,
+): boolean {
+  return [metadata.namespace, ...(spec.allowedNamespaces ?? [])].some((it) => it === namespace || it === '*');
+}
+
+export function subjectOf(claim: Declaration): Deletion {
+  return { kind: claim.kind, name: declaredName(claim) };
+}
+
+export function subjectText({ kind, name }: Deletion): string {
+  return `${kind} ${name}`;
+}
+
+/** For each topic and group, the oldest claim from a namespace that the cluster allows. */
+export function chooseOwners(
+  cluster: BrokerCluster,
+  claims: readonly Declaration[],
+): Map<string, Declaration> {
+  const seniority = ({ metadata }: Declaration): string =>
+    `${metadata.creationTimestamp ?? ''} ${metadata.namespace} ${metadata.name}`;
+  const owners = new Map<string, Declaration>();
+  for (const claim of claims.filter((it) => isAllowed(cluster, it))) {
+    const subject = subjectText(subjectOf(claim));
+    const rival = owners.get(subject);
+    if (!rival || seniority(claim) < seniority(rival)) owners.set(subject, claim);
+  }
+  return owners;
+}
+
+/** What goes with a resource that was deleted in this state. One that never owned its name takes nothing along. */
+export function deletionOf(claim: Declaration, { status }: StoredResource): Deletion | undefined {
+  const wasOwner = (status as DeclarationStatus | undefined)?.name === declaredName(claim);
+  return wasOwner && claim.spec.deletionPolicy === 'Delete' ? subjectOf(claim) : undefined;
+}
+
+/** Those that are still to do. A name that another resource declares by now is kept. */
+export function pendingDeletions(
+  asked: readonly Deletion[],
+  owners: ReadonlyMap<string, Declaration>,
+  doneByShard: readonly (readonly Deletion[] | undefined)[],
+): Deletion[] {
+  const isDone = (subject: string): boolean =>
+    doneByShard.every((done) => done?.some((it) => subjectText(it) === subject));
+  return [...new Map(asked.map((it) => [subjectText(it), it]))]
+    .filter(([subject]) => !owners.has(subject) && !isDone(subject))
+    .map(([, deletion]) => deletion);
+}

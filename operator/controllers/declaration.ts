@@ -1,0 +1,105 @@
+import type { Declared } from '../../runtime/control/report.ts';
+import {
+  clusterKeyOf,
+  type ConsumerGroup,
+  type Declaration,
+  declaredName,
+  type Topic,
+} from '../api/declarations.ts';
+import type { DeclarationStatus } from '../api/status.ts';
+import { validStored } from '../api/validate.ts';
+import { idOf, keyOf } from '../platform/identity.ts';
+import { chooseOwners, findClaims, isAllowed, subjectOf, subjectText } from './claims.ts';
+import type { Context, Outcome } from './context.ts';
+import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
+
+/** Counts change with every message, and each change is a write to the API server. */
+export const COUNT_INTERVAL_MS = 10_000;
+
+type Counts = Pick<DeclarationStatus, 'messages' | 'lag' | 'consumers' | 'deadLetters'>;
+
+/** Only reports: the cluster's controller puts what is declared in its members' settings. */
+export function reconcileDeclaration(context: Context, claim: Declaration): Outcome<DeclarationStatus> {
+  const { platform } = context;
+  const key = clusterKeyOf(claim);
+  const stored = platform.resource(key);
+  const cluster = stored && validStored('BrokerCluster', stored);
+  const name = declaredName(claim);
+  // Not Stalled: it is often applied a moment before its cluster.
+  if (!cluster) {
+    const message = `spec.clusterRef: there is no BrokerCluster "${key.name}" in namespace ${key.namespace}`;
+    return { verdict: reconciling('ClusterNotFound', message), details: {} };
+  }
+  if (!isAllowed(cluster, claim)) {
+    const message = `add ${claim.metadata.namespace} to spec.allowedNamespaces of the BrokerCluster ${key.name} in ${key.namespace}`;
+    return { verdict: stalled('NamespaceNotAllowed', message), details: {} };
+  }
+  const rivals = findClaims(platform, key).filter((it) => declaredName(it) === name);
+  const owner = chooseOwners(cluster, rivals).get(subjectText(subjectOf(claim))) ?? claim;
+  if (idOf(owner) !== idOf(claim)) {
+    const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${name}; delete one of the two`;
+    return { verdict: stalled('Conflict', message), details: {} };
+  }
+  if (cluster.spec.hibernated)
+    return { verdict: ready('Hibernated', `${key.name} is hibernated`), details: { name } };
+  const masters = [...(context.findLive(key)?.masters().values() ?? [])];
+  const shards = masters.length > 0 ? masters.map((master) => master?.report?.broker?.declared) : [undefined];
+  const { verdict, counts } = judge(claim, shards);
+  const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
+  return { verdict, details: { name, ...settleCounts(counts, previous ?? {}, new Date()) } };
+}
+
+export function settleCounts(
+  fresh: Counts | undefined,
+  previous: Partial<DeclarationStatus>,
+  now: Date,
+): Counts & { countedAt?: string } {
+  const { messages, lag, consumers, deadLetters, countedAt } = previous;
+  const kept = { messages, lag, consumers, deadLetters, countedAt };
+  const isRecent = Math.abs(now.getTime() - Date.parse(countedAt ?? '')) < COUNT_INTERVAL_MS;
+  const isSame = Object.entries(fresh ?? {}).every(([field, count]) => kept[field as keyof Counts] === count);
+  return isRecent || isSame ? kept : { ...fresh, countedAt: now.toISOString() };
+}
+
+function judge(
+  claim: Declaration,
+  shards: readonly (Declared | undefined)[],
+): { verdict: Verdict; counts?: Counts } {
+  const [cluster, name] = [claim.spec.clusterRef.name, declaredName(claim)];
+  const refusal = shards
+    .flatMap((shard) => shard?.refused ?? [])
+    .find((it) => it.kind === claim.kind && it.name === name);
+  if (refusal) return { verdict: stalled('RefusedByBroker', refusal.cause) };
+  const counts = claim.kind === 'Topic' ? countTopic(claim, shards) : countGroup(claim, shards);
+  if (!counts)
+    return {
+      verdict: reconciling('WaitingForMaster', `waiting for the masters of ${cluster} to list ${name}`),
+    };
+  const what = claim.kind === 'Topic' ? `the topic, with ${claim.spec.queues} queues` : 'the group';
+  return { verdict: ready('Created', `${cluster} has ${what}`), counts };
+}
+
+function countTopic(topic: Topic, shards: readonly (Declared | undefined)[]): Counts | undefined {
+  const name = declaredName(topic);
+  const found = shards.flatMap(
+    (shard) => shard?.topics.find((it) => it.name === name && it.queues === topic.spec.queues) ?? [],
+  );
+  return found.length === shards.length ? { messages: sum(found, 'messages') } : undefined;
+}
+
+function countGroup(group: ConsumerGroup, shards: readonly (Declared | undefined)[]): Counts | undefined {
+  const [name, { maxRetries, ordered }] = [declaredName(group), group.spec];
+  const found = shards.flatMap(
+    (shard) =>
+      shard?.groups.find(
+        (it) => it.name === name && it.maxRetries === maxRetries && it.isOrdered === ordered,
+      ) ?? [],
+  );
+  if (found.length < shards.length) return undefined;
+  const consumers = Math.max(...found.map((it) => it.consumers));
+  return { lag: sum(found, 'lag'), consumers, deadLetters: sum(found, 'deadLetters') };
+}
+
+function sum<Field extends string>(rows: readonly Record<Field, number>[], field: Field): number {
+  return rows.reduce((total, row) => total + row[field], 0);
+}

@@ -1,0 +1,62 @@
+import { minInSyncOf } from '../api/broker-cluster.ts';
+import type { Cluster } from '../api/kinds.ts';
+import type { BrokerClusterStatus } from '../api/status.ts';
+import { operatorIdentity } from '../control/identity.ts';
+import type { LiveCluster } from '../control/live-cluster.ts';
+import { keyOf } from '../platform/identity.ts';
+import { describeBrokers, describeRecord, planFailover } from './broker-cluster.ts';
+import { describeMembers } from './cluster-steps.ts';
+import { type Context, internalTlsName, type Outcome } from './context.ts';
+import { judgeHibernation, judgeServers, judgeShard, worstOf } from './health.ts';
+import { ready } from './verdict.ts';
+
+/** Links a cluster as it runs now, for failover alone. Safety rests on no lease, so a standby does this too. */
+export async function watchOver(
+  context: Context,
+  cluster: Cluster,
+  isStandby: boolean,
+): Promise<LiveCluster | undefined> {
+  const { platform } = context;
+  const location = internalTlsName(cluster);
+  const data = await platform.readSecret(cluster, location);
+  if (!data) return undefined;
+  const running = platform.groups(cluster);
+  const status = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
+  const groups =
+    cluster.kind === 'BrokerCluster'
+      ? planFailover(
+          running.filter(({ replicas }) => replicas > 0),
+          status?.minInSync ?? minInSyncOf(cluster),
+        )
+      : new Map();
+  return context.goLive({ cluster, identity: operatorIdentity({ data, location }), groups, isStandby });
+}
+
+/** Says how what runs is doing, whatever the spec asks for by now. */
+export async function reportPaused(context: Context, cluster: Cluster): Promise<Outcome> {
+  const { platform } = context;
+  const live = await watchOver(context, cluster, false);
+  const running = platform.groups(cluster);
+  if (!live || running.length === 0)
+    return { verdict: ready('Paused', 'spec.paused is set, and nothing runs') };
+  const verdict = worstOf(
+    running.map(({ name, replicas, ...state }) => {
+      const group = { name, replicas, state, members: live.members().filter((it) => it.group === name) };
+      if (cluster.kind === 'RpcCluster') return judgeServers(group);
+      return replicas === 0 ? judgeHibernation(group) : judgeShard(group, live.shard(name));
+    }),
+  );
+  const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
+  const shards = previous?.shards?.map((shard) => ({ ...shard, ...describeRecord(live, shard.name) }));
+  const members = shards
+    ? describeBrokers(live, shards)
+    : describeMembers(live, running[0]!.replicas, () => 'server');
+  return {
+    verdict: {
+      ...verdict,
+      reason: verdict.phase === 'Ready' ? 'Paused' : verdict.reason,
+      message: `spec.paused is set, so no change is applied; ${verdict.message}`,
+    },
+    details: { ...previous, ...members },
+  };
+}

@@ -1,0 +1,82 @@
+import type { BrokerReport } from '../../runtime/control/report.ts';
+import type { Shard } from '../../runtime/control/settings.ts';
+import type { ShardRecord } from '../../runtime/control/shard.ts';
+import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
+import type { ShardStatus } from '../api/status.ts';
+import { memberNames, ordinalOf } from '../platform/identity.ts';
+import { baseName } from './context.ts';
+import { reconciling, type Verdict } from './verdict.ts';
+
+/** Clients fetch routes every 30 s. Asynchronous and ordered sends do not try another shard. */
+const ROUTE_GRACE_MS = 35_000;
+
+/** Which shards a cluster has, and how many members each. */
+export interface ShardLayout {
+  readonly name: string;
+  readonly replicas: number;
+  readonly draining?: Shard['draining'];
+  readonly drainingSince?: string;
+}
+
+export interface KnownShard {
+  readonly name: string;
+  readonly replicas: number;
+  readonly record: ShardRecord | undefined;
+  readonly drainingSince: string | undefined;
+}
+
+export function wantedShards(cluster: BrokerCluster): string[] {
+  return memberNames(baseName(cluster), cluster.spec.shards);
+}
+
+export function layOutShards(cluster: BrokerCluster, known: readonly KnownShard[], now: Date): ShardLayout[] {
+  const wanted = wantedShards(cluster);
+  const names = [...new Set([...wanted, ...known.map(({ name }) => name)])];
+  return names
+    .toSorted((a, b) => ordinalOf(a) - ordinalOf(b))
+    .map((name) => {
+      const shard = known.find((it) => it.name === name);
+      const replicas = countMembers(cluster, shard);
+      if (wanted.includes(name)) return { name, replicas };
+      const drainingSince = shard?.drainingSince ?? now.toISOString();
+      const draining = now.getTime() - Date.parse(drainingSince) < ROUTE_GRACE_MS ? 'Closing' : 'Closed';
+      return { name, replicas, draining, drainingSince };
+    });
+}
+
+/** Members past the wanted count stay, or come back, while too few of the rest hold every acknowledged message. */
+function countMembers(cluster: BrokerCluster, shard: KnownShard | undefined): number {
+  const wanted = cluster.spec.replicasPerShard;
+  const inSync = shard?.record?.inSync.map(({ name }) => ordinalOf(name)) ?? [];
+  if (inSync.length === 0) return Math.max(wanted, shard?.replicas ?? 0);
+  const staying = inSync.filter((ordinal) => ordinal < wanted).length;
+  return staying >= minInSyncOf(cluster) ? wanted : Math.max(wanted, ...inSync.map((ordinal) => ordinal + 1));
+}
+
+export function isDrained({ draining }: ShardLayout, report: BrokerReport | undefined): boolean {
+  if (draining !== 'Closed' || !report?.left?.isClosed) return false;
+  return report.left.unread + report.pendingTimers + report.openTransactions === 0;
+}
+
+export function describeDraining(
+  { drainingSince: since }: ShardLayout,
+  report: BrokerReport | undefined,
+): ShardStatus['draining'] {
+  if (!since || !report?.left) return since === undefined ? undefined : { since };
+  const { left, pendingTimers, openTransactions } = report;
+  return { since, unreadMessages: left.unread, pendingTimers, openTransactions };
+}
+
+export function judgeDraining({ name, draining }: ShardLayout, report: BrokerReport | undefined): Verdict {
+  if (draining === 'Closing' || !report?.left)
+    return reconciling(
+      'Draining',
+      `${name} is being removed; waiting for producers to fetch routes without it`,
+    );
+  const { left, pendingTimers, openTransactions } = report;
+  const counts = `${left.unread} unread messages, ${pendingTimers} timers and ${openTransactions} open transactions`;
+  return reconciling(
+    'Draining',
+    `${name} goes once it is drained; it has ${counts}${left.holders ? `: ${left.holders}` : ''}`,
+  );
+}

@@ -1,0 +1,115 @@
+import type { Declared } from '../../control/report.ts';
+import type { Deletion } from '../../control/settings.ts';
+import { Refusal } from '../calls/failure.ts';
+import { deadLetterTopic, retryTopic } from '../calls/names.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
+import type { Group, ShardState } from '../state/shard-state.ts';
+import type { Features } from './features.ts';
+import { REDRIVE_GROUP } from './retries.ts';
+import { declareTopic } from './topics.ts';
+import { countPast } from './unread.ts';
+
+/** What was refused, as for want of room, is tried again this often. */
+const RETRY_TICKS = 20;
+
+/** Makes the log hold what Topic and ConsumerGroup resources declare, and says how far it does. */
+export class Declarations {
+  readonly #parts: Features;
+  /** Each is deleted once, though a producer may bring it back before the operator hears of that. */
+  #deleted = new Map<string, Deletion & { isSettled: boolean }>();
+  #refused: Declared['refused'] = [];
+  #ticks = 0;
+
+  constructor(parts: Features) {
+    this.#parts = parts;
+    this.apply();
+  }
+
+  apply(): void {
+    const { journal, settings, groups } = this.#parts;
+    const { topics, groups: declaredGroups, deleting = [] } = settings();
+    this.#refused = [];
+    const earlier = this.#deleted;
+    this.#deleted = new Map();
+    for (const deletion of deleting) {
+      const key = `${deletion.kind} ${deletion.name}`;
+      this.#attempt(deletion, () => this.#deleted.set(key, earlier.get(key) ?? this.#delete(deletion)));
+    }
+    for (const { name, queues } of topics)
+      this.#attempt({ kind: 'Topic', name }, () => declareTopic(journal, name, queues));
+    for (const { name, ...declared } of declaredGroups) {
+      const known = journal.state.groups.get(name)?.settings ?? DEFAULT_GROUP_SETTINGS;
+      this.#attempt({ kind: 'ConsumerGroup', name }, () => groups.configure(name, { ...known, ...declared }));
+    }
+  }
+
+  tick(): void {
+    if (this.#refused.length > 0 && ++this.#ticks % RETRY_TICKS === 0) this.apply();
+  }
+
+  describe(): Declared {
+    const { store, settings } = this.#parts;
+    const { state } = store;
+    return {
+      topics: settings().topics.flatMap(({ name }) => {
+        const topic = state.topics.get(name);
+        return topic ? [{ name, queues: topic.settings.writeQueues, messages: countPast(topic) }] : [];
+      }),
+      groups: settings().groups.flatMap(({ name }) => {
+        const group = state.groups.get(name);
+        return group ? [describeGroup(state, group)] : [];
+      }),
+      deleted: [...this.#deleted.values()].flatMap(({ isSettled, ...deletion }) =>
+        isSettled ? [deletion] : [],
+      ),
+      refused: this.#refused,
+    };
+  }
+
+  #delete({ kind, name }: Deletion): Deletion & { isSettled: boolean } {
+    const { journal, groups } = this.#parts;
+    journal.checkRoom('bookkeeping');
+    if (kind === 'ConsumerGroup' && journal.state.groups.has(name)) {
+      for (const clientId of groups.members(name)) groups.leave(name, clientId);
+      journal.record({ kind: 'groupDeleted', name });
+    }
+    for (const topic of kind === 'Topic' ? [name] : [retryTopic(name), deadLetterTopic(name)])
+      if (journal.state.topics.has(topic)) journal.record({ kind: 'topicDeleted', name: topic });
+    const deletion = { kind, name, isSettled: false };
+    const settle = (): void =>
+      void journal.settled().then(
+        () => (deletion.isSettled = true),
+        (error: unknown) => error instanceof Refusal && settle(),
+      );
+    settle();
+    return deletion;
+  }
+
+  #attempt(subject: Deletion, work: () => unknown): void {
+    try {
+      work();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.#refused.push({ ...subject, cause: error.message });
+    }
+  }
+}
+
+function describeGroup(
+  state: ShardState,
+  { name, settings, readings, members }: Group,
+): Declared['groups'][number] {
+  const shared = [...readings].filter(([, { subscription = 'Shared' }]) => subscription === 'Shared');
+  const deadLetters = deadLetterTopic(name);
+  return {
+    name,
+    maxRetries: settings.maxRetries,
+    isOrdered: settings.isOrdered,
+    lag: shared.reduce((sum, [topic, { offsets }]) => sum + countPast(state.topics.get(topic), offsets), 0),
+    consumers: members.size,
+    deadLetters: countPast(
+      state.topics.get(deadLetters),
+      readingOf(state, REDRIVE_GROUP, deadLetters)?.offsets,
+    ),
+  };
+}

@@ -1,0 +1,29 @@
+/** Far below the silence that counts as a failure, even on a small share of a core. */
+const BUDGET_MS = 20;
+
+/** Keeps input from filling a turn of the event loop, so that heartbeats and acknowledgements go on under any load. */
+class TurnBudget {
+  #endsAtMs: number | undefined;
+  #waiting: (() => void)[] = [];
+
+  /** Asking starts the clock for this turn. */
+  isSpent(nowMs = performance.now()): boolean {
+    if (this.#endsAtMs !== undefined) return nowMs > this.#endsAtMs;
+    this.#endsAtMs = nowMs + BUDGET_MS;
+    setImmediate(this.#renew);
+    return false;
+  }
+
+  /** For after `isSpent` has said so. */
+  whenRenewed(work: () => void): void {
+    this.#waiting.push(work);
+  }
+
+  readonly #renew = (): void => {
+    this.#endsAtMs = undefined;
+    for (const work of this.#waiting.splice(0)) work();
+  };
+}
+
+/** Each thread has its own. */
+export const turnBudget = new TurnBudget();
