@@ -32,7 +32,24 @@ export default defineConfig({
           expect: { poll: { timeout: 90_000, interval: 200 } },
         },
       },
-      withProcesses('cluster', 300_000),
+      {
+        test: {
+          ...withProcesses('cluster', 300_000).test,
+          include: ['test/cluster/*.test.ts'],
+          globalSetup: 'test/cluster/install.ts',
+          // Each has a namespace of its own, and mostly waits for Kubernetes.
+          fileParallelism: true,
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          ...withProcesses('cluster/alone', 300_000).test,
+          globalSetup: 'test/cluster/install.ts',
+          sequence: { groupOrder: 2 },
+        },
+      },
     ],
   },
 });

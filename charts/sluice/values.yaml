@@ -10,6 +10,12 @@ replicas: 2
 # debug, info, warn or error.
 logLevel: info
 
+# The namespaces that it serves, with rights in those alone. Left empty, it serves all.
+namespaces: []
+
+# How many shards and RpcClusters take a new operator's image at once.
+concurrentUpgrades: 1
+
 crds:
   # They are upgraded with the chart, and kept when it is uninstalled.
   install: true
@@ -20,3 +26,18 @@ resources:
 
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ''
+# For the operator. Clusters name theirs in spec.podTemplate.
+imagePullSecrets: []
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboards: false
+  # On all three, for whatever selects them.
+  labels: {}
+  # Where your people read docs/monitoring.md. Each alert links to its section.
+  runbookUrl: docs/monitoring.md

@@ -6,12 +6,13 @@ import { judgeShard } from './health.ts';
 import { chooseReplacement } from './rollout.ts';
 
 const NEW = { revision: 'new' };
+const NAMES = { a: 's-0', b: 's-1', c: 's-2' };
 const CRASHING = { ready: false, problem: { reason: 'CrashLoopBackOff', message: 'exit 1' } };
 
 /** Members a, b and c, of which a is master. All run the old revision unless changed. */
 function shardWith(changes: Record<string, Partial<MemberView>>, inSync = 'abc') {
   const members = ['a', 'b', 'c'].map((name) => ({
-    name,
+    name: NAMES[name],
     group: 's',
     revision: 'old',
     ports: {},
@@ -20,14 +21,14 @@ function shardWith(changes: Record<string, Partial<MemberView>>, inSync = 'abc')
     report: { ready: true } as Report,
     ...changes[name],
   }));
-  const master = { name: 'a', incarnation: '1', host: 'h', replicationPort: 1, remotingPort: 2 };
+  const master = { name: NAMES.a, incarnation: '1', host: 'h', replicationPort: 1, remotingPort: 2 };
   const record = {
     epoch: 1,
     version: 1,
     master,
-    inSync: inSync.split('').map((name) => ({ name, diskId: name })),
+    inSync: inSync.split('').map((name) => ({ name: NAMES[name], diskId: name })),
   };
-  const state: ShardState = { record, writable: true, routedTo: 'a' };
+  const state: ShardState = { record, writable: true, routedTo: NAMES.a };
   return [{ name: 's', replicas: 3, state: { revision: 'new', available: 3 }, members }, state] as const;
 }
 
@@ -40,7 +41,8 @@ test.each([
     shard: shardWith({ b: { terminating: true } }),
     reason: 'WaitingForMembers',
   },
-  { when: 'one is catching up', shard: shardWith({ b: NEW }, 'ac'), reason: 'Degraded' },
+  { when: 'one is catching up', shard: shardWith({ b: NEW }, 'ac'), reason: 'RollingOut' },
+  { when: 'one lags', shard: shardWith({ a: NEW, b: NEW, c: NEW }, 'ac'), reason: 'Degraded' },
   {
     when: 'one is out of reach',
     shard: shardWith({ c: { report: undefined, linkFailure: 'ETIMEDOUT' } }),
@@ -55,9 +57,9 @@ test.each([
     when: 'a crashing spec is corrected',
     shard: shardWith({ c: CRASHING }, 'ab'),
     next: 'c',
-    reason: 'Degraded',
+    reason: 'RollingOut',
   },
 ])('replaces $next and says $reason when $when', ({ shard, next, reason }) => {
-  expect(chooseReplacement(...shard)?.name).toBe(next);
+  expect(chooseReplacement(...shard)?.name).toBe(NAMES[next]);
   expect(judgeShard(...shard).reason).toBe(reason);
 });

@@ -74,6 +74,16 @@ test.each<[string, Step]>([
   await expect.poll(() => changes.slice(3), PATIENT).toEqual(['-gone', '+changed']);
 });
 
+test('a watch that goes silent is given up and started again', async () => {
+  const { changes } = await watchThrough(
+    list(5, []),
+    (response) => response.flushHeaders(),
+    send('ADDED', pod('a', 8)),
+  );
+
+  await expect.poll(() => changes, { timeout: 50_000 }).toEqual(['+a']);
+});
+
 test('a remembered write is not undone by an older event, and never revives a deleted object', async () => {
   const watch = Promise.withResolvers<ServerResponse>();
   const { informer, changes } = await watchThrough(list(5, []), watch.resolve);

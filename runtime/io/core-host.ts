@@ -114,7 +114,9 @@ export class CoreHost<Request, Reply> {
         steps.shift()!();
       }
     };
-    const add = (step: () => void): void => void (steps.push(step) === 1 && work());
+    const add = (step: () => void): void => {
+      if (steps.push(step) === 1) work();
+    };
     port.on('message', (requests: Request[]) =>
       add(() => {
         for (const request of requests) this.core.receive(threadId, request);

@@ -12,6 +12,7 @@ const CASES: Record<string, () => Promise<{ title: string; run: (schedule: Sched
     failover: () => import('./failover.ts'),
     steadiness: () => import('./steadiness.ts'),
     distance: () => import('./distance.ts'),
+    operator: () => import('./operator.ts'),
     explain: () => import('./explain.ts'),
     simulated: () => import('./simulated.ts'),
     tuning: () => import('./tuning.ts'),

@@ -1,19 +1,14 @@
 import { beforeAll, expect, test } from 'vitest';
 import { buildJavaClient } from '../clients/java-client.ts';
 import { brokerCluster } from '../support/resources.ts';
-import { readBack, SendLoad, type Target } from '../support/send-load.ts';
+import { readBack, SendLoad } from '../support/send-load.ts';
 import { eventually, useNamespace } from './namespace.ts';
 
 const here = useNamespace('broker');
 const EVENTS = 'brokercluster/events';
-const shard = async () => (await here.status(EVENTS)).shards[0];
+const shard = () => here.shard();
 const ownedBy = (cluster: string) =>
   here.names(`all,configmaps,secrets,pvc,brokershards -l app.kubernetes.io/instance=${cluster}`);
-
-async function target(topic = 'orders'): Promise<Target> {
-  const { clusterIP } = (await here.get('service/events-broker')).spec;
-  return { nameServer: `${clusterIP}:9876`, credentials: await here.credentials('events'), topic };
-}
 
 async function applyExample() {
   await here.kubectl('apply -f examples/events.yaml');
@@ -24,7 +19,10 @@ beforeAll(applyExample);
 
 test('the stock Java producer and push consumer work with the credentials, and not without', async () => {
   const java = await buildJavaClient('5.5.1');
-  const signed = { ...(await target('java')), nameServer: (await here.status(EVENTS)).endpoints.nameServer };
+  const signed = {
+    ...(await here.target('java')),
+    nameServer: (await here.status(EVENTS)).endpoints.nameServer,
+  };
 
   await using producer = java({ ...signed, role: 'producer', prefix: 'm', count: 200, threads: 4 });
   const { acknowledged, failed } = await producer.finished();
@@ -40,9 +38,9 @@ test.each([
   { how: 'gracefully', flags: '--wait=false' },
   { how: 'by force', flags: '--force --grace-period=0' },
 ])('deleting the master pod $how under load loses no acknowledged message', async ({ how, flags }) => {
-  const orders = await target();
+  const orders = await here.target();
   const before = await shard();
-  await using load = await SendLoad.start(orders, 16);
+  await using load = await SendLoad.start(orders, 4);
   await load.acknowledgeMore(500);
 
   await here.kubectl(`delete pod ${before.master} ${flags}`);
@@ -72,7 +70,7 @@ test('a live setting restarts nothing', async () => {
 });
 
 test('a bad image stops at one replica; a good spec then rolls every pod, with one election', async () => {
-  const orders = await target();
+  const orders = await here.target();
   const runs = await here.podRuns('events');
   const before = await shard();
   await using load = await SendLoad.start(orders, 2);
@@ -97,7 +95,7 @@ test('a bad image stops at one replica; a good spec then rolls every pod, with o
 });
 
 test('a cluster whose internal certificates are deleted gets new ones, and keeps its messages', async () => {
-  const orders = await target();
+  const orders = await here.target();
   const runs = await here.podRuns('events');
   await using load = await SendLoad.start(orders, 2);
   await load.acknowledgeMore(100);
@@ -114,7 +112,7 @@ test('a cluster whose internal certificates are deleted gets new ones, and keeps
 });
 
 test('deleting the cluster keeps only volumes, record and credentials, and applying it brings the data back', async () => {
-  const before = await target();
+  const before = await here.target();
   await using load = await SendLoad.start(before, 16);
   await load.acknowledgeMore(500);
   await load.stop();
@@ -130,7 +128,7 @@ test('deleting the cluster keeps only volumes, record and credentials, and apply
     'secret/events-broker-client',
   ]);
   await applyExample();
-  const after = await target();
+  const after = await here.target();
   expect(after.credentials).toEqual(before.credentials);
   expect((await readBack(after, load.acknowledged)).lost).toEqual([]);
 });

@@ -18,7 +18,9 @@ image: image-files ## Build the image with Docker; IMAGE=NAME:TAG names it
 test-cluster: build image-files ## Test on real Kubernetes (needs root, Debian, micromamba, Java and Maven)
 	@# The cluster's network has no route out, so the Java client is fetched first.
 	@node -e "import('./test/clients/java-client.ts').then((it) => it.buildJavaClient('5.5.1'))"
-	test/cluster/with-cluster bare vitest run --project cluster $(TESTS)
+	@{ command -v prometheus && command -v lua5.1; } >/dev/null || { apt-get update -qq && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends prometheus lua5.1 >/dev/null; }
+	test/cluster/with-cluster bare vitest run --project 'cluster*' $(TESTS)
 
 demo-cluster: image-files ## The demo on real Kubernetes: kind where Docker runs, else as test-cluster
 	@test/cluster/with-cluster $$(docker info >/dev/null 2>&1 && echo kind || echo bare) node test/cluster/demo.ts

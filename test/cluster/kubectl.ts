@@ -37,6 +37,17 @@ export function helmInstallArguments() {
   ];
 }
 
+/** Write requests that the API server has had for the kinds that only the operator writes here. */
+export async function countOperatorWrites() {
+  const metrics = await run('kubectl', ['get', '--raw', '/metrics']);
+  const counts = metrics.matchAll(
+    /^apiserver_request_total\{(.*verb="(?:APPLY|PATCH|POST|PUT)".*)\} (\d+)$/gm,
+  );
+  const isOurs =
+    /group="sluice.dev"|resource="(secrets|services|configmaps|deployments|statefulsets|poddisruptionbudgets|networkpolicies)".*subresource=""/;
+  return counts.reduce((sum, [, labels, count]) => sum + (isOurs.test(labels!) ? Number(count) : 0), 0);
+}
+
 export function inNamespace(namespace: string) {
   const kubectl = (command: string, ...args: string[]) =>
     run('kubectl', ['-n', namespace, ...command.split(' '), ...args]);
@@ -61,7 +72,7 @@ export function inNamespace(namespace: string) {
     verdict: async (what: string) =>
       (await status(what)).conditions?.find((it: { status: string }) => it.status === 'True'),
     ready: (what: string) =>
-      kubectl(`wait --for=condition=Ready --timeout=120s ${what}`).catch(async (error: Error) => {
+      kubectl(`wait --for=condition=Ready --timeout=180s ${what}`).catch(async (error: Error) => {
         throw new Error(`${error.message}\n${await kubectl('get sluice,pods -o wide')}`);
       }),
     /** It changes if a pod is replaced or its process restarts. */

@@ -1,28 +1,43 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, expect } from 'vitest';
-import { helmInstallArguments, inNamespace, OPERATOR_NAMESPACE, run } from './kubectl.ts';
+import { sluice } from '../support/dev.ts';
+import type { Target } from '../support/send-load.ts';
+import { inNamespace, OPERATOR_NAMESPACE } from './kubectl.ts';
 
 export const operator = inNamespace(OPERATOR_NAMESPACE);
 export const OPERATOR_PODS = '-l app.kubernetes.io/component=operator';
+export const lease = async () => (await operator.get('lease/sluice-operator')).spec;
+export const leaderPod = async (): Promise<string> => (await lease()).holderIdentity.split('_')[0];
 
 /** Each poll starts a kubectl. */
 export const eventually = <T>(read: () => Promise<T>) =>
-  expect.poll(read, { interval: 300, timeout: 90_000 });
+  expect.poll(read, { interval: 700, timeout: 120_000 });
 
-/** Installs the operator, and gives a test file a namespace that admits only `restricted` pods. */
+/** Gives a test file a namespace that admits only `restricted` pods. Its deletion must not get stuck. */
 export function useNamespace(prefix: string) {
   const here = inNamespace(`${prefix}-${randomUUID().slice(0, 6)}`);
   beforeAll(async () => {
-    await run('helm', ['upgrade', '--install', ...helmInstallArguments()]);
     await here.kubectl(`create namespace ${here.namespace}`);
-    const namespaces = `namespace ${here.namespace} ${OPERATOR_NAMESPACE}`;
-    await here.kubectl(`label --overwrite ${namespaces} pod-security.kubernetes.io/enforce=restricted`);
-    return () => here.kubectl(`delete namespace ${here.namespace} --wait=false`);
+    await here.kubectl(`label namespace ${here.namespace} pod-security.kubernetes.io/enforce=restricted`);
+    return async () => {
+      // Before their pods, which would each wait for a successor.
+      await here.kubectl('delete rpcclusters,brokerclusters --all --wait=false');
+      await here.kubectl('delete pods --all --grace-period=1 --wait=false');
+      await here.kubectl(`delete namespace ${here.namespace} --wait=false`);
+    };
   });
   afterAll(async () => {
-    const logs = await operator.kubectl(`logs ${OPERATOR_PODS} --tail=-1`);
-    const refusal = /^.*(cannot \w+ resource|cannot set).*$/m.exec(logs);
+    const logs = await operator.kubectl(`logs ${OPERATOR_PODS} --tail=-1 --ignore-errors`);
+    const refusal = new RegExp(`^.*${here.namespace}.*(cannot \\w+ resource|cannot set).*$`, 'm').exec(logs);
     if (refusal) throw new Error(`the chart's RBAC refused the operator: ${refusal[0]}`);
   });
-  return here;
+  return {
+    ...here,
+    sluice: (...args: string[]) => sluice([...args, '-n', here.namespace]),
+    shard: async (cluster = 'events', at = 0) => (await here.status(`brokercluster/${cluster}`)).shards[at],
+    async target(topic = 'orders', cluster = 'events'): Promise<Target> {
+      const { clusterIP } = (await here.get(`service/${cluster}-broker`)).spec;
+      return { nameServer: `${clusterIP}:9876`, credentials: await here.credentials(cluster), topic };
+    },
+  };
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { KINDS } from '../../operator/api/kinds.ts';
 import { validateResource } from '../../operator/api/validate.ts';
-import { answering, brokerCluster, rpcCluster, topic } from '../support/resources.ts';
+import { answering, brokerCluster, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
 import { run } from './kubectl.ts';
 import { eventually, useNamespace } from './namespace.ts';
 
@@ -29,7 +29,14 @@ test.each([
   ],
   [rpcCluster('a', { module, methods: { add: { timeout: '0s' } } }), 'must be from 1ms to 24h'],
   [rpcCluster('a.b', { module }), 'metadata.name must have at most 40 characters'],
-  [brokerCluster('a', { shards: 2 }), 'spec.shards'],
+  [brokerCluster('a', { shards: 2, external: { addresses: ['a:1'] } }), 'an address for each shard'],
+  [brokerCluster('a', { external: { type: 'NodePort' } }), 'for NodePort a host'],
+  [
+    brokerCluster('a', { podTemplate: { metadata: { labels: { 'sluice.dev/group': 'b' } } } }),
+    'Sluice selects by',
+  ],
+  [topic('a.b', { clusterRef: { name: 'b' } }), 'or give spec.topicName'],
+  [topic('a', { clusterRef: { name: 'b' }, topicName: '%DLQ%a' }), 'spec.topicName'],
   [brokerCluster('a', { replication: { minInSync: 4 } }), 'must not be above replicasPerShard'],
   [brokerCluster('a', { storage: { size: '1Ki' } }), 'must be from 1Mi to 1Pi'],
   [topic('a'), 'spec.clusterRef: Required value'],
@@ -42,6 +49,7 @@ test.each([
   rpcCluster('a', { module, resources: { limits: { cpu: 0.5, memory: '1e9' } } }),
   brokerCluster('a', { storage: { size: 5_000_000 } }),
   topic('a', { clusterRef: { name: 'b' } }),
+  consumerGroup('a.b', { clusterRef: { name: 'b' }, groupName: 'A_b' }),
 ])('the API server and the schema give a $kind the same defaults', async (object) => {
   const { spec } = JSON.parse(await dryRun(object));
 
@@ -54,11 +62,15 @@ test('changes that could lose messages are refused', async () => {
   await here.apply(brokerCluster('fixed'), topic('fixed', { clusterRef: { name: 'fixed' } }));
   const change = (spec: object) => here.patchSpec('brokercluster/fixed', spec);
 
-  await expect(change({ replicasPerShard: 2 })).rejects.toThrow('cannot be lowered');
-  await expect(change({ storage: { size: '1Gi' } })).rejects.toThrow('size cannot be changed');
+  await expect(here.patchSpec('topic/fixed', { topicName: 'B' })).rejects.toThrow('cannot be changed');
+  await expect(change({ storage: { size: '1Gi' } })).rejects.toThrow('size cannot be lowered');
   await expect(change({ storage: { storageClassName: 'fast' } })).rejects.toThrow('cannot be changed');
   await expect(here.patchSpec('topic/fixed', { queues: 1 })).rejects.toThrow('cannot be lowered');
   await expect(change({ storage: { size: '10240Mi' } })).resolves.toContain('patched');
+});
+
+test.each(Object.values(KINDS))('kubectl explain describes the spec of $plural', async ({ plural }) => {
+  expect(await here.kubectl(`explain ${plural}.spec`)).not.toMatch(/no description|<empty>/);
 });
 
 test('a spec that Kubernetes will not run is Stalled with the cause', async () => {

@@ -92,6 +92,7 @@ export class Shard {
       tlsMode: options.serverTls && 'Permissive',
       autoCreateTopics: true,
       topics: [{ name: 'orders', queues: 8 }],
+      groups: [],
       shards: [{ name: 'broker', address, peerAddress: address }],
     };
     this.configure(options.settings);

@@ -21,10 +21,14 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {{- include "sluice.selector" . | nindent 14 }}
       containers:
@@ -35,6 +39,10 @@ spec:
             - {{ printf "--image=%s" (include "sluice.image" .) | quote }}
             - {{ printf "--lease-namespace=%s" .Release.Namespace | quote }}
             - {{ printf "--log-level=%s" .Values.logLevel | quote }}
+            - --concurrent-upgrades={{ .Values.concurrentUpgrades }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
           ports:
             - { name: probes, containerPort: 9464 }
           readinessProbe:
@@ -51,3 +59,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "sluice.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "sluice.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "sluice.selector" . | nindent 6 }}

@@ -5,19 +5,24 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "sluice.labels" . | nindent 4 }}
+{{- $kind := empty .Values.namespaces | ternary "ClusterRole" "Role" }}
+{{- range $namespace := .Values.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: {{ $kind }}
 metadata:
   name: {{ $name }}
-  labels: {{- include "sluice.labels" . | nindent 4 }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "sluice.labels" $ | nindent 4 }}
 rules:
   # It never writes a user's spec.
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters, brokerclusters, topics]
+    resources: [rpcclusters, brokerclusters, topics, consumergroups]
     verbs: [list, watch]
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/status, brokerclusters/status, topics/status]
+    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status]
     verbs: [patch]
   # For owner references that block a foreground deletion.
   - apiGroups: [sluice.dev]
@@ -36,6 +41,16 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  # It grows volumes, and never deletes one.
+  - apiGroups: ['']
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, patch]
   # It deletes a broker's pods to roll them.
   - apiGroups: ['']
     resources: [pods]
@@ -45,18 +60,22 @@ rules:
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: {{ $kind }}Binding
 metadata:
   name: {{ $name }}
-  labels: {{- include "sluice.labels" . | nindent 4 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "sluice.labels" $ | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }} }
 subjects:
-  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
+  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }} }
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ $name }}
+  name: {{ $name }}-lease
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "sluice.labels" . | nindent 4 }}
 rules:
@@ -71,9 +90,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ $name }}
+  name: {{ $name }}-lease
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "sluice.labels" . | nindent 4 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-lease }
 subjects:
   - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }

@@ -1,11 +1,9 @@
 import { beforeAll, expect, test } from 'vitest';
-import { readBack, SendLoad } from '../support/send-load.ts';
-import { OPERATOR_NAMESPACE } from './kubectl.ts';
-import { eventually, operator, useNamespace } from './namespace.ts';
+import { readBack, SendLoad } from '../../support/send-load.ts';
+import { countOperatorWrites, OPERATOR_NAMESPACE, run } from '../kubectl.ts';
+import { eventually, leaderPod, lease, operator, useNamespace } from '../namespace.ts';
 
 const here = useNamespace('operator');
-const lease = async () => (await operator.get('lease/sluice-operator')).spec;
-const leaderPod = async (): Promise<string> => (await lease()).holderIdentity.split('_')[0];
 const ALL = 'rpccluster/hello brokercluster/events topic/orders';
 
 async function awaitRenewals(count: number) {
@@ -13,16 +11,6 @@ async function awaitRenewals(count: number) {
     const { renewTime } = await lease();
     await eventually(async () => (await lease()).renewTime).not.toBe(renewTime);
   }
-}
-
-/** Write requests that the API server has had for the kinds that only the operator writes here. */
-async function countWrites() {
-  const metrics = await here.kubectl('get --raw /metrics');
-  const counts = metrics.matchAll(
-    /^apiserver_request_total\{(.*verb="(?:APPLY|PATCH|POST|PUT)".*)\} (\d+)$/gm,
-  );
-  const isOurs = /group="sluice.dev"|resource="(secrets|services|deployments|statefulsets)".*subresource=""/;
-  return counts.reduce((sum, [, labels, count]) => sum + (isOurs.test(labels!) ? Number(count) : 0), 0);
 }
 
 beforeAll(async () => {
@@ -35,12 +23,12 @@ test('idle clusters cause no writes', async () => {
     (names) => names.split('\n').length === 5,
   );
   await awaitRenewals(1);
-  const before = await countWrites();
+  const before = await countOperatorWrites();
 
   await awaitRenewals(4);
 
   expect(before).toBeGreaterThan(0);
-  expect(await countWrites()).toBe(before);
+  expect(await countOperatorWrites()).toBe(before);
 });
 
 test('a standby takes over from a leader that is deleted, and changes nothing', async () => {
@@ -79,6 +67,20 @@ test('with no operator the broker goes on, and the next operator replaces a mast
   await load.stop();
   expect((await readBack(orders, load.acknowledged)).lost).toEqual([]);
   await here.ready(ALL);
+});
+
+test('sends go on through a restart of the API server, and the same operators then act on a change', async () => {
+  await using load = await SendLoad.start(await here.target(), 1);
+  const runs = await operator.podRuns('sluice');
+
+  await run('test/cluster/bare-cluster', ['_restart_api']);
+
+  await eventually(() => here.patchSpec('topic/orders', { queues: 9 })).toContain('patched');
+  await eventually(() => here.verdict('topic/orders')).toMatchObject({
+    message: expect.stringContaining('9 queues'),
+  });
+  await load.stop();
+  expect([await operator.podRuns('sluice'), load.failures]).toEqual([runs, 0]);
 });
 
 test.each([

@@ -1,0 +1,50 @@
+groups:
+  - name: sluice
+    rules:
+      - alert: SluiceOperatorDown
+        expr: absent(sluice_operator_leader == 1)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No Sluice operator leads, so a shard that loses a member may stop taking sends.
+      - alert: SluiceShardDown
+        expr: sluice_shard_writable == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.shard }} in {{ $labels.namespace }} takes no sends.'
+      - alert: SluiceFailoverUnavailable
+        expr: sluice_shard_in_sync_replicas <= sluice_shard_min_in_sync_replicas and sluice_shard_replicas > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.shard }} in {{ $labels.namespace }} would stop taking sends if it lost one more member.'
+      - alert: SluiceDiskFilling
+        # At 70% a broker deletes what has been consumed, so it gets past that only with unread messages.
+        expr: sluice_storage_used_bytes / sluice_storage_capacity_bytes > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The volume of {{ $labels.pod }} in {{ $labels.namespace }} is {{ $value | humanizePercentage }} full.'
+      - alert: SluiceUnreadMessagesDeleted
+        # A group has no series until its first loss.
+        expr: >-
+          increase(sluice_expired_unread_messages_total[15m]) > 0
+          or (sluice_expired_unread_messages_total unless sluice_expired_unread_messages_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.name }} in {{ $labels.namespace }} deleted messages that {{ $labels.group }} had not consumed.'
+      - alert: SluiceResourceStalled
+        expr: sluice_resource_condition{condition="Stalled"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.namespace }} is stalled: {{ $labels.reason }}.'
+      - alert: SluiceCallsShed
+        expr: >-
+          sum by (namespace, name, component) (rate(sluice_calls_total{outcome!="completed"}[5m]))
+          / sum by (namespace, name, component) (rate(sluice_calls_total[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.name }} in {{ $labels.namespace }} refuses or expires {{ $value | humanizePercentage }} of its calls.'
