@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-/** Suites that start real processes run one file at a time, so that they do not starve each other. */
+/** Suites that start real processes run few files at a time, so that they do not starve each other. */
 const withProcesses = (name, timeoutMs) => ({
   test: {
     name,
@@ -23,7 +23,14 @@ export default defineConfig({
           testTimeout: 60_000,
         },
       },
-      withProcesses('integration', 60_000),
+      {
+        test: {
+          ...withProcesses('integration', 90_000).test,
+          fileParallelism: true,
+          maxWorkers: 2,
+          sequence: { groupOrder: 1 },
+        },
+      },
       {
         test: {
           ...withProcesses('clients', 180_000).test,
@@ -40,14 +47,14 @@ export default defineConfig({
           // Each has a namespace of its own, and mostly waits for Kubernetes.
           fileParallelism: true,
           maxWorkers: 3,
-          sequence: { groupOrder: 1 },
+          sequence: { groupOrder: 2 },
         },
       },
       {
         test: {
           ...withProcesses('cluster/alone', 300_000).test,
           globalSetup: 'test/cluster/install.ts',
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 3 },
         },
       },
     ],

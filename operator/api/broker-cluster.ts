@@ -143,12 +143,12 @@ const External = withRules(
   },
 );
 
-const size = (path: string): string => `quantity(string(${path}))`;
-const isAtLeast = (path: string): string => `${size('self.spec.storage.size')}.compareTo(${size(path)}) >= 0`;
+const isAtLeast = (text: string): string =>
+  `quantity(string(self.spec.storage.size)).compareTo(quantity(${text})) >= 0`;
 
 /** A growth that the StorageClass refused can be taken back. */
 const noShrinking: Rule<unknown> = {
-  cel: `${isAtLeast('oldSelf.spec.storage.size')} || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && ${isAtLeast('oldSelf.status.volumeSize')})`,
+  cel: `${isAtLeast('string(oldSelf.spec.storage.size)')} || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && ${isAtLeast('oldSelf.status.volumeSize')})`,
   message: 'spec.storage.size cannot be lowered: volumes do not shrink',
 };
 

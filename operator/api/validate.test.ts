@@ -38,7 +38,7 @@ test.each([
   [rpcCluster('a', { module, scheduler: { maxQueueBytes: '64MB' } }), 'write a size such as 64Mi'],
   [rpcCluster('a', { module: { ...module, inline: 'x' } }), 'give exactly one of'],
   [rpcCluster('1a', { module }), 'a lower-case letter, then'],
-  [brokerCluster('a', { shards: 2 }), 'spec.shards: this version runs one shard'],
+  [brokerCluster('a', { shards: 33 }), 'spec.shards'],
   [
     brokerCluster('a', { storage: { whenFull: 'DeleteOldest' } }),
     '"DeleteOldest" is not supported; use Reject',

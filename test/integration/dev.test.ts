@@ -33,7 +33,13 @@ describe('with the examples running', () => {
     const members = JSON.parse((await ask('ps', 'events', '-o', 'json')).stdout);
 
     expect(events.status).toMatchObject({
-      conditions: [{ type: 'Ready', status: 'True' }, {}, {}, { type: 'Saturated', status: 'False' }],
+      conditions: [
+        { type: 'Ready', status: 'True' },
+        {},
+        {},
+        { type: 'Saturated', status: 'False' },
+        { type: 'StoragePressure', status: 'False' },
+      ],
       tuning: { handlers: 30, ioThreads: 1, workers: 0 },
       shards: [{ name: 'events-broker-0', epoch: 1, master: 'events-broker-0-0', inSync: { length: 3 } }],
     });

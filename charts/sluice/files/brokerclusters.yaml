@@ -56,7 +56,7 @@ spec:
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
               message: 'metadata.name must have at most 40 characters: a lower-case letter, then letters, digits and "-"'
-            - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.status.volumeSize))) >= 0)
+            - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(oldSelf.status.volumeSize)) >= 0)
               message: "spec.storage.size cannot be lowered: volumes do not shrink"
           description: A replicated message broker that speaks RocketMQ's remoting protocol.
           properties:

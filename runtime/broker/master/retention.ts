@@ -1,6 +1,7 @@
 import { toProblem } from '../../control/report.ts';
 import { keptFrom, openSegment } from '../state/shard-state.ts';
 import type { Segment } from '../state/shard-state.ts';
+import type { QueueLengths } from '../storage/segment-record.ts';
 import { Chore } from './chore.ts';
 import type { MasterParts } from './master-parts.ts';
 import { FILLING, findHolders, isDueToEnd, isWorthCopying, judgeSegment } from './retention-policy.ts';
@@ -65,26 +66,37 @@ export class Retention {
     );
     const { usedBytes, capacityBytes } = this.#space();
     let [count, freedBytes, copiedBytes, holder] = [0, 0, 0, undefined as string | undefined];
+    const withCopies = new Set<Segment>();
     for (const [at, segment] of sealed.entries()) {
       const space = { usedBytes: usedBytes - freedBytes, capacityBytes };
       const verdict = judgeSegment(segment, space, settings().storage, Date.now());
       if (verdict === 'Kept') break;
       const lengths = await store.reader.lengthsAfter(segment);
-      const holders = verdict === 'IfConsumed' && lengths ? findHolders(store.state, lengths) : undefined;
-      holder = holders && `the oldest messages are kept because ${holders}`;
+      holder = verdict === 'IfConsumed' ? this.#explainHolding(lengths) : undefined;
       if (holder) break;
       const { end } = segment.seal!;
       const liveBytes =
         (await timers.pendingBytesIn(segment)) + transactions.bytesBetween(segment.offset, end);
       freedBytes += end - segment.offset - liveBytes;
       copiedBytes += liveBytes;
+      if (liveBytes > 0) withCopies.add(segment);
       const hasExpiredMessages = verdict === 'Expired' && segment.messages > 0;
       const isLargeEnough = freedBytes >= journal.segmentBytes / 2 && isWorthCopying(freedBytes, copiedBytes);
       // A segment whose end is lost goes with the next.
       if (lengths && (hasExpiredMessages || isLargeEnough)) count = at + 1;
     }
     this.#holder = holder ?? (count === 0 && copiedBytes > 0 ? HELD_BY_TIMERS : undefined);
-    return sealed.slice(0, count);
+    // A trim takes a replica round, so segments with nothing to copy go with the next, or fast producers would outrun it.
+    return sealed
+      .slice(0, count)
+      .filter(
+        (segment, at) => at === count - 1 || withCopies.has(segment) || withCopies.has(sealed[at + 1]!),
+      );
+  }
+
+  #explainHolding(lengths: QueueLengths | undefined): string | undefined {
+    const holders = lengths && findHolders(this.#parts.store.state, lengths);
+    return holders && `the oldest messages are kept because ${holders}`;
   }
 
   async #trim(segment: Segment): Promise<void> {
@@ -92,7 +104,7 @@ export class Retention {
     const offset = segment.seal!.end;
     const lengths = await store.reader.lengthsAfter(segment);
     // Copies must not pile up behind deletions that wait for a replica.
-    if (store.log.start < segment.offset) journal.checkRoom('move');
+    if (store.log.start < keptFrom(journal.state)) journal.checkRoom('move');
     await timers.carryForward(segment);
     await transactions.carryForward(offset);
     if (!lengths) return;

@@ -192,7 +192,8 @@ export class Connection implements Sender {
   #request(command: Command, frame: Buffer): void {
     this.#frames++;
     if (command.flag & Flag.response) return this.#response(command, frame);
-    if (command.code === RequestCode.fromOutside) return void (this.#isExternal = true);
+    if (command.code === RequestCode.fromOutside && command.flag & Flag.oneway)
+      return void (this.#isExternal = true);
     let user, operation;
     try {
       user = this.#host.identify(command, this.#wire.isSecure);

@@ -343,6 +343,6 @@ test('after a failed flush nothing more is durable, and the next start writes th
   expect([store.log.durableEnd, flush.mock.calls.length]).toEqual([durableEnd, 1]);
   write.mockClear();
   expect(await reopenAndRead(copy)).toEqual(['message 0', 'unsure']);
-  expect(write.mock.calls.some(([bytes]) => bytes.includes('unsure'))).toBe(true);
+  expect(write.mock.calls.some(([pieces]) => Buffer.concat(pieces).includes('unsure'))).toBe(true);
   await store.release();
 });
