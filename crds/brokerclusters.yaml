@@ -1002,6 +1002,11 @@ spec:
                         type: string
                         maxLength: 255
                         description: Its name in RocketMQ.
+                      doneOn:
+                        description: The shards that have deleted it.
+                        type: array
+                        items:
+                          type: string
               description: What the operator last saw.
               default:
                 observedGeneration: -1

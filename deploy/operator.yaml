@@ -74,10 +74,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
-  # It grows volumes, and never deletes one.
+  # It grows volumes. It deletes them, or owns them, only under deletionPolicy: Delete.
   - apiGroups: ['']
     resources: [persistentvolumeclaims]
-    verbs: [list, watch, patch]
+    verbs: [list, watch, patch, delete]
   # It deletes a broker's pods to roll them.
   - apiGroups: ['']
     resources: [pods]

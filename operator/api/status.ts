@@ -129,6 +129,11 @@ export const RpcClusterStatus = CommonClusterStatus.extend({
 });
 export type RpcClusterStatus = z.infer<typeof RpcClusterStatus>;
 
+const PendingDeletion = Deletion.extend({
+  doneOn: z.array(z.string()).optional().describe('The shards that have deleted it.'),
+});
+export type PendingDeletion = z.infer<typeof PendingDeletion>;
+
 export const BrokerClusterStatus = CommonClusterStatus.extend({
   endpoints: z
     .object({
@@ -150,7 +155,7 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
   minInSync: count.optional().describe('The `replication.minInSync` in force.'),
   volumeSize: z.string().max(32).optional().describe('The most that a volume claim asks for.'),
   deleting: z
-    .array(Deletion)
+    .array(PendingDeletion)
     .optional()
     .describe('What deleted resources with the policy `Delete` had, until every shard has deleted it.'),
 });

@@ -1,3 +1,4 @@
+import type { BrokerClusterStatus } from '../api/status.ts';
 import { UserError } from '../platform/errors.ts';
 import { groupOfMember } from '../platform/identity.ts';
 import { Members } from './members.ts';
@@ -27,6 +28,12 @@ export async function promote(name: string, options: PromoteOptions): Promise<vo
   if (!chosen)
     throw new UserError(
       `the members of ${shard.name} that are in reach and can read their logs are: ${disks.map((disk) => disk.name).join(', ') || 'none'}`,
+    );
+
+  const { minInSync = 1 } = members.status as BrokerClusterStatus;
+  if (disks.length < minInSync)
+    throw new UserError(
+      `a master needs ${minInSync} members and ${disks.length} can be reached; first bring one back, or lower spec.replication.minInSync`,
     );
 
   say(

@@ -17,15 +17,10 @@ export async function replace(name: string, member: string, options: ReplaceOpti
   const known = members.shards.flatMap((it) => memberNames(it.name, it.replicas));
   if (!known.includes(member))
     throw new UserError(`"${member}" is no member; use one of ${known.join(', ')}`);
-  const shard = members.shard(groupOfMember(member));
-  const master = members.status.members?.find((it) => it.name === shard.master && it.pid !== undefined);
-  if (master?.name === member)
-    throw new UserError(`${member} is the master of ${shard.name}; move that first with sluice switchover`);
-  if (!options.acceptDataLoss && !(await hasAnotherCopy(members, member)))
-    throw new UserError(
-      `no other in-sync member of ${shard.name} is in reach, so the volume of ${member} may hold the only copy of acknowledged messages. If it is gone for good, give --accept-data-loss`,
-    );
+  await checkSafety(members, member, options);
   await confirm(`Delete the volume of ${member}, and start it again with an empty one?`, options);
+  // The answer may have been long in coming.
+  if (!options.yes) await checkSafety(members, member, options);
 
   const before = members.status.members?.find((it) => it.name === member);
   await members.discard(member, before?.pid);
@@ -39,8 +34,22 @@ export async function replace(name: string, member: string, options: ReplaceOpti
 }
 
 /** A status may be stale, and a name may have got a new disk, so the members are asked what they hold. */
-async function hasAnotherCopy(members: Members, member: string): Promise<boolean> {
+async function checkSafety(
+  members: Members,
+  member: string,
+  { acceptDataLoss }: ReplaceOptions,
+): Promise<void> {
+  await members.refresh();
   const { name: shard, inSync } = members.shard(groupOfMember(member));
   const positions = await members.positions(shard);
-  return positions.some(({ name, isInSync }) => name !== member && isInSync && inSync.includes(name));
+  if (positions.some(({ name, role }) => name === member && role === 'Master'))
+    throw new UserError(`${member} is the master of ${shard}; move that first with sluice switchover`);
+  if (
+    acceptDataLoss ||
+    positions.some(({ name, isInSync }) => name !== member && isInSync && inSync.includes(name))
+  )
+    return;
+  throw new UserError(
+    `no other in-sync member of ${shard} is in reach, so the volume of ${member} may hold the only copy of acknowledged messages. If it is gone for good, give --accept-data-loss`,
+  );
 }

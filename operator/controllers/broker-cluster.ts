@@ -1,5 +1,5 @@
-import type { BrokerSettings, Deletion, Shard } from '../../runtime/control/settings.ts';
-import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
+import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
+import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import { parseBytes } from '../api/units.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
@@ -7,7 +7,7 @@ import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
 import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
 import { readUsers } from './broker-users.ts';
 import { chooseOwners, findClaims, pendingDeletions } from './claims.ts';
-import { describeMembers, ensureCertificates } from './cluster-steps.ts';
+import { ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { type GroupView, judgeHibernation, judgeShard, worstOf } from './health.ts';
 import { chooseReplacement } from './rollout.ts';
@@ -19,8 +19,12 @@ import {
   isDrained,
   judgeDraining,
   layOutShards,
+  minInSyncInForce,
+  readersElsewhere,
+  type Reports,
   type ShardLayout,
 } from './shard-layout.ts';
+import { countProtected, describeBrokers, describeRecord } from './shard-status.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
 const MAX_UNSIGNED_CLIENTS = 32;
@@ -41,24 +45,28 @@ export async function reconcileBrokerCluster(
   const { platform } = context;
   const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
 
-  // Failover goes live first, so that no later step's failure can hold it up.
   const { identity, tls } = await ensureCertificates(platform, cluster);
   const shards = await placeShards(context, cluster, previous);
   const owners = chooseOwners(cluster, findClaims(platform, cluster.metadata));
-  const settings = brokerSettings(cluster, [...owners.values()], shards);
-  const asked: Deletion[] = [...(previous?.deleting ?? []), ...context.askedDeletions(keyOf(cluster))];
-  const masters = context.findLive(keyOf(cluster))?.masters();
-  const done = shards.map(({ name }) => masters?.get(name)?.report?.broker?.declared?.deleted);
-  const deleting = pendingDeletions(asked, owners, done);
+  const minInSync = minInSyncInForce(cluster, previous);
+  const settings = brokerSettings(cluster, [...owners.values()], shards, minInSync);
+  const reports = reportsOf(context, cluster);
+  const deleting = pendingDeletions(
+    [...(previous?.deleting ?? []), ...context.askedDeletions(keyOf(cluster))],
+    owners,
+    new Map(shards.map(({ name }) => [name, reports.get(name)?.declared?.deleted])),
+  );
   const reading = readUsers(platform, cluster);
-  const keys = (await reading.catch(() => undefined))?.keys;
-  const groups = planFailover(shards, minInSyncOf(cluster), {
+  const auth = { ...settings.auth, keys: (await reading.catch(() => undefined))?.keys };
+  const groups = planFailover(shards, minInSync, (shard) => ({
     ...settings,
-    deleting,
-    auth: { ...settings.auth, keys },
-  });
+    auth,
+    deleting: deleting.filter(({ doneOn }) => !doneOn?.includes(shard.name)),
+    readers: shard.draining && readersElsewhere(shard.name, reports),
+  }));
   const live = context.goLive({ cluster, identity, groups });
 
+  await platform.retain(cluster);
   const users = await reading;
   const keysSecretName = `${baseName(cluster)}-keys`;
   await platform.writeSecret(cluster, keysSecretName, users.keys);
@@ -89,7 +97,7 @@ export async function reconcileBrokerCluster(
       },
       ...users.locations,
       unsignedClients: cluster.spec.auth.mode === 'Permissive' ? unsignedClients(live) : undefined,
-      minInSync: minInSyncOf(cluster),
+      minInSync,
       volumeSize: runs
         .flatMap(({ state }) => state.volumeSize ?? [])
         .toSorted((a, b) => parseBytes(a) - parseBytes(b))
@@ -100,42 +108,25 @@ export async function reconcileBrokerCluster(
   };
 }
 
-export function planFailover(
-  shards: readonly { name: string; replicas: number }[],
+export function planFailover<S extends { name: string; replicas: number }>(
+  shards: readonly S[],
   minInSync: number,
-  settings?: BrokerSettings,
+  settingsOf?: (shard: S) => BrokerSettings,
 ): Map<string, LiveGroup> {
   return new Map(
-    shards.map(({ name, replicas }) => [
-      name,
-      { settings, failover: { members: memberNames(name, replicas), minInSync } },
+    shards.map((shard) => [
+      shard.name,
+      {
+        settings: settingsOf?.(shard),
+        failover: { members: memberNames(shard.name, shard.replicas), minInSync },
+      },
     ]),
   );
 }
 
-export function describeBrokers(
-  live: LiveCluster,
-  shards: ShardStatus[],
-): Pick<BrokerClusterStatus, 'readyMembers' | 'members' | 'tuning' | 'shards'> {
-  const wanted = shards.reduce((sum, { replicas }) => sum + replicas, 0);
-  const isMaster = (member: string): boolean => shards.some(({ master }) => master === member);
-  return { ...describeMembers(live, wanted, ({ name }) => (isMaster(name) ? 'master' : 'replica')), shards };
-}
-
-/** The part of a shard's status that changes with a failover. */
-export function describeRecord(
-  live: LiveCluster,
-  name: string,
-): Pick<ShardStatus, 'epoch' | 'master' | 'inSync' | 'writable' | 'forcedPromotion' | 'storageHeldBy'> {
-  const { record, writable } = live.shard(name);
-  return {
-    epoch: record?.epoch ?? 0,
-    master: record?.master?.name,
-    inSync: record?.inSync.map((disk) => disk.name) ?? [],
-    writable,
-    forcedPromotion: record?.forcedPromotion,
-    storageHeldBy: live.masters().get(name)?.report?.broker?.holder,
-  };
+function reportsOf(context: Context, cluster: BrokerCluster): Reports {
+  const masters = context.findLive(keyOf(cluster))?.masters() ?? [];
+  return new Map([...masters].map(([shard, master]) => [shard, master?.report?.broker]));
 }
 
 /** Removes the shards that are drained, and gives the rest their sizes and addresses. */
@@ -160,7 +151,7 @@ async function placeShards(
   );
   const placed: PlacedShard[] = [];
   for (const layout of layOutShards(cluster, known, new Date())) {
-    if (isDrained(layout, live?.masters().get(layout.name)?.report?.broker)) {
+    if (isDrained(layout, reportsOf(context, cluster))) {
       await platform.remove(cluster, layout.name);
       platform.recordEvent(cluster, {
         type: 'Normal',
@@ -168,7 +159,7 @@ async function placeShards(
         message: `${layout.name} was drained`,
       });
     } else {
-      placed.push({ ...layout, ...(await exposeShard(platform, cluster, layout)) });
+      placed.push({ ...layout, ...(await exposeShard(platform, cluster, layout, previous)) });
     }
   }
   return placed;
@@ -178,22 +169,20 @@ async function runShard(
   platform: Platform,
   cluster: BrokerCluster,
   live: LiveCluster,
-  { shard, ...plan }: Pick<GroupPlan, 'listeners' | 'tls' | 'workload' | 'settings'> & { shard: PlacedShard },
+  {
+    shard,
+    ...plan
+  }: Pick<GroupPlan, 'listeners' | 'tls' | 'workload'> & { shard: PlacedShard; settings: BrokerSettings },
 ): Promise<ShardRun> {
   const { name, address, externalAddress } = shard;
   const replicas = cluster.spec.hibernated ? 0 : shard.replicas;
   const members = live.members().filter(({ group }) => group === name);
-  const { inSync, ...facts } = describeRecord(live, name);
-  const state = await platform.run(cluster, {
-    ...plan,
+  const state = await platform.run(cluster, { ...plan, name, replicas, sizes: live.tuning.sizes });
+  await platform.budget(
+    cluster,
     name,
-    replicas,
-    sizes: live.tuning.sizes,
-    // A budget counts ready pods, and one that is out of sync is no copy.
-    minAvailable:
-      Math.max(0, Math.min(minInSyncOf(cluster), replicas - 1)) +
-      members.filter((it) => it.ready && !it.terminating && !inSync.includes(it.name)).length,
-  });
+    countProtected(live, { name, replicas }, plan.settings.replication.minInSync),
+  );
   const group = { name, replicas, state, members };
   const report = live.masters().get(name)?.report?.broker;
   const member = cluster.spec.hibernated ? undefined : chooseReplacement(group, live.shard(name));
@@ -204,8 +193,7 @@ async function runShard(
   }
   const status = {
     name,
-    ...facts,
-    inSync,
+    ...describeRecord(live, name),
     replicas,
     address: hostAndPort(address.host, address.port),
     externalAddress: externalAddress && hostAndPort(externalAddress.host, externalAddress.port),

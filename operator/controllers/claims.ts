@@ -1,7 +1,7 @@
 import type { Deletion } from '../../runtime/control/settings.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import { clusterKeyOf, type Declaration, DECLARATION_KINDS, declaredName } from '../api/declarations.ts';
-import type { DeclarationStatus } from '../api/status.ts';
+import type { DeclarationStatus, PendingDeletion } from '../api/status.ts';
 import { validStored } from '../api/validate.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 
@@ -55,13 +55,17 @@ export function deletionOf(claim: Declaration, { status }: StoredResource): Dele
 
 /** Those that are still to do. A name that another resource declares by now is kept. */
 export function pendingDeletions(
-  asked: readonly Deletion[],
+  asked: readonly PendingDeletion[],
   owners: ReadonlyMap<string, Declaration>,
-  doneByShard: readonly (readonly Deletion[] | undefined)[],
-): Deletion[] {
-  const isDone = (subject: string): boolean =>
-    doneByShard.every((done) => done?.some((it) => subjectText(it) === subject));
-  return [...new Map(asked.map((it) => [subjectText(it), it]))]
-    .filter(([subject]) => !owners.has(subject) && !isDone(subject))
-    .map(([, deletion]) => deletion);
+  reportedByShard: ReadonlyMap<string, readonly Deletion[] | undefined>,
+): PendingDeletion[] {
+  return [...Map.groupBy(asked, subjectText)].flatMap(([subject, [deletion]]) => {
+    const doneOn = [...reportedByShard]
+      .filter(
+        ([shard, done]) =>
+          deletion!.doneOn?.includes(shard) || done?.some((it) => subjectText(it) === subject),
+      )
+      .map(([shard]) => shard);
+    return owners.has(subject) || doneOn.length === reportedByShard.size ? [] : [{ ...deletion!, doneOn }];
+  });
 }

@@ -4,10 +4,12 @@ import type { BrokerClusterStatus } from '../api/status.ts';
 import { operatorIdentity } from '../control/identity.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { keyOf } from '../platform/identity.ts';
-import { describeBrokers, describeRecord, planFailover } from './broker-cluster.ts';
+import { planFailover } from './broker-cluster.ts';
+import { readUsers } from './broker-users.ts';
 import { describeMembers } from './cluster-steps.ts';
 import { type Context, internalTlsName, type Outcome } from './context.ts';
 import { judgeHibernation, judgeServers, judgeShard, worstOf } from './health.ts';
+import { countProtected, refreshShards } from './shard-status.ts';
 import { ready } from './verdict.ts';
 
 /** Links a cluster as it runs now, for failover alone. Safety rests on no lease, so a standby does this too. */
@@ -37,6 +39,9 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
   const { platform } = context;
   const live = await watchOver(context, cluster, false);
   const running = platform.groups(cluster);
+  // What a deletion would take must follow the spec at all times.
+  if (live && cluster.kind === 'BrokerCluster')
+    await Promise.all([platform.retain(cluster), readUsers(platform, cluster)]);
   if (!live || running.length === 0)
     return { verdict: ready('Paused', 'spec.paused is set, and nothing runs') };
   const verdict = worstOf(
@@ -46,17 +51,24 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
       return replicas === 0 ? judgeHibernation(group) : judgeShard(group, live.shard(name));
     }),
   );
-  const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
-  const shards = previous?.shards?.map((shard) => ({ ...shard, ...describeRecord(live, shard.name) }));
-  const members = shards
-    ? describeBrokers(live, shards)
-    : describeMembers(live, running[0]!.replicas, () => 'server');
+  const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus;
+  if (cluster.kind === 'BrokerCluster') {
+    for (const group of running.filter(({ replicas }) => replicas > 0))
+      await platform.budget(
+        cluster,
+        group.name,
+        countProtected(live, group, previous.minInSync ?? minInSyncOf(cluster)),
+      );
+  }
   return {
     verdict: {
       ...verdict,
       reason: verdict.phase === 'Ready' ? 'Paused' : verdict.reason,
       message: `spec.paused is set, so no change is applied; ${verdict.message}`,
     },
-    details: { ...previous, ...members },
+    details:
+      cluster.kind === 'BrokerCluster'
+        ? refreshShards(live, previous)
+        : { ...previous, ...describeMembers(live, running[0]!.replicas, () => 'server') },
   };
 }

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Deletion } from '../../runtime/control/settings.ts';
 import { clusterKeyOf, type Declaration, isDeclaration } from '../api/declarations.ts';
 import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
-import { type ClusterStatus, findCondition } from '../api/status.ts';
+import { type BrokerClusterStatus, type ClusterStatus, findCondition } from '../api/status.ts';
 import { describeError, validateResource, validStored } from '../api/validate.ts';
 import { LiveCluster, type LivePlan } from '../control/live-cluster.ts';
 import { messageOf, StalledError } from '../platform/errors.ts';
@@ -16,6 +16,7 @@ import { reportPaused, watchOver } from './hands-off.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
 import { findResourceFaults } from './settings.ts';
+import { refreshShards } from './shard-status.ts';
 import { reconciling, stalled } from './verdict.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -121,6 +122,8 @@ export class Operator implements Context {
     const deletion = claim && deletionOf(claim, resource);
     if (!this.#leads || !claim || !deletion) return;
     const cluster = clusterKeyOf(claim);
+    // Done after the pause, it would take along messages that were sent since.
+    if (validStored('BrokerCluster', this.platform.resource(cluster) ?? {})?.spec.paused) return;
     this.#deletions.set(keyText(cluster), [...this.askedDeletions(cluster), deletion]);
     this.#queue.add(cluster);
   }
@@ -181,13 +184,19 @@ export class Operator implements Context {
   }
 
   async #judge(stored: StoredResource, isServed: boolean): Promise<Outcome> {
+    const key = keyOf(stored);
+    const broker = stored.kind === 'BrokerCluster' && validStored(stored.kind, stored);
     try {
+      // Failover goes live first, so that no failure of the reconcile can hold it up.
+      if (broker && !this.findLive(key)) await watchOver(this, broker, false);
       return await this.#control(checked(stored));
     } catch (error) {
-      if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message) };
+      const [live, status] = [this.findLive(key), stored.status as BrokerClusterStatus | undefined];
+      const details = live && status?.shards && refreshShards(live, status);
+      if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message), details };
       // A passing fault of the API does not make a serving resource unready.
       if (!isServed)
-        await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)) });
+        await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)), details });
       throw error;
     }
   }

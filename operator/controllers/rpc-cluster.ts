@@ -48,6 +48,7 @@ export async function reconcileRpcCluster(
     settings,
     sizes: live.tuning.sizes,
   });
+  await platform.budget(cluster, name);
 
   const address = hostAndPort(service.host, service.ports.http);
   const secure = cluster.spec.tls ? 's' : '';

@@ -6,7 +6,7 @@ import {
   type SchedulerSettings,
   Shard,
 } from '../../runtime/control/settings.ts';
-import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
+import type { BrokerCluster } from '../api/broker-cluster.ts';
 import { type Declaration, declaredName } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
@@ -60,6 +60,7 @@ export function brokerSettings(
   cluster: BrokerCluster,
   declarations: readonly Declaration[],
   shards: readonly Shard[],
+  minInSync: number,
 ): BrokerSettings {
   const { replication, storage, auth, tls, autoCreateTopics } = cluster.spec;
   const sorted = declarations.toSorted((a, b) => declaredName(a).localeCompare(declaredName(b)));
@@ -68,7 +69,7 @@ export function brokerSettings(
     scheduler: schedulerSettings(cluster),
     replication: {
       mode: replication.mode,
-      minInSync: minInSyncOf(cluster),
+      minInSync,
       timeoutMs: parseDurationMs(replication.timeout),
       onTimeout: replication.onTimeout,
       catchUpBytesPerSecond: parseBytes(replication.catchUpRate),

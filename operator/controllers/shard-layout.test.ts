@@ -50,10 +50,26 @@ test.each([
   [{ left: undefined }, false],
   [{ left: { isClosed: false, unread: 0 } }, false],
   [{ left: { isClosed: true, unread: 1 } }, false],
+  [{ readers: [] }, false],
   [{ pendingTimers: 1 }, false],
   [{ openTransactions: 1 }, false],
 ])('a closed shard that reports %j is drained: %s', (changes, expected) => {
-  const report = { left: { isClosed: true, unread: 0 }, pendingTimers: 0, openTransactions: 0, ...changes };
+  const readers = [{ group: 'audit', topic: 'orders' }];
+  const report = {
+    left: { isClosed: true, unread: 0 },
+    pendingTimers: 0,
+    openTransactions: 0,
+    readers,
+    ...changes,
+  };
+  const beside = (other) =>
+    isDrained(
+      { name: 's', replicas: 1, draining: 'Closed' },
+      new Map([
+        ['s', report],
+        ['t', other],
+      ]),
+    );
 
-  expect(isDrained({ name: 's', replicas: 1, draining: 'Closed' }, report)).toBe(expected);
+  expect([beside({ readers }), beside(undefined)]).toEqual([expected, false]);
 });

@@ -1,8 +1,8 @@
 import type { BrokerReport } from '../../runtime/control/report.ts';
-import type { Shard } from '../../runtime/control/settings.ts';
+import type { Reader, Shard } from '../../runtime/control/settings.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
-import type { ShardStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import { memberNames, ordinalOf } from '../platform/identity.ts';
 import { baseName } from './context.ts';
 import { reconciling, type Verdict } from './verdict.ts';
@@ -53,8 +53,35 @@ function countMembers(cluster: BrokerCluster, shard: KnownShard | undefined): nu
   return staying >= minInSyncOf(cluster) ? wanted : Math.max(wanted, ...inSync.map((ordinal) => ordinal + 1));
 }
 
-export function isDrained({ draining }: ShardLayout, report: BrokerReport | undefined): boolean {
-  if (draining !== 'Closed' || !report?.left?.isClosed) return false;
+/** A higher one waits until every shard has that many in sync, or sends would fail while new members copy the log. */
+export function minInSyncInForce(cluster: BrokerCluster, previous: BrokerClusterStatus | undefined): number {
+  const wanted = minInSyncOf(cluster);
+  const isMet = previous?.shards?.every(({ inSync }) => inSync.length >= wanted);
+  return isMet ? wanted : Math.min(wanted, previous?.minInSync ?? wanted);
+}
+
+/** Each master's, by shard. */
+export type Reports = ReadonlyMap<string, BrokerReport | undefined>;
+
+/** A group that reads a topic on another shard has yet to read it on this one too, even if it never came here. */
+export function readersElsewhere(shard: string, reports: Reports): Reader[] {
+  const readers = [...reports].flatMap(([name, report]) => (name === shard ? [] : (report?.readers ?? [])));
+  return [
+    ...new Map(
+      readers
+        .filter(({ isDropped }) => !isDropped)
+        .map(({ group, topic }) => [`${group} ${topic}`, { group, topic }]),
+    ).values(),
+  ];
+}
+
+export function isDrained({ name, draining }: ShardLayout, reports: Reports): boolean {
+  const report = reports.get(name);
+  if (draining !== 'Closed' || !report?.left?.isClosed || reports.values().some((it) => !it?.readers))
+    return false;
+  const counted = new Set(report.readers?.map(({ group, topic }) => `${group} ${topic}`));
+  if (readersElsewhere(name, reports).some(({ group, topic }) => !counted.has(`${group} ${topic}`)))
+    return false;
   return report.left.unread + report.pendingTimers + report.openTransactions === 0;
 }
 

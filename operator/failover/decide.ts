@@ -105,8 +105,9 @@ function watchMaster(
 ): Decision {
   const master = replicas.find((replica) => replica.name === name);
   const heirs = replicas.filter((replica) => replica !== master && isInSync(record, replica));
+  const witnesses = heirs.filter((replica) => replica.epoch === record.epoch && replica.masterLost);
   if (!master) {
-    const witness = heirs.find((replica) => replica.epoch === record.epoch && replica.masterLost);
+    const [witness] = witnesses;
     return witness
       ? startElection(record, `${witness.name} confirms that the master ${name} is gone`)
       : wait(
@@ -115,6 +116,8 @@ function watchMaster(
         );
   }
   if (master.incarnation !== incarnation) return startElection(record, `the master ${name} restarted`);
+  if (master.cutOff && witnesses.length >= policy.minInSync)
+    return startElection(record, `the master ${name} is cut off from ${names(witnesses)}`);
   const able = replicas.filter((replica) => !replica.diskStuck);
   const wish = wishToStepDown(master);
   if (
@@ -197,7 +200,7 @@ function preferred(candidates: readonly Observation[]): readonly Observation[] {
   const heir = candidates.find((replica) => replica.handover?.to)?.handover?.to;
   const wishes = [
     (replica: Observation): boolean => !replica.leaving,
-    (replica: Observation): boolean => !replica.handover,
+    (replica: Observation): boolean => !replica.handover && !replica.cutOff,
     (replica: Observation): boolean => replica.name === heir,
   ];
   return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), candidates);

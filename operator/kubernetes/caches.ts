@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
-import type { ResourceKind } from '../api/kinds.ts';
+import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { ResourceKey, StoredResource, Watcher } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { ConfigMapReader } from './config-map-reader.ts';
@@ -80,7 +80,9 @@ export class Caches {
     this.services = new OwnedObjects(client, logger, managed<Service>('Service'));
     this.workloads = { Deployment: workloadsOf('Deployment'), StatefulSet: workloadsOf('StatefulSet') };
     this.upgrades = new Upgrades(concurrentUpgrades, () =>
-      Object.values(this.workloads).flatMap((it) => it.cache.list()),
+      Object.values(this.workloads)
+        .flatMap((it) => it.cache.list())
+        .filter((workload) => !this.#isPaused(workload)),
     );
     this.budgets = new OwnedObjects(client, logger, managed<Policy>('PodDisruptionBudget', onlyMetadata));
     this.networkPolicies = new OwnedObjects(client, logger, managed<Policy>('NetworkPolicy', onlyMetadata));
@@ -125,6 +127,12 @@ export class Caches {
     ];
     setMaxListeners(0, signal);
     await Promise.all(informers.map((informer) => informer.start(signal)));
+  }
+
+  #isPaused(object: KubeObject): boolean {
+    const key = clusterOf(object);
+    const cluster = key && (this.resources[key.kind].get(key.namespace, key.name) as Cluster | undefined);
+    return cluster?.spec.paused === true;
   }
 
   #wake(key: ResourceKey | undefined): void {

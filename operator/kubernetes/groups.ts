@@ -4,13 +4,12 @@ import type { Group, GroupPlan, GroupState } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Caches } from './caches.ts';
 import { buildGroupFiles, type ConfigMap } from './objects/config-maps.ts';
-import { isOwnedBy, LABELS } from './objects/metadata.ts';
+import { isMadeFor, isOwnedBy, LABELS } from './objects/metadata.ts';
 import { buildPodTemplate } from './objects/pod-template.ts';
-import { buildDisruptionBudget } from './objects/policies.ts';
 import { buildDeployment, buildStatefulSet, isRolledOut, type Workload } from './objects/workloads.ts';
 import type { OwnedObjects } from './owned-objects.ts';
 import { ensureRetention } from './ownership.ts';
-import { targetOf } from './resources.ts';
+import { type Kind, type KubeObject, targetOf } from './resources.ts';
 import { retainsData } from './shards.ts';
 import { growVolumes } from './volumes.ts';
 
@@ -26,22 +25,36 @@ export class Groups {
     this.#defaultImage = defaultImage;
   }
 
+  /** A kept record stands for a shard of an earlier resource of this name, whose volumes may hold unread messages. */
   list(cluster: Cluster): Group[] {
-    return this.#workloadsOf(cluster)
+    const running = this.#workloadsOf(cluster)
       .cache.list(cluster.metadata.namespace)
       .filter((workload) => isOwnedBy(cluster, workload) && !workload.metadata.deletionTimestamp)
       .map(describe);
+    const kept = this.#dataOf(cluster)
+      .filter(
+        ({ kind, object: { metadata } }) =>
+          kind === 'BrokerShard' && metadata.labels?.[LABELS.drained] !== 'true',
+      )
+      .map(({ object }) => ({ name: object.metadata.name, replicas: 0, revision: '', available: 0 }));
+    return [...running, ...kept.filter(({ name }) => !running.some((group) => group.name === name))];
+  }
+
+  async retain(cluster: Cluster): Promise<void> {
+    for (const item of this.#dataOf(cluster))
+      await ensureRetention(this.#client, cluster, item, retainsData(cluster));
   }
 
   async run(cluster: Cluster, plan: GroupPlan): Promise<GroupState> {
-    const { configMaps, budgets, claims, upgrades } = this.#caches;
+    const { configMaps, claims, upgrades } = this.#caches;
     const workloads = this.#workloadsOf(cluster);
     const files = buildGroupFiles(cluster, plan);
     const mounted = [files.config, ...(files.module ? [files.module] : [])];
     for (const configMap of mounted) await configMaps.apply(cluster, configMap);
-    if (cluster.kind === 'BrokerCluster') await this.#ensureShardRetention(cluster, plan.name);
+    if (cluster.kind === 'BrokerCluster') await this.#markDrained(cluster, plan.name, false);
 
     const template = buildPodTemplate(cluster, plan, files, this.#defaultImage);
+    const fingerprint = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
     const live = workloads.cache.get(cluster.metadata.namespace, plan.name);
     const wanted = withLabels(
       cluster.kind === 'RpcCluster'
@@ -50,7 +63,12 @@ export class Groups {
       {
         [LABELS.revision]: template.metadata.labels[LABELS.revision]!,
         [LABELS.operator]: digest(this.#defaultImage),
-        [LABELS.generation]: String(cluster.metadata.generation),
+        [LABELS.inputs]: digest([
+          cluster.metadata.generation,
+          files.module?.metadata.name,
+          plan.tls.ca,
+          fingerprint,
+        ]),
       },
     );
     const applied = await upgrades.takeTurn(live, wanted, async (turn) => {
@@ -60,7 +78,6 @@ export class Groups {
         turn === 'Upgrade' ? withLabels(wanted, { [LABELS.upgrading]: 'true' }) : wanted,
       );
     });
-    await budgets.apply(cluster, buildDisruptionBudget(cluster, plan));
     if (applied && isRolledOut(applied)) await this.#pruneConfigMaps(cluster, plan.name, mounted);
 
     const state = describe(applied ?? live!);
@@ -69,26 +86,38 @@ export class Groups {
     return { ...state, ...volumes, problem: state.problem ?? volumes.problem, awaitsUpgrade: !applied };
   }
 
-  /** The StatefulSet goes last: while it exists, the next reconcile knows that there is more to do. */
   async remove(cluster: Cluster, shard: string): Promise<void> {
-    const { services, budgets, shards } = this.#caches;
+    const { services, budgets } = this.#caches;
     for (const name of [externalName(shard), shard]) await services.withdraw(cluster, name);
     await budgets.withdraw(cluster, shard);
     await this.#pruneConfigMaps(cluster, shard, []);
     await this.#workloadsOf(cluster).withdraw(cluster, shard);
-    const record = shards.get(cluster.metadata.namespace, shard);
-    if (record && !retainsData(cluster))
-      await this.#client.delete(targetOf('BrokerShard', record), record.metadata.uid);
+    await this.#markDrained(cluster, shard, true);
+    for (const { kind, object } of retainsData(cluster) ? [] : this.#dataOf(cluster)) {
+      if (object.metadata.labels?.[LABELS.group] === shard)
+        await this.#client.delete(targetOf(kind, object), object.metadata.uid);
+    }
   }
 
   #workloadsOf({ kind }: Cluster): OwnedObjects<Workload> {
     return this.#caches.workloads[kind === 'RpcCluster' ? 'Deployment' : 'StatefulSet'];
   }
 
-  async #ensureShardRetention(cluster: Cluster, shard: string): Promise<void> {
-    const object = this.#caches.shards.get(cluster.metadata.namespace, shard);
-    if (object)
-      await ensureRetention(this.#client, cluster, { kind: 'BrokerShard', object }, retainsData(cluster));
+  #dataOf(cluster: Cluster): { kind: Kind; object: KubeObject }[] {
+    const { claims, shards } = this.#caches;
+    const { namespace } = cluster.metadata;
+    return [
+      ...claims.list(namespace).map((object) => ({ kind: 'PersistentVolumeClaim' as const, object })),
+      ...shards.list(namespace).map((object) => ({ kind: 'BrokerShard' as const, object })),
+    ].filter(({ object }) => isMadeFor(cluster, object) && !object.metadata.deletionTimestamp);
+  }
+
+  async #markDrained({ metadata: { namespace } }: Cluster, shard: string, isDrained: boolean): Promise<void> {
+    const { shards } = this.#caches;
+    const record = shards.get(namespace, shard);
+    if (!record || (record.metadata.labels?.[LABELS.drained] === 'true') === isDrained) return;
+    const labels = { ...record.metadata.labels, [LABELS.drained]: isDrained ? 'true' : undefined };
+    shards.remember(await this.#client.set(targetOf('BrokerShard', record), { '/metadata/labels': labels }));
   }
 
   async #pruneConfigMaps(cluster: Cluster, group: string, inUse: readonly ConfigMap[]): Promise<void> {

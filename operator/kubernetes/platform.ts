@@ -10,7 +10,7 @@ import { Caches, type Reach } from './caches.ts';
 import { EventRecorder } from './events.ts';
 import { Groups } from './groups.ts';
 import { isMadeFor, LABELS } from './objects/metadata.ts';
-import { buildNetworkPolicy } from './objects/policies.ts';
+import { buildDisruptionBudget, buildNetworkPolicy } from './objects/policies.ts';
 import {
   buildService,
   outsideAddress,
@@ -111,6 +111,14 @@ export class KubernetesPlatform implements P.Platform {
 
   run(cluster: Cluster, plan: P.GroupPlan): Promise<P.GroupState> {
     return this.#groups.run(cluster, plan);
+  }
+
+  async budget(cluster: Cluster, group: string, minAvailable?: number): Promise<void> {
+    await this.#caches.budgets.apply(cluster, buildDisruptionBudget(cluster, group, minAvailable));
+  }
+
+  retain(cluster: Cluster): Promise<void> {
+    return this.#groups.retain(cluster);
   }
 
   remove(cluster: Cluster, shard: string): Promise<void> {

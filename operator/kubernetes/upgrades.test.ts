@@ -4,7 +4,7 @@ import { Upgrades } from './upgrades.ts';
 
 function workload(name, version, { available = 1, ...labels } = {}) {
   const own = { [LABELS.instance]: name, [LABELS.component]: 'rpc', [LABELS.managedBy]: 'sluice' };
-  const built = { [LABELS.operator]: version, [LABELS.revision]: version, [LABELS.generation]: '1' };
+  const built = { [LABELS.operator]: version, [LABELS.revision]: version, [LABELS.inputs]: '1' };
   return {
     metadata: { name, namespace: 'n', uid: name, generation: 1, labels: { ...own, ...built, ...labels } },
     spec: { replicas: 1 },
@@ -35,7 +35,7 @@ test.each([
   {
     what: 'a changed spec',
     live: workload('a', 'old'),
-    wanted: workload('a', 'new', { [LABELS.generation]: '2' }),
+    wanted: workload('a', 'new', { [LABELS.inputs]: '2' }),
     turn: 'Apply',
   },
   {

@@ -16,7 +16,7 @@ export function isUpgrade(live: Workload, wanted: Workload): boolean {
     isWhole(live) &&
     differs(LABELS.operator) &&
     differs(LABELS.revision) &&
-    !differs(LABELS.generation)
+    !differs(LABELS.inputs)
   );
 }
 

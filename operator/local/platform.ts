@@ -5,11 +5,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
-import { baseName } from '../controllers/context.ts';
+import { baseName, internalTlsName } from '../controllers/context.ts';
 import { findFiles, type Manifests } from '../manifests/manifests.ts';
 import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
-import { pathIn, writeFolder } from './data-dir.ts';
+import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 import { holdDataDir } from './dev-socket.ts';
 import { LocalGroup } from './group.ts';
 import { readLearned, saveLearned } from './learned-sizes.ts';
@@ -138,6 +138,7 @@ export class LocalPlatform implements P.Platform {
   }
 
   readSecret(cluster: Cluster, name: string): Promise<P.Files | undefined> {
+    if (name === internalTlsName(cluster)) return readFolder(pathIn(this.#dataDir, cluster, 'secrets', name));
     return Promise.resolve(findFiles(this.#manifests, 'Secret', cluster, name));
   }
 
@@ -164,6 +165,16 @@ export class LocalPlatform implements P.Platform {
 
   /** Members listen on loopback alone. */
   fence(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  /** Nothing evicts a member. */
+  budget(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  /** Only a person deletes the data folder. */
+  retain(): Promise<void> {
     return Promise.resolve();
   }
 

@@ -33,6 +33,10 @@ export interface Platform {
   /** Closes the internal ports to strangers, as far as the spec asks and the platform can. */
   fence(cluster: Cluster, name: string): Promise<void>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
+  /** Has evictions leave this many ready members of a group. Left out, they may take one at a time. */
+  budget(cluster: Cluster, group: string, minAvailable?: number): Promise<void>;
+  /** Makes the volumes and records follow the deletion policy. */
+  retain(cluster: Cluster): Promise<void>;
   /** Removes a shard. Its volumes and record follow the deletion policy. */
   remove(cluster: Cluster, shard: string): Promise<void>;
   /** Asks the member to shut down. Its successor has the same volume and runs the present plan. */
@@ -132,8 +136,6 @@ export interface GroupPlan {
   /** What a member starts with. Changing these replaces no member. */
   readonly settings: Settings;
   readonly sizes: Sizes;
-  /** Ready members that evictions must leave. Left out, they may take one at a time. */
-  readonly minAvailable?: number;
 }
 
 export interface GroupState {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Access, Deletion, Pin, Sizes } from './settings.ts';
+import { Access, Deletion, Pin, Reader, Sizes } from './settings.ts';
 
 const amount = z.number().min(0);
 
@@ -152,6 +152,8 @@ export type Declared = z.infer<typeof Declared>;
 export const BrokerReport = z.object({
   /** From a master. */
   declared: Declared.optional(),
+  /** From a master, while any shard is draining. */
+  readers: z.array(Reader.extend({ isDropped: z.boolean() })).optional(),
   /** From the master of a draining shard. */
   left: z
     .object({ isClosed: z.boolean(), unread: amount, holders: z.string().max(MAX_PROBLEM_LENGTH).optional() })

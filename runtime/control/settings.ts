@@ -144,6 +144,9 @@ export const Deletion = z.object({
 });
 export type Deletion = z.infer<typeof Deletion>;
 
+export const Reader = z.object({ group: z.string().max(255), topic: z.string().max(255) });
+export type Reader = z.infer<typeof Reader>;
+
 export const BrokerSettings = z.object({
   kind: z.literal('BrokerCluster'),
   scheduler: SchedulerSettings,
@@ -170,6 +173,8 @@ export const BrokerSettings = z.object({
   groups: z.array(z.object({ name: z.string(), maxRetries: count, isOrdered: z.boolean() })),
   /** Only ever sent on the control channel: a member that restarts must not delete again. */
   deleting: z.array(Deletion).optional(),
+  /** For a draining shard, on the control channel: who reads what on the others. */
+  readers: z.array(Reader).optional(),
   shards: z.array(Shard),
 });
 export type BrokerSettings = z.infer<typeof BrokerSettings>;

@@ -71,6 +71,8 @@ export const ReplicaStatus = Disk.extend({
   handover: z.object({ to: identifier.optional() }).optional(),
   /** Its disk has finished nothing for some time, so it can neither acknowledge nor be fenced. */
   diskStuck: z.boolean().optional(),
+  /** As master it has heard no replica for some time. */
+  cutOff: z.boolean().optional(),
   /** A person wants it promoted, whatever that loses. */
   forced: z.boolean().optional(),
   proposal: Proposal.optional(),

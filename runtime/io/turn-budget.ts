@@ -21,7 +21,10 @@ class TurnBudget {
 
   readonly #renew = (): void => {
     this.#endsAtMs = undefined;
-    for (const work of this.#waiting.splice(0)) work();
+    // Those that get no time keep their places, ahead of any that has had some and asks again.
+    let done = 0;
+    for (const { length } = this.#waiting; done < length && !this.isSpent();) this.#waiting[done++]!();
+    this.#waiting = this.#waiting.slice(done);
   };
 }
 

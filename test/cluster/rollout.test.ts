@@ -34,10 +34,10 @@ beforeAll(async () => {
     rpcCluster(NAME, { replicas: 2, module: { inline, proto }, envFrom }),
   );
   await here.ready(CLUSTER);
-  await eventually(answer).toBe('one first-password');
 });
 
 test('a changed ConfigMap and Secret roll the pods with no failed call by HTTP, gRPC or the client', async () => {
+  await eventually(answer).toBe('one first-password');
   const { http, grpc } = await endpoints();
   const runs = await here.podRuns(NAME);
   const { Echo } = loadPackageDefinition(fromJSON(protobuf.parse(proto).root.toJSON()));

@@ -25,7 +25,8 @@ test('replicas go up and down under load, on one node, though the master is amon
 
   await here.patchSpec(EVENTS, { replicasPerShard: 3 });
   await here.ready(EVENTS);
-  expect((await here.shard()).inSync).toHaveLength(3);
+  expect([(await here.shard()).inSync.length, load.failures]).toEqual([3, 0]);
+  await eventually(async () => (await here.status(EVENTS)).minInSync).toBe(2);
   expect(await here.sluice('switchover', 'events', '--to', 'events-broker-0-2')).toMatchObject({ code: 0 });
   await here.patchSpec(EVENTS, { replicasPerShard: 1 });
   await here.ready(EVENTS);
@@ -66,6 +67,8 @@ test('a new shard gets the topics, and a removed one goes only when its messages
   const { credentials } = await here.target();
   using second = await RemotingClient.connect((await here.shard('events', 1)).address, { credentials });
   await eventually(() => second.send('orders', 0, 'plain')).toMatchObject({ code: 0 });
+  using first = await RemotingClient.connect((await here.shard()).address, { credentials });
+  await first.commit('audit', 'orders', 0, 1);
   const delayed = await second.send('orders', 0, 'late', { i: 'TIMER_DELAY_MS\u000115000\u0002' });
   const permissions = async () =>
     JSON.parse(
@@ -81,7 +84,7 @@ test('a new shard gets the topics, and a removed one goes only when its messages
   expect([delayed.code, await permissions()]).toEqual([0, [6, 4]]);
   await eventually(() => here.verdict(EVENTS)).toMatchObject({
     reason: 'Draining',
-    message: expect.stringMatching(/2 unread messages, 0 timers.*orders has no consumer group/),
+    message: expect.stringMatching(/2 unread messages, 0 timers/),
   });
   expect(await second.send('orders', 0, 'refused')).toMatchObject({
     code: 14,
@@ -89,6 +92,10 @@ test('a new shard gets the topics, and a removed one goes only when its messages
   });
   expect(await second.readQueue('orders', 0)).toEqual(['plain', 'late']);
   await second.commit('billing', 'orders', 0, 2);
+  await eventually(() => here.verdict(EVENTS)).toMatchObject({
+    message: expect.stringMatching(/: group audit has not consumed topic orders$/),
+  });
+  await second.commit('audit', 'orders', 0, 2);
   await here.ready(EVENTS);
   await eventually(() => here.names('statefulsets,services,pdb')).toEqual([
     'poddisruptionbudget.policy/events-broker-0',
@@ -98,15 +105,19 @@ test('a new shard gets the topics, and a removed one goes only when its messages
   ]);
 });
 
-test('hibernating stops the pods and keeps the messages and the address', async () => {
+test('hibernating keeps the messages and the address, and the claims follow the deletion policy meanwhile', async () => {
   const orders = await here.target();
   await using load = await SendLoad.start(orders, 1);
   await load.acknowledgeMore(50);
   await load.stop();
 
-  await here.patchSpec(EVENTS, { hibernated: true });
+  await here.patchSpec(EVENTS, { hibernated: true, storage: { deletionPolicy: 'Delete' } });
   await eventually(() => here.verdict(EVENTS)).toMatchObject({ reason: 'Hibernated' });
   await eventually(() => here.names('pods')).toEqual([]);
+  const owners = () => here.kubectl('get pvc -o jsonpath={.items[*].metadata.ownerReferences[*].kind}');
+  expect(await owners()).toMatch(/^(BrokerCluster ?){4}$/);
+  await here.patchSpec(EVENTS, { storage: { deletionPolicy: 'Retain' } });
+  await eventually(owners).toBe('');
   await here.patchSpec(EVENTS, { hibernated: null });
   await here.ready(EVENTS);
 

@@ -49,6 +49,41 @@ test.each(['Sync', 'Async'])(
   },
 );
 
+test('in Async mode a master keeps its role while its replicas lack what it has acknowledged', async () => {
+  await using shard = await Shard.start({ settings: { replication: { mode: 'Async' } } });
+  const { master, followers, record } = shard;
+  using client = await shard.connect();
+  for (const pod of followers) pod.process.kill('SIGSTOP');
+  const { code } = await client.send('orders', 0, 'only here');
+
+  const outcome = await master.command({ name: 'stepDown', isLeaving: false }).catch(String);
+
+  for (const pod of followers) pod.process.kill('SIGCONT');
+  expect([code, outcome, shard.record.epoch]).toEqual([
+    0,
+    expect.stringContaining('the master stays'),
+    record.epoch,
+  ]);
+});
+
+test('replace asks first, spares the master, and rebuilds a member on an empty volume', async () => {
+  await using dev = await start({ manifests: EVENTS() });
+  await using load = await SendLoad.start(await dev.target(), 2);
+  await load.acknowledgeMore(100);
+  const member = 'events-broker-0-2';
+  expect((await dev.run('replace', 'events', member)).stderr).toContain('--yes');
+  expect((await dev.run('replace', 'events', 'events-broker-0-0', '--yes')).stderr).toContain(
+    'is the master',
+  );
+
+  expect(await dev.run('replace', 'events', member, '--yes')).toMatchObject({ code: 0 });
+
+  await expect.poll(dev.reason).toBe('Serving');
+  expect(await dev.run('switchover', 'events', '--to', member)).toMatchObject({ code: 0 });
+  await load.stop();
+  expect((await readBack(await dev.target(), load.acknowledged)).lost).toEqual([]);
+});
+
 test('a drill asks first, and then reports the outage and no loss', async () => {
   await using dev = await start({ manifests: EVENTS() });
   const { master } = await dev.shard();

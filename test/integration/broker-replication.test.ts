@@ -164,7 +164,7 @@ test.each([
 });
 
 test('a frozen master is replaced, and the tail that only it had is cut', async () => {
-  await using shard = await Shard.start({ settings: { replication: { mode: 'Async' } } });
+  await using shard = await Shard.start({ settings: { replication: { mode: 'Async', minInSync: 1 } } });
   const { master: old, followers } = shard;
   await sendAll(shard, ['shared']);
   await expect.poll(() => new Set([old, ...followers].map((pod) => pod.replica!.endOffset)).size).toBe(1);

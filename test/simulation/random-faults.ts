@@ -127,7 +127,7 @@ export function simulate(seed: number, checksService = true) {
 
   world.blocked = [];
   for (const name of members) repair(world, random, name);
-  world.run(3 * PATIENCE_TICKS);
+  world.run(5 * PATIENCE_TICKS);
   const forced = Number(promoteIfAsked(world));
   world.clients.checkSomeDiskHolds([...world.disks.values()]);
   if (checksService) checkHealed(world);

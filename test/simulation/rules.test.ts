@@ -253,3 +253,32 @@ test('a far-behind replica catches up no faster than its rate, while writes go o
   world.run(50);
   expect(world.inSync).toEqual(['a', 'b', 'c']);
 });
+
+test('a replica whose disk is always slow is dropped once, and comes back when it is prompt again', () => {
+  const world = runningShard();
+  const crawl = () =>
+    Array.from({ length: 8 }, (_, tick) => {
+      if (tick === 0) world.take(() => world.processes.get('c').flush());
+      return sendAndWait(world, 'a', 1);
+    });
+  block(world, /^c:flush$/);
+  crawl();
+
+  expect([crawl(), crawl(), crawl()].flat()).not.toContain(false);
+  block(world);
+  world.run(LONG);
+  expect(world.inSync).toEqual(['a', 'b', 'c']);
+});
+
+test('a master that only the operator can reach is replaced, and with all members apart there is one election', () => {
+  const world = runningShard();
+  block(world, /^(a>[bc]|[bc]>a)$/);
+  world.run(LONG);
+  expect([world.record.master.name, sendAndWait(world)]).toEqual(['b', true]);
+  const { epoch } = world.record;
+
+  block(world, /^[abc]>[abc]$/);
+  world.run(10 * LONG);
+
+  expect(world.record.epoch).toBeLessThanOrEqual(epoch + 1);
+});

@@ -11,10 +11,12 @@ export const LABELS = {
   /** An RpcCluster's members, or one shard's. */
   group: 'sluice.dev/group',
   revision: 'sluice.dev/revision',
-  /** On a workload: the operator's image and the resource's generation that it was built from. */
+  /** On a workload: digests of the operator's image, and of all that the user gave. */
   operator: 'sluice.dev/operator',
-  generation: 'sluice.dev/generation',
+  inputs: 'sluice.dev/inputs',
   upgrading: 'sluice.dev/upgrading',
+  /** On the kept BrokerShard of a removed shard. */
+  drained: 'sluice.dev/drained',
   /** Set by the StatefulSet controller. */
   podName: 'statefulset.kubernetes.io/pod-name',
 } as const;

@@ -1,7 +1,6 @@
 import type { V1ContainerPort } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, type Listener } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
-import type { GroupPlan } from '../../platform/platform.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { LABELS, labelsOf, metadataOf } from './metadata.ts';
 
@@ -14,7 +13,11 @@ const CLIENT_LISTENERS = {
   BrokerCluster: ['nameService', 'remoting'],
 } as const;
 
-export function buildDisruptionBudget(cluster: Cluster, { name, minAvailable }: GroupPlan): Policy {
+export function buildDisruptionBudget(
+  cluster: Cluster,
+  name: string,
+  minAvailable: number | undefined,
+): Policy {
   return {
     ...typeOf('PodDisruptionBudget'),
     metadata: metadataOf(cluster, name, { group: name }),

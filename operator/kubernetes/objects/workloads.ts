@@ -63,7 +63,7 @@ export function buildStatefulSet(
   template: PodTemplate,
   live: Workload | undefined,
 ): Workload {
-  const { size, storageClassName, deletionPolicy } = cluster.spec.storage;
+  const { size, storageClassName } = cluster.spec.storage;
   const labels = labelsOf(cluster, name);
   const spec: V1StatefulSetSpec = {
     replicas,
@@ -74,7 +74,8 @@ export function buildStatefulSet(
     podManagementPolicy: 'Parallel',
     // Only the operator knows which member is master, and so which must go last.
     updateStrategy: { type: 'OnDelete' },
-    persistentVolumeClaimRetentionPolicy: { whenDeleted: deletionPolicy, whenScaled: 'Retain' },
+    // Claims that are to go belong to the cluster itself, so that deleting this deletes none.
+    persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
     volumeClaimTemplates: [
       {
         metadata: { name: DATA_VOLUME, labels },

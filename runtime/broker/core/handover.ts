@@ -4,6 +4,8 @@ import type { Dispatcher } from './dispatcher.ts';
 /** If the replicas or the operator take longer than these, the master goes on serving. */
 const DRAIN_LIMIT_MS = 500;
 const ELECTION_LIMIT_MS = 1500;
+/** One that is shutting down cannot, so it waits this much more for what only it has. */
+const LAST_DRAIN_LIMIT_MS = 2500;
 
 interface Parts {
   readonly replica: Replica<Buffer>;
@@ -15,11 +17,11 @@ interface Parts {
 
 /**
  * A planned change of master. New calls wait while those in flight are answered, and only then is the operator
- * asked for an election. So no send is stored twice, and Async mode loses nothing.
+ * asked for an election. So no send is stored twice, and in Async mode the replicas have all that was acknowledged.
  */
 export class Handover {
   readonly #parts: Parts;
-  #draining: { readonly endOffset: number; readonly done: () => void } | undefined;
+  #draining: { readonly isDone: () => boolean; readonly done: () => void } | undefined;
   #running: Promise<void> | undefined;
   #onEnd: (() => void) | undefined;
 
@@ -42,7 +44,7 @@ export class Handover {
   /** Called after every input to the replica. */
   observe(): void {
     const { replica } = this.#parts;
-    if (this.#draining && replica.replicatedOffset >= this.#draining.endOffset) this.#draining.done();
+    if (this.#draining?.isDone()) this.#draining.done();
     if (replica.following) this.#onEnd?.();
   }
 
@@ -50,18 +52,29 @@ export class Handover {
     const { replica, dispatcher, log, settle } = this.#parts;
     dispatcher.hold();
     dispatcher.term?.tick();
-    await within(DRAIN_LIMIT_MS, (done) => {
-      this.#draining = { endOffset: log.end, done };
-      this.observe();
-    });
-    this.#draining = undefined;
+    const isDrained = await this.#drain(DRAIN_LIMIT_MS, () => replica.replicatedOffset >= log.end);
+    if (!isDrained && !isLeaving && !replica.leaving) {
+      dispatcher.release();
+      throw new Error(`the replicas did not catch up within ${DRAIN_LIMIT_MS} ms, so the master stays`);
+    }
+    // Only Async mode acknowledges ahead of the replicas.
+    await this.#drain(LAST_DRAIN_LIMIT_MS, () => replica.replicatedOffset >= replica.commit);
     replica.leaving ||= isLeaving;
-    replica.handover = { to };
+    if (replica.isMaster) replica.handover = { to };
     settle();
     await within(ELECTION_LIMIT_MS, (done) => (this.#onEnd = done));
     this.#onEnd = undefined;
     if (replica.isMaster) replica.handover = undefined;
     dispatcher.release();
+  }
+
+  async #drain(limitMs: number, isDone: () => boolean): Promise<boolean> {
+    await within(limitMs, (done) => {
+      this.#draining = { isDone, done };
+      this.observe();
+    });
+    this.#draining = undefined;
+    return isDone();
   }
 }
 

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
 import type { Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
-import { drainingOf, findUnread } from '../master/unread.ts';
+import { drainingOf, findUnread, listReaders } from '../master/unread.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
 import type { Store } from '../state/store.ts';
@@ -35,6 +35,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
     problem: findProblem(parts),
     broker: {
       declared: term?.declarations.describe(),
+      readers: term && settings.shards.some((shard) => shard.draining) ? listReaders(term.state) : undefined,
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       ...measureSpace(store, settings.storage),
       holder: term?.holder,

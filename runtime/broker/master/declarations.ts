@@ -27,7 +27,7 @@ export class Declarations {
 
   apply(): void {
     const { journal, settings, groups } = this.#parts;
-    const { topics, groups: declaredGroups, deleting = [] } = settings();
+    const { topics, groups: declaredGroups, deleting = [], readers = [] } = settings();
     this.#refused = [];
     const earlier = this.#deleted;
     this.#deleted = new Map();
@@ -37,6 +37,8 @@ export class Declarations {
     }
     for (const { name, queues } of topics)
       this.#attempt({ kind: 'Topic', name }, () => declareTopic(journal, name, queues));
+    for (const { group, topic } of readers)
+      this.#attempt({ kind: 'ConsumerGroup', name: group }, () => groups.ensureReading(group, topic));
     for (const { name, ...declared } of declaredGroups) {
       const known = journal.state.groups.get(name)?.settings ?? DEFAULT_GROUP_SETTINGS;
       this.#attempt({ kind: 'ConsumerGroup', name }, () => groups.configure(name, { ...known, ...declared }));

@@ -1,3 +1,4 @@
+import type { BrokerReport } from '../../control/report.ts';
 import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../calls/names.ts';
 import type { ByQueue, ShardState, Topic } from '../state/shard-state.ts';
@@ -12,6 +13,16 @@ export function countPast(topic: Topic | undefined, offsets: ByQueue<number> = {
   return (topic?.queues ?? []).reduce(
     (sum, { queueId, first, length }) => sum + Math.max(0, length - Math.max(first, offsets[queueId] ?? 0)),
     0,
+  );
+}
+
+export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
+  return [...groups.values()].flatMap(({ name: group, readings }) =>
+    [...readings].map(([topic, { subscription }]) => ({
+      group,
+      topic,
+      isDropped: subscription === 'Dropped',
+    })),
   );
 }
 

@@ -7,6 +7,7 @@ import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts'
 const WINDOW_BYTES = 16 * 1024 * 1024;
 /** Writes start to wait on a returning replica once it is this close, so that it can close the gap under load. */
 const JOIN_DISTANCE_BYTES = 4 * 1024 * 1024;
+const PROBATION_TICKS = 2 * PATIENCE_TICKS;
 
 interface Peer extends Disk {
   link: Link | undefined;
@@ -16,6 +17,8 @@ interface Peer extends Disk {
   /** Ticks since the log ended at `lagMark`, which the peer has yet to reach. */
   lagTicks: number;
   lagMark: number;
+  /** After it has held writes up: the ticks that it must still be prompt for, before they wait on it again. */
+  probationTicks: number;
   /** This much of the log's end is not shipped yet, to keep a catch-up from starving the writes. */
   withheldBytes: number;
   /**
@@ -48,7 +51,7 @@ export class Master<Records> {
   get writable(): boolean {
     const { mode, minInSync } = this.#around.policy();
     if (this.commit === 0) return false;
-    if (mode === 'Async') return true;
+    if (mode === 'Async') return minInSync === 1 || !this.isAlone;
     const healthyMembers = this.#peers.reduce((sum, peer) => sum + Number(isHealthyMember(peer)), 1);
     return Math.min(healthyMembers, this.#record.inSync.length) >= minInSync;
   }
@@ -103,6 +106,7 @@ export class Master<Records> {
     for (const peer of this.#peers) {
       peer.lagTicks++;
       if (++peer.silentTicks >= PATIENCE_TICKS) this.#disconnect(peer);
+      else peer.probationTicks = nextProbation(peer);
       this.#ship(peer, peer.sentOffset);
       this.#pace(peer);
     }
@@ -169,7 +173,8 @@ export class Master<Records> {
     this.#peers = this.#peers.filter((peer) => peer.standing === 'member' || peer.link !== undefined);
     for (const peer of this.#peers) {
       if (peer.standing === 'member') continue;
-      const near = isHealthy(peer) && log.end - peer.ackedOffset <= JOIN_DISTANCE_BYTES;
+      const isTrusted = peer.probationTicks === 0 || !this.writable;
+      const near = isTrusted && isHealthy(peer) && log.end - peer.ackedOffset <= JOIN_DISTANCE_BYTES;
       peer.standing = near || (peer.standing === 'joining' && isHealthy(peer)) ? 'joining' : 'outside';
       if (peer.standing === 'joining') peer.withheldBytes = 0;
     }
@@ -200,6 +205,7 @@ export class Master<Records> {
       silentTicks: 0,
       lagTicks: 0,
       lagMark: 0,
+      probationTicks: 0,
       withheldBytes: 0,
     };
     const peer: Peer = { name, diskId, link: undefined, standing: 'outside', ...progress };
@@ -211,6 +217,12 @@ export class Master<Records> {
     if (peer.link !== undefined) this.#around.emit({ kind: 'close', link: peer.link });
     peer.link = undefined;
   }
+}
+
+function nextProbation({ standing, lagTicks, probationTicks }: Peer): number {
+  if (standing !== 'outside' && lagTicks >= PATIENCE_TICKS) return PROBATION_TICKS;
+  if (probationTicks === 0) return 0;
+  return lagTicks > PATIENCE_TICKS / 2 ? PROBATION_TICKS : probationTicks - 1;
 }
 
 function isHealthy(peer: Peer): boolean {

@@ -20,6 +20,8 @@ export class Replica<Records> {
   handover: ReplicaStatus['handover'];
   #forcedTicks = 0;
   #stuckTicks = 0;
+  /** As master, with no replica to be heard. It lasts until the next role. */
+  #aloneTicks = 0;
   #lastProgress = '';
   readonly #around: Surroundings<Records>;
   #savedEpoch: number;
@@ -88,6 +90,7 @@ export class Replica<Records> {
       leaving: this.leaving,
       handover: this.handover,
       diskStuck: this.diskStuck,
+      cutOff: this.#aloneTicks >= PATIENCE_TICKS,
       forced: this.#forcedTicks > 0 && !this.isMaster && !this.following,
       proposal: this.#role instanceof Master ? this.#role.proposal : undefined,
     };
@@ -139,6 +142,8 @@ export class Replica<Records> {
     this.#lastProgress = progress;
     this.#forcedTicks = this.isMaster || this.following ? 0 : Math.max(0, this.#forcedTicks - 1);
     this.#role?.tick();
+    // One that never served does not count, or a shard with no two members in touch would elect for ever.
+    if (this.isMaster) this.#aloneTicks = this.isAlone && this.commit > 0 ? this.#aloneTicks + 1 : 0;
   }
 
   /** How far the disk is with what it has been given to do, or nothing if it has done it all. */
@@ -153,6 +158,7 @@ export class Replica<Records> {
     if (this.#role || !record?.master || record.epoch !== this.#savedEpoch) return;
     const { master } = record;
     this.handover = undefined;
+    this.#aloneTicks = 0;
     const { self } = this.#around;
     // A record that names an earlier run of this member gives no role: that run may have lost writes that followers have.
     if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record);

@@ -88,7 +88,7 @@ test.each([
   'patch rpcclusters',
   'create pods',
   'create pods --subresource=exec',
-  'delete persistentvolumeclaims',
+  'get nodes',
   'update leases',
 ])('the operator may not %s', async (action) => {
   const account = `system:serviceaccount:${OPERATOR_NAMESPACE}:sluice-operator`;

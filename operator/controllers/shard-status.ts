@@ -1,0 +1,47 @@
+import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
+import type { LiveCluster } from '../control/live-cluster.ts';
+import { describeMembers } from './cluster-steps.ts';
+
+export function describeBrokers(
+  live: LiveCluster,
+  shards: ShardStatus[],
+): Pick<BrokerClusterStatus, 'readyMembers' | 'members' | 'tuning' | 'shards'> {
+  const wanted = shards.reduce((sum, { replicas }) => sum + replicas, 0);
+  const isMaster = (member: string): boolean => shards.some(({ master }) => master === member);
+  return { ...describeMembers(live, wanted, ({ name }) => (isMaster(name) ? 'master' : 'replica')), shards };
+}
+
+/** The part of a shard's status that changes with a failover. */
+export function describeRecord(
+  live: LiveCluster,
+  name: string,
+): Pick<ShardStatus, 'epoch' | 'master' | 'inSync' | 'writable' | 'forcedPromotion' | 'storageHeldBy'> {
+  const { record, writable } = live.shard(name);
+  return {
+    epoch: record?.epoch ?? 0,
+    master: record?.master?.name,
+    inSync: record?.inSync.map((disk) => disk.name) ?? [],
+    writable,
+    forcedPromotion: record?.forcedPromotion,
+    storageHeldBy: live.masters().get(name)?.report?.broker?.holder,
+  };
+}
+
+/** What a failover changes, brought up to date in a status that no reconcile has made. */
+export function refreshShards(live: LiveCluster, previous: BrokerClusterStatus): BrokerClusterStatus {
+  const shards = (previous.shards ?? []).map((shard) => ({ ...shard, ...describeRecord(live, shard.name) }));
+  return { ...previous, ...describeBrokers(live, shards) };
+}
+
+/** Ready members that evictions must leave. One that is ready and out of sync is no copy. */
+export function countProtected(
+  live: LiveCluster,
+  { name, replicas }: { name: string; replicas: number },
+  minInSync: number,
+): number {
+  const { inSync } = describeRecord(live, name);
+  const behind = live
+    .members()
+    .filter((it) => it.group === name && it.ready && !it.terminating && !inSync.includes(it.name));
+  return Math.max(0, Math.min(minInSync, replicas - 1)) + behind.length;
+}
