@@ -28,6 +28,7 @@ export default defineConfig({
           ...withProcesses('integration', 90_000).test,
           fileParallelism: true,
           maxWorkers: 2,
+          maxConcurrency: 40,
           sequence: { groupOrder: 1 },
         },
       },

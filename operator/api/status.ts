@@ -138,6 +138,7 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
   endpoints: z
     .object({
       nameServer: z.string().describe("The name server address for RocketMQ's clients."),
+      grpc: z.string().optional().describe("The endpoint for RocketMQ 5's SDKs."),
       externalNameServer: z.string().optional().describe('The same for clients outside Kubernetes.'),
     })
     .optional()

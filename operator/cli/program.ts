@@ -9,6 +9,7 @@ import type { OperatorOptions } from './operator.ts';
 import { type OutputOptions, warn } from './output.ts';
 import type { PlaceOptions, ReadOptions } from './resources.ts';
 import type { DrillOptions } from './drill.ts';
+import type { ImportOptions } from './import.ts';
 import type { PromoteOptions } from './promote.ts';
 import type { SwitchoverOptions } from './switchover.ts';
 import type { RedriveOptions } from './redrive.ts';
@@ -179,6 +180,15 @@ function addBrokerCommands(program: Command): void {
     .action(async (name: string, topic: string, options: TailOptions) =>
       (await import('./tail.ts')).tail(name, topic, options),
     );
+  program
+    .command('import')
+    .description('print Topic and ConsumerGroup manifests for a RocketMQ cluster')
+    .requiredOption('--from <HOST:PORT>', 'its name server')
+    .option('--from-cluster <NAME>', 'its name, if that name server has several')
+    .option('--cluster <NAME>', 'the BrokerCluster that the manifests name', 'events')
+    .option('--tls', 'connect with TLS')
+    .addHelpText('after', '\nIts keys are read from ROCKETMQ_ACCESS_KEY and ROCKETMQ_SECRET_KEY.')
+    .action(async (options: ImportOptions) => (await import('./import.ts')).importCluster(options));
   clusterCommand(program, 'redrive', "give a group's dead letters to that group again, each once")
     .argument('<GROUP>', 'the consumer group')
     .option('--count <COUNT>', 'at most this many, the oldest first', toCount)

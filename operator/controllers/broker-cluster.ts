@@ -28,7 +28,15 @@ import { countProtected, describeBrokers, describeRecord } from './shard-status.
 import { reconciling, type Verdict } from './verdict.ts';
 
 const MAX_UNSIGNED_CLIENTS = 32;
-const LISTENERS = ['nameService', 'remoting', 'replication', 'external', 'probes', 'control'] as const;
+const LISTENERS = [
+  'nameService',
+  'remoting',
+  'messaging',
+  'replication',
+  'external',
+  'probes',
+  'control',
+] as const;
 
 type PlacedShard = ShardLayout & Shard;
 
@@ -74,7 +82,7 @@ export async function reconcileBrokerCluster(
   await platform.fence(cluster, baseName(cluster));
   const service = await platform.expose(cluster, {
     name: baseName(cluster),
-    listeners: ['nameService', 'remoting'],
+    listeners: ['nameService', 'remoting', 'messaging'],
   });
   const plan = {
     listeners: LISTENERS,
@@ -93,6 +101,7 @@ export async function reconcileBrokerCluster(
       ...describeBrokers(live, statuses),
       endpoints: {
         nameServer: hostAndPort(service.host, service.ports.nameService),
+        grpc: hostAndPort(service.host, service.ports.messaging),
         externalNameServer: outside.join(';') || undefined,
       },
       ...users.locations,

@@ -7,7 +7,7 @@ import { Forwarder, LOOPBACK } from './forwarder.ts';
 
 const CLIENT_LISTENERS = {
   RpcCluster: ['http', 'grpc'],
-  BrokerCluster: ['nameService', 'remoting'],
+  BrokerCluster: ['nameService', 'remoting', 'messaging'],
 } as const;
 
 /** Forwarders in place of Kubernetes' Services. */

@@ -6,6 +6,7 @@ import type { Reply, Request } from './calls/messages.ts';
 import { createStalledCore } from './core/stalled-core.ts';
 import { openServerTls } from '../io/server-tls.ts';
 import { readSecret } from '../io/mounted-secret.ts';
+import { FrontEnds } from './front-ends.ts';
 import { RemotingFrontEnd } from './remoting/front-end.ts';
 import { Transport } from './remoting/transport.ts';
 import { FolderInUseError } from './storage/folder-lock.ts';
@@ -17,7 +18,8 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
     await openServerTls(serverTlsDir, log),
     await openMemberTls(config.tlsDir, log),
   );
-  return new RemotingFrontEnd(context, shardName, Object.fromEntries(await readSecret(keysDir)), transport);
+  const keys = Object.fromEntries(await readSecret(keysDir));
+  return new FrontEnds(context, new RemotingFrontEnd(context, shardName, keys, transport), transport);
 }
 
 export async function createCore(context: CoreContext<Reply>): Promise<Core<Request>> {

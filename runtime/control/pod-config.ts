@@ -9,6 +9,7 @@ export const DEFAULT_PORTS = {
   grpc: 50_051,
   nameService: 9876,
   remoting: 10911,
+  messaging: 8081,
   replication: 10912,
   external: 10919,
   probes: 9464,

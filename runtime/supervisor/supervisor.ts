@@ -25,7 +25,7 @@ const MAX_RECENT_WARNINGS = 8;
 const STUCK_AFTER_MS = 30_000;
 const ACCEPT_BACKLOG = 4096;
 const KEEP_ALIVE_DELAY_MS = 30_000;
-const CLIENT_LISTENERS = ['http', 'grpc', 'nameService', 'remoting', 'external'] as const;
+const CLIENT_LISTENERS = ['http', 'grpc', 'nameService', 'remoting', 'external', 'messaging'] as const;
 
 export interface SupervisorContext {
   readonly memberName: string;

@@ -24,6 +24,7 @@ export interface Draft {
   key?: string;
   /** A transaction ends as `local` says and a check-back as `check` does: commit, rollback or unknown. */
   properties?: Record<string, string>;
+  messageGroup?: string;
   delayLevel?: number;
   deliverAt?: number;
 }
@@ -57,6 +58,8 @@ interface ClientOptions {
 }
 
 export interface ProducerOptions extends ClientOptions {
+  /** For the SDKs, which name it at their start. */
+  topic?: string;
   transactional?: boolean;
   /** The client's own send timeout, in place of a longer one. */
   impatient?: boolean;
@@ -70,8 +73,11 @@ export interface SendOptions {
 export interface ConsumerOptions extends ClientOptions {
   topic: string;
   /** An ordered consumer claims every queue, whoever else is in its group. */
-  kind?: 'push' | 'lite' | 'ordered';
+  kind?: 'push' | 'lite' | 'ordered' | 'simple';
   tags?: string;
+  sql?: string;
+  /** Answers each request with its body in capitals. */
+  replying?: boolean;
   broadcast?: boolean;
   from?: 'first' | 'last' | 'time';
   /** yyyyMMddHHmmss in UTC. */
@@ -157,6 +163,8 @@ export async function startDriver(
         ...producer,
         send: (topic: string, drafts: Draft | Draft[], how: SendOptions = {}) =>
           call<Sent>('send', { name, topic, messages: [drafts].flat(), mode: 'sync', ...how }),
+        request: (topic: string, draft: Draft) =>
+          call<string>('send', { name, topic, messages: [draft], mode: 'request' }),
         /** An id is a unique key or an offset id. */
         find: (topic: string, by: 'key' | 'id', value: string) =>
           call<Received[]>('find', { name, topic, by, value }),

@@ -75,6 +75,7 @@ async function startApache(): Promise<Target> {
     jvmFlags: SHORT_LIVED_JVM,
     properties: {
       traceTopicEnable: true,
+      enablePropertyFilter: true,
       transactionCheckInterval: 2000,
       // Outcomes must be written down sooner than that, or a transaction is checked and committed again.
       transactionOpBatchInterval: 100,

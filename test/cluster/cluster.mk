@@ -7,9 +7,10 @@ build/image/package-lock.json: package.json package-lock.json .tools/.installed
 	cd build/image && npm ci --omit=dev --ignore-scripts --loglevel error || { rm package-lock.json; exit 1; }
 
 # Everything that the image has beside Node.
-image-files: node_modules/.installed build/image/package-lock.json
+image-files: build build/image/package-lock.json
 	@rm -rf build/image/dist
 	@tsc --noCheck --outDir build/image/dist --incremental false --tsBuildInfoFile null
+	@cp dist/runtime/broker/grpc/descriptor.json build/image/dist/runtime/broker/grpc/
 	@chmod -R a+rX build/image
 
 image: image-files ## Build the image with Docker; IMAGE=NAME:TAG names it

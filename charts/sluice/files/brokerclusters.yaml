@@ -867,6 +867,9 @@ spec:
                     nameServer:
                       type: string
                       description: The name server address for RocketMQ's clients.
+                    grpc:
+                      description: The endpoint for RocketMQ 5's SDKs.
+                      type: string
                     externalNameServer:
                       description: The same for clients outside Kubernetes.
                       type: string

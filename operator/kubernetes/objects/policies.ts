@@ -10,7 +10,7 @@ export interface Policy extends KubeObject {
 
 const CLIENT_LISTENERS = {
   RpcCluster: ['http', 'grpc'],
-  BrokerCluster: ['nameService', 'remoting'],
+  BrokerCluster: ['nameService', 'remoting', 'messaging'],
 } as const;
 
 export function buildDisruptionBudget(

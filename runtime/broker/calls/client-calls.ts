@@ -1,6 +1,7 @@
 import type { Address } from '../../control/settings.ts';
 import type { Message } from '../state/message-record.ts';
-import type { Filter, TopicSettings } from '../state/shard-state.ts';
+import type { Filter, GroupSettings, TopicSettings } from '../state/shard-state.ts';
+import type { Relayed } from './admin-calls.ts';
 
 export interface QueueName {
   readonly topic: string;
@@ -57,6 +58,30 @@ export interface Pulled extends Delivery {
   readonly nextOffset: number;
   readonly firstOffset: number;
   readonly endOffset: number;
+}
+
+export interface Pop {
+  readonly group: string;
+  readonly topic: string;
+  readonly maxCount: number;
+  readonly invisibleMs: number;
+  readonly filter: Filter | undefined;
+  /** A member of the group, for as long as which the messages stay invisible. */
+  readonly renewFor: string | undefined;
+}
+
+export interface Popped extends Delivery {
+  /** For each message, counting from 1. */
+  readonly attempts: readonly number[];
+}
+
+/** What a consumer says of a message that it popped. */
+export interface Settlement extends GroupQueue {
+  readonly offset: number;
+  readonly attempt: number;
+  /** `Fail` waits at least the retry backoff, and `Extend` just `invisibleMs`. `Undelivered` gives the attempt back. */
+  readonly outcome: 'Ack' | 'Fail' | 'Extend' | 'DeadLetter' | 'Undelivered';
+  readonly invisibleMs?: number;
 }
 
 export interface Membership {
@@ -122,6 +147,14 @@ export interface ShardRoute {
 export interface ClientCalls {
   send: [Send, Stored];
   pull: [Pull, Pulled];
+  pop: [Pop, Popped];
+  awaitPop: [{ readonly group: string; readonly topic: string; readonly holdMs: number }, void];
+  settle: [Settlement, void];
+  attend: [{ readonly group: string; readonly clientId: string }, GroupSettings];
+  /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */
+  takeCheck: [{ readonly topics: readonly string[] }, Delivery];
+  /** Hands the answer to a request to the client that made it. */
+  reply: [{ readonly clientId: string; readonly message: Relayed }, void];
   heartbeat: [Heartbeat, void];
   leave: [{ readonly clientId: string; readonly group?: string; readonly producerGroup?: string }, void];
   checkFilter: [Filter, void];

@@ -11,6 +11,7 @@ export interface Failure {
     | 'IllegalMessage'
     | 'Forbidden'
     | 'BadFilter'
+    | 'StaleReceipt'
     | 'Unsupported'
     | 'Internal';
   readonly message: string;

@@ -17,6 +17,9 @@ export type Answer = Failure | { readonly type: 'result'; readonly value: unknow
 export const UNSIGNED_USER = '(unsigned)';
 export const TRUSTED_USER = '(trusted)';
 
+/** The connection of calls that have none: nothing can be pushed to it. */
+export const STATELESS = 0;
+
 export interface CallRequest {
   readonly type: 'call';
   /** The front end's numbers for the connection and, within it, for the call. */
@@ -28,6 +31,8 @@ export interface CallRequest {
   readonly operation: Operation;
   /** Given, a follower takes the call to the master itself and does not redirect it. It counts the times. */
   readonly relays?: number;
+  /** With `relays`: the shard that it is for, if that may be another. */
+  readonly shard?: string;
 }
 
 /** From a front end to the core. */

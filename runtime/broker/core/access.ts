@@ -86,6 +86,11 @@ export class Access {
     if (this.#grants.administer.length === 0) throw this.#refuse('administer', 'make admin calls');
   }
 
+  checkConsumer(): void {
+    if (this.#grants.administer.length + this.#grants.subscribe.length === 0)
+      throw this.#refuse('subscribe', 'reply to requests');
+  }
+
   #mayUse(right: Right, topic: string): boolean {
     if (this.#has('administer', topic)) return true;
     if (!isBrokersOwn(topic)) return this.#has(right, topic);

@@ -10,7 +10,9 @@ const CONTROL: CallClass = { name: 'control', priority: 'High', access: 'Read' }
 const CLASSES: Partial<Record<CallType, CallClass>> = {
   send: SEND,
   retry: SEND,
+  reply: SEND,
   pull: PULL,
+  pop: PULL,
   findByKey: PULL,
   findByOffset: PULL,
 };

@@ -6,14 +6,12 @@ import { Refusal } from '../calls/failure.ts';
 import { TRUSTED_USER } from '../calls/messages.ts';
 import type { CallType, Operation, Params, Result } from '../calls/messages.ts';
 import { readDeferral } from '../master/deferral.ts';
-import { withQueues } from '../master/topics.ts';
+import { CREATED_QUEUES, withQueues } from '../master/topics.ts';
 import { readMessage } from '../state/message-record.ts';
 import { Property, parseProperties, withProperties } from '../state/properties.ts';
 import { visitRecords } from '../storage/record.ts';
 import type { InnerClient } from './inner-client.ts';
 
-/** What RocketMQ's producers give a topic that they create. */
-const CREATED_QUEUES = 4;
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
 const READ_BYTES = 1024 * 1024;
 const READ_POLL_MS = 100;

@@ -1,3 +1,4 @@
+import type { Address } from '../../control/settings.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { pullAgain } from '../calls/client-calls.ts';
@@ -20,6 +21,7 @@ const NO_MASTER = {
   isCutOff: true,
 };
 const MAX_RELAYS = 20;
+const MAX_RELAYS_ACROSS = 3;
 const RELAY_PAUSE_MS = 100;
 /** Longer than any call is held. A master that falls silent is given up long before. */
 const RELAY_TIMEOUT_MS = 60_000;
@@ -57,6 +59,8 @@ export class Dispatcher implements CallHost {
 
   dispatch(threadId: number, request: CallRequest): void {
     const { connection, ticket, operation } = request;
+    if (request.shard !== undefined && request.shard !== this.#parts.shardName)
+      return this.#relayAcross({ threadId, request });
     // A follower's topics lag the master's by a moment, so it passes lookups on too.
     if ((this.#term && !this.#isHolding) || (!this.#master && isNameCall(operation)))
       return this.#scheduler.submit(new BrokerCall(this, threadId, request));
@@ -127,16 +131,35 @@ export class Dispatcher implements CallHost {
   }
 
   #relay({ threadId, request }: Arrival, master: Master, relays: number): void {
-    const { peers, deliveries } = this.#parts;
     if (relays >= MAX_RELAYS) return this.#reply({ threadId, request }, NO_MASTER);
     const again = { ...request, relays: relays + 1 };
-    peers.call(peerAddressOf(master), again, RELAY_TIMEOUT_MS).then(
-      (answer) => {
-        deliveries.add(threadId, deliveredBytes(answer as Answer));
-        this.#reply({ threadId, request }, answer as Answer);
-      },
-      () => setTimeout(() => this.dispatch(threadId, again), this.#master ? RELAY_PAUSE_MS : 0),
+    this.#pass({ threadId, request: again }, peerAddressOf(master), RELAY_TIMEOUT_MS).catch(() =>
+      setTimeout(() => this.dispatch(threadId, again), this.#master ? RELAY_PAUSE_MS : 0),
     );
+  }
+
+  /** That shard holds calls through its own elections, so only a connection that breaks is tried again. */
+  #relayAcross({ threadId, request }: Arrival): void {
+    const { shard, operation, relays = 0 } = request;
+    const { shards, replication } = this.#parts.settings();
+    const address = shards.find(({ name }) => name === shard)?.peerAddress;
+    if (!address || relays >= MAX_RELAYS_ACROSS)
+      return this.#reply(
+        { threadId, request },
+        failure('Unavailable', `the shard ${shard} cannot be reached`),
+      );
+    const again = { ...request, relays: relays + 1 };
+    const timeoutMs = 2 * replication.timeoutMs + ('holdMs' in operation ? operation.holdMs : 0);
+    this.#pass({ threadId, request: again }, address, timeoutMs).catch(() =>
+      setTimeout(() => this.dispatch(threadId, again), RELAY_PAUSE_MS),
+    );
+  }
+
+  async #pass({ threadId, request }: Arrival, address: Address, timeoutMs: number): Promise<void> {
+    const { peers, deliveries } = this.#parts;
+    const answer = (await peers.call(address, request, timeoutMs)) as Answer;
+    deliveries.add(threadId, deliveredBytes(answer));
+    this.#reply({ threadId, request }, answer);
   }
 
   #fail(call: BrokerCall, error: unknown): void {

@@ -1,12 +1,12 @@
 import type { Answer, CallRequest, Reply, Request } from '../calls/messages.ts';
-import { deliveredBytes } from '../calls/messages.ts';
+import { STATELESS, deliveredBytes } from '../calls/messages.ts';
 
 /** Calls that begin inside the core come as if from a thread that does not exist. */
 export const INNER_THREAD_ID = -1;
 
-export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes'> & { readonly relays?: number };
+export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'relays' | 'shard'>;
 
-/** Makes calls for commands and for other members. They reach the master wherever it is. */
+/** Makes calls for commands, for other members and for gRPC clients. They reach the master wherever it is. */
 export class InnerClient {
   readonly #submit: (request: Request) => void;
   readonly #waiting = new Map<number, (answer: Answer) => void>();
@@ -20,9 +20,10 @@ export class InnerClient {
     const ticket = ++this.#lastTicket;
     const answer = await new Promise<Answer>((resolve) => {
       this.#waiting.set(ticket, resolve);
-      this.#submit({ ...call, type: 'call', connection: 0, ticket, relays });
+      this.#submit({ ...call, type: 'call', connection: STATELESS, ticket, relays });
     });
-    this.#submit({ type: 'sent', bytes: deliveredBytes(answer) });
+    const bytes = deliveredBytes(answer);
+    if (bytes > 0) this.#submit({ type: 'sent', bytes });
     return answer;
   }
 

@@ -1,14 +1,16 @@
 import type { Relayed } from '../calls/admin-calls.ts';
 import type { Heartbeat } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
-import type { Push } from '../calls/messages.ts';
+import { STATELESS } from '../calls/messages.ts';
+import type { Params, Push } from '../calls/messages.ts';
+import { quote } from '../calls/names.ts';
 import { callerKey } from '../core/broker-call.ts';
 import type { Caller } from '../core/broker-call.ts';
 import type { Half } from '../state/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;
-const MAX_QUESTIONS = 256;
+const MAX_QUESTIONS = 4096;
 const ANSWER_TIMEOUT_MS = 10_000;
 
 export interface Client {
@@ -42,6 +44,7 @@ export class Clients {
   }
 
   addProducer(origin: Origin, group: string): void {
+    if (origin.connection === STATELESS) return;
     const { producerGroups } = this.#ensure(origin);
     if (producerGroups.size < MAX_PRODUCER_GROUPS) producerGroups.add(group);
   }
@@ -85,6 +88,20 @@ export class Clients {
       clearTimeout(timer);
       this.#questions.delete(id);
     }
+  }
+
+  /** Replies are not stored: only the process that asked can use one. */
+  async reply({ clientId, message }: Params<'reply'>, { access }: Origin): Promise<void> {
+    access.checkConsumer();
+    const requester = this.#clients.values().find(({ heartbeat }) => heartbeat?.client.clientId === clientId);
+    if (!requester)
+      throw new Refusal('NotFound', `the client ${quote(clientId)} that made the request is not connected`);
+    const { code, remark } = await this.ask(requester.origin, message);
+    if (code !== 0)
+      throw new Refusal(
+        'NotFound',
+        `the client that made the request refused the reply: ${quote(remark ?? '')}`,
+      );
   }
 
   told(caller: Caller, id: number, answer: Relayed): void {

@@ -107,11 +107,8 @@ function describeGroup(
     name,
     maxRetries: settings.maxRetries,
     isOrdered: settings.isOrdered,
-    lag: shared.reduce((sum, [topic, { offsets }]) => sum + countPast(state.topics.get(topic), offsets), 0),
+    lag: shared.reduce((sum, [topic, reading]) => sum + countPast(state.topics.get(topic), reading), 0),
     consumers: members.size,
-    deadLetters: countPast(
-      state.topics.get(deadLetters),
-      readingOf(state, REDRIVE_GROUP, deadLetters)?.offsets,
-    ),
+    deadLetters: countPast(state.topics.get(deadLetters), readingOf(state, REDRIVE_GROUP, deadLetters)),
   };
 }

@@ -4,6 +4,7 @@ import { Refusal } from '../calls/failure.ts';
 import { checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
 import { callerKey } from '../core/broker-call.ts';
 import type { Caller } from '../core/broker-call.ts';
+import { compileFilter } from '../filter/filters.ts';
 import type { ReadingChange } from '../state/changes.ts';
 import { readingOf } from '../state/shard-state.ts';
 import type { Filter, GroupSettings } from '../state/shard-state.ts';
@@ -21,7 +22,6 @@ const MAX_MEMBERS = 50_000;
 const MAX_MEMBERS_PER_GROUP = 2000;
 const MAX_GROUPS = 10_000;
 const MEMBER_BYTES = 258;
-const MAX_FILTER_LENGTH = 4096;
 
 interface Member {
   readonly expiresAtMs: number;
@@ -61,6 +61,23 @@ export class Groups {
     for (const membership of memberships) this.#dropUnsubscribed(membership);
     if (refusals.length > 0) throw refusals[0];
     if (memberships.length > 0) await this.#parts.journal.settled();
+  }
+
+  /** The heartbeat of a consumer that pops. No connection stands for it, so it stays only as long as it repeats this. */
+  attend(group: string, clientId: string, origin: Origin): GroupSettings {
+    const { journal } = this.#parts;
+    origin.access.checkGroup(journal.state, 'subscribe', group);
+    const members = this.#groups.get(group) ?? new Map<string, Member>();
+    const isNew = !members.has(clientId);
+    if (isNew) this.#checkRoomForMember(group, members.size);
+    ensureTopic(journal, retryTopic(group));
+    this.#groups.set(
+      group,
+      members.set(clientId, { expiresAtMs: performance.now() + INHERITED_LIFETIME_MS }),
+    );
+    this.#memberCount += Number(isNew);
+    if (isNew) this.#announce('joined', group, clientId);
+    return journal.state.groups.get(group)!.settings;
   }
 
   members(group: string): string[] {
@@ -181,10 +198,9 @@ export class Groups {
   #checkAllowed({ group, isBroadcast, subscriptions }: Membership, { access }: Origin): void {
     const { state } = this.#parts.journal;
     access.checkGroup(state, 'subscribe', group);
-    for (const { topic, expression } of subscriptions) {
-      access.check(state, 'subscribe', topic);
-      if (expression.length > MAX_FILTER_LENGTH)
-        throw new Refusal('BadFilter', `a filter has at most ${MAX_FILTER_LENGTH} characters`);
+    for (const subscription of subscriptions) {
+      access.check(state, 'subscribe', subscription.topic);
+      compileFilter(subscription);
     }
     if (isBroadcast && state.groups.get(group)?.settings.canBroadcast === false)
       throw new Refusal('Forbidden', `the group ${quote(group)} may not broadcast`);

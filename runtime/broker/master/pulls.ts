@@ -7,8 +7,8 @@ import { readingOf } from '../state/shard-state.ts';
 import type { Queue } from '../state/shard-state.ts';
 import { recordSize } from '../storage/record.ts';
 import type { LoggedRecord } from '../storage/record.ts';
-import { compileFilter } from './filters.ts';
-import type { Matcher } from './filters.ts';
+import { compileFilter } from '../filter/filters.ts';
+import type { Matcher } from '../filter/filters.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
@@ -83,16 +83,9 @@ export class Pulls {
     return Math.min(Math.max(reset ?? resumed, queue.first), queue.length);
   }
 
-  #admit(request: Pull, { access }: Origin): Queue {
-    const { store, journal, deliveries } = this.#parts;
-    access.check(journal.state, 'subscribe', request.topic);
-    if (!findTopic(store.state, request.topic).settings.isReadable)
-      throw new Refusal('Forbidden', `the topic ${request.topic} is closed to consumers by its permission`);
-    if (journal.state.groups.get(request.group)?.settings.canConsume === false)
-      throw new Refusal(
-        'Forbidden',
-        `an administrator has stopped the group ${quote(request.group)} from consuming`,
-      );
+  #admit(request: Pull, origin: Origin): Queue {
+    const { store, deliveries } = this.#parts;
+    checkMayConsume(this.#parts, request, origin);
     if (this.#heldCount + deliveries.waitingCount >= MAX_WAITING_PULLS)
       throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_WAITING_PULLS} pulls are waiting already`);
     return findQueue(store.state, request);
@@ -136,6 +129,18 @@ export class Pulls {
       );
     });
   }
+}
+
+export function checkMayConsume(
+  { store, journal }: MasterParts,
+  { topic, group }: Pick<Pull, 'topic' | 'group'>,
+  { access }: Origin,
+): void {
+  access.check(journal.state, 'subscribe', topic);
+  if (!findTopic(store.state, topic).settings.isReadable)
+    throw new Refusal('Forbidden', `the topic ${topic} is closed to consumers by its permission`);
+  if (journal.state.groups.get(group)?.settings.canConsume === false)
+    throw new Refusal('Forbidden', `an administrator has stopped the group ${quote(group)} from consuming`);
 }
 
 function select(

@@ -23,6 +23,10 @@ const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
 
 type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };
 
+export function retryDelayMs(earlierRetries: number): number {
+  return delayOfLevel(FIRST_RETRY_LEVEL + Math.max(0, earlierRetries));
+}
+
 /** Takes back a message that a consumer failed on, for its group alone. */
 export async function retry(parts: RetryParts, request: Retry, origin: Origin): Promise<void> {
   await parts.journal.move(() => copyForRetry(parts, request, origin));
@@ -54,7 +58,7 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
   if (delayLevel < 0 || reconsumeTimes >= maxRetriesOf(journal.state, group, request.maxRetries)) {
     deadLetter(parts, group, message, source);
   } else {
-    const dueMs = Date.now() + delayOfLevel(delayLevel || FIRST_RETRY_LEVEL + Math.max(0, reconsumeTimes));
+    const dueMs = Date.now() + (delayLevel ? delayOfLevel(delayLevel) : retryDelayMs(reconsumeTimes));
     timers.add(message, ensureCopyTopic(journal, retryTopic(group), source).queues[0]!, dueMs);
   }
 }

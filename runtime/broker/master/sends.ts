@@ -12,7 +12,7 @@ import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } 
 import type { Transactions } from './transactions.ts';
 import { drainingOf } from './unread.ts';
 
-const MAX_BODY_BYTES = 4 * 1024 * 1024;
+export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 const MAX_PROPERTIES_BYTES = 32_767;
 /** A retry adds a topic's name and an id, and clients read the length as a signed 16 bits. */
 const BROKER_PROPERTIES_BYTES = 512;

@@ -10,12 +10,13 @@ import type { BrokerCall, Caller } from '../core/broker-call.ts';
 import type { Queue, ShardState } from '../state/shard-state.ts';
 import { Clients } from './clients.ts';
 import { Declarations } from './declarations.ts';
-import { compileFilter } from './filters.ts';
+import { compileFilter } from '../filter/filters.ts';
 import { Groups } from './groups.ts';
 import { Journal } from './journal.ts';
 import { Locks } from './locks.ts';
 import type { BrokerParts, Handlers, MasterParts, Origin } from './master-parts.ts';
 import { Offsets } from './offsets.ts';
+import { Pops } from './pops.ts';
 import { Pulls } from './pulls.ts';
 import { findByKey, findByOffset } from './queries.ts';
 import { Rates } from './rates.ts';
@@ -35,6 +36,7 @@ export class Term {
   readonly #parts: Features;
   readonly #retention: Retention;
   readonly #locks: Locks;
+  readonly #pops: Pops;
   readonly #handlers: Handlers<Served>;
 
   constructor(broker: BrokerParts) {
@@ -54,6 +56,7 @@ export class Term {
     };
     this.#retention = new Retention(this.#parts);
     this.#locks = new Locks(base, groups);
+    this.#pops = new Pops(base, groups, offsets);
     this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
     this.declarations = new Declarations(this.#parts);
     this.#parts.timers.tick();
@@ -89,6 +92,7 @@ export class Term {
 
   applied(grown: ReadonlySet<Queue>): void {
     this.#parts.pulls.wake(grown);
+    this.#pops.wake(grown);
     this.#parts.journal.applied();
   }
 
@@ -111,7 +115,8 @@ export class Term {
     offsets.flush();
     groups.expire();
     this.#locks.expire();
-    for (const part of [timers, transactions, rates, this.#retention, this.declarations]) part.tick();
+    for (const part of [timers, transactions, rates, this.#pops, this.#retention, this.declarations])
+      part.tick();
   }
 
   backlogs(): Promise<Backlog[]> {
@@ -122,6 +127,7 @@ export class Term {
   end(): BrokerCall[] {
     const sends = this.#parts.journal.end();
     this.#parts.pulls.end();
+    this.#pops.end();
     this.#parts.timers.end();
     return sends;
   }
@@ -131,6 +137,12 @@ export class Term {
     const { groups, offsets, pulls, transactions, journal, store } = parts;
     return {
       pull: (params, origin) => pulls.pull(params, origin),
+      pop: (params, origin) => this.#pops.pop(params, origin),
+      awaitPop: (params, origin) => this.#pops.awaitPop(params, origin),
+      settle: (params, origin) => this.#pops.settle(params, origin),
+      attend: ({ group, clientId }, origin) => groups.attend(group, clientId, origin),
+      takeCheck: (params, origin) => transactions.takeCheck(params, origin),
+      reply: (params, origin) => parts.clients.reply(params, origin),
       heartbeat: (params, origin) => groups.heartbeat(params, origin),
       leave: (params, origin) => this.#leave(params, origin),
       checkFilter: (filter) => void compileFilter(filter),

@@ -6,6 +6,8 @@ import { MAX_QUEUES_PER_TOPIC } from '../state/shard-state.ts';
 import type { Queue, ShardState, Topic, TopicSettings } from '../state/shard-state.ts';
 import type { Journal } from './journal.ts';
 
+/** What RocketMQ's producers give a topic that they create. */
+export const CREATED_QUEUES = 4;
 const MAX_TOPICS = 20_000;
 const MAX_QUEUES = 100_000;
 

@@ -1,6 +1,7 @@
 import { toProblem } from '../../control/report.ts';
-import type { TransactionEnd } from '../calls/client-calls.ts';
+import type { Delivery, TransactionEnd } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
+import type { Params } from '../calls/messages.ts';
 import { ABANDONED_TOPIC, checkProducerGroupName } from '../calls/names.ts';
 import { copyMessage } from '../state/message-record.ts';
 import type { Message, Placement } from '../state/message-record.ts';
@@ -59,6 +60,22 @@ export class Transactions {
     if (outcome === 'Commit') await journal.move(() => this.#commit(half));
     else journal.record({ kind: 'rolledBack', id });
     await journal.settled();
+  }
+
+  /** Such producers have their topic for a group. */
+  takeCheck({ topics }: Params<'takeCheck'>, { access, threadId }: Origin): Promise<Delivery> {
+    const { journal, deliveries } = this.#parts;
+    const [wanted, nowMs] = [new Set(topics), Date.now()];
+    const half = journal.state.halves.values().find((it) => {
+      const isDue = it.dueMs <= nowMs && it.checks < MAX_CHECKS && !it.isCommitted;
+      const isOfTopic = wanted.has(it.producerGroup) && this.#topicOf(it) === it.producerGroup;
+      return isDue && isOfTopic && access.mayEnd(journal.state, it.producerGroup, it.user);
+    });
+    return deliveries.deliver(threadId, async () => {
+      let found: Delivery = { topic: '', records: new Uint8Array(), logOffsets: [] };
+      if (half) await this.#check(half, half.producerGroup, (it) => (found = it));
+      return found;
+    });
   }
 
   tick(): void {
@@ -135,19 +152,23 @@ export class Transactions {
     const hasRoom = !this.#parts.journal.findNoRoom('move', half.size);
     if (!topic || half.isCommitted) return hasRoom || !topic ? this.#commit(half) : undefined;
     const producer = findProducer(half, topic);
-    if (half.checks < MAX_CHECKS && producer) return this.#check(half, topic, producer);
+    if (half.checks < MAX_CHECKS && producer)
+      return this.#check(half, topic, (it) =>
+        this.#clients.push(producer, { kind: 'checkTransaction', id: half.id, half: it }),
+      );
     const isSpent = half.checks >= MAX_CHECKS || Date.now() - half.storedAtMs > MAX_TRANSACTION_AGE_MS;
     return isSpent && hasRoom ? this.#abandon(half, topic) : undefined;
   }
 
-  #check(half: Half, topic: string, producer: Origin): Promise<void> {
+  #check(half: Half, topic: string, ask: (half: Delivery) => void): Promise<void> {
     const { journal } = this.#parts;
     const { id } = half;
     return this.#withMessage(half, (_message, _queue, record) => {
+      // Another producer may have been given it during the read.
+      if (journal.state.halves.get(id)?.checks !== half.checks) return;
       journal.checkRoom('bookkeeping');
       journal.record({ kind: 'checked', id, dueMs: Date.now() + CHECK_INTERVAL_MS });
-      const delivery = { topic, records: Buffer.from(record), logOffsets: [id] };
-      this.#clients.push(producer, { kind: 'checkTransaction', id, half: delivery });
+      ask({ topic, records: Buffer.from(record), logOffsets: [id] });
     });
   }
 

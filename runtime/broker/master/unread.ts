@@ -1,19 +1,26 @@
 import type { BrokerReport } from '../../control/report.ts';
 import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../calls/names.ts';
-import type { ByQueue, ShardState, Topic } from '../state/shard-state.ts';
+import type { Reading, ShardState, Topic } from '../state/shard-state.ts';
 import { findHolders, readersByTopic } from './retention-policy.ts';
 
 export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard['draining'] {
   return shards.find(({ name }) => name === shardName)?.draining;
 }
 
-/** The messages that are kept past these offsets. */
-export function countPast(topic: Topic | undefined, offsets: ByQueue<number> = {}): number {
-  return (topic?.queues ?? []).reduce(
-    (sum, { queueId, first, length }) => sum + Math.max(0, length - Math.max(first, offsets[queueId] ?? 0)),
-    0,
-  );
+/** The messages that are kept, and that this reading has yet to consume. */
+export function countPast(
+  topic: Topic | undefined,
+  { offsets = {}, popped = {} }: Partial<Reading> = {},
+): number {
+  return (topic?.queues ?? []).reduce((sum, { queueId, first, length }) => {
+    const { next = offsets[queueId] ?? 0, leases = [] } = popped[queueId] ?? {};
+    return (
+      sum +
+      Math.max(0, length - Math.max(first, next)) +
+      leases.filter(({ offset }) => offset >= first).length
+    );
+  }, 0);
 }
 
 export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
@@ -33,7 +40,7 @@ export function findUnread(state: ShardState): { unread: number; holders: string
   const unread = topics.reduce((sum, topic) => {
     const counts = byTopic
       .get(topic.name)
-      ?.map(({ subscription, offsets }) => countPast(topic, subscription === 'Broadcast' ? {} : offsets));
+      ?.map((reading) => countPast(topic, reading.subscription === 'Broadcast' ? {} : reading));
     return sum + (counts ? Math.max(...counts) : countPast(topic));
   }, 0);
   return {

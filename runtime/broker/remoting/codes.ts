@@ -45,6 +45,9 @@ export const RequestCode = {
   sendCompact: 310,
   stats: 315,
   sendBatch: 320,
+  sendReply: 324,
+  sendReplyCompact: 325,
+  pushReply: 326,
   topicConfig: 351,
   groupConfig: 352,
   litePull: 361,
@@ -77,12 +80,10 @@ export const ResponseCode = {
 export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
   25: "changing its settings by admin request (edit the BrokerCluster's manifest)",
   100: "the name server's key-value store",
-  324: 'request-reply',
-  325: 'request-reply',
   370: 'recalling a timer message',
-  400: 'pop consumption',
+  400: 'pop consumption on the remoting protocol',
   513: 'static topics',
-  200050: 'pop consumption',
+  200050: 'pop consumption on the remoting protocol',
   ...Object.fromEntries(
     [50, 51, 52, 53, 54, 3001, 3002, 3003, 3004, 3005, 3006, 3007, 3008, 3009, 3010].map((code) => [
       code,

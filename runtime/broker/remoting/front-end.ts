@@ -34,9 +34,9 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly #shardName: string;
   readonly #transport: Transport;
   #keys: Record<string, string>;
-  #keyring!: Keyring;
+  keyring!: Keyring;
   readonly #connections = new Map<number, Connection>();
-  #settings!: BrokerSettings;
+  settings!: BrokerSettings;
   #lastId = 0;
   readonly #warn: (cause: string) => void;
   #onDrained: (() => void) | undefined;
@@ -70,19 +70,19 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   configure(settings: Settings): void {
-    this.#settings = BrokerSettings.parse(settings);
-    this.#keys = this.#settings.auth.keys ?? this.#keys;
-    this.#keyring = new Keyring(this.#settings.auth.users, this.#keys);
+    this.settings = BrokerSettings.parse(settings);
+    this.#keys = this.settings.auth.keys ?? this.#keys;
+    this.keyring = new Keyring(this.settings.auth.users, this.#keys);
     const names = { clusterName: this.#context.config.clusterName, shardName: this.#shardName };
     this.faces = {
-      internal: describeShard(names, this.#settings, false),
-      external: describeShard(names, this.#settings, true),
+      internal: describeShard(names, this.settings, false),
+      external: describeShard(names, this.settings, true),
     };
   }
 
   adopt(socket: Socket, listener: Listener): void {
     this.#transport.accept(socket, (wire) => {
-      this.#lastId = (this.#lastId + 1) >>> 0;
+      this.#lastId = (this.#lastId + 1) >>> 0 || 1;
       this.#connections.set(this.#lastId, new Connection(this.#lastId, wire, this, listener === 'external'));
       wire.socket.resume();
     });
@@ -116,13 +116,13 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   identify(command: Command, isSecure: boolean): string {
-    const { auth, tlsMode } = this.#settings;
+    const { auth, tlsMode } = this.settings;
     if (tlsMode === 'Required' && !isSecure)
       throw new Refusal('Forbidden', 'this cluster takes only TLS connections (spec.tls.mode)');
     // Routes are open, as on a RocketMQ name server: clients report a refused lookup as a missing topic.
     return command.code === RequestCode.route
       ? UNSIGNED_USER
-      : identifySigner(command, auth.mode, this.#keyring);
+      : identifySigner(command, auth.mode, this.keyring);
   }
 
   dialMember(address: Address): Socket {

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClientFacts, Subscription } from '../calls/client-calls.ts';
 import { unsupported } from '../calls/failure.ts';
 import type { Operation, Result } from '../calls/messages.ts';
-import { splitTags } from '../master/filters.ts';
+import { splitTags } from '../filter/filters.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../state/shard-state.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
@@ -87,7 +87,8 @@ export const GROUP_ADMIN_CODECS: Codecs = {
   ),
   // Every group pulls, so there is nothing to store.
   [RequestCode.setRequestMode]: codec(({ body }) => {
-    if (jsonBody(body, z.object({ mode: z.string() })).mode !== 'PULL') throw unsupported('pop consumption');
+    if (jsonBody(body, z.object({ mode: z.string() })).mode !== 'PULL')
+      throw unsupported('pop consumption on the remoting protocol');
     return { type: 'vitals' };
   }),
 };

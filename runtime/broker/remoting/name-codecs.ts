@@ -13,8 +13,9 @@ export const Permission = { inherit: 1, write: 2, read: 4 } as const;
 const FIRST_VERSION_WITH_QUOTED_KEYS = 401;
 
 export const NAME_CODECS: Codecs = {
-  [RequestCode.route]: codec(({ fields }, _peer, { settings }) => {
+  [RequestCode.route]: codec(({ fields }, _peer, { settings, clusterName }) => {
     const topic = text(fields, 'topic');
+    if (topic === `${clusterName}_REPLY_TOPIC`) return { type: 'route', topic, assumed: withQueues(1) };
     const isTemplate = topic === TEMPLATE_TOPIC.name && settings.autoCreateTopics;
     return { type: 'route', topic, assumed: isTemplate ? withQueues(TEMPLATE_TOPIC.queues) : undefined };
   }, writeRoute),

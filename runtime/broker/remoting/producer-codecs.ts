@@ -1,10 +1,12 @@
 import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
 import type { Operation } from '../calls/messages.ts';
+import { findProperty } from '../state/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
+import { formatAddress } from './host.ts';
 import { decodeBatch } from './message-layout.ts';
 
 const MAX_BATCH_MESSAGES = 10_000;
@@ -50,6 +52,14 @@ export const PRODUCER_CODECS: Codecs = {
   [RequestCode.send]: codec((request, peer) => readSend(request, SEND_FIELDS, peer), writeStored),
   [RequestCode.sendCompact]: compactSend,
   [RequestCode.sendBatch]: compactSend,
+  [RequestCode.sendReply]: codec(
+    (request, peer, shard) => readReply(request, SEND_FIELDS, peer, shard),
+    writeReplied,
+  ),
+  [RequestCode.sendReplyCompact]: codec(
+    (request, peer, shard) => readReply(request, COMPACT_SEND_FIELDS, peer, shard),
+    writeReplied,
+  ),
   [RequestCode.endTransaction]: codec(({ fields }) => ({
     type: 'endTransaction',
     producerGroup: text(fields, 'producerGroup'),
@@ -91,6 +101,38 @@ function readSend(
       reconsumeTimes,
     })),
   };
+}
+
+function readReply(
+  request: Command,
+  names: typeof SEND_FIELDS,
+  peer: Peer,
+  shard: ShardFace,
+): Operation<'reply'> {
+  const { topic, messages } = readSend(request, names, peer);
+  const { body, properties, flag, systemFlag, bornAtMs } = messages[0]!;
+  const clientId = findProperty(properties, 'REPLY_TO_CLIENT');
+  if (!clientId) throw invalid('a reply needs the property REPLY_TO_CLIENT');
+  const numbers = { flag, sysFlag: systemFlag, bornTimestamp: bornAtMs, storeTimestamp: Date.now() };
+  const unused = {
+    producerGroup: 'reply',
+    defaultTopic: TEMPLATE_TOPIC.name,
+    defaultTopicQueueNums: '1',
+    queueId: '0',
+  };
+  const fields = {
+    ...unused,
+    ...Object.fromEntries(Object.entries(numbers).map(([name, value]) => [name, String(value)])),
+    topic,
+    properties,
+    bornHost: peer.address,
+    storeHost: formatAddress(shard.settings.shards.find(({ name }) => name === shard.shardName)!.address),
+  };
+  return { type: 'reply', clientId, message: { code: RequestCode.pushReply, fields, body } };
+}
+
+function writeReplied(_: void, request: Command, shard: ShardFace): Content {
+  return writeStored({ status: 'Acknowledged', queueId: 0, queueOffset: 0, logOffsets: [0] }, request, shard);
 }
 
 function writeStored(

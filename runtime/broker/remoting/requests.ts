@@ -28,6 +28,7 @@ const FAILURE_CODES: Record<Failure['cause'], number> = {
   IllegalMessage: ResponseCode.messageIllegal,
   Forbidden: ResponseCode.noPermission,
   BadFilter: ResponseCode.subscriptionParseFailed,
+  StaleReceipt: ResponseCode.systemError,
   Unsupported: ResponseCode.notSupported,
   Internal: ResponseCode.systemError,
 };

@@ -14,6 +14,8 @@ const FIRST_BYTE_TIMEOUT_MS = 120_000;
 export interface Wire {
   readonly socket: Socket;
   readonly isSecure: boolean;
+  /** Its first bytes have been read, and put back. */
+  readonly isSniffed?: boolean;
   /** After a reset Java clients fail their waiting requests at once; after an orderly close, older ones wait them out. */
   reset(): void;
 }
@@ -30,6 +32,7 @@ export class Transport {
     // A member that forwards a client knows the master by the cluster's own CA, whoever issued the clients' certificate.
     this.#startTls = serverTls?.(
       {
+        ALPNProtocols: ['h2'],
         SNICallback: (name, done) => done(null, name === TLS_NAMES.member ? this.#memberContext : undefined),
       },
       (secure) => this.#opening.get(endsOf(secure))?.(secure),
@@ -51,7 +54,12 @@ export class Transport {
     const forget = (): void => void (clearTimeout(giveUp), this.#opening.delete(ends));
     this.#opening.set(ends, (secure) => {
       forget();
-      take({ socket: secure, isSecure: true, reset: () => (reset(), void secure.destroy()) });
+      take({
+        socket: secure,
+        isSecure: true,
+        isSniffed: true,
+        reset: () => (reset(), void secure.destroy()),
+      });
     });
     socket.on('error', () => undefined).on('close', forget);
     socket.once('readable', () => {
@@ -60,7 +68,7 @@ export class Transport {
       socket.unshift(first);
       if (first[0] === TLS_HANDSHAKE) return startTls(socket);
       forget();
-      take({ socket, isSecure: false, reset });
+      take({ socket, isSecure: false, isSniffed: true, reset });
     });
   }
 

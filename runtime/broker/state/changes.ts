@@ -1,5 +1,7 @@
 import { eachLength } from '../storage/segment-record.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
+import { applyPop } from './leases.ts';
+import type { PopChange } from './leases.ts';
 import type { Hold } from './message-record.ts';
 import { DEFAULT_GROUP_SETTINGS } from './shard-state.ts';
 import type {
@@ -33,6 +35,7 @@ export type Change =
   | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
   | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
   | ReadingChange
+  | PopChange
   | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
   | ({ readonly kind: 'checked' | 'timerDropped' } & Hold)
   | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
@@ -52,6 +55,8 @@ export function applyChange(state: ShardState, change: Change): void {
       return void state.groups.delete(change.name);
     case 'reading':
       return changeReading(groupOf(state, change.group), change);
+    case 'pop':
+      return applyPop(ensureReading(groupOf(state, change.group), change.topic), change);
     case 'joined':
       return void groupOf(state, change.group).members.add(change.clientId);
     case 'left':
@@ -120,9 +125,17 @@ function groupOf({ groups }: ShardState, name: string): Group {
   return group;
 }
 
-function changeReading({ readings }: Group, change: ReadingChange): void {
-  const reading = readings.get(change.topic) ?? { offsets: {}, resets: {}, locks: {} };
-  readings.set(change.topic, reading);
+function ensureReading({ readings }: Group, topic: string): Reading {
+  const reading = readings.get(topic) ?? { offsets: {}, resets: {}, locks: {} };
+  readings.set(topic, reading);
+  return reading;
+}
+
+function changeReading(group: Group, change: ReadingChange): void {
+  const reading = ensureReading(group, change.topic);
+  // Popping starts again from an offset that was set another way.
+  if (reading.popped)
+    for (const queueId in { ...change.offsets, ...change.resets }) delete reading.popped[Number(queueId)];
   if (change.subscription) [reading.subscription, reading.sql] = [change.subscription, change.sql];
   for (const queueId in change.offsets) delete reading.resets[Number(queueId)];
   Object.assign(reading.offsets, change.offsets, change.resets);

@@ -3,6 +3,8 @@ export const Property = {
   tag: 'TAGS',
   keys: 'KEYS',
   uniqueKey: 'UNIQ_KEY',
+  messageGroup: '__SHARDINGKEY',
+  traceContext: 'TRACE_CONTEXT',
   delayLevel: 'DELAY',
   deliverAtMs: 'TIMER_DELIVER_MS',
   delayMs: 'TIMER_DELAY_MS',

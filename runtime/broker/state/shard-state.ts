@@ -40,6 +40,22 @@ export interface Filter {
 
 export type ByQueue<Value> = Record<number, Value>;
 
+/** A popped message that is not yet acknowledged. */
+export interface Lease {
+  readonly offset: number;
+  readonly untilMs: number;
+  /** 0 while it waits behind another of its message group. */
+  readonly attempts: number;
+  /** Its message group, if the consumer group is ordered. */
+  readonly key?: string;
+}
+
+/** How far a group has popped a queue. The leases are in the order of their offsets. */
+export interface Cursor {
+  next: number;
+  readonly leases: Lease[];
+}
+
 /** A group's use of one topic. */
 export interface Reading {
   /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
@@ -51,6 +67,7 @@ export interface Reading {
   readonly resets: ByQueue<number>;
   /** Client ids. */
   readonly locks: ByQueue<string>;
+  popped?: ByQueue<Cursor>;
 }
 
 export interface GroupSettings {

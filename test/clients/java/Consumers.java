@@ -2,11 +2,14 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.MessageExt;
 
 class Consumers {
@@ -26,7 +29,9 @@ class Consumers {
       consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
     }
     if (request.failing) consumer.setMaxReconsumeTimes(2);
-    consumer.subscribe(request.topic, request.tags);
+    if (request.sql == null) consumer.subscribe(request.topic, request.tags);
+    else consumer.subscribe(request.topic, MessageSelector.bySql(request.sql));
+    DefaultMQProducer replier = request.replying ? Producers.start(request) : null;
     if (request.kind.equals("ordered")) {
       consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
         report(request, messages);
@@ -35,6 +40,7 @@ class Consumers {
     } else {
       consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
         report(request, messages);
+        if (replier != null) reply(replier, messages.get(0));
         if (!request.failing) return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         context.setDelayLevelWhenNextConsume(1);
         return ConsumeConcurrentlyStatus.RECONSUME_LATER;
@@ -60,6 +66,14 @@ class Consumers {
       poller.join();
       consumer.shutdown();
     };
+  }
+
+  private static void reply(DefaultMQProducer replier, MessageExt question) {
+    try {
+      replier.send(MessageUtil.createReplyMessage(question, new String(question.getBody()).toUpperCase().getBytes()));
+    } catch (Exception error) {
+      throw new IllegalStateException(error);
+    }
   }
 
   private static void report(Request request, List<MessageExt> messages) {

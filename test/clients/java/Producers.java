@@ -32,6 +32,7 @@ class Producers {
     return switch (request.mode) {
       case "batch" -> Reports.sent(producer.send(messages));
       case "transaction" -> Reports.sent(producer.sendMessageInTransaction(message, null));
+      case "request" -> new String(producer.request(message, 20_000).getBody(), StandardCharsets.UTF_8);
       case "async" -> {
         Reports.Outcome outcome = new Reports.Outcome();
         producer.send(message, outcome);

@@ -25,6 +25,8 @@ class Request {
   String topic;
   String kind;
   String tags;
+  String sql;
+  boolean replying;
   String from;
   String timestamp;
   boolean broadcast;

@@ -1,4 +1,4 @@
-import { LIBRARIES } from '../clients.ts';
+import { JAVA, LIBRARIES } from '../clients.ts';
 import type { Consumer } from '../driver.ts';
 import type { Scenario, Stage } from '../stage.ts';
 
@@ -82,6 +82,41 @@ export const CONSUMING: Scenario[] = [
 
       await expect.poll(first.bodies).toEqual(sent);
       await expect.poll(second.bodies).toEqual(sent);
+    },
+  },
+  {
+    feature: 'SQL92 filters',
+    clients: JAVA,
+    async run({ expect, topic, group, queues, producer, consume }) {
+      const drafts = [
+        ['paid', '5'],
+        ['new', '50'],
+        ['paid', 'many'],
+        ['paid', '50'],
+      ];
+      for (const [tag, price] of drafts)
+        await producer.send(
+          topic,
+          { body: `${tag} ${price}`, tag, properties: { price } },
+          { queue: queues[0]! },
+        );
+
+      await using consumer = await consume({
+        sql: "TAGS IN ('paid') AND price BETWEEN 10 AND 99 AND note IS NULL",
+      });
+
+      await expect.poll(consumer.bodies).toEqual(['paid 50']);
+      await expect(consume({ sql: 'price >', group: `${group}-bad` })).rejects.toThrow('CODE: 23');
+    },
+  },
+  {
+    feature: 'request-reply',
+    clients: JAVA,
+    async run({ expect, topic, group, driver, consume }) {
+      await using _ = await consume({ replying: true });
+      await using asker = await driver.producer({ group: `${group}-asker` });
+
+      await expect.poll(() => asker.request(topic, { body: 'hello' })).toBe('HELLO');
     },
   },
   {

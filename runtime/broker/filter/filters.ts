@@ -1,14 +1,22 @@
+import { LRUCache } from 'lru-cache';
 import { Refusal } from '../calls/failure.ts';
 import { Property, findProperty } from '../state/properties.ts';
 import type { Filter } from '../state/shard-state.ts';
+import { compileSql } from './sql.ts';
+
+const MAX_FILTER_LENGTH = 4096;
 
 /** Tells from a message's properties whether a consumer wants it. */
 export type Matcher = (properties: string) => boolean;
 
+const compiled = new LRUCache<string, Matcher>({ max: 256, memoMethod: compileSql });
+
 /** Undefined, every message matches. */
 export function compileFilter(filter: Filter | undefined): Matcher | undefined {
   if (!filter) return undefined;
-  if (filter.language === 'Sql') throw new Refusal('BadFilter', 'this broker does not support SQL92 filters');
+  if (filter.expression.length > MAX_FILTER_LENGTH)
+    throw new Refusal('BadFilter', `a filter has at most ${MAX_FILTER_LENGTH} characters`);
+  if (filter.language === 'Sql') return compiled.memo(filter.expression);
   const tags = splitTags(filter.expression);
   return tags.length === 0
     ? undefined

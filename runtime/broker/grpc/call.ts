@@ -1,0 +1,93 @@
+import { constants } from 'node:http2';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { MethodDefinition } from '@grpc/proto-loader';
+import { FrameSplitter } from '../../io/frame-splitter.ts';
+import { parseTimeoutMs, statusTrailers } from '../../rpc/grpc/wire.ts';
+import { MAX_BODY_BYTES } from '../master/sends.ts';
+
+export const GrpcStatus = { ok: 0, invalidArgument: 3, unimplemented: 12, unauthenticated: 16 } as const;
+
+/** A flag for compression, and the length. */
+const PREFIX_BYTES = 5;
+const MAX_MESSAGE_BYTES = MAX_BODY_BYTES + 128 * 1024;
+const HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
+
+export function refuseStream(stream: ServerHttp2Stream, status: number, message: string): void {
+  stream.respond({ ...HEADERS, ...statusTrailers(status, message) }, { endStream: true });
+  stream.resume();
+}
+
+/** One call of any shape. grpc-js would not do: it takes the Java SDK's deadline of 60 years for one that has passed. */
+export class GrpcCall {
+  readonly stream: ServerHttp2Stream;
+  readonly deadlineMs: number;
+  readonly #method: MethodDefinition<object, object>;
+  #trailers: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
+
+  constructor(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    method: MethodDefinition<object, object>,
+  ) {
+    this.stream = stream;
+    this.deadlineMs = Date.now() + (parseTimeoutMs(headers['grpc-timeout']) || Infinity);
+    this.#method = method;
+    stream.once('wantTrailers', () => stream.sendTrailers(this.#trailers));
+  }
+
+  get isOpen(): boolean {
+    return this.stream.writable && !this.stream.closed;
+  }
+
+  /** A call that takes one request is given only its first. */
+  read(take: (request: never) => void): void {
+    let count = 0;
+    const splitter = new FrameSplitter(
+      MAX_MESSAGE_BYTES,
+      (frame) => {
+        if (frame[0] !== 0) throw new Error('requests must not be compressed');
+        if (count++ === 0 || this.#method.requestStream)
+          take(this.#method.requestDeserialize(frame.subarray(PREFIX_BYTES)) as never);
+      },
+      1,
+    );
+    this.stream.on('data', (chunk: Buffer) => {
+      try {
+        if (this.isOpen) splitter.push(chunk);
+      } catch (error) {
+        this.end(GrpcStatus.invalidArgument, (error as Error).message);
+      }
+    });
+    this.stream.on('end', () => {
+      if (this.#method.requestStream) this.end();
+      else if (count === 0) this.end(GrpcStatus.invalidArgument, 'the call has no request');
+    });
+  }
+
+  write(responses: readonly object[], written?: () => void): void {
+    if (!this.isOpen) return;
+    const pieces = responses.flatMap((response) => {
+      const [prefix, message] = [Buffer.alloc(PREFIX_BYTES), this.#method.responseSerialize(response)];
+      prefix.writeUInt32BE(message.length, 1);
+      return [prefix, message];
+    });
+    this.#respond();
+    this.stream.write(Buffer.concat(pieces), written);
+  }
+
+  end(status: number = GrpcStatus.ok, message = ''): void {
+    if (!this.isOpen) return;
+    if (status !== GrpcStatus.ok) this.#trailers = statusTrailers(status, message);
+    this.#respond();
+    // A client that streams would otherwise keep its half open, and with it a connection that is closing.
+    if (this.#method.requestStream)
+      this.stream.once('wantTrailers', () =>
+        setImmediate(() => this.stream.close(constants.NGHTTP2_NO_ERROR)),
+      );
+    this.stream.end();
+  }
+
+  #respond(): void {
+    if (!this.stream.headersSent) this.stream.respond(HEADERS, { waitForTrailers: true });
+  }
+}

@@ -1,0 +1,167 @@
+import type { Settlement } from '../calls/client-calls.ts';
+import { retryTopic } from '../calls/names.ts';
+import type { StoredMessage } from '../state/message-record.ts';
+import { Property, findProperty } from '../state/properties.ts';
+import {
+  ApiRefusal,
+  OK,
+  nameOf,
+  overallStatus,
+  statusOf,
+  toFilter,
+  toMs,
+  toResource,
+  toTime,
+} from './api.ts';
+import type { FilterExpression, Resource, Time } from './api.ts';
+import type { Gateway, Sender } from './gateway.ts';
+import { messagesOf, toApiMessage } from './messages.ts';
+import { Receiving } from './receiving.ts';
+
+const MAX_INVISIBLE_MS = 12 * 3_600_000;
+const MIN_INVISIBLE_MS = 1000;
+/** A push consumer's messages come again this long after a failover, or after it has left. */
+const RENEWED_LEASE_MS = 30_000;
+export const MAX_POLL_MS = 20_000;
+/** So that the answer is there before the client's deadline. */
+const DEADLINE_MARGIN_MS = 500;
+const MAX_ACKS = 1024;
+
+export interface ReceiveRequest {
+  readonly group?: Resource;
+  readonly messageQueue?: { readonly topic?: Resource };
+  readonly filterExpression?: FilterExpression;
+  readonly batchSize?: number;
+  readonly invisibleDuration?: Time;
+  readonly autoRenew?: boolean;
+  readonly longPollingTimeout?: Time;
+}
+
+interface ByReceipt {
+  readonly group?: Resource;
+  readonly topic?: Resource;
+  readonly receiptHandle?: string;
+}
+
+/** `push` or `simple`, `own` or `retry` for the topic, then shard, queue, offset and attempt. */
+const RECEIPT = /^(push|simple) (own|retry) (\S+) (\d{1,4}) (\d{1,15}) (\d{1,9})$/;
+
+/** Receives, and what consumers then say of each message. */
+export class Consuming {
+  readonly #gateway: Gateway;
+  readonly #receiving: Receiving;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+    this.#receiving = new Receiving(gateway);
+  }
+
+  /** Resolves to the responses of the stream. */
+  async receive(
+    request: ReceiveRequest,
+    sender: Sender,
+    call: { readonly deadlineMs: number; readonly gone: AbortSignal; readonly closing: AbortSignal },
+  ): Promise<object[]> {
+    const { group: groupName, messageQueue: { topic: topicName } = {}, autoRenew = false } = request;
+    const [group, topic] = [nameOf(groupName, 'group'), nameOf(topicName, 'topic')];
+    const invisibleMs = autoRenew
+      ? RENEWED_LEASE_MS
+      : readInvisible(request.invisibleDuration, MIN_INVISIBLE_MS);
+    const pollMs = Math.min(
+      request.longPollingTimeout ? toMs(request.longPollingTimeout) : Infinity,
+      MAX_POLL_MS,
+      call.deadlineMs - Date.now() - DEADLINE_MARGIN_MS,
+    );
+    const pop = {
+      group,
+      topic,
+      invisibleMs,
+      maxCount: Math.max(1, request.batchSize ?? 1),
+      filter: toFilter(request.filterExpression),
+      renewFor: autoRenew ? sender.clientId : undefined,
+    };
+    await this.#gateway.route(topic);
+    const signal = AbortSignal.any([
+      AbortSignal.timeout(Math.max(0, Math.floor(pollMs))),
+      call.gone,
+      call.closing,
+    ]);
+    const popped = await this.#receiving.receive(pop, sender.user, signal);
+    if (!popped) return [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
+    const place = `${autoRenew ? 'push' : 'simple'} ${popped.topic === topic ? 'own' : 'retry'} ${popped.shard}`;
+    const topicOf = ({ properties }: StoredMessage): string =>
+      (popped.topic !== topic && findProperty(properties.toString(), Property.retryTopic)) || topic;
+    const responses = messagesOf(popped).map((message, at) => {
+      const deliveryAttempt = popped.attempts[at];
+      const receiptHandle = `${place} ${message.queueId} ${message.queueOffset} ${deliveryAttempt}`;
+      if (call.gone.aborted)
+        this.#settle({ group: groupName, topic: topicName, receiptHandle }, sender, 'Undelivered').catch(
+          () => undefined,
+        );
+      const extra = { receiptHandle, deliveryAttempt, invisibleDuration: toTime(invisibleMs) };
+      return {
+        message: toApiMessage(message, toResource(topicOf(message), topicName?.resourceNamespace), extra),
+      };
+    });
+    return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
+  }
+
+  async ack(
+    request: ByReceipt & { entries: readonly { receiptHandle?: string }[] },
+    sender: Sender,
+  ): Promise<object> {
+    if (request.entries.length > MAX_ACKS)
+      throw new ApiRefusal('BAD_REQUEST', `a request acknowledges at most ${MAX_ACKS} messages`);
+    const entries = await Promise.all(
+      request.entries.map(async (entry) => ({
+        ...entry,
+        status: await this.#settle({ ...request, ...entry }, sender, 'Ack').then(() => OK, statusOf),
+      })),
+    );
+    return { status: overallStatus(entries), entries };
+  }
+
+  /** From a push consumer this reports a failure, and the broker sees to the backoff that some SDKs leave out. */
+  async changeInvisible(request: ByReceipt & { invisibleDuration?: Time }, sender: Sender): Promise<object> {
+    const { receiptHandle, invisibleDuration } = request;
+    await this.#settle(
+      request,
+      sender,
+      receiptHandle?.startsWith('push') ? 'Fail' : 'Extend',
+      readInvisible(invisibleDuration, 0),
+    );
+    return { status: OK, receiptHandle };
+  }
+
+  async deadLetter(request: ByReceipt, sender: Sender): Promise<object> {
+    await this.#settle(request, sender, 'DeadLetter');
+    return { status: OK };
+  }
+
+  async #settle(
+    request: ByReceipt,
+    { user }: Sender,
+    outcome: Settlement['outcome'],
+    invisibleMs?: number,
+  ): Promise<void> {
+    const [, , source, shard, ...numbers] = RECEIPT.exec(request.receiptHandle ?? '') ?? [];
+    if (!shard) throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
+    const [queueId, offset, attempt] = numbers.map(Number) as [number, number, number];
+    const group = nameOf(request.group, 'group');
+    const topic = source === 'own' ? nameOf(request.topic, 'topic') : retryTopic(group);
+    await this.#gateway.call(
+      'settle',
+      { group, topic, queueId, offset, attempt, outcome, invisibleMs },
+      { user, shard },
+    );
+  }
+}
+
+function readInvisible(duration: Time | undefined, minMs: number): number {
+  const ms = toMs(duration);
+  if (ms >= minMs && ms <= MAX_INVISIBLE_MS) return ms;
+  throw new ApiRefusal(
+    'ILLEGAL_INVISIBLE_TIME',
+    `the invisible time must be from ${minMs} ms to 12 h, and is ${ms} ms`,
+  );
+}

@@ -1,0 +1,65 @@
+import { LRUCache } from 'lru-cache';
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { ShardRoute } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { UNSIGNED_USER } from '../calls/messages.ts';
+import type { CallType, Operation, Params, Result } from '../calls/messages.ts';
+import { checkTopicName, quote } from '../calls/names.ts';
+import type { InnerClient } from '../core/inner-client.ts';
+import { CREATED_QUEUES, withQueues } from '../master/topics.ts';
+
+const ROUTE_LIFETIME_MS = 3000;
+
+/** Who makes a gRPC call. */
+export interface Sender {
+  readonly user: string;
+  readonly clientId: string;
+  readonly bornHost: Uint8Array;
+}
+
+/** Takes calls to the master of any shard, so that clients see one broker at one address. */
+export class Gateway {
+  readonly settings: () => BrokerSettings;
+  readonly #client: InnerClient;
+  readonly #routes = new LRUCache<string, Promise<ShardRoute[]>>({ max: 20_000, ttl: ROUTE_LIFETIME_MS });
+
+  constructor(client: InnerClient, settings: () => BrokerSettings) {
+    this.#client = client;
+    this.settings = settings;
+  }
+
+  get shards(): string[] {
+    return this.settings().shards.map(({ name }) => name);
+  }
+
+  /** Left without a shard, it goes to this member's. */
+  async call<Type extends CallType>(
+    type: Type,
+    params: Params<Type>,
+    to: { readonly user: string; readonly shard?: string; readonly bytes?: number },
+  ): Promise<Result<Type>> {
+    const { user, shard, bytes = 0 } = to;
+    if (shard !== undefined && !this.shards.includes(shard))
+      throw new Refusal('NotFound', `the cluster has no shard ${quote(shard)}`);
+    const answer = await this.#client.call({
+      operation: { ...params, type } as Operation,
+      user,
+      shard,
+      bytes,
+    });
+    if (answer.type === 'failure') throw new Refusal(answer.cause, answer.message);
+    return answer.value as Result<Type>;
+  }
+
+  /** Calls that overlap get the same promise, so they go on in the order that they came. */
+  route(topic: string): Promise<ShardRoute[]> {
+    const known = this.#routes.get(topic);
+    if (known) return known;
+    checkTopicName(topic);
+    const assumed = this.settings().autoCreateTopics ? withQueues(CREATED_QUEUES) : undefined;
+    const route = this.call('route', { topic, assumed }, { user: UNSIGNED_USER });
+    this.#routes.set(topic, route);
+    route.catch(() => this.#routes.delete(topic));
+    return route;
+  }
+}

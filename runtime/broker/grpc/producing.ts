@@ -1,0 +1,94 @@
+import { crc32 } from 'node:zlib';
+import type { ShardRoute, TransactionEnd } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { CREATED_QUEUES } from '../master/topics.ts';
+import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
+import type { ApiMessage, Resource, Status } from './api.ts';
+import type { Gateway, Sender } from './gateway.ts';
+import { toMessage } from './messages.ts';
+
+const MAX_MESSAGES = 1024;
+const OUTCOMES = new Map<string | undefined, TransactionEnd['outcome']>([
+  ['COMMIT', 'Commit'],
+  ['ROLLBACK', 'Rollback'],
+]);
+const UNREPLICATED_CODES = {
+  FlushTimeout: 'MASTER_PERSISTENCE_TIMEOUT',
+  NoReplica: 'HA_NOT_AVAILABLE',
+  ReplicaTimeout: 'SLAVE_PERSISTENCE_TIMEOUT',
+};
+
+export function toTransactionId(shard: string, id: number): string {
+  return `${shard} ${id}`;
+}
+
+/** Sends and transactions. The broker chooses the shard and the queue. */
+export class Producing {
+  readonly #gateway: Gateway;
+  #turn = 0;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  async send({ messages }: { messages: readonly ApiMessage[] }, sender: Sender): Promise<object> {
+    if (messages.length === 0 || messages.length > MAX_MESSAGES)
+      throw new Refusal('Invalid', `a send has 1 to ${MAX_MESSAGES} messages`);
+    const entries = await Promise.all(
+      messages.map((message) =>
+        this.#sendOne(message, sender).catch((error: unknown) => ({ status: statusOf(error) })),
+      ),
+    );
+    return { status: overallStatus(entries), entries };
+  }
+
+  async endTransaction(
+    request: { topic?: Resource; transactionId?: string; resolution?: string },
+    { user }: Sender,
+  ): Promise<object> {
+    const [, shard, id] = /^(\S+) (\d{1,15})$/.exec(request.transactionId ?? '') ?? [];
+    if (!shard) throw new ApiRefusal('INVALID_TRANSACTION_ID', 'this broker never gave that transaction id');
+    const outcome = OUTCOMES.get(request.resolution) ?? 'Unknown';
+    const end = { id: Number(id), producerGroup: nameOf(request.topic, 'topic'), outcome };
+    await this.#gateway.call('endTransaction', end, { user, shard });
+    return { status: OK };
+  }
+
+  async #sendOne(given: ApiMessage, { user, bornHost }: Sender): Promise<{ status: Status }> {
+    const topic = nameOf(given.topic, 'topic');
+    if ((given.body?.length ?? 0) > MAX_BODY_BYTES)
+      throw new ApiRefusal('MESSAGE_BODY_TOO_LARGE', `a body has at most ${MAX_BODY_BYTES} bytes`);
+    const message = toMessage(given, topic, bornHost);
+    const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
+    const { shard, queueId } = this.#place(topic, await this.#gateway.route(topic), messageGroup);
+    const send = { topic, queueId, messages: [message], createQueues: CREATED_QUEUES, maxRetries: undefined };
+    const bytes = message.body.length + message.properties.length;
+    const { status, queueOffset, logOffsets } = await this.#gateway.call('send', send, {
+      user,
+      shard,
+      bytes,
+    });
+    if (status !== 'Acknowledged')
+      throw new ApiRefusal(UNREPLICATED_CODES[status], 'the message may not be stored');
+    const transactionId = messageType === 'TRANSACTION' ? toTransactionId(shard, logOffsets[0]!) : undefined;
+    const entry = { status: OK, messageId, transactionId, offset: queueOffset };
+    return entry;
+  }
+
+  #place(
+    topic: string,
+    routes: readonly ShardRoute[],
+    messageGroup: string | undefined,
+  ): { shard: string; queueId: number } {
+    const open = routes.filter(({ settings }) => settings.isWritable);
+    if (open.length === 0)
+      throw new Refusal('Forbidden', `the topic ${topic} is closed to sends by its permission`);
+    const number = messageGroup ? crc32(messageGroup) : this.#turn++;
+    const { name, settings } = open[number % open.length]!;
+    return {
+      shard: name,
+      queueId: messageGroup ? Math.floor(number / open.length) % settings.writeQueues : -1,
+    };
+  }
+}

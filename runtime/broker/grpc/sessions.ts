@@ -1,0 +1,162 @@
+import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { retryDelayMs } from '../master/retries.ts';
+import type { GroupSettings } from '../state/shard-state.ts';
+import { OK, nameOf, statusOf, toResource, toTime } from './api.ts';
+import type { Resource } from './api.ts';
+import type { GrpcCall } from './call.ts';
+import { MAX_POLL_MS } from './consuming.ts';
+import type { Gateway, Sender } from './gateway.ts';
+import { messagesOf, toApiMessage } from './messages.ts';
+import { toTransactionId } from './producing.ts';
+
+const CHECK_INTERVAL_MS = 2000;
+const MAX_TOPICS = 1024;
+const BATCH_SIZE = 32;
+const RETRY_LEVELS = 16;
+const PRODUCER_BACKOFF = {
+  maxAttempts: 3,
+  exponentialBackoff: { initial: toTime(10), max: toTime(1000), multiplier: 2 },
+};
+/** An ordered consumer retries by itself, while its lease runs. Node's SDK knows only the first kind, and Python's the second. */
+const ORDERED_BACKOFF = {
+  ofNode: { exponentialBackoff: { initial: toTime(1000), max: toTime(8000), multiplier: 2 } },
+  ofOthers: { customizedBackoff: { next: [1000, 2000, 4000, 8000].map(toTime) } },
+};
+
+interface ClientSettings {
+  readonly userAgent?: { readonly language?: string };
+  readonly publishing?: { readonly topics: readonly Resource[] };
+  readonly subscription?: { readonly group?: Resource };
+}
+
+interface Session {
+  readonly call: GrpcCall;
+  readonly sender: Sender;
+  /** Those whose transactions it is asked about, with their namespaces. */
+  readonly topics: Map<string, string | undefined>;
+}
+
+/** The Telemetry streams: clients get their settings there, and producers are asked about transactions. */
+export class Sessions {
+  readonly #gateway: Gateway;
+  readonly #sessions = new Map<string, Session>();
+  readonly #asking = new Set<string>();
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+    setInterval(() => this.#checkTransactions(), CHECK_INTERVAL_MS).unref();
+  }
+
+  open(call: GrpcCall, sender: Sender): void {
+    const session: Session = { call, sender, topics: new Map() };
+    const key = keyOf(sender);
+    this.#sessions.set(key, session);
+    call.stream.on('close', () => this.#sessions.get(key) === session && this.#sessions.delete(key));
+    call.read(({ settings }: { settings?: ClientSettings }) => {
+      if (!settings) return;
+      call.stream.pause();
+      void this.#answer(session, settings)
+        .catch((error: unknown) => ({ status: statusOf(error) }))
+        .then((command) => call.write([command], () => call.stream.resume()));
+    });
+  }
+
+  /** A producer need not have named a topic at its start. */
+  noteTransaction(sender: Sender, topic: Resource | undefined): void {
+    const topics = this.#sessions.get(keyOf(sender))?.topics;
+    if (topics && topics.size < MAX_TOPICS) topics.set(nameOf(topic, 'topic'), topic?.resourceNamespace);
+  }
+
+  /** Clients open their streams again, wherever the address leads by then. */
+  endAll(): void {
+    for (const { call } of this.#sessions.values()) call.end();
+    this.#sessions.clear();
+  }
+
+  /** Keeps a consumer in its group on every shard that answers. */
+  async attend(group: Resource | undefined, { user, clientId }: Sender): Promise<GroupSettings> {
+    const member = { group: nameOf(group, 'group'), clientId };
+    const calls = this.#gateway.shards.map((shard) => this.#gateway.call('attend', member, { user, shard }));
+    return Promise.any(calls).catch((error: AggregateError) => Promise.reject(error.errors[0] as Error));
+  }
+
+  async leave(group: Resource | undefined, { user, clientId }: Sender): Promise<void> {
+    if (!group?.name) return;
+    const member = { group: nameOf(group, 'group'), clientId };
+    await Promise.allSettled(
+      this.#gateway.shards.map((shard) => this.#gateway.call('leave', member, { user, shard })),
+    );
+  }
+
+  async #answer({ sender }: Session, settings: ClientSettings): Promise<object> {
+    const { publishing, subscription } = settings;
+    for (const topic of publishing?.topics ?? []) this.noteTransaction(sender, topic);
+    const own = subscription
+      ? consumerSettings(settings, await this.attend(subscription.group, sender))
+      : {
+          backoffPolicy: PRODUCER_BACKOFF,
+          publishing: { ...publishing, maxBodySize: MAX_BODY_BYTES, validateMessageType: false },
+        };
+    return { status: OK, settings: { ...settings, ...own, metric: { on: false } } };
+  }
+
+  #checkTransactions(): void {
+    const producers = [...this.#sessions.values()].filter(({ topics }) => topics.size > 0);
+    for (const [user, sessions] of Map.groupBy(producers, ({ sender }) => sender.user)) {
+      for (const shard of this.#gateway.shards) {
+        const key = `${user} ${shard}`;
+        if (this.#asking.has(key)) continue;
+        this.#asking.add(key);
+        // The next round asks again.
+        void this.#passOnChecks(user, shard, sessions)
+          .catch(() => undefined)
+          .finally(() => this.#asking.delete(key));
+      }
+    }
+  }
+
+  async #passOnChecks(user: string, shard: string, all: readonly Session[]): Promise<void> {
+    for (;;) {
+      const sessions = all.filter(({ call }) => call.isOpen && !call.stream.writableNeedDrain);
+      const topics = [...new Set(sessions.flatMap((it) => [...it.topics.keys()]))];
+      const due = await this.#gateway.call('takeCheck', { topics }, { user, shard });
+      const [half] = messagesOf(due);
+      if (!half) return;
+      const able = sessions.filter((it) => it.topics.has(due.topic));
+      const session = able[Math.floor(Math.random() * able.length)];
+      session?.call.write([
+        {
+          recoverOrphanedTransactionCommand: {
+            message: toApiMessage(half, toResource(due.topic, session.topics.get(due.topic))),
+            transactionId: toTransactionId(shard, due.logOffsets[0]!),
+          },
+        },
+      ]);
+    }
+  }
+}
+
+function keyOf({ user, clientId }: Sender): string {
+  return `${user} ${clientId}`;
+}
+
+function consumerSettings(
+  { subscription, userAgent }: ClientSettings,
+  { isOrdered, maxRetries }: GroupSettings,
+): object {
+  const next = Array.from({ length: RETRY_LEVELS }, (_, retries) => toTime(retryDelayMs(retries)));
+  return {
+    backoffPolicy: {
+      maxAttempts: maxRetries + 1,
+      ...(isOrdered
+        ? ORDERED_BACKOFF[userAgent?.language === 'NODE_JS' ? 'ofNode' : 'ofOthers']
+        : { customizedBackoff: { next } }),
+    },
+    subscription: {
+      ...subscription,
+      fifo: isOrdered,
+      receiveBatchSize: BATCH_SIZE,
+      longPollingTimeout: toTime(MAX_POLL_MS),
+    },
+  };
+}

@@ -1,0 +1,98 @@
+import type { GroupQueue, Settlement } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { PopChange } from '../state/leases.ts';
+import { copyMessage } from '../state/message-record.ts';
+import { Property, findProperty, withProperties } from '../state/properties.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
+import type { Cursor, GroupSettings, Lease } from '../state/shard-state.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import { deadLetter, retryDelayMs, sourceOf } from './retries.ts';
+import { findQueue } from './topics.ts';
+
+/** As long as a remoting consumer may take over one message. */
+const MAX_RENEWAL_MS = 15 * 60_000;
+
+/** What becomes of popped messages. One that is not acknowledged comes again from its own place in the queue. */
+export class Leases {
+  readonly #parts: MasterParts;
+  /** Not in the log: after a failover nobody knows whether the consumer ever got the message. */
+  readonly #renewals = new WeakMap<Lease, { readonly clientId: string; readonly untilMs: number }>();
+
+  constructor(parts: MasterParts) {
+    this.#parts = parts;
+  }
+
+  cursorOf({ group, topic, queueId }: GroupQueue): Cursor | undefined {
+    return readingOf(this.#parts.journal.state, group, topic)?.popped?.[queueId];
+  }
+
+  settingsOf(group: string): GroupSettings {
+    return this.#parts.journal.state.groups.get(group)?.settings ?? DEFAULT_GROUP_SETTINGS;
+  }
+
+  record({ group, topic, queueId }: GroupQueue, change: Pick<PopChange, 'next' | 'leases' | 'done'>): void {
+    this.#parts.journal.record({ kind: 'pop', group, topic, queueId, ...change });
+  }
+
+  /** These stay invisible while the consumer is in its group. */
+  renewFor(clientId: string, name: GroupQueue, offsets: readonly number[]): void {
+    const renewal = { clientId, untilMs: Date.now() + MAX_RENEWAL_MS };
+    for (const lease of this.cursorOf(name)?.leases ?? [])
+      if (offsets.includes(lease.offset)) this.#renewals.set(lease, renewal);
+  }
+
+  /** Makes a function that tells whether a lease of the group is still running. */
+  holdings(group: string): (lease: Lease) => boolean {
+    const nowMs = Date.now();
+    const members = this.#parts.journal.state.groups.get(group)?.members;
+    return (lease) => {
+      if (lease.untilMs > nowMs) return true;
+      const renewal = this.#renewals.get(lease);
+      return renewal !== undefined && renewal.untilMs > nowMs && members?.has(renewal.clientId) === true;
+    };
+  }
+
+  isSpent(group: string, { attempts }: Lease): boolean {
+    return attempts > this.settingsOf(group).maxRetries;
+  }
+
+  /** The caller waits for the replicas. */
+  async settle(request: Settlement, { access }: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    const { group, offset, attempt, outcome, invisibleMs = 0 } = request;
+    access.check(journal.state, 'subscribe', request.topic);
+    access.checkGroup(journal.state, 'subscribe', group);
+    journal.checkRoom('bookkeeping');
+    const lease = this.cursorOf(request)?.leases.find((it) => it.offset === offset);
+    // A repeated answer is no error.
+    if (!lease && outcome !== 'Extend') return;
+    if (lease?.attempts !== attempt)
+      throw new Refusal('StaleReceipt', 'the message has been delivered again or settled since this receipt');
+    if (outcome === 'Ack') return this.record(request, { done: [offset] });
+    if (outcome === 'DeadLetter' || (outcome === 'Fail' && this.isSpent(group, lease)))
+      return journal.move(() => this.bury(request, lease));
+    const waitMs = outcome === 'Fail' ? Math.max(invisibleMs, retryDelayMs(attempt - 1)) : invisibleMs;
+    const attempts = attempt - Number(outcome === 'Undelivered');
+    this.record(request, { leases: [{ ...lease, attempts, untilMs: Date.now() + waitMs }] });
+  }
+
+  /** Moves the message to the group's dead letters. */
+  async bury(name: GroupQueue, lease: Lease): Promise<void> {
+    const { journal, store } = this.#parts;
+    const range = { from: lease.offset, maxCount: 1, maxBytes: 1 };
+    const [record] = await store.reader.readQueue(findQueue(store.state, name), range);
+    if (!this.cursorOf(name)?.leases.includes(lease)) return;
+    if (record) {
+      journal.checkRoom('move', record.bytes.length);
+      const { properties, ...original } = copyMessage(record.bytes);
+      const origin = { [Property.retryTopic]: findProperty(properties, Property.retryTopic) ?? name.topic };
+      const message = {
+        ...original,
+        reconsumeTimes: lease.attempts,
+        properties: withProperties(properties, origin),
+      };
+      deadLetter(this.#parts, name.group, message, sourceOf(journal.state, name.topic, properties));
+    }
+    this.record(name, { done: [lease.offset] });
+  }
+}

@@ -1,0 +1,49 @@
+import type { Cursor, Lease } from '../state/shard-state.ts';
+
+/** Of one group in one queue. At this many, nothing new is delivered until some are acknowledged. */
+export const MAX_LEASES = 1024;
+
+/** The leases that may be delivered now. Of a message group, only the oldest ever is. */
+export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, maxCount: number): Lease[] {
+  const due: Lease[] = [];
+  const seenKeys = new Set<string>();
+  for (const lease of leases) {
+    if (lease.key !== undefined) {
+      if (seenKeys.has(lease.key)) continue;
+      seenKeys.add(lease.key);
+    }
+    if (!isHeld(lease) && due.push(lease) === maxCount) break;
+  }
+  return due;
+}
+
+export interface Candidate {
+  readonly isWanted: boolean;
+  /** Its message group, for an ordered consumer group. */
+  readonly key: string | undefined;
+}
+
+/**
+ * Leases for the messages from the cursor on, and how many of them that took. One behind another of its message
+ * group gets a lease with no attempt, so that other groups can pass it.
+ */
+export function leaseNew(
+  { next, leases: known }: Cursor,
+  candidates: readonly Candidate[],
+  maxCount: number,
+  untilMs: number,
+): { leases: Lease[]; scanned: number } {
+  const busyKeys = new Set(known.map(({ key }) => key));
+  const leases: Lease[] = [];
+  let [scanned, delivered] = [0, 0];
+  for (const { isWanted, key } of candidates) {
+    if (delivered === maxCount || known.length + leases.length >= MAX_LEASES) break;
+    const offset = next + scanned++;
+    if (!isWanted) continue;
+    const isParked = key !== undefined && busyKeys.has(key);
+    busyKeys.add(key);
+    delivered += Number(!isParked);
+    leases.push(isParked ? { offset, untilMs: 0, attempts: 0, key } : { offset, untilMs, attempts: 1, key });
+  }
+  return { leases, scanned };
+}

@@ -1,0 +1,247 @@
+import pLimit from 'p-limit';
+import type { LimitFunction } from 'p-limit';
+import type { GroupQueue, Pop, Popped, Settlement } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import type { Params } from '../calls/messages.ts';
+import { groupOfTopic } from '../calls/names.ts';
+import { compileFilter } from '../filter/filters.ts';
+import type { Matcher } from '../filter/filters.ts';
+import { readMessage } from '../state/message-record.ts';
+import { Property, findProperty } from '../state/properties.ts';
+import { readingOf } from '../state/shard-state.ts';
+import type { Queue, Reading } from '../state/shard-state.ts';
+import type { LoggedRecord } from '../storage/record.ts';
+import type { Groups } from './groups.ts';
+import { TermEndedError } from './journal.ts';
+import { Leases } from './leases.ts';
+import type { MasterParts, Origin } from './master-parts.ts';
+import type { Offsets } from './offsets.ts';
+import { MAX_LEASES, findDue, leaseNew } from './pop-policy.ts';
+import { PopWaits } from './pop-waits.ts';
+import { checkMayConsume, toDelivery } from './pulls.ts';
+
+const MAX_COUNT = 256;
+const MAX_BYTES = 1024 * 1024;
+/** How far one pop looks past messages that it cannot deliver. */
+const SCAN_COUNT = 256;
+const LEASE_BYTES = 70;
+/** Longer message groups share a lane, which keeps their order and bounds a lease. */
+const MAX_KEY_LENGTH = 64;
+
+/** One pop as it fills. */
+interface Basket {
+  readonly request: Pop;
+  readonly matcher: Matcher | undefined;
+  readonly records: LoggedRecord[];
+  readonly attempts: number[];
+  count: number;
+  bytes: number;
+}
+
+/** Consumption by lease: any member of a group takes messages from any queue, and acknowledges each by itself. */
+export class Pops {
+  readonly #parts: MasterParts;
+  readonly #groups: Groups;
+  readonly #offsets: Offsets;
+  readonly #leases: Leases;
+  readonly #waits = new PopWaits();
+  /** A pop reads before it logs, so those of one group and topic take turns. */
+  readonly #turns = new WeakMap<Reading, LimitFunction>();
+
+  constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
+    this.#parts = parts;
+    this.#groups = groups;
+    this.#offsets = offsets;
+    this.#leases = new Leases(parts);
+  }
+
+  /** Nothing is delivered before the replicas have its lease, so a deposed master delivers nothing. */
+  async pop(request: Pop, origin: Origin): Promise<Popped> {
+    const { journal, deliveries, rates } = this.#parts;
+    const { group, topic } = request;
+    checkMayConsume(this.#parts, request, origin);
+    origin.access.checkGroup(journal.state, 'subscribe', group);
+    const matcher = compileFilter(request.filter);
+    this.#groups.ensureReading(group, topic, { subscription: 'Shared' });
+    const reading = readingOf(journal.state, group, topic)!;
+    const inTurn = this.#turns.get(reading) ?? pLimit(1);
+    this.#turns.set(reading, inTurn);
+    const count = Math.min(request.maxCount, MAX_COUNT);
+    const basket: Basket = { request, matcher, records: [], attempts: [], count, bytes: MAX_BYTES };
+    const popped = await inTurn(async () => {
+      await this.#openCursors(request, origin);
+      return deliveries.deliver(origin.threadId, () => this.#fill(basket));
+    });
+    await (popped.attempts.length > 0 ? journal.settled() : Promise.resolve()).catch((error: unknown) => {
+      deliveries.sent(origin.threadId, popped.records.length);
+      throw error;
+    });
+    rates.delivered(topic, group, popped.attempts.length);
+    return popped;
+  }
+
+  /** Resolves when a pop may find something, or after `holdMs`. */
+  async awaitPop({ group, topic, holdMs }: Params<'awaitPop'>, { access }: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    access.check(journal.state, 'subscribe', topic);
+    await this.#waits.until(topic, holdMs, (grown) =>
+      (grown ? [grown] : this.#queuesOf(topic)).some((queue) => {
+        const name = { group, topic, queueId: queue.queueId };
+        const cursor = this.#leases.cursorOf(name);
+        if (!cursor || (cursor.next < queue.length && cursor.leases.length < MAX_LEASES)) return true;
+        return !grown && findDue(cursor, this.#leases.holdings(group), 1).length > 0;
+      }),
+    );
+    if (journal.hasEnded) throw new TermEndedError();
+  }
+
+  async settle(request: Settlement, origin: Origin): Promise<void> {
+    const { group, outcome, topic } = request;
+    const wasFull = this.#leases.cursorOf(request)?.leases.length === MAX_LEASES;
+    await this.#leases.settle(request, origin);
+    if (wasFull || outcome !== 'Ack' || this.#leases.settingsOf(group).isOrdered) this.#waits.check(topic);
+    await this.#parts.journal.settled();
+  }
+
+  wake(queues: Iterable<Queue>): void {
+    if (this.#waits.isEmpty) return;
+    const { topicsById } = this.#parts.store.state;
+    for (const queue of queues) this.#waits.check(topicsById.get(queue.topicId)?.name ?? '', queue);
+  }
+
+  tick(): void {
+    this.#waits.tick();
+  }
+
+  end(): void {
+    this.#waits.end();
+  }
+
+  /** None while a deletion of the topic is on its way to the replicas. */
+  #queuesOf(topic: string): readonly Queue[] {
+    const { store, journal } = this.#parts;
+    const acknowledged = store.state.topics.get(topic);
+    return acknowledged && acknowledged.id === journal.state.topics.get(topic)?.id ? acknowledged.queues : [];
+  }
+
+  /** A group starts where a pulling one would. Queues that are added later are read from their start. */
+  async #openCursors({ group, topic }: Pop, origin: Origin): Promise<void> {
+    const { journal } = this.#parts;
+    const isNew =
+      Object.keys(readingOf(journal.state, group, topic)?.offsets ?? {}).length === 0 && !groupOfTopic(topic);
+    const closed = this.#queuesOf(topic).filter(
+      ({ queueId }) => !this.#leases.cursorOf({ group, topic, queueId }),
+    );
+    const starts = await Promise.all(
+      closed.map(async ({ queueId, length }) => {
+        if (!isNew) return 0;
+        return this.#offsets
+          .committed({ group, topic, queueId, zeroIfYoung: true }, origin)
+          .catch((error: unknown) => {
+            if (error instanceof Refusal && error.failure.cause === 'NotFound') return length;
+            throw error;
+          });
+      }),
+    );
+    if (closed.length > 0) journal.checkGrowth(LEASE_BYTES * closed.length);
+    for (const [at, { queueId }] of closed.entries()) {
+      const next = readingOf(journal.state, group, topic)?.offsets[queueId] ?? starts[at];
+      this.#leases.record({ group, topic, queueId }, { next });
+    }
+  }
+
+  async #fill(basket: Basket): Promise<Popped> {
+    const { group, topic } = basket.request;
+    const queues = this.#queuesOf(topic);
+    const first = Math.floor(Math.random() * queues.length);
+    try {
+      for (const queue of [...queues.slice(first), ...queues.slice(0, first)]) {
+        const name = { group, topic, queueId: queue.queueId };
+        if (hasRoom(basket)) await this.#takeDue(basket, name, queue);
+        if (hasRoom(basket)) await this.#takeNew(basket, name, queue);
+      }
+    } catch (error) {
+      // What is leased already would otherwise lose an attempt unseen.
+      if (basket.records.length === 0 || error instanceof TermEndedError) throw error;
+    }
+    return { ...toDelivery(topic, basket.records), attempts: basket.attempts };
+  }
+
+  async #takeDue(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
+    const { store, journal } = this.#parts;
+    const cursor = this.#leases.cursorOf(name);
+    for (const lease of cursor ? findDue(cursor, this.#leases.holdings(name.group), basket.count) : []) {
+      if (!hasRoom(basket)) return;
+      if (this.#leases.isSpent(name.group, lease) || lease.offset < queue.first) {
+        await this.#leases.bury(name, lease);
+        continue;
+      }
+      const [record] = await store.reader.readQueue(queue, { from: lease.offset, maxCount: 1, maxBytes: 1 });
+      if (!record || !this.#leases.cursorOf(name)?.leases.includes(lease)) continue;
+      journal.checkRoom('bookkeeping');
+      const attempts = lease.attempts + 1;
+      this.#leases.record(name, {
+        leases: [{ ...lease, attempts, untilMs: Date.now() + basket.request.invisibleMs }],
+      });
+      this.#put(basket, name, [{ record, offset: lease.offset, attempts }]);
+    }
+  }
+
+  async #takeNew(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
+    const { store, journal } = this.#parts;
+    const { matcher, request } = basket;
+    const cursor = this.#leases.cursorOf(name);
+    if (!cursor || cursor.next >= queue.length || cursor.leases.length >= MAX_LEASES) return;
+    const { isOrdered } = this.#leases.settingsOf(name.group);
+    const from = Math.max(cursor.next, queue.first);
+    const maxCount = matcher || isOrdered ? SCAN_COUNT : basket.count;
+    const records = await store.reader.readQueue(queue, { from, maxCount, maxBytes: basket.bytes });
+    // Its offsets may have been reset meanwhile.
+    if (this.#leases.cursorOf(name) !== cursor) return;
+    const candidates = records.map(({ bytes }) => {
+      const properties = matcher || isOrdered ? readMessage(bytes, 0).properties.toString() : '';
+      const key = isOrdered
+        ? (findProperty(properties, Property.messageGroup) ?? '').slice(0, MAX_KEY_LENGTH)
+        : undefined;
+      return { isWanted: matcher?.(properties) ?? true, key };
+    });
+    const { leases, scanned } = leaseNew(
+      { ...cursor, next: from },
+      candidates,
+      basket.count,
+      Date.now() + request.invisibleMs,
+    );
+    journal.checkGrowth(LEASE_BYTES * leases.length);
+    this.#leases.record(name, { next: from + scanned, leases });
+    const delivered = leases.filter(({ attempts }) => attempts > 0);
+    this.#put(
+      basket,
+      name,
+      delivered.map(({ offset }) => ({ record: records[offset - from]!, offset, attempts: 1 })),
+    );
+  }
+
+  #put(
+    basket: Basket,
+    name: GroupQueue,
+    items: readonly { record: LoggedRecord; offset: number; attempts: number }[],
+  ): void {
+    const { renewFor } = basket.request;
+    if (renewFor)
+      this.#leases.renewFor(
+        renewFor,
+        name,
+        items.map(({ offset }) => offset),
+      );
+    for (const { record, attempts } of items) {
+      basket.records.push(record);
+      basket.attempts.push(attempts);
+      basket.count--;
+      basket.bytes -= record.bytes.length;
+    }
+  }
+}
+
+function hasRoom({ count, bytes }: Basket): boolean {
+  return count > 0 && bytes > 0;
+}
