@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
 
-const MAX_TOPIC_LENGTH = 127;
+export const MAX_TOPIC_LENGTH = 127;
 /** Its retry topic has a prefix of 7 characters. */
-const MAX_GROUP_LENGTH = 120;
+export const MAX_GROUP_LENGTH = 120;
 
 const clusterRef = withRules(
   z.strictObject({
@@ -25,14 +25,17 @@ const deletionPolicy = (data: string): z.ZodDefault<z.ZodEnum<{ Retain: 'Retain'
     .default('Retain')
     .describe(`With \`Delete\`, deleting this resource while an operator runs deletes ${data}.`);
 
-function rocketMqName(maxLength: number): z.ZodOptional<z.ZodString> {
+export function rocketMqName(maxLength: number): z.ZodString {
   return z
     .string()
     .max(maxLength)
-    .regex(/^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$/, 'use letters, digits, "-", "_", "|" and, after the first, "%"')
-    .optional()
-    .describe("Its name in RocketMQ, where that is not the resource's. Fixed once created.");
+    .regex(
+      /^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$/,
+      'use letters, digits, "-", "_", "|" and, after the first, "%"',
+    );
 }
+
+const OWN_NAME = "Its name in RocketMQ, where that is not the resource's. Fixed once created.";
 
 function fixed(field: string): Rule<unknown> {
   return {
@@ -57,7 +60,7 @@ function named(field: string, maxLength: number): Rule<{ metadata: { name: strin
 const TopicSpec = withRules(
   z.strictObject({
     clusterRef,
-    topicName: rocketMqName(MAX_TOPIC_LENGTH),
+    topicName: rocketMqName(MAX_TOPIC_LENGTH).optional().describe(OWN_NAME),
     queues: withRules(z.int().min(1).max(1024), {
       cel: 'self >= oldSelf',
       message: 'queues cannot be lowered: a removed queue may hold unread messages',
@@ -83,14 +86,19 @@ export type Topic = z.infer<typeof Topic>;
 const GroupSpec = withRules(
   z.strictObject({
     clusterRef,
-    groupName: rocketMqName(MAX_GROUP_LENGTH),
+    groupName: rocketMqName(MAX_GROUP_LENGTH).optional().describe(OWN_NAME),
     maxRetries: z
       .int()
       .min(0)
       .max(1000)
       .default(16)
-      .describe('Retries before a message is a dead letter, for consumers that name no limit of their own.'),
-    ordered: z.boolean().default(false).describe("RocketMQ's `consumeMessageOrderly`."),
+      .describe(
+        'Retries before a message is a dead letter, for all but remoting consumers that name a limit of their own.',
+      ),
+    ordered: z
+      .boolean()
+      .default(false)
+      .describe('Whether gRPC consumers and subscriptions get each message group in order.'),
     deletionPolicy: deletionPolicy("the group's offsets, retries and dead letters"),
   }),
   fixed('groupName'),

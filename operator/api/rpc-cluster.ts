@@ -12,6 +12,7 @@ import {
   rangeFields,
   rangeRule,
 } from './common.ts';
+import { MAX_GROUP_LENGTH, MAX_TOPIC_LENGTH, rocketMqName } from './declarations.ts';
 import { Env, EnvFrom } from './env.ts';
 import { withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
@@ -63,12 +64,33 @@ const Module = withRules(
   },
 );
 
+const Subscribe = withRules(
+  z.strictObject({
+    topic: rocketMqName(MAX_TOPIC_LENGTH).describe("The topic's name in RocketMQ."),
+    group: rocketMqName(MAX_GROUP_LENGTH)
+      .optional()
+      .describe('The consumer group. Left out, it is NAME-METHOD.'),
+    tags: z
+      .string()
+      .max(4096)
+      .optional()
+      .describe('Only messages with one of these tags, such as `paid || refunded`.'),
+    sql: z.string().max(4096).optional().describe('Only messages that match this SQL92 filter.'),
+  }),
+  {
+    cel: '!has(self.tags) || !has(self.sql)',
+    message: 'give tags or sql, not both',
+    holds: ({ tags, sql }) => tags === undefined || sql === undefined,
+  },
+);
+
 const Method = z.strictObject({
   ...methodFields,
   timeout: durationBetween('1ms', '24h').optional().describe('Its deadline, waiting included.'),
+  subscribe: Subscribe.optional().describe('Calls it for each message of a topic of `broker`.'),
 });
 
-const Spec = z.strictObject({
+const Fields = z.strictObject({
   replicas: z.int().min(0).max(500).default(1).describe('The number of pods.'),
   module: Module.describe('The code to serve: each exported function is a method. A change rolls the pods.'),
   methods: z
@@ -107,7 +129,23 @@ const Spec = z.strictObject({
     .strictObject({ secretName: ObjectName.describe('A Secret with `tls.crt` and `tls.key`.') })
     .optional()
     .describe('TLS on the client ports.'),
+  broker: z
+    .strictObject({
+      name: ObjectName.describe('A BrokerCluster in the same namespace.'),
+      secretName: ObjectName.optional().describe(
+        "A Secret with one of its users' keys. Left out, it is its client Secret.",
+      ),
+    })
+    .optional()
+    .describe('Where methods subscribe and publish.'),
   ...podFields,
+});
+
+const Spec = withRules(Fields, {
+  cel: 'has(self.broker) || !has(self.methods) || self.methods.all(name, !has(self.methods[name].subscribe))',
+  message: 'a method subscribes, so give broker.name',
+  holds: ({ broker, methods = {} }) =>
+    Boolean(broker) || Object.values(methods).every(({ subscribe }) => !subscribe),
 });
 
 export const RpcCluster = withRules(

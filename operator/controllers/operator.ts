@@ -136,9 +136,16 @@ export class Operator implements Context {
     try {
       return stored && (await this.#serve(stored));
     } finally {
-      if (key.kind === 'BrokerCluster')
-        for (const claim of findClaims(this.platform, key)) this.#queue.add(keyOf(claim));
+      if (key.kind === 'BrokerCluster') this.#wakeDependents(key);
     }
+  }
+
+  #wakeDependents(broker: ResourceKey): void {
+    const clients = this.platform
+      .resources('RpcCluster', broker.namespace)
+      .filter((stored) => validStored('RpcCluster', stored)?.spec.broker?.name === broker.name);
+    for (const resource of [...findClaims(this.platform, broker), ...clients])
+      this.#queue.add(keyOf(resource));
   }
 
   /** Owner references remove what a deleted resource had on the platform. This removes what it had here. */

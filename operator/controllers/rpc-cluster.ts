@@ -1,6 +1,7 @@
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import type { RpcClusterStatus } from '../api/status.ts';
 import { hostAndPort } from '../platform/identity.ts';
+import { wireBroker } from './broker-link.ts';
 import { describeMembers, ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { fingerprintEnv, resolveEnv } from './environment.ts';
@@ -8,6 +9,7 @@ import { judgeHibernation, judgeServers } from './health.ts';
 import { resolveModule } from './module-source.ts';
 import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
+import { reconciling } from './verdict.ts';
 
 export async function reconcileRpcCluster(
   context: Context,
@@ -16,7 +18,16 @@ export async function reconcileRpcCluster(
   const { platform } = context;
   const replicas = cluster.spec.hibernated ? 0 : cluster.spec.replicas;
   const name = baseName(cluster);
-  const settings = rpcSettings(cluster);
+  const wiring = await wireBroker(platform, cluster);
+  // Pods that run keep the settings that they have.
+  if (cluster.spec.broker && !wiring)
+    return {
+      verdict: reconciling(
+        'WaitingForBroker',
+        `spec.broker: no BrokerCluster "${cluster.spec.broker.name}" has an address in namespace ${cluster.metadata.namespace}`,
+      ),
+    };
+  const settings = { ...rpcSettings(cluster), broker: wiring?.link };
   const peers = platform
     .members(cluster)
     .flatMap(({ name: member, host, ports, ready, terminating }) =>
@@ -44,6 +55,7 @@ export async function reconcileRpcCluster(
       module: await resolveModule(platform, cluster),
       env,
       envFingerprint: fingerprintEnv(env, caKey),
+      brokerKeys: wiring?.secret,
     },
     settings,
     sizes: live.tuning.sizes,

@@ -50,10 +50,18 @@ export function schedulerSettings({ spec }: Cluster): SchedulerSettings {
 
 export function rpcSettings(cluster: RpcCluster): RpcSettings {
   const methods = Object.entries(cluster.spec.methods ?? {}).map(
-    ([name, { timeout, ...same }]) =>
+    ([name, { timeout, subscribe: _, ...same }]) =>
       [name, timeout === undefined ? same : { ...same, timeoutMs: parseDurationMs(timeout) }] as const,
   );
-  return { kind: 'RpcCluster', scheduler: schedulerSettings(cluster), methods: Object.fromEntries(methods) };
+  const subscriptions = Object.entries(cluster.spec.methods ?? {}).flatMap(([method, { subscribe }]) =>
+    subscribe ? [{ group: `${cluster.metadata.name}-${method}`, ...subscribe, method }] : [],
+  );
+  return {
+    kind: 'RpcCluster',
+    scheduler: schedulerSettings(cluster),
+    methods: Object.fromEntries(methods),
+    subscriptions,
+  };
 }
 
 export function brokerSettings(

@@ -99,7 +99,8 @@ export class LocalGroup {
       moduleDir: join(folder, 'module'),
       tokensDir: join(folder, 'tokens'),
       serverTlsDir: join(folder, 'server-tls'),
-      keysDir: workload.kind === 'BrokerCluster' ? secretFolder(workload.keysSecretName) : '',
+      keysDir:
+        workload.kind === 'BrokerCluster' ? secretFolder(workload.keysSecretName) : join(folder, 'keys'),
       dataDir: '',
       workingDir,
       watch: true,
@@ -111,6 +112,8 @@ export class LocalGroup {
     );
     if (workload.kind === 'RpcCluster' && 'files' in workload.module)
       await writeFolder(layout.moduleDir, workload.module.files);
+    if (workload.kind === 'RpcCluster' && workload.brokerKeys)
+      await writeFolder(layout.keysDir, workload.brokerKeys.data);
     for (const [path, secret] of [
       [layout.tokensDir, cluster.kind === 'RpcCluster' && cluster.spec.auth],
       [layout.serverTlsDir, cluster.spec.tls],

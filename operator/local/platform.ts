@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
-import { baseName, internalTlsName } from '../controllers/context.ts';
+import { baseName } from '../controllers/context.ts';
 import { findFiles, type Manifests } from '../manifests/manifests.ts';
 import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
@@ -137,9 +137,11 @@ export class LocalPlatform implements P.Platform {
     return Promise.resolve(findFiles(this.#manifests, 'ConfigMap', cluster, name));
   }
 
-  readSecret(cluster: Cluster, name: string): Promise<P.Files | undefined> {
-    if (name === internalTlsName(cluster)) return readFolder(pathIn(this.#dataDir, cluster, 'secrets', name));
-    return Promise.resolve(findFiles(this.#manifests, 'Secret', cluster, name));
+  async readSecret(cluster: Cluster, name: string): Promise<P.Files | undefined> {
+    return (
+      findFiles(this.#manifests, 'Secret', cluster, name) ??
+      readFolder(pathIn(this.#dataDir, cluster, 'secrets', name))
+    );
   }
 
   ensureSecret(cluster: Cluster, plan: P.SecretPlan): Promise<P.Secret> {

@@ -131,6 +131,7 @@ export interface GroupPlan {
         readonly env: Files;
         /** Changes with `env`, and gives nothing of it away. */
         readonly envFingerprint: string;
+        readonly brokerKeys?: { readonly name: string; readonly data: Files };
       }
     | { readonly kind: 'BrokerCluster'; readonly keysSecretName: string };
   /** What a member starts with. Changing these replaces no member. */

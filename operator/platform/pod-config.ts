@@ -21,6 +21,11 @@ export interface Layout {
   readonly watch?: boolean;
 }
 
+/** The Secret that goes in `keysDir`. */
+export function keysSecretOf(workload: GroupPlan['workload']): string | undefined {
+  return workload.kind === 'BrokerCluster' ? workload.keysSecretName : workload.brokerKeys?.name;
+}
+
 export function buildPodConfig(cluster: Cluster, plan: GroupPlan, layout: Layout): PodConfig {
   const { host, ports, tlsDir } = layout;
   const { settings, sizes } = plan;
@@ -53,6 +58,7 @@ function buildWorkload(
     isolation: workers.isolation,
     workerMemoryBytes: workers.maxMemory === undefined ? undefined : parseBytes(workers.maxMemory),
     watch: layout.watch,
+    keysDir: workload.brokerKeys && keysDir,
     tokensDir: auth && layout.tokensDir,
     serverTlsDir,
   };

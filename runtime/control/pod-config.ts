@@ -55,6 +55,8 @@ export const RpcWorkload = z.object({
   watch: z.boolean().optional(),
   /** Has a file for each caller, which holds its bearer token. */
   tokensDir: z.string().optional(),
+  /** Has the CREDENTIAL_FILES for its broker. */
+  keysDir: z.string().optional(),
   /** Has the `cert` and `key` of TLS_FILES, for the client ports. */
   serverTlsDir: z.string().optional(),
 });

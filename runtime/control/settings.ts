@@ -100,12 +100,30 @@ export type Address = z.infer<typeof Address>;
 export const Peer = Address.extend({ name: z.string().max(253) });
 export type Peer = z.infer<typeof Peer>;
 
+export const BrokerLink = z.object({
+  address: z.string(),
+  /** Certificates to trust, and the names that the broker's has. */
+  tls: z.object({ trusted: z.array(z.string()), names: z.string() }).optional(),
+});
+export type BrokerLink = z.infer<typeof BrokerLink>;
+
+export const Subscription = z.object({
+  method: z.string(),
+  topic: z.string(),
+  group: z.string(),
+  tags: z.string().optional(),
+  sql: z.string().optional(),
+});
+export type Subscription = z.infer<typeof Subscription>;
+
 export const RpcSettings = z.object({
   kind: z.literal('RpcCluster'),
   scheduler: SchedulerSettings,
   methods: z.record(z.string(), MethodSettings),
   /** The ready members, this one included. Clients are told of them. */
   peers: z.array(Peer).optional(),
+  broker: BrokerLink.optional(),
+  subscriptions: z.array(Subscription).optional(),
 });
 export type RpcSettings = z.infer<typeof RpcSettings>;
 

@@ -1,5 +1,6 @@
 import type { NamedExecutors } from '../control/executors.ts';
 import type { MethodSettings } from '../control/settings.ts';
+import type { Message } from '../service/index.ts';
 import type { Outcome } from './failures.ts';
 
 // What every call sends between threads is tuples and columns, which clone several times faster than objects.
@@ -16,6 +17,8 @@ export interface Origin {
   readonly grpcPath: string | undefined;
   /** Whether replies carry the stage times. */
   readonly wantsTimes: boolean;
+  /** Set for a message, whose body is latin1 text. */
+  readonly message?: Omit<Message, 'body'>;
 }
 
 /** A notification runs even if its connection closes, since nobody was going to wait for it. */
@@ -37,10 +40,28 @@ export type Inbound =
   /** The answer to `demand`. */
   | { readonly type: 'items'; readonly items: readonly string[]; readonly isLast: boolean }
   /** This much of the items that it sent has been written. */
-  | { readonly type: 'written'; readonly length: number };
+  | { readonly type: 'written'; readonly length: number }
+  | {
+      readonly type: 'published';
+      readonly id: number;
+      readonly messageId?: string;
+      readonly failure?: string;
+    };
+
+export interface Publication {
+  readonly type: 'publish';
+  readonly id: number;
+  readonly topic: string;
+  /** As latin1 text. */
+  readonly body: string;
+  /** As JSON. */
+  readonly options: string;
+}
 
 /** From a running call. */
-export type Outbound =
+export type Outbound = Publication | ToCaller;
+
+export type ToCaller =
   | { readonly type: 'demand' }
   | { readonly type: 'item'; readonly item: string }
   | { readonly type: 'metadata'; readonly name: string; readonly value: string };
@@ -83,7 +104,7 @@ export type Reply =
       readonly type: 'signal';
       readonly connectionId: number;
       readonly callId: number;
-      readonly signal: Outbound;
+      readonly signal: ToCaller;
     }
   | { readonly type: 'catalog'; readonly catalog: Catalog };
 

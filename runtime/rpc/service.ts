@@ -15,13 +15,15 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
   return new RpcFrontEnd(context, callers, await openServerTls(serverTlsDir, context.log));
 }
 
-export function createCore(context: CoreContext<Reply>): Core<Request> {
+export async function createCore(context: CoreContext<Reply>): Promise<Core<Request>> {
   const workload = RpcWorkload.parse(context.config.workload);
-  const { modulePath, protoPaths = [], isolation } = workload;
-  return new RpcCore(context, workload, (name, heapLimitMb, events) => {
+  const { modulePath, protoPaths = [], isolation, keysDir } = workload;
+  const core = new RpcCore(context, workload, (name, heapLimitMb, events) => {
     const data = { modulePath: resolve(modulePath), protoPaths, memberName: context.memberName, name };
     return isolation === 'Process'
       ? startProcessWorker(context.spawn, data, heapLimitMb, events)
       : startThreadWorker(data, heapLimitMb, events);
   });
+  if (keysDir) await core.linkBroker(keysDir);
+  return core;
 }

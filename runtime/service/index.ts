@@ -20,6 +20,26 @@ export interface Trace {
 }
 
 /** The second argument of a method. */
+/** What a subscribed method was called for. */
+export interface Message {
+  /** The same on every delivery. */
+  readonly id: string;
+  readonly topic: string;
+  readonly body: Uint8Array;
+  readonly tag?: string;
+  readonly keys: readonly string[];
+  readonly messageGroup?: string;
+  readonly properties: Readonly<Record<string, string>>;
+  /** Counts from 1. */
+  readonly attempt: number;
+}
+
+export interface PublishOptions extends Partial<
+  Pick<Message, 'tag' | 'keys' | 'messageGroup' | 'properties'>
+> {
+  readonly delayMs?: number;
+}
+
 export interface Context {
   readonly method: string;
   /** On the clock of `Date.now()`: the earlier of the method's timeout and the caller's. */
@@ -32,6 +52,10 @@ export interface Context {
   readonly trace: Trace | undefined;
   /** Its lines carry the method and the trace id. */
   readonly log: Logger;
+  /** Undefined unless the call came from a subscription. */
+  readonly message: Message | undefined;
+  /** Sends bytes, or any other value as JSON, to the broker of `spec.broker`. Resolves once that has acknowledged it. */
+  publish(topic: string, value: unknown, options?: PublishOptions): Promise<{ readonly id: string }>;
   /** Sets a header of a route's response, or gRPC metadata. JSON-RPC has no place for it. */
   setMetadata(name: string, value: string): void;
 }

@@ -14,6 +14,8 @@ export interface History {
   readonly rolledBack: Set<string>;
   /** Answers to offset queries, each with the highest commit that was acknowledged before it was asked. */
   readonly offsets: { answer: number; atLeast: number }[];
+  /** Deliveries to a group that pops, each with whether its ack had been answered before it was asked for. */
+  readonly pops: { body: string; attempt: number; wasSettled: boolean }[];
 }
 
 export interface Stored {
@@ -22,7 +24,14 @@ export interface Stored {
 }
 
 export function emptyHistory(): History {
-  return { acknowledged: new Map(), consumed: [], promised: new Set(), rolledBack: new Set(), offsets: [] };
+  return {
+    acknowledged: new Map(),
+    consumed: [],
+    promised: new Set(),
+    rolledBack: new Set(),
+    offsets: [],
+    pops: [],
+  };
 }
 
 /** A timer's body ends in `@` and the time that it was due. */
@@ -44,5 +53,17 @@ export function findViolations(history: History, queues: readonly (readonly Stor
     ...history.offsets
       .filter(({ answer, atLeast }) => answer < atLeast)
       .map((it) => `offset went back: ${JSON.stringify(it)}`),
+    ...findPopViolations(history, bodies),
+  ];
+}
+
+function findPopViolations({ pops }: History, stored: ReadonlySet<string>): string[] {
+  const popped = new Set(pops.map(({ body }) => body));
+  const byReceipt = Map.groupBy(pops, ({ body, attempt }) => `${body}, attempt ${attempt}`);
+  return [
+    ...[...stored.difference(popped)].map((body) => `never popped: ${body}`),
+    ...[...popped.difference(stored)].map((body) => `popped and gone: ${body}`),
+    ...pops.filter(({ wasSettled }) => wasSettled).map(({ body }) => `popped after its ack: ${body}`),
+    ...[...byReceipt].filter(([, same]) => same.length > 1).map(([receipt]) => `popped twice: ${receipt}`),
   ];
 }

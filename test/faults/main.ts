@@ -10,6 +10,7 @@ import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
 import { until } from '../support/until.ts';
 import { findViolations } from './history.ts';
+import { startPopping } from './popping.ts';
 import { QUEUES, TOPIC, startWorkload } from './workload.ts';
 
 const ROUNDS = Number(process.argv[2] ?? 9);
@@ -38,8 +39,9 @@ const shard = async () => (await dev.status('events')).shards![0]!;
 const { address } = await shard();
 const credentials = await dev.credentials('events');
 const { history, stop } = startWorkload(address, credentials);
+const popping = startPopping({ address: (await dev.endpoints('events')).grpc, ...credentials }, history);
 cleanUp.defer(async () => {
-  await stop();
+  await Promise.all([stop(), popping.stop()]);
 });
 
 /** Each returns once the fault is over. Their lengths lie on both sides of the time that it takes to be noticed. */
@@ -110,11 +112,16 @@ const queues = await Promise.all(
 const stored = queues.map((queue) =>
   queue.map(({ body, storedAtMs }) => ({ body: String(body), storedAtMs })),
 );
+const distinct = new Set(stored.flat().map(({ body }) => body)).size;
+// What is missing by then is reported as a violation.
+await until(() => new Set(history.pops.map(({ body }) => body)).size >= distinct, HEAL_LIMIT_MS).catch(
+  () => undefined,
+);
 const violations = findViolations(history, stored);
-const duplicates = stored.flat().length - new Set(stored.flat().map(({ body }) => body)).size;
+const duplicates = stored.flat().length - distinct;
 console.log(
   `${ROUNDS} rounds, ${(await shard()).epoch - 1} elections; ${history.acknowledged.size} sends, ${history.promised.size} timers and commits, ` +
-    `${history.consumed.length} deliveries and ${history.offsets.length} offsets checked; ${duplicates} stored twice; ${violations.length} violations`,
+    `${history.consumed.length} deliveries, ${history.pops.length} pops and ${history.offsets.length} offsets checked; ${duplicates} stored twice; ${violations.length} violations`,
 );
 for (const line of violations.slice(0, 20)) console.log(line);
 process.exitCode =

@@ -14,6 +14,13 @@ test('the history checker names each kind of broken promise', () => {
       { answer: 1, atLeast: 2 },
       { answer: 2, atLeast: 2 },
     ],
+    pops: [
+      { body: 'kept', attempt: 1, wasSettled: false },
+      { body: 'kept', attempt: 1, wasSettled: false },
+      { body: 'moved', attempt: 2, wasSettled: true },
+      { body: 'undone', attempt: 1, wasSettled: false },
+      { body: 'ghost', attempt: 1, wasSettled: false },
+    ],
   };
   const queue = ['kept', 'undone', 'moved', 'timer@9'].map((body) => ({ body, storedAtMs: 5 }));
 
@@ -24,5 +31,9 @@ test('the history checker names each kind of broken promise', () => {
     'rolled back and delivered',
     'early',
     'offset went back',
+    'never popped',
+    'popped and gone',
+    'popped after its ack',
+    'popped twice',
   ]);
 });

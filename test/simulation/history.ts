@@ -1,5 +1,6 @@
 // What clients have been told, and the promises that hold them to it.
 import assert from 'node:assert/strict';
+import type { Lease } from '../../runtime/broker/state/shard-state.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Disk, Entry, Process, Write } from './member.ts';
 
@@ -7,6 +8,11 @@ export class History {
   readonly acknowledged: Write[] = [];
   /** The highest consumer offset whose commit was acknowledged. */
   committed = 0;
+  /** Popped messages that consumers have yet to acknowledge. */
+  readonly held: Lease[] = [];
+  /** Queue offsets whose ack was answered. */
+  readonly settled = new Set<number>();
+  readonly #receipts = new Set<string>();
   /** By offset, all that any member has treated as acknowledged, and so as there for consumers. */
   readonly #delivered: Entry[] = [];
   /** A disk's entries are replaced when it flushes, so those that were checked need not be again. */
@@ -48,8 +54,20 @@ export class History {
     }
   }
 
+  #checkPops(name: string, { delivers = [], settles, revives }: Write) {
+    assert(!revives, `popped twice: ${name} delivered a message after its ack`);
+    for (const { offset, attempts } of delivers) {
+      const receipt = `attempt ${attempts} of message ${offset}`;
+      assert(!this.#receipts.has(receipt), `popped twice: ${name} repeated ${receipt}`);
+      this.#receipts.add(receipt);
+    }
+    this.held.push(...delivers);
+    if (settles !== undefined) this.settled.add(settles);
+  }
+
   #acknowledge({ name, entries, start }: Process, write: Write) {
     this.acknowledged.push(write);
+    this.#checkPops(name, write);
     this.committed = Math.max(this.committed, write.entry.committed ?? 0);
     if (write.atLeast === undefined) return;
     // A snapshot stands for the commits that were trimmed.

@@ -2,22 +2,26 @@
 import type { EpochStart } from '../../runtime/broker/replication/epochs.ts';
 import type { Effect, ReplicationPolicy } from '../../runtime/broker/replication/protocol.ts';
 import { Replica } from '../../runtime/broker/replication/replica.ts';
+import { EMPTY_QUEUE, type Queue, type QueueStep } from './pops.ts';
 
 /** A record. Each takes one unit of offset. */
 export interface Entry {
   readonly id: string;
   readonly epoch: EpochStart;
+  readonly queue: Queue;
   /** On a consumer's commit. */
   readonly committed?: number;
   /** On a trim: where the log starts from then on. */
   readonly trimTo?: number;
 }
 
-export interface Write {
+export interface Write extends QueueStep {
   readonly entry: Entry;
   readonly offset: number;
   /** On a question for the committed offset: the highest that had been acknowledged when it was asked. */
   readonly atLeast?: number;
+  /** On a pop: it delivers a message whose ack had been answered when it was asked. */
+  readonly revives?: boolean;
 }
 
 export class Disk {
@@ -70,6 +74,10 @@ export class Process {
     return this.entries.length;
   }
 
+  get queue() {
+    return this.entries.at(-1)?.queue ?? EMPTY_QUEUE;
+  }
+
   append(entries: readonly Entry[]) {
     for (const entry of entries) {
       if (this.epochs.at(-1) !== entry.epoch) this.epochs.push(entry.epoch);
@@ -110,7 +118,7 @@ export class Process {
       this.fences.push(effect.epoch);
     } else if (effect.kind === 'startEpoch') {
       const epoch = { epoch: effect.epoch, offset: this.end, incarnation: this.incarnation };
-      this.append([{ id: `epoch ${effect.epoch}`, epoch }]);
+      this.append([{ id: `epoch ${effect.epoch}`, epoch, queue: this.queue }]);
     } else if (effect.kind === 'store') {
       this.append(effect.records);
     } else if (effect.kind === 'truncate' || effect.kind === 'restart') {

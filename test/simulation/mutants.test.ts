@@ -6,7 +6,15 @@ import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 
 const ROOT = join(import.meta.dirname, '../..');
-const SOURCES = ['runtime/broker/replication', 'runtime/control', 'operator/failover', 'test/simulation'];
+const [POP_POLICY, LEASES] = ['runtime/broker/master/pop-policy.ts', 'runtime/broker/state/leases.ts'];
+const SOURCES = [
+  'runtime/broker/replication',
+  POP_POLICY,
+  LEASES,
+  'runtime/control',
+  'operator/failover',
+  'test/simulation',
+];
 const [DECIDE, WORLD] = ['operator/failover/decide.ts', 'test/simulation/world.ts'];
 const [REPLICA, MASTER, FOLLOWER] = ['replica', 'master', 'follower'].map(
   (name) => `runtime/broker/replication/${name}.ts`,
@@ -61,6 +69,8 @@ const MUTANTS = {
     ],
   ],
   'a divergent tail is not cut': [[FOLLOWER, 'else if (message.from < log.end)', 'else if (false)']],
+  'an ack leaves its lease': [[LEASES, 'if (at >= 0) cursor.leases.splice(at, 1);', '']],
+  'a delivery is not counted': [[LEASES, 'else cursor.leases[at] = lease;', '']],
 };
 
 test.for(Object.entries(MUTANTS))('%s', { timeout: 300_000 }, async ([, edits]) => {
@@ -78,5 +88,5 @@ test.for(Object.entries(MUTANTS))('%s', { timeout: 300_000 }, async ([, edits]) 
     cwd: copy,
   });
 
-  await expect(run).rejects.toThrow(/Error: seed \d+: (lost|two contents|offset went back)/);
+  await expect(run).rejects.toThrow(/Error: seed \d+: (lost|two contents|offset went back|popped twice)/);
 });

@@ -134,6 +134,7 @@ export function simulate(seed: number, checksService = true) {
   const elections = new Set(world.history.map(({ epoch }) => epoch)).size;
   return {
     acknowledged: world.acknowledged.length,
+    settled: world.clients.settled.size,
     elections,
     forced,
     trims: Number(world.disks.get('a')!.start > 0),
@@ -141,7 +142,7 @@ export function simulate(seed: number, checksService = true) {
 }
 
 export function simulateMany(firstSeed: number, runs: number, checksService = true) {
-  const totals = { acknowledged: 0, elections: 0, forced: 0, trims: 0 };
+  const totals = { acknowledged: 0, settled: 0, elections: 0, forced: 0, trims: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     try {
       for (const [name, count] of Object.entries(simulate(seed, checksService)))

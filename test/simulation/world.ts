@@ -9,6 +9,7 @@ import { History } from './history.ts';
 import { Disk, type Entry, Process } from './member.ts';
 import { Network } from './network.ts';
 import { Operator, type Stored } from './operator.ts';
+import { type Queue, type QueueStep, ack, pop } from './pops.ts';
 
 const MAX_STEPS_TO_REST = 10_000;
 
@@ -16,6 +17,9 @@ export interface Step {
   readonly name: string;
   run: () => void;
 }
+
+/** A question also pops, and a commit also acknowledges a popped message. */
+type WriteKind = 'message' | 'commit' | 'question' | 'trim';
 
 export class World {
   readonly policy: { members: string[]; minInSync: number; mode: 'Sync'; catchUpBytesPerSecond: number };
@@ -78,17 +82,21 @@ export class World {
   }
 
   /** Has a member log something, which it does only if it serves as master. */
-  send(name: string, kind: 'message' | 'commit' | 'question' | 'trim' = 'message'): Entry | undefined {
+  send(name: string, kind: WriteKind = 'message'): Entry | undefined {
     const process = this.processes.get(name);
     if (!process?.replica.writable) return undefined;
     const { commit } = process.replica;
+    const step = this.#stepQueue(process.queue, kind);
     const entry: Entry = {
+      queue: step.queue,
       id: `${kind} ${++this.#serial}`,
       epoch: process.epochs.at(-1)!,
       committed: kind === 'commit' ? commit : undefined,
       trimTo: kind === 'trim' ? commit - 1 : undefined,
     };
     process.writes.push({
+      ...step,
+      revives: step.delivers?.some(({ offset }) => this.clients.settled.has(offset)),
       entry,
       offset: process.end,
       atLeast: kind === 'question' ? this.clients.committed : undefined,
@@ -133,6 +141,12 @@ export class World {
       this.clients.observe(process);
     }
     this.clients.checkDisks(this.record, this.disks.values());
+  }
+
+  #stepQueue(queue: Queue, kind: WriteKind): QueueStep {
+    if (kind === 'question') return pop(queue);
+    if (kind === 'commit') return ack(queue, this.clients.held.pop());
+    return { queue: { ...queue, length: queue.length + Number(kind === 'message') } };
   }
 
   #isBlocked(name: string) {

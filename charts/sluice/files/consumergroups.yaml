@@ -96,14 +96,14 @@ spec:
                   pattern: ^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$
                 maxRetries:
                   default: 16
-                  description: Retries before a message is a dead letter, for consumers that name no limit of their own.
+                  description: Retries before a message is a dead letter, for all but remoting consumers that name a limit of their own.
                   type: integer
                   minimum: 0
                   maximum: 1000
                   format: int64
                 ordered:
                   default: false
-                  description: RocketMQ's `consumeMessageOrderly`.
+                  description: Whether gRPC consumers and subscriptions get each message group in order.
                   type: boolean
                 deletionPolicy:
                   default: Retain

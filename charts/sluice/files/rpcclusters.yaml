@@ -73,6 +73,9 @@ spec:
               type: object
               required:
                 - module
+              x-kubernetes-validations:
+                - rule: has(self.broker) || !has(self.methods) || self.methods.all(name, !has(self.methods[name].subscribe))
+                  message: a method subscribes, so give broker.name
               description: What should run.
               properties:
                 replicas:
@@ -179,6 +182,33 @@ spec:
                         x-kubernetes-validations:
                           - rule: duration(self) >= duration('1ms') && duration(self) <= duration('24h')
                             message: must be from 1ms to 24h
+                      subscribe:
+                        description: Calls it for each message of a topic of `broker`.
+                        type: object
+                        required:
+                          - topic
+                        x-kubernetes-validations:
+                          - rule: "!has(self.tags) || !has(self.sql)"
+                            message: give tags or sql, not both
+                        properties:
+                          topic:
+                            type: string
+                            maxLength: 127
+                            pattern: ^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$
+                            description: The topic's name in RocketMQ.
+                          group:
+                            description: The consumer group. Left out, it is NAME-METHOD.
+                            type: string
+                            maxLength: 120
+                            pattern: ^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$
+                          tags:
+                            description: Only messages with one of these tags, such as `paid || refunded`.
+                            type: string
+                            maxLength: 4096
+                          sql:
+                            description: Only messages that match this SQL92 filter.
+                            type: string
+                            maxLength: 4096
                 workers:
                   description: Workers in each pod. They run the module, many calls each.
                   default: {}
@@ -348,6 +378,22 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       description: A Secret with `tls.crt` and `tls.key`.
+                broker:
+                  description: Where methods subscribe and publish.
+                  type: object
+                  required:
+                    - name
+                  properties:
+                    name:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      description: A BrokerCluster in the same namespace.
+                    secretName:
+                      description: A Secret with one of its users' keys. Left out, it is its client Secret.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 image:
                   description: The pods' image, built from Sluice's. Left out, it is the operator's own.
                   type: string

@@ -4,6 +4,7 @@ import type { Cluster } from '../../api/kinds.ts';
 import { MAIN_CONTAINER } from '../../api/pod-overrides.ts';
 import { digest } from '../../platform/identity.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
+import { keysSecretOf } from '../../platform/pod-config.ts';
 import { CONFIG_DIR, CONFIG_FILE, type GroupFiles, POD_FOLDERS } from './config-maps.ts';
 import { LABELS, type Labels, labelsOf } from './metadata.ts';
 import { applyOverrides } from './overrides.ts';
@@ -130,7 +131,7 @@ function buildMounts(
   const mountSecret = (name: string, mountPath: string, secretName: string | undefined): void => {
     if (secretName) mounts.push({ name, mountPath, secret: { ...secret, secretName } });
   };
-  if (workload.kind === 'BrokerCluster') mountSecret('keys', POD_FOLDERS.keysDir, workload.keysSecretName);
+  mountSecret('keys', POD_FOLDERS.keysDir, keysSecretOf(workload));
   if (cluster.kind === 'RpcCluster')
     mountSecret('tokens', POD_FOLDERS.tokensDir, cluster.spec.auth?.secretName);
   mountSecret('server-tls', POD_FOLDERS.serverTlsDir, cluster.spec.tls?.secretName);

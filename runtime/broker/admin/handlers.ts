@@ -30,6 +30,13 @@ export function adminHandlers(parts: Features): Handlers<keyof AdminCalls> {
         throw new Refusal('NotFound', `the producer group ${quote(group)} is not online`);
       return found;
     },
+    allProducers: () =>
+      clients
+        .all()
+        .flatMap(({ producerGroups, heartbeat }) =>
+          heartbeat ? [...producerGroups].map((group) => ({ group, client: heartbeat.client })) : [],
+        ),
+    totalRate: ({ of }) => readVitals(parts)[of],
     vitals: () => readVitals(parts),
   };
   return guard(all, (_params, { access }) => access.checkAdministrator());

@@ -79,5 +79,7 @@ export interface AdminCalls {
   redrive: [OfGroup & { readonly before?: number; readonly maxCount: number }, Redriven | null];
   /** Of messages sent to a topic or, with a group, delivered from it. */
   rate: [OfTopic & Partial<OfGroup>, Rate];
+  totalRate: [{ readonly of: 'sent' | 'delivered' }, Rate];
+  allProducers: [object, { readonly group: string; readonly client: ClientFacts }[]];
   vitals: [object, Vitals];
 }

@@ -13,6 +13,10 @@ const SERVICE = fromJSON(descriptor, { longs: Number, enums: String, arrays: tru
 /** Each with its name, by its path. */
 export const METHODS = new Map(Object.entries(SERVICE).map((entry) => [entry[1].path, entry]));
 
+export function methodNamed(name: string): ServiceDefinition[string] {
+  return SERVICE[name]!;
+}
+
 /** The parts of Apache's messages that are read here. A field that a client leaves out is absent. */
 export interface Resource {
   readonly name?: string;

@@ -1,15 +1,11 @@
 import { constants } from 'node:http2';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { MethodDefinition } from '@grpc/proto-loader';
-import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { parseTimeoutMs, statusTrailers } from '../../rpc/grpc/wire.ts';
-import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { encodeFrames, splitFrames } from './frames.ts';
 
 export const GrpcStatus = { ok: 0, invalidArgument: 3, unimplemented: 12, unauthenticated: 16 } as const;
 
-/** A flag for compression, and the length. */
-const PREFIX_BYTES = 5;
-const MAX_MESSAGE_BYTES = MAX_BODY_BYTES + 128 * 1024;
 const HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
 
 export function refuseStream(stream: ServerHttp2Stream, status: number, message: string): void {
@@ -42,15 +38,10 @@ export class GrpcCall {
   /** A call that takes one request is given only its first. */
   read(take: (request: never) => void): void {
     let count = 0;
-    const splitter = new FrameSplitter(
-      MAX_MESSAGE_BYTES,
-      (frame) => {
-        if (frame[0] !== 0) throw new Error('requests must not be compressed');
-        if (count++ === 0 || this.#method.requestStream)
-          take(this.#method.requestDeserialize(frame.subarray(PREFIX_BYTES)) as never);
-      },
-      1,
-    );
+    const splitter = splitFrames((message) => {
+      if (count++ === 0 || this.#method.requestStream)
+        take(this.#method.requestDeserialize(message) as never);
+    });
     this.stream.on('data', (chunk: Buffer) => {
       try {
         if (this.isOpen) splitter.push(chunk);
@@ -66,13 +57,9 @@ export class GrpcCall {
 
   write(responses: readonly object[], written?: () => void): void {
     if (!this.isOpen) return;
-    const pieces = responses.flatMap((response) => {
-      const [prefix, message] = [Buffer.alloc(PREFIX_BYTES), this.#method.responseSerialize(response)];
-      prefix.writeUInt32BE(message.length, 1);
-      return [prefix, message];
-    });
+    const frames = encodeFrames(responses.map((response) => this.#method.responseSerialize(response)));
     this.#respond();
-    this.stream.write(Buffer.concat(pieces), written);
+    this.stream.write(frames, written);
   }
 
   end(status: number = GrpcStatus.ok, message = ''): void {

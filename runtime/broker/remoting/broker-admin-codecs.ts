@@ -16,6 +16,21 @@ const ABSENT_FIGURES = [
   'sendThreadPoolQueueHeadWaitTimeMills',
   'pullThreadPoolQueueSize',
   'pullThreadPoolQueueHeadWaitTimeMills',
+  'queryThreadPoolQueueSize',
+  'queryThreadPoolQueueHeadWaitTimeMills',
+  'sendThreadPoolQueueCapacity',
+  'pullThreadPoolQueueCapacity',
+  'queryThreadPoolQueueCapacity',
+  'dispatchMaxBuffer',
+  'dispatchBehindBytes',
+  'getMessageEntireTimeMax',
+  'putMessageEntireTimeMax',
+  'putMessageSizeTotal',
+  'putMessageAverageSize',
+  'putLatency99',
+  'putLatency999',
+  'startAcceptSendRequestTimeStamp',
+  'remainTransientStoreBufferNumbs',
   'timerReadBehind',
   'timerOffsetBehind',
   'timerEnqueueTps',
@@ -25,6 +40,8 @@ const ABSENT_FIGURES = [
   'msgPutTotalTodayMorning',
   'msgGetTotalTodayMorning',
 ];
+const ABSENT_PUT_TIMES =
+  '<=0ms 0~10ms 10~50ms 50~100ms 100~200ms 200~500ms 500ms~1s 1~2s 2~3s 3~4s 4~5s 5~10s 10s~'.split(' ');
 
 export const BROKER_ADMIN_CODECS: Codecs = {
   [RequestCode.runtimeInfo]: codec(() => ({ type: 'vitals' }), writeRuntimeInfo),
@@ -32,17 +49,19 @@ export const BROKER_ADMIN_CODECS: Codecs = {
     () => ({ type: 'vitals' }),
     (_vitals, _request, shard) => writeConfig(shard),
   ),
-  [RequestCode.stats]: codec(readStats, (rate) => {
+  [RequestCode.stats]: codec<'rate' | 'totalRate'>(readStats, (rate) => {
     const over = (span: keyof Rate): object => ({ sum: rate[span].sum, tps: rate[span].perSecond, avgpt: 0 });
     return withBody({ statsMinute: over('minute'), statsHour: over('hour'), statsDay: over('day') });
   }),
 };
 
-function readStats({ fields }: Command): Operation<'rate'> {
+function readStats({ fields }: Command): Operation<'rate' | 'totalRate'> {
   const name = text(fields, 'statsName');
   const [topic = '', group] = text(fields, 'statsKey').split('@');
   if (name === 'TOPIC_PUT_NUMS') return { type: 'rate', topic };
   if (name === 'GROUP_GET_NUMS') return { type: 'rate', topic, group: group ?? '' };
+  if (name === 'BROKER_PUT_NUMS' || name === 'BROKER_GET_NUMS')
+    return { type: 'totalRate', of: name === 'BROKER_PUT_NUMS' ? 'sent' : 'delivered' };
   throw unsupported(`the statistic ${quote(name)}`);
 }
 
@@ -66,11 +85,22 @@ function writeRuntimeInfo(vitals: Vitals): Content {
     commitLogMaxOffset: vitals.logEnd,
     commitLogDiskRatio: (vitals.usedBytes / vitals.capacityBytes).toFixed(4),
     remainHowManyDataToFlush: `${vitals.unflushedBytes} B`,
+    consumeQueueDiskRatio: (vitals.usedBytes / vitals.capacityBytes).toFixed(4),
+    commitLogDirCapacity: `Total : ${toGiB(vitals.capacityBytes)}, Free : ${toGiB(vitals.capacityBytes - vitals.usedBytes)}.`,
+    getFoundTps: perSecond(vitals.delivered),
+    getTotalTps: perSecond(vitals.delivered),
+    getMissTps: '0.00 0.00 0.00',
+    putMessageTimesTotal: vitals.sentTotal,
+    putMessageDistributeTime: ABSENT_PUT_TIMES.map((range) => `[${range}]:0`).join(' '),
     timerCongestNum: vitals.pendingTimers,
   };
   return withBody({
     table: Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, String(value)])),
   });
+}
+
+function toGiB(bytes: number): string {
+  return `${(bytes / 1024 ** 3).toFixed(3)} GiB`;
 }
 
 /** The settings that RocketMQ has a name for, as Java properties. */

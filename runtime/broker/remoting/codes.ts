@@ -48,6 +48,7 @@ export const RequestCode = {
   sendReply: 324,
   sendReplyCompact: 325,
   pushReply: 326,
+  allProducers: 328,
   topicConfig: 351,
   groupConfig: 352,
   litePull: 361,
@@ -80,6 +81,7 @@ export const ResponseCode = {
 export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
   25: "changing its settings by admin request (edit the BrokerCluster's manifest)",
   100: "the name server's key-value store",
+  309: 'making a consumer take one message (use sluice redrive or reset its offset)',
   370: 'recalling a timer message',
   400: 'pop consumption on the remoting protocol',
   513: 'static topics',

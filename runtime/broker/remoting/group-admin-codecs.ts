@@ -70,6 +70,17 @@ export const GROUP_ADMIN_CODECS: Codecs = {
     ({ fields }) => ({ type: 'producers', group: text(fields, 'producerGroup') }),
     (producers) => withBody({ connectionSet: producers.map(describeConnection) }),
   ),
+  [RequestCode.allProducers]: codec(
+    () => ({ type: 'allProducers' }),
+    (producers) => {
+      const describe = ({ client: { address, ...client } }: (typeof producers)[number]): object => ({
+        ...client,
+        remoteIP: address,
+      });
+      const byGroup = [...Map.groupBy(producers, ({ group }) => group)];
+      return withBody({ data: new Map(byGroup.map(([group, clients]) => [group, clients.map(describe)])) });
+    },
+  ),
   [RequestCode.consumerRunningInfo]: codec(
     ({ code, fields }) => {
       const asked = { consumerGroup: text(fields, 'consumerGroup'), clientId: text(fields, 'clientId') };

@@ -3,27 +3,32 @@ import { isDeepStrictEqual } from 'node:util';
 import { FileWatch } from '../../control/file-watch.ts';
 import type { Command } from '../../control/messages.ts';
 import type { RpcWorkload } from '../../control/pod-config.ts';
-import { toProblem } from '../../control/report.ts';
+import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
+import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth, WorkerSample } from '../../io/service.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/queues/call-queue.ts';
 import { type Failure, methodNotFound, NOT_LOADED, onlyByGrpc, SHUTTING_DOWN } from '../failures.ts';
 import type { CallRequest, Reply, Request } from '../messages.ts';
+import type { Messaging } from '../messaging/messaging.ts';
 import type { CrewContext } from '../workers/crew.ts';
 import { SHARED_LANE } from '../workers/generation.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { Workforce } from '../workers/workforce.ts';
 import { Connections } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
+import { callAsOperator, callForMessage } from './inner-calls.ts';
 import { MethodTimes } from './method-times.ts';
-import { callAsOperator } from './operator-call.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
 
 /** What the shared workers' ceilings add up to, of the container's limit. The rest is for IO and other workers. */
 const WORKERS_MEMORY_SHARE = 0.6;
+/** Of messages, for each handler: enough to show the tuner a queue, and few enough to leave callers room in it. */
+const MESSAGES_PER_HANDLER = 3;
+const MAX_OPEN_MESSAGES = 8192;
 const LAST_CALLS_MS = 2000;
 const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
 
@@ -37,6 +42,9 @@ export class RpcCore implements Core<Request> {
   readonly #watch: FileWatch | undefined;
   #settings: RpcSettings;
   #workers: number;
+  #handlers: number;
+  #messaging: Messaging | undefined;
+  #isLeaving = false;
   #plan: ServicePlan | undefined;
   #endpoints = new Map<string, Endpoint>();
   #createQueue: (() => CallQueue) | undefined;
@@ -51,12 +59,16 @@ export class RpcCore implements Core<Request> {
     this.#workload = workload;
     this.#settings = config.settings as RpcSettings;
     this.#workers = Math.max(1, config.sizes.workers);
+    this.#handlers = config.sizes.handlers;
     this.#connections = new Connections((threadId, reply) => context.reply(threadId, reply));
     this.#watch = workload.watch ? new FileWatch(() => this.#reloadChanged()) : undefined;
     this.#environment = {
       scheduler,
       deadlines: new DeadlineWatch((call) => call.passDeadline()),
       poolFor: (method) => this.#endpoints.get(method)?.pool ?? this.#workforce.current.shared,
+      publish: (publication) =>
+        this.#messaging?.publish(publication) ??
+        Promise.reject(new Error('the RpcCluster has no spec.broker')),
     };
     this.#workforce = new Workforce(
       this.#createCrewContext(startWorker),
@@ -68,6 +80,19 @@ export class RpcCore implements Core<Request> {
       },
       this.#workers,
     );
+  }
+
+  /** Its libraries take memory, so only a pod with a broker loads them. */
+  async linkBroker(keysDir: string): Promise<void> {
+    const messaging = new (await import('../messaging/messaging.ts')).Messaging({
+      window: () => Math.min(MAX_OPEN_MESSAGES, MESSAGES_PER_HANDLER * this.#handlers),
+      run: (method, message, body) =>
+        callForMessage(method, message, body, (from, request) => this.#submit(from, request)),
+      changed: () => this.#announce(),
+    });
+    await followSecret(keysDir, this.#context.log, (keys) => messaging.useKeys(keys));
+    this.#messaging = messaging;
+    this.#subscribe();
   }
 
   receive(threadId: number, request: Request): void {
@@ -96,11 +121,15 @@ export class RpcCore implements Core<Request> {
     const faults = [...(this.#plan?.faults ?? []), ...(queueFault ? [queueFault] : [])];
     return {
       ready: isServing,
-      problem: problem ?? (faults.length > 0 ? toProblem('InvalidService', faults.join('; ')) : undefined),
+      problem:
+        problem ??
+        problemOf('InvalidService', faults.join('; ')) ??
+        problemOf('SubscriptionRefused', this.#messaging?.fault),
     };
   }
 
-  resize({ workers }: Sizes): void {
+  resize({ workers, handlers }: Sizes): void {
+    this.#handlers = handlers;
     this.#workers = Math.max(1, workers);
     this.#workforce.resize(this.#workers);
   }
@@ -128,6 +157,11 @@ export class RpcCore implements Core<Request> {
       return callAsOperator(command, (from, request) => this.#submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);
     return command.name === 'reload' ? this.#workforce.reload() : Promise.resolve(this.#workforce.list());
+  }
+
+  async leave(): Promise<void> {
+    this.#isLeaving = true;
+    await this.#messaging?.stopReceiving();
   }
 
   /** Connections have drained, but notifications may still wait. */
@@ -203,13 +237,20 @@ export class RpcCore implements Core<Request> {
       createQueue: this.#createQueue,
     });
     this.#publishCatalog();
+    this.#subscribe();
     this.#announce();
+  }
+
+  #subscribe(): void {
+    const isServed = (method: string): boolean => this.#workforce.isServing && this.#endpoints.has(method);
+    if (!this.#isLeaving) this.#messaging?.configure(this.#settings, isServed);
   }
 
   #announce(): void {
     const health = this.health();
     if (isDeepStrictEqual(health, this.#announced)) return;
     this.#announced = health;
+    this.#subscribe();
     this.#publishCatalog();
     this.#context.healthChanged();
   }
@@ -219,4 +260,8 @@ export class RpcCore implements Core<Request> {
     const catalog = { isServing, routes: this.#plan?.routes ?? [], grpc: current.declaration?.grpc ?? [] };
     this.#context.broadcast({ type: 'catalog', catalog });
   }
+}
+
+function problemOf(reason: string, text: string | undefined): Problem | undefined {
+  return text ? toProblem(reason, text) : undefined;
 }

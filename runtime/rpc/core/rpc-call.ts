@@ -9,7 +9,7 @@ import {
   type Outcome,
   refused,
 } from '../failures.ts';
-import type { AbortCause, CallRequest, Inbound, Origin, Outbound, Reply } from '../messages.ts';
+import type { AbortCause, CallRequest, Inbound, Origin, Outbound, Publication, Reply } from '../messages.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
 import type { MethodTimes } from './method-times.ts';
@@ -43,6 +43,7 @@ export interface CallEnvironment {
   readonly deadlines: DeadlineWatch<RpcCall>;
   /** A reload may have come while the call waited. */
   poolFor(method: string): WorkerPool;
+  publish(publication: Publication): Promise<string>;
 }
 
 /** One call, from the scheduler's queue to its only reply. */
@@ -114,6 +115,7 @@ export class RpcCall extends Call implements Job {
   }
 
   emit(signal: Outbound): void {
+    if (signal.type === 'publish') return void this.#publish(signal);
     if (!this.isAnswered)
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
@@ -132,6 +134,16 @@ export class RpcCall extends Call implements Job {
     if (this.isAnswered) return this.pool?.abandon(this);
     this.#answer(this.worker || this.runsLost > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
     this.#abort('Deadline', CALLER_DEADLINE_GRACE_MS);
+  }
+
+  async #publish(publication: Publication): Promise<void> {
+    // A call that is run again has another worker, which numbers its publications anew.
+    const { worker } = this;
+    const answer = await this.#environment.publish(publication).then(
+      (messageId) => ({ messageId }),
+      (error: Error) => ({ failure: error.message }),
+    );
+    worker?.signal(this, { type: 'published', id: publication.id, ...answer });
   }
 
   /** A method's own timeout is how long it may rightly run, however late it started and whenever its caller left. */

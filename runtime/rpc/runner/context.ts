@@ -17,6 +17,8 @@ export interface ContextSource {
   /** The `meta` member of a JSON-RPC request. */
   readonly meta: unknown;
   readonly workerLog: Logger;
+  readonly message: Context['message'];
+  readonly publish: Context['publish'];
   emit(signal: Outbound): void;
 }
 
@@ -67,6 +69,14 @@ export class CallContext implements Context {
 
   get log(): Logger {
     return (this.#log ??= this.#call.workerLog.child({ method: this.method, traceId: this.trace?.traceId }));
+  }
+
+  get message(): Context['message'] {
+    return this.#call.message;
+  }
+
+  get publish(): Context['publish'] {
+    return this.#call.publish;
   }
 
   /** A getter, so that it still works when a handler destructures its context. */

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Schema, Validation } from '../../service/index.ts';
+import type { Context, Message, Schema, Validation } from '../../service/index.ts';
 import { invalidParams, methodNotFound, onlyByGrpc, unsendableResult } from '../failures.ts';
 import type { GrpcCodec } from '../grpc/protos.ts';
 import { MAX_RESPONSE_LENGTH } from '../limits.ts';
@@ -7,6 +7,7 @@ import type { Inbound, Origin, Outbound, WorkOrder } from '../messages.ts';
 import { CallContext, type ContextSource } from './context.ts';
 import { FailureError } from './errors.ts';
 import type { Implementation, LoadedService } from './load-service.ts';
+import { Publications } from './publications.ts';
 import { Streams } from './streams.ts';
 
 const NOT_JSON = unsendableResult('its result cannot be written as JSON');
@@ -27,6 +28,7 @@ export class Invocation implements ContextSource {
   readonly deadline: number | undefined;
   readonly context: CallContext = new CallContext(this);
   meta: unknown = undefined;
+  message: Context['message'] = undefined;
   isAborted = false;
   /** Its id may be another call's by now. */
   isOver = false;
@@ -34,6 +36,7 @@ export class Invocation implements ContextSource {
   readonly #host: InvocationHost;
   readonly #body: string;
   #streams: Streams | undefined;
+  #publications: Publications | undefined;
 
   constructor(host: InvocationHost, order: WorkOrder, row: number) {
     this.#host = host;
@@ -48,6 +51,14 @@ export class Invocation implements ContextSource {
     return this.#host.log;
   }
 
+  get publish(): Context['publish'] {
+    this.#publications ??= new Publications((signal) => {
+      if (this.isOver) throw new Error('cannot publish: the call is over');
+      this.emit(signal);
+    });
+    return this.#publications.publish;
+  }
+
   emit(signal: Outbound): void {
     if (!this.isOver) this.#host.emit(this.id, signal);
   }
@@ -57,7 +68,8 @@ export class Invocation implements ContextSource {
       this.isAborted = true;
       CallContext.abort(this.context, signal.cause);
     }
-    this.#streams?.receive(signal);
+    if (signal.type === 'published') this.#publications?.receive(signal);
+    else this.#streams?.receive(signal);
   }
 
   /** Gives the encoded result. */
@@ -69,12 +81,21 @@ export class Invocation implements ContextSource {
     // A reload may have removed it while the call waited.
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
     if (codec) return this.#runGrpc(implementation, codec);
+    if (this.origin.message) return this.#consume(implementation, this.origin.message);
     const { params, meta } = JSON.parse(this.#body) as { params?: unknown; meta?: unknown };
     this.meta = meta;
     const result = this.#call(implementation, params ?? undefined);
     return isThenable(result)
       ? Promise.resolve(result).then((value) => this.#encodeJson(value))
       : this.#encodeJson(result);
+  }
+
+  /** The method gets the body's JSON value, or else its text. Its result goes nowhere. */
+  #consume(implementation: Implementation, facts: Omit<Message, 'body'>): string | Promise<string> {
+    const body = Buffer.from(this.#body, 'latin1');
+    this.message = { ...facts, body };
+    this.meta = facts.properties;
+    return andThen(this.#call(implementation, valueOrText(new TextDecoder().decode(body))), () => '');
   }
 
   #call({ handler, input }: Implementation, params: unknown): unknown {
@@ -130,6 +151,14 @@ function validate(schema: Schema, value: unknown): unknown {
     const why = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('; ');
     throw new FailureError(invalidParams(why, JSON.stringify({ issues })));
   });
+}
+
+function valueOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
 }
 
 function withinLimit(encoded: string): string {

@@ -1,0 +1,110 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import { z } from 'zod';
+import { toTime } from '../../broker/grpc/api.ts';
+import { backoffMs } from '../../control/backoff.ts';
+import { CREDENTIAL_FILES } from '../../control/pod-config.ts';
+import type { RpcSettings } from '../../control/settings.ts';
+import type { SecretValues } from '../../io/mounted-secret.ts';
+import type { Publication } from '../messages.ts';
+import { BrokerClient, isPassing } from './broker-client.ts';
+import { Subscriber, type SubscriberHost } from './subscriber.ts';
+
+/** With these pauses, enough for a failover. */
+const PUBLISH = { tries: 7, firstMs: 100, maxMs: 2000, timeoutMs: 6000 };
+const MAX_OPEN_BYTES = 64 * 1024 * 1024;
+const MIN_PUBLICATION_BYTES = 1024;
+
+const Options = z.strictObject({
+  tag: z.string().optional(),
+  keys: z.array(z.string()).optional(),
+  messageGroup: z.string().optional(),
+  delayMs: z.int().min(0).optional(),
+  properties: z.record(z.string(), z.string()).optional(),
+});
+
+/** A pod's link to the broker of `spec.broker`: its subscriptions, and what its handlers publish. */
+export class Messaging {
+  readonly #host: SubscriberHost;
+  /** By their settings, so that a changed one is a new one. */
+  readonly #subscribers = new Map<string, Subscriber>();
+  #settings: RpcSettings['broker'];
+  #keys: SecretValues = new Map();
+  #openBytes = 0;
+
+  constructor(host: Omit<SubscriberHost, 'client'>) {
+    const client = new BrokerClient(() => {
+      if (!this.#settings) throw new Error('the operator has not said where the broker is');
+      const [accessKey = '', secretKey = ''] = Object.values(CREDENTIAL_FILES).map((name) =>
+        this.#keys.get(name),
+      );
+      return { ...this.#settings, accessKey, secretKey };
+    });
+    this.#host = { ...host, client };
+  }
+
+  get fault(): string | undefined {
+    return this.#subscribers.values().find(({ fault }) => fault)?.fault;
+  }
+
+  useKeys(keys: SecretValues): void {
+    this.#keys = keys;
+  }
+
+  /** A method that is not served takes no messages, which would only fail. */
+  configure({ broker, subscriptions = [] }: RpcSettings, isServed: (method: string) => boolean): void {
+    this.#settings = broker;
+    const served = broker ? subscriptions.filter(({ method }) => isServed(method)) : [];
+    const wanted = new Map(served.map((subscription) => [JSON.stringify(subscription), subscription]));
+    for (const [key, subscriber] of this.#subscribers) {
+      if (wanted.has(key)) continue;
+      this.#subscribers.delete(key);
+      void subscriber.stop();
+    }
+    for (const [key, subscription] of wanted)
+      if (!this.#subscribers.has(key)) this.#subscribers.set(key, new Subscriber(subscription, this.#host));
+  }
+
+  /** Resolves to the message's id, which every try has. */
+  async publish({ topic, body, options }: Publication): Promise<string> {
+    const { data, error } = Options.safeParse(JSON.parse(options));
+    if (error) throw new Error(z.prettifyError(error));
+    const { properties = {}, delayMs, ...system } = data;
+    const messageId = randomBytes(16).toString('hex').toUpperCase();
+    const deliveryTimestamp = delayMs === undefined ? undefined : toTime(Date.now() + delayMs);
+    const systemProperties = { ...system, messageId, deliveryTimestamp, bornTimestamp: toTime(Date.now()) };
+    const message = {
+      topic: { name: topic },
+      body: Buffer.from(body, 'latin1'),
+      userProperties: properties,
+      systemProperties,
+    };
+    const bytes = Math.max(MIN_PUBLICATION_BYTES, body.length);
+    if (this.#openBytes + bytes > MAX_OPEN_BYTES)
+      throw new Error(`this pod has ${MAX_OPEN_BYTES} bytes of unanswered publications`);
+    this.#openBytes += bytes;
+    await this.#send(message).finally(() => (this.#openBytes -= bytes));
+    return messageId;
+  }
+
+  async stopReceiving(): Promise<void> {
+    const subscribers = [...this.#subscribers.values()];
+    this.#subscribers.clear();
+    await Promise.all(subscribers.map((subscriber) => subscriber.stop()));
+  }
+
+  async #send(message: object): Promise<unknown> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#host.client.call(
+          'SendMessage',
+          { messages: [message] },
+          { ...PUBLISH, clientId: 'publisher' },
+        );
+      } catch (error) {
+        if (tries === PUBLISH.tries || !isPassing(error)) throw error;
+      }
+      await setTimeout(backoffMs(PUBLISH, tries));
+    }
+  }
+}

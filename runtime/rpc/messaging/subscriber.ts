@@ -1,0 +1,196 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import type { ApiMessage } from '../../broker/grpc/api.ts';
+import { backoffMs } from '../../control/backoff.ts';
+import type { Subscription } from '../../control/settings.ts';
+import { TurnBatch } from '../../io/turn-batch.ts';
+import type { Message } from '../../service/index.ts';
+import { CODES, EXPIRED_WAITING, type Outcome } from '../failures.ts';
+import { type BrokerClient, isPassing } from './broker-client.ts';
+
+const BATCH = 128;
+const POLL_SECONDS = 10;
+const ANSWER_TIMEOUT_MS = 6000;
+const HEARTBEAT_MS = 10_000;
+const RETRY = { firstMs: 50, maxMs: 2000 };
+const SETTLE_TRIES = 10;
+const MIN_PAUSE_MS = 20;
+
+type Received = ApiMessage & { systemProperties: { receiptHandle: string; deliveryAttempt: number } };
+
+export interface SubscriberHost {
+  readonly client: BrokerClient;
+  /** How many messages it may have in the pod's queues and handlers. */
+  window(): number;
+  run(method: string, message: Omit<Message, 'body'>, body: Buffer): Promise<Outcome>;
+  /** Its `fault` is different. */
+  changed(): void;
+}
+
+/** Feeds one method from one topic. */
+export class Subscriber {
+  /** Why the broker refuses it. */
+  fault: string | undefined;
+  readonly #subscription: Subscription;
+  readonly #host: SubscriberHost;
+  readonly #stopping = new AbortController();
+  readonly #open = new Set<Promise<void>>();
+  readonly #acks = new TurnBatch<{ receiptHandle: string; done: () => void }>((acks) => {
+    const entries = acks.map(({ receiptHandle }) => ({ receiptHandle }));
+    for (let at = 0; at < acks.length; at += BATCH)
+      void this.#settle('AckMessage', { entries: entries.slice(at, at + BATCH) }).then(() =>
+        acks.slice(at, at + BATCH).forEach(({ done }) => done()),
+      );
+  });
+  readonly #running: Promise<void>;
+  #clientId = randomUUID();
+  #attendedAtMs = -Infinity;
+  /** Messages that a full queue has refused. No more are fetched while there is one. */
+  #waiting = 0;
+  #onRoom: (() => void) | undefined;
+
+  constructor(subscription: Subscription, host: SubscriberHost) {
+    this.#subscription = subscription;
+    this.#host = host;
+    this.#running = this.#keepReceiving();
+  }
+
+  /** Resolves once the messages that it has are settled. */
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    this.#onRoom?.();
+    await this.#running;
+    await Promise.all(this.#open);
+    await this.#call('NotifyClientTermination', {}).catch(() => undefined);
+  }
+
+  async #keepReceiving(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        await this.#attend();
+        await this.#receive();
+        failures = 0;
+        this.#setFault(undefined);
+      } catch (error) {
+        if (signal.aborted) return;
+        if (!isPassing(error)) this.#setFault((error as Error).message);
+        await setTimeout(backoffMs(RETRY, ++failures), undefined, { signal }).catch(() => undefined);
+      }
+    }
+  }
+
+  /** The broker keeps a member's messages from the others for as long as it hears of it. */
+  async #attend(): Promise<void> {
+    if (performance.now() - this.#attendedAtMs < HEARTBEAT_MS) return;
+    await this.#call('Heartbeat', { clientType: 'PUSH_CONSUMER' });
+    this.#attendedAtMs = performance.now();
+  }
+
+  async #receive(): Promise<void> {
+    const room = this.#waiting > 0 ? 0 : this.#host.window() - this.#open.size;
+    if (room <= 0) return this.#awaitRoom();
+    const { topic, tags, sql } = this.#subscription;
+    const request = {
+      messageQueue: { topic: { name: topic } },
+      filterExpression:
+        sql === undefined ? { type: 'TAG', expression: tags } : { type: 'SQL', expression: sql },
+      batchSize: Math.min(room, BATCH),
+      autoRenew: true,
+      longPollingTimeout: { seconds: POLL_SECONDS },
+    };
+    const responses = await this.#call<{ message?: Received }>(
+      'ReceiveMessage',
+      request,
+      POLL_SECONDS * 1000,
+      this.#stopping.signal,
+    ).catch((error: unknown) => {
+      // The answer may have been lost with messages in it. They come again only once this name has gone silent.
+      if (!this.#stopping.signal.aborted && !isRefusal(error))
+        [this.#clientId, this.#attendedAtMs] = [randomUUID(), -Infinity];
+      throw error;
+    });
+    for (const { message } of responses) {
+      if (!message) continue;
+      const handled = this.#handle(message).finally(() => (this.#open.delete(handled), this.#onRoom?.()));
+      this.#open.add(handled);
+    }
+  }
+
+  async #awaitRoom(): Promise<void> {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const timer = globalThis.setTimeout(resolve, RETRY.maxMs);
+    this.#onRoom = resolve;
+    await promise;
+    clearTimeout(timer);
+  }
+
+  async #handle({
+    topic,
+    body = Buffer.alloc(0),
+    userProperties,
+    systemProperties: system,
+  }: Received): Promise<void> {
+    const { receiptHandle, messageId: id = '', tag, keys, messageGroup, deliveryAttempt: attempt } = system;
+    const message = {
+      id,
+      topic: topic?.name ?? '',
+      tag,
+      keys,
+      messageGroup,
+      attempt,
+      properties: userProperties,
+    };
+    let outcome = await this.#host.run(this.#subscription.method, message, body);
+    while (neverRan(outcome)) {
+      if (this.#stopping.signal.aborted) return;
+      this.#waiting++;
+      await setTimeout(Math.max(MIN_PAUSE_MS, outcome.retryAfterMs ?? 0));
+      this.#waiting--;
+      outcome = await this.#host.run(this.#subscription.method, message, body);
+    }
+    if (typeof outcome !== 'string') return this.#settle('ChangeInvisibleDuration', { receiptHandle });
+    await new Promise<void>((done) => this.#acks.add({ receiptHandle, done }));
+  }
+
+  /** If this never gets through, the message comes again. */
+  async #settle(name: string, request: object): Promise<void> {
+    for (let tries = 1; tries <= SETTLE_TRIES; tries++) {
+      const isOver = await this.#call<{ entries?: { status: { code: string } }[] }>(name, request).then(
+        ([response]) => !response!.entries?.some(({ status }) => status.code === 'HA_NOT_AVAILABLE'),
+        (error: unknown) => !isPassing(error),
+      );
+      if (isOver) return;
+      await setTimeout(backoffMs(RETRY, tries));
+    }
+  }
+
+  #call<Response>(name: string, request: object, holdMs = 0, signal?: AbortSignal): Promise<Response[]> {
+    const { group, topic } = this.#subscription;
+    const options = { clientId: this.#clientId, timeoutMs: holdMs + ANSWER_TIMEOUT_MS, signal };
+    return this.#host.client.call(
+      name,
+      { group: { name: group }, topic: { name: topic }, ...request },
+      options,
+    );
+  }
+
+  #setFault(cause: string | undefined): void {
+    const fault = cause && `spec.methods.${this.#subscription.method}.subscribe: ${cause}`;
+    if (fault === this.fault) return;
+    this.fault = fault;
+    this.#host.changed();
+  }
+}
+
+function isRefusal(error: unknown): boolean {
+  return (error as Error).name === 'BrokerError';
+}
+
+function neverRan(outcome: Outcome): outcome is Exclude<Outcome, string> {
+  // A worker's copy of it is another object.
+  return (
+    typeof outcome !== 'string' &&
+    (outcome.code === CODES.refused || outcome.message === EXPIRED_WAITING.message)
+  );
+}

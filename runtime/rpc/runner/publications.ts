@@ -1,0 +1,32 @@
+import type { Context } from '../../service/index.ts';
+import type { Inbound, Outbound } from '../messages.ts';
+
+/** What one call has published, until the broker has answered. */
+export class Publications {
+  readonly #emit: (signal: Outbound) => void;
+  readonly #waiting = new Map<number, PromiseWithResolvers<string>>();
+  #lastId = 0;
+
+  constructor(emit: (signal: Outbound) => void) {
+    this.#emit = emit;
+  }
+
+  readonly publish: Context['publish'] = async (topic, value, given = {}) => {
+    // Through JSON, so that nothing goes to the core that cannot be cloned. It checks the fields.
+    const options = JSON.stringify(given);
+    const bytes = value instanceof Uint8Array ? value : (JSON.stringify(value) as string | undefined);
+    if (typeof topic !== 'string' || bytes === undefined)
+      throw new TypeError('publish takes a topic, and bytes or a JSON value');
+    const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
+    this.#waiting.set(id, answer);
+    this.#emit({ type: 'publish', id, topic, body: Buffer.from(bytes).toString('latin1'), options });
+    return { id: await answer.promise };
+  };
+
+  receive(signal: Extract<Inbound, { type: 'published' }>): void {
+    const answer = this.#waiting.get(signal.id);
+    this.#waiting.delete(signal.id);
+    if (signal.messageId) answer?.resolve(signal.messageId);
+    else answer?.reject(new Error(`cannot publish: ${signal.failure}`));
+  }
+}

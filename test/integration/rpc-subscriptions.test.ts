@@ -1,0 +1,142 @@
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { call } from '../support/call-load.ts';
+import { EXAMPLES, sluice, startDev } from '../support/dev.ts';
+import { serverCertificate } from '../support/pod.ts';
+import { brokerCluster, consumerGroup, rpcCluster } from '../support/resources.ts';
+
+const inline = `
+  const seen = [];
+  export const list = () => seen;
+  export const send = ({ topic, value, options }, { publish }) => publish(topic, value, options).catch((error) => error.message);
+  export function note(params, { message }) {
+    seen.push({ ...message, params, body: message.body.toString('hex') });
+    if (params === 'fail') throw new Error('as asked');
+  }
+  export async function crawl(params, { message }) {
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    seen.push({ ...message, params });
+  }`;
+let dev;
+const cli = (args, input?) => sluice([...args, '--data-dir', dev.dataDir], input);
+const ask = async (method, params?) => call((await dev.endpoints('service')).http, method, params);
+const seenOn = async (topic) => (await ask('list')).filter((it) => it.topic === topic);
+const secret = (name, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+
+beforeAll(async () => {
+  const { cert, key } = await serverCertificate('events.example.com');
+  const methods = {
+    note: { subscribe: { topic: 'notes', group: 'noting', tags: 'wanted' } },
+    crawl: { subscribe: { topic: 'flood' }, maxConcurrency: 1 },
+  };
+  dev = await startDev({
+    manifests: [
+      secret('tls', { 'tls.crt': cert, 'tls.key': key }),
+      brokerCluster('events', { tls: { secretName: 'tls' } }),
+      consumerGroup('noting', { clusterRef: { name: 'events' }, maxRetries: 1 }),
+      rpcCluster('service', {
+        broker: { name: 'events' },
+        module: { inline },
+        methods,
+        workers: { min: 1, max: 1 },
+      }),
+    ],
+  });
+});
+afterAll(() => dev?.stop());
+
+test('a handler publishes over TLS, and a subscribed method gets the value with its facts', async () => {
+  const options = { tag: 'wanted', keys: ['k'], properties: { colour: 'grün' } };
+  await ask('send', { topic: 'notes', value: 'unwanted' });
+
+  const { id } = await ask('send', { topic: 'notes', value: { n: 'ü' }, options });
+  await cli(['send', 'events', 'notes', 'plain text', '--tag', 'wanted']);
+
+  await expect.poll(() => seenOn('notes')).toHaveLength(2);
+  expect(await seenOn('notes')).toContainEqual(
+    expect.objectContaining({ id, ...options, attempt: 1, params: { n: 'ü' } }),
+  );
+  expect(await seenOn('notes')).toContainEqual(expect.objectContaining({ params: 'plain text' }));
+});
+
+test('what cannot be published is named to the handler', async () => {
+  expect(await ask('send', { topic: 'a b', value: 1 })).toContain('the topic name "a b" must be');
+  expect(await ask('send', { topic: 'notes', value: 1, options: { delay: 5 } })).toContain('"delay"');
+});
+
+test('a failure is retried, and then a dead letter', async () => {
+  await ask('send', { topic: 'notes', value: 'fail', options: { tag: 'wanted' } });
+
+  await expect.poll(async () => (await dev.status('noting')).deadLetters).toBe(1);
+  expect((await seenOn('notes')).filter(({ params }) => params === 'fail')).toMatchObject([
+    { attempt: 1 },
+    { attempt: 2 },
+  ]);
+});
+
+test('a full queue pauses delivery, and uses up no retry', async () => {
+  const numbers = Array.from({ length: 200 }, (_, at) => at);
+
+  await cli(['send', 'events', 'flood', '--lines'], numbers.join('\n'));
+
+  await expect.poll(() => seenOn('flood')).toHaveLength(200);
+  expect(new Set((await seenOn('flood')).map(({ attempt }) => attempt))).toEqual(new Set([1]));
+  const metrics = await (await fetch((await dev.status('service')).members[0].metrics)).text();
+  expect(metrics).toMatch(/sluice_method_calls_total\{method="crawl",outcome="unserved"\} [1-9]/);
+});
+
+test('publishing and consuming go on across a failover', async () => {
+  process.kill((await dev.ps('events')).find(({ role }) => role === 'master').pid, 'SIGKILL');
+
+  const { id } = await ask('send', { topic: 'notes', value: 'after', options: { tag: 'wanted' } });
+
+  await expect.poll(async () => (await seenOn('notes')).map((it) => it.id)).toContain(id);
+});
+
+test('a missing broker, and a subscription that the broker refuses, are named', async () => {
+  const subscribed = (name, subscribe) => ({
+    broker: { name },
+    module: { inline },
+    methods: { note: { subscribe } },
+  });
+  await using other = await startDev({
+    waitForReady: false,
+    manifests: [
+      brokerCluster('events', { replicasPerShard: 1 }),
+      rpcCluster('lost', subscribed('evnts', { topic: 'notes' })),
+      rpcCluster('picky', subscribed('events', { topic: 'notes', sql: 'price >' })),
+    ],
+  });
+  const ready = async (name) => (await other.status(name)).conditions?.[0];
+
+  await expect
+    .poll(() => ready('lost'))
+    .toMatchObject({ reason: 'WaitingForBroker', message: expect.stringContaining('"evnts"') });
+  await expect
+    .poll(() => ready('picky'))
+    .toMatchObject({ reason: 'SubscriptionRefused', message: expect.stringContaining('SQL92') });
+});
+
+test('the order example ships what is placed', async () => {
+  await using shop = await startDev({ files: [join(EXAMPLES, 'orders')] });
+
+  const { order } = await call((await shop.endpoints('orders')).http, 'place', { item: 'tea' });
+
+  await expect
+    .poll(
+      async () =>
+        (
+          await sluice([
+            'tail',
+            'shop',
+            'shipments',
+            '--from',
+            'first',
+            '--no-follow',
+            '--data-dir',
+            shop.dataDir,
+          ])
+        ).stdout,
+    )
+    .toContain(JSON.stringify({ order, item: 'tea' }));
+});
