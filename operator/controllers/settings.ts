@@ -50,7 +50,7 @@ export function schedulerSettings({ spec }: Cluster): SchedulerSettings {
 
 export function rpcSettings(cluster: RpcCluster): RpcSettings {
   const methods = Object.entries(cluster.spec.methods ?? {}).map(
-    ([name, { timeout, subscribe: _, ...same }]) =>
+    ([name, { timeout, subscribe: _subscribe, ...same }]) =>
       [name, timeout === undefined ? same : { ...same, timeoutMs: parseDurationMs(timeout) }] as const,
   );
   const subscriptions = Object.entries(cluster.spec.methods ?? {}).flatMap(([method, { subscribe }]) =>

@@ -38,6 +38,7 @@ beforeAll(async () => {
         broker: { name: 'events' },
         module: { inline },
         methods,
+        scheduler: { executors: { 'method.crawl': { maxQueueLength: 2 } } },
         workers: { min: 1, max: 1 },
       }),
     ],

@@ -17,16 +17,30 @@ const SystemFlag = { compressed: 1, prepared: 4, ofTransaction: 0xc } as const;
 const DECOMPRESSORS = [inflateSync, undefined, zstdDecompressSync, inflateSync];
 const SYSTEM_PROPERTIES = new Set<string>([...Object.values(Property), 'WAIT']);
 
-export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array): Message {
-  const { userProperties, systemProperties: system = { keys: [] }, body = Buffer.alloc(0) } = given;
-  const { messageType, deliveryTimestamp, orphanedTransactionRecoveryDuration: firstCheck } = system;
-  if (messageType === 'LITE' || messageType === 'PRIORITY') throw unsupported(`${messageType} messages`);
+function checkSeparators(properties: Record<string, string | undefined>): void {
+  const texts = Object.entries(properties).flat();
+  if (texts.some((text) => text?.includes('\u0001') || text?.includes('\u0002')))
+    throw new ApiRefusal(
+      'ILLEGAL_MESSAGE_PROPERTY_KEY',
+      'a tag, key or property cannot hold the characters 1 and 2',
+    );
+}
+
+function checkSupported({ userProperties, systemProperties: system }: ApiMessage): void {
+  const type = system?.messageType;
+  if (type === 'LITE' || type === 'PRIORITY') throw unsupported(`${type} messages`);
   const reserved = Object.keys(userProperties).find((name) => SYSTEM_PROPERTIES.has(name));
   if (reserved)
     throw new ApiRefusal(
       'ILLEGAL_MESSAGE_PROPERTY_KEY',
       `the property ${quote(reserved)} is the broker's own`,
     );
+}
+
+export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array): Message {
+  const { userProperties, systemProperties: system = { keys: [] }, body = Buffer.alloc(0) } = given;
+  const { messageType, deliveryTimestamp, orphanedTransactionRecoveryDuration: firstCheck } = system;
+  checkSupported(given);
   const isTransactional = messageType === 'TRANSACTION';
   const properties = {
     ...userProperties,
@@ -42,15 +56,7 @@ export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array
       [Property.firstCheckSeconds]: firstCheck?.seconds?.toString(),
     }),
   };
-  if (
-    Object.entries(properties)
-      .flat()
-      .some((text) => text?.includes('\u0001') || text?.includes('\u0002'))
-  )
-    throw new ApiRefusal(
-      'ILLEGAL_MESSAGE_PROPERTY_KEY',
-      'a tag, key or property cannot hold the characters 1 and 2',
-    );
+  checkSeparators(properties);
   return {
     body: system.bodyEncoding === 'GZIP' ? gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES }) : body,
     properties: withProperties('', properties),

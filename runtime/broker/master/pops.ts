@@ -59,9 +59,10 @@ export class Pops {
   async pop(request: Pop, origin: Origin): Promise<Popped> {
     const { journal, deliveries, rates } = this.#parts;
     const { group, topic } = request;
+    // First, so that a bad filter is refused even while its topic has yet to be created.
+    const matcher = compileFilter(request.filter);
     checkMayConsume(this.#parts, request, origin);
     origin.access.checkGroup(journal.state, 'subscribe', group);
-    const matcher = compileFilter(request.filter);
     this.#groups.ensureReading(group, topic, { subscription: 'Shared' });
     const reading = readingOf(journal.state, group, topic)!;
     const inTurn = this.#turns.get(reading) ?? pLimit(1);

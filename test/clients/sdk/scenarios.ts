@@ -60,7 +60,7 @@ export function testSdk(sdk: string, command: Command) {
     await dev?.stop();
   });
 
-  describe.concurrent(sdk, () => {
+  describe.concurrent(`the ${sdk} SDK`, () => {
     test('clients work after a long idle time, and nothing acknowledged comes again', async ({ expect }) => {
       const [producer, ...consumers] = await Promise.all([
         produce('idle'),
