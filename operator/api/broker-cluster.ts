@@ -221,7 +221,7 @@ export const BrokerCluster = withRules(
   }),
   clusterNameRule,
   noShrinking,
-).describe("A replicated message broker that speaks RocketMQ's remoting protocol.");
+).describe("A replicated message broker that speaks RocketMQ's remoting protocol and gRPC API.");
 export type BrokerCluster = z.infer<typeof BrokerCluster>;
 
 export function minInSyncOf({ spec }: BrokerCluster): number {

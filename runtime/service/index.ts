@@ -19,7 +19,6 @@ export interface Trace {
   readonly traceId: string;
 }
 
-/** The second argument of a method. */
 /** What a subscribed method was called for. */
 export interface Message {
   /** The same on every delivery. */
@@ -40,6 +39,7 @@ export interface PublishOptions extends Partial<
   readonly delayMs?: number;
 }
 
+/** The second argument of a method. */
 export interface Context {
   readonly method: string;
   /** On the clock of `Date.now()`: the earlier of the method's timeout and the caller's. */

@@ -58,7 +58,7 @@ spec:
               message: 'metadata.name must have at most 40 characters: a lower-case letter, then letters, digits and "-"'
             - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(oldSelf.status.volumeSize)) >= 0)
               message: "spec.storage.size cannot be lowered: volumes do not shrink"
-          description: A replicated message broker that speaks RocketMQ's remoting protocol.
+          description: A replicated message broker that speaks RocketMQ's remoting protocol and gRPC API.
           properties:
             apiVersion:
               type: string

@@ -1,9 +1,7 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import type { GroupQueue, Pop, Popped, Settlement } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
 import type { Params } from '../calls/messages.ts';
-import { groupOfTopic } from '../calls/names.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Matcher } from '../filter/filters.ts';
 import { readMessage } from '../state/message-record.ts';
@@ -15,7 +13,6 @@ import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
 import { Leases } from './leases.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import type { Offsets } from './offsets.ts';
 import { MAX_LEASES, findDue, leaseNew } from './pop-policy.ts';
 import { PopWaits } from './pop-waits.ts';
 import { checkMayConsume, toDelivery } from './pulls.ts';
@@ -42,16 +39,14 @@ interface Basket {
 export class Pops {
   readonly #parts: MasterParts;
   readonly #groups: Groups;
-  readonly #offsets: Offsets;
   readonly #leases: Leases;
   readonly #waits = new PopWaits();
   /** A pop reads before it logs, so those of one group and topic take turns. */
   readonly #turns = new WeakMap<Reading, LimitFunction>();
 
-  constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
+  constructor(parts: MasterParts, groups: Groups) {
     this.#parts = parts;
     this.#groups = groups;
-    this.#offsets = offsets;
     this.#leases = new Leases(parts);
   }
 
@@ -69,8 +64,8 @@ export class Pops {
     this.#turns.set(reading, inTurn);
     const count = Math.min(request.maxCount, MAX_COUNT);
     const basket: Basket = { request, matcher, records: [], attempts: [], count, bytes: MAX_BYTES };
-    const popped = await inTurn(async () => {
-      await this.#openCursors(request, origin);
+    const popped = await inTurn(() => {
+      this.#openCursors(request);
       return deliveries.deliver(origin.threadId, () => this.#fill(basket));
     });
     await (popped.attempts.length > 0 ? journal.settled() : Promise.resolve()).catch((error: unknown) => {
@@ -125,28 +120,15 @@ export class Pops {
     return acknowledged && acknowledged.id === journal.state.topics.get(topic)?.id ? acknowledged.queues : [];
   }
 
-  /** A group starts where a pulling one would. Queues that are added later are read from their start. */
-  async #openCursors({ group, topic }: Pop, origin: Origin): Promise<void> {
+  /** These clients cannot choose where to start, so a group with no offset misses nothing. */
+  #openCursors({ group, topic }: Pop): void {
     const { journal } = this.#parts;
-    const isNew =
-      Object.keys(readingOf(journal.state, group, topic)?.offsets ?? {}).length === 0 && !groupOfTopic(topic);
     const closed = this.#queuesOf(topic).filter(
       ({ queueId }) => !this.#leases.cursorOf({ group, topic, queueId }),
     );
-    const starts = await Promise.all(
-      closed.map(async ({ queueId, length }) => {
-        if (!isNew) return 0;
-        return this.#offsets
-          .committed({ group, topic, queueId, zeroIfYoung: true }, origin)
-          .catch((error: unknown) => {
-            if (error instanceof Refusal && error.failure.cause === 'NotFound') return length;
-            throw error;
-          });
-      }),
-    );
     if (closed.length > 0) journal.checkGrowth(LEASE_BYTES * closed.length);
-    for (const [at, { queueId }] of closed.entries()) {
-      const next = readingOf(journal.state, group, topic)?.offsets[queueId] ?? starts[at];
+    for (const { queueId } of closed) {
+      const next = readingOf(journal.state, group, topic)?.offsets[queueId] ?? 0;
       this.#leases.record({ group, topic, queueId }, { next });
     }
   }

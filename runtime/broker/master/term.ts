@@ -56,7 +56,7 @@ export class Term {
     };
     this.#retention = new Retention(this.#parts);
     this.#locks = new Locks(base, groups);
-    this.#pops = new Pops(base, groups, offsets);
+    this.#pops = new Pops(base, groups);
     this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
     this.declarations = new Declarations(this.#parts);
     this.#parts.timers.tick();
