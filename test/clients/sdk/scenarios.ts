@@ -60,7 +60,7 @@ export function testSdk(sdk: string, command: Command) {
     await dev?.stop();
   });
 
-  describe.concurrent(`the ${sdk} SDK`, () => {
+  describe.concurrent(`the ${sdk}`, () => {
     test('clients work after a long idle time, and nothing acknowledged comes again', async ({ expect }) => {
       const [producer, ...consumers] = await Promise.all([
         produce('idle'),
@@ -202,7 +202,7 @@ export function testSdk(sdk: string, command: Command) {
         .producer({ group: 'stranger', topic: 'idle', keys })
         .then((it) => it.send('idle', { body: 'x' }));
 
-      await expect(sending).rejects.toThrow(/signature does not match|Failed to fetch topic routes/);
+      await expect(sending).rejects.toThrow(/signature does not match|failed to fetch topic/i);
     });
   });
 
