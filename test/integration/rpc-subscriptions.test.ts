@@ -13,6 +13,10 @@ const inline = `
     seen.push({ ...message, params, body: message.body.toString('hex') });
     if (params === 'fail') throw new Error('as asked');
   }
+  export async function linger(params, { message }) {
+    seen.push({ ...message, params });
+    await new Promise((resolve) => setTimeout(resolve, 35_000));
+  }
   export async function crawl(params, { message }) {
     await new Promise((resolve) => setTimeout(resolve, 20));
     seen.push({ ...message, params });
@@ -28,17 +32,19 @@ beforeAll(async () => {
   const methods = {
     note: { subscribe: { topic: 'notes', group: 'noting', tags: 'wanted' } },
     crawl: { subscribe: { topic: 'flood' }, maxConcurrency: 1 },
+    linger: { subscribe: { topic: 'long', group: 'lingering' } },
   };
   dev = await startDev({
     manifests: [
       secret('tls', { 'tls.crt': cert, 'tls.key': key }),
       brokerCluster('events', { tls: { secretName: 'tls' } }),
+      consumerGroup('lingering', { clusterRef: { name: 'events' }, maxRetries: 0 }),
       consumerGroup('noting', { clusterRef: { name: 'events' }, maxRetries: 1 }),
       rpcCluster('service', {
         broker: { name: 'events' },
         module: { inline },
         methods,
-        scheduler: { executors: { 'method.crawl': { maxQueueLength: 2 } } },
+        scheduler: { executors: { 'method.crawl': { maxQueueLength: 1 } } },
         workers: { min: 1, max: 1 },
       }),
     ],
@@ -87,6 +93,8 @@ test('a full queue pauses delivery, and uses up no retry', async () => {
 });
 
 test('publishing and consuming go on across a failover', async () => {
+  await ask('send', { topic: 'long', value: 1 });
+  await expect.poll(() => seenOn('long')).toHaveLength(1);
   process.kill((await dev.ps('events')).find(({ role }) => role === 'master').pid, 'SIGKILL');
 
   const { id } = await ask('send', { topic: 'notes', value: 'after', options: { tag: 'wanted' } });
@@ -100,11 +108,13 @@ test('a missing broker, and a subscription that the broker refuses, are named', 
     module: { inline },
     methods: { note: { subscribe } },
   });
+  const twin = { subscribe: { topic: 'notes', group: 'shared' } };
   await using other = await startDev({
     waitForReady: false,
     manifests: [
       brokerCluster('events', { replicasPerShard: 1 }),
       rpcCluster('lost', subscribed('evnts', { topic: 'notes' })),
+      rpcCluster('twins', { ...subscribed('events', {}), methods: { note: twin, crawl: twin } }),
       rpcCluster('picky', subscribed('events', { topic: 'notes', sql: 'price >' })),
     ],
   });
@@ -116,6 +126,9 @@ test('a missing broker, and a subscription that the broker refuses, are named', 
   await expect
     .poll(() => ready('picky'))
     .toMatchObject({ reason: 'SubscriptionRefused', message: expect.stringContaining('SQL92') });
+  await expect
+    .poll(() => ready('twins'))
+    .toMatchObject({ message: expect.stringContaining('the same group') });
 });
 
 test('the order example ships what is placed', async () => {
@@ -140,4 +153,11 @@ test('the order example ships what is placed', async () => {
         ).stdout,
     )
     .toContain(JSON.stringify({ order, item: 'tea' }));
+});
+
+test('the call that outlasts its first lease and its master is acknowledged, once', async () => {
+  await expect.poll(async () => (await dev.status('lingering')).lag).toBe(0);
+
+  expect((await dev.status('lingering')).deadLetters ?? 0).toBe(0);
+  expect(await seenOn('long')).toHaveLength(1);
 });

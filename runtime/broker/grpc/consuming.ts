@@ -16,6 +16,7 @@ import {
 import type { FilterExpression, Resource, Time } from './api.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { messagesOf, toApiMessage } from './messages.ts';
+import { readReceipt, writeReceipt } from './receipts.ts';
 import { Receiving } from './receiving.ts';
 
 const MAX_INVISIBLE_MS = 12 * 3_600_000;
@@ -26,6 +27,8 @@ export const MAX_POLL_MS = 20_000;
 /** So that the answer is there before the client's deadline. */
 const DEADLINE_MARGIN_MS = 500;
 const MAX_ACKS = 1024;
+/** Of one receive's bodies, once decompressed. The last may go past it. */
+const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 
 export interface ReceiveRequest {
   readonly group?: Resource;
@@ -42,9 +45,6 @@ interface ByReceipt {
   readonly topic?: Resource;
   readonly receiptHandle?: string;
 }
-
-/** `push` or `simple`, `own` or `retry` for the topic, then shard, queue, offset and attempt. */
-const RECEIPT = /^(push|simple) (own|retry) (\S+) (\d{1,4}) (\d{1,15}) (\d{1,9})$/;
 
 /** Receives, and what consumers then say of each message. */
 export class Consuming {
@@ -88,20 +88,27 @@ export class Consuming {
     ]);
     const popped = await this.#receiving.receive(pop, sender.user, signal);
     if (!popped) return [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
-    const place = `${autoRenew ? 'push' : 'simple'} ${popped.topic === topic ? 'own' : 'retry'} ${popped.shard}`;
+    const place = {
+      intent: autoRenew ? 'Fail' : 'Extend',
+      isRetry: popped.topic !== topic,
+      shard: popped.shard,
+    } as const;
     const topicOf = ({ properties }: StoredMessage): string =>
       (popped.topic !== topic && findProperty(properties.toString(), Property.retryTopic)) || topic;
-    const responses = messagesOf(popped).map((message, at) => {
-      const deliveryAttempt = popped.attempts[at];
-      const receiptHandle = `${place} ${message.queueId} ${message.queueOffset} ${deliveryAttempt}`;
-      if (call.gone.aborted)
+    let room = call.gone.aborted ? 0 : MAX_ANSWER_BYTES;
+    const responses = messagesOf(popped).flatMap((stored, at) => {
+      const [{ queueId, queueOffset: offset }, attempt] = [stored, popped.attempts[at]!];
+      const receiptHandle = writeReceipt({ ...place, queueId, offset, attempt });
+      if (room <= 0) {
         this.#settle({ group: groupName, topic: topicName, receiptHandle }, sender, 'Undelivered').catch(
           () => undefined,
         );
-      const extra = { receiptHandle, deliveryAttempt, invisibleDuration: toTime(invisibleMs) };
-      return {
-        message: toApiMessage(message, toResource(topicOf(message), topicName?.resourceNamespace), extra),
-      };
+        return [];
+      }
+      const extra = { receiptHandle, deliveryAttempt: attempt, invisibleDuration: toTime(invisibleMs) };
+      const message = toApiMessage(stored, toResource(topicOf(stored), topicName?.resourceNamespace), extra);
+      room -= message.body.length;
+      return { message };
     });
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
   }
@@ -124,12 +131,7 @@ export class Consuming {
   /** From a push consumer this reports a failure, and the broker sees to the backoff that some SDKs leave out. */
   async changeInvisible(request: ByReceipt & { invisibleDuration?: Time }, sender: Sender): Promise<object> {
     const { receiptHandle, invisibleDuration } = request;
-    await this.#settle(
-      request,
-      sender,
-      receiptHandle?.startsWith('push') ? 'Fail' : 'Extend',
-      readInvisible(invisibleDuration, 0),
-    );
+    await this.#settle(request, sender, undefined, readInvisible(invisibleDuration, 0));
     return { status: OK, receiptHandle };
   }
 
@@ -141,17 +143,18 @@ export class Consuming {
   async #settle(
     request: ByReceipt,
     { user }: Sender,
-    outcome: Settlement['outcome'],
+    outcome: Settlement['outcome'] | undefined,
     invisibleMs?: number,
   ): Promise<void> {
-    const [, , source, shard, ...numbers] = RECEIPT.exec(request.receiptHandle ?? '') ?? [];
-    if (!shard) throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
-    const [queueId, offset, attempt] = numbers.map(Number) as [number, number, number];
+    const receipt = readReceipt(request.receiptHandle ?? '');
+    if (!receipt)
+      throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
+    const { intent, isRetry, shard, ...place } = receipt;
     const group = nameOf(request.group, 'group');
-    const topic = source === 'own' ? nameOf(request.topic, 'topic') : retryTopic(group);
+    const topic = isRetry ? retryTopic(group) : nameOf(request.topic, 'topic');
     await this.#gateway.call(
       'settle',
-      { group, topic, queueId, offset, attempt, outcome, invisibleMs },
+      { group, topic, ...place, outcome: outcome ?? intent, invisibleMs },
       { user, shard },
     );
   }

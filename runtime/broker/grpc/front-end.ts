@@ -104,7 +104,7 @@ export class GrpcFrontEnd {
 
   #accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer): void {
     stream.on('error', () => undefined);
-    if (stream.destroyed) return;
+    if (stream.destroyed || stream.closed) return;
     const [name = '', method] = METHODS.get(String(headers[':path'])) ?? [];
     const isStream = name === 'ReceiveMessage' || name === 'Telemetry';
     if (!method || !(isStream || name in this.#unary))

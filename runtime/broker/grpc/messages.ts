@@ -76,7 +76,11 @@ export function messagesOf({ records }: Delivery): StoredMessage[] {
 }
 
 /** `extra` has the system properties of this one delivery. */
-export function toApiMessage(message: StoredMessage, topic: Resource, extra: object = {}): object {
+export function toApiMessage(
+  message: StoredMessage,
+  topic: Resource,
+  extra: object = {},
+): { body: Uint8Array; [field: string]: unknown } {
   const properties = parseProperties(message.properties.toString());
   const plain = decompress(message);
   const body = plain ?? message.body;

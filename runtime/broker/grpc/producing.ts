@@ -35,9 +35,11 @@ export class Producing {
   async send({ messages }: { messages: readonly ApiMessage[] }, sender: Sender): Promise<object> {
     if (messages.length === 0 || messages.length > MAX_MESSAGES)
       throw new Refusal('Invalid', `a send has 1 to ${MAX_MESSAGES} messages`);
+    // Spent as each is decompressed, since a small request can hold gigabytes.
+    const room = { bytes: MAX_BODY_BYTES };
     const entries = await Promise.all(
       messages.map((message) =>
-        this.#sendOne(message, sender).catch((error: unknown) => ({ status: statusOf(error) })),
+        this.#sendOne(message, sender, room).catch((error: unknown) => ({ status: statusOf(error) })),
       ),
     );
     return { status: overallStatus(entries), entries };
@@ -55,11 +57,19 @@ export class Producing {
     return { status: OK };
   }
 
-  async #sendOne(given: ApiMessage, { user, bornHost }: Sender): Promise<{ status: Status }> {
+  async #sendOne(
+    given: ApiMessage,
+    { user, bornHost }: Sender,
+    room: { bytes: number },
+  ): Promise<{ status: Status }> {
     const topic = nameOf(given.topic, 'topic');
-    if ((given.body?.length ?? 0) > MAX_BODY_BYTES)
-      throw new ApiRefusal('MESSAGE_BODY_TOO_LARGE', `a body has at most ${MAX_BODY_BYTES} bytes`);
-    const message = toMessage(given, topic, bornHost);
+    const message = room.bytes < 0 ? undefined : toMessage(given, topic, bornHost);
+    room.bytes -= message?.body.length ?? 0;
+    if (!message || room.bytes < 0)
+      throw new ApiRefusal(
+        'MESSAGE_BODY_TOO_LARGE',
+        `the bodies of one send have at most ${MAX_BODY_BYTES} bytes`,
+      );
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
     const { shard, queueId } = this.#place(topic, await this.#gateway.route(topic), messageGroup);
     const send = { topic, queueId, messages: [message], createQueues: CREATED_QUEUES, maxRetries: undefined };

@@ -85,7 +85,10 @@ export class RpcCore implements Core<Request> {
   /** Its libraries take memory, so only a pod with a broker loads them. */
   async linkBroker(keysDir: string): Promise<void> {
     const messaging = new (await import('../messaging/messaging.ts')).Messaging({
-      window: () => Math.min(MAX_OPEN_MESSAGES, MESSAGES_PER_HANDLER * this.#handlers),
+      window: (method) => {
+        const handlers = this.#plan?.executors[this.#plan.methods.get(method)?.executor ?? '']?.handlers;
+        return Math.min(MAX_OPEN_MESSAGES, MESSAGES_PER_HANDLER * (handlers || this.#handlers));
+      },
       run: (method, message, body) =>
         callForMessage(method, message, body, (from, request) => this.#submit(from, request)),
       changed: () => this.#announce(),

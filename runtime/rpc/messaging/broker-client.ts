@@ -59,11 +59,11 @@ export class BrokerClient {
       te: 'trailers',
     };
     const stream = session.request({ ...headers, ...sign(access), 'x-mq-client-id': clientId }, { signal });
-    // The address may lead to another member by now.
-    const timer = setTimeout(
-      () => session.destroy(new Error(`the broker did not answer within ${timeoutMs} ms`)),
-      timeoutMs,
-    );
+    const timer = setTimeout(() => {
+      stream.destroy(new Error(`the broker did not answer within ${timeoutMs} ms`));
+      // The address may lead to another member by now. Calls that are open on this connection go on.
+      session.close();
+    }, timeoutMs);
     const responses: { status?: Status }[] = [];
     const splitter = splitFrames((message) => responses.push(method.responseDeserialize(message)));
     try {

@@ -31,6 +31,7 @@ export class Messaging {
   #settings: RpcSettings['broker'];
   #keys: SecretValues = new Map();
   #openBytes = 0;
+  #clash: string | undefined;
 
   constructor(host: Omit<SubscriberHost, 'client'>) {
     const client = new BrokerClient(() => {
@@ -44,7 +45,7 @@ export class Messaging {
   }
 
   get fault(): string | undefined {
-    return this.#subscribers.values().find(({ fault }) => fault)?.fault;
+    return this.#clash ?? this.#subscribers.values().find(({ fault }) => fault)?.fault;
   }
 
   useKeys(keys: SecretValues): void {
@@ -54,7 +55,14 @@ export class Messaging {
   /** A method that is not served takes no messages, which would only fail. */
   configure({ broker, subscriptions = [] }: RpcSettings, isServed: (method: string) => boolean): void {
     this.#settings = broker;
-    const served = broker ? subscriptions.filter(({ method }) => isServed(method)) : [];
+    // They would share the group's place and its retries, and so take each other's messages.
+    const clashing = subscriptions.filter((one) =>
+      subscriptions.some((other) => other !== one && other.group === one.group),
+    );
+    this.#clash =
+      clashing[0] &&
+      `spec.methods.${clashing[0].method}.subscribe: another method has the same group; give each its own`;
+    const served = broker ? subscriptions.filter((it) => isServed(it.method) && !clashing.includes(it)) : [];
     const wanted = new Map(served.map((subscription) => [JSON.stringify(subscription), subscription]));
     for (const [key, subscriber] of this.#subscribers) {
       if (wanted.has(key)) continue;

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { ApiMessage } from '../../broker/grpc/api.ts';
+import { withIntent } from '../../broker/grpc/receipts.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import type { Subscription } from '../../control/settings.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
@@ -11,7 +12,11 @@ import { type BrokerClient, isPassing } from './broker-client.ts';
 const BATCH = 128;
 const POLL_SECONDS = 10;
 const ANSWER_TIMEOUT_MS = 6000;
-const HEARTBEAT_MS = 10_000;
+/** It renews its own leases, since the broker's renewals end with a master, and after 15 minutes. */
+const LEASE = { invisibleDuration: { seconds: 30 } };
+const RENEW_MS = 10_000;
+/** With their pauses, longer than a failover. */
+const MAX_QUIET_FAILURES = 12;
 const RETRY = { firstMs: 50, maxMs: 2000 };
 const SETTLE_TRIES = 10;
 const MIN_PAUSE_MS = 20;
@@ -21,7 +26,7 @@ type Received = ApiMessage & { systemProperties: { receiptHandle: string; delive
 export interface SubscriberHost {
   readonly client: BrokerClient;
   /** How many messages it may have in the pod's queues and handlers. */
-  window(): number;
+  window(method: string): number;
   run(method: string, message: Omit<Message, 'body'>, body: Buffer): Promise<Outcome>;
   /** Its `fault` is different. */
   changed(): void;
@@ -43,8 +48,7 @@ export class Subscriber {
       );
   });
   readonly #running: Promise<void>;
-  #clientId = randomUUID();
-  #attendedAtMs = -Infinity;
+  readonly #clientId = randomUUID();
   /** Messages that a full queue has refused. No more are fetched while there is one. */
   #waiting = 0;
   #onRoom: (() => void) | undefined;
@@ -61,34 +65,30 @@ export class Subscriber {
     this.#onRoom?.();
     await this.#running;
     await Promise.all(this.#open);
-    await this.#call('NotifyClientTermination', {}).catch(() => undefined);
   }
 
   async #keepReceiving(): Promise<void> {
     const { signal } = this.#stopping;
     for (let failures = 0; !signal.aborted;) {
       try {
-        await this.#attend();
         await this.#receive();
         failures = 0;
         this.#setFault(undefined);
       } catch (error) {
         if (signal.aborted) return;
-        if (!isPassing(error)) this.#setFault((error as Error).message);
+        const { message } = error as Error;
+        if (!isPassing(error)) this.#setFault(message);
+        else if (failures >= MAX_QUIET_FAILURES)
+          this.#setFault(
+            `the broker does not serve this pod (${message}); see its status, and its spec.networkPolicy.clients`,
+          );
         await setTimeout(backoffMs(RETRY, ++failures), undefined, { signal }).catch(() => undefined);
       }
     }
   }
 
-  /** The broker keeps a member's messages from the others for as long as it hears of it. */
-  async #attend(): Promise<void> {
-    if (performance.now() - this.#attendedAtMs < HEARTBEAT_MS) return;
-    await this.#call('Heartbeat', { clientType: 'PUSH_CONSUMER' });
-    this.#attendedAtMs = performance.now();
-  }
-
   async #receive(): Promise<void> {
-    const room = this.#waiting > 0 ? 0 : this.#host.window() - this.#open.size;
+    const room = this.#waiting > 0 ? 0 : this.#host.window(this.#subscription.method) - this.#open.size;
     if (room <= 0) return this.#awaitRoom();
     const { topic, tags, sql } = this.#subscription;
     const request = {
@@ -96,7 +96,7 @@ export class Subscriber {
       filterExpression:
         sql === undefined ? { type: 'TAG', expression: tags } : { type: 'SQL', expression: sql },
       batchSize: Math.min(room, BATCH),
-      autoRenew: true,
+      ...LEASE,
       longPollingTimeout: { seconds: POLL_SECONDS },
     };
     const responses = await this.#call<{ message?: Received }>(
@@ -104,12 +104,7 @@ export class Subscriber {
       request,
       POLL_SECONDS * 1000,
       this.#stopping.signal,
-    ).catch((error: unknown) => {
-      // The answer may have been lost with messages in it. They come again only once this name has gone silent.
-      if (!this.#stopping.signal.aborted && !isRefusal(error))
-        [this.#clientId, this.#attendedAtMs] = [randomUUID(), -Infinity];
-      throw error;
-    });
+    );
     for (const { message } of responses) {
       if (!message) continue;
       const handled = this.#handle(message).finally(() => (this.#open.delete(handled), this.#onRoom?.()));
@@ -141,16 +136,29 @@ export class Subscriber {
       attempt,
       properties: userProperties,
     };
-    let outcome = await this.#host.run(this.#subscription.method, message, body);
-    while (neverRan(outcome)) {
-      if (this.#stopping.signal.aborted) return;
+    let renewal: Promise<void> | undefined;
+    const renew = (): void => {
+      renewal ??= this.#settle('ChangeInvisibleDuration', { receiptHandle, ...LEASE }).finally(
+        () => (renewal = undefined),
+      );
+    };
+    const timer = setInterval(renew, RENEW_MS);
+    const outcome = await this.#run(message, body).finally(() => clearInterval(timer));
+    await renewal;
+    if (typeof outcome === 'string') return new Promise((done) => this.#acks.add({ receiptHandle, done }));
+    const intent = neverRan(outcome) ? 'Undelivered' : 'Fail';
+    await this.#settle('ChangeInvisibleDuration', { receiptHandle: withIntent(receiptHandle, intent) });
+  }
+
+  /** Offers it until it has run, or the subscriber stops. */
+  async #run(message: Omit<Message, 'body'>, body: Buffer): Promise<Outcome> {
+    for (;;) {
+      const outcome = await this.#host.run(this.#subscription.method, message, body);
+      if (!neverRan(outcome) || this.#stopping.signal.aborted) return outcome;
       this.#waiting++;
       await setTimeout(Math.max(MIN_PAUSE_MS, outcome.retryAfterMs ?? 0));
       this.#waiting--;
-      outcome = await this.#host.run(this.#subscription.method, message, body);
     }
-    if (typeof outcome !== 'string') return this.#settle('ChangeInvisibleDuration', { receiptHandle });
-    await new Promise<void>((done) => this.#acks.add({ receiptHandle, done }));
   }
 
   /** If this never gets through, the message comes again. */
@@ -181,10 +189,6 @@ export class Subscriber {
     this.fault = fault;
     this.#host.changed();
   }
-}
-
-function isRefusal(error: unknown): boolean {
-  return (error as Error).name === 'BrokerError';
 }
 
 function neverRan(outcome: Outcome): outcome is Exclude<Outcome, string> {

@@ -1,0 +1,30 @@
+import type { Settlement } from '../calls/client-calls.ts';
+
+/** The API has one call for all three, so a receipt's first word says what a change of its invisible time means. */
+export type Intent = Extract<Settlement['outcome'], 'Extend' | 'Fail' | 'Undelivered'>;
+
+export interface Receipt {
+  readonly intent: Intent;
+  readonly isRetry: boolean;
+  readonly shard: string;
+  readonly queueId: number;
+  readonly offset: number;
+  readonly attempt: number;
+}
+
+const RECEIPT = /^(Extend|Fail|Undelivered) (own|retry) (\S+) (\d{1,4}) (\d{1,15}) (\d{1,9})$/;
+
+export function writeReceipt({ intent, isRetry, shard, queueId, offset, attempt }: Receipt): string {
+  return `${intent} ${isRetry ? 'retry' : 'own'} ${shard} ${queueId} ${offset} ${attempt}`;
+}
+
+export function readReceipt(handle: string): Receipt | undefined {
+  const [, intent, source, shard, ...numbers] = RECEIPT.exec(handle) ?? [];
+  if (!shard) return undefined;
+  const [queueId, offset, attempt] = numbers.map(Number) as [number, number, number];
+  return { intent: intent as Intent, isRetry: source === 'retry', shard, queueId, offset, attempt };
+}
+
+export function withIntent(handle: string, intent: Intent): string {
+  return handle.replace(/^\w+/, intent);
+}
