@@ -15,7 +15,7 @@ export interface History {
   /** Answers to offset queries, each with the highest commit that was acknowledged before it was asked. */
   readonly offsets: { answer: number; atLeast: number }[];
   /** Deliveries to a group that pops, each with whether its ack had been answered before it was asked for. */
-  readonly pops: { body: string; attempt: number; wasSettled: boolean }[];
+  readonly pops: (Place & { body: string; attempt: number; wasSettled: boolean })[];
 }
 
 export interface Stored {
@@ -44,7 +44,9 @@ export function findViolations(history: History, queues: readonly (readonly Stor
     ...[...history.acknowledged]
       .filter(([body, place]) => !isAt(body, place))
       .map(([body]) => `lost: ${body}`),
-    ...history.consumed.filter((it) => !isAt(it.body, it)).map(({ body }) => `consumed and gone: ${body}`),
+    ...[...history.consumed, ...history.pops]
+      .filter((it) => !isAt(it.body, it))
+      .map(({ body }) => `consumed and gone: ${body}`),
     ...[...history.promised.difference(bodies)].map((body) => `never delivered: ${body}`),
     ...[...history.rolledBack.intersection(bodies)].map((body) => `rolled back and delivered: ${body}`),
     ...all
@@ -53,17 +55,23 @@ export function findViolations(history: History, queues: readonly (readonly Stor
     ...history.offsets
       .filter(({ answer, atLeast }) => answer < atLeast)
       .map((it) => `offset went back: ${JSON.stringify(it)}`),
-    ...findPopViolations(history, bodies),
+    ...findPopViolations(history, queues),
   ];
 }
 
-function findPopViolations({ pops }: History, stored: ReadonlySet<string>): string[] {
-  const popped = new Set(pops.map(({ body }) => body));
-  const byReceipt = Map.groupBy(pops, ({ body, attempt }) => `${body}, attempt ${attempt}`);
+export function nameOf({ queueId, queueOffset }: Place): string {
+  return `${queueId}:${queueOffset}`;
+}
+
+/** By place, since a send that was open during a failover can be stored twice. */
+function findPopViolations({ pops }: History, queues: readonly (readonly Stored[])[]): string[] {
+  const stored = new Set(
+    queues.flatMap((queue, queueId) => queue.map((_, queueOffset) => nameOf({ queueId, queueOffset }))),
+  );
+  const byReceipt = Map.groupBy(pops, (pop) => `${nameOf(pop)}, attempt ${pop.attempt}`);
   return [
-    ...[...stored.difference(popped)].map((body) => `never popped: ${body}`),
-    ...[...popped.difference(stored)].map((body) => `popped and gone: ${body}`),
-    ...pops.filter(({ wasSettled }) => wasSettled).map(({ body }) => `popped after its ack: ${body}`),
+    ...[...stored.difference(new Set(pops.map(nameOf)))].map((place) => `never popped: ${place}`),
+    ...pops.filter(({ wasSettled }) => wasSettled).map((pop) => `popped after its ack: ${nameOf(pop)}`),
     ...[...byReceipt].filter(([, same]) => same.length > 1).map(([receipt]) => `popped twice: ${receipt}`),
   ];
 }

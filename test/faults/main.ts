@@ -9,7 +9,7 @@ import { startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
 import { until } from '../support/until.ts';
-import { findViolations } from './history.ts';
+import { findViolations, nameOf } from './history.ts';
 import { startPopping } from './popping.ts';
 import { QUEUES, TOPIC, startWorkload } from './workload.ts';
 
@@ -112,13 +112,12 @@ const queues = await Promise.all(
 const stored = queues.map((queue) =>
   queue.map(({ body, storedAtMs }) => ({ body: String(body), storedAtMs })),
 );
-const distinct = new Set(stored.flat().map(({ body }) => body)).size;
 // What is missing by then is reported as a violation.
-await until(() => new Set(history.pops.map(({ body }) => body)).size >= distinct, HEAL_LIMIT_MS).catch(
+await until(() => new Set(history.pops.map(nameOf)).size >= stored.flat().length, HEAL_LIMIT_MS).catch(
   () => undefined,
 );
 const violations = findViolations(history, stored);
-const duplicates = stored.flat().length - distinct;
+const duplicates = stored.flat().length - new Set(stored.flat().map(({ body }) => body)).size;
 console.log(
   `${ROUNDS} rounds, ${(await shard()).epoch - 1} elections; ${history.acknowledged.size} sends, ${history.promised.size} timers and commits, ` +
     `${history.consumed.length} deliveries, ${history.pops.length} pops and ${history.offsets.length} offsets checked; ${duplicates} stored twice; ${violations.length} violations`,

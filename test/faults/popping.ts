@@ -1,7 +1,7 @@
 // A group that pops over gRPC through anything, lets some leases run out, and writes down what it is given.
 import { setTimeout } from 'node:timers/promises';
 import { type BrokerAccess, BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
-import type { History } from './history.ts';
+import { type History, nameOf } from './history.ts';
 import { TOPIC } from './workload.ts';
 
 const CONSUMERS = ['first', 'second'];
@@ -16,27 +16,31 @@ const RECEIVE = {
 
 export function startPopping(access: BrokerAccess, { pops }: History) {
   const stopping = new AbortController();
-  /** By body, how many acks had been answered before this one. */
+  /** By place, how many acks had been answered before this one. */
   const settled = new Map<string, number>();
 
   async function popOnce(client: BrokerClient, clientId: string) {
     const [options, settledBefore] = [{ clientId, timeoutMs: 3000 }, settled.size];
-    const bodies = new Map<string, string>();
+    const places = new Map<string, string>();
     for (const { message } of await client.call('ReceiveMessage', RECEIVE, options)) {
       if (!message) continue;
-      const [body, { deliveryAttempt: attempt, receiptHandle }] = [
-        String(message.body),
-        message.systemProperties,
-      ];
-      pops.push({ body, attempt, wasSettled: (settled.get(body) ?? Infinity) < settledBefore });
-      if (attempt > 1 || pops.length % 50 !== 0) bodies.set(receiptHandle, body);
+      const {
+        deliveryAttempt: attempt,
+        receiptHandle,
+        queueId = 0,
+        queueOffset = 0,
+      } = message.systemProperties;
+      const place = { queueId, queueOffset };
+      const wasSettled = (settled.get(nameOf(place)) ?? Infinity) < settledBefore;
+      pops.push({ ...place, body: String(message.body), attempt, wasSettled });
+      if (attempt > 1 || pops.length % 50 !== 0) places.set(receiptHandle, nameOf(place));
     }
-    if (bodies.size === 0) return;
-    const request = { ...NAMES, entries: [...bodies.keys()].map((receiptHandle) => ({ receiptHandle })) };
+    if (places.size === 0) return;
+    const request = { ...NAMES, entries: [...places.keys()].map((receiptHandle) => ({ receiptHandle })) };
     const [{ entries }] = await client.call('AckMessage', request, options);
     for (const { receiptHandle, status } of entries) {
-      const body = bodies.get(receiptHandle)!;
-      if (status.code === 'OK' && !settled.has(body)) settled.set(body, settled.size);
+      const place = places.get(receiptHandle)!;
+      if (status.code === 'OK' && !settled.has(place)) settled.set(place, settled.size);
     }
   }
 

@@ -15,24 +15,23 @@ test('the history checker names each kind of broken promise', () => {
       { answer: 2, atLeast: 2 },
     ],
     pops: [
-      { body: 'kept', attempt: 1, wasSettled: false },
-      { body: 'kept', attempt: 1, wasSettled: false },
-      { body: 'moved', attempt: 2, wasSettled: true },
-      { body: 'undone', attempt: 1, wasSettled: false },
-      { body: 'ghost', attempt: 1, wasSettled: false },
-    ],
+      { body: 'kept', queueOffset: 0, attempt: 1, wasSettled: false },
+      { body: 'kept', queueOffset: 0, attempt: 1, wasSettled: false },
+      { body: 'undone', queueOffset: 1, attempt: 2, wasSettled: true },
+      { body: 'ghost', queueOffset: 2, attempt: 1, wasSettled: false },
+    ].map((pop) => ({ ...pop, queueId: 0 })),
   };
   const queue = ['kept', 'undone', 'moved', 'timer@9'].map((body) => ({ body, storedAtMs: 5 }));
 
   expect(findViolations(history, [queue]).map((line) => line.split(':')[0])).toEqual([
     'lost',
     'consumed and gone',
+    'consumed and gone',
     'never delivered',
     'rolled back and delivered',
     'early',
     'offset went back',
     'never popped',
-    'popped and gone',
     'popped after its ack',
     'popped twice',
   ]);
