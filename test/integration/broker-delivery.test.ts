@@ -24,7 +24,7 @@ describe.concurrent('on one master', () => {
   });
   afterAll(() => shard.stop());
 
-  test('timers come in the order of their times, and none early', async () => {
+  test('timers come in the order of their times, and none early', async ({ expect }) => {
     using client = await shard.connect();
     const startMs = Date.now() + 1000;
     const dues = Array.from({ length: 300 }, (_, at) => startMs + ((at * 7919) % 500));
@@ -39,27 +39,30 @@ describe.concurrent('on one master', () => {
     expect(messages.map(({ body }) => Number(body))).toEqual(dues.toSorted((a, b) => a - b));
   });
 
-  test.each([
+  test.for([
     { properties: { DELAY: 1 }, delayMs: 1000 },
     { properties: { TIMER_DELAY_SEC: 1 }, delayMs: 1000 },
     { properties: { TIMER_DELAY_MS: 150 }, delayMs: 150 },
-  ])('$properties holds a message back, and then wakes a pull', async ({ properties, delayMs }) => {
-    using client = await shard.connect();
-    const [topic] = Object.keys(properties);
-    const sentAtMs = Date.now();
+  ])(
+    '$properties holds a message back, and then wakes a pull',
+    async ({ properties, delayMs }, { expect }) => {
+      using client = await shard.connect();
+      const [topic] = Object.keys(properties);
+      const sentAtMs = Date.now();
 
-    await client.send(topic, 0, 'later', having(properties));
-    const { messages } = await client.pull(topic, 0, 0, HOLD);
+      await client.send(topic, 0, 'later', having(properties));
+      const { messages } = await client.pull(topic, 0, 0, HOLD);
 
-    expect(messages[0].storedAtMs).toBeGreaterThanOrEqual(sentAtMs + delayMs);
-  });
+      expect(messages[0].storedAtMs).toBeGreaterThanOrEqual(sentAtMs + delayMs);
+    },
+  );
 
-  test.each([
+  test.for([
     { properties: { TIMER_DELAY_MS: 30 * DAY_MS }, answer: /^0/ },
     { properties: { TIMER_DELAY_MS: 31 * DAY_MS }, answer: /^13 .*30 days/ },
     { properties: { TIMER_DELIVER_MS: 'soon' }, answer: /^13 .*TIMER_DELIVER_MS/ },
     { properties: { DELAY: 1, TRAN_MSG: true, PGROUP: 'a' }, answer: /^3 .*delay on a transactional/ },
-  ])('a send with $properties is answered $answer', async ({ properties, answer }) => {
+  ])('a send with $properties is answered $answer', async ({ properties, answer }, { expect }) => {
     using client = await shard.connect();
 
     const { code, remark } = await client.send('far', 0, '', having(properties));
@@ -68,7 +71,7 @@ describe.concurrent('on one master', () => {
     expect(await client.readQueue('far', 0)).toEqual([]);
   });
 
-  test('a half message is seen only once committed, and only once', async () => {
+  test('a half message is seen only once committed, and only once', async ({ expect }) => {
     using client = await shard.connect();
     const kept = await client.send('paid', 0, 'kept', half('tills'));
     const undone = await client.send('paid', 0, 'undone', half('tills'));
@@ -85,7 +88,7 @@ describe.concurrent('on one master', () => {
     expect(await client.readQueue('paid', 0)).toEqual(['kept']);
   });
 
-  test('a failed message comes back to its group alone, and at last is a dead letter', async () => {
+  test('a failed message comes back to its group alone, and at last is a dead letter', async ({ expect }) => {
     using client = await shard.connect();
     const sent = await client.send('failing', 0, 'bad');
 
@@ -102,7 +105,7 @@ describe.concurrent('on one master', () => {
     expect(await client.readQueue('failing', 0)).toEqual(['bad']);
   });
 
-  test('an offset inside a record names no message, and is not taken for damage', async () => {
+  test('an offset inside a record names no message, and is not taken for damage', async ({ expect }) => {
     using client = await shard.connect();
     const offset = logOffsetOf(await client.send('whole', 0, Buffer.alloc(200)));
 
@@ -114,7 +117,9 @@ describe.concurrent('on one master', () => {
     expect(shard.master.report.problem).toBeUndefined();
   });
 
-  test('messages are found by any of their keys, within their topic and a range of time', async () => {
+  test('messages are found by any of their keys, within their topic and a range of time', async ({
+    expect,
+  }) => {
     using client = await shard.connect();
     await client.send('keyed', 0, 'first', having({ KEYS: 'k1 订单', UNIQ_KEY: 'U1' }));
     await client.send('keyed', 1, 'second', having({ MONKEYS: 'k2', KEYS: 'k1' }));
@@ -139,7 +144,7 @@ describe.concurrent('on one master', () => {
     expect([await find('k2'), await find('k1', { endTimestamp: 1 })]).toEqual([22, 22]);
   });
 
-  test('a reset moves a waiting consumer, and the offset that it had cannot undo it', async () => {
+  test('a reset moves a waiting consumer, and the offset that it had cannot undo it', async ({ expect }) => {
     using client = await shard.connect();
     using admin = await shard.connectAdmin();
     for (const body of 'abc') await client.send('rewound', 0, body);
@@ -163,7 +168,9 @@ describe.concurrent('on one master', () => {
     expect((await client.pull('rewound', 0, 0, { consumerGroup: 'again' })).messages).toHaveLength(3);
   });
 
-  test("a deleted topic's messages, offsets and timers do not come back with its name", async () => {
+  test("a deleted topic's messages, offsets and timers do not come back with its name", async ({
+    expect,
+  }) => {
     using client = await shard.connect();
     using admin = await shard.connectAdmin();
     await client.send('reused', 0, 'old');
