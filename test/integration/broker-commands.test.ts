@@ -63,6 +63,9 @@ test('a user keeps the key that it had, with the rights of the manifest', async 
 test('each shard has the routes of the other, at once and while it is frozen', async () => {
   using first = await connect(0);
   using second = await connect(1);
+  // Lookups do not wait for a shard that was silent while it started, until it has answered once.
+  await second.send('greeting', 0, '');
+  await expect.poll(() => brokersOf(first, 'greeting')).toEqual(['events-broker-1']);
   await second.send('lopsided', 0, '');
   expect(await brokersOf(first, 'lopsided')).toEqual(['events-broker-1']);
   const { pid } = (await dev.ps()).find(({ name }) => name === 'events-broker-1-0');

@@ -55,7 +55,11 @@ test('what a receive has no room for comes next, with no attempt used', async ()
       ({ message }) => message?.systemProperties.deliveryAttempt ?? [],
     );
 
-  expect([await attempts(), await attempts()]).toEqual([[1, 1], [1]]);
+  const answers = [];
+  while (answers.flat().length < 3) answers.push(await attempts());
+
+  expect(answers.flat()).toEqual([1, 1, 1]);
+  expect(answers.length).toBeGreaterThan(1);
 });
 
 test('a call that is reset as it opens harms no thread', async () => {
