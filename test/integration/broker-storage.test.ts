@@ -279,9 +279,12 @@ test('a segment that no replica has does not stop retention', async () => {
 
   await shard.restartAll(async () => rm((await segmentsOf(shard, 'broker-0'))[2]));
   using after = await shard.connect();
-  await sendMany(after, 1000);
+  // So small a volume can fill between two rounds of retention, and then refuses sends for a moment.
+  await inParallel(1000, 16, (index) =>
+    expect.poll(async () => (await after.send('orders', 0, bodyOf(index))).remark).toBeUndefined(),
+  );
 
-  expect(await firstOffset(after)).toBeGreaterThan(500);
+  await expect.poll(() => firstOffset(after)).toBeGreaterThan(500);
   await shard.master.until(() => !shard.master.report.problem);
 });
 
