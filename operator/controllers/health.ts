@@ -58,7 +58,8 @@ export function judgeShard(group: GroupView, shard: ShardState): Verdict {
       `${summary}; waiting for ${behind.join(', ')} to catch up${next}`,
     );
   }
-  if (inSync.length > group.replicas)
+  // One that is shutting down can join the set again until it is gone.
+  if (Math.max(inSync.length, group.members.length) > group.replicas)
     return reconciling('ScalingDown', `${group.name} takes writes, and is letting members go`);
   if (Math.min(group.members.filter(isServing).length, group.state.available) < group.replicas) {
     const waiting = waitForMembers(group);

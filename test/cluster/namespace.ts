@@ -16,6 +16,7 @@ export const eventually = <T>(read: () => Promise<T>) =>
 /** Gives a test file a namespace that admits only `restricted` pods. Its deletion must not get stuck. */
 export function useNamespace(prefix: string) {
   const here = inNamespace(`${prefix}-${randomUUID().slice(0, 6)}`);
+  let excused = { fromMs: 0, toMs: 0 };
   beforeAll(async () => {
     await here.kubectl(`create namespace ${here.namespace}`);
     await here.kubectl(`label namespace ${here.namespace} pod-security.kubernetes.io/enforce=restricted`);
@@ -28,11 +29,17 @@ export function useNamespace(prefix: string) {
   });
   afterAll(async () => {
     const logs = await operator.kubectl(`logs ${OPERATOR_PODS} --tail=-1 --ignore-errors`);
-    const refusal = new RegExp(`^.*${here.namespace}.*(cannot \\w+ resource|cannot set).*$`, 'm').exec(logs);
-    if (refusal) throw new Error(`the chart's RBAC refused the operator: ${refusal[0]}`);
+    const pattern = new RegExp(`^.*${here.namespace}.*(cannot \\w+ resource|cannot set).*$`, 'gm');
+    const refusal = logs.match(pattern)?.find((line) => {
+      const { time } = JSON.parse(line);
+      return time < excused.fromMs || time > excused.toMs;
+    });
+    if (refusal) throw new Error(`the chart's RBAC refused the operator: ${refusal}`);
   });
   return {
     ...here,
+    /** An API server that has just started refuses everything until it has read the roles. */
+    excuseRefusalsSince: (fromMs: number) => (excused = { fromMs, toMs: Date.now() }),
     sluice: (...args: string[]) => sluice([...args, '-n', here.namespace]),
     shard: async (cluster = 'events', at = 0) => (await here.status(`brokercluster/${cluster}`)).shards[at],
     async target(topic = 'orders', cluster = 'events'): Promise<Target> {

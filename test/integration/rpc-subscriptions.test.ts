@@ -66,6 +66,10 @@ test('a handler publishes over TLS, and a subscribed method gets the value with 
   expect(await seenOn('notes')).toContainEqual(expect.objectContaining({ params: 'plain text' }));
 });
 
+test('a subscribed pod counts as a consumer of its group', async () => {
+  await expect.poll(() => dev.status('noting')).toMatchObject({ consumers: 1 });
+});
+
 test('what cannot be published is named to the handler', async () => {
   expect(await ask('send', { topic: 'a b', value: 1 })).toContain('the topic name "a b" must be');
   expect(await ask('send', { topic: 'notes', value: 1, options: { delay: 5 } })).toContain('"delay"');

@@ -25,7 +25,7 @@ export function describeTopics(
 interface Known {
   version: number;
   topics: Map<string, TopicSettings>;
-  /** Lookups do not wait for a shard whose last answer did not come. */
+  /** Lookups do not wait for a shard that kept the last one waiting in vain. A quick refusal costs nothing. */
   isSilent: boolean;
 }
 
@@ -70,12 +70,13 @@ export class Siblings {
 
   async #ask({ name, peerAddress }: Shard, known: Known): Promise<void> {
     this.#asking.add(name);
+    const startMs = performance.now();
     try {
       const question = { type: 'topics', version: known.version };
       const { version, topics } = (await this.#calls.call(peerAddress, question, PATIENCE_MS)) as TopicTable;
       Object.assign(known, { version, topics: topics ? new Map(topics) : known.topics, isSilent: false });
     } catch {
-      known.isSilent = true;
+      known.isSilent = performance.now() - startMs > PATIENCE_MS / 2;
     }
     this.#asking.delete(name);
   }

@@ -15,6 +15,7 @@ const ANSWER_TIMEOUT_MS = 6000;
 /** It renews its own leases, since the broker's renewals end with a master, and after 15 minutes. */
 const LEASE = { invisibleDuration: { seconds: 30 } };
 const RENEW_MS = 10_000;
+const HEARTBEAT_MS = 10_000;
 /** With their pauses, longer than a failover. */
 const MAX_QUIET_FAILURES = 12;
 const RETRY = { firstMs: 50, maxMs: 2000 };
@@ -47,7 +48,7 @@ export class Subscriber {
         acks.slice(at, at + BATCH).forEach(({ done }) => done()),
       );
   });
-  readonly #running: Promise<void>;
+  readonly #running: Promise<unknown>;
   readonly #clientId = randomUUID();
   /** Messages that a full queue has refused. No more are fetched while there is one. */
   #waiting = 0;
@@ -56,7 +57,7 @@ export class Subscriber {
   constructor(subscription: Subscription, host: SubscriberHost) {
     this.#subscription = subscription;
     this.#host = host;
-    this.#running = this.#keepReceiving();
+    this.#running = Promise.all([this.#keepReceiving(), this.#keepAttending()]);
   }
 
   /** Resolves once the messages that it has are settled. */
@@ -65,6 +66,16 @@ export class Subscriber {
     this.#onRoom?.();
     await this.#running;
     await Promise.all(this.#open);
+  }
+
+  /** Only so that the group counts it. Nothing waits for an answer, and receives report what is wrong. */
+  async #keepAttending(): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      this.#call('Heartbeat', { clientType: 'SIMPLE_CONSUMER' }).catch(() => undefined);
+      await setTimeout(HEARTBEAT_MS, undefined, { signal }).catch(() => undefined);
+    }
+    this.#call('NotifyClientTermination', {}).catch(() => undefined);
   }
 
   async #keepReceiving(): Promise<void> {
