@@ -2,6 +2,7 @@ import { connect } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import { decodeCommand, encodeCommand, MAX_FRAME_BYTES } from '../../runtime/broker/remoting/frame.ts';
 import { sign } from '../../runtime/broker/remoting/signature.ts';
+import { SigningKey } from '../../runtime/broker/remoting/signing-key.ts';
 import { FrameSplitter } from '../../runtime/io/frame-splitter.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 
@@ -31,7 +32,7 @@ export async function askRocketMq(
   socket.on('error', reject).on('close', () => reject(new Error('it closed the connection')));
   socket.on('data', (chunk: Buffer) => void Promise.try(() => splitter.push(chunk)).catch(reject));
   const key = { AccessKey: accessKey };
-  const fields = secretKey ? { ...key, Signature: sign(key, NO_BODY, secretKey).toString('base64') } : {};
+  const fields = secretKey ? { ...key, Signature: sign(key, NO_BODY, new SigningKey(secretKey)) } : {};
   socket.write(encodeCommand(false, 1, 0, { code, fields }));
   try {
     const answer = await promise;

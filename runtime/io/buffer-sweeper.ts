@@ -6,24 +6,29 @@ const AMPLE_BYTES = 1024 * 1024 * 1024;
 const SLACK_SHARE = 1 / 16;
 const LOOK_EVERY_BYTES = 1024 * 1024;
 
-/** Collects a thread's dead buffers before they can take a small container to its limit. */
+/** V8 answers dead buffers with full collections, where a young one would do and costs a hundredth. */
+const AMPLE_COLLECT_EVERY_BYTES = 8 * 1024 * 1024;
+
+/** Collects a thread's dead buffers while that is cheap, and before they take a small container to its limit. */
 export class BufferSweeper {
   readonly #slackBytes: number;
-  readonly #collect: NodeJS.GCFunction | undefined;
+  readonly #isAmple: boolean;
+  readonly #collect: NodeJS.GCFunction;
   #unseenBytes = 0;
   #liveBytes = 0;
 
   constructor(memoryLimitBytes = Infinity) {
     this.#slackBytes = memoryLimitBytes * SLACK_SHARE;
-    if (memoryLimitBytes > AMPLE_BYTES) return;
+    this.#isAmple = memoryLimitBytes > AMPLE_BYTES;
     setFlagsFromString('--expose-gc');
     this.#collect = runInNewContext('gc') as NodeJS.GCFunction;
   }
 
   /** This much has passed through buffers that will soon be dead. */
   note(bytes: number): void {
-    if (!this.#collect || (this.#unseenBytes += bytes) < LOOK_EVERY_BYTES) return;
+    if ((this.#unseenBytes += bytes) < (this.#isAmple ? AMPLE_COLLECT_EVERY_BYTES : LOOK_EVERY_BYTES)) return;
     this.#unseenBytes = 0;
+    if (this.#isAmple) return this.#collect({ type: 'minor' });
     const heldBytes = getHeapStatistics().external_memory;
     this.#liveBytes = Math.min(this.#liveBytes, heldBytes);
     if (heldBytes < this.#liveBytes + this.#slackBytes) return;

@@ -15,6 +15,8 @@ export class FrameSplitter {
   #partial: Buffer | undefined;
   #filledBytes = 0;
   #arrivingBytes = 0;
+  /** Given, frames that span chunks and fit are put together here, and last only until `onFrame` returns. */
+  room: Buffer | undefined;
 
   /** `onFrame` gets each frame with its length in front. */
   constructor(maxBytes: number, onFrame: (frame: Buffer) => void, lengthAt = 0) {
@@ -63,6 +65,7 @@ export class FrameSplitter {
 
   #expect(size: number): Buffer {
     this.#arrivingBytes = size;
+    if (this.room && size <= this.room.length) return (this.#partial = this.room.subarray(0, size));
     this.#partial = Buffer.allocUnsafe(
       this.#filledBytes < FIRST_ROOM_BYTES ? Math.min(size, FIRST_ROOM_BYTES) : size,
     );

@@ -84,8 +84,6 @@ export class IoThread {
 }
 
 /** V8 would size each thread's young generation as if it had the container to itself. */
-function heapLimits(memoryBytes: number | undefined): ResourceLimits {
-  return memoryBytes === undefined
-    ? {}
-    : { maxYoungGenerationSizeMb: Math.min(96, Math.max(3, memoryBytes / 2 ** 20 / 20)) };
+function heapLimits(memoryBytes = Infinity): ResourceLimits {
+  return { maxYoungGenerationSizeMb: Math.min(48, Math.max(3, memoryBytes / 2 ** 20 / 20)) };
 }

@@ -12,6 +12,7 @@ import {
   encodeCommand,
 } from '../../runtime/broker/remoting/frame.ts';
 import { sign } from '../../runtime/broker/remoting/signature.ts';
+import { SigningKey } from '../../runtime/broker/remoting/signing-key.ts';
 import { TurnBatch } from '../../runtime/io/turn-batch.ts';
 
 export interface ClientKeys {
@@ -30,11 +31,20 @@ export interface ClientOptions {
 
 type Values = Record<string, string | number | boolean>;
 
+const signingKeys = new Map<string, SigningKey>();
+
 export function signedFields(values: Values, body: Buffer, credentials?: ClientKeys) {
   const fields = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, String(value)]));
   if (!credentials) return fields;
   fields.AccessKey = credentials.accessKey;
-  return { ...fields, Signature: sign(fields, body, credentials.secretKey).toString('base64') };
+  return {
+    ...fields,
+    Signature: sign(
+      fields,
+      body,
+      signingKeys.getOrInsertComputed(credentials.secretKey, (it) => new SigningKey(it)),
+    ),
+  };
 }
 
 export function toProperties(values: Values) {

@@ -258,7 +258,7 @@ export class BrokerCore implements Core<Request> {
     this.#store.reclaim(this.#replica.replicatedOffset);
     this.#handover.observe();
     const status = this.#replica.status();
-    if (!isDeepStrictEqual(status, { ...this.#published, endOffset: status.endOffset })) {
+    if (!this.#published || isNews(status, this.#published)) {
       this.#published = status;
       this.#context.publishReplicaStatus(status);
     }
@@ -290,6 +290,17 @@ export class BrokerCore implements Core<Request> {
     this.#ready = isMaster ? this.#dispatcher.term !== undefined : caughtUp && hasApplied;
     if (this.#ready) this.#context.healthChanged();
   }
+}
+
+function isNews(status: ReplicaStatus, last: ReplicaStatus): boolean {
+  for (const field of Object.keys(status) as (keyof ReplicaStatus)[])
+    if (
+      field !== 'endOffset' &&
+      status[field] !== last[field] &&
+      !isDeepStrictEqual(status[field], last[field])
+    )
+      return true;
+  return false;
 }
 
 /** After a failed write nobody knows what the files hold. The process ends, and recovery finds out. */

@@ -1,3 +1,4 @@
+import { Tickets } from '../../io/tickets.ts';
 import type { Answer, CallRequest, Reply, Request } from '../calls/messages.ts';
 import { STATELESS, deliveredBytes } from '../calls/messages.ts';
 
@@ -9,27 +10,24 @@ export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'rela
 /** Makes calls for commands, for other members and for gRPC clients. They reach the master wherever it is. */
 export class InnerClient {
   readonly #submit: (request: Request) => void;
-  readonly #waiting = new Map<number, (answer: Answer) => void>();
-  #lastTicket = 0;
+  readonly #waiting = new Tickets<(answer: Answer) => void>();
 
   constructor(submit: (request: Request) => void) {
     this.#submit = submit;
   }
 
-  async call({ relays = 0, ...call }: InnerCall): Promise<Answer> {
-    const ticket = ++this.#lastTicket;
+  async call({ operation, user, bytes, shard, relays = 0 }: InnerCall): Promise<Answer> {
     const answer = await new Promise<Answer>((resolve) => {
-      this.#waiting.set(ticket, resolve);
-      this.#submit({ ...call, type: 'call', connection: STATELESS, ticket, relays });
+      const ticket = this.#waiting.add(resolve);
+      this.#submit({ type: 'call', connection: STATELESS, ticket, bytes, user, operation, relays, shard });
     });
-    const bytes = deliveredBytes(answer);
-    if (bytes > 0) this.#submit({ type: 'sent', bytes });
+    const delivered = deliveredBytes(answer);
+    if (delivered > 0) this.#submit({ type: 'sent', bytes: delivered });
     return answer;
   }
 
   receive(reply: Reply): void {
     if (reply.type !== 'answer') return;
-    this.#waiting.get(reply.ticket)?.(reply.answer);
-    this.#waiting.delete(reply.ticket);
+    this.#waiting.take(reply.ticket)?.(reply.answer);
   }
 }

@@ -8,7 +8,7 @@ const MIN_BYTES = 5 * MIB;
 export type MemoryPlan = Record<keyof typeof FULL_SIZES, number>;
 
 const FULL_SIZES = {
-  /** The end of the log. */
+  /** The end of the log. Half as much again holds what was last read from its files. */
   cache: 32 * MIB,
   /** Sends that timed out give their bytes back to the scheduler, so a stuck disk needs a bound of its own. */
   unwritten: 128 * MIB,

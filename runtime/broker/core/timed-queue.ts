@@ -2,7 +2,7 @@
 export class TimedQueue<Item extends { readonly sinceMs: number }> {
   readonly #limitMs: () => number;
   readonly #onOverdue: (item: Item) => void;
-  #items: Item[] = [];
+  #items: (Item | undefined)[] = [];
   #head = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -25,13 +25,15 @@ export class TimedQueue<Item extends { readonly sinceMs: number }> {
   }
 
   dropFirst(): void {
+    // Or the array would keep it past the young generation's collections.
+    this.#items[this.#head] = undefined;
     if (++this.#head * 2 < this.#items.length) return;
     this.#items = this.#items.slice(this.#head);
     this.#head = 0;
   }
 
   takeAll(): Item[] {
-    const items = this.#items.slice(this.#head);
+    const items = this.#items.slice(this.#head) as Item[];
     this.#items = [];
     this.#head = 0;
     return items;

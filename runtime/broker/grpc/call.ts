@@ -1,6 +1,7 @@
 import { constants } from 'node:http2';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { MethodDefinition } from '@grpc/proto-loader';
+import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { parseTimeoutMs, statusTrailers } from '../../rpc/grpc/wire.ts';
 import { encodeFrames, splitFrames } from './frames.ts';
 
@@ -18,13 +19,16 @@ export class GrpcCall {
   readonly stream: ServerHttp2Stream;
   readonly deadlineMs: number;
   readonly #method: MethodDefinition<object, object>;
+  readonly #sweeper: BufferSweeper;
   #trailers: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
 
   constructor(
     stream: ServerHttp2Stream,
     headers: IncomingHttpHeaders,
     method: MethodDefinition<object, object>,
+    sweeper: BufferSweeper,
   ) {
+    this.#sweeper = sweeper;
     this.stream = stream;
     this.deadlineMs = Date.now() + (parseTimeoutMs(headers['grpc-timeout']) || Infinity);
     this.#method = method;
@@ -43,6 +47,7 @@ export class GrpcCall {
         take(this.#method.requestDeserialize(message) as never);
     });
     this.stream.on('data', (chunk: Buffer) => {
+      this.#sweeper.note(chunk.length);
       try {
         if (this.isOpen) splitter.push(chunk);
       } catch (error) {
@@ -60,6 +65,7 @@ export class GrpcCall {
     const frames = encodeFrames(responses.map((response) => this.#method.responseSerialize(response)));
     this.#respond();
     this.stream.write(frames, written);
+    this.#sweeper.note(frames.length);
   }
 
   end(status: number = GrpcStatus.ok, message = ''): void {

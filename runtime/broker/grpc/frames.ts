@@ -14,11 +14,11 @@ export function splitFrames(take: (message: Buffer) => void): FrameSplitter {
 }
 
 export function encodeFrames(messages: readonly Buffer[]): Buffer {
-  return Buffer.concat(
-    messages.flatMap((message) => {
-      const prefix = Buffer.alloc(PREFIX_BYTES);
-      prefix.writeUInt32BE(message.length, 1);
-      return [prefix, message];
-    }),
-  );
+  const frames = Buffer.allocUnsafe(messages.reduce((sum, { length }) => sum + PREFIX_BYTES + length, 0));
+  let at = 0;
+  for (const message of messages) {
+    at = frames.writeUInt32BE(message.length, frames.writeUInt8(0, at));
+    at += message.copy(frames, at);
+  }
+  return frames;
 }

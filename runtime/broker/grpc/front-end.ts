@@ -113,7 +113,7 @@ export class GrpcFrontEnd {
         GrpcStatus.unimplemented,
         `this broker does not support ${String(headers[':path'])}`,
       );
-    const call = new GrpcCall(stream, headers, method);
+    const call = new GrpcCall(stream, headers, method, this.#context.sweeper);
     let sender: Sender;
     // Before the request is read, so that a stranger's takes no memory.
     try {

@@ -5,9 +5,10 @@ import type { Delivery } from '../calls/client-calls.ts';
 import { unsupported } from '../calls/failure.ts';
 import { quote } from '../calls/names.ts';
 import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { NO_BODY } from '../remoting/frame.ts';
 import { readMessage } from '../state/message-record.ts';
 import type { Message, StoredMessage } from '../state/message-record.ts';
-import { Property, parseProperties, withProperties } from '../state/properties.ts';
+import { Property, joinProperties, parseProperties } from '../state/properties.ts';
 import { visitRecords } from '../storage/record.ts';
 import { ApiRefusal, toMs, toTime } from './api.ts';
 import type { ApiMessage, Resource } from './api.ts';
@@ -17,9 +18,11 @@ const SystemFlag = { compressed: 1, prepared: 4, ofTransaction: 0xc } as const;
 const DECOMPRESSORS = [inflateSync, undefined, zstdDecompressSync, inflateSync];
 const SYSTEM_PROPERTIES = new Set<string>([...Object.values(Property), 'WAIT']);
 
-function checkSeparators(properties: Record<string, string | undefined>): void {
-  const texts = Object.entries(properties).flat();
-  if (texts.some((text) => text?.includes('\u0001') || text?.includes('\u0002')))
+type Entry = readonly [name: string, value: string | undefined];
+
+function checkSeparators(properties: readonly Entry[]): void {
+  const hasSeparator = (text = ''): boolean => text.includes('\u0001') || text.includes('\u0002');
+  if (properties.some(([name, value]) => hasSeparator(name) || hasSeparator(value)))
     throw new ApiRefusal(
       'ILLEGAL_MESSAGE_PROPERTY_KEY',
       'a tag, key or property cannot hold the characters 1 and 2',
@@ -38,28 +41,29 @@ function checkSupported({ userProperties, systemProperties: system }: ApiMessage
 }
 
 export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array): Message {
-  const { userProperties, systemProperties: system = { keys: [] }, body = Buffer.alloc(0) } = given;
+  const { userProperties, systemProperties: system = { keys: [] }, body = NO_BODY } = given;
   const { messageType, deliveryTimestamp, orphanedTransactionRecoveryDuration: firstCheck } = system;
   checkSupported(given);
   const isTransactional = messageType === 'TRANSACTION';
-  const properties = {
-    ...userProperties,
-    [Property.uniqueKey]: system.messageId,
-    [Property.tag]: system.tag || undefined,
-    [Property.keys]: system.keys.join(' ') || undefined,
-    [Property.messageGroup]: system.messageGroup || undefined,
-    [Property.traceContext]: system.traceContext || undefined,
-    [Property.deliverAtMs]: deliveryTimestamp && String(toMs(deliveryTimestamp)),
-    ...(isTransactional && {
-      [Property.isTransactional]: 'true',
-      [Property.producerGroup]: topic,
-      [Property.firstCheckSeconds]: firstCheck?.seconds?.toString(),
-    }),
-  };
+  const properties: Entry[] = [
+    ...Object.entries(userProperties),
+    [Property.uniqueKey, system.messageId],
+    [Property.tag, system.tag || undefined],
+    [Property.keys, system.keys.join(' ') || undefined],
+    [Property.messageGroup, system.messageGroup || undefined],
+    [Property.traceContext, system.traceContext || undefined],
+    [Property.deliverAtMs, deliveryTimestamp && String(toMs(deliveryTimestamp))],
+  ];
+  if (isTransactional)
+    properties.push(
+      [Property.isTransactional, 'true'],
+      [Property.producerGroup, topic],
+      [Property.firstCheckSeconds, firstCheck?.seconds?.toString()],
+    );
   checkSeparators(properties);
   return {
     body: system.bodyEncoding === 'GZIP' ? gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES }) : body,
-    properties: withProperties('', properties),
+    properties: joinProperties(properties),
     flag: 0,
     systemFlag: isTransactional ? SystemFlag.prepared : 0,
     bornAtMs: toMs(system.bornTimestamp),

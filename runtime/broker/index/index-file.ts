@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
 import { NO_LIST } from './lists.ts';
 import type { List, Lists } from './lists.ts';
 import type { SegmentIndex } from './segment-index.ts';
@@ -10,6 +11,7 @@ import type { SegmentIndex } from './segment-index.ts';
 export const PAGE_BYTES = 4096;
 const PAGE_WORDS = PAGE_BYTES / Float64Array.BYTES_PER_ELEMENT - 1;
 const ROW_WORDS = 4;
+const REMEMBERED_LISTS = 256;
 /** Seeds the checksums, so that an index of another shape is rebuilt like a damaged one. */
 const INDEX_VERSION = 1;
 
@@ -49,12 +51,19 @@ export function checkPage(page: Float64Array, number: number, seal: number): Flo
 /** Looks lists up in an index file, reading only the pages that it needs. */
 export class IndexFile implements Lists {
   readonly #page: (number: number) => Float64Array | Promise<Float64Array>;
+  readonly #lists = new LRUCache<number, List>({ max: REMEMBERED_LISTS });
 
   constructor(page: (number: number) => Float64Array | Promise<Float64Array>) {
     this.#page = page;
   }
 
   async list(key: number): Promise<List> {
+    const list = this.#lists.get(key) ?? (await this.#find(key));
+    this.#lists.set(key, list);
+    return list;
+  }
+
+  async #find(key: number): Promise<List> {
     const [count = 0] = await this.#read(0, 1);
     for (let low = 0, high = count; low < high;) {
       const row = (low + high) >>> 1;

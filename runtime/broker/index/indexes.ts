@@ -11,6 +11,7 @@ import type { Lists } from './lists.ts';
 import { SegmentIndex } from './segment-index.ts';
 
 const CACHED_PAGES = 1024;
+const CACHED_FILES = 16;
 
 export interface IndexesOptions {
   readonly folder: string;
@@ -30,6 +31,7 @@ export class Indexes {
   readonly #rebuilds = new Map<number, Promise<Lists>>();
   readonly #oneRebuild = pLimit(1);
   readonly #pages = new LRUCache<string, Float64Array>({ max: CACHED_PAGES });
+  readonly #recentFiles = new LRUCache<number, IndexFile>({ max: CACHED_FILES });
   #bytes = 0;
 
   private constructor(options: IndexesOptions) {
@@ -52,6 +54,7 @@ export class Indexes {
   seal(segment: Segment, next: SegmentIndex): () => Promise<void> {
     const index = this.open;
     this.open = next;
+    this.#recentFiles.delete(segment.offset);
     this.#unwritten.set(segment.offset, index);
     return () => this.#write(segment, index);
   }
@@ -80,10 +83,14 @@ export class Indexes {
   }
 
   #file({ offset, seal }: Segment): IndexFile {
-    return new IndexFile((number) => {
-      const name = `${offset} ${seal!.checksum} ${number}`;
-      return this.#pages.get(name) ?? this.#loadPage(name, offset, number, seal!.checksum);
-    });
+    const file =
+      this.#recentFiles.get(offset) ??
+      new IndexFile((number) => {
+        const name = `${offset} ${seal!.checksum} ${number}`;
+        return this.#pages.get(name) ?? this.#loadPage(name, offset, number, seal!.checksum);
+      });
+    this.#recentFiles.set(offset, file);
+    return file;
   }
 
   async #loadPage(name: string, offset: number, number: number, seal: number): Promise<Float64Array> {
@@ -118,6 +125,7 @@ export class Indexes {
   }
 
   #setSize(offset: number, bytes: number): void {
+    this.#recentFiles.delete(offset);
     this.#bytes += bytes - (this.#fileBytes.get(offset) ?? 0);
     if (bytes > 0) this.#fileBytes.set(offset, bytes);
     else this.#fileBytes.delete(offset);

@@ -4,7 +4,7 @@ import type { GroupQueue, Pop, Popped, Settlement } from '../calls/client-calls.
 import type { Params } from '../calls/messages.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Matcher } from '../filter/filters.ts';
-import { readMessage } from '../state/message-record.ts';
+import { messageProperties } from '../state/message-record.ts';
 import { Property, findProperty } from '../state/properties.ts';
 import { readingOf } from '../state/shard-state.ts';
 import type { Queue, Reading } from '../state/shard-state.ts';
@@ -182,7 +182,7 @@ export class Pops {
     // Its offsets may have been reset meanwhile.
     if (this.#leases.cursorOf(name) !== cursor) return;
     const candidates = records.map(({ bytes }) => {
-      const properties = matcher || isOrdered ? readMessage(bytes, 0).properties.toString() : '';
+      const properties = matcher || isOrdered ? messageProperties(bytes) : '';
       const key = isOrdered
         ? (findProperty(properties, Property.messageGroup) ?? '').slice(0, MAX_KEY_LENGTH)
         : undefined;

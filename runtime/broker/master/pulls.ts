@@ -2,7 +2,8 @@ import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { Delivery, Pull, Pulled } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import { quote } from '../calls/names.ts';
-import { readMessage } from '../state/message-record.ts';
+import { messageProperties } from '../state/message-record.ts';
+import type { QueueRange, Reader } from '../state/reader.ts';
 import { readingOf } from '../state/shard-state.ts';
 import type { Queue } from '../state/shard-state.ts';
 import { recordSize } from '../storage/record.ts';
@@ -19,6 +20,7 @@ import { findQueue, findTopic } from './topics.ts';
 const MAX_HOLD_MS = 25_000;
 const MAX_WAITING_PULLS = 100_000;
 const MAX_COUNT = 1024;
+const MIN_SCAN_COUNT = 64;
 const MAX_BYTES = 1024 * 1024;
 
 interface Held {
@@ -112,13 +114,10 @@ export class Pulls {
   #read(request: Pull, queue: Queue, matcher: Matcher | undefined, { threadId }: Origin): Promise<Pulled> {
     const { deliveries, store, rates } = this.#parts;
     const maxCount = Math.min(request.maxCount, MAX_COUNT);
-    const range = {
-      from: request.offset,
-      maxCount: matcher ? MAX_COUNT : maxCount,
-      maxBytes: Math.min(request.maxBytes, MAX_BYTES),
-    };
+    const maxBytes = Math.min(request.maxBytes, MAX_BYTES);
+    const range = { from: request.offset, maxCount, maxBytes };
     return deliveries.deliver(threadId, async () => {
-      const { found, scanned } = select(await store.reader.readQueue(queue, range), matcher, maxCount);
+      const { found, scanned } = await readMatching(store.reader, queue, range, matcher);
       rates.delivered(request.topic, request.group, found.length);
       return pulled(
         found.length > 0 ? 'Found' : 'NoneMatched',
@@ -143,25 +142,51 @@ export function checkMayConsume(
     throw new Refusal('Forbidden', `an administrator has stopped the group ${quote(group)} from consuming`);
 }
 
-function select(
-  records: LoggedRecord[],
+/** Reads in steps, so that a filter which passes many does not pay for one which passes few. */
+async function readMatching(
+  reader: Reader,
+  queue: Queue,
+  range: QueueRange,
   matcher: Matcher | undefined,
-  maxCount: number,
-): { found: LoggedRecord[]; scanned: number } {
-  if (!matcher) return { found: records, scanned: records.length };
-  const found = [];
-  let scanned = 0;
-  for (const record of records) {
-    scanned++;
-    if (matcher(readMessage(record.bytes, 0).properties.toString()) && found.push(record) === maxCount) break;
+): Promise<{ found: LoggedRecord[]; scanned: number }> {
+  if (!matcher) return reader.readQueue(queue, range).then((found) => ({ found, scanned: found.length }));
+  const found: LoggedRecord[] = [];
+  let [scanned, maxBytes] = [0, range.maxBytes];
+  while (scanned < MAX_COUNT && maxBytes > 0) {
+    const step = { from: range.from + scanned, maxCount: Math.max(range.maxCount, MIN_SCAN_COUNT), maxBytes };
+    // What cannot be read fails the pull that begins with it.
+    const records = await reader
+      .readQueue(queue, step)
+      .catch((error: unknown) => (scanned > 0 ? [] : Promise.reject(error as Error)));
+    if (records.length === 0) break;
+    for (const record of records) {
+      if ((maxBytes -= record.bytes.length) < 0 && scanned > 0) return { found, scanned };
+      scanned++;
+      if (matcher(messageProperties(record.bytes)) && found.push(record) === range.maxCount)
+        return { found, scanned };
+    }
   }
   return { found, scanned };
 }
 
-/** The records are copied, since a view would take the whole of its buffer along to another thread. */
+/** A part of a buffer is copied, since a view would take the whole of it along to another thread. */
 export function toDelivery(topic: string, found: readonly LoggedRecord[]): Delivery {
-  const records = Buffer.concat(found.map(({ bytes }) => bytes.subarray(0, recordSize(bytes, 0))));
+  const pieces = found.map(({ bytes }) => {
+    const size = recordSize(bytes, 0);
+    return size === bytes.length ? bytes : bytes.subarray(0, size);
+  });
+  const records = wholeBufferOf(pieces) ?? Buffer.concat(pieces);
   return { topic, records, logOffsets: found.map(({ offset }) => offset) };
+}
+
+function wholeBufferOf(pieces: readonly Buffer[]): Buffer | undefined {
+  const buffer = pieces[0]?.buffer;
+  let end = 0;
+  for (const piece of pieces) {
+    if (piece.byteOffset !== end || piece.buffer !== buffer) return undefined;
+    end += piece.length;
+  }
+  return buffer?.byteLength === end ? Buffer.from(buffer) : undefined;
 }
 
 function pulled(

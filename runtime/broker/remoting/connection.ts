@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { Address } from '../../control/settings.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
+import { Tickets } from '../../io/tickets.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { pullAgain } from '../calls/client-calls.ts';
@@ -11,7 +12,7 @@ import type { Answer, Operation, Push, Request } from '../calls/messages.ts';
 import type { Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
-import { Flag, encodeCommand } from './frame.ts';
+import { Flag, encodeCommand, encodeHead } from './frame.ts';
 import type { Command } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
@@ -72,7 +73,7 @@ export class Connection implements Sender {
   readonly #client: FrameSocket;
   readonly #wire: Wire;
   readonly #peer: Peer;
-  readonly #open = new Map<number, OpenCall>();
+  readonly #open = new Tickets<OpenCall>();
   /** The tickets of forwarded calls, by request id. */
   readonly #forwarded = new Map<number, number>();
   /** A connection to the master for this client alone, so that request ids and group notices pass unchanged. */
@@ -83,7 +84,6 @@ export class Connection implements Sender {
   #owedBytes = 0;
   #creditTimer: NodeJS.Timeout | undefined;
   #isParting = false;
-  #lastTicket = 0;
   #draining = false;
   readonly #openedAtMs = performance.now();
   #shouldMove = false;
@@ -206,9 +206,8 @@ export class Connection implements Sender {
       operation.type === 'pull' || (operation.type === 'heartbeat' && operation.memberships.length > 0);
     if (this.#shouldMove && operation.type === 'send' && this.#canMove(command))
       return this.#sendAway(command);
-    this.#open.set(++this.#lastTicket, { command, frame, user, operation, recalls: 0 });
     this.openBytes += frame.length;
-    this.#submit(this.#lastTicket);
+    this.#submit(this.#open.add({ command, frame, user, operation, recalls: 0 }));
   }
 
   /** The answer to a question of the master's. */
@@ -254,9 +253,8 @@ export class Connection implements Sender {
   }
 
   #close(ticket: number): OpenCall | undefined {
-    const call = this.#open.get(ticket);
+    const call = this.#open.take(ticket);
     if (!call) return undefined;
-    this.#open.delete(ticket);
     this.openBytes -= call.frame.length;
     // A call that gets no answer causes no write, which is what otherwise resumes a paused connection.
     if (call.command.flag & Flag.oneway || this.socket.isPaused()) this.#closings.add();
@@ -266,7 +264,7 @@ export class Connection implements Sender {
   #respond(request: Command, answer: Answer): void {
     if (request.flag & Flag.oneway) return;
     const content = writeAnswer(request, answer, this.#face);
-    this.#client.write(encodeCommand(request.binary, request.opaque, Flag.response, content));
+    this.#client.write(encodeHead(request.binary, request.opaque, Flag.response, content), content.body);
   }
 
   #owe(bytes: number): void {

@@ -6,6 +6,9 @@ import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { MAX_FRAME_BYTES, decodeCommand } from './frame.ts';
 import type { Command } from './frame.ts';
 
+/** Pieces smaller than this are quicker to copy together than to hand over one by one. */
+const MAX_JOINED_BYTES = 2048;
+
 export interface FrameListener {
   command(command: Command, frame: Buffer): void;
   /** A chunk has been read or a write has finished, so what the socket holds has changed. */
@@ -19,6 +22,7 @@ export class FrameSocket {
   readonly #splitter: FrameSplitter;
   readonly #output: TurnBatch<Buffer>;
   #batchedBytes = 0;
+  #batchedFrames = 0;
   #isPaused = false;
   #isDeferred = false;
 
@@ -28,15 +32,21 @@ export class FrameSocket {
     this.#splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) =>
       commands.push([decodeCommand(frame), frame]),
     );
-    this.#output = new TurnBatch((frames) => {
-      const startedMs = performance.now();
-      const bytes = frames.length === 1 ? frames[0]! : Buffer.concat(frames, this.#batchedBytes);
-      this.#batchedBytes = 0;
+    this.#output = new TurnBatch((pieces) => {
+      const [startedMs, bytes, frames] = [performance.now(), this.#batchedBytes, this.#batchedFrames];
+      this.#batchedBytes = this.#batchedFrames = 0;
       if (!socket.writable) return;
-      socket.write(bytes, () => {
-        stages.write.record(performance.now() - startedMs, frames.length);
-        listener.flowed(bytes.length);
-      });
+      const written = (): void => {
+        stages.write.record(performance.now() - startedMs, frames);
+        listener.flowed(bytes);
+      };
+      const parts =
+        bytes / pieces.length < MAX_JOINED_BYTES && pieces.length > 1
+          ? [Buffer.concat(pieces, bytes)]
+          : pieces;
+      socket.cork();
+      parts.forEach((part, at) => socket.write(part, at === parts.length - 1 ? written : undefined));
+      socket.uncork();
     });
     socket.setNoDelay();
     socket.on('data', (chunk: Buffer) => {
@@ -69,9 +79,11 @@ export class FrameSocket {
     return this.#batchedBytes + this.socket.writableLength;
   }
 
-  write(frame: Buffer): void {
-    this.#batchedBytes += frame.length;
+  write(frame: Buffer, rest?: Buffer): void {
+    this.#batchedFrames++;
+    this.#batchedBytes += frame.length + (rest?.length ?? 0);
     this.#output.add(frame);
+    if (rest?.length) this.#output.add(rest);
   }
 
   setPaused(isPaused: boolean): void {

@@ -1,4 +1,5 @@
 import { LENGTH_BYTES } from '../../io/frame-splitter.ts';
+import { readText, writeText } from '../../io/short-texts.ts';
 
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 /** The answer to the largest batch has an id for each message, and is forwarded too. */
@@ -54,13 +55,16 @@ export function decodeCommand(frame: Buffer): Command {
 }
 
 export function encodeCommand(binary: boolean, opaque: number, flag: number, content: Content): Buffer {
-  const body = content.body ?? NO_BODY;
-  const frame = (binary ? encodeBinary : encodeJson)(opaque, flag, content, body.length);
-  const bodyAt = frame.length - body.length;
-  frame.writeUInt32BE(frame.length - LENGTH_BYTES);
-  frame.writeUInt32BE(Number(binary) * 2 ** 24 + bodyAt - HEADER_AT, LENGTH_BYTES);
-  if (body.length > 0) frame.set(body, bodyAt);
-  return frame;
+  const head = encodeHead(binary, opaque, flag, content);
+  return content.body ? Buffer.concat([head, content.body]) : head;
+}
+
+/** All of a frame but its body. */
+export function encodeHead(binary: boolean, opaque: number, flag: number, content: Content): Buffer {
+  const head = (binary ? encodeBinary : encodeJson)(opaque, flag, content);
+  head.writeUInt32BE(head.length + (content.body?.length ?? 0) - LENGTH_BYTES);
+  head.writeUInt32BE(Number(binary) * 2 ** 24 + head.length - HEADER_AT, LENGTH_BYTES);
+  return head;
 }
 
 function decodeJson(frame: Buffer, bodyAt: number): Command {
@@ -95,16 +99,17 @@ function toInt(value: unknown): number {
 
 function decodeBinary(frame: Buffer, bodyAt: number): Command {
   let position = HEADER_AT + 13;
-  const readText = (lengthBytes: number): string => {
+  const next = (length: number, lengthBytes: number): string => {
     const start = position + lengthBytes;
-    position = start + frame.readUIntBE(position, lengthBytes);
+    position = start + length;
     if (position > bodyAt) throw new MalformedFrameError('a field runs past the end of the header');
-    return frame.toString('utf8', start, position);
+    return readText(frame, start, position);
   };
-  const remark = readText(4) || undefined;
+  const remark = next(frame.readUInt32BE(position), 4) || undefined;
   const fields: Record<string, string> = {};
   const fieldsEnd = position + 4 + frame.readUInt32BE(position);
-  for (position += 4; position < fieldsEnd;) fields[readText(2)] = readText(4);
+  for (position += 4; position < fieldsEnd;)
+    fields[next(frame.readUInt16BE(position), 2)] = next(frame.readUInt32BE(position), 4);
   return {
     binary: true,
     code: frame.readInt16BE(HEADER_AT),
@@ -118,12 +123,7 @@ function decodeBinary(frame: Buffer, bodyAt: number): Command {
   };
 }
 
-function encodeJson(
-  opaque: number,
-  flag: number,
-  { code, remark, fields }: Content,
-  bodyBytes: number,
-): Buffer {
+function encodeJson(opaque: number, flag: number, { code, remark, fields }: Content): Buffer {
   const header = JSON.stringify({
     code,
     language: 'JAVA',
@@ -133,32 +133,32 @@ function encodeJson(
     remark,
     extFields: fields,
   });
-  const frame = Buffer.allocUnsafe(HEADER_AT + Buffer.byteLength(header) + bodyBytes);
+  const frame = Buffer.allocUnsafe(HEADER_AT + Buffer.byteLength(header));
   frame.write(header, HEADER_AT);
   return frame;
 }
 
-function encodeBinary(opaque: number, flag: number, content: Content, bodyBytes: number): Buffer {
+function encodeBinary(opaque: number, flag: number, content: Content): Buffer {
   const { code, remark = '', fields = {} } = content;
   let fieldsBytes = 0;
   for (const name in fields) fieldsBytes += 6 + name.length + Buffer.byteLength(fields[name] ?? '');
-  const frame = Buffer.allocUnsafe(
-    HEADER_AT + BINARY_FIXED_BYTES + Buffer.byteLength(remark) + fieldsBytes + bodyBytes,
-  );
+  const frame = Buffer.allocUnsafe(HEADER_AT + BINARY_FIXED_BYTES + Buffer.byteLength(remark) + fieldsBytes);
   frame.writeInt16BE(code, HEADER_AT);
   frame.writeUInt8(0, HEADER_AT + 2);
   frame.writeInt16BE(VERSION, HEADER_AT + 3);
   frame.writeInt32BE(opaque, HEADER_AT + 5);
   let position = frame.writeInt32BE(flag, HEADER_AT + 9);
-  const writeText = (text: string, lengthBytes: number): void => {
-    const length = frame.write(text, position + lengthBytes);
-    position = frame.writeUIntBE(length, position, lengthBytes) + length;
-  };
-  writeText(remark, 4);
+  position = putValue(frame, remark, position);
   position = frame.writeUInt32BE(fieldsBytes, position);
   for (const name in fields) {
-    writeText(name, 2);
-    writeText(fields[name] ?? '', 4);
+    position = frame.writeUInt16BE(writeText(frame, name, position + 2), position) + name.length;
+    position = putValue(frame, fields[name] ?? '', position);
   }
   return frame;
+}
+
+/** Returns where it ends. */
+function putValue(frame: Buffer, text: string, at: number): number {
+  const length = writeText(frame, text, at + 4);
+  return frame.writeUInt32BE(length, at) + length;
 }

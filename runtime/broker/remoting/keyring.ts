@@ -1,10 +1,9 @@
-import { createSecretKey } from 'node:crypto';
-import type { KeyObject } from 'node:crypto';
 import { keyFile } from '../../control/pod-config.ts';
+import { SigningKey } from './signing-key.ts';
 
 interface Key {
   readonly user: string;
-  readonly secretKey: KeyObject;
+  readonly secretKey: SigningKey;
 }
 
 /** The users by their access keys. */
@@ -14,8 +13,7 @@ export class Keyring {
   constructor(users: readonly { readonly name: string }[], files: Readonly<Record<string, string>>) {
     for (const { name: user } of users) {
       const [accessKey, secretKey] = [files[keyFile(user, 'accessKey')], files[keyFile(user, 'secretKey')]];
-      if (accessKey && secretKey)
-        this.#keys.set(accessKey, { user, secretKey: createSecretKey(secretKey, 'utf8') });
+      if (accessKey && secretKey) this.#keys.set(accessKey, { user, secretKey: new SigningKey(secretKey) });
     }
   }
 

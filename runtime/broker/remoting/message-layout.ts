@@ -37,34 +37,43 @@ export function encodeMessages(
     stamp.length +
     properties.length;
   const out = Buffer.allocUnsafe(messages.reduce((sum, message) => sum + sizeOf(message), 0));
+  const view = new DataView(out.buffer, out.byteOffset, out.length);
   let at = 0;
   const put = (bytes: Uint8Array): void => {
     out.set(bytes, at);
     at += bytes.length;
   };
-  for (const [index, message] of messages.entries()) {
-    at = out.writeInt32BE(sizeOf(message), at);
-    at = out.writeUInt32BE(MAGIC, at);
-    at = out.writeInt32BE(crc32(message.body) & 0x7fffffff, at);
-    at = out.writeInt32BE(message.queueId, at);
-    at = out.writeInt32BE(message.flag, at);
-    at = writeLong(out, message.queueOffset, at);
-    at = writeLong(out, logOffsets[index] ?? 0, at);
-    at = out.writeInt32BE(systemFlagOf(message, storeHost), at);
-    at = writeLong(out, message.bornAtMs, at);
+  const putInt = (value: number): void => {
+    view.setInt32(at, value | 0);
+    at += 4;
+  };
+  const putLong = (value: number): void => {
+    putInt(Math.floor(value / 2 ** 32));
+    putInt(value);
+  };
+  messages.forEach((message, index) => {
+    putInt(sizeOf(message));
+    putInt(MAGIC);
+    putInt(crc32(message.body) & 0x7fffffff);
+    putInt(message.queueId);
+    putInt(message.flag);
+    putLong(message.queueOffset);
+    putLong(logOffsets[index] ?? 0);
+    putInt(systemFlagOf(message, storeHost));
+    putLong(message.bornAtMs);
     put(message.bornHost);
-    at = writeLong(out, message.storedAtMs, at);
+    putLong(message.storedAtMs);
     put(storeHost);
-    at = out.writeInt32BE(message.reconsumeTimes, at);
-    at = writeLong(out, 0, at);
-    at = out.writeInt32BE(message.body.length, at);
+    putInt(message.reconsumeTimes);
+    putLong(0);
+    putInt(message.body.length);
     put(message.body);
     at = out.writeUInt8(topicBytes.length, at);
     put(topicBytes);
     at = out.writeUInt16BE(stamp.length + message.properties.length, at);
     put(stamp);
     put(message.properties);
-  }
+  });
   return out;
 }
 
@@ -96,8 +105,4 @@ function systemFlagOf({ systemFlag, bornHost }: StoredMessage, storeHost: Buffer
     (bornHost.length > IPV4_HOST_BYTES ? SystemFlag.bornHostV6 : 0) |
     (storeHost.length > IPV4_HOST_BYTES ? SystemFlag.storeHostV6 : 0)
   );
-}
-
-function writeLong(out: Buffer, value: number, at: number): number {
-  return out.writeUInt32BE(value >>> 0, out.writeInt32BE(Math.floor(value / 2 ** 32) | 0, at));
 }

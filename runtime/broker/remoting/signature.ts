@@ -1,16 +1,28 @@
-import { createHmac, timingSafeEqual } from 'node:crypto';
-import type { KeyObject } from 'node:crypto';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { Refusal } from '../calls/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
 import type { Keyring } from './keyring.ts';
 import type { Command, Fields } from './frame.ts';
+import { isSameSignature, type SigningKey } from './signing-key.ts';
 
-/** RocketMQ's signature: HMAC-SHA1 over the fields' values, in the order of their names, and then the body. */
-export function sign(fields: Fields, body: Uint8Array, secretKey: KeyObject | string): Buffer {
+/** A client names the same fields request after request. */
+let lastNames: { readonly given: readonly string[]; readonly order: readonly number[] } = {
+  given: [],
+  order: [],
+};
+
+/** RocketMQ's signature, in Base64: HMAC-SHA1 over the fields' values, in the order of their names, and then the body. */
+export function sign(fields: Fields, body: Uint8Array, key: SigningKey): string {
+  const given = Object.keys(fields);
+  if (given.length !== lastNames.given.length || given.some((name, at) => name !== lastNames.given[at])) {
+    const signed = given.filter((name) => name !== 'Signature').sort();
+    const places = new Map(given.map((name, at) => [name, at]));
+    lastNames = { given, order: signed.map((name) => places.get(name)!) };
+  }
+  const values = Object.values(fields);
   let text = '';
-  for (const name of Object.keys(fields).sort()) if (name !== 'Signature') text += fields[name] ?? '';
-  return createHmac('sha1', secretKey).update(text).update(body).digest();
+  for (const at of lastNames.order) text += values[at] ?? '';
+  return key.sign(text, body, 'base64');
 }
 
 /** The user whose key signed the request. */
@@ -29,9 +41,8 @@ export function identifySigner(
     );
   }
   const key = keyring.find(accessKey);
-  const given = Buffer.from(signature, 'base64');
-  const expected = key && sign(signedFields(command), command.body, key.secretKey);
-  if (key && given.length === expected?.length && timingSafeEqual(given, expected)) return key.user;
+  if (key && isSameSignature(signature, sign(signedFields(command), command.body, key.secretKey)))
+    return key.user;
   throw new Refusal('Forbidden', "the access key or the signature does not match any of the cluster's users");
 }
 

@@ -8,6 +8,8 @@ import type { RepairFrame } from './wire.ts';
 
 /** Both ends speak several times a second, so this only clears away peers that never said hello. */
 const IDLE_TIMEOUT_MS = 10_000;
+/** A follower copies each shipment at once, so it needs no new buffer for one that is at most a slab. */
+const SHIPMENT_ROOM_BYTES = 1025 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 /** One connection between two replicas. The master's window bounds what is queued on it. */
@@ -33,7 +35,10 @@ export class PeerLink {
     const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
       if (socket.destroyed) return;
       const message = decodeFrame(frame);
-      this.sharesLog ||= message.type === 'welcome';
+      if (message.type === 'welcome') {
+        this.sharesLog = true;
+        splitter.room = Buffer.allocUnsafeSlow(SHIPMENT_ROOM_BYTES);
+      }
       if (isForRepair(message)) this.#repair(message);
       else onMessage(message);
     });
@@ -88,7 +93,7 @@ export class PeerLink {
   #repair({ type, offset, records }: RepairFrame): void {
     const { log } = this.#store;
     if (type === 'copy') {
-      this.#wanted.get(offset)?.resolve(records);
+      this.#wanted.get(offset)?.resolve(Buffer.from(records));
       return void this.#wanted.delete(offset);
     }
     readSound(log, offset, Math.max(offset, log.end)).then(
@@ -105,10 +110,12 @@ export class PeerLink {
   }
 
   #write(pieces: readonly Buffer[], commit: number): void {
+    const release = this.#store.log.hold(this.#shippedOffset);
+    const all = pieces.length > 0 ? pieces : [NO_BYTES];
     this.#socket.cork();
-    for (const piece of pieces.length > 0 ? pieces : [NO_BYTES]) {
+    for (const piece of all) {
       this.#socket.write(encodeHeader('records', piece.length, commit));
-      this.#socket.write(piece);
+      this.#socket.write(piece, piece === all.at(-1) ? release : undefined);
       this.#shippedOffset += piece.length;
     }
     this.#socket.uncork();

@@ -43,9 +43,13 @@ export class PeerPort {
     this.#server.emit('connection', socket);
   }
 
-  dial({ host, port }: Address, protocol: string): TLSSocket {
+  /** With `room`, every chunk is read into that, and lasts only until its `data` event ends. */
+  dial({ host, port }: Address, protocol: string, room?: Buffer): TLSSocket {
     const identity = { secureContext: this.#secureContext, servername: TLS_NAMES.member };
-    return connect({ host, port, ...identity, ALPNProtocols: [protocol] });
+    const callback = (length: number): boolean => (socket.emit('data', room!.subarray(0, length)), true);
+    const reading = room && { onread: { buffer: room, callback } };
+    const socket = connect({ host, port, ...identity, ...reading, ALPNProtocols: [protocol] });
+    return socket;
   }
 
   /** Peers dial several times a second, so a failure is logged once until it changes. */

@@ -12,6 +12,7 @@ import { Replica } from './replica.ts';
 import { REPLICATION_PROTOCOL } from './wire.ts';
 
 const MAX_LINKS = 64;
+const TLS_RECORD_BYTES = 16 * 1024;
 
 export interface ReplicatorOptions {
   readonly memberName: string;
@@ -30,6 +31,7 @@ export class Replicator implements Copies {
   readonly #incarnation = randomUUID();
   readonly #links = new Map<Link, PeerLink>();
   readonly #ackTimes = new Map<Link, AckTimes>();
+  readonly #readRoom = Buffer.allocUnsafeSlow(TLS_RECORD_BYTES);
   #lastAccepted: Link = 0;
 
   constructor(options: ReplicatorOptions) {
@@ -81,7 +83,10 @@ export class Replicator implements Copies {
       case 'close':
         return this.#links.get(effect.link)?.close();
       case 'dial':
-        return this.#attach(effect.link, this.#options.port.dial(effect, REPLICATION_PROTOCOL));
+        return this.#attach(
+          effect.link,
+          this.#options.port.dial(effect, REPLICATION_PROTOCOL, this.#readRoom),
+        );
       case 'startEpoch':
         store.giveUpDamagedTail();
         return store.log.startEpoch(effect.epoch, this.#incarnation);

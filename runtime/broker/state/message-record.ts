@@ -115,6 +115,10 @@ export function messageBodyAt(bytes: Buffer, position: number): number {
   return messagePropertiesAt(bytes, position) + bytes.readUInt16BE(position + At.propertiesBytes);
 }
 
+export function messageProperties(record: Buffer): string {
+  return record.toString('utf8', messagePropertiesAt(record, 0), messageBodyAt(record, 0));
+}
+
 /** A stored message, ready to be stored again. */
 export function copyMessage(record: Buffer): Message & Placement {
   const message = readMessage(record, 0);

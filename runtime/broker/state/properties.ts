@@ -40,8 +40,11 @@ export function withProperties(
   properties: string,
   changes: Readonly<Record<string, string | undefined>>,
 ): string {
+  return joinProperties(new Map([...parseProperties(properties), ...Object.entries(changes)]));
+}
+
+export function joinProperties(entries: Iterable<readonly [string, string | undefined]>): string {
   let text = '';
-  for (const [name, value] of new Map([...parseProperties(properties), ...Object.entries(changes)]))
-    if (value !== undefined) text += `${name}\u0001${value}\u0002`;
+  for (const [name, value] of entries) if (value !== undefined) text += `${name}\u0001${value}\u0002`;
   return text;
 }

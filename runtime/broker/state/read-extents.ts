@@ -5,6 +5,8 @@ import type { Extent, LoggedRecord } from '../storage/record.ts';
 /** Records this close together come in one read: skipping the bytes between them costs more than reading them. */
 const MAX_GAP_BYTES = 32 * 1024;
 const MAX_SPAN_BYTES = 1024 * 1024;
+/** With this many in a span, the records between them are likely to be wanted soon. */
+const MIN_TO_CACHE = 8;
 
 interface Span {
   readonly from: number;
@@ -12,22 +14,46 @@ interface Span {
   readonly extents: Extent[];
 }
 
-/** Reads records in order, up to the first damaged one. If that is the first of all, it throws. */
+/**
+ * Reads records in order, up to the first damaged one. If that is the first of all, it throws. They lie end to end in
+ * one new buffer.
+ */
 export async function readExtents(log: Log, extents: readonly Extent[]): Promise<LoggedRecord[]> {
+  const all = Buffer.allocUnsafe(extents.reduce((sum, { size }) => sum + size, 0));
   const records: LoggedRecord[] = [];
+  let filled = 0;
   for (const span of groupNeighbours(extents)) {
-    // Records in memory were checked when they got there.
-    const cold = log.cached(span.from, span.from) ? undefined : await log.read(span.from, span.to);
+    let rest: { readonly from: number; readonly bytes: Buffer } | undefined;
     for (const { offset, size } of span.extents) {
-      const bytes =
-        cold?.subarray(offset - span.from, offset - span.from + size) ??
-        log.cached(offset, offset + size)?.[0];
-      if (bytes && (!cold || inspectRecord(bytes, 0, offset) === 'sound')) records.push({ offset, bytes });
-      else if (records.length > 0) return records;
-      else throw new DamagedLogError(offset);
+      const bytes = all.subarray(filled, (filled += size));
+      // Records in the log's tail were checked when they got there.
+      if (log.copyCached(offset, bytes)) {
+        records.push({ offset, bytes });
+        continue;
+      }
+      let isRead = !rest && log.blocks.copy(offset, bytes);
+      if (!isRead && !rest && span.extents.length >= MIN_TO_CACHE) {
+        await log.loadBlocks(offset, offset + size);
+        isRead = log.blocks.copy(offset, bytes);
+      }
+      if (!isRead) {
+        rest ??= {
+          from: offset,
+          bytes: await log.read(offset, span.to, offset + size === span.to ? bytes : undefined),
+        };
+        rest.bytes.copy(bytes, 0, offset - rest.from);
+      }
+      if (inspectRecord(bytes, 0, offset) !== 'sound') return stopAtDamage(log, records, offset);
+      records.push({ offset, bytes });
     }
   }
   return records;
+}
+
+function stopAtDamage(log: Log, before: LoggedRecord[], offset: number): LoggedRecord[] {
+  log.blocks.clear();
+  if (before.length === 0) throw new DamagedLogError(offset);
+  return before;
 }
 
 /** The first is taken whatever its size. */

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import type { EpochStart } from '../replication/epochs.ts';
 import type { LogPosition } from '../replication/protocol.ts';
+import { BlockCache } from './block-cache.ts';
 import {
   DamagedLogError,
   ENVELOPE_BYTES,
@@ -39,6 +40,7 @@ export class Log implements LogPosition {
   flushEachWrite = true;
   /** Rises when records are taken back, so that work begun before can tell. */
   generation = 0;
+  readonly blocks: BlockCache;
   readonly #segments: Segments;
   readonly #listener: LogListener;
   readonly #tail: Tail;
@@ -61,6 +63,7 @@ export class Log implements LogPosition {
     this.#epochs = epochs;
     this.#listener = listener;
     this.#tail = new Tail(end, cacheBytes);
+    this.blocks = new BlockCache(cacheBytes / 2, (from, into) => segments.readInto(from, into));
     this.#durableEnd = end;
   }
 
@@ -162,13 +165,27 @@ export class Log implements LogPosition {
       if (length === 0 || generation !== this.generation) return false;
       await this.#segments.write(offset, [copy.subarray(0, length)], starts);
       await this.#segments.sync(offset, offset + length);
+      this.blocks.clear();
       return true;
     });
   }
 
-  /** The bytes of a range if they are in memory, in pieces that end between records. */
+  /** The bytes of a range if they are in memory, in pieces that end between records. They last for this turn. */
   cached(from: number, to: number): Buffer[] | undefined {
     return from >= this.#tail.start ? this.#tail.views(from, to) : undefined;
+  }
+
+  /** Fills `into` with a record if that is in the tail. */
+  copyCached(offset: number, into: Buffer): boolean {
+    const view = this.cached(offset, offset + into.length)?.[0];
+    if (view?.length !== into.length) return false;
+    into.set(view);
+    return true;
+  }
+
+  /** Tries to get both ends of a range into `blocks`. */
+  async loadBlocks(from: number, to: number): Promise<void> {
+    for (const offset of [from, to - 1]) await this.blocks.load(offset, this.#durableEnd);
   }
 
   /** Like `cached`, for a range that may end inside a record. It is then made longer. */
@@ -176,13 +193,18 @@ export class Log implements LogPosition {
     return this.cached(from, this.#tail.boundaryFrom(to));
   }
 
+  /** Makes cached bytes from this offset on last until the returned function is called. */
+  hold(from: number): () => void {
+    return this.#tail.hold(from);
+  }
+
   /** Unchecked bytes. */
-  async read(from: number, to: number): Promise<Buffer> {
+  async read(from: number, to: number, into: Buffer = Buffer.allocUnsafe(to - from)): Promise<Buffer> {
     const split = Math.min(Math.max(from, this.#tail.start), to);
-    const newer = this.#tail.views(split, to);
-    if (split === from) return Buffer.concat(newer);
-    const older = await this.#segments.read(from, split);
-    return newer.length === 0 ? older : Buffer.concat([older, ...newer]);
+    let filled = split - from;
+    for (const view of this.#tail.views(split, to)) filled += view.copy(into, filled);
+    if (split > from) await this.#segments.readInto(from, into.subarray(0, split - from));
+    return into.subarray(0, filled);
   }
 
   /** Some of the first records of a range: at least one, and about `bytes` of them. */
@@ -212,6 +234,7 @@ export class Log implements LogPosition {
 
   #takeBack(prepared: Promise<void>, cut: () => Promise<void>): void {
     this.generation++;
+    this.blocks.clear();
     this.#cuts.push(() => prepared.then(() => this.#surgery(cut)));
     this.#scheduleTurnEnd();
   }

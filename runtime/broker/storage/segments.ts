@@ -17,6 +17,7 @@ export class Segments {
   readonly #files: OpenFiles;
   readonly #volume: Volume;
   #starts: number[];
+  #lastPath = { start: -1, path: '' };
   #end = 0;
 
   private constructor(folder: string, files: OpenFiles, volume: Volume, starts: number[]) {
@@ -52,7 +53,12 @@ export class Segments {
 
   async read(from: number, to: number): Promise<Buffer> {
     const bytes = Buffer.allocUnsafe(to - from);
-    for (let offset = from; offset < to;) {
+    await this.readInto(from, bytes);
+    return bytes;
+  }
+
+  async readInto(from: number, bytes: Buffer): Promise<void> {
+    for (let offset = from, to = from + bytes.length; offset < to;) {
       const at = this.#starts.findLastIndex((start) => start <= offset);
       const start = this.#starts[at] ?? offset;
       const end = Math.min(to, this.#starts[at + 1] ?? to);
@@ -60,7 +66,6 @@ export class Segments {
       await this.#files.read(this.#path(start), part, HEADER_BYTES + offset - start);
       offset = end;
     }
-    return bytes;
   }
 
   /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
@@ -145,7 +150,9 @@ export class Segments {
   }
 
   #path(start: number): string {
-    return join(this.#folder, nameAt(start, '.log'));
+    if (this.#lastPath.start !== start)
+      this.#lastPath = { start, path: join(this.#folder, nameAt(start, '.log')) };
+    return this.#lastPath.path;
   }
 }
 

@@ -1,4 +1,5 @@
 const SLAB_BYTES = 1024 * 1024;
+const MAX_SPARE_SLABS = 4;
 
 interface Slab {
   readonly offset: number;
@@ -8,10 +9,15 @@ interface Slab {
 
 /**
  * The newest bytes of the log, in memory: what is still to be written, and what replicas and consumers
- * that keep up will read next. No record spans two slabs, and bytes that were handed out never change.
+ * that keep up will read next. No record spans two slabs.
+ *
+ * Slabs are used again, since V8 would need a full collection for each 64 MiB of them. So a view lasts only
+ * until the next `evict`, unless it is under a `hold`.
  */
 export class Tail {
   readonly #slabs: Slab[] = [];
+  readonly #spares: Buffer[] = [];
+  readonly #holds = new Set<{ readonly from: number }>();
   readonly #cacheBytes: number;
   #end: number;
   #heldBytes = 0;
@@ -33,7 +39,12 @@ export class Tail {
   extend(size: number): Buffer {
     let slab = this.#slabs.at(-1);
     if (!slab || slab.length + size > slab.bytes.length) {
-      slab = { offset: this.#end, bytes: Buffer.allocUnsafeSlow(Math.max(size, SLAB_BYTES)), length: 0 };
+      const spare = size <= SLAB_BYTES ? this.#spares.pop() : undefined;
+      slab = {
+        offset: this.#end,
+        bytes: spare ?? Buffer.allocUnsafeSlow(Math.max(size, SLAB_BYTES)),
+        length: 0,
+      };
       this.#slabs.push(slab);
       this.#heldBytes += slab.bytes.length;
     }
@@ -65,7 +76,15 @@ export class Tail {
       if (slab.offset + slab.length > keepFrom) return;
       this.#heldBytes -= slab.bytes.length;
       this.#slabs.shift();
+      if (this.#canReuse(slab)) this.#spares.push(slab.bytes);
     }
+  }
+
+  /** Views from this offset on stay as they are until the returned function is called. */
+  hold(from: number): () => void {
+    const hold = { from };
+    this.#holds.add(hold);
+    return () => this.#holds.delete(hold);
   }
 
   restart(offset: number): void {
@@ -82,5 +101,10 @@ export class Tail {
       last.bytes = last.bytes.subarray(0, last.length);
     }
     this.#heldBytes = this.#slabs.reduce((sum, slab) => sum + slab.bytes.length, 0);
+  }
+
+  #canReuse({ offset, length, bytes }: Slab): boolean {
+    if (bytes.length !== SLAB_BYTES || this.#spares.length >= MAX_SPARE_SLABS) return false;
+    return this.#holds.values().every(({ from }) => from >= offset + length);
   }
 }

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import { SlotTable } from '../../io/slot-table.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
@@ -12,6 +13,7 @@ export interface TransportHost {
   readonly stages: StageTimes;
   readonly callers: Callers;
   readonly held: HeldBytes;
+  readonly sweeper: BufferSweeper;
   readonly catalog: Catalog;
   readonly routes: Routes;
   /** By path. */
@@ -74,6 +76,7 @@ export class Channel {
   submit({ type, method, body, timeoutMs }: Submission, origin: Origin, call: PendingCall): number {
     const callId = this.#pending.add(call);
     this.pendingBytes += call.bytes;
+    this.host.sweeper.note(body.length);
     this.host.submit([type, this.id, callId, method, body, call.bytes, origin, timeoutMs]);
     return callId;
   }

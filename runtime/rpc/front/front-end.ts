@@ -4,6 +4,7 @@ import { WebSocketServer } from 'ws';
 import { CLIENT_PROTOCOL, type PeersNotice } from '../../client/protocol.ts';
 import type { Listener } from '../../control/pod-config.ts';
 import type { RpcSettings, Settings } from '../../control/settings.ts';
+import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import type { ServerTls } from '../../io/server-tls.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
@@ -44,6 +45,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly stages: StageTimes;
   readonly callers: Callers;
   readonly held: HeldBytes;
+  readonly sweeper: BufferSweeper;
   catalog: Catalog = { isServing: false, routes: [], grpc: [] };
   routes = new Routes([]);
   bindings = new Map<string, GrpcBinding>();
@@ -81,6 +83,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     this.#context = context;
     this.stages = context.stages;
     this.callers = callers;
+    this.sweeper = context.sweeper;
     this.held = new HeldBytes(context.limits.memoryBytes, () =>
       warn('unfinished requests and unread responses hold too much memory'),
     );

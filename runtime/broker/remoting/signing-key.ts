@@ -1,0 +1,45 @@
+import { hash } from 'node:crypto';
+
+const BLOCK_BYTES = 64;
+const DIGEST_BYTES = 20;
+const MAX_BYTES_PER_CHARACTER = 3;
+const scratch = new ArrayBuffer(64 * 1024);
+const scratchBytes = Buffer.from(scratch);
+
+/**
+ * HMAC-SHA1, as RFC 2104's two hashes. `createHmac` leaves a native object for each use that only a full
+ * collection frees, which took a fifth of a busy master's time.
+ */
+export class SigningKey {
+  readonly #innerPad: Uint8Array;
+  /** The outer pad, and room for the inner digest. */
+  readonly #outer: Buffer;
+
+  constructor(secret: string) {
+    const given = Buffer.from(secret);
+    const key = Buffer.concat(
+      [given.length > BLOCK_BYTES ? hash('sha1', given, 'buffer') : given],
+      BLOCK_BYTES,
+    );
+    this.#innerPad = key.map((byte) => byte ^ 0x36);
+    this.#outer = Buffer.concat([key.map((byte) => byte ^ 0x5c)], BLOCK_BYTES + DIGEST_BYTES);
+  }
+
+  sign(text: string, body: Uint8Array, encoding: 'base64' | 'hex'): string {
+    const mostBytes = BLOCK_BYTES + MAX_BYTES_PER_CHARACTER * text.length + body.length;
+    const inner = mostBytes <= scratchBytes.length ? scratchBytes : Buffer.allocUnsafeSlow(mostBytes);
+    inner.set(this.#innerPad);
+    const bodyAt = BLOCK_BYTES + inner.write(text, BLOCK_BYTES);
+    inner.set(body, bodyAt);
+    const filled = new Uint8Array(inner === scratchBytes ? scratch : inner.buffer, 0, bodyAt + body.length);
+    this.#outer.write(hash('sha1', filled, 'binary'), BLOCK_BYTES, 'binary');
+    return hash('sha1', this.#outer, encoding);
+  }
+}
+
+/** Takes the same time wherever they differ. `timingSafeEqual` needs two buffers, which cost as much as the hash. */
+export function isSameSignature(given: string, expected: string): boolean {
+  let difference = given.length ^ expected.length;
+  for (let at = 0; at < expected.length; at++) difference |= given.charCodeAt(at) ^ expected.charCodeAt(at);
+  return difference === 0;
+}
