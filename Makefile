@@ -1,5 +1,5 @@
 # Every target sets up what it needs, starting with the Node version in .node-version.
-export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(PATH):$(CURDIR)/.tools/grpcurl/bin
+export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(PATH):$(CURDIR)/.tools/grpcurl/bin:$(CURDIR)/.tools/bin
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
@@ -46,8 +46,11 @@ test-faults: build ## Kill, freeze and fill members under load, and check the hi
 demo: build ## Run examples/ on this machine: load, tuning, a killed master, and the count lost
 	@node test/demo/main.ts
 
-bench: build ## Measure Sluice beside its peers
-	@node test/bench/main.ts
+.tools/bin/nats-server:
+	GOBIN=$(CURDIR)/.tools/bin go install github.com/nats-io/nats-server/v2@v2.14.11
+
+bench: build .tools/bin/nats-server ## Measure Sluice beside its peers; option: CASES="rpc rocketmq"
+	@node test/bench/main.ts $(CASES)
 
 clean: ## Delete build output
 	rm -rf dist build

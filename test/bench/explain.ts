@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { sluice } from '../support/dev.ts';
-import type { Schedule, Verdict } from './compare.ts';
+import type { Schedule, Verdict } from './schedule.ts';
 import { FAULTS, verdictIn } from './faults.ts';
 
 export const title = 'sluice explain: asked once, some seconds after a fault is planted';

@@ -1,11 +1,10 @@
-import { execFile } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { CLIENTS } from '../clients/clients.ts';
 import { fetchRocketMq } from '../support/rocketmq.ts';
-import type { Schedule } from './compare.ts';
+import type { Schedule } from './schedule.ts';
+import { runOnLoopback } from './own-network.ts';
 import type { Outcome } from './failover-rounds.ts';
 
 /** A round of RocketMQ's takes about a minute. */
@@ -15,17 +14,8 @@ const TARGETS_MS: Record<string, number> = { switchover: 250, kill: 1000, freeze
 export const title = 'Failover: the longest gap between acknowledged sends, as median and worst';
 
 /** Each side runs in a network namespace of its own, since RocketMQ's replication port is on every address. */
-async function measure(side: string, rounds: number): Promise<Outcome[]> {
-  const script = [
-    'ip link set lo up && exec "$@"',
-    '-',
-    process.execPath,
-    join(import.meta.dirname, 'failover-rounds.ts'),
-    side,
-    String(rounds),
-  ];
-  const { stdout } = await promisify(execFile)('unshare', ['--net', 'sh', '-c', ...script]);
-  return JSON.parse(stdout);
+function measure(side: string, rounds: number): Promise<Outcome[]> {
+  return runOnLoopback(join(import.meta.dirname, 'failover-rounds.ts'), side, String(rounds));
 }
 
 function describe(side: string, { fault, sender, gapsMs, failures, limitMs }: Outcome) {

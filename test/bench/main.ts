@@ -1,22 +1,32 @@
 // node test/bench/main.ts [CASE...] [--rounds N] [--seconds S]. It needs Linux, and exits with 1 on a missed target.
+import { writeFile } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { Argument, InvalidArgumentError, program } from 'commander';
-import type { Schedule, Verdict } from './compare.ts';
+import type { Ratio, Schedule, Verdict } from './schedule.ts';
+import { plotRatios } from './speed/plot.ts';
 
-const CASES: Record<string, () => Promise<{ title: string; run: (schedule: Schedule) => Promise<Verdict> }>> =
-  {
-    rpc: () => import('./rpc.ts'),
-    overload: () => import('./overload.ts'),
-    broker: () => import('./broker.ts'),
-    capacity: () => import('./capacity.ts'),
-    failover: () => import('./failover.ts'),
-    steadiness: () => import('./steadiness.ts'),
-    distance: () => import('./distance.ts'),
-    operator: () => import('./operator.ts'),
-    explain: () => import('./explain.ts'),
-    simulated: () => import('./simulated.ts'),
-    tuning: () => import('./tuning.ts'),
-  };
+interface Case {
+  title: string;
+  run: (schedule: Schedule) => Promise<Verdict> | AsyncIterable<Verdict>;
+}
+
+const CASES: Record<string, () => Promise<Case>> = {
+  rpc: () => import('./speed/rpc.ts'),
+  rocketmq: () => import('./speed/rocketmq.ts'),
+  proxy: () => import('./speed/proxy.ts'),
+  defaults: () => import('./speed/defaults.ts'),
+  replication: () => import('./speed/replication.ts'),
+  sizes: () => import('./speed/sizes.ts'),
+  overload: () => import('./overload.ts'),
+  capacity: () => import('./capacity.ts'),
+  failover: () => import('./failover.ts'),
+  steadiness: () => import('./steadiness.ts'),
+  operator: () => import('./operator.ts'),
+  explain: () => import('./explain.ts'),
+  simulated: () => import('./simulated.ts'),
+  tuning: () => import('./tuning.ts'),
+};
 
 function positive(text: string): number {
   if (!(Number(text) > 0)) throw new InvalidArgumentError('Give a number above 0.');
@@ -28,8 +38,8 @@ program
   .option('--rounds <count>', 'rounds for each side', positive, 5)
   .option('--seconds <seconds>', 'the length of a round', positive, 2)
   .option('--steady <seconds>', 'how long a tuned workload is watched for further changes', positive, 300)
-  .option('--only <names...>', 'the workloads or faults to run')
-  .option('--plots <folder>', "where to draw the tuner's runs")
+  .option('--only <names...>', 'the comparisons, workloads or faults to run')
+  .option('--plots <folder>', "where to draw the ratios and the tuner's runs")
   .parse();
 const { rounds, seconds, steady, only, plots } = program.opts();
 const schedule = {
@@ -45,10 +55,15 @@ console.log(
   `Node ${process.versions.node}, ${process.arch}, ${availableParallelism()} cores shared with the load generator; ` +
     `medians of ${rounds} rounds of ${seconds} s, with their ranges`,
 );
+const allRatios: Ratio[] = [];
 for (const name of program.processedArgs[0] as string[]) {
   const { title, run } = await CASES[name]!();
   console.log(`\n${title}`);
-  const { lines, met } = await run(schedule);
-  for (const line of lines) console.log(`  ${line}`);
-  if (!met) process.exitCode = 1;
+  const outcome = run(schedule);
+  for await (const { lines, met, ratios = [] } of outcome instanceof Promise ? [outcome] : outcome) {
+    for (const line of lines) console.log(`  ${line}`);
+    if (!met) process.exitCode = 1;
+    allRatios.push(...ratios);
+  }
 }
+if (plots && allRatios.length > 0) await writeFile(join(plots, 'ratios.svg'), plotRatios(allRatios));

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { type Pod, startRpcPod } from '../support/pod.ts';
-import type { Schedule, Verdict } from './compare.ts';
+import type { Schedule, Verdict } from './schedule.ts';
 import { goodput, offer, percentile } from './open-loop.ts';
 
 const SOURCE = `

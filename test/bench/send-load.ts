@@ -1,71 +1,155 @@
 // A light producer. It signs one request for each queue beforehand, so that the cores are left to the broker.
 import { randomBytes } from 'node:crypto';
+import type { Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
 import { FrameSplitter } from '../../runtime/io/frame-splitter.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
-import { MAX_FRAME_BYTES, decodeCommand, encodeCommand } from '../../runtime/broker/remoting/frame.ts';
+import {
+  MAX_FRAME_BYTES,
+  NO_BODY,
+  decodeCommand,
+  encodeCommand,
+} from '../../runtime/broker/remoting/frame.ts';
+import { inParallel } from '../support/in-parallel.ts';
 import { type ClientKeys, dial, sendValues, signedFields } from '../support/remoting-client.ts';
+import type { Tally } from './tally.ts';
 
 /** Where the request id and the code are in a frame with a binary header. */
 const OPAQUE_AT = 13;
 const CODE_AT = 8;
 /** What the Java producer puts on every message. */
-const PROPERTIES = 'UNIQ_KEY\u00017F0000010A1B2C3D4E5F60718293A4B5\u0002WAIT\u0001true\u0002';
+const propertiesFor = (id: Buffer) =>
+  `UNIQ_KEY\u0001${id.toString('hex').toUpperCase()}\u0002WAIT\u0001true\u0002`;
+/** Enough different ids to spread over a key index. */
+const MIN_REQUESTS = 256;
+const MAX_PREPARED_BYTES = 32 * 1024 * 1024;
 
 export interface SendPlan {
   address: string;
-  credentials: ClientKeys;
+  credentials?: ClientKeys;
   topic: string;
   queues: number;
   bodyBytes: number;
+  /** On each connection. */
   inFlight: number;
+  connections?: number;
+  /** The certificate to trust, for TLS. */
+  ca?: string;
   /** Beside those that Java puts on. */
-  properties?: string;
-  /** Stops after this many. */
+  properties?: string | ((serial: number) => string);
+  /** The messages in each send, if it is a batch. */
+  batch?: number;
+  /** Each connection stops after this many. */
   count?: number;
+  /** Each connection sends at this rate, however late the answers are. */
+  perSecond?: number;
   /** Called for each refusal, which is then no error. */
   refused?: (remark: string | undefined) => void;
 }
 
-/** Keeps `inFlight` sends open on one connection, and resolves to how many were acknowledged. Any other answer is an error. */
-export async function sendFor(plan: SendPlan, durationMs: number) {
-  const requests = Array.from({ length: plan.queues }, (_, queueId) => {
-    const body = randomBytes(plan.bodyBytes);
-    const fields = signedFields(
-      { ...sendValues(plan.topic, queueId), i: PROPERTIES + (plan.properties ?? '') },
-      body,
-      plan.credentials,
-    );
-    return encodeCommand(true, 0, 0, { code: RequestCode.sendCompact, fields, body });
+/** Keeps sends open, and resolves to how many were acknowledged. Any other answer is an error. */
+export async function sendFor(plan: SendPlan, durationMs: number, tally?: Tally) {
+  using producer = await openProducer(plan);
+  return await producer.run(durationMs, tally);
+}
+
+/** For a load whose connections are made before it is timed. */
+export async function openProducer(plan: SendPlan) {
+  const requests = prepare(plan);
+  const sockets: Socket[] = [];
+  await inParallel(plan.connections ?? 1, 64, async () => {
+    const socket = await dial(plan.address, 10_000);
+    sockets.push(plan.ca ? connectTls({ socket, ca: plan.ca, servername: 'localhost' }) : socket);
   });
-  const socket = await dial(plan.address, 5000);
+  let turn = 0;
+  const next = () => requests[turn++ % requests.length]!;
+  return {
+    async run(durationMs: number, tally?: Tally) {
+      const endMs = performance.now() + durationMs;
+      const counts = await Promise.all(sockets.map((socket) => drive(socket, plan, next, endMs, tally)));
+      return counts.reduce((sum, count) => sum + count);
+    },
+    [Symbol.dispose]: () => sockets.forEach((socket) => socket.destroy()),
+  };
+}
+
+function prepare({ topic, queues, bodyBytes, batch, properties = '', credentials }: SendPlan) {
+  const laps = Math.ceil(Math.min(MIN_REQUESTS, MAX_PREPARED_BYTES / bodyBytes / (batch ?? 1)) / queues);
+  let serial = 0;
+  const newProperties = () =>
+    propertiesFor(randomBytes(16)) + (typeof properties === 'string' ? properties : properties(serial++));
+  return Array.from({ length: laps * queues }, (_, at) => {
+    const entries = Array.from({ length: batch ?? 0 }, () => batchEntry(bodyBytes, newProperties()));
+    const body = batch ? Buffer.concat(entries) : randomBytes(bodyBytes);
+    const values = { ...sendValues(topic, at % queues), i: newProperties(), ...(batch && { m: true }) };
+    const fields = signedFields(values, body, credentials);
+    const code = batch ? RequestCode.sendBatch : RequestCode.sendCompact;
+    return encodeCommand(true, 0, 0, { code, fields, body });
+  });
+}
+
+function batchEntry(bodyBytes: number, properties: string) {
+  const entry = Buffer.concat([Buffer.alloc(20), randomBytes(bodyBytes + 2), Buffer.from(properties)]);
+  entry.writeInt32BE(entry.length);
+  entry.writeInt32BE(bodyBytes, 16);
+  entry.writeUInt16BE(properties.length, 20 + bodyBytes);
+  return entry;
+}
+
+/** The buffer of the last write, if the kernel took all of that. */
+let room: Buffer = NO_BODY;
+
+function drive(socket: Socket, plan: SendPlan, next: () => Buffer, endMs: number, tally?: Tally) {
   const { promise, resolve, reject } = Promise.withResolvers<number>();
-  const endMs = performance.now() + durationMs;
-  let sent = 0;
-  let acknowledged = 0;
-  let refused = 0;
-  const open = () => sent - acknowledged - refused;
+  const { inFlight, count = Infinity, perSecond, batch } = plan;
+  const startMs = performance.now();
+  /** By request id. An id is used again once it is answered. */
+  const sentAtMs = new Float64Array(inFlight);
+  const freeIds = Array.from(sentAtMs.keys());
+  let [sent, acknowledged, nowMs] = [0, 0, startMs];
   const fill = () => {
-    const frames = Array.from(
-      { length: Math.min(plan.inFlight, (plan.count ?? Infinity) - acknowledged) - open() },
-      (_, at) => requests[(sent + at) % plan.queues]!,
-    );
-    const bytes = Buffer.concat(frames);
-    frames.reduce((at, frame) => (bytes.writeInt32BE(++sent, at + OPAQUE_AT), at + frame.length), 0);
-    socket.write(bytes);
+    const open = inFlight - freeIds.length;
+    if (nowMs >= endMs || acknowledged === count) return open === 0 ? resolve(acknowledged) : undefined;
+    const due = perSecond ? ((nowMs - startMs) * perSecond) / 1000 - sent : Infinity;
+    const frames = Array.from({ length: Math.min(freeIds.length, count - acknowledged - open, due) }, next);
+    if (frames.length === 0) return;
+    const size = frames.reduce((sum, { length }) => sum + length, 0);
+    const bytes = room.length >= size ? room : Buffer.allocUnsafe(size);
+    let at = 0;
+    for (const frame of frames) {
+      bytes.set(frame, at);
+      const id = freeIds.pop()!;
+      sentAtMs[id] = nowMs;
+      bytes.writeInt32BE(id, at + OPAQUE_AT);
+      at += frame.length;
+    }
+    sent += frames.length;
+    socket.write(bytes.subarray(0, size));
+    room = socket.writableLength === 0 ? bytes : NO_BODY;
   };
   const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
-    if (frame.readInt16BE(CODE_AT) === 0) acknowledged++;
-    else if (plan.refused) {
-      refused++;
-      plan.refused(decodeCommand(frame).remark);
-    } else reject(new Error(`a send failed: ${decodeCommand(frame).remark}`));
+    const id = frame.readInt32BE(OPAQUE_AT);
+    freeIds.push(id);
+    if (frame.readInt16BE(CODE_AT) === 0) {
+      acknowledged++;
+      tally?.add(nowMs - sentAtMs[id]!, batch);
+    } else if (plan.refused) plan.refused(decodeCommand(frame).remark);
+    else reject(new Error(`a send failed with ${decodeCommand(frame).code}: ${decodeCommand(frame).remark}`));
   });
-  socket.on('error', reject).on('close', () => reject(new Error('the broker closed the connection')));
-  socket.on('data', (chunk: Buffer) => {
+  const onData = (chunk: Buffer) => {
+    nowMs = performance.now();
     splitter.push(chunk);
-    if (performance.now() < endMs && acknowledged !== plan.count) fill();
-    else if (open() === 0) resolve(acknowledged);
-  });
+    if (!perSecond) fill();
+  };
+  const onClose = () => reject(socket.errored ?? new Error('the broker closed the connection'));
+  const pace = perSecond && setInterval(() => ((nowMs = performance.now()), fill()), 1);
+  socket
+    .on('error', () => undefined)
+    .on('close', onClose)
+    .on('data', onData);
   fill();
-  return promise.finally(() => socket.destroy());
+  return promise.finally(() => {
+    clearInterval(pace);
+    socket.off('close', onClose).off('data', onData);
+  });
 }

@@ -6,7 +6,7 @@ import { createCgroup } from '../support/cgroup.ts';
 import { startDev } from '../support/dev.ts';
 import { dial, sendValues, signedFields } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
-import type { Schedule } from './compare.ts';
+import type { Schedule } from './schedule.ts';
 import { sendFor } from './send-load.ts';
 
 const CONNECTIONS = 16;

@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { describeSizes } from '../../operator/cli/status.ts';
 import { attachTuner } from '../support/tuner.ts';
-import type { Schedule, Verdict } from './compare.ts';
+import type { Schedule, Verdict } from './schedule.ts';
 import { arrive, goodput } from './open-loop.ts';
 import { plotRun } from './plot.ts';
 import { type Setting, type Workload, WORKLOADS } from './workloads.ts';

@@ -5,13 +5,13 @@ const ROOT = '/sys/fs/cgroup';
 const PERIOD_US = 100_000;
 
 /** A cgroup of its own for a process, v1 or v2. It takes root. */
-export function createCgroup(controller: 'cpu' | 'memory') {
+export function createCgroup(controller: 'cpu' | 'memory', name = 'bench') {
   const isV1 = existsSync(join(ROOT, controller));
   const own = new RegExp(`[:,]${controller}(?:,[^:]*)?:(.*)`).exec(
     readFileSync('/proc/self/cgroup', 'utf8'),
   )?.[1];
   const parent = isV1 ? join(ROOT, controller, own!) : ROOT;
-  const folder = join(parent, `sluice-bench-${process.pid}`);
+  const folder = join(parent, `sluice-${name}-${process.pid}`);
   const write = (file: string, value: string | number) => writeFileSync(join(folder, file), String(value));
   mkdirSync(folder);
   return {
@@ -23,6 +23,12 @@ export function createCgroup(controller: 'cpu' | 'memory') {
         ? write('cpu.cfs_quota_us', cores * PERIOD_US)
         : write('cpu.max', `${cores * PERIOD_US} ${PERIOD_US}`),
     limitMemory: (bytes: number) => write(isV1 ? 'memory.limit_in_bytes' : 'memory.max', bytes),
+    /** Evicts the clean pages of files that its processes were the first to touch. */
+    dropCache() {
+      if (isV1) return write('memory.force_empty', 0);
+      const cached = /^file (\d+)/m.exec(readFileSync(join(folder, 'memory.stat'), 'utf8'))![1];
+      write('memory.reclaim', `${Math.floor(Number(cached) * 0.99)} swappiness=0`);
+    },
     [Symbol.dispose]() {
       const pids = readFileSync(join(folder, 'cgroup.procs'), 'utf8').split('\n').filter(Boolean);
       for (const pid of pids) writeFileSync(join(parent, 'cgroup.procs'), pid);

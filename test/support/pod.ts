@@ -27,7 +27,7 @@ export const POD_SCRIPT = new URL('../../dist/runtime/main.js', import.meta.url)
 const WAIT_LIMIT_MS = 30_000;
 const PORTS = {
   RpcCluster: { http: 0, grpc: 0, probes: 0, control: 0 },
-  BrokerCluster: { nameService: 0, remoting: 0, replication: 0, probes: 0, control: 0 },
+  BrokerCluster: { nameService: 0, remoting: 0, messaging: 0, replication: 0, probes: 0, control: 0 },
 };
 
 export const DEFAULT_SCHEDULER: SchedulerSettings = {

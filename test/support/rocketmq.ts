@@ -16,7 +16,6 @@ const HOST = '127.0.0.1';
 const START_TIMEOUT_MS = 120_000;
 const GET_BROKER_CLUSTER_INFO = 106;
 const MAX_OUTPUT_LENGTH = 20_000;
-const ARTIFACTS = ['namesrv', 'broker'].map((it) => `org.apache.rocketmq:rocketmq-${it}:${ROCKETMQ_VERSION}`);
 const OPENED_PACKAGES = ['java.lang', 'java.nio', 'sun.nio.ch', 'jdk.internal.ref'];
 
 /** `bindAddress` does not cover the replication port, so this plug-in changes that address and no more. */
@@ -53,6 +52,8 @@ export interface RocketMqOptions {
   jvmFlags?: string[];
   /** A controller elects the masters. Its replication port is on every address, so use a network namespace. */
   hasController?: boolean;
+  /** The first master runs inside the gRPC proxy, whose ports are on every address too. */
+  hasProxy?: boolean;
 }
 
 export type RocketMq = Awaited<ReturnType<typeof startRocketMq>>;
@@ -77,19 +78,22 @@ async function freePort() {
   throw new Error('found no free port for RocketMQ');
 }
 
-async function buildServers(folder: string) {
+async function buildServers(folder: string, hasProxy = false) {
+  const artifacts = [...(hasProxy ? ['proxy'] : []), 'namesrv', 'broker'].map(
+    (it) => `org.apache.rocketmq:rocketmq-${it}:${ROCKETMQ_VERSION}`,
+  );
   const services = join(folder, 'plugins/META-INF/service');
   const source = join(folder, 'LoopbackReplication.java');
   await mkdir(services, { recursive: true });
   await writeFile(join(services, 'org.apache.rocketmq.store.ha.HAService'), 'LoopbackReplication\n');
   await writeFile(source, LOOPBACK_REPLICATION);
-  return join(folder, 'plugins') + delimiter + (await compileJava([source], ARTIFACTS));
+  return join(folder, 'plugins') + delimiter + (await compileJava([source], artifacts));
 }
 
 /** Fetches and compiles what `startRocketMq` needs, for a caller that will have no network. */
-export async function fetchRocketMq() {
+export async function fetchRocketMq(hasProxy = false) {
   const folder = await mkdtemp(join(tmpdir(), 'sluice-rocketmq-'));
-  await buildServers(folder).finally(() => rm(folder, { recursive: true }));
+  await buildServers(folder, hasProxy).finally(() => rm(folder, { recursive: true }));
 }
 
 async function tlsFlags(folder: string, tls: RocketMqOptions['tls']) {
@@ -117,6 +121,12 @@ function accessProperties(admin: RocketMqOptions['admin']): Properties {
   };
 }
 
+async function proxyMain(folder: string, config: Properties) {
+  const path = join(folder, 'proxy.json');
+  await writeFile(path, JSON.stringify({ ...config, remotingListenPort: await freePort() }));
+  return ['proxy.ProxyStartup', '-pm', 'local', '-pc', path];
+}
+
 /** Each server has a home of its own, where its logs and its store go. */
 async function launch(home: string, javaArguments: string[], properties: Properties) {
   const settings = join(home, 'server.properties');
@@ -124,7 +134,8 @@ async function launch(home: string, javaArguments: string[], properties: Propert
   await mkdir(home, { recursive: true });
   await writeFile(settings, lines.join(''));
   const flags = [`-Duser.home=${home}`, `-Drocketmq.home.dir=${home}`, `-Djava.io.tmpdir=${home}`];
-  const child = spawn('java', [...flags, ...javaArguments, '-c', settings], { cwd: home });
+  const settingsOption = javaArguments.includes('-pm') ? '-bc' : '-c';
+  const child = spawn('java', [...flags, ...javaArguments, settingsOption, settings], { cwd: home });
   const exited = once(child, 'close');
   const kill = () => child.kill('SIGKILL');
   process.once('exit', kill);
@@ -134,7 +145,7 @@ async function launch(home: string, javaArguments: string[], properties: Propert
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding('utf8').on('data', (text: string) => {
       output = (output + text).slice(-MAX_OUTPUT_LENGTH);
-      if (output.includes('boot success')) booted.resolve(true);
+      if (/boot success|startup successfully/.test(output)) booted.resolve(true);
     });
   }
   return {
@@ -178,6 +189,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
     restart: () => Promise<void>;
   }[] = [];
   const controller = `${HOST}:${await freePort()}`;
+  const grpcPort = await freePort();
   const control = options.hasController && {
     nameServer: {
       enableControllerInNamesrv: true,
@@ -207,18 +219,26 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
       ...(await tlsFlags(folder, options.tls)),
       ...(options.jvmFlags ?? []),
       '-cp',
-      await buildServers(folder),
+      await buildServers(folder, options.hasProxy),
     ];
-    const start = async (name: string, heapMiB: number, main: string, properties: Properties) => {
-      const javaArguments = [`-Xmx${heapMiB}m`, ...flags, `org.apache.rocketmq.${main}`];
+    const start = async (name: string, heapMiB: number, main: string[], properties: Properties) => {
+      const javaArguments = [`-Xmx${heapMiB}m`, ...flags, `org.apache.rocketmq.${main[0]}`, ...main.slice(1)];
       const server = await launch(join(folder, name), javaArguments, { bindAddress: HOST, ...properties });
       servers.push(server);
       return server;
     };
     const startBroker = async (brokerName: string, brokerId: number) => {
       const listenPort = await freePort();
+      const main =
+        options.hasProxy && brokers.length === 0
+          ? await proxyMain(folder, {
+              rocketMQClusterName: clusterName,
+              namesrvAddr: nameServer,
+              grpcServerPort: grpcPort,
+            })
+          : ['broker.BrokerStartup'];
       const launchBroker = () =>
-        start(`${brokerName}-${brokerId}`, brokerHeapMiB, 'broker.BrokerStartup', {
+        start(`${brokerName}-${brokerId}`, brokerHeapMiB, main, {
           brokerClusterName: clusterName,
           brokerName,
           brokerId,
@@ -254,7 +274,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
 
     // A broker that finds no name server does not register until 10 s later.
     await (
-      await start('namesrv', 256, 'namesrv.NamesrvStartup', {
+      await start('namesrv', 256, ['namesrv.NamesrvStartup'], {
         listenPort: nameServerPort,
         ...(control && control.nameServer),
       })
@@ -274,6 +294,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
   return {
     nameServer,
     controller,
+    grpcPort,
     clusterName,
     brokerNames,
     brokers,
