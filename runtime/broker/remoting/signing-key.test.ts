@@ -3,10 +3,10 @@ import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isSameSignature, SigningKey } from './signing-key.ts';
 
-test("it agrees with Node's HMAC for keys and messages of any length", () => {
+test("it agrees with Node's HMAC for keys and messages of any length", async () => {
   const text = fc.string({ unit: 'grapheme', maxLength: 100, size: 'max' });
   const body = fc.nat(140_000).map((length) => Buffer.alloc(length, String(length)));
-  fc.assert(
+  await fc.assert(
     fc.property(text, text, body, (secret, head, bytes) => {
       const expected = createHmac('sha1', secret).update(head).update(bytes).digest('base64');
       expect(new SigningKey(secret).sign(head, bytes, 'base64')).toBe(expected);
