@@ -108,7 +108,7 @@ const ResourceList = z.strictObject({
   'ephemeral-storage': Bytes.optional().describe('Scratch space and logs on the node.'),
 });
 
-export const TuningMode = z.enum(['Auto', 'Recommend', 'Disabled']);
+const TuningMode = z.enum(['Auto', 'Recommend', 'Disabled']);
 
 /** What both kinds of cluster say about their pods. */
 export const podFields = {

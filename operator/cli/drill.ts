@@ -38,6 +38,7 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
   using toMaster = await members.connect(master);
   await line.command({ name: 'scratchTopic', topic, exists: true });
   try {
+    warn(`sending to ${topic}, and crashing ${master.name}`);
     const attempts = await sendThroughCrash(line, topic, () => toMaster.command({ name: 'crash' }));
     const report = judgeDrill(attempts, await readNumbers(line, topic));
     await members.waitUntil('the new master', OUTAGE_LIMIT_MS, () => {

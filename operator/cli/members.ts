@@ -13,7 +13,7 @@ import { messageOf, UserError } from '../platform/errors.ts';
 import { groupOfMember, ordinalOf } from '../platform/identity.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
 import { CommandLine } from './command-line.ts';
-import { titleOf } from './output.ts';
+import { reportProgress, titleOf } from './output.ts';
 import { findResources, type PlaceOptions } from './resources.ts';
 
 const POLL_MS = 200;
@@ -142,6 +142,7 @@ export class Members {
 
   /** Reads the resource until its status satisfies `isDone`. */
   async waitUntil(what: string, timeoutMs: number, isDone: () => boolean): Promise<void> {
+    using _ = reportProgress(`waiting for ${what}`);
     for (const limit = AbortSignal.timeout(timeoutMs); !isDone();) {
       if (limit.aborted)
         throw new UserError(
@@ -153,11 +154,11 @@ export class Members {
   }
 }
 
-async function throughKubernetes(resource: StoredResource, { context }: PlaceOptions): Promise<Way> {
+async function throughKubernetes(resource: StoredResource, options: PlaceOptions): Promise<Way> {
   const { ApiClient, loadKubeConfig } = await import('../kubernetes/api-client.ts');
   const { readSecret } = await import('../kubernetes/secrets.ts');
   const { claimName } = await import('../kubernetes/objects/workloads.ts');
-  const client = new ApiClient(loadKubeConfig(context));
+  const client = new ApiClient(loadKubeConfig(options));
   const { namespace } = resource.metadata;
   return {
     certificates: await readSecret(client, namespace, internalTlsName(resource)),

@@ -1,11 +1,15 @@
+import { stringify } from 'yaml';
+
+const PROGRESS_INTERVAL_MS = 5000;
+
 export interface OutputOptions {
-  readonly output: 'text' | 'json';
+  readonly output: 'text' | 'json' | 'yaml';
 }
 
 export type Cell = string | number | undefined;
 
 /** Text from manifests and members must not move the cursor or retitle the terminal. */
-export function printable(text: string): string {
+function printable(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
     return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   });
@@ -20,7 +24,24 @@ export function warn(text: string): void {
 }
 
 export function show<T>({ output }: OutputOptions, value: T, toText: (value: T) => string): void {
-  say(output === 'json' ? JSON.stringify(value, undefined, 2) : toText(value));
+  if (output === 'text') say(toText(value));
+  else say(output === 'json' ? JSON.stringify(value, undefined, 2) : toYaml(value));
+}
+
+/** One of a stream: a line of JSON, or a YAML document. */
+export function encodeItem({ output }: OutputOptions, value: object): string {
+  return output === 'json' ? JSON.stringify(value) : `---\n${toYaml(value)}`;
+}
+
+function toYaml(value: unknown): string {
+  return stringify(value, { version: '1.1', aliasDuplicateObjects: false }).trimEnd();
+}
+
+/** Says on standard error, now and then, that the work goes on. */
+export function reportProgress(what: string): Disposable {
+  const startMs = performance.now();
+  const report = (): void => warn(`${what} (${Math.round((performance.now() - startMs) / 1000)} s)`);
+  return setInterval(report, PROGRESS_INTERVAL_MS);
 }
 
 export function table(rows: readonly (readonly Cell[])[], indent = ''): string {

@@ -6,7 +6,9 @@ import type { PsOptions } from './ps.ts';
 import type { ResizeOptions } from './resize.ts';
 import type { DevOptions } from './dev.ts';
 import type { OperatorOptions } from './operator.ts';
-import { type OutputOptions, warn } from './output.ts';
+import { addExamples } from './examples.ts';
+import { asKubectlReads } from './kubectl-flags.ts';
+import type { OutputOptions } from './output.ts';
 import type { PlaceOptions, ReadOptions } from './resources.ts';
 import type { DrillOptions } from './drill.ts';
 import type { ImportOptions } from './import.ts';
@@ -27,10 +29,10 @@ export async function main(): Promise<void> {
     if (codeOf(error) !== 'EPIPE') throw error;
   });
   try {
-    await buildProgram().parseAsync();
+    await buildProgram().parseAsync(asKubectlReads(process.argv.slice(2)), { from: 'user' });
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    warn(error.message);
+    (await import('./output.ts')).warn(error.message);
     process.exitCode = 1;
   }
 }
@@ -95,6 +97,7 @@ function buildProgram(): Command {
         .default('info'),
     )
     .action(async (options: OperatorOptions) => (await import('./operator.ts')).runOperator(options));
+  addExamples(program);
   return program;
 }
 
@@ -245,7 +248,10 @@ function placedCommand(program: Command, name: string, description: string): Com
     .description(description)
     .option('--data-dir <DIR>', 'ask the sluice dev that runs on DIR, not Kubernetes')
     .option('-n, --namespace <NAMESPACE>', "left out, the kubeconfig's, or every one of a sluice dev")
-    .addOption(new Option('--context <CONTEXT>', 'a context of the kubeconfig').conflicts('dataDir'));
+    .addOption(new Option('--context <CONTEXT>', 'a context of the kubeconfig').conflicts('dataDir'))
+    .addOption(
+      new Option('--kubeconfig <FILE>', 'left out, KUBECONFIG or ~/.kube/config').conflicts('dataDir'),
+    );
 }
 
 function toCount(text: string): number {
@@ -262,5 +268,7 @@ function collect(value: string, earlier: string[] = []): string[] {
 }
 
 function outputOption(): Option {
-  return new Option('-o, --output <FORMAT>', 'how to print').choices(['text', 'json']).default('text');
+  return new Option('-o, --output <FORMAT>', 'how to print')
+    .choices(['text', 'json', 'yaml'])
+    .default('text');
 }

@@ -12,6 +12,7 @@ export interface PlaceOptions {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
   readonly context?: string;
+  readonly kubeconfig?: string;
 }
 
 /** The resources that NAME or KIND/NAME means, from a `sluice dev` or from Kubernetes. */
@@ -26,7 +27,7 @@ export async function findResources(
   return name === undefined ? all : select(all, name);
 }
 
-export function select(resources: readonly StoredResource[], reference: string): StoredResource[] {
+function select(resources: readonly StoredResource[], reference: string): StoredResource[] {
   const slash = reference.indexOf('/');
   const kind = slash < 0 ? undefined : parseKind(reference.slice(0, slash));
   const name = reference.slice(slash + 1);

@@ -4,7 +4,7 @@ import { SentMessage } from '../../runtime/control/messages.ts';
 import { UserError } from '../platform/errors.ts';
 import { readDurationMs } from './durations.ts';
 import { Members } from './members.ts';
-import { type OutputOptions, say } from './output.ts';
+import { encodeItem, type OutputOptions, say } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
@@ -48,8 +48,8 @@ export async function send(
       .array(SentMessage)
       .parse(answer)
       .map(({ id, queueId, queueOffset }) =>
-        options.output === 'json'
-          ? JSON.stringify({ id, shard, queueId, queueOffset })
+        options.output !== 'text'
+          ? encodeItem(options, { id, shard, queueId, queueOffset })
           : `${id} ${shard} queue ${queueId} ${queueOffset === undefined ? 'delayed' : `offset ${queueOffset}`}`,
       );
     say(lines.join('\n'));

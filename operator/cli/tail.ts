@@ -8,7 +8,7 @@ import { type ReadMessage, ReadMessages } from '../../runtime/control/messages.t
 import { UserError } from '../platform/errors.ts';
 import type { CommandLine } from './command-line.ts';
 import { Members } from './members.ts';
-import { type OutputOptions, say, warn } from './output.ts';
+import { encodeItem, type OutputOptions, say, warn } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
 
 const WAIT_MS = 1000;
@@ -123,7 +123,7 @@ function describe(shard: string, message: ReadMessage, { output }: OutputOptions
   const storedAt = new Date(message.storedAtMs).toISOString();
   const bytes = decompress(message);
   const body = bytes && isUtf8(bytes) ? bytes.toString() : undefined;
-  if (output === 'json') {
+  if (output !== 'text') {
     const content =
       body === undefined ? { bodyBase64: bytes?.toString('base64') ?? message.bodyBase64 } : { body };
     const facts = {
@@ -135,7 +135,7 @@ function describe(shard: string, message: ReadMessage, { output }: OutputOptions
       reconsumeTimes,
       properties,
     };
-    return JSON.stringify({ ...facts, ...content, isCompressed: bytes ? undefined : true });
+    return encodeItem({ output }, { ...facts, ...content, isCompressed: bytes ? undefined : true });
   }
   const labels = [properties.TAGS && `tag=${properties.TAGS}`, properties.KEYS && `keys=${properties.KEYS}`];
   const text = body ?? (bytes ? `(${bytes.length} bytes that are not text)` : '(compressed)');

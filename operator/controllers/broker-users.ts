@@ -45,7 +45,7 @@ export async function readUsers(platform: Platform, cluster: BrokerCluster): Pro
   };
 }
 
-export function collectKeys(
+function collectKeys(
   secrets: readonly { name: string; data: Files | undefined }[],
 ): Omit<Users, 'locations'> {
   const keys: Record<string, string> = {};

@@ -49,7 +49,7 @@ export function reconcileDeclaration(context: Context, claim: Declaration): Outc
   return { verdict, details: { name, ...settleCounts(counts, previous ?? {}, new Date()) } };
 }
 
-export function settleCounts(
+function settleCounts(
   fresh: Counts | undefined,
   previous: Partial<DeclarationStatus>,
   now: Date,

@@ -25,7 +25,7 @@ export interface KnownShard {
   readonly drainingSince: string | undefined;
 }
 
-export function wantedShards(cluster: BrokerCluster): string[] {
+function wantedShards(cluster: BrokerCluster): string[] {
   return memberNames(baseName(cluster), cluster.spec.shards);
 }
 

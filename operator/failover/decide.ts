@@ -13,8 +13,8 @@ export interface ShardPolicy {
   readonly minInSync: number;
 }
 
-export type WaitReason = 'WaitingForDisks' | 'Fencing' | 'NoSafeCandidate' | 'MasterUnreachable';
-export type WriteReason =
+type WaitReason = 'WaitingForDisks' | 'Fencing' | 'NoSafeCandidate' | 'MasterUnreachable';
+type WriteReason =
   'RecordRebuilt' | 'ElectionStarted' | 'MasterElected' | 'InSyncChanged' | 'PromotedWithDataLoss';
 
 export type Decision =

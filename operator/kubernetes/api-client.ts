@@ -20,7 +20,7 @@ const WATCH_SECONDS = 25;
 type Query = Readonly<Record<string, string | undefined>>;
 
 /** The API server answered, and refused. */
-export class ApiError extends Error {
+class ApiError extends Error {
   override readonly name = 'ApiError';
   readonly status: number;
 
@@ -44,10 +44,16 @@ export interface WatchEvent<T> {
   readonly object: T;
 }
 
-export function loadKubeConfig(context?: string): KubeConfig {
+export interface KubeChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+export function loadKubeConfig({ kubeconfig, context }: KubeChoice = {}): KubeConfig {
   const config = new KubeConfig();
   try {
-    config.loadFromDefault();
+    if (kubeconfig === undefined) config.loadFromDefault();
+    else config.loadFromFile(kubeconfig);
   } catch (error) {
     throw new UserError(`cannot read the kubeconfig: ${messageOf(error)}`);
   }
@@ -57,7 +63,7 @@ export function loadKubeConfig(context?: string): KubeConfig {
   throw new UserError(
     context
       ? `the kubeconfig has no context "${context}"`
-      : 'no Kubernetes cluster is configured; set KUBECONFIG, or give --data-dir to ask a sluice dev',
+      : 'no Kubernetes cluster is configured; set KUBECONFIG or --kubeconfig, or give --data-dir to ask a sluice dev',
   );
 }
 

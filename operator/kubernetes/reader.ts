@@ -1,17 +1,16 @@
 import { RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import type { StoredResource } from '../platform/platform.ts';
-import { ApiClient, loadKubeConfig, statusOf } from './api-client.ts';
+import { ApiClient, type KubeChoice, loadKubeConfig, statusOf } from './api-client.ts';
 
-export interface Scope {
-  readonly context?: string;
+export interface Scope extends KubeChoice {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
 }
 
 /** Sluice's resources, read with the user's kubeconfig. */
 export async function listResources(scope: Scope): Promise<StoredResource[]> {
-  const config = loadKubeConfig(scope.context);
+  const config = loadKubeConfig(scope);
   const client = new ApiClient(config);
   const usual = config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
   const namespace = scope.allNamespaces ? undefined : (scope.namespace ?? usual);

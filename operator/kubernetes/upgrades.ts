@@ -7,7 +7,7 @@ import { isWhole, type Workload } from './objects/workloads.ts';
 export type Turn = 'Apply' | 'Upgrade' | 'Hold';
 
 /** Whether a new operator, and nothing that the user did, is what would replace the pods of a sound workload. */
-export function isUpgrade(live: Workload, wanted: Workload): boolean {
+function isUpgrade(live: Workload, wanted: Workload): boolean {
   const differs = (label: string): boolean =>
     live.metadata.labels?.[label] !== wanted.metadata.labels?.[label];
   const hasPods = (live.spec?.replicas ?? 0) > 0;

@@ -25,7 +25,7 @@ export interface LocalOptions {
   readonly observer: LocalObserver;
 }
 
-export interface LocalObserver {
+interface LocalObserver {
   statusChanged(resource: P.StoredResource, previous: Status | undefined): void;
   event(resource: P.ResourceIdentity, event: P.ResourceEvent): void;
   output(member: string, line: string): void;

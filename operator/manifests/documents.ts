@@ -14,6 +14,8 @@ import {
 import { codeOf, messageOf, UserError } from '../platform/errors.ts';
 
 const STDIN = '-';
+/** Anchors that refer to each other multiply, so this bounds what a document expands to. */
+const MAX_ALIASES = 10_000;
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
 
 /** One Kubernetes object in a file. */
@@ -39,7 +41,8 @@ export function parseObjects(file: string, text: string): SourceObject[] {
   const lineCounter = new LineCounter();
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   // As Kubernetes reads it: YAML 1.1, in which `yes` is a boolean, but with dates left as text.
-  const documents = parseAllDocuments(text, {
+  // The library does not take a lone CR for the end of a line.
+  const documents = parseAllDocuments(text.replaceAll(/\r\n?/g, '\n'), {
     version: '1.1',
     customTags: (tags: Tags) =>
       tags.filter((tag) => typeof tag === 'string' || !tag.tag.endsWith('timestamp')),
@@ -79,7 +82,7 @@ function failToRead(path: string): (error: unknown) => never {
 /** A field with no value counts as left out, as it does to the API server. */
 function toValue(document: Document, place: string): unknown {
   try {
-    return document.toJS({ reviver: (_, value) => value ?? undefined });
+    return document.toJS({ maxAliasCount: MAX_ALIASES, reviver: (_, value) => value ?? undefined });
   } catch (error) {
     throw new UserError(`${place}: not valid YAML: ${messageOf(error)}`);
   }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { parseObjects } from './documents.ts';
 import { checkObjects, findFiles } from './manifests.ts';
 import { checkReferences } from './references.ts';
@@ -23,6 +24,12 @@ const resourcesOf = (text: string) => read(text).resources.map(({ resource }) =>
 test.each(
   Object.entries({
     'CRLF line ends': HELLO.replaceAll('\n', '\r\n'),
+    'CR line ends': HELLO.replaceAll('\n', '\r'),
+    'JSON indented with tabs': JSON.stringify(parse(HELLO), undefined, '\t'),
+    'an anchor used many times': HELLO.replace(
+      '  name: hello',
+      `  name: &n hello\n  finalizers: [${'*n, '.repeat(500)}]`,
+    ),
     'empty documents': `---\n# nothing\n---\n${HELLO}---\n`,
     'a List': `apiVersion: v1\nkind: List\nitems:\n${asItem(HELLO)}`,
     'fields with no value': `${HELLO}  resources:\n  methods: null\n`,

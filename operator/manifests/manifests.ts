@@ -31,7 +31,7 @@ const Secret = z
 
 type FileHolder = z.infer<typeof ConfigMap> | z.infer<typeof Secret>;
 
-export interface SourceResource extends Omit<SourceObject, 'value'> {
+interface SourceResource extends Omit<SourceObject, 'value'> {
   readonly resource: Resource;
 }
 

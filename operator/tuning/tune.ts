@@ -13,7 +13,7 @@ import { sizeThreads, type ThreadMemory } from './threads.ts';
 
 const STALE_AFTER_MS = 3 * REPORT_INTERVAL_MS;
 
-export interface MemberInput extends MemberReports {
+interface MemberInput extends MemberReports {
   /** Of its last report. Infinity for a member that has none, such as one that is starting. */
   readonly ageMs: number;
 }

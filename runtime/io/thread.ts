@@ -1,7 +1,7 @@
 // The entry point of an IO thread. Whatever it does not catch ends the thread, and the supervisor sees why.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
-import { createLogger } from '../log.ts';
+import { createLogger, warnRarely } from '../log.ts';
 import { StageTimes } from '../metrics/stages.ts';
 import { BufferSweeper } from './buffer-sweeper.ts';
 import { CoreHost } from './core-host.ts';
@@ -10,6 +10,9 @@ import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from './thread-
 import { TrafficMeter } from './traffic-meter.ts';
 import { TurnBatch } from './turn-batch.ts';
 
+const MAX_CONNECTIONS = 20_000;
+/** Of the memory limit, for each connection. */
+const CONNECTION_BYTES = 64 * 1024;
 const SERVICES = {
   RpcCluster: () => import('../rpc/service.ts'),
   BrokerCluster: () => import('../broker/service.ts'),
@@ -31,6 +34,11 @@ const service: Service<unknown, unknown> = await SERVICES[config.workload.kind](
 const host = corePort ? undefined : await CoreHost.start(service, context, emit);
 const frontEnd = await (host ? startBesideCore(host) : startAcrossPort(corePort!));
 const meter = new TrafficMeter();
+const maxConnections = Math.min(
+  MAX_CONNECTIONS,
+  Math.floor((limits.memoryBytes ?? Infinity) / CONNECTION_BYTES),
+);
+const warnOfRefusal = warnRarely(log, 'refused a connection');
 let adopted = 0;
 
 supervisor.on('message', obey);
@@ -69,7 +77,9 @@ function obey(command: Command): void {
   switch (command.type) {
     case 'adopt':
       adopted++;
-      return frontEnd.adopt(command.socket, command.listener);
+      if (frontEnd.connectionCount < maxConnections) return frontEnd.adopt(command.socket, command.listener);
+      warnOfRefusal(`this IO thread has ${maxConnections}, the most that it takes under its memory limit`);
+      return void command.socket.destroy();
     case 'configure':
       host?.configure(command.settings);
       return frontEnd.configure(command.settings);

@@ -8,8 +8,6 @@ export const MAX_BATCH_CALLS = 1000;
 /** In characters of JSON: one result, and the results of one batch together. */
 export const MAX_RESPONSE_LENGTH = 16 * MIB;
 
-/** For each IO thread. */
-export const MAX_CONNECTIONS = 20_000;
 /** A WebSocket is not read while it has this much unanswered. That bounds what waits between threads. */
 export const MAX_PENDING_CALLS = 32_768;
 export const MAX_PENDING_BYTES = 128 * MIB;

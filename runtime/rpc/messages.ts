@@ -61,7 +61,7 @@ export interface Publication {
 /** From a running call. */
 export type Outbound = Publication | ToCaller;
 
-export type ToCaller =
+type ToCaller =
   | { readonly type: 'demand' }
   | { readonly type: 'item'; readonly item: string }
   | { readonly type: 'metadata'; readonly name: string; readonly value: string };
@@ -75,12 +75,7 @@ export type Request =
   | readonly [type: 'closed', connectionId: number];
 
 /** Every call of an open connection gets exactly one, notifications and cancelled calls included. */
-export type Settlement = readonly [
-  connectionId: number,
-  callId: number,
-  outcome: Outcome,
-  timesJson?: string,
-];
+type Settlement = readonly [connectionId: number, callId: number, outcome: Outcome, timesJson?: string];
 
 export interface GrpcBinding {
   readonly path: string;

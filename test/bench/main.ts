@@ -18,6 +18,8 @@ const CASES: Record<string, () => Promise<Case>> = {
   defaults: () => import('./speed/defaults.ts'),
   replication: () => import('./speed/replication.ts'),
   sizes: () => import('./speed/sizes.ts'),
+  limits: () => import('./limits.ts'),
+  soak: () => import('./soak.ts'),
   overload: () => import('./overload.ts'),
   capacity: () => import('./capacity.ts'),
   failover: () => import('./failover.ts'),
@@ -38,15 +40,17 @@ program
   .option('--rounds <count>', 'rounds for each side', positive, 5)
   .option('--seconds <seconds>', 'the length of a round', positive, 2)
   .option('--steady <seconds>', 'how long a tuned workload is watched for further changes', positive, 300)
+  .option('--soak <minutes>', 'the length of the soak', positive, 30)
   .option('--only <names...>', 'the comparisons, workloads or faults to run')
   .option('--plots <folder>', "where to draw the ratios and the tuner's runs")
   .parse();
-const { rounds, seconds, steady, only, plots } = program.opts();
+const { rounds, seconds, steady, soak, only, plots } = program.opts();
 const schedule = {
   rounds,
   roundMs: seconds * 1000,
   warmUpMs: 2 * seconds * 1000,
   steadyMs: steady * 1000,
+  soakMs: soak * 60_000,
   only,
   plots,
 };

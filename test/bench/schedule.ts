@@ -3,6 +3,7 @@ export interface Schedule {
   readonly roundMs: number;
   readonly warmUpMs: number;
   readonly steadyMs: number;
+  readonly soakMs: number;
   readonly only?: readonly string[];
   readonly plots?: string;
 }

@@ -73,7 +73,7 @@ test('sluice call, resize, reload and restart work with a kubeconfig, and the cl
   expect(await run('call', 'hello', 'add', '{"a":1,"b":2}')).toEqual({ code: 0, stdout: '3\n', stderr: '' });
   expect((await run('resize', 'hello', '--handlers', '55')).stdout).toContain('handlers 55');
   expect((await run('reload', 'hello')).stdout).toBe(before.map((name) => `${name} reloaded\n`).join(''));
-  expect(await run('restart', 'hello')).toMatchObject({ code: 0, stderr: '' });
+  expect(await run('restart', 'hello')).toMatchObject({ code: 0 });
 
   await eventually(async () => (await members()).filter((name) => before.includes(name))).toEqual([]);
   await eventually(async () => client.members).toEqual((await members()).toSorted());

@@ -91,7 +91,7 @@ test('a drill asks first, and then reports the outage and no loss', async () => 
 
   const { stdout, stderr } = await dev.run('drill', 'events', '--yes', '-o', 'json');
 
-  expect(stderr).toBe('');
+  expect(stderr).toMatch(/^sending to .*, and crashing events-broker-0-\d\n(waiting.*\n)*$/);
   expect(JSON.parse(stdout)).toMatchObject({
     removed: master,
     lost: 0,

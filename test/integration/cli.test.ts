@@ -2,6 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { EXAMPLES, sluice } from '../support/dev.ts';
 import { rpcCluster } from '../support/resources.ts';
 
@@ -34,6 +35,29 @@ test('plan gives the executors that each resource starts with', async () => {
   });
 });
 
+test('-o yaml says what -o json does', async () => {
+  const [yaml, json] = [
+    await sluice(['plan', EXAMPLES, '-o=yaml']),
+    await sluice(['plan', EXAMPLES, '-ojson']),
+  ];
+
+  expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
+  expect(yaml.stdout).toMatch(/^- kind: BrokerCluster/);
+});
+
+test('every command has an example in its help, of flags that it has', async () => {
+  const commands = (await sluice(['--help'])).stdout.match(/(?<=^ {2})\w+(?= \[options)/gm)!;
+  expect(commands).toContain('drill');
+
+  for (const command of commands) {
+    const [usage, examples] = (await sluice([command, '--help'])).stdout.split('Examples:');
+    expect(examples).toContain(`sluice ${command}`);
+    expect(
+      examples!.match(/(?<= )--?[a-zA-Z][-a-z]*/g)?.filter((flag) => !usage!.includes(flag)) ?? [],
+    ).toEqual([]);
+  }
+});
+
 test('a file saved on Windows plans as a clean one does', async () => {
   const clean = await sluice(['plan', join(EXAMPLES, 'hello.yaml')]);
 
@@ -55,6 +79,8 @@ test.each([
   [['dev', EXAMPLES, '--data-dir', save('file', '')], /cannot use .*file as the data folder/],
   [['status', '--data-dir', folder], /no sluice dev is running on/],
   [['ps'], /no Kubernetes cluster is configured/],
+  [['--kubeconfig', join(folder, 'absent'), '-n=shop', 'ps'], /cannot read the kubeconfig: .*absent/],
+  [['status', '--kubeconfig', save('other', 'kind: Config'), '--context', 'x'], /no context "x"/],
 ])('a failure is one plain line and exit code 1: $1', async (args, message) => {
   const { code, stdout, stderr } = await sluice(args, '', { KUBECONFIG: save('kubeconfig', 'kind: Config') });
 

@@ -2,7 +2,7 @@ import type { Redriven } from '../../control/messages.ts';
 import type { GroupSettings, TopicSettings } from '../state/shard-state.ts';
 import type { ClientFacts, Membership, QueueName } from './client-calls.ts';
 
-export interface QueueRange extends QueueName {
+interface QueueRange extends QueueName {
   readonly first: number;
   readonly length: number;
   readonly lastStoredAtMs: number;

@@ -9,7 +9,7 @@ export type Right = 'publish' | 'subscribe' | 'administer';
 const EVERYTHING = ['*'];
 
 /** `*` stands for any text. */
-export function matchesPattern(pattern: string, topic: string): boolean {
+function matchesPattern(pattern: string, topic: string): boolean {
   if (pattern === '*' || pattern === topic) return true;
   const [head = '', ...rest] = pattern.split('*');
   const tail = rest.pop();

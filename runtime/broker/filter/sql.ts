@@ -5,7 +5,7 @@ import type { Token } from './sql-tokens.ts';
 import { compare, equal, not, toNumber, toTruth } from './sql-values.ts';
 import type { Truth, Value } from './sql-values.ts';
 
-export const MAX_SQL_NESTING = 32;
+const MAX_SQL_NESTING = 32;
 
 type Expression<Result> = (properties: string) => Result;
 

@@ -41,7 +41,7 @@ export function codec<Type extends CallType>(
   return { read, write } as unknown as Codec;
 }
 
-export const SUCCESS: Content = { code: ResponseCode.success };
+const SUCCESS: Content = { code: ResponseCode.success };
 
 export function describeShard(
   { clusterName, shardName }: Pick<ShardFace, 'clusterName' | 'shardName'>,

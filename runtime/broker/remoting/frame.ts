@@ -39,7 +39,7 @@ export interface Content {
   readonly body?: Buffer;
 }
 
-export class MalformedFrameError extends Error {
+class MalformedFrameError extends Error {
   override readonly name = 'MalformedFrameError';
 }
 

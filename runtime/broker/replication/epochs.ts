@@ -15,7 +15,7 @@ export interface LogHistory {
 }
 
 /** The length of the prefix that two logs share. One process writes an epoch, so within it logs differ only in length. */
-export function sharedLength(ours: LogHistory, theirs: LogHistory): number {
+function sharedLength(ours: LogHistory, theirs: LogHistory): number {
   const placeInTheirs = ({ epoch, offset, incarnation }: EpochStart): number =>
     theirs.epochs.findLastIndex(
       (other) => other.epoch === epoch && other.offset === offset && other.incarnation === incarnation,

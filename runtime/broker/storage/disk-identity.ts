@@ -17,7 +17,7 @@ const Identity = z.object({
 export type Identity = z.infer<typeof Identity>;
 
 /** A disk that may have lost acknowledged writes takes a new id, which no in-sync set names. */
-export function identityAtStart(
+function identityAtStart(
   stored: Identity | undefined,
   bootId: string,
   { end, isDamaged }: Recovery,

@@ -9,7 +9,7 @@ import {
 import type { RecordVisitor } from './record.ts';
 import type { Segments } from './segments.ts';
 
-export const SCAN_BYTES = 1024 * 1024;
+const SCAN_BYTES = 1024 * 1024;
 
 export interface Readable {
   read(from: number, to: number): Promise<Buffer>;

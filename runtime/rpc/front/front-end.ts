@@ -13,7 +13,6 @@ import type { StageTimes } from '../../metrics/stages.ts';
 import {
   HEADERS_TIMEOUT_MS,
   KEEP_ALIVE_TIMEOUT_MS,
-  MAX_CONNECTIONS,
   MAX_REQUEST_BYTES,
   REQUEST_TIMEOUT_MS,
 } from '../limits.ts';
@@ -116,7 +115,6 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   }
 
   adopt(socket: Socket, listener: Listener): void {
-    if (this.#sockets.size >= MAX_CONNECTIONS) return void socket.destroy();
     this.#sockets.add(socket.on('error', () => undefined));
     socket.on('close', () => {
       this.#sockets.delete(socket);

@@ -3,7 +3,7 @@ import { type Failure, invalidRequest, type Outcome, parseError } from '../failu
 import { MAX_BATCH_CALLS } from '../limits.ts';
 import { findIdTexts, isTooDeep, TOO_DEEP } from './nesting.ts';
 
-export interface ValidRequest {
+interface ValidRequest {
   readonly failure?: undefined;
   /** The JSON of its id. A notification has none. */
   readonly idJson: string | undefined;
@@ -17,7 +17,7 @@ export interface ValidRequest {
   readonly cancels: string | undefined;
 }
 
-export interface InvalidRequest {
+interface InvalidRequest {
   readonly failure: Failure;
   readonly idJson: string;
 }

@@ -17,7 +17,7 @@ export interface CallOptions {
 }
 
 /** The broker answered, and refused. */
-export class BrokerError extends Error {
+class BrokerError extends Error {
   override readonly name = 'BrokerError';
   readonly code: string;
 

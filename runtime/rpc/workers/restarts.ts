@@ -5,7 +5,7 @@ import { type Problem, toProblem } from '../../control/report.ts';
 const AFTER_CRASH = { firstMs: 50, maxMs: 2000 };
 const AFTER_LOAD_FAILURE = { firstMs: 500, maxMs: 30_000 };
 /** Crashes further apart than this do not add up. */
-export const STABLE_MS = 10_000;
+const STABLE_MS = 10_000;
 const CRASHES_UNTIL_ERRORED = 5;
 
 /** One pool's record of failures: when to start the next worker, and what to report. */

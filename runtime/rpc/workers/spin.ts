@@ -2,7 +2,7 @@
 export const SPIN_GRACE_MS = 100;
 /** A worker speaks four times a second, so this much silence means that something holds its thread. */
 const BLOCKED_MS = 1000;
-export const STUCK_MS = 10_000;
+const STUCK_MS = 10_000;
 
 export interface Suspect {
   /** From then on its worker may be ended for it. Infinity while a caller still waits for it. */

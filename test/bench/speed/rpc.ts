@@ -33,11 +33,14 @@ const CASES = [
 export const title = "Beside Node's usual stacks: a trivial function, 128 calls in flight";
 
 /** An RpcCluster's pod with no settings given, so with the tuner on. */
-export async function startService(listener: 'http' | 'grpc', options: RpcPodOptions = {}) {
+export async function startService(
+  listener: 'http' | 'grpc',
+  options: RpcPodOptions & { isPinned?: boolean } = {},
+) {
   const read = (name: string) => readFile(join(import.meta.dirname, name), 'utf8');
   const files = { 'rpc.proto': await read('rpc.proto'), ...options.files };
   const pod = await startRpcPod(await read('rpc-module.js'), { ...options, files });
-  attachTuner([pod]);
+  if (!options.isPinned) attachTuner([pod]);
   return {
     label: 'Sluice',
     pod,

@@ -1,0 +1,34 @@
+import type { Command } from 'commander';
+
+/** By command: what follows `sluice COMMAND`. */
+const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
+  dev: ['examples/', 'service.yaml --data-dir /var/tmp/sluice --ephemeral-ports'],
+  plan: ['examples/', '- -o json < service.yaml'],
+  status: ['-A', 'brokercluster/events -o yaml', '--data-dir .sluice'],
+  ps: ['hello --workers'],
+  explain: ['hello -n shop'],
+  top: ['', 'events --once'],
+  call: [`hello add '{"a": 2, "b": 3}'`, 'hello slow - --timeout 2s < params.json'],
+  reload: ['hello'],
+  restart: ['events --context staging'],
+  resize: ['hello --handlers 200', 'hello --auto'],
+  send: [`events orders '{"id": 7}' --tag paid --delay 90s`, 'events orders --lines < orders.jsonl'],
+  tail: ['events orders', 'events orders --from 10m --tags paid --no-follow -o json'],
+  import: ['--from rocketmq.example.com:9876 --cluster events > topics.yaml'],
+  redrive: ['events billing --dry-run'],
+  switchover: ['events --to events-broker-0-2'],
+  promote: ['events', 'events --member events-broker-0-1 --accept-data-loss'],
+  replace: ['events events-broker-0-2'],
+  drill: ['events --yes'],
+  operator: ['--image registry.example.com/sluice:0.1.0 --lease-namespace sluice-system'],
+};
+
+export function addExamples(program: Command): void {
+  const describe = (name: string, examples: readonly string[]): string[] =>
+    examples.map((rest) => `  sluice ${name} ${rest}`.trimEnd());
+  const help = (lines: string[]): string => ['', 'Examples:', ...lines].join('\n');
+  for (const command of program.commands)
+    command.addHelpText('after', help(describe(command.name(), EXAMPLES[command.name()]!)));
+  const first = ['dev', 'status', 'call'].flatMap((name) => describe(name, EXAMPLES[name]!.slice(0, 1)));
+  program.addHelpText('after', help(first));
+}

@@ -1,0 +1,12 @@
+const LEADING_FLAG = /^(-n|--namespace|--context|--kubeconfig|--data-dir)/;
+const SHORT_WITH_EQUALS = /^(-[no])=/;
+
+/** kubectl also takes these flags before the command, and `-n=x` for `-n x`. */
+export function asKubectlReads(given: readonly string[]): string[] {
+  let commandAt = 0;
+  for (let flag; (flag = LEADING_FLAG.exec(given[commandAt] ?? ''));)
+    commandAt += flag[1] === given[commandAt] ? 2 : 1;
+  const args = [...given.slice(commandAt, commandAt + 1), ...given.toSpliced(commandAt, 1)];
+  const end = args.includes('--') ? args.indexOf('--') : args.length;
+  return args.map((arg, at) => (at < end ? arg.replace(SHORT_WITH_EQUALS, '$1') : arg));
+}
