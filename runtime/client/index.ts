@@ -1,7 +1,7 @@
 // `sluice-operator/client`
 import { EventEmitter } from 'node:events';
 import { CODES } from '../rpc/failures.ts';
-import { isTooDeep, TOO_DEEP } from '../rpc/front/nesting.ts';
+import { findExcess } from '../rpc/front/nesting.ts';
 import { MAX_REQUEST_BYTES } from '../rpc/limits.ts';
 import { DeadlineWatch } from '../scheduler/deadline-watch.ts';
 import { type CallHost, ClientCall } from './call.ts';
@@ -156,11 +156,12 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     this.#deadlines.set(call, call.deadline);
     // The server would close the connection under the other calls too, or answer with no id.
     const isTooLarge = request.length * 3 > limit && Buffer.byteLength(request) > limit;
-    if (isTooLarge || isTooDeep(`{${request}`)) {
+    const excess = isTooLarge ? `it is over ${MAX_REQUEST_BYTES} bytes` : findExcess(`{${request}`);
+    if (excess) {
       call.fail(
         new CallError({
           code: CODES.invalidRequest,
-          message: `Invalid Request: ${isTooLarge ? `it is over ${MAX_REQUEST_BYTES} bytes` : TOO_DEEP}`,
+          message: `Invalid Request: ${excess}`,
         }),
       );
     } else this.#dispatch(call);

@@ -29,13 +29,18 @@ export class BufferSweeper {
     if ((this.#unseenBytes += bytes) < (this.#isAmple ? AMPLE_COLLECT_EVERY_BYTES : LOOK_EVERY_BYTES)) return;
     this.#unseenBytes = 0;
     if (this.#isAmple) return this.#collect({ type: 'minor' });
-    const heldBytes = getHeapStatistics().external_memory;
+    const heldBytes = measureHeld();
     this.#liveBytes = Math.min(this.#liveBytes, heldBytes);
     if (heldBytes < this.#liveBytes + this.#slackBytes) return;
     const isOld = heldBytes >= this.#liveBytes + 2 * this.#slackBytes;
     this.#collect({ type: isOld ? 'major' : 'minor' });
     // The buffers of one collection are freed by the next.
     if (isOld) this.#collect({ type: 'minor' });
-    if (isOld) this.#liveBytes = getHeapStatistics().external_memory;
+    if (isOld) this.#liveBytes = measureHeld();
   }
+}
+
+function measureHeld(): number {
+  const { external_memory: buffers, used_heap_size: objects } = getHeapStatistics();
+  return buffers + objects;
 }

@@ -12,7 +12,7 @@ import { TurnBatch } from './turn-batch.ts';
 
 const MAX_CONNECTIONS = 20_000;
 /** Of the memory limit, for each connection. */
-const CONNECTION_BYTES = 64 * 1024;
+const CONNECTION_BYTES = 128 * 1024;
 const SERVICES = {
   RpcCluster: () => import('../rpc/service.ts'),
   BrokerCluster: () => import('../broker/service.ts'),

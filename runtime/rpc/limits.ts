@@ -3,6 +3,8 @@ const MIB = 1024 * 1024;
 /** An HTTP body, or a WebSocket or gRPC message. */
 export const MAX_REQUEST_BYTES = 4 * MIB;
 export const MAX_NESTING = 256;
+/** Objects, arrays and fields in one request. */
+export const MAX_JSON_PARTS = 500_000;
 export const MAX_METHODS = 1000;
 export const MAX_BATCH_CALLS = 1000;
 /** In characters of JSON: one result, and the results of one batch together. */

@@ -16,7 +16,7 @@ import { startService } from './speed/rpc.ts';
 
 const MIB = 2 ** 20;
 const LIMIT_BYTES = 256 * MIB;
-const MAX_CONNECTIONS = LIMIT_BYTES / (64 * 1024);
+const MAX_CONNECTIONS = LIMIT_BYTES / (128 * 1024);
 const CLIENTS = 16;
 const QUICK_MS = 2000;
 const HUGE = Buffer.alloc(64 * MIB, ' ');
@@ -44,7 +44,8 @@ function serviceExcesses({ ports }: Pod): Excess[] {
     ['HTTP headers of 32 KiB', () => post('', { padding: 'x'.repeat(32 * 1024) }), /^431/],
     ['a WebSocket message of 8 MiB', overWebSocket, /^1009$/],
     ['nesting of a million', () => post('['.repeat(1e6) + ']'.repeat(1e6)), /-32600/],
-    ['a batch of a million', () => post(`[${'{},'.repeat(1e6)}{}]`), /-32600.*at most 1000/],
+    ['a million objects', () => post(`[${'{},'.repeat(1e6)}{}]`), /-32600.*over 500000 objects/],
+    ['a batch of 499,000', () => post(`[${'{},'.repeat(499_000)}{}]`), /-32600.*at most 1000/],
     ['a gRPC message of 1 GiB', () => promiseGigabyte(ports.grpc!, '/bench.Maths/Add'), /^8$/],
   ];
 }

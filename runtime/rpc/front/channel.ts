@@ -76,7 +76,6 @@ export class Channel {
   submit({ type, method, body, timeoutMs }: Submission, origin: Origin, call: PendingCall): number {
     const callId = this.#pending.add(call);
     this.pendingBytes += call.bytes;
-    this.host.sweeper.note(body.length);
     this.host.submit([type, this.id, callId, method, body, call.bytes, origin, timeoutMs]);
     return callId;
   }

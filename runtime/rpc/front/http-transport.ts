@@ -106,6 +106,7 @@ export class HttpTransport implements Transport {
     const chunks: Buffer[] = [];
     let bytes = 0;
     request.on('data', (chunk: Buffer) => {
+      this.#channel.host.sweeper.note(chunk.length);
       if (response.headersSent) return;
       chunks.push(chunk);
       bytes += chunk.length;

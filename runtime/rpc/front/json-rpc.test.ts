@@ -28,6 +28,12 @@ test.each(['9223372036854775807', '1.50', '1e999', '-7', '"\\u0000"', 'null'])(
   },
 );
 
+test('a request with too many parts is refused before it is parsed', () => {
+  expect(decodeMessage(`[${'{},'.repeat(500_000)}`)).toMatchObject({
+    failure: { message: expect.stringContaining('over 500000 objects, arrays and fields') },
+  });
+});
+
 test('a request with no id is a notification', () => {
   expect(decodeMessage('{"jsonrpc":"2.0","method":"a"}')).toMatchObject({ idJson: undefined, method: 'a' });
 });

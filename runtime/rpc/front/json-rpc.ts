@@ -1,7 +1,7 @@
 import { CANCEL_METHOD } from '../../client/protocol.ts';
 import { type Failure, invalidRequest, type Outcome, parseError } from '../failures.ts';
 import { MAX_BATCH_CALLS } from '../limits.ts';
-import { findIdTexts, isTooDeep, TOO_DEEP } from './nesting.ts';
+import { findIdTexts, findExcess } from './nesting.ts';
 
 interface ValidRequest {
   readonly failure?: undefined;
@@ -28,7 +28,8 @@ export const NO_ID = 'null';
 
 /** Decodes one message. A list is a batch, and is answered with a list. */
 export function decodeMessage(text: string): DecodedRequest | DecodedRequest[] {
-  if (isTooDeep(text)) return invalid(TOO_DEEP);
+  const excess = findExcess(text);
+  if (excess) return invalid(excess);
   let message: unknown;
   try {
     message = JSON.parse(text);

@@ -1,21 +1,25 @@
-import { MAX_NESTING } from '../limits.ts';
+import { MAX_JSON_PARTS, MAX_NESTING } from '../limits.ts';
 
-export const TOO_DEEP = `it is nested over ${MAX_NESTING} deep`;
-
-const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT, COMMA] = Buffer.from('"\\[]{},');
+const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT, COMMA, COLON] =
+  Buffer.from('"\\[]{},:');
 const NUMERIC_ID = /"id"\s*:\s*([-\d][-+.\deE]*)/y;
 
-/** Parsing megabytes of brackets would hold up the thread, and whatever walks the result would overflow its stack. */
-export function isTooDeep(json: string): boolean {
-  if (json.length <= MAX_NESTING) return false;
-  let depth = 0;
-  for (let at = 0; at < json.length; at++) {
+/**
+ * Why it must not be parsed, if so. Whatever walks a deep result would overflow its stack, and `{}` takes twenty
+ * times its text in memory.
+ */
+export function findExcess(json: string): string | undefined {
+  if (json.length <= MAX_NESTING) return undefined;
+  let [depth, parts] = [0, 0];
+  for (let at = 0; at < json.length && depth <= MAX_NESTING; at++) {
     const code = json.charCodeAt(at);
     if (code === QUOTE) at = endOfString(json, at);
+    else if (code === COLON) parts++;
     else if (code === CLOSE_ARRAY || code === CLOSE_OBJECT) depth--;
-    else if ((code === OPEN_ARRAY || code === OPEN_OBJECT) && ++depth > MAX_NESTING) return true;
+    else if (code === OPEN_ARRAY || code === OPEN_OBJECT) [depth, parts] = [depth + 1, parts + 1];
   }
-  return false;
+  if (depth > MAX_NESTING) return `it is nested over ${MAX_NESTING} deep`;
+  return parts > MAX_JSON_PARTS ? `it has over ${MAX_JSON_PARTS} objects, arrays and fields` : undefined;
 }
 
 /** The numeric ids of valid JSON as they were written, by request. Parsing with a reviver takes 20 times as long. */

@@ -1,7 +1,7 @@
 import createRouter, { type HTTPMethod } from 'find-my-way';
 import { type Failure, invalidRequest, parseError } from '../failures.ts';
 import type { Catalog } from '../messages.ts';
-import { isTooDeep, TOO_DEEP } from './nesting.ts';
+import { findExcess } from './nesting.ts';
 
 const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const MAX_PARAM_LENGTH = 2048;
@@ -47,7 +47,8 @@ export class Routes {
 
 /** A call's body, whose params are the query's fields, then the request body's, and then the path's. */
 export function toCallBody({ pathParams, query }: RouteMatch, text: string): string | Failure {
-  if (isTooDeep(text)) return invalidRequest(TOO_DEEP);
+  const excess = findExcess(text);
+  if (excess) return invalidRequest(excess);
   let given: unknown;
   try {
     given = text === '' ? {} : JSON.parse(text);

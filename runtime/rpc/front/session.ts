@@ -24,6 +24,8 @@ export function handleMessage(
   receivedAt: number,
   exchange: Exchange,
 ): void {
+  // Whole messages can follow each other with no chunk in between.
+  channel.host.sweeper.note(message.length);
   const decoded = decodeMessage(message.toString());
   const isBatch = Array.isArray(decoded);
   channel.host.stages.read.record(performance.now() - receivedAt, isBatch ? decoded.length : 1);

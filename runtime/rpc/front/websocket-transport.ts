@@ -41,6 +41,7 @@ export class WebSocketTransport implements Transport, Exchange {
       receivedAt = performance.now();
       channel.hold(this.#partialBytes + socket.writableLength);
       this.#partialBytes += chunk.length;
+      channel.host.sweeper.note(chunk.length);
     });
     socket.on('timeout', () => socket.destroy());
     webSocket.on('message', (message: Buffer) => {

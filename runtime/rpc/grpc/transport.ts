@@ -67,7 +67,10 @@ export class GrpcTransport implements Transport {
     this.#health.review();
   }
 
-  readonly #hold = (change: number): void => this.#channel.hold((this.#heldBytes += change));
+  readonly #hold = (change: number): void => {
+    this.#channel.hold((this.#heldBytes += change));
+    if (change > 0) this.#channel.host.sweeper.note(change);
+  };
 
   #serve(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     const grpc = new GrpcStream(stream, this.#hold);
