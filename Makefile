@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
-.PHONY: help build crds format check test test-clients test-faults bench demo clean
+.PHONY: help build crds format check test test-package test-clients test-faults bench demo clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -29,6 +29,9 @@ check: build ## Format check, lint and type check
 
 test: check ## All of `check`, then the unit and integration tests
 	vitest run --project unit --project integration
+
+test-package: build ## Install the package elsewhere, from npm pack and from the last commit, and follow the manual
+	vitest run --project package
 
 crds: node_modules/.installed ## Generate crds/, the chart's copy of them and docs/api.md
 	node operator/api/generate.ts

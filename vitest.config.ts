@@ -32,6 +32,7 @@ export default defineConfig({
           sequence: { groupOrder: 1 },
         },
       },
+      withProcesses('package', 240_000),
       {
         test: {
           ...withProcesses('clients', 180_000).test,

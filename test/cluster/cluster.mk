@@ -1,4 +1,4 @@
-.PHONY: image-files image test-cluster demo-cluster
+.PHONY: image-files image release-files test-cluster demo-cluster
 
 IMAGE ?= sluice:$(shell sed -n 's/^appVersion: //p' charts/sluice/Chart.yaml)
 
@@ -15,6 +15,15 @@ image-files: build build/image/package-lock.json
 
 image: image-files ## Build the image with Docker; IMAGE=NAME:TAG names it
 	docker build --build-arg NODE_VERSION=$$(cat .node-version) --tag $(IMAGE) .
+
+release-files: image-files ## Put the package, the chart and the plain manifests in build/release; REPOSITORY=NAME names their image
+	@test -n "$(REPOSITORY)" || { echo "give REPOSITORY, the image's name without its tag" >&2; exit 1; }
+	@rm -rf dist build/{release,chart,tsbuildinfo} && mkdir -p build/release && cp -r charts/sluice build/chart
+	npm pack --silent --pack-destination build/release
+	sed -i 's|repository: sluice$$|repository: $(REPOSITORY)|' build/chart/values.yaml
+	helm package build/chart --destination build/release
+	sed -E 's|(["=])sluice:|\1$(REPOSITORY):|' deploy/operator.yaml > build/release/operator.yaml
+	for crd in crds/*.yaml; do echo ---; cat $$crd; done > build/release/crds.yaml
 
 test-cluster: build image-files ## Test on real Kubernetes (needs root, Debian, micromamba, Java and Maven)
 	@# The cluster's network has no route out, so the Java client is fetched first.

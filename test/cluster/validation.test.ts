@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { KINDS } from '../../operator/api/kinds.ts';
 import { validateResource } from '../../operator/api/validate.ts';
+import { documentedManifests } from '../support/documents.ts';
 import { answering, brokerCluster, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
 import { run } from './kubectl.ts';
 import { eventually, useNamespace } from './namespace.ts';
@@ -55,6 +56,15 @@ test.each([
 
   expect(spec).toEqual(KINDS[object.kind as 'Topic'].schema.parse(object).spec);
 });
+
+test.each(documentedManifests())(
+  'the API server takes a manifest in $page, with the same defaults',
+  async ({ manifest }) => {
+    const { spec } = JSON.parse(await dryRun({ ...manifest, metadata: { name: manifest.metadata.name } }));
+
+    expect(spec).toEqual(KINDS[manifest.kind as 'Topic'].schema.parse(manifest).spec);
+  },
+);
 
 test('changes that could lose messages are refused', async () => {
   // The quota keeps its pods from starting: only the resource is needed.

@@ -1,0 +1,48 @@
+import { existsSync, globSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { sluice, startDev } from '../support/dev.ts';
+import { codeBlocks, documentedManifests } from '../support/documents.ts';
+import { rpcCluster } from '../support/resources.ts';
+
+test.each(documentedManifests())('a manifest in $page is valid', async ({ manifest }) => {
+  const { code, stderr } = await sluice(['plan', '-'], JSON.stringify(manifest));
+
+  expect(code, stderr).toBe(0);
+});
+
+test('every module in the manual loads and serves', async () => {
+  const modules = codeBlocks(/^[jt]s$/).filter(({ page }) => page !== 'docs/client.md');
+  const manifests = modules.map(({ text }, at) =>
+    rpcCluster(`module-${at}`, {
+      module: { language: 'TypeScript', inline: `${text}\nexport const more = () => 1;` },
+      scheduler: { queueType: text.includes('class CallQueue') ? 'Custom' : 'Fifo' },
+    }),
+  );
+
+  await using dev = await startDev({ manifests });
+
+  expect((await dev.ps()).map(({ ready }) => ready)).toEqual([true, true, true]);
+});
+
+test('every link leads to a file, and to a heading that it has', () => {
+  const anchorsOf = (page: string) =>
+    [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+      heading!
+        .toLowerCase()
+        .replaceAll(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = globSync(['*.md', 'docs/*.md']).flatMap((page) =>
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(
+      ([link, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        return existsSync(target) && (!anchor || anchorsOf(target).includes(anchor))
+          ? []
+          : `${page}: ${link}`;
+      },
+    ),
+  );
+
+  expect(broken).toEqual([]);
+});
