@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
+import { crc32 } from 'node:zlib';
 import { FrameSplitter } from '../../runtime/io/frame-splitter.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
 import {
@@ -41,7 +42,7 @@ export interface SendPlan {
   batch?: number;
   /** Each connection stops after this many. */
   count?: number;
-  /** Each connection sends at this rate, however late the answers are. */
+  /** Each connection sends at this rate, and a send is timed from when it was due. */
   perSecond?: number;
   /** Called for each refusal, which is then no error. */
   refused?: (remark: string | undefined) => void;
@@ -80,12 +81,23 @@ function prepare({ topic, queues, bodyBytes, batch, properties = '', credentials
     propertiesFor(randomBytes(16)) + (typeof properties === 'string' ? properties : properties(serial++));
   return Array.from({ length: laps * queues }, (_, at) => {
     const entries = Array.from({ length: batch ?? 0 }, () => batchEntry(bodyBytes, newProperties()));
-    const body = batch ? Buffer.concat(entries) : randomBytes(bodyBytes);
+    const body = batch ? Buffer.concat(entries) : newBody(bodyBytes);
     const values = { ...sendValues(topic, at % queues), i: newProperties(), ...(batch && { m: true }) };
     const fields = signedFields(values, body, credentials);
     const code = batch ? RequestCode.sendBatch : RequestCode.sendCompact;
     return encodeCommand(true, 0, 0, { code, fields, body });
   });
+}
+
+/** It begins with the checksum of the rest. */
+function newBody(bytes: number) {
+  const body = randomBytes(bytes);
+  body.writeUInt32BE(crc32(body.subarray(4)));
+  return body;
+}
+
+export function isWholeBody(body: Buffer) {
+  return body.readUInt32BE() === crc32(body.subarray(4));
 }
 
 function batchEntry(bodyBytes: number, properties: string) {
@@ -119,11 +131,10 @@ function drive(socket: Socket, plan: SendPlan, next: () => Buffer, endMs: number
     for (const frame of frames) {
       bytes.set(frame, at);
       const id = freeIds.pop()!;
-      sentAtMs[id] = nowMs;
+      sentAtMs[id] = perSecond ? startMs + (++sent * 1000) / perSecond : nowMs;
       bytes.writeInt32BE(id, at + OPAQUE_AT);
       at += frame.length;
     }
-    sent += frames.length;
     socket.write(bytes.subarray(0, size));
     room = socket.writableLength === 0 ? bytes : NO_BODY;
   };

@@ -3,7 +3,7 @@ import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { inParallel } from '../../support/in-parallel.ts';
 import { until } from '../../support/until.ts';
 import { openProducer, sendFor, type SendPlan } from '../send-load.ts';
-import { repeatFor, Tally } from '../tally.ts';
+import { repeatFor } from '../tally.ts';
 import { type Broker, QUEUES } from './brokers.ts';
 import type { Load } from './compare.ts';
 import { openPuller } from './puller.ts';
@@ -100,14 +100,14 @@ export async function sendingToConsumers(broker: Broker, groups: number, inFligh
   ).catch((error) => {
     if (!isOver) throw error;
   });
+  let wanted = 0;
   return {
     async run(durationMs, tally) {
       const before = delivered;
-      const sends = new Tally();
-      const wanted = groups * (await sendFor(plan, durationMs, sends));
-      await Promise.race([consuming, until(() => delivered - before === wanted, 120_000)]);
-      for (const latencyMs of sends.latenciesMs) tally.add(latencyMs, groups);
+      wanted += groups * (await sendFor(plan, durationMs, tally));
+      tally.count = delivered - before;
     },
+    check: () => Promise.race([consuming, until(() => delivered === wanted, 120_000)]),
     async [Symbol.asyncDispose]() {
       isOver = true;
       client.close();

@@ -22,7 +22,10 @@ const bounded = (bodyBytes: number) => ({
   bodyBytes,
   inFlight: Math.min(1024, Math.ceil((16 * MIB) / bodyBytes)),
 });
-const labelled = (serial: number) => toProperties({ TAGS: `t${serial % 10}`, n: serial % 10 });
+const labelled = (serial: number) => {
+  const n = Math.floor(serial / QUEUES) % 8;
+  return toProperties({ TAGS: `t${n}`, n });
+};
 const filtered = (values: object) => async (broker: Broker) =>
   draining(broker, await fill(broker, { count: 100_000, properties: labelled }), { values });
 
@@ -65,8 +68,8 @@ export const BROKER_FAMILIES: Family<Broker>[] = [
     loads: [
       ['sends over TLS', (broker) => sending(broker, { ca: certificate.cert })],
       ['batches of 32', (broker) => sending(broker, { batch: 32, inFlight: 32 })],
-      ['a tag that 1 in 10 has', filtered({ subscription: 't3' })],
-      ['SQL92 that 1 in 10 meets', filtered({ subscription: 'n > 2 AND n < 4', expressionType: 'SQL92' })],
+      ['a tag that 1 in 8 has', filtered({ subscription: 't3' })],
+      ['SQL92 that 1 in 8 meets', filtered({ subscription: 'n > 2 AND n < 4', expressionType: 'SQL92' })],
       [
         'timers of 100 ms',
         (broker) => sending(broker, { properties: toProperties({ TIMER_DELAY_MS: 100 }) }),

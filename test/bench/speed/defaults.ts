@@ -16,6 +16,7 @@ export async function* run(schedule: Schedule) {
       {
         name: `Three copies, ${inFlight} in flight`,
         unit: 'send',
+        maxMemoryMib: 256,
         servers: [sluice, quick, safe],
         load: (server) => ('sending' in server ? server.sending(inFlight) : sending(server, { inFlight })),
         ratios: [{ of: 'rate' }, { of: 'rate', peer: 2 }],

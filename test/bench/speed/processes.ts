@@ -13,6 +13,11 @@ export function cpuUs(pids: readonly number[]) {
   }, 0);
 }
 
+export function diskReadBytes(pids: readonly number[]) {
+  const read = (pid: number) => Number(/read_bytes: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))![1]);
+  return pids.reduce((total, pid) => total + read(pid), 0);
+}
+
 function statusMib(pid: number, field: string) {
   return Number(readFileSync(`/proc/${pid}/status`, 'utf8').split(`${field}:`)[1]!.split('kB')[0]) / 1024;
 }

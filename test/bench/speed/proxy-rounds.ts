@@ -9,7 +9,12 @@ const schedule: Schedule = JSON.parse(process.argv[2]!);
 
 await using sluice = await startSluice(PLAN);
 await using rocket = await startRocket(PLAN, true);
-const shared = { servers: [sluice, rocket], unit: 'message', ratios: [{ of: 'rate', target: 2 }] } as const;
+const shared = {
+  servers: [sluice, rocket],
+  unit: 'message',
+  maxMemoryMib: 256,
+  ratios: [{ of: 'rate', target: 2 }],
+} as const;
 const sends = await compare(
   { ...shared, name: 'gRPC sends, 64 in flight', load: (it) => sendingOverGrpc(it, 64), warmUpMs: 30_000 },
   schedule,

@@ -4,7 +4,7 @@ import { runOnLoopback } from '../own-network.ts';
 import type { Schedule, Verdict } from '../schedule.ts';
 
 export const title =
-  "Beside RocketMQ's proxy, in its broker's process: 1 KiB, one replica, flush Async, unsigned";
+  "Beside RocketMQ's proxy, in its broker's process, with the proxy's own settings at their defaults: 1 KiB, one replica, flush Async, unsigned";
 
 export async function* run(schedule: Schedule) {
   await fetchRocketMq(true);

@@ -13,22 +13,24 @@ import { FrameSplitter } from '../../../runtime/io/frame-splitter.ts';
 import { SlotTable } from '../../../runtime/io/slot-table.ts';
 import { TurnBatch } from '../../../runtime/io/turn-batch.ts';
 import { signedFields } from '../../support/remoting-client.ts';
+import { isWholeBody } from '../send-load.ts';
 import type { Broker } from './brokers.ts';
 
 /** What RocketMQ's consumers ask for. */
 const PULL_COUNT = 32;
 const QUEUE_OFFSET_AT = 24;
+const BODY_AT = 88;
 const PullFlag = { hold: 2, subscription: 4 };
 
 export interface Cursor {
   readonly topic: string;
   readonly queueId: number;
   offset: number;
-  /** Header fields in place of the usual ones. */
+  /** Header fields in place of the usual ones. A filter must pass at most one message in four. */
   readonly values?: object;
 }
 
-/** Moves the cursor, and returns how many messages came, after checking that they are whole and in order. */
+/** Moves the cursor, and returns how many messages came, after checking their order, their count and the first one's body. */
 function take({ code, remark, fields, body }: Command, cursor: Cursor) {
   if (code === ResponseCode.pullNotFound) return undefined;
   if (code !== 0 && code !== ResponseCode.pullRetryImmediately)
@@ -38,8 +40,11 @@ function take({ code, remark, fields, body }: Command, cursor: Cursor) {
   for (; at < body.length; at += body.readInt32BE(at), count++)
     if (last >= (last = body.readUInt32BE(at + QUEUE_OFFSET_AT))) throw new Error('a pull is out of order');
   cursor.offset = Number(fields.nextBeginOffset);
-  if (at !== body.length || (!('subscription' in values) && cursor.offset !== offset + count))
-    throw new Error('a pull lacks messages');
+  const scanned = cursor.offset - offset;
+  if (at !== body.length || ('subscription' in values ? count > 1 + scanned / 4 : count !== scanned))
+    throw new Error('a pull lacks messages, or has some that its filter excludes');
+  if (count > 0 && !isWholeBody(body.subarray(BODY_AT, BODY_AT + body.readInt32BE(BODY_AT - 4))))
+    throw new Error('a body has changed');
   return count;
 }
 

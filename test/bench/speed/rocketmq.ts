@@ -5,6 +5,7 @@ import { draining, fill, sending, sendingToConsumers } from './broker-loads.ts';
 import { type Broker, startRocket, startSluice } from './brokers.ts';
 import { compare, type Comparison, measure } from './compare.ts';
 import { sendingFromJava } from './java-load.ts';
+import { diskReadBytes } from './processes.ts';
 
 const JVM_WARM_UP_MS = 30_000;
 const BACKLOG = 600_000;
@@ -39,13 +40,16 @@ export async function* run(schedule: Schedule) {
 
 /** `peerRates` has those of the cases that have run. */
 function sendCases(peerRates: ReadonlyMap<string, number>): Case[] {
+  const halfOf = (name: string) => {
+    if (!peerRates.has(name)) throw new Error(`choose the case "${name}" too`);
+    return peerRates.get(name)! / 2;
+  };
   return [
     ...[64, 1024].flatMap((inFlight): Case[] => [
       { name: `${inFlight} in flight`, load: (broker) => sending(broker, { inFlight }), ratios: TWICE },
       {
         name: `${inFlight} in flight at most, at half RocketMQ's rate`,
-        load: (broker) =>
-          sending(broker, { inFlight, perSecond: peerRates.get(`${inFlight} in flight`)! / 2 }),
+        load: (broker) => sending(broker, { inFlight, perSecond: halfOf(`${inFlight} in flight`) }),
         ratios: [{ of: 'p99', target: 2 }],
       },
     ]),
@@ -64,20 +68,18 @@ function sendCases(peerRates: ReadonlyMap<string, number>): Case[] {
 }
 
 function consumeCases(): Case[] {
-  const unit = 'message';
+  const shared = { unit: 'message', ratios: TWICE, warmUpMs: JVM_WARM_UP_MS / 3 };
   return [
     {
       name: 'Draining a cached backlog',
-      unit,
+      ...shared,
       load: async (broker) => draining(broker, await fill(broker, { count: BACKLOG })),
-      ratios: TWICE,
     },
-    { name: 'Draining a cold backlog', unit, load: drainingCold, ratios: TWICE },
+    { name: 'Draining a cold backlog', ...shared, load: drainingCold },
     {
       name: 'Sends with live consumers',
-      unit,
+      ...shared,
       load: (broker) => sendingToConsumers(broker, 1, 256),
-      ratios: TWICE,
     },
   ];
 }
@@ -87,11 +89,17 @@ async function drainingCold(broker: Broker) {
   const cgroup = createCgroup('memory', broker.label);
   for (const pid of broker.pids) cgroup.add(pid);
   const load = await draining(broker, await fill(broker, { count: BACKLOG }), { isOnce: true });
+  let bytesBefore = 0;
   return {
     ...load,
     async prepare() {
       execFileSync('sync');
       cgroup.dropCache();
+      bytesBefore = diskReadBytes(broker.pids);
+    },
+    async check(count: number) {
+      if (diskReadBytes(broker.pids) - bytesBefore < count * 1024 * 0.9)
+        throw new Error('the backlog was cached');
     },
     async [Symbol.asyncDispose]() {
       cgroup[Symbol.dispose]();

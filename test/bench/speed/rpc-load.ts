@@ -9,7 +9,9 @@ import type { Load } from './compare.ts';
 import { openGrpc } from './grpc-pipe.ts';
 
 const TEXT_FRAME = { fin: true, opcode: 1, mask: true, readOnly: false, rsv1: false };
-const ADDEND = 20;
+let lineCount = 0;
+/** Its own for each connection, so that an answer on the wrong one shows. */
+const newAddend = () => 1 + (lineCount++ % 90);
 
 interface Line {
   run(endMs: number, tally: Tally): Promise<void>;
@@ -29,15 +31,15 @@ export interface CallPlan {
   readonly ca?: string;
 }
 
-function requestText(id: number, paddingBytes = 0) {
-  const params = { a: id, b: ADDEND, padding: 'x'.repeat(paddingBytes) || undefined };
+function requestText(id: number, b: number, paddingBytes = 0) {
+  const params = { a: id, b, padding: 'x'.repeat(paddingBytes) || undefined };
   return JSON.stringify({ jsonrpc: '2.0', id, method: 'add', params });
 }
 
 /** Returns its id. */
-function checkAnswer(text: string): number {
+function checkAnswer(text: string, addend: number): number {
   const { id, result } = JSON.parse(text);
-  if (result?.sum !== id + ADDEND) throw new Error(`a wrong answer: ${text}`);
+  if (result?.sum !== id + addend) throw new Error(`a wrong answer: ${text}`);
   return id;
 }
 
@@ -62,7 +64,7 @@ async function overLines(plan: CallPlan, open: (plan: CallPlan) => Promise<Line>
 /** Keeps every request open on a socket. `listen` is given what to call with each answer. */
 function cycle(
   socket: Socket,
-  requests: Buffer[],
+  { requests, addend }: { requests: Buffer[]; addend: number },
   listen: (answered: (text: string) => void) => void,
   isLeaving = () => false,
 ): Line {
@@ -80,7 +82,7 @@ function cycle(
   };
   socket.prependListener('data', () => (nowMs = performance.now()));
   listen((text) => {
-    const id = checkAnswer(text);
+    const id = checkAnswer(text, addend);
     round.tally.add(nowMs - sentAtMs[id]!);
     freeIds.push(id);
   });
@@ -106,10 +108,11 @@ export const overWebSockets = (plan: CallPlan) =>
       ca,
     });
     const [[{ socket }]] = await Promise.all([once(client, 'upgrade'), once(client, 'open')]);
-    const frames = Array.from({ length: inFlight }, (_, id) =>
-      Buffer.concat(Sender.frame(Buffer.from(requestText(id, paddingBytes)), TEXT_FRAME)),
+    const addend = newAddend();
+    const requests = Array.from({ length: inFlight }, (_, id) =>
+      Buffer.concat(Sender.frame(Buffer.from(requestText(id, addend, paddingBytes)), TEXT_FRAME)),
     );
-    return cycle(socket, frames, (answered) =>
+    return cycle(socket, { requests, addend }, (answered) =>
       client.on('message', (data: Buffer) => answered(data.toString())),
     );
   });
@@ -118,12 +121,13 @@ export const overWebSockets = (plan: CallPlan) =>
 export const overHttp = (plan: CallPlan) =>
   overLines(plan, async ({ port, paddingBytes }) => {
     const socket = await dial(`127.0.0.1:${port}`, 5000);
-    const body = requestText(0, paddingBytes);
+    const addend = newAddend();
+    const body = requestText(0, addend, paddingBytes);
     const head = `POST / HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: ${body.length}`;
     let [text, isLeaving] = ['', false];
     return cycle(
       socket,
-      [Buffer.from(`${head}\r\n\r\n${body}`)],
+      { requests: [Buffer.from(`${head}\r\n\r\n${body}`)], addend },
       (answered) =>
         socket.on('data', (chunk: Buffer) => {
           if (!(text += chunk.toString('latin1')).endsWith('}')) return;
@@ -138,9 +142,9 @@ export const overHttp = (plan: CallPlan) =>
 /** With `items`, each call is a stream of that many. Numbers stay under 128, where protobuf takes one byte for each. */
 export const overGrpc = (plan: CallPlan, items?: number) =>
   overLines(plan, async ({ port, inFlight = 1 }) => {
-    const pipe = await openGrpc(port);
+    const [pipe, addend] = [await openGrpc(port), newAddend()];
     const step = async (lane: number) => {
-      const [method, a, b] = items ? ['Count', 1, items + 1] : ['Add', lane, ADDEND];
+      const [method, a, b] = items ? ['Count', 1, items + 1] : ['Add', lane, addend];
       const sums = await pipe.call(`/bench.Maths/${method}`, Buffer.of(8, a, 16, b));
       if (sums.length === 0 && pipe.isLeaving()) return undefined;
       if (sums.length !== (items ?? 1) || sums.at(-1)![1] !== (items ?? a + b))

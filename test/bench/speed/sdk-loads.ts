@@ -1,11 +1,12 @@
 // Loads on RocketMQ 5's gRPC API.
 import { randomBytes } from 'node:crypto';
 import { methodNamed } from '../../../dist/runtime/broker/grpc/api.js';
+import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { until } from '../../support/until.ts';
-import type { SendPlan } from '../send-load.ts';
+import { isWholeBody, type SendPlan } from '../send-load.ts';
 import { repeatFor } from '../tally.ts';
 import { fill, newTopic, storedCheck } from './broker-loads.ts';
-import type { Broker } from './brokers.ts';
+import { type Broker, QUEUES } from './brokers.ts';
 import type { Load } from './compare.ts';
 import { openGrpc } from './grpc-pipe.ts';
 
@@ -88,7 +89,7 @@ export async function receivingOverGrpc(
     await Promise.all(
       messages.map(({ body, systemProperties: { messageId, receiptHandle, queueId, queueOffset } }) => {
         const place = `${queueId} ${queueOffset}`;
-        if (body.length !== 1024 || seen.has(place)) throw new Error(`message ${place} came cut or twice`);
+        if (!isWholeBody(body) || seen.has(place)) throw new Error(`message ${place} came cut or twice`);
         seen.add(place);
         return call('AckMessage', { group, topic, entries: [{ messageId, receiptHandle }] });
       }),
@@ -106,6 +107,13 @@ export async function receivingOverGrpc(
   return {
     prepare: (durationMs) => refill(seen.size + (BACKLOG_EACH_SECOND * durationMs) / 1000 - stored),
     run: (durationMs, tally) => repeatFor(durationMs, RECEIVERS, tally, step),
+    async check() {
+      using client = await broker.connect();
+      const offsetIn = (queueId: number) =>
+        client.offset(RequestCode.queryOffset, name, queueId, { consumerGroup: groupName });
+      const offsets = () => Promise.all([...Array(QUEUES).keys()].map(offsetIn));
+      await until(async () => (await offsets()).reduce((sum, it) => sum + (it || 0), 0) >= seen.size);
+    },
     [Symbol.asyncDispose]: async () => pipe.close(),
   };
 }
