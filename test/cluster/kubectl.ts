@@ -27,7 +27,7 @@ export function helmInstallArguments() {
   const image = `image.repository=${repository},image.tag=${tag}`;
   return [
     'sluice',
-    'charts/sluice',
+    process.env.SLUICE_CHART!,
     '-n',
     OPERATOR_NAMESPACE,
     '--create-namespace',

@@ -51,7 +51,10 @@ test.each([
   await expect(sh(`${TSC} wrong.ts`)).rejects.toThrow(/"usr"[^]*'age' does not exist/);
   const dev = spawn('sluice', ['dev', 'shop.yaml', 'users.yaml', '--ephemeral-ports'], { cwd, env });
   const closed = once(dev, 'close');
-  onTestFinished(async () => void (dev.kill(), await closed));
+  onTestFinished(async () => {
+    dev.kill();
+    await closed;
+  });
   let output = '';
   for (const stream of [dev.stdout, dev.stderr]) stream.on('data', (text) => (output += text));
   await expect.poll(() => output).toMatch(/^ready$/m);
