@@ -72,9 +72,10 @@ export class Link {
     );
     webSocket.on('message', (data: Buffer) => this.#receive(data.toString()));
     this.closed = new Promise((resolve) =>
-      webSocket.on('close', (code) => {
+      webSocket.on('close', (code, reason) => {
         this.#giveUp(why, status);
-        const error = code === GOING_AWAY ? MOVED : connectionLost(why);
+        const hasMoved = code === GOING_AWAY.code && reason.toString() === GOING_AWAY.reason;
+        const error = hasMoved ? MOVED : connectionLost(why);
         for (const call of this.#awaiting.values()) call.answer({ error }, this);
         this.#awaiting.clear();
         resolve();

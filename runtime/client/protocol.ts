@@ -8,8 +8,8 @@ export const CLIENT_NOTICES = { peers: 'rpc.peers', goAway: 'rpc.goAway' } as co
 /** Any client may send it, with `{ id }`. */
 export const CANCEL_METHOD = 'rpc.cancel';
 
-/** After a close with this code, no unanswered call has run. */
-export const GOING_AWAY = 1001;
+/** After a close with this code and reason, no unanswered call has run. Proxies send the code too. */
+export const GOING_AWAY = { code: 1001, reason: 'the pod is shutting down' } as const;
 
 export interface PeersNotice {
   readonly self: string;

@@ -21,7 +21,10 @@ export type Params<S, Name extends MethodName<S>> = MethodsOf<S>[Name] extends {
   input: Schema<infer Input, unknown>;
 }
   ? Input
-  : FirstParameter<HandlerOf<MethodsOf<S>[Name]>>;
+  : Structured<FirstParameter<HandlerOf<MethodsOf<S>[Name]>>>;
+
+/** JSON-RPC's params are an object or an array. */
+type Structured<T> = unknown extends T ? T : Exclude<T, string | number | boolean>;
 
 export type Result<S, Name extends MethodName<S>> =
   HandlerOf<MethodsOf<S>[Name]> extends (...parameters: never) => infer R ? AsJson<Awaited<R>> : never;

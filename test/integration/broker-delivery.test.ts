@@ -165,7 +165,8 @@ describe.concurrent('on one master', () => {
     await client.commit('again', 'rewound', 0, 3);
 
     expect(await committed()).toBe(0);
-    expect((await client.pull('rewound', 0, 0, { consumerGroup: 'again' })).messages).toHaveLength(3);
+    const { messages } = await client.pull('rewound', 0, 0, { consumerGroup: 'again' });
+    expect(String(messages[0].body)).toBe('a');
   });
 
   test("a deleted topic's messages, offsets and timers do not come back with its name", async ({

@@ -103,6 +103,7 @@ test('a drill asks first, and then reports the outage and no loss', async () => 
     credentials: await dev.credentials('events', 'adminCredentials'),
   });
   expect(JSON.parse(String((await admin.request(206)).body)).topicList).toEqual(['orders']);
+  expect(JSON.parse(String((await admin.request(304)).body))).toEqual({ topicList: [] });
 });
 
 test('with every in-sync disk wiped the shard stays down, until a person accepts the loss, which is recorded', async () => {

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { connect as connectHttp2, constants } from 'node:http2';
 import { connect } from 'node:net';
 import { deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -37,6 +38,26 @@ test("a send's bodies count as they are once decompressed", async () => {
     'MESSAGE_BODY_TOO_LARGE',
     'MESSAGE_BODY_TOO_LARGE',
   ]);
+});
+
+test('calls that are cancelled in their thousands do not cost the connection', async () => {
+  const session = connectHttp2(`http://${endpoints.grpc}`);
+  const open = (type) =>
+    session.request({
+      ':method': 'POST',
+      ':path': '/apache.rocketmq.v2.MessagingService/SendMessage',
+      'content-type': type,
+    });
+  for (let count = 0; count < 1500; count++) {
+    const stream = open('application/grpc');
+    if (stream.pending) await once(stream, 'ready');
+    await new Promise(setImmediate);
+    stream.resume().close(constants.NGHTTP2_CANCEL);
+    await once(stream, 'close');
+  }
+
+  expect((await once(open('text/plain').end(), 'response'))[0][':status']).toBe(415);
+  session.destroy();
 });
 
 test('what a receive has no room for comes next, with no attempt used', async () => {

@@ -43,6 +43,16 @@ test.each([false, true])('a message comes back as it was sent (binary header: %s
   expect(Number.parseInt(fields.msgId!.slice(-16), 16)).toBe(messages[0]!.logOffset);
 });
 
+test("a message passed on from another cluster does not keep that one's name", async () => {
+  using client = await connect();
+
+  await client.send('bridged', 0, 'x', { i: 'CLUSTER\u0001old\u0002MY_CLUSTER\u0001kept\u0002' });
+
+  expect((await client.pull('bridged', 0, 0)).messages).toMatchObject([
+    { properties: 'MY_CLUSTER\u0001kept\u0002' },
+  ]);
+});
+
 test('pipelined sends keep their order, the largest included', async () => {
   using client = await connect();
   const bodies = Array.from({ length: 2000 }, (_, index) =>

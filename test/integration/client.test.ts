@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { WebSocketServer } from 'ws';
 import { createClient } from '../../runtime/client/index.ts';
 import { rpcSettings, serverCertificate } from '../support/pod.ts';
 import { keepCalling } from '../support/rpc-client.ts';
@@ -24,6 +25,20 @@ function introduce(pods, options = {}) {
       settings: { ...rpcSettings({ methods: CONTROL_METHODS, ...options }), peers },
     });
 }
+
+test("a proxy's own going away leaves the outcome unknown, and the call is not made again", async () => {
+  let calls = 0;
+  const proxy = new WebSocketServer({ host: '127.0.0.1', port: 0 });
+  proxy.on('connection', (socket) => {
+    socket.send(JSON.stringify({ jsonrpc: '2.0', method: 'rpc.peers', params: { self: 'x', peers: [] } }));
+    socket.on('message', () => (calls++, socket.close(1001)));
+  });
+  await once(proxy, 'listening');
+  await using client = createClient({ url: `ws://127.0.0.1:${proxy.address().port}` });
+
+  expect([(await failureOf(client.call('charge'))).code, calls]).toEqual([-32003, 1]);
+  proxy.close();
+});
 
 test('results and errors come back over one connection', async () => {
   await using pod = await startTestService();

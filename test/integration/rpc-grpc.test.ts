@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { connect } from 'node:http2';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { compressionAlgorithms, credentials, makeClientConstructor, Metadata, status } from '@grpc/grpc-js';
 import { service as healthService } from 'grpc-health-check';
 import { describe, expect, test } from 'vitest';
@@ -14,6 +15,7 @@ const unary = (client, name, ...args) => promisify(client[name].bind(client))(..
 const progress = (client) => unary(client, 'progress', {});
 const metadata = (values) => Metadata.fromHttp2Headers(values);
 const release = (pod) => writeFile(join(pod.dir, 'go'), '');
+const BOMB = gzipSync(Buffer.alloc(5 * 2 ** 20));
 const BLOB = Buffer.alloc(64 * 1024, 0xfe);
 
 /** Resolves once `read` has given the same value across several round trips. */
@@ -160,6 +162,12 @@ test.each([
   { what: 'two messages', body: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0], code: '12' },
   { what: 'half a message', body: [0, 0, 0, 0, 9, 1], code: '13' },
   { what: 'bytes that are not protobuf', body: [0, 0, 0, 0, 2, 0x7f, 0x7f], code: '3' },
+  {
+    what: 'a message that expands too far',
+    headers: { 'grpc-encoding': 'gzip' },
+    body: [1, 0, 0, BOMB.length >> 8, BOMB.length & 255, ...BOMB],
+    code: '8',
+  },
   { what: 'a bad timeout', headers: { 'grpc-timeout': 'soon' }, body: [], code: '13' },
   { what: 'an unknown encoding', headers: { 'grpc-encoding': 'br' }, body: [], code: '12' },
   { what: 'another content type', headers: { 'content-type': 'text/plain' }, body: [], code: '13' },
@@ -177,6 +185,19 @@ test.each([
 
   expect(response).toMatchObject({ 'grpc-status': code, 'grpc-message': expect.any(String) });
   session.destroy();
+});
+
+test('repeated metadata is all sent, late metadata is a trailer, and what gRPC cannot carry is refused', async () => {
+  await using pod = await startShop();
+  using client = connectShop(pod);
+  const stream = client.tagged({});
+  const heard = Promise.all([once(stream, 'metadata'), once(stream, 'status')]);
+
+  const [{ itemName }] = await stream.toArray();
+
+  const [[headers], [status]] = await heard;
+  expect([headers.get('early').join(), status.metadata.get('late')]).toEqual(['a,b', ['c']]);
+  expect(itemName).toContain('ASCII');
 });
 
 test('health needs no token, calls do, and both go over TLS', async () => {

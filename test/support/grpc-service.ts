@@ -17,6 +17,7 @@ service Shop {
   rpc List(Item) returns (stream Item);
   rpc Sum(stream Item) returns (Item);
   rpc Chat(stream Item) returns (stream Item);
+  rpc Tagged(Item) returns (stream Item);
   rpc Unwritten(Item) returns (Item);
 }
 enum Size { SMALL = 0; LARGE = 1; }
@@ -75,6 +76,16 @@ export async function sum(items, { metadata, signal }) {
     if (metadata.hold) await released(signal);
   }
   return { count };
+}
+export async function* tagged(_, { setMetadata }) {
+  setMetadata('early', 'a');
+  setMetadata('early', 'b');
+  try {
+    setMetadata('early', 'é');
+  } catch ({ message }) {
+    yield { itemName: message };
+  }
+  setMetadata('late', 'c');
 }
 export async function* chat(items) {
   for await (const { itemName } of items) yield { itemName: itemName.toUpperCase() };

@@ -2,12 +2,12 @@ import { constants } from 'node:http2';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { MethodDefinition } from '@grpc/proto-loader';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
+import { FrameTooLargeError } from '../../io/frame-splitter.ts';
 import { parseTimeoutMs, statusTrailers } from '../../rpc/grpc/wire.ts';
-import { encodeFrames, splitFrames } from './frames.ts';
+import { GrpcStatus } from '../../rpc/statuses.ts';
+import { CompressedError, encodeFrames, splitFrames } from './frames.ts';
 
-export const GrpcStatus = { ok: 0, invalidArgument: 3, unimplemented: 12, unauthenticated: 16 } as const;
-
-const HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
+const HEADERS = { ':status': 200, 'content-type': 'application/grpc', 'grpc-accept-encoding': 'identity' };
 
 export function refuseStream(stream: ServerHttp2Stream, status: number, message: string): void {
   stream.respond({ ...HEADERS, ...statusTrailers(status, message) }, { endStream: true });
@@ -51,7 +51,7 @@ export class GrpcCall {
       try {
         if (this.isOpen) splitter.push(chunk);
       } catch (error) {
-        this.end(GrpcStatus.invalidArgument, (error as Error).message);
+        this.end(statusOfUnreadable(error), (error as Error).message);
       }
     });
     this.stream.on('end', () => {
@@ -83,4 +83,9 @@ export class GrpcCall {
   #respond(): void {
     if (!this.stream.headersSent) this.stream.respond(HEADERS, { waitForTrailers: true });
   }
+}
+
+function statusOfUnreadable(error: unknown): number {
+  if (error instanceof FrameTooLargeError) return GrpcStatus.resourceExhausted;
+  return error instanceof CompressedError ? GrpcStatus.unimplemented : GrpcStatus.invalidArgument;
 }

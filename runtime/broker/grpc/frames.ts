@@ -1,13 +1,16 @@
 import { FrameSplitter } from '../../io/frame-splitter.ts';
+import { PREFIX_BYTES } from '../../rpc/grpc/wire.ts';
 
-/** A flag for compression, and the length. */
-const PREFIX_BYTES = 5;
 /** The largest body, with its properties. */
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024 + 128 * 1024;
 
+export class CompressedError extends Error {
+  override readonly name = 'CompressedError';
+}
+
 export function splitFrames(take: (message: Buffer) => void): FrameSplitter {
   const onFrame = (frame: Buffer): void => {
-    if (frame[0] !== 0) throw new Error('messages must not be compressed');
+    if (frame[0] !== 0) throw new CompressedError('messages must not be compressed');
     take(frame.subarray(PREFIX_BYTES));
   };
   return new FrameSplitter(MAX_MESSAGE_BYTES, onFrame, 1);

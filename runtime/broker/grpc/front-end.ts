@@ -3,6 +3,8 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import type { Socket } from 'node:net';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { FrontEndContext } from '../../io/service.ts';
+import { isGrpcRequest, RESET_ALLOWANCE } from '../../rpc/grpc/wire.ts';
+import { GrpcStatus } from '../../rpc/statuses.ts';
 import { UNSIGNED_USER } from '../calls/messages.ts';
 import type { Reply, Request } from '../calls/messages.ts';
 import { InnerClient } from '../core/inner-client.ts';
@@ -10,7 +12,7 @@ import { encodeHost } from '../remoting/host.ts';
 import type { Keyring } from '../remoting/keyring.ts';
 import type { Wire } from '../remoting/transport.ts';
 import { ApiRefusal, METHODS, statusOf } from './api.ts';
-import { GrpcCall, GrpcStatus, refuseStream } from './call.ts';
+import { GrpcCall, refuseStream } from './call.ts';
 import { Consuming } from './consuming.ts';
 import { Gateway } from './gateway.ts';
 import type { Sender } from './gateway.ts';
@@ -26,6 +28,7 @@ const MAX_CLIENT_ID_LENGTH = 255;
 const OPTIONS = {
   settings: { maxConcurrentStreams: 256, initialWindowSize: 1024 * 1024 },
   maxSessionMemory: 64,
+  ...RESET_ALLOWANCE,
 };
 const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 
@@ -105,6 +108,7 @@ export class GrpcFrontEnd {
   #accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer): void {
     stream.on('error', () => undefined);
     if (stream.destroyed || stream.closed) return;
+    if (!isGrpcRequest(headers)) return stream.resume().respond({ ':status': 415 }, { endStream: true });
     const [name = '', method] = METHODS.get(String(headers[':path'])) ?? [];
     const isStream = name === 'ReceiveMessage' || name === 'Telemetry';
     if (!method || !(isStream || name in this.#unary))

@@ -1,5 +1,5 @@
 import type { Rate, Vitals } from '../calls/admin-calls.ts';
-import { unsupported } from '../calls/failure.ts';
+import { Refusal, unsupported } from '../calls/failure.ts';
 import type { Operation } from '../calls/messages.ts';
 import { quote } from '../calls/names.ts';
 import { codec, withBody } from './codec.ts';
@@ -62,7 +62,8 @@ function readStats({ fields }: Command): Operation<'rate' | 'totalRate'> {
   if (name === 'GROUP_GET_NUMS') return { type: 'rate', topic, group: group ?? '' };
   if (name === 'BROKER_PUT_NUMS' || name === 'BROKER_GET_NUMS')
     return { type: 'totalRate', of: name === 'BROKER_PUT_NUMS' ? 'sent' : 'delivered' };
-  throw unsupported(`the statistic ${quote(name)}`);
+  // The exporter logs any other code as a fault, for each topic and group.
+  throw new Refusal('NotFound', unsupported(`the statistic ${quote(name)}`).message);
 }
 
 function writeRuntimeInfo(vitals: Vitals): Content {

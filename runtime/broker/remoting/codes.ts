@@ -41,6 +41,7 @@ export const RequestCode = {
   resetClientOffsets: 220,
   resetOffsets: 222,
   groupsOfTopic: 300,
+  systemTopicList: 304,
   consumerRunningInfo: 307,
   sendCompact: 310,
   stats: 315,

@@ -72,7 +72,7 @@ test('any bytes are no batch, or messages that lie within them', async () => {
   const small = fc.array(fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 1, 2, 255), { maxLength: 120, size: 'max' });
   await fc.assert(
     fc.property(small, (given) => {
-      const entries = decodeBatch(Buffer.from(given)) ?? [];
+      const entries = decodeBatch(Buffer.from(given), 10) ?? [];
 
       expect(entries.reduce((sum, { body }) => sum + 22 + body.length, 0)).toBeLessThanOrEqual(given.length);
     }),
@@ -83,7 +83,7 @@ test('any bytes are no batch, or messages that lie within them', async () => {
 test('a batch that is cut short anywhere is no batch', () => {
   const entry = Buffer.from([0, 0, 0, 25, ...Array(8).fill(0), 0, 0, 0, 7, 0, 0, 0, 2, 104, 105, 0, 1, 112]);
 
-  expect(decodeBatch(entry)).toEqual([{ flag: 7, body: Buffer.from('hi'), properties: 'p' }]);
+  expect(decodeBatch(entry, 10)).toEqual([{ flag: 7, body: Buffer.from('hi'), properties: 'p' }]);
   for (let length = 0; length < entry.length; length++)
-    expect(decodeBatch(entry.subarray(0, length))).toBeUndefined();
+    expect(decodeBatch(entry.subarray(0, length), 10)).toBeUndefined();
 });

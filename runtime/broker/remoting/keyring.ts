@@ -1,5 +1,8 @@
 import { keyFile } from '../../control/pod-config.ts';
-import { SigningKey } from './signing-key.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import { Refusal } from '../calls/failure.ts';
+import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
+import { isSameSignature, SigningKey } from './signing-key.ts';
 
 interface Key {
   readonly user: string;
@@ -17,7 +20,26 @@ export class Keyring {
     }
   }
 
-  find(accessKey: string | undefined): Key | undefined {
-    return this.#keys.get(accessKey);
+  /** Whose request it is. It throws a Refusal for a stranger's. `sign` gives the signature that a key would make. */
+  identify(
+    mode: BrokerSettings['auth']['mode'],
+    accessKey: string | undefined,
+    signature: string | undefined,
+    sign: (key: SigningKey) => string,
+  ): string {
+    if (mode === 'None') return TRUSTED_USER;
+    if (signature === undefined) {
+      if (mode === 'Permissive') return UNSIGNED_USER;
+      throw new Refusal(
+        'Forbidden',
+        "the request is not signed; give the client the accessKey and secretKey of the cluster's client Secret",
+      );
+    }
+    const key = this.#keys.get(accessKey);
+    if (key && isSameSignature(signature, sign(key.secretKey))) return key.user;
+    throw new Refusal(
+      'Forbidden',
+      "the access key or the signature does not match any of the cluster's users",
+    );
   }
 }

@@ -84,7 +84,7 @@ export interface BatchEntry {
 }
 
 /** The messages in the body of a batch send, or undefined if it is not one. It stops at one more than `max`. */
-export function decodeBatch(bytes: Buffer, max = Infinity): BatchEntry[] | undefined {
+export function decodeBatch(bytes: Buffer, max: number): BatchEntry[] | undefined {
   const entries = [];
   for (let at = 0; at < bytes.length && entries.length <= max;) {
     // Each begins with its size, a magic and a checksum that nobody fills in, its flag and its body's length.

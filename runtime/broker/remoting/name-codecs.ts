@@ -1,4 +1,5 @@
 import type { ShardRoute } from '../calls/client-calls.ts';
+import { isBrokersOwn } from '../calls/names.ts';
 import { withQueues } from '../master/topics.ts';
 import type { TopicSettings } from '../state/shard-state.ts';
 import { codec, withBody } from './codec.ts';
@@ -30,6 +31,10 @@ export const NAME_CODECS: Codecs = {
   [RequestCode.topicList]: codec(
     () => ({ type: 'topicNames' }),
     (topicList) => withBody({ topicList }),
+  ),
+  [RequestCode.systemTopicList]: codec(
+    () => ({ type: 'topicNames' }),
+    (names) => withBody({ topicList: names.filter(isBrokersOwn) }),
   ),
   // A route goes with its topic, which the tools have deleted by then.
   [RequestCode.deleteRoute]: codec(() => ({ type: 'shards' })),

@@ -1,6 +1,6 @@
 import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
 import type { Operation } from '../calls/messages.ts';
-import { findProperty } from '../state/properties.ts';
+import { findProperty, withProperties } from '../state/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
@@ -93,7 +93,7 @@ function readSend(
     maxRetries: optionalCount(fields, names.maxRetries),
     messages: entries.map((entry) => ({
       body: entry.body,
-      properties: entry.properties,
+      properties: withoutCluster(entry.properties),
       flag: entry.flag,
       systemFlag,
       bornAtMs,
@@ -101,6 +101,13 @@ function readSend(
       reconsumeTimes,
     })),
   };
+}
+
+/** A message passed on from another cluster must get this one's name, by which replies find their topic. */
+function withoutCluster(properties: string): string {
+  return properties.includes('CLUSTER\u0001')
+    ? withProperties(properties, { CLUSTER: undefined })
+    : properties;
 }
 
 function readReply(

@@ -1,9 +1,7 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
 import type { Keyring } from './keyring.ts';
 import type { Command, Fields } from './frame.ts';
-import { isSameSignature, type SigningKey } from './signing-key.ts';
+import type { SigningKey } from './signing-key.ts';
 
 /** A client names the same fields request after request. */
 let lastNames: { readonly given: readonly string[]; readonly order: readonly number[] } = {
@@ -32,18 +30,9 @@ export function identifySigner(
   keyring: Keyring,
 ): string {
   const { AccessKey: accessKey, Signature: signature } = command.fields;
-  if (mode === 'None') return TRUSTED_USER;
-  if (signature === undefined) {
-    if (mode === 'Permissive') return UNSIGNED_USER;
-    throw new Refusal(
-      'Forbidden',
-      "the request is not signed; give the client the accessKey and secretKey of the cluster's client Secret",
-    );
-  }
-  const key = keyring.find(accessKey);
-  if (key && isSameSignature(signature, sign(signedFields(command), command.body, key.secretKey)))
-    return key.user;
-  throw new Refusal('Forbidden', "the access key or the signature does not match any of the cluster's users");
+  return keyring.identify(mode, accessKey, signature, (key) =>
+    sign(signedFields(command), command.body, key),
+  );
 }
 
 /** Go sends a token that it does not sign, and Java up to 4.9.3 a query's flag. */

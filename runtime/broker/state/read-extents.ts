@@ -31,27 +31,26 @@ export async function readExtents(log: Log, extents: readonly Extent[]): Promise
         records.push({ offset, bytes });
         continue;
       }
-      let isRead = !rest && log.blocks.copy(offset, bytes);
+      // A block may have failed for a page that is not this record's, so only a read of its own shows damage.
+      const isSound = (): boolean => inspectRecord(bytes, 0, offset) === 'sound';
+      let isRead = !rest && log.blocks.copy(offset, bytes) && isSound();
       if (!isRead && !rest && span.extents.length >= MIN_TO_CACHE) {
         await log.loadBlocks(offset, offset + size);
-        isRead = log.blocks.copy(offset, bytes);
+        isRead = log.blocks.copy(offset, bytes) && isSound();
       }
       if (!isRead) {
-        rest ??= {
-          from: offset,
-          bytes: await log.read(offset, span.to, offset + size === span.to ? bytes : undefined),
-        };
+        const into = offset + size === span.to ? bytes : undefined;
+        rest ??= { from: offset, bytes: await log.read(offset, span.to, into) };
         rest.bytes.copy(bytes, 0, offset - rest.from);
+        if (!isSound()) return stopAtDamage(records, offset);
       }
-      if (inspectRecord(bytes, 0, offset) !== 'sound') return stopAtDamage(log, records, offset);
       records.push({ offset, bytes });
     }
   }
   return records;
 }
 
-function stopAtDamage(log: Log, before: LoggedRecord[], offset: number): LoggedRecord[] {
-  log.blocks.clear();
+function stopAtDamage(before: LoggedRecord[], offset: number): LoggedRecord[] {
   if (before.length === 0) throw new DamagedLogError(offset);
   return before;
 }

@@ -20,7 +20,7 @@ export class BlockCache {
   #loads = 0;
 
   constructor(maxBytes: number, read: (from: number, into: Buffer) => Promise<void>) {
-    this.#maxBlocks = Math.floor(maxBytes / BLOCK_BYTES);
+    this.#maxBlocks = Math.max(1, Math.floor(maxBytes / BLOCK_BYTES));
     this.#read = read;
   }
 

@@ -124,6 +124,6 @@ export class WebSocketTransport implements Transport, Exchange {
   /** So this close code also says that no unanswered call has run. */
   #closeIfDone(): void {
     if (this.refusal && this.#channel.pendingCalls === 0)
-      this.#webSocket.close(GOING_AWAY, 'the pod is shutting down');
+      this.#webSocket.close(GOING_AWAY.code, GOING_AWAY.reason);
   }
 }

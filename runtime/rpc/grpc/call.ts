@@ -53,7 +53,7 @@ export class GrpcCall implements PendingCall {
   signal(signal: Outbound): void {
     const grpc = this.#grpc;
     if (signal.type === 'metadata') {
-      grpc.headers[signal.name] = signal.value;
+      grpc.addMetadata(signal.name, signal.value);
     } else if (signal.type === 'item') {
       grpc.write(signal.item, () => this.#tell({ type: 'written', length: signal.item.length }));
     } else {

@@ -9,6 +9,8 @@ import { FailureError } from '../runner/errors.ts';
 import type { Implementation } from '../runner/load-service.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import { createReflection } from './reflection.ts';
+import { MAX_REQUEST_BYTES } from '../limits.ts';
+import { GrpcStatus } from '../statuses.ts';
 import { frameMessage, unframeMessage } from './wire.ts';
 
 const NOT_ITS_TYPE = unsendableResult('its result is not the message that the .proto declares');
@@ -97,6 +99,11 @@ function foldersAbove(path: string): string[] {
   return folder === path ? [] : [folder, ...foldersAbove(folder)];
 }
 
+const EXPANDS_TOO_FAR = {
+  code: GrpcStatus.resourceExhausted,
+  message: `a message may expand to at most ${MAX_REQUEST_BYTES} bytes`,
+};
+
 function createCodec({
   requestStream,
   responseStream,
@@ -110,6 +117,8 @@ function createCodec({
       try {
         return requestDeserialize(unframeMessage(message));
       } catch (error) {
+        if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE')
+          throw new FailureError(EXPANDS_TOO_FAR);
         throw new FailureError(invalidParams(`the message cannot be decoded: ${(error as Error).message}`));
       }
     },

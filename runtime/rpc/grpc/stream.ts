@@ -18,6 +18,7 @@ export class GrpcStream {
     'grpc-accept-encoding': ACCEPTED_ENCODINGS,
   };
   readonly #hold: (change: number) => void;
+  #lateMetadata: OutgoingHttpHeaders | undefined;
   #readBytes = 0;
   #isFinished = false;
   #stall: NodeJS.Timeout | undefined;
@@ -72,6 +73,13 @@ export class GrpcStream {
     });
   }
 
+  /** Once the headers have gone, it goes with the trailers. */
+  addMetadata(name: string, value: string): void {
+    const fields = this.stream.headersSent ? (this.#lateMetadata ??= {}) : this.headers;
+    // Node refuses a list for some names, and gRPC takes values with commas between them for the same.
+    fields[name] = Object.hasOwn(fields, name) ? `${String(fields[name])},${value}` : value;
+  }
+
   write(message: string, onWritten?: () => void): void {
     if (this.isOver) return;
     if (!this.stream.headersSent) this.stream.respond(this.headers, { waitForTrailers: true });
@@ -91,7 +99,11 @@ export class GrpcStream {
     // What the client is still sending is dropped, or it could wait for ever on a full window.
     stream.resume();
     if (!stream.headersSent) return stream.respond({ ...this.headers, ...trailers }, { endStream: true });
-    stream.once('wantTrailers', () => stream.sendTrailers(trailers)).end();
+    stream
+      .once('wantTrailers', () =>
+        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers),
+      )
+      .end();
   }
 
   fail(status: number, message: string): void {

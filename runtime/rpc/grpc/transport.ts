@@ -14,16 +14,14 @@ import { GrpcStatus } from '../statuses.ts';
 import { GrpcCall } from './call.ts';
 import { Health } from './health.ts';
 import { GrpcStream } from './stream.ts';
-import { ENCODINGS, failureTrailers, parseTimeoutMs } from './wire.ts';
+import { ENCODINGS, failureTrailers, isGrpcRequest, parseTimeoutMs, RESET_ALLOWANCE } from './wire.ts';
 
 const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 const OPTIONS = {
   settings: { maxConcurrentStreams: MAX_STREAMS },
   // In MB. The thread's own account of held bytes is the bound that counts.
   maxSessionMemory: 1024,
-  // A client resets a stream for every call that times out, and overload must not cost it the connection too.
-  streamResetBurst: 100_000,
-  streamResetRate: 100_000,
+  ...RESET_ALLOWANCE,
 };
 
 const unfinishedRequests = new DeadlineWatch<GrpcStream>((grpc) =>
@@ -76,12 +74,12 @@ export class GrpcTransport implements Transport {
     const grpc = new GrpcStream(stream, this.#hold);
     const {
       ':path': path = '',
-      ':method': verb,
+      ':method': _verb,
       ':scheme': _,
       'grpc-timeout': timeout,
       ...metadata
     } = headers;
-    if (verb !== 'POST' || !headers['content-type']?.startsWith('application/grpc')) {
+    if (!isGrpcRequest(headers)) {
       grpc.headers[':status'] = 415;
       return grpc.fail(GrpcStatus.internal, 'this port serves gRPC');
     }

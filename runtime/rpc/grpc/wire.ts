@@ -1,17 +1,24 @@
-import type { OutgoingHttpHeaders } from 'node:http2';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
 import { unzipSync } from 'node:zlib';
 import type { Failure } from '../failures.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 import { grpcStatusOf } from '../statuses.ts';
 
 /** A flag for compression, and the length. */
-const PREFIX_BYTES = 5;
+export const PREFIX_BYTES = 5;
 export const ENCODINGS = ['identity', 'gzip', 'deflate'];
 
 const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 /** Clients commonly allow 8 KiB of trailers. */
 const MAX_MESSAGE_LENGTH = 400;
 const MAX_DATA_LENGTH = 2048;
+
+/** A client resets a stream for every call that times out, and overload must not cost it the connection too. */
+export const RESET_ALLOWANCE = { streamResetBurst: 100_000, streamResetRate: 100_000 };
+
+export function isGrpcRequest(headers: IncomingHttpHeaders): boolean {
+  return headers[':method'] === 'POST' && headers['content-type']?.startsWith('application/grpc') === true;
+}
 
 export function frameMessage(message: Buffer): string {
   const { length } = message;

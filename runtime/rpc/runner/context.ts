@@ -85,12 +85,21 @@ export class CallContext implements Context {
       validateHeaderName(name);
       validateHeaderValue(name, value);
       if (RESERVED_METADATA.test(name)) throw new TypeError(`the server sets ${name} itself`);
+      if (this.#call.origin.grpcPath !== undefined) checkGrpcMetadata(name, String(value));
       this.#sentLength += name.length + String(value).length;
       if (this.#sentLength > MAX_METADATA_LENGTH)
         throw new RangeError(`a response has at most ${MAX_METADATA_LENGTH} characters of metadata`);
       this.#call.emit({ type: 'metadata', name: name.toLowerCase(), value: String(value) });
     };
   }
+}
+
+function checkGrpcMetadata(name: string, value: string): void {
+  const isBinary = /-bin$/i.test(name);
+  if (!/^[\w.-]+$/.test(name) || !(isBinary ? /^[\da-z+/]*={0,2}$/i : /^[ -~]*$/).test(value))
+    throw new TypeError(
+      `gRPC metadata has a name of letters, digits and _ . -, and ${isBinary ? 'Base64' : 'ASCII'} as its value`,
+    );
 }
 
 function readTrace(carrier: unknown): Trace | undefined {
