@@ -158,7 +158,7 @@ spec:
                       description: The volumes' StorageClass. Left out, it is the cluster's default. Fixed once created.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     flush:
                       default: Sync
                       description: "`Sync` flushes a message to disk before it is acknowledged."
@@ -217,7 +217,7 @@ spec:
                           secretName:
                             type: string
                             maxLength: 200
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: A Secret with `accessKey` and `secretKey`.
                           publish:
                             description: The topics that it may send to. `*` stands for any text.
@@ -252,7 +252,7 @@ spec:
                     secretName:
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A Secret with `tls.crt` and `tls.key`.
                     mode:
                       default: Required
@@ -586,7 +586,7 @@ spec:
                         terminationGracePeriodSeconds:
                           description: As in a pod.
                           type: integer
-                          minimum: 0
+                          minimum: 3
                           format: int64
                         hostAliases:
                           description: As in a pod.

@@ -82,13 +82,13 @@ spec:
                     name:
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A BrokerCluster.
                     namespace:
                       description: Left out, it is this resource's. Any other must list this one in `allowedNamespaces`.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 groupName:
                   description: Its name in RocketMQ, where that is not the resource's. Fixed once created.
                   type: string

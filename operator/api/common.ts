@@ -14,7 +14,16 @@ const MAX_CLUSTER_NAME_LENGTH = 40;
 export const ObjectName = z
   .string()
   .max(253)
-  .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'use lower-case letters, digits, "-" and "."');
+  .regex(
+    /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/,
+    'use lower-case letters, digits, "-" and "."',
+  );
+
+const NamespaceName = z
+  .string()
+  .max(63)
+  .regex(/^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$/, 'use lower-case letters, digits and "-"')
+  .overwrite((name) => name || 'default');
 
 export const ConfigMapKey = z
   .string()
@@ -24,7 +33,7 @@ export const ConfigMapKey = z
 /** Kubernetes owns this part, so fields that Sluice does not read are let through. */
 export const Metadata = z.object({
   name: ObjectName,
-  namespace: ObjectName.default('default'),
+  namespace: NamespaceName.default('default'),
   uid: z.string().optional(),
   generation: z.int().optional(),
   creationTimestamp: z.string().nullish(),

@@ -122,7 +122,7 @@ export const DECLARATION_KINDS = ['Topic', 'ConsumerGroup'] as const;
 export function isDeclaration<R extends { readonly kind: string }>(
   resource: R,
 ): resource is R & { readonly kind: Declaration['kind'] } {
-  return resource.kind === 'Topic' || resource.kind === 'ConsumerGroup';
+  return DECLARATION_KINDS.some((kind) => kind === resource.kind);
 }
 
 export function declaredName(it: Declaration): string {

@@ -43,7 +43,11 @@ const Variable = withRules(
   },
 );
 
-export const Env = z.array(Variable).max(MAX_VARIABLES);
+export const Env = z
+  .array(Variable)
+  .max(MAX_VARIABLES)
+  .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, 'give each name once')
+  .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] });
 
 export const EnvFrom = z
   .array(

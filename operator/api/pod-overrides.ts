@@ -6,6 +6,9 @@ const MAX_ITEMS = 64;
 /** The runtime's own container. */
 export const MAIN_CONTAINER = 'sluice';
 
+/** A pod goes on accepting while Services turn away from it, and a master is replaced meanwhile. */
+export const DRAIN_SECONDS = 3;
+
 /** Kubernetes checks these when the operator applies them. A copy of their schemas would go stale. */
 export const AsInKubernetes = z.looseObject({});
 
@@ -55,7 +58,7 @@ export const PodOverrides = z.strictObject({
       securityContext: AsInKubernetes.optional().describe(
         'In place of the default, which runs as user 1000.',
       ),
-      terminationGracePeriodSeconds: asInPod(z.int().min(0)),
+      terminationGracePeriodSeconds: asInPod(z.int().min(DRAIN_SECONDS)),
       hostAliases: asInPod(objects),
       dnsConfig: asInPod(AsInKubernetes),
       volumes: namedObjects.optional().describe('More volumes.'),

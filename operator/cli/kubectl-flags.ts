@@ -1,4 +1,5 @@
-const LEADING_FLAG = /^(-n|--namespace|--context|--kubeconfig|--data-dir)/;
+const LEADING_FLAG =
+  /^(?:(-n|-o|--namespace|--output|--context|--kubeconfig|--data-dir)|-A$|--all-namespaces$)/;
 const SHORT_WITH_EQUALS = /^(-[no])=/;
 
 /** kubectl also takes these flags before the command, and `-n=x` for `-n x`. */

@@ -155,10 +155,10 @@ export class Members {
 }
 
 async function throughKubernetes(resource: StoredResource, options: PlaceOptions): Promise<Way> {
-  const { ApiClient, loadKubeConfig } = await import('../kubernetes/api-client.ts');
+  const { connect } = await import('../kubernetes/reader.ts');
   const { readSecret } = await import('../kubernetes/secrets.ts');
   const { claimName } = await import('../kubernetes/objects/workloads.ts');
-  const client = new ApiClient(loadKubeConfig(options));
+  const { client } = connect(options);
   const { namespace } = resource.metadata;
   return {
     certificates: await readSecret(client, namespace, internalTlsName(resource)),

@@ -33,11 +33,13 @@ export function fingerprintEnv(env: Files, secretKey: string): string {
 
 function createReader(platform: Platform, cluster: RpcCluster): Read {
   const known = new Map<string, Files | undefined>();
+  const readTexts = (name: string): Promise<Files | undefined> =>
+    platform.readConfigMap(cluster, name).then((content) => content && (content.data ?? {}));
   return async (secret, configMap) => {
     const kind = secret ? 'Secret' : 'ConfigMap';
     const { name, optional } = secret ?? configMap!;
     const id = `${kind}/${name}`;
-    if (!known.has(id)) known.set(id, await platform[`read${kind}`](cluster, name));
+    if (!known.has(id)) known.set(id, await (secret ? platform.readSecret(cluster, name) : readTexts(name)));
     const files = known.get(id);
     if (files || optional) return files ?? {};
     throw new StalledError(

@@ -14,11 +14,19 @@ export async function resolveModule(
   const entry = INLINE_ENTRIES[language];
   if (!configMap) return { files: { [entry]: inline, ...(proto && { 'service.proto': proto }) }, entry };
 
-  const files = await platform.readConfigMap(cluster, configMap.name);
-  if (!files) {
+  const content = await platform.readConfigMap(cluster, configMap.name);
+  if (!content) {
     throw new StalledError(
       'ConfigMapNotFound',
       `spec.module.configMap: there is no ConfigMap "${configMap.name}" in namespace ${cluster.metadata.namespace}; create it`,
+    );
+  }
+  const { data: files = {}, binaryData = {} } = content;
+  const [binaryKey] = Object.keys(binaryData);
+  if (binaryKey !== undefined) {
+    throw new StalledError(
+      'ConfigMapNotText',
+      `spec.module.configMap: "${binaryKey}" of the ConfigMap "${configMap.name}" is not text; save it as UTF-8, or put the module in an image`,
     );
   }
   // The package.json makes `.js` files ES modules wherever the folder is.

@@ -2,18 +2,23 @@ import { type Duplex, duplexPair } from 'node:stream';
 import {
   type HttpMethod,
   IsomorphicFetchHttpLibrary,
-  KubeConfig,
+  type KubeConfig,
   PatchStrategy,
   PortForward,
   RequestContext,
   Watch,
 } from '@kubernetes/client-node';
-import { messageOf, UserError } from '../platform/errors.ts';
+import { messageOf } from '../platform/errors.ts';
 import { type KubeObject, pathOf, type Target } from './resources.ts';
 
 const FIELD_MANAGER = 'sluice';
 const REQUEST_TIMEOUT_MS = 10_000;
-const PAGE_SIZE = '250';
+const WHOLE = { accept: 'application/json', limit: '250' };
+/** Annotations come too, and may take 256 KiB in each object. */
+const ONLY_METADATA = {
+  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1',
+  limit: '50',
+};
 /** The library gives up on a watch that is quiet for 30 s, so the server is asked to end it sooner. */
 const WATCH_SECONDS = 25;
 
@@ -39,41 +44,29 @@ export interface Page<T> {
   readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
 }
 
+export interface Selection {
+  readonly labelSelector?: string;
+  readonly onlyMetadata?: boolean;
+}
+
+interface Content {
+  readonly accept?: string;
+  readonly body?: { readonly type: string; readonly value: unknown };
+}
+
 export interface WatchEvent<T> {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   readonly object: T;
 }
 
-export interface KubeChoice {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-}
-
-export function loadKubeConfig({ kubeconfig, context }: KubeChoice = {}): KubeConfig {
-  const config = new KubeConfig();
-  try {
-    if (kubeconfig === undefined) config.loadFromDefault();
-    else config.loadFromFile(kubeconfig);
-  } catch (error) {
-    throw new UserError(`cannot read the kubeconfig: ${messageOf(error)}`);
-  }
-  if (context) config.setCurrentContext(context);
-  // With nothing to go by, the library makes up a context of this name that leads to localhost.
-  if (config.getCurrentCluster() && config.getCurrentContext() !== 'loaded-context') return config;
-  throw new UserError(
-    context
-      ? `the kubeconfig has no context "${context}"`
-      : 'no Kubernetes cluster is configured; set KUBECONFIG or --kubeconfig, or give --data-dir to ask a sluice dev',
-  );
-}
-
-/** The one place that uses the client library: it adds deadlines and connection reuse, and keeps JSON as it is. */
+/** The one place that talks through the client library: it adds deadlines and connection reuse, and keeps JSON as it is. */
 export class ApiClient {
   readonly #config: KubeConfig;
   readonly #server: string;
   readonly #http = new IsomorphicFetchHttpLibrary();
   /** The library would open a pool, and shake hands again, for every request. */
   #pool: ReturnType<RequestContext['getDispatcher']>;
+  #authenticating = Promise.resolve();
 
   constructor(config: KubeConfig) {
     this.#config = config;
@@ -85,14 +78,19 @@ export class ApiClient {
   }
 
   /** A page at a time, so that the caller can drop what it does not need. */
-  async *list<T extends KubeObject>(target: Target, labelSelector?: string): AsyncGenerator<Page<T>> {
+  async *list<T extends KubeObject>(
+    target: Target,
+    { labelSelector, onlyMetadata }: Selection = {},
+  ): AsyncGenerator<Page<T>> {
+    const { accept, limit } = onlyMetadata ? ONLY_METADATA : WHOLE;
     let token: string | undefined;
     do {
-      const page: Page<T> = await this.#request('GET', target, {
-        labelSelector,
-        limit: PAGE_SIZE,
-        continue: token,
-      });
+      const page: Page<T> = await this.#request(
+        'GET',
+        target,
+        { labelSelector, limit, continue: token },
+        { accept },
+      );
       yield page;
       token = page.metadata.continue;
     } while (token);
@@ -120,7 +118,7 @@ export class ApiClient {
   /** Does nothing if the object is gone or another has taken its name. */
   async delete(target: Target, uid: string | undefined, options: object = {}): Promise<void> {
     const body = { type: 'application/json', value: { ...options, preconditions: { uid } } };
-    await this.#request('DELETE', target, {}, body).catch(ignoreStatus(404, 409));
+    await this.#request('DELETE', target, {}, { body }).catch(ignoreStatus(404, 409));
   }
 
   /** A stream to a port of a pod, through the API server. */
@@ -189,18 +187,23 @@ export class ApiClient {
   }
 
   #write<T>(method: HttpMethod, target: Target, type: string, value: unknown, query: Query = {}): Promise<T> {
-    return this.#request(method, target, { ...query, fieldManager: FIELD_MANAGER }, { type, value });
+    return this.#request(
+      method,
+      target,
+      { ...query, fieldManager: FIELD_MANAGER },
+      { body: { type, value } },
+    );
   }
 
   async #request<T>(
     method: HttpMethod,
     target: Target,
     query: Query = {},
-    body?: { type: string; value: unknown },
+    { accept = WHOLE.accept, body }: Content = {},
   ): Promise<T> {
     const request = new RequestContext(this.#server.replace(/\/$/, '') + pathOf(target), method);
     for (const [name, value] of Object.entries(query)) if (value) request.setQueryParam(name, value);
-    request.setHeaderParam('Accept', 'application/json');
+    request.setHeaderParam('Accept', accept);
     if (body) {
       request.setHeaderParam('Content-Type', body.type);
       request.setBody(JSON.stringify(body.value));
@@ -214,7 +217,9 @@ export class ApiClient {
 
   async #send(request: RequestContext): Promise<{ status: number; text: string }> {
     try {
-      await this.#config.applySecurityAuthentication(request);
+      // In turn, or each request that finds no token would run the user's credential plugin.
+      const authenticate = (): Promise<void> => this.#config.applySecurityAuthentication(request);
+      await (this.#authenticating = this.#authenticating.then(authenticate, authenticate));
       this.#pool ??= request.getDispatcher();
       if (this.#pool) request.setDispatcher(this.#pool);
       request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));

@@ -55,7 +55,6 @@ export class Caches {
       trim,
       changed: (object) => this.#wake(clusterOf(object)),
     });
-    const onlyMetadata = ({ metadata }: KubeObject): KubeObject => ({ metadata });
     const workloadsOf = (kind: Kind): OwnedObjects<Workload> =>
       new OwnedObjects(client, logger, {
         ...managed(kind, trimWorkload),
@@ -84,8 +83,14 @@ export class Caches {
         .flatMap((it) => it.cache.list())
         .filter((workload) => !this.#isPaused(workload)),
     );
-    this.budgets = new OwnedObjects(client, logger, managed<Policy>('PodDisruptionBudget', onlyMetadata));
-    this.networkPolicies = new OwnedObjects(client, logger, managed<Policy>('NetworkPolicy', onlyMetadata));
+    this.budgets = new OwnedObjects(client, logger, {
+      ...managed<Policy>('PodDisruptionBudget'),
+      onlyMetadata: true,
+    });
+    this.networkPolicies = new OwnedObjects(client, logger, {
+      ...managed<Policy>('NetworkPolicy'),
+      onlyMetadata: true,
+    });
     this.claims = new Informer(client, logger, managed<Claim>('PersistentVolumeClaim'));
     this.shards = new Informer(client, logger, {
       kind: 'BrokerShard',
@@ -100,7 +105,7 @@ export class Caches {
     this.configMaps = new OwnedObjects<ConfigMap>(client, logger, {
       kind: 'ConfigMap',
       namespaces,
-      trim: onlyMetadata,
+      onlyMetadata: true,
       changed: (configMap) => {
         for (const key of [clusterOf(configMap), ...this.configMapReader.readersOf(configMap)])
           this.#wake(key);

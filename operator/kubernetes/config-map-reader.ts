@@ -1,6 +1,6 @@
 import type { Cluster } from '../api/kinds.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
-import type { Files, ResourceKey } from '../platform/platform.ts';
+import type { ResourceKey } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import type { ConfigMap } from './objects/config-maps.ts';
 import type { KubeObject } from './resources.ts';
@@ -14,13 +14,12 @@ export class ConfigMapReader {
     this.#client = client;
   }
 
-  async read(cluster: Cluster, name: string): Promise<Files | undefined> {
+  read(cluster: Cluster, name: string): Promise<ConfigMap | undefined> {
     const { namespace, generation } = cluster.metadata;
     const known = this.#lastRead.get(idOf(cluster));
     const names = known && known.generation === generation ? known.names : new Set<string>();
     this.#lastRead.set(idOf(cluster), { reader: keyOf(cluster), generation, names: names.add(name) });
-    const configMap = await this.#client.get<ConfigMap>({ kind: 'ConfigMap', namespace, name });
-    return configMap && (configMap.data ?? {});
+    return this.#client.get<ConfigMap>({ kind: 'ConfigMap', namespace, name });
   }
 
   readersOf({ metadata }: KubeObject): ResourceKey[] {

@@ -74,6 +74,13 @@ test.each<[string, Step]>([
   await expect.poll(() => changes.slice(3), PATIENT).toEqual(['-gone', '+changed']);
 });
 
+test('after watches that bring nothing, as from a restored etcd, it lists again', async () => {
+  const empty = Array.from({ length: 4 }, (): Step => (response) => response.end());
+  const { changes } = await watchThrough(list(900, [pod('lost', 900)]), ...empty, list(7, [pod('old', 3)]));
+
+  await expect.poll(() => changes, PATIENT).toEqual(['+lost', '-lost', '+old']);
+});
+
 test('a watch that goes silent is given up and started again', async () => {
   const { changes } = await watchThrough(
     list(5, []),

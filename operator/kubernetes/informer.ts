@@ -2,18 +2,19 @@ import type { Logger } from 'pino';
 import { backoffMs } from '../../runtime/control/backoff.ts';
 import { pause } from '../platform/pause.ts';
 import { messageOf } from '../platform/errors.ts';
-import { type ApiClient, statusOf, type WatchEvent } from './api-client.ts';
+import { type ApiClient, type Selection, statusOf, type WatchEvent } from './api-client.ts';
 import { type Kind, type KubeObject, typeOf } from './resources.ts';
 
 const RETRY = { firstMs: 100, maxMs: 5000 };
 /** A watch that ends sooner than this counts as a failure, so that a proxy which cuts watches is not hammered. */
 const SHORTEST_HEALTHY_WATCH_MS = 1000;
+/** After etcd is restored, a watch from a version that it has lost gives no event, no bookmark and no error. */
+const MAX_EMPTY_WATCHES = 4;
 
-export interface InformerOptions<T> {
+export interface InformerOptions<T> extends Selection {
   readonly kind: Kind;
   /** Left out, every one. */
   readonly namespaces?: readonly string[];
-  readonly labelSelector?: string;
   /** Drops what the cache need not hold. */
   readonly trim?: (object: T) => T;
   readonly changed: (object: T, isGone: boolean) => void;
@@ -77,6 +78,7 @@ export class Informer<T extends KubeObject> {
   async #run(scope: Scope, signal: AbortSignal, filled: () => void): Promise<void> {
     const { kind, labelSelector } = this.#options;
     let failures = 0;
+    let emptyWatches = 0;
     while (!signal.aborted) {
       const startedAt = performance.now();
       try {
@@ -90,6 +92,8 @@ export class Informer<T extends KubeObject> {
           receive,
           signal,
         );
+        emptyWatches = scope.version === resourceVersion ? emptyWatches + 1 : 0;
+        if (emptyWatches === MAX_EMPTY_WATCHES) [scope.version, emptyWatches] = [undefined, 0];
         failures = performance.now() - startedAt < SHORTEST_HEALTHY_WATCH_MS ? failures + 1 : 0;
       } catch (error) {
         failures++;
@@ -102,12 +106,12 @@ export class Informer<T extends KubeObject> {
   }
 
   async #relist(scope: Scope): Promise<string> {
-    const { kind, labelSelector, changed } = this.#options;
+    const { kind, changed } = this.#options;
     const listed = new Map<string, Map<string, T>>();
     let version = '';
     for await (const { items, metadata } of this.#client.list<T>(
       { kind, namespace: scope.namespace },
-      labelSelector,
+      this.#options,
     )) {
       for (const item of items) insert(listed, this.#trim(item));
       version = metadata.resourceVersion;
@@ -147,9 +151,9 @@ export class Informer<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    const { kind, trim = (whole: T): T => whole } = this.#options;
+    const { kind, onlyMetadata, trim = (whole: T): T => whole } = this.#options;
     const metadata = { ...object.metadata, managedFields: undefined, annotations: undefined };
-    return trim({ ...object, ...typeOf(kind), metadata });
+    return trim({ ...(onlyMetadata ? ({} as T) : object), ...typeOf(kind), metadata });
   }
 }
 

@@ -73,7 +73,7 @@ export class KubernetesPlatform implements P.Platform {
     return this.#groups.list(cluster);
   }
 
-  readConfigMap(cluster: Cluster, name: string): Promise<P.Files | undefined> {
+  readConfigMap(cluster: Cluster, name: string): Promise<P.ConfigMapContent | undefined> {
     return this.#caches.configMapReader.read(cluster, name);
   }
 

@@ -1,19 +1,37 @@
 import { RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import type { StoredResource } from '../platform/platform.ts';
-import { ApiClient, type KubeChoice, loadKubeConfig, statusOf } from './api-client.ts';
+import { ApiClient, statusOf } from './api-client.ts';
+import { type KubeChoice, loadKubeConfig } from './kubeconfig.ts';
 
 export interface Scope extends KubeChoice {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
 }
 
+interface Connection {
+  readonly client: ApiClient;
+  readonly context: string;
+  readonly namespace: string;
+}
+
+const connections = new Map<string, Connection>();
+
+/** One for all that a command does, so that a credential plugin asks its user once. */
+export function connect({ kubeconfig, context }: KubeChoice): Connection {
+  const key = JSON.stringify([kubeconfig, context]);
+  if (!connections.has(key)) {
+    const config = loadKubeConfig({ kubeconfig, context });
+    const namespace = config.getContextObject(config.currentContext)?.namespace ?? 'default';
+    connections.set(key, { client: new ApiClient(config), context: config.currentContext, namespace });
+  }
+  return connections.get(key)!;
+}
+
 /** Sluice's resources, read with the user's kubeconfig. */
 export async function listResources(scope: Scope): Promise<StoredResource[]> {
-  const config = loadKubeConfig(scope);
-  const client = new ApiClient(config);
-  const usual = config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
-  const namespace = scope.allNamespaces ? undefined : (scope.namespace ?? usual);
+  const { client, context, namespace: usual } = connect(scope);
+  const namespace = scope.allNamespaces ? undefined : scope.namespace || usual;
   const list = async (kind: ResourceKind): Promise<StoredResource[]> => {
     const pages = await Array.fromAsync(client.list<StoredResource>({ kind, namespace }));
     return pages
@@ -25,7 +43,7 @@ export async function listResources(scope: Scope): Promise<StoredResource[]> {
   } catch (error) {
     throw new UserError(
       statusOf(error) === 404
-        ? `Sluice is not installed in the cluster of context "${config.getCurrentContext()}": it has no sluice.dev resources`
+        ? `Sluice is not installed in the cluster of context "${context}": it has no sluice.dev resources`
         : messageOf(error),
     );
   }

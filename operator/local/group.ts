@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { TLS_FILES } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
-import { findFiles, type Manifests } from '../manifests/manifests.ts';
+import { findHolder, type Manifests } from '../manifests/manifests.ts';
 import { digest, memberNames } from '../platform/identity.ts';
 import type { Group, GroupPlan, GroupState, Member } from '../platform/platform.ts';
 import { buildPodConfig, type Layout } from '../platform/pod-config.ts';
@@ -118,7 +118,8 @@ export class LocalGroup {
       [layout.tokensDir, cluster.kind === 'RpcCluster' && cluster.spec.auth],
       [layout.serverTlsDir, cluster.spec.tls],
     ] as const) {
-      if (secret) await writeFolder(path, findFiles(manifests, 'Secret', cluster, secret.secretName) ?? {});
+      if (secret)
+        await writeFolder(path, findHolder(manifests, 'Secret', cluster, secret.secretName)?.data ?? {});
     }
     return layout;
   }

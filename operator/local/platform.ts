@@ -6,7 +6,7 @@ import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 import { baseName } from '../controllers/context.ts';
-import { findFiles, type Manifests } from '../manifests/manifests.ts';
+import { findHolder, type Manifests } from '../manifests/manifests.ts';
 import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
@@ -133,13 +133,13 @@ export class LocalPlatform implements P.Platform {
     );
   }
 
-  readConfigMap(cluster: Cluster, name: string): Promise<P.Files | undefined> {
-    return Promise.resolve(findFiles(this.#manifests, 'ConfigMap', cluster, name));
+  readConfigMap(cluster: Cluster, name: string): Promise<P.ConfigMapContent | undefined> {
+    return Promise.resolve(findHolder(this.#manifests, 'ConfigMap', cluster, name));
   }
 
   async readSecret(cluster: Cluster, name: string): Promise<P.Files | undefined> {
     return (
-      findFiles(this.#manifests, 'Secret', cluster, name) ??
+      findHolder(this.#manifests, 'Secret', cluster, name)?.data ??
       readFolder(pathIn(this.#dataDir, cluster, 'secrets', name))
     );
   }
@@ -149,7 +149,7 @@ export class LocalPlatform implements P.Platform {
       this.#dataDir,
       cluster,
       plan,
-      findFiles(this.#manifests, 'Secret', cluster, plan.name),
+      findHolder(this.#manifests, 'Secret', cluster, plan.name)?.data,
     );
   }
 

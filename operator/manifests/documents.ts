@@ -9,6 +9,7 @@ import {
   isSeq,
   LineCounter,
   parseAllDocuments,
+  type ScalarTag,
   type Tags,
 } from 'yaml';
 import { codeOf, messageOf, UserError } from '../platform/errors.ts';
@@ -40,12 +41,11 @@ export async function readObjects(paths: readonly string[]): Promise<SourceObjec
 export function parseObjects(file: string, text: string): SourceObject[] {
   const lineCounter = new LineCounter();
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
-  // As Kubernetes reads it: YAML 1.1, in which `yes` is a boolean, but with dates left as text.
+  // Kubernetes reads YAML 1.1, in which `yes` is a boolean.
   // The library does not take a lone CR for the end of a line.
   const documents = parseAllDocuments(text.replaceAll(/\r\n?/g, '\n'), {
     version: '1.1',
-    customTags: (tags: Tags) =>
-      tags.filter((tag) => typeof tag === 'string' || !tag.tag.endsWith('timestamp')),
+    customTags: asKubernetesReads,
     lineCounter,
     prettyErrors: false,
   });
@@ -56,6 +56,17 @@ export function parseObjects(file: string, text: string): SourceObject[] {
     const value = toValue(document, locate([]));
     return value === undefined ? [] : unwrapLists({ file, value, locate });
   });
+}
+
+/** Dates, times such as `12:30`, and "numbers" with no digit before the exponent such as `e1` stay text. */
+function asKubernetesReads(tags: Tags): Tags {
+  return (tags as ScalarTag[])
+    .filter(({ tag, format }) => !tag.endsWith('timestamp') && format !== 'TIME')
+    .map((tag) =>
+      tag.tag.endsWith('float')
+        ? { ...tag, test: new RegExp(`(?=[-+]?\\.?[\\diInN])${tag.test!.source}`) }
+        : tag,
+    );
 }
 
 async function filesAt(path: string): Promise<string[]> {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseObjects } from './documents.ts';
-import { checkObjects, findFiles } from './manifests.ts';
+import { checkObjects, findHolder } from './manifests.ts';
 import { checkReferences } from './references.ts';
 
 const HELLO = `apiVersion: sluice.dev/v1alpha1
@@ -36,6 +36,7 @@ test.each(
     'a status and annotations':
       HELLO.replace('  name: hello', '$&\n  annotations: {a: b}') + 'status: {x: 1}\n',
     'other kinds': `${HELLO}---\n{apiVersion: v1, kind: Service}\n---\n{apiVersion: pubsub.gcp.io/v1, kind: Topic}`,
+    'an empty namespace': HELLO.replace('  name: hello', '$&\n  namespace: ""'),
     'a merge key': HELLO.replace('  name: hello', '  <<: {name: hello}'),
   }),
 )('a manifest with %s means the same', (_, text) => {
@@ -54,20 +55,31 @@ test.each([
   [HELLO.replace('  name', '\tname'), 'a.yaml:4: not valid YAML'],
   [`${HELLO}spec: {}\n`, 'a.yaml:9: not valid YAML: Map keys must be unique'],
   [`${HELLO}---\n${HELLO}`, 'a.yaml:10: RpcCluster "hello" of namespace default is also at a.yaml:1'],
+  [
+    HELLO.replace('  name: hello', '$&\n  labels: {v: 1.5}'),
+    'a.yaml:5: metadata.labels.v: write it in quotes',
+  ],
+  [HELLO.replace('  name: hello', '$&\n  namespace: a.b'), 'a.yaml:5: metadata.namespace:'],
+  [`${HELLO}  env: [{name: A}, {name: A}]\n`, 'a.yaml:9: spec.env: give each name once'],
   ['just words', 'a.yaml:1: this is not a Kubernetes object'],
   [HELLO + codeMap('{../escape.js: x}'), 'a.yaml:10: data'],
 ])('an error names its file, line and cause: $1', (text, message) => {
   expect(() => read(text)).toThrow(message);
 });
 
-test('ConfigMaps keep dates as text, and Secrets are decoded', () => {
+test('ConfigMaps keep dates and times as text, and Secrets are decoded', () => {
   const secret =
-    '---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: aGk=}, stringData: {b: x}}';
-  const manifests = read(HELLO + codeMap('{since: 2024-01-31}') + secret);
+    '---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: "aG\\nk=\\n"}, stringData: {b: x}}';
+  const manifests = read(HELLO + codeMap('{since: 2024-01-31, at: 12:30, id: e1, dir: .}') + secret);
   const { resource } = manifests.resources[0]!;
 
-  expect(findFiles(manifests, 'ConfigMap', resource, 'code')).toEqual({ since: '2024-01-31' });
-  expect(findFiles(manifests, 'Secret', resource, 's')).toEqual({ a: 'hi', b: 'x' });
+  expect(findHolder(manifests, 'ConfigMap', resource, 'code')?.data).toEqual({
+    since: '2024-01-31',
+    at: '12:30',
+    id: 'e1',
+    dir: '.',
+  });
+  expect(findHolder(manifests, 'Secret', resource, 's')?.data).toEqual({ a: 'hi', b: 'x' });
 });
 
 test.each([
@@ -75,6 +87,11 @@ test.each([
   { text: HELLO.replace('1;', '1 +;'), errors: [/^a.yaml:7: .*SyntaxError.*its line 1/], warnings: [] },
   { text: MAPPED, errors: [], warnings: [/^a.yaml:7: .*no ConfigMap "code"/] },
   { text: MAPPED + codeMap('{a.js: x, b.js: x}'), errors: [/set key to one of: a.js, b.js/], warnings: [] },
+  {
+    text: MAPPED + codeMap('{a.js: x}, binaryData: {b.wasm: AA==}'),
+    errors: [/"b.wasm" .* is not text/],
+    warnings: [],
+  },
 ])('references are checked without running the module: %#', async ({ text, errors, warnings }) => {
   expect(await checkReferences(read(text))).toEqual({
     errors: errors.map((it) => expect.stringMatching(it)),

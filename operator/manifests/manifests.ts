@@ -18,13 +18,25 @@ const METADATA_FIELDS =
   deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields selfLink`.split(
     /\s+/,
   );
+const Marks = z.record(z.string(), z.string('write it in quotes')).optional();
+const Labelled = z.object({ metadata: z.object({ labels: Marks, annotations: Marks }) });
 const texts = (text: z.ZodType<string>): z.ZodType<Files> => z.record(ConfigMapKey, text).default({});
-const ConfigMap = z.object({ kind: z.literal('ConfigMap'), metadata: Metadata, data: texts(z.string()) });
+/** Kubernetes passes over line ends, which the `base64` command writes. */
+const Base64 = z
+  .string()
+  .overwrite((text) => text.replaceAll(/[\r\n]/g, ''))
+  .check(z.base64());
+const ConfigMap = z.object({
+  kind: z.literal('ConfigMap'),
+  metadata: Metadata,
+  data: texts(z.string()),
+  binaryData: texts(Base64),
+});
 const Secret = z
   .object({
     kind: z.literal('Secret'),
     metadata: Metadata,
-    data: texts(z.base64().transform((encoded) => Buffer.from(encoded, 'base64').toString())),
+    data: texts(Base64.transform((encoded) => Buffer.from(encoded, 'base64').toString())),
     stringData: texts(z.string()),
   })
   .transform(({ stringData, ...secret }) => ({ ...secret, data: { ...secret.data, ...stringData } }));
@@ -73,17 +85,17 @@ export function checkObjects(objects: readonly SourceObject[]): Manifests {
   throw new UserError([...errors.slice(0, MAX_ERRORS_SHOWN), ...rest].join('\n'));
 }
 
-/** The data of the ConfigMap or Secret that has this name in the namespace of `user`. */
-export function findFiles(
+/** The ConfigMap or Secret that has this name in the namespace of `user`. */
+export function findHolder(
   { holders }: Manifests,
   kind: FileHolder['kind'],
   user: ResourceIdentity,
   name: string,
-): Files | undefined {
+): FileHolder | undefined {
   return holders.find(
     (it) =>
       it.kind === kind && it.metadata.name === name && it.metadata.namespace === user.metadata.namespace,
-  )?.data;
+  );
 }
 
 function checkObject(object: unknown): Validated<Resource | FileHolder> | undefined {
@@ -98,16 +110,18 @@ function checkObject(object: unknown): Validated<Resource | FileHolder> | undefi
   const isOurGroup = distance(group, GROUP) <= 3;
   // Other projects have a Topic too, but their groups have a dot and are nothing like ours.
   if (ours && (isOurGroup || !group.includes('.')))
-    return findMisspeltMetadata(object as object) ?? validateResource(ours, object as object);
+    return findMetadataFaults(object as object) ?? validateResource(ours, object as object);
   if (!isOurGroup || kind === 'BrokerShard') return undefined;
   const message = `${API_VERSION} has no kind "${kind}"; ${suggest(kind, RESOURCE_KINDS)}`;
   return { errors: [{ path: ['kind'], message }] };
 }
 
-/** The API server makes this check itself. */
-function findMisspeltMetadata({ metadata }: { metadata?: unknown }): Validated<never> | undefined {
-  const errors = (typeof metadata === 'object' ? Object.keys(metadata ?? {}) : [])
+/** The API server makes these checks itself. */
+function findMetadataFaults({ metadata }: { metadata?: unknown }): Validated<never> | undefined {
+  if (typeof metadata !== 'object' || !metadata) return undefined;
+  const errors = Object.keys(metadata)
     .filter((key) => !METADATA_FIELDS.includes(key))
     .map((key) => ({ path: ['metadata', key], message: `unknown field; ${suggest(key, METADATA_FIELDS)}` }));
-  return errors.length > 0 ? { errors } : undefined;
+  const checked = errors.length > 0 ? { errors } : validate(Labelled, { metadata });
+  return 'errors' in checked ? checked : undefined;
 }

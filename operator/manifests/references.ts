@@ -7,7 +7,7 @@ import { findResourceFaults } from '../controllers/settings.ts';
 import { resolveModule } from '../controllers/module-source.ts';
 import { StalledError } from '../platform/errors.ts';
 import { idOf, keyText } from '../platform/identity.ts';
-import { findFiles, type Manifests } from './manifests.ts';
+import { findHolder, type Manifests } from './manifests.ts';
 
 const SYNTAX_CHECK_TIMEOUT_MS = 30_000;
 
@@ -38,7 +38,7 @@ export async function checkReferences(manifests: Manifests): Promise<Findings> {
     } else if (resource.kind === 'RpcCluster') {
       const { configMap } = resource.spec.module;
       const place = locate(['spec', 'module', configMap ? 'configMap' : 'inline']);
-      if (configMap && !findFiles(manifests, 'ConfigMap', resource, configMap.name)) {
+      if (configMap && !findHolder(manifests, 'ConfigMap', resource, configMap.name)) {
         warnOfAbsence(place, 'spec.module.configMap', 'ConfigMap', configMap.name);
         continue;
       }
@@ -57,7 +57,7 @@ export async function checkReferences(manifests: Manifests): Promise<Findings> {
 async function findModuleFault(manifests: Manifests, cluster: RpcCluster): Promise<string | undefined> {
   try {
     const module = await resolveModule(
-      { readConfigMap: (user, name) => Promise.resolve(findFiles(manifests, 'ConfigMap', user, name)) },
+      { readConfigMap: (user, name) => Promise.resolve(findHolder(manifests, 'ConfigMap', user, name)) },
       cluster,
     );
     if ('path' in module || !/\.m?js$/.test(module.entry)) return undefined;

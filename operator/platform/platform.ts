@@ -18,7 +18,7 @@ export interface Platform {
   /** Those that exist, as they were last run. */
   groups(cluster: Cluster): Group[];
   /** The cluster is reported as changed whenever a ConfigMap that it has read does. */
-  readConfigMap(cluster: Cluster, name: string): Promise<Files | undefined>;
+  readConfigMap(cluster: Cluster, name: string): Promise<ConfigMapContent | undefined>;
 
   /** A Secret of the user's. */
   readSecret(cluster: Cluster, name: string): Promise<Files | undefined>;
@@ -83,6 +83,11 @@ export interface StoredResource extends ResourceIdentity {
 }
 
 export type Files = Readonly<Record<string, string>>;
+
+export interface ConfigMapContent {
+  readonly data?: Files;
+  readonly binaryData?: Files;
+}
 
 export interface SecretPlan {
   readonly name: string;

@@ -1,6 +1,7 @@
 // The operator's benchmark, for with-cluster. Only one of the clusters has pods: two cores have no room for more.
 import { setTimeout } from 'node:timers/promises';
-import { ApiClient, loadKubeConfig } from '../../operator/kubernetes/api-client.ts';
+import { ApiClient } from '../../operator/kubernetes/api-client.ts';
+import { loadKubeConfig } from '../../operator/kubernetes/kubeconfig.ts';
 import { answering, brokerCluster, rpcCluster, topic } from '../support/resources.ts';
 import { until } from '../support/until.ts';
 import { install } from './install.ts';

@@ -1,5 +1,6 @@
 // The part of `make demo-cluster` that runs in a pod.
-import { ApiClient, loadKubeConfig } from '../../operator/kubernetes/api-client.ts';
+import { ApiClient } from '../../operator/kubernetes/api-client.ts';
+import { loadKubeConfig } from '../../operator/kubernetes/kubeconfig.ts';
 import type { KubeObject } from '../../operator/kubernetes/resources.ts';
 import { tellStory } from '../demo/story.ts';
 import type { AnyStatus } from '../support/dev.ts';

@@ -29,6 +29,7 @@ test.each([
     'not both',
   ],
   [rpcCluster('a', { module, methods: { add: { timeout: '0s' } } }), 'must be from 1ms to 24h'],
+  [rpcCluster('a', { module, env: [{ name: 'A' }, { name: 'A' }] }), 'Duplicate value'],
   [rpcCluster('a.b', { module }), 'metadata.name must have at most 40 characters'],
   [brokerCluster('a', { shards: 2, external: { addresses: ['a:1'] } }), 'an address for each shard'],
   [brokerCluster('a', { external: { type: 'NodePort' } }), 'for NodePort a host'],

@@ -78,6 +78,7 @@ test.each([
   [['dev', join(folder, 'absent.yaml')], /absent.yaml: there is no such file/],
   [['dev', EXAMPLES, '--data-dir', save('file', '')], /cannot use .*file as the data folder/],
   [['status', '--data-dir', folder], /no sluice dev is running on/],
+  [['-A', '-o', 'json', 'ps'], /no Kubernetes cluster is configured/],
   [['ps'], /no Kubernetes cluster is configured/],
   [['--kubeconfig', join(folder, 'absent'), '-n=shop', 'ps'], /cannot read the kubeconfig: .*absent/],
   [['status', '--kubeconfig', save('other', 'kind: Config'), '--context', 'x'], /no context "x"/],

@@ -119,7 +119,7 @@ spec:
                         name:
                           type: string
                           maxLength: 253
-                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           description: A ConfigMap in the same namespace.
                         key:
                           description: The key that holds the module. Left out, it is the only key, or else `index.mjs`, `index.js` or `index.ts`.
@@ -249,6 +249,9 @@ spec:
                   description: The module's environment variables, as a container has them.
                   maxItems: 256
                   type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
                   items:
                     type: object
                     required:
@@ -283,7 +286,7 @@ spec:
                               name:
                                 type: string
                                 maxLength: 253
-                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 description: Its name, in the same namespace.
                               optional:
                                 description: Whether it may be missing.
@@ -303,7 +306,7 @@ spec:
                               name:
                                 type: string
                                 maxLength: 253
-                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 description: Its name, in the same namespace.
                               optional:
                                 description: Whether it may be missing.
@@ -337,7 +340,7 @@ spec:
                           name:
                             type: string
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: Its name, in the same namespace.
                           optional:
                             description: Whether it may be missing.
@@ -351,7 +354,7 @@ spec:
                           name:
                             type: string
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: Its name, in the same namespace.
                           optional:
                             description: Whether it may be missing.
@@ -365,7 +368,7 @@ spec:
                     secretName:
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A Secret with a key for each caller, whose value is its bearer token.
                 tls:
                   description: TLS on the client ports.
@@ -376,7 +379,7 @@ spec:
                     secretName:
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A Secret with `tls.crt` and `tls.key`.
                 broker:
                   description: Where methods subscribe and publish.
@@ -387,13 +390,13 @@ spec:
                     name:
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A BrokerCluster in the same namespace.
                     secretName:
                       description: A Secret with one of its users' keys. Left out, it is its client Secret.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 image:
                   description: The pods' image, built from Sluice's. Left out, it is the operator's own.
                   type: string
@@ -663,7 +666,7 @@ spec:
                         terminationGracePeriodSeconds:
                           description: As in a pod.
                           type: integer
-                          minimum: 0
+                          minimum: 3
                           format: int64
                         hostAliases:
                           description: As in a pod.

@@ -1,6 +1,6 @@
 import type { Cluster } from '../../api/kinds.ts';
 import { digest } from '../../platform/identity.ts';
-import type { Files, GroupPlan } from '../../platform/platform.ts';
+import type { ConfigMapContent, Files, GroupPlan } from '../../platform/platform.ts';
 import { buildPodConfig } from '../../platform/pod-config.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { metadataOf } from './metadata.ts';
@@ -21,8 +21,7 @@ export const POD_FOLDERS = {
   dataDir: '/var/lib/sluice',
 } as const;
 
-export interface ConfigMap extends KubeObject {
-  readonly data?: Files;
+export interface ConfigMap extends KubeObject, ConfigMapContent {
   readonly immutable?: boolean;
 }
 

@@ -9,6 +9,7 @@ export function applyOverrides(spec: Plain<V1PodSpec>, overrides: PodOverrides['
   const [main] = spec.containers as [Plain<V1Container>];
   const changes: Plain<V1Container> | undefined = containers.find(({ name }) => name === MAIN_CONTAINER);
   const joined = <T>(ours: T[] = [], theirs: T[] = []): T[] => ours.concat(theirs);
+  const env = joined(main.env, changes?.env);
   return {
     ...spec,
     ...replacing,
@@ -16,7 +17,8 @@ export function applyOverrides(spec: Plain<V1PodSpec>, overrides: PodOverrides['
       {
         ...main,
         ...changes,
-        env: joined(main.env, changes?.env),
+        // A server-side apply refuses a name that comes twice.
+        env: env.filter((variable) => variable === env.findLast(({ name }) => name === variable.name)),
         volumeMounts: joined(main.volumeMounts, changes?.volumeMounts),
       },
       ...containers.filter((container) => container !== changes),

@@ -1,7 +1,8 @@
 import type { V1Container, V1PodSpec, V1ResourceRequirements, V1Volume } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
-import { MAIN_CONTAINER } from '../../api/pod-overrides.ts';
+import { DRAIN_SECONDS, MAIN_CONTAINER } from '../../api/pod-overrides.ts';
+import { parseQuantity } from '../../api/units.ts';
 import { digest } from '../../platform/identity.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
 import { keysSecretOf } from '../../platform/pod-config.ts';
@@ -14,8 +15,6 @@ export const DATA_VOLUME = 'data';
 
 const USER_ID = 1000;
 const OWNER_AND_GROUP_READ = 0o440;
-/** A pod goes on accepting while Services turn away from it, and a master is replaced meanwhile. */
-const DRAIN_SECONDS = 3;
 
 export interface PodTemplate {
   readonly metadata: { readonly labels: Labels; readonly annotations?: Labels };
@@ -139,7 +138,9 @@ function buildMounts(
 }
 
 function buildResources({ spec: { resources = {} } }: Cluster): V1ResourceRequirements {
-  const spell = (amounts: Record<string, string | number> = {}): Record<string, string> =>
-    Object.fromEntries(Object.entries(amounts).map(([name, amount]) => [name, String(amount)]));
-  return { requests: spell(resources.requests), limits: spell(resources.limits) };
+  const spell = (amounts: [string, string | number][]): Record<string, string> =>
+    Object.fromEntries(amounts.map(([name, amount]) => [name, String(amount)]));
+  // A limit of 0 is none, but Kubernetes would refuse any request above it.
+  const limits = Object.entries(resources.limits ?? {}).filter(([, amount]) => parseQuantity(amount) > 0);
+  return { requests: spell(Object.entries(resources.requests ?? {})), limits: spell(limits) };
 }
