@@ -50,7 +50,7 @@ demo: build ## Run examples/ on this machine: load, tuning, a killed master, and
 	@node test/demo/main.ts
 
 .tools/bin/nats-server:
-	GOBIN=$(CURDIR)/.tools/bin go install github.com/nats-io/nats-server/v2@v2.14.11
+	GOBIN=$(CURDIR)/.tools/bin go install github.com/nats-io/nats-server/v2@v2.14.7
 
 bench: build .tools/bin/nats-server ## Measure Sluice beside its peers; option: CASES="rpc rocketmq"
 	@node test/bench/main.ts $(CASES)

@@ -17,6 +17,7 @@ export interface Broker extends Server {
   readonly credentials: ClientKeys | undefined;
   connect(): Promise<RemotingClient>;
   addTopic(name: string, queues?: number): Promise<void>;
+  addGroup(name: string): Promise<void>;
 }
 
 export interface BrokerPlan {
@@ -60,6 +61,8 @@ export async function startSluice(
       using admin = await shard.connectAdmin();
       await createTopic(admin, name, queues);
     },
+    // Its first consumer makes it.
+    addGroup: () => Promise.resolve(),
     [Symbol.asyncDispose]: () => shard.stop(),
   } satisfies Broker & { shard: Shard };
 }
@@ -115,6 +118,15 @@ export async function startRocket(
           (await admin.send(`${name}-probe`, 0, 'x', { i: toProperties({ WAIT: true }) })).code === 0,
         60_000,
       );
+    },
+    async addGroup(groupName) {
+      using admin = await connect();
+      const { code, remark } = await admin.request(
+        RequestCode.updateGroup,
+        {},
+        JSON.stringify({ groupName }),
+      );
+      if (code !== 0) throw new Error(`cannot create the group ${groupName}: ${remark}`);
     },
     [Symbol.asyncDispose]: rocket.stop,
   };

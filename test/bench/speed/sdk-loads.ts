@@ -67,6 +67,7 @@ export async function receivingOverGrpc(
   const name = await newTopic(broker);
   const [topic, group] = [{ name }, { name: groupName }];
   const { pipe, encode, call } = await connect(broker);
+  await broker.addGroup(groupName);
   const subscription = {
     group,
     subscriptions: [{ topic, expression: ALL }],
