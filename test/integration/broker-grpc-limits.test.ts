@@ -56,7 +56,8 @@ test('calls that are cancelled in their thousands do not cost the connection', a
     await once(stream, 'close');
   }
 
-  expect((await once(open('text/plain').end(), 'response'))[0][':status']).toBe(415);
+  // One that is read together with them may be rejected too.
+  await expect.poll(async () => (await once(open('text/plain').end(), 'response'))[0][':status']).toBe(415);
   session.destroy();
 });
 

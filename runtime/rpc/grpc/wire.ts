@@ -14,7 +14,12 @@ const MAX_MESSAGE_LENGTH = 400;
 const MAX_DATA_LENGTH = 2048;
 
 /** A client resets a stream for every call that times out, and overload must not cost it the connection too. */
-export const RESET_ALLOWANCE = { streamResetBurst: 100_000, streamResetRate: 100_000 };
+export const RESET_ALLOWANCE = {
+  streamResetBurst: 100_000,
+  streamResetRate: 100_000,
+  // Node counts reset streams as open until its turn ends, and rejects those that follow in the same read.
+  maxSessionRejectedStreams: 100_000,
+};
 
 export function isGrpcRequest(headers: IncomingHttpHeaders): boolean {
   return headers[':method'] === 'POST' && headers['content-type']?.startsWith('application/grpc') === true;
