@@ -19,6 +19,16 @@ test('fields that the library would rename or parse go and come as they are', as
   expect(await client.apply(target, object)).toEqual(object);
 });
 
+test('a list of metadata is asked for as such, and may have null for its items', async () => {
+  const client = await scriptedApi(({ headers }, response) =>
+    response
+      .writeHead(headers.accept!.includes('as=PartialObjectMetadataList') ? 200 : 406)
+      .end('{"items":null,"metadata":{}}'),
+  );
+
+  expect(await Array.fromAsync(client.list(target, { onlyMetadata: true }))).toMatchObject([{ items: [] }]);
+});
+
 test.each([
   { status: 409, body: '{"code":409,"message":"it changed"}', message: 'it changed' },
   { status: 502, body: 'Bad Gateway\n', message: 'Bad Gateway' },

@@ -91,7 +91,8 @@ export class ApiClient {
         { labelSelector, limit, continue: token },
         { accept },
       );
-      yield page;
+      // An empty list of metadata has null for its items.
+      yield { ...page, items: page.items ?? [] };
       token = page.metadata.continue;
     } while (token);
   }
