@@ -12,6 +12,13 @@ const withProcesses = (name, timeoutMs) => ({
   },
 });
 
+const withClients = (name) => ({
+  ...withProcesses(name, 180_000).test,
+  // Scenarios mostly wait for the clients' timers.
+  maxConcurrency: 40,
+  expect: { poll: { timeout: 90_000, interval: 200 } },
+});
+
 export default defineConfig({
   test: {
     expect: { requireAssertions: true },
@@ -33,12 +40,13 @@ export default defineConfig({
         },
       },
       withProcesses('package', 240_000),
+      { test: { ...withClients('clients'), include: ['test/clients/*.test.ts'] } },
       {
         test: {
-          ...withProcesses('clients', 180_000).test,
-          // Scenarios mostly wait for the clients' timers.
-          maxConcurrency: 40,
-          expect: { poll: { timeout: 90_000, interval: 200 } },
+          ...withClients('clients/sdk'),
+          fileParallelism: true,
+          maxWorkers: 2,
+          sequence: { groupOrder: 4 },
         },
       },
       {

@@ -18,6 +18,8 @@ export interface DriverOptions extends Target {
   prefix?: string;
   count?: number;
   threads?: number;
+  /** Of a send, in place of the client's 3 s. */
+  timeoutMs?: number;
   group?: string;
 }
 

@@ -22,6 +22,8 @@ test('the stock Java producer and push consumer work with the credentials, and n
   const signed = {
     ...(await here.target('java')),
     nameServer: (await here.status(EVENTS)).endpoints.nameServer,
+    // The first send loads the client's classes, on cores that the whole cluster shares.
+    timeoutMs: 30_000,
   };
 
   await using producer = java({ ...signed, role: 'producer', prefix: 'm', count: 200, threads: 4 });

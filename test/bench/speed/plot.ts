@@ -3,7 +3,7 @@ import { times } from './compare.ts';
 
 const [LABELS, WIDTH, ROW, TOP] = [470, 360, 18, 24];
 /** The axis is logarithmic, between these. */
-const [LEAST, MOST] = [0.5, 32];
+const [LEAST, MOST] = [0.125, 64];
 
 const xOf = (ratio: number) =>
   Math.round(
@@ -13,7 +13,7 @@ const xOf = (ratio: number) =>
 /** Each ratio as a dot on its range, with a tick at its target, as SVG. */
 export function plotRatios(ratios: readonly Ratio[]) {
   const height = TOP + ratios.length * ROW;
-  const grid = [0.5, 1, 2, 4, 8, 16, 32].map(
+  const grid = [0.25, 0.5, 1, 2, 4, 8, 16, 32].map(
     (at) =>
       `<path d="M${xOf(at)} ${TOP - 6}V${height}" stroke="${at === 1 ? '#888' : '#ddd'}"/><text x="${xOf(at)}" y="13" text-anchor="middle">${at}x</text>`,
   );

@@ -36,6 +36,9 @@ public class Load {
 
   static void produce(RPCHook hook) throws Exception {
     DefaultMQProducer producer = new DefaultMQProducer("producers", hook);
+    int timeoutMs = Integer.parseInt(option("timeoutMs", "" + producer.getSendMsgTimeout()));
+    producer.setSendMsgTimeout(timeoutMs);
+    producer.setMqClientApiTimeout(timeoutMs);
     producer.start();
     stopWithInput();
     int count = Integer.parseInt(option("count", "" + Integer.MAX_VALUE));
