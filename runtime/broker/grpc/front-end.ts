@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import type { Socket } from 'node:net';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { FrontEndContext } from '../../io/service.ts';
-import { isGrpcRequest, RESET_ALLOWANCE } from '../../rpc/grpc/wire.ts';
+import { isGrpcRequest, RESET_ALLOWANCE, takeStream } from '../../rpc/grpc/wire.ts';
 import { GrpcStatus } from '../../rpc/statuses.ts';
 import { UNSIGNED_USER } from '../calls/messages.ts';
 import type { Reply, Request } from '../calls/messages.ts';
@@ -106,7 +106,7 @@ export class GrpcFrontEnd {
   }
 
   #accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer): void {
-    stream.on('error', () => undefined);
+    takeStream(stream);
     if (stream.destroyed || stream.closed) return;
     if (!isGrpcRequest(headers)) return stream.resume().respond({ ':status': 415 }, { endStream: true });
     const [name = '', method] = METHODS.get(String(headers[':path'])) ?? [];

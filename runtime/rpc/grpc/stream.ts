@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
 import { GrpcStatus } from '../statuses.ts';
-import { ENCODINGS, statusTrailers } from './wire.ts';
+import { ENCODINGS, statusTrailers, takeStream } from './wire.ts';
 
 const OK: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
 const ACCEPTED_ENCODINGS = ENCODINGS.join();
@@ -25,7 +25,7 @@ export class GrpcStream {
 
   /** `hold` is told of the bytes that it keeps in memory. */
   constructor(stream: ServerHttp2Stream, hold: (change: number) => void) {
-    this.stream = stream.on('error', () => undefined).on('close', () => clearTimeout(this.#stall));
+    this.stream = takeStream(stream).on('close', () => clearTimeout(this.#stall));
     this.#hold = hold;
   }
 

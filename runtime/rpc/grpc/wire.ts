@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { unzipSync } from 'node:zlib';
 import type { Failure } from '../failures.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
@@ -20,6 +20,16 @@ export const RESET_ALLOWANCE = {
   // Node counts reset streams as open until its turn ends, and rejects those that follow in the same read.
   maxSessionRejectedStreams: 100_000,
 };
+
+const ignore = (): void => undefined;
+
+/**
+ * Its errors show as a close. Node keeps a closed stream until a full collection, and its listeners would keep the
+ * whole call with it.
+ */
+export function takeStream(stream: ServerHttp2Stream): ServerHttp2Stream {
+  return stream.on('error', ignore).on('close', () => stream.removeAllListeners().on('error', ignore));
+}
 
 export function isGrpcRequest(headers: IncomingHttpHeaders): boolean {
   return headers[':method'] === 'POST' && headers['content-type']?.startsWith('application/grpc') === true;
