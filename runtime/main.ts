@@ -1,5 +1,6 @@
 // The entry point of a pod, for both kinds of cluster.
 import { readFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
 import { createLogger } from './log.ts';
@@ -41,6 +42,8 @@ async function run(): Promise<void> {
   process.on('disconnect', () => void exitAfter('the parent has gone', () => supervisor.stop()));
 
   const ports = await supervisor.start();
+  // With memory to spare, V8 lets a heap grow to four times what lives in it. Less than this slows pulls.
+  if (config.workload.kind === 'BrokerCluster') setFlagsFromString('--heap-growing-percent=150');
   log.info({ cluster: config.clusterName, kind: config.workload.kind, ports }, 'listening');
   process.send?.({ ports } satisfies Listening);
 }
