@@ -1,6 +1,6 @@
 // The entry point of a pod, for both kinds of cluster.
 import { readFileSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
 import { createLogger } from './log.ts';
@@ -25,6 +25,11 @@ function readConfig(path: string): PodConfig {
   return config.data;
 }
 
+/** V8 lets a heap grow to four times what lives in it if it may reach 2 GiB. Less than this would slow pulls. */
+function slowHeapGrowth(): void {
+  if (getHeapStatistics().heap_size_limit >= 2 ** 31) setFlagsFromString('--heap-growing-percent=150');
+}
+
 async function exitAfter(why: string, shutDown: () => Promise<void>): Promise<never> {
   log.info({ why }, 'shutting down');
   await shutDown();
@@ -42,8 +47,7 @@ async function run(): Promise<void> {
   process.on('disconnect', () => void exitAfter('the parent has gone', () => supervisor.stop()));
 
   const ports = await supervisor.start();
-  // With memory to spare, V8 lets a heap grow to four times what lives in it. Less than this slows pulls.
-  if (config.workload.kind === 'BrokerCluster') setFlagsFromString('--heap-growing-percent=150');
+  if (config.workload.kind === 'BrokerCluster') slowHeapGrowth();
   log.info({ cluster: config.clusterName, kind: config.workload.kind, ports }, 'listening');
   process.send?.({ ports } satisfies Listening);
 }
