@@ -11,18 +11,17 @@ export const API_VERSION = `${GROUP}/${VERSION}`;
 /** Leaves room for the suffixes of a shard's StatefulSet, whose own name may have 52 characters. */
 const MAX_CLUSTER_NAME_LENGTH = 40;
 
+export const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+
 export const ObjectName = z
   .string()
   .max(253)
-  .regex(
-    /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/,
-    'use lower-case letters, digits, "-" and "."',
-  );
+  .regex(new RegExp(`^${DNS_LABEL}(\\.${DNS_LABEL})*$`), 'use lower-case letters, digits, "-" and "."');
 
 const NamespaceName = z
   .string()
   .max(63)
-  .regex(/^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$/, 'use lower-case letters, digits and "-"')
+  .regex(new RegExp(`^(${DNS_LABEL})?$`), 'use lower-case letters, digits and "-"')
   .overwrite((name) => name || 'default');
 
 export const ConfigMapKey = z

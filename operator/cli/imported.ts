@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import { API_VERSION } from '../api/common.ts';
+import { API_VERSION, DNS_LABEL } from '../api/common.ts';
 import type { Declaration } from '../api/declarations.ts';
 import { describeError, validateResource } from '../api/validate.ts';
 import { digest } from '../platform/identity.ts';
 
 const READ_AND_WRITE = 6;
 const MAX_STEM_LENGTH = 100;
+const SPELLABLE = new RegExp(`^${DNS_LABEL}$`);
 /** What RocketMQ makes for itself, beside the topics named after its clusters and brokers. */
 const OWN_TOPIC =
   /^(%RETRY%.*|%DLQ%.*|(RMQ_SYS|rmq_sys)_.*|TBW102|BenchmarkTest|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|TRANS_CHECK_MAX_TIME_TOPIC|CHECKPOINT_TOPIC|DefaultHeartBeatSyncerTopic)$/;
@@ -41,7 +42,7 @@ export function toManifests(
 ): Imported {
   const imported: Imported = { manifests: [], warnings: [] };
   const add = (kind: Declaration['kind'], name: string, spec: object): void => {
-    const isSpellable = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(name);
+    const isSpellable = SPELLABLE.test(name);
     const named = isSpellable ? {} : { [kind === 'Topic' ? 'topicName' : 'groupName']: name };
     const metadata = { name: isSpellable ? name : toResourceName(name) };
     const manifest = {
