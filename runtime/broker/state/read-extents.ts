@@ -32,22 +32,25 @@ export async function readExtents(log: Log, extents: readonly Extent[]): Promise
         continue;
       }
       // A block may have failed for a page that is not this record's, so only a read of its own shows damage.
-      const isSound = (): boolean => inspectRecord(bytes, 0, offset) === 'sound';
-      let isRead = !rest && log.blocks.copy(offset, bytes) && isSound();
+      let isRead = !rest && log.blocks.copy(offset, bytes) && isSound(bytes, offset);
       if (!isRead && !rest && span.extents.length >= MIN_TO_CACHE) {
         await log.loadBlocks(offset, offset + size);
-        isRead = log.blocks.copy(offset, bytes) && isSound();
+        isRead = log.blocks.copy(offset, bytes) && isSound(bytes, offset);
       }
       if (!isRead) {
         const into = offset + size === span.to ? bytes : undefined;
         rest ??= { from: offset, bytes: await log.read(offset, span.to, into) };
         rest.bytes.copy(bytes, 0, offset - rest.from);
-        if (!isSound()) return stopAtDamage(records, offset);
+        if (!isSound(bytes, offset)) return stopAtDamage(records, offset);
       }
       records.push({ offset, bytes });
     }
   }
   return records;
+}
+
+function isSound(record: Buffer, offset: number): boolean {
+  return inspectRecord(record, 0, offset) === 'sound';
 }
 
 function stopAtDamage(before: LoggedRecord[], offset: number): LoggedRecord[] {
