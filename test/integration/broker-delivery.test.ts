@@ -165,8 +165,14 @@ describe.concurrent('on one master', () => {
     await client.commit('again', 'rewound', 0, 3);
 
     expect(await committed()).toBe(0);
-    const { messages } = await client.pull('rewound', 0, 0, { consumerGroup: 'again' });
-    expect(String(messages[0].body)).toBe('a');
+    // One pull may bring only some of them.
+    const bodies = [];
+    while (bodies.length < 3) {
+      const { code, messages } = await client.pull('rewound', 0, bodies.length, { consumerGroup: 'again' });
+      expect(code).toBe(0);
+      bodies.push(...messages.map(({ body }) => String(body)));
+    }
+    expect(bodies).toEqual(['a', 'b', 'c']);
   });
 
   test("a deleted topic's messages, offsets and timers do not come back with its name", async ({
