@@ -71,7 +71,7 @@ describe.each([
   });
 
   test('says that a call ran when its result cannot be sent', async () => {
-    expect((await exchange(request('bigint'))).error.message).toMatch(/ran, but .* as JSON/);
+    expect((await exchange(request('cyclic'))).error.message).toMatch(/ran, but .* as JSON/);
     const { error } = await exchange(request('text', { length: MAX_RESPONSE_LENGTH }));
     expect(error.message).toMatch(/ran, but .* over 16777216/);
   });

@@ -60,7 +60,10 @@ export function leak() {
 export async function decline({ code }) {
   throw Object.assign(new Error('no such order'), { expose: true, code, data: { order: 7 } });
 }
-export const bigint = () => 1n;
+export function cyclic() {
+  const value = {};
+  return Object.assign(value, { value });
+}
 `;
 
 /** These answer while the default executor is full. After one has, every earlier call on its connection has been scheduled. */

@@ -3,6 +3,7 @@ import type { Call } from '../../scheduler/call.ts';
 import type { CallQueue } from '../../scheduler/queues/call-queue.ts';
 import { FifoQueue } from '../../scheduler/queues/fifo.ts';
 import type { CustomQueue, QueuedCall } from '../../service/index.ts';
+import { readMessage, readRequest } from '../runner/params.ts';
 import { describeError } from '../workers/describe-error.ts';
 import type { RpcCall } from './rpc-call.ts';
 
@@ -83,6 +84,16 @@ class GuardedQueue implements CallQueue {
   }
 }
 
+/** Params that cannot be read fail their own call in its worker. They must not fail the queue. */
+function paramsOf({ grpcPath, message }: RpcCall['origin'], body: string): unknown {
+  if (grpcPath) return undefined;
+  try {
+    return message ? readMessage(Buffer.from(body, 'latin1')) : readRequest(body).params;
+  } catch {
+    return undefined;
+  }
+}
+
 function viewOf({ method, origin, body, submittedAt, deadline }: RpcCall): QueuedCall {
   let parsed: { params?: unknown } | undefined;
   let metadata: QueuedCall['metadata'] | undefined;
@@ -96,7 +107,7 @@ function viewOf({ method, origin, body, submittedAt, deadline }: RpcCall): Queue
       return (metadata ??= JSON.parse(origin.metadataJson) as QueuedCall['metadata']);
     },
     get params() {
-      return origin.grpcPath ? undefined : (parsed ??= JSON.parse(body) as { params?: unknown }).params;
+      return (parsed ??= { params: paramsOf(origin, body) }).params;
     },
   };
 }

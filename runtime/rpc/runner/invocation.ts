@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context, Message, Schema, Validation } from '../../service/index.ts';
 import { invalidParams, methodNotFound, onlyByGrpc, unsendableResult } from '../failures.ts';
 import type { GrpcCodec } from '../grpc/protos.ts';
@@ -7,6 +8,7 @@ import type { Inbound, Origin, Outbound, WorkOrder } from '../messages.ts';
 import { CallContext, type ContextSource } from './context.ts';
 import { FailureError } from './errors.ts';
 import type { Implementation, LoadedService } from './load-service.ts';
+import { readMessage, readRequest } from './params.ts';
 import { Publications } from './publications.ts';
 import { Streams } from './streams.ts';
 
@@ -34,7 +36,7 @@ export class Invocation implements ContextSource {
   isOver = false;
 
   readonly #host: InvocationHost;
-  readonly #body: string;
+  #body: string;
   #streams: Streams | undefined;
   #publications: Publications | undefined;
 
@@ -82,7 +84,7 @@ export class Invocation implements ContextSource {
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
     if (codec) return this.#runGrpc(implementation, codec);
     if (this.origin.message) return this.#consume(implementation, this.origin.message);
-    const { params, meta } = JSON.parse(this.#body) as { params?: unknown; meta?: unknown };
+    const { params, meta } = readRequest(this.#takeBody());
     this.meta = meta;
     const result = this.#call(implementation, params ?? undefined);
     return isThenable(result)
@@ -90,12 +92,19 @@ export class Invocation implements ContextSource {
       : this.#encodeJson(result);
   }
 
-  /** The method gets the body's JSON value, or else its text. Its result goes nowhere. */
+  /** The handler gets what the body decodes to, so a call that lasts has no need to keep both. */
+  #takeBody(): string {
+    const body = this.#body;
+    this.#body = '';
+    return body;
+  }
+
+  /** The method's result goes nowhere. */
   #consume(implementation: Implementation, facts: Omit<Message, 'body'>): string | Promise<string> {
-    const body = Buffer.from(this.#body, 'latin1');
+    const body = Buffer.from(this.#takeBody(), 'latin1');
     this.message = { ...facts, body };
     this.meta = facts.properties;
-    return andThen(this.#call(implementation, valueOrText(new TextDecoder().decode(body))), () => '');
+    return andThen(this.#call(implementation, readMessage(body)), () => '');
   }
 
   #call({ handler, input }: Implementation, params: unknown): unknown {
@@ -105,7 +114,7 @@ export class Invocation implements ContextSource {
 
   #runGrpc(implementation: Implementation, codec: GrpcCodec): string | Promise<string> {
     if (codec.requestStream || codec.responseStream) return this.#stream(implementation, codec);
-    const result = this.#call(implementation, codec.decode(this.#body));
+    const result = this.#call(implementation, codec.decode(this.#takeBody()));
     return andThen(result, (value) => withinLimit(codec.encode(value)));
   }
 
@@ -120,7 +129,7 @@ export class Invocation implements ContextSource {
     };
     const result = await (codec.requestStream
       ? handler(streams.read(readItem), context)
-      : this.#call(implementation, codec.decode(this.#body)));
+      : this.#call(implementation, codec.decode(this.#takeBody())));
     if (!codec.responseStream) return withinLimit(codec.encode(result));
     for await (const item of result as AsyncIterable<unknown>)
       await streams.write(withinLimit(codec.encode(item)));
@@ -132,9 +141,11 @@ export class Invocation implements ContextSource {
       throw new FailureError(onlyByGrpc(this.method));
     let json: string | undefined;
     try {
-      json = JSON.stringify(result);
+      json = stringifyExact(result);
     } catch (error) {
-      throw new FailureError(NOT_JSON, error);
+      const failure =
+        error instanceof InexactError ? unsendableResult(`its result has ${error.message}`) : NOT_JSON;
+      throw new FailureError(failure, error);
     }
     return withinLimit(json ?? '');
   }
@@ -151,14 +162,6 @@ function validate(schema: Schema, value: unknown): unknown {
     const why = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('; ');
     throw new FailureError(invalidParams(why, JSON.stringify({ issues })));
   });
-}
-
-function valueOrText(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }
 
 function withinLimit(encoded: string): string {

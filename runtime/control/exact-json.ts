@@ -1,0 +1,120 @@
+// JSON for users' values, which must not change on the way. Both directions use the engine's own fast code first, and
+// take a slower way only for a value that it would change.
+
+/** Turning digits into a BigInt takes more than linear time. */
+export const MAX_INTEGER_DIGITS = 4300;
+const INTEGER = /^-?\d+$/;
+const MAX_QUOTED_LENGTH = 100;
+/** JSON.stringify writes these as `{}`, whatever they hold. */
+const OPAQUE_CLASSES = [Promise, ArrayBuffer, DataView, RegExp, Iterator];
+
+/** A value cannot go to or from JSON unchanged. The message continues "its result has" or the like. */
+export class InexactError extends TypeError {}
+
+/** As JSON.parse, but an integer that a number cannot hold exactly becomes a BigInt. */
+export function parseExact(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  return hasLargeNumber(value) ? JSON.parse(text, reviveLargeNumber) : value;
+}
+
+/** As JSON.stringify, but a BigInt is written as a number, a Map as an object, and a Set as an array. */
+export function stringifyExact(value: unknown, indent?: number): string | undefined {
+  let text: string | undefined;
+  try {
+    text = JSON.stringify(value, undefined, indent) as string | undefined;
+  } catch {
+    // Perhaps for a BigInt. Any other cause throws again.
+    return stringifyWithCare(value, indent);
+  }
+  // Whatever JSON.stringify loses leaves one of these two marks.
+  const mayHaveLost = text !== undefined && (text.includes('null') || text.includes('{}'));
+  return mayHaveLost && hasLostPart(value) ? stringifyWithCare(value, indent) : text;
+}
+
+function hasLargeNumber(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object' || value === null) return false;
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length; at++) if (hasLargeNumber(value[at])) return true;
+    return false;
+  }
+  for (const key in value) if (hasLargeNumber((value as Record<string, unknown>)[key])) return true;
+  return false;
+}
+
+function reviveLargeNumber(key: string, value: unknown, context?: { source?: string }): unknown {
+  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+  const source = context!.source!;
+  const isInteger = INTEGER.test(source);
+  if (isInteger && source.length - Number(value < 0) <= MAX_INTEGER_DIGITS) return BigInt(source);
+  if (Number.isFinite(value)) return value;
+  const what = isInteger
+    ? `an integer of over ${MAX_INTEGER_DIGITS} digits`
+    : `${source.slice(0, MAX_QUOTED_LENGTH)}, which is too large for a number,`;
+  throw new InexactError(`${what} in the field "${key.slice(0, MAX_QUOTED_LENGTH)}"`);
+}
+
+function hasLostPart(value: unknown): boolean {
+  if (typeof value === 'number') return !Number.isFinite(value);
+  if (typeof value !== 'object' || value === null) return false;
+  if (typeof (value as { toJSON?: unknown }).toJSON === 'function') return isInvalidDate(value);
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length; at++) if (hasLostPart(value[at])) return true;
+    return false;
+  }
+  if (value.constructor !== Object && (value instanceof Map || value instanceof Set || opaqueClassOf(value)))
+    return true;
+  for (const key in value)
+    if (Object.hasOwn(value, key) && hasLostPart((value as Record<string, unknown>)[key])) return true;
+  return false;
+}
+
+function stringifyWithCare(root: unknown, indent: number | undefined): string | undefined {
+  /** The objects that are being written, from the outermost in. They name the field at fault. */
+  const open: { readonly key: string; readonly given: unknown; readonly written: unknown }[] = [];
+  function replace(this: Record<string, unknown>, key: string, given: unknown): unknown {
+    if (typeof given === 'bigint') return JSON.rawJSON(String(given));
+    while (open.length > 0 && open.at(-1)!.written !== this) open.pop();
+    // An invalid Date has turned itself into null by now.
+    const fault = given === null && isInvalidDate(this[key]) ? 'an invalid Date' : findFault(given);
+    if (fault) {
+      const field = [...open.map((it) => it.key), key].slice(1).join('.').slice(-MAX_QUOTED_LENGTH);
+      throw new InexactError(`${fault}${field && ` in the field "${field}"`}, which JSON cannot carry`);
+    }
+    if (typeof given !== 'object' || given === null) return given;
+    // A Map or a Set that holds itself gets the same stand-in again, so that JSON.stringify notices the cycle.
+    const written = open.find((it) => it.given === given)?.written ?? toPlain(given);
+    open.push({ key, given, written });
+    return written;
+  }
+  return JSON.stringify(root, replace, indent);
+}
+
+function toPlain(value: object): object {
+  if (value instanceof Map) return Object.fromEntries(value) as object;
+  return value instanceof Set ? [...value] : value;
+}
+
+function findFault(value: unknown): string | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
+  if (typeof value !== 'object' || value === null || value.constructor === Object) return undefined;
+  if (value instanceof Map)
+    return hasPlainKeys(value) ? undefined : 'a Map whose keys are not distinct strings or numbers';
+  const opaque = opaqueClassOf(value);
+  return opaque && `an object of the class ${opaque}`;
+}
+
+function hasPlainKeys(map: Map<unknown, unknown>): boolean {
+  const keys = [...map.keys()].filter((key) =>
+    ['string', 'number', 'bigint', 'boolean'].includes(typeof key),
+  );
+  return new Set(keys.map(String)).size === map.size;
+}
+
+function opaqueClassOf(value: object): string | undefined {
+  return OPAQUE_CLASSES.find((opaque) => value instanceof opaque)?.name;
+}
+
+function isInvalidDate(value: unknown): boolean {
+  return value instanceof Date && Number.isNaN(value.getTime());
+}

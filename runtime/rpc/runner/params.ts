@@ -1,0 +1,28 @@
+import { isUtf8 } from 'node:buffer';
+import { InexactError, parseExact } from '../../control/exact-json.ts';
+import { invalidParams } from '../failures.ts';
+import { FailureError } from './errors.ts';
+
+/** It drops a byte order mark. */
+const UTF8 = new TextDecoder();
+
+/** Reads the body of a JSON-RPC or route call, which the front end has found to be JSON. */
+export function readRequest(body: string): { readonly params?: unknown; readonly meta?: unknown } {
+  try {
+    return parseExact(body) as object;
+  } catch (error) {
+    throw error instanceof InexactError ? new FailureError(invalidParams(`it has ${error.message}`)) : error;
+  }
+}
+
+/** A message's params are its body's JSON value, or else its text, or else its bytes. */
+export function readMessage(body: Buffer): unknown {
+  if (!isUtf8(body)) return body;
+  const text = UTF8.decode(body);
+  try {
+    return parseExact(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) return text;
+    throw error instanceof InexactError ? new Error(`the message has ${error.message}`) : error;
+  }
+}
