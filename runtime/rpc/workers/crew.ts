@@ -126,6 +126,7 @@ export class Crew {
         return this.#stopIfDone(worker);
       case 'vitals':
         worker.vitals = notice;
+        worker.releaseBodies();
         return this.#checkMemory(worker);
       case 'crashing':
         worker.lastWords = notice.stack;

@@ -14,7 +14,8 @@ const LATE_MS = 10;
 
 export interface Job extends Suspect {
   readonly method: { readonly name: string; readonly idempotent: boolean };
-  readonly body: string;
+  /** Emptied once the job cannot be sent to a worker again. */
+  body: string;
   readonly origin: Origin;
   /** On the clock of `performance.now()`. */
   readonly deadline: number;
@@ -99,6 +100,13 @@ export class PooledWorker {
     this.#startedMs = mark;
     for (const [id, signal] of signals) this.#jobs.get(id)?.emit(signal);
     for (let row = 0; row < ids.length; row++) this.#jobs.take(ids[row]!)?.settle(outcomes[row]!);
+  }
+
+  /** The worker has its own copy of a started job's body, and a call can last for ever. */
+  releaseBodies(): void {
+    const progress = this.handle.progress();
+    for (const job of this.jobs)
+      if ((job.isAnswered || !job.method.idempotent) && hasStarted(job.jobSequence, progress)) job.body = '';
   }
 
   /** It takes two looks with no word between them, since a pod that was paused wakes with its workers' word unread. */
