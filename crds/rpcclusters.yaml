@@ -174,6 +174,13 @@ spec:
                         type: string
                         maxLength: 512
                         pattern: ^(GET|POST|PUT|PATCH|DELETE) \/\S*$
+                      visibility:
+                        description: "How clients may call it: by any protocol, only by its `route`, or not at all. Normally `Public`. A method that subscribes is normally `Private`, or `RouteOnly` if it has a route."
+                        type: string
+                        enum:
+                          - Public
+                          - RouteOnly
+                          - Private
                       timeout:
                         description: Its deadline, waiting included.
                         type: string

@@ -24,6 +24,9 @@ export type Access = z.infer<typeof Access>;
 export const Priority = z.enum(['Normal', 'High', 'Replication', 'MetaTransition']);
 export type Priority = z.infer<typeof Priority>;
 
+export const Visibility = z.enum(['Public', 'RouteOnly', 'Private']);
+export type Visibility = z.infer<typeof Visibility>;
+
 export const SchedulerType = z.enum(['Simple', 'Fifo']);
 export const QueueType = z.enum(['Fifo', 'Deadline', 'CoDel', 'Fair', 'Custom']);
 
@@ -89,6 +92,9 @@ export const methodFields = {
     .regex(/^(GET|POST|PUT|PATCH|DELETE) \/\S*$/, 'write a route such as "GET /users/:id"')
     .optional()
     .describe('An HTTP method and path that also serve it, such as `GET /users/:id`.'),
+  visibility: Visibility.optional().describe(
+    'How clients may call it: by any protocol, only by its `route`, or not at all. Normally `Public`. A method that subscribes is normally `Private`, or `RouteOnly` if it has a route.',
+  ),
 };
 
 export const MethodSettings = z.object({ ...methodFields, timeoutMs: count.min(1).optional() });

@@ -19,11 +19,16 @@ export interface Origin {
   readonly wantsTimes: boolean;
   /** Set for a message, whose body is latin1 text. */
   readonly message?: Omit<Message, 'body'>;
+  /** Set for gRPC reflection: the paths of the rpcs that it must not show. */
+  readonly hiddenPaths?: readonly string[];
 }
 
-/** A notification runs even if its connection closes, since nobody was going to wait for it. */
+/**
+ * A `route` is a call that came by its method's HTTP route. A notification runs even if its connection closes, since
+ * nobody was going to wait for it.
+ */
 export type CallRequest = readonly [
-  type: 'call' | 'notification',
+  type: 'call' | 'route' | 'notification',
   connectionId: number,
   callId: number,
   method: string,

@@ -1,6 +1,6 @@
 // What a service imports as `sluice-operator`. It loads nothing else, so a module may bundle it.
 import type { Logger } from 'pino';
-import type { Access, Priority } from '../control/settings.ts';
+import type { Access, Priority, Visibility } from '../control/settings.ts';
 
 /** Tells a service from a plain default export, whichever copy of this package made it. */
 export const SERVICE = Symbol.for('sluice.service');
@@ -90,6 +90,8 @@ export interface MethodOptions {
   readonly exclusive?: boolean;
   /** Such as `'GET /users/:id'`. */
   readonly route?: `${'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
+  /** How clients may call it: by any protocol, only by its route, or not at all. */
+  readonly visibility?: Visibility;
 }
 
 export type Handler<Params, Result> = (params: Params, context: Context) => Result;

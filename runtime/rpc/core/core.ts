@@ -7,6 +7,7 @@ import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
 import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth, WorkerSample } from '../../io/service.ts';
+import { warnRarely } from '../../log.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/queues/call-queue.ts';
@@ -40,6 +41,7 @@ export class RpcCore implements Core<Request> {
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
   readonly #watch: FileWatch | undefined;
+  readonly #warnHidden: (cause: string) => void;
   #settings: RpcSettings;
   #workers: number;
   #handlers: number;
@@ -57,6 +59,7 @@ export class RpcCore implements Core<Request> {
     const { config, scheduler } = context;
     this.#context = context;
     this.#workload = workload;
+    this.#warnHidden = warnRarely(context.log, 'told a client that a method was not found');
     this.#settings = config.settings as RpcSettings;
     this.#workers = Math.max(1, config.sizes.workers);
     this.#handlers = config.sizes.handlers;
@@ -102,7 +105,7 @@ export class RpcCore implements Core<Request> {
     if (request[0] === 'closed') return this.#connections.close(threadId, request[1]);
     const connection = this.#connections.find(threadId, request[1]);
     if (request[0] === 'signal') connection?.calls[request[2]]?.signal(request[3]);
-    else this.#submit(connection ?? this.#connections.open(threadId, request[1]), request);
+    else this.#admit(connection ?? this.#connections.open(threadId, request[1]), request);
   }
 
   threadGone(threadId: number): void {
@@ -175,6 +178,22 @@ export class RpcCore implements Core<Request> {
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
     await this.#workforce.stop();
+  }
+
+  /** Only clients' calls come this way. Messages and `sluice call` reach a method of any visibility. */
+  #admit(from: Connection, request: CallRequest): void {
+    const method = this.#endpoints.get(request[3])?.method;
+    if (!method || method.visibility === 'Public')
+      return this.#submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
+    if (method.visibility === 'RouteOnly' && request[0] === 'route') return this.#submit(from, request);
+    this.#warnHidden(`the visibility of the method ${method.name} is ${method.visibility}`);
+    from.reply([from.id, request[2], methodNotFound(method.name)]);
+  }
+
+  /** Reflection runs in a worker, which does not know the settings. Only its methods have names that begin "rpc.". */
+  #withHiddenPaths(request: CallRequest): CallRequest {
+    if (!request[3].startsWith('rpc.')) return request;
+    return request.with(6, { ...request[6], hiddenPaths: this.#plan?.hiddenPaths }) as unknown as CallRequest;
   }
 
   #submit(from: Connection, request: CallRequest): void {

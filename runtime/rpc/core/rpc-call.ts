@@ -49,7 +49,7 @@ export interface CallEnvironment {
 /** One call, from the scheduler's queue to its only reply. */
 export class RpcCall extends Call implements Job {
   readonly method: Method;
-  readonly body: string;
+  body: string;
   readonly origin: Origin;
   isAnswered = false;
   overdueAt = Infinity;
@@ -88,7 +88,7 @@ export class RpcCall extends Call implements Job {
     this.#times = times;
     this.#from = from;
     this.#callId = request[2];
-    if (request[0] === 'call') from.calls[this.#callId] = this;
+    if (request[0] !== 'notification') from.calls[this.#callId] = this;
   }
 
   run(): void {

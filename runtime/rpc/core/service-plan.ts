@@ -6,7 +6,7 @@ import {
   type NamedExecutors,
   planExecutors,
 } from '../../control/executors.ts';
-import type { MethodSettings, RpcSettings } from '../../control/settings.ts';
+import type { MethodSettings, RpcSettings, Visibility } from '../../control/settings.ts';
 import type { CallClass } from '../../scheduler/call.ts';
 import { candidatesFor } from '../../scheduler/routes.ts';
 import { Routes } from '../front/routes.ts';
@@ -20,6 +20,7 @@ export interface Method extends CallClass {
   readonly idempotent: boolean;
   readonly isExclusive: boolean;
   readonly isStreaming: boolean;
+  readonly visibility: Visibility;
 }
 
 export interface ServicePlan {
@@ -30,6 +31,8 @@ export interface ServicePlan {
   readonly laneOfExecutor: ReadonlyMap<string, string>;
   readonly lanes: Lanes;
   readonly routes: Catalog['routes'];
+  /** The gRPC paths whose methods are not public. */
+  readonly hiddenPaths: readonly string[];
   /** What was declared and cannot be honoured. The rest is served. */
   readonly faults: readonly string[];
 }
@@ -37,9 +40,11 @@ export interface ServicePlan {
 /** Joins what the module declares with the manifest, whose fields win. */
 export function planService(declaration: Declaration, settings: RpcSettings): ServicePlan {
   const overrides = new Map(Object.entries(settings.methods));
-  const options = Object.entries(declaration.methods).map(
-    ([name, declared]) => [name, { ...declared, ...overrides.get(name) }] as const,
-  );
+  const subscribed = new Set(settings.subscriptions?.map(({ method }) => method));
+  const options = Object.entries(declaration.methods).map(([name, declared]) => {
+    const given = { ...declared, ...overrides.get(name) };
+    return [name, { ...given, visibility: visibilityOf(given, subscribed.has(name)) }] as const;
+  });
   const executors = { ...declaration.executors, ...executorsOfCaps(Object.fromEntries(options)) };
   const handlers = new Map(
     planExecutors(settings.scheduler, 1, executors).map((plan) => [plan.name, plan.handlers]),
@@ -48,13 +53,17 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
     declaration.grpc.filter((it) => it.requestStream || it.responseStream).map((it) => it.method),
   );
   const methods = options.map(([name, given]) => toMethod(name, given, streaming.has(name)));
-  const routes = options.flatMap(([method, { route }]) => (route ? [{ route, method }] : []));
+  const routes = options.flatMap(([method, { route, visibility }]) =>
+    route && visibility !== 'Private' ? [{ route, method }] : [],
+  );
+  const hidden = new Set(methods.filter((it) => it.visibility !== 'Public').map(({ name }) => name));
   const known = new Set(Object.keys({ ...executors, ...settings.scheduler.executors }));
   return {
     methods: new Map(methods.map((method) => [method.name, method])),
     executors,
     ...planLanes(methods, handlers),
     routes,
+    hiddenPaths: declaration.grpc.filter(({ method = '' }) => hidden.has(method)).map(({ path }) => path),
     faults: [
       ...overrides
         .keys()
@@ -66,7 +75,18 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
   };
 }
 
-function toMethod(name: string, given: MethodSettings, isStreaming: boolean): Method {
+/** A subscribed method trusts its topic, so clients reach it only in a way that it asks for. */
+function visibilityOf({ visibility, route }: MethodSettings, isSubscribed: boolean): Visibility {
+  if (visibility) return visibility;
+  if (!isSubscribed) return 'Public';
+  return route ? 'RouteOnly' : 'Private';
+}
+
+function toMethod(
+  name: string,
+  given: MethodSettings & Pick<Method, 'visibility'>,
+  isStreaming: boolean,
+): Method {
   const { access = 'Read', priority = 'Normal', timeoutMs, idempotent = false, exclusive = false } = given;
   const executor = executorOf(name, given);
   // What a stream has read or sent cannot be taken back.
@@ -79,6 +99,7 @@ function toMethod(name: string, given: MethodSettings, isStreaming: boolean): Me
     idempotent: idempotent && !isStreaming,
     isExclusive: exclusive,
     isStreaming,
+    visibility: given.visibility,
   };
 }
 
@@ -87,7 +108,9 @@ function findMethodFault(
   given: MethodSettings,
   executors: ReadonlySet<string>,
 ): string | undefined {
-  const { executor } = given;
+  const { executor, visibility, route } = given;
+  if (visibility === 'RouteOnly' && !route)
+    return `the method ${name} is RouteOnly and has no route; give it one, or make it Private`;
   if (executor === undefined) return undefined;
   if (executorOf(name, given) !== executor)
     return `the method ${name} has an executor of its own by maxConcurrency or exclusive, so it cannot also name one`;

@@ -4,7 +4,7 @@ import type { HeldBytes } from '../../io/held-bytes.ts';
 import { SlotTable } from '../../io/slot-table.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Outcome } from '../failures.ts';
-import type { Catalog, GrpcBinding, Inbound, Origin, Outbound, Request } from '../messages.ts';
+import type { CallRequest, Catalog, GrpcBinding, Inbound, Origin, Outbound, Request } from '../messages.ts';
 import type { Callers } from './callers.ts';
 import type { Routes } from './routes.ts';
 
@@ -41,7 +41,7 @@ export interface PendingCall {
 }
 
 export interface Submission {
-  readonly type: 'call' | 'notification';
+  readonly type: CallRequest[0];
   readonly method: string;
   readonly body: string;
   readonly timeoutMs: number;

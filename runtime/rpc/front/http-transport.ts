@@ -139,7 +139,7 @@ export class HttpTransport implements Transport {
       settle: (outcome) => this.#answerRoute(response, outcome),
       signal: (signal) => signal.type === 'metadata' && response.appendHeader(signal.name, signal.value),
     };
-    this.#channel.submit({ type: 'call', method: match.method, body, timeoutMs }, origin, call);
+    this.#channel.submit({ type: 'route', method: match.method, body, timeoutMs }, origin, call);
   }
 
   #answerRoute(response: ServerResponse, outcome: Outcome): void {

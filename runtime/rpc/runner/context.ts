@@ -42,6 +42,11 @@ export class CallContext implements Context {
     );
   }
 
+  /** For the reflection service, which is a method of the runtime's own. */
+  static hiddenPaths(context: Context): readonly string[] {
+    return (context as CallContext).#call.origin.hiddenPaths ?? [];
+  }
+
   get method(): string {
     return this.#call.method;
   }
