@@ -185,9 +185,9 @@ spec:
                         description: Its deadline, waiting included.
                         type: string
                         maxLength: 32
-                        pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
                         x-kubernetes-validations:
-                          - rule: duration(self) >= duration('1ms') && duration(self) <= duration('24h')
+                          - rule: "[double(int(duration(self.replace('d', 'h')))) + (double(int(duration(self.replace('d', 'h')))) - double(int(duration(self.replace('d', 'm'))))) / 59.0 * 1380.0].all(ns, ns >= 1e6 && ns <= 86400000e6)"
                             message: must be from 1ms to 24h
                       subscribe:
                         description: Calls it for each message of a topic of `broker`.

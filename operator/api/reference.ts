@@ -8,7 +8,7 @@ const INTRODUCTION = `# API reference
 <!-- Generated from operator/api by \`make crds\`. -->
 
 Every kind is namespaced and has the API version \`${API_VERSION}\`. A quantity is written as in a pod's
-resources (\`64Mi\`, \`500m\`, \`1e9\`), and a duration with its units (\`2500ms\`, \`1h30m\`).
+resources (\`64Mi\`, \`500m\`, \`1e9\`), and a duration with its units (\`2500ms\`, \`1h30m\`, \`30d\`).
 `;
 
 const ENVELOPE = new Set(['apiVersion', 'kind', 'metadata']);

@@ -37,9 +37,18 @@ export function bytesBetween(min: string, max: string): typeof Bytes {
   });
 }
 
+/**
+ * CEL's `duration()` has no days. Reading each `d` as an hour counts one of a day's 24 hours. Reading it
+ * as a minute instead is 59 minutes a day shorter, and that difference gives the other 23 hours.
+ */
+const nanosWithDaysAs = (unit: string): string => `double(int(duration(self.replace('d', '${unit}'))))`;
+const CEL_NANOS = `${nanosWithDaysAs('h')} + (${nanosWithDaysAs('h')} - ${nanosWithDaysAs('m')}) / 59.0 * 1380.0`;
+
+const celNanos = (duration: string): string => `${parseDurationMs(duration)}e6`;
+
 export function durationBetween(min: string, max: string): z.ZodString {
   return withRules(Duration, {
-    cel: `duration(self) >= duration('${min}') && duration(self) <= duration('${max}')`,
+    cel: `[${CEL_NANOS}].all(ns, ns >= ${celNanos(min)} && ns <= ${celNanos(max)})`,
     message: `must be from ${min} to ${max}`,
     holds: (duration) =>
       parseDurationMs(duration) >= parseDurationMs(min) && parseDurationMs(duration) <= parseDurationMs(max),

@@ -57,3 +57,11 @@ test('quantities and durations have the values that Kubernetes gives them', () =
   ]);
   expect(['2500ms', '1h30m', '1.001s', '.5m'].map(parseDurationMs)).toEqual([2500, 5_400_000, 1001, 30_000]);
 });
+
+test('a day is 24 hours', () => {
+  const days = ['30d', '1d12h', '12h1d', '1.5d', '.5d'].map((text) => parseDurationMs(text) / 86_400_000);
+  const retained = brokerCluster('a', { storage: { retention: '30d' } });
+
+  expect(days).toEqual([30, 1.5, 1.5, 1.5, 0.5]);
+  expect(validateResource('BrokerCluster', retained)).toHaveProperty('value');
+});

@@ -8,6 +8,8 @@ import { messageOf, UserError } from '../platform/errors.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const ANSWER_TIMEOUT_MS = 60_000;
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A control connection to one member, for commands. */
 export class CommandLine {
@@ -54,7 +56,7 @@ export class CommandLine {
     const answer = Promise.withResolvers<unknown>();
     const timer = setTimeout(
       () => this.#fail(id, 'it did not answer in time'),
-      timeoutMs + HANDSHAKE_TIMEOUT_MS,
+      Math.min(timeoutMs + HANDSHAKE_TIMEOUT_MS, LONGEST_TIMER_MS),
     );
     this.#waiting.set(id, answer);
     this.#socket.send(JSON.stringify({ type: 'command', id, command } satisfies Directive), (error) => {

@@ -29,6 +29,11 @@ test.each([
     'not both',
   ],
   [rpcCluster('a', { module, methods: { add: { timeout: '0s' } } }), 'must be from 1ms to 24h'],
+  [rpcCluster('a', { module, methods: { add: { timeout: '1d1ms' } } }), 'must be from 1ms to 24h'],
+  [brokerCluster('a', { replication: { timeout: '0.05d' } }), 'must be from 1ms to 1h'],
+  [brokerCluster('a', { storage: { retention: '0d' } }), 'must be from 1s to 876000h'],
+  [brokerCluster('a', { storage: { retention: '36500d1s' } }), 'must be from 1s to 876000h'],
+  [brokerCluster('a', { storage: { retention: '2w' } }), 'spec.storage.retention'],
   [rpcCluster('a', { module, env: [{ name: 'A' }, { name: 'A' }] }), 'Duplicate value'],
   [rpcCluster('a.b', { module }), 'metadata.name must have at most 40 characters'],
   [brokerCluster('a', { shards: 2, external: { addresses: ['a:1'] } }), 'an address for each shard'],
@@ -50,6 +55,10 @@ test.each([
 test.each([
   rpcCluster('a', { module, resources: { limits: { cpu: 0.5, memory: '1e9' } } }),
   brokerCluster('a', { storage: { size: 5_000_000 } }),
+  ...['30d', '1d12h', '12h1d', '1.5d', '0d1s', '36500d', '876000h'].map((retention) =>
+    brokerCluster('a', { storage: { retention } }),
+  ),
+  rpcCluster('a', { module, methods: { add: { timeout: '1d' }, sub: { timeout: '1ms' } } }),
   topic('a', { clusterRef: { name: 'b' } }),
   consumerGroup('a.b', { clusterRef: { name: 'b' }, groupName: 'A_b' }),
 ])('the API server and the schema give a $kind the same defaults', async (object) => {

@@ -115,9 +115,9 @@ spec:
                       description: How long a send waits for the replicas.
                       type: string
                       maxLength: 32
-                      pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                      pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
                       x-kubernetes-validations:
-                        - rule: duration(self) >= duration('1ms') && duration(self) <= duration('1h')
+                        - rule: "[double(int(duration(self.replace('d', 'h')))) + (double(int(duration(self.replace('d', 'h')))) - double(int(duration(self.replace('d', 'm'))))) / 59.0 * 1380.0].all(ns, ns >= 1e6 && ns <= 3600000e6)"
                           message: must be from 1ms to 1h
                     onTimeout:
                       default: Error
@@ -171,9 +171,9 @@ spec:
                       description: Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.
                       type: string
                       maxLength: 32
-                      pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                      pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
                       x-kubernetes-validations:
-                        - rule: duration(self) >= duration('1s') && duration(self) <= duration('876000h')
+                        - rule: "[double(int(duration(self.replace('d', 'h')))) + (double(int(duration(self.replace('d', 'h')))) - double(int(duration(self.replace('d', 'm'))))) / 59.0 * 1380.0].all(ns, ns >= 1000e6 && ns <= 3153600000000e6)"
                           message: must be from 1s to 876000h
                     whenFull:
                       default: Reject
