@@ -77,6 +77,9 @@ spec:
                   message: external.addresses needs an address for each shard
                 - rule: "!has(self.scheduler) || self.scheduler.queueType != 'Custom'"
                   message: "scheduler.queueType cannot be Custom: a broker has no module"
+                - rule: "!has(self.external) || self.external.type == 'ClusterIP' || (has(self.external.allowPlaintext) && self.external.allowPlaintext) || (has(self.tls) && self.tls.mode == 'Required') || (has(self.external.sourceRanges) && size(self.external.sourceRanges) > 0 && self.external.sourceRanges.all(range, range.matches('^ *[0-9A-Fa-f.:]+[/]([89]|[1-9][0-9]|1[0-2][0-9]) *$'))) || (oldSelf.hasValue() && !(!has(oldSelf.value().external) || oldSelf.value().external.type == 'ClusterIP' || (has(oldSelf.value().external.allowPlaintext) && oldSelf.value().external.allowPlaintext) || (has(oldSelf.value().tls) && oldSelf.value().tls.mode == 'Required') || (has(oldSelf.value().external.sourceRanges) && size(oldSelf.value().external.sourceRanges) > 0 && oldSelf.value().external.sourceRanges.all(range, range.matches('^ *[0-9A-Fa-f.:]+[/]([89]|[1-9][0-9]|1[0-2][0-9]) *$')))))"
+                  message: "a plaintext listener would be open to anyone: set spec.tls with the mode Required, or give a LoadBalancer sourceRanges of /8 or narrower, or set external.allowPlaintext: true if the network is private"
+                  optionalOldSelf: true
               properties:
                 shards:
                   default: 1
@@ -274,7 +277,7 @@ spec:
                     maxLength: 63
                     pattern: ^(\*|[a-z0-9][-a-z0-9]*)$
                 external:
-                  description: A Service for each shard, for clients outside Kubernetes.
+                  description: A Service for each shard, for clients outside Kubernetes. Unless its type is `ClusterIP`, it needs `tls` in the mode `Required`, `sourceRanges` of /8 or narrower, or `allowPlaintext`.
                   type: object
                   x-kubernetes-validations:
                     - rule: self.type == 'LoadBalancer' || has(self.addresses) || (self.type == 'NodePort' && has(self.host))
@@ -317,6 +320,9 @@ spec:
                       items:
                         type: string
                         maxLength: 64
+                    allowPlaintext:
+                      description: States that a `LoadBalancer` or `NodePort` may take plain connections from any address.
+                      type: boolean
                 image:
                   description: The pods' image, built from Sluice's. Left out, it is the operator's own.
                   type: string
@@ -673,7 +679,7 @@ spec:
                   type: integer
                   format: int64
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -696,6 +702,9 @@ spec:
                           - Stalled
                           - Saturated
                           - StoragePressure
+                          - Colocated
+                          - Exposed
+                          - Isolated
                         description: What the condition is about.
                       status:
                         type: string
@@ -986,6 +995,11 @@ spec:
                   description: The most that a volume claim asks for.
                   type: string
                   maxLength: 32
+                boundVolumes:
+                  description: The claims that have or had a volume, kept ones included.
+                  type: integer
+                  minimum: 0
+                  format: int64
                 deleting:
                   description: What deleted resources with the policy `Delete` had, until every shard has deleted it.
                   type: array

@@ -9,6 +9,7 @@ import {
 } from '../../runtime/control/settings.ts';
 import { MAX_REPLICAS_PER_SHARD } from '../../runtime/control/shard.ts';
 import { API_VERSION, clusterNameRule, Metadata, ObjectName, podFields } from './common.ts';
+import { noNewExposure } from './exposure.ts';
 import { Texts } from './pod-overrides.ts';
 import { type Rule, withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
@@ -129,6 +130,10 @@ const External = withRules(
       .max(64)
       .optional()
       .describe('With `LoadBalancer`: the CIDR ranges that may connect.'),
+    allowPlaintext: z
+      .boolean()
+      .optional()
+      .describe('States that a `LoadBalancer` or `NodePort` may take plain connections from any address.'),
   }),
   {
     cel: "self.type == 'LoadBalancer' || has(self.addresses) || (self.type == 'NodePort' && has(self.host))",
@@ -192,7 +197,9 @@ const Spec = withRules(
       .max(MAX_NAMESPACES)
       .optional()
       .describe('Other namespaces whose Topics and ConsumerGroups it takes. `*` stands for all.'),
-    external: External.optional().describe('A Service for each shard, for clients outside Kubernetes.'),
+    external: External.optional().describe(
+      'A Service for each shard, for clients outside Kubernetes. Unless its type is `ClusterIP`, it needs `tls` in the mode `Required`, `sourceRanges` of /8 or narrower, or `allowPlaintext`.',
+    ),
     ...podFields,
   }),
   {
@@ -210,6 +217,7 @@ const Spec = withRules(
     message: 'scheduler.queueType cannot be Custom: a broker has no module',
     holds: ({ scheduler }) => scheduler.queueType !== 'Custom',
   },
+  noNewExposure,
 );
 
 export const BrokerCluster = withRules(

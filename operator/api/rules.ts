@@ -6,6 +6,8 @@ export interface Rule<T> {
   readonly message: string;
   /** Left out of rules about a change (`oldSelf`), which only the API server can judge. */
   readonly holds?: (value: T) => boolean;
+  /** Has a rule about a change judge a new resource too, for which `oldSelf` has no value. */
+  readonly optionalOldSelf?: true;
 }
 
 export function withRules<S extends z.ZodType>(schema: S, ...rules: Rule<z.output<S>>[]): S {
@@ -16,5 +18,11 @@ export function withRules<S extends z.ZodType>(schema: S, ...rules: Rule<z.outpu
         if (holds?.(value) === false) context.addIssue({ code: 'custom', message });
       }
     })
-    .meta({ 'x-kubernetes-validations': rules.map(({ cel, message }) => ({ rule: cel, message })) });
+    .meta({
+      'x-kubernetes-validations': rules.map(({ cel, message, optionalOldSelf }) => ({
+        rule: cel,
+        message,
+        optionalOldSelf,
+      })),
+    });
 }

@@ -7,7 +7,16 @@ const count = z.int().min(0);
 
 export const Condition = z.object({
   type: z
-    .enum(['Ready', 'Reconciling', 'Stalled', 'Saturated', 'StoragePressure'])
+    .enum([
+      'Ready',
+      'Reconciling',
+      'Stalled',
+      'Saturated',
+      'StoragePressure',
+      'Colocated',
+      'Exposed',
+      'Isolated',
+    ])
     .describe('What the condition is about.'),
   status: z.enum(['True', 'False']).describe('Whether it holds.'),
   reason: z.string().describe('The cause, as one CamelCase word.'),
@@ -27,7 +36,7 @@ export const BaseStatus = z.object({
     .optional()
     .meta({
       description:
-        'Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.',
+        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.',
       'x-kubernetes-list-type': 'map',
       'x-kubernetes-list-map-keys': ['type'],
     }),
@@ -155,6 +164,7 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
   shards: z.array(ShardStatus).optional().describe('The state of each shard.'),
   minInSync: count.optional().describe('The `replication.minInSync` in force.'),
   volumeSize: z.string().max(32).optional().describe('The most that a volume claim asks for.'),
+  boundVolumes: count.optional().describe('The claims that have or had a volume, kept ones included.'),
   deleting: z
     .array(PendingDeletion)
     .optional()

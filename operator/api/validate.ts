@@ -1,5 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
+import { isExposed, noNewExposure } from './exposure.ts';
 import { KINDS, type Resource, type ResourceKind } from './kinds.ts';
 
 export interface FieldError {
@@ -14,19 +15,30 @@ export function validateResource<K extends ResourceKind>(
   kind: K,
   object: object,
 ): Validated<Extract<Resource, { kind: K }>> {
+  const result = readResource(kind, object);
+  const resource: Resource | undefined = 'value' in result ? result.value : undefined;
+  return resource?.kind === 'BrokerCluster' && isExposed(resource.spec)
+    ? { errors: [{ path: ['spec', 'external'], message: noNewExposure.message }] }
+    : result;
+}
+
+function readResource<K extends ResourceKind>(
+  kind: K,
+  object: object,
+): Validated<Extract<Resource, { kind: K }>> {
   const { status: _, ...written } = object as { status?: unknown };
   return validate(KINDS[kind].schema, written) as Validated<Extract<Resource, { kind: K }>>;
 }
 
 const checkedObjects = new WeakMap<object, Resource | undefined>();
 
-/** The same for an object that never changes, as those in a cache: the work is done once. */
+/** The same for a stored object, which is checked once, and is spared the rules for new resources. */
 export function validStored<K extends ResourceKind>(
   kind: K,
   object: object,
 ): Extract<Resource, { kind: K }> | undefined {
   if (!checkedObjects.has(object)) {
-    const result = validateResource(kind, object);
+    const result = readResource(kind, object);
     checkedObjects.set(object, 'value' in result ? result.value : undefined);
   }
   return checkedObjects.get(object) as Extract<Resource, { kind: K }> | undefined;

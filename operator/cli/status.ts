@@ -1,4 +1,5 @@
 import type { BrokerClusterStatus, DeclarationStatus, ShardStatus, TuningStatus } from '../api/status.ts';
+import { isNotice } from '../controllers/notices.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { type Cell, show, table, titleOf } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
@@ -18,7 +19,8 @@ function describe(resource: StoredResource): string {
   const condition = status.conditions?.find((it) => it.status === 'True');
   if (!condition) return `${title}: no operator has seen it yet`;
   const behind = (status.observedGeneration ?? 0) < generation ? ' (before the last change to its spec)' : '';
-  const rows = detailRows(status);
+  const notices = (status.conditions ?? []).filter((it) => isNotice(it) && it.status === 'True');
+  const rows = [...notices.map(({ type, message }) => [type.toLowerCase(), message]), ...detailRows(status)];
   const heading = `${title}: ${condition.type}, ${condition.reason}${behind}\n  ${condition.message}`;
   return rows.length > 0 ? `${heading}\n${table(rows, '  ')}` : heading;
 }

@@ -10,6 +10,7 @@ import { chooseOwners, findClaims, pendingDeletions } from './claims.ts';
 import { ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { type GroupView, judgeHibernation, judgeShard, worstOf } from './health.ts';
+import { noticeColocation, noticeExposure, noticeIsolation } from './notices.ts';
 import { chooseReplacement } from './rollout.ts';
 import { checkSecrets } from './secrets.ts';
 import { brokerSettings } from './settings.ts';
@@ -74,12 +75,12 @@ export async function reconcileBrokerCluster(
   }));
   const live = context.goLive({ cluster, identity, groups });
 
+  const policies = await platform.fence(cluster, baseName(cluster));
   await platform.retain(cluster);
   const users = await reading;
   const keysSecretName = `${baseName(cluster)}-keys`;
   await platform.writeSecret(cluster, keysSecretName, users.keys);
   await checkSecrets(platform, cluster);
-  await platform.fence(cluster, baseName(cluster));
   const service = await platform.expose(cluster, {
     name: baseName(cluster),
     listeners: ['nameService', 'remoting', 'messaging'],
@@ -111,8 +112,10 @@ export async function reconcileBrokerCluster(
         .flatMap(({ state }) => state.volumeSize ?? [])
         .toSorted((a, b) => parseBytes(a) - parseBytes(b))
         .at(-1),
+      boundVolumes: runs.at(-1)?.state.boundVolumes,
       deleting: deleting.length > 0 ? deleting : undefined,
     },
+    notices: [noticeColocation(live.members()), noticeExposure(cluster), noticeIsolation(cluster, policies)],
     tookDeletions: true,
   };
 }

@@ -2,6 +2,7 @@ import type { Deletion } from '../../runtime/control/settings.ts';
 import type { Status } from '../api/status.ts';
 import type { LiveCluster, LivePlan } from '../control/live-cluster.ts';
 import type { Platform, ResourceIdentity, ResourceKey } from '../platform/platform.ts';
+import type { Notice } from './notices.ts';
 import type { Verdict } from './verdict.ts';
 
 /** What a controller works with. */
@@ -18,6 +19,8 @@ export interface Outcome<S extends Status = Status> {
   readonly verdict: Verdict;
   /** The rest of the status. Left out, it stays as it was. */
   readonly details?: Omit<S, 'observedGeneration' | 'conditions'>;
+  /** Left out, they stay as they were. */
+  readonly notices?: readonly Notice[];
   /** The details list what `askedDeletions` gave. */
   readonly tookDeletions?: boolean;
 }

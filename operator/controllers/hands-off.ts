@@ -7,8 +7,9 @@ import { keyOf } from '../platform/identity.ts';
 import { planFailover } from './broker-cluster.ts';
 import { readUsers } from './broker-users.ts';
 import { describeMembers } from './cluster-steps.ts';
-import { type Context, internalTlsName, type Outcome } from './context.ts';
+import { baseName, type Context, internalTlsName, type Outcome } from './context.ts';
 import { judgeHibernation, judgeServers, judgeShard, worstOf } from './health.ts';
+import { noticeColocation, noticeExposure, noticeIsolation } from './notices.ts';
 import { countProtected, refreshShards } from './shard-status.ts';
 import { ready } from './verdict.ts';
 
@@ -44,6 +45,8 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
     await Promise.all([platform.retain(cluster), readUsers(platform, cluster)]);
   if (!live || running.length === 0)
     return { verdict: ready('Paused', 'spec.paused is set, and nothing runs') };
+  // A pause must not hold open a port that the namespace has closed since.
+  const isolation = noticeIsolation(cluster, await platform.fence(cluster, baseName(cluster)));
   const verdict = worstOf(
     running.map(({ name, replicas, ...state }) => {
       const group = { name, replicas, state, members: live.members().filter((it) => it.group === name) };
@@ -66,6 +69,10 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
       reason: verdict.phase === 'Ready' ? 'Paused' : verdict.reason,
       message: `spec.paused is set, so no change is applied; ${verdict.message}`,
     },
+    notices:
+      cluster.kind === 'BrokerCluster'
+        ? [noticeColocation(live.members()), noticeExposure(cluster), isolation]
+        : [isolation],
     details:
       cluster.kind === 'BrokerCluster'
         ? refreshShards(live, previous)

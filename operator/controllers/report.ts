@@ -8,12 +8,12 @@ import { toConditions } from './verdict.ts';
 export async function report(
   platform: Platform,
   stored: StoredResource,
-  { verdict, details }: Outcome,
+  { verdict, details, notices }: Outcome,
 ): Promise<void> {
   const previous = stored.status;
   const observedGeneration = stored.metadata.generation ?? 0;
   const facts = (details ?? previous ?? {}) as Partial<BrokerClusterStatus>;
-  const conditions = toConditions(verdict, observedGeneration, previous, new Date(), facts);
+  const conditions = toConditions(verdict, observedGeneration, previous, new Date(), { ...facts, notices });
   // Through JSON, as the store would have it: without undefined fields.
   const status = JSON.parse(
     JSON.stringify({ ...(details ?? previous), observedGeneration, conditions }),

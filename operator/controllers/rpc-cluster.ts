@@ -7,6 +7,7 @@ import { baseName, type Context, type Outcome } from './context.ts';
 import { fingerprintEnv, resolveEnv } from './environment.ts';
 import { judgeHibernation, judgeServers } from './health.ts';
 import { resolveModule } from './module-source.ts';
+import { noticeIsolation } from './notices.ts';
 import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
 import { reconciling } from './verdict.ts';
@@ -18,6 +19,8 @@ export async function reconcileRpcCluster(
   const { platform } = context;
   const replicas = cluster.spec.hibernated ? 0 : cluster.spec.replicas;
   const name = baseName(cluster);
+  // First, since the pods that run must follow the namespace's policies whatever stalls below.
+  const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
   const wiring = await wireBroker(platform, cluster);
   // Pods that run keep the settings that they have.
   if (cluster.spec.broker && !wiring)
@@ -43,7 +46,6 @@ export async function reconcileRpcCluster(
   });
   await checkSecrets(platform, cluster);
   const env = await resolveEnv(platform, cluster);
-  await platform.fence(cluster, name);
   const service = await platform.expose(cluster, { name, listeners: ['http', 'grpc'] });
   const state = await platform.run(cluster, {
     name,
@@ -67,6 +69,7 @@ export async function reconcileRpcCluster(
   const group = { name, replicas, state, members: live.members() };
   return {
     verdict: cluster.spec.hibernated ? judgeHibernation(group) : judgeServers(group),
+    notices,
     details: {
       replicas: group.members.filter(({ terminating }) => !terminating).length,
       selector: state.selector,

@@ -7,12 +7,13 @@ import {
   type TuningStatus,
 } from '../api/status.ts';
 import { isOfThePod } from '../tuning/limit.ts';
+import { isNotice, type Notice } from './notices.ts';
 
 const MAX_MESSAGE_LENGTH = 2500;
 
 /** Exactly one of the three conditions is true of a resource. */
 export interface Verdict {
-  readonly phase: Exclude<Condition['type'], 'Saturated' | 'StoragePressure'>;
+  readonly phase: 'Ready' | 'Reconciling' | 'Stalled';
   readonly reason: string;
   readonly message: string;
 }
@@ -31,7 +32,11 @@ export function toConditions(
   observedGeneration: number,
   previous: BaseStatus | undefined,
   now: Date,
-  { tuning, shards }: Pick<BrokerClusterStatus, 'tuning' | 'shards'> = {},
+  {
+    tuning,
+    shards,
+    notices,
+  }: Pick<BrokerClusterStatus, 'tuning' | 'shards'> & { notices?: readonly Notice[] } = {},
 ): Condition[] {
   const claims = (['Ready', 'Reconciling', 'Stalled'] as const).map((type): Claim => {
     const holds = type === verdict.phase;
@@ -41,6 +46,10 @@ export function toConditions(
   });
   if (tuning) claims.push(judgeSaturation(tuning));
   if (shards) claims.push(judgeStorage(shards));
+  const standing = (previous?.conditions ?? [])
+    .filter(isNotice)
+    .map((it) => ({ ...it, holds: it.status === 'True' }));
+  claims.push(...(notices ?? standing));
   return claims.map(({ type, holds, reason, message }) => {
     const status = holds ? 'True' : 'False';
     const before = findCondition(previous, type);

@@ -7,11 +7,12 @@ import { ConfigMapReader } from './config-map-reader.ts';
 import { Informer, type InformerOptions } from './informer.ts';
 import type { ConfigMap } from './objects/config-maps.ts';
 import { clusterOf, MANAGED_SELECTOR } from './objects/metadata.ts';
+import type { NetworkPolicy } from './objects/network-policy.ts';
 import type { Policy } from './objects/policies.ts';
 import type { Service } from './objects/service.ts';
 import { trimWorkload, type Workload } from './objects/workloads.ts';
 import { OwnedObjects } from './owned-objects.ts';
-import type { Pod } from './pods.ts';
+import { type Pod, trimPod } from './pods.ts';
 import type { Kind, KubeObject } from './resources.ts';
 import { Upgrades } from './upgrades.ts';
 import type { Claim } from './volumes.ts';
@@ -31,7 +32,7 @@ export class Caches {
   readonly configMaps: OwnedObjects<ConfigMap>;
   readonly workloads: Record<'Deployment' | 'StatefulSet', OwnedObjects<Workload>>;
   readonly budgets: OwnedObjects<Policy>;
-  readonly networkPolicies: OwnedObjects<Policy>;
+  readonly networkPolicies: OwnedObjects<NetworkPolicy>;
   readonly claims: Informer<Claim>;
   readonly upgrades: Upgrades;
   readonly configMapReader: ConfigMapReader;
@@ -71,11 +72,7 @@ export class Caches {
       Topic: resourcesOf('Topic'),
       ConsumerGroup: resourcesOf('ConsumerGroup'),
     };
-    this.pods = new Informer(
-      client,
-      logger,
-      managed<Pod>('Pod', ({ metadata, status }) => ({ metadata, status })),
-    );
+    this.pods = new Informer(client, logger, managed('Pod', trimPod));
     this.services = new OwnedObjects(client, logger, managed<Service>('Service'));
     this.workloads = { Deployment: workloadsOf('Deployment'), StatefulSet: workloadsOf('StatefulSet') };
     this.upgrades = new Upgrades(concurrentUpgrades, () =>
@@ -87,9 +84,19 @@ export class Caches {
       ...managed<Policy>('PodDisruptionBudget'),
       onlyMetadata: true,
     });
-    this.networkPolicies = new OwnedObjects(client, logger, {
-      ...managed<Policy>('NetworkPolicy'),
-      onlyMetadata: true,
+    // Everyone's are watched, since they decide what ours may open.
+    this.networkPolicies = new OwnedObjects<NetworkPolicy>(client, logger, {
+      kind: 'NetworkPolicy',
+      namespaces,
+      trim: ({ metadata, spec: { podSelector, policyTypes } }) => ({
+        metadata,
+        spec: { podSelector, policyTypes },
+      }),
+      changed: (policy) => {
+        const owner = policy.metadata.ownerReferences?.length ? clusterOf(policy) : undefined;
+        if (owner) this.#wake(owner);
+        else this.#wakeClustersBeside(policy);
+      },
     });
     this.claims = new Informer(client, logger, managed<Claim>('PersistentVolumeClaim'));
     this.shards = new Informer(client, logger, {
@@ -138,6 +145,12 @@ export class Caches {
     const key = clusterOf(object);
     const cluster = key && (this.resources[key.kind].get(key.namespace, key.name) as Cluster | undefined);
     return cluster?.spec.paused === true;
+  }
+
+  #wakeClustersBeside({ metadata: { namespace } }: KubeObject): void {
+    for (const kind of ['RpcCluster', 'BrokerCluster'] as const)
+      for (const { metadata } of this.resources[kind].list(namespace))
+        this.#wake({ kind, namespace, name: metadata.name });
   }
 
   #wake(key: ResourceKey | undefined): void {

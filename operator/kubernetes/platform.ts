@@ -10,7 +10,8 @@ import { Caches, type Reach } from './caches.ts';
 import { EventRecorder } from './events.ts';
 import { Groups } from './groups.ts';
 import { isMadeFor, LABELS } from './objects/metadata.ts';
-import { buildDisruptionBudget, buildNetworkPolicy } from './objects/policies.ts';
+import { buildNetworkPolicy, findIsolation } from './objects/network-policy.ts';
+import { buildDisruptionBudget } from './objects/policies.ts';
 import {
   buildService,
   outsideAddress,
@@ -103,10 +104,17 @@ export class KubernetesPlatform implements P.Platform {
     return this.#caches.services.withdraw(cluster, service);
   }
 
-  async fence(cluster: Cluster, name: string): Promise<void> {
-    const { networkPolicies } = this.#caches;
-    if (!cluster.spec.networkPolicy.enabled) return networkPolicies.withdraw(cluster, name);
-    await networkPolicies.apply(cluster, buildNetworkPolicy(cluster, name, this.#ownNamespace));
+  async fence(cluster: Cluster, name: string): Promise<readonly string[]> {
+    const { networkPolicies, pods } = this.#caches;
+    if (!cluster.spec.networkPolicy.enabled) return networkPolicies.withdraw(cluster, name).then(() => []);
+    const { namespace } = cluster.metadata;
+    const isolation = findIsolation(
+      cluster,
+      networkPolicies.cache.list(namespace).filter(({ metadata }) => metadata.name !== name),
+      pods.list(namespace).filter((pod) => isMadeFor(cluster, pod)),
+    );
+    await networkPolicies.apply(cluster, buildNetworkPolicy(cluster, name, this.#ownNamespace, isolation));
+    return isolation.ingress;
   }
 
   run(cluster: Cluster, plan: P.GroupPlan): Promise<P.GroupState> {

@@ -19,6 +19,7 @@ interface ContainerStatus {
 }
 
 export interface Pod extends KubeObject {
+  readonly spec?: { readonly nodeName?: string };
   readonly status?: {
     readonly phase?: string;
     readonly podIP?: string;
@@ -26,6 +27,10 @@ export interface Pod extends KubeObject {
     readonly containerStatuses?: readonly ContainerStatus[];
     readonly initContainerStatuses?: readonly ContainerStatus[];
   };
+}
+
+export function trimPod({ metadata, spec, status }: Pod): Pod {
+  return { metadata, spec: { nodeName: spec?.nodeName }, status };
 }
 
 /** An evicted pod lingers in the API, though its address may be another's by now. */
@@ -40,6 +45,7 @@ export function toMember(pod: Pod, nowMs: number): Member {
     group: labels[LABELS.group] ?? '',
     revision: labels[LABELS.revision] ?? '',
     host: pod.status?.podIP,
+    node: pod.spec?.nodeName,
     ports: DEFAULT_PORTS,
     ready: pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
     terminating: deletionTimestamp !== undefined,

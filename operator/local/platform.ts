@@ -166,8 +166,8 @@ export class LocalPlatform implements P.Platform {
   }
 
   /** Members listen on loopback alone. */
-  fence(): Promise<void> {
-    return Promise.resolve();
+  fence(): Promise<string[]> {
+    return Promise.resolve([]);
   }
 
   /** Nothing evicts a member. */

@@ -30,8 +30,11 @@ export interface Platform {
   expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress>;
   /** Removes a Service, if there is one. */
   withdraw(cluster: Cluster, service: string): Promise<void>;
-  /** Closes the internal ports to strangers, as far as the spec asks and the platform can. */
-  fence(cluster: Cluster, name: string): Promise<void>;
+  /**
+   * Closes the internal ports to strangers, as far as the spec asks and the platform can. Gives the names of
+   * others' policies that close the remaining ports, which it then leaves closed.
+   */
+  fence(cluster: Cluster, name: string): Promise<readonly string[]>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
   /** Has evictions leave this many ready members of a group. Left out, they may take one at a time. */
   budget(cluster: Cluster, group: string, minAvailable?: number): Promise<void>;
@@ -152,6 +155,8 @@ export interface GroupState {
   readonly problem?: Problem;
   readonly selector?: string;
   readonly volumeSize?: string;
+  /** Of the whole cluster: the claims that have or had a volume. */
+  readonly boundVolumes?: number;
   /** A new operator has another pod spec for it, and it waits its turn. */
   readonly awaitsUpgrade?: boolean;
 }
@@ -167,6 +172,8 @@ export interface Member {
   readonly revision: string;
   /** Absent until it has an address. */
   readonly host?: string;
+  /** Absent until it is scheduled, and where there are no nodes. */
+  readonly node?: string;
   readonly ports: Ports;
   readonly ready: boolean;
   readonly terminating: boolean;

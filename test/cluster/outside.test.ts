@@ -20,7 +20,7 @@ async function routeFrom(address: string) {
 
 beforeAll(async () => {
   await here.apply(
-    brokerCluster('events', { external: { type: 'NodePort', host: NODE } }),
+    brokerCluster('events', { external: { type: 'NodePort', host: NODE, allowPlaintext: true } }),
     topic('orders', { clusterRef: { name: 'events' } }),
   );
   await here.ready(`${EVENTS} topic/orders`);

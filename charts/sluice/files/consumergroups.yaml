@@ -121,7 +121,7 @@ spec:
                   type: integer
                   format: int64
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated, and a broker StoragePressure.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -144,6 +144,9 @@ spec:
                           - Stalled
                           - Saturated
                           - StoragePressure
+                          - Colocated
+                          - Exposed
+                          - Isolated
                         description: What the condition is about.
                       status:
                         type: string

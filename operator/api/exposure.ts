@@ -1,0 +1,39 @@
+import type { Rule } from './rules.ts';
+
+/** A prefix of 8 bits or more. A few wider ranges, such as 0.0.0.0/1 and 128.0.0.0/1, add up to everyone. */
+const NARROW_RANGE = /^ *[0-9A-Fa-f.:]+[/]([89]|[1-9][0-9]|1[0-2][0-9]) *$/;
+
+export const EXPOSURE_REMEDY =
+  'set spec.tls with the mode Required, or give a LoadBalancer sourceRanges of /8 or narrower, or set external.allowPlaintext: true if the network is private';
+
+interface Listening {
+  readonly external?: { type: string; allowPlaintext?: boolean; sourceRanges?: readonly string[] };
+  readonly tls?: { mode: string };
+}
+
+/** Whether anyone who can reach a load balancer or a node could talk to the broker in plain text, unasked. */
+export function isExposed({ external, tls }: Listening): boolean {
+  if (!external || external.type === 'ClusterIP') return false;
+  const { allowPlaintext, sourceRanges = [] } = external;
+  const isNarrowed = sourceRanges.length > 0 && sourceRanges.every((range) => NARROW_RANGE.test(range));
+  return !allowPlaintext && !isNarrowed && tls?.mode !== 'Required';
+}
+
+function isGuardedInCel(spec: string): string {
+  const external = `${spec}.external`;
+  const ranges = `${external}.sourceRanges`;
+  return [
+    `!has(${external})`,
+    `${external}.type == 'ClusterIP'`,
+    `(has(${external}.allowPlaintext) && ${external}.allowPlaintext)`,
+    `(has(${spec}.tls) && ${spec}.tls.mode == 'Required')`,
+    `(has(${ranges}) && size(${ranges}) > 0 && ${ranges}.all(range, range.matches('${NARROW_RANGE.source}')))`,
+  ].join(' || ');
+}
+
+/** A stored resource that is exposed already must still be served and edited, so only a new exposure is refused. */
+export const noNewExposure: Rule<unknown> = {
+  cel: `${isGuardedInCel('self')} || (oldSelf.hasValue() && !(${isGuardedInCel('oldSelf.value()')}))`,
+  optionalOldSelf: true,
+  message: `a plaintext listener would be open to anyone: ${EXPOSURE_REMEDY}`,
+};
