@@ -1,7 +1,7 @@
-import { DEFAULT_PORTS, type Listener } from '../../runtime/control/pod-config.ts';
+import { DEFAULT_PORTS, type Listener, type Ports } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { codeOf, UserError } from '../platform/errors.ts';
-import { idOf } from '../platform/identity.ts';
+import { idOf, vipPortOf } from '../platform/identity.ts';
 import type { Member, ResourceIdentity, ServiceAddress, ServicePlan } from '../platform/platform.ts';
 import { Forwarder, LOOPBACK } from './forwarder.ts';
 
@@ -10,57 +10,75 @@ const CLIENT_LISTENERS = {
   BrokerCluster: ['nameService', 'remoting', 'messaging'],
 } as const;
 
+/** Each try takes a port that the system chooses, and the VIP port below it is seldom taken. */
+const MAX_PORT_TRIES = 8;
+
+/** A listener's forwarders. Its own port comes first, and `remoting` has the VIP port after it. */
+type Forwarders = readonly [Forwarder, ...Forwarder[]];
+
+interface Service {
+  readonly address: ServiceAddress;
+  readonly forwarders: readonly Forwarder[];
+}
+
 /** Forwarders in place of Kubernetes' Services. */
 export class LocalServices {
   readonly #membersOf: (cluster: Cluster) => Member[];
   readonly #forwarders = new Set<Forwarder>();
   /** Forwarders on the standard ports that no Service has yet, by cluster and listener. */
-  readonly #reserved = new Map<string, Forwarder>();
-  readonly #addresses = new Map<string, ServiceAddress>();
+  readonly #reserved = new Map<string, Forwarders>();
+  readonly #services = new Map<string, Service>();
   readonly #routes = new Map<string, string>();
+  #prefersStandardPorts = false;
 
   constructor(membersOf: (cluster: Cluster) => Member[]) {
     this.#membersOf = membersOf;
   }
 
-  /** Takes the standard ports for the first cluster of each kind, so that a taken port stops the start. */
+  /**
+   * Takes the standard ports for the first cluster of each kind, so that a taken port stops the start. A Service that
+   * comes later gets its standard port if that is free.
+   */
   async reserveStandardPorts(resources: readonly ResourceIdentity[]): Promise<void> {
+    this.#prefersStandardPorts = true;
     for (const [kind, listeners] of Object.entries(CLIENT_LISTENERS)) {
       const first = resources.find((resource) => resource.kind === kind);
       if (!first) continue;
       for (const listener of listeners) {
-        const port = DEFAULT_PORTS[listener];
-        const forwarder = await this.#listen(port).catch((error: unknown) => {
-          if (codeOf(error) !== 'EADDRINUSE') throw error;
+        const forwarders = await this.#listen(listener, DEFAULT_PORTS[listener]).catch((error: unknown) => {
+          if (!isPortTaken(error)) throw error;
           throw new UserError(
-            `port ${port} of ${LOOPBACK}, which ${kind}/${first.metadata.name} needs, is in use; free it, or give --ephemeral-ports`,
+            `port ${error.port} of ${LOOPBACK}, which ${kind}/${first.metadata.name} needs, is in use; free it, or give --ephemeral-ports`,
           );
         });
-        this.#reserved.set(scoped(first, listener), forwarder);
+        this.#reserved.set(scoped(first, listener), forwarders);
       }
     }
   }
 
   async expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress> {
-    const known = this.#addresses.get(scoped(cluster, plan.name));
-    if (known) return known;
-    const address: ServiceAddress = { host: LOOPBACK, ip: LOOPBACK, ports: {} };
+    const known = this.#services.get(scoped(cluster, plan.name));
+    if (known) return known.address;
+    const ports: Ports = {};
+    const all: Forwarder[] = [];
     for (const listener of plan.listeners) {
-      const forwarder = this.#reserved.get(scoped(cluster, listener)) ?? (await this.#listen(0));
+      const forwarders =
+        this.#reserved.get(scoped(cluster, listener)) ?? (await this.#listenAnywhere(listener));
       this.#reserved.delete(scoped(cluster, listener));
-      forwarder.targets = () => this.#targets(cluster, plan, listener);
-      address.ports[listener] = forwarder.port;
+      for (const forwarder of forwarders) forwarder.targets = () => this.#targets(cluster, plan, listener);
+      ports[listener] = forwarders[0].port;
+      all.push(...forwarders);
     }
-    const outside = plan.external && { host: LOOPBACK, port: address.ports.external };
-    this.#addresses.set(scoped(cluster, plan.name), { ...address, outside });
-    return { ...address, outside };
+    const outside = plan.external && { host: LOOPBACK, port: ports.external };
+    const address = { host: LOOPBACK, ip: LOOPBACK, ports, outside };
+    this.#services.set(scoped(cluster, plan.name), { address, forwarders: all });
+    return address;
   }
 
   async withdraw(cluster: Cluster, name: string): Promise<void> {
-    const ports = Object.values(this.#addresses.get(scoped(cluster, name))?.ports ?? {});
-    this.#addresses.delete(scoped(cluster, name));
-    const closing = [...this.#forwarders].filter(({ port }) => ports.includes(port));
-    await Promise.all(closing.map((forwarder) => (this.#forwarders.delete(forwarder), forwarder.stop())));
+    const service = this.#services.get(scoped(cluster, name));
+    this.#services.delete(scoped(cluster, name));
+    await this.#close(service?.forwarders ?? []);
   }
 
   route(cluster: Cluster, shard: string, member: string): void {
@@ -68,8 +86,7 @@ export class LocalServices {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#forwarders.values().map((forwarder) => forwarder.stop()));
-    this.#forwarders.clear();
+    await this.#close([...this.#forwarders]);
   }
 
   #targets(cluster: Cluster, { shard }: ServicePlan, listener: Listener): number[] {
@@ -81,11 +98,43 @@ export class LocalServices {
       .flatMap(({ ports }) => ports[listener] ?? []);
   }
 
-  async #listen(port: number): Promise<Forwarder> {
+  async #listenAnywhere(listener: Listener): Promise<Forwarders> {
+    // Members find each other's replication ports through the operator, so those need no standard port.
+    let port = this.#prefersStandardPorts && listener !== 'replication' ? DEFAULT_PORTS[listener] : 0;
+    for (let tries = 1; ; tries++, port = 0) {
+      try {
+        return await this.#listen(listener, port);
+      } catch (error) {
+        if (!isPortTaken(error) || tries === MAX_PORT_TRIES) throw error;
+      }
+    }
+  }
+
+  async #listen(listener: Listener, port: number): Promise<Forwarders> {
+    const main = await this.#open(port);
+    if (listener !== 'remoting') return [main];
+    try {
+      return [main, await this.#open(vipPortOf(main.port))];
+    } catch (error) {
+      await this.#close([main]);
+      throw error;
+    }
+  }
+
+  async #open(port: number): Promise<Forwarder> {
     const forwarder = await Forwarder.listen(port);
     this.#forwarders.add(forwarder);
     return forwarder;
   }
+
+  async #close(forwarders: readonly Forwarder[]): Promise<void> {
+    for (const forwarder of forwarders) this.#forwarders.delete(forwarder);
+    await Promise.all(forwarders.map((forwarder) => forwarder.stop()));
+  }
+}
+
+function isPortTaken(error: unknown): error is { port: number } {
+  return codeOf(error) === 'EADDRINUSE';
 }
 
 function scoped(cluster: ResourceIdentity, name: string): string {

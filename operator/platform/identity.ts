@@ -37,6 +37,11 @@ export function externalName(shard: string): string {
   return `${shard}-external`;
 }
 
+/** Java clients before 4.5 send to the "VIP channel", two below the port that a route gives. */
+export function vipPortOf(remotingPort: number): number {
+  return remotingPort - 2;
+}
+
 export function hostAndPort(host: string, port: number | undefined): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
