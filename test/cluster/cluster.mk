@@ -25,7 +25,7 @@ release-files: image-files ## Put the package, the chart and the plain manifests
 	sed -E 's|(["=])sluice:|\1$(REPOSITORY):|' deploy/operator.yaml > build/release/operator.yaml
 	for crd in crds/*.yaml; do echo ---; cat $$crd; done > build/release/crds.yaml
 
-test-cluster: build image-files ## Test on real Kubernetes (needs root, Debian, micromamba, Java and Maven)
+test-cluster: build ## Test on real Kubernetes (needs root, Debian, micromamba, Java and Maven)
 	@# The cluster's network has no route out, so the Java client is fetched first.
 	@node -e "import('./test/clients/java-client.ts').then((it) => it.buildJavaClient('5.5.1'))"
 	@{ command -v prometheus && command -v lua5.1; } >/dev/null || { apt-get update -qq && \
@@ -33,4 +33,4 @@ test-cluster: build image-files ## Test on real Kubernetes (needs root, Debian, 
 	test/cluster/with-cluster bare vitest run --project 'cluster*' $(TESTS)
 
 demo-cluster: image-files ## The demo on real Kubernetes: kind where Docker runs, else as test-cluster
-	@test/cluster/with-cluster $$(docker info >/dev/null 2>&1 && echo kind || echo bare) node test/cluster/demo.ts
+	@test/cluster/with-cluster $$(docker info >/dev/null 2>&1 && echo kind || echo empty) node test/cluster/demo.ts

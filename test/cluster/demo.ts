@@ -1,10 +1,12 @@
-// `make demo-cluster`: installs Sluice as a user would, then tells the story from a pod, where Services can be reached.
+// `make demo-cluster`: runs the README's install lines and those that the chart prints, as they are written. Then it
+// tells the story from a pod, where Services can be reached.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { globSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { heading } from '../demo/story.ts';
-import { helmInstallArguments, inNamespace, ROOT, run } from './kubectl.ts';
+import { codeBlocks, commandsOf } from '../support/documents.ts';
+import { inNamespace, OPERATOR_NAMESPACE, ROOT, run } from './kubectl.ts';
 
 const NAME = 'storyteller';
 const SOURCES = ['package.json', '{operator,runtime}/**/*.ts', 'test/{support,demo,cluster}/*.ts'];
@@ -21,15 +23,27 @@ const UNPACK_AND_RUN = `
     return import('/tmp/test/cluster/demo-pod.ts');
   });`;
 
-async function show(program: string, ...args: string[]) {
-  heading(`${program} ${args.join(' ')}`);
-  console.log((await run(program, args)).trimEnd());
+async function show(command: string) {
+  heading(command);
+  const output = await run('bash', ['-o', 'pipefail', '-c', command]);
+  console.log(output.trimEnd());
+  return output;
+}
+
+async function install() {
+  const { text } = codeBlocks(/^sh$/, ['README.md']).find((block) => block.text.includes('helm install'))!;
+  const commands = commandsOf(text);
+  let output = '';
+  for (const command of commands) output += await show(command);
+  const suggested = output.split('\nNOTES:\n')[1]!.match(/(?<=^ {2})(helm|kubectl) .*/gm)!;
+  for (const command of suggested) if (!commands.includes(command)) await show(command);
 }
 
 async function startStoryteller() {
   const here = inNamespace('default');
   const rbac = 'rbac.authorization.k8s.io';
   const metadata = { name: NAME };
+  const operator = await inNamespace(OPERATOR_NAMESPACE).get('deployment/sluice-operator');
   await here.apply(
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     {
@@ -60,7 +74,7 @@ async function startStoryteller() {
         containers: [
           {
             name: NAME,
-            image: process.env.SLUICE_IMAGE,
+            image: operator.spec.template.spec.containers[0].image,
             command: ['node', '-e', 'setTimeout(() => {}, 600_000)'],
             volumeMounts: [{ name: 'tmp', mountPath: '/tmp' }],
           },
@@ -71,11 +85,9 @@ async function startStoryteller() {
   await here.ready(`pod/${NAME}`);
 }
 
-await show('helm', 'install', ...helmInstallArguments());
-await show('kubectl', 'apply', '-f', 'examples/');
-await show('kubectl', 'wait', '--for=condition=Ready', '--timeout=5m', '-f', 'examples/');
-await show('kubectl', 'get', 'sluice');
-
+// Anywhere else, kubectl would lead to somebody's own cluster.
+if (!process.env.SLUICE_TEST_CLUSTER) throw new Error('run this through `make demo-cluster`');
+await install();
 await startStoryteller();
 const story = spawn('kubectl', ['exec', '-i', NAME, '--', 'node', '-e', UNPACK_AND_RUN], {
   stdio: ['pipe', 'inherit', 'inherit'],
@@ -85,4 +97,4 @@ story.stdin.end(JSON.stringify(Object.fromEntries(files)));
 const [code] = await once(story, 'close');
 process.exitCode = code ?? 1;
 
-await show('kubectl', 'get', 'sluice');
+await show('kubectl wait --for=condition=Ready --timeout=2m brokercluster/events && kubectl get sluice');

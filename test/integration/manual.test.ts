@@ -2,7 +2,7 @@ import { existsSync, globSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sluice, startDev } from '../support/dev.ts';
-import { codeBlocks, documentedManifests } from '../support/documents.ts';
+import { codeBlocks, commandsOf, documentedManifests } from '../support/documents.ts';
 import { rpcCluster } from '../support/resources.ts';
 
 test.each(documentedManifests())('a manifest in $page is valid', async ({ manifest }) => {
@@ -23,6 +23,15 @@ test('every module in the manual loads and serves', async () => {
   await using dev = await startDev({ manifests });
 
   expect((await dev.ps()).map(({ ready }) => ready)).toEqual([true, true, true]);
+});
+
+test("CI runs every make target that the README lists, and `make demo-cluster` the README's other lines", () => {
+  const targetsOf = (text: string) => text.match(/^make [a-z-]+/gm)?.toSorted();
+  const [targets, install, ...others] = codeBlocks(/^sh$/, ['README.md']).map(({ text }) => text);
+
+  expect(targetsOf(readFileSync('.ci/run', 'utf8'))).toEqual(targetsOf(targets!));
+  expect(commandsOf(install!)).toContainEqual(expect.stringMatching(/^helm install/));
+  expect(others).toEqual([]);
 });
 
 test('every link leads to a file, and to a heading that it has', () => {

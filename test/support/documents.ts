@@ -17,6 +17,9 @@ export function codeBlocks(language: RegExp, pages = PAGES) {
   );
 }
 
+/** The commands of a shell block. A line that ends in a backslash goes on in the next. */
+export const commandsOf = (block: string) => block.trim().split(/(?<!\\)\n/);
+
 /** A fragment is put in the spec of the kind that its first line names. */
 export function documentedManifests() {
   return codeBlocks(/^yaml$/).flatMap(({ page, text }) =>
