@@ -95,15 +95,13 @@ spec:
                   maxLength: 120
                   pattern: ^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$
                 maxRetries:
-                  default: 16
-                  description: Retries before a message is a dead letter, for all but remoting consumers that name a limit of their own.
+                  description: Retries before a message is a dead letter, whatever limit a client names. Left out, it is a remoting consumer's own limit, or 16.
                   type: integer
                   minimum: 0
                   maximum: 1000
                   format: int64
                 ordered:
-                  default: false
-                  description: Whether gRPC consumers and subscriptions get each message group in order.
+                  description: Left out, gRPC consumers and subscriptions get each message group in order. `true` also keeps messages with no message group in the order of their queue, and `false` keeps no order.
                   type: boolean
                 deletionPolicy:
                   default: Retain

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DEFAULT_MAX_RETRIES, type DeclaredGroup } from '../../runtime/control/settings.ts';
 import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
 
@@ -91,14 +92,16 @@ const GroupSpec = withRules(
       .int()
       .min(0)
       .max(1000)
-      .default(16)
+      .optional()
       .describe(
-        'Retries before a message is a dead letter, for all but remoting consumers that name a limit of their own.',
+        "Retries before a message is a dead letter, whatever limit a client names. Left out, it is a remoting consumer's own limit, or 16.",
       ),
     ordered: z
       .boolean()
-      .default(false)
-      .describe('Whether gRPC consumers and subscriptions get each message group in order.'),
+      .optional()
+      .describe(
+        'Left out, gRPC consumers and subscriptions get each message group in order. `true` also keeps messages with no message group in the order of their queue, and `false` keeps no order.',
+      ),
     deletionPolicy: deletionPolicy("the group's offsets, retries and dead letters"),
   }),
   fixed('groupName'),
@@ -127,6 +130,17 @@ export function isDeclaration<R extends { readonly kind: string }>(
 
 export function declaredName(it: Declaration): string {
   return (it.kind === 'Topic' ? it.spec.topicName : it.spec.groupName) ?? it.metadata.name;
+}
+
+export function declaredGroup(group: ConsumerGroup): DeclaredGroup {
+  const { maxRetries, ordered } = group.spec;
+  return {
+    name: declaredName(group),
+    maxRetries: maxRetries ?? DEFAULT_MAX_RETRIES,
+    overridesClients: maxRetries !== undefined,
+    isOrdered: ordered === true,
+    isUnordered: ordered === false,
+  };
 }
 
 export function clusterKeyOf({ metadata, spec: { clusterRef: ref } }: Declaration): {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DEFAULT_MAX_RETRIES } from '../../runtime/control/settings.ts';
 import { API_VERSION, DNS_LABEL } from '../api/common.ts';
 import type { Declaration } from '../api/declarations.ts';
 import { describeError, validateResource } from '../api/validate.ts';
@@ -21,7 +22,7 @@ export const BrokerContents = z.object({
   subscriptionGroupTable: z.record(
     z.string(),
     z.object({
-      retryMaxTimes: z.int().default(16),
+      retryMaxTimes: z.int().default(DEFAULT_MAX_RETRIES),
       consumeMessageOrderly: z.boolean().default(false),
       consumeEnable: z.boolean().default(true),
     }),
@@ -72,7 +73,11 @@ export function toManifests(
   for (const [name, copies] of gather(brokers.map((it) => it.subscriptionGroupTable))) {
     if (OWN_GROUP.test(name)) continue;
     const maxRetries = Math.max(...copies.map((it) => it.retryMaxTimes));
-    add('ConsumerGroup', name, { maxRetries, ordered: copies.some((it) => it.consumeMessageOrderly) });
+    // RocketMQ's defaults are left out, since nobody chose them and a declared value overrides the clients.
+    add('ConsumerGroup', name, {
+      ...(maxRetries !== DEFAULT_MAX_RETRIES && { maxRetries }),
+      ...(copies.some((it) => it.consumeMessageOrderly) && { ordered: true }),
+    });
     if (copies.some((it) => !it.consumeEnable))
       imported.warnings.push(
         `the group ${JSON.stringify(name)} is stopped on some broker, and will be free to consume`,

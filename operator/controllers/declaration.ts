@@ -3,6 +3,7 @@ import {
   clusterKeyOf,
   type ConsumerGroup,
   type Declaration,
+  declaredGroup,
   declaredName,
   type Topic,
 } from '../api/declarations.ts';
@@ -88,11 +89,11 @@ function countTopic(topic: Topic, shards: readonly (Declared | undefined)[]): Co
 }
 
 function countGroup(group: ConsumerGroup, shards: readonly (Declared | undefined)[]): Counts | undefined {
-  const [name, { maxRetries, ordered }] = [declaredName(group), group.spec];
+  const { name, maxRetries, isOrdered } = declaredGroup(group);
   const found = shards.flatMap(
     (shard) =>
       shard?.groups.find(
-        (it) => it.name === name && it.maxRetries === maxRetries && it.isOrdered === ordered,
+        (it) => it.name === name && it.maxRetries === maxRetries && it.isOrdered === isOrdered,
       ) ?? [],
   );
   if (found.length < shards.length) return undefined;

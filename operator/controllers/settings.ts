@@ -7,7 +7,7 @@ import {
   Shard,
 } from '../../runtime/control/settings.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
-import { type Declaration, declaredName } from '../api/declarations.ts';
+import { type Declaration, declaredGroup, declaredName } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
@@ -94,11 +94,7 @@ export function brokerSettings(
     topics: sorted.flatMap((it) =>
       it.kind === 'Topic' ? [{ name: declaredName(it), queues: it.spec.queues }] : [],
     ),
-    groups: sorted.flatMap((it) =>
-      it.kind === 'ConsumerGroup'
-        ? [{ name: declaredName(it), maxRetries: it.spec.maxRetries, isOrdered: it.spec.ordered }]
-        : [],
-    ),
+    groups: sorted.flatMap((it) => (it.kind === 'ConsumerGroup' ? [declaredGroup(it)] : [])),
     shards: shards.map((shard) => Shard.parse(shard)),
   };
 }

@@ -171,6 +171,18 @@ export type Deletion = z.infer<typeof Deletion>;
 export const Reader = z.object({ group: z.string().max(255), topic: z.string().max(255) });
 export type Reader = z.infer<typeof Reader>;
 
+export const DEFAULT_MAX_RETRIES = 16;
+
+/** What a ConsumerGroup resource says. The broker's `GroupSettings` explains each field. */
+export const DeclaredGroup = z.object({
+  name: z.string(),
+  maxRetries: count,
+  overridesClients: z.boolean().optional(),
+  isOrdered: z.boolean(),
+  isUnordered: z.boolean().optional(),
+});
+export type DeclaredGroup = z.infer<typeof DeclaredGroup>;
+
 export const BrokerSettings = z.object({
   kind: z.literal('BrokerCluster'),
   scheduler: SchedulerSettings,
@@ -194,7 +206,7 @@ export const BrokerSettings = z.object({
   /** Declared by Topic resources. The master logs them; dropping one from this list keeps its data. */
   topics: z.array(z.object({ name: z.string(), queues: count.min(1) })),
   /** The same for ConsumerGroup resources. */
-  groups: z.array(z.object({ name: z.string(), maxRetries: count, isOrdered: z.boolean() })),
+  groups: z.array(DeclaredGroup),
   /** Only ever sent on the control channel: a member that restarts must not delete again. */
   deleting: z.array(Deletion).optional(),
   /** For a draining shard, on the control channel: who reads what on the others. */

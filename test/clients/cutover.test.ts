@@ -40,8 +40,9 @@ test('topics and groups are imported, and a cutover loses no message or timer', 
   expect([stderr, ...parseAllDocuments(stdout).map((it) => it.toJS().spec)]).toMatchObject([
     '',
     { topicName: TOPIC, queues: 3 },
-    { groupName: GROUP, maxRetries: 5, ordered: false },
+    { groupName: GROUP, maxRetries: 5 },
   ]);
+  expect(stdout).not.toContain('ordered');
   const secret = {
     apiVersion: 'v1',
     kind: 'Secret',

@@ -1,5 +1,7 @@
 import type { Backlog } from '../../control/messages.ts';
+import { isInternalGroup } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
+import { isShared } from '../state/shard-state.ts';
 
 /** Each takes a read of the log. */
 const MAX_BACKLOGS = 64;
@@ -7,14 +9,17 @@ const MAX_BACKLOGS = 64;
 /** Queues where a group has messages left. If there are many, those whose offsets have stood still longest. */
 export function findBacklogs({ store, offsets, clients }: Features): Promise<Backlog[]> {
   const { topics, groups } = store.state;
-  const behind = [...groups.values()].flatMap(({ name: group, readings }) =>
-    [...readings].flatMap(([topic, reading]) =>
-      (topics.get(topic)?.queues ?? []).flatMap((queue) => {
-        const from = Math.max(reading.offsets[queue.queueId] ?? Infinity, queue.first);
-        const name = { group, topic, queueId: queue.queueId };
-        return from < queue.length ? [{ name, queue, from, ...offsets.activity(name) }] : [];
-      }),
-    ),
+  const ofApplications = [...groups.values()].filter(({ name }) => !isInternalGroup(name));
+  const behind = ofApplications.flatMap(({ name: group, readings }) =>
+    [...readings]
+      .filter(([, reading]) => isShared(reading))
+      .flatMap(([topic, reading]) =>
+        (topics.get(topic)?.queues ?? []).flatMap((queue) => {
+          const from = Math.max(reading.offsets[queue.queueId] ?? Infinity, queue.first);
+          const name = { group, topic, queueId: queue.queueId };
+          return from < queue.length ? [{ name, queue, from, ...offsets.activity(name) }] : [];
+        }),
+      ),
   );
   return Promise.all(
     behind

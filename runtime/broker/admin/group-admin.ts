@@ -2,7 +2,7 @@ import type { BrokerSettings } from '../../control/settings.ts';
 import type { Progress, QueueOffset, Reset } from '../calls/admin-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params, Result } from '../calls/messages.ts';
-import { quote } from '../calls/names.ts';
+import { REDRIVE_GROUP, checkGroupName, quote } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { OFFSET_BYTES } from '../master/offsets.ts';
@@ -27,10 +27,15 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
         (declared.maxRetries !== settings.maxRetries || declared.isOrdered !== settings.isOrdered)
       )
         throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; change its spec instead`);
-      groups.configure(name, settings);
+      // RocketMQ's tools know nothing of the settings that only a ConsumerGroup makes.
+      groups.configure(
+        name,
+        declared ? { ...journal.state.groups.get(name)?.settings, ...settings } : settings,
+      );
       await journal.settled();
     },
     async deleteGroup({ name, keepsOffsets }) {
+      if (name === REDRIVE_GROUP) checkGroupName(name);
       if (findDeclared(name))
         throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; delete that first`);
       for (const clientId of groups.members(name)) groups.leave(name, clientId);
@@ -67,7 +72,8 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
 
 export function findGroup(state: ShardState, name: string): Group {
   const group = state.groups.get(name);
-  if (!group) throw new Refusal('NoGroup', `the consumer group ${quote(name)} does not exist`);
+  if (!group || name === REDRIVE_GROUP)
+    throw new Refusal('NoGroup', `the consumer group ${quote(name)} does not exist`);
   return group;
 }
 

@@ -1,6 +1,6 @@
 import type { AdminCalls, Vitals } from '../calls/admin-calls.ts';
 import { Refusal } from '../calls/failure.ts';
-import { quote } from '../calls/names.ts';
+import { REDRIVE_GROUP, quote } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers, Origin } from '../master/master-parts.ts';
 import { measureSpace } from '../master/space.ts';
@@ -20,7 +20,10 @@ export function adminHandlers(parts: Features): Handlers<keyof AdminCalls> {
     ...ofGroups,
     groupSettings: ({ name }, { access }) =>
       (name === undefined ? [...store.state.groups.values()] : [findGroup(store.state, name)])
-        .filter((group) => access.mayUseGroup(store.state, 'administer', group.name))
+        .filter(
+          (group) =>
+            group.name !== REDRIVE_GROUP && access.mayUseGroup(store.state, 'administer', group.name),
+        )
         .map((group) => ({ name: group.name, settings: group.settings })),
     producers({ group }) {
       const found = clients

@@ -1,4 +1,5 @@
 import { Refusal } from '../calls/failure.ts';
+import { REDRIVE_GROUP } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { findTopic, setTopic } from '../master/topics.ts';
@@ -52,7 +53,7 @@ export function topicHandlers({ journal, store, settings, rates }: Features): Ha
     groupsOfTopic({ topic }, { access }) {
       access.check(store.state, 'administer', topic);
       return [...store.state.groups.values()]
-        .filter(({ readings }) => readings.has(topic))
+        .filter(({ name, readings }) => name !== REDRIVE_GROUP && readings.has(topic))
         .map(({ name }) => name);
     },
     rate({ topic, group }, { access }) {

@@ -12,6 +12,11 @@ export const TRACE_TOPIC = 'RMQ_SYS_TRACE_TOPIC';
 /** Holds the messages of transactions whose producers never said how they ended. */
 export const ABANDONED_TOPIC = 'TRANS_CHECK_MAX_TIME_TOPIC';
 
+/** Its offset in a dead-letter queue says how far that has been redriven. */
+export const REDRIVE_GROUP = 'SLUICE_REDRIVE';
+/** mqadmin reads messages as a consumer of this group. */
+const TOOLS_GROUP = 'TOOLS_CONSUMER';
+
 /** RocketMQ keeps these for itself, and its tools give them special meanings. */
 const RESERVED_TOPIC =
   /^(TBW102|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|(RMQ_SYS|rmq_sys)_.*)$/;
@@ -34,6 +39,11 @@ export function isBrokersOwn(topic: string): boolean {
   return topic === ABANDONED_TOPIC || RESERVED_TOPIC.test(topic);
 }
 
+/** No application consumes as one of these, so they are never behind. */
+export function isInternalGroup(group: string): boolean {
+  return group === REDRIVE_GROUP || group === TOOLS_GROUP;
+}
+
 export function checkTopicName(name: string): void {
   if (name !== TRACE_TOPIC && RESERVED_TOPIC.test(name))
     throw new Refusal('Forbidden', `the topic name ${quote(name)} is reserved`);
@@ -41,6 +51,7 @@ export function checkTopicName(name: string): void {
 }
 
 export function checkGroupName(name: string): void {
+  if (name === REDRIVE_GROUP) throw new Refusal('Forbidden', `the group name ${quote(name)} is reserved`);
   checkName('consumer group', name, MAX_GROUP_LENGTH);
 }
 

@@ -1,11 +1,10 @@
 import type { Declared } from '../../control/report.ts';
 import type { Deletion } from '../../control/settings.ts';
 import { Refusal } from '../calls/failure.ts';
-import { deadLetterTopic, retryTopic } from '../calls/names.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
+import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../calls/names.ts';
+import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../state/shard-state.ts';
 import type { Group, ShardState } from '../state/shard-state.ts';
 import type { Features } from './features.ts';
-import { REDRIVE_GROUP } from './retries.ts';
 import { declareTopic } from './topics.ts';
 import { countPast } from './unread.ts';
 
@@ -37,9 +36,10 @@ export class Declarations {
     }
     for (const { name, queues } of topics)
       this.#attempt({ kind: 'Topic', name }, () => declareTopic(journal, name, queues));
-    for (const { group, topic } of readers)
+    for (const { group, topic } of readers.filter((it) => !isInternalGroup(it.group)))
       this.#attempt({ kind: 'ConsumerGroup', name: group }, () => groups.ensureReading(group, topic));
-    for (const { name, ...declared } of declaredGroups) {
+    for (const { name, ...given } of declaredGroups) {
+      const declared = { isUnordered: false, overridesClients: false, ...given };
       const known = journal.state.groups.get(name)?.settings ?? DEFAULT_GROUP_SETTINGS;
       this.#attempt({ kind: 'ConsumerGroup', name }, () => groups.configure(name, { ...known, ...declared }));
     }
@@ -71,7 +71,7 @@ export class Declarations {
   #delete({ kind, name }: Deletion): Deletion & { isSettled: boolean } {
     const { journal, groups } = this.#parts;
     journal.checkRoom('bookkeeping');
-    if (kind === 'ConsumerGroup' && journal.state.groups.has(name)) {
+    if (kind === 'ConsumerGroup' && name !== REDRIVE_GROUP && journal.state.groups.has(name)) {
       for (const clientId of groups.members(name)) groups.leave(name, clientId);
       journal.record({ kind: 'groupDeleted', name });
     }
@@ -101,7 +101,7 @@ function describeGroup(
   state: ShardState,
   { name, settings, readings, members }: Group,
 ): Declared['groups'][number] {
-  const shared = [...readings].filter(([, { subscription = 'Shared' }]) => subscription === 'Shared');
+  const shared = [...readings].filter(([, reading]) => isShared(reading));
   const deadLetters = deadLetterTopic(name);
   return {
     name,

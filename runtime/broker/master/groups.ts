@@ -102,9 +102,8 @@ export class Groups {
 
   checkRoomForGroup(group: string): void {
     const { groups } = this.#parts.journal.state;
-    if (groups.has(group)) return;
     checkGroupName(group);
-    if (groups.size >= MAX_GROUPS)
+    if (!groups.has(group) && groups.size >= MAX_GROUPS)
       throw new Refusal('Forbidden', `a shard holds at most ${MAX_GROUPS} groups`);
   }
 

@@ -1,7 +1,22 @@
-import type { Cursor, Lease } from '../state/shard-state.ts';
+import { Property, findProperty } from '../state/properties.ts';
+import type { Cursor, GroupSettings, Lease } from '../state/shard-state.ts';
 
 /** Of one group in one queue. At this many, nothing new is delivered until some are acknowledged. */
 export const MAX_LEASES = 1024;
+
+/** Longer message groups share a key, which keeps their order and bounds a lease. */
+const MAX_KEY_LENGTH = 64;
+
+/** Messages with the same key are delivered one at a time. Those with none wait for no other. */
+export function orderKeyOf(
+  { isOrdered, isUnordered }: GroupSettings,
+  properties: string,
+): string | undefined {
+  if (isUnordered) return undefined;
+  const messageGroup = findProperty(properties, Property.messageGroup);
+  if (messageGroup) return messageGroup.slice(0, MAX_KEY_LENGTH);
+  return isOrdered ? '' : undefined;
+}
 
 /** The leases that may be delivered now. Of a message group, only the oldest ever is. */
 export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, maxCount: number): Lease[] {
@@ -19,7 +34,6 @@ export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, m
 
 export interface Candidate {
   readonly isWanted: boolean;
-  /** Its message group, for an ordered consumer group. */
   readonly key: string | undefined;
 }
 

@@ -5,7 +5,6 @@ import type { Params } from '../calls/messages.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Matcher } from '../filter/filters.ts';
 import { messageProperties } from '../state/message-record.ts';
-import { Property, findProperty } from '../state/properties.ts';
 import { readingOf } from '../state/shard-state.ts';
 import type { Queue, Reading } from '../state/shard-state.ts';
 import type { LoggedRecord } from '../storage/record.ts';
@@ -13,7 +12,7 @@ import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
 import { Leases } from './leases.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import { MAX_LEASES, findDue, leaseNew } from './pop-policy.ts';
+import { MAX_LEASES, findDue, leaseNew, orderKeyOf } from './pop-policy.ts';
 import { PopWaits } from './pop-waits.ts';
 import { checkMayConsume, toDelivery } from './pulls.ts';
 
@@ -22,8 +21,6 @@ const MAX_BYTES = 1024 * 1024;
 /** How far one pop looks past messages that it cannot deliver. */
 const SCAN_COUNT = 256;
 const LEASE_BYTES = 70;
-/** Longer message groups share a lane, which keeps their order and bounds a lease. */
-const MAX_KEY_LENGTH = 64;
 
 /** One pop as it fills. */
 interface Basket {
@@ -92,10 +89,12 @@ export class Pops {
   }
 
   async settle(request: Settlement, origin: Origin): Promise<void> {
-    const { group, outcome, topic } = request;
-    const wasFull = this.#leases.cursorOf(request)?.leases.length === MAX_LEASES;
+    const { offset, outcome, topic } = request;
+    const leases = this.#leases.cursorOf(request)?.leases ?? [];
+    const freesOthers =
+      leases.length === MAX_LEASES || leases.find((it) => it.offset === offset)?.key !== undefined;
     await this.#leases.settle(request, origin);
-    if (wasFull || outcome !== 'Ack' || this.#leases.settingsOf(group).isOrdered) this.#waits.check(topic);
+    if (freesOthers || outcome !== 'Ack') this.#waits.check(topic);
     await this.#parts.journal.settled();
   }
 
@@ -175,18 +174,16 @@ export class Pops {
     const { matcher, request } = basket;
     const cursor = this.#leases.cursorOf(name);
     if (!cursor || cursor.next >= queue.length || cursor.leases.length >= MAX_LEASES) return;
-    const { isOrdered } = this.#leases.settingsOf(name.group);
+    const settings = this.#leases.settingsOf(name.group);
     const from = Math.max(cursor.next, queue.first);
-    const maxCount = matcher || isOrdered ? SCAN_COUNT : basket.count;
+    const mayPassOver = matcher !== undefined || cursor.leases.some(({ key }) => key !== undefined);
+    const maxCount = mayPassOver ? SCAN_COUNT : basket.count;
     const records = await store.reader.readQueue(queue, { from, maxCount, maxBytes: basket.bytes });
     // Its offsets may have been reset meanwhile.
     if (this.#leases.cursorOf(name) !== cursor) return;
     const candidates = records.map(({ bytes }) => {
-      const properties = matcher || isOrdered ? messageProperties(bytes) : '';
-      const key = isOrdered
-        ? (findProperty(properties, Property.messageGroup) ?? '').slice(0, MAX_KEY_LENGTH)
-        : undefined;
-      return { isWanted: matcher?.(properties) ?? true, key };
+      const properties = messageProperties(bytes);
+      return { isWanted: matcher?.(properties) ?? true, key: orderKeyOf(settings, properties) };
     });
     const { leases, scanned } = leaseNew(
       { ...cursor, next: from },

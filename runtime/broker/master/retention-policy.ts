@@ -1,4 +1,5 @@
 import type { BrokerSettings } from '../../control/settings.ts';
+import { REDRIVE_GROUP, isInternalGroup } from '../calls/names.ts';
 import type { Reading, Segment, ShardState } from '../state/shard-state.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
 import type { Space } from './space.ts';
@@ -41,7 +42,10 @@ export function readersByTopic(state: ShardState): Map<string, (Reading & { grou
     [...ofGroup].map(([topic, reading]) => ({ group: name, topic, ...reading })),
   );
   return Map.groupBy(
-    readings.filter(({ subscription }) => subscription !== 'Dropped'),
+    readings.filter(
+      ({ group, subscription }) =>
+        subscription !== 'Dropped' && (group === REDRIVE_GROUP || !isInternalGroup(group)),
+    ),
     ({ topic }) => topic,
   );
 }
@@ -58,7 +62,10 @@ export function findHolders(state: ShardState, lengths: QueueLengths): string | 
     return readers.flatMap(({ group, subscription, offsets }) => {
       if (subscription === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
       const isBehind = kept.some(({ queueId }) => (offsets[queueId] ?? 0) < ends[queueId]!);
-      return isBehind ? [`group ${group} has not consumed topic ${topic.name}`] : [];
+      if (!isBehind) return [];
+      return group === REDRIVE_GROUP
+        ? [`topic ${topic.name} has dead letters that are not redriven`]
+        : [`group ${group} has not consumed topic ${topic.name}`];
     });
   });
   if (holders.length === 0) return undefined;

@@ -2,7 +2,7 @@ import type { Redriven } from '../../control/messages.ts';
 import type { Retry } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params } from '../calls/messages.ts';
-import { checkGroupName, deadLetterTopic, groupOfTopic, retryTopic } from '../calls/names.ts';
+import { REDRIVE_GROUP, checkGroupName, deadLetterTopic, groupOfTopic, retryTopic } from '../calls/names.ts';
 import { copyMessage, isInQueue } from '../state/message-record.ts';
 import type { Message } from '../state/message-record.ts';
 import { Property, findProperty, withProperties } from '../state/properties.ts';
@@ -17,8 +17,6 @@ import { ensureCopyTopic, ensureTopic } from './topics.ts';
 
 /** The first retry comes after 10 s. */
 const FIRST_RETRY_LEVEL = 3;
-/** Its offset in a dead-letter queue says how far that has been redriven. */
-export const REDRIVE_GROUP = 'SLUICE_REDRIVE';
 const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
 
 type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };
@@ -63,7 +61,10 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
   }
 }
 
-/** Of a message that a client sent to a retry topic itself. An ordered consumer does that only when it gives up. */
+/**
+ * Of a message that a client sent to a retry topic itself. An orderly consumer does that only when it gives up. If
+ * the group grants more retries the send is refused, and the consumer then tries the message again in its place.
+ */
 export function isSpent(
   state: ShardState,
   group: string,
@@ -72,7 +73,12 @@ export function isSpent(
 ): boolean {
   const readings = [...(state.groups.get(group)?.readings.values() ?? [])];
   const isOrdered = readings.some(({ locks }) => Object.keys(locks).length > 0);
-  return isOrdered || message.reconsumeTimes > maxRetriesOf(state, group, maxRetries);
+  const limit = maxRetriesOf(state, group, maxRetries);
+  if (message.reconsumeTimes > limit) return true;
+  // Clients try no other shard after this cause.
+  if (isOrdered && maxRetries !== undefined && limit > maxRetries && maxRetries >= 0)
+    throw new Refusal('Invalid', `the ConsumerGroup's maxRetries is ${limit}, so try this message again`);
+  return isOrdered;
 }
 
 /** The topic that a message was first sent to, if the shard has it. */
@@ -129,7 +135,6 @@ export async function redrive(
 }
 
 function maxRetriesOf(state: ShardState, group: string, asked: number | undefined): number {
-  return asked !== undefined && asked >= 0
-    ? asked
-    : (state.groups.get(group)?.settings ?? DEFAULT_GROUP_SETTINGS).maxRetries;
+  const { maxRetries, overridesClients } = state.groups.get(group)?.settings ?? DEFAULT_GROUP_SETTINGS;
+  return overridesClients || asked === undefined || asked < 0 ? maxRetries : asked;
 }

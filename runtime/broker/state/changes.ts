@@ -1,9 +1,10 @@
+import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../calls/names.ts';
 import { eachLength } from '../storage/segment-record.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
 import { applyPop } from './leases.ts';
 import type { PopChange } from './leases.ts';
 import type { Hold } from './message-record.ts';
-import { DEFAULT_GROUP_SETTINGS } from './shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, isShared } from './shard-state.ts';
 import type {
   ByQueue,
   Group,
@@ -146,22 +147,24 @@ function changeReading(group: Group, change: ReadingChange): void {
   }
 }
 
-function trim(state: ShardState, offset: number, lengths: QueueLengths): void {
+function countExpired(state: ShardState, lengths: QueueLengths): void {
   const firsts = new Map(lengths.map(([topicId, ...ofQueues]) => [topicId, ofQueues]));
   for (const group of state.groups.values()) {
-    for (const [name, { offsets, subscription }] of group.readings) {
-      // A broadcast group's offsets are with its members.
-      const queues =
-        subscription === 'Broadcast' || subscription === 'Dropped'
-          ? []
-          : (state.topics.get(name)?.queues ?? []);
-      for (const { topicId, queueId, first } of queues)
-        group.expired += Math.max(
+    for (const [name, reading] of group.readings) {
+      // Dead letters that were never redriven are a loss to the group that they belong to.
+      const loser = group.name === REDRIVE_GROUP ? state.groups.get(groupOfTopic(name) ?? '') : group;
+      if (!loser || isInternalGroup(loser.name) || !isShared(reading)) continue;
+      for (const { topicId, queueId, first } of state.topics.get(name)?.queues ?? [])
+        loser.expired += Math.max(
           0,
-          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, offsets[queueId] ?? 0),
+          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, reading.offsets[queueId] ?? 0),
         );
     }
   }
+}
+
+function trim(state: ShardState, offset: number, lengths: QueueLengths): void {
+  countExpired(state, lengths);
   for (const [topicId, queueId, length] of eachLength(lengths)) {
     const queue = state.topicsById.get(topicId)?.queues[queueId];
     if (queue) queue.first = length;

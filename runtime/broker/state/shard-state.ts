@@ -1,3 +1,4 @@
+import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
 import type { Extent } from '../storage/record.ts';
 import type { Hold } from './message-record.ts';
 
@@ -46,7 +47,7 @@ export interface Lease {
   readonly untilMs: number;
   /** 0 while it waits behind another of its message group. */
   readonly attempts: number;
-  /** Its message group, if the consumer group is ordered. */
+  /** Of the leases with one key, only the oldest is delivered. It is the message group. */
   readonly key?: string;
 }
 
@@ -73,9 +74,13 @@ export interface Reading {
 export interface GroupSettings {
   readonly canConsume: boolean;
   readonly canBroadcast: boolean;
+  /** Messages with no message group are popped in the order of their queue, and the SDKs consume one at a time. */
   readonly isOrdered: boolean;
-  /** For consumers that name no limit of their own. */
+  /** Not even the messages of one message group are popped in order. */
+  readonly isUnordered?: boolean;
   readonly maxRetries: number;
+  /** `maxRetries` also holds for consumers that name a limit of their own. */
+  readonly overridesClients?: boolean;
 }
 
 export interface Group {
@@ -136,7 +141,7 @@ export const DEFAULT_GROUP_SETTINGS: GroupSettings = {
   canConsume: true,
   canBroadcast: true,
   isOrdered: false,
-  maxRetries: 16,
+  maxRetries: DEFAULT_MAX_RETRIES,
 };
 
 export function newSegment(offset: number, atMs: number): Segment {
@@ -165,6 +170,11 @@ export function keptFrom(state: ShardState): number {
 
 export function openSegment(state: ShardState): Segment {
   return state.segments.at(-1)!;
+}
+
+/** Whether the group's members share the topic, and so have their offsets here. */
+export function isShared({ subscription = 'Shared' }: Reading): boolean {
+  return subscription === 'Shared';
 }
 
 export function readingOf(state: ShardState, group: string, topic: string): Reading | undefined {
