@@ -96,7 +96,11 @@ export const ShardStatus = z.object({
   master: z.string().optional().describe('The member that takes writes. Absent during an election.'),
   inSync: z.array(z.string()).describe('The members that hold every acknowledged message.'),
   replicas: count.describe('The members that it has, or is getting.'),
-  writable: z.boolean().describe('Whether its master is in reach, with enough members in sync.'),
+  writable: z
+    .boolean()
+    .describe(
+      'Whether it takes sends: its master is in reach, with enough members in sync and a working disk that has room.',
+    ),
   externalAddress: z.string().optional().describe('The address that routes give to outside clients.'),
   draining: z
     .object({

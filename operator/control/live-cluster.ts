@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { RECORDER_PATH } from '../../runtime/control/messages.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import type { Settings } from '../../runtime/control/settings.ts';
 import type { Cluster } from '../api/kinds.ts';
@@ -168,7 +169,7 @@ export class LiveCluster {
     if (!host) return undefined;
     return {
       memberName: name,
-      url: `wss://${hostAndPort(host, ports.control)}`,
+      url: `wss://${hostAndPort(host, ports.control)}${this.isStandby ? '' : RECORDER_PATH}`,
       identity: this.#plan.identity,
     };
   }

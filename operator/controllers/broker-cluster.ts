@@ -5,7 +5,7 @@ import { parseBytes } from '../api/units.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
 import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
-import { readUsers } from './broker-users.ts';
+import { keysSecretNameOf, readUsers } from './broker-users.ts';
 import { chooseOwners, findClaims, pendingDeletions } from './claims.ts';
 import { ensureCertificates } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
@@ -26,6 +26,7 @@ import {
   type ShardLayout,
 } from './shard-layout.ts';
 import { countProtected, describeBrokers, describeRecord } from './shard-status.ts';
+import { hasServingMaster } from './shard-writes.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
 const MAX_UNSIGNED_CLIENTS = 32;
@@ -78,7 +79,7 @@ export async function reconcileBrokerCluster(
   const policies = await platform.fence(cluster, baseName(cluster));
   await platform.retain(cluster);
   const users = await reading;
-  const keysSecretName = `${baseName(cluster)}-keys`;
+  const keysSecretName = keysSecretNameOf(cluster);
   await platform.writeSecret(cluster, keysSecretName, users.keys);
   await checkSecrets(platform, cluster);
   const service = await platform.expose(cluster, {
@@ -97,7 +98,7 @@ export async function reconcileBrokerCluster(
   const statuses = runs.map(({ status }) => status);
   const outside = statuses.flatMap(({ externalAddress, draining }) => (!draining && externalAddress) || []);
   return {
-    verdict: worstOf([...(users.fault ? [users.fault] : []), ...runs.map(({ verdict }) => verdict)]),
+    verdict: worstOf([...runs.map(({ verdict }) => verdict), ...users.faults]),
     details: {
       ...describeBrokers(live, statuses),
       endpoints: {
@@ -218,7 +219,7 @@ function judge({ spec }: BrokerCluster, live: LiveCluster, group: GroupView, sha
   const { name, replicas, draining, externalAddress } = shard;
   if (spec.hibernated) return judgeHibernation(group);
   const verdict = judgeShard(group, live.shard(name));
-  if (verdict.phase === 'Stalled' || !live.shard(name).writable) return verdict;
+  if (verdict.phase === 'Stalled' || !hasServingMaster(live.shard(name))) return verdict;
   if (draining) return judgeDraining(shard, live.masters().get(name)?.report?.broker);
   if (replicas > spec.replicasPerShard)
     return reconciling(

@@ -1,5 +1,5 @@
 import type { Cluster } from '../api/kinds.ts';
-import type { ClusterStatus, MemberStatus } from '../api/status.ts';
+import type { ClusterStatus, MemberStatus, RpcClusterStatus } from '../api/status.ts';
 import { issueCertificates, renewCertificates } from '../control/certificates.ts';
 import { type OperatorIdentity, operatorIdentity, PRIVATE_FILES } from '../control/identity.ts';
 import type { LiveCluster, MemberView } from '../control/live-cluster.ts';
@@ -25,6 +25,15 @@ export async function ensureCertificates(
     tls: { secretName: name, ca: identity.ca },
     caKey: secret.data[PRIVATE_FILES.caKey] ?? identity.key,
   };
+}
+
+/** The members of an RpcCluster, brought up to date in a status that no reconcile has made. */
+export function refreshServers(
+  live: LiveCluster,
+  previous: RpcClusterStatus | undefined,
+  wanted: number,
+): Omit<RpcClusterStatus, 'observedGeneration'> {
+  return { ...previous, ...describeMembers(live, wanted, () => 'server') };
 }
 
 export function describeMembers(

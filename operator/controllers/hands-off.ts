@@ -1,12 +1,12 @@
 import { minInSyncOf } from '../api/broker-cluster.ts';
 import type { Cluster } from '../api/kinds.ts';
-import type { BrokerClusterStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, RpcClusterStatus } from '../api/status.ts';
 import { operatorIdentity } from '../control/identity.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { keyOf } from '../platform/identity.ts';
 import { planFailover } from './broker-cluster.ts';
 import { readUsers } from './broker-users.ts';
-import { describeMembers } from './cluster-steps.ts';
+import { refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, internalTlsName, type Outcome } from './context.ts';
 import { judgeHibernation, judgeServers, judgeShard, worstOf } from './health.ts';
 import { noticeColocation, noticeExposure, noticeIsolation } from './notices.ts';
@@ -76,6 +76,6 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
     details:
       cluster.kind === 'BrokerCluster'
         ? refreshShards(live, previous)
-        : { ...previous, ...describeMembers(live, running[0]!.replicas, () => 'server') },
+        : refreshServers(live, previous as RpcClusterStatus, running[0]!.replicas),
   };
 }

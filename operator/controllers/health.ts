@@ -2,6 +2,7 @@ import type { MemberView } from '../control/live-cluster.ts';
 import type { ShardState } from '../failover/driver.ts';
 import { memberNames } from '../platform/identity.ts';
 import type { GroupState } from '../platform/platform.ts';
+import { findSendFault, hasServingMaster } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
 export interface GroupView {
@@ -39,13 +40,16 @@ function upgradeNote({ awaitsUpgrade }: GroupState): string {
 }
 
 export function judgeShard(group: GroupView, shard: ShardState): Verdict {
-  const { record, writable, routedTo } = shard;
-  const takesWrites = writable && routedTo === record?.master?.name;
+  const { record, routedTo } = shard;
+  const sendFault = findSendFault(shard, group.members);
+  if (sendFault) return stalled(sendFault.reason, sendFault.message);
   const problem = findProblem(group);
-  if (problem) {
-    return { ...problem, message: `${problem.message} (${takesWrites ? 'still' : 'not'} taking writes)` };
+  if (!record || !hasServingMaster(shard)) {
+    const outage = explainOutage(group.name, shard);
+    return problem ? worstOf([problem, outage]) : outage;
   }
-  if (!record || !takesWrites) return explainOutage(group.name, shard);
+  if (problem)
+    return { ...problem, message: `${problem.message} (${describeWhatGoesOn(problem, group.name)})` };
 
   const inSync = record.inSync.map(({ name }) => name);
   const summary = `${group.name} takes writes at ${routedTo}, with ${inSync.length} of ${group.replicas} members in sync`;
@@ -69,15 +73,24 @@ export function judgeShard(group: GroupView, shard: ShardState): Verdict {
   return reconciling('RollingOut', `${summary}; replacing ${names(outdated)} one at a time, the master last`);
 }
 
-/** The verdict that most needs attention. */
+function describeWhatGoesOn({ reason }: Verdict, shard: string): string {
+  if (reason === 'StateFull') return 'plain sends to existing topics go on';
+  return `${shard} is still taking writes${reason === 'StorageFull' ? ' on its other members' : ''}`;
+}
+
+/** The verdict that most needs attention. Its message has the other faults too, so that none hides another. */
 export function worstOf(verdicts: readonly Verdict[]): Verdict {
   const rank = ({ phase }: Verdict): number => ['Ready', 'Reconciling', 'Stalled'].indexOf(phase);
-  return verdicts.reduce((worst, verdict) => (rank(verdict) > rank(worst) ? verdict : worst));
+  const [worst, ...others] = verdicts.toSorted((a, b) => rank(b) - rank(a));
+  const told = [worst!, ...others.filter(({ phase }) => phase !== 'Ready')];
+  return { ...worst!, message: told.map(({ message }) => message).join('; ') };
 }
 
 function explainOutage(name: string, { record, waiting, failure, writable }: ShardState): Verdict {
   const outage = `${name} takes no writes`;
   if (failure) return reconciling('FailoverBlocked', `${outage}: ${failure}`);
+  if (waiting?.reason === 'MasterUnreachable')
+    return reconciling(waiting.reason, `it is not known whether ${name} takes writes: ${waiting.message}`);
   if (waiting) {
     const judge = waiting.reason === 'NoSafeCandidate' && record?.inSync.length === 0 ? stalled : reconciling;
     return judge(waiting.reason, `${outage}: ${waiting.message}`);
@@ -112,7 +125,9 @@ function waitForMembers({ replicas, state, members }: GroupView): Verdict {
     );
   }
   const available = Math.min(members.filter(isServing).length, state.available);
-  return reconciling('WaitingForMembers', `${available} of ${replicas} members are available`);
+  const silent = members.filter((member) => member.ready && !member.terminating && !member.report);
+  const note = silent.length > 0 ? `; no report comes from ${names(silent)}` : '';
+  return reconciling('WaitingForMembers', `${available} of ${replicas} members are available${note}`);
 }
 
 function names(members: readonly MemberView[]): string {

@@ -2,7 +2,12 @@ import type { Logger } from 'pino';
 import type { Deletion } from '../../runtime/control/settings.ts';
 import { clusterKeyOf, type Declaration, isDeclaration } from '../api/declarations.ts';
 import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
-import { type BrokerClusterStatus, type ClusterStatus, findCondition } from '../api/status.ts';
+import {
+  type BrokerClusterStatus,
+  type ClusterStatus,
+  findCondition,
+  type RpcClusterStatus,
+} from '../api/status.ts';
 import { describeError, validateResource, validStored } from '../api/validate.ts';
 import { LiveCluster, type LivePlan } from '../control/live-cluster.ts';
 import { messageOf, StalledError } from '../platform/errors.ts';
@@ -10,9 +15,11 @@ import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 import { reconcileBrokerCluster } from './broker-cluster.ts';
 import { deletionOf, findClaims } from './claims.ts';
+import { refreshServers } from './cluster-steps.ts';
 import type { Context, Outcome } from './context.ts';
 import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
 import { reportPaused, watchOver } from './hands-off.ts';
+import { isServing } from './health.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
 import { findResourceFaults } from './settings.ts';
@@ -198,11 +205,11 @@ export class Operator implements Context {
       if (broker && !this.findLive(key)) await watchOver(this, broker, false);
       return await this.#control(checked(stored));
     } catch (error) {
-      const [live, status] = [this.findLive(key), stored.status as BrokerClusterStatus | undefined];
-      const details = live && status?.shards && refreshShards(live, status);
+      const live = this.findLive(key);
+      const { details, isWhole = true } = live ? lookAgain(live, stored) : {};
       if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message), details };
-      // A passing fault of the API does not make a serving resource unready.
-      if (!isServed)
+      // A passing fault of the API does not make a serving resource unready, and a lasting one hides no outage.
+      if (!isServed || (!isWhole && live!.ageMs >= WARM_UP_MS))
         await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)), details });
       throw error;
     }
@@ -221,6 +228,23 @@ export class Operator implements Context {
       ? reconcileRpcCluster(this, resource)
       : reconcileBrokerCluster(this, resource);
   }
+}
+
+/** What the members say by now, for a cluster whose reconcile has failed. */
+function lookAgain(
+  live: LiveCluster,
+  stored: StoredResource,
+): { details?: Outcome['details']; isWhole?: boolean } {
+  const status = stored.status as BrokerClusterStatus | undefined;
+  const wanted = Number(status?.readyMembers?.split('/')[1] ?? 0);
+  const isStaffed = live.members().filter(isServing).length >= wanted;
+  if (stored.kind === 'RpcCluster')
+    return {
+      details: status?.members && refreshServers(live, status as RpcClusterStatus, wanted),
+      isWhole: isStaffed,
+    };
+  const details = status?.shards && refreshShards(live, status);
+  return { details, isWhole: isStaffed && details?.shards?.every((it) => it.writable || it.replicas === 0) };
 }
 
 function pollIntervalOf(resource: Resource | undefined): number {

@@ -1,8 +1,8 @@
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import type { RpcClusterStatus } from '../api/status.ts';
-import { hostAndPort } from '../platform/identity.ts';
+import { hostAndPort, keyOf } from '../platform/identity.ts';
 import { wireBroker } from './broker-link.ts';
-import { describeMembers, ensureCertificates } from './cluster-steps.ts';
+import { describeMembers, ensureCertificates, refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { fingerprintEnv, resolveEnv } from './environment.ts';
 import { judgeHibernation, judgeServers } from './health.ts';
@@ -23,13 +23,17 @@ export async function reconcileRpcCluster(
   const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
   const wiring = await wireBroker(platform, cluster);
   // Pods that run keep the settings that they have.
-  if (cluster.spec.broker && !wiring)
+  if (cluster.spec.broker && !wiring) {
+    const live = context.findLive(keyOf(cluster));
+    const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
     return {
+      details: live && refreshServers(live, previous, replicas),
       verdict: reconciling(
         'WaitingForBroker',
         `spec.broker: no BrokerCluster "${cluster.spec.broker.name}" has an address in namespace ${cluster.metadata.namespace}`,
       ),
     };
+  }
   const settings = { ...rpcSettings(cluster), broker: wiring?.link };
   const peers = platform
     .members(cluster)

@@ -1,6 +1,7 @@
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { describeMembers } from './cluster-steps.ts';
+import { takesSends } from './shard-writes.ts';
 
 export function describeBrokers(
   live: LiveCluster,
@@ -16,12 +17,13 @@ export function describeRecord(
   live: LiveCluster,
   name: string,
 ): Pick<ShardStatus, 'epoch' | 'master' | 'inSync' | 'writable' | 'forcedPromotion' | 'storageHeldBy'> {
-  const { record, writable } = live.shard(name);
+  const shard = live.shard(name);
+  const { record } = shard;
   return {
     epoch: record?.epoch ?? 0,
     master: record?.master?.name,
     inSync: record?.inSync.map((disk) => disk.name) ?? [],
-    writable,
+    writable: takesSends(shard, live.members()),
     forcedPromotion: record?.forcedPromotion,
     storageHeldBy: live.masters().get(name)?.report?.broker?.holder,
   };

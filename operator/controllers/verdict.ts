@@ -45,7 +45,7 @@ export function toConditions(
       : { type, holds, reason: `Not${type}`, message: '' };
   });
   if (tuning) claims.push(judgeSaturation(tuning));
-  if (shards) claims.push(judgeStorage(shards));
+  if (shards) claims.push(judgeStorage(shards, verdict));
   const standing = (previous?.conditions ?? [])
     .filter(isNotice)
     .map((it) => ({ ...it, holds: it.status === 'True' }));
@@ -82,11 +82,12 @@ function judgeSaturation({ limit, replicasNeeded }: TuningStatus): Claim {
   };
 }
 
-function judgeStorage(shards: readonly ShardStatus[]): Claim {
+function judgeStorage(shards: readonly ShardStatus[], verdict: Verdict): Claim {
   const causes = shards.flatMap(({ name, storageHeldBy }) =>
     storageHeldBy ? `${name} is filling: ${storageHeldBy}` : [],
   );
   const holds = causes.length > 0;
+  if (!holds && verdict.reason === 'StorageFull') return { ...verdict, type: 'StoragePressure', holds: true };
   return {
     type: 'StoragePressure',
     holds,

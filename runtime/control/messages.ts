@@ -5,6 +5,8 @@ import { ReplicaStatus, ShardRecord } from './shard.ts';
 
 /** The WebSocket subprotocol of the control channel: the version in its handshake. */
 export const CONTROL_PROTOCOL = 'control.v1.sluice.dev';
+/** An operator that records warnings as events dials this path, and is sent those that none has recorded. */
+export const RECORDER_PATH = '/recorder';
 export const MAX_CONTROL_MESSAGE_BYTES = 8 * 1024 * 1024;
 
 /** What the CLI asks of one member. */

@@ -148,6 +148,20 @@ export const Declared = z.object({
 });
 export type Declared = z.infer<typeof Declared>;
 
+/** What a member mends on its volume by itself. */
+export const REPAIR_KINDS = [
+  'checkpoint',
+  'index',
+  'header',
+  'record',
+  'tornTail',
+  'damagedTail',
+  'identity',
+  'truncation',
+  'wipe',
+] as const;
+export type RepairKind = (typeof REPAIR_KINDS)[number];
+
 /** What only a broker has to say. */
 export const BrokerReport = z.object({
   /** From a master. */
@@ -163,6 +177,10 @@ export const BrokerReport = z.object({
   /** From a master whose disk is filling: what keeps it from being freed. */
   holder: z.string().max(MAX_PROBLEM_LENGTH).optional(),
   pendingTimers: amount,
+  /** From a master: how long ago the earliest undelivered timer was due. */
+  timerOverdueMs: amount.default(0),
+  /** Since the process started, by kind. */
+  repairs: z.record(z.string().max(64), amount).default({}),
   openTransactions: amount,
   /** Messages that were deleted before a group had consumed them, for the groups that lost most. */
   expired: z.array(z.object({ group: z.string().max(255), messages: amount })).max(MAX_REPORTED_GROUPS),

@@ -55,6 +55,7 @@ export interface CoreSample {
 export interface ThreadSample {
   readonly stages: StageSample;
   readonly store: HistogramSample;
+  readonly timerLateness: HistogramSample;
   readonly slowCalls: SlowCallSample;
   readonly traffic: Traffic;
   /** Sockets taken since the thread started. Fewer than were sent means that some are on their way. */

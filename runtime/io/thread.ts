@@ -44,7 +44,12 @@ let adopted = 0;
 supervisor.on('message', obey);
 setInterval(() => {
   const { stages } = context;
-  const times = { stages: stages.take(), store: stages.store.take(), slowCalls: stages.slowCalls.take() };
+  const times = {
+    stages: stages.take(),
+    store: stages.store.take(),
+    timerLateness: stages.timerLateness.take(),
+    slowCalls: stages.slowCalls.take(),
+  };
   const sample = { ...times, traffic: meter.take(frontEnd), adopted };
   emit({ type: 'threadSample', sample });
 }, REPORT_INTERVAL_MS);

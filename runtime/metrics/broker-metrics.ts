@@ -1,5 +1,5 @@
 import { Counter, Gauge, type Registry } from '@prometheus-io/client';
-import type { BrokerReport } from '../control/report.ts';
+import { type BrokerReport, REPAIR_KINDS } from '../control/report.ts';
 
 const GAUGES = {
   usedBytes: ['storage_used_bytes', 'The log and its indexes.'],
@@ -13,6 +13,8 @@ export class BrokerMetrics {
   readonly #gauges: [keyof typeof GAUGES, Gauge][];
   readonly #expired: Counter<'group'>;
   readonly #unsigned: Counter;
+  readonly #repairs: Counter<'kind'>;
+  readonly #overdue: Gauge;
 
   constructor(registry: Registry) {
     const registers = [registry];
@@ -26,6 +28,17 @@ export class BrokerMetrics {
       labelNames: ['group'],
       registers,
     });
+    this.#repairs = new Counter({
+      name: 'sluice_storage_repairs_total',
+      help: 'Repairs that this member has made to its volume.',
+      labelNames: ['kind'],
+      registers,
+    });
+    this.#overdue = new Gauge({
+      name: 'sluice_timer_overdue_seconds',
+      help: 'How long the earliest undelivered timer has been due.',
+      registers,
+    });
     this.#unsigned = new Counter({
       name: 'sluice_unsigned_connections_total',
       help: 'Connections that Permissive mode let in without a signature.',
@@ -37,6 +50,9 @@ export class BrokerMetrics {
     for (const [field, gauge] of this.#gauges) gauge.set(report[field]);
     this.#expired.reset();
     for (const { group, messages } of report.expired) this.#expired.inc({ group }, messages);
+    this.#overdue.set(report.timerOverdueMs / 1000);
+    this.#repairs.reset();
+    for (const kind of REPAIR_KINDS) this.#repairs.inc({ kind }, report.repairs[kind] ?? 0);
     this.#unsigned.reset();
     this.#unsigned.inc(report.unsignedConnections);
   }

@@ -12,11 +12,12 @@ import type { ThreadSample } from '../io/thread-messages.ts';
 import { BrokerMetrics } from './broker-metrics.ts';
 import { HistogramTotals } from './histogram-totals.ts';
 import { SLOW_CALL_MS } from './slow-calls.ts';
-import { BUCKET_BOUNDS_MS, STORE_BOUNDS_MS } from './stages.ts';
+import { BUCKET_BOUNDS_MS, STORE_BOUNDS_MS, TIMER_BOUNDS_MS } from './stages.ts';
 import { WORKER_EVENTS } from './worker-events.ts';
 
 const STAGE_METRIC = 'sluice_stage_duration_seconds';
 const STORE_METRIC = 'sluice_store_duration_seconds';
+const TIMER_METRIC = 'sluice_timer_lateness_seconds';
 const MAX_METHOD_LABELS = 256;
 
 export interface PodWindow {
@@ -32,6 +33,7 @@ export class PodMetrics {
   readonly #registry = new Registry();
   readonly #stages = new Map(STAGES.map((stage) => [stage, new HistogramTotals(BUCKET_BOUNDS_MS)]));
   readonly #store = new HistogramTotals(STORE_BOUNDS_MS);
+  readonly #timerLateness = new HistogramTotals(TIMER_BOUNDS_MS);
   readonly #methodLabels = new Set<string>();
   #broker: BrokerMetrics | undefined;
 
@@ -110,9 +112,10 @@ export class PodMetrics {
     unsentBytes: this.#gauge('unsent_bytes', 'Responses that the kernel has had no room for.'),
   };
 
-  addThreadSample({ stages, store, slowCalls, traffic }: ThreadSample): void {
+  addThreadSample({ stages, store, timerLateness, slowCalls, traffic }: ThreadSample): void {
     for (const [stage, totals] of this.#stages) totals.add(stages[stage]);
     this.#store.add(store);
+    this.#timerLateness.add(timerLateness);
     this.#slowCalls.inc(slowCalls.count);
     this.#wakeUps.inc(traffic.wakeUps);
     this.#ioEvents.inc(traffic.events);
@@ -150,6 +153,12 @@ export class PodMetrics {
         values: this.#store.series(STORE_METRIC),
       },
     ];
+    if (this.#broker)
+      histograms.push({
+        name: TIMER_METRIC,
+        help: 'How late delayed messages and retries were delivered.',
+        values: this.#timerLateness.series(TIMER_METRIC),
+      });
     return Registry.merge([
       Registry.aggregate([histograms.map((it) => ({ ...it, type: 'histogram' }))]),
       this.#registry,

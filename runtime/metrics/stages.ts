@@ -13,6 +13,8 @@ export const BUCKET_BOUNDS_MS = Array.from(
 /** The upper bounds of RocketMQ's PAGECACHERT line, whose first bucket is under a millisecond. */
 export const STORE_BOUNDS_MS = [1, 10, 50, 100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000];
 
+export const TIMER_BOUNDS_MS = [5, 10, 25, 50, 100, 250, 500, 1000, 5000, 15_000, 60_000, 300_000, 3_600_000];
+
 export interface HistogramSample {
   readonly counts: Float64Array;
   readonly sumMs: number;
@@ -59,6 +61,8 @@ export class StageTimes implements Record<Stage, Histogram> {
   readonly write = new Histogram();
   /** A send, from its append to its acknowledgement. */
   readonly store = new Histogram(STORE_BOUNDS_MS);
+  /** A timer, from when it was due to its place in its queue. */
+  readonly timerLateness = new Histogram(TIMER_BOUNDS_MS);
   readonly slowCalls = new SlowCalls();
 
   take(): StageSample {

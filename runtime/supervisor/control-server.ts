@@ -9,8 +9,11 @@ import {
   Directive,
   MAX_CONTROL_MESSAGE_BYTES,
   Notice,
+  RECORDER_PATH,
 } from '../control/messages.ts';
 import { TLS_NAMES } from '../control/pod-config.ts';
+import { REPORT_INTERVAL_MS } from '../control/report.ts';
+import { SILENCE_LIMIT_MS } from '../control/shard.ts';
 
 /** Operators, standbys and command lines. The oldest makes way, so dead peers cannot lock a live one out. */
 const MAX_OPERATORS = 16;
@@ -18,6 +21,13 @@ const MAX_SOCKETS = 256;
 const HANDSHAKE_TIMEOUT_MS = 5000;
 const POLICY_VIOLATION = 1008;
 const MAX_CLOSE_REASON_BYTES = 123;
+const MAX_UNRECORDED_WARNINGS = 64;
+
+/** A pod whose core is frozen still accepts connections, and must not greet them with its last good news. */
+const FRESH_FOR_MS: Partial<Record<Notice['type'], number>> = {
+  report: 2 * REPORT_INTERVAL_MS,
+  replica: SILENCE_LIMIT_MS,
+};
 
 export interface ControlContext {
   readonly memberName: string;
@@ -33,7 +43,10 @@ export class ControlServer {
   readonly #context: ControlContext;
   readonly #operators = new Set<WebSocket>();
   /** The last notice of each type, in the order that a new connection gets them. */
-  readonly #latest = new Map<Notice['type'], string>();
+  readonly #latest = new Map<Notice['type'], { text: string; untilMs: number }>();
+  readonly #recorders = new WeakSet<WebSocket>();
+  /** Warnings that came while no operator was there to record them. */
+  #unrecorded: string[] = [];
 
   constructor(context: ControlContext) {
     this.#context = context;
@@ -55,7 +68,9 @@ export class ControlServer {
       handleProtocols: () => CONTROL_PROTOCOL,
     });
     this.server.on('upgrade', (request, socket, head) =>
-      webSockets.handleUpgrade(request, socket, head, (operator) => this.#admit(operator)),
+      webSockets.handleUpgrade(request, socket, head, (operator) =>
+        this.#admit(operator, request.url === RECORDER_PATH),
+      ),
     );
     this.publish({
       type: 'hello',
@@ -72,14 +87,19 @@ export class ControlServer {
       return this.#context.log.error({ type: notice.type, problem }, 'a notice broke the control protocol');
     }
     const text = JSON.stringify(checked.data);
-    if (notice.type !== 'warning') this.#latest.set(notice.type, text);
+    if (notice.type !== 'warning') {
+      const untilMs = performance.now() + (FRESH_FOR_MS[notice.type] ?? Infinity);
+      this.#latest.set(notice.type, { text, untilMs });
+    } else if (!this.#operators.values().some((operator) => this.#recorders.has(operator))) {
+      this.#unrecorded = [...this.#unrecorded, text].slice(-MAX_UNRECORDED_WARNINGS);
+    }
     for (const operator of this.#operators) {
       if (operator.bufferedAmount > MAX_CONTROL_MESSAGE_BYTES) operator.terminate();
       else operator.send(text);
     }
   }
 
-  #admit(operator: WebSocket): void {
+  #admit(operator: WebSocket, isRecorder: boolean): void {
     const [oldest] = this.#operators;
     if (oldest && this.#operators.size >= MAX_OPERATORS) {
       this.#operators.delete(oldest);
@@ -89,7 +109,11 @@ export class ControlServer {
     operator.on('message', (data) => this.#receive(operator, data));
     operator.on('error', (err) => this.#context.log.warn({ err }, 'a control connection failed'));
     operator.on('close', () => this.#operators.delete(operator));
-    for (const text of this.#latest.values()) operator.send(text);
+    for (const { text, untilMs } of this.#latest.values())
+      if (performance.now() < untilMs) operator.send(text);
+    if (!isRecorder) return;
+    this.#recorders.add(operator);
+    for (const text of this.#unrecorded.splice(0)) operator.send(text);
   }
 
   async #answer(operator: WebSocket, id: number, command: Command): Promise<void> {

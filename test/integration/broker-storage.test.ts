@@ -300,6 +300,7 @@ test('subscriptions past what a shard can hold are refused, and it starts again'
 
   for (let group = 0; !remark; group++)
     ({ remark } = await client.heartbeat('one', `g${group}`, subscriptions));
+  await shard.master.until(() => shard.master.report.problem?.reason === 'StateFull');
   await shard.restartAll();
 
   expect(remark).toContain('bytes that a shard has for them');

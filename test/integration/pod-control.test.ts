@@ -2,7 +2,7 @@ import { on, once } from 'node:events';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { issueCertificates } from '../../operator/control/certificates.ts';
 import { operatorIdentity } from '../../operator/control/identity.ts';
-import { certificates } from '../support/pod.ts';
+import { certificates, startRpcPod } from '../support/pod.ts';
 import { post, request } from '../support/rpc-client.ts';
 import { startTestService } from '../support/rpc-module.ts';
 
@@ -21,6 +21,35 @@ test('a new connection gets hello and then the latest report', async () => {
     { type: 'hello', memberName: 'hello-0', pid: pod.process.pid },
     { type: 'report', report: { ready: true, sizes: { handlers: 30, ioThreads: 2, workers: 1 } } },
   ]);
+});
+
+test('a pod whose core is frozen greets a new connection with no report', async () => {
+  const freezing = `export const answer = () => 1;
+    export class CallQueue {
+      push() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60_000); }
+      take() {}
+      remove() {}
+    }`;
+  await using frozen = await startRpcPod(freezing, {
+    scheduler: { queueType: 'Custom' },
+    sizes: { handlers: 1 },
+  });
+  const greeting = async () => {
+    const socket = frozen.dialControl();
+    const types = [];
+    socket.once('open', () =>
+      socket.send(JSON.stringify({ type: 'command', id: 1, command: { name: 'inspect' } })),
+    );
+    for await (const [data] of on(socket, 'message'))
+      if (types.push(JSON.parse(data).type) && types.includes('answer')) break;
+    socket.terminate();
+    return types;
+  };
+  expect(await greeting()).toContain('report');
+
+  post(frozen, [request('answer'), request('answer', undefined, 2)]).catch(() => undefined);
+
+  await expect.poll(greeting, { interval: 300 }).toEqual(['hello', 'answer']);
 });
 
 const stranger = operatorIdentity({ data: await issueCertificates(), location: 'another cluster' });

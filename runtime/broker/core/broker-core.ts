@@ -39,6 +39,7 @@ export class BrokerCore implements Core<Request> {
   readonly #unsigned = new UnsignedClients();
   readonly #inner = new InnerClient((request) => this.receive(INNER_THREAD_ID, request));
   readonly #commands = new Commands(this.#inner);
+  readonly #repairs: Record<string, number> = {};
   readonly #shardName: string;
   #settings: BrokerSettings;
   #users: Users;
@@ -108,6 +109,7 @@ export class BrokerCore implements Core<Request> {
       term: this.#dispatcher.term,
       diskStuck: this.#replica.diskStuck,
       shardName: this.#shardName,
+      repairs: { ...this.#repairs },
     };
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
@@ -178,7 +180,10 @@ export class BrokerCore implements Core<Request> {
           sweeper.note(bytes);
         },
         read: (bytes) => sweeper.note(bytes),
-        repaired: (message) => warn(toProblem('StorageRepaired', message)),
+        repaired: (kind, message) => {
+          this.#repairs[kind] = (this.#repairs[kind] ?? 0) + 1;
+          warn(toProblem('StorageRepaired', message));
+        },
         failed: crash,
       },
     });

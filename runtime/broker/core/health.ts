@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
-import type { Problem, Report } from '../../control/report.ts';
+import type { BrokerReport, Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { drainingOf, findUnread, listReaders } from '../master/unread.ts';
 import { measureSpace } from '../master/space.ts';
@@ -24,6 +24,7 @@ interface Parts {
   readonly term: Term | undefined;
   readonly diskStuck: boolean;
   readonly shardName: string;
+  readonly repairs: BrokerReport['repairs'];
 }
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
@@ -40,6 +41,8 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
       pendingTimers,
+      timerOverdueMs: term?.timerOverdueMs ?? 0,
+      repairs: parts.repairs,
       openTransactions: halves.size,
       expired: [...expired]
         .sort((a, b) => b.expired - a.expired)
@@ -51,16 +54,20 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
   };
 }
 
+/** A fault that stops writes gives the reason, since the operator goes by it. Every fault is in the message. */
 function findProblem({ store, term, diskStuck }: Parts): Problem | undefined {
-  if (store.damage) return toProblem('StorageDamaged', store.damage);
-  if (store.volume.isExhausted)
-    return toProblem(
-      'StorageFull',
-      'the volume has no free space, so this member writes nothing until it has',
-    );
-  if (diskStuck) return toProblem('StorageStuck', 'its disk has finished no write for some seconds');
+  const { isExhausted } = store.volume;
   const fullness = term?.fullness;
-  return fullness
-    ? toProblem('StorageFull', [`sends are refused: ${fullness}`, term.holder].filter(Boolean).join('; '))
-    : undefined;
+  const faults = [
+    [
+      'StorageFull',
+      isExhausted && 'the volume has no free space, so this member writes nothing until it has',
+    ],
+    ['StorageStuck', diskStuck && !isExhausted && 'its disk has finished no write for some seconds'],
+    ['StorageFull', !isExhausted && fullness && [fullness, term.holder].filter(Boolean).join('; ')],
+    ['StorageDamaged', store.damage],
+    ['StateFull', term?.stateFullness],
+  ] as const;
+  const found = faults.filter(([, text]) => text);
+  return found[0] && toProblem(found[0][0], found.map(([, text]) => text).join('; '));
 }

@@ -44,8 +44,6 @@ export class Journal {
   readonly state: ShardState;
   /** Called when a segment has ended. */
   onRoll: (() => void) | undefined;
-  /** The size of the last send, if it found no room. A log is full when that one does not fit. */
-  refusedBytes = 0;
   readonly #parts: BrokerParts;
   readonly #waiters: TimedQueue<Waiter>;
   readonly #moves = pLimit(CONCURRENT_MOVES);
@@ -54,6 +52,7 @@ export class Journal {
   #stateBytes: number;
   #addedBytes = 0;
   #measuredAtMs = 0;
+  #refusedGrowthBytes = 0;
   #hasEnded = false;
 
   /** The store has the whole log applied. */
@@ -103,24 +102,21 @@ export class Journal {
 
   /** Comes before a record that makes the state about this much larger, which every replica has to hold in memory. */
   checkGrowth(bytes: number): void {
-    const limit = this.#parts.memory.state;
     this.checkRoom('bookkeeping');
-    const isNear = (): boolean => this.#stateBytes + this.#addedBytes + bytes > limit;
-    const isStale = this.#addedBytes > Math.max(this.#stateBytes, limit / 4);
-    if (isStale || (isNear() && performance.now() - this.#measuredAtMs > MEASURE_INTERVAL_MS))
-      [this.#stateBytes, this.#addedBytes, this.#measuredAtMs] = [
-        encodeState(this.state).length,
-        0,
-        performance.now(),
-      ];
-    if (isNear()) {
-      const what = `topics, groups, offsets, locks and open transactions take up the ${limit} bytes that a shard has for them`;
-      throw new Refusal(
-        'Unavailable',
-        `${what}; delete some, or raise spec.resources.limits.memory to as much as 1Gi`,
-      );
+    const cause = this.#findNoGrowth(bytes);
+    if (cause) {
+      this.#refusedGrowthBytes = bytes;
+      throw new Refusal('Unavailable', cause);
     }
     this.#addedBytes += bytes;
+  }
+
+  /** Says so from the first refused growth of the state until that would fit. */
+  describeFullState(): string | undefined {
+    const cause = this.#refusedGrowthBytes > 0 && this.#findNoGrowth(this.#refusedGrowthBytes);
+    if (cause) return `new topics, groups, pops and transactions are refused: ${cause}`;
+    this.#refusedGrowthBytes = 0;
+    return undefined;
   }
 
   /** For work that reads a stored message and appends it again. A few at a time, since their requests are tiny. */
@@ -221,6 +217,21 @@ export class Journal {
     return this.#waiters
       .takeAll()
       .flatMap((waiter) => waiter.call ?? (waiter.done.reject(new TermEndedError()), []));
+  }
+
+  #findNoGrowth(bytes: number): string | undefined {
+    const limit = this.#parts.memory.state;
+    const isNear = (): boolean => this.#stateBytes + this.#addedBytes + bytes > limit;
+    const isStale = this.#addedBytes > Math.max(this.#stateBytes, limit / 4);
+    if (isStale || (isNear() && performance.now() - this.#measuredAtMs > MEASURE_INTERVAL_MS))
+      [this.#stateBytes, this.#addedBytes, this.#measuredAtMs] = [
+        encodeState(this.state).length,
+        0,
+        performance.now(),
+      ];
+    if (!isNear()) return undefined;
+    const what = `topics, groups, offsets, locks and open transactions take up the ${limit} bytes that a shard has for them`;
+    return `${what}; delete some, or raise spec.resources.limits.memory to as much as 1Gi`;
   }
 
   #checkTerm(): void {

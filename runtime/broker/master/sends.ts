@@ -7,6 +7,7 @@ import { RecordType } from '../storage/record.ts';
 import { readDeferral } from './deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { deadLetter, isSpent, sourceOf } from './retries.ts';
+import type { SendRoom } from './send-room.ts';
 import type { Timers } from './timers.ts';
 import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
 import type { Transactions } from './transactions.ts';
@@ -18,6 +19,7 @@ const MAX_PROPERTIES_BYTES = 32_767;
 const BROKER_PROPERTIES_BYTES = 512;
 
 export interface SendParts extends MasterParts {
+  readonly sendRoom: SendRoom;
   readonly timers: Timers;
   readonly transactions: Transactions;
   /** What keeps the oldest messages from being deleted. */
@@ -74,7 +76,7 @@ function measure(messages: readonly Message[]): number {
 }
 
 function checkShard(
-  { store, settings, journal, memory, holder, replica }: SendParts,
+  { store, settings, sendRoom, memory, holder, replica }: SendParts,
   writable: boolean,
   bytes: number,
 ): void {
@@ -90,8 +92,7 @@ function checkShard(
   }
   if (end - durableEnd > memory.unwritten)
     throw new Refusal('Unavailable', "[OVERLOAD] the master's disk is not keeping up");
-  const full = journal.findNoRoom('send', bytes);
-  journal.refusedBytes = full ? Math.min(bytes, journal.segmentBytes) : 0;
+  const full = sendRoom.check(bytes);
   if (full)
     throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
 }

@@ -46,5 +46,5 @@ export const NO_FREE_SPACE = 'the volume has too little free space';
 export function describeFull({ capacityBytes }: Space, limit: number, sizeBytes: number): string {
   return capacityBytes < sizeBytes
     ? NO_FREE_SPACE
-    : `the log has reached ${limit * 100}% of spec.storage.size (${sizeBytes} bytes)`;
+    : `the log would pass ${limit * 100}% of spec.storage.size (${sizeBytes} bytes)`;
 }

@@ -22,6 +22,7 @@ import { findByKey, findByOffset } from './queries.ts';
 import { Rates } from './rates.ts';
 import { Retention } from './retention.ts';
 import { retry } from './retries.ts';
+import { SendRoom } from './send-room.ts';
 import { send } from './sends.ts';
 import { Timers } from './timers.ts';
 import { findQueue } from './topics.ts';
@@ -52,6 +53,7 @@ export class Term {
       pulls: new Pulls(base, groups, offsets),
       timers: new Timers(base),
       transactions: new Transactions(base, clients),
+      sendRoom: new SendRoom(base),
       holder: () => this.#retention.holder,
     };
     this.#retention = new Retention(this.#parts);
@@ -68,7 +70,16 @@ export class Term {
 
   /** Why sends are refused for want of room. */
   get fullness(): string | undefined {
-    return this.#parts.journal.findNoRoom('send', this.#parts.journal.refusedBytes);
+    return this.#parts.sendRoom.describeShortage();
+  }
+
+  /** Why nothing that adds to the state is taken. */
+  get stateFullness(): string | undefined {
+    return this.#parts.journal.describeFullState();
+  }
+
+  get timerOverdueMs(): number {
+    return this.#parts.timers.overdueMs;
   }
 
   /** Unlike the store's, it has what is not yet acknowledged. */

@@ -29,11 +29,18 @@ export class Timers {
   /** No new timer may come before the last that was taken for delivery. */
   #floorMs: number;
   #alarm: NodeJS.Timeout | undefined;
+  /** When the earliest undelivered timer is due. Unlike `near`, it outlasts a delivery that fails. */
+  #earliestDueMs = Infinity;
 
   constructor(parts: MasterParts) {
     this.#parts = parts;
     this.#floorMs = parts.journal.state.lastTimer.dueMs;
     this.#chore = new Chore(parts, 'delivering timers', () => this.#deliverDue());
+  }
+
+  /** How long the earliest undelivered timer has been due. */
+  get overdueMs(): number {
+    return Math.max(0, Date.now() - this.#earliestDueMs);
   }
 
   /** Returns its log offset. */
@@ -45,7 +52,7 @@ export class Timers {
   }
 
   tick(): void {
-    if (this.#parts.journal.state.pendingTimers > 0) this.#chore.request();
+    if (this.#parts.journal.state.pendingTimers > 0 || this.#earliestDueMs < Infinity) this.#chore.request();
   }
 
   end(): void {
@@ -88,6 +95,7 @@ export class Timers {
   ): number {
     const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, hold);
     const timer = { id: hold.id ?? extent.offset, dueMs: hold.dueMs, ...extent };
+    this.#earliestDueMs = Math.min(this.#earliestDueMs, timer.dueMs);
     if (this.#horizon && compareHolds(timer, this.#horizon) <= 0) {
       this.#near.push(timer);
       if (this.#near.length > 2 * NEAR_TIMERS) this.#horizon = undefined;
@@ -114,9 +122,14 @@ export class Timers {
     const { journal, replica } = this.#parts;
     if (!this.#horizon || (this.#near.length === 0 && this.#horizon !== NEVER))
       return this.#fill().then(() => true);
+    this.#earliestDueMs = this.#near.peek()?.dueMs ?? Infinity;
     if (journal.findNoRoom('move') || !replica.writable) return false;
     let due = this.#takeDue();
-    if (due.length === 0) return false;
+    if (due.length === 0) {
+      // It may have dropped second copies of timers that are delivered.
+      this.#earliestDueMs = this.#near.peek()?.dueMs ?? Infinity;
+      return false;
+    }
     while (due.length > 0) {
       const records = await this.#read(due);
       for (const [at, record] of records.entries()) this.#release(due[at]!, record);
@@ -165,12 +178,14 @@ export class Timers {
   }
 
   #release({ id, dueMs }: Timer, record: Buffer | undefined): void {
-    const { journal } = this.#parts;
+    const { journal, stages } = this.#parts;
+    const nowMs = Date.now();
     const message = record && copyMessage(record);
     // Its topic may have been deleted.
     const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
-    if (message && queue) journal.append(RecordType.released, message, queue, Date.now(), { id, dueMs });
-    else journal.record({ kind: 'timerDropped', id, dueMs });
+    if (!message || !queue) return journal.record({ kind: 'timerDropped', id, dueMs });
+    journal.append(RecordType.released, message, queue, nowMs, { id, dueMs });
+    stages.timerLateness.record(Math.max(0, nowMs - dueMs));
   }
 
   /** The records of some of the first timers. One that no replica has is undefined: it must not hold up the rest. */

@@ -91,10 +91,6 @@ export class Replicator implements Copies {
         store.giveUpDamagedTail();
         return store.log.startEpoch(effect.epoch, this.#incarnation);
       case 'truncate':
-        this.#options.log.info(
-          { from: store.log.end, to: effect.offset },
-          'cutting records that the master does not have',
-        );
         return store.truncate(effect.offset);
       case 'restart':
         this.#options.log.info({ from: effect.offset }, "copying the master's log from its start");

@@ -22,14 +22,19 @@ export function encodeCheckpoint({ state, epochs }: Checkpoint): string {
   return `${crc32(content, CHECKPOINT_VERSION)}\n${content}`;
 }
 
+/** Why there is no checkpoint to start from. One from before the log's start is `outdated`, which is no fault. */
+export type NoCheckpoint = 'missing' | 'damaged' | 'outdated' | 'not of this log';
+
 /** The stored checkpoint, if it is whole and the log still has the record that it ends with. */
-export async function readCheckpoint(path: string, segments: Segments): Promise<Checkpoint | undefined> {
-  const [checksum, epochs = '', text = ''] = String(await readIfPresent(path)).split('\n');
-  if (checksum !== String(crc32(`${epochs}\n${text}`, CHECKPOINT_VERSION))) return undefined;
+export async function readCheckpoint(path: string, segments: Segments): Promise<Checkpoint | NoCheckpoint> {
+  const bytes = await readIfPresent(path);
+  if (!bytes) return 'missing';
+  const [checksum, epochs = '', text = ''] = String(bytes).split('\n');
+  if (checksum !== String(crc32(`${epochs}\n${text}`, CHECKPOINT_VERSION))) return 'damaged';
   const state = decodeState(text);
   const seal = state.segments.at(-2)?.seal;
-  if (!seal || seal.end < segments.start) return undefined;
+  if (!seal || seal.end < segments.start) return 'outdated';
   const record = await readSound(segments, seal.end, state.appliedOffset);
-  if (record.length === 0 || recordChecksum(record, 0) !== seal.checksum) return undefined;
+  if (record.length === 0 || recordChecksum(record, 0) !== seal.checksum) return 'not of this log';
   return { state, epochs: JSON.parse(epochs) as EpochStart[] };
 }

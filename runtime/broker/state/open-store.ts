@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { Indexes } from '../index/indexes.ts';
 import type { EpochStart } from '../replication/epochs.ts';
-import { DiskIdentity, readIdentity } from '../storage/disk-identity.ts';
+import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
 import { lockFolder } from '../storage/folder-lock.ts';
 import { Log, noteLandmarks } from '../storage/log.ts';
 import type { LogListener } from '../storage/log.ts';
@@ -43,30 +43,55 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
 
   const volume = new Volume(folder, sizes.reserveBytes);
   const stored = await readIdentity(folder);
-  const segments = await Segments.open(join(folder, 'log'), files, volume);
+  const segments = await Segments.open(join(folder, 'log'), files, volume, (message) =>
+    listener.repaired('header', message),
+  );
   const checkpointPath = join(folder, 'checkpoint');
-  const checkpoint = await readCheckpoint(checkpointPath, segments);
+  const found = await readCheckpoint(checkpointPath, segments);
+  const checkpoint = typeof found === 'string' ? undefined : found;
   const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
   const disk = await DiskIdentity.open(folder, volume, stored, recovery);
+  const { end, tornBytes, isDamaged } = recovery;
+  // The first checkpoint is written as the second segment begins.
+  const isNeedless = found === 'outdated' || (found === 'missing' && (segments.starts.at(-1) ?? 0) === 0);
+  if (typeof found === 'string' && !isNeedless)
+    listener.repaired('checkpoint', `${checkpointPath} is ${found}, so the state is rebuilt from the log`);
+  if (tornBytes > 0)
+    listener.repaired(
+      'tornTail',
+      `${segments.pathAt(end)} ended in an unfinished write of ${tornBytes} bytes, which is cut off`,
+    );
+  const identityFault = findIdentityFault(stored, disk.bootId, recovery);
+  if (identityFault)
+    listener.repaired(
+      'identity',
+      `${folder} counts as a new disk until it has caught up, because ${identityFault}`,
+    );
 
   const log = new Log(segments, { ...recovery, cacheBytes: sizes.cacheBytes }, listener);
   const repairs: Repairs = new Repairs({
     log,
     pathAt: (offset) => segments.pathAt(offset),
     keptFrom: () => keptFrom(projection.state),
-    repaired: (message) => listener.repaired(message),
+    repaired: (message) => listener.repaired('record', message),
   });
   const indexes = await Indexes.open({
     folder: join(folder, 'index'),
     files,
     volume,
-    rebuild: (segment) => rebuildIndex({ log, repairs }, segment),
+    rebuild: async (segment) => {
+      const index = await rebuildIndex({ log, repairs }, segment);
+      listener.repaired(
+        'index',
+        `the index of ${segments.pathAt(segment.offset)} was missing or damaged, and is rebuilt`,
+      );
+      return index;
+    },
   });
   const parts = { log, segments, indexes, repairs, volume, checkpointPath, listener };
   const projection = await Projection.open(parts, checkpoint?.state);
   await volume.look();
 
-  const { end, tornBytes, isDamaged } = recovery;
   const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);
   logger.info({ endOffset: end, replayBytes, tornBytes, diskId: disk.value.diskId }, 'opened the log');
   const damage = isDamaged ? `${segments.pathAt(end)} is damaged at log offset ${end}` : undefined;

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { RepairKind } from '../../control/report.ts';
 import type { Indexes } from '../index/indexes.ts';
 import { SegmentIndex } from '../index/segment-index.ts';
 import { replaceFile } from '../storage/durable-file.ts';
@@ -21,7 +22,7 @@ const CHECKPOINT_SPACING = 16;
 export interface ProjectionListener {
   /** More records are applied. `grown` is valid only during the call. */
   applied(grown: ReadonlySet<Queue>): void;
-  repaired(message: string): void;
+  repaired(kind: RepairKind, message: string): void;
   failed(error: unknown): void;
 }
 
@@ -82,7 +83,8 @@ export class Projection {
     this.#targetOffset = 0;
     this.#pauseFor(async () => {
       await log.sync();
-      await this.#startFrom((await readCheckpoint(checkpointPath, segments))?.state);
+      const checkpoint = await readCheckpoint(checkpointPath, segments);
+      await this.#startFrom(typeof checkpoint === 'string' ? undefined : checkpoint.state);
       return true;
     });
   }

@@ -80,17 +80,27 @@ export class Store {
 
   /** Comes before the first write. What follows damage is given up only now, when another log takes its place. */
   giveUpDamagedTail(): void {
-    if (this.#tailDamage === undefined) return;
-    this.#parts.listener.repaired(`${this.#tailDamage}; the log is cut there, and goes on as the master's`);
-    this.truncate(this.log.end);
+    if (this.#tailDamage !== undefined) this.truncate(this.log.end);
   }
 
   truncate(offset: number): void {
+    const bytes = this.log.end - offset;
+    if (bytes > 0)
+      this.#parts.listener.repaired(
+        'truncation',
+        `the log is cut at offset ${offset}, since the master does not have the ${bytes} bytes after it`,
+      );
     this.log.truncate(offset, this.#prepareCut(offset));
     this.projection.logTruncated(offset);
   }
 
   restart(offset: number): void {
+    const bytes = this.log.end - this.log.start;
+    if (bytes > 0)
+      this.#parts.listener.repaired(
+        'wipe',
+        `the log's ${bytes} bytes cannot be continued, so they are dropped and it begins anew at offset ${offset}`,
+      );
     this.log.restart(offset, this.#prepareCut(0));
     this.#lookedAtOffset = offset;
     this.projection.logRestarted();
@@ -150,6 +160,11 @@ export class Store {
   }
 
   #prepareCut(offset: number): Promise<void> {
+    if (this.#tailDamage !== undefined)
+      this.#parts.listener.repaired(
+        'damagedTail',
+        `${this.#tailDamage}; the log is cut there, and goes on as the master's`,
+      );
     this.#tailDamage = undefined;
     this.#syncedOffset = Math.min(this.#syncedOffset, offset);
     return this.#parts.disk.saveCut(offset);

@@ -16,19 +16,32 @@ const Identity = z.object({
 });
 export type Identity = z.infer<typeof Identity>;
 
+/** Why a disk that has been in use cannot go on under its id. */
+export function findIdentityFault(
+  stored: Identity | undefined,
+  bootId: string,
+  { end, isDamaged }: Recovery,
+): string | undefined {
+  if (!stored) return end > 0 ? 'identity.json is missing' : undefined;
+  if (isDamaged) return 'the log is damaged';
+  if ((stored.unflushedInBoot ?? bootId) !== bootId)
+    return 'the machine restarted while writes were unflushed';
+  if (stored.flushedOffset > end)
+    return `the log ends at offset ${end}, though it was flushed up to ${stored.flushedOffset}`;
+  return undefined;
+}
+
 /** A disk that may have lost acknowledged writes takes a new id, which no in-sync set names. */
 function identityAtStart(
   stored: Identity | undefined,
   bootId: string,
-  { end, isDamaged }: Recovery,
+  recovery: Recovery,
   newId: string,
 ): Identity {
-  const lostWrites =
-    isDamaged || (stored?.unflushedInBoot ?? bootId) !== bootId || (stored?.flushedOffset ?? 0) > end;
   return {
-    diskId: stored && !lostWrites ? stored.diskId : newId,
+    diskId: stored && !findIdentityFault(stored, bootId, recovery) ? stored.diskId : newId,
     fencedEpoch: stored?.fencedEpoch ?? 0,
-    flushedOffset: end,
+    flushedOffset: recovery.end,
   };
 }
 

@@ -27,9 +27,14 @@ export class Segments {
     this.#starts = starts;
   }
 
-  static async open(folder: string, files: OpenFiles, volume: Volume): Promise<Segments> {
+  static async open(
+    folder: string,
+    files: OpenFiles,
+    volume: Volume,
+    repaired: (message: string) => void,
+  ): Promise<Segments> {
     const segments = new Segments(folder, files, volume, await listOffsets(folder, '.log'));
-    for (const start of segments.#starts) await segments.#checkHeader(start);
+    for (const start of segments.#starts) await segments.#checkHeader(start, repaired);
     const last = segments.#starts.at(-1);
     if (last !== undefined) segments.#end = last + (await stat(segments.#path(last))).size - HEADER_BYTES;
     return segments;
@@ -135,13 +140,14 @@ export class Segments {
   }
 
   /** A header with no magic is damage. Records vouch for themselves, so it is written again. */
-  async #checkHeader(start: number): Promise<void> {
+  async #checkHeader(start: number, repaired: (message: string) => void): Promise<void> {
     const path = this.#path(start);
     const header = Buffer.alloc(HEADER_BYTES);
     await this.#files.read(path, header, 0);
     const version = header.readUInt32BE(MAGIC.length);
     if (header.toString('latin1', 0, MAGIC.length) !== MAGIC || version === 0) {
       await (await this.#files.get(path)).write(HEADER, 0, HEADER_BYTES, 0);
+      repaired(`the header of ${path} was damaged, and is written again`);
     } else if (version !== FORMAT_VERSION) {
       throw new Error(
         `${path} has format version ${version}; this release of Sluice reads version ${FORMAT_VERSION}`,

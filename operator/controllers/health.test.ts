@@ -1,0 +1,52 @@
+import { expect, test } from 'vitest';
+import { judgeShard, worstOf } from './health.ts';
+import { takesSends } from './shard-writes.ts';
+import { ready, reconciling, stalled } from './verdict.ts';
+
+const NAMES = ['s-0', 's-1'];
+const record = { master: { name: 's-1' }, inSync: NAMES.map((name) => ({ name })) };
+const serving = { record, writable: true, routedTo: 's-1' };
+
+function judge(reasons, shard = serving, revision = 'now') {
+  const members = NAMES.map((name) => ({
+    name,
+    revision,
+    ready: true,
+    report: { ready: true, problem: reasons[name] && { reason: reasons[name], message: 'trouble' } },
+  }));
+  const group = { name: 's', replicas: 2, state: { revision: 'now', available: 2 }, members };
+  return { ...judgeShard(group, shard), writable: takesSends(shard, members) };
+}
+
+test.each(['StorageFull', 'StorageStuck'])(
+  'a master with %s takes no sends, whatever else is going on',
+  (reason) => {
+    const expected = { ...stalled(reason, 's-1: trouble'), writable: false };
+
+    expect(judge({ 's-1': reason })).toEqual(expected);
+    expect(judge({ 's-0': 'StorageDamaged', 's-1': reason })).toEqual(expected);
+    expect(judge({ 's-1': reason }, serving, 'earlier')).toEqual(expected);
+  },
+);
+
+test("a replica's fault is told with what the shard does meanwhile", () => {
+  expect(judge({ 's-0': 'StorageStuck' })).toMatchObject({
+    message: 's-0: trouble (s is still taking writes)',
+    writable: true,
+  });
+  expect(judge({ 's-0': 'StorageStuck' }, { ...serving, writable: false })).toMatchObject({
+    reason: 'StorageStuck',
+    message: 's-0: trouble; s takes no writes: s-1 has too few replicas in sync',
+    writable: false,
+  });
+});
+
+test('a shard whose address leads elsewhere is not writable', () => {
+  expect(judge({}, { ...serving, routedTo: 's-0' })).toMatchObject({ reason: 'Routing', writable: false });
+});
+
+test('one fault does not hide another', () => {
+  expect(
+    worstOf([ready('Serving', 'fine'), reconciling('Electing', 'down'), stalled('InvalidSecret', 'bad')]),
+  ).toEqual(stalled('InvalidSecret', 'bad; down'));
+});
