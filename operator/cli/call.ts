@@ -1,4 +1,5 @@
-import { text } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
+import { parseExact, stringifyExact } from '../../runtime/control/exact-json.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import { readDurationMs } from './durations.ts';
 import { Members } from './members.ts';
@@ -21,17 +22,26 @@ export async function call(
   options: CallOptions,
 ): Promise<void> {
   const timeoutMs = readDurationMs('--timeout', options.timeout);
-  const paramsJson = checkParams(params === '-' ? await text(process.stdin) : (params ?? 'null'));
+  const paramsJson = checkParams(params === '-' ? await readInput() : (params ?? 'null'));
   const members = await Members.find(name, options, 'RpcCluster');
   const answer = await members.command(
     members.reachable()[0]!,
     { name: 'call', method, paramsJson, timeoutMs },
     timeoutMs,
   );
-  const { result, error } = JSON.parse(answer as string) as Response;
-  if (!error) return say(JSON.stringify(result, undefined, 2));
-  const data = error.data === undefined ? '' : `\n${JSON.stringify(error.data)}`;
+  const { result, error } = parseExact(answer as string) as Response;
+  if (!error) return say(stringifyExact(result, { indent: 2 })!);
+  const data = error.data === undefined ? '' : `\n${stringifyExact(error.data)}`;
   throw new UserError(`${method} failed with ${error.code}: ${error.message}${data}`);
+}
+
+async function readInput(): Promise<string> {
+  const bytes = await buffer(process.stdin);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new UserError('PARAMS: the input is not valid UTF-8, which JSON must be');
+  }
 }
 
 function checkParams(json: string): string {

@@ -1,4 +1,5 @@
 import { backoffMs } from '../control/backoff.ts';
+import { InexactError, stringifyExact } from '../control/exact-json.ts';
 import { CODES } from '../rpc/failures.ts';
 import { CallError, type ErrorBody } from './errors.ts';
 import type { Awaiting, Link, Response } from './link.ts';
@@ -41,7 +42,7 @@ export class ClientCall implements Awaiting {
     const traced =
       trace && JSON.stringify({ traceparent: trace.traceparent, tracestate: trace.tracestate }).slice(1, -1);
     const meta = traced ? `{${traced},` : '{';
-    this.request = `"method":${JSON.stringify(method)},"params":${JSON.stringify(params) ?? 'null'},"meta":${meta}"timeoutMs":`;
+    this.request = `"method":${JSON.stringify(method)},"params":${encodeParams(params)},"meta":${meta}"timeoutMs":`;
     this.#host = host;
     this.#method = method;
     this.#timeoutMs = timeoutMs;
@@ -119,5 +120,13 @@ export class ClientCall implements Awaiting {
     this.#signal?.removeEventListener('abort', this);
     this.#host.finished(this);
     return true;
+  }
+}
+
+function encodeParams(params: unknown): string {
+  try {
+    return stringifyExact(params) ?? 'null';
+  } catch (error) {
+    throw error instanceof InexactError ? new TypeError(`the params have ${error.message}`) : error;
   }
 }

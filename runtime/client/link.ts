@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import { type ClientOptions, WebSocket } from 'ws';
+import { InexactError, parseExact } from '../control/exact-json.ts';
 import { TurnBatch } from '../io/turn-batch.ts';
+import { unsendableResult } from '../rpc/failures.ts';
 import { connectionLost, type ErrorBody, MOVED } from './errors.ts';
 import {
   CANCEL_METHOD,
@@ -141,7 +143,7 @@ export class Link {
   #receive(text: string): void {
     let message: Response & { id?: number; method?: string; params?: unknown };
     try {
-      message = Object(JSON.parse(text)) as typeof message;
+      message = Object(parseResponse(text)) as typeof message;
     } catch {
       return this.#webSocket.terminate();
     }
@@ -160,5 +162,15 @@ export class Link {
   #giveUp(why: string, status?: number): void {
     this.#isRetired = true;
     this.#listener.lost(this, why, status);
+  }
+}
+
+/** A result that cannot be read exactly fails its own call, and not the others of the connection. */
+function parseResponse(text: string): unknown {
+  try {
+    return parseExact(text);
+  } catch (error) {
+    if (!(error instanceof InexactError)) throw error;
+    return { ...(JSON.parse(text) as object), error: unsendableResult(`its result has ${error.message}`) };
   }
 }

@@ -29,13 +29,19 @@ type Structured<T> = unknown extends T ? T : Exclude<T, string | number | boolea
 export type Result<S, Name extends MethodName<S>> =
   HandlerOf<MethodsOf<S>[Name]> extends (...parameters: never) => infer R ? AsJson<Awaited<R>> : never;
 
-/** What arrives after JSON: a Date as a string, and nothing as null. */
+/** What arrives after JSON: a Date as a string, a small BigInt as a number, and nothing as null. */
 type AsJson<T> = unknown extends T ? T : T extends undefined | void ? null : InJson<T>;
 type InJson<T> = T extends { toJSON(): infer J }
   ? J
-  : T extends object
-    ? { [Key in keyof T]: InJson<T[Key]> }
-    : T;
+  : T extends bigint
+    ? bigint | number
+    : T extends ReadonlyMap<unknown, infer Value>
+      ? Record<string, InJson<Value>>
+      : T extends ReadonlySet<infer Item>
+        ? InJson<Item>[]
+        : T extends object
+          ? { [Key in keyof T]: InJson<T[Key]> }
+          : T;
 
 export type CallArguments<S, Name extends MethodName<S>> =
   undefined extends Params<S, Name>

@@ -44,16 +44,27 @@ test.each([
 });
 
 test.each([
-  [NaN, 'NaN, which'],
+  [Infinity, 'Infinity, which'],
   [{ a: { b: 1 }, rows: [{ mean: -Infinity }] }, '-Infinity in the field "rows.0.mean"'],
-  [{ at: new Date('never') }, 'an invalid Date in the field "at"'],
   [{ user: Promise.resolve(1) }, 'the class Promise in the field "user"'],
   [{ names: new Map().keys() }, 'the class Iterator in the field "names"'],
-  [new Map([['a', new Set([NaN])]]), 'NaN in the field "a.0"'],
+  [new Map([['a', new Set([Infinity])]]), 'Infinity in the field "a.0"'],
   [new Map([[{}, 1]]), 'a Map whose keys'],
   [new Map().set(1, 'a').set('1', 'b'), 'a Map whose keys'],
 ])('value %# is refused, naming the field', (value, why) => {
   expect(() => stringifyExact(value)).toThrow(why);
+});
+
+test('NaN and an invalid Date are written as null, and their fields are named', () => {
+  const named = [];
+
+  const text = stringifyExact(
+    { mean: NaN, at: [new Date('never'), null] },
+    { onNoValue: (it) => named.push(it) },
+  );
+
+  expect(text).toBe('{"mean":null,"at":[null,null]}');
+  expect(named).toEqual(['NaN in the field "mean"', 'an invalid Date in the field "at.0"']);
 });
 
 test('a Map that holds itself is found to be a cycle', () => {

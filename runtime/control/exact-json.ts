@@ -11,6 +11,12 @@ const OPAQUE_CLASSES = [Promise, ArrayBuffer, DataView, RegExp, Iterator];
 /** A value cannot go to or from JSON unchanged. The message continues "its result has" or the like. */
 export class InexactError extends TypeError {}
 
+export interface WriteOptions {
+  readonly indent?: number;
+  /** Told of each NaN or invalid Date. They stand for no value, and so are written as null. */
+  readonly onNoValue?: (what: string) => void;
+}
+
 /** As JSON.parse, but an integer that a number cannot hold exactly becomes a BigInt. */
 export function parseExact(text: string): unknown {
   const value: unknown = JSON.parse(text);
@@ -18,17 +24,17 @@ export function parseExact(text: string): unknown {
 }
 
 /** As JSON.stringify, but a BigInt is written as a number, a Map as an object, and a Set as an array. */
-export function stringifyExact(value: unknown, indent?: number): string | undefined {
+export function stringifyExact(value: unknown, options?: WriteOptions): string | undefined {
   let text: string | undefined;
   try {
-    text = JSON.stringify(value, undefined, indent) as string | undefined;
+    text = JSON.stringify(value, undefined, options?.indent) as string | undefined;
   } catch {
     // Perhaps for a BigInt. Any other cause throws again.
-    return stringifyWithCare(value, indent);
+    return stringifyWithCare(value, options);
   }
   // Whatever JSON.stringify loses leaves one of these two marks.
   const mayHaveLost = text !== undefined && (text.includes('null') || text.includes('{}'));
-  return mayHaveLost && hasLostPart(value) ? stringifyWithCare(value, indent) : text;
+  return mayHaveLost && hasLostPart(value) ? stringifyWithCare(value, options) : text;
 }
 
 function hasLargeNumber(value: unknown): boolean {
@@ -69,18 +75,21 @@ function hasLostPart(value: unknown): boolean {
   return false;
 }
 
-function stringifyWithCare(root: unknown, indent: number | undefined): string | undefined {
+function stringifyWithCare(root: unknown, { indent, onNoValue }: WriteOptions = {}): string | undefined {
   /** The objects that are being written, from the outermost in. They name the field at fault. */
   const open: { readonly key: string; readonly given: unknown; readonly written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, given: unknown): unknown {
     if (typeof given === 'bigint') return JSON.rawJSON(String(given));
     while (open.length > 0 && open.at(-1)!.written !== this) open.pop();
-    // An invalid Date has turned itself into null by now.
-    const fault = given === null && isInvalidDate(this[key]) ? 'an invalid Date' : findFault(given);
-    if (fault) {
+    const inField = (): string => {
       const field = [...open.map((it) => it.key), key].slice(1).join('.').slice(-MAX_QUOTED_LENGTH);
-      throw new InexactError(`${fault}${field && ` in the field "${field}"`}, which JSON cannot carry`);
-    }
+      return field && ` in the field "${field}"`;
+    };
+    const fault = findFault(given);
+    if (fault) throw new InexactError(`${fault}${inField()}, which JSON cannot carry`);
+    if (Number.isNaN(given)) onNoValue?.(`NaN${inField()}`);
+    // An invalid Date has turned itself into null by now.
+    if (given === null && isInvalidDate(this[key])) onNoValue?.(`an invalid Date${inField()}`);
     if (typeof given !== 'object' || given === null) return given;
     // A Map or a Set that holds itself gets the same stand-in again, so that JSON.stringify notices the cycle.
     const written = open.find((it) => it.given === given)?.written ?? toPlain(given);
@@ -96,7 +105,7 @@ function toPlain(value: object): object {
 }
 
 function findFault(value: unknown): string | undefined {
-  if (typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
+  if (typeof value === 'number') return Math.abs(value) === Infinity ? String(value) : undefined;
   if (typeof value !== 'object' || value === null || value.constructor === Object) return undefined;
   if (value instanceof Map)
     return hasPlainKeys(value) ? undefined : 'a Map whose keys are not distinct strings or numbers';

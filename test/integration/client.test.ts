@@ -57,7 +57,7 @@ test('results and errors come back over one connection', async () => {
     data: { order: 7 },
   });
   await expect(client.call('echo', ['x'.repeat(5e6)])).rejects.toMatchObject({ code: -32600 });
-  await expect(client.call('echo', [1n])).rejects.toThrow('BigInt');
+  await expect(client.call('echo', [Infinity])).rejects.toThrow('the params have Infinity in the field "0"');
   await expect.poll(async () => (await pod.probe('/metrics')).text).toContain('sluice_connections 1\n');
 });
 

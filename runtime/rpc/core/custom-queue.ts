@@ -77,7 +77,7 @@ class GuardedQueue implements CallQueue {
       this.#order = undefined;
       const hint = error instanceof ReferenceError ? ' (it can use nothing from the rest of the module)' : '';
       this.#onFault(
-        `the module's CallQueue failed, so calls go first in, first out: ${describeError(error, '')}${hint}`,
+        `the module's CallQueue failed, so calls go first in, first out: ${describeError(error)}${hint}`,
       );
       return undefined;
     }

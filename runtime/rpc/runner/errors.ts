@@ -1,5 +1,8 @@
+import type { Logger } from 'pino';
+import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import { CODES, type Failure, INTERNAL_ERROR } from '../failures.ts';
 import type { Context } from '../../service/index.ts';
+import { isInstance } from '../workers/thrown.ts';
 
 const MAX_LOGGED_PER_SECOND = 10;
 const MAX_ERROR_LENGTH = 1024 * 1024;
@@ -24,19 +27,20 @@ export class ErrorReporter {
 
   /** Only an error that asks for it reaches the caller: a driver's may hold queries, addresses or secrets. */
   explain(error: unknown, context: Context): Failure {
-    const failure = error instanceof FailureError ? error.failure : toExposed(error);
-    if (!failure || (error instanceof FailureError && error.cause)) this.#log(error, context);
+    const isOwn = isInstance(error, FailureError);
+    const failure = isOwn ? error.failure : toExposed(error);
+    if (!failure || (isOwn && error.cause)) this.log(error, context.log, 'a call failed');
     return failure ?? INTERNAL_ERROR;
   }
 
-  #log(err: unknown, context: Context): void {
+  log(err: unknown, log: Logger, message: string): void {
     const second = Math.floor(performance.now() / 1000);
     if (second !== this.#second) [this.#second, this.#logged] = [second, 0];
     if (this.#logged++ >= MAX_LOGGED_PER_SECOND) {
       this.#skipped++;
       return;
     }
-    context.log.error({ err, unloggedBefore: this.#skipped || undefined }, 'a call failed');
+    log.error({ err, unloggedBefore: this.#skipped || undefined }, message);
     this.#skipped = 0;
   }
 }
@@ -51,11 +55,19 @@ function toExposed(error: unknown): Failure | undefined {
       typeof message !== 'string'
     )
       return undefined;
-    const dataJson = JSON.stringify(data) as string | undefined;
-    return message.length + (dataJson?.length ?? 0) > MAX_ERROR_LENGTH
-      ? undefined
-      : { code: code as number, message, dataJson };
+    const failure = withData({ code: code as number, message }, data);
+    return message.length + (failure.dataJson?.length ?? 0) > MAX_ERROR_LENGTH ? undefined : failure;
   } catch {
     return undefined;
+  }
+}
+
+/** The caller needs the code more than the data, which may well hold the very value that the error is about. */
+function withData({ code, message }: Failure, data: unknown): Failure {
+  try {
+    return { code, message, dataJson: stringifyExact(data) };
+  } catch (error) {
+    if (!(error instanceof InexactError)) throw error;
+    return { code, message: `${message} (its data is left out: it has ${error.message})` };
   }
 }

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { registerHooks } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
@@ -6,12 +7,19 @@ const LENT_PACKAGES = /^(sluice-operator|zod)(\/|$)/;
 const RUNTIME = new URL('../../', import.meta.url).href;
 const MAX_FILES = 2000;
 
-/** Returns the set of the user's own files, which grows as they are imported. */
-export function trackImports(modulePath: string): Set<string> {
-  const files = new Set([modulePath]);
+export interface Imports {
+  /** The user's own files. It grows as they are imported. */
+  readonly files: Set<string>;
+  /** The file that was imported last, be it the user's or a package's. An import stops at one with a syntax error. */
+  latest: string;
+}
+
+export function trackImports(modulePath: string): Imports {
+  const imports = { files: new Set([modulePath]), latest: modulePath };
   const note = (url: string | undefined): void => {
-    const isOwn = url?.startsWith('file:') && !url.startsWith(RUNTIME) && !url.includes('/node_modules/');
-    if (isOwn && files.size < MAX_FILES) files.add(fileURLToPath(url!));
+    if (!url?.startsWith('file:')) return;
+    imports.latest = fileURLToPath(url);
+    if (isOwn(url) && imports.files.size < MAX_FILES) imports.files.add(imports.latest);
   };
   registerHooks({
     resolve(specifier, context, next) {
@@ -20,12 +28,31 @@ export function trackImports(modulePath: string): Set<string> {
         note(resolved.url);
         return resolved;
       } catch (error) {
-        if (LENT_PACKAGES.test(specifier)) return next(specifier, { ...context, parentURL: import.meta.url });
+        // Passing `next` another parentURL would serve `import`, but not `require`.
+        if (LENT_PACKAGES.test(specifier) && context.parentURL !== import.meta.url)
+          return { url: import.meta.resolve(specifier), shortCircuit: true };
         // A file that is missing now may be written next.
         note((error as { url?: string }).url);
+        if (isOwn(context.parentURL)) addPlace(error as Error, specifier, context.parentURL);
         throw error;
       }
     },
   });
-  return files;
+  return imports;
+}
+
+function isOwn(url: string | undefined): url is string {
+  return url?.startsWith('file:') === true && !url.startsWith(RUNTIME) && !url.includes('/node_modules/');
+}
+
+/** Node names the file that has a failed import, but not the line. This puts it where a SyntaxError has its own. */
+function addPlace(error: Error, specifier: string, parentUrl: string): void {
+  try {
+    const line = readFileSync(new URL(parentUrl), 'utf8')
+      .split('\n')
+      .findIndex((text) => text.includes(`'${specifier}'`) || text.includes(`"${specifier}"`));
+    if (line >= 0) error.stack = `${parentUrl}:${line + 1}\n${error.stack}`;
+  } catch {
+    // The importer need not be a file that exists, as with createRequire.
+  }
 }

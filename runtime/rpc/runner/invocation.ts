@@ -19,6 +19,7 @@ const MAX_ISSUES = 20;
 export interface InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
+  readonly warnOfNull: (cause: string) => void;
   emit(id: number, signal: Outbound): void;
 }
 
@@ -141,7 +142,9 @@ export class Invocation implements ContextSource {
       throw new FailureError(onlyByGrpc(this.method));
     let json: string | undefined;
     try {
-      json = stringifyExact(result);
+      json = stringifyExact(result, {
+        onNoValue: (what) => this.#host.warnOfNull(`the result of ${this.method} has ${what}`),
+      });
     } catch (error) {
       const failure =
         error instanceof InexactError ? unsendableResult(`its result has ${error.message}`) : NOT_JSON;

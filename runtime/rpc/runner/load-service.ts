@@ -10,6 +10,8 @@ const NO_PROTOS: Protos = { bindings: [], codecs: new Map(), builtIns: new Map()
 /** Tools keep reflection streams open, so these have handlers of their own and a time limit. */
 const BUILT_IN = { maxConcurrency: 64, timeoutMs: 60_000 };
 
+type Exports = Record<string, unknown>;
+
 export interface Implementation {
   readonly handler: Handler<unknown, unknown>;
   readonly input?: Schema;
@@ -33,7 +35,7 @@ export async function loadService(
   files: Set<string>,
 ): Promise<LoadedService> {
   const moduleUrl = pathToFileURL(modulePath);
-  const { CallQueue, ...exports } = (await import(moduleUrl.href)) as Record<string, unknown>;
+  const { CallQueue, ...exports } = readExports((await import(moduleUrl.href)) as Exports);
   const { methods, executors, implementations, protoFiles = [], start, stop } = await readDefinition(exports);
   if (implementations.size === 0)
     throw new ModuleError(
@@ -62,7 +64,20 @@ export async function loadService(
   };
 }
 
-async function readDefinition({ default: service, ...named }: Record<string, unknown>): Promise<Definition> {
+/** Node finds only some of a CommonJS module's names, and takes all of `module.exports` for its default. */
+function readExports({ 'module.exports': commonJs, ...exports }: Exports): Exports {
+  if (typeof commonJs !== 'object' && typeof commonJs !== 'function') return exports;
+  const { CallQueue = exports.CallQueue, ...fields } = { ...commonJs } as Exports;
+  if (SERVICE in fields) return { CallQueue, default: fields };
+  // Such functions may call each other through `this`.
+  const bound = Object.entries(fields).map(
+    ([name, value]) =>
+      [name, typeof value === 'function' ? (value.bind(commonJs) as unknown) : value] as const,
+  );
+  return { ...exports, ...Object.fromEntries(bound), CallQueue };
+}
+
+async function readDefinition({ default: service, ...named }: Exports): Promise<Definition> {
   if (SERVICE in Object(service)) return (await import('./definition.ts')).checkDefinition(service);
   const functions = Object.entries(named).filter(([, value]) => typeof value === 'function');
   return {

@@ -1,3 +1,4 @@
+import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context } from '../../service/index.ts';
 import type { Inbound, Outbound } from '../messages.ts';
 
@@ -13,8 +14,8 @@ export class Publications {
 
   readonly publish: Context['publish'] = async (topic, value, given = {}) => {
     // Through JSON, so that nothing goes to the core that cannot be cloned. It checks the fields.
-    const options = JSON.stringify(given);
-    const bytes = value instanceof Uint8Array ? value : (JSON.stringify(value) as string | undefined);
+    const options = toJson(given)!;
+    const bytes = value instanceof Uint8Array ? value : toJson(value);
     if (typeof topic !== 'string' || bytes === undefined)
       throw new TypeError('publish takes a topic, and bytes or a JSON value');
     const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
@@ -28,5 +29,13 @@ export class Publications {
     this.#waiting.delete(signal.id);
     if (signal.messageId) answer?.resolve(signal.messageId);
     else answer?.reject(new Error(`cannot publish: ${signal.failure}`));
+  }
+}
+
+function toJson(value: unknown): string | undefined {
+  try {
+    return stringifyExact(value);
+  } catch (error) {
+    throw error instanceof InexactError ? new TypeError(`cannot publish: it has ${error.message}`) : error;
   }
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { warnRarely } from '../../log.ts';
 import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../failures.ts';
 import { type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../messages.ts';
 import type { Marker } from '../workers/progress.ts';
@@ -25,12 +26,13 @@ const PACED_UTILIZATION = 0.7;
 export class Runner implements InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
+  readonly warnOfNull: InvocationHost['warnOfNull'];
   readonly costs = new Costs();
+  readonly errors = new ErrorReporter();
   /** Over the last moments. An idle worker paces nothing, since calls behind a paced one wait too. */
   utilization = 0;
   readonly #send: RunnerContext['send'];
   readonly #attribution: Attribution;
-  readonly #errors = new ErrorReporter();
   /** Orders with calls that have yet to start. The pool sends few milliseconds' worth. */
   readonly #inbox: { readonly calls: readonly Invocation[]; readonly mark: number; next: number }[] = [];
   /** Unfinished calls, by id. */
@@ -47,6 +49,7 @@ export class Runner implements InvocationHost {
   constructor(service: LoadedService, { log, marker, send }: RunnerContext) {
     this.service = service;
     this.log = log;
+    this.warnOfNull = warnRarely(log, 'sent null for a value that JSON does not have');
     this.#send = send;
     this.#attribution = new Attribution(marker);
   }
@@ -136,7 +139,7 @@ export class Runner implements InvocationHost {
 
   /** An aborted call has been answered, and failing is what it was asked to do. */
   #fail(call: Invocation, error: unknown): void {
-    this.#finish(call, call.isAborted ? INTERNAL_ERROR : this.#errors.explain(error, call.context));
+    this.#finish(call, call.isAborted ? INTERNAL_ERROR : this.errors.explain(error, call.context));
   }
 
   #finish(call: Invocation, outcome: Outcome): void {

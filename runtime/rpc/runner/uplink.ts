@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { openSync } from 'node:fs';
 import { connect } from 'node:net';
 import { getHeapStatistics } from 'node:v8';
-import { parentPort, workerData } from 'node:worker_threads';
+import { workerData } from 'node:worker_threads';
 import type { Vitals, WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
 import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
@@ -18,12 +18,16 @@ export interface Uplink {
 }
 
 export function linkAsThread(): Uplink {
-  const data = workerData as ThreadData;
+  const { port, progress, ...data } = workerData as ThreadData;
+  // The module sees the same workerData.
+  for (const field of ['port', 'progress']) Reflect.deleteProperty(workerData as object, field);
+  // Under `sluice dev` Node puts a function here that throws, which fails the usual `process.send?.('ready')`.
+  process.send = undefined;
   return {
     data,
-    marker: markInMemory(data.progress),
-    tell: (notice) => parentPort!.postMessage(notice),
-    listen: (obey) => parentPort!.on('message', obey),
+    marker: markInMemory(progress),
+    tell: (notice) => port.postMessage(notice),
+    listen: (obey) => port.on('message', obey),
     measure: () => {
       const heap = getHeapStatistics();
       return {

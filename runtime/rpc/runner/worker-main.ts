@@ -1,17 +1,19 @@
 // The entry point of a worker, be it a thread or a process.
-import { inspect } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import { createLogger } from '../../log.ts';
 import { VITALS_INTERVAL_MS } from '../messages.ts';
-import { describeLoadError } from '../workers/describe-error.ts';
+import { describeCrash, describeLoadError } from '../workers/describe-error.ts';
+import { copyThrown } from '../workers/thrown.ts';
 import { loadService, type LoadedService } from './load-service.ts';
 import { trackImports } from './imports.ts';
 import { Runner } from './runner.ts';
 import { linkAsProcess, linkAsThread } from './uplink.ts';
 
 const { data, tell, listen, marker, measure } = isMainThread ? await linkAsProcess() : linkAsThread();
-const log = createLogger(data.memberName, data.name);
-const files = trackImports(data.modulePath);
+// Pino's own serializer writes to the error, and so throws on a frozen one.
+const log = createLogger(data.memberName, data.name).child({}, { serializers: { err: copyThrown } });
+const imports = trackImports(data.modulePath);
+const { files } = imports;
 
 function serve(service: LoadedService): void {
   const runner = new Runner(service, { log, marker, send: tell });
@@ -23,6 +25,10 @@ function serve(service: LoadedService): void {
     tell({ type: 'vitals', idleMs: idle, activeMs: active, threadMs: runner.costs.threadMs, ...measure() });
   };
   process.on('exit', runner.flush);
+  // Unlike an uncaught exception, it has cut no code short, so the worker's other calls can go on.
+  process.on('unhandledRejection', (error) =>
+    runner.errors.log(error, log, 'a promise was rejected, and nothing handled it'),
+  );
   listen((order) => (order === 'stop' ? void stop(service) : runner.obey(order)));
   tell({ type: 'loaded', declaration: service.declaration, files: [...files] });
   tellVitals();
@@ -38,9 +44,13 @@ async function stop(service: LoadedService): Promise<void> {
   process.exit(0);
 }
 
-process.on('uncaughtExceptionMonitor', (error) => tell({ type: 'crashing', stack: inspect(error) }));
+process.on('uncaughtExceptionMonitor', (error) => tell({ type: 'crashing', stack: describeCrash(error) }));
 tell({ type: 'online', pid: process.pid });
 // Nothing listens yet, so Node notices a top-level await that can never settle.
 await loadService(data, log, files).then(serve, (error: unknown) =>
-  tell({ type: 'loadFailed', why: describeLoadError(error, data.modulePath), files: [...files] }),
+  tell({
+    type: 'loadFailed',
+    why: describeLoadError(error, [...new Set([imports.latest, data.modulePath])]),
+    files: [...files],
+  }),
 );

@@ -1,26 +1,79 @@
 import { spawnSync } from 'node:child_process';
+import { unescape } from 'node:querystring';
+import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
+import { copyThrown, cut, type ErrorCopy, isErrorCopy, isInstance } from './thrown.ts';
 
 const SYNTAX_CHECK_TIMEOUT_MS = 5000;
-const FIRST_PLACE_OUTSIDE_NODE = /^(?:\s+at (?:.* \()?)?(?:file:\/\/)?(\/[^\n()]+?:\d+)(?::\d+)?\)?$/m;
+const PLACES = /^(?:\s+at (?:async )?(?:.* \()?)?(?:file:\/\/)?(\/[^\n()]+?:\d+)(?::\d+)?\)?$/gm;
+const RUNTIME = fileURLToPath(new URL('../../', import.meta.url));
+/** A status has 2,000 characters, and a long message must leave room for its place and its causes. */
+const MAX_LENGTH = { outermost: 1000, inner: 300 };
+const MAX_AGGREGATED = 5;
 
 /** A fault in what a module declares. Its message is all there is to say. */
 export class ModuleError extends Error {}
 
-/** What was thrown and where, on one line. It is for the module's owner, not for callers. */
-export function describeError(error: unknown, trace = error instanceof Error ? error.stack : ''): string {
-  if (!(error instanceof Error)) return `it threw ${inspect(error, { breakLength: Infinity })}`;
-  const place = FIRST_PLACE_OUTSIDE_NODE.exec(trace ?? '')?.[1];
-  return `${error.name}: ${error.message}${place ? ` (at ${place})` : ''}`;
+/** What was thrown, where and why, on one line. It is for the module's owner, not for callers. */
+export function describeError(error: unknown): string {
+  return describeThrown(error, ({ stack }) => findPlace(stack));
 }
 
-/** The SyntaxError of a failed import does not say where it is, but Node's own check of the file does. */
-export function describeLoadError(error: unknown, modulePath: string): string {
-  if (error instanceof ModuleError) return error.message;
-  if (!(error instanceof SyntaxError)) return describeError(error);
-  const options = { encoding: 'utf8', timeout: SYNTAX_CHECK_TIMEOUT_MS } as const;
-  return describeError(
+/** The SyntaxError of an ES module does not say where it is, but Node's own check of the file does. */
+export function describeLoadError(error: unknown, suspectFiles: readonly string[]): string {
+  if (isInstance(error, ModuleError)) return error.message;
+  const findSyntaxError = (message: string): string | undefined =>
+    suspectFiles
+      .values()
+      .map(checkSyntax)
+      .filter((report) => report.includes(message))
+      .map(findPlace)
+      .find(Boolean);
+  return describeThrown(
     error,
-    spawnSync(process.execPath, ['--check', modulePath], options).stderr || error.stack,
+    ({ type, message, stack }) => (type === 'SyntaxError' && findSyntaxError(message)) || findPlace(stack),
   );
+}
+
+/** An uncaught exception with its whole stack, as Node would print it. */
+export function describeCrash(error: unknown): string {
+  try {
+    return cut(inspect(error));
+  } catch {
+    return describeError(error);
+  }
+}
+
+function describeThrown(thrown: unknown, placeOf: (error: ErrorCopy) => string | undefined): string {
+  const describe = (copy: unknown, maxLength = MAX_LENGTH.inner): string => {
+    if (!isErrorCopy(copy)) return cut(inspect(copy, { breakLength: Infinity }), maxLength);
+    const { type, message, cause, aggregateErrors } = copy;
+    const place = placeOf(copy);
+    const inner: unknown[] = Array.isArray(aggregateErrors) ? aggregateErrors : [];
+    const listed = inner.slice(0, MAX_AGGREGATED).map((error) => describe(error));
+    return [
+      type,
+      message && `: ${cut(message.replaceAll(/\s+/g, ' '), maxLength)}`,
+      place && ` (at ${place})`,
+      inner.length > 0 && ` [${listed.join('; ')}${inner.length > listed.length ? '; and more' : ''}]`,
+      cause !== undefined && `, caused by ${describe(cause)}`,
+    ]
+      .filter(Boolean)
+      .join('');
+  };
+  const copy = copyThrown(thrown);
+  return `${isErrorCopy(copy) ? '' : 'it threw '}${describe(copy, MAX_LENGTH.outermost)}`;
+}
+
+/** A line of the module's own says more than one inside a package. */
+function findPlace(trace: string): string | undefined {
+  const places = Array.from(trace.matchAll(PLACES), ([, place]) => unescape(place!)).filter(
+    (place) => !place.startsWith(RUNTIME),
+  );
+  return places.find((place) => !place.includes('/node_modules/')) ?? places[0];
+}
+
+function checkSyntax(file: string): string {
+  const options = { encoding: 'utf8', timeout: SYNTAX_CHECK_TIMEOUT_MS } as const;
+  return spawnSync(process.execPath, ['--check', file], options).stderr || '';
 }

@@ -1,4 +1,4 @@
-import { Worker } from 'node:worker_threads';
+import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import type { WorkerData, WorkerNotice } from '../messages.ts';
 import { describeError } from './describe-error.ts';
 import { fence, PROGRESS_BYTES, readFromMemory } from './progress.ts';
@@ -10,9 +10,11 @@ export function startThreadWorker(
   events: WorkerEvents,
 ): RpcWorker {
   const progress = new Int32Array(new SharedArrayBuffer(PROGRESS_BYTES));
+  const { port1: port, port2: threadsPort } = new MessageChannel();
   const thread = new Worker(WORKER_SCRIPT, {
     name: data.name,
-    workerData: { ...data, progress } satisfies ThreadData,
+    workerData: { ...data, progress, port: threadsPort } satisfies ThreadData,
+    transferList: [threadsPort],
     resourceLimits: { maxOldGenerationSizeMb: heapLimitMb },
   });
   let why: string | undefined;
@@ -22,11 +24,17 @@ export function startThreadWorker(
     hasEnded = true;
     events.ended(cause, readFromMemory(progress));
   };
-  thread.on('message', (notice: WorkerNotice) => hasEnded || events.heard(notice));
+  const hear = (notice: WorkerNotice): unknown => hasEnded || events.heard(notice);
+  port.on('message', hear);
   thread.on('error', (error) => (why = describeError(error)));
-  thread.on('exit', (code) => end(why ?? describeExit(code)));
+  thread.on('exit', (code) => {
+    // Its last results and last words can still be on their way.
+    for (let last; (last = receiveMessageOnPort(port));) hear(last.message as WorkerNotice);
+    port.close();
+    end(why ?? describeExit(code));
+  });
   return {
-    post: (order) => thread.postMessage(order),
+    post: (order) => port.postMessage(order),
     progress: () => readFromMemory(progress),
     // A thread in a native call outlasts `terminate`, so its calls move on without waiting for it.
     kill: () => {

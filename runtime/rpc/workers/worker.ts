@@ -1,3 +1,4 @@
+import type { MessagePort } from 'node:worker_threads';
 import type { WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
 import type { Progress } from './progress.ts';
 
@@ -24,6 +25,8 @@ export type StartWorker = (name: string, heapLimitMb: number | undefined, events
 
 export interface ThreadData extends WorkerData {
   readonly progress: Int32Array;
+  /** The module can post to `parentPort` and listen on it, so the pool has a port of its own. */
+  readonly port: MessagePort;
 }
 
 export interface ProcessData extends WorkerData {
