@@ -16,6 +16,7 @@ const ROUTINE_LOG_LINE = /^\{"level":[123]0,"time":\d+,"member":/;
 export interface DevOptions {
   readonly dataDir: string;
   readonly ephemeralPorts: boolean;
+  readonly allowHost?: string[];
   readonly verbose: boolean;
 }
 

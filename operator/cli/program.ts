@@ -50,6 +50,11 @@ function buildProgram(): Command {
     .argument('<FILE...>', FILES_HELP)
     .option('--data-dir <DIR>', 'where messages, records and credentials are kept', '.sluice')
     .option('--ephemeral-ports', 'let the system choose the client ports', false)
+    .option(
+      '--allow-host <NAME>',
+      "a name besides localhost that HTTP clients use, such as a tunnel's; may be repeated",
+      collect,
+    )
     .option('-v, --verbose', "also show each step of the start, and the members' routine logs", false)
     .action(async (files: string[], options: DevOptions) => (await import('./dev.ts')).dev(files, options));
 

@@ -19,6 +19,8 @@ export interface Sources {
   /** What a module's path starts from. */
   readonly workingDir: string;
   readonly manifests: Manifests;
+  /** Names besides this machine's own by which HTTP clients may address it. */
+  readonly allowedHosts: string[];
 }
 
 /** What a Deployment or a StatefulSet does, with child processes. A changed module is reloaded by the members. */
@@ -89,11 +91,12 @@ export class LocalGroup {
     cluster: Cluster,
     { listeners, workload, tls }: GroupPlan,
     folder: string,
-    { workingDir, manifests }: Sources,
+    { workingDir, manifests, allowedHosts }: Sources,
   ): Promise<Layout> {
     const secretFolder = (name: string): string => pathIn(this.#dataDir, cluster, 'secrets', name);
     const layout = {
       host: LOOPBACK,
+      allowedHosts,
       ports: Object.fromEntries(listeners.map((listener) => [listener, 0])),
       tlsDir: join(folder, 'tls'),
       moduleDir: join(folder, 'module'),

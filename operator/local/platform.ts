@@ -22,6 +22,7 @@ export interface LocalOptions {
   readonly dataDir: string;
   /** Lets the system choose the client ports too. */
   readonly ephemeralPorts: boolean;
+  readonly allowHost?: string[];
   readonly observer: LocalObserver;
 }
 
@@ -197,7 +198,11 @@ export class LocalPlatform implements P.Platform {
         output: (member, line) => this.#options.observer.output(member, line),
       });
     groups.set(plan.name, group);
-    return group.run(cluster, plan, { workingDir: folder, manifests: this.#manifests });
+    return group.run(cluster, plan, {
+      workingDir: folder,
+      manifests: this.#manifests,
+      allowedHosts: this.#options.allowHost ?? [],
+    });
   }
 
   replace(cluster: Cluster, { group, name }: P.Member): Promise<void> {

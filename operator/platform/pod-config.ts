@@ -8,6 +8,7 @@ import type { GroupPlan } from './platform.ts';
 /** Where a platform puts a member's files and listeners. */
 export interface Layout {
   readonly host?: string;
+  readonly allowedHosts?: string[];
   readonly ports: Ports;
   readonly tlsDir: string;
   readonly keysDir: string;
@@ -27,10 +28,10 @@ export function keysSecretOf(workload: GroupPlan['workload']): string | undefine
 }
 
 export function buildPodConfig(cluster: Cluster, plan: GroupPlan, layout: Layout): PodConfig {
-  const { host, ports, tlsDir } = layout;
+  const { host, allowedHosts, ports, tlsDir } = layout;
   const { settings, sizes } = plan;
   const workload = buildWorkload(cluster, plan, layout);
-  return { clusterName: cluster.metadata.name, host, ports, tlsDir, workload, settings, sizes };
+  return { clusterName: cluster.metadata.name, host, allowedHosts, ports, tlsDir, workload, settings, sizes };
 }
 
 function buildWorkload(

@@ -77,6 +77,8 @@ export const PodConfig = z.object({
   clusterName: z.string(),
   /** Left out, the pod listens on every address. */
   host: z.string().optional(),
+  /** Set by `sluice dev`: HTTP requests must be addressed to this machine, or to one of these names. */
+  allowedHosts: z.array(z.string()).optional(),
   ports: Ports,
   tlsDir: z.string(),
   workload: z.discriminatedUnion('kind', [RpcWorkload, BrokerWorkload]),

@@ -26,5 +26,5 @@ export const STREAM_WINDOW_BYTES = 256 * 1024;
 /** Also for a TLS handshake, and for the preface of HTTP/2. */
 export const HEADERS_TIMEOUT_MS = 10_000;
 export const REQUEST_TIMEOUT_MS = 30_000;
-/** Longer than the 60 s of common load balancers, so that they close first. */
-export const KEEP_ALIVE_TIMEOUT_MS = 65_000;
+/** A load balancer must close first, or it sends a request as we close. Google's waits longest, for 600 s. */
+export const KEEP_ALIVE_TIMEOUT_MS = 620_000;

@@ -1,10 +1,12 @@
 import { createServer, type Server, type ServerResponse } from 'node:http';
 import type { Registry } from '@prometheus-io/client';
+import { isAllowedHost, UNKNOWN_HOST } from '../io/allowed-hosts.ts';
 
 const MAX_SOCKETS = 1024;
 const IDLE_TIMEOUT_MS = 10_000;
 
 export interface ProbeSources {
+  readonly allowedHosts: readonly string[] | undefined;
   readonly metrics: () => Registry;
   /** Each says why its probe should fail, or nothing. */
   readonly whyUnhealthy: () => string | undefined;
@@ -12,7 +14,8 @@ export interface ProbeSources {
 }
 
 export function createProbeServer(sources: ProbeSources): Server {
-  const server = createServer(({ url = '' }, response) => {
+  const server = createServer(({ url = '', headers }, response) => {
+    if (!isAllowedHost(headers.host, sources.allowedHosts)) return answer(response, 403, UNKNOWN_HOST);
     switch (url.split('?', 1)[0]) {
       case '/healthz':
         return answerProbe(response, sources.whyUnhealthy());

@@ -74,6 +74,7 @@ export class Supervisor {
   /** Probes and the operator are answered first, since a broker may take a while to recover its log. */
   async start(): Promise<Ports> {
     const probes = createProbeServer({
+      allowedHosts: this.#pool.config.allowedHosts,
       metrics: () => this.#observer.metrics.snapshot(),
       whyUnhealthy: () => this.#whyUnhealthy(),
       whyUnready: () => this.#whyUnready(),

@@ -122,7 +122,7 @@ describe('an open service', () => {
     { ask: 'GET /users/x', status: 400, text: 'Invalid params' },
     { ask: 'PUT /users/1', body: 'name=x', status: 400, text: 'not JSON' },
     { ask: 'POST /users/1', status: 405, text: 'GET, PUT, DELETE' },
-    { ask: 'GET /users/%E0%A4%A', status: 404, text: 'no route' },
+    { ask: 'GET /users/%E0%A4%A', status: 400, text: 'not valid UTF-8' },
     { ask: 'GET /slow', status: 504, text: 'deadline' },
     { ask: 'GET /broken', status: 500, text: '{"error":{"code":-32603,"message":"Internal error"}}' },
   ])('$ask answers $status', async ({ ask, body, status, text }) => {

@@ -19,6 +19,7 @@ export interface TransportHost {
   /** By path. */
   readonly bindings: ReadonlyMap<string, GrpcBinding>;
   readonly peersJson: string;
+  readonly allowedHosts: readonly string[] | undefined;
   submit(request: Request): void;
 }
 

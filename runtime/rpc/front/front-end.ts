@@ -20,11 +20,10 @@ import type { Catalog, GrpcBinding, Reply, Request } from '../messages.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';
 import {
+  findSiteRejection,
   HttpTransport,
-  isFromOtherOrigin,
   isRoot,
   NOT_FOUND,
-  OTHER_ORIGIN,
   type Rejection,
   UNAUTHORIZED,
 } from './http-transport.ts';
@@ -45,6 +44,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly callers: Callers;
   readonly held: HeldBytes;
   readonly sweeper: BufferSweeper;
+  readonly allowedHosts: readonly string[] | undefined;
   catalog: Catalog = { isServing: false, routes: [], grpc: [] };
   routes = new Routes([]);
   bindings = new Map<string, GrpcBinding>();
@@ -83,6 +83,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     this.stages = context.stages;
     this.callers = callers;
     this.sweeper = context.sweeper;
+    // With TLS, a browser itself refuses a name that the certificate lacks.
+    this.allowedHosts = tls ? undefined : context.config.allowedHosts;
     this.held = new HeldBytes(context.limits.memoryBytes, () =>
       warn('unfinished requests and unread responses hold too much memory'),
     );
@@ -188,7 +190,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   #findRejection(request: IncomingMessage): Rejection | undefined {
     if (this.#onDrained) return DRAINING;
     if (!isRoot(request)) return NOT_FOUND;
-    if (isFromOtherOrigin(request)) return OTHER_ORIGIN;
+    const rejection = findSiteRejection(request, this.allowedHosts);
+    if (rejection) return rejection;
     return this.callers.admits(request.headers) ? undefined : UNAUTHORIZED;
   }
 

@@ -1,12 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { isAllowedHost, UNKNOWN_HOST } from '../../io/allowed-hosts.ts';
 import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../failures.ts';
 import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
 import type { Origin } from '../messages.ts';
 import { httpStatusOf } from '../statuses.ts';
+import { CODINGS, inflate } from './body.ts';
 import { NO_TOKEN } from './callers.ts';
 import type { Channel, PendingCall, Transport } from './channel.ts';
 import { encodeError, encodeResponse, NO_ID, toTimeoutMs } from './json-rpc.ts';
-import { type RouteMatch, toCallBody } from './routes.ts';
+import { isFromOtherOrigin } from './other-sites.ts';
+import { checkEscapes, type RouteMatch, toCallBody } from './routes.ts';
 import { handleMessage } from './session.ts';
 
 /** How long an idle connection may still send a request once the pod shuts down. Closing at once races with one. */
@@ -35,18 +38,29 @@ export const UNAUTHORIZED: Rejection = {
   why: NO_TOKEN,
   headers: { 'www-authenticate': 'Bearer' },
 };
-export const OTHER_ORIGIN: Rejection = {
+const OTHER_ORIGIN: Rejection = {
   status: 403,
-  why: 'pages from another origin may not call this server',
+  why: 'pages from another origin may not call this server; a proxy must keep Host, or set X-Forwarded-Host',
+};
+const OTHER_HOST: Rejection = { status: 403, why: UNKNOWN_HOST };
+const BAD_ESCAPES: Rejection = { status: 400, why: "the URL's percent-encoding is not valid UTF-8" };
+const UNKNOWN_CODING: Rejection = {
+  status: 415,
+  why: 'Content-Encoding must be gzip or deflate, or be left out',
+  headers: { 'accept-encoding': 'gzip, deflate' },
 };
 
 export function isRoot({ url = '' }: IncomingMessage): boolean {
   return url === '/' || url.startsWith('/?');
 }
 
-/** Browsers let any page post to, or open a WebSocket to, a server that only its user can reach. */
-export function isFromOtherOrigin({ headers: { origin, host } }: IncomingMessage): boolean {
-  return origin !== undefined && URL.parse(origin)?.host !== host;
+/** Why a request that a web page may have made is turned away, if it is. */
+export function findSiteRejection(
+  { method, headers }: IncomingMessage,
+  allowedHosts: readonly string[] | undefined,
+): Rejection | undefined {
+  if (!isAllowedHost(headers.host, allowedHosts)) return OTHER_HOST;
+  return isFromOtherOrigin(method, headers) ? OTHER_ORIGIN : undefined;
 }
 
 /** Serves JSON-RPC and routes over the HTTP requests of one connection. */
@@ -58,6 +72,7 @@ export class HttpTransport implements Transport {
   /** Of the request that is arriving, and of responses that are not yet sent. */
   #heldBytes = 0;
   #keepAlive = true;
+  #inflating = Promise.resolve();
 
   constructor(channel: Channel) {
     this.#channel = channel;
@@ -68,7 +83,8 @@ export class HttpTransport implements Transport {
     const { socket, host } = this.#channel;
     // Node goes on reading pipelined requests while the first is unanswered.
     if (++this.#unanswered > MAX_PENDING_CALLS) return void socket.destroy();
-    if (isFromOtherOrigin(request)) return this.#reject(response, OTHER_ORIGIN);
+    const rejection = findSiteRejection(request, host.allowedHosts);
+    if (rejection) return this.#reject(response, rejection);
     const origin = (this.#origin = host.callers.identify(request.headers, this.#way, this.#origin));
     if (!origin) return this.#reject(response, UNAUTHORIZED);
     const stated = request.headers[TIMEOUT_HEADER];
@@ -81,7 +97,9 @@ export class HttpTransport implements Transport {
         handleMessage(this.#channel, body, receivedAt, { origin, timeoutMs, respond }),
       );
     }
-    const match = host.routes.find(request.method!, request.url!);
+    const url = checkEscapes(request.url!);
+    if (url === undefined) return this.#reject(response, BAD_ESCAPES);
+    const match = host.routes.find(request.method!, url);
     if (match)
       this.#read(request, response, (body) => this.#callRoute(match, body, { origin, timeoutMs }, response));
     else this.#answerNoRoute(request, response);
@@ -122,7 +140,25 @@ export class HttpTransport implements Transport {
       const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks, bytes);
       chunks.length = 0;
       this.#hold(-bytes);
-      use(body, receivedAt);
+      const coding = request.headers['content-encoding']?.toLowerCase();
+      if (!coding || coding === 'identity' || bytes === 0) use(body, receivedAt);
+      else if (CODINGS.includes(coding))
+        this.#inflate(body, response, (inflated) => use(inflated, receivedAt));
+      else this.#reject(response, UNKNOWN_CODING);
+    });
+  }
+
+  /** A connection's bodies go one at a time, so that one with many cannot keep the others waiting. */
+  #inflate(body: Buffer, response: ServerResponse, use: (inflated: Buffer) => void): void {
+    const { socket } = this.#channel;
+    this.#hold(body.length);
+    this.#inflating = this.#inflating.then(async () => {
+      if (socket.destroyed) return;
+      const result = await inflate(body).catch(explainInflation);
+      this.#hold(-body.length);
+      if (socket.destroyed) return;
+      if (Buffer.isBuffer(result)) use(result);
+      else this.#reject(response, result);
     });
   }
 
@@ -132,7 +168,7 @@ export class HttpTransport implements Transport {
     { origin, timeoutMs }: { origin: Origin; timeoutMs: number },
     response: ServerResponse,
   ): void {
-    const body = toCallBody(match, given.toString());
+    const body = toCallBody(match, given);
     if (typeof body !== 'string') return this.#answerRoute(response, body);
     const call: PendingCall = {
       bytes: body.length,
@@ -187,4 +223,10 @@ export class HttpTransport implements Transport {
   #hold(bytes: number): void {
     this.#channel.hold((this.#heldBytes += bytes));
   }
+}
+
+function explainInflation({ code, message }: NodeJS.ErrnoException): Rejection {
+  if (code === 'ERR_BUFFER_TOO_LARGE')
+    return { ...TOO_LARGE, why: `${TOO_LARGE.why}, once it is decompressed` };
+  return { status: 400, why: `the body is not what its Content-Encoding says: ${message}` };
 }

@@ -1,7 +1,7 @@
 import { CANCEL_METHOD } from '../../client/protocol.ts';
 import { type Failure, invalidRequest, type Outcome, parseError } from '../failures.ts';
 import { MAX_BATCH_CALLS } from '../limits.ts';
-import { findIdTexts, findExcess } from './nesting.ts';
+import { findExcess, findIdText, splitArray } from './nesting.ts';
 
 interface ValidRequest {
   readonly failure?: undefined;
@@ -36,7 +36,7 @@ export function decodeMessage(text: string): DecodedRequest | DecodedRequest[] {
   } catch (error) {
     return { failure: parseError((error as SyntaxError).message), idJson: NO_ID };
   }
-  return Array.isArray(message) ? decodeBatch(message, text) : decodeSingle(message, text);
+  return Array.isArray(message) ? decodeBatch(message, text) : decodeRequest(message, text);
 }
 
 export function encodeResponse(idJson: string, outcome: Outcome, timesJson?: string): string {
@@ -57,23 +57,17 @@ export function toTimeoutMs(stated: unknown): number | undefined {
   return typeof stated === 'number' && stated > 0 ? stated : undefined;
 }
 
-function decodeSingle(request: unknown, text: string): DecodedRequest {
-  if (hasInexactId(request)) restoreIds([request], findIdTexts(text, 1));
-  return decodeRequest(request, text);
-}
-
 function decodeBatch(batch: unknown[], text: string): DecodedRequest | DecodedRequest[] {
   if (batch.length === 0) return invalid('the batch is empty');
   if (batch.length > MAX_BATCH_CALLS) return invalid(`a batch may have at most ${MAX_BATCH_CALLS} calls`);
-  if (batch.some(hasInexactId)) restoreIds(batch, findIdTexts(text, 2));
-  return batch.map((request) => decodeRequest(request, JSON.stringify(request)));
+  return splitArray(text).map((body, at) => decodeRequest(batch[at], body));
 }
 
 function decodeRequest(request: unknown, body: string): DecodedRequest {
   if (!isObject(request) || Array.isArray(request)) return invalid('a request must be an object');
   const { jsonrpc, id, method, params, meta } = request;
   if (!isId(id)) return invalid('"id" must be a string, a number or null');
-  const idJson = typeof id === 'number' ? String(id) : (JSON.stringify(id) as string | undefined);
+  const idJson = encodeId(id, body, 1);
   if (jsonrpc !== '2.0') return invalid('"jsonrpc" must be "2.0"', idJson);
   if (typeof method !== 'string') return invalid('"method" must be a string', idJson);
   // Null breaks the standard, but it is how several clients say that there are none.
@@ -88,12 +82,12 @@ function decodeRequest(request: unknown, body: string): DecodedRequest {
     body,
     type,
     timeoutMs,
-    cancels: method === CANCEL_METHOD ? findCancelled(params) : undefined,
+    cancels: method === CANCEL_METHOD ? findCancelled(params, body) : undefined,
   };
 }
 
-function findCancelled(params: unknown): string {
-  return JSON.stringify((isObject(params) ? params.id : undefined) ?? null);
+function findCancelled(params: unknown, body: string): string {
+  return encodeId(isObject(params) ? params.id : undefined, body, 2) ?? NO_ID;
 }
 
 function invalid(why: string, idJson = NO_ID): InvalidRequest {
@@ -105,16 +99,11 @@ function isObject(value: unknown): value is Record<string, unknown> {
 }
 
 function isId(id: unknown): boolean {
-  return isObject(id) ? JSON.isRawJSON(id) : typeof id !== 'boolean';
+  return !isObject(id) && typeof id !== 'boolean';
 }
 
 /** Clients with 64-bit ids would not know theirs once a double had rounded it. */
-function hasInexactId(request: unknown): boolean {
-  return isObject(request) && typeof request.id === 'number' && !Number.isSafeInteger(request.id);
-}
-
-function restoreIds(requests: readonly unknown[], idTexts: readonly (string | undefined)[]): void {
-  requests.forEach((request, at) => {
-    if (hasInexactId(request) && idTexts[at]) (request as { id: unknown }).id = JSON.rawJSON(idTexts[at]);
-  });
+function encodeId(id: unknown, body: string, depth: number): string | undefined {
+  if (typeof id !== 'number') return JSON.stringify(id) as string | undefined;
+  return Number.isSafeInteger(id) ? String(id) : (findIdText(body, depth) ?? JSON.stringify(id));
 }

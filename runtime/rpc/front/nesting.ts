@@ -22,20 +22,40 @@ export function findExcess(json: string): string | undefined {
   return parts > MAX_JSON_PARTS ? `it has over ${MAX_JSON_PARTS} objects, arrays and fields` : undefined;
 }
 
-/** The numeric ids of valid JSON as they were written, by request. Parsing with a reviver takes 20 times as long. */
-export function findIdTexts(json: string, requestDepth: number): (string | undefined)[] {
-  const ids: (string | undefined)[] = [];
-  for (let at = 0, depth = 0, request = 0; at < json.length; at++) {
+/** The text of each item of a valid JSON array that is not empty. Writing parsed items again would round numbers. */
+export function splitArray(json: string): string[] {
+  const items: string[] = [];
+  for (let start = json.indexOf('[') + 1, at = start, depth = 0; depth >= 0; at++) {
+    const code = json.charCodeAt(at);
+    if (code === QUOTE) at = endOfString(json, at);
+    else if (code === OPEN_ARRAY || code === OPEN_OBJECT) depth++;
+    else if (code === CLOSE_ARRAY || code === CLOSE_OBJECT) depth--;
+    if (depth < 0 || (depth === 0 && code === COMMA)) {
+      items.push(trimmedCopy(json.slice(start, at)));
+      start = at + 1;
+    }
+  }
+  return items;
+}
+
+/** The numeric "id" at this depth of valid JSON, as it was written. Parsing with a reviver takes 20 times as long. */
+export function findIdText(json: string, idDepth: number): string | undefined {
+  let id: string | undefined;
+  for (let at = 0, depth = 0; at < json.length; at++) {
     const code = json.charCodeAt(at);
     if (code === QUOTE) {
       NUMERIC_ID.lastIndex = at;
-      if (depth === requestDepth) ids[request] = NUMERIC_ID.exec(json)?.[1] ?? ids[request];
+      if (depth === idDepth) id = NUMERIC_ID.exec(json)?.[1] ?? id;
       at = endOfString(json, at);
     } else if (code === CLOSE_ARRAY || code === CLOSE_OBJECT) depth--;
     else if (code === OPEN_ARRAY || code === OPEN_OBJECT) depth++;
-    else if (code === COMMA && depth < requestDepth) request++;
   }
-  return ids;
+  return id && trimmedCopy(id);
+}
+
+/** A slice keeps the whole of its text in memory for as long as its call lasts. Adding to it makes V8 copy it. */
+function trimmedCopy(slice: string): string {
+  return ` ${slice}`.trim();
 }
 
 function endOfString(json: string, start: number): number {

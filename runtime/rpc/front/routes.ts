@@ -1,6 +1,7 @@
 import createRouter, { type HTTPMethod } from 'find-my-way';
 import { type Failure, invalidRequest, parseError } from '../failures.ts';
 import type { Catalog } from '../messages.ts';
+import { decodeText } from './body.ts';
 import { findExcess } from './nesting.ts';
 
 const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
@@ -46,7 +47,9 @@ export class Routes {
 }
 
 /** A call's body, whose params are the query's fields, then the request body's, and then the path's. */
-export function toCallBody({ pathParams, query }: RouteMatch, text: string): string | Failure {
+export function toCallBody({ pathParams, query }: RouteMatch, body: Buffer): string | Failure {
+  const text = body.length === 0 ? '' : decodeText(body);
+  if (typeof text !== 'string') return text;
   const excess = findExcess(text);
   if (excess) return invalidRequest(excess);
   let given: unknown;
@@ -57,5 +60,24 @@ export function toCallBody({ pathParams, query }: RouteMatch, text: string): str
   }
   if (typeof given !== 'object' || given === null || Array.isArray(given))
     return invalidRequest('the body must be a JSON object');
-  return JSON.stringify({ params: { ...query, ...given, ...pathParams } });
+  // They are joined as text, which keeps every number as it was sent. Of two fields with one name, the later wins.
+  const fields = [JSON.stringify(query), text.trim(), JSON.stringify(pathParams)].map((json) =>
+    json.slice(1, -1).trim(),
+  );
+  return `{"params":{${fields.filter(Boolean).join(',')}}}`;
+}
+
+/**
+ * Undefined if the URL's escapes are not UTF-8. A query may have a bare %, as in `?off=50%`, and that is escaped
+ * here, since the router would leave the whole value undecoded for it.
+ */
+export function checkEscapes(url: string): string | undefined {
+  if (!url.includes('%')) return url;
+  const escaped = url.replace(/\?.*/, (query) => query.replaceAll(/%(?![\da-f]{2})/gi, '%25'));
+  try {
+    decodeURIComponent(escaped);
+    return escaped;
+  } catch {
+    return undefined;
+  }
 }

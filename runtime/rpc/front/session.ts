@@ -1,8 +1,9 @@
 import { type Failure, type Outcome, unsendableResult } from '../failures.ts';
 import { MAX_RESPONSE_LENGTH } from '../limits.ts';
 import type { Origin } from '../messages.ts';
+import { decodeText } from './body.ts';
 import type { Channel, PendingCall } from './channel.ts';
-import { type DecodedRequest, decodeMessage, encodeResponse } from './json-rpc.ts';
+import { type DecodedRequest, decodeMessage, encodeResponse, NO_ID } from './json-rpc.ts';
 
 const BATCH_TOO_LONG = unsendableResult(`its batch's results are over ${MAX_RESPONSE_LENGTH} characters`);
 
@@ -26,7 +27,8 @@ export function handleMessage(
 ): void {
   // Whole messages can follow each other with no chunk in between.
   channel.host.sweeper.note(message.length);
-  const decoded = decodeMessage(message.toString());
+  const text = decodeText(message);
+  const decoded = typeof text === 'string' ? decodeMessage(text) : { failure: text, idJson: NO_ID };
   const isBatch = Array.isArray(decoded);
   channel.host.stages.read.record(performance.now() - receivedAt, isBatch ? decoded.length : 1);
   if (!isBatch)
@@ -34,10 +36,12 @@ export function handleMessage(
   const batch = new Batch(decoded.length, exchange);
   for (const request of decoded) {
     const bytes = request.failure ? 0 : Buffer.byteLength(request.body);
+    // The closure lasts as long as the call, so it must not hold the request and its body.
+    const { idJson } = request;
     submit(channel, request, exchange, {
       bytes,
-      idJson: request.idJson,
-      settle: (outcome) => batch.settle(request.idJson, outcome),
+      idJson,
+      settle: (outcome) => batch.settle(idJson, outcome),
     });
   }
 }
