@@ -9,9 +9,11 @@ import {
 } from '../api/declarations.ts';
 import type { DeclarationStatus } from '../api/status.ts';
 import { validStored } from '../api/validate.ts';
+import type { LiveCluster } from '../control/live-cluster.ts';
 import { idOf, keyOf } from '../platform/identity.ts';
 import { chooseOwners, findClaims, isAllowed, subjectOf, subjectText } from './claims.ts';
 import type { Context, Outcome } from './context.ts';
+import { takesSends } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
 /** Counts change with every message, and each change is a write to the API server. */
@@ -43,11 +45,25 @@ export function reconcileDeclaration(context: Context, claim: Declaration): Outc
   }
   if (cluster.spec.hibernated)
     return { verdict: ready('Hibernated', `${key.name} is hibernated`), details: { name } };
-  const masters = [...(context.findLive(key)?.masters().values() ?? [])];
+  const live = context.findLive(key);
+  const masters = [...(live?.masters().values() ?? [])];
   const shards = masters.length > 0 ? masters.map((master) => master?.report?.broker?.declared) : [undefined];
-  const { verdict, counts } = judge(claim, shards);
+  const { verdict: listed, counts } = judge(claim, shards);
+  const verdict = (live && listed.phase === 'Ready' && judgeShards(claim, live)) || listed;
   const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
   return { verdict, details: { name, ...settleCounts(counts, previous ?? {}, new Date()) } };
+}
+
+/** Not Stalled: the cluster is, and one alert for it is enough. A group can go on consuming from a full log. */
+function judgeShards(claim: Declaration, live: LiveCluster): Verdict | undefined {
+  const cluster = claim.spec.clusterRef.name;
+  const members = claim.kind === 'Topic' ? live.members() : [];
+  const failing = [...live.masters().keys()].filter((name) => !takesSends(live.shard(name), members));
+  if (failing.length === 0) return undefined;
+  return reconciling(
+    'ShardNotWritable',
+    `${cluster} has ${declaredName(claim)}, but writes fail on ${failing.join(', ')}; the BrokerCluster's status says why`,
+  );
 }
 
 function settleCounts(
