@@ -678,6 +678,9 @@ spec:
                   description: The generation that this status describes. -1 before the first.
                   type: integer
                   format: int64
+                operatorNamespace:
+                  description: Where the operator that wrote this has its Lease.
+                  type: string
                 conditions:
                   description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
@@ -711,7 +714,8 @@ spec:
                         enum:
                           - "True"
                           - "False"
-                        description: Whether it holds.
+                          - Unknown
+                        description: Whether it holds. It is `Unknown` once the last operator has stopped.
                       reason:
                         type: string
                         description: The cause, as one CamelCase word.
@@ -929,7 +933,7 @@ spec:
                         format: int64
                       writable:
                         type: boolean
-                        description: Whether its master is in reach, with enough members in sync.
+                        description: "Whether it takes sends: its master is in reach, with enough members in sync and a working disk that has room."
                       externalAddress:
                         description: The address that routes give to outside clients.
                         type: string

@@ -18,7 +18,9 @@ export const Condition = z.object({
       'Isolated',
     ])
     .describe('What the condition is about.'),
-  status: z.enum(['True', 'False']).describe('Whether it holds.'),
+  status: z
+    .enum(['True', 'False', 'Unknown'])
+    .describe('Whether it holds. It is `Unknown` once the last operator has stopped.'),
   reason: z.string().describe('The cause, as one CamelCase word.'),
   message: z.string().describe('The cause, for people.'),
   observedGeneration: z.int().describe('The generation of the resource that it was judged at.'),
@@ -31,6 +33,7 @@ export const BaseStatus = z.object({
     .int()
     .default(-1)
     .describe('The generation that this status describes. -1 before the first.'),
+  operatorNamespace: z.string().optional().describe('Where the operator that wrote this has its Lease.'),
   conditions: z
     .array(Condition)
     .optional()

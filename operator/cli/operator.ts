@@ -3,17 +3,23 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { hostname } from 'node:os';
 import { collectDefaultMetrics, Registry } from '@prometheus-io/client';
-import { pino } from 'pino';
+import { type Logger, pino } from 'pino';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { registerOperatorMetrics } from '../controllers/operator-metrics.ts';
 import { Operator } from '../controllers/operator.ts';
+import { markUnattended } from '../controllers/unattended.ts';
 import { ApiClient } from '../kubernetes/api-client.ts';
 import { loadKubeConfig } from '../kubernetes/kubeconfig.ts';
-import { LeaderElection } from '../kubernetes/leader-election.ts';
+import { LeaderElection, LEASE_NAME } from '../kubernetes/leader-election.ts';
 import { KubernetesPlatform } from '../kubernetes/platform.ts';
+import { messageOf } from '../platform/errors.ts';
+import type { Platform } from '../platform/platform.ts';
 import { stopSignal } from './signals.ts';
 
-const LEASE_NAME = 'sluice-operator';
+/** A standby takes a released lease within a second, and a lone operator's replacement usually starts within this. */
+const SUCCESSOR_WAIT_MS = 10_000;
+/** A pod has 30 s to stop. */
+const HANDOVER_LIMIT_MS = 22_000;
 
 export interface OperatorOptions {
   readonly image: string;
@@ -29,7 +35,7 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
   const client = new ApiClient(loadKubeConfig());
   const stopping = stopSignal();
   const setup = { image, ownNamespace: namespace, namespaces: options.namespace, concurrentUpgrades };
-  const operator = new Operator(new KubernetesPlatform(client, logger, setup), logger);
+  const operator = new Operator(new KubernetesPlatform(client, logger, setup), logger, namespace);
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, prefix: 'sluice_operator_' });
   registerOperatorMetrics(registry, operator);
@@ -50,9 +56,24 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
     logger.warn('lost the lease; standing by');
     operator.setLeading(false);
   }
+  const wasLeading = operator.leads;
   await operator.stop();
+  if (wasLeading)
+    await Promise.race([
+      handOver(election, operator.platform, logger),
+      once(AbortSignal.timeout(HANDOVER_LIMIT_MS), 'abort'),
+    ]);
   await election.release();
   logger.info('stopped');
+}
+
+/** With a successor nothing is written, so a rollout changes no resource. */
+async function handOver(election: LeaderElection, platform: Platform, logger: Logger): Promise<void> {
+  if (!(await election.offer(SUCCESSOR_WAIT_MS))) return;
+  logger.warn('no operator takes over; setting every condition to Unknown');
+  const failures = await markUnattended(platform, 'the last operator has stopped');
+  if (failures.length > 0)
+    logger.warn({ count: failures.length, error: messageOf(failures[0]) }, 'some statuses stay as they were');
 }
 
 async function serveProbes(registry: Registry, isReady: () => boolean): Promise<void> {

@@ -1,9 +1,11 @@
-import type { ClusterStatus, MemberStatus } from '../api/status.ts';
+import { type ClusterStatus, findCondition, type MemberStatus } from '../api/status.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { show, table } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
 
-export interface MemberRow extends Omit<MemberStatus, 'pid' | 'threads'> {
+export interface MemberRow extends Omit<MemberStatus, 'pid' | 'threads' | 'ready'> {
+  /** Null while no operator runs. */
+  readonly ready: boolean | null;
   readonly cluster: string;
   readonly namespace: string;
   /** Null while the operator cannot reach the member. */
@@ -20,14 +22,30 @@ export async function ps(name: string | undefined, options: PsOptions): Promise<
   show(options, (await findResources(name, options)).flatMap(memberRows), (rows) =>
     table([
       ['NAME', 'CLUSTER', 'ROLE', 'READY', 'PID', 'THREADS'],
-      ...rows.map((it) => [it.name, it.cluster, it.role, String(it.ready), it.pid ?? '-', it.threads ?? '-']),
+      ...rows.map((it) => [
+        it.name,
+        it.cluster,
+        it.role,
+        String(it.ready ?? 'unknown'),
+        it.pid ?? '-',
+        it.threads ?? '-',
+      ]),
     ]),
   );
 }
 
 export function memberRows({ metadata, status }: StoredResource): MemberRow[] {
   const { members = [] } = (status ?? {}) as Partial<ClusterStatus>;
+  const isStale = findCondition(status, 'Ready')?.status === 'Unknown';
   return members.map(({ name, pid = null, threads = null, ...rest }) => {
-    return { name, cluster: metadata.name, namespace: metadata.namespace, pid, threads, ...rest };
+    return {
+      name,
+      cluster: metadata.name,
+      namespace: metadata.namespace,
+      pid,
+      threads,
+      ...rest,
+      ready: isStale ? null : rest.ready,
+    };
   });
 }

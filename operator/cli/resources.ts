@@ -20,11 +20,11 @@ export async function findResources(
   name: string | undefined,
   options: PlaceOptions,
 ): Promise<StoredResource[]> {
-  const all =
-    options.dataDir === undefined
-      ? await (await import('../kubernetes/reader.ts')).listResources(options)
-      : await listLocal(options.dataDir, options.namespace);
-  return name === undefined ? all : select(all, name);
+  const choose = (all: StoredResource[]): StoredResource[] => (name === undefined ? all : select(all, name));
+  if (options.dataDir !== undefined) return choose(await listLocal(options.dataDir, options.namespace));
+  const { listResources } = await import('../kubernetes/reader.ts');
+  const { discountStale } = await import('./staleness.ts');
+  return discountStale(choose(await listResources(options)), options);
 }
 
 function select(resources: readonly StoredResource[], reference: string): StoredResource[] {

@@ -16,12 +16,13 @@ function describe(resource: StoredResource): string {
   const { namespace, generation = 0 } = resource.metadata;
   const title = `${titleOf(resource)}${namespace === 'default' ? '' : ` in ${namespace}`}`;
   const status: Partial<BrokerClusterStatus> = (resource.status ?? {}) as Partial<BrokerClusterStatus>;
-  const condition = status.conditions?.find((it) => it.status === 'True');
+  const condition = status.conditions?.find((it) => it.status !== 'False');
   if (!condition) return `${title}: no operator has seen it yet`;
   const behind = (status.observedGeneration ?? 0) < generation ? ' (before the last change to its spec)' : '';
   const notices = (status.conditions ?? []).filter((it) => isNotice(it) && it.status === 'True');
   const rows = [...notices.map(({ type, message }) => [type.toLowerCase(), message]), ...detailRows(status)];
-  const heading = `${title}: ${condition.type}, ${condition.reason}${behind}\n  ${condition.message}`;
+  const state = condition.status === 'Unknown' ? 'Unknown' : condition.type;
+  const heading = `${title}: ${state}, ${condition.reason}${behind}\n  ${condition.message}`;
   return rows.length > 0 ? `${heading}\n${table(rows, '  ')}` : heading;
 }
 

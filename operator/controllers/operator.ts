@@ -42,6 +42,7 @@ const WARM_UP_MS = 3000;
 export class Operator implements Context {
   readonly platform: Platform;
   readonly #logger: Logger;
+  readonly #namespace: string | undefined;
   readonly #queue: WorkQueue<ResourceKey>;
   readonly #live = new Map<string, LiveCluster>();
   /** Each declaration as its cluster was last told of it. A deleted one cannot name its cluster. */
@@ -53,7 +54,9 @@ export class Operator implements Context {
   #startedAt = 0;
   #leads = false;
 
-  constructor(platform: Platform, logger: Logger) {
+  /** `namespace` is where its Lease is. Statuses name it, so that the CLI can tell whether they are kept up. */
+  constructor(platform: Platform, logger: Logger, namespace?: string) {
+    this.#namespace = namespace;
     this.platform = platform;
     this.#logger = logger;
     this.#queue = new WorkQueue({
@@ -94,6 +97,7 @@ export class Operator implements Context {
 
   async stop(): Promise<void> {
     await this.#queue.stop();
+    this.#leads = false;
     await Promise.all(this.#live.values().map((live) => live.stop()));
     await this.platform.stop();
   }
@@ -188,7 +192,7 @@ export class Operator implements Context {
     const isWarmingUp = isServed && !this.#judged.has(id) && ageMs < WARM_UP_MS;
     if (isWarmingUp && outcome.verdict.phase === 'Reconciling') return WARM_UP_MS - ageMs;
     this.#judged.add(id);
-    await report(this.platform, stored, outcome);
+    await report(this.platform, stored, outcome, this.#namespace);
     if (asked.length > 0 && outcome.tookDeletions)
       this.#deletions.set(
         id,
@@ -210,7 +214,12 @@ export class Operator implements Context {
       if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message), details };
       // A passing fault of the API does not make a serving resource unready, and a lasting one hides no outage.
       if (!isServed || (!isWhole && live!.ageMs >= WARM_UP_MS))
-        await report(this.platform, stored, { verdict: reconciling('Retrying', messageOf(error)), details });
+        await report(
+          this.platform,
+          stored,
+          { verdict: reconciling('Retrying', messageOf(error)), details },
+          this.#namespace,
+        );
       throw error;
     }
   }

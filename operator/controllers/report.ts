@@ -9,6 +9,7 @@ export async function report(
   platform: Platform,
   stored: StoredResource,
   { verdict, details, notices }: Outcome,
+  operatorNamespace: string | undefined,
 ): Promise<void> {
   const previous = stored.status;
   const observedGeneration = stored.metadata.generation ?? 0;
@@ -16,7 +17,7 @@ export async function report(
   const conditions = toConditions(verdict, observedGeneration, previous, new Date(), { ...facts, notices });
   // Through JSON, as the store would have it: without undefined fields.
   const status = JSON.parse(
-    JSON.stringify({ ...(details ?? previous), observedGeneration, conditions }),
+    JSON.stringify({ ...(details ?? previous), observedGeneration, operatorNamespace, conditions }),
   ) as Status;
   if (isDeepStrictEqual(status, previous)) return;
   await platform.writeStatus(stored, status);

@@ -47,7 +47,7 @@ export function toConditions(
   if (tuning) claims.push(judgeSaturation(tuning));
   if (shards) claims.push(judgeStorage(shards, verdict));
   const standing = (previous?.conditions ?? [])
-    .filter(isNotice)
+    .filter((it) => isNotice(it) && it.status !== 'Unknown')
     .map((it) => ({ ...it, holds: it.status === 'True' }));
   claims.push(...(notices ?? standing));
   return claims.map(({ type, holds, reason, message }) => {
@@ -59,10 +59,14 @@ export function toConditions(
       reason,
       message: message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed(),
       observedGeneration,
-      lastTransitionTime:
-        before?.status === status ? before.lastTransitionTime : now.toISOString().replace(/\.\d+Z$/, 'Z'),
+      lastTransitionTime: before?.status === status ? before.lastTransitionTime : toTimestamp(now),
     };
   });
+}
+
+/** As Kubernetes writes times: in whole seconds. */
+export function toTimestamp(time: Date): string {
+  return time.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
 interface Claim extends Pick<Condition, 'type' | 'reason' | 'message'> {

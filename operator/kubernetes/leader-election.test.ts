@@ -70,3 +70,25 @@ test('a leader whose requests hang gives up', async () => {
 
   await expect(leader.hold(never)).resolves.toBeUndefined();
 });
+
+test('a leader that offers its lease takes it back only if no other has had it', async () => {
+  const { candidate } = await stage();
+  const [leader, standby] = [candidate('a'), candidate('b')];
+  await leader.acquire(never);
+  expect(await leader.offer(20)).toBe(true);
+
+  const passing = standby.acquire(never).then(() => standby.release());
+
+  expect(await leader.offer(50_000)).toBe(false);
+  await passing;
+});
+
+test('a leader whose lease is seized stops leading', async () => {
+  const { api, candidate } = await stage();
+  const leader = candidate('a');
+  await leader.acquire(never);
+
+  await Promise.all([leader.hold(never), candidate('b').seize(never)]);
+
+  expect(api.lease?.spec).toMatchObject({ holderIdentity: 'b' });
+});

@@ -11,9 +11,11 @@ export interface LeaseTimes {
   readonly retryMs: number;
 }
 
-const TIMES: LeaseTimes = { durationMs: 15_000, renewDeadlineMs: 10_000, retryMs: 2000 };
+export const LEASE_NAME = 'sluice-operator';
 
-interface Lease extends KubeObject {
+export const TIMES: LeaseTimes = { durationMs: 15_000, renewDeadlineMs: 10_000, retryMs: 2000 };
+
+export interface Lease extends KubeObject {
   readonly spec?: {
     readonly holderIdentity?: string;
     readonly leaseDurationSeconds?: number;
@@ -39,6 +41,8 @@ export class LeaderElection {
   /** A lease is timed from when we last saw it change, never by the clock of whoever wrote it. */
   #seen: { version?: string; at: number } = { at: 0 };
   #renewedAt = 0;
+  /** How often the lease had changed hands when this one last held it. */
+  #transitions: number | undefined;
 
   constructor(client: ApiClient, logger: Logger, candidate: Candidate, times = TIMES) {
     this.#client = client;
@@ -82,11 +86,33 @@ export class LeaderElection {
     }
   }
 
-  async #tryToHold(): Promise<'held' | 'taken' | 'unknown'> {
+  /** Releases the lease, and takes it back unless another has had it within `waitMs`. Tells whether it took it back. */
+  async offer(waitMs: number): Promise<boolean> {
+    await this.release();
+    const limit = AbortSignal.timeout(waitMs);
+    while (!limit.aborted) {
+      const spec = (await this.#client.get<Lease>(this.#target).catch(() => undefined))?.spec;
+      if (spec && spec.leaseTransitions !== this.#transitions) return false;
+      await pause(this.#times.retryMs / 8, limit);
+    }
+    return (await this.#tryToHold()) === 'held';
+  }
+
+  /** Takes the lease from whoever has it, and resolves once that one has had time to notice. */
+  async seize(signal: AbortSignal): Promise<boolean> {
+    while ((await this.#tryToHold(true)) !== 'held') {
+      await pause(this.#times.retryMs / 2, signal);
+      if (signal.aborted) return false;
+    }
+    await pause(2 * this.#times.retryMs, signal);
+    return (await this.#tryToHold(true)) === 'held';
+  }
+
+  async #tryToHold(byForce = false): Promise<'held' | 'taken' | 'unknown'> {
     const startedAt = performance.now();
     try {
       const lease = await this.#client.get<Lease>(this.#target);
-      if (lease && this.#isAnothers(lease)) return 'taken';
+      if (lease && !byForce && this.#isAnothers(lease)) return 'taken';
       const { namespace, leaseName: name } = this.#candidate;
       const spec = this.#claim(lease);
       const write = lease
@@ -94,6 +120,7 @@ export class LeaderElection {
         : this.#client.create(this.#target, { ...typeOf('Lease'), metadata: { namespace, name }, spec });
       if (!(await write.catch(ignoreStatus(409)))) return 'unknown';
       this.#renewedAt = startedAt;
+      this.#transitions = spec?.leaseTransitions;
       return 'held';
     } catch (error) {
       this.#logger.warn({ error: messageOf(error) }, 'cannot read or write the lease');

@@ -1,7 +1,7 @@
 import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { startDev } from '../support/dev.ts';
+import { sluice, startDev } from '../support/dev.ts';
 import { inParallel } from '../support/in-parallel.ts';
 import { RemotingClient, toProperties } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
@@ -31,6 +31,9 @@ test.concurrent(
     expect((await client.send('ledger', 0, 'x')).code).toBe(0);
 
     await expect.poll(() => verdict(dev, 'bar')).toMatchObject({ status: 'False', reason: 'StorageFull' });
+    await expect
+      .poll(() => verdict(dev, 'ledger'))
+      .toMatchObject({ status: 'False', reason: 'ShardNotWritable' });
     const { conditions, shards } = await dev.status('bar');
     expect(conditions[0]).toMatchObject({ status: 'False', reason: 'StorageFull' });
     expect(conditions[0].message).toMatch(/^bar-broker-0-0: large sends are refused(?!.*taking writes)/);
@@ -39,7 +42,7 @@ test.concurrent(
 
     await client.commit('readers', 'ledger', 0, 8);
 
-    await expect.poll(() => verdict(dev, 'bar')).toMatchObject({ status: 'True' });
+    await expect.poll(() => verdict(dev, 'ledger')).toMatchObject({ status: 'True' });
   },
 );
 
@@ -140,5 +143,27 @@ test.concurrent(
       using client = await RemotingClient.connect(nameServer, { credentials: keysOf(name) });
       expect((await client.send('ledger', 0, 'x')).code).toBe(code);
     }
+  },
+);
+
+test.concurrent(
+  'a sluice dev that is stopping is not Ready, and one that was killed has no status',
+  async ({ expect }) => {
+    await using dev = await startDev({ manifests: small });
+    const [{ pid }] = await dev.ps();
+    const ask = (...args) => sluice([...args, '--data-dir', dev.dataDir]);
+    // A frozen member keeps it from ending.
+    process.kill(pid, 'SIGSTOP');
+    try {
+      process.kill(dev.pid, 'SIGTERM');
+      await expect.poll(() => verdict(dev, 'ledger')).toMatchObject({ status: 'Unknown' });
+      expect((await ask('status', 'bar')).stdout).toContain('Unknown, NoOperator\n  sluice dev is stopping');
+      await dev.kill();
+    } finally {
+      process.kill(pid, 'SIGKILL');
+    }
+
+    for (const answer of await Promise.all([ask('status'), ask('ps'), ask('explain', 'bar')]))
+      expect(answer).toMatchObject({ code: 1, stderr: expect.stringContaining('no sluice dev is running') });
   },
 );

@@ -116,6 +116,9 @@ spec:
                   description: The generation that this status describes. -1 before the first.
                   type: integer
                   format: int64
+                operatorNamespace:
+                  description: Where the operator that wrote this has its Lease.
+                  type: string
                 conditions:
                   description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
@@ -149,7 +152,8 @@ spec:
                         enum:
                           - "True"
                           - "False"
-                        description: Whether it holds.
+                          - Unknown
+                        description: Whether it holds. It is `Unknown` once the last operator has stopped.
                       reason:
                         type: string
                         description: The cause, as one CamelCase word.

@@ -90,11 +90,16 @@ test('uninstalling keeps the CRDs and the clusters, which can still be deleted; 
   expect(manifest, 'run deploy/render > deploy/operator.yaml').toBe(await run('deploy/render', []));
 
   await helm('uninstall --wait');
+  expect((await here.status('rpccluster/free')).conditions[0]).toMatchObject({
+    status: 'Unknown',
+    message: expect.stringContaining('uninstalled'),
+  });
   await here.kubectl('delete rpccluster/pinned topic/orders --timeout=30s');
   await eventually(() => here.names('deployments')).not.toContain('deployment.apps/pinned-rpc');
   await run('kubectl', ['apply', '-f', '-'], manifest.replaceAll(/sluice:\d[\d.]*/g, IMAGE));
 
   await there.ready('rpccluster/idle');
+  await here.ready('rpccluster/free');
   expect(await here.podRuns('free')).toEqual(runs);
   await operator.kubectl(
     'delete deployments,pdb,roles,rolebindings,serviceaccounts,clusterroles,clusterrolebindings -l app.kubernetes.io/name=sluice',

@@ -43,6 +43,23 @@ test('a standby takes over from a leader that is deleted, and changes nothing', 
   expect({ runs: await here.podRuns('events'), versions: await versions() }).toEqual(before);
 });
 
+test('a rollout of the operator changes no resource', async () => {
+  const versions = () => here.kubectl('get sluice -o jsonpath={.items[*].metadata.resourceVersion}');
+  const [before, pods] = [await versions(), await operator.names('pods')];
+
+  await operator.kubectl('rollout restart deployment/sluice-operator');
+
+  await eventually(() => operator.names('pods')).toSatisfy(
+    (now) => now.length === 2 && !pods.some((pod) => now.includes(pod)),
+  );
+  await awaitRenewals(2);
+  expect(await versions()).toBe(before);
+  expect(await here.sluice('status', 'hello')).toMatchObject({
+    stdout: expect.stringContaining(': Ready,'),
+    stderr: '',
+  });
+});
+
 test('with no operator the broker goes on, and the next operator replaces a master that went meanwhile', async () => {
   const { endpoints, shards } = await here.status('brokercluster/events');
   const orders = {
@@ -54,8 +71,26 @@ test('with no operator the broker goes on, and the next operator replaces a mast
   await operator.kubectl('scale deployment/sluice-operator --replicas 0');
   await eventually(() => operator.names('pods')).toEqual([]);
   await load.acknowledgeMore(200);
-  // As an operator that died would leave it.
-  await operator.patchSpec('lease/sluice-operator', { holderIdentity: 'dead', leaseDurationSeconds: 3 });
+  for (const resource of ALL.split(' '))
+    expect((await here.status(resource)).conditions[0]).toMatchObject({
+      status: 'Unknown',
+      reason: 'NoOperator',
+    });
+  // As an operator that died would leave them.
+  await operator.patchSpec('lease/sluice-operator', { holderIdentity: 'dead', leaseDurationSeconds: 1 });
+  await here.kubectl(
+    `patch rpccluster/hello --subresource status --type json -p ${JSON.stringify([
+      { op: 'replace', path: '/status/conditions/0/status', value: 'True' },
+      { op: 'replace', path: '/status/conditions/0/reason', value: 'Serving' },
+    ])} --field-manager sluice`,
+  );
+  const answers = await Promise.all(
+    ['status', 'ps', 'explain'].map((command) => here.sluice(command, 'hello')),
+  );
+  for (const { stderr } of answers)
+    expect(stderr).toContain('status is stale: no operator has held the Lease');
+  expect(answers[0].stdout).toContain(': Unknown, NoOperator');
+  expect(answers[1].stdout).toMatch(/server +unknown/);
 
   await here.kubectl(`delete pod ${shards[0].master} --grace-period=1`);
   await operator.kubectl('scale deployment/sluice-operator --replicas 2');
