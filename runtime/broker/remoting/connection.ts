@@ -12,7 +12,7 @@ import type { Answer, Operation, Push, Request } from '../calls/messages.ts';
 import type { Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
-import { Flag, encodeCommand, encodeHead } from './frame.ts';
+import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './frame.ts';
 import type { Command } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
@@ -114,6 +114,7 @@ export class Connection implements Sender {
         },
       },
       host.stages,
+      MAX_CLIENT_HEADER_BYTES,
     );
     socket.setTimeout(IDLE_TIMEOUT_MS, () => this.reset());
   }

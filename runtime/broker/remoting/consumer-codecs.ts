@@ -5,7 +5,8 @@ import type { Filter } from '../state/shard-state.ts';
 import { codec, messageId, toMessageQueue, withBody, withFields } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
-import { atLeast, groupQueue, integer, jsonBody, optionalCount, queueName, text } from './fields.ts';
+import * as fastjson from './fastjson.ts';
+import { atLeast, boolean, groupQueue, integer, jsonBody, optionalCount, queueName, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { encodeMessages } from './message-layout.ts';
 
@@ -19,31 +20,43 @@ const PULLED_CODES: Record<Pulled['status'], number> = {
   OffsetMoved: ResponseCode.pullOffsetMoved,
 };
 
-const ClientId = z.string().min(1).max(255);
-const Word = z.string().max(64).nullish();
-const SubscriptionData = z.object({
-  topic: z.string(),
-  subString: z.string().nullish(),
+const Name = fastjson.string(z.string());
+const ClientId = fastjson.string(z.string().min(1).max(255));
+const SubscriptionData = fastjson.object({
+  topic: Name,
+  subString: fastjson.string(z.string().optional()),
   // Go's are nanoseconds, beyond the safe integers.
-  subVersion: z.number().nullish(),
-  expressionType: Word,
+  subVersion: fastjson.number(z.number().default(0)),
+  expressionType: fastjson.string(z.string().max(64).optional()),
 });
-const ConsumerData = z.object({
-  groupName: z.string(),
-  consumeType: Word,
-  messageModel: Word,
-  consumeFromWhere: Word,
-  subscriptionDataSet: z.array(SubscriptionData).nullish(),
+const ConsumerData = fastjson.object({
+  groupName: Name,
+  consumeType: fastjson.enumeration(['CONSUME_ACTIVELY', 'CONSUME_PASSIVELY', 'CONSUME_POP']),
+  messageModel: fastjson.enumeration(['BROADCASTING', 'CLUSTERING']),
+  consumeFromWhere: fastjson.enumeration([
+    'CONSUME_FROM_LAST_OFFSET',
+    'CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST',
+    'CONSUME_FROM_MIN_OFFSET',
+    'CONSUME_FROM_MAX_OFFSET',
+    'CONSUME_FROM_FIRST_OFFSET',
+    'CONSUME_FROM_TIMESTAMP',
+  ]),
+  subscriptionDataSet: fastjson.list(SubscriptionData),
 });
-const HeartbeatData = z.object({
+const HeartbeatData = fastjson.object({
   clientID: ClientId,
-  producerDataSet: z.array(z.object({ groupName: z.string().max(255) })).nullish(),
-  consumerDataSet: z.array(ConsumerData).nullish(),
+  producerDataSet: fastjson.list(
+    fastjson.object({ groupName: fastjson.string(z.string().max(255).optional()) }),
+  ),
+  consumerDataSet: fastjson.list(ConsumerData),
 });
-const LockData = z.object({
-  consumerGroup: z.string(),
+const ClientConfig = fastjson.object({ subscriptionData: SubscriptionData });
+const LockData = fastjson.object({
+  consumerGroup: Name,
   clientId: ClientId,
-  mqSet: z.array(z.object({ topic: z.string(), brokerName: z.string(), queueId: z.int() })),
+  mqSet: fastjson.list(
+    fastjson.object({ topic: Name, brokerName: Name, queueId: fastjson.number(z.int().default(0)) }),
+  ),
 });
 
 const pull = codec(readPull, writePulled);
@@ -60,7 +73,7 @@ export const CONSUMER_CODECS: Codecs = {
     producerGroup: fields.producerGroup,
   })),
   [RequestCode.checkClientConfig]: codec(({ body }) => {
-    const { subscriptionData } = jsonBody(body, z.object({ subscriptionData: SubscriptionData }));
+    const { subscriptionData } = jsonBody(body, ClientConfig);
     return {
       type: 'checkFilter',
       ...readFilter(subscriptionData.expressionType, subscriptionData.subString),
@@ -83,7 +96,7 @@ export const CONSUMER_CODECS: Codecs = {
     ({ fields }) => ({
       type: 'committed',
       ...groupQueue(fields),
-      zeroIfYoung: fields.setZeroIfNotFound !== 'false',
+      zeroIfYoung: boolean(fields, 'setZeroIfNotFound', true),
     }),
     writeOffset,
   ),
@@ -126,7 +139,7 @@ export const CONSUMER_CODECS: Codecs = {
       type: 'findByKey',
       topic: text(fields, 'topic'),
       key: text(fields, 'key'),
-      isUnique: fields._UNIQUE_KEY_QUERY === 'true',
+      isUnique: boolean(fields, '_UNIQUE_KEY_QUERY'),
       maxCount: atLeast(1, fields, 'maxNum'),
       fromMs: integer(fields, 'beginTimestamp'),
       toMs: integer(fields, 'endTimestamp'),
@@ -188,24 +201,22 @@ function readHeartbeat({ body, language, version }: Command, { address }: Peer):
   return {
     type: 'heartbeat',
     client: { clientId: clientID, address, language, version },
-    producerGroups: (producerDataSet ?? []).map(({ groupName }) => groupName),
-    memberships: (consumerDataSet ?? []).map((consumer) => ({
+    producerGroups: producerDataSet.flatMap(({ groupName }) => groupName ?? []),
+    memberships: consumerDataSet.map((consumer) => ({
       group: consumer.groupName,
-      isBroadcast: consumer.messageModel?.toUpperCase() === 'BROADCASTING',
+      isBroadcast: consumer.messageModel === 'BROADCASTING',
       consumeType: consumer.consumeType ?? 'CONSUME_PASSIVELY',
       startsFrom: consumer.consumeFromWhere ?? 'CONSUME_FROM_LAST_OFFSET',
-      subscriptions: (consumer.subscriptionDataSet ?? []).map(
-        ({ topic, subString, subVersion, expressionType }) => ({
-          topic,
-          version: subVersion ?? 0,
-          ...readFilter(expressionType, subString),
-        }),
-      ),
+      subscriptions: consumer.subscriptionDataSet.map(({ topic, subString, subVersion, expressionType }) => ({
+        topic,
+        version: subVersion,
+        ...readFilter(expressionType, subString),
+      })),
     })),
   };
 }
 
-function readFilter(type: string | null | undefined, expression: string | null | undefined): Filter {
+function readFilter(type: string | undefined, expression: string | undefined): Filter {
   return { language: type && type !== 'TAG' ? 'Sql' : 'Tag', expression: expression || '*' };
 }
 

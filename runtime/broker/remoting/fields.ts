@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { GroupQueue, QueueName } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import { quote } from '../calls/names.ts';
+import * as fastjson from './fastjson.ts';
 import type { Fields } from './frame.ts';
 
 const MAX_JSON_BYTES = 1024 * 1024;
@@ -22,6 +23,11 @@ export function integer(fields: Fields, name: string, fallback?: number): number
   const value = Number(written);
   if (written !== '' && Number.isInteger(value)) return value;
   throw invalid(`the header field ${name} must be an integer, not ${quote(written)}`);
+}
+
+export function boolean(fields: Fields, name: string, fallback = false): boolean {
+  const written = fields[name];
+  return written === undefined ? fallback : (fastjson.toBoolean(written) ?? fallback);
 }
 
 /** Clients leave such a field out, or give -1. */
@@ -48,7 +54,7 @@ export function jsonBody<Value>(body: Buffer, schema: z.ZodType<Value>): Value {
   if (body.length > MAX_JSON_BYTES)
     throw invalid(`the body of this request is at most ${MAX_JSON_BYTES} bytes`);
   try {
-    return schema.parse(JSON.parse(body.toString()));
+    return schema.parse(fastjson.parse(body.toString()));
   } catch (error) {
     const cause = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
     throw invalid(`the body cannot be read: ${quote(cause)}`);

@@ -26,11 +26,11 @@ export class FrameSocket {
   #isPaused = false;
   #isDeferred = false;
 
-  constructor(socket: Socket, listener: FrameListener, stages: StageTimes) {
+  constructor(socket: Socket, listener: FrameListener, stages: StageTimes, maxHeaderBytes?: number) {
     let commands: [Command, Buffer][] = [];
     this.socket = socket;
     this.#splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) =>
-      commands.push([decodeCommand(frame), frame]),
+      commands.push([decodeCommand(frame, maxHeaderBytes), frame]),
     );
     this.#output = new TurnBatch((pieces) => {
       const [startedMs, bytes, frames] = [performance.now(), this.#batchedBytes, this.#batchedFrames];

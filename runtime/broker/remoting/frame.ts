@@ -1,15 +1,29 @@
+import { z } from 'zod';
 import { LENGTH_BYTES } from '../../io/frame-splitter.ts';
 import { readText, writeText } from '../../io/short-texts.ts';
+import * as fastjson from './fastjson.ts';
 
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
-/** The answer to the largest batch has an id for each message, and is forwarded too. */
-const MAX_HEADER_BYTES = 1024 * 1024;
+/** Of what clients send. The answer to a batch has an id for each message, so its header may fill a frame. */
+export const MAX_CLIENT_HEADER_BYTES = 1024 * 1024;
 const HEADER_AT = LENGTH_BYTES + 4;
 const BINARY_FIXED_BYTES = 21;
 /** RocketMQ 4.9.8. Clients choose features by the version in a heartbeat's answer. */
 export const VERSION = 409;
 /** By their numbers in a binary header. */
 const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(' ');
+
+const HeaderNumber = fastjson.number(z.number()).catch(0);
+const JsonHeader = fastjson.object({
+  code: fastjson.number(z.number()),
+  language: fastjson.enumeration(LANGUAGES).catch(undefined),
+  version: HeaderNumber,
+  opaque: HeaderNumber,
+  flag: HeaderNumber,
+  remark: fastjson.string(z.string().optional()).catch(undefined),
+  extFields: z.unknown().optional(),
+});
+type JsonHeader = z.output<typeof JsonHeader>;
 
 export const Flag = { response: 1, oneway: 2 } as const;
 export const NO_BODY = Buffer.alloc(0);
@@ -44,11 +58,11 @@ class MalformedFrameError extends Error {
 }
 
 /** Throws if the frame, which has its length in front, is not a command. */
-export function decodeCommand(frame: Buffer): Command {
+export function decodeCommand(frame: Buffer, maxHeaderBytes = MAX_FRAME_BYTES): Command {
   const encoding = frame.readUInt8(LENGTH_BYTES);
   const headerBytes = frame.readUIntBE(LENGTH_BYTES + 1, 3);
   const bodyAt = HEADER_AT + headerBytes;
-  if (encoding > 1 || headerBytes > MAX_HEADER_BYTES || bodyAt > frame.length) {
+  if (encoding > 1 || headerBytes > maxHeaderBytes || bodyAt > frame.length) {
     throw new MalformedFrameError('the frame has no valid header');
   }
   return encoding === 1 ? decodeBinary(frame, bodyAt) : decodeJson(frame, bodyAt);
@@ -68,9 +82,10 @@ export function encodeHead(binary: boolean, opaque: number, flag: number, conten
 }
 
 function decodeJson(frame: Buffer, bodyAt: number): Command {
-  const header = JSON.parse(frame.toString('utf8', HEADER_AT, bodyAt)) as Record<string, unknown>;
-  const { code, language, version, opaque, flag, remark, extFields } = header;
-  if (typeof code !== 'number') throw new MalformedFrameError('the header has no code');
+  const given = fastjson.parse(frame.toString('utf8', HEADER_AT, bodyAt));
+  const header = isPlainHeader(given) ? given : JsonHeader.safeParse(given).data;
+  if (!header) throw new MalformedFrameError('the header has no code');
+  const { code, language = 'OTHER', version, opaque, flag, remark, extFields } = header;
   const fields = (typeof extFields === 'object' && extFields !== null ? extFields : {}) as Record<
     string,
     unknown
@@ -83,18 +98,31 @@ function decodeJson(frame: Buffer, bodyAt: number): Command {
   return {
     binary: false,
     code,
-    language: LANGUAGES.includes(language as string) ? (language as string) : 'OTHER',
-    version: toInt(version),
-    opaque: toInt(opaque),
-    flag: toInt(flag),
-    remark: typeof remark === 'string' ? remark : undefined,
+    language,
+    version: version | 0,
+    opaque: opaque | 0,
+    flag: flag | 0,
+    remark,
     fields: fields as Fields,
     body: frame.subarray(bodyAt),
   };
 }
 
-function toInt(value: unknown): number {
-  return typeof value === 'number' ? value | 0 : 0;
+/** Nearly every header needs no conversion, and the schema would cost a send more than parsing it does. */
+function isPlainHeader(given: unknown): given is JsonHeader {
+  const { code, language, version, opaque, flag, remark, extFields } = (given ?? {}) as Record<
+    string,
+    unknown
+  >;
+  return (
+    typeof code === 'number' &&
+    typeof version === 'number' &&
+    typeof opaque === 'number' &&
+    typeof flag === 'number' &&
+    LANGUAGES.includes(language as string) &&
+    (remark === undefined || typeof remark === 'string') &&
+    extFields !== undefined
+  );
 }
 
 function decodeBinary(frame: Buffer, bodyAt: number): Command {

@@ -7,30 +7,32 @@ import { DEFAULT_GROUP_SETTINGS } from '../state/shard-state.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
 import { RequestCode } from './codes.ts';
-import { integer, jsonBody, optionalCount, text } from './fields.ts';
+import * as fastjson from './fastjson.ts';
+import { boolean, integer, jsonBody, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { DATA_VERSION } from './topic-admin-codecs.ts';
 
-const GroupConfig = z.object({
-  groupName: z.string(),
-  consumeEnable: z.boolean().default(true),
-  consumeBroadcastEnable: z.boolean().default(true),
-  consumeMessageOrderly: z.boolean().default(false),
-  retryMaxTimes: z.int().min(0).default(DEFAULT_GROUP_SETTINGS.maxRetries),
-  retryQueueNums: z.int().default(1),
-  notifyConsumerIdsChangedEnable: z.boolean().default(true),
-  groupRetryPolicy: z
+const GroupConfig = fastjson.object({
+  groupName: fastjson.string(z.string()),
+  consumeEnable: fastjson.boolean(true),
+  consumeBroadcastEnable: fastjson.boolean(true),
+  consumeMessageOrderly: fastjson.boolean(false),
+  retryMaxTimes: fastjson.number(z.int().min(0).default(DEFAULT_GROUP_SETTINGS.maxRetries)),
+  retryQueueNums: fastjson.number(z.int().default(1)),
+  notifyConsumerIdsChangedEnable: fastjson.boolean(true),
+  groupRetryPolicy: fastjson
     .object({ customizedRetryPolicy: z.unknown().optional(), exponentialRetryPolicy: z.unknown().optional() })
-    .nullish(),
-  attributes: z.record(z.string(), z.string()).nullish(),
+    .optional(),
+  attributes: z.record(z.string(), z.unknown()).optional(),
 });
+const RequestMode = fastjson.object({ mode: fastjson.enumeration(['PULL', 'POP']) });
 
 export const GROUP_ADMIN_CODECS: Codecs = {
   [RequestCode.updateGroup]: codec(readGroup),
   [RequestCode.deleteGroup]: codec(({ fields }) => ({
     type: 'deleteGroup',
     name: text(fields, 'groupName'),
-    keepsOffsets: (fields.cleanOffset ?? fields.removeOffset) !== 'true',
+    keepsOffsets: !boolean(fields, 'cleanOffset', boolean(fields, 'removeOffset')),
   })),
   [RequestCode.groupConfig]: codec(
     ({ fields }) => ({ type: 'groupSettings', name: text(fields, 'group') }),
@@ -98,7 +100,7 @@ export const GROUP_ADMIN_CODECS: Codecs = {
   ),
   // Every group pulls, so there is nothing to store.
   [RequestCode.setRequestMode]: codec(({ body }) => {
-    if (jsonBody(body, z.object({ mode: z.string() })).mode !== 'PULL')
+    if (jsonBody(body, RequestMode).mode !== 'PULL')
       throw unsupported('pop consumption on the remoting protocol');
     return { type: 'vitals' };
   }),
@@ -144,7 +146,7 @@ function readReset({ fields }: Command): Operation<'resetOffsets'> {
     topic: text(fields, 'topic'),
     queueId,
     to: queueId !== undefined && offset !== undefined ? { offset } : timeMs < 0 ? 'End' : { timeMs },
-    maySkip: queueId !== undefined || fields.isForce !== 'false',
+    maySkip: queueId !== undefined || boolean(fields, 'isForce', true),
   };
 }
 

@@ -28,7 +28,8 @@ export class Keyring {
     sign: (key: SigningKey) => string,
   ): string {
     if (mode === 'None') return TRUSTED_USER;
-    if (signature === undefined) {
+    // Clients that were given no keys may still sign, with empty ones.
+    if (signature === undefined || !accessKey) {
       if (mode === 'Permissive') return UNSIGNED_USER;
       throw new Refusal(
         'Forbidden',

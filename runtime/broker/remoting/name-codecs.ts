@@ -5,7 +5,7 @@ import type { TopicSettings } from '../state/shard-state.ts';
 import { codec, withBody } from './codec.ts';
 import type { Codecs, ShardFace } from './codec.ts';
 import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';
-import { text } from './fields.ts';
+import { boolean, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { formatAddress } from './host.ts';
 
@@ -66,7 +66,7 @@ function describeBroker(
   { version, fields }: Command,
   face: ShardFace,
 ): object {
-  const quotesKeys = version >= FIRST_VERSION_WITH_QUOTED_KEYS || fields.acceptStandardJsonOnly === 'true';
+  const quotesKeys = version >= FIRST_VERSION_WITH_QUOTED_KEYS || boolean(fields, 'acceptStandardJsonOnly');
   const brokerAddrs = new Map([[quotesKeys ? '0' : 0, formatAddress(face.addresses.get(name) ?? address)]]);
   return { brokerAddrs, brokerName: name, cluster: face.clusterName };
 }

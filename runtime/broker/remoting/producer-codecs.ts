@@ -4,7 +4,7 @@ import { findProperty, withProperties } from '../state/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
-import { atLeast, integer, invalid, optionalCount, text } from './fields.ts';
+import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { formatAddress } from './host.ts';
 import { decodeBatch } from './message-layout.ts';
@@ -73,10 +73,9 @@ function readSend(
   names: typeof SEND_FIELDS,
   { bornHost }: Peer,
 ): Operation<'send'> {
-  const entries =
-    fields[names.batch] === 'true'
-      ? decodeBatch(body, MAX_BATCH_MESSAGES)
-      : [{ body, flag: integer(fields, names.flag, 0), properties: fields[names.properties] ?? '' }];
+  const entries = boolean(fields, names.batch)
+    ? decodeBatch(body, MAX_BATCH_MESSAGES)
+    : [{ body, flag: integer(fields, names.flag, 0), properties: fields[names.properties] ?? '' }];
   if (!entries) throw invalid('the body is not a batch of messages');
   if (entries.length > MAX_BATCH_MESSAGES)
     throw invalid(`a batch has at most ${MAX_BATCH_MESSAGES} messages`);

@@ -4,7 +4,7 @@ import { quote } from '../calls/names.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
 import { RequestCode } from './codes.ts';
-import { integer, text } from './fields.ts';
+import { boolean, integer, text } from './fields.ts';
 import type { Command } from './frame.ts';
 import { Permission, permissionOf } from './name-codecs.ts';
 
@@ -50,7 +50,7 @@ function readTopic({ fields }: Command): Operation<'setTopic'> {
   const messageType = MESSAGE_TYPE.exec(fields.attributes ?? '')?.[1];
   if (fields.attributes && !messageType)
     throw unsupported(`the topic attributes ${quote(fields.attributes)}`);
-  if (fields.order === 'true') throw unsupported("a topic's order flag; ordered consumers need none");
+  if (boolean(fields, 'order')) throw unsupported("a topic's order flag; ordered consumers need none");
   if (integer(fields, 'topicSysFlag', 0) !== 0) throw unsupported('unit topics');
   return {
     type: 'setTopic',
