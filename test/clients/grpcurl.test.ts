@@ -1,7 +1,9 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { EVERY_FIELD } from '../support/every-field.ts';
 import { startShop } from '../support/grpc-service.ts';
+import { rpcSettings, startRpcPod } from '../support/pod.ts';
 
 let pod;
 beforeAll(async () => {
@@ -42,4 +44,20 @@ test('grpcurl calls every kind of rpc, with fields named as in the .proto', asyn
   expect(await grpcurl('{"itemName":"a"} {"itemName":"b"}', 'shop.v1.Shop/Chat')).toMatch(/"A"[^]*"B"/);
   expect(await grpcurl('', 'grpc.health.v1.Health/Check')).toContain('SERVING');
   await expect(grpcurl('{"count":5}', 'shop.v1.Shop/Fail')).rejects.toThrow(/NotFound[^]*não há/);
+});
+
+test('reflection describes every type of field, and leaves out what is not public', async () => {
+  await using mirror = await startRpcPod('export const echo = (message) => message, show = echo;', {
+    files: EVERY_FIELD,
+  });
+  const ask = async (...args) => (await promisify(execFile)('grpcurl', ['-plaintext', ...args])).stdout;
+  const address = `127.0.0.1:${mirror.ports.grpc}`;
+  const message = { oneDuration: '1.500s', byBool: { false: 'a' }, legacy: { id: 1, extra: { note: 'b' } } };
+  expect(JSON.parse(await ask('-d', JSON.stringify(message), address, 'every.Mirror/Echo'))).toEqual(message);
+  expect(await ask(address, 'list', 'every.Mirror')).toContain('Mirror.Show');
+
+  mirror.send({ type: 'configure', settings: rpcSettings({ methods: { show: { visibility: 'Private' } } }) });
+
+  await expect.poll(() => ask(address, 'list', 'every.Mirror')).not.toContain('Mirror.Show');
+  expect(await ask(address, 'list', 'every.Mirror')).toContain('Mirror.Echo');
 });

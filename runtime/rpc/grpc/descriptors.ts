@@ -3,17 +3,18 @@ import { basename } from 'node:path';
 import protobuf, {
   type Enum,
   type Field,
+  type Method,
   type Namespace,
   type ReflectionObject,
   type Service,
   type Type,
-} from 'protobufjs';
-import descriptor from 'protobufjs/ext/descriptor/index.js';
+} from 'protobufjs8';
+import descriptor from 'protobufjs8/ext/descriptor.js';
 
 type Use = (type: ReflectionObject) => string;
 
 /** An encoded FileDescriptorProto for each file of a resolved root: its messages, enums and services. */
-export function describeFiles(root: Namespace): Buffer[] {
+export function describeFiles(root: Namespace, hiddenPaths: readonly string[]): Buffer[] {
   return [...Map.groupBy(definitionsIn(root), fileOf)].map(([name, definitions]) => {
     const imports = new Set<string>();
     const use: Use = (type) => {
@@ -30,7 +31,7 @@ export function describeFiles(root: Namespace): Buffer[] {
       enumType: definitions.filter((it) => it instanceof protobuf.Enum).map(describeEnum),
       service: definitions
         .filter((it) => it instanceof protobuf.Service)
-        .map((it) => describeService(it, use)),
+        .flatMap((it) => describeService(it, hiddenPaths, use)),
     };
     imports.delete(name);
     const { FileDescriptorProto } = descriptor;
@@ -49,7 +50,7 @@ function isPackage(object: ReflectionObject | null): object is Namespace {
   );
 }
 
-function definitionsIn(namespace: Namespace): ReflectionObject[] {
+export function definitionsIn(namespace: Namespace): ReflectionObject[] {
   return namespace.nestedArray.flatMap((it) =>
     isPackage(it) ? definitionsIn(it) : it instanceof protobuf.Field ? [] : [it],
   );
@@ -107,8 +108,9 @@ function describeMessage(type: Type, use: Use): object {
 
 function describeType({ type, resolvedType }: Field, use: Use): object {
   if (!resolvedType) return { type: `TYPE_${type.toUpperCase()}` };
+  const isGroup = (resolvedType as { group?: boolean }).group === true;
   return {
-    type: resolvedType instanceof protobuf.Enum ? 'TYPE_ENUM' : 'TYPE_MESSAGE',
+    type: resolvedType instanceof protobuf.Enum ? 'TYPE_ENUM' : isGroup ? 'TYPE_GROUP' : 'TYPE_MESSAGE',
     typeName: use(resolvedType),
   };
 }
@@ -127,13 +129,23 @@ function describeEnum({ name, values }: Enum): object {
   return { name, value, options: allowAlias ? { allowAlias } : undefined };
 }
 
-function describeService({ name, methodsArray }: Service, use: Use): object {
-  const method = methodsArray.map((rpc) => ({
+export function pathOf({ parent, name }: Method): string {
+  return `/${parent!.fullName.slice(1)}/${name}`;
+}
+
+/** A service whose rpcs are all hidden is left out. */
+function describeService(
+  { name, methodsArray }: Service,
+  hiddenPaths: readonly string[],
+  use: Use,
+): object[] {
+  const shown = methodsArray.filter((rpc) => !hiddenPaths.includes(pathOf(rpc)));
+  const method = shown.map((rpc) => ({
     name: rpc.name,
     inputType: use(rpc.resolvedRequestType!),
     outputType: use(rpc.resolvedResponseType!),
     clientStreaming: rpc.requestStream,
     serverStreaming: rpc.responseStream,
   }));
-  return { name, method };
+  return shown.length === 0 && methodsArray.length > 0 ? [] : [{ name, method }];
 }

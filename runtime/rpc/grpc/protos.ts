@@ -1,23 +1,35 @@
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
-import { fromJSON, type MethodDefinition } from '@grpc/proto-loader';
 import { protoPath as HEALTH_PROTO } from 'grpc-health-check';
-import protobuf from 'protobufjs';
+import protobuf from 'protobufjs8';
 import { invalidParams, unsendableResult } from '../failures.ts';
 import type { GrpcBinding } from '../messages.ts';
+import { CallContext } from '../runner/context.ts';
 import { FailureError } from '../runner/errors.ts';
 import type { Implementation } from '../runner/load-service.ts';
 import { ModuleError } from '../workers/describe-error.ts';
-import { createReflection } from './reflection.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 import { GrpcStatus } from '../statuses.ts';
+import { createDecoder } from './decoder.ts';
+import { definitionsIn, pathOf } from './descriptors.ts';
+import { createEncoder } from './encoder.ts';
+import { MisfitError } from './misfit.ts';
+import { createReflection } from './reflection.ts';
 import { frameMessage, unframeMessage } from './wire.ts';
 
 const NOT_ITS_TYPE = unsendableResult('its result is not the message that the .proto declares');
-/** As protobuf's JSON has them. */
-const AS_JSON = { longs: String, enums: String, defaults: true, oneofs: true };
 
-type Rpc = MethodDefinition<unknown, unknown>;
+// protobufjs has the other well-known files built in, and ships these apart.
+for (const name of ['api', 'descriptor', 'source_context', 'type']) {
+  const file = `google/protobuf/${name}`;
+  protobuf.common(`${file}.proto`, createRequire(import.meta.url)(`protobufjs8/${file}.json`) as object);
+}
+
+interface Rpc extends Omit<GrpcBinding, 'method'> {
+  readonly requestDeserialize: (bytes: Buffer) => unknown;
+  readonly responseSerialize: (result: unknown) => Buffer;
+}
 
 export interface GrpcCodec extends Pick<GrpcBinding, 'requestStream' | 'responseStream'> {
   /** Both have messages with their prefix, as latin1 text. */
@@ -37,7 +49,6 @@ export function loadProtos(
   methods: ReadonlyMap<string, unknown>,
   files: Set<string>,
 ): Protos {
-  const definition = fromJSON(parse(paths, false, files).toJSON(), AS_JSON);
   const protos: Protos = { bindings: [], codecs: new Map(), builtIns: new Map() };
   const bind = (rpc: Rpc, method: string | undefined): void => {
     const { path, requestStream, responseStream } = rpc;
@@ -51,27 +62,42 @@ export function loadProtos(
     protos.bindings.push({ path, method, requestStream, responseStream });
     protos.codecs.set(path, createCodec(rpc));
   };
-  for (const [service, rpcs] of Object.entries(definition)) {
-    if ('format' in rpcs || service.startsWith('grpc.health.')) continue;
-    for (const [name, rpc] of Object.entries(rpcs)) {
+  for (const service of definitionsIn(parse(paths, false, files))) {
+    const fullName = service.fullName.slice(1);
+    if (!(service instanceof protobuf.Service) || fullName.startsWith('grpc.health.')) continue;
+    for (const rpc of service.methodsArray) {
+      const { name } = rpc;
       const names = [
-        `${service}.${name}`,
-        `${service.split('.').at(-1)}.${name}`,
+        `${fullName}.${name}`,
+        `${service.name}.${name}`,
         name,
         name[0]!.toLowerCase() + name.slice(1),
       ];
       bind(
-        rpc as Rpc,
+        toRpc(rpc),
         names.find((candidate) => methods.has(candidate)),
       );
     }
   }
   for (const { rpc, serve } of createReflection(parse(paths, true, files))) {
     const method = `rpc.${rpc.path}`;
-    protos.builtIns.set(method, { handler: (requests) => serve(requests as AsyncIterable<object>) });
+    protos.builtIns.set(method, {
+      handler: (requests, context) =>
+        serve(requests as AsyncIterable<object>, CallContext.hiddenPaths(context)),
+    });
     bind(rpc, method);
   }
   return protos;
+}
+
+function toRpc(method: protobuf.Method): Rpc {
+  return {
+    path: pathOf(method),
+    requestStream: method.requestStream === true,
+    responseStream: method.responseStream === true,
+    requestDeserialize: createDecoder(method.resolvedRequestType!),
+    responseSerialize: createEncoder(method.resolvedResponseType!),
+  };
 }
 
 /** Handlers see names in camel case, and reflection shows them as they were written. */
@@ -124,10 +150,10 @@ function createCodec({
     },
     encode(value) {
       try {
-        if (value !== undefined && typeof value !== 'object') throw new TypeError(`it is a ${typeof value}`);
-        return frameMessage(responseSerialize(value ?? {}));
+        return frameMessage(responseSerialize(value));
       } catch (error) {
-        throw new FailureError(NOT_ITS_TYPE, error);
+        if (!(error instanceof MisfitError)) throw new FailureError(NOT_ITS_TYPE, error);
+        throw new FailureError(unsendableResult(`${error.path} ${error.message}`), error);
       }
     },
   };

@@ -1,0 +1,177 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { loadSync } from '@grpc/proto-loader';
+import protobuf from 'protobufjs';
+import { afterAll, expect, test } from 'vitest';
+import { EVERY_FIELD } from '../../../test/support/every-field.ts';
+import { loadProtos } from './protos.ts';
+import { frameMessage, unframeMessage } from './wire.ts';
+
+const dir = mkdtempSync(join(tmpdir(), 'sluice-protos-'));
+afterAll(() => rmSync(dir, { recursive: true }));
+for (const [name, text] of Object.entries(EVERY_FIELD)) writeFileSync(join(dir, name), text);
+const codec = loadProtos([join(dir, 'every.proto')], new Map(), new Set()).codecs.get('/every.Mirror/Echo');
+const client = loadSync(join(dir, 'every.proto'), { longs: String, enums: String })['every.Mirror'].Echo;
+
+/** What a grpc-js client reads. It shows only the fields that were written. */
+const received = (result) => client.responseDeserialize(unframeMessage(codec.encode(result)));
+const request = (fields) => codec.decode(frameMessage(client.requestSerialize(fields)));
+const struct = (fields) => ({ oneStruct: { fields } });
+const loop = (name) => {
+  const object = {};
+  return Object.assign(object, { [name]: object });
+};
+
+class Row {
+  oneInt32 = 1;
+  get oneString() {
+    return 'a';
+  }
+}
+
+test.each([
+  [
+    { oneInt32: 2 ** 32 + 5 },
+    'oneInt32 must be an integer from -2147483648 to 2147483647, but is 4294967301',
+  ],
+  [{ oneInt32: 1.5 }, 'oneInt32 must be an integer'],
+  [{ oneSint32: NaN }, 'oneSint32 must be an integer'],
+  [{ oneSfixed32: '' }, 'oneSfixed32 must be an integer'],
+  [{ oneInt32: true }, 'oneInt32 must be an integer'],
+  [{ oneInt32: 2n ** 31n }, 'oneInt32 must be an integer'],
+  [{ oneUint32: -1 }, 'oneUint32 must be an integer from 0'],
+  [{ oneInt64: 2 ** 53 }, 'oneInt64 is a number past 2^53'],
+  [{ oneInt64: 2n ** 63n }, 'oneInt64 must be an integer'],
+  [{ oneInt64: '12abc' }, 'oneInt64 must be an integer'],
+  [{ oneInt64: new Date(0) }, 'but is a Date'],
+  [{ oneUint64: '18446744073709551616' }, 'oneUint64 must be an integer'],
+  [{ oneFixed64: protobuf.util.Long.fromNumber(-1) }, 'oneFixed64 must be an integer from 0'],
+  [{ oneFloat: 1e39 }, "oneFloat must be a number within a float's range"],
+  [{ oneDouble: '1e999' }, 'oneDouble must be a number'],
+  [{ oneDouble: '' }, 'oneDouble must be a number'],
+  [{ oneDouble: 2n ** 53n + 1n }, 'oneDouble must be a number that a double holds exactly'],
+  [{ oneBool: 'false' }, 'oneBool must be true or false, but is "false"'],
+  [{ oneString: 5 }, 'oneString must be a string, but is 5'],
+  [{ oneString: { password: 'hunter2' } }, /oneString must be a string, but is an object$/],
+  [{ oneString: '🍵'.slice(0, 1) }, 'oneString has half of a surrogate pair'],
+  [{ oneBytes: 'text' }, 'oneBytes must be a Buffer'],
+  [{ oneBytes: [256] }, 'oneBytes must be a Buffer'],
+  [{ oneBytes: new Uint16Array(1) }, 'oneBytes must be a Buffer'],
+  [{ oneColor: 'BLUE' }, 'oneColor must be a value of the enum every.Color, but is "BLUE"'],
+  [{ oneColor: 'constructor' }, 'oneColor must be a value of the enum'],
+  [{ oneColor: 0.5 }, 'oneColor must be an integer'],
+  [{ legacy: { id: 1, level: 7 } }, 'legacy.level must be a value of the enum'],
+  [{ legacy: {} }, 'legacy.id is required'],
+  [{ typo: 1 }, 'result.typo is not a field of every.Every'],
+  [{ one_string: 'a' }, 'name it oneString'],
+  [JSON.parse('{"__proto__":{}}'), 'result.__proto__ is not a field'],
+  [{ oneEmpty: { ok: true } }, 'oneEmpty.ok is not a field'],
+  [{ pickBool: false, pickString: '' }, 'pickString is set together with pickBool, in the oneof choice'],
+  [{ choice: { pickBool: true } }, 'choice is a oneof'],
+  [{ manyString: 'abc' }, 'manyString must be an array'],
+  [{ manyString: new Set(['a']) }, 'but is a Set'],
+  [{ manyInt32: [1, null] }, 'manyInt32[1] must be an integer'],
+  [{ manyEvery: [{}, null] }, 'manyEvery[1] must be an object'],
+  [{ manyInt32Value: [null] }, 'manyInt32Value[0] must be a value'],
+  [
+    { manyEvery: [{ keyedEvery: { a: { oneBool: 1 } } }] },
+    'result.manyEvery[0].keyedEvery["a"].oneBool must',
+  ],
+  [{ keyedString: { a: undefined } }, 'keyedString["a"] must be a string'],
+  [{ keyedInt32: [1] }, 'keyedInt32 must be an object or a Map'],
+  [{ byInt32: { 4294967301: 'a' } }, 'byInt32["4294967301"] has a key that must be an integer'],
+  [{ byInt64: { '01': 'a' } }, 'has a key that must be an integer in plain digits'],
+  [{ byBool: { yes: 'a' } }, 'byBool["yes"] has a key that must be true or false'],
+  [{ byInt64: new Map().set(1, 'a').set(1n, 'b') }, 'byInt64 has the same key twice'],
+  [{ oneEvery: new Map([['oneBool', true]]) }, 'but is a Map'],
+  [{ oneEvery: Promise.resolve({}) }, 'but is a Promise'],
+  [{ oneTimestamp: new Date(NaN) }, 'but is an invalid Date'],
+  [{ oneTimestamp: 1_700_000_000 }, 'oneTimestamp must be a Date'],
+  [{ oneTimestamp: '2023-02-30T00:00:00Z' }, 'oneTimestamp must be a Date'],
+  [{ oneTimestamp: '2023-02-03T00:00:00' }, 'oneTimestamp must be a Date'],
+  [{ oneTimestamp: { seconds: 1_700_000_000_000 } }, 'oneTimestamp.seconds must be an integer'],
+  [{ oneTimestamp: { nanos: -1 } }, 'oneTimestamp.nanos must be an integer'],
+  [{ oneDuration: 1500 }, 'oneDuration must be a string such as "1.5s"'],
+  [{ oneDuration: { seconds: 1, nanos: -1 } }, 'opposite signs'],
+  [{ oneStruct: [] }, 'oneStruct must be an object'],
+  [{ oneStruct: { a: [NaN] } }, 'oneStruct["a"][0] must be a value that JSON has'],
+  [{ oneStruct: { a: Buffer.of(1) } }, 'oneStruct["a"] must be a value that JSON has'],
+  [{ oneStruct: { a: new Date(NaN) } }, 'oneStruct["a"] must be a value that JSON has'],
+  [{ oneValue: 2n ** 53n + 1n }, 'oneValue must be a number that a double holds exactly'],
+  [{ oneAny: { '@type': 'every.Missing' } }, 'oneAny["@type"] must be a message'],
+  [{ oneAny: { '@type': 'every.Text', text: 1 } }, 'oneAny.text must be a string'],
+  [{ oneAny: { text: 'a' } }, 'oneAny.text is not a field'],
+  [{ oneStruct: loop('a') }, 'contains itself'],
+  [loop('oneEvery'), 'contains itself'],
+  [[], 'result must be an object with the fields of every.Every, but is an Array'],
+  ['text', 'result must be an object'],
+])('result %# is refused, with the path of its fault', (result, why) => {
+  expect(() => codec.encode(result)).toThrow(why);
+});
+
+test.each([
+  [undefined, {}],
+  [{ oneString: null, oneEvery: null, typo: undefined }, {}],
+  [{ oneInt32: 0, oneBool: false, maybeString: '' }, 'same'],
+  [
+    { oneInt32: '-5', oneUint32: 5n, oneDouble: '1.50', oneFloat: 'NaN' },
+    { oneInt32: -5, oneUint32: 5, oneDouble: 1.5, oneFloat: NaN },
+  ],
+  [{ oneUint64: protobuf.util.Long.MAX_UNSIGNED_VALUE }, { oneUint64: '18446744073709551615' }],
+  [{ manyColor: [1, 'DARK', 77] }, { manyColor: ['RED', 'DARK', 77] }],
+  [{ manyBytes: [[1], Uint8Array.of(2).buffer] }, { manyBytes: [Buffer.of(1), Buffer.of(2)] }],
+  [new Row(), { oneInt32: 1, oneString: 'a' }],
+  [{ oneTimestamp: new Date(-1) }, { oneTimestamp: { seconds: '-1', nanos: 999e6 } }],
+  [{ oneTimestamp: '1970-01-01T01:00:01.5+01:00' }, { oneTimestamp: { seconds: '1', nanos: 5e8 } }],
+  [{ oneTimestamp: { seconds: '5', nanos: 1 } }, 'same'],
+  [{ oneDuration: '-0.5s' }, { oneDuration: { seconds: '0', nanos: -5e8 } }],
+  [{ oneFieldMask: 'user.displayName,age' }, { oneFieldMask: { paths: ['user.display_name', 'age'] } }],
+  [{ oneBoolValue: false }, { oneBoolValue: { value: false } }],
+  [{ oneInt32Value: { value: 1 } }, 'same'],
+  [struct({ a: { stringValue: 'b' } }), 'same'],
+  [struct({ a: { nullValue: null } }), struct({ a: { nullValue: 'NULL_VALUE' } })],
+  [struct({ a: 'b' }), struct({ fields: { structValue: { fields: { a: { stringValue: 'b' } } } } })],
+  [{ oneStruct: new Map([['fields', {}]]) }, struct({ fields: { structValue: {} } })],
+  [
+    { oneStruct: { a: new Date(0), b: undefined } },
+    struct({ a: { stringValue: '1970-01-01T00:00:00.000Z' } }),
+  ],
+  [
+    { oneValue: { kind: 'boolValue' } },
+    { oneValue: { structValue: { fields: { kind: { stringValue: 'boolValue' } } } } },
+  ],
+  [{ manyValue: [null] }, { manyValue: [{ nullValue: 'NULL_VALUE' }] }],
+  [{ oneAny: { typeUrl: 'a/b', value: Buffer.of(1) } }, { oneAny: { type_url: 'a/b', value: Buffer.of(1) } }],
+  [
+    { oneAny: { '@type': 'google.protobuf.Duration', value: '1s' } },
+    { oneAny: { type_url: 'type.googleapis.com/google.protobuf.Duration', value: Buffer.of(8, 1, 16, 0) } },
+  ],
+])('result %# arrives as what it stands for', (result, expected) => {
+  expect(received(result)).toEqual(expected === 'same' ? result : expected);
+});
+
+test('a proto2 field that was not sent reads as its default, and an echo sets it only once it is changed', () => {
+  const { legacy } = request({ legacy: { id: 1, maybeInt32: 0 } });
+
+  expect(legacy).toMatchObject({ retries: 3, ceiling: '9223372036854775807', magic: Buffer.from('abcd') });
+  expect(received({ legacy: { ...legacy, retries: 4 } })).toEqual({
+    legacy: { id: 1, maybeInt32: 0, retries: 4 },
+  });
+});
+
+test('an echo of a Value with no kind does not become data', () => {
+  const { oneValue, oneStruct } = request({ oneValue: {}, ...struct({ a: {} }) });
+
+  expect(received({ oneValue, oneStruct })).toEqual({ oneValue: {}, ...struct({ a: {} }) });
+});
+
+test.each([
+  { where: 'a string', fields: { oneString: '~~' } },
+  { where: "a map's key", fields: { byString: { '~~': 'a' } } },
+  { where: 'a proto2 string', fields: { legacy: { id: 1, maybeString: '~~' } } },
+])('a request with invalid UTF-8 in $where is refused', ({ fields }) => {
+  const message = frameMessage(client.requestSerialize(fields)).replace('~~', '\xc3(');
+
+  expect(() => codec.decode(message)).toThrow(/^Invalid params: .*utf-8/i);
+});

@@ -1,0 +1,122 @@
+// protobufjs casts whatever it is given. These let through only what a field holds unchanged.
+import type { Enum, Long, Writer } from 'protobufjs8';
+import { MisfitError, mustBe } from './misfit.ts';
+
+/** Writes a value with no tag, or throws a `MisfitError`. */
+export type WriteScalar = (writer: Writer, value: unknown) => unknown;
+
+const INTEGER = /^-?\d{1,20}$/;
+const DECIMAL = /^-?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+const NOT_FINITE = new Set<unknown>(['NaN', 'Infinity', '-Infinity']);
+
+/** Gives a number where that is exact. An integer may be a number, a BigInt, a decimal string or a Long. */
+export function integersFrom(min: bigint, max: bigint): (value: unknown) => number | bigint {
+  const [lowest, highest] = [Number(min), Number(max)];
+  return (value) => {
+    const integer = typeof value === 'number' ? value : parseInteger(value);
+    if (typeof integer === 'bigint') {
+      if (integer >= min && integer <= max) return integer;
+    } else if (integer >= lowest && integer <= highest) {
+      if (Number.isSafeInteger(integer)) return integer;
+      if (Number.isInteger(integer))
+        throw new MisfitError('is a number past 2^53, which may have been rounded; use a BigInt or a string');
+    }
+    throw mustBe(`an integer from ${min} to ${max}`, value);
+  };
+}
+
+/** NaN if it is not an integer. */
+function parseInteger(value: unknown): number | bigint {
+  const text = typeof value === 'bigint' || isLong(value) ? String(value as bigint) : value;
+  if (typeof text !== 'string' || !INTEGER.test(text)) return NaN;
+  const number = Number(text);
+  return Number.isSafeInteger(number) ? number : BigInt(text);
+}
+
+/** The package `long` marks its values so, whichever copy of it made them. */
+export function isLong(value: unknown): boolean {
+  return (value as { __isLong__?: boolean } | null | undefined)?.__isLong__ === true;
+}
+
+const toInt32 = integersFrom(-(2n ** 31n), 2n ** 31n - 1n) as (value: unknown) => number;
+const toUint32 = integersFrom(0n, 2n ** 32n - 1n) as (value: unknown) => number;
+const toInt64 = integersFrom(-(2n ** 63n), 2n ** 63n - 1n);
+const toUint64 = integersFrom(0n, 2n ** 64n - 1n);
+
+function toHalves(integer: number | bigint): number | Long {
+  if (typeof integer === 'number') return integer;
+  return { low: Number(BigInt.asIntN(32, integer)), high: Number(integer >> 32n), unsigned: false };
+}
+
+/** Strings are taken as protobuf's JSON takes them, and database drivers give decimals that way. */
+export function toDouble(value: unknown): number {
+  if (typeof value === 'number') return value;
+  if (NOT_FINITE.has(value)) return Number(value);
+  const exact = typeof value === 'string' && INTEGER.test(value) ? BigInt(value) : value;
+  const number =
+    typeof exact === 'bigint' || (typeof exact === 'string' && DECIMAL.test(exact)) ? Number(value) : NaN;
+  if (!Number.isFinite(number)) throw mustBe('a number', value);
+  if (typeof exact === 'bigint' && BigInt(number) !== exact)
+    throw mustBe('a number that a double holds exactly', value);
+  return number;
+}
+
+function toFloat(value: unknown): number {
+  const number = toDouble(value);
+  if (Number.isFinite(number) && !Number.isFinite(Math.fround(number)))
+    throw mustBe("a number within a float's range", value);
+  return number;
+}
+
+function toBool(value: unknown): boolean {
+  if (typeof value !== 'boolean') throw mustBe('true or false', value);
+  return value;
+}
+
+export function toText(value: unknown): string {
+  if (typeof value !== 'string') throw mustBe('a string', value);
+  if (!value.isWellFormed()) throw new MisfitError('has half of a surrogate pair, which UTF-8 cannot hold');
+  return value;
+}
+
+/** A string is refused, since nothing tells text from Base64. */
+function toBytes(value: unknown): Uint8Array {
+  if (value instanceof Uint8Array) return value;
+  if (value instanceof ArrayBuffer) return new Uint8Array(value);
+  if (Array.isArray(value) && Array.from(value).every(isByte)) return Uint8Array.from(value as number[]);
+  throw mustBe('a Buffer or a Uint8Array', value);
+}
+
+function isByte(value: unknown): boolean {
+  return typeof value === 'number' && (value & 255) === value;
+}
+
+export const SCALARS: Readonly<Record<string, WriteScalar>> = {
+  double: (writer, value) => writer.double(toDouble(value)),
+  float: (writer, value) => writer.float(toFloat(value)),
+  int32: (writer, value) => writer.int32(toInt32(value)),
+  sint32: (writer, value) => writer.sint32(toInt32(value)),
+  sfixed32: (writer, value) => writer.sfixed32(toInt32(value)),
+  uint32: (writer, value) => writer.uint32(toUint32(value)),
+  fixed32: (writer, value) => writer.fixed32(toUint32(value)),
+  int64: (writer, value) => writer.int64(toHalves(toInt64(value))),
+  sint64: (writer, value) => writer.sint64(toHalves(toInt64(value))),
+  sfixed64: (writer, value) => writer.sfixed64(toHalves(toInt64(value))),
+  uint64: (writer, value) => writer.uint64(toHalves(toUint64(value))),
+  fixed64: (writer, value) => writer.fixed64(toHalves(toUint64(value))),
+  bool: (writer, value) => writer.bool(toBool(value)),
+  string: (writer, value) => writer.string(toText(value)),
+  bytes: (writer, value) => writer.bytes(toBytes(value)),
+};
+
+/** An open enum, as in proto3, holds any int32, so a number from a newer .proto passes through. */
+export function enumWriter(type: Enum): WriteScalar {
+  const isOpen = (type as { _features?: { enum_type?: string } })._features?.enum_type !== 'CLOSED';
+  const numbers = new Map<unknown, number>(Object.entries(type.values));
+  for (const number of Object.values(type.values)) numbers.set(number, number);
+  return (writer, value) => {
+    const number = numbers.get(value) ?? (isOpen && typeof value === 'number' ? toInt32(value) : undefined);
+    if (number === undefined) throw mustBe(`a value of the enum ${type.fullName.slice(1)}`, value);
+    return writer.int32(number);
+  };
+}
