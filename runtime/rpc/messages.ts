@@ -42,10 +42,10 @@ export type CallRequest = readonly [
 /** To a running call. */
 export type Inbound =
   | { readonly type: 'abort'; readonly cause: AbortCause }
-  /** The answer to `demand`. */
-  | { readonly type: 'items'; readonly items: readonly string[]; readonly isLast: boolean }
-  /** This much of the items that it sent has been written. */
-  | { readonly type: 'written'; readonly length: number }
+  /** The answer to `demand`: whole messages, joined. */
+  | { readonly type: 'items'; readonly items: string; readonly isLast: boolean }
+  /** Items that it sent have been written, and this is the sum of their costs. */
+  | { readonly type: 'written'; readonly cost: number }
   | {
       readonly type: 'published';
       readonly id: number;
@@ -66,9 +66,16 @@ export interface Publication {
 /** From a running call. */
 export type Outbound = Publication | ToCaller;
 
+/** One message of a streamed response, or several joined. `cost` is what they take of the stream's window. */
+export interface Item {
+  readonly type: 'item';
+  item: string;
+  cost: number;
+}
+
 type ToCaller =
   | { readonly type: 'demand' }
-  | { readonly type: 'item'; readonly item: string }
+  | Item
   | { readonly type: 'metadata'; readonly name: string; readonly value: string };
 
 export type AbortCause = 'Deadline' | 'Cancel';

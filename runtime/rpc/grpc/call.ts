@@ -2,10 +2,8 @@ import type { Outcome } from '../failures.ts';
 import type { Channel, PendingCall } from '../front/channel.ts';
 import type { GrpcBinding, Inbound, Origin, Outbound } from '../messages.ts';
 import type { GrpcStream } from './stream.ts';
+import { joinChunksWhilePaused, UNREAD_WINDOW_BYTES } from './unread.ts';
 import { failureTrailers } from './wire.ts';
-
-/** What HTTP/2's flow control lets a client send to a stream that is not being read. */
-const UNREAD_WINDOW_BYTES = 65_535;
 
 /** Joins a stream to its call. A streamed request is read only as fast as its handler asks. */
 export class GrpcCall implements PendingCall {
@@ -16,7 +14,7 @@ export class GrpcCall implements PendingCall {
   #callId = -1;
   #isWanted = false;
   #hasEnded = false;
-  #items: string[] = [];
+  #items = '';
 
   constructor(channel: Channel, grpc: GrpcStream, binding: GrpcBinding) {
     this.#channel = channel;
@@ -40,6 +38,7 @@ export class GrpcCall implements PendingCall {
     };
     grpc.stream.on('close', () => this.#tell({ type: 'abort', cause: 'Cancel' }));
     if (this.#binding.requestStream) {
+      joinChunksWhilePaused(grpc.stream);
       grpc.read((items, isLast) => this.#received(items, isLast));
       grpc.stream.pause();
       return submit('');
@@ -55,7 +54,7 @@ export class GrpcCall implements PendingCall {
     if (signal.type === 'metadata') {
       grpc.addMetadata(signal.name, signal.value);
     } else if (signal.type === 'item') {
-      grpc.write(signal.item, () => this.#tell({ type: 'written', length: signal.item.length }));
+      grpc.write(signal.item, (cost) => this.#tell({ type: 'written', cost }), signal.cost);
     } else {
       this.#isWanted = true;
       this.#received([], false);
@@ -72,14 +71,15 @@ export class GrpcCall implements PendingCall {
   }
 
   #received(items: string[], isLast: boolean): void {
-    const { stream } = this.#grpc;
-    this.#items = this.#items.concat(items);
+    const { stream, isOver } = this.#grpc;
+    this.#items += items.join('');
     this.#hasEnded ||= isLast;
-    if (!this.#isWanted) return;
-    if (this.#items.length === 0 && !this.#hasEnded) return void stream.resume();
+    if (!this.#isWanted || isOver) return;
+    if (!this.#items && !this.#hasEnded) return void stream.resume();
     this.#isWanted = false;
     stream.pause();
-    this.#tell({ type: 'items', items: this.#items.splice(0), isLast: this.#hasEnded });
+    this.#tell({ type: 'items', items: this.#items, isLast: this.#hasEnded });
+    this.#items = '';
   }
 
   #tell(signal: Inbound): void {

@@ -1,13 +1,16 @@
-import type { OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
 import { GrpcStatus } from '../statuses.ts';
-import { ENCODINGS, statusTrailers, takeStream } from './wire.ts';
+import { costOf } from './flow.ts';
+import { ENCODINGS, findFlagFault, statusTrailers, takeStream } from './wire.ts';
 
 const OK: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
 const ACCEPTED_ENCODINGS = ENCODINGS.join();
 /** A response this small fits any client's window, and so cannot stall. */
 const SMALL_BYTES = 16 * 1024;
+
+type OnWritten = (cost: number) => void;
 
 /** One HTTP/2 stream as gRPC has it: messages in, and headers, messages and a status out. */
 export class GrpcStream {
@@ -17,9 +20,13 @@ export class GrpcStream {
     'content-type': 'application/grpc',
     'grpc-accept-encoding': ACCEPTED_ENCODINGS,
   };
+  /** Whether the request's headers name a compression. */
+  mayCompress = false;
   readonly #hold: (change: number) => void;
   #lateMetadata: OutgoingHttpHeaders | undefined;
   #readBytes = 0;
+  #unwrittenCost = 0;
+  #waiting: { messages: string; cost: number; onWritten: OnWritten | undefined } | undefined;
   #isFinished = false;
   #stall: NodeJS.Timeout | undefined;
 
@@ -52,6 +59,8 @@ export class GrpcStream {
         );
       }
       this.#holdRead(splitter.heldBytes);
+      const fault = findFlagFault(messages, this.mayCompress);
+      if (fault) return this.fail(GrpcStatus.internal, fault);
       if (messages.length > 0) onMessages(messages.splice(0), false);
     });
     this.stream.on('end', () => {
@@ -80,16 +89,22 @@ export class GrpcStream {
     fields[name] = Object.hasOwn(fields, name) ? `${String(fields[name])},${value}` : value;
   }
 
-  write(message: string, onWritten?: () => void): void {
+  /** Messages that wait behind a write go out as one. The last one's `onWritten` then gets the sum of their costs. */
+  write(message: string, onWritten?: OnWritten, cost = costOf(message)): void {
     if (this.isOver) return;
     if (!this.stream.headersSent) this.stream.respond(this.headers, { waitForTrailers: true });
-    this.#hold(message.length);
-    this.stream.write(message, 'latin1', () => {
-      this.#hold(-message.length);
-      this.#stall?.refresh();
-      onWritten?.();
-    });
-    if (!this.#stall && this.stream.writableLength > SMALL_BYTES) this.#watchForStall();
+    const isIdle = this.#unwrittenCost === 0;
+    this.#unwrittenCost += cost;
+    this.#hold(cost);
+    if (isIdle) {
+      this.#send(message, cost, onWritten);
+    } else {
+      this.#waiting ??= { messages: '', cost: 0, onWritten };
+      this.#waiting.messages += message;
+      this.#waiting.cost += cost;
+      this.#waiting.onWritten = onWritten;
+    }
+    if (!this.#stall && this.#unwrittenCost > SMALL_BYTES) this.#watchForStall();
   }
 
   finish(trailers = OK): void {
@@ -98,16 +113,49 @@ export class GrpcStream {
     this.#isFinished = true;
     // What the client is still sending is dropped, or it could wait for ever on a full window.
     stream.resume();
-    if (!stream.headersSent) return stream.respond({ ...this.headers, ...trailers }, { endStream: true });
+    if (!stream.headersSent) {
+      stream.respond({ ...this.headers, ...trailers }, { endStream: true });
+      return this.#resetIfStillSending();
+    }
+    this.#sendWaiting();
     stream
-      .once('wantTrailers', () =>
-        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers),
-      )
+      .once('wantTrailers', () => {
+        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers);
+        this.#resetIfStillSending();
+      })
       .end();
   }
 
   fail(status: number, message: string): void {
     this.finish(statusTrailers(status, message));
+  }
+
+  #send(messages: string, cost: number, onWritten: OnWritten | undefined): void {
+    this.stream.write(messages, 'latin1', () => {
+      this.#release(cost);
+      this.#stall?.refresh();
+      this.#sendWaiting();
+      onWritten?.(cost);
+    });
+  }
+
+  #sendWaiting(): void {
+    const waiting = this.#waiting;
+    if (!waiting) return;
+    this.#waiting = undefined;
+    if (this.stream.writable) this.#send(waiting.messages, waiting.cost, waiting.onWritten);
+    else this.#release(waiting.cost);
+  }
+
+  #release(cost: number): void {
+    this.#unwrittenCost -= cost;
+    this.#hold(-cost);
+  }
+
+  /** The client would otherwise keep its half open, and with it a connection that is closing. */
+  #resetIfStillSending(): void {
+    // Node sends trailers in an immediate of its own, and the reset must follow them.
+    if (!this.stream.readableEnded) setImmediate(() => this.stream.close(constants.NGHTTP2_NO_ERROR));
   }
 
   /** The stream's own timeout will not do: any traffic on its connection puts that off. */

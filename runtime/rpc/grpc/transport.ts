@@ -86,6 +86,7 @@ export class GrpcTransport implements Transport {
     const encoding = headers['grpc-encoding'] ?? 'identity';
     if (!ENCODINGS.includes(encoding as string))
       return grpc.fail(GrpcStatus.unimplemented, `use one of the encodings ${ENCODINGS.join(', ')}`);
+    grpc.mayCompress = encoding !== 'identity';
     const timeoutMs = parseTimeoutMs(timeout);
     if (timeoutMs === undefined) return grpc.fail(GrpcStatus.internal, 'grpc-timeout is malformed');
 

@@ -12,6 +12,8 @@ const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1
 /** Clients commonly allow 8 KiB of trailers. */
 const MAX_MESSAGE_LENGTH = 400;
 const MAX_DATA_LENGTH = 2048;
+/** gRPC escapes `%` and all but printable ASCII. HTTP/2 also forbids a space at either end of a value. */
+const ESCAPED = /[^ -$&-~]+|^ | $/g;
 
 /** A client resets a stream for every call that times out, and overload must not cost it the connection too. */
 export const RESET_ALLOWANCE = {
@@ -48,6 +50,16 @@ export function unframeMessage(message: string, maxOutputLength = MAX_REQUEST_BY
   return message.charCodeAt(0) === 0 ? bytes : unzipSync(bytes, { maxOutputLength });
 }
 
+/** Says what is wrong with the first byte of any of these messages. */
+export function findFlagFault(messages: readonly string[], mayCompress: boolean): string | undefined {
+  for (const message of messages) {
+    const flag = message.charCodeAt(0);
+    if (flag > 1) return `a message's compressed flag is ${flag}, and must be 0 or 1`;
+    if (flag === 1 && !mayCompress) return 'a message is compressed, but grpc-encoding names no compression';
+  }
+  return undefined;
+}
+
 /** 0 for none, and undefined if it is malformed. */
 export function parseTimeoutMs(header: unknown): number | undefined {
   if (header === undefined) return 0;
@@ -56,7 +68,7 @@ export function parseTimeoutMs(header: unknown): number | undefined {
 }
 
 export function statusTrailers(status: number, message: string): OutgoingHttpHeaders {
-  const text = encodeURIComponent(message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed());
+  const text = message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed().replaceAll(ESCAPED, encodeURIComponent);
   return { 'grpc-status': status, 'grpc-message': text };
 }
 

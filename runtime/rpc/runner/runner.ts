@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { warnRarely } from '../../log.ts';
 import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../failures.ts';
-import { type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../messages.ts';
+import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../messages.ts';
 import type { Marker } from '../workers/progress.ts';
 import { Attribution, type Owner } from './attribution.ts';
 import { type Cost, Costs } from './costs.ts';
@@ -38,6 +38,8 @@ export class Runner implements InvocationHost {
   /** Unfinished calls, by id. */
   readonly #open: (Invocation | undefined)[] = [];
   #signals: [number, Outbound][] = [];
+  /** By call, the unsent signal that its next message joins. One string crosses threads far faster than many. */
+  readonly #lastItems = new Map<number, Item>();
   #ids: number[] = [];
   #outcomes: Outcome[] = [];
   #mark = 0;
@@ -61,6 +63,15 @@ export class Runner implements InvocationHost {
   }
 
   emit(id: number, signal: Outbound): void {
+    const last = this.#lastItems.get(id);
+    if (last && signal.type === 'item') {
+      last.item += signal.item;
+      last.cost += signal.cost;
+      return;
+    }
+    // Metadata must keep its place among the messages, since that decides whether it is a trailer.
+    if (signal.type === 'item') this.#lastItems.set(id, signal);
+    else this.#lastItems.delete(id);
     this.#signals.push([id, signal]);
     this.#noteNews();
   }
@@ -69,6 +80,7 @@ export class Runner implements InvocationHost {
     if (!this.#hasNews) return;
     const [signals, ids, outcomes] = [this.#signals, this.#ids, this.#outcomes];
     [this.#signals, this.#ids, this.#outcomes, this.#hasNews] = [[], [], [], false];
+    if (signals.length > 0) this.#lastItems.clear();
     this.#send({ type: 'results', signals, ids, outcomes, mark: this.#mark, costs: this.costs.takeNews() });
   };
 

@@ -1,3 +1,4 @@
+import { costOf, splitMessages } from '../grpc/flow.ts';
 import { STREAM_WINDOW_BYTES } from '../limits.ts';
 import type { Inbound, Outbound } from '../messages.ts';
 
@@ -6,7 +7,7 @@ export class Streams {
   readonly #emit: (signal: Outbound) => void;
   readonly #signal: AbortSignal;
   #received: Extract<Inbound, { type: 'items' }> | undefined;
-  #unwritten = 0;
+  #unwrittenCost = 0;
   #change = Promise.withResolvers<void>();
 
   constructor(emit: (signal: Outbound) => void, signal: AbortSignal) {
@@ -17,7 +18,7 @@ export class Streams {
   /** An abort must have reached the signal already. */
   receive(signal: Inbound): void {
     if (signal.type === 'items') this.#received = signal;
-    else if (signal.type === 'written') this.#unwritten -= signal.length;
+    else if (signal.type === 'written') this.#unwrittenCost -= signal.cost;
     this.#change.resolve();
     this.#change = Promise.withResolvers();
   }
@@ -29,14 +30,18 @@ export class Streams {
       const { items } = this.#received!;
       isLast = this.#received!.isLast;
       this.#received = undefined;
-      for (const item of items) yield await decode(item);
+      for (const item of splitMessages(items)) {
+        this.#signal.throwIfAborted();
+        yield await decode(item);
+      }
     }
   }
 
   async write(item: string): Promise<void> {
-    this.#unwritten += item.length;
-    this.#emit({ type: 'item', item });
-    await this.#until(() => this.#unwritten < STREAM_WINDOW_BYTES);
+    const cost = costOf(item);
+    this.#unwrittenCost += cost;
+    this.#emit({ type: 'item', item, cost });
+    await this.#until(() => this.#unwrittenCost < STREAM_WINDOW_BYTES);
   }
 
   async #until(isMet: () => boolean): Promise<void> {
