@@ -911,9 +911,11 @@ spec:
                         cause:
                           type: string
                           enum:
+                            - Crashes
                             - Memory
                             - Cpu
                             - Workers
+                            - Spinning
                             - IoThreads
                             - Disk
                             - Replica

@@ -1,5 +1,12 @@
 import { duration } from '../tuning/figures.ts';
-import { drawMethods, drawQueues, drawSlowCalls, drawStages, stateCauses } from './explanation-text.ts';
+import {
+  drawMethods,
+  drawQueues,
+  drawReplacements,
+  drawSlowCalls,
+  drawStages,
+  stateCauses,
+} from './explanation-text.ts';
 import { inspect } from './inspect.ts';
 import { Members } from './members.ts';
 import { show, titleOf } from './output.ts';
@@ -11,7 +18,7 @@ export async function explain(name: string, options: ReadOptions): Promise<void>
   show(options, { ...(await inspect(members)), tuning }, (found) =>
     [
       `${titleOf(members.resource)}, over the last ${duration(found.windowMs)}`,
-      ...[drawStages, drawMethods, drawSlowCalls, drawQueues].map((draw) => draw(found)),
+      ...[drawStages, drawMethods, drawSlowCalls, drawReplacements, drawQueues].map((draw) => draw(found)),
       stateCauses(found, tuning),
     ]
       .filter(Boolean)

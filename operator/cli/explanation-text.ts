@@ -8,24 +8,43 @@ const BAR_WIDTH = 40;
 const SHOWN_ROWS = 10;
 const SHOWN_FINDINGS = 4;
 
-export function drawStages({ stages }: Explanation): string {
-  if (stages.length === 0) return 'No calls.';
+export function drawStages({ stages, methods }: Explanation): string {
+  if (stages.length === 0)
+    return methods.some(({ running }) => running > 0) ? 'No call has begun or ended.' : 'No calls.';
   const longestMs = Math.max(...stages.map(({ ms }) => ms));
   const bar = (ms: number): string => '█'.repeat(Math.round((BAR_WIDTH * ms) / longestMs) || 0) || '▏';
   return table([['STAGE', 'MEAN', ''], ...stages.map(({ stage, ms }) => [stage, duration(ms), bar(ms)])]);
 }
 
 export function drawMethods({ methods, windowMs }: Explanation): string {
-  const rate = (calls: number): number => Math.round((calls * 1000) / windowMs);
+  const rate = (calls: number): number => {
+    const perSecond = (calls * 1000) / windowMs;
+    return Number(perSecond.toFixed(perSecond < 10 ? 1 : 0));
+  };
   return someRows(
-    ['METHOD', 'CALLS/S', 'UNSERVED/S', 'LATE/S', 'WAIT', 'RUN', 'ON THREAD'],
-    methods.map(({ name, arrived, unserved, late, completed, waitMs, runMs, threadMs }) => [
-      name,
-      ...[arrived, unserved, late].map(rate),
-      ...[waitMs, runMs, threadMs].map((ms) =>
-        completed > 0 && ms > 0 ? duration(ms / completed) : undefined,
-      ),
-    ]),
+    [
+      'METHOD',
+      'CALLS/S',
+      'UNSERVED/S',
+      'LATE/S',
+      'FAILED/S',
+      'WAIT',
+      'RUN',
+      'ON THREAD',
+      'RUNNING',
+      'OLDEST',
+    ],
+    methods.map(
+      ({ name, arrived, unserved, late, failed, completed, waitMs, runMs, threadMs, running, oldestMs }) => [
+        name,
+        ...[arrived, unserved, late, failed].map(rate),
+        ...[waitMs, runMs, threadMs].map((ms) =>
+          completed > 0 && ms > 0 ? duration(ms / completed) : undefined,
+        ),
+        running,
+        running > 0 ? duration(oldestMs) : undefined,
+      ],
+    ),
   );
 }
 
@@ -78,15 +97,41 @@ export function drawSlowCalls({ slowCalls }: Explanation): string {
   );
 }
 
+export function drawReplacements({ replacements }: Explanation): string {
+  return someRows(
+    ['LOST WORKER', 'MEMBER', 'AGO', 'REASON', 'METHOD'],
+    replacements.map(({ worker, member, agoMs, reason, methods }) => [
+      worker,
+      member,
+      duration(agoMs),
+      reason,
+      methods.join(' or ') || undefined,
+    ]),
+  );
+}
+
+/** The same fault in many members is stated once, so that it does not crowd out another. */
+function distinct(findings: Explanation['findings']): Explanation['findings'] {
+  const alike = Map.groupBy(findings, ({ cause, method, evidence }) =>
+    method === undefined ? evidence : `${cause} ${method}`,
+  );
+  return [...alike.values()].map(([first, ...others]) => {
+    const members = others.map(({ member }) => member);
+    const also = members.length > SHOWN_FINDINGS ? `${members.length} more members` : members.join(', ');
+    return also ? { ...first!, evidence: `${first!.evidence} (likewise on ${also})` } : first!;
+  });
+}
+
 export function stateCauses(
-  { findings, troubles }: ClusterExplanation,
+  { findings, troubles, doubts }: ClusterExplanation,
   tuning: TuningStatus | undefined,
 ): string {
-  const [first, ...others] = findings;
+  const [first, ...others] = distinct(findings);
   const lines = troubles.map((trouble) => `Trouble: ${trouble}`);
   if (first) lines.push(`Cause: ${first.evidence}.`, `To do: ${first.remedy}.`);
-  else if (troubles.length === 0) lines.push('Nothing is wrong.');
+  else if (troubles.length + doubts.length === 0) lines.push('Nothing is wrong.');
   lines.push(...others.slice(0, SHOWN_FINDINGS).map(({ evidence }) => `Also:  ${evidence}.`));
+  lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`));
   const last = tuning?.changes?.at(-1);
   const isAdvice = tuning?.reason.startsWith('spec.tuning.mode');
   const action = last

@@ -2,7 +2,14 @@ import { isDeclaration } from '../api/declarations.ts';
 import { setTimeout } from 'node:timers/promises';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
-import { drawMembers, drawMethods, drawQueues, drawStages, stateCauses } from './explanation-text.ts';
+import {
+  drawMembers,
+  drawMethods,
+  drawQueues,
+  drawReplacements,
+  drawStages,
+  stateCauses,
+} from './explanation-text.ts';
 import { inspect } from './inspect.ts';
 import { Members } from './members.ts';
 import { say, titleOf } from './output.ts';
@@ -36,7 +43,9 @@ async function draw(members: Members): Promise<string> {
   const found = await inspect(members, 1);
   return [
     [titleOf(members.resource), tuning && describeSizes(tuning)].filter(Boolean).join(': '),
-    ...[drawMembers, drawMethods, drawStages, drawQueues].map((drawPart) => drawPart(found)),
+    ...[drawMembers, drawMethods, drawStages, drawReplacements, drawQueues].map((drawPart) =>
+      drawPart(found),
+    ),
     stateCauses(found, tuning),
   ]
     .filter(Boolean)

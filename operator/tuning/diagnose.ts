@@ -1,21 +1,23 @@
 import { fieldOf } from '../../runtime/control/executors.ts';
-import type { Load, MethodLoad, Report } from '../../runtime/control/report.ts';
+import type { Load, Report } from '../../runtime/control/report.ts';
 import { DEFAULT_HANDLERS } from './bounds.ts';
+import { blameDependency, blameHang, findCallFaults, NOTABLE_LOST_SHARE } from './call-faults.ts';
 import { duration, maxBy, mebibytes, percent, sum } from './figures.ts';
-import { type Pool, poolsOf, runsLate } from './pools.ts';
+import { hasStopped, type Pool, poolsOf } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from './pressure.ts';
 
 /** Where RocketMQ's own buckets begin to mean trouble. A healthy disk and network take a few milliseconds. */
 const SLOW_STORE_MS = 50;
 const STALLED_READER_MS = 1500;
 const NOTABLE_UNSERVED_SHARE = 0.01;
-const NOTABLE_FAILED_SHARE = 0.1;
 
 /** The most basic first: a cause early in the list brings on the later ones. */
 export const CAUSES = [
+  'Crashes',
   'Memory',
   'Cpu',
   'Workers',
+  'Spinning',
   'IoThreads',
   'Disk',
   'Replica',
@@ -35,6 +37,15 @@ export interface Finding {
   readonly evidence: string;
   /** A clause that names the field to change. */
   readonly remedy: string;
+  readonly member?: string;
+  /** The method at fault, where the finding is about one. */
+  readonly method?: string;
+  /** Callers get no result, and no change of size is expected to mend that. */
+  readonly losesCalls?: boolean;
+  /** A method serves nothing, or workers are lost. That is stated before anything that only slows calls. */
+  readonly isOutage?: boolean;
+  /** How long it is known to have held. */
+  readonly lastedMs?: number;
 }
 
 /** What slows one member. `pastKnee` names the pools that the tuner found more handlers not to help. */
@@ -42,18 +53,26 @@ export function diagnose(member: string, report: Report, pastKnee: readonly stri
   const { load } = report;
   const pools = poolsOf(report);
   const isPodFull = isOutOfCpu(load) || isSaturated(report, 'workers');
-  return [
+  const faults = findCallFaults(member, report, isPodFull);
+  const findings = [
     ...findFullResources(member, report),
     ...findSlowPeers(member, load),
-    ...load.methods.flatMap((method) => findMethodFault(member, method, load, isPodFull) ?? []),
+    ...faults,
     ...pools.flatMap(
-      (pool) => findWaits(member, pool, { isPodFull, isPastKnee: pastKnee.includes(pool.name) }) ?? [],
+      (pool) =>
+        findWaits(member, pool, { isPodFull, isPastKnee: pastKnee.includes(pool.name), faults }) ?? [],
     ),
-  ].sort(byCause);
+  ];
+  return (findings.length > 0 ? findings : findOtherLosses(member, load))
+    .map((it) => ({ ...it, member }))
+    .sort(byCause);
 }
 
 export function byCause(a: Finding, b: Finding): number {
-  return CAUSES.indexOf(a.cause) - CAUSES.indexOf(b.cause);
+  return (
+    Number(b.isOutage ?? false) - Number(a.isOutage ?? false) ||
+    CAUSES.indexOf(a.cause) - CAUSES.indexOf(b.cause)
+  );
 }
 
 function findFullResources(member: string, report: Report): Finding[] {
@@ -135,47 +154,49 @@ function findSlowPeers(
   return findings;
 }
 
-function findMethodFault(
-  member: string,
-  method: MethodLoad,
-  { methods }: Load,
-  isPodFull: boolean,
-): Finding | undefined {
-  const { name, completed, late, failed, runMs } = method;
-  const lateness = `${percent(late / completed)} finish too late`;
-  if (!isPodFull && runsLate(method)) {
-    const blocker = methods.find(
-      (it) =>
-        it.completed > 0 &&
-        it.threadMs / it.completed > runMs / completed / 10 &&
-        it.threadMs > runMs / completed,
-    );
-    if (!blocker)
-      return blameDependency(`calls of ${name} spend ${duration(runMs / completed)}`, member, lateness);
-    const evidence = `each call of ${blocker.name} keeps a worker of ${member} for ${duration(blocker.threadMs / blocker.completed)}, and of the calls of ${name} ${lateness}`;
+/** A member that loses calls is never called healthy, even if nothing else explains them. */
+function findOtherLosses(member: string, { methods }: Load): Finding[] {
+  return methods.flatMap(({ name, completed, late, failed, unserved }) => {
+    const share = (late + failed + unserved) / (completed + unserved || 1);
+    if (share <= NOTABLE_LOST_SHARE) return [];
     return {
       cause: 'Bursts',
-      evidence,
-      remedy: `set spec.methods.${blocker.name}.exclusive, or make it faster`,
+      method: name,
+      losesCalls: true,
+      evidence: `${percent(share)} of the calls of ${name} on ${member} get no result, mostly after waiting for a handler or a worker`,
+      remedy: "check the callers' deadlines, and look for code that blocks a worker",
     };
+  });
+}
+
+interface Circumstances {
+  readonly isPodFull: boolean;
+  readonly isPastKnee: boolean;
+  readonly faults: readonly Finding[];
+}
+
+/** Calls that wait behind a fault are not helped by more handlers or a longer queue. */
+function findWaits(member: string, pool: Pool, circumstances: Circumstances): Finding | undefined {
+  const { name, isShort, stalledBy, methods, waiting } = pool;
+  const { faults } = circumstances;
+  if (stalledBy && hasStopped(stalledBy)) {
+    const effect = `${Math.round(waiting)} more wait for the handlers of the ${name} executor`;
+    const isExplained = faults.some(({ method }) => method === stalledBy.name);
+    if (isExplained) return undefined;
+    if (isShort) return blameHang(member, stalledBy, effect);
   }
-  if (failed <= NOTABLE_FAILED_SHARE * completed) return undefined;
-  const evidence = `${percent(failed / completed)} of the calls of ${name} on ${member} end in an unexpected error`;
-  return { cause: 'Errors', evidence, remedy: `read the log of ${member}, which has the stacks` };
+  const isBehindOutage = faults.some(
+    ({ cause, method, isOutage }) =>
+      isOutage &&
+      (method === methods[0]?.name || (!isShort && (cause === 'Spinning' || cause === 'Crashes'))),
+  );
+  return isBehindOutage ? undefined : findShortage(member, pool, circumstances);
 }
 
-function blameDependency(subject: string, member: string, symptom: string): Finding {
-  return {
-    cause: 'Dependency',
-    evidence: `${subject} waiting for something outside ${member}, and ${symptom}`,
-    remedy: 'give what they wait for more capacity, since more handlers or pods would only add to its load',
-  };
-}
-
-function findWaits(
+function findShortage(
   member: string,
   pool: Pool,
-  { isPodFull, isPastKnee }: Record<'isPodFull' | 'isPastKnee', boolean>,
+  { isPodFull, isPastKnee }: Circumstances,
 ): Finding | undefined {
   const { name, handlers, serviceMs, isShort, waiting, unservedRate } = pool;
   const calls = `calls of ${pool.methods[0]?.name ?? `the ${name} executor`}`;

@@ -1,9 +1,10 @@
 import { isDefaultExecutor, shareOfMethod, SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
+import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { MethodLoad } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
 import { type Bounds, DEFAULT_HANDLERS, type Range } from './bounds.ts';
 import { duration, maxBy, sum } from './figures.ts';
-import type { Pool } from './pools.ts';
+import { hasStopped, type Pool } from './pools.ts';
 import type { Change } from './situation.ts';
 
 /** Classes of calls get handlers of their own once one takes this many times as long as another. */
@@ -54,15 +55,42 @@ export function findSplit(pool: Pool, sizes: Sizes, bounds: Bounds): Change | un
 }
 
 /** By access if that parts the slowest method from the fast ones, and otherwise by that method. */
-function findDivision({ name, methods }: Pool, sizes: Sizes): { method?: string; why: string } | undefined {
-  const [slow] = methods;
-  const serviceMs = ({ runMs, completed }: MethodLoad): number => runMs / completed;
-  const fast = methods.filter((it) => slow && SPLIT_AT * serviceMs(it) < serviceMs(slow));
-  const busiest = maxBy(fast, ({ arrived }) => arrived);
-  if (!slow || !busiest) return undefined;
-  const why = `calls of ${busiest.name} (${duration(serviceMs(busiest))}) waited behind calls of ${slow.name} (${duration(serviceMs(slow))})`;
-  if (name === 'default' && busiest.access !== slow.access) return { why };
+function findDivision(pool: Pool, sizes: Sizes): { method?: string; why: string } | undefined {
+  const conflict = pool.stalledBy ? findStalledMethod(pool, pool.stalledBy) : findSlowMethod(pool);
+  if (!conflict) return undefined;
+  const { slow, busiest, why } = conflict;
+  if (pool.name === 'default' && busiest.access !== slow.access) return { why };
   return Object.keys(sizes.executors ?? {}).length < MAX_SHARES ? { method: slow.name, why } : undefined;
+}
+
+/** A method that holds the handlers, and the busiest of those that wait behind it. */
+interface Conflict {
+  readonly slow: MethodLoad;
+  readonly busiest: MethodLoad;
+  readonly why: string;
+}
+
+function findSlowMethod({ methods }: Pool): Conflict | undefined {
+  const [slow] = methods;
+  if (!slow?.completed) return undefined;
+  const serviceMs = ({ runMs, completed }: MethodLoad): number => runMs / completed;
+  const fast = methods.filter((it) => SPLIT_AT * serviceMs(it) < serviceMs(slow));
+  const busiest = maxBy(fast, ({ arrived }) => arrived);
+  if (!busiest) return undefined;
+  const why = `calls of ${busiest.name} (${duration(serviceMs(busiest))}) waited behind calls of ${slow.name} (${duration(serviceMs(slow))})`;
+  return { slow, busiest, why };
+}
+
+/** Methods that are stalled too would gain nothing from handlers of their own. */
+function findStalledMethod({ methods, states }: Pool, stalled: MethodState): Conflict | undefined {
+  const slow = methods.find(({ name }) => name === stalled.name)!;
+  const others = methods.filter(
+    ({ name, arrived }) => arrived > 0 && !states.some((it) => it.name === name && it.stalled > 0),
+  );
+  const busiest = maxBy(others, ({ arrived }) => arrived);
+  if (!busiest || !hasStopped(stalled)) return undefined;
+  const why = `calls of ${busiest.name} waited behind calls of ${slow.name}, of which none had finished for ${duration(stalled.quietMs)}`;
+  return { slow, busiest, why };
 }
 
 function sumOfShares(executors: Readonly<Record<string, number>>): number {

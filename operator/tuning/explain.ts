@@ -1,14 +1,18 @@
 import type { Backlog, Inspection, SlowCall } from '../../runtime/control/messages.ts';
-import { type Load, type MethodLoad, type Stage, STAGES } from '../../runtime/control/report.ts';
+import { KEPT_REPLACEMENTS, type Replacement } from '../../runtime/control/replacement.ts';
+import { type Load, type MethodLoad, type Report, type Stage, STAGES } from '../../runtime/control/report.ts';
+import { describeUsual } from './call-faults.ts';
 import { byCause, diagnose, type Finding } from './diagnose.ts';
-import { duration, maxBy, sum } from './figures.ts';
+import { count, duration, maxBy, sum } from './figures.ts';
 import { addByName, mergeReports, METHOD_SUMS } from './merge-reports.ts';
+import { hasStopped } from './pools.ts';
 import { SHORTEST_WINDOW_MS } from './situation.ts';
 
 const WINDOWS = 3;
 /** Stock consumers commit every 5 s, so a healthy queue's oldest uncommitted message can be that old. */
 const OLD_MESSAGE_MS = 10_000;
 const SHOWN_SLOW_CALLS = 5;
+const DOUBT_MS = 1000;
 
 export interface Evidence extends Inspection {
   readonly member: string;
@@ -20,10 +24,14 @@ export interface Explanation {
   /** Means, for the stages that any call went through. */
   readonly stages: readonly { readonly stage: Stage; readonly ms: number }[];
   /** Over all members, the busiest first. */
-  readonly methods: readonly MethodLoad[];
+  readonly methods: readonly (MethodLoad & { readonly running: number; readonly oldestMs: number })[];
   readonly members: readonly { readonly name: string; readonly load: Load }[];
   /** The root cause comes first. Empty if nothing is wrong. */
   readonly findings: readonly Finding[];
+  /** What is not known to be a fault, and not known to be healthy either. Each is a clause. */
+  readonly doubts: readonly string[];
+  /** The latest comes first. */
+  readonly replacements: readonly (Replacement & { readonly member: string })[];
   readonly lateQueues: readonly (Backlog & { readonly isStuck: boolean })[];
   readonly slowCalls: readonly (SlowCall & { readonly member: string })[];
 }
@@ -35,10 +43,8 @@ export function explain(
   windows = WINDOWS,
 ): Explanation {
   const members = evidence.flatMap(({ member: name, reports }) => {
-    const whole = reports
-      .filter(({ windowMs, ready }) => ready && windowMs >= SHORTEST_WINDOW_MS)
-      .slice(-windows);
-    return whole.length > 0 ? [{ name, report: mergeReports(whole) }] : [];
+    const recent = latest(reports, windows);
+    return recent.length > 0 ? [{ name, report: mergeReports(recent) }] : [];
   });
   const loads = members.map(({ report }) => report.load);
   const lateQueues = evidence
@@ -53,18 +59,63 @@ export function explain(
       const calls = sum(loads.map(({ stages }) => stages[stage].calls));
       return calls > 0 ? [{ stage, ms: sum(loads.map(({ stages }) => stages[stage].ms)) / calls }] : [];
     }),
-    methods: addByName(
-      loads.flatMap(({ methods }) => methods),
-      METHOD_SUMS,
-    ).sort((a, b) => b.runMs + b.waitMs - a.runMs - a.waitMs),
+    methods: addMethods(loads),
     members: members.map(({ name, report }) => ({ name, load: report.load })),
     findings: [...findings.sort(byCause), ...blameConsumers(lateQueues)],
+    doubts: [
+      ...members.flatMap(({ name, report }) => findDoubts(name, report.load, findings)),
+      ...evidence
+        .filter(({ member }) => !members.some(({ name }) => name === member))
+        .map(({ member }) => `${member} has not been ready long enough to be measured`),
+    ],
+    replacements: evidence
+      .flatMap(({ member, reports }) =>
+        (reports.at(-1)?.load.replacements ?? []).map((it) => ({ member, ...it })),
+      )
+      .sort((a, b) => a.agoMs - b.agoMs)
+      .slice(0, KEPT_REPLACEMENTS),
     lateQueues,
     slowCalls: evidence
       .flatMap(({ member, slowCalls }) => slowCalls.map((call) => ({ member, ...call })))
       .sort((a, b) => b.atMs - a.atMs)
       .slice(0, SHOWN_SLOW_CALLS),
   };
+}
+
+/** So many whole windows. Short ones among them are kept too, since they may hold the only failed call. */
+function latest(reports: readonly Report[], windows: number): Report[] {
+  const ready = reports.filter((it) => it.ready);
+  const [first] = ready.filter(({ windowMs }) => windowMs >= SHORTEST_WINDOW_MS).slice(-windows);
+  return first ? ready.slice(ready.indexOf(first)) : [];
+}
+
+function addMethods(loads: readonly Load[]): Explanation['methods'] {
+  const states = Map.groupBy(
+    loads.flatMap((load) => load.states),
+    ({ name }) => name,
+  );
+  const methods = addByName(
+    loads.flatMap((load) => load.methods),
+    METHOD_SUMS,
+  ).map((method) => {
+    const ofMethod = states.get(method.name) ?? [];
+    const oldestMs = Math.max(0, ...ofMethod.map((it) => it.oldestMs));
+    return { ...method, running: sum(ofMethod.map((it) => it.running)), oldestMs };
+  });
+  const timeOf = ({ runMs, waitMs, oldestMs }: (typeof methods)[number]): number => runMs + waitMs + oldestMs;
+  return methods.sort((a, b) => timeOf(b) - timeOf(a));
+}
+
+function findDoubts(member: string, { states }: Load, findings: readonly Finding[]): string[] {
+  return states
+    .filter(
+      (state) => state.overdue > 0 || (state.stalled > 0 && hasStopped(state) && state.oldestMs > DOUBT_MS),
+    )
+    .filter(({ name }) => !findings.some((it) => it.member === member && it.method === name))
+    .map(
+      (state) =>
+        `${state.name} has ${count(state.running, 'call')} running on ${member} for up to ${duration(state.oldestMs)}, ${describeUsual(state)}, so it is slow or it hangs`,
+    );
 }
 
 function blameConsumers(queues: Explanation['lateQueues']): Finding[] {

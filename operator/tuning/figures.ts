@@ -26,3 +26,7 @@ export function duration(ms: number): string {
 export function mebibytes(bytes: number): string {
   return `${Number((bytes / 2 ** 20).toFixed(bytes < 10 * 2 ** 20 ? 2 : 0))} MiB`;
 }
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}

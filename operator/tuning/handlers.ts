@@ -1,7 +1,7 @@
 import { clamp, type Range, STARTING_HANDLERS } from './bounds.ts';
 import { findSplit, rangeOf, withHandlers } from './executor-sizes.ts';
 import { duration, sum } from './figures.ts';
-import { isStrained, withHeadroom } from './pools.ts';
+import { isStrained, type Pool, withHeadroom } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu } from './pressure.ts';
 import { restoreQueue, shortenQueue } from './queue-length.ts';
 import { hasCollapsed, measure, type Reading, readPools, TELLING_CALLS } from './readings.ts';
@@ -68,7 +68,7 @@ function needsStep(reading: Reading, state: SearchState | undefined): boolean {
 function advance(situation: Situation, reading: Reading, state: SearchState): Proposal<SearchState> {
   const { sizes, now } = situation;
   const { pool } = reading;
-  const range = usefulRange(situation, reading);
+  const range = withoutGrowthIfStalled(usefulRange(situation, reading), pool, state);
   const { search, step } = stepUnmeasured(reading, state, range) ?? stepMeasured(reading, state, range);
   if (!step) return { memory: state, isWaiting: true };
   const memory: SearchState = {
@@ -147,6 +147,13 @@ function usefulRange(
     min: clamp(least, { ...range, max: present }),
     max: (isFull && keepsThreads) || freeMemoryBytes(load) < 0 ? present : range.max,
   };
+}
+
+/** More handlers would only put more calls behind whatever has stopped. What the search took away may come back. */
+function withoutGrowthIfStalled(range: Range, pool: Pool, { points }: SearchState): Range {
+  if (!pool.stalledBy) return range;
+  const tried = Math.max(0, ...points.map(({ size }) => size));
+  return { ...range, max: clamp(Math.max(pool.handlers, Math.min(STARTING_HANDLERS, tried)), range) };
 }
 
 function explainStep(step: Step, { member, pool }: Reading, state: SearchState): string {

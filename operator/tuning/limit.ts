@@ -24,20 +24,38 @@ export function isOfThePod(cause: Cause): boolean {
   return OF_THE_POD.has(cause);
 }
 
-/** For when nothing is to be resized, so that any bottleneck is one that the tuner cannot relieve. */
+/** While sizes are changing, a bottleneck may be one that the tuner is about to relieve, so only lost calls count. */
 export function noteLimit(
   { members, now }: Situation,
   pastKnee: readonly string[],
-  { stated, pending }: Steady<Finding | undefined>,
+  before: Steady<Finding | undefined>,
+  isResizing: boolean,
 ): Steady<Finding | undefined> {
-  const [value] = members
+  const { stated, pending } = before;
+  const findings = members
     .flatMap(({ name, reports }) => diagnose(name, reports.at(-1)!, pastKnee))
+    .filter(({ losesCalls }) => losesCalls || !isResizing)
     .sort(byCause);
-  if (value?.cause === stated?.cause) return { stated };
+  const [value] = findings;
+  if (isResizing && !value && !stated?.losesCalls) return pending?.value?.losesCalls ? { stated } : before;
+  const isUnchanged = value ? findings.some((it) => byCause(it, value) === 0 && isSame(it, stated)) : !stated;
+  if (isUnchanged) return { stated };
   const since = pending && Boolean(pending.value) === Boolean(value) ? pending.since : now;
-  return now - since >= (stated ? LIMIT_ENDS_AFTER_MS : RISE_AFTER_MS)
+  return now - since >= delayBefore(value, stated)
     ? { stated: value }
     : { stated, pending: { value, since } };
+}
+
+function isSame(finding: Finding, stated: Finding | undefined): boolean {
+  return (
+    finding.cause === stated?.cause && finding.method === stated.method && finding.member === stated.member
+  );
+}
+
+function delayBefore(value: Finding | undefined, stated: Finding | undefined): number {
+  if (!value || (stated && !value.losesCalls)) return LIMIT_ENDS_AFTER_MS;
+  const isWorse = !stated || byCause(value, stated) < 0;
+  return RISE_AFTER_MS - (isWorse ? (value.lastedMs ?? 0) : 0);
 }
 
 /** The pods that would each be at the target utilization. A rise is the least seen while it held, a fall the most. */

@@ -1,6 +1,7 @@
 import { isDefaultExecutor } from '../../runtime/control/executors.ts';
+import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { ExecutorLoad, MethodLoad, Report } from '../../runtime/control/report.ts';
-import { sum } from './figures.ts';
+import { maxBy, sum } from './figures.ts';
 
 /** Calls are held up when they spend this share of their service time waiting to start. */
 const NOTABLE_WAIT_SHARE = 0.1;
@@ -10,6 +11,8 @@ const NOTABLE_LATE_SHARE = 0.1;
 /** With no queue, fewer handlers are tried only when there is little to lose. */
 const MOSTLY_LATE = 0.5;
 const MIN_LATE_CALLS = 10;
+/** A shorter time without a success may be a pause of the machine. */
+const STOPPED_MS = 500;
 
 /** A set of handlers that is sized as one, as one member reported it. */
 export interface Pool {
@@ -43,6 +46,9 @@ export interface Pool {
   readonly peak: number;
   /** The one that holds them longest comes first. */
   readonly methods: readonly MethodLoad[];
+  readonly states: readonly MethodState[];
+  /** Set if most of its running calls are stalled: the method that has the most of those. */
+  readonly stalledBy: MethodState | undefined;
 }
 
 export function poolsOf(report: Report): Pool[] {
@@ -57,8 +63,17 @@ export function isStrained({ isShort, lateShare, completed }: Pool): boolean {
 }
 
 /** Its calls end late by their own run time, and not because they queued. */
-export function runsLate({ late, completed, waitMs, runMs }: MethodLoad): boolean {
-  return late > NOTABLE_LATE_SHARE * completed && waitMs < runMs / 2;
+export function runsLate(method: MethodLoad): boolean {
+  return method.late > NOTABLE_LATE_SHARE * method.completed && mostlyRuns(method);
+}
+
+export function mostlyRuns({ waitMs, runMs }: MethodLoad): boolean {
+  return waitMs < runMs / 2;
+}
+
+/** It has had calls to run, and has finished none for much longer than one takes. */
+export function hasStopped({ quietMs, usualMs = 0 }: MethodState): boolean {
+  return quietMs > Math.max(STOPPED_MS, 2 * usualMs);
 }
 
 /** Square-root staffing: with three standard deviations to spare, few random arrivals have to wait. */
@@ -86,6 +101,9 @@ function describePool(
       total((it) => it.waitMs),
       NOTABLE_WAIT_SHARE * total((it) => it.busyMs),
     );
+  const methods = load.methods.filter(({ executor }) => executors.some((it) => it.name === executor));
+  const states = load.states.filter((state) => methods.some((it) => it.name === state.name));
+  const isStalled = sum(states.map(({ stalled }) => stalled)) > total((it) => it.running) / 2;
   return {
     name,
     isFixed: name !== 'default' && executors[0]!.isFixed,
@@ -110,9 +128,9 @@ function describePool(
     isGated,
     demand: scaled((it) => demandOf(it, windowMs)),
     peak: scaled((it) => it.peak),
-    methods: load.methods
-      .filter(({ executor }) => executors.some((it) => it.name === executor))
-      .toSorted((a, b) => b.runMs - a.runMs),
+    methods: methods.toSorted((a, b) => b.runMs - a.runMs),
+    states,
+    stalledBy: isStalled ? maxBy(states, ({ stalled }) => stalled) : undefined,
   };
 }
 

@@ -49,7 +49,7 @@ export interface TuningDecision {
   /** It stays the same, word for word, while nothing changes. So do `limit` and `replicasNeeded`. */
   readonly reason: string;
   /** The bottleneck that no size relieves. */
-  readonly limit: Finding | undefined;
+  readonly limit: Omit<Finding, 'isOutage' | 'lastedMs'> | undefined;
   readonly replicasNeeded: number | undefined;
   readonly history: TuningHistory;
 }
@@ -94,15 +94,15 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
   const threads = sizeThreads(situation, before.threads ?? {});
   let history: TuningHistory = { ...before, threads: threads.memory };
   // What was learned of handlers held for the threads that there were.
-  if (threads.change)
-    return decide(sizes, threads.change, { ...history, searches: undefined, calm: undefined });
-  if (threads.isWaiting) return decide(sizes, undefined, history);
+  if (threads.change) history = { ...history, searches: undefined, calm: undefined };
+  if (threads.change || threads.isWaiting)
+    return decide(sizes, threads.change, withLimit(situation, history, true));
 
   const handlers = sizeHandlers(situation, before.searches ?? {});
   history = { ...history, searches: handlers.memory };
   if (handlers.change) history = { ...history, patience: afterChange(before.patience, situation.now) };
   if (handlers.change || handlers.isWaiting)
-    return decide(sizes, handlers.change, { ...history, calm: undefined });
+    return decide(sizes, handlers.change, withLimit(situation, { ...history, calm: undefined }, true));
 
   const { memory: calm, change }: Proposal<Calm | undefined> = isEveryoneHeard
     ? shrink(situation, before.calm, before.patience)
@@ -117,8 +117,12 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
 }
 
 function hold(situation: Situation, history: TuningHistory): TuningDecision {
-  const limit = noteLimit(situation, poolsPastKnee(history.searches), history.limit ?? { stated: undefined });
-  return decide(situation.sizes, undefined, { ...history, limit });
+  return decide(situation.sizes, undefined, withLimit(situation, history, false));
+}
+
+function withLimit(situation: Situation, history: TuningHistory, isResizing: boolean): TuningHistory {
+  const before = history.limit ?? { stated: undefined };
+  return { ...history, limit: noteLimit(situation, poolsPastKnee(history.searches), before, isResizing) };
 }
 
 function forget({ decidedAt, limit, replicas }: TuningHistory): TuningHistory {
@@ -133,9 +137,20 @@ function decide(before: Sizes, change: Change | undefined, history: TuningHistor
     sizes: change?.sizes ?? before,
     changed: change !== undefined,
     reason: parts.filter(Boolean).join(' ') || 'No load has called for a change.',
-    limit,
+    limit: limit && toStatus(limit),
     replicasNeeded: history.replicas?.stated,
     history: { ...history, lastChange },
+  };
+}
+
+function toStatus({ cause, evidence, remedy, member, method, losesCalls }: Finding): TuningDecision['limit'] {
+  return {
+    cause,
+    evidence,
+    remedy,
+    ...(member && { member }),
+    ...(method && { method }),
+    ...(losesCalls && { losesCalls }),
   };
 }
 

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { Losses, MethodState } from './method-state.ts';
+import { KEPT_REPLACEMENTS, Replacement } from './replacement.ts';
 import { Access, Deletion, Pin, Reader, Sizes } from './settings.ts';
 
 const amount = z.number().min(0);
@@ -42,7 +44,7 @@ export const ExecutorLoad = z.object({
   completed: amount,
   /** Of those completed, the ones whose deadline had passed or whose caller had gone. */
   late: amount,
-  /** Of the rest, the ones that ended in an unexpected error. An overloaded dependency often fails fast. */
+  /** Of the rest, the ones that ended in a 5xx. An overloaded dependency often fails fast. */
   failed: amount,
   /** Summed over calls, unfinished ones included: time holding a handler, and time waiting for one. */
   busyMs: amount,
@@ -60,9 +62,11 @@ export const MethodLoad = z.object({
   arrived: amount,
   /** Refused, or expired while waiting. */
   unserved: amount,
+  /** Calls that ran, counted when their callers were answered or left. A handler may stay taken for longer. */
   completed: amount,
-  late: amount,
-  failed: amount,
+  /** Of those, the ones whose callers left before a result was due. */
+  cancelled: amount.default(0),
+  ...Losses.shape,
   /** Summed over the completed calls. */
   waitMs: amount,
   runMs: amount,
@@ -104,8 +108,12 @@ const Utilization = z.array(amount.max(1)).max(1024);
 /** What the tuner goes by. */
 export const Load = z.object({
   executors: z.array(ExecutorLoad).max(2048),
-  /** The busiest. */
+  /** Those in trouble, and then the busiest. */
   methods: z.array(MethodLoad).max(MAX_REPORTED_METHODS),
+  /** Of the same methods. A broker has none. */
+  states: z.array(MethodState).max(MAX_REPORTED_METHODS).default([]),
+  /** The latest in the pod's life, the oldest first. */
+  replacements: z.array(Replacement).max(KEPT_REPLACEMENTS).default([]),
   stages: z.record(z.enum(STAGES), z.object({ calls: amount, ms: amount })),
   /** IO thread 0 comes first. Retired threads are left out. */
   ioThreads: Utilization,

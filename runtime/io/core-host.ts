@@ -17,6 +17,9 @@ const NO_WORKERS: WorkerSample = {
   count: 0,
   processes: [],
   events: [],
+  states: [],
+  replacements: [],
+  replacedFor: [],
 };
 
 /** Runs the scheduler and the service's core, carries every IO thread's calls to them, and samples them. */

@@ -1,7 +1,9 @@
 import type { Socket } from 'node:net';
 import type { Logger } from 'pino';
 import type { Command } from '../control/messages.ts';
+import type { MethodState } from '../control/method-state.ts';
 import type { Listener, PodConfig } from '../control/pod-config.ts';
+import type { Replacement } from '../control/replacement.ts';
 import type { Problem, ReplicaLoad, Report } from '../control/report.ts';
 import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../control/shard.ts';
@@ -69,6 +71,12 @@ export interface WorkerSample {
     readonly memoryBytes: number;
   }[];
   readonly events: readonly WorkerEvent[];
+  /** Of the methods that have run. */
+  readonly states: MethodState[];
+  /** The latest workers that were lost. */
+  readonly replacements: Replacement[];
+  /** The reason for each worker that was lost since the last sample. */
+  readonly replacedFor: readonly Replacement['reason'][];
 }
 
 export interface CoreContext<Reply> extends ThreadContext {

@@ -1,4 +1,6 @@
 import { Counter, Gauge, Registry } from '@prometheus-io/client';
+import type { MethodState } from '../control/method-state.ts';
+import { REPLACEMENT_REASONS } from '../control/replacement.ts';
 import {
   type BrokerReport,
   type ExecutorLoad,
@@ -49,7 +51,7 @@ export class PodMetrics {
   );
   readonly #methodCalls = this.#counter(
     'method_calls',
-    'Calls that finished in time, finished late, failed, or never ran.',
+    'Calls that ended in time, ended late, failed with a 5xx, were cancelled, or never ran.',
     ['method', 'outcome'],
   );
   readonly #methodTime = this.#counter(
@@ -59,6 +61,9 @@ export class PodMetrics {
   );
   readonly #slowCalls = this.#counter('slow_calls', `Calls that took ${SLOW_CALL_MS} ms or more.`);
   readonly #workerEvents = this.#counter('worker_events', 'Steps in the lives of workers.', ['event']);
+  readonly #replacements = this.#counter('worker_replacements', 'Workers that were lost to a fault.', [
+    'reason',
+  ]);
   readonly #wakeUps = this.#counter('io_wakeups', "Turns of the IO threads' event loops.");
   readonly #ioEvents = this.#counter(
     'io_events',
@@ -73,6 +78,19 @@ export class PodMetrics {
     handlers: this.#gauge('handlers', 'Slots for running calls.', ['executor']),
     running: this.#gauge('calls_running', 'Calls that hold a handler.', ['executor']),
     queued: this.#gauge('calls_queued', 'Calls that wait for a handler.', ['executor']),
+  };
+  readonly #byMethod = {
+    running: this.#gauge('method_calls_running', 'Calls that hold a handler.', ['method']),
+    hung: this.#gauge(
+      'method_calls_hung',
+      "Running calls that have taken far longer than the method's calls do.",
+      ['method'],
+    ),
+    oldestSeconds: this.#gauge(
+      'method_oldest_call_seconds',
+      'How long the oldest running call has held its handler.',
+      ['method'],
+    ),
   };
   readonly #threads = this.#gauge('threads', 'Threads that take new work.', ['pool']);
   readonly #utilization = this.#gauge(
@@ -125,9 +143,12 @@ export class PodMetrics {
     if (broker) (this.#broker ??= new BrokerMetrics(this.#registry)).set(broker);
     for (const event of WORKER_EVENTS)
       this.#workerEvents.inc({ event }, workers.events.filter((it) => it === event).length);
+    for (const reason of REPLACEMENT_REASONS)
+      this.#replacements.inc({ reason }, workers.replacedFor.filter((it) => it === reason).length);
     for (const gauge of [this.#utilization, this.#lag, ...Object.values(this.#byExecutor)]) gauge.reset();
     for (const executor of load.executors) this.#addExecutor(executor);
     for (const method of load.methods) this.#addMethod(method);
+    this.#setStates(load.states);
     for (const replica of load.replicas) this.#addReplica(replica);
     for (const [pool, shares] of Object.entries({ io: load.ioThreads, worker: load.workers })) {
       this.#threads.set({ pool }, shares.length);
@@ -178,11 +199,26 @@ export class PodMetrics {
     setEach(this.#byExecutor, load, { executor });
   }
 
-  #addMethod({ name, completed, late, failed, unserved, waitMs, runMs, threadMs }: MethodLoad): void {
-    if (this.#methodLabels.size < MAX_METHOD_LABELS) this.#methodLabels.add(name);
-    const method = this.#methodLabels.has(name) ? name : '(other)';
+  #labelOf(method: string): string {
+    if (this.#methodLabels.size < MAX_METHOD_LABELS) this.#methodLabels.add(method);
+    return this.#methodLabels.has(method) ? method : '(other)';
+  }
+
+  #setStates(all: readonly MethodState[]): void {
+    for (const gauge of Object.values(this.#byMethod)) gauge.reset();
+    for (const [method, states] of Map.groupBy(all, ({ name }) => this.#labelOf(name))) {
+      const total = (field: 'running' | 'hung'): number => states.reduce((sum, it) => sum + it[field], 0);
+      const oldestSeconds = Math.max(...states.map(({ oldestMs }) => oldestMs)) / 1000;
+      setEach(this.#byMethod, { running: total('running'), hung: total('hung'), oldestSeconds }, { method });
+    }
+  }
+
+  #addMethod(load: MethodLoad): void {
+    const { completed, cancelled, late, failed, unserved, waitMs, runMs, threadMs } = load;
+    const method = this.#labelOf(load.name);
     for (const [outcome, calls] of Object.entries({
-      timely: completed - late - failed,
+      timely: completed - cancelled - late - failed,
+      cancelled,
       late,
       failed,
       unserved,

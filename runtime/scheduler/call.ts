@@ -1,3 +1,4 @@
+import type { Losses } from '../control/method-state.ts';
 import type { MethodLoad } from '../control/report.ts';
 import type { Access, Priority } from '../control/settings.ts';
 
@@ -30,8 +31,16 @@ export interface Route {
 
 export type Tally = Pick<
   MethodLoad,
-  'arrived' | 'unserved' | 'completed' | 'late' | 'failed' | 'waitMs' | 'runMs'
+  'arrived' | 'unserved' | 'completed' | 'cancelled' | keyof Losses | 'waitMs' | 'runMs'
 >;
+
+/** How a call that ran ended, for its caller. */
+export type Ending = 'timely' | 'cancelled' | keyof Losses;
+
+export function countLoss(losses: Losses, loss: keyof Losses): void {
+  losses[loss]++;
+  if (loss === 'lateOnThread' || loss === 'lateHeldUp') losses.late++;
+}
 
 /**
  * A unit of work. A service extends this class, and the scheduler keeps its own records in the same object, so
@@ -49,6 +58,7 @@ export abstract class Call {
   readonly deadline: number;
   /** Its caller stopped waiting for it. */
   isUnwanted = false;
+  /** It ended in an error that is the server's fault. */
   hasFailed = false;
 
   // The fields below belong to the scheduler.
@@ -58,6 +68,8 @@ export abstract class Call {
   sequence = 0;
   submittedAt = 0;
   startedAt = 0;
+  /** When it was counted as completed, if that was before it gave its handler back. */
+  countedAt: number | undefined = undefined;
   route!: Route;
   tally!: Tally;
   /** Its place in the order of a Deadline queue. */

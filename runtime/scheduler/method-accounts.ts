@@ -8,7 +8,18 @@ interface Account {
   readonly tally: Tally;
 }
 
-const NOTHING: Tally = { arrived: 0, unserved: 0, completed: 0, late: 0, failed: 0, waitMs: 0, runMs: 0 };
+const NOTHING: Tally = {
+  arrived: 0,
+  unserved: 0,
+  completed: 0,
+  cancelled: 0,
+  late: 0,
+  lateOnThread: 0,
+  lateHeldUp: 0,
+  failed: 0,
+  waitMs: 0,
+  runMs: 0,
+};
 
 /** Each method's route and counts. Methods come from declarations, never from callers. */
 export class MethodAccounts {

@@ -4,7 +4,7 @@ import type { SchedulerSettings, Sizes } from '../control/settings.ts';
 import { SLOW_CALL_MS } from '../metrics/slow-calls.ts';
 import type { StageTimes } from '../metrics/stages.ts';
 import { ByteBudget } from './byte-budget.ts';
-import type { Call, Refusal } from './call.ts';
+import { type Call, countLoss, type Ending, type Refusal } from './call.ts';
 import { DeadlineWatch } from './deadline-watch.ts';
 import { Executor, type Gate } from './executor.ts';
 import { MethodAccounts } from './method-accounts.ts';
@@ -105,6 +105,18 @@ export class Scheduler {
     if (executor.queue.size > 0) this.#dispatch(executor, now);
   }
 
+  /** Counts a running call whose caller has been answered, or has gone. Its handler may stay taken much longer. */
+  countEarly(call: Call, ending: Ending, now: number): void {
+    if (call.state !== 'Running' || call.countedAt !== undefined) return;
+    call.countedAt = now;
+    this.#count(call, ending, now);
+  }
+
+  /** Counts a cancelled call whose caller gave up because it waited too long for a handler. */
+  countUnserved(call: Call): void {
+    call.tally.unserved++;
+  }
+
   /** For a call that has run. Calling it again does nothing. */
   releaseBytes(call: Call): void {
     this.#bytes.release(call);
@@ -137,22 +149,27 @@ export class Scheduler {
   }
 
   #account(executor: Executor, call: Call, now: number): void {
-    const { tally } = call;
+    const isLate = now >= call.deadline || call.isUnwanted;
+    if (isLate) executor.counts.late++;
+    else if (call.hasFailed) executor.counts.failed++;
+    if (call.countedAt !== undefined) call.tally.runMs += now - call.countedAt;
+    else if (isLate) this.#count(call, 'late', now);
+    else this.#count(call, call.hasFailed ? 'failed' : 'timely', now);
+
     const queue = Math.max(0, call.startedAt - call.submittedAt);
     const handler = now - call.startedAt;
-    tally.completed++;
-    tally.waitMs += queue;
-    tally.runMs += handler;
-    if (now >= call.deadline || call.isUnwanted) {
-      tally.late++;
-      executor.counts.late++;
-    } else if (call.hasFailed) {
-      tally.failed++;
-      executor.counts.failed++;
-    }
     this.#stages.handler.record(handler);
     if (queue + handler >= SLOW_CALL_MS)
       this.#stages.slowCalls.record(call.callClass.name, queue + handler, { queue, handler });
+  }
+
+  #count({ tally, submittedAt, startedAt }: Call, ending: Ending, now: number): void {
+    tally.completed++;
+    tally.waitMs += Math.max(0, startedAt - submittedAt);
+    tally.runMs += now - startedAt;
+    if (ending === 'timely') return;
+    if (ending === 'cancelled') tally.cancelled++;
+    else countLoss(tally, ending);
   }
 
   #rebuild(): void {

@@ -1,4 +1,5 @@
 import type { Inspection, SlowCall } from '../control/messages.ts';
+import type { MethodState } from '../control/method-state.ts';
 import {
   type Load,
   MAX_REPORTED_METHODS,
@@ -53,6 +54,8 @@ export class Observer {
     const load: Load = {
       executors,
       methods: withThreadTimes(sample),
+      states: workers.states,
+      replacements: workers.replacements,
       stages: this.#stages,
       workers: workers.utilization,
       ioThreads: pool.takeUtilization(),
@@ -72,7 +75,7 @@ export class Observer {
     this.metrics.addWindow({ load, heldBytes, workers, broker: health.broker });
 
     const threads = 1 + pool.threads.length + workers.count;
-    const report = { windowMs, settledMs, sizes, threads, load: { ...load, methods: busiest(load.methods) } };
+    const report = { windowMs, settledMs, sizes, threads, load: { ...load, ...mostTelling(load) } };
     this.#reports = [...this.#reports, { ...report, ready: health.ready }].slice(-KEPT_REPORTS);
     return { ...health, ...report };
   }
@@ -98,11 +101,22 @@ function withThreadTimes({ methods, workers, windowMs }: CoreSample): MethodLoad
   }));
 }
 
-function busiest(methods: readonly MethodLoad[]): MethodLoad[] {
-  const weight = ({ waitMs, runMs, threadMs, arrived }: MethodLoad): number =>
-    waitMs + runMs + threadMs + arrived;
-  return methods
-    .filter((method) => weight(method) > 0)
-    .sort((a, b) => weight(b) - weight(a))
+/** The methods in trouble and then the busiest, as many as a report holds. */
+function mostTelling({ methods, states }: Load): Pick<Load, 'methods' | 'states'> {
+  const stateOf = new Map(states.map((state) => [state.name, state]));
+  const ranked = methods.map((method) => {
+    const state = stateOf.get(method.name);
+    const { waitMs, runMs, threadMs, arrived } = method;
+    const weight = waitMs + runMs + threadMs + arrived + (state?.running ?? 0);
+    return { method, state, weight, trouble: troubleOf(method, state) };
+  });
+  const kept = ranked
+    .filter(({ weight, trouble }) => weight + trouble > 0)
+    .sort((a, b) => b.trouble - a.trouble || b.weight - a.weight)
     .slice(0, MAX_REPORTED_METHODS);
+  return { methods: kept.map(({ method }) => method), states: kept.flatMap(({ state }) => state ?? []) };
+}
+
+function troubleOf({ late, failed }: MethodLoad, state: MethodState | undefined): number {
+  return late + failed + (state?.overdue ?? 0) + (state?.streak ? 1 : 0);
 }

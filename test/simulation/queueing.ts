@@ -1,5 +1,6 @@
 // A simulated pod: calls as a fluid, in steps of 2 ms, with random arrivals and service. It makes real reports.
-import { type Report, STAGES } from '../../runtime/control/report.ts';
+import type { MethodState } from '../../runtime/control/method-state.ts';
+import { type MethodLoad, type Report, STAGES } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
 
 const STEP_MS = 2;
@@ -30,6 +31,8 @@ export interface Workload {
   readonly workerMs?: number;
   readonly ioMs?: number;
   readonly deadlineMs?: number;
+  /** The dependency finishes nothing. Calls stay in it for ever, or leave it at their deadline. */
+  readonly lock?: 'Holds' | 'TimesOut';
   /** What the pod may use, and what its node really has free. */
   readonly cores?: number;
   readonly freeCores?: number;
@@ -47,10 +50,17 @@ export function pooled(baseMs: number, servers: number) {
   return (running: number) => baseMs * Math.max(1, running / servers);
 }
 
+function waitOf({ lock, waitMs }: Workload, running: number, deadlineMs: number) {
+  if (lock) return lock === 'Holds' ? 1e12 : deadlineMs;
+  return waitMs?.(running) ?? 0;
+}
+
 export class SimulatedPod {
   running = 0;
   queued = 0;
   #seed: number;
+  #quietMs = 0;
+  #usualMs: number | undefined;
 
   constructor(seed = 1) {
     this.#seed = seed * 7919;
@@ -67,7 +77,7 @@ export class SimulatedPod {
     for (let time = 0; time < windowMs; time += STEP_MS) {
       const read = Math.min(load.perSecond / 1000, sizes.ioThreads / ioMs, cores / ioMs);
       const arrived = this.#around(read * STEP_MS);
-      const serviceMs = workerMs + (load.waitMs?.(this.running) ?? 0);
+      const serviceMs = workerMs + waitOf(load, this.running, deadlineMs);
       const places = Math.min(handlers, most * (serviceMs + WORKER_BACKLOG_MS));
       const present = this.running + this.queued + arrived;
       const rate = speed * Math.min(most, Math.max(this.running, Math.min(places, present)) / serviceMs);
@@ -75,7 +85,7 @@ export class SimulatedPod {
       this.running = Math.max(this.running - completed, Math.min(places, present - completed));
       const room = Math.min(
         QUEUED_FOR_EACH_HANDLER * handlers,
-        rate * Math.max(serviceMs, deadlineMs - serviceMs),
+        load.lock ? (load.perSecond * deadlineMs) / 1000 : rate * Math.max(serviceMs, deadlineMs - serviceMs),
       );
       this.queued = Math.max(0, Math.min(room, present - completed - this.running));
       sums.arrived += arrived;
@@ -107,7 +117,10 @@ export class SimulatedPod {
       arrived,
       unserved: refused,
       completed,
+      cancelled: 0,
       late,
+      lateOnThread: 0,
+      lateHeldUp: 0,
       failed: 0,
       ...times,
     } as const;
@@ -120,6 +133,8 @@ export class SimulatedPod {
       load: {
         executors: [{ ...state, ...sums, expired: 0, failed: 0, refusedForBytes: 0 }, unusedExecutor(sizes)],
         methods: arrived > 0 ? [method] : [],
+        states: arrived > 0 ? [this.#describe(method, windowMs)] : [],
+        replacements: [],
         stages: Object.fromEntries(
           STAGES.map((stage) => [stage, { calls: 0, ms: 0 }]),
         ) as Report['load']['stages'],
@@ -136,6 +151,18 @@ export class SimulatedPod {
         replicas: [],
       },
     };
+  }
+
+  #describe({ name, completed, late, runMs }: MethodLoad, windowMs: number): MethodState {
+    const hasSucceeded = completed > late;
+    if (hasSucceeded) this.#usualMs = runMs / completed;
+    this.#quietMs = hasSucceeded ? 0 : this.#quietMs + windowMs;
+    const running = Math.round(this.running);
+    const oldestMs = completed > 0 ? runMs / completed : this.#quietMs;
+    const hung = completed === 0 && oldestMs > 3000 ? running : 0;
+    const stalled = this.#quietMs > (this.#usualMs ?? 0) ? running : 0;
+    const times = { oldestMs, quietMs: this.#quietMs, spinningMs: 0, usualMs: this.#usualMs };
+    return { name, running, overdue: hung, hung, stalled, isExclusive: false, ...times };
   }
 
   /** A count with this mean, spread as a Poisson count is. */

@@ -239,3 +239,44 @@ test('idle pods that are full of memory call for no more pods', () => {
 
   expect(cluster.loop.status.replicasNeeded).toBe(1);
 });
+
+describe.each(['Holds', 'TimesOut'])('a locked table that %s its calls', (lock) => {
+  test.each([
+    { when: 'from the start', before: 0, load: { perSecond: 300, waitMs: () => 50 } },
+    { when: 'under a light load', before: 20, load: { perSecond: 300, waitMs: () => 50 } },
+    { when: 'under a load that has raised the handlers', before: 20, load: WAITING },
+  ])('$when gets no more handlers, is named within 5 s, and leaves nothing behind', ({ before, load }) => {
+    for (const seed of [1, 2, 3]) {
+      for (const lockedSeconds of [5, 12, 60, 400]) {
+        const cluster = new TunedCluster({}, { seed });
+        cluster.run(before, load);
+        const { handlers } = cluster.loop.sizes;
+        const limits = [];
+
+        for (let second = 1; second <= lockedSeconds; second++) {
+          cluster.run(1, { ...load, lock });
+          expect(cluster.loop.sizes.handlers, cluster.changes.join('\n')).toBeLessThanOrEqual(handlers);
+          limits.push(cluster.loop.status.limit);
+        }
+        for (const limit of limits.slice(4))
+          expect(limit).toMatchObject({ cause: 'Dependency', method: 'work' });
+        cluster.run(15, load);
+
+        expect(cluster.run(20, load), cluster.changes.join('\n')).toBeGreaterThan(0.95 * load.perSecond);
+        expect(cluster.loop.status.limit).toBeUndefined();
+      }
+    }
+  });
+
+  test('calls for no more pods, and is not written to status again and again', () => {
+    const cluster = new TunedCluster({}, { pods: 2 });
+    cluster.run(20, WAITING);
+    cluster.run(90, { ...WAITING, lock });
+    const { statusWrites } = cluster;
+
+    cluster.run(200, { ...WAITING, lock });
+
+    expect(cluster.loop.status.replicasNeeded).toBeLessThanOrEqual(2);
+    expect(cluster.statusWrites - statusWrites, cluster.changes.join('\n')).toBeLessThanOrEqual(2);
+  });
+});

@@ -2,6 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { FileWatch } from '../../control/file-watch.ts';
 import type { Command } from '../../control/messages.ts';
+import type { MethodState } from '../../control/method-state.ts';
 import type { RpcWorkload } from '../../control/pod-config.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
@@ -16,13 +17,16 @@ import type { CallRequest, Reply, Request } from '../messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { CrewContext } from '../workers/crew.ts';
 import { SHARED_LANE } from '../workers/generation.ts';
+import { Replacements } from '../workers/replacements.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { Workforce } from '../workers/workforce.ts';
 import { Connections } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator, callForMessage } from './inner-calls.ts';
+import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
+import { describeMethod } from './running-calls.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
 
 /** What the shared workers' ceilings add up to, of the container's limit. The rest is for IO and other workers. */
@@ -40,6 +44,7 @@ export class RpcCore implements Core<Request> {
   readonly #workforce: Workforce;
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
+  readonly #replacements = new Replacements();
   readonly #watch: FileWatch | undefined;
   readonly #warnHidden: (cause: string) => void;
   #settings: RpcSettings;
@@ -144,7 +149,12 @@ export class RpcCore implements Core<Request> {
     const { workers, current } = this.#workforce;
     const isApart = this.#workload.isolation === 'Process';
     const now = performance.now();
-    const uses = new Map(workers.map((it) => [it, it.meter.take(it.vitals, now - it.heardAt)]));
+    const uses = new Map(
+      workers.map((it) => [
+        it,
+        it.meter.take(it.vitals, now - it.heardAt, () => it.methodOnThread(it.handle.progress())),
+      ]),
+    );
     const shared = current.shared.crew.online.map((worker) => uses.get(worker)!);
     return {
       utilization: shared.map(({ busy }) => busy),
@@ -155,6 +165,9 @@ export class RpcCore implements Core<Request> {
         ? workers.map(({ name, vitals: { cpuMs, memoryBytes } }) => ({ name, cpuMs, memoryBytes }))
         : [],
       events: this.#events.splice(0),
+      states: this.#describeMethods(now),
+      replacements: this.#replacements.list(now),
+      replacedFor: this.#replacements.takeReasons(),
     };
   }
 
@@ -178,6 +191,23 @@ export class RpcCore implements Core<Request> {
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
     await this.#workforce.stop();
+  }
+
+  #describeMethods(now: number): MethodState[] {
+    const byMethod = Map.groupBy(this.#workforce.locateJobs(now), ({ job }) => job.method.name);
+    return [...this.#endpoints]
+      .filter(([, { history }]) => history.hasRun)
+      .map(([name, { method, history }]) => {
+        const running = (byMethod.get(name) ?? []).map(
+          ({ job: { startedAt, isAnswered }, onThreadMs, isHeldUp }) => ({
+            startedAt,
+            isAnswered,
+            onThreadMs,
+            isHeldUp,
+          }),
+        );
+        return describeMethod(method, history, running, now);
+      });
   }
 
   /** Only clients' calls come this way. Messages and `sluice call` reach a method of any visibility. */
@@ -222,7 +252,10 @@ export class RpcCore implements Core<Request> {
         (limits.memoryBytes &&
           Math.max(MIN_WORKER_MEMORY_BYTES, (limits.memoryBytes * WORKERS_MEMORY_SHARE) / this.#workers)),
       count: (event) => this.#events.push(event),
-      warn: (reason, text) => this.#context.warn(toProblem(reason, text)),
+      replaced: (fault, event) => {
+        this.#replacements.add(fault);
+        this.#context.warn(toProblem(fault.reason, event));
+      },
       noteFiles: (files) => this.#watch?.add(files),
     };
   }
@@ -249,8 +282,11 @@ export class RpcCore implements Core<Request> {
     this.#plan = plan;
     this.#endpoints = new Map(
       plan.methods.entries().map(([name, method]) => {
-        const times = this.#endpoints.get(name)?.times ?? new MethodTimes();
-        return [name, { method, times, pool: current.poolFor(plan.laneOfMethod.get(name) ?? SHARED_LANE) }];
+        const { times = new MethodTimes(), history = new MethodHistory() } = this.#endpoints.get(name) ?? {};
+        return [
+          name,
+          { method, times, history, pool: current.poolFor(plan.laneOfMethod.get(name) ?? SHARED_LANE) },
+        ];
       }),
     );
     this.#context.scheduler.extend({

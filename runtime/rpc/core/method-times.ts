@@ -6,6 +6,10 @@ export class MethodTimes {
   #meanMs = 0;
   #deviationMs = 0;
 
+  get meanMs(): number {
+    return this.#meanMs;
+  }
+
   /** Few calls take longer. */
   get expectedMs(): number {
     return this.#meanMs + DEVIATIONS * this.#deviationMs;

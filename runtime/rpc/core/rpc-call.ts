@@ -1,17 +1,12 @@
-import { Call, type Refusal } from '../../scheduler/call.ts';
+import { Call, type Ending, type Refusal } from '../../scheduler/call.ts';
 import type { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import {
-  CANCELLED,
-  EXPIRED_RUNNING,
-  EXPIRED_WAITING,
-  INTERNAL_ERROR,
-  type Outcome,
-  refused,
-} from '../failures.ts';
+import { CANCELLED, CODES, EXPIRED_RUNNING, EXPIRED_WAITING, type Outcome, refused } from '../failures.ts';
 import type { AbortCause, CallRequest, Inbound, Origin, Outbound, Publication, Reply } from '../messages.ts';
+import { httpStatusOf } from '../statuses.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
+import type { MethodHistory } from './method-history.ts';
 import type { MethodTimes } from './method-times.ts';
 import type { Method } from './service-plan.ts';
 
@@ -24,6 +19,7 @@ const CALLER_DEADLINE_GRACE_MS = 1000;
 export interface Endpoint {
   readonly method: Method;
   readonly times: MethodTimes;
+  readonly history: MethodHistory;
   pool: WorkerPool;
 }
 
@@ -62,13 +58,16 @@ export class RpcCall extends Call implements Job {
 
   readonly #environment: CallEnvironment;
   readonly #times: MethodTimes;
+  readonly #history: MethodHistory;
   readonly #from: Connection;
   readonly #callId: number;
+  /** It is a stream that has sent a message. */
+  #hasStreamed = false;
 
   constructor(
     environment: CallEnvironment,
     from: Connection,
-    { method, times }: Endpoint,
+    { method, times, history }: Endpoint,
     request: CallRequest,
   ) {
     const origin = request[6];
@@ -86,12 +85,14 @@ export class RpcCall extends Call implements Job {
     this.origin = origin;
     this.#environment = environment;
     this.#times = times;
+    this.#history = history;
     this.#from = from;
     this.#callId = request[2];
     if (request[0] !== 'notification') from.calls[this.#callId] = this;
   }
 
   run(): void {
+    this.#history.noteStart(this.startedAt);
     this.#environment.deadlines.set(this, this.deadline);
     this.#environment.poolFor(this.method.name).run(this, this.startedAt);
   }
@@ -109,13 +110,15 @@ export class RpcCall extends Call implements Job {
     this.#environment.deadlines.delete(this);
     if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
       this.#times.record(performance.now() - this.startedAt);
-    this.hasFailed = typeof outcome !== 'string' && outcome.code === INTERNAL_ERROR.code;
+    this.hasFailed = typeof outcome !== 'string' && httpStatusOf(outcome.code) >= 500;
+    if (!this.isAnswered) this.#noteOutcome(outcome);
     this.#answer(outcome);
     this.#environment.scheduler.finish(this);
   }
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
+    if (signal.type === 'item') this.#hasStreamed = true;
     if (!this.isAnswered)
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
@@ -125,6 +128,7 @@ export class RpcCall extends Call implements Job {
     if (signal.type !== 'abort') return this.worker?.signal(this, signal);
     // Cancelling is how a caller ends a stream.
     this.isUnwanted = !this.method.isStreaming;
+    if (!this.isAnswered) this.#countCancellation();
     this.#answer(CANCELLED);
     if (!this.#environment.scheduler.cancel(this) && this.state === 'Running')
       this.#abort('Cancel', ABORT_GRACE_MS);
@@ -132,8 +136,43 @@ export class RpcCall extends Call implements Job {
 
   passDeadline(): void {
     if (this.isAnswered) return this.pool?.abandon(this);
+    // A deadline of its own is another way for a caller to end a stream.
+    const isEndOfStream = this.#hasStreamed && this.method.timeoutMs === undefined;
+    this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
     this.#answer(this.worker || this.runsLost > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
     this.#abort('Deadline', CALLER_DEADLINE_GRACE_MS);
+  }
+
+  #noteOutcome(outcome: Outcome): void {
+    if (typeof outcome === 'string' || !this.hasFailed) {
+      // The worker's result has just come, so this saves each call a look at the clock.
+      return this.#history.noteSuccess(this.startedAt, this.worker?.heardAt ?? performance.now());
+    }
+    // Only a worker that came to the call after its deadline gives this code.
+    if (outcome.code === CODES.pastDeadline) return this.#countEarly('lateHeldUp');
+    this.#history.failureCode = outcome.code;
+    this.#countEarly('failed');
+  }
+
+  #countCancellation(): void {
+    const isOverdue = this.#history.hasKeptWaiting(this.submittedAt, performance.now());
+    if (this.state === 'Queued') {
+      if (isOverdue) this.#environment.scheduler.countUnserved(this);
+    } else if (this.method.isStreaming) this.#countEarly('timely');
+    else this.#countEarly(isOverdue ? this.#whyLate() : 'cancelled');
+  }
+
+  #whyLate(): Ending {
+    const place = this.worker?.locate([this], performance.now())[0];
+    if (!place || place.isHeldUp) return 'lateHeldUp';
+    return place.hasThread ? 'lateOnThread' : 'late';
+  }
+
+  #countEarly(ending: Ending): void {
+    const now = performance.now();
+    this.#environment.scheduler.countEarly(this, ending, now);
+    if (ending === 'timely') this.#history.noteSuccess(this.startedAt, now);
+    else if (ending !== 'cancelled') this.#history.noteLoss(ending, now);
   }
 
   async #publish(publication: Publication): Promise<void> {

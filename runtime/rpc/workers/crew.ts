@@ -4,6 +4,7 @@ import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import type { Declaration, WorkerNotice, WorkResults } from '../messages.ts';
 import { type Job, PooledWorker } from './pooled-worker.ts';
 import type { Progress } from './progress.ts';
+import type { WorkerFault } from './replacements.ts';
 import { Restarts } from './restarts.ts';
 import type { StartWorker } from './worker.ts';
 
@@ -26,8 +27,8 @@ export interface CrewContext {
   /** The ceiling for each worker. */
   memoryBytes(): number | undefined;
   count(event: WorkerEvent): void;
-  /** Becomes an event of the cluster. */
-  warn(reason: string, text: string): void;
+  /** The fault goes into the cluster's status, and `event` becomes the message of an event. */
+  replaced(fault: WorkerFault, event: string): void;
   noteFiles(files: readonly string[]): void;
 }
 
@@ -153,7 +154,15 @@ export class Crew {
     if (state === 'loading') this.#failedToLoad(worker, why);
     else if (state !== 'ending') {
       this.#context.log.error({ worker: worker.name, why, stack, calls: jobs.length }, 'a worker crashed');
-      this.#context.warn('WorkerCrashed', `${worker.name} crashed: ${stack ?? why}`);
+      this.#context.replaced(
+        {
+          worker: worker.name,
+          reason: 'WorkerCrashed',
+          methods: worker.findSuspects(progress),
+          message: headOf(stack ?? why),
+        },
+        `${worker.name} crashed: ${stack ?? why}`,
+      );
       this.#restartAfter(this.#restarts.noteCrash(stack ?? why, performance.now()));
     }
     this.#enter(worker, 'ending');
@@ -185,11 +194,15 @@ export class Crew {
   }
 
   #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): void {
-    const methods = [...new Set(spinners.map(({ method }) => method.name))].join(' or ');
-    const culprit = methods
-      ? `the method ${methods} kept its thread after it was due to stop`
-      : 'code outside any call kept its thread';
-    this.#context.warn('WorkerStuck', `${culprit}, so ${worker.name} was replaced`);
+    const methods = [...new Set(spinners.map(({ method }) => method.name))];
+    const culprit =
+      methods.length > 0
+        ? `the method ${methods.join(' or ')} kept its thread after it was due to stop`
+        : 'code outside any call kept its thread';
+    this.#context.replaced(
+      { worker: worker.name, reason: 'WorkerStuck', methods, message: culprit },
+      `${culprit}, so ${worker.name} was replaced`,
+    );
     this.#kill(worker);
     this.#matchSize();
   }
@@ -203,7 +216,10 @@ export class Crew {
     if (worker.heardAt - since < OVER_CEILING_MS || worker.isStale) return;
     const [used, allowed] = [memoryBytes, ceiling].map((bytes) => Math.round(bytes / MIB));
     const why = `${worker.name} uses ${used} MiB, over its ceiling of ${allowed} MiB (spec.workers.maxMemory)`;
-    this.#context.warn('WorkerOverMemory', `${why}, and is being replaced`);
+    this.#context.replaced(
+      { worker: worker.name, reason: 'WorkerOverMemory', methods: [], message: why },
+      `${why}, and is being replaced`,
+    );
     worker.isStale = true;
     this.#restartAfter(this.#restarts.noteCrash(why, worker.heardAt));
     this.#listener.changed();
@@ -251,4 +267,9 @@ export class Crew {
       `worker ${event}`,
     );
   }
+}
+
+/** An error's message and the place where it was thrown. The log and the event have the whole stack. */
+function headOf(stack: string): string {
+  return stack.split('\n', 2).join('\n');
 }

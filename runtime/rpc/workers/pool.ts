@@ -53,6 +53,11 @@ export class WorkerPool implements Gate {
     return this.crew.online.length > 0 || !this.crew.cannotLoad;
   }
 
+  /** The jobs that have a handler but no worker. */
+  get held(): Job[] {
+    return [...this.#held];
+  }
+
   get isClosed(): boolean {
     return this.#isClosing && this.#held.size === 0 && this.crew.workers.size === 0;
   }

@@ -1,8 +1,15 @@
 import { SlotTable } from '../../io/slot-table.ts';
 import type { Outcome } from '../failures.ts';
-import type { Inbound, Origin, Outbound, Vitals, WorkResults } from '../messages.ts';
+import {
+  type Inbound,
+  type Origin,
+  type Outbound,
+  type Vitals,
+  VITALS_INTERVAL_MS,
+  type WorkResults,
+} from '../messages.ts';
 import type { WorkerPool } from './pool.ts';
-import { hasStarted } from './progress.ts';
+import { hasStarted, type Progress } from './progress.ts';
 import { findSpinners, SPIN_GRACE_MS, type Suspect } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
 import type { RpcWorker } from './worker.ts';
@@ -11,6 +18,19 @@ import type { RpcWorker } from './worker.ts';
 export const BACKLOG_MS = 4;
 /** A worker that has started none of its backlog for this long is given no more. */
 const LATE_MS = 10;
+/** A worker that has said nothing for this long is kept by something. */
+const SILENT_MS = 2 * VITALS_INTERVAL_MS;
+/** The methods of this many of its latest jobs are kept. It is a power of two. */
+const KEPT_METHODS = 256;
+
+/** Where a job stands in its worker. */
+export interface Place {
+  readonly hasThread: boolean;
+  /** How long it has had the thread without a break. A turn too short to silence the worker counts as 0. */
+  readonly onThreadMs: number;
+  /** The worker has not come to it, or other code keeps the worker. */
+  readonly isHeldUp: boolean;
+}
 
 export interface Job extends Suspect {
   readonly method: { readonly name: string; readonly idempotent: boolean };
@@ -19,6 +39,7 @@ export interface Job extends Suspect {
   readonly origin: Origin;
   /** On the clock of `performance.now()`. */
   readonly deadline: number;
+  readonly startedAt: number;
   /** Its caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
   emit(signal: Outbound): void;
@@ -53,6 +74,8 @@ export class PooledWorker {
   since = this.bornAt;
 
   readonly #jobs = new SlotTable<Job>();
+  /** By sequence. A call that returns and leaves a rejected promise has gone by the time that the worker crashes. */
+  readonly #methods = Array.from<Job['method'] | undefined>({ length: KEPT_METHODS });
   #starts: Job[] = [];
   #signals: [Job, Inbound][] = [];
   #sequence = 0;
@@ -84,6 +107,7 @@ export class PooledWorker {
     job.worker = this;
     job.jobId = this.#jobs.add(job);
     job.jobSequence = this.#sequence = (this.#sequence + 1) | 0;
+    this.#methods[job.jobSequence & (KEPT_METHODS - 1)] = job.method;
     if (this.#sentMs === this.#startedMs) this.#waitingSince = now;
     this.#sentMs += costMs;
     this.#schedulePost();
@@ -107,6 +131,35 @@ export class PooledWorker {
     const progress = this.handle.progress();
     for (const job of this.jobs)
       if ((job.isAnswered || !job.method.idempotent) && hasStarted(job.jobSequence, progress)) job.body = '';
+  }
+
+  locate(jobs: readonly Job[], now: number): Place[] {
+    const progress = this.handle.progress();
+    const silentMs = now - this.heardAt;
+    const isKept = silentMs >= (progress.running === 0 ? SILENT_MS : SPIN_GRACE_MS);
+    return jobs.map(({ jobSequence, startedAt }) => {
+      const hasThread = jobSequence === progress.running;
+      return {
+        hasThread,
+        onThreadMs: hasThread && silentMs >= SILENT_MS ? Math.min(silentMs, now - startedAt) : 0,
+        isHeldUp: !hasThread && (isKept || !hasStarted(jobSequence, progress)),
+      };
+    });
+  }
+
+  /** The method whose code has the thread. A timer's or an event's callback is nobody's. */
+  methodOnThread({ running }: Progress): string | undefined {
+    if (running === 0) return undefined;
+    const job = this.jobs.find(({ jobSequence }) => jobSequence === running);
+    const isRecent = ((this.#sequence - running) | 0) < KEPT_METHODS;
+    return (job?.method ?? (isRecent ? this.#methods[running & (KEPT_METHODS - 1)] : undefined))?.name;
+  }
+
+  /** The methods that may have ended it: the one on the thread, or else all that had calls running. */
+  findSuspects(progress: Progress): string[] {
+    const culprit = this.methodOnThread(progress);
+    const started = this.jobs.filter((job) => hasStarted(job.jobSequence, progress));
+    return culprit === undefined ? [...new Set(started.map(({ method }) => method.name))] : [culprit];
   }
 
   /** It takes two looks with no word between them, since a pod that was paused wakes with its workers' word unread. */

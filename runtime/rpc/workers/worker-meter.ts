@@ -13,13 +13,17 @@ export class WorkerMeter {
   #use: WorkerUse = { busy: 0, cpu: 0, byMethod: [] };
 
   /** A worker that has said nothing since is blocked, unless that was only a moment ago. */
-  take(vitals: Vitals, silentMs: number): WorkerUse {
+  take(vitals: Vitals, silentMs: number, findBlocker: () => string | undefined): WorkerUse {
     const before = this.#last;
     if (vitals.idleMs + vitals.activeMs > 0) this.#last = vitals;
     if (!before) return this.#use;
     const activeMs = Math.max(0, vitals.activeMs - before.activeMs);
     const elapsedMs = activeMs + Math.max(0, vitals.idleMs - before.idleMs);
-    if (elapsedMs === 0) return silentMs > 2 * VITALS_INTERVAL_MS ? { ...this.#use, busy: 1 } : this.#use;
+    if (elapsedMs === 0) {
+      if (silentMs <= 2 * VITALS_INTERVAL_MS) return this.#use;
+      const blocker = findBlocker();
+      return { ...this.#use, busy: 1, byMethod: blocker === undefined ? [] : [[blocker, 1]] };
+    }
     const earlier = new Map(before.threadMs);
     this.#use = {
       busy: activeMs / elapsedMs,

@@ -4,7 +4,7 @@ import { TurnBatch } from '../../io/turn-batch.ts';
 import type { Declaration } from '../messages.ts';
 import type { CrewContext } from './crew.ts';
 import { Generation, type Lanes } from './generation.ts';
-import type { PooledWorker } from './pooled-worker.ts';
+import type { Job, Place, PooledWorker } from './pooled-worker.ts';
 
 /** Each holds a full set of workers until its last call ends. */
 const MAX_OLD_GENERATIONS = 8;
@@ -49,6 +49,16 @@ export class Workforce {
 
   get workers(): PooledWorker[] {
     return this.#generations.flatMap(({ pools }) => pools.flatMap(({ crew }) => [...crew.workers]));
+  }
+
+  /** Every job that holds a handler, and where it stands. */
+  locateJobs(now: number): (Place & { readonly job: Job })[] {
+    const placed = this.workers.flatMap((worker) => {
+      const jobs = worker.jobs.filter((job) => job.worker === worker);
+      return worker.locate(jobs, now).map((place, at) => ({ ...place, job: jobs[at]! }));
+    });
+    const held = this.#generations.flatMap(({ pools }) => pools.flatMap((pool) => pool.held));
+    return [...placed, ...held.map((job) => ({ hasThread: false, onThreadMs: 0, isHeldUp: true, job }))];
   }
 
   get #generations(): Generation[] {

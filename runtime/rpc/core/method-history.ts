@@ -1,0 +1,77 @@
+import { MAX_STREAK_GAP_MS, type Losses, type Streak } from '../../control/method-state.ts';
+import { SLOW_CALL_MS } from '../../metrics/slow-calls.ts';
+import { countLoss } from '../../scheduler/call.ts';
+import { MethodTimes } from './method-times.ts';
+
+/** The longest call counts for one or two periods, so that an outage is not taken as normal for ever. */
+const PERIOD_MS = 1_800_000;
+
+/** How a method's calls have ended lately. A call succeeds if its caller gets a result or a 4xx in time. */
+export class MethodHistory {
+  /** Of its successful calls. */
+  readonly times = new MethodTimes();
+  hasSucceeded = false;
+  /** When the youngest successful call began. Running calls that began earlier have been overtaken. */
+  overtakenBefore = -Infinity;
+  failureCode: number | undefined = undefined;
+  #longestMs = 0;
+  #longestBeforeMs = 0;
+  #periodFrom = 0;
+  #succeededAt = -Infinity;
+  /** When the first call since the last success began. */
+  #askedAt: number | undefined = undefined;
+  #streak: (Losses & { firstAt: number; lastAt: number; longestGapMs: number }) | undefined = undefined;
+
+  get hasRun(): boolean {
+    return this.hasSucceeded || this.#askedAt !== undefined;
+  }
+
+  get longestMs(): number {
+    return Math.max(this.#longestMs, this.#longestBeforeMs);
+  }
+
+  noteStart(now: number): void {
+    this.#askedAt ??= now;
+  }
+
+  noteSuccess(startedAt: number, now: number): void {
+    const heldMs = Math.max(0, now - startedAt);
+    this.times.record(heldMs);
+    if (now - this.#periodFrom > PERIOD_MS)
+      [this.#periodFrom, this.#longestBeforeMs, this.#longestMs] = [now, this.#longestMs, 0];
+    if (heldMs > this.#longestMs) this.#longestMs = heldMs;
+    if (startedAt > this.overtakenBefore) this.overtakenBefore = startedAt;
+    this.hasSucceeded = true;
+    this.#succeededAt = now;
+    this.#askedAt = undefined;
+    this.#streak = undefined;
+  }
+
+  noteLoss(loss: keyof Losses, now: number): void {
+    if (!this.#streak || now - this.#streak.lastAt > MAX_STREAK_GAP_MS) {
+      const none = { late: 0, lateOnThread: 0, lateHeldUp: 0, failed: 0 };
+      this.#streak = { ...none, firstAt: now, lastAt: now, longestGapMs: 0 };
+    }
+    const streak = this.#streak;
+    countLoss(streak, loss);
+    streak.longestGapMs = Math.max(streak.longestGapMs, now - streak.lastAt);
+    streak.lastAt = Math.max(streak.lastAt, now);
+  }
+
+  /** How long it has had calls and no success. `startedAt` is when its oldest running call began. */
+  quietMs(startedAt: number, now: number): number {
+    return Math.max(0, now - Math.max(this.#succeededAt, Math.min(startedAt, this.#askedAt ?? now)));
+  }
+
+  /** Callers leave for reasons of their own too. It is the server's fault only if a result was overdue. */
+  hasKeptWaiting(since: number, now: number): boolean {
+    const waitedMs = Math.max(now - since, this.quietMs(now, now));
+    return waitedMs >= Math.max(SLOW_CALL_MS, this.times.expectedMs);
+  }
+
+  streak(now: number): Streak | undefined {
+    if (!this.#streak || now - this.#streak.lastAt > 2 * MAX_STREAK_GAP_MS) return undefined;
+    const { firstAt, lastAt, ...losses } = this.#streak;
+    return { ...losses, forMs: now - firstAt, agoMs: now - lastAt };
+  }
+}

@@ -1,0 +1,73 @@
+// A hung call and a slow one look the same from outside. They are told apart by what the method's calls usually take.
+import type { MethodState } from '../../control/method-state.ts';
+import { CODES } from '../failures.ts';
+import type { MethodHistory } from './method-history.ts';
+import type { Method } from './service-plan.ts';
+
+/** A call is overdue once it has run this long, and this many times as long as its method's slow calls. */
+const OVERDUE_MS = 3000;
+const OVERDUE_FACTOR = 2;
+/** Fewer calls than this may just be large ones. */
+const TELLING_CALLS = 3;
+/** A method with no timeout is hung even with one call, once that has run this long. */
+const LONE_CALL_MS = 60_000;
+
+export interface RunningCall {
+  readonly startedAt: number;
+  /** Its caller has had an answer, or has gone. */
+  readonly isAnswered: boolean;
+  /** How long its own code has kept its worker's thread without a break. */
+  readonly onThreadMs: number;
+  /** It has no worker, or other code keeps its worker. */
+  readonly isHeldUp: boolean;
+}
+
+export function describeMethod(
+  method: Pick<Method, 'name' | 'timeoutMs' | 'isStreaming' | 'isExclusive'>,
+  history: MethodHistory,
+  running: readonly RunningCall[],
+  now: number,
+): MethodState {
+  const { failureCode, hasSucceeded, times } = history;
+  const streak = history.streak(now);
+  const firstStartedAt = running.reduce((first, { startedAt }) => Math.min(first, startedAt), now);
+  const quietMs = history.quietMs(firstStartedAt, now);
+  const hasTimeout = method.timeoutMs !== undefined;
+  const isOvertaken = ({ startedAt }: RunningCall): boolean => startedAt < history.overtakenBefore;
+  const isOverdue = (call: RunningCall): boolean => {
+    // A stream may rightly last for ever, but not on the thread.
+    const ageMs = method.isStreaming ? call.onThreadMs : now - call.startedAt;
+    if (call.isAnswered || ageMs < OVERDUE_MS) return false;
+    if (method.isStreaming) return true;
+    // While later calls succeed, a call has all of the timeout that its method declares.
+    if (isOvertaken(call) && hasTimeout) return false;
+    return ageMs > OVERDUE_FACTOR * (isOvertaken(call) ? history.longestMs : times.expectedMs);
+  };
+  const overdue = running.filter(isOverdue);
+  const isWaiting = (call: RunningCall): boolean => !call.isHeldUp && call.onThreadMs === 0;
+  const stalled =
+    method.isStreaming || quietMs <= times.meanMs
+      ? []
+      : running.filter((call) => !isOvertaken(call) && isWaiting(call));
+  const isTelling = new Set([...overdue, ...stalled]).size >= TELLING_CALLS && (hasSucceeded || !hasTimeout);
+  const isHung = isTelling || (!hasTimeout && now - firstStartedAt > LONE_CALL_MS);
+  return {
+    name: method.name,
+    running: running.length,
+    oldestMs: now - firstStartedAt,
+    overdue: overdue.length,
+    hung: isHung ? overdue.filter(({ isHeldUp }) => !isHeldUp).length : 0,
+    stalled: stalled.length,
+    quietMs,
+    spinningMs: overdue.reduce((most, { onThreadMs }) => Math.max(most, onThreadMs), 0),
+    isExclusive: method.isExclusive,
+    usualMs: hasSucceeded ? times.meanMs : undefined,
+    streak,
+    lastFailure: failureCode === undefined ? undefined : { kind: kindOf(failureCode), code: failureCode },
+  };
+}
+
+function kindOf(code: number): NonNullable<MethodState['lastFailure']>['kind'] {
+  if (code === CODES.internalError) return 'Unexpected';
+  return code === CODES.outcomeUnknown || code === CODES.refused ? 'WorkerLost' : 'Thrown';
+}
