@@ -217,7 +217,7 @@ const Spec = withRules(
     message: 'scheduler.queueType cannot be Custom: a broker has no module',
     holds: ({ scheduler }) => scheduler.queueType !== 'Custom',
   },
-  noNewExposure,
+  ...noNewExposure,
 );
 
 export const BrokerCluster = withRules(

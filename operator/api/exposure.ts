@@ -31,9 +31,17 @@ function isGuardedInCel(spec: string): string {
   ].join(' || ');
 }
 
-/** A stored resource that is exposed already must still be served and edited, so only a new exposure is refused. */
-export const noNewExposure: Rule<unknown> = {
-  cel: `${isGuardedInCel('self')} || (oldSelf.hasValue() && !(${isGuardedInCel('oldSelf.value()')}))`,
-  optionalOldSelf: true,
-  message: `a plaintext listener would be open to anyone: ${EXPOSURE_REMEDY}`,
-};
+export const EXPOSURE_REFUSAL = `a plaintext listener would be open to anyone: ${EXPOSURE_REMEDY}`;
+
+/**
+ * A stored resource that is exposed already must still be served and edited, so only a new exposure is refused.
+ * Creation and change have a rule each, since the API server cannot bound the cost of a loop in an optional `oldSelf`.
+ */
+export const noNewExposure: Rule<unknown>[] = [
+  {
+    cel: `oldSelf.hasValue() || ${isGuardedInCel('self')}`,
+    optionalOldSelf: true,
+    message: EXPOSURE_REFUSAL,
+  },
+  { cel: `${isGuardedInCel('self')} || !(${isGuardedInCel('oldSelf')})`, message: EXPOSURE_REFUSAL },
+];

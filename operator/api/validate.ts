@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { isExposed, noNewExposure } from './exposure.ts';
+import { EXPOSURE_REFUSAL, isExposed } from './exposure.ts';
 import { KINDS, type Resource, type ResourceKind } from './kinds.ts';
 
 export interface FieldError {
@@ -18,7 +18,7 @@ export function validateResource<K extends ResourceKind>(
   const result = readResource(kind, object);
   const resource: Resource | undefined = 'value' in result ? result.value : undefined;
   return resource?.kind === 'BrokerCluster' && isExposed(resource.spec)
-    ? { errors: [{ path: ['spec', 'external'], message: noNewExposure.message }] }
+    ? { errors: [{ path: ['spec', 'external'], message: EXPOSURE_REFUSAL }] }
     : result;
 }
 
