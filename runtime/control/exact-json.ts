@@ -25,16 +25,13 @@ export function parseExact(text: string): unknown {
 
 /** As JSON.stringify, but a BigInt is written as a number, a Map as an object, and a Set as an array. */
 export function stringifyExact(value: unknown, options?: WriteOptions): string | undefined {
-  let text: string | undefined;
   try {
-    text = JSON.stringify(value, undefined, options?.indent) as string | undefined;
+    const text = JSON.stringify(value, undefined, options?.indent) as string | undefined;
+    if (!isChangedByJson(value)) return text;
   } catch {
     // Perhaps for a BigInt. Any other cause throws again.
-    return stringifyWithCare(value, options);
   }
-  // Whatever JSON.stringify loses leaves one of these two marks.
-  const mayHaveLost = text !== undefined && (text.includes('null') || text.includes('{}'));
-  return mayHaveLost && hasLostPart(value) ? stringifyWithCare(value, options) : text;
+  return stringifyWithCare(value, options);
 }
 
 function hasLargeNumber(value: unknown): boolean {
@@ -60,18 +57,21 @@ function reviveLargeNumber(key: string, value: unknown, context?: { source?: str
   throw new InexactError(`${what} in the field "${key.slice(0, MAX_QUOTED_LENGTH)}"`);
 }
 
-function hasLostPart(value: unknown): boolean {
+/** It is small, so that V8 inlines it and makes no call for a string or a number. */
+function isChangedByJson(value: unknown): boolean {
   if (typeof value === 'number') return !Number.isFinite(value);
-  if (typeof value !== 'object' || value === null) return false;
-  if (typeof (value as { toJSON?: unknown }).toJSON === 'function') return isInvalidDate(value);
+  return typeof value === 'object' && value !== null && hasChangedPart(value as Record<string, unknown>);
+}
+
+function hasChangedPart(value: Record<string, unknown>): boolean {
   if (Array.isArray(value)) {
-    for (let at = 0; at < value.length; at++) if (hasLostPart(value[at])) return true;
+    for (let at = 0; at < value.length; at++) if (isChangedByJson(value[at])) return true;
     return false;
   }
+  if (typeof value.toJSON === 'function') return isInvalidDate(value);
   if (value.constructor !== Object && (value instanceof Map || value instanceof Set || opaqueClassOf(value)))
     return true;
-  for (const key in value)
-    if (Object.hasOwn(value, key) && hasLostPart((value as Record<string, unknown>)[key])) return true;
+  for (const key in value) if (isChangedByJson(value[key])) return true;
   return false;
 }
 
