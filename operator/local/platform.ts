@@ -13,7 +13,7 @@ import type * as P from '../platform/platform.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 import { holdDataDir } from './dev-socket.ts';
 import { LocalGroup } from './group.ts';
-import { readLearned, saveLearned } from './learned-sizes.ts';
+import { readKeptStatus, saveKeptStatus } from './kept-status.ts';
 import { ensureSecretFolder } from './secrets.ts';
 import { LocalServices } from './services.ts';
 import { ShardStore } from './shard-store.ts';
@@ -91,8 +91,14 @@ export class LocalPlatform implements P.Platform {
   async start(watcher: P.Watcher): Promise<void> {
     this.#release = await holdDataDir(this.#dataDir, () => this.allResources());
     if (!this.#options.ephemeralPorts) await this.#services.reserveStandardPorts(this.allResources());
-    for (const entry of this.#entries.values())
-      entry.resource = { ...entry.resource, status: await readLearned(this.#dataDir, entry.resource) };
+    for (const entry of this.#entries.values()) {
+      const status = await readKeptStatus(
+        this.#dataDir,
+        entry.resource,
+        this.#repairReporter(entry.resource),
+      );
+      entry.resource = { ...entry.resource, status };
+    }
     this.#watcher = watcher;
     for (const resource of this.allResources()) watcher.changed(keyOf(resource));
   }
@@ -154,6 +160,7 @@ export class LocalPlatform implements P.Platform {
       cluster,
       plan,
       findHolder(this.#manifests, 'Secret', cluster, plan.name)?.data,
+      this.#repairReporter(cluster),
     );
   }
 
@@ -234,11 +241,15 @@ export class LocalPlatform implements P.Platform {
     const previous = entry.resource.status;
     entry.resource = { ...entry.resource, status };
     this.#options.observer.statusChanged(entry.resource, previous);
-    return saveLearned(this.#dataDir, resource, previous, status);
+    return saveKeptStatus(this.#dataDir, resource, previous, status);
   }
 
   recordEvent(resource: P.ResourceIdentity, event: P.ResourceEvent): void {
     this.#options.observer.event(resource, event);
+  }
+
+  #repairReporter(resource: P.ResourceIdentity): (message: string) => void {
+    return (message) => this.recordEvent(resource, { type: 'Warning', reason: 'StorageRepaired', message });
   }
 
   #entryOf(resource: P.ResourceIdentity): Entry {

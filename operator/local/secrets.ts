@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import type { Cluster } from '../api/kinds.ts';
+import { baseName } from '../controllers/context.ts';
 import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 
@@ -8,10 +10,14 @@ export async function ensureSecretFolder(
   cluster: Cluster,
   { name, generate, renew }: SecretPlan,
   given: Files | undefined,
+  repaired: (message: string) => void,
 ): Promise<Secret> {
   const location = pathIn(dataDir, cluster, 'secrets', name);
   const stored = await readFolder(location);
   const data = given ?? (stored && (await renew?.(stored))) ?? stored ?? (await generate());
   await writeFolder(location, data);
+  // Volumes are made after Secrets, so with one there this is no first start.
+  if (!given && !stored && existsSync(pathIn(dataDir, cluster, 'volumes', `${baseName(cluster)}-0-0`)))
+    repaired(`${location} was missing, and is made again with new keys`);
   return { data, location };
 }
