@@ -684,7 +684,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -706,6 +706,7 @@ spec:
                           - Reconciling
                           - Stalled
                           - Saturated
+                          - Failing
                           - StoragePressure
                           - Colocated
                           - Exposed
@@ -822,7 +823,7 @@ spec:
                       items:
                         type: string
                     limit:
-                      description: The bottleneck that no size relieves.
+                      description: The fault or the bottleneck that no size relieves.
                       type: object
                       required:
                         - cause
@@ -854,6 +855,57 @@ spec:
                         remedy:
                           type: string
                           description: What would lift it.
+                        member:
+                          description: The member where it was seen.
+                          type: string
+                        method:
+                          description: The method at fault, if one is.
+                          type: string
+                        losesCalls:
+                          description: True if calls hang, time out or fail because of it.
+                          type: boolean
+                    secondLimit:
+                      description: If there is both a fault that loses calls and a bottleneck, the one that is not `limit`.
+                      type: object
+                      required:
+                        - cause
+                        - evidence
+                        - remedy
+                      properties:
+                        cause:
+                          type: string
+                          enum:
+                            - Crashes
+                            - Memory
+                            - Cpu
+                            - Workers
+                            - Spinning
+                            - IoThreads
+                            - Disk
+                            - Replica
+                            - Client
+                            - Dependency
+                            - Handlers
+                            - QueueBytes
+                            - Bursts
+                            - Errors
+                            - Consumer
+                          description: Its kind.
+                        evidence:
+                          type: string
+                          description: What showed it.
+                        remedy:
+                          type: string
+                          description: What would lift it.
+                        member:
+                          description: The member where it was seen.
+                          type: string
+                        method:
+                          description: The method at fault, if one is.
+                          type: string
+                        losesCalls:
+                          description: True if calls hang, time out or fail because of it.
+                          type: boolean
                     replicasNeeded:
                       description: The pods that an RpcCluster's load calls for.
                       type: integer

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { REPLACEMENT_REASONS } from '../../runtime/control/replacement.ts';
 import { Deletion } from '../../runtime/control/settings.ts';
 import { ForcedPromotion } from '../../runtime/control/shard.ts';
 import { CAUSES } from '../tuning/diagnose.ts';
@@ -12,6 +13,7 @@ export const Condition = z.object({
       'Reconciling',
       'Stalled',
       'Saturated',
+      'Failing',
       'StoragePressure',
       'Colocated',
       'Exposed',
@@ -39,7 +41,7 @@ export const BaseStatus = z.object({
     .optional()
     .meta({
       description:
-        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.',
+        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.',
       'x-kubernetes-list-type': 'map',
       'x-kubernetes-list-map-keys': ['type'],
     }),
@@ -58,6 +60,16 @@ export const MemberStatus = z.object({
 });
 export type MemberStatus = z.infer<typeof MemberStatus>;
 
+const Limit = z.object({
+  cause: z.enum(CAUSES).describe('Its kind.'),
+  evidence: z.string().describe('What showed it.'),
+  remedy: z.string().describe('What would lift it.'),
+  member: z.string().optional().describe('The member where it was seen.'),
+  method: z.string().optional().describe('The method at fault, if one is.'),
+  losesCalls: z.boolean().optional().describe('True if calls hang, time out or fail because of it.'),
+});
+export type Limit = z.infer<typeof Limit>;
+
 export const TuningStatus = z.object({
   handlers: count.describe('Handlers of the default executor in each pod.'),
   ioThreads: count.describe('IO threads in each pod.'),
@@ -72,14 +84,10 @@ export const TuningStatus = z.object({
     .array(z.string())
     .optional()
     .describe('Executors where more handlers were tried and finished no more calls.'),
-  limit: z
-    .object({
-      cause: z.enum(CAUSES).describe('Its kind.'),
-      evidence: z.string().describe('What showed it.'),
-      remedy: z.string().describe('What would lift it.'),
-    })
-    .optional()
-    .describe('The bottleneck that no size relieves.'),
+  limit: Limit.optional().describe('The fault or the bottleneck that no size relieves.'),
+  secondLimit: Limit.optional().describe(
+    'If there is both a fault that loses calls and a bottleneck, the one that is not `limit`.',
+  ),
   replicasNeeded: count.optional().describe("The pods that an RpcCluster's load calls for."),
   changes: z
     .array(
@@ -131,8 +139,26 @@ const CommonClusterStatus = BaseStatus.extend({
   tuning: TuningStatus.optional().describe('The sizes in force.'),
 });
 
+const ReplacementStatus = z.object({
+  time: z.iso.datetime().describe('When it was lost.'),
+  member: z.string().describe('Its pod.'),
+  worker: z.string().describe('Its name in that pod.'),
+  reason: z
+    .enum(REPLACEMENT_REASONS)
+    .describe('It crashed, kept its thread too long, or outgrew its memory.'),
+  methods: z
+    .array(z.string())
+    .describe('The method whose code had its thread, or else those that had calls running on it.'),
+  message: z.string().describe('The cause, for people.'),
+});
+export type ReplacementStatus = z.infer<typeof ReplacementStatus>;
+
 export const RpcClusterStatus = CommonClusterStatus.extend({
   replicas: count.optional().describe('The pods that exist, for the scale subresource.'),
+  replacements: z
+    .array(ReplacementStatus)
+    .optional()
+    .describe('The last five workers that were lost to a fault, the oldest first.'),
   selector: z.string().optional().describe('Their label selector, for autoscalers.'),
   endpoints: z
     .object({

@@ -1,4 +1,11 @@
-import type { BrokerClusterStatus, DeclarationStatus, ShardStatus, TuningStatus } from '../api/status.ts';
+import type {
+  BrokerClusterStatus,
+  DeclarationStatus,
+  ReplacementStatus,
+  RpcClusterStatus,
+  ShardStatus,
+  TuningStatus,
+} from '../api/status.ts';
 import { isNotice } from '../controllers/notices.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { type Cell, show, table, titleOf } from './output.ts';
@@ -19,10 +26,14 @@ function describe(resource: StoredResource): string {
   const condition = status.conditions?.find((it) => it.status !== 'False');
   if (!condition) return `${title}: no operator has seen it yet`;
   const behind = (status.observedGeneration ?? 0) < generation ? ' (before the last change to its spec)' : '';
-  const notices = (status.conditions ?? []).filter((it) => isNotice(it) && it.status === 'True');
+  const notices = (status.conditions ?? []).filter(
+    (it) => (isNotice(it) || it.type === 'Failing') && it.status === 'True',
+  );
   const rows = [...notices.map(({ type, message }) => [type.toLowerCase(), message]), ...detailRows(status)];
+  rows.push(...((status as RpcClusterStatus).replacements ?? []).map(replacementRow));
   const state = condition.status === 'Unknown' ? 'Unknown' : condition.type;
-  const heading = `${title}: ${state}, ${condition.reason}${behind}\n  ${condition.message}`;
+  const but = notices.some(({ type }) => type === 'Failing') ? ', but calls are failing' : '';
+  const heading = `${title}: ${state}, ${condition.reason}${but}${behind}\n  ${condition.message}`;
   return rows.length > 0 ? `${heading}\n${table(rows, '  ')}` : heading;
 }
 
@@ -54,6 +65,11 @@ function detailRows(status: Partial<BrokerClusterStatus>): Cell[][] {
     rows.push(['member', `${name}: ${role}, ${ready ? 'ready' : 'not ready'}`]);
   }
   return rows;
+}
+
+function replacementRow({ time, member, worker, reason, methods, message }: ReplacementStatus): Cell[] {
+  const during = methods.length > 0 ? ` in ${methods.join(' or ')}` : '';
+  return ['lost worker', `${time} ${worker} of ${member}, ${reason}${during}: ${message}`];
 }
 
 function shardRows({ name, epoch, master = 'none', inSync, storageHeldBy }: ShardStatus): Cell[][] {

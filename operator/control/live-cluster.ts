@@ -13,6 +13,8 @@ import type { OperatorIdentity } from './identity.ts';
 import { type LinkTarget, MemberLink } from './member-link.ts';
 import { TuningLoop } from './tuning-loop.ts';
 
+const REPLACEMENTS_INTERVAL_MS = 5000;
+
 export interface LiveGroup {
   /** A standby has none, nor does a paused cluster. */
   readonly settings?: Settings;
@@ -52,6 +54,8 @@ export class LiveCluster {
   readonly #startedAt = performance.now();
   #members: Member[] = [];
   #plan: LivePlan;
+  #hasNewReplacements = false;
+  #replacementsShownAt = -Infinity;
 
   /** `resumeFrom` is what the last operator decided, so that a takeover resizes nothing. */
   constructor(context: LiveContext, plan: LivePlan, resumeFrom: TuningStatus | undefined) {
@@ -188,6 +192,7 @@ export class LiveCluster {
         if (this.#plan.isStandby) return;
         if (!this.#plan.cluster.spec.paused) this.tuning.observe(target.memberName, report);
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
+        this.#noteReplacements(report, previous);
       },
       replicaChanged: evaluate,
       warned: ({ reason, message }) => {
@@ -202,6 +207,17 @@ export class LiveCluster {
       },
     });
     return link;
+  }
+
+  /** Workers that crash in a loop must not each cost a write. A later report brings out what was held back. */
+  #noteReplacements(report: Report, previous: Report | undefined): void {
+    const latest = (it: Report | undefined): string | undefined => it?.load.replacements.at(-1)?.time;
+    this.#hasNewReplacements ||= latest(report) !== latest(previous);
+    const now = performance.now();
+    if (!this.#hasNewReplacements || now - this.#replacementsShownAt < REPLACEMENTS_INTERVAL_MS) return;
+    this.#hasNewReplacements = false;
+    this.#replacementsShownAt = now;
+    this.#context.changed();
   }
 
   #createDriver(shard: string, firstPolicy: ShardPolicy): ShardDriver {

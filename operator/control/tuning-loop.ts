@@ -41,10 +41,18 @@ export class TuningLoop {
     this.#cluster = cluster;
     this.sizes = Sizes.safeParse(resumeFrom).data ?? startingSizes(boundsOf(cluster));
     if (resumeFrom) {
-      const { changes = [], limit, replicasNeeded } = resumeFrom;
+      const { changes = [], limit, secondLimit, replicasNeeded } = resumeFrom;
       const replicas = replicasNeeded === undefined ? undefined : { stated: replicasNeeded };
       this.#changes = changes;
-      this.#history = { lastChange: changes.at(-1)?.message, limit: { stated: limit }, replicas };
+      // A fault that came first stays first.
+      const fault = limit?.losesCalls ? { ...limit, isOutage: true } : secondLimit;
+      const bottleneck = limit?.losesCalls ? secondLimit : limit;
+      this.#history = {
+        lastChange: changes.at(-1)?.message,
+        fault: { stated: fault },
+        bottleneck: { stated: bottleneck },
+        replicas,
+      };
     }
     this.#decide();
   }
@@ -125,13 +133,18 @@ export class TuningLoop {
     return advice ?? reason;
   }
 
-  #describe({ limit, replicasNeeded, history }: TuningDecision): Partial<TuningStatus> {
+  #describe({
+    limits: [limit, secondLimit],
+    replicasNeeded,
+    history,
+  }: TuningDecision): Partial<TuningStatus> {
     const pinned = Object.keys(this.pin?.sizes ?? {});
     const pastKnee = poolsPastKnee(history.searches).filter((pool) => history.searches?.[pool]?.settled);
     return {
       ...(pinned.length > 0 && { pinned }),
       ...(pastKnee.length > 0 && { pastKnee }),
       ...(limit && { limit }),
+      ...(secondLimit && { secondLimit }),
       ...(replicasNeeded !== undefined && this.#cluster.kind === 'RpcCluster' && { replicasNeeded }),
       ...(this.#changes.length > 0 && { changes: this.#changes }),
     };

@@ -8,6 +8,7 @@ import { fingerprintEnv, resolveEnv } from './environment.ts';
 import { judgeHibernation, judgeServers } from './health.ts';
 import { resolveModule } from './module-source.ts';
 import { noticeIsolation } from './notices.ts';
+import { listReplacements } from './replacements.ts';
 import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
 import { reconciling } from './verdict.ts';
@@ -21,11 +22,11 @@ export async function reconcileRpcCluster(
   const name = baseName(cluster);
   // First, since the pods that run must follow the namespace's policies whatever stalls below.
   const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
+  const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
   const wiring = await wireBroker(platform, cluster);
   // Pods that run keep the settings that they have.
   if (cluster.spec.broker && !wiring) {
     const live = context.findLive(keyOf(cluster));
-    const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
     return {
       details: live && refreshServers(live, previous, replicas),
       verdict: reconciling(
@@ -78,6 +79,7 @@ export async function reconcileRpcCluster(
       replicas: group.members.filter(({ terminating }) => !terminating).length,
       selector: state.selector,
       ...describeMembers(live, replicas, () => 'server'),
+      replacements: listReplacements(group.members, previous?.replacements),
       endpoints: {
         http: `http${secure}://${address}`,
         webSocket: `ws${secure}://${address}`,

@@ -45,6 +45,7 @@ export function toConditions(
       : { type, holds, reason: `Not${type}`, message: '' };
   });
   if (tuning) claims.push(judgeSaturation(tuning));
+  if (tuning && !shards) claims.push(judgeCalls(tuning));
   if (shards) claims.push(judgeStorage(shards, verdict));
   const standing = (previous?.conditions ?? [])
     .filter((it) => isNotice(it) && it.status !== 'Unknown')
@@ -74,7 +75,8 @@ interface Claim extends Pick<Condition, 'type' | 'reason' | 'message'> {
 }
 
 /** True when the pods themselves are the limit. A limit outside them is named, but more pods would not lift it. */
-function judgeSaturation({ limit, replicasNeeded }: TuningStatus): Claim {
+function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningStatus): Claim {
+  const limit = secondLimit && isOfThePod(secondLimit.cause) ? secondLimit : first;
   if (!limit) return { type: 'Saturated', holds: false, reason: 'NotSaturated', message: '' };
   const holds = isOfThePod(limit.cause);
   const need = holds && replicasNeeded ? `; the load calls for ${replicasNeeded} replicas` : '';
@@ -84,6 +86,14 @@ function judgeSaturation({ limit, replicasNeeded }: TuningStatus): Claim {
     reason: limit.cause,
     message: `${limit.evidence}; ${limit.remedy}${need}`,
   };
+}
+
+/** The cluster stays Ready, since a rollout cannot mend a dependency and its other methods may serve. */
+function judgeCalls({ limit, secondLimit }: TuningStatus): Claim {
+  const fault = [limit, secondLimit].find((it) => it?.losesCalls);
+  return fault
+    ? { type: 'Failing', holds: true, reason: fault.cause, message: `${fault.evidence}; ${fault.remedy}` }
+    : { type: 'Failing', holds: false, reason: 'NotFailing', message: '' };
 }
 
 function judgeStorage(shards: readonly ShardStatus[], verdict: Verdict): Claim {

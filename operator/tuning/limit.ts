@@ -24,20 +24,17 @@ export function isOfThePod(cause: Cause): boolean {
   return OF_THE_POD.has(cause);
 }
 
-/** While sizes are changing, a bottleneck may be one that the tuner is about to relieve, so only lost calls count. */
+export function findLimits({ members }: Situation, pastKnee: readonly string[]): Finding[] {
+  return members.flatMap(({ name, reports }) => diagnose(name, reports.at(-1)!, pastKnee)).sort(byCause);
+}
+
+/** Follows the first of the findings. */
 export function noteLimit(
-  { members, now }: Situation,
-  pastKnee: readonly string[],
-  before: Steady<Finding | undefined>,
-  isResizing: boolean,
+  findings: readonly Finding[],
+  now: number,
+  { stated, pending }: Steady<Finding | undefined> = { stated: undefined },
 ): Steady<Finding | undefined> {
-  const { stated, pending } = before;
-  const findings = members
-    .flatMap(({ name, reports }) => diagnose(name, reports.at(-1)!, pastKnee))
-    .filter(({ losesCalls }) => losesCalls || !isResizing)
-    .sort(byCause);
   const [value] = findings;
-  if (isResizing && !value && !stated?.losesCalls) return pending?.value?.losesCalls ? { stated } : before;
   const isUnchanged = value ? findings.some((it) => byCause(it, value) === 0 && isSame(it, stated)) : !stated;
   if (isUnchanged) return { stated };
   const since = pending && Boolean(pending.value) === Boolean(value) ? pending.since : now;

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
 import { type Bounds, clampSizes, withinCores } from './bounds.ts';
-import type { Finding } from './diagnose.ts';
+import { byCause, type Finding } from './diagnose.ts';
 import { sizeHandlers } from './handlers.ts';
-import { noteLimit, noteReplicas, type Steady } from './limit.ts';
+import { findLimits, noteLimit, noteReplicas, type Steady } from './limit.ts';
 import { isOutOfCpu } from './pressure.ts';
 import { poolsPastKnee, type Searches } from './searches.ts';
 import { afterChange, type Calm, type Patience, shrink } from './shrink.ts';
@@ -26,7 +26,9 @@ export interface TuningHistory {
   readonly searches?: Searches;
   readonly calm?: Calm;
   readonly patience?: Patience;
-  readonly limit?: Steady<Finding | undefined>;
+  /** What slows calls, and what loses them. Neither may hide the other. */
+  readonly bottleneck?: Steady<Finding | undefined>;
+  readonly fault?: Steady<Finding | undefined>;
   readonly replicas?: Steady<number>;
 }
 
@@ -46,10 +48,10 @@ export interface TuningDecision {
   readonly sizes: Sizes;
   /** Whether `sizes` differ from the input's. */
   readonly changed: boolean;
-  /** It stays the same, word for word, while nothing changes. So do `limit` and `replicasNeeded`. */
+  /** It stays the same, word for word, while nothing changes. So do `limits` and `replicasNeeded`. */
   readonly reason: string;
-  /** The bottleneck that no size relieves. */
-  readonly limit: Omit<Finding, 'isOutage' | 'lastedMs'> | undefined;
+  /** The fault and the bottleneck that no size relieves, if there are any. The root cause comes first. */
+  readonly limits: readonly Omit<Finding, 'isOutage' | 'lastedMs'>[];
   readonly replicasNeeded: number | undefined;
   readonly history: TuningHistory;
 }
@@ -80,7 +82,7 @@ export function tune(input: TuningInput): TuningDecision {
   const noted = {
     ...history,
     decidedAt: now,
-    replicas: noteReplicas(situation, history.limit?.stated, history.replicas),
+    replicas: noteReplicas(situation, bottleneckOf(history), history.replicas),
   };
   if (input.isFrozen) return hold(situation, noted);
   const fitted = clampSizes(sizes, situation.bounds);
@@ -120,30 +122,55 @@ function hold(situation: Situation, history: TuningHistory): TuningDecision {
   return decide(situation.sizes, undefined, withLimit(situation, history, false));
 }
 
+/** While sizes change, a bottleneck may be one that the tuner is about to relieve. A fault is stated regardless. */
 function withLimit(situation: Situation, history: TuningHistory, isResizing: boolean): TuningHistory {
-  const before = history.limit ?? { stated: undefined };
-  return { ...history, limit: noteLimit(situation, poolsPastKnee(history.searches), before, isResizing) };
+  const findings = findLimits(situation, poolsPastKnee(history.searches));
+  const { faults = [], others = [] } = Object.groupBy(findings, (it) =>
+    it.losesCalls ? 'faults' : 'others',
+  );
+  return {
+    ...history,
+    fault: noteLimit(faults, situation.now, history.fault),
+    bottleneck: isResizing ? history.bottleneck : noteLimit(others, situation.now, history.bottleneck),
+  };
 }
 
-function forget({ decidedAt, limit, replicas }: TuningHistory): TuningHistory {
-  return { decidedAt, limit, replicas };
+/** What decides whether more pods would help. Handlers that a dependency holds are no reason for them. */
+function bottleneckOf({ bottleneck, fault }: TuningHistory): Finding | undefined {
+  const isBehindDependency =
+    fault?.stated?.cause === 'Dependency' && bottleneck?.stated?.cause === 'Handlers';
+  return isBehindDependency ? fault.stated : (bottleneck?.stated ?? fault?.stated);
+}
+
+function forget({ decidedAt, bottleneck, fault, replicas }: TuningHistory): TuningHistory {
+  return { decidedAt, bottleneck, fault, replicas };
 }
 
 function decide(before: Sizes, change: Change | undefined, history: TuningHistory): TuningDecision {
   const lastChange = change ? `${describeChange(before, change.sizes)}: ${change.why}.` : history.lastChange;
-  const limit = history.limit?.stated;
+  const limits = [history.fault?.stated, history.bottleneck?.stated]
+    .filter((it) => it !== undefined)
+    .sort(byCause);
+  const [limit] = limits;
   const parts = [lastChange, limit && `The limit: ${limit.evidence}; ${limit.remedy}.`];
   return {
     sizes: change?.sizes ?? before,
     changed: change !== undefined,
     reason: parts.filter(Boolean).join(' ') || 'No load has called for a change.',
-    limit: limit && toStatus(limit),
+    limits: limits.map(toStatus),
     replicasNeeded: history.replicas?.stated,
     history: { ...history, lastChange },
   };
 }
 
-function toStatus({ cause, evidence, remedy, member, method, losesCalls }: Finding): TuningDecision['limit'] {
+function toStatus({
+  cause,
+  evidence,
+  remedy,
+  member,
+  method,
+  losesCalls,
+}: Finding): TuningDecision['limits'][number] {
   return {
     cause,
     evidence,

@@ -122,7 +122,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, and a broker StoragePressure, Colocated and Exposed.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -144,6 +144,7 @@ spec:
                           - Reconciling
                           - Stalled
                           - Saturated
+                          - Failing
                           - StoragePressure
                           - Colocated
                           - Exposed
