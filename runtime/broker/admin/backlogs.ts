@@ -25,12 +25,14 @@ export function findBacklogs({ store, offsets, clients }: Features): Promise<Bac
     behind
       .sort((a, b) => a.movedAtMs - b.movedAtMs)
       .slice(0, MAX_BACKLOGS)
-      .map(async ({ name, queue, from, movedAtMs, puller }) => ({
+      .map(async ({ name, queue, from, movedAtMs, puller, popper = '' }) => ({
         ...name,
         messages: queue.length - from,
         oldestAgeMs: Date.now() - ((await store.reader.storedAtMs(queue, from)) ?? Date.now()),
         stillForMs: performance.now() - movedAtMs,
-        owner: puller && clients.find(puller)?.heartbeat?.client.clientId,
+        owner: groups.get(name.group)?.members.has(popper)
+          ? popper
+          : puller && clients.find(puller)?.heartbeat?.client.clientId,
       })),
   );
 }

@@ -2,13 +2,12 @@ import type { BrokerSettings } from '../../control/settings.ts';
 import type { Progress, QueueOffset, Reset } from '../calls/admin-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params, Result } from '../calls/messages.ts';
-import { REDRIVE_GROUP, checkGroupName, quote } from '../calls/names.ts';
+import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
-import { OFFSET_BYTES } from '../master/offsets.ts';
 import { redrive } from '../master/retries.ts';
 import { findQueue, findTopic } from '../master/topics.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, readingOf } from '../state/shard-state.ts';
 import type { Group, Queue, ShardState } from '../state/shard-state.ts';
 
 type GroupCalls =
@@ -35,7 +34,7 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
       await journal.settled();
     },
     async deleteGroup({ name, keepsOffsets }) {
-      if (name === REDRIVE_GROUP) checkGroupName(name);
+      checkGroupIsOpen(name);
       if (findDeclared(name))
         throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; delete that first`);
       for (const clientId of groups.members(name)) groups.leave(name, clientId);

@@ -3,6 +3,7 @@ import { REDRIVE_GROUP } from '../calls/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { findTopic, setTopic } from '../master/topics.ts';
+import { isShared } from '../state/shard-state.ts';
 
 type TopicCalls = 'setTopic' | 'deleteTopic' | 'topicSettings' | 'queueRanges' | 'groupsOfTopic' | 'rate';
 
@@ -50,10 +51,11 @@ export function topicHandlers({ journal, store, settings, rates }: Features): Ha
       }
       return ranges;
     },
-    groupsOfTopic({ topic }, { access }) {
+    groupsOfTopic({ topic, onlyShared }, { access }) {
       access.check(store.state, 'administer', topic);
       return [...store.state.groups.values()]
         .filter(({ name, readings }) => name !== REDRIVE_GROUP && readings.has(topic))
+        .filter(({ readings }) => !onlyShared || isShared(readings.get(topic)!))
         .map(({ name }) => name);
     },
     rate({ topic, group }, { access }) {

@@ -69,7 +69,8 @@ export interface AdminCalls {
   setGroup: [Named & { readonly settings: GroupSettings }, void];
   deleteGroup: [Named & { readonly keepsOffsets: boolean }, void];
   groupSettings: [Partial<Named>, (Named & { readonly settings: GroupSettings })[]];
-  groupsOfTopic: [OfTopic, string[]];
+  /** `onlyShared` leaves out the groups that broadcast the topic, or that subscribe to it no more. */
+  groupsOfTopic: [OfTopic & { readonly onlyShared?: boolean }, string[]];
   progress: [OfGroup & Partial<OfTopic>, { readonly queues: Progress[]; readonly perSecond: number }];
   consumers: [OfGroup, (ClientFacts & Membership)[]];
   producers: [OfGroup, ClientFacts[]];

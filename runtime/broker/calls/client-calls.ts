@@ -66,6 +66,8 @@ export interface Pop {
   readonly maxCount: number;
   readonly invisibleMs: number;
   readonly filter: Filter | undefined;
+  /** The consumer, whose filter then counts for its group. */
+  readonly clientId?: string;
   /** A member of the group, for as long as which the messages stay invisible. */
   readonly renewFor: string | undefined;
 }
@@ -91,6 +93,14 @@ export interface Membership {
   readonly consumeType: string;
   readonly startsFrom: string;
   readonly subscriptions: readonly Subscription[];
+}
+
+/** The heartbeat of a consumer that pops. */
+export interface Attendance {
+  readonly group: string;
+  readonly clientId: string;
+  /** All that it subscribes to, if it has said. */
+  readonly subscriptions?: readonly Subscription[];
 }
 
 export interface ClientFacts {
@@ -148,9 +158,9 @@ export interface ClientCalls {
   send: [Send, Stored];
   pull: [Pull, Pulled];
   pop: [Pop, Popped];
-  awaitPop: [{ readonly group: string; readonly topic: string; readonly holdMs: number }, void];
+  awaitPop: [Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'> & { readonly holdMs: number }, void];
   settle: [Settlement, void];
-  attend: [{ readonly group: string; readonly clientId: string }, GroupSettings];
+  attend: [Attendance, GroupSettings];
   /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */
   takeCheck: [{ readonly topics: readonly string[] }, Delivery];
   /** Hands the answer to a request to the client that made it. */

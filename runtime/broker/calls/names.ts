@@ -50,8 +50,12 @@ export function checkTopicName(name: string): void {
   checkName('topic', name, MAX_TOPIC_LENGTH);
 }
 
-export function checkGroupName(name: string): void {
+export function checkGroupIsOpen(name: string): void {
   if (name === REDRIVE_GROUP) throw new Refusal('Forbidden', `the group name ${quote(name)} is reserved`);
+}
+
+export function checkGroupName(name: string): void {
+  checkGroupIsOpen(name);
   checkName('consumer group', name, MAX_GROUP_LENGTH);
 }
 

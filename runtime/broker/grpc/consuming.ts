@@ -78,6 +78,7 @@ export class Consuming {
       invisibleMs,
       maxCount: Math.max(1, request.batchSize ?? 1),
       filter: toFilter(request.filterExpression),
+      clientId: sender.clientId,
       renewFor: autoRenew ? sender.clientId : undefined,
     };
     await this.#gateway.route(topic);

@@ -1,8 +1,9 @@
+import type { Subscription } from '../calls/client-calls.ts';
 import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { retryDelayMs } from '../master/retries.ts';
 import type { GroupSettings } from '../state/shard-state.ts';
-import { OK, nameOf, statusOf, toResource, toTime } from './api.ts';
-import type { Resource } from './api.ts';
+import { OK, nameOf, statusOf, toFilter, toResource, toTime } from './api.ts';
+import type { FilterExpression, Resource } from './api.ts';
 import type { GrpcCall } from './call.ts';
 import { MAX_POLL_MS } from './consuming.ts';
 import type { Gateway, Sender } from './gateway.ts';
@@ -26,7 +27,10 @@ const ORDERED_BACKOFF = {
 interface ClientSettings {
   readonly userAgent?: { readonly language?: string };
   readonly publishing?: { readonly topics: readonly Resource[] };
-  readonly subscription?: { readonly group?: Resource };
+  readonly subscription?: {
+    readonly group?: Resource;
+    readonly subscriptions?: readonly { readonly topic?: Resource; readonly expression?: FilterExpression }[];
+  };
 }
 
 interface Session {
@@ -34,6 +38,8 @@ interface Session {
   readonly sender: Sender;
   /** Those whose transactions it is asked about, with their namespaces. */
   readonly topics: Map<string, string | undefined>;
+  /** A consumer's, from its last settings. Each heartbeat repeats them, since the master may be a new one. */
+  subscriptions?: readonly Subscription[];
 }
 
 /** The Telemetry streams: clients get their settings there, and producers are asked about transactions. */
@@ -74,8 +80,10 @@ export class Sessions {
   }
 
   /** Keeps a consumer in its group on every shard that answers. */
-  async attend(group: Resource | undefined, { user, clientId }: Sender): Promise<GroupSettings> {
-    const member = { group: nameOf(group, 'group'), clientId };
+  async attend(group: Resource | undefined, sender: Sender): Promise<GroupSettings> {
+    const { user, clientId } = sender;
+    const { subscriptions } = this.#sessions.get(keyOf(sender)) ?? {};
+    const member = { group: nameOf(group, 'group'), clientId, subscriptions };
     const calls = this.#gateway.shards.map((shard) => this.#gateway.call('attend', member, { user, shard }));
     return Promise.any(calls).catch((error: AggregateError) => Promise.reject(error.errors[0] as Error));
   }
@@ -88,8 +96,16 @@ export class Sessions {
     );
   }
 
-  async #answer({ sender }: Session, settings: ClientSettings): Promise<object> {
+  async #answer(session: Session, settings: ClientSettings): Promise<object> {
+    const { sender } = session;
     const { publishing, subscription } = settings;
+    session.subscriptions = subscription?.subscriptions
+      ?.slice(0, MAX_TOPICS)
+      .map(({ topic, expression }) => ({
+        topic: nameOf(topic, 'topic'),
+        version: 0,
+        ...toFilter(expression),
+      }));
     for (const topic of publishing?.topics ?? []) this.noteTransaction(sender, topic);
     const own = subscription
       ? consumerSettings(settings, await this.attend(subscription.group, sender))

@@ -5,6 +5,7 @@ import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../
 import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../state/shard-state.ts';
 import type { Group, ShardState } from '../state/shard-state.ts';
 import type { Features } from './features.ts';
+import { NewTopics } from './new-topics.ts';
 import { declareTopic } from './topics.ts';
 import { countPast } from './unread.ts';
 
@@ -18,9 +19,11 @@ export class Declarations {
   #deleted = new Map<string, Deletion & { isSettled: boolean }>();
   #refused: Declared['refused'] = [];
   #ticks = 0;
+  readonly #newTopics: NewTopics;
 
   constructor(parts: Features) {
     this.#parts = parts;
+    this.#newTopics = new NewTopics(parts);
     this.apply();
   }
 
@@ -46,6 +49,7 @@ export class Declarations {
   }
 
   tick(): void {
+    this.#newTopics.tick();
     if (this.#refused.length > 0 && ++this.#ticks % RETRY_TICKS === 0) this.apply();
   }
 

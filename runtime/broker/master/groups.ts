@@ -1,15 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Heartbeat, Membership, Pull } from '../calls/client-calls.ts';
+import type { Attendance, Heartbeat, Membership, Pull, Subscription } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
-import { checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
+import { checkGroupIsOpen, checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
 import { callerKey } from '../core/broker-call.ts';
 import type { Caller } from '../core/broker-call.ts';
 import { compileFilter } from '../filter/filters.ts';
-import type { ReadingChange } from '../state/changes.ts';
+import type { Screen } from '../filter/selectors.ts';
 import { readingOf } from '../state/shard-state.ts';
-import type { Filter, GroupSettings } from '../state/shard-state.ts';
+import type { GroupSettings, Reading } from '../state/shard-state.ts';
 import type { Clients } from './clients.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
+import { Subscriptions } from './subscriptions.ts';
 import { ensureTopic } from './topics.ts';
 
 const HEARTBEAT_LIFETIME_MS = 120_000;
@@ -31,6 +32,7 @@ interface Member {
 
 /** Who is in each consumer group, and what it subscribes to. */
 export class Groups {
+  readonly subscriptions: Subscriptions;
   readonly #parts: MasterParts;
   readonly #clients: Clients;
   readonly #groups = new Map<string, Map<string, Member>>();
@@ -39,6 +41,7 @@ export class Groups {
   constructor(parts: MasterParts, clients: Clients) {
     this.#parts = parts;
     this.#clients = clients;
+    this.subscriptions = new Subscriptions(parts.journal);
     const inherited = { expiresAtMs: performance.now() + INHERITED_LIFETIME_MS };
     for (const { name, members } of parts.journal.state.groups.values()) {
       if (members.size > 0)
@@ -64,7 +67,7 @@ export class Groups {
   }
 
   /** The heartbeat of a consumer that pops. No connection stands for it, so it stays only as long as it repeats this. */
-  attend(group: string, clientId: string, origin: Origin): GroupSettings {
+  attend({ group, clientId, subscriptions }: Attendance, origin: Origin): GroupSettings {
     const { journal } = this.#parts;
     origin.access.checkGroup(journal.state, 'subscribe', group);
     const members = this.#groups.get(group) ?? new Map<string, Member>();
@@ -77,6 +80,8 @@ export class Groups {
     );
     this.#memberCount += Number(isNew);
     if (isNew) this.#announce('joined', group, clientId);
+    const served = subscriptions?.filter((it) => this.#wouldServe(it, origin));
+    if (served) this.subscriptions.list(clientId, { group, isBroadcast: false, subscriptions: served });
     return journal.state.groups.get(group)!.settings;
   }
 
@@ -89,15 +94,8 @@ export class Groups {
     return new Map(members.flatMap(([clientId, { caller }]) => (caller ? [[clientId, caller]] : [])));
   }
 
-  /** With no subscription as new as the pull's, no tags are filtered here: clients check them too. */
-  filterFor(caller: Caller, { group, topic, filterVersion }: Pull): Filter | undefined {
-    const subscription = this.#clients
-      .find(caller)
-      ?.heartbeat?.memberships.find((membership) => membership.group === group)
-      ?.subscriptions.find((candidate) => candidate.topic === topic);
-    if (subscription && subscription.version >= filterVersion) return subscription;
-    const expression = readingOf(this.#parts.journal.state, group, topic)?.sql;
-    return expression === undefined ? undefined : { language: 'Sql', expression };
+  screenPull(caller: Caller, request: Pull): Screen | undefined {
+    return this.subscriptions.screenPull(request, this.#clients.find(caller));
   }
 
   checkRoomForGroup(group: string): void {
@@ -118,21 +116,20 @@ export class Groups {
   }
 
   /** Logs that the group reads the topic, which is what keeps its unread messages. */
-  ensureReading(group: string, topic: string, facts: Pick<ReadingChange, 'subscription' | 'sql'> = {}): void {
+  ensureReading(group: string, topic: string, subscription?: Reading['subscription']): void {
     const { journal } = this.#parts;
+    checkGroupIsOpen(group);
     const known = readingOf(journal.state, group, topic);
-    if (
-      known &&
-      (!facts.subscription || (known.subscription === facts.subscription && known.sql === facts.sql))
-    )
-      return;
+    if (known && (!subscription || known.subscription === subscription)) return;
     this.checkRoomForGroup(group);
     checkTopicName(topic);
-    journal.checkGrowth((known ? 0 : 300 + group.length + topic.length) + (facts.sql?.length ?? 0));
-    journal.record({ kind: 'reading', group, topic, ...facts });
+    journal.checkGrowth(known ? 0 : 300 + group.length + topic.length);
+    journal.record({ kind: 'reading', group, topic, subscription });
+    this.subscriptions.logAgain(group);
   }
 
   leave(group: string, clientId: string): void {
+    this.subscriptions.remove(group, clientId);
     const members = this.#groups.get(group);
     if (!members?.delete(clientId)) return;
     this.#memberCount--;
@@ -149,6 +146,7 @@ export class Groups {
   expire(): void {
     const nowMs = performance.now();
     this.#removeWhere((member) => member.expiresAtMs <= nowMs);
+    this.subscriptions.tick();
   }
 
   #join(membership: Membership, clientId: string, origin: Origin): void {
@@ -159,11 +157,9 @@ export class Groups {
     this.#checkAllowed(membership, origin);
     if (!known) this.#checkRoomForMember(group, members.size);
     if (!isBroadcast) ensureTopic(journal, retryTopic(group));
-    for (const { topic, language, expression } of subscriptions)
-      this.ensureReading(group, topic, {
-        subscription: isBroadcast ? 'Broadcast' : 'Shared',
-        sql: language === 'Sql' ? expression : undefined,
-      });
+    for (const { topic } of subscriptions)
+      this.ensureReading(group, topic, isBroadcast ? 'Broadcast' : 'Shared');
+    this.subscriptions.list(clientId, { ...membership, subscriptions: statedSubscriptions(membership) });
     const member = { caller: origin, expiresAtMs: performance.now() + HEARTBEAT_LIFETIME_MS };
     this.#groups.set(group, members.set(clientId, member));
     if (!known) {
@@ -190,7 +186,7 @@ export class Groups {
             caller && this.#clients.find(caller)?.heartbeat?.memberships.find((it) => it.group === group);
           return !theirs || isIn(theirs.subscriptions, topic);
         });
-      if (!isWanted) this.ensureReading(group, topic, { subscription: 'Dropped' });
+      if (!isWanted) this.ensureReading(group, topic, 'Dropped');
     }
   }
 
@@ -203,6 +199,18 @@ export class Groups {
     }
     if (isBroadcast && state.groups.get(group)?.settings.canBroadcast === false)
       throw new Refusal('Forbidden', `the group ${quote(group)} may not broadcast`);
+  }
+
+  /** A consumer that pops hears why not when it receives. */
+  #wouldServe(subscription: Subscription, { access }: Origin): boolean {
+    try {
+      checkTopicName(subscription.topic);
+      compileFilter(subscription);
+    } catch (error) {
+      if (error instanceof Refusal) return false;
+      throw error;
+    }
+    return access.may(this.#parts.journal.state, 'subscribe', subscription.topic);
   }
 
   #checkRoomForMember(group: string, size: number): void {
@@ -226,4 +234,11 @@ export class Groups {
     for (const caller of this.callers(group).values())
       this.#clients.push(caller, { kind: 'membersChanged', group });
   }
+}
+
+/** Java's DefaultMQPullConsumer lists its topics with `*` and no version, whatever filter its pulls have. */
+function statedSubscriptions({ consumeType, subscriptions }: Membership): readonly Subscription[] {
+  return consumeType === 'CONSUME_ACTIVELY'
+    ? subscriptions.filter(({ expression, version }) => expression !== '*' || version > 0)
+    : subscriptions;
 }

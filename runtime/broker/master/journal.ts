@@ -72,6 +72,11 @@ export class Journal {
     return this.#hasEnded;
   }
 
+  /** Whether the cluster has other shards. */
+  get hasSiblings(): boolean {
+    return this.#parts.settings().shards.length > 1;
+  }
+
   get segmentBytes(): number {
     return this.#segmentBytes;
   }

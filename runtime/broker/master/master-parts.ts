@@ -6,6 +6,7 @@ import type { Access, Users } from '../core/access.ts';
 import type { Caller } from '../core/broker-call.ts';
 import type { DeliveryBudget } from '../core/delivery-budget.ts';
 import type { MemoryPlan } from '../core/memory-plan.ts';
+import type { PeerCalls } from '../replication/peer-calls.ts';
 import type { Store } from '../state/store.ts';
 import type { Journal } from './journal.ts';
 import type { Rates } from './rates.ts';
@@ -15,6 +16,7 @@ export interface BrokerParts {
   readonly shardName: string;
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
+  readonly peers: PeerCalls;
   readonly deliveries: DeliveryBudget;
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;

@@ -3,13 +3,12 @@ import type { GroupQueue } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params } from '../calls/messages.ts';
 import type { Caller } from '../core/broker-call.ts';
-import { readingOf } from '../state/shard-state.ts';
+import { OFFSET_BYTES, readingOf } from '../state/shard-state.ts';
 import type { ByQueue, Reading } from '../state/shard-state.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { findQueue } from './topics.ts';
 
-export const OFFSET_BYTES = 16;
 const MAX_ACTIVITIES = 20_000;
 /** RocketMQ starts a new group at 0 while a queue's first message is in memory. This is our measure of that. */
 const YOUNG_QUEUE_BYTES = 1024 ** 3;
@@ -19,6 +18,8 @@ export interface Activity {
   movedAtMs: number;
   puller?: Caller;
   pulledOffset?: number;
+  /** The client id of the last consumer that popped a message. */
+  popper?: string;
 }
 
 /** Consumer offsets, and the positions in a queue that consumers start from. */
@@ -111,6 +112,7 @@ export class Offsets {
     const queue = findQueue(store.state, request);
     const offset = readingOf(store.state, request.group, request.topic)?.offsets[request.queueId];
     if (offset !== undefined) return Math.max(offset, queue.first);
+    if (store.state.topics.get(request.topic)?.awaitsGroups) return queue.first;
     const first = await store.reader.findOne(queue, 0);
     if (
       request.zeroIfYoung &&

@@ -1,3 +1,4 @@
+import type { Verdict } from '../filter/selectors.ts';
 import { Property, findProperty } from '../state/properties.ts';
 import type { Cursor, GroupSettings, Lease } from '../state/shard-state.ts';
 
@@ -33,13 +34,13 @@ export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, m
 }
 
 export interface Candidate {
-  readonly isWanted: boolean;
+  readonly verdict: Verdict;
   readonly key: string | undefined;
 }
 
 /**
  * Leases for the messages from the cursor on, and how many of them that took. One behind another of its message
- * group gets a lease with no attempt, so that other groups can pass it.
+ * group, or held for another member, gets a lease with no attempt, so that later messages can pass it.
  */
 export function leaseNew(
   { next, leases: known }: Cursor,
@@ -50,11 +51,11 @@ export function leaseNew(
   const busyKeys = new Set(known.map(({ key }) => key));
   const leases: Lease[] = [];
   let [scanned, delivered] = [0, 0];
-  for (const { isWanted, key } of candidates) {
+  for (const { verdict, key } of candidates) {
     if (delivered === maxCount || known.length + leases.length >= MAX_LEASES) break;
     const offset = next + scanned++;
-    if (!isWanted) continue;
-    const isParked = key !== undefined && busyKeys.has(key);
+    if (verdict === 'Skip') continue;
+    const isParked = verdict === 'Hold' || (key !== undefined && busyKeys.has(key));
     busyKeys.add(key);
     delivered += Number(!isParked);
     leases.push(isParked ? { offset, untilMs: 0, attempts: 0, key } : { offset, untilMs, attempts: 1, key });

@@ -2,16 +2,17 @@ import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import type { GroupQueue, Pop, Popped, Settlement } from '../calls/client-calls.ts';
 import type { Params } from '../calls/messages.ts';
-import { compileFilter } from '../filter/filters.ts';
-import type { Matcher } from '../filter/filters.ts';
+import { toSelector } from '../filter/selectors.ts';
+import type { Screen } from '../filter/selectors.ts';
 import { messageProperties } from '../state/message-record.ts';
 import { readingOf } from '../state/shard-state.ts';
-import type { Queue, Reading } from '../state/shard-state.ts';
+import type { Lease, Queue, Reading } from '../state/shard-state.ts';
 import type { LoggedRecord } from '../storage/record.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
 import { Leases } from './leases.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
+import type { Offsets } from './offsets.ts';
 import { MAX_LEASES, findDue, leaseNew, orderKeyOf } from './pop-policy.ts';
 import { PopWaits } from './pop-waits.ts';
 import { checkMayConsume, toDelivery } from './pulls.ts';
@@ -25,7 +26,7 @@ const LEASE_BYTES = 70;
 /** One pop as it fills. */
 interface Basket {
   readonly request: Pop;
-  readonly matcher: Matcher | undefined;
+  readonly screen: Screen | undefined;
   readonly records: LoggedRecord[];
   readonly attempts: number[];
   count: number;
@@ -36,12 +37,16 @@ interface Basket {
 export class Pops {
   readonly #parts: MasterParts;
   readonly #groups: Groups;
+  readonly #offsets: Offsets;
   readonly #leases: Leases;
   readonly #waits = new PopWaits();
   /** A pop reads before it logs, so those of one group and topic take turns. */
   readonly #turns = new WeakMap<Reading, LimitFunction>();
+  /** The leases that each screen has left to other members, so that their messages are not read again and again. */
+  readonly #left = new WeakMap<Screen, WeakSet<Lease>>();
 
-  constructor(parts: MasterParts, groups: Groups) {
+  constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
+    this.#offsets = offsets;
     this.#parts = parts;
     this.#groups = groups;
     this.#leases = new Leases(parts);
@@ -52,15 +57,16 @@ export class Pops {
     const { journal, deliveries, rates } = this.#parts;
     const { group, topic } = request;
     // First, so that a bad filter is refused even while its topic has yet to be created.
-    const matcher = compileFilter(request.filter);
+    if (request.filter) toSelector(request.filter);
     checkMayConsume(this.#parts, request, origin);
     origin.access.checkGroup(journal.state, 'subscribe', group);
-    this.#groups.ensureReading(group, topic, { subscription: 'Shared' });
+    this.#groups.ensureReading(group, topic, 'Shared');
     const reading = readingOf(journal.state, group, topic)!;
     const inTurn = this.#turns.get(reading) ?? pLimit(1);
     this.#turns.set(reading, inTurn);
     const count = Math.min(request.maxCount, MAX_COUNT);
-    const basket: Basket = { request, matcher, records: [], attempts: [], count, bytes: MAX_BYTES };
+    const screen = this.#groups.subscriptions.screenPop(request);
+    const basket: Basket = { request, screen, records: [], attempts: [], count, bytes: MAX_BYTES };
     const popped = await inTurn(() => {
       this.#openCursors(request);
       return deliveries.deliver(origin.threadId, () => this.#fill(basket));
@@ -74,15 +80,20 @@ export class Pops {
   }
 
   /** Resolves when a pop may find something, or after `holdMs`. */
-  async awaitPop({ group, topic, holdMs }: Params<'awaitPop'>, { access }: Origin): Promise<void> {
+  async awaitPop(request: Params<'awaitPop'>, { access }: Origin): Promise<void> {
     const { journal } = this.#parts;
+    const { group, topic, holdMs } = request;
     access.check(journal.state, 'subscribe', topic);
     await this.#waits.until(topic, holdMs, (grown) =>
       (grown ? [grown] : this.#queuesOf(topic)).some((queue) => {
         const name = { group, topic, queueId: queue.queueId };
         const cursor = this.#leases.cursorOf(name);
         if (!cursor || (cursor.next < queue.length && cursor.leases.length < MAX_LEASES)) return true;
-        return !grown && findDue(cursor, this.#leases.holdings(group), 1).length > 0;
+        if (grown || cursor.leases.length === 0) return false;
+        return (
+          findDue(cursor, this.#unavailable(group, this.#groups.subscriptions.screenOf(request)), 1).length >
+          0
+        );
       }),
     );
     if (journal.hasEnded) throw new TermEndedError();
@@ -110,6 +121,26 @@ export class Pops {
 
   end(): void {
     this.#waits.end();
+  }
+
+  /** Makes a function that tells whether a lease is still running, or is for another member. */
+  #unavailable(group: string, screen: Screen | undefined): (lease: Lease) => boolean {
+    const isRunning = this.#leases.holdings(group);
+    const left = screen && this.#left.get(screen);
+    return left ? (lease) => left.has(lease) || isRunning(lease) : isRunning;
+  }
+
+  #leave(lease: Lease, screen: Screen): void {
+    this.#left.getOrInsertComputed(screen, () => new WeakSet()).add(lease);
+  }
+
+  /** Whether a message that is due goes to this consumer. One that was tried before goes to any, if none wants it. */
+  #isFor({ screen }: Basket, name: GroupQueue, lease: Lease, { bytes }: LoggedRecord): boolean {
+    const verdict = screen?.(messageProperties(bytes));
+    if (verdict === 'Hold') this.#leave(lease, screen!);
+    else if (verdict === 'Skip' && lease.attempts === 0) this.#leases.record(name, { done: [lease.offset] });
+    else return true;
+    return false;
   }
 
   /** None while a deletion of the topic is on its way to the replicas. */
@@ -152,7 +183,8 @@ export class Pops {
   async #takeDue(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
     const { store, journal } = this.#parts;
     const cursor = this.#leases.cursorOf(name);
-    for (const lease of cursor ? findDue(cursor, this.#leases.holdings(name.group), basket.count) : []) {
+    const isUnavailable = this.#unavailable(name.group, basket.screen);
+    for (const lease of cursor ? findDue(cursor, isUnavailable, basket.count) : []) {
       if (!hasRoom(basket)) return;
       if (this.#leases.isSpent(name.group, lease) || lease.offset < queue.first) {
         await this.#leases.bury(name, lease);
@@ -161,6 +193,7 @@ export class Pops {
       const [record] = await store.reader.readQueue(queue, { from: lease.offset, maxCount: 1, maxBytes: 1 });
       if (!record || !this.#leases.cursorOf(name)?.leases.includes(lease)) continue;
       journal.checkRoom('bookkeeping');
+      if (!this.#isFor(basket, name, lease, record)) continue;
       const attempts = lease.attempts + 1;
       this.#leases.record(name, {
         leases: [{ ...lease, attempts, untilMs: Date.now() + basket.request.invisibleMs }],
@@ -171,19 +204,19 @@ export class Pops {
 
   async #takeNew(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
     const { store, journal } = this.#parts;
-    const { matcher, request } = basket;
+    const { screen, request } = basket;
     const cursor = this.#leases.cursorOf(name);
     if (!cursor || cursor.next >= queue.length || cursor.leases.length >= MAX_LEASES) return;
     const settings = this.#leases.settingsOf(name.group);
     const from = Math.max(cursor.next, queue.first);
-    const mayPassOver = matcher !== undefined || cursor.leases.some(({ key }) => key !== undefined);
+    const mayPassOver = screen !== undefined || cursor.leases.some(({ key }) => key !== undefined);
     const maxCount = mayPassOver ? SCAN_COUNT : basket.count;
     const records = await store.reader.readQueue(queue, { from, maxCount, maxBytes: basket.bytes });
     // Its offsets may have been reset meanwhile.
     if (this.#leases.cursorOf(name) !== cursor) return;
     const candidates = records.map(({ bytes }) => {
       const properties = messageProperties(bytes);
-      return { isWanted: matcher?.(properties) ?? true, key: orderKeyOf(settings, properties) };
+      return { verdict: screen?.(properties) ?? 'Deliver', key: orderKeyOf(settings, properties) };
     });
     const { leases, scanned } = leaseNew(
       { ...cursor, next: from },
@@ -193,6 +226,11 @@ export class Pops {
     );
     journal.checkGrowth(LEASE_BYTES * leases.length);
     this.#leases.record(name, { next: from + scanned, leases });
+    if (screen && candidates.some(({ verdict }) => verdict === 'Hold')) {
+      for (const lease of cursor.leases)
+        if (candidates[lease.offset - from]?.verdict === 'Hold') this.#leave(lease, screen);
+      this.#waits.check(name.topic);
+    }
     const delivered = leases.filter(({ attempts }) => attempts > 0);
     this.#put(
       basket,
@@ -206,7 +244,9 @@ export class Pops {
     name: GroupQueue,
     items: readonly { record: LoggedRecord; offset: number; attempts: number }[],
   ): void {
-    const { renewFor } = basket.request;
+    const { renewFor, clientId } = basket.request;
+    if (items.some(({ attempts }) => attempts === 1))
+      Object.assign(this.#offsets.activity(name), { movedAtMs: performance.now(), popper: clientId });
     if (renewFor)
       this.#leases.renewFor(
         renewFor,

@@ -8,8 +8,7 @@ import { readingOf } from '../state/shard-state.ts';
 import type { Queue } from '../state/shard-state.ts';
 import { recordSize } from '../storage/record.ts';
 import type { LoggedRecord } from '../storage/record.ts';
-import { compileFilter } from '../filter/filters.ts';
-import type { Matcher } from '../filter/filters.ts';
+import type { Screen } from '../filter/selectors.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
@@ -18,6 +17,8 @@ import { findQueue, findTopic } from './topics.ts';
 
 /** Push consumers give up on a pull after 30 s. */
 const MAX_HOLD_MS = 25_000;
+/** A pull that has met another member's message asks again this often. */
+const CONFLICT_HOLD_MS = 1000;
 const MAX_WAITING_PULLS = 100_000;
 const MAX_COUNT = 1024;
 const MIN_SCAN_COUNT = 64;
@@ -47,20 +48,26 @@ export class Pulls {
     const { journal } = this.#parts;
     const { offset } = request;
     const queue = this.#admit(request, origin);
-    const matcher = compileFilter(request.filter ?? this.#groups.filterFor(origin, request));
+    let screen = this.#groups.screenPull(origin, request);
     if (request.commitOffset !== undefined) this.#offsets.note(request, request.commitOffset, origin);
     Object.assign(this.#offsets.activity(request), { puller: origin, pulledOffset: offset });
-    if (offset === queue.length && request.holdMs > 0 && this.#offsets.resetOf(request) === undefined)
+    if (offset === queue.length && request.holdMs > 0 && this.#offsets.resetOf(request) === undefined) {
       await this.#hold(queue, request.holdMs);
+      // Members may have come or gone meanwhile.
+      screen = this.#groups.screenPull(origin, request);
+    }
     if (journal.hasEnded) throw new TermEndedError();
 
     if (this.#offsets.resetOf(request) !== undefined || offset < queue.first || offset > queue.length) {
       const moved = await this.#findPlace(request, queue, origin);
       if (moved !== offset) return pulled('OffsetMoved', request, moved, queue);
     }
-    return offset === queue.length
-      ? pulled('AtEnd', request, offset, queue)
-      : this.#read(request, queue, matcher, origin);
+    if (offset === queue.length) return pulled('AtEnd', request, offset, queue);
+    const answer = await this.#read(request, queue, screen, origin);
+    // The next message is for another member. New ones do not change that, so this waits on a copy of the queue.
+    if (answer.status === 'AtEnd' && request.holdMs > 0)
+      await this.#hold({ ...queue }, Math.min(request.holdMs, CONFLICT_HOLD_MS));
+    return answer;
   }
 
   wake(queues: Iterable<Queue>): void {
@@ -111,13 +118,14 @@ export class Pulls {
     held.resume();
   }
 
-  #read(request: Pull, queue: Queue, matcher: Matcher | undefined, { threadId }: Origin): Promise<Pulled> {
+  #read(request: Pull, queue: Queue, screen: Screen | undefined, { threadId }: Origin): Promise<Pulled> {
     const { deliveries, store, rates } = this.#parts;
     const maxCount = Math.min(request.maxCount, MAX_COUNT);
     const maxBytes = Math.min(request.maxBytes, MAX_BYTES);
     const range = { from: request.offset, maxCount, maxBytes };
     return deliveries.deliver(threadId, async () => {
-      const { found, scanned } = await readMatching(store.reader, queue, range, matcher);
+      const { found, scanned, isHeld } = await readMatching(store.reader, queue, range, screen);
+      if (isHeld && scanned === 0) return pulled('AtEnd', request, request.offset, queue);
       rates.delivered(request.topic, request.group, found.length);
       return pulled(
         found.length > 0 ? 'Found' : 'NoneMatched',
@@ -147,9 +155,9 @@ async function readMatching(
   reader: Reader,
   queue: Queue,
   range: QueueRange,
-  matcher: Matcher | undefined,
-): Promise<{ found: LoggedRecord[]; scanned: number }> {
-  if (!matcher) return reader.readQueue(queue, range).then((found) => ({ found, scanned: found.length }));
+  screen: Screen | undefined,
+): Promise<{ found: LoggedRecord[]; scanned: number; isHeld?: boolean }> {
+  if (!screen) return reader.readQueue(queue, range).then((found) => ({ found, scanned: found.length }));
   const found: LoggedRecord[] = [];
   let [scanned, maxBytes] = [0, range.maxBytes];
   while (scanned < MAX_COUNT && maxBytes > 0) {
@@ -161,9 +169,10 @@ async function readMatching(
     if (records.length === 0) break;
     for (const record of records) {
       if ((maxBytes -= record.bytes.length) < 0 && scanned > 0) return { found, scanned };
+      const verdict = screen(messageProperties(record.bytes));
+      if (verdict === 'Hold') return { found, scanned, isHeld: true };
       scanned++;
-      if (matcher(messageProperties(record.bytes)) && found.push(record) === range.maxCount)
-        return { found, scanned };
+      if (verdict === 'Deliver' && found.push(record) === range.maxCount) return { found, scanned };
     }
   }
   return { found, scanned };

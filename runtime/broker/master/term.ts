@@ -58,7 +58,7 @@ export class Term {
     };
     this.#retention = new Retention(this.#parts);
     this.#locks = new Locks(base, groups);
-    this.#pops = new Pops(base, groups);
+    this.#pops = new Pops(base, groups, offsets);
     this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
     this.declarations = new Declarations(this.#parts);
     this.#parts.timers.tick();
@@ -80,6 +80,10 @@ export class Term {
 
   get timerOverdueMs(): number {
     return this.#parts.timers.overdueMs;
+  }
+
+  get conflicts(): { group: string; message: string }[] {
+    return this.#parts.groups.subscriptions.conflicts();
   }
 
   /** Unlike the store's, it has what is not yet acknowledged. */
@@ -151,7 +155,7 @@ export class Term {
       pop: (params, origin) => this.#pops.pop(params, origin),
       awaitPop: (params, origin) => this.#pops.awaitPop(params, origin),
       settle: (params, origin) => this.#pops.settle(params, origin),
-      attend: ({ group, clientId }, origin) => groups.attend(group, clientId, origin),
+      attend: (params, origin) => groups.attend(params, origin),
       takeCheck: (params, origin) => transactions.takeCheck(params, origin),
       reply: (params, origin) => parts.clients.reply(params, origin),
       heartbeat: (params, origin) => groups.heartbeat(params, origin),

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { QueueName } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
-import { checkTopicName, quote } from '../calls/names.ts';
-import { MAX_QUEUES_PER_TOPIC } from '../state/shard-state.ts';
+import { checkTopicName, groupOfTopic, isInternalGroup, quote } from '../calls/names.ts';
+import { MAX_QUEUES_PER_TOPIC, OFFSET_BYTES, readingOf } from '../state/shard-state.ts';
 import type { Queue, ShardState, Topic, TopicSettings } from '../state/shard-state.ts';
 import type { Journal } from './journal.ts';
 
@@ -24,6 +24,19 @@ export function setTopic(journal: Journal, name: string, settings: TopicSettings
   const queues = Math.max(settings.readQueues, settings.writeQueues);
   if (queues > MAX_QUEUES_PER_TOPIC || Math.min(settings.readQueues, settings.writeQueues) < 1)
     throw new Refusal('Invalid', `a topic has 1 to ${MAX_QUEUES_PER_TOPIC} queues`);
+  checkRoomForQueues(journal, name, queues);
+  // These records come first, so that no log has the new queues without them.
+  const readable = known?.settings.readQueues ?? 0;
+  if (queues > readable)
+    for (const group of journal.state.groups.keys()) startAtFirst(journal, group, name, readable, queues);
+  const awaitsGroups = !known && journal.hasSiblings && groupOfTopic(name) === undefined;
+  journal.record({ kind: 'topic', name, settings, ...(awaitsGroups && { awaitsGroups }) });
+  return topics.get(name)!;
+}
+
+function checkRoomForQueues(journal: Journal, name: string, queues: number): void {
+  const { topics } = journal.state;
+  const known = topics.get(name);
   let queueCount = Math.max(0, queues - (known?.queues.length ?? 0));
   for (const topic of topics.values()) queueCount += topic.queues.length;
   if ((!known && topics.size >= MAX_TOPICS) || queueCount > MAX_QUEUES)
@@ -31,8 +44,23 @@ export function setTopic(journal: Journal, name: string, settings: TopicSettings
   journal.checkGrowth(
     known ? 20 * Math.max(0, queues - known.queues.length) : 150 + name.length + 20 * queues,
   );
-  journal.record({ kind: 'topic', name, settings });
-  return topics.get(name)!;
+}
+
+/** Gives a group that reads the topic the offset 0 in those of the queues `from` to before `to` where it has none. */
+export function startAtFirst(journal: Journal, group: string, topic: string, from: number, to: number): void {
+  const reading = readingOf(journal.state, group, topic);
+  if (!reading || reading.subscription === 'Broadcast' || isInternalGroup(group)) return;
+  const queueIds = Array.from({ length: to - from }, (_, at) => from + at).filter(
+    (queueId) => reading.offsets[queueId] === undefined,
+  );
+  if (queueIds.length === 0) return;
+  journal.checkGrowth(OFFSET_BYTES * queueIds.length);
+  journal.record({
+    kind: 'reading',
+    group,
+    topic,
+    offsets: Object.fromEntries(queueIds.map((id) => [id, 0])),
+  });
 }
 
 /** For the topics that the broker makes as it needs them. */

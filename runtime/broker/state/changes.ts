@@ -21,7 +21,8 @@ export interface ReadingChange {
   readonly group: string;
   readonly topic: string;
   readonly subscription?: Reading['subscription'];
-  /** Goes with `subscription`. */
+  /** These two are replaced whenever `subscription` is given. */
+  readonly filters?: Reading['filters'];
   readonly sql?: string;
   /** Each ends the reset of its queue. */
   readonly offsets?: ByQueue<number>;
@@ -30,9 +31,17 @@ export interface ReadingChange {
   readonly locks?: ByQueue<string | null>;
 }
 
+interface TopicChange {
+  readonly kind: 'topic';
+  readonly name: string;
+  readonly settings: TopicSettings;
+  /** Left out, it stays as it is. */
+  readonly awaitsGroups?: boolean;
+}
+
 /** The payload, as JSON, of a record that carries no message. */
 export type Change =
-  | { readonly kind: 'topic'; readonly name: string; readonly settings: TopicSettings }
+  | TopicChange
   | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
   | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
   | ReadingChange
@@ -47,7 +56,7 @@ export type Change =
 export function applyChange(state: ShardState, change: Change): void {
   switch (change.kind) {
     case 'topic':
-      return setTopic(state, change.name, change.settings);
+      return setTopic(state, change);
     case 'topicDeleted':
       return deleteTopic(state, change.name);
     case 'group':
@@ -97,9 +106,10 @@ function addSource(topic: Topic, source: string): void {
   topic.sources = [...(topic.sources ?? []), source];
 }
 
-function setTopic(state: ShardState, name: string, settings: TopicSettings): void {
-  const topic = state.topics.get(name) ?? { id: state.nextTopicId++, name, settings, queues: [] };
+function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChange): void {
+  const topic: Topic = state.topics.get(name) ?? { id: state.nextTopicId++, name, settings, queues: [] };
   topic.settings = settings;
+  if (awaitsGroups !== undefined) topic.awaitsGroups = awaitsGroups || undefined;
   state.topicsChangedAt = state.appliedOffset;
   state.topics.set(name, topic);
   state.topicsById.set(topic.id, topic);
@@ -137,7 +147,8 @@ function changeReading(group: Group, change: ReadingChange): void {
   // Popping starts again from an offset that was set another way.
   if (reading.popped)
     for (const queueId in { ...change.offsets, ...change.resets }) delete reading.popped[Number(queueId)];
-  if (change.subscription) [reading.subscription, reading.sql] = [change.subscription, change.sql];
+  if (change.subscription)
+    [reading.subscription, reading.filters, reading.sql] = [change.subscription, change.filters, change.sql];
   for (const queueId in change.offsets) delete reading.resets[Number(queueId)];
   Object.assign(reading.offsets, change.offsets, change.resets);
   Object.assign(reading.resets, change.resets);

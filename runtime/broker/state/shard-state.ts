@@ -3,6 +3,8 @@ import type { Extent } from '../storage/record.ts';
 import type { Hold } from './message-record.ts';
 
 export const MAX_QUEUES_PER_TOPIC = 1024;
+/** About what one offset adds to the state. */
+export const OFFSET_BYTES = 16;
 
 export interface Queue {
   readonly topicId: number;
@@ -30,6 +32,8 @@ export interface Topic {
   settings: TopicSettings;
   /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
   sources?: readonly string[];
+  /** The other shards have yet to say which groups read it there. */
+  awaitsGroups?: boolean;
   /** Every queue that it has ever had. */
   readonly queues: Queue[];
 }
@@ -39,13 +43,20 @@ export interface Filter {
   readonly expression: string;
 }
 
+export interface LoggedFilter extends Filter {
+  /** The client id of one member that has it. */
+  readonly member: string;
+  /** The highest that a member's subscription had as it took this filter. */
+  readonly version: number;
+}
+
 export type ByQueue<Value> = Record<number, Value>;
 
 /** A popped message that is not yet acknowledged. */
 export interface Lease {
   readonly offset: number;
   readonly untilMs: number;
-  /** 0 while it waits behind another of its message group. */
+  /** 0 while it waits behind another of its message group, or for a member whose filter it matches. */
   readonly attempts: number;
   /** Of the leases with one key, only the oldest is delivered. It is the message group. */
   readonly key?: string;
@@ -61,7 +72,9 @@ export interface Cursor {
 export interface Reading {
   /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
   subscription?: 'Shared' | 'Broadcast' | 'Dropped';
-  /** Clients check tags themselves, so only SQL has to outlive a master. */
+  /** The different filters of its members, unless they all take every message. */
+  filters?: readonly LoggedFilter[];
+  /** The first SQL among `filters`. It is all that release 0.1 logs and reads of them. */
   sql?: string;
   readonly offsets: ByQueue<number>;
   /** Offsets that an administrator has set, and that the consumer has yet to hear of. */

@@ -1,0 +1,66 @@
+import { LRUCache } from 'lru-cache';
+import type { Filter } from '../state/shard-state.ts';
+import { compileFilter, splitTags } from './filters.ts';
+import type { Matcher } from './filters.ts';
+import { tokenize } from './sql-tokens.ts';
+
+/** From this many different filters on one topic, none is evaluated for another member, and nothing is skipped. */
+export const MAX_FILTERS = 8;
+
+/** A filter that is ready to be compared with others, and to be applied. */
+export interface Selector extends Filter {
+  /** It is the same for filters that differ only in their spelling. */
+  readonly key: string;
+  /** Undefined, every message matches. */
+  readonly matcher: Matcher | undefined;
+}
+
+/** `Hold` leaves a message where it is, for a member that wants it. */
+export type Verdict = 'Deliver' | 'Skip' | 'Hold';
+/** Judges a message by its properties, for one consumer. */
+export type Screen = (properties: string) => Verdict;
+
+const selectors = new LRUCache<string, Selector>({ max: 1024 });
+
+/** Throws a Refusal for a filter that is not valid. */
+export function toSelector({ language, expression }: Filter): Selector {
+  const text = language + expression;
+  const known = selectors.get(text);
+  if (known) return known;
+  const matcher = compileFilter({ language, expression });
+  const words =
+    language === 'Sql'
+      ? tokenize(expression).map(({ kind, value }) => [
+          kind,
+          value === '!=' && kind === 'symbol' ? '<>' : value,
+        ])
+      : [...new Set(splitTags(expression))].sort();
+  const selector = { language, expression, matcher, key: language + JSON.stringify(words) };
+  selectors.set(text, selector);
+  return selector;
+}
+
+export function matches({ matcher }: Selector, properties: string): boolean {
+  return matcher?.(properties) ?? true;
+}
+
+/** A message is skipped only if none of the `others` in the group wants it. Undefined, every message is delivered. */
+export function screenBeside({ matcher }: Selector, others: readonly Selector[]): Screen | undefined {
+  if (!matcher) return undefined;
+  if (others.length === 0) return (properties) => (matcher(properties) ? 'Deliver' : 'Skip');
+  return (properties) => {
+    if (matcher(properties)) return 'Deliver';
+    return others.length >= MAX_FILTERS || others.some((it) => matches(it, properties)) ? 'Hold' : 'Skip';
+  };
+}
+
+/** For a consumer whose filter is one of these, without saying which. A message waits unless they all agree on it. */
+export function screenAmong(candidates: readonly Selector[]): Screen | undefined {
+  if (candidates.every(({ matcher }) => !matcher)) return undefined;
+  if (candidates.length >= MAX_FILTERS) return () => 'Hold';
+  return (properties) => {
+    const wanting = candidates.filter((it) => matches(it, properties)).length;
+    if (wanting === candidates.length) return 'Deliver';
+    return wanting === 0 ? 'Skip' : 'Hold';
+  };
+}

@@ -1,0 +1,180 @@
+import { LRUCache } from 'lru-cache';
+import type { Membership, Pop, Pull, Subscription } from '../calls/client-calls.ts';
+import { Refusal } from '../calls/failure.ts';
+import { isInternalGroup, retryTopic } from '../calls/names.ts';
+import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from '../filter/selectors.ts';
+import type { Screen } from '../filter/selectors.ts';
+import { readingOf } from '../state/shard-state.ts';
+import type { Filter, LoggedFilter, Reading } from '../state/shard-state.ts';
+import type { Client } from './clients.ts';
+import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
+import type { Journal } from './journal.ts';
+import { sharing } from './subscription-policy.ts';
+import type { MemberFilter } from './subscription-policy.ts';
+
+/** A conflict that ends sooner, as when pods take a new filter together, is not worth a report. */
+const REPORTED_AFTER_MS = 2000;
+const MAX_DEPARTED = 10_000;
+const EVERYTHING: Filter = { language: 'Tag', expression: '*' };
+
+type Reader = Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'>;
+
+/**
+ * Decides which messages each consumer is given. The members of a group share its offsets, so what one of them skips
+ * is lost to all. Where their filters differ, a message is therefore held for a member that wants it.
+ */
+export class Subscriptions {
+  readonly #journal: Journal;
+  readonly #groups = new Map<string, GroupSubscriptions>();
+  readonly #conflictsSinceMs = new Map<string, number>();
+  /** A receive that was under way as its consumer left must not bring that consumer's filter back. */
+  readonly #departed = new LRUCache<string, true>({ max: MAX_DEPARTED, ttl: HEARD_WITHIN_MS });
+
+  constructor(journal: Journal) {
+    this.#journal = journal;
+    for (const group of journal.state.groups.values())
+      if (group.members.size > 0)
+        this.#groups.set(group.name, new GroupSubscriptions(performance.now(), group));
+  }
+
+  /** Takes all that a member subscribes to. */
+  list(clientId: string, membership: Pick<Membership, 'group' | 'isBroadcast' | 'subscriptions'>): void {
+    const { group, isBroadcast, subscriptions } = membership;
+    if (isInternalGroup(group)) return;
+    const listed = subscriptions.filter(({ topic }) => topic !== retryTopic(group));
+    const known = this.#ensure(group);
+    known.list(clientId, listed, isBroadcast, performance.now());
+    this.#log(group, known);
+  }
+
+  remove(group: string, clientId: string): void {
+    const known = this.#groups.get(group);
+    if (known?.has(clientId)) this.#departed.set(`${group} ${clientId}`, true);
+    known?.remove(clientId, performance.now());
+  }
+
+  /** A reading that was just logged has no filters yet. */
+  logAgain(group: string): void {
+    const known = this.#groups.get(group);
+    if (known) known.isUnlogged = true;
+  }
+
+  screenPull(request: Pull, client: Client | undefined): Screen | undefined {
+    const { group, topic, filter, filterVersion } = request;
+    const known = this.#groups.get(group);
+    const clientId = client?.heartbeat?.client.clientId;
+    if (filter && clientId && known?.has(clientId)) this.#ask(clientId, request);
+    if (filter || topic === retryTopic(group)) return this.screenOf({ group, topic, filter, clientId });
+    const subscription = findSubscription(client, request);
+    return subscription && subscription.version >= filterVersion
+      ? this.screenOf({ group, topic, filter: subscription, clientId })
+      : this.#screenUnknown(request);
+  }
+
+  screenPop(request: Pop): Screen | undefined {
+    const { group, clientId } = request;
+    if (clientId && !isInternalGroup(group)) {
+      const hasLeft = !this.#groups.get(group)?.has(clientId) && this.#departed.has(`${group} ${clientId}`);
+      if (!hasLeft) this.#ask(clientId, request);
+    }
+    return this.screenOf(request);
+  }
+
+  /** For a consumer that names its filter. Unlike a pull or a pop, this does not make the filter count for the group. */
+  screenOf({ group, topic, filter = EVERYTHING, clientId }: Reader): Screen | undefined {
+    const known = this.#groups.get(group);
+    if (!known) return screenBeside(toSelector(filter), []);
+    if (known.conflict && topic === retryTopic(group)) return known.screenRetries(clientId);
+    return known.screen(clientId, topic, toSelector(filter));
+  }
+
+  tick(): void {
+    const nowMs = performance.now();
+    for (const [group, known] of this.#groups) {
+      known.expire(this.#journal.state.groups.get(group)?.members, nowMs);
+      this.#log(group, known);
+      if (known.conflict) this.#conflictsSinceMs.getOrInsert(group, nowMs);
+      else this.#conflictsSinceMs.delete(group);
+      if (known.isEmpty) this.#groups.delete(group);
+    }
+  }
+
+  conflicts(): { group: string; message: string }[] {
+    const nowMs = performance.now();
+    return [...this.#conflictsSinceMs].flatMap(([group, sinceMs]) => {
+      const message = this.#groups.get(group)?.conflict;
+      return message && nowMs - sinceMs >= REPORTED_AFTER_MS ? [{ group, message }] : [];
+    });
+  }
+
+  #ask(clientId: string, { group, topic, filter = EVERYTHING }: Reader): void {
+    if (topic !== retryTopic(group))
+      this.#ensure(group).ask(clientId, topic, toSelector(filter), performance.now());
+  }
+
+  /** For a pull that names no filter and comes before its connection's heartbeat, as after a change of master. */
+  #screenUnknown({ group, topic, filterVersion }: Pull): Screen | undefined {
+    const candidates =
+      this.#groups.get(group)?.inUse.get(topic) ??
+      loggedFilters(readingOf(this.#journal.state, group, topic));
+    // The consumer may have subscribed anew. Clients that give their pulls a version also check tags themselves.
+    const isNewer = candidates.every(
+      ({ language, version }) => language === 'Tag' && version < filterVersion,
+    );
+    return isNewer && sharing(candidates).length <= 1 ? undefined : screenAmong(candidates);
+  }
+
+  #ensure(group: string): GroupSubscriptions {
+    return this.#groups.getOrInsertComputed(group, () => new GroupSubscriptions(performance.now()));
+  }
+
+  /** A topic that has no subscriber now keeps the filters that it had last. */
+  #log(group: string, known: GroupSubscriptions): void {
+    if (!known.isUnlogged) return;
+    try {
+      for (const [topic, filters] of known.inUse) this.#logFilters(group, topic, filters);
+      known.isUnlogged = false;
+    } catch (error) {
+      // There is no room now, and the next tick tries again.
+      if (!(error instanceof Refusal)) throw error;
+    }
+  }
+
+  #logFilters(group: string, topic: string, inUse: readonly MemberFilter[]): void {
+    const reading = readingOf(this.#journal.state, group, topic);
+    if (!reading?.subscription) return;
+    const wanted = inUse.some(({ matcher }) => matcher) ? inUse.slice(0, MAX_FILTERS) : [];
+    const logged = loggedFilters(reading);
+    const isLogged = (filter: MemberFilter): boolean =>
+      logged.some(
+        ({ key, version, member }) => key === filter.key && version >= filter.version && member !== '',
+      );
+    if (wanted.length === logged.length && wanted.every(isLogged)) return;
+    const filters = wanted.map(({ language, expression, member, version }): LoggedFilter => ({
+      language,
+      expression,
+      member,
+      version,
+    }));
+    const sql = filters.find(({ language }) => language === 'Sql')?.expression;
+    const change = {
+      subscription: reading.subscription,
+      sql,
+      filters: filters.length > 0 ? filters : undefined,
+    };
+    this.#journal.checkGrowth(JSON.stringify(change).length);
+    this.#journal.record({ kind: 'reading', group, topic, ...change });
+  }
+}
+
+function findSubscription(client: Client | undefined, { group, topic }: Pull): Subscription | undefined {
+  return client?.heartbeat?.memberships
+    .find((membership) => membership.group === group)
+    ?.subscriptions.find((subscription) => subscription.topic === topic);
+}
+
+function loggedFilters({ filters, sql, subscription }: Partial<Reading> = {}): MemberFilter[] {
+  const ofSql: LoggedFilter[] =
+    sql === undefined ? [] : [{ language: 'Sql', expression: sql, member: '', version: 0 }];
+  return (filters ?? ofSql).map((filter) => fromLog(filter, subscription === 'Broadcast'));
+}
