@@ -5,8 +5,6 @@
 export const MAX_INTEGER_DIGITS = 4300;
 const INTEGER = /^-?\d+$/;
 const MAX_QUOTED_LENGTH = 100;
-/** JSON.stringify writes these as `{}`, whatever they hold. */
-const OPAQUE_CLASSES = [Promise, ArrayBuffer, DataView, RegExp, Iterator];
 
 /** A value cannot go to or from JSON unchanged. The message continues "its result has" or the like. */
 export class InexactError extends TypeError {}
@@ -36,7 +34,10 @@ export function stringifyExact(value: unknown, options?: WriteOptions): string |
 
 function hasLargeNumber(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  if (typeof value !== 'object' || value === null) return false;
+  return typeof value === 'object' && value !== null && hasLargePart(value);
+}
+
+function hasLargePart(value: object): boolean {
   if (Array.isArray(value)) {
     for (let at = 0; at < value.length; at++) if (hasLargeNumber(value[at])) return true;
     return false;
@@ -109,7 +110,7 @@ function findFault(value: unknown): string | undefined {
   if (typeof value !== 'object' || value === null || value.constructor === Object) return undefined;
   if (value instanceof Map)
     return hasPlainKeys(value) ? undefined : 'a Map whose keys are not distinct strings or numbers';
-  const opaque = opaqueClassOf(value);
+  const opaque = value instanceof Set ? undefined : opaqueClassOf(value);
   return opaque && `an object of the class ${opaque}`;
 }
 
@@ -120,8 +121,11 @@ function hasPlainKeys(map: Map<unknown, unknown>): boolean {
   return new Set(keys.map(String)).size === map.size;
 }
 
+/** JSON.stringify writes a Promise, an iterator, a Response and the like as `{}`, whatever they hold. */
 function opaqueClassOf(value: object): string | undefined {
-  return OPAQUE_CLASSES.find((opaque) => value instanceof opaque)?.name;
+  const tag =
+    value instanceof RegExp ? 'RegExp' : (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  return tag && !ArrayBuffer.isView(value) && Object.keys(value).length === 0 ? tag : undefined;
 }
 
 function isInvalidDate(value: unknown): boolean {
