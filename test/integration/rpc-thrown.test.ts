@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { mkdtempDisposable, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { connectShop } from '../support/grpc-service.ts';
 import { rpcSettings, startPod, startRpcPod } from '../support/pod.ts';
 import { post, request } from '../support/rpc-client.ts';
 
@@ -80,6 +81,28 @@ describe.each(['Thread', 'Process'])('a %s worker', (isolation) => {
   });
 });
 
+test('a stream that throws any of them ends with INTERNAL, and its worker goes on', async () => {
+  const proto =
+    'syntax = "proto3"; package shop.v1; message Name { string name = 1; } service Shop { rpc List(Name) returns (stream Name); }';
+  const list = 'export async function* list({ name }) { yield { name }; throw values[name](); }';
+  await using pod = await startRpcPod(SOURCE + list, { files: { 'shop.proto': proto } });
+  using client = connectShop(pod);
+  const before = await ask(pod, 'who');
+
+  for (const name of Object.keys(VALUES))
+    await expect(client.List({ name }).toArray(), name).rejects.toMatchObject({ code: 13 });
+
+  expect(await ask(pod, 'who')).toEqual(before);
+});
+
+test('a process that crashes while it loads says why', async () => {
+  const source = `setImmediate(() => { throw new Error('no database', { cause: 'refused' }); });
+    await new Promise(() => setInterval(() => {}, 1000));`;
+  await using pod = await startRpcPod(source, { workload: { isolation: 'Process' } });
+
+  expect(pod.report.problem.message).toMatch(/no database \(at .*module\.mjs:1\), caused by 'refused'/);
+});
+
 test('a stop hook that throws a frozen error is logged, and the pod ends in good order', async () => {
   const pod = await startRpcPod(`import { defineService } from 'sluice-operator';
     export default defineService({ methods: { a() {} }, stop() { throw ${VALUES.frozen}; } });`);
@@ -123,6 +146,7 @@ describe('one pod, reloaded with each module', () => {
       `import './fine.mjs';\nimport './broken.mjs';`,
       /SyntaxError: .*broken\.mjs:3\)/,
     ],
+    ['a syntax error in a .js file', `export {};\nlet b = (;`, /SyntaxError: .*main\.js:2\)/],
     ['a syntax error in TypeScript', `import './broken.mts';`, /SyntaxError: .*broken\.mts:2\)/],
     ['a missing file', `import './fine.mjs';\nimport './gone.mjs';`, /gone\.mjs.* \(at .*main\.js:2\)/],
     ['a missing package', `\n\nimport "left-out";`, /'left-out'.* \(at .*main\.js:3\)/],

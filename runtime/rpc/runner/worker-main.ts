@@ -14,8 +14,10 @@ const { data, tell, listen, marker, measure } = isMainThread ? await linkAsProce
 const log = createLogger(data.memberName, data.name).child({}, { serializers: { err: copyThrown } });
 const imports = trackImports(data.modulePath);
 const { files } = imports;
+let isLoaded = false;
 
 function serve(service: LoadedService): void {
+  isLoaded = true;
   const runner = new Runner(service, { log, marker, send: tell });
   let loop = performance.eventLoopUtilization();
   const tellVitals = (): void => {
@@ -44,13 +46,16 @@ async function stop(service: LoadedService): Promise<void> {
   process.exit(0);
 }
 
-process.on('uncaughtExceptionMonitor', (error) => tell({ type: 'crashing', stack: describeCrash(error) }));
+function failToLoad(error: unknown): void {
+  const why = describeLoadError(error, [...new Set([imports.latest, data.modulePath])]);
+  tell({ type: 'loadFailed', why, files: [...files] });
+}
+
+process.on('uncaughtExceptionMonitor', (error) => {
+  const isFatal = process.listenerCount('uncaughtException') === 0;
+  if (isFatal && !isLoaded) failToLoad(error);
+  else tell({ type: 'crashing', stack: describeCrash(error) });
+});
 tell({ type: 'online', pid: process.pid });
 // Nothing listens yet, so Node notices a top-level await that can never settle.
-await loadService(data, log, files).then(serve, (error: unknown) =>
-  tell({
-    type: 'loadFailed',
-    why: describeLoadError(error, [...new Set([imports.latest, data.modulePath])]),
-    files: [...files],
-  }),
-);
+await loadService(data, log, files).then(serve, failToLoad);

@@ -1,3 +1,5 @@
+import { types } from 'node:util';
+
 const MAX_VALUES = 200;
 const MAX_DEPTH = 8;
 const MAX_TEXT_LENGTH = 8192;
@@ -40,10 +42,12 @@ export function copyThrown(thrown: unknown): unknown {
   }
 
   function copyObject(value: Record<string, unknown>): unknown {
-    if (value instanceof Date) return value.toJSON();
     if (ArrayBuffer.isView(value)) return `[${value.byteLength} bytes]`;
     if (Array.isArray(value)) return value.slice(0, MAX_ITEMS).map((item) => copy(() => item));
-    const head = value instanceof Error ? copyError(value) : {};
+    const isError = value instanceof Error || types.isNativeError(value);
+    // An object may use toJSON to keep a secret out of logs.
+    if (!isError && typeof value.toJSON === 'function') return copy(() => (value.toJSON as () => unknown)());
+    const head = isError ? copyError(value) : {};
     const keys = Object.keys(value).filter((key) => !Object.hasOwn(head, key));
     const fields = keys.slice(0, MAX_ITEMS).map((key) => [cut(key), copy(() => value[key])]);
     return { ...head, ...Object.fromEntries(fields) };
