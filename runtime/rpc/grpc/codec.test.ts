@@ -160,6 +160,12 @@ test('a proto2 field that was not sent reads as its default, and an echo sets it
   });
 });
 
+test('a 64-bit map key whose bytes spell digits stays itself', () => {
+  const byInt64 = { [Buffer.from('12345678').readBigInt64LE()]: 'a', 12345678: 'b', '-1': 'c' };
+
+  expect(request({ byInt64 }).byInt64).toEqual(byInt64);
+});
+
 test('an echo of a Value with no kind does not become data', () => {
   const { oneValue, oneStruct } = request({ oneValue: {}, ...struct({ a: {} }) });
 

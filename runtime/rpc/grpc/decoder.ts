@@ -18,6 +18,9 @@ class StrictReader extends protobuf.BufferReader {
   }
 }
 
+// The library keeps a map's 64-bit key as eight characters, and takes them for a decimal key if they are all digits.
+protobuf.util.longToHash = String;
+
 const prepared = new WeakSet<Type>();
 
 /** Gives a request as its handler sees it. */
