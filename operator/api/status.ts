@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { REPLACEMENT_REASONS } from '../../runtime/control/replacement.ts';
+import { Conflict } from '../../runtime/control/report.ts';
 import { Deletion } from '../../runtime/control/settings.ts';
 import { ForcedPromotion } from '../../runtime/control/shard.ts';
 import { CAUSES } from '../tuning/diagnose.ts';
@@ -18,6 +19,7 @@ export const Condition = z.object({
       'Colocated',
       'Exposed',
       'Isolated',
+      'MixedSubscriptions',
     ])
     .describe('What the condition is about.'),
   status: z
@@ -41,7 +43,7 @@ export const BaseStatus = z.object({
     .optional()
     .meta({
       description:
-        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.',
+        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.',
       'x-kubernetes-list-type': 'map',
       'x-kubernetes-list-map-keys': ['type'],
     }),
@@ -201,6 +203,10 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
     .optional()
     .describe('In Permissive mode, the addresses that have lately connected without a signature.'),
   shards: z.array(ShardStatus).optional().describe('The state of each shard.'),
+  conflicts: z
+    .array(Conflict)
+    .optional()
+    .describe('Up to 16 consumer groups whose members subscribe to different messages.'),
   minInSync: count.optional().describe('The `replication.minInSync` in force.'),
   volumeSize: z.string().max(32).optional().describe('The most that a volume claim asks for.'),
   boundVolumes: count.optional().describe('The claims that have or had a volume, kept ones included.'),

@@ -1,3 +1,4 @@
+import type { Conflict } from '../../runtime/control/report.ts';
 import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
@@ -8,9 +9,10 @@ import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
 import { keysSecretNameOf, readUsers } from './broker-users.ts';
 import { chooseOwners, findClaims, pendingDeletions } from './claims.ts';
 import { ensureCertificates } from './cluster-steps.ts';
+import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { type GroupView, judgeHibernation, judgeShard, worstOf } from './health.ts';
-import { noticeColocation, noticeExposure, noticeIsolation } from './notices.ts';
+import { noticeColocation, noticeConflicts, noticeExposure, noticeIsolation } from './notices.ts';
 import { chooseReplacement } from './rollout.ts';
 import { checkSecrets } from './secrets.ts';
 import { brokerSettings } from './settings.ts';
@@ -30,6 +32,7 @@ import { hasServingMaster } from './shard-writes.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
 const MAX_UNSIGNED_CLIENTS = 32;
+const MAX_CONFLICTS = 16;
 const LISTENERS = [
   'nameService',
   'remoting',
@@ -95,6 +98,7 @@ export async function reconcileBrokerCluster(
   const runs: ShardRun[] = [];
   for (const shard of shards) runs.push(await runShard(platform, cluster, live, { ...plan, shard }));
 
+  const conflicts = announceConflicts(platform, cluster, reports, previous);
   const statuses = runs.map(({ status }) => status);
   const outside = statuses.flatMap(({ externalAddress, draining }) => (!draining && externalAddress) || []);
   return {
@@ -108,6 +112,7 @@ export async function reconcileBrokerCluster(
       },
       ...users.locations,
       unsignedClients: cluster.spec.auth.mode === 'Permissive' ? unsignedClients(live) : undefined,
+      conflicts: conflicts.length > 0 ? conflicts : undefined,
       minInSync,
       volumeSize: runs
         .flatMap(({ state }) => state.volumeSize ?? [])
@@ -116,7 +121,12 @@ export async function reconcileBrokerCluster(
       boundVolumes: runs.at(-1)?.state.boundVolumes,
       deleting: deleting.length > 0 ? deleting : undefined,
     },
-    notices: [noticeColocation(live.members()), noticeExposure(cluster), noticeIsolation(cluster, policies)],
+    notices: [
+      noticeColocation(live.members()),
+      noticeExposure(cluster),
+      noticeIsolation(cluster, policies),
+      noticeConflicts(conflicts),
+    ],
     tookDeletions: true,
   };
 }
@@ -135,6 +145,25 @@ export function planFailover<S extends { name: string; replicas: number }>(
       },
     ]),
   );
+}
+
+/** Records an event for each conflict that is new, and returns them all. */
+function announceConflicts(
+  platform: Platform,
+  cluster: BrokerCluster,
+  reports: Reports,
+  previous: BrokerClusterStatus | undefined,
+): Conflict[] {
+  const conflicts = gatherConflicts(reports.values()).slice(0, MAX_CONFLICTS);
+  for (const conflict of conflicts) {
+    if (previous?.conflicts?.some(({ group }) => group === conflict.group)) continue;
+    platform.recordEvent(cluster, {
+      type: 'Warning',
+      reason: CONFLICT_REASON,
+      message: describeConflicts([conflict]),
+    });
+  }
+  return conflicts;
 }
 
 function reportsOf(context: Context, cluster: BrokerCluster): Reports {

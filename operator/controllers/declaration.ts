@@ -1,4 +1,4 @@
-import type { Declared } from '../../runtime/control/report.ts';
+import type { BrokerReport, Declared } from '../../runtime/control/report.ts';
 import {
   clusterKeyOf,
   type ConsumerGroup,
@@ -7,11 +7,13 @@ import {
   declaredName,
   type Topic,
 } from '../api/declarations.ts';
-import type { DeclarationStatus } from '../api/status.ts';
+import { type DeclarationStatus, findCondition } from '../api/status.ts';
 import { validStored } from '../api/validate.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { idOf, keyOf } from '../platform/identity.ts';
+import type { Platform } from '../platform/platform.ts';
 import { chooseOwners, findClaims, isAllowed, subjectOf, subjectText } from './claims.ts';
+import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import type { Context, Outcome } from './context.ts';
 import { takesSends } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
@@ -51,7 +53,9 @@ export function reconcileDeclaration(context: Context, claim: Declaration): Outc
   const { verdict: listed, counts } = judge(claim, shards);
   const verdict = (live && listed.phase === 'Ready' && judgeShards(claim, live)) || listed;
   const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
-  return { verdict, details: { name, ...settleCounts(counts, previous ?? {}, new Date()) } };
+  const details = { name, ...settleCounts(counts, previous ?? {}, new Date()) };
+  const reports = masters.map((master) => master?.report?.broker);
+  return { verdict: judgeMembers(platform, claim, reports, previous) ?? verdict, details };
 }
 
 /** Not Stalled: the cluster is, and one alert for it is enough. A group can go on consuming from a full log. */
@@ -64,6 +68,21 @@ function judgeShards(claim: Declaration, live: LiveCluster): Verdict | undefined
     'ShardNotWritable',
     `${cluster} has ${declaredName(claim)}, but writes fail on ${failing.join(', ')}; the BrokerCluster's status says why`,
   );
+}
+
+/** A conflict is not Stalled, since a deploy that changes a filter passes through one and must not be failed for it. */
+function judgeMembers(
+  platform: Platform,
+  claim: Declaration,
+  reports: readonly (BrokerReport | undefined)[],
+  previous: DeclarationStatus | undefined,
+): Verdict | undefined {
+  const conflict = gatherConflicts(reports).find(({ group }) => group === declaredName(claim));
+  if (!conflict || claim.kind !== 'ConsumerGroup') return undefined;
+  const message = describeConflicts([conflict]);
+  if (findCondition(previous, 'Ready')?.reason !== CONFLICT_REASON)
+    platform.recordEvent(claim, { type: 'Warning', reason: CONFLICT_REASON, message });
+  return reconciling(CONFLICT_REASON, message);
 }
 
 function settleCounts(

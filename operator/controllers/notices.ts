@@ -1,9 +1,11 @@
+import type { Conflict } from '../../runtime/control/report.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import { EXPOSURE_REMEDY, isExposed } from '../api/exposure.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { Member } from '../platform/platform.ts';
+import { CONFLICT_REASON, describeConflicts } from './conflicts.ts';
 
-export const NOTICE_TYPES = ['Colocated', 'Exposed', 'Isolated'] as const;
+export const NOTICE_TYPES = ['Colocated', 'Exposed', 'Isolated', 'MixedSubscriptions'] as const;
 
 /** A condition that a person should know of, though the cluster may be Ready. */
 export interface Notice {
@@ -40,6 +42,10 @@ export function noticeExposure({ spec }: BrokerCluster): Notice {
     'PlaintextListener',
     isExposed(spec) && `spec.external opens a plaintext listener to anyone: ${EXPOSURE_REMEDY}`,
   );
+}
+
+export function noticeConflicts(conflicts: readonly Conflict[]): Notice {
+  return notice('MixedSubscriptions', CONFLICT_REASON, conflicts.length > 0 && describeConflicts(conflicts));
 }
 
 export function noticeColocation(members: readonly Member[]): Notice {

@@ -170,12 +170,20 @@ export const REPAIR_KINDS = [
 ] as const;
 export type RepairKind = (typeof REPAIR_KINDS)[number];
 
+export const Conflict = z.object({
+  group: name.describe('The consumer group.'),
+  message: z.string().max(MAX_PROBLEM_LENGTH).describe('Two of its members, and what each subscribes to.'),
+});
+export type Conflict = z.infer<typeof Conflict>;
+
 /** What only a broker has to say. */
 export const BrokerReport = z.object({
   /** From a master. */
   declared: Declared.optional(),
   /** From a master, while any shard is draining. */
   readers: z.array(Reader.extend({ isDropped: z.boolean() })).optional(),
+  /** From a master: groups whose members subscribe to different messages. */
+  conflicts: z.array(Conflict).max(MAX_REPORTED_GROUPS).optional(),
   /** From the master of a draining shard. */
   left: z
     .object({ isClosed: z.boolean(), unread: amount, holders: z.string().max(MAX_PROBLEM_LENGTH).optional() })

@@ -684,7 +684,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -711,6 +711,7 @@ spec:
                           - Colocated
                           - Exposed
                           - Isolated
+                          - MixedSubscriptions
                         description: What the condition is about.
                       status:
                         type: string
@@ -1046,6 +1047,23 @@ spec:
                       storageHeldBy:
                         description: While its volumes are filling, what keeps them from being freed.
                         type: string
+                conflicts:
+                  description: Up to 16 consumer groups whose members subscribe to different messages.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - group
+                      - message
+                    properties:
+                      group:
+                        type: string
+                        maxLength: 255
+                        description: The consumer group.
+                      message:
+                        type: string
+                        maxLength: 2000
+                        description: Two of its members, and what each subscribes to.
                 minInSync:
                   description: The `replication.minInSync` in force.
                   type: integer

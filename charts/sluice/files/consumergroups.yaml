@@ -122,7 +122,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated and Exposed.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -149,6 +149,7 @@ spec:
                           - Colocated
                           - Exposed
                           - Isolated
+                          - MixedSubscriptions
                         description: What the condition is about.
                       status:
                         type: string

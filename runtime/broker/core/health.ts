@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
 import type { BrokerReport, Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
+import { isInternalGroup } from '../calls/names.ts';
 import { drainingOf, findUnread, listReaders } from '../master/unread.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
@@ -31,7 +32,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
   const { store, settings, term } = parts;
   const { groups, pendingTimers, halves } = term?.state ?? store.state;
   const draining = drainingOf(settings, parts.shardName);
-  const expired = groups.values().filter((group) => group.expired > 0);
+  const expired = groups.values().filter((group) => group.expired > 0 && !isInternalGroup(group.name));
   return {
     problem: findProblem(parts),
     broker: {
@@ -40,6 +41,9 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
+      conflicts: term?.conflicts
+        .slice(0, MAX_REPORTED_GROUPS)
+        .map(({ group, message }) => ({ group, message: toProblem('', message).message })),
       pendingTimers,
       timerOverdueMs: term?.timerOverdueMs ?? 0,
       repairs: parts.repairs,
