@@ -19,7 +19,7 @@ import type { Sender } from './gateway.ts';
 import { unaryMethods } from './methods.ts';
 import type { UnaryMethod } from './methods.ts';
 import { Sessions } from './sessions.ts';
-import { identifySigner } from './signature.ts';
+import { firstValue, identifySigner } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 /** Clients send a heartbeat every 10 s. */
@@ -31,6 +31,12 @@ const OPTIONS = {
   ...RESET_ALLOWANCE,
 };
 const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
+/** By the API's codes. SDKs look for the refusal of a Telemetry stream only in its gRPC status. */
+const STREAM_STATUSES: Readonly<Record<string, number>> = {
+  UNAUTHORIZED: GrpcStatus.unauthenticated,
+  FORBIDDEN: GrpcStatus.permissionDenied,
+  CLIENT_ID_REQUIRED: GrpcStatus.invalidArgument,
+};
 
 /** Where the keys and settings in force are. */
 export interface Doorkeeper {
@@ -124,7 +130,11 @@ export class GrpcFrontEnd {
       sender = this.#identify(headers, peer);
     } catch (error) {
       if (name === 'Telemetry')
-        return refuseStream(stream, GrpcStatus.unauthenticated, (error as Error).message);
+        return refuseStream(
+          stream,
+          STREAM_STATUSES[statusOf(error).code] ?? GrpcStatus.internal,
+          (error as Error).message,
+        );
       stream.resume();
       return void answer(call, () => Promise.reject(error as Error));
     }
@@ -152,8 +162,8 @@ export class GrpcFrontEnd {
     const { settings, keyring } = this.#door;
     if (settings.tlsMode === 'Required' && !peer.isSecure)
       throw new ApiRefusal('FORBIDDEN', 'this cluster takes only TLS connections (spec.tls.mode)');
-    const user = identifySigner(headers, settings.auth.mode, keyring);
-    const clientId = String(headers['x-mq-client-id'] ?? '');
+    const user = identifySigner(headers, settings.auth.mode, keyring, Date.now());
+    const clientId = firstValue(headers['x-mq-client-id']);
     if (!clientId || clientId.length > MAX_CLIENT_ID_LENGTH)
       throw new ApiRefusal(
         'CLIENT_ID_REQUIRED',

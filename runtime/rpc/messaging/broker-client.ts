@@ -106,7 +106,8 @@ export class BrokerClient {
 }
 
 function sign({ accessKey, secretKey }: BrokerAccess): OutgoingHttpHeaders {
-  const dateTime = new Date().toISOString().replaceAll(/[-:]|\.\d+/g, '');
+  // A date that names its zone is good for minutes. One in the SDKs' short form is good for hours.
+  const dateTime = new Date().toISOString();
   const signature = createHmac('sha1', secretKey).update(dateTime).digest('hex');
   return {
     'x-mq-date-time': dateTime,

@@ -9,6 +9,8 @@ const ARTIFACTS = ['org.apache.rocketmq:rocketmq-client-java:5.1.0', 'com.google
 
 testSdk('Java SDK', async (home) => [
   'java',
+  // It signs with its local time, and no zone is further east.
+  '-Duser.timezone=Etc/GMT-14',
   ...SHORT_LIVED_JVM,
   `-Duser.home=${home}`,
   '-cp',

@@ -28,6 +28,7 @@ async function startCluster() {
         stringData: { 'tls.crt': cert, 'tls.key': key },
       },
       brokerCluster('events', spec),
+      brokerCluster('open', { replicasPerShard: 1, tls: spec.tls, auth: { mode: 'Permissive' } }),
       consumerGroup('fifo-push', { clusterRef, ordered: true, maxRetries: 1 }),
       consumerGroup('fifo-simple', { clusterRef, ordered: true, maxRetries: 1 }),
       consumerGroup('retry-push', { clusterRef, maxRetries: 1 }),
@@ -193,6 +194,20 @@ export function testSdk(sdk: string, command: Command) {
 
       expect(pulled.toSorted()).toEqual(['by gRPC 1', 'by gRPC 2']);
       await expect.poll(consumer.bodies).toEqual([...pulled.toSorted(), 'by remoting', 'by remoting']);
+    });
+
+    test('empty keys are let in as unsigned in Permissive mode', async ({ expect }) => {
+      const unsigned = {
+        topic: 'unsigned',
+        group: 'unsigned',
+        nameServer: (await dev.endpoints('open')).grpc,
+        keys: { accessKey: '', secretKey: '' },
+      };
+      const [producer, consumer] = await Promise.all([driver.producer(unsigned), driver.consumer(unsigned)]);
+
+      await producer.send('unsigned', { body: 'hello' });
+
+      await expect.poll(consumer.bodies).toEqual(['hello']);
     });
 
     test('a wrong key is refused', async ({ expect }) => {
