@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { inflateSync, zstdDecompressSync } from 'node:zlib';
 import { z } from 'zod';
+import { decompressBody } from '../../runtime/control/compression.ts';
 import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
 import { type ReadMessage, ReadMessages } from '../../runtime/control/messages.ts';
 import { UserError } from '../platform/errors.ts';
@@ -15,8 +15,6 @@ const WAIT_MS = 1000;
 /** A failover is well within these. */
 const RECONNECT = { tries: 60, pauseMs: 500 };
 const MAX_INFLATED_BYTES = 64 * 1024 * 1024;
-/** By bits 8 to 10 of RocketMQ's system flag. Node has no LZ4. */
-const DECOMPRESSORS = [inflateSync, undefined, zstdDecompressSync, inflateSync];
 
 export interface TailOptions extends PlaceOptions, OutputOptions {
   readonly from: string;
@@ -121,7 +119,11 @@ async function readSome(
 function describe(shard: string, message: ReadMessage, { output }: OutputOptions): string {
   const { queueId, queueOffset, reconsumeTimes, properties } = message;
   const storedAt = new Date(message.storedAtMs).toISOString();
-  const bytes = decompress(message);
+  const bytes = decompressBody(
+    Buffer.from(message.bodyBase64, 'base64'),
+    message.systemFlag,
+    MAX_INFLATED_BYTES,
+  );
   const body = bytes && isUtf8(bytes) ? bytes.toString() : undefined;
   if (output !== 'text') {
     const content =
@@ -143,15 +145,4 @@ function describe(shard: string, message: ReadMessage, { output }: OutputOptions
     .filter(Boolean)
     .join(' ')
     .replaceAll('\n', '\\n');
-}
-
-/** Undefined if it cannot be. */
-function decompress({ bodyBase64, systemFlag }: ReadMessage): Buffer | undefined {
-  const bytes = Buffer.from(bodyBase64, 'base64');
-  if ((systemFlag & 1) === 0) return bytes;
-  try {
-    return DECOMPRESSORS[(systemFlag >> 8) & 7]?.(bytes, { maxOutputLength: MAX_INFLATED_BYTES });
-  } catch {
-    return undefined;
-  }
 }
