@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
-import { gunzipSync, inflateSync, zstdDecompressSync } from 'node:zlib';
+import { unzipSync } from 'node:zlib';
 import ipaddr from 'ipaddr.js';
+import { decompressBody } from '../../control/compression.ts';
 import type { Delivery } from '../calls/client-calls.ts';
 import { unsupported } from '../calls/failure.ts';
 import { quote } from '../calls/names.ts';
@@ -13,10 +14,16 @@ import { visitRecords } from '../storage/record.ts';
 import { ApiRefusal, toMs, toTime } from './api.ts';
 import type { ApiMessage, Resource } from './api.ts';
 
-const SystemFlag = { compressed: 1, prepared: 4, ofTransaction: 0xc } as const;
-/** By the compression type in a remoting producer's flag. */
-const DECOMPRESSORS = [inflateSync, undefined, zstdDecompressSync, inflateSync];
-const SYSTEM_PROPERTIES = new Set<string>([...Object.values(Property), 'WAIT']);
+const SystemFlag = { prepared: 4, ofTransaction: 0xc } as const;
+/** Those that the broker uses, and the others that RocketMQ keeps for itself. */
+const SYSTEM_PROPERTIES = new Set<string>([
+  ...Object.values(Property),
+  ...`1ST_POP_TIME ARRIVE_TIME BORN_TIMESTAMP BUYER_ID CLUSTER CONSUME_START_TIME CORRECTION_FLAG CORRELATION_ID
+    DLQ_ORIGIN_MESSAGE_ID DLQ_ORIGIN_TOPIC DUP_INFO EXTEND_UNIQ_INFO INNER_MULTI_QUEUE_OFFSET INSTANCE_ID MAX_OFFSET
+    MAX_RECONSUME_TIMES MIN_OFFSET MQ2_FLAG MSG_REGION MSG_TYPE ORIGIN_GROUP POP_CK POP_CK_OFFSET PUSH_REPLY_TIME
+    RECONSUME_TIME REPLY_TO_CLIENT TIMER_DELAY_LEVEL TIMER_DEL_UNIQKEY TIMER_ROLL_TIMES TRACE_ON TRANSFER_FLAG
+    TRAN_PREPARED_QUEUE_OFFSET TTL WAIT _SYS_MSG_PRIORITY_ __BORNHOST __CRC32# __LITE_TOPIC`.split(/\s+/),
+]);
 
 type Entry = readonly [name: string, value: string | undefined];
 
@@ -62,7 +69,7 @@ export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array
     );
   checkSeparators(properties);
   return {
-    body: system.bodyEncoding === 'GZIP' ? gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES }) : body,
+    body: system.bodyEncoding === 'GZIP' ? unzip(body) : body,
     properties: joinProperties(properties),
     flag: 0,
     systemFlag: isTransactional ? SystemFlag.prepared : 0,
@@ -70,6 +77,21 @@ export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array
     bornHost,
     reconsumeTimes: 0,
   };
+}
+
+/** Some SDKs give zlib's format the name GZIP, and this reads both. */
+function unzip(body: Buffer): Buffer {
+  try {
+    return unzipSync(body, { maxOutputLength: MAX_BODY_BYTES });
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    throw code === 'ERR_BUFFER_TOO_LARGE'
+      ? new ApiRefusal(
+          'MESSAGE_BODY_TOO_LARGE',
+          `a body has at most ${MAX_BODY_BYTES} bytes once decompressed`,
+        )
+      : new ApiRefusal('BAD_REQUEST', `the body is marked GZIP, and cannot be decompressed: ${message}`);
+  }
 }
 
 export function messagesOf({ records }: Delivery): StoredMessage[] {
@@ -86,9 +108,10 @@ export function toApiMessage(
   extra: object = {},
 ): { body: Uint8Array; [field: string]: unknown } {
   const properties = parseProperties(message.properties.toString());
-  const plain = decompress(message);
+  // The SDKs agree on no encoding but none.
+  const plain = decompressBody(message.body, message.systemFlag, MAX_BODY_BYTES);
   const body = plain ?? message.body;
-  const deliverAtMs = Number(properties.get(Property.deliverAtMs));
+  const deliverAtMs = Number(properties.get(Property.deliverAtMs) ?? properties.get(Property.timerDueMs));
   const messageGroup = properties.get(Property.messageGroup);
   const userProperties = [...properties].filter(([name]) => !SYSTEM_PROPERTIES.has(name));
   return {
@@ -106,7 +129,11 @@ export function toApiMessage(
       // The one kind that every SDK spells alike.
       bodyDigest: { type: 'MD5', checksum: hash('md5', body).toUpperCase() },
       bodyEncoding: 'IDENTITY',
-      messageType: typeOf(message, messageGroup, deliverAtMs),
+      messageType: typeOf(
+        message,
+        messageGroup,
+        deliverAtMs > 0 || Number(properties.get(Property.delayLevel)) > 0,
+      ),
       bornTimestamp: toTime(message.bornAtMs),
       bornHost: ipaddr.fromByteArray([...message.bornHost.subarray(0, -4)]).toString(),
       storeTimestamp: toTime(message.storedAtMs),
@@ -120,22 +147,8 @@ export function toApiMessage(
   };
 }
 
-function typeOf(
-  { systemFlag }: StoredMessage,
-  messageGroup: string | undefined,
-  deliverAtMs: number,
-): string {
+function typeOf({ systemFlag }: StoredMessage, messageGroup: string | undefined, isDelayed: boolean): string {
   if (systemFlag & SystemFlag.ofTransaction) return 'TRANSACTION';
-  if (deliverAtMs) return 'DELAY';
+  if (isDelayed) return 'DELAY';
   return messageGroup ? 'FIFO' : 'NORMAL';
-}
-
-/** The SDKs agree on no encoding but none. Undefined for LZ4, and for a body that is not what its flag says. */
-function decompress({ body, systemFlag }: StoredMessage): Uint8Array | undefined {
-  if (!(systemFlag & SystemFlag.compressed)) return body;
-  try {
-    return DECOMPRESSORS[(systemFlag >> 8) & 7]?.(body, { maxOutputLength: MAX_BODY_BYTES });
-  } catch {
-    return undefined;
-  }
 }

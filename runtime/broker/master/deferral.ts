@@ -18,6 +18,8 @@ const DELAY_LEVELS_MS = [
   2 * HOUR,
 ];
 
+export const LAST_DELAY_LEVEL = DELAY_LEVELS_MS.length;
+
 const MAY_DEFER = /DELAY|TIMER_|TRAN_MSG/;
 
 /** Why a message does not go to its queue at once. A transaction's `dueMs` is its first check. */
@@ -27,13 +29,15 @@ export interface Deferral {
 }
 
 export function delayOfLevel(level: number): number {
-  return DELAY_LEVELS_MS[Math.min(level, DELAY_LEVELS_MS.length) - 1]!;
+  return DELAY_LEVELS_MS[Math.min(level, LAST_DELAY_LEVEL) - 1]!;
 }
 
 export function readDeferral(properties: string, nowMs: number): Deferral | undefined {
   if (!MAY_DEFER.test(properties)) return undefined;
   const dueMs = readDueMs(properties, nowMs);
-  if (findProperty(properties, Property.isTransactional) === 'true') {
+  // A consumer that sends a message back to its retry topic may leave the mark of the committed transaction on it.
+  const isRetry = findProperty(properties, Property.retryTopic) !== undefined && dueMs !== undefined;
+  if (!isRetry && findProperty(properties, Property.isTransactional) === 'true') {
     if (dueMs !== undefined) throw unsupported('a delay on a transactional message');
     const seconds = readInteger(properties, Property.firstCheckSeconds) ?? -1;
     return {

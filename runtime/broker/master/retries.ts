@@ -9,7 +9,7 @@ import { Property, findProperty, withProperties } from '../state/properties.ts';
 import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
 import type { ShardState } from '../state/shard-state.ts';
 import { RecordType, recordType } from '../storage/record.ts';
-import { delayOfLevel } from './deferral.ts';
+import { LAST_DELAY_LEVEL, delayOfLevel } from './deferral.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Timers } from './timers.ts';
@@ -22,7 +22,11 @@ const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
 type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };
 
 export function retryDelayMs(earlierRetries: number): number {
-  return delayOfLevel(FIRST_RETRY_LEVEL + Math.max(0, earlierRetries));
+  return delayOfLevel(retryLevel(earlierRetries));
+}
+
+function retryLevel(earlierRetries: number): number {
+  return FIRST_RETRY_LEVEL + Math.max(0, earlierRetries);
 }
 
 /** Takes back a message that a consumer failed on, for its group alone. */
@@ -56,8 +60,15 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
   if (delayLevel < 0 || reconsumeTimes >= maxRetriesOf(journal.state, group, request.maxRetries)) {
     deadLetter(parts, group, message, source);
   } else {
-    const dueMs = Date.now() + (delayLevel ? delayOfLevel(delayLevel) : retryDelayMs(reconsumeTimes));
-    timers.add(message, ensureCopyTopic(journal, retryTopic(group), source).queues[0]!, dueMs);
+    const level = Math.min(delayLevel || retryLevel(reconsumeTimes), LAST_DELAY_LEVEL);
+    const delayed = withProperties(message.properties, {
+      [Property.delayLevel]: String(level),
+      [Property.deliverAtMs]: undefined,
+      [Property.delayMs]: undefined,
+      [Property.delaySeconds]: undefined,
+    });
+    const queue = ensureCopyTopic(journal, retryTopic(group), source).queues[0]!;
+    timers.add({ ...message, properties: delayed }, queue, Date.now() + delayOfLevel(level));
   }
 }
 
@@ -97,7 +108,12 @@ export function deadLetter(
   source: string | undefined,
 ): number {
   const { name, queues } = ensureCopyTopic(journal, deadLetterTopic(group), source);
-  const properties = withProperties(message.properties, { [Property.delayLevel]: undefined });
+  // These tell of its last delay, which is over.
+  const properties = withProperties(message.properties, {
+    [Property.delayLevel]: undefined,
+    [Property.realTopic]: undefined,
+    [Property.realQueueId]: undefined,
+  });
   rates.sent(name, 1);
   return journal.append(RecordType.message, { ...message, properties }, queues[0]!, Date.now()).offset;
 }

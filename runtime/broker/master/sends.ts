@@ -2,6 +2,7 @@ import type { Send, Stored } from '../calls/client-calls.ts';
 import { Refusal, unsupported } from '../calls/failure.ts';
 import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../calls/names.ts';
 import type { Message } from '../state/message-record.ts';
+import { MAX_PROPERTIES_BYTES, isOverLimit } from '../state/properties.ts';
 import type { Queue, Topic } from '../state/shard-state.ts';
 import { RecordType } from '../storage/record.ts';
 import { readDeferral } from './deferral.ts';
@@ -14,9 +15,6 @@ import type { Transactions } from './transactions.ts';
 import { drainingOf } from './unread.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
-const MAX_PROPERTIES_BYTES = 32_767;
-/** A retry adds a topic's name and an id, and clients read the length as a signed 16 bits. */
-const BROKER_PROPERTIES_BYTES = 512;
 
 export interface SendParts extends MasterParts {
   readonly sendRoom: SendRoom;
@@ -63,13 +61,15 @@ export function send(parts: SendParts, request: Send, origin: Origin): Stored {
 
 /** Returns their size, if they can ever be stored. */
 function measure(messages: readonly Message[]): number {
-  const limit = MAX_PROPERTIES_BYTES - BROKER_PROPERTIES_BYTES;
   let [bodyBytes, otherBytes] = [0, 0];
   for (const { body, properties } of messages) {
     bodyBytes += body.length;
     otherBytes += properties.length;
-    if (properties.length * 3 > limit && Buffer.byteLength(properties) > limit)
-      throw new Refusal('IllegalMessage', `the properties are over the limit of ${limit} bytes`);
+    if (isOverLimit(properties))
+      throw new Refusal(
+        'IllegalMessage',
+        `the properties are over the limit of ${MAX_PROPERTIES_BYTES} bytes`,
+      );
   }
   if (bodyBytes <= MAX_BODY_BYTES) return bodyBytes + otherBytes;
   throw new Refusal('IllegalMessage', `a body of ${bodyBytes} bytes is over the limit of ${MAX_BODY_BYTES}`);

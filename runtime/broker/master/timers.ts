@@ -1,10 +1,10 @@
 import TinyQueue from 'tinyqueue';
 import { toProblem } from '../../control/report.ts';
 import { compareHolds, copyMessage } from '../state/message-record.ts';
-import type { Hold, Message } from '../state/message-record.ts';
+import type { Hold, Message, Placement } from '../state/message-record.ts';
 import { compareTimers, earliestTimers, timersIn } from '../state/pending-timers.ts';
 import type { Timer } from '../state/pending-timers.ts';
-import { Property, withProperties } from '../state/properties.ts';
+import { Property, findProperty, withOptionalProperties } from '../state/properties.ts';
 import { takeUpTo } from '../state/read-extents.ts';
 import type { Queue, Segment } from '../state/shard-state.ts';
 import { RecordType } from '../storage/record.ts';
@@ -45,8 +45,7 @@ export class Timers {
 
   /** Returns its log offset. */
   add(message: Message, queue: Queue, dueMs: number): number {
-    const properties = withProperties(message.properties, { [Property.delayLevel]: undefined });
-    return this.#store({ ...message, properties }, queue, Date.now(), {
+    return this.#store(message, queue, Date.now(), {
       dueMs: Math.max(dueMs, this.#floorMs),
     });
   }
@@ -182,9 +181,11 @@ export class Timers {
     const nowMs = Date.now();
     const message = record && copyMessage(record);
     // Its topic may have been deleted.
-    const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
-    if (!message || !queue) return journal.record({ kind: 'timerDropped', id, dueMs });
-    journal.append(RecordType.released, message, queue, nowMs, { id, dueMs });
+    const topic = message && journal.state.topicsById.get(message.topicId);
+    const queue = message && topic?.queues[message.queueId];
+    if (!message || !topic || !queue) return journal.record({ kind: 'timerDropped', id, dueMs });
+    const properties = releasedProperties(message, topic.name, dueMs, nowMs);
+    journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
     stages.timerLateness.record(Math.max(0, nowMs - dueMs));
   }
 
@@ -198,4 +199,23 @@ export class Timers {
       return [undefined];
     }
   }
+}
+
+/** With those that RocketMQ gives a message which it has held back. */
+function releasedProperties(
+  { properties, queueId, storedAtMs }: Message & Placement,
+  topic: string,
+  dueMs: number,
+  nowMs: number,
+): string {
+  const hasLevel = Number(findProperty(properties, Property.delayLevel)) > 0;
+  return withOptionalProperties(properties, {
+    [Property.realTopic]: topic,
+    [Property.realQueueId]: String(queueId),
+    ...(!hasLevel && {
+      [Property.timerDueMs]: String(dueMs),
+      [Property.timerStoredMs]: String(storedAtMs),
+      [Property.timerReleasedMs]: String(nowMs),
+    }),
+  });
 }

@@ -3,9 +3,9 @@ import type { Delivery, TransactionEnd } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params } from '../calls/messages.ts';
 import { ABANDONED_TOPIC, checkProducerGroupName } from '../calls/names.ts';
-import { copyMessage } from '../state/message-record.ts';
+import { copyMessage, toRecord } from '../state/message-record.ts';
 import type { Message, Placement } from '../state/message-record.ts';
-import { Property, findProperty, withProperties } from '../state/properties.ts';
+import { Property, findProperty, withOptionalProperties, withProperties } from '../state/properties.ts';
 import type { Half, Queue } from '../state/shard-state.ts';
 import { RecordType } from '../storage/record.ts';
 import { isLost } from '../storage/repairs.ts';
@@ -43,7 +43,10 @@ export class Transactions {
     journal.checkGrowth(HALF_BYTES + group.length + user.length);
     // Its first heartbeat may be 30 s away.
     this.#clients.addProducer(origin, group);
-    const properties = withProperties(message.properties, { [Property.user]: user });
+    const identified = withOptionalProperties(message.properties, {
+      [Property.transactionId]: findProperty(message.properties, Property.uniqueKey),
+    });
+    const properties = withProperties(identified, { [Property.user]: user });
     return journal.append(RecordType.half, { ...message, properties }, queue, Date.now(), { dueMs }).offset;
   }
 
@@ -114,7 +117,8 @@ export class Transactions {
       if (journal.findNoRoom('move', half.size))
         return abandonedFrom ? undefined : journal.record({ kind: 'decided', id: half.id });
       const changes = {
-        [Property.isTransactional]: undefined,
+        // An administrator sends an abandoned message again as it is, and it must not open a transaction then.
+        [Property.isTransactional]: abandonedFrom ? undefined : 'true',
         [Property.user]: undefined,
         [Property.realTopic]: abandonedFrom,
       };
@@ -163,12 +167,20 @@ export class Transactions {
   #check(half: Half, topic: string, ask: (half: Delivery) => void): Promise<void> {
     const { journal } = this.#parts;
     const { id } = half;
-    return this.#withMessage(half, (_message, _queue, record) => {
+    return this.#withMessage(half, (message) => {
       // Another producer may have been given it during the read.
       if (journal.state.halves.get(id)?.checks !== half.checks) return;
       journal.checkRoom('bookkeeping');
       journal.record({ kind: 'checked', id, dueMs: Date.now() + CHECK_INTERVAL_MS });
-      ask({ topic, records: Buffer.from(record), logOffsets: [id] });
+      const properties = withOptionalProperties(
+        withProperties(message.properties, { [Property.user]: undefined }),
+        {
+          [Property.transactionChecks]: String(half.checks + 1),
+          [Property.realTopic]: topic,
+          [Property.realQueueId]: String(message.queueId),
+        },
+      );
+      ask({ topic, records: toRecord({ ...message, properties }), logOffsets: [id] });
     });
   }
 
@@ -179,10 +191,7 @@ export class Transactions {
   }
 
   /** Calls `use` if the transaction is still open after the read. One whose topic or record is gone is rolled back. */
-  async #withMessage(
-    { id }: Half,
-    use: (message: Message & Placement, queue: Queue, record: Buffer) => void,
-  ): Promise<void> {
+  async #withMessage({ id }: Half, use: (message: Message & Placement, queue: Queue) => void): Promise<void> {
     const { journal, store, warn } = this.#parts;
     const half = journal.state.halves.get(id);
     if (!half) return;
@@ -194,7 +203,7 @@ export class Transactions {
     if (!journal.state.halves.has(id)) return;
     const message = record && copyMessage(record.bytes);
     const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
-    if (record && message && queue) use(message, queue, record.bytes);
+    if (message && queue) use(message, queue);
     else journal.record({ kind: 'rolledBack', id });
   }
 }

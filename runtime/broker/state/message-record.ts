@@ -1,4 +1,4 @@
-import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../storage/record.ts';
+import { ENVELOPE_BYTES, RecordType, recordSize, recordType, sealRecord } from '../storage/record.ts';
 
 /** A message as its producer gave it. */
 export interface Message {
@@ -93,6 +93,14 @@ export function writeMessage(record: Buffer, message: Message, placement: Placem
   record.writeUInt8(message.bornHost.length, At.bornHostBytes);
   record.set(message.bornHost, At.bornHost);
   record.set(message.body, propertiesAt + propertiesBytes);
+}
+
+/** A record that is in no log, for a delivery that differs from what is stored. */
+export function toRecord(message: Message & Placement): Buffer {
+  const record = Buffer.alloc(ENVELOPE_BYTES + messagePayloadBytes(message));
+  writeMessage(record, message, message);
+  sealRecord(record, 0, 0, RecordType.message);
+  return record;
 }
 
 export function messageTopicId(bytes: Buffer, position: number): number {

@@ -9,15 +9,28 @@ export const Property = {
   deliverAtMs: 'TIMER_DELIVER_MS',
   delayMs: 'TIMER_DELAY_MS',
   delaySeconds: 'TIMER_DELAY_SEC',
+  timerDueMs: 'TIMER_OUT_MS',
+  timerStoredMs: 'TIMER_ENQUEUE_MS',
+  timerReleasedMs: 'TIMER_DEQUEUE_MS',
+  transactionId: '__transactionId__',
+  transactionChecks: 'TRANSACTION_CHECK_TIMES',
   isTransactional: 'TRAN_MSG',
   producerGroup: 'PGROUP',
   firstCheckSeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
   /** Ours. A half message has it until it is committed. */
   user: 'SLUICE_USER',
   realTopic: 'REAL_TOPIC',
+  realQueueId: 'REAL_QID',
   retryTopic: 'RETRY_TOPIC',
   originId: 'ORIGIN_MESSAGE_ID',
 } as const;
+
+/** Clients read the length as a signed 16 bits. The rest is kept for what a retry and a delivery must add. */
+export const MAX_PROPERTIES_BYTES = 32_767 - 512;
+
+export function isOverLimit(properties: string): boolean {
+  return properties.length * 3 > MAX_PROPERTIES_BYTES && Buffer.byteLength(properties) > MAX_PROPERTIES_BYTES;
+}
 
 export function findProperty(properties: string, name: string): string | undefined {
   const key = `${name}\u0001`;
@@ -41,6 +54,15 @@ export function withProperties(
   changes: Readonly<Record<string, string | undefined>>,
 ): string {
   return joinProperties(new Map([...parseProperties(properties), ...Object.entries(changes)]));
+}
+
+/** For properties that only inform a consumer. They are left out if there is no room for them. */
+export function withOptionalProperties(
+  properties: string,
+  additions: Readonly<Record<string, string | undefined>>,
+): string {
+  const changed = withProperties(properties, additions);
+  return isOverLimit(changed) ? properties : changed;
 }
 
 export function joinProperties(entries: Iterable<readonly [string, string | undefined]>): string {
