@@ -277,9 +277,9 @@ function observation({ host, ports, terminating }: Member, { replica }: MemberLi
 
 /** Counts of messages are left out: they change all the time, and are looked at by the clock. */
 function shownInStatus(report: Report | undefined): unknown[] {
-  const { declared, holder, unsignedHosts, conflicts } = report?.broker ?? {};
+  const { declared, holder, unsignedHosts, conflicts, contents, hasRejoined } = report?.broker ?? {};
   const topics = declared?.topics.map(({ name, queues }) => [name, queues]);
   const groups = declared?.groups.map(({ name, maxRetries, isOrdered }) => [name, maxRetries, isOrdered]);
   const ofBroker = [topics, groups, declared?.deleted, declared?.refused, holder, unsignedHosts, conflicts];
-  return [report?.ready, report?.problem, report?.threads, ofBroker];
+  return [report?.ready, report?.problem, report?.threads, ofBroker, contents, hasRejoined];
 }

@@ -1,7 +1,7 @@
 import type { Conflict } from '../../runtime/control/report.ts';
 import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
-import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, RemovedShard, ShardStatus } from '../api/status.ts';
 import { parseBytes } from '../api/units.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
@@ -13,6 +13,7 @@ import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts
 import { baseName, type Context, type Outcome } from './context.ts';
 import { type GroupView, judgeHibernation, judgeShard, worstOf } from './health.ts';
 import { noticeColocation, noticeConflicts, noticeExposure, noticeIsolation } from './notices.ts';
+import { judgeRejoins, noteRemoval, planRejoins, type RejoinPlans, rejoinSettings } from './rejoin.ts';
 import { chooseReplacement } from './rollout.ts';
 import { checkSecrets } from './secrets.ts';
 import { brokerSettings } from './settings.ts';
@@ -59,7 +60,7 @@ export async function reconcileBrokerCluster(
   const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
 
   const { identity, tls } = await ensureCertificates(platform, cluster);
-  const shards = await placeShards(context, cluster, previous);
+  const { shards, removed, rejoins } = await placeShards(context, cluster, previous);
   const owners = chooseOwners(cluster, findClaims(platform, cluster.metadata));
   const minInSync = minInSyncInForce(cluster, previous);
   const settings = brokerSettings(cluster, [...owners.values()], shards, minInSync);
@@ -75,6 +76,7 @@ export async function reconcileBrokerCluster(
     ...settings,
     auth,
     deleting: deleting.filter(({ doneOn }) => !doneOn?.includes(shard.name)),
+    ...rejoinSettings(shard.name, rejoins),
     readers: shard.draining && readersElsewhere(shard.name, reports),
   }));
   const live = context.goLive({ cluster, identity, groups });
@@ -102,7 +104,11 @@ export async function reconcileBrokerCluster(
   const statuses = runs.map(({ status }) => status);
   const outside = statuses.flatMap(({ externalAddress, draining }) => (!draining && externalAddress) || []);
   return {
-    verdict: worstOf([...runs.map(({ verdict }) => verdict), ...users.faults]),
+    verdict: worstOf([
+      ...runs.map(({ verdict }) => verdict),
+      ...users.faults,
+      ...(cluster.spec.hibernated ? [] : judgeRejoins(rejoins)),
+    ]),
     details: {
       ...describeBrokers(live, statuses),
       endpoints: {
@@ -119,6 +125,7 @@ export async function reconcileBrokerCluster(
         .toSorted((a, b) => parseBytes(a) - parseBytes(b))
         .at(-1),
       boundVolumes: runs.at(-1)?.state.boundVolumes,
+      removedShards: removed.length > 0 ? removed : undefined,
       deleting: deleting.length > 0 ? deleting : undefined,
     },
     notices: [
@@ -176,7 +183,7 @@ async function placeShards(
   context: Context,
   cluster: BrokerCluster,
   previous: BrokerClusterStatus | undefined,
-): Promise<PlacedShard[]> {
+): Promise<{ shards: PlacedShard[]; removed: RemovedShard[]; rejoins: RejoinPlans }> {
   const { platform } = context;
   const live = context.findLive(keyOf(cluster));
   const groups = platform.groups(cluster);
@@ -192,8 +199,21 @@ async function placeShards(
     })),
   );
   const placed: PlacedShard[] = [];
-  for (const layout of layOutShards(cluster, known, new Date())) {
-    if (isDrained(layout, reportsOf(context, cluster))) {
+  const layouts = layOutShards(cluster, known, new Date());
+  const earlier = previous?.removedShards ?? [];
+  const rejoins = planRejoins(
+    layouts.map(({ name }) => name),
+    earlier,
+    reportsOf(context, cluster),
+  );
+  const removed = earlier.filter(({ name }) => rejoins.get(name) !== 'Done');
+  for (const layout of layouts) {
+    // Started now, it would serve what has been deleted.
+    if (rejoins.get(layout.name) === 'Waiting' && !names.has(layout.name)) continue;
+    const reports = reportsOf(context, cluster);
+    if (isDrained(layout, reports)) {
+      const removal = noteRemoval(layout.name, reports);
+      if (removal && !removed.some(({ name }) => name === layout.name)) removed.push(removal);
       await platform.remove(cluster, layout.name);
       platform.recordEvent(cluster, {
         type: 'Normal',
@@ -204,7 +224,7 @@ async function placeShards(
       placed.push({ ...layout, ...(await exposeShard(platform, cluster, layout, previous)) });
     }
   }
-  return placed;
+  return { shards: placed, removed, rejoins };
 }
 
 async function runShard(

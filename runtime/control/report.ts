@@ -134,9 +134,11 @@ export const Load = z.object({
 export type Load = z.infer<typeof Load>;
 
 export const MAX_REPORTED_GROUPS = 256;
+export const MAX_LISTED = 20_000;
 
 const name = z.string().max(255);
-const listOf = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(item).max(20_000);
+const listOf = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(item).max(MAX_LISTED);
+const Created = z.object({ name, createdAt: amount });
 
 /** What resources declare, as the log has it. */
 export const Declared = z.object({
@@ -188,6 +190,12 @@ export const BrokerReport = z.object({
   left: z
     .object({ isClosed: z.boolean(), unread: amount, holders: z.string().max(MAX_PROBLEM_LENGTH).optional() })
     .optional(),
+  /** How much of the log is acknowledged and applied. */
+  logOffset: amount.optional(),
+  /** From a master that is asked to list them, with the log offset at which each was made. Too long a list is left out. */
+  contents: z.object({ topics: listOf(Created).optional(), groups: listOf(Created).optional() }).optional(),
+  /** From a master that has done as `rejoin` says. */
+  hasRejoined: z.boolean().optional(),
   usedBytes: amount,
   capacityBytes: amount,
   /** From a master whose disk is filling: what keeps it from being freed. */

@@ -183,6 +183,15 @@ export const DeclaredGroup = z.object({
 });
 export type DeclaredGroup = z.infer<typeof DeclaredGroup>;
 
+/** What a removed shard keeps when it comes back. Where a list is left out, it keeps all of that kind. */
+export const Rejoin = z.object({
+  /** Where its own log ended when it was removed. It keeps whatever it has made since. */
+  removedAt: count,
+  topics: z.array(z.string()).optional(),
+  groups: z.array(z.string()).optional(),
+});
+export type Rejoin = z.infer<typeof Rejoin>;
+
 export const BrokerSettings = z.object({
   kind: z.literal('BrokerCluster'),
   scheduler: SchedulerSettings,
@@ -211,6 +220,9 @@ export const BrokerSettings = z.object({
   deleting: z.array(Deletion).optional(),
   /** For a draining shard, on the control channel: who reads what on the others. */
   readers: z.array(Reader).optional(),
+  /** On the control channel, while a removed shard is coming back: for that shard, and for the others. */
+  rejoin: Rejoin.optional(),
+  listsContents: z.boolean().optional(),
   shards: z.array(Shard),
 });
 export type BrokerSettings = z.infer<typeof BrokerSettings>;

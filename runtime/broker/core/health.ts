@@ -4,6 +4,7 @@ import type { BrokerReport, Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../calls/names.ts';
 import { drainingOf, findUnread, listReaders } from '../master/unread.ts';
+import { listContents } from '../master/rejoin.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
 import type { Store } from '../state/store.ts';
@@ -39,6 +40,9 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       declared: term?.declarations.describe(),
       readers: term && settings.shards.some((shard) => shard.draining) ? listReaders(term.state) : undefined,
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
+      logOffset: store.state.appliedOffset,
+      contents: term && settings.listsContents ? listContents(store.state) : undefined,
+      hasRejoined: term?.rejoining.isDone,
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
       conflicts: term?.conflicts

@@ -20,6 +20,7 @@ import { Pops } from './pops.ts';
 import { Pulls } from './pulls.ts';
 import { findByKey, findByOffset } from './queries.ts';
 import { Rates } from './rates.ts';
+import { Rejoining } from './rejoin.ts';
 import { Retention } from './retention.ts';
 import { retry } from './retries.ts';
 import { SendRoom } from './send-room.ts';
@@ -34,6 +35,7 @@ type Served = Exclude<keyof ClientCalls, 'send'> | keyof AdminCalls;
 /** One epoch as master. It begins once the epoch record is acknowledged and the whole log is applied. */
 export class Term {
   readonly declarations: Declarations;
+  readonly rejoining: Rejoining;
   readonly #parts: Features;
   readonly #retention: Retention;
   readonly #locks: Locks;
@@ -60,6 +62,8 @@ export class Term {
     this.#locks = new Locks(base, groups);
     this.#pops = new Pops(base, groups, offsets);
     this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
+    this.rejoining = new Rejoining(this.#parts);
+    this.rejoining.step();
     this.declarations = new Declarations(this.#parts);
     this.#parts.timers.tick();
   }
@@ -128,6 +132,7 @@ export class Term {
   tick(): void {
     const { offsets, groups, timers, transactions, rates } = this.#parts;
     offsets.flush();
+    if (this.rejoining.step()) this.declarations.apply();
     groups.expire();
     this.#locks.expire();
     for (const part of [timers, transactions, rates, this.#pops, this.#retention, this.declarations])

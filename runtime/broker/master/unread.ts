@@ -33,16 +33,16 @@ export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
   );
 }
 
-/** What removing the shard would lose. As for retention, a topic with no group or a broadcast one is unread. */
+/** As for retention, a topic with no group or a broadcast one is unread. */
+export function countUnread(topic: Topic, readings: readonly Partial<Reading>[] = [{}]): number {
+  return Math.max(...readings.map((it) => countPast(topic, it.subscription === 'Broadcast' ? {} : it)));
+}
+
+/** What removing the shard would lose. */
 export function findUnread(state: ShardState): { unread: number; holders: string | undefined } {
   const byTopic = readersByTopic(state);
   const topics = [...state.topics.values()].filter(({ name }) => name !== TRACE_TOPIC);
-  const unread = topics.reduce((sum, topic) => {
-    const counts = byTopic
-      .get(topic.name)
-      ?.map((reading) => countPast(topic, reading.subscription === 'Broadcast' ? {} : reading));
-    return sum + (counts ? Math.max(...counts) : countPast(topic));
-  }, 0);
+  const unread = topics.reduce((sum, topic) => sum + countUnread(topic, byTopic.get(topic.name)), 0);
   return {
     unread,
     holders: findHolders(

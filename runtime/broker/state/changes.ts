@@ -107,7 +107,13 @@ function addSource(topic: Topic, source: string): void {
 }
 
 function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChange): void {
-  const topic: Topic = state.topics.get(name) ?? { id: state.nextTopicId++, name, settings, queues: [] };
+  const topic: Topic = state.topics.get(name) ?? {
+    id: state.nextTopicId++,
+    name,
+    createdAt: state.appliedOffset,
+    settings,
+    queues: [],
+  };
   topic.settings = settings;
   if (awaitsGroups !== undefined) topic.awaitsGroups = awaitsGroups || undefined;
   state.topicsChangedAt = state.appliedOffset;
@@ -124,9 +130,10 @@ function deleteTopic(state: ShardState, name: string): void {
   for (const { readings } of state.groups.values()) readings.delete(name);
 }
 
-function groupOf({ groups }: ShardState, name: string): Group {
+function groupOf({ groups, appliedOffset }: ShardState, name: string): Group {
   const group = groups.get(name) ?? {
     name,
+    createdAt: appliedOffset,
     settings: DEFAULT_GROUP_SETTINGS,
     readings: new Map(),
     members: new Set(),

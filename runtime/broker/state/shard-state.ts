@@ -29,6 +29,8 @@ export interface Topic {
   /** Never used again, so that a deleted topic's messages do not come back under its name. */
   readonly id: number;
   readonly name: string;
+  /** Where the record that made it ends. Absent in a state that 0.1.0 wrote. */
+  readonly createdAt?: number;
   settings: TopicSettings;
   /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
   sources?: readonly string[];
@@ -98,6 +100,8 @@ export interface GroupSettings {
 
 export interface Group {
   readonly name: string;
+  /** As for a topic. */
+  readonly createdAt?: number;
   settings: GroupSettings;
   /** By topic name. */
   readonly readings: Map<string, Reading>;

@@ -1,0 +1,27 @@
+import { expect, test } from 'vitest';
+import { applyChange } from '../state/changes.ts';
+import { emptyState } from '../state/shard-state.ts';
+import { findDeleted } from './rejoin.ts';
+import { withQueues } from './topics.ts';
+
+test('a shard that comes back keeps unread messages, and what it has made since', () => {
+  const state = emptyState();
+  const add = (name, messages, read) => {
+    applyChange(state, { kind: 'topic', name, settings: withQueues(1) });
+    state.topics.get(name).queues[0].length = messages;
+    applyChange(state, { kind: 'reading', group: `of-${name}`, topic: name, offsets: { 0: read } });
+  };
+  add('lasting', 2, 2);
+  add('read', 2, 2);
+  add('unread', 2, 1);
+  state.appliedOffset = 11;
+  add('new', 0, 0);
+
+  expect(
+    findDeleted(state, { removedAt: 10, topics: ['lasting'], groups: ['of-lasting', 'of-unread'] }),
+  ).toEqual({
+    topics: ['read'],
+    groups: ['of-read'],
+  });
+  expect(findDeleted(state, { removedAt: 10 })).toEqual({ topics: [], groups: [] });
+});

@@ -1,0 +1,61 @@
+import { mkdtempDisposable, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
+import { startDev } from '../support/dev.ts';
+import { RemotingClient } from '../support/remoting-client.ts';
+import { brokerCluster, consumerGroup, topic } from '../support/resources.ts';
+
+const ofBar = { clusterRef: { name: 'bar' }, deletionPolicy: 'Delete' };
+const topics = (...names) => names.map((name) => topic(name, { ...ofBar, queues: 1 }));
+const groups = (...names) => names.map((name) => consumerGroup(name, ofBar));
+
+test('a removed shard that comes back drops what was deleted meanwhile, and keeps the rest', async () => {
+  await using folder = await mkdtempDisposable(join(tmpdir(), 'sluice-rejoin-'));
+  const [file, dataDir] = [join(folder.path, 'bar.yaml'), join(folder.path, 'data')];
+  const apply = (shards, ...declared) =>
+    writeFile(
+      file,
+      [brokerCluster('bar', { shards, replicasPerShard: 1, auth: { mode: 'None' } }), ...declared]
+        .map((it) => JSON.stringify(it))
+        .join('\n---\n'),
+    );
+  const connect = async (dev, shard) =>
+    RemotingClient.connect((await dev.status('bar')).shards[shard].address);
+  const names = async (client, code, table) =>
+    Object.keys(JSON.parse((await client.request(code)).body.toString())[table]);
+  const topicsOf = (client) => names(client, RequestCode.allTopicConfigs, 'topicConfigTable');
+  const groupsOf = (client) => names(client, RequestCode.allGroupConfigs, 'subscriptionGroupTable');
+  const all = [...topics('kept', 'deleted', 'again'), ...groups('stays', 'leaves', 'returns')];
+  await apply(2, ...all);
+  await using first = await startDev({ files: [file], dataDir });
+  using staying = await connect(first, 0);
+  using leaving = await connect(first, 1);
+  for (const client of [staying, leaving])
+    for (const name of ['kept', 'deleted', 'again', 'by-admin']) {
+      await client.send(name, 0, `old ${name}`);
+      for (const group of ['stays', 'leaves', 'returns']) await client.commit(group, name, 0, 1);
+    }
+
+  await apply(1, ...all);
+  await expect
+    .poll(async () => (await first.status('bar')).removedShards, { timeout: 70_000 })
+    .toHaveLength(1);
+  await apply(1, ...topics('kept'), ...groups('stays'));
+  await staying.request(RequestCode.deleteTopic, { topic: 'by-admin' });
+  await expect.poll(() => groupsOf(staying)).not.toContain('returns');
+  await expect.poll(async () => (await first.status('bar')).deleting).toBeUndefined();
+  await first.stop();
+  await apply(2, ...topics('kept', 'again'), ...groups('stays', 'returns'));
+  await using dev = await startDev({ files: [file], dataDir });
+
+  using back = await connect(dev, 1);
+  const committed = (consumerGroup) => back.offset(RequestCode.queryOffset, 'kept', 0, { consumerGroup });
+  expect((await topicsOf(back)).filter((name) => /^[a-z-]+$/.test(name)).sort()).toEqual(['again', 'kept']);
+  expect([await back.readQueue('kept', 0), await back.readQueue('again', 0)]).toEqual([['old kept'], []]);
+  expect(await groupsOf(back)).not.toContain('leaves');
+  expect(await committed('stays')).toBe(1);
+  expect(await committed('returns')).not.toBe(1);
+  expect((await dev.status('bar')).removedShards).toBeUndefined();
+}, 150_000);
