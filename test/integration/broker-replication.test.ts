@@ -2,6 +2,7 @@ import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import { MAX_CLIENT_HEADER_BYTES } from '../../runtime/broker/remoting/frame.ts';
 import { Shard } from '../support/shard.ts';
 
 const numbered = (count) => Array.from({ length: count }, (_, index) => String(index).padEnd(1000));
@@ -53,15 +54,30 @@ test('a follower forwards to the master, and holds a send through an election', 
   expect(await client.readQueue('orders', 0)).toEqual(['before', 'during']);
 });
 
-test('the largest batch is forwarded and stored once, and a larger one is refused', async () => {
+const EMPTY_ENTRY = Buffer.from([0, 0, 0, 22, ...Array(18).fill(0)]);
+const sendBatch = (client, count) =>
+  client.send('orders', 0, Buffer.alloc(count * EMPTY_ENTRY.length, EMPTY_ENTRY), { m: true });
+
+test("a batch whose answer is larger than a request's header may be is forwarded and stored once", async () => {
   await using shard = await Shard.start();
   using client = await shard.connect(shard.followers[0]);
-  const entry = Buffer.from([0, 0, 0, 23, ...Array(12).fill(0), 0, 0, 0, 1, 120, 0, 0]);
-  const send = (count) => client.send('orders', 0, Buffer.concat(Array(count).fill(entry)), { m: true });
 
-  expect((await send(10_000)).code).toBe(0);
-  expect((await send(10_001)).remark).toContain('at most 10000 messages');
-  expect(await readAll(shard)).toHaveLength(10_000);
+  const { fields } = await sendBatch(client, 33_000);
+
+  expect(fields.msgId.length).toBeGreaterThan(MAX_CLIENT_HEADER_BYTES);
+  expect(await readAll(shard)).toHaveLength(33_000);
+});
+
+test('the largest batch is stored with an id for each message, and a larger one is refused', async () => {
+  await using shard = await Shard.start({ replicas: 1, settings: { replication: { timeoutMs: 30_000 } } });
+  using client = await shard.connect();
+  const most = Math.floor((4 * 2 ** 20) / EMPTY_ENTRY.length);
+
+  const { fields } = await sendBatch(client, most);
+
+  expect(new Set(fields.msgId.split(',')).size).toBe(most);
+  expect((await sendBatch(client, most + 1)).remark).toContain(`at most ${most} messages`);
+  expect(await client.offset(RequestCode.maxOffset, 'orders', 0)).toBe(most);
 });
 
 test('a pull that outlives its master does not commit its old offset again', async () => {

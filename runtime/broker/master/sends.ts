@@ -15,6 +15,8 @@ import type { Transactions } from './transactions.ts';
 import { drainingOf } from './unread.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
+/** About what the log adds to a message. In a batch of small messages it is most of what is stored. */
+const RECORD_OVERHEAD_BYTES = 80;
 
 export interface SendParts extends MasterParts {
   readonly sendRoom: SendRoom;
@@ -64,7 +66,7 @@ function measure(messages: readonly Message[]): number {
   let [bodyBytes, otherBytes] = [0, 0];
   for (const { body, properties } of messages) {
     bodyBytes += body.length;
-    otherBytes += properties.length;
+    otherBytes += RECORD_OVERHEAD_BYTES + properties.length;
     if (isOverLimit(properties))
       throw new Refusal(
         'IllegalMessage',

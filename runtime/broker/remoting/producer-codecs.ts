@@ -1,5 +1,6 @@
 import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
 import type { Operation } from '../calls/messages.ts';
+import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { findProperty, withProperties } from '../state/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
@@ -7,9 +8,10 @@ import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { formatAddress } from './host.ts';
-import { decodeBatch } from './message-layout.ts';
+import { BATCH_ENTRY_BYTES, decodeBatch } from './message-layout.ts';
 
-const MAX_BATCH_MESSAGES = 10_000;
+/** As many empty messages as fit in the size limit of a send. */
+const MAX_BATCH_MESSAGES = Math.floor(MAX_BODY_BYTES / BATCH_ENTRY_BYTES);
 
 const SEND_FIELDS = {
   topic: 'topic',
