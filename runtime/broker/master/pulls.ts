@@ -5,7 +5,7 @@ import { quote } from '../calls/names.ts';
 import { messageProperties } from '../state/message-record.ts';
 import type { QueueRange, Reader } from '../state/reader.ts';
 import { readingOf } from '../state/shard-state.ts';
-import type { Queue } from '../state/shard-state.ts';
+import type { Queue, ShardState } from '../state/shard-state.ts';
 import { recordSize } from '../storage/record.ts';
 import type { LoggedRecord } from '../storage/record.ts';
 import type { Screen } from '../filter/selectors.ts';
@@ -81,14 +81,12 @@ export class Pulls {
 
   async #findPlace(request: Pull, queue: Queue, origin: Origin): Promise<number> {
     const { journal } = this.#parts;
-    const { group, topic, queueId, offset } = request;
+    const { offset } = request;
     const reset = this.#offsets.resetOf(request);
     this.#offsets.endReset(request, origin);
     // A deposed master must not move a consumer.
     await journal.confirmed();
-    // Past the end, the consumer is from before the topic was made anew, and must not skip what it has now.
-    const resumed =
-      offset > queue.length ? (readingOf(journal.state, group, topic)?.offsets[queueId] ?? 0) : offset;
+    const resumed = offset > queue.length ? placeFromPastEnd(journal.state, request, queue) : offset;
     return Math.min(Math.max(reset ?? resumed, queue.first), queue.length);
   }
 
@@ -136,6 +134,22 @@ export class Pulls {
       );
     });
   }
+}
+
+/**
+ * RocketMQ sends such a reader to the end. That is right for one which chose its offset badly. One whose offset is
+ * from another log has not seen this queue's messages, so it goes to its group's offset, or else to the start.
+ */
+function placeFromPastEnd(
+  state: ShardState,
+  { group, topic, queueId, offset, filter }: Pull,
+  queue: Queue,
+): number {
+  const reading = readingOf(state, group, topic);
+  // A push consumer names its filter in heartbeats, and has its offsets from brokers alone.
+  const isPushConsumer = filter === undefined && reading?.subscription !== undefined;
+  const isFromAnotherLog = state.topics.get(topic)?.isRemade || (isPushConsumer && offset > queue.length + 1);
+  return reading?.offsets[queueId] ?? (isFromAnotherLog ? queue.first : queue.length);
 }
 
 export function checkMayConsume(

@@ -16,6 +16,8 @@ import type {
   TopicSettings,
 } from './shard-state.ts';
 
+const MAX_DELETED_NAMES = 256;
+
 export interface ReadingChange {
   readonly kind: 'reading';
   readonly group: string;
@@ -115,6 +117,10 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChan
     queues: [],
   };
   topic.settings = settings;
+  if (state.deletedNames?.includes(name)) {
+    topic.isRemade = true;
+    state.deletedNames = state.deletedNames.filter((it) => it !== name);
+  }
   if (awaitsGroups !== undefined) topic.awaitsGroups = awaitsGroups || undefined;
   state.topicsChangedAt = state.appliedOffset;
   state.topics.set(name, topic);
@@ -125,7 +131,8 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChan
 
 function deleteTopic(state: ShardState, name: string): void {
   state.topicsById.delete(state.topics.get(name)?.id ?? -1);
-  state.topics.delete(name);
+  if (state.topics.delete(name))
+    state.deletedNames = [...(state.deletedNames ?? []), name].slice(-MAX_DELETED_NAMES);
   state.topicsChangedAt = state.appliedOffset;
   for (const { readings } of state.groups.values()) readings.delete(name);
 }

@@ -36,6 +36,8 @@ export interface Topic {
   sources?: readonly string[];
   /** The other shards have yet to say which groups read it there. */
   awaitsGroups?: boolean;
+  /** A deleted topic had its name, so consumers may still come with offsets in that one. */
+  isRemade?: boolean;
   /** Every queue that it has ever had. */
   readonly queues: Queue[];
 }
@@ -145,6 +147,8 @@ export interface ShardState {
   nextTopicId: number;
   /** Where the last record that changed a topic ends. */
   topicsChangedAt: number;
+  /** The names of the last topics that were deleted and have not been made again. */
+  deletedNames?: readonly string[];
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
   lastTimer: Hold;
   pendingTimers: number;
