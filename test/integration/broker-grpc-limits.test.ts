@@ -110,3 +110,24 @@ test('a call that is reset as it opens harms no thread', async () => {
   socket.destroy();
   expect(dev.output()).not.toContain('an IO thread failed');
 });
+
+test('a namespace has no part in a name, and a name with a prefix is a topic of its own', async () => {
+  const named = (name, resourceNamespace) => ({ name, resourceNamespace });
+  const send = (topic, text) => call('SendMessage', { messages: [{ topic, body: Buffer.from(text) }] });
+  const receive = async (topic) => {
+    const request = {
+      group: topic,
+      messageQueue: { topic },
+      batchSize: 8,
+      invisibleDuration: { seconds: 60 },
+    };
+    const messages = (await call('ReceiveMessage', request)).flatMap(({ message }) => message ?? []);
+    return messages.map((it) => [it.topic, String(it.body)]);
+  };
+
+  await send(named('spaced', 'shop'), 'in a namespace');
+  await send(named('shop%spaced'), 'prefixed');
+
+  expect(await receive(named('spaced', 'other'))).toEqual([[named('spaced', 'other'), 'in a namespace']]);
+  expect(await receive(named('shop%spaced', 'shop'))).toEqual([[named('shop%spaced', 'shop'), 'prefixed']]);
+});

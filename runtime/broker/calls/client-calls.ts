@@ -86,6 +86,14 @@ export interface Settlement extends GroupQueue {
   readonly invisibleMs?: number;
 }
 
+/** Popped messages that are known to have reached the push consumer which they were for. */
+export interface Arrival {
+  readonly group: string;
+  readonly topic: string;
+  readonly clientId: string;
+  readonly messages: readonly Pick<Settlement, 'queueId' | 'offset' | 'attempt'>[];
+}
+
 export interface Membership {
   readonly group: string;
   readonly isBroadcast: boolean;
@@ -160,6 +168,9 @@ export interface ClientCalls {
   pop: [Pop, Popped];
   awaitPop: [Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'> & { readonly holdMs: number }, void];
   settle: [Settlement, void];
+  /** A master of release 0.1 answers these two with a failure, which does no harm. */
+  confirmArrival: [Arrival, void];
+  doubtArrivals: [{ readonly group: string; readonly clientId: string }, void];
   attend: [Attendance, GroupSettings];
   /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */
   takeCheck: [{ readonly topics: readonly string[] }, Delivery];

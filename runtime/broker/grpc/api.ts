@@ -97,18 +97,10 @@ export function overallStatus(entries: readonly { status: Status }[]): Status {
   return entries.every(({ status }) => status.code === first.code) ? first : { code: 'MULTIPLE_RESULTS' };
 }
 
-/** A namespace is a prefix, as remoting clients write it. */
+/** The namespace has no part in it, as in RocketMQ. */
 export function nameOf(resource: Resource | undefined, what: string): string {
   if (!resource?.name) throw new Refusal('Invalid', `the request names no ${what}`);
-  return resource.resourceNamespace ? `${resource.resourceNamespace}%${resource.name}` : resource.name;
-}
-
-export function toResource(name: string, resourceNamespace: string | undefined): Resource {
-  const prefix = `${resourceNamespace}%`;
-  return {
-    resourceNamespace,
-    name: resourceNamespace && name.startsWith(prefix) ? name.slice(prefix.length) : name,
-  };
+  return resource.name;
 }
 
 export function toMs({ seconds = 0, nanos = 0 }: Time = {}): number {

@@ -1,18 +1,8 @@
-import type { Settlement } from '../calls/client-calls.ts';
+import type { Arrival, Settlement } from '../calls/client-calls.ts';
 import { retryTopic } from '../calls/names.ts';
 import type { StoredMessage } from '../state/message-record.ts';
 import { Property, findProperty } from '../state/properties.ts';
-import {
-  ApiRefusal,
-  OK,
-  nameOf,
-  overallStatus,
-  statusOf,
-  toFilter,
-  toMs,
-  toResource,
-  toTime,
-} from './api.ts';
+import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter, toMs, toTime } from './api.ts';
 import type { FilterExpression, Resource, Time } from './api.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { messagesOf, toApiMessage } from './messages.ts';
@@ -40,6 +30,15 @@ export interface ReceiveRequest {
   readonly longPollingTimeout?: Time;
 }
 
+interface ReceiveCall {
+  readonly deadlineMs: number;
+  readonly gone: AbortSignal;
+  /** This thread is about to close its connections. */
+  readonly closing: AbortSignal;
+  /** Resolves after the answer is written, to whether the client got it. */
+  hasArrived(): Promise<boolean>;
+}
+
 interface ByReceipt {
   readonly group?: Resource;
   readonly topic?: Resource;
@@ -57,11 +56,7 @@ export class Consuming {
   }
 
   /** Resolves to the responses of the stream. */
-  async receive(
-    request: ReceiveRequest,
-    sender: Sender,
-    call: { readonly deadlineMs: number; readonly gone: AbortSignal; readonly closing: AbortSignal },
-  ): Promise<object[]> {
+  async receive(request: ReceiveRequest, sender: Sender, call: ReceiveCall): Promise<object[]> {
     const { group: groupName, messageQueue: { topic: topicName } = {}, autoRenew = false } = request;
     const [group, topic] = [nameOf(groupName, 'group'), nameOf(topicName, 'topic')];
     const invisibleMs = autoRenew
@@ -97,6 +92,7 @@ export class Consuming {
     const topicOf = ({ properties }: StoredMessage): string =>
       (popped.topic !== topic && findProperty(properties.toString(), Property.retryTopic)) || topic;
     let room = call.gone.aborted ? 0 : MAX_ANSWER_BYTES;
+    const given: Arrival['messages'][number][] = [];
     const responses = messagesOf(popped).flatMap((stored, at) => {
       const [{ queueId, queueOffset: offset }, attempt] = [stored, popped.attempts[at]!];
       const receiptHandle = writeReceipt({ ...place, queueId, offset, attempt });
@@ -107,10 +103,15 @@ export class Consuming {
         return [];
       }
       const extra = { receiptHandle, deliveryAttempt: attempt, invisibleDuration: toTime(invisibleMs) };
-      const message = toApiMessage(stored, toResource(topicOf(stored), topicName?.resourceNamespace), extra);
+      const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
       room -= message.body.length;
+      given.push({ queueId, offset, attempt });
       return { message };
     });
+    if (autoRenew) {
+      const arrival = { group, topic: popped.topic, clientId: sender.clientId, messages: given };
+      this.#confirm(call, arrival, { user: sender.user, shard: popped.shard }).catch(() => undefined);
+    }
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
   }
 
@@ -139,6 +140,11 @@ export class Consuming {
   async deadLetter(request: ByReceipt, sender: Sender): Promise<object> {
     await this.#settle(request, sender, 'DeadLetter');
     return { status: OK };
+  }
+
+  /** The master renews these leases for longer once it has heard this. */
+  async #confirm(call: ReceiveCall, arrival: Arrival, to: { user: string; shard: string }): Promise<void> {
+    if (await call.hasArrived()) await this.#gateway.call('confirmArrival', arrival, to);
   }
 
   async #settle(

@@ -12,6 +12,7 @@ import { encodeHost } from '../remoting/host.ts';
 import type { Keyring } from '../remoting/keyring.ts';
 import type { Wire } from '../remoting/transport.ts';
 import { ApiRefusal, METHODS, statusOf } from './api.ts';
+import { hasArrived } from './arrival.ts';
 import { GrpcCall, refuseStream } from './call.ts';
 import { Consuming } from './consuming.ts';
 import { Gateway } from './gateway.ts';
@@ -155,6 +156,7 @@ export class GrpcFrontEnd {
       deadlineMs,
       gone: gone.signal,
       closing: this.#closing.signal,
+      hasArrived: () => hasArrived(stream, deadlineMs),
     });
   }
 

@@ -2,7 +2,7 @@ import type { Subscription } from '../calls/client-calls.ts';
 import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { retryDelayMs } from '../master/retries.ts';
 import type { GroupSettings } from '../state/shard-state.ts';
-import { OK, nameOf, statusOf, toFilter, toResource, toTime } from './api.ts';
+import { OK, nameOf, statusOf, toFilter, toTime } from './api.ts';
 import type { FilterExpression, Resource } from './api.ts';
 import type { GrpcCall } from './call.ts';
 import { MAX_POLL_MS } from './consuming.ts';
@@ -58,8 +58,11 @@ export class Sessions {
     const key = keyOf(sender);
     this.#sessions.set(key, session);
     call.stream.on('close', () => this.#sessions.get(key) === session && this.#sessions.delete(key));
+    let isFirst = true;
     call.read(({ settings }: { settings?: ClientSettings }) => {
       if (!settings) return;
+      if (isFirst) this.#doubtArrivals(settings.subscription?.group, sender);
+      isFirst = false;
       call.stream.pause();
       void this.#answer(session, settings)
         .catch((error: unknown) => ({ status: statusOf(error) }))
@@ -94,6 +97,15 @@ export class Sessions {
     await Promise.allSettled(
       this.#gateway.shards.map((shard) => this.#gateway.call('leave', member, { user, shard })),
     );
+  }
+
+  /** A consumer that opens a stream anew may have lost a connection, with the answers that were on it. */
+  #doubtArrivals(group: Resource | undefined, { user, clientId }: Sender): void {
+    if (!group?.name) return;
+    for (const shard of this.#gateway.shards)
+      this.#gateway
+        .call('doubtArrivals', { group: group.name, clientId }, { user, shard })
+        .catch(() => undefined);
   }
 
   async #answer(session: Session, settings: ClientSettings): Promise<object> {
@@ -143,7 +155,10 @@ export class Sessions {
       session?.call.write([
         {
           recoverOrphanedTransactionCommand: {
-            message: toApiMessage(half, toResource(due.topic, session.topics.get(due.topic))),
+            message: toApiMessage(half, {
+              name: due.topic,
+              resourceNamespace: session.topics.get(due.topic),
+            }),
             transactionId: toTransactionId(shard, due.logOffsets[0]!),
           },
         },

@@ -1,22 +1,20 @@
-import type { GroupQueue, Settlement } from '../calls/client-calls.ts';
+import type { Arrival, GroupQueue, Settlement } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
+import type { Params } from '../calls/messages.ts';
 import type { PopChange } from '../state/leases.ts';
 import { copyMessage } from '../state/message-record.ts';
 import { Property, findProperty, withProperties } from '../state/properties.ts';
 import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
 import type { Cursor, GroupSettings, Lease } from '../state/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
+import { Renewals } from './renewals.ts';
 import { deadLetter, retryDelayMs, sourceOf } from './retries.ts';
 import { findQueue } from './topics.ts';
-
-/** As long as a remoting consumer may take over one message. */
-const MAX_RENEWAL_MS = 15 * 60_000;
 
 /** What becomes of popped messages. One that is not acknowledged comes again from its own place in the queue. */
 export class Leases {
   readonly #parts: MasterParts;
-  /** Not in the log: after a failover nobody knows whether the consumer ever got the message. */
-  readonly #renewals = new WeakMap<Lease, { readonly clientId: string; readonly untilMs: number }>();
+  readonly #renewals = new Renewals();
 
   constructor(parts: MasterParts) {
     this.#parts = parts;
@@ -36,20 +34,33 @@ export class Leases {
 
   /** These stay invisible while the consumer is in its group. */
   renewFor(clientId: string, name: GroupQueue, offsets: readonly number[]): void {
-    const renewal = { clientId, untilMs: Date.now() + MAX_RENEWAL_MS };
+    const nowMs = Date.now();
     for (const lease of this.cursorOf(name)?.leases ?? [])
-      if (offsets.includes(lease.offset)) this.#renewals.set(lease, renewal);
+      if (offsets.includes(lease.offset)) this.#renewals.begin(lease, clientId, nowMs);
+  }
+
+  confirmArrival({ group, topic, clientId, messages }: Arrival, { access }: Origin): void {
+    access.checkGroup(this.#parts.journal.state, 'subscribe', group);
+    for (const { queueId, offset, attempt } of messages) {
+      const lease = this.cursorOf({ group, topic, queueId })?.leases.findLast((it) => it.offset === offset);
+      if (lease?.attempts === attempt) this.#renewals.confirm(lease, clientId);
+    }
+  }
+
+  doubtArrivals({ group, clientId }: Params<'doubtArrivals'>, { access }: Origin): void {
+    const { state } = this.#parts.journal;
+    access.checkGroup(state, 'subscribe', group);
+    const nowMs = Date.now();
+    for (const { popped = {} } of state.groups.get(group)?.readings.values() ?? [])
+      for (const { leases } of Object.values(popped))
+        for (const lease of leases) this.#renewals.doubt(lease, clientId, nowMs);
   }
 
   /** Makes a function that tells whether a lease of the group is still running. */
   holdings(group: string): (lease: Lease) => boolean {
     const nowMs = Date.now();
     const members = this.#parts.journal.state.groups.get(group)?.members;
-    return (lease) => {
-      if (lease.untilMs > nowMs) return true;
-      const renewal = this.#renewals.get(lease);
-      return renewal !== undefined && renewal.untilMs > nowMs && members?.has(renewal.clientId) === true;
-    };
+    return (lease) => lease.untilMs > nowMs || this.#renewals.isRunning(lease, members, nowMs);
   }
 
   isSpent(group: string, { attempts }: Lease): boolean {

@@ -109,6 +109,14 @@ export class Pops {
     await this.#parts.journal.settled();
   }
 
+  confirmArrival(request: Params<'confirmArrival'>, origin: Origin): void {
+    this.#leases.confirmArrival(request, origin);
+  }
+
+  doubtArrivals(request: Params<'doubtArrivals'>, origin: Origin): void {
+    this.#leases.doubtArrivals(request, origin);
+  }
+
   wake(queues: Iterable<Queue>): void {
     if (this.#waits.isEmpty) return;
     const { topicsById } = this.#parts.store.state;

@@ -160,6 +160,8 @@ export class Term {
       pop: (params, origin) => this.#pops.pop(params, origin),
       awaitPop: (params, origin) => this.#pops.awaitPop(params, origin),
       settle: (params, origin) => this.#pops.settle(params, origin),
+      confirmArrival: (params, origin) => this.#pops.confirmArrival(params, origin),
+      doubtArrivals: (params, origin) => this.#pops.doubtArrivals(params, origin),
       attend: (params, origin) => groups.attend(params, origin),
       takeCheck: (params, origin) => transactions.takeCheck(params, origin),
       reply: (params, origin) => parts.clients.reply(params, origin),

@@ -1,0 +1,138 @@
+// How long a push consumer keeps its messages. The member's clock is moved on through a file.
+import { once } from 'node:events';
+import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { connect as connectHttp2 } from 'node:http2';
+import { connect, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { methodNamed } from '../../dist/runtime/broker/grpc/api.js';
+import { encodeFrames } from '../../dist/runtime/broker/grpc/frames.js';
+import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
+import { Shard } from '../support/shard.ts';
+
+let shard, folder, port;
+let aheadMs = 0;
+const clients = [];
+
+async function pass(minutes) {
+  await writeFile(join(folder, 'next'), String((aheadMs += minutes * 60_000)));
+  await rename(join(folder, 'next'), join(folder, 'clock'));
+}
+
+/** A member of the group with this name, which reads the topic with this name. */
+function member(name, clientId, at = port) {
+  const client = new BrokerClient(() => ({ address: `127.0.0.1:${at}`, accessKey: '', secretKey: '' }));
+  const names = { group: { name }, topic: { name }, messageQueue: { topic: { name } } };
+  const call = (method, request = {}) =>
+    client.call(method, { ...names, ...request }, { clientId, timeoutMs: 60_000 });
+  clients.push(client);
+  return {
+    call,
+    attend: () => call('Heartbeat', { clientType: 'PUSH_CONSUMER' }),
+    receive: async (seconds = 0) =>
+      (await call('ReceiveMessage', { autoRenew: true, longPollingTimeout: { seconds } })).flatMap(
+        ({ message }) => message?.systemProperties ?? [],
+      ),
+  };
+}
+
+/** The attempts that another member is given, once it has waited up to this long. */
+const rivalGets = async (name, seconds) =>
+  (await member(name, 'rival').receive(seconds)).map((it) => it.deliveryAttempt);
+
+async function holder(name) {
+  const consumer = member(name, 'slow');
+  await consumer.call('SendMessage', { messages: [{ topic: { name } }] });
+  await consumer.attend();
+  const [message] = await consumer.receive(20);
+  // The broker's ping is ahead of the first of these answers, and so the reply to it is ahead of the second request.
+  for (let count = 0; count < 3; count++) await consumer.attend();
+  return { ...consumer, message };
+}
+
+beforeAll(async () => {
+  folder = await mkdtemp(join(tmpdir(), 'sluice-clock-'));
+  await pass(0);
+  const clock = `
+    const { now } = Date;
+    Date.now = () => now() + Number(require('node:fs').readFileSync(__dirname + '/clock', 'utf8'));`;
+  await writeFile(join(folder, 'clock.cjs'), clock);
+  const execArgv = ['--require', join(folder, 'clock.cjs')];
+  shard = await Shard.start({ replicas: 1, execArgv, settings: { auth: { mode: 'None' } } });
+  port = shard.master.ports.messaging;
+});
+afterAll(async () => {
+  for (const client of clients) client.close();
+  await shard?.stop();
+  await rm(folder, { recursive: true });
+});
+
+test('a message that reached its consumer stays with it for 3 hours', async () => {
+  const [finishing] = await Promise.all([holder('finished'), holder('stuck')]);
+
+  await pass(175);
+
+  expect(await Promise.all([rivalGets('finished', 1), rivalGets('stuck', 1)])).toEqual([[], []]);
+  const [{ status }] = await finishing.call('AckMessage', { entries: [finishing.message] });
+  expect(status.code).toBe('OK');
+  await pass(6);
+  expect(await rivalGets('stuck', 20)).toEqual([2]);
+});
+
+test('it comes again after 30 s if that consumer has left', async () => {
+  const { call } = await holder('left');
+  await call('NotifyClientTermination');
+
+  await pass(0.5);
+
+  expect(await rivalGets('left', 20)).toEqual([2]);
+});
+
+test('one whose answer is lost comes again after 15 minutes, though its consumer lives', async () => {
+  const { promise: lost, resolve } = Promise.withResolvers();
+  const sockets = [];
+  let isCut = false;
+  await using relay = createServer((near) => {
+    const far = connect(port, '127.0.0.1');
+    sockets.push(near, far);
+    near.pipe(far).on('data', (chunk) => {
+      isCut ||= chunk.includes('never seen');
+      if (isCut) resolve();
+      else near.write(chunk);
+    });
+  }).listen(0, '127.0.0.1');
+  using _ = { [Symbol.dispose]: () => sockets.forEach((it) => it.destroy()) };
+  await once(relay, 'listening');
+  const direct = member('lost', 'unlucky');
+  await direct.call('SendMessage', {
+    messages: [{ topic: { name: 'lost' }, body: Buffer.from('never seen') }],
+  });
+  await direct.attend();
+  member('lost', 'unlucky', relay.address().port)
+    .receive(20)
+    .catch(() => undefined);
+  await lost;
+
+  await pass(14);
+  expect(await rivalGets('lost', 1)).toEqual([]);
+  await pass(1);
+
+  expect(await rivalGets('lost', 20)).toEqual([2]);
+});
+
+test('so does one that may have been lost behind a proxy, as its consumer connected again just after', async () => {
+  await holder('proxied');
+  const telemetry = methodNamed('Telemetry');
+  const session = connectHttp2(`http://127.0.0.1:${port}`);
+  const headers = { ':method': 'POST', ':path': telemetry.path, 'content-type': 'application/grpc' };
+  const stream = session.request({ ...headers, 'x-mq-client-id': 'slow' });
+  const settings = { subscription: { group: { name: 'proxied' } } };
+  stream.write(encodeFrames([telemetry.requestSerialize({ settings })]));
+  await once(stream, 'data');
+  session.destroy();
+
+  await pass(15);
+
+  expect(await rivalGets('proxied', 20)).toEqual([2]);
+});
