@@ -12,7 +12,7 @@ import { type BrokerClient, isPassing } from './broker-client.ts';
 const BATCH = 128;
 const POLL_SECONDS = 10;
 const ANSWER_TIMEOUT_MS = 6000;
-/** It renews its own leases, since the broker's renewals end with a master, and after 15 minutes. */
+/** It renews its own leases, since the broker's renewals end with a master, and after 3 hours. */
 const LEASE = { invisibleDuration: { seconds: 30 } };
 const RENEW_MS = 10_000;
 const HEARTBEAT_MS = 10_000;
