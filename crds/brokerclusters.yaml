@@ -56,8 +56,10 @@ spec:
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
               message: 'metadata.name must have at most 40 characters: a lower-case letter, then letters, digits and "-"'
-            - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(oldSelf.status.volumeSize)) >= 0)
+            - rule: quantity(string(self.spec.storage.size)).compareTo(quantity(string(oldSelf.spec.storage.size))) >= 0 || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && quantity(string(self.spec.storage.size)).compareTo(quantity(oldSelf.status.volumeSize)) >= 0) || (has(oldSelf.status) && has(oldSelf.status.boundVolumes) && oldSelf.status.boundVolumes == 0)
               message: "spec.storage.size cannot be lowered: volumes do not shrink"
+            - rule: "(has(self.spec.storage.storageClassName) ? self.spec.storage.storageClassName : '') == (has(oldSelf.spec.storage.storageClassName) ? oldSelf.spec.storage.storageClassName : '') || (has(oldSelf.status) && has(oldSelf.status.boundVolumes) && oldSelf.status.boundVolumes == 0)"
+              message: "spec.storage.storageClassName cannot be changed unless status.boundVolumes is 0: volumes are not moved"
           description: A replicated message broker that speaks RocketMQ's remoting protocol and gRPC API.
           properties:
             apiVersion:
@@ -145,9 +147,6 @@ spec:
                   description: The log on disk.
                   default: {}
                   type: object
-                  x-kubernetes-validations:
-                    - rule: "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)"
-                      message: "storageClassName cannot be changed: volumes are not moved"
                   properties:
                     size:
                       default: 10Gi
@@ -160,7 +159,7 @@ spec:
                       minimum: 0
                       x-kubernetes-int-or-string: true
                     storageClassName:
-                      description: The volumes' StorageClass. Left out, it is the cluster's default. Fixed once created.
+                      description: The volumes' StorageClass. Left out, it is the cluster's default. Fixed once a volume is bound.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -461,7 +460,7 @@ spec:
                   type: object
                   properties:
                     requests:
-                      description: What each pod is guaranteed.
+                      description: What each pod is guaranteed. Left out, it is the limit, or what the namespace's LimitRange gives, or else 100m and 128Mi (a broker 256Mi).
                       type: object
                       properties:
                         cpu:
@@ -541,7 +540,7 @@ spec:
                             type: string
                             maxLength: 16384
                         affinity:
-                          description: As in a pod.
+                          description: Added to the default anti-affinity, which prefers different nodes and zones.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         tolerations:
@@ -552,7 +551,7 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         topologySpreadConstraints:
-                          description: In place of the default, which prefers different nodes and zones.
+                          description: In place of the default spread constraint and anti-affinity.
                           maxItems: 64
                           type: array
                           items:
@@ -588,7 +587,7 @@ spec:
                                 maxLength: 253
                                 description: Its name.
                         securityContext:
-                          description: In place of the default, which runs as user 1000.
+                          description: Merged into the default, field by field.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         terminationGracePeriodSeconds:
@@ -636,7 +635,7 @@ spec:
                                 maxLength: 253
                                 description: Its name.
                         containers:
-                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, and other fields replace."
+                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, its `securityContext` is merged, and other fields replace."
                           maxItems: 64
                           type: array
                           items:
@@ -659,7 +658,7 @@ spec:
                       description: Whether the cluster has a NetworkPolicy.
                       type: boolean
                     clients:
-                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone.
+                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone, unless another NetworkPolicy selects the pods.
                       minItems: 1
                       maxItems: 64
                       type: array
@@ -667,7 +666,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                 paused:
-                  description: The operator then changes nothing and tunes nothing. Failover goes on.
+                  description: The operator then changes nothing and tunes nothing. Failover and the NetworkPolicy go on.
                   type: boolean
                 hibernated:
                   description: Stops every pod. Volumes, addresses and credentials stay.

@@ -540,7 +540,7 @@ spec:
                   type: object
                   properties:
                     requests:
-                      description: What each pod is guaranteed.
+                      description: What each pod is guaranteed. Left out, it is the limit, or what the namespace's LimitRange gives, or else 100m and 128Mi (a broker 256Mi).
                       type: object
                       properties:
                         cpu:
@@ -620,7 +620,7 @@ spec:
                             type: string
                             maxLength: 16384
                         affinity:
-                          description: As in a pod.
+                          description: Added to the default anti-affinity, which prefers different nodes and zones.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         tolerations:
@@ -631,7 +631,7 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         topologySpreadConstraints:
-                          description: In place of the default, which prefers different nodes and zones.
+                          description: In place of the default spread constraint and anti-affinity.
                           maxItems: 64
                           type: array
                           items:
@@ -667,7 +667,7 @@ spec:
                                 maxLength: 253
                                 description: Its name.
                         securityContext:
-                          description: In place of the default, which runs as user 1000.
+                          description: Merged into the default, field by field.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         terminationGracePeriodSeconds:
@@ -715,7 +715,7 @@ spec:
                                 maxLength: 253
                                 description: Its name.
                         containers:
-                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, and other fields replace."
+                          description: "Sidecars. One named `sluice` changes the main container: its `env` and `volumeMounts` are added, its `securityContext` is merged, and other fields replace."
                           maxItems: 64
                           type: array
                           items:
@@ -738,7 +738,7 @@ spec:
                       description: Whether the cluster has a NetworkPolicy.
                       type: boolean
                     clients:
-                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone.
+                      description: Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone, unless another NetworkPolicy selects the pods.
                       minItems: 1
                       maxItems: 64
                       type: array
@@ -746,7 +746,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                 paused:
-                  description: The operator then changes nothing and tunes nothing. Failover goes on.
+                  description: The operator then changes nothing and tunes nothing. Failover and the NetworkPolicy go on.
                   type: boolean
                 hibernated:
                   description: Stops every pod. Volumes, addresses and credentials stay.

@@ -39,33 +39,27 @@ const Replication = z.strictObject({
     .describe('Bytes a second by which a new or far-behind replica may close its gap while writes go on.'),
 });
 
-const Storage = withRules(
-  z.strictObject({
-    size: bytesBetween('1Mi', '1Pi')
-      .default('10Gi')
-      .describe("The size of each member's volume. It can grow, if the StorageClass lets it."),
-    storageClassName: ObjectName.optional().describe(
-      "The volumes' StorageClass. Left out, it is the cluster's default. Fixed once created.",
+const Storage = z.strictObject({
+  size: bytesBetween('1Mi', '1Pi')
+    .default('10Gi')
+    .describe("The size of each member's volume. It can grow, if the StorageClass lets it."),
+  storageClassName: ObjectName.optional().describe(
+    "The volumes' StorageClass. Left out, it is the cluster's default. Fixed once a volume is bound.",
+  ),
+  flush: FlushMode.default('Sync').describe('`Sync` flushes a message to disk before it is acknowledged.'),
+  retention: durationBetween('1s', '876000h')
+    .default('72h')
+    .describe(
+      'Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.',
     ),
-    flush: FlushMode.default('Sync').describe('`Sync` flushes a message to disk before it is acknowledged.'),
-    retention: durationBetween('1s', '876000h')
-      .default('72h')
-      .describe(
-        'Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.',
-      ),
-    whenFull: WhenFull.default('Reject').describe(
-      'When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.',
-    ),
-    deletionPolicy: z
-      .enum(['Retain', 'Delete'])
-      .default('Retain')
-      .describe('Whether the volumes, BrokerShards and generated credentials outlive this resource.'),
-  }),
-  {
-    cel: 'has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)',
-    message: 'storageClassName cannot be changed: volumes are not moved',
-  },
-);
+  whenFull: WhenFull.default('Reject').describe(
+    'When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.',
+  ),
+  deletionPolicy: z
+    .enum(['Retain', 'Delete'])
+    .default('Retain')
+    .describe('Whether the volumes, BrokerShards and generated credentials outlive this resource.'),
+});
 
 const patterns = (what: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   z
@@ -151,9 +145,22 @@ const External = withRules(
 const isAtLeast = (text: string): string =>
   `quantity(string(self.spec.storage.size)).compareTo(quantity(${text})) >= 0`;
 
+/** Until a volume is bound, a mistake in `storage` can be corrected. */
+const HAS_NO_VOLUME =
+  '(has(oldSelf.status) && has(oldSelf.status.boundVolumes) && oldSelf.status.boundVolumes == 0)';
+
+const classOf = (root: string): string =>
+  `(has(${root}.spec.storage.storageClassName) ? ${root}.spec.storage.storageClassName : '')`;
+
+const noMoving: Rule<unknown> = {
+  cel: `${classOf('self')} == ${classOf('oldSelf')} || ${HAS_NO_VOLUME}`,
+  message:
+    'spec.storage.storageClassName cannot be changed unless status.boundVolumes is 0: volumes are not moved',
+};
+
 /** A growth that the StorageClass refused can be taken back. */
 const noShrinking: Rule<unknown> = {
-  cel: `${isAtLeast('string(oldSelf.spec.storage.size)')} || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && ${isAtLeast('oldSelf.status.volumeSize')})`,
+  cel: `${isAtLeast('string(oldSelf.spec.storage.size)')} || (has(oldSelf.status) && has(oldSelf.status.volumeSize) && ${isAtLeast('oldSelf.status.volumeSize')}) || ${HAS_NO_VOLUME}`,
   message: 'spec.storage.size cannot be lowered: volumes do not shrink',
 };
 
@@ -229,6 +236,7 @@ export const BrokerCluster = withRules(
   }),
   clusterNameRule,
   noShrinking,
+  noMoving,
 ).describe("A replicated message broker that speaks RocketMQ's remoting protocol and gRPC API.");
 export type BrokerCluster = z.infer<typeof BrokerCluster>;
 

@@ -140,7 +140,9 @@ export const podFields = {
     .describe('How handlers and threads are sized.'),
   resources: z
     .strictObject({
-      requests: ResourceList.optional().describe('What each pod is guaranteed.'),
+      requests: ResourceList.optional().describe(
+        "What each pod is guaranteed. Left out, it is the limit, or what the namespace's LimitRange gives, or else 100m and 128Mi (a broker 256Mi).",
+      ),
       limits: ResourceList.optional().describe('What each pod may use at most.'),
     })
     .optional()
@@ -154,13 +156,15 @@ export const podFields = {
         .min(1)
         .max(64)
         .optional()
-        .describe("Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone."),
+        .describe(
+          "Who may reach the client ports, as in a NetworkPolicy's `from`. Left out, anyone, unless another NetworkPolicy selects the pods.",
+        ),
     })
     .prefault({})
     .describe('Closes the control and replication ports to all but the operator and the members.'),
   paused: z
     .boolean()
     .optional()
-    .describe('The operator then changes nothing and tunes nothing. Failover goes on.'),
+    .describe('The operator then changes nothing and tunes nothing. Failover and the NetworkPolicy go on.'),
   hibernated: z.boolean().optional().describe('Stops every pod. Volumes, addresses and credentials stay.'),
 };

@@ -44,20 +44,20 @@ export const PodOverrides = z.strictObject({
   spec: z
     .strictObject({
       nodeSelector: asInPod(Texts),
-      affinity: asInPod(AsInKubernetes),
+      affinity: AsInKubernetes.optional().describe(
+        'Added to the default anti-affinity, which prefers different nodes and zones.',
+      ),
       tolerations: asInPod(objects),
       topologySpreadConstraints: objects
         .optional()
-        .describe('In place of the default, which prefers different nodes and zones.'),
+        .describe('In place of the default spread constraint and anti-affinity.'),
       priorityClassName: asInPod(z.string()),
       runtimeClassName: asInPod(z.string()),
       schedulerName: asInPod(z.string()),
       serviceAccountName: asInPod(z.string()),
       automountServiceAccountToken: z.boolean().optional().describe('Left out, pods get no token.'),
       imagePullSecrets: asInPod(namedObjects),
-      securityContext: AsInKubernetes.optional().describe(
-        'In place of the default, which runs as user 1000.',
-      ),
+      securityContext: AsInKubernetes.optional().describe('Merged into the default, field by field.'),
       terminationGracePeriodSeconds: asInPod(z.int().min(DRAIN_SECONDS)),
       hostAliases: asInPod(objects),
       dnsConfig: asInPod(AsInKubernetes),
@@ -66,7 +66,7 @@ export const PodOverrides = z.strictObject({
       containers: namedObjects
         .optional()
         .describe(
-          `Sidecars. One named \`${MAIN_CONTAINER}\` changes the main container: its \`env\` and \`volumeMounts\` are added, and other fields replace.`,
+          `Sidecars. One named \`${MAIN_CONTAINER}\` changes the main container: its \`env\` and \`volumeMounts\` are added, its \`securityContext\` is merged, and other fields replace.`,
         ),
     })
     .optional()

@@ -164,7 +164,9 @@ async function throughKubernetes(resource: StoredResource, options: PlaceOptions
     certificates: await readSecret(client, namespace, internalTlsName(resource)),
     tunnel: (member) => client.forward(namespace, member, DEFAULT_PORTS.control),
     // A deleted pod leaves its Services before it is told to stop, which one that exits does not.
-    replace: (name) => client.delete({ kind: 'Pod', namespace, name }, undefined),
+    async replace(name) {
+      await client.delete({ kind: 'Pod', namespace, name }, undefined);
+    },
     async discard(name) {
       await client.delete({ kind: 'PersistentVolumeClaim', namespace, name: claimName(name) }, undefined);
       // A node that is gone would never confirm that its pod has ended.

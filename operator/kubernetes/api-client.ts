@@ -46,6 +46,7 @@ export interface Page<T> {
 
 export interface Selection {
   readonly labelSelector?: string;
+  readonly fieldSelector?: string;
   readonly onlyMetadata?: boolean;
 }
 
@@ -77,10 +78,15 @@ export class ApiClient {
     return this.#request<T>('GET', target).catch(ignoreStatus(404));
   }
 
+  async hasApiGroup(name: string): Promise<boolean> {
+    const { groups } = await this.#request<{ groups: { name: string }[] }>('GET', '/apis');
+    return groups.some((group) => group.name === name);
+  }
+
   /** A page at a time, so that the caller can drop what it does not need. */
   async *list<T extends KubeObject>(
     target: Target,
-    { labelSelector, onlyMetadata }: Selection = {},
+    { labelSelector, fieldSelector, onlyMetadata }: Selection = {},
   ): AsyncGenerator<Page<T>> {
     const { accept, limit } = onlyMetadata ? ONLY_METADATA : WHOLE;
     let token: string | undefined;
@@ -88,7 +94,7 @@ export class ApiClient {
       const page: Page<T> = await this.#request(
         'GET',
         target,
-        { labelSelector, limit, continue: token },
+        { labelSelector, fieldSelector, limit, continue: token },
         { accept },
       );
       // An empty list of metadata has null for its items.
@@ -116,10 +122,15 @@ export class ApiClient {
     return this.#write('PATCH', target, PatchStrategy.JsonPatch, operations);
   }
 
-  /** Does nothing if the object is gone or another has taken its name. */
-  async delete(target: Target, uid: string | undefined, options: object = {}): Promise<void> {
-    const body = { type: 'application/json', value: { ...options, preconditions: { uid } } };
-    await this.#request('DELETE', target, {}, { body }).catch(ignoreStatus(404, 409));
+  /** Sets the fields that the patch has, and leaves their siblings. */
+  merge<T extends KubeObject>(target: Target, patch: object): Promise<T> {
+    return this.#write('PATCH', target, PatchStrategy.MergePatch, patch);
+  }
+
+  /** Does nothing, and resolves to false, if the object is gone or another has taken its name. */
+  async delete(target: Target, uid: string | undefined, options: object = {}): Promise<boolean> {
+    const body = { type: 'application/json', value: { preconditions: { uid }, ...options } };
+    return (await this.#request('DELETE', target, {}, { body }).catch(ignoreStatus(404, 409))) !== undefined;
   }
 
   /** A stream to a port of a pod, through the API server. */
@@ -198,11 +209,12 @@ export class ApiClient {
 
   async #request<T>(
     method: HttpMethod,
-    target: Target,
+    target: Target | '/apis',
     query: Query = {},
     { accept = WHOLE.accept, body }: Content = {},
   ): Promise<T> {
-    const request = new RequestContext(this.#server.replace(/\/$/, '') + pathOf(target), method);
+    const path = typeof target === 'string' ? target : pathOf(target);
+    const request = new RequestContext(this.#server.replace(/\/$/, '') + path, method);
     for (const [name, value] of Object.entries(query)) if (value) request.setQueryParam(name, value);
     request.setHeaderParam('Accept', accept);
     if (body) {

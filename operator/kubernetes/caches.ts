@@ -5,6 +5,7 @@ import type { ResourceKey, StoredResource, Watcher } from '../platform/platform.
 import type { ApiClient } from './api-client.ts';
 import { ConfigMapReader } from './config-map-reader.ts';
 import { Informer, type InformerOptions } from './informer.ts';
+import type { LimitRange } from './objects/compute.ts';
 import type { ConfigMap } from './objects/config-maps.ts';
 import { clusterOf, MANAGED_SELECTOR } from './objects/metadata.ts';
 import type { NetworkPolicy } from './objects/network-policy.ts';
@@ -34,6 +35,7 @@ export class Caches {
   readonly budgets: OwnedObjects<Policy>;
   readonly networkPolicies: OwnedObjects<NetworkPolicy>;
   readonly claims: Informer<Claim>;
+  readonly limitRanges: Informer<LimitRange>;
   readonly upgrades: Upgrades;
   readonly configMapReader: ConfigMapReader;
   #watcher: Watcher | undefined;
@@ -98,10 +100,19 @@ export class Caches {
         else this.#wakeClustersBeside(policy);
       },
     });
-    this.claims = new Informer(client, logger, managed<Claim>('PersistentVolumeClaim'));
+    this.claims = new Informer(client, logger, {
+      ...managed<Claim>('PersistentVolumeClaim'),
+      keepsAnnotations: true,
+    });
+    this.limitRanges = new Informer<LimitRange>(client, logger, {
+      kind: 'LimitRange',
+      namespaces,
+      changed: (range) => this.#wakeClustersBeside(range),
+    });
     this.shards = new Informer(client, logger, {
       kind: 'BrokerShard',
       namespaces,
+      keepsAnnotations: true,
       changed: (shard, isGone) => {
         const cluster = clusterOf(shard);
         const { name, resourceVersion } = shard.metadata;
@@ -135,6 +146,7 @@ export class Caches {
       this.pods,
       this.shards,
       this.claims,
+      this.limitRanges,
       ...owned.map((it) => it.cache),
     ];
     setMaxListeners(0, signal);

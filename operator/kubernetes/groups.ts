@@ -1,3 +1,4 @@
+import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { digest, externalName } from '../platform/identity.ts';
 import type { Group, GroupPlan, GroupState } from '../platform/platform.ts';
@@ -5,24 +6,28 @@ import type { ApiClient } from './api-client.ts';
 import type { Caches } from './caches.ts';
 import { buildGroupFiles, type ConfigMap } from './objects/config-maps.ts';
 import { isMadeFor, isOwnedBy, LABELS } from './objects/metadata.ts';
-import { buildPodTemplate } from './objects/pod-template.ts';
+import { buildPodTemplate, type PodTemplate, type Surroundings } from './objects/pod-template.ts';
 import { buildDeployment, buildStatefulSet, isRolledOut, type Workload } from './objects/workloads.ts';
 import type { OwnedObjects } from './owned-objects.ts';
 import { ensureRetention } from './ownership.ts';
+import { Provisioning } from './provisioning.ts';
 import { type Kind, type KubeObject, targetOf } from './resources.ts';
 import { retainsData } from './shards.ts';
-import { growVolumes } from './volumes.ts';
+import { type Claim, growVolumes } from './volumes.ts';
 
 /** Runs an RpcCluster's members as a Deployment, and each shard's as a StatefulSet. */
 export class Groups {
   readonly #client: ApiClient;
   readonly #caches: Caches;
   readonly #defaultImage: string;
+  readonly #provisioning: Provisioning;
+  #isOpenShift: boolean | undefined;
 
   constructor(client: ApiClient, caches: Caches, defaultImage: string) {
     this.#client = client;
     this.#caches = caches;
     this.#defaultImage = defaultImage;
+    this.#provisioning = new Provisioning(client, caches);
   }
 
   /** A kept record stands for a shard of an earlier resource of this name, whose volumes may hold unread messages. */
@@ -41,36 +46,36 @@ export class Groups {
   }
 
   async retain(cluster: Cluster): Promise<void> {
-    for (const item of this.#dataOf(cluster))
-      await ensureRetention(this.#client, cluster, item, retainsData(cluster));
+    const { claims, shards } = this.#caches;
+    for (const item of this.#dataOf(cluster)) {
+      const object = await ensureRetention(this.#client, cluster, item, retainsData(cluster));
+      if (object === item.object) continue;
+      if (item.kind === 'BrokerShard') shards.remember(object);
+      else claims.remember(object as Claim);
+    }
   }
 
   async run(cluster: Cluster, plan: GroupPlan): Promise<GroupState> {
-    const { configMaps, claims, upgrades } = this.#caches;
+    const { configMaps, upgrades } = this.#caches;
     const workloads = this.#workloadsOf(cluster);
     const files = buildGroupFiles(cluster, plan);
     const mounted = [files.config, ...(files.module ? [files.module] : [])];
     for (const configMap of mounted) await configMaps.apply(cluster, configMap);
     if (cluster.kind === 'BrokerCluster') await this.#markDrained(cluster, plan.name, false);
 
-    const template = buildPodTemplate(cluster, plan, files, this.#defaultImage);
+    const template = buildPodTemplate(cluster, plan, files, await this.#surroundingsOf(cluster));
     const fingerprint = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
     const live = workloads.cache.get(cluster.metadata.namespace, plan.name);
-    const wanted = withLabels(
-      cluster.kind === 'RpcCluster'
-        ? buildDeployment(cluster, plan, template)
-        : buildStatefulSet(cluster, plan, template, live),
-      {
-        [LABELS.revision]: template.metadata.labels[LABELS.revision]!,
-        [LABELS.operator]: digest(this.#defaultImage),
-        [LABELS.inputs]: digest([
-          cluster.metadata.generation,
-          files.module?.metadata.name,
-          plan.tls.ca,
-          fingerprint,
-        ]),
-      },
-    );
+    const wanted = withLabels(await this.#buildWorkload(cluster, plan, template, live), {
+      [LABELS.revision]: template.metadata.labels[LABELS.revision]!,
+      [LABELS.operator]: digest(this.#defaultImage),
+      [LABELS.inputs]: digest([
+        cluster.metadata.generation,
+        files.module?.metadata.name,
+        plan.tls.ca,
+        fingerprint,
+      ]),
+    });
     const applied = await upgrades.takeTurn(live, wanted, async (turn) => {
       if (turn === 'Hold') return undefined;
       return workloads.apply(
@@ -82,7 +87,7 @@ export class Groups {
 
     const state = describe(applied ?? live!);
     const volumes =
-      cluster.kind === 'BrokerCluster' ? await growVolumes(this.#client, claims, cluster, plan) : {};
+      cluster.kind === 'BrokerCluster' ? await this.#tendVolumes(cluster, plan, applied ?? live!) : {};
     return { ...state, ...volumes, problem: state.problem ?? volumes.problem, awaitsUpgrade: !applied };
   }
 
@@ -97,6 +102,34 @@ export class Groups {
       if (object.metadata.labels?.[LABELS.group] === shard)
         await this.#client.delete(targetOf(kind, object), object.metadata.uid);
     }
+  }
+
+  async #surroundingsOf({ metadata }: Cluster): Promise<Surroundings> {
+    this.#isOpenShift ??= await this.#client.hasApiGroup('security.openshift.io');
+    const limitRanges = this.#caches.limitRanges.list(metadata.namespace);
+    return { defaultImage: this.#defaultImage, assignsIds: this.#isOpenShift, limitRanges };
+  }
+
+  async #buildWorkload(
+    cluster: Cluster,
+    plan: GroupPlan,
+    template: PodTemplate,
+    live: Workload | undefined,
+  ): Promise<Workload> {
+    if (cluster.kind === 'RpcCluster') return buildDeployment(cluster, plan, template);
+    await this.#provisioning.checkTemplate(cluster, live);
+    const replicas = this.#provisioning.countAdmitted(cluster, plan, live);
+    return buildStatefulSet(cluster, { ...plan, replicas }, template, live);
+  }
+
+  async #tendVolumes(
+    cluster: BrokerCluster,
+    plan: GroupPlan,
+    workload: Workload,
+  ): Promise<Pick<GroupState, 'problem' | 'volumeSize' | 'boundVolumes'>> {
+    const pending = await this.#provisioning.review(cluster, workload);
+    const { problem, volumeSize } = await growVolumes(this.#client, this.#caches.claims, cluster, plan);
+    return { problem: pending ?? problem, volumeSize, boundVolumes: this.#provisioning.countBound(cluster) };
   }
 
   #workloadsOf({ kind }: Cluster): OwnedObjects<Workload> {

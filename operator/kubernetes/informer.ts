@@ -11,10 +11,12 @@ const SHORTEST_HEALTHY_WATCH_MS = 1000;
 /** After etcd is restored, a watch from a version that it has lost gives no event, no bookmark and no error. */
 const MAX_EMPTY_WATCHES = 4;
 
-export interface InformerOptions<T> extends Selection {
+export interface InformerOptions<T> extends Omit<Selection, 'fieldSelector'> {
   readonly kind: Kind;
   /** Left out, every one. */
   readonly namespaces?: readonly string[];
+  /** They may be large, so they are dropped unless this is set. */
+  readonly keepsAnnotations?: boolean;
   /** Drops what the cache need not hold. */
   readonly trim?: (object: T) => T;
   readonly changed: (object: T, isGone: boolean) => void;
@@ -151,8 +153,9 @@ export class Informer<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    const { kind, onlyMetadata, trim = (whole: T): T => whole } = this.#options;
-    const metadata = { ...object.metadata, managedFields: undefined, annotations: undefined };
+    const { kind, onlyMetadata, keepsAnnotations, trim = (whole: T): T => whole } = this.#options;
+    const annotations = keepsAnnotations ? object.metadata.annotations : undefined;
+    const metadata = { ...object.metadata, managedFields: undefined, annotations };
     return trim({ ...(onlyMetadata ? ({} as T) : object), ...typeOf(kind), metadata });
   }
 }

@@ -3,6 +3,7 @@ import type { Cluster } from '../api/kinds.ts';
 import { StalledError } from '../platform/errors.ts';
 import type { ApiClient } from './api-client.ts';
 import { isMadeFor, ownersOf } from './objects/metadata.ts';
+import { guardFromPruning } from './pruning.ts';
 import { type Kind, type KubeObject, targetOf } from './resources.ts';
 
 /** Throws unless the cluster may change this object. */
@@ -22,18 +23,19 @@ export function assertOwnable(cluster: Cluster, kind: Kind, object: KubeObject):
     throw new Error(`waiting for the earlier ${kind} ${name} to be removed`);
 }
 
-/** Makes an object that is never applied follow a change of the deletion policy. */
-export async function ensureRetention(
+/** Has the deletion policy alone decide when an object that is never applied goes. Resolves to it as it then is. */
+export async function ensureRetention<T extends KubeObject>(
   client: ApiClient,
   cluster: Cluster,
-  { kind, object }: { kind: Kind; object: KubeObject },
+  { kind, object }: { kind: Kind; object: T },
   retained: boolean,
-): Promise<void> {
+): Promise<T> {
   assertOwnable(cluster, kind, object);
-  const { ownerReferences: before = [], resourceVersion } = object.metadata;
+  const guarded = await guardFromPruning(client, kind, object);
+  const { ownerReferences: before = [], resourceVersion } = guarded.metadata;
   const after = [...before.filter(({ controller }) => !controller), ...ownersOf(cluster, retained)];
-  if (isDeepStrictEqual(new Set(before), new Set(after))) return;
-  await client.set(targetOf(kind, object), {
+  if (isDeepStrictEqual(new Set(before), new Set(after))) return guarded;
+  return client.set<T>(targetOf(kind, object), {
     '/metadata/resourceVersion': resourceVersion,
     '/metadata/ownerReferences': after,
   });

@@ -53,7 +53,7 @@ export function toMember(pod: Pod, nowMs: number): Member {
   };
 }
 
-function findSchedulingProblem({ status }: Pod, nowMs: number): Problem | undefined {
+export function findSchedulingProblem({ status }: Pod, nowMs: number): Problem | undefined {
   const refusal = status?.conditions?.find((it) => it.type === 'PodScheduled' && it.status === 'False');
   if (!refusal || nowMs - Date.parse(refusal.lastTransitionTime ?? '') < UNSCHEDULABLE_GRACE_MS)
     return undefined;
@@ -77,6 +77,6 @@ function findContainerProblem({ status }: Pod): Problem | undefined {
   return undefined;
 }
 
-function problem(reason: string, message: string): Problem {
+export function problem(reason: string, message: string): Problem {
   return { reason, message: message.trim().slice(0, MAX_PROBLEM_LENGTH) };
 }

@@ -14,6 +14,7 @@ export interface ObjectMeta {
   readonly uid?: string;
   readonly resourceVersion?: string;
   readonly generation?: number;
+  readonly creationTimestamp?: string;
   readonly deletionTimestamp?: string;
   readonly labels?: Readonly<Record<string, string>>;
   readonly annotations?: Readonly<Record<string, string>>;
@@ -33,6 +34,7 @@ export interface OwnerReference {
 const RESOURCES = {
   ConfigMap: ['v1', 'configmaps'],
   Event: ['v1', 'events'],
+  LimitRange: ['v1', 'limitranges'],
   PersistentVolumeClaim: ['v1', 'persistentvolumeclaims'],
   Pod: ['v1', 'pods'],
   Secret: ['v1', 'secrets'],

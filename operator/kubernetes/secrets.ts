@@ -4,6 +4,7 @@ import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { isMadeFor, isOwnedBy, metadataOf } from './objects/metadata.ts';
 import { assertOwnable, ensureRetention } from './ownership.ts';
+import { PRUNING_GUARD } from './pruning.ts';
 import { type KubeObject, type Target, typeOf } from './resources.ts';
 
 interface SecretObject extends KubeObject {
@@ -18,16 +19,16 @@ export async function ensureSecret(client: ApiClient, cluster: Cluster, plan: Se
     (await client.get<SecretObject>(target)) ??
     (await client.create<SecretObject>(target, {
       ...typeOf('Secret'),
-      metadata: metadataOf(cluster, name, { retained }),
+      metadata: { ...metadataOf(cluster, name, { retained }), annotations: PRUNING_GUARD },
       stringData: await generate(),
     }));
   const secret = { data: decode(object), location: `secret/${name}` };
   if (!isMadeFor(cluster, object)) return secret;
-  await ensureRetention(client, cluster, { kind: 'Secret', object }, retained);
+  const { metadata } = await ensureRetention(client, cluster, { kind: 'Secret', object }, retained);
   const data = await plan.renew?.(secret.data);
   if (!data) return secret;
   await client.set(target, {
-    '/metadata/resourceVersion': object.metadata.resourceVersion,
+    '/metadata/resourceVersion': metadata.resourceVersion,
     '/data': encode(data),
   });
   return { ...secret, data };

@@ -4,6 +4,7 @@ import type { StoredShard } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { metadataOf } from './objects/metadata.ts';
 import { assertOwnable } from './ownership.ts';
+import { PRUNING_GUARD } from './pruning.ts';
 import { type KubeObject, type Target, typeOf } from './resources.ts';
 
 interface ShardObject extends KubeObject {
@@ -35,7 +36,10 @@ export async function writeShard(
   if (replaces !== undefined) {
     return toStored(await client.set(target, { '/metadata/resourceVersion': replaces, '/spec': spec }));
   }
-  const metadata = metadataOf(cluster, name, { group: name, retained: retainsData(cluster) });
+  const metadata = {
+    ...metadataOf(cluster, name, { group: name, retained: retainsData(cluster) }),
+    annotations: PRUNING_GUARD,
+  };
   return toStored(await client.create(target, { ...typeOf('BrokerShard'), metadata, spec }));
 }
 

@@ -9,7 +9,14 @@ import { claimName } from './objects/workloads.ts';
 import { type KubeObject, targetOf } from './resources.ts';
 
 export interface Claim extends KubeObject {
-  readonly spec: { readonly resources: { readonly requests: { readonly storage: string } } };
+  readonly spec: {
+    readonly resources: { readonly requests: { readonly storage: string } };
+    readonly storageClassName?: string;
+    readonly volumeName?: string;
+    readonly dataSource?: object;
+    readonly dataSourceRef?: object;
+    readonly selector?: object;
+  };
   readonly status?: { readonly phase?: string };
 }
 

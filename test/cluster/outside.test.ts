@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { beforeAll, expect, test } from 'vitest';
 import { reissueCertificates } from '../../operator/control/certificates.ts';
+import { reachablePorts } from '../support/network-policies.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
 import { readBack, SendLoad } from '../support/send-load.ts';
@@ -75,6 +76,34 @@ test("routes follow a load balancer's address, or a stated one, with no restart"
   await here.patchSpec(EVENTS, { external: null });
   await eventually(() => here.names('services')).toHaveLength(2);
   expect(await here.podRuns('events')).toEqual(runs);
+});
+
+test("the NetworkPolicy follows the namespace's own as they come and go, even in a pause", async () => {
+  const member = (await here.get('pod/events-broker-0-0')).metadata;
+  const [{ metadata: controller }] = (await operator.get(`pods ${OPERATOR_PODS}`)).items;
+  const reach = async () => {
+    const { items } = await here.get('networkpolicies');
+    return [{ namespace: 'default' }, controller, member].map((from) => reachablePorts(items, from, member));
+  };
+  const open = await reach();
+  expect(open[0]).toEqual([8081, 9464, 9876, 10_911]);
+
+  await here.apply({
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'NetworkPolicy',
+    metadata: { name: 'deny' },
+    spec: { podSelector: {}, policyTypes: ['Ingress', 'Egress'] },
+  });
+
+  await eventually(reach).toEqual([[], [9465], [10_911, 10_912]]);
+  await eventually(async () => (await here.sluice('status', 'events')).stdout).toContain(
+    'under the NetworkPolicy deny',
+  );
+  await here.patchSpec(EVENTS, { paused: true });
+  await eventually(() => here.verdict(EVENTS)).toMatchObject({ reason: 'Paused' });
+  await here.kubectl('delete networkpolicy deny');
+  await eventually(reach).toEqual(open);
+  await here.patchSpec(EVENTS, { paused: null });
 });
 
 test('the NetworkPolicy opens the control port to operators alone, and replication to members', async () => {

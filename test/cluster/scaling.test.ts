@@ -8,6 +8,8 @@ const here = useNamespace('scaling');
 const EVENTS = 'brokercluster/events';
 const claims = async () =>
   (await here.get('pvc')).items.map(({ spec }) => spec.resources.requests.storage) as string[];
+const colocation = async () =>
+  (await here.status(EVENTS)).conditions.find(({ type }) => type === 'Colocated');
 
 beforeAll(async () => {
   const podTemplate = { spec: { nodeSelector: { 'kubernetes.io/hostname': 'node3' } } };
@@ -27,6 +29,10 @@ test('replicas go up and down under load, on one node, though the master is amon
   await here.ready(EVENTS);
   expect([(await here.shard()).inSync.length, load.failures]).toEqual([3, 0]);
   await eventually(async () => (await here.status(EVENTS)).minInSync).toBe(2);
+  expect(await colocation()).toMatchObject({
+    status: 'True',
+    message: expect.stringContaining('share the node node3'),
+  });
   expect(await here.sluice('switchover', 'events', '--to', 'events-broker-0-2')).toMatchObject({ code: 0 });
   await here.patchSpec(EVENTS, { replicasPerShard: 1 });
   await here.ready(EVENTS);
@@ -35,6 +41,7 @@ test('replicas go up and down under load, on one node, though the master is amon
   await load.stop();
   expect(await here.shard()).toMatchObject({ master: 'events-broker-0-0', inSync: ['events-broker-0-0'] });
   await eventually(() => here.names('pods')).toEqual(['pod/events-broker-0-0']);
+  await eventually(colocation).toMatchObject({ status: 'False' });
   expect((await readBack(orders, load.acknowledged)).lost).toEqual([]);
 });
 

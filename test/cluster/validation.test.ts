@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { KINDS } from '../../operator/api/kinds.ts';
 import { validateResource } from '../../operator/api/validate.ts';
 import { documentedManifests } from '../support/documents.ts';
+import { EXPOSED_SPECS, GUARDED_SPECS } from '../support/exposures.ts';
 import { answering, brokerCluster, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
 import { run } from './kubectl.ts';
 import { eventually, useNamespace } from './namespace.ts';
@@ -46,6 +47,7 @@ test.each([
   [topic('a', { clusterRef: { name: 'b' }, topicName: '%DLQ%a' }), 'spec.topicName'],
   [brokerCluster('a', { replication: { minInSync: 4 } }), 'must not be above replicasPerShard'],
   [brokerCluster('a', { storage: { size: '1Ki' } }), 'must be from 1Mi to 1Pi'],
+  ...EXPOSED_SPECS.map((spec) => [brokerCluster('a', spec), 'plaintext listener'] as const),
   [topic('a'), 'spec.clusterRef: Required value'],
 ])('the API server and the schema both refuse a bad resource: %#, $1', async (object, cause) => {
   await expect(dryRun(object)).rejects.toThrow(cause);
@@ -59,6 +61,7 @@ test.each([
     brokerCluster('a', { storage: { retention } }),
   ),
   rpcCluster('a', { module, methods: { add: { timeout: '1d' }, sub: { timeout: '1ms' } } }),
+  ...GUARDED_SPECS.map((spec) => brokerCluster('a', spec)),
   topic('a', { clusterRef: { name: 'b' } }),
   consumerGroup('a.b', { clusterRef: { name: 'b' }, groupName: 'A_b' }),
 ])('the API server and the schema give a $kind the same defaults', async (object) => {
@@ -77,15 +80,18 @@ test.each(documentedManifests())(
 );
 
 test('changes that could lose messages are refused', async () => {
-  // The quota keeps its pods from starting: only the resource is needed.
-  await here.kubectl('create quota no-pods --hard pods=0,persistentvolumeclaims=0');
-  await here.apply(brokerCluster('fixed'), topic('fixed', { clusterRef: { name: 'fixed' } }));
+  // Only the resource is needed. Paused from the start, it never gets a status that says it has no volume.
+  await here.apply(
+    brokerCluster('fixed', { paused: true }),
+    topic('fixed', { clusterRef: { name: 'fixed' } }),
+  );
   const change = (spec: object) => here.patchSpec('brokercluster/fixed', spec);
 
   await expect(here.patchSpec('topic/fixed', { topicName: 'B' })).rejects.toThrow('cannot be changed');
   await expect(change({ storage: { size: '1Gi' } })).rejects.toThrow('size cannot be lowered');
   await expect(change({ storage: { storageClassName: 'fast' } })).rejects.toThrow('cannot be changed');
   await expect(here.patchSpec('topic/fixed', { queues: 1 })).rejects.toThrow('cannot be lowered');
+  await expect(change({ external: {} })).rejects.toThrow('plaintext listener');
   await expect(change({ storage: { size: '10240Mi' } })).resolves.toContain('patched');
 });
 

@@ -47,7 +47,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
-  # It grows volumes. It deletes them, or owns them, only under deletionPolicy: Delete.
+  # It grows volumes. It owns or deletes one that was ever bound only under deletionPolicy: Delete.
   - apiGroups: ['']
     resources: [persistentvolumeclaims]
     verbs: [list, watch, patch, delete]
@@ -55,9 +55,14 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [list, watch, delete]
+  # Default requests give way to these.
+  - apiGroups: ['']
+    resources: [limitranges]
+    verbs: [list, watch]
+  # Only events say why a claim has no volume.
   - apiGroups: ['']
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -1,24 +1,34 @@
-import type { V1Container, V1PodSpec, V1ResourceRequirements, V1Volume } from '@kubernetes/client-node';
+import type { V1Container, V1PodSpec, V1SecurityContext, V1Volume } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
 import { DRAIN_SECONDS, MAIN_CONTAINER } from '../../api/pod-overrides.ts';
-import { parseQuantity } from '../../api/units.ts';
 import { digest } from '../../platform/identity.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
 import { keysSecretOf } from '../../platform/pod-config.ts';
+import { buildResources, type LimitRange } from './compute.ts';
 import { CONFIG_DIR, CONFIG_FILE, type GroupFiles, POD_FOLDERS } from './config-maps.ts';
 import { LABELS, type Labels, labelsOf } from './metadata.ts';
-import { applyOverrides } from './overrides.ts';
-import { portName } from './service.ts';
+import { applyOverrides, type Plain } from './overrides.ts';
+import { buildSpreading } from './placement.ts';
+import { portName } from './ports.ts';
 
 export const DATA_VOLUME = 'data';
 
-const USER_ID = 1000;
+/** The user and group of Sluice's image. */
+const IMAGE_ID = 1000;
 const OWNER_AND_GROUP_READ = 0o440;
 
 export interface PodTemplate {
   readonly metadata: { readonly labels: Labels; readonly annotations?: Labels };
   readonly spec: V1PodSpec;
+}
+
+/** What a pod's spec depends on beside its resource. */
+export interface Surroundings {
+  readonly defaultImage: string;
+  /** OpenShift gives each pod a user and a volume group from its namespace's range, and refuses any other. */
+  readonly assignsIds: boolean;
+  readonly limitRanges: readonly LimitRange[];
 }
 
 interface Mount extends Pick<V1Volume, 'name' | 'emptyDir' | 'configMap' | 'secret'> {
@@ -30,7 +40,7 @@ export function buildPodTemplate(
   cluster: Cluster,
   plan: GroupPlan,
   files: GroupFiles,
-  defaultImage: string,
+  surroundings: Surroundings,
 ): PodTemplate {
   const labels = labelsOf(cluster, plan.name);
   const mounts = buildMounts(cluster, plan, files);
@@ -40,24 +50,16 @@ export function buildPodTemplate(
     enableServiceLinks: false,
     securityContext: {
       runAsNonRoot: true,
-      runAsUser: USER_ID,
-      runAsGroup: USER_ID,
-      fsGroup: USER_ID,
-      fsGroupChangePolicy: 'OnRootMismatch',
+      // Each mount gives this group every file, so one user can write what another left.
+      fsGroup: surroundings.assignsIds ? undefined : IMAGE_ID,
       seccompProfile: { type: 'RuntimeDefault' },
     },
-    topologySpreadConstraints: ['kubernetes.io/hostname', 'topology.kubernetes.io/zone'].map(
-      (topologyKey) => ({
-        topologyKey,
-        maxSkew: 1,
-        whenUnsatisfiable: 'ScheduleAnyway',
-        labelSelector: { matchLabels: labels },
-      }),
-    ),
-    containers: [buildContainer(cluster, plan, mounts, defaultImage)],
+    ...buildSpreading(cluster, labels),
+    containers: [buildContainer(cluster, plan, mounts, surroundings)],
     volumes: mounts.map(({ name, emptyDir, configMap, secret }) => ({ name, emptyDir, configMap, secret })),
   };
-  const spec = applyOverrides(base, overrides);
+  const merged = applyOverrides(base, overrides);
+  const spec = surroundings.assignsIds ? merged : withUsers(merged, cluster);
   const env = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
   const revision = digest([spec, given, plan.tls.ca, env]);
   return {
@@ -66,15 +68,31 @@ export function buildPodTemplate(
   };
 }
 
+/** An image other than the operator's may name root as its user, or no number, which `runAsNonRoot` refuses. */
+function withUsers(pod: Plain<V1PodSpec>, { spec }: Cluster): V1PodSpec {
+  const { runAsUser, runAsGroup = IMAGE_ID, runAsNonRoot } = pod.securityContext ?? {};
+  if (runAsUser !== undefined || !runAsNonRoot) return pod;
+  const withUser = (container: Plain<V1Container>): V1Container => {
+    if (container.name === MAIN_CONTAINER && !spec.image) return container;
+    const given: Plain<V1SecurityContext> | undefined = container.securityContext;
+    return { ...container, securityContext: { runAsUser: IMAGE_ID, runAsGroup, ...given } };
+  };
+  return {
+    ...pod,
+    containers: pod.containers.map(withUser),
+    initContainers: pod.initContainers?.map(withUser),
+  };
+}
+
 function buildContainer(
   cluster: Cluster,
   plan: GroupPlan,
   mounts: Mount[],
-  defaultImage: string,
+  { defaultImage, limitRanges }: Surroundings,
 ): V1Container {
   const isBroker = cluster.kind === 'BrokerCluster';
   const probe = (path: string): object => ({
-    httpGet: { path, port: portName('probes') },
+    httpGet: { path, port: portName(cluster, 'probes') },
     timeoutSeconds: 3,
   });
   return {
@@ -88,10 +106,10 @@ function buildContainer(
       { name: POD_ENV.memberName, valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
     ],
     ports: plan.listeners.map((listener) => ({
-      name: portName(listener),
+      name: portName(cluster, listener),
       containerPort: DEFAULT_PORTS[listener],
     })),
-    resources: buildResources(cluster),
+    resources: buildResources(cluster, limitRanges),
     readinessProbe: { ...probe('/readyz'), periodSeconds: 1 },
     livenessProbe: { ...probe('/healthz'), periodSeconds: 10, failureThreshold: 6 },
     lifecycle: { preStop: { sleep: { seconds: DRAIN_SECONDS } } },
@@ -135,12 +153,4 @@ function buildMounts(
     mountSecret('tokens', POD_FOLDERS.tokensDir, cluster.spec.auth?.secretName);
   mountSecret('server-tls', POD_FOLDERS.serverTlsDir, cluster.spec.tls?.secretName);
   return mounts;
-}
-
-function buildResources({ spec: { resources = {} } }: Cluster): V1ResourceRequirements {
-  const spell = (amounts: [string, string | number][]): Record<string, string> =>
-    Object.fromEntries(amounts.map(([name, amount]) => [name, String(amount)]));
-  // A limit of 0 is none, but Kubernetes would refuse any request above it.
-  const limits = Object.entries(resources.limits ?? {}).filter(([, amount]) => parseQuantity(amount) > 0);
-  return { requests: spell(Object.entries(resources.requests ?? {})), limits: spell(limits) };
 }

@@ -4,6 +4,7 @@ import type { Cluster } from '../../api/kinds.ts';
 import type { ServiceAddress, ServicePlan } from '../../platform/platform.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
+import { appProtocol, portName } from './ports.ts';
 
 /** Java clients before 4.5 send to a broker's port minus 2. */
 const VIP_PORT = DEFAULT_PORTS.remoting - 2;
@@ -13,21 +14,23 @@ export interface Service extends KubeObject {
   readonly status?: V1ServiceStatus;
 }
 
-export function portName(listener: Listener): string {
-  return listener.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-}
-
 export function standardPorts(listeners: readonly Listener[]): Ports {
   return Object.fromEntries(listeners.map((listener) => [listener, DEFAULT_PORTS[listener]]));
 }
 
 export function buildService(cluster: Cluster, { name, listeners, shard, external }: ServicePlan): Service {
   const ports: V1ServicePort[] = listeners.map((listener) => ({
-    name: portName(listener),
+    name: portName(cluster, listener),
+    appProtocol: appProtocol(cluster, listener),
     port: DEFAULT_PORTS[listener],
   }));
   if (shard && listeners.includes('remoting'))
-    ports.push({ name: 'vip', port: VIP_PORT, targetPort: DEFAULT_PORTS.remoting });
+    ports.push({
+      name: portName(cluster, 'vip'),
+      appProtocol: appProtocol(cluster, 'vip'),
+      port: VIP_PORT,
+      targetPort: DEFAULT_PORTS.remoting,
+    });
   // A shard's selector is failover's to set, so applying this never moves it. Readiness would only add delay.
   const routing = shard ? { publishNotReadyAddresses: true } : { selector: labelsOf(cluster) };
   return {

@@ -2,6 +2,7 @@ import type { V1DeploymentSpec, V1StatefulSetSpec } from '@kubernetes/client-nod
 import type { BrokerCluster } from '../../api/broker-cluster.ts';
 import type { RpcCluster } from '../../api/rpc-cluster.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
+import { PRUNING_GUARD } from '../pruning.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { labelsOf, metadataOf } from './metadata.ts';
 import { DATA_VOLUME, type PodTemplate } from './pod-template.ts';
@@ -65,6 +66,7 @@ export function buildStatefulSet(
 ): Workload {
   const { size, storageClassName } = cluster.spec.storage;
   const labels = labelsOf(cluster, name);
+  const fixed = live?.spec?.volumeClaimTemplates?.[0];
   const spec: V1StatefulSetSpec = {
     replicas,
     serviceName: name,
@@ -76,16 +78,18 @@ export function buildStatefulSet(
     updateStrategy: { type: 'OnDelete' },
     // Claims that are to go belong to the cluster itself, so that deleting this deletes none.
     persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
+    // The template cannot change, so claims are grown and annotated one by one.
     volumeClaimTemplates: [
       {
-        metadata: { name: DATA_VOLUME, labels },
+        metadata: {
+          name: DATA_VOLUME,
+          labels,
+          annotations: fixed ? fixed.metadata?.annotations : PRUNING_GUARD,
+        },
         spec: {
           accessModes: ['ReadWriteOnce'],
           storageClassName,
-          // The template cannot change. Claims are grown one by one.
-          resources: live?.spec?.volumeClaimTemplates?.[0]?.spec?.resources ?? {
-            requests: { storage: String(size) },
-          },
+          resources: fixed?.spec?.resources ?? { requests: { storage: String(size) } },
         },
       },
     ],

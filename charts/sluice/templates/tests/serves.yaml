@@ -12,6 +12,8 @@ metadata:
 spec:
   module:
     inline: export const ping = () => 'pong';
+  networkPolicy:
+    clients: [{ podSelector: { matchLabels: { sluice.dev/test: {{ $name }} } } }]
   podTemplate:
     spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
@@ -21,6 +23,7 @@ kind: Pod
 metadata:
   name: {{ $name }}
   namespace: {{ quote $namespace }}
+  labels: { sluice.dev/test: {{ $name }} }
   annotations:
     helm.sh/hook: test
     helm.sh/hook-weight: '1'
@@ -31,7 +34,6 @@ spec:
   imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
   securityContext:
     runAsNonRoot: true
-    runAsUser: 1000
     seccompProfile: { type: RuntimeDefault }
   containers:
     - name: call
@@ -47,6 +49,9 @@ spec:
             if (answer?.result === 'pong') process.exit(0);
           }
           process.exit(1);
+      resources:
+        requests: { cpu: 50m, memory: 64Mi }
+        limits: { memory: 128Mi }
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true

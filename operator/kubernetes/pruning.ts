@@ -1,0 +1,33 @@
+import type { ApiClient } from './api-client.ts';
+import { type Kind, type KubeObject, targetOf } from './resources.ts';
+
+/**
+ * When Argo CD tracks by label, it takes an object with no owner for part of the application that its label
+ * app.kubernetes.io/instance names. These keep it from deleting the object, or calling the application out of sync.
+ */
+export const PRUNING_GUARD = {
+  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
+  'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
+} as const;
+
+/** The guard's annotations that an object lacks, with any options that it has already. */
+export function missingGuard(annotations: Readonly<Record<string, string>> = {}): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(PRUNING_GUARD).flatMap(([key, wanted]) => {
+      const present = annotations[key]?.split(',').map((option) => option.trim()) ?? [];
+      const missing = wanted.split(',').filter((option) => !present.includes(option));
+      return missing.length > 0 ? [[key, [...present, ...missing].join(',')]] : [];
+    }),
+  );
+}
+
+/** Resolves to the object as it then is. */
+export async function guardFromPruning<T extends KubeObject>(
+  client: ApiClient,
+  kind: Kind,
+  object: T,
+): Promise<T> {
+  const annotations = missingGuard(object.metadata.annotations);
+  if (Object.keys(annotations).length === 0) return object;
+  return client.merge<T>(targetOf(kind, object), { metadata: { annotations } });
+}

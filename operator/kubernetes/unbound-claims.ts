@@ -1,0 +1,57 @@
+import type { BrokerCluster } from '../api/broker-cluster.ts';
+import { parseBytes } from '../api/units.ts';
+import type { KubeObject } from './resources.ts';
+import type { Claim } from './volumes.ts';
+
+/** A provisioner may fail once and then succeed. */
+export const FAILURE_GRACE_MS = 10_000;
+/** One that says nothing for this long is probably not running. */
+const SILENCE_GRACE_MS = 60_000;
+
+export interface KubeEvent extends KubeObject {
+  readonly type?: string;
+  readonly reason?: string;
+  readonly message?: string;
+}
+
+type Storage = BrokerCluster['spec']['storage'];
+
+/** A claim keeps its volume's name for good, even once that is lost. */
+export function hasHadVolume({ spec, status }: Claim): boolean {
+  return Boolean(spec.volumeName) || (status?.phase ?? 'Pending') !== 'Pending';
+}
+
+/** Whether it holds nothing, and was not made by a restore to receive something. */
+export function isDisposable(claim: Claim): boolean {
+  const { dataSource, dataSourceRef, selector } = claim.spec;
+  return !hasHadVolume(claim) && !dataSource && !dataSourceRef && !selector;
+}
+
+/** Whether a claim, or a template for claims, asks for more than the spec does. Less is mended by growing. */
+export function isOversized({ resources }: Claim['spec'], { size }: Storage): boolean {
+  return parseBytes(resources.requests.storage) > parseBytes(size);
+}
+
+/** Where the spec names no class, a claim has the default one, whose name is not known here. */
+export function contradicts({ spec }: Claim, storage: Storage): boolean {
+  const { storageClassName = spec.storageClassName } = storage;
+  return storageClassName !== spec.storageClassName || isOversized(spec, storage);
+}
+
+/** Why a claim has no volume, by its events, the oldest first. One that waits for its pod is the scheduler's to explain. */
+export function explainPending(
+  { metadata, spec }: Claim,
+  events: readonly KubeEvent[],
+  nowMs: number,
+): string | undefined {
+  const ageMs = nowMs - Date.parse(metadata.creationTimestamp ?? '');
+  if (ageMs < FAILURE_GRACE_MS) return undefined;
+  if (!spec.storageClassName)
+    return 'the cluster has no default StorageClass; set spec.storage.storageClassName, or make a class the default';
+  const last = events.at(-1);
+  if (last?.reason === 'WaitForFirstConsumer' || last?.reason === 'WaitForPodScheduled') return undefined;
+  // A provisioner announces each new try after it has reported the last failure.
+  const cause =
+    events.findLast(({ type }) => type === 'Warning') ?? (ageMs < SILENCE_GRACE_MS ? undefined : last);
+  return cause && `${cause.message} (StorageClass ${spec.storageClassName})`;
+}
