@@ -111,7 +111,8 @@ export class MemberLink {
     if (status.name !== this.target.memberName) return this.#drop('it spoke for another member');
     this.replica = status;
     this.#replicaExpiry ??= setTimeout(() => {
-      this.replica = undefined;
+      // The same thread makes both, so its last report cannot be trusted either.
+      this.replica = this.report = undefined;
       this.#listener.replicaChanged();
     }, SILENCE_LIMIT_MS);
     this.#replicaExpiry.refresh();

@@ -39,6 +39,10 @@ describe('with the examples running', () => {
         {},
         { type: 'Saturated', status: 'False' },
         { type: 'StoragePressure', status: 'False' },
+        ...['Colocated', 'Exposed', 'Isolated', 'MixedSubscriptions'].map((type) => ({
+          type,
+          status: 'False',
+        })),
       ],
       tuning: { handlers: 30, ioThreads: 1, workers: 0 },
       shards: [{ name: 'events-broker-0', epoch: 1, master: 'events-broker-0-0', inSync: { length: 3 } }],
