@@ -1,10 +1,13 @@
 import { Backlog, Inspection } from '../../runtime/control/messages.ts';
+import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { findCondition } from '../api/status.ts';
 import { messageOf } from '../platform/errors.ts';
 import { type Evidence, explain, type Explanation } from '../tuning/explain.ts';
+import { duration } from '../tuning/figures.ts';
 import type { Members } from './members.ts';
 
 const ANSWER_TIMEOUT_MS = 5000;
+const SILENT_MS = 3 * REPORT_INTERVAL_MS;
 
 export interface ClusterExplanation extends Explanation {
   /** What keeps the cluster from being Ready, and members that did not answer. */
@@ -22,6 +25,10 @@ export async function inspect(members: Members, windows?: number): Promise<Clust
         const inspection = Inspection.parse(
           await members.command(member, { name: 'inspect' }, ANSWER_TIMEOUT_MS),
         );
+        if (inspection.silentMs > SILENT_MS)
+          throw new Error(
+            `${member.name}: its scheduler's thread has been blocked for ${duration(inspection.silentMs)}, so it serves nothing`,
+          );
         const backlogs =
           member.role === 'master'
             ? await members.command(member, { name: 'backlogs' }, ANSWER_TIMEOUT_MS)

@@ -124,14 +124,19 @@ function findHang(member: string, state: MethodState): Finding | undefined {
 
 /** `effect` is what else comes of it, as a clause. */
 export function blameHang(member: string, state: MethodState, effect?: string): Finding {
-  const { name, running, hung, oldestMs } = state;
+  const { name, running, hung, oldestMs, timeoutMs, usualMs, streak } = state;
   const calls = count(hasStopped(state) ? running : hung, 'call');
   return {
     cause: 'Dependency',
     member,
     method: name,
     evidence: `${name} has ${calls} hanging for up to ${duration(oldestMs)}, waiting for something outside ${member}, ${describeUsual(state)}${effect ? `; ${effect}` : ''}`,
-    remedy: `${findBlockage(name)}; give spec.methods.${name} a timeout that says how long a call may take`,
+    remedy:
+      findBlockage(name) +
+      (timeoutMs === undefined
+        ? `; give spec.methods.${name} a timeout that says how long a call may take`
+        : ''),
+    isPresumed: usualMs === undefined && !streak,
     losesCalls: true,
     isOutage: true,
     lastedMs: oldestMs,

@@ -1,4 +1,5 @@
 import { fieldOf } from '../../runtime/control/executors.ts';
+import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { Load, Report } from '../../runtime/control/report.ts';
 import { DEFAULT_HANDLERS } from './bounds.ts';
 import { blameDependency, blameHang, findCallFaults, NOTABLE_LOST_SHARE } from './call-faults.ts';
@@ -9,6 +10,7 @@ import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from '
 /** Where RocketMQ's own buckets begin to mean trouble. A healthy disk and network take a few milliseconds. */
 const SLOW_STORE_MS = 50;
 const STALLED_READER_MS = 1500;
+const LONG_TIMEOUT_MS = 60_000;
 const NOTABLE_UNSERVED_SHARE = 0.01;
 
 /** The most basic first: a cause early in the list brings on the later ones. */
@@ -44,6 +46,8 @@ export interface Finding {
   readonly losesCalls?: boolean;
   /** A method serves nothing, or workers are lost. That is stated before anything that only slows calls. */
   readonly isOutage?: boolean;
+  /** It rests only on the method having had no success yet, so its first success refutes it. */
+  readonly isPresumed?: boolean;
   /** How long it is known to have held. */
   readonly lastedMs?: number;
 }
@@ -182,7 +186,7 @@ function findWaits(member: string, pool: Pool, circumstances: Circumstances): Fi
   if (stalledBy && hasStopped(stalledBy)) {
     const effect = `${Math.round(waiting)} more wait for the handlers of the ${name} executor`;
     const isExplained = faults.some(({ method }) => method === stalledBy.name);
-    if (isExplained) return undefined;
+    if (isExplained || (mayBeSlow(stalledBy) && pool.unservedRate === 0)) return undefined;
     if (isShort) return blameHang(member, stalledBy, effect);
   }
   const isBehindOutage = faults.some(
@@ -191,6 +195,11 @@ function findWaits(member: string, pool: Pool, circumstances: Circumstances): Fi
       (method === methods[0]?.name || (!isShort && (cause === 'Spinning' || cause === 'Crashes'))),
   );
   return isBehindOutage ? undefined : findShortage(member, pool, circumstances);
+}
+
+/** Its timeout says that its calls are long, and none has ended yet to say otherwise. */
+function mayBeSlow({ timeoutMs = 0, usualMs, streak }: MethodState): boolean {
+  return timeoutMs >= LONG_TIMEOUT_MS && usualMs === undefined && !streak;
 }
 
 function findShortage(

@@ -6,6 +6,7 @@ import { byCause, diagnose, type Finding } from './diagnose.ts';
 import { count, duration, maxBy, sum } from './figures.ts';
 import { addByName, mergeReports, METHOD_SUMS } from './merge-reports.ts';
 import { hasStopped } from './pools.ts';
+import { shareHistory } from './shared-history.ts';
 import { SHORTEST_WINDOW_MS } from './situation.ts';
 
 const WINDOWS = 3;
@@ -42,10 +43,11 @@ export function explain(
   pastKnee: readonly string[] = [],
   windows = WINDOWS,
 ): Explanation {
-  const members = evidence.flatMap(({ member: name, reports }) => {
+  const measured = evidence.flatMap(({ member: name, reports }) => {
     const recent = latest(reports, windows);
     return recent.length > 0 ? [{ name, report: mergeReports(recent) }] : [];
   });
+  const members = shareHistory(measured);
   const loads = members.map(({ report }) => report.load);
   const lateQueues = evidence
     .flatMap(({ backlogs }) => backlogs)
@@ -107,9 +109,12 @@ function addMethods(loads: readonly Load[]): Explanation['methods'] {
 }
 
 function findDoubts(member: string, { states }: Load, findings: readonly Finding[]): string[] {
+  const isSpinning = findings.some((it) => it.member === member && it.cause === 'Spinning');
   return states
     .filter(
-      (state) => state.overdue > 0 || (state.stalled > 0 && hasStopped(state) && state.oldestMs > DOUBT_MS),
+      (state) =>
+        (state.overdue > 0 && !isSpinning) ||
+        (state.stalled > 0 && hasStopped(state) && state.oldestMs > DOUBT_MS),
     )
     .filter(({ name }) => !findings.some((it) => it.member === member && it.method === name))
     .map(

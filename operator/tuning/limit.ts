@@ -5,11 +5,13 @@ import { byCause, type Cause, diagnose, type Finding } from './diagnose.ts';
 import { sum } from './figures.ts';
 import { poolsOf } from './pools.ts';
 import { overloadOf, TARGET_UTILIZATION } from './pressure.ts';
+import { shareHistory } from './shared-history.ts';
 import type { Situation } from './situation.ts';
 
 /** A limit or a need enters status once it has held this long, and leaves it more slowly, so that it does not flap. */
 const RISE_AFTER_MS = 3000;
 const LIMIT_ENDS_AFTER_MS = 10_000;
+const PRESUMPTION_ENDS_AFTER_MS = 500;
 const NEED_FALLS_AFTER_MS = 60_000;
 /** Limits that more pods would lift. */
 const OF_THE_POD = new Set<Cause>(['Memory', 'Cpu', 'Workers', 'IoThreads', 'Handlers', 'QueueBytes']);
@@ -25,7 +27,9 @@ export function isOfThePod(cause: Cause): boolean {
 }
 
 export function findLimits({ members }: Situation, pastKnee: readonly string[]): Finding[] {
-  return members.flatMap(({ name, reports }) => diagnose(name, reports.at(-1)!, pastKnee)).sort(byCause);
+  return shareHistory(members.map(({ name, reports }) => ({ name, report: reports.at(-1)! })))
+    .flatMap(({ name, report }) => diagnose(name, report, pastKnee))
+    .sort(byCause);
 }
 
 /** Follows the first of the findings. */
@@ -50,6 +54,7 @@ function isSame(finding: Finding, stated: Finding | undefined): boolean {
 }
 
 function delayBefore(value: Finding | undefined, stated: Finding | undefined): number {
+  if (!value && stated?.isPresumed) return PRESUMPTION_ENDS_AFTER_MS;
   if (!value || (stated && !value.losesCalls)) return LIMIT_ENDS_AFTER_MS;
   const isWorse = !stated || byCause(value, stated) < 0;
   return RISE_AFTER_MS - (isWorse ? (value.lastedMs ?? 0) : 0);

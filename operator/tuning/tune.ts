@@ -51,7 +51,7 @@ export interface TuningDecision {
   /** It stays the same, word for word, while nothing changes. So do `limits` and `replicasNeeded`. */
   readonly reason: string;
   /** The fault and the bottleneck that no size relieves, if there are any. The root cause comes first. */
-  readonly limits: readonly Omit<Finding, 'isOutage' | 'lastedMs'>[];
+  readonly limits: readonly Omit<Finding, 'isOutage' | 'isPresumed' | 'lastedMs'>[];
   readonly replicasNeeded: number | undefined;
   readonly history: TuningHistory;
 }

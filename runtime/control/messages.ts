@@ -79,7 +79,12 @@ export const SlowCall = z.object({
 export type SlowCall = z.infer<typeof SlowCall>;
 
 /** The answer to `inspect`: the last few seconds, and the latest slow calls. Both have the oldest first. */
-export const Inspection = z.object({ reports: z.array(Report), slowCalls: z.array(SlowCall) });
+export const Inspection = z.object({
+  reports: z.array(Report),
+  slowCalls: z.array(SlowCall),
+  /** Since its latest report. */
+  silentMs: z.number().default(0),
+});
 export type Inspection = z.infer<typeof Inspection>;
 
 /** The answer to `backlogs` is a list of these: queues where a group has messages left. */

@@ -44,6 +44,7 @@ export const MethodState = z.object({
   /** How long an overdue call has kept its worker's thread without a break. */
   spinningMs: amount,
   isExclusive: z.boolean(),
+  timeoutMs: amount.optional(),
   /** The mean of its latest successful calls. Absent until one has succeeded. */
   usualMs: amount.optional(),
   streak: Streak.optional(),

@@ -31,10 +31,15 @@ export class Observer {
   #stages = noStages();
   #loops = { wakeUps: 0, events: 0 };
   #reports: Report[] = [];
+  #reportedAt = performance.now();
   #slowCalls: SlowCall[] = [];
 
   get inspection(): Inspection {
-    return { reports: this.#reports, slowCalls: this.#slowCalls };
+    return {
+      reports: this.#reports,
+      slowCalls: this.#slowCalls,
+      silentMs: performance.now() - this.#reportedAt,
+    };
   }
 
   addThreadSample(sample: ThreadSample): void {
@@ -74,6 +79,7 @@ export class Observer {
       void this.#socketQueues.refresh(clientPorts);
     this.metrics.addWindow({ load, heldBytes, workers, broker: health.broker });
 
+    this.#reportedAt = performance.now();
     const threads = 1 + pool.threads.length + workers.count;
     const report = { windowMs, settledMs, sizes, threads, load: { ...load, ...mostTelling(load) } };
     this.#reports = [...this.#reports, { ...report, ready: health.ready }].slice(-KEPT_REPORTS);

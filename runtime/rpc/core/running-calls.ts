@@ -61,6 +61,7 @@ export function describeMethod(
     quietMs,
     spinningMs: overdue.reduce((most, { onThreadMs }) => Math.max(most, onThreadMs), 0),
     isExclusive: method.isExclusive,
+    timeoutMs: method.timeoutMs,
     usualMs: hasSucceeded ? times.meanMs : undefined,
     streak,
     lastFailure: failureCode === undefined ? undefined : { kind: kindOf(failureCode), code: failureCode },

@@ -74,7 +74,7 @@ export class PooledWorker {
   since = this.bornAt;
 
   readonly #jobs = new SlotTable<Job>();
-  /** By sequence. A call that returns and leaves a rejected promise has gone by the time that the worker crashes. */
+  /** By sequence. A call's code can go on after the call has returned, and crash the worker then. */
   readonly #methods = Array.from<Job['method'] | undefined>({ length: KEPT_METHODS });
   #starts: Job[] = [];
   #signals: [Job, Inbound][] = [];
