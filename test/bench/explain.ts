@@ -1,7 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
-import { sluice } from '../support/dev.ts';
+import { STARTING_HANDLERS } from '../../operator/tuning/bounds.ts';
+import { type Dev, sluice } from '../support/dev.ts';
 import type { Schedule, Verdict } from './schedule.ts';
 import { FAULTS, verdictIn } from './faults.ts';
+
+const RECOVERY_MS = 15_000;
 
 export const title = 'sluice explain: asked once, some seconds after a fault is planted';
 
@@ -12,13 +15,30 @@ export async function run({ only }: Schedule): Promise<Verdict> {
     await using running = new AsyncDisposableStack();
     const dev = await fault.plant(running);
     await setTimeout(fault.afterMs ?? 6000);
+    const { limit } = (await dev.status('shop')).tuning!;
     const { stdout, stderr } = await sluice(['explain', 'shop', '--data-dir', dev.dataDir]);
     const said = verdictIn(stdout + stderr);
-    const met = fault.says.test(said);
+    const isInStatus =
+      fault.limit === undefined ||
+      (limit?.cause === fault.limit?.cause && limit?.method === fault.limit?.method);
+    const met = fault.says.test(said) && isInStatus;
     results.push({
       met,
-      line: `${name}: ${met ? `met. ${said.split('\n')[0]}` : `MISSED\n${stdout}${stderr}`}`,
+      line: `${name}: ${met ? `met. ${said.split('\n')[0]}` : `MISSED\n${stdout}${stderr}Limit: ${JSON.stringify(limit)}`}`,
     });
+    if (dev.mend) results.push(await recover(name, dev, dev.mend));
   }
   return { lines: results.map(({ line }) => line), met: results.every(({ met }) => met) };
+}
+
+async function recover(name: string, dev: Dev, mend: () => Promise<unknown>) {
+  await setTimeout(RECOVERY_MS);
+  const { handlers, changes = [] } = (await dev.status('shop')).tuning!;
+  await mend();
+  await setTimeout(RECOVERY_MS);
+  const { limit } = (await dev.status('shop')).tuning!;
+  const said = verdictIn((await sluice(['explain', 'shop', '--data-dir', dev.dataDir])).stdout);
+  const met = handlers <= STARTING_HANDLERS && !limit && said === 'Nothing is wrong.';
+  const story = `${handlers} handlers after ${changes.length} changes while it lasted; ${RECOVERY_MS / 1000} s after it ended: ${said}`;
+  return { met, line: `${name}, mended: ${met ? 'met' : 'MISSED'}. ${story}` };
 }

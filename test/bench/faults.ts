@@ -5,10 +5,11 @@ import { createCgroup } from '../support/cgroup.ts';
 import { type Dev, startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, rpcCluster, topic } from '../support/resources.ts';
-import { arrive, overHttp, overWebSocket, type Send, type Traffic } from './open-loop.ts';
+import { CALL_FAULTS } from './call-faults.ts';
+import { overHttp, overWebSocket, type Traffic } from './open-loop.ts';
+import { calls, type Fault, keepOffering } from './planting.ts';
 import { LARGE_PARAMS, SOURCE } from './workloads.ts';
 
-const LOAD_LIMIT_MS = 60_000;
 const MODULE = `${SOURCE}
 export const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
 export const page = () => 'x'.repeat(200_000);
@@ -27,28 +28,9 @@ await file.close();
 if (process.env.SLUICE_MEMBER_NAME?.endsWith('-2'))
   handles.datasync = function () { return setTimeout(150).then(() => datasync.call(this)); };`;
 
-export interface Fault {
-  /** The first cause that is stated, or the lack of one. */
-  readonly says: RegExp;
-  /** How long it takes to show. */
-  readonly afterMs?: number;
-  plant(running: AsyncDisposableStack): Promise<Dev>;
-}
-
-const calls = (method: string, perSecond: number, params?: unknown): Traffic => ({
-  method,
-  params,
-  perSecond,
-  deadlineMs: 1000,
-});
 const WAITING = calls('wait', 500, { ms: 50 });
 const HASHING = calls('hash', 1500, { rounds: 10_000 });
 const BACKGROUND = calls('accept', 100);
-
-function keepOffering(running: AsyncDisposableStack, send: Send, traffic: Traffic[]) {
-  const stop = running.adopt(new AbortController(), (it) => it.abort());
-  void arrive(send, LOAD_LIMIT_MS, () => traffic, stop.signal);
-}
 
 async function service(running: AsyncDisposableStack, spec: object, ...traffic: Traffic[]) {
   const dev = running.use(
@@ -203,8 +185,13 @@ export const FAULTS: Record<string, Fault> = {
     afterMs: 14_000,
     plant: (running) => consume(running, [32, 1, 32, 32]),
   },
+  ...CALL_FAULTS,
 };
 
 export function verdictIn(output: string): string {
-  return /^(Trouble: .*|Cause: .*\nTo do: .*|Nothing is wrong\.)$/m.exec(output)?.[0] ?? output;
+  return (
+    /^((Trouble: .*\n)*Cause: .*\nTo do: .*(\nAlso: .*)*|Trouble: .*|Nothing is wrong\.|Unsure: .*)$/m.exec(
+      output,
+    )?.[0] ?? output
+  );
 }

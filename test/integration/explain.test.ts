@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest';
+import { MODULE } from '../bench/call-faults.ts';
 import { FAULTS, verdictIn } from '../bench/faults.ts';
+import { overWebSocket } from '../bench/open-loop.ts';
+import { calls, keepOffering } from '../bench/planting.ts';
+import { call } from '../support/call-load.ts';
 import { sluice, startDev } from '../support/dev.ts';
 import { rpcCluster } from '../support/resources.ts';
 
@@ -11,6 +15,98 @@ test.each(['reader', 'disk', 'stuck-consumer'])('explain names the planted fault
   const dev = await FAULTS[name].plant(running);
 
   await expect.poll(async () => verdictIn(await explain(dev))).toMatch(FAULTS[name].says);
+});
+
+test.concurrent.for([
+  'hang-among-healthy',
+  'hang-until-aborted',
+  'spin-in-process',
+  'crashes-and-hang',
+  'hang-and-errors',
+])('explain, top and status name the method and the cause: %s', async (name, { expect }) => {
+  await using running = new AsyncDisposableStack();
+  const { plant, says, limit } = FAULTS[name];
+  const dev = await plant(running);
+  const printed = async (command) => (await sluice([command, 'shop', '--data-dir', dev.dataDir])).stdout;
+
+  await expect.poll(async () => (await dev.status('shop')).tuning.limit).toMatchObject(limit);
+
+  await expect.poll(async () => verdictIn(await printed('explain'))).toMatch(says);
+  await expect.poll(async () => verdictIn(await printed('top'))).toMatch(says);
+  expect(await printed('status')).toMatch(
+    new RegExp(`but calls are failing\\n[^]*^  failing .*${limit.method}`, 'm'),
+  );
+  expect((await dev.status('shop')).conditions).toContainEqual(
+    expect.objectContaining({ type: 'Failing', status: 'True' }),
+  );
+});
+
+test.concurrent(
+  'a dependency that finishes nothing gets no more handlers, and gets them once it is back',
+  async ({ expect }) => {
+    const inline = `
+    let lock = Promise.withResolvers();
+    export const query = () => lock.promise.then(() => new Promise((done) => setTimeout(done, 200)));
+    process.on('SIGUSR2', () => lock.resolve());`;
+    await using running = new AsyncDisposableStack();
+    const spec = { replicas: 1, module: { inline }, workers: { isolation: 'Process', max: 1 } };
+    const dev = running.use(await startDev({ manifests: [rpcCluster('shop', spec)] }));
+    const { send } = running.use(await overWebSocket((await dev.endpoints('shop')).webSocket));
+    keepOffering(running, send, [{ ...calls('query', 300), tellsDeadline: false }]);
+    const tuning = async () => (await dev.status('shop')).tuning;
+
+    await expect.poll(tuning).toMatchObject({ limit: { cause: 'Dependency', method: 'query' } });
+    const [worker] = JSON.parse(
+      (await sluice(['ps', '--workers', '-o', 'json', '--data-dir', dev.dataDir])).stdout,
+    );
+    expect((await tuning()).changes).toBeUndefined();
+    process.kill(worker.pid, 'SIGUSR2');
+
+    await expect.poll(async () => (await tuning()).handlers).toBeGreaterThan(60);
+    await expect.poll(async () => verdictIn(await explain(dev))).toBe('Nothing is wrong.');
+  },
+);
+
+test.concurrent(
+  'a method that hangs on every handler is moved apart, so that the others are served',
+  async ({ expect }) => {
+    await using running = new AsyncDisposableStack();
+    const dev = await FAULTS['hang-among-healthy'].plant(running);
+
+    await expect
+      .poll(async () => (await dev.status('shop')).tuning.changes?.[0].message ?? '')
+      .toMatch(/calls of accept waited behind calls of hang/);
+
+    expect(await call((await dev.endpoints('shop')).http, 'accept')).toBe(1);
+  },
+);
+
+test.concurrent('status says when and why workers were lost, and in which method', async ({ expect }) => {
+  const spec = { replicas: 1, module: { inline: MODULE }, methods: { spin: { timeout: '200ms' } } };
+  await using dev = await startDev({ manifests: [rpcCluster('shop', spec)] });
+  const { http } = await dev.endpoints('shop');
+  const time = expect.stringMatching(/^\d{4}-.*Z$/);
+
+  await expect(call(http, 'exit')).rejects.toThrow('Outcome unknown');
+  await call(http, 'accept');
+  await expect(call(http, 'spin')).rejects.toThrow('Past its deadline');
+
+  await expect
+    .poll(async () => (await dev.status('shop')).replacements)
+    .toMatchObject([
+      {
+        time,
+        member: 'shop-rpc-0',
+        reason: 'WorkerCrashed',
+        methods: ['exit'],
+        message: 'it exited with code 1',
+      },
+      { time, member: 'shop-rpc-0', reason: 'WorkerStuck', methods: ['spin'] },
+    ]);
+  expect((await sluice(['status', '--data-dir', dev.dataDir])).stdout).toMatch(
+    /^  lost worker +\S+Z worker-0 of shop-rpc-0, WorkerCrashed in exit: it exited with code 1$/m,
+  );
+  expect(await explain(dev)).toMatch(/^worker-0 +shop-rpc-0 .* WorkerCrashed +exit$/m);
 });
 
 test('a pod at its limit says so in explain, top, a condition and its metrics', async () => {
