@@ -48,3 +48,25 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.name }} in {{ $labels.namespace }} refuses or expires {{ $value | humanizePercentage }} of its calls.'
+      - alert: SluiceCallsFailing
+        # Each pod is judged alone, so that healthy pods do not hide an ill one.
+        expr: >-
+          max by (namespace, name, method) (
+            (sum without (outcome) (increase(sluice_method_calls_total{component="rpc",outcome=~"late|failed"}[5m])) >= 3)
+            / sum without (outcome) (increase(sluice_method_calls_total{component="rpc"}[5m]))
+          ) > 0.05
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the calls of {{ $labels.method }} time out or fail in a pod of {{ $labels.name }} in {{ $labels.namespace }}.'
+      - alert: SluiceCallsHanging
+        expr: sum by (namespace, name, method) (sluice_method_calls_hung) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value }} calls of {{ $labels.method }} hang in {{ $labels.name }} in {{ $labels.namespace }}.'
+      - alert: SluiceWorkersLost
+        expr: sum by (namespace, name, reason) (increase(sluice_worker_replacements_total[10m])) >= 3
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.name }} in {{ $labels.namespace }} keeps losing workers: {{ $labels.reason }}.'

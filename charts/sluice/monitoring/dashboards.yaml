@@ -23,6 +23,21 @@ rpc:
       unit: reqps
       queries:
         '{{method}}': topk(10, sum by (method) (rate(sluice_method_calls_total{PODS}[$__rate_interval])))
+    - title: Calls that get no result
+      unit: reqps
+      queries:
+        '{{method}} {{outcome}}': topk(10, sum by (method, outcome) (rate(sluice_method_calls_total{PODS,outcome=~"late|failed|unserved"}[$__rate_interval])))
+    - title: Running calls
+      queries:
+        '{{method}}': topk(10, sum by (method) (sluice_method_calls_running{PODS}))
+        hung: sum(sluice_method_calls_hung{PODS})
+    - title: Oldest running call
+      unit: s
+      queries:
+        '{{method}}': topk(10, max by (method) (sluice_method_oldest_call_seconds{PODS}))
+    - title: Workers lost
+      queries:
+        '{{reason}}': sum by (reason) (increase(sluice_worker_replacements_total{PODS}[$__rate_interval]))
     - title: Threads
       queries:
         '{{pool}}': sum by (pool) (sluice_threads{PODS})
