@@ -47,13 +47,20 @@ export function reconcileDeclaration(context: Context, claim: Declaration): Outc
   }
   if (cluster.spec.hibernated)
     return { verdict: ready('Hibernated', `${key.name} is hibernated`), details: { name } };
-  const live = context.findLive(key);
+  return judgeOwner(platform, claim, context.findLive(key));
+}
+
+function judgeOwner(
+  platform: Platform,
+  claim: Declaration,
+  live: LiveCluster | undefined,
+): Outcome<DeclarationStatus> {
   const masters = [...(live?.masters().values() ?? [])];
   const shards = masters.length > 0 ? masters.map((master) => master?.report?.broker?.declared) : [undefined];
   const { verdict: listed, counts } = judge(claim, shards);
   const verdict = (live && listed.phase === 'Ready' && judgeShards(claim, live)) || listed;
   const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
-  const details = { name, ...settleCounts(counts, previous ?? {}, new Date()) };
+  const details = { name: declaredName(claim), ...settleCounts(counts, previous ?? {}, new Date()) };
   const reports = masters.map((master) => master?.report?.broker);
   return { verdict: judgeMembers(platform, claim, reports, previous) ?? verdict, details };
 }
