@@ -10,7 +10,7 @@ const ANSWER_TIMEOUT_MS = 5000;
 const SILENT_MS = 3 * REPORT_INTERVAL_MS;
 
 export interface ClusterExplanation extends Explanation {
-  /** What keeps the cluster from being Ready, and members that did not answer. */
+  /** What keeps the cluster from being Ready, groups whose members subscribe differently, and members that did not answer. */
   readonly troubles: readonly string[];
 }
 
@@ -18,6 +18,8 @@ export interface ClusterExplanation extends Explanation {
 export async function inspect(members: Members, windows?: number): Promise<ClusterExplanation> {
   const ready = findCondition(members.resource.status, 'Ready');
   const troubles = ready?.status === 'False' ? [`it is not Ready: ${ready.message}`] : [];
+  const mixed = findCondition(members.resource.status, 'MixedSubscriptions');
+  if (mixed?.status === 'True') troubles.push(mixed.message);
   const answers = await Promise.all(
     (members.status.members ?? []).map(async (member): Promise<Evidence[]> => {
       try {

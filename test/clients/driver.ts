@@ -82,8 +82,10 @@ export interface ConsumerOptions extends ClientOptions {
   from?: 'first' | 'last' | 'time';
   /** yyyyMMddHHmmss in UTC. */
   timestamp?: string;
-  /** Fails every message, asks for it again after 1 s, and gives it up after two retries. */
+  /** Fails every message, asks for it again after 1 s, and gives it up after `retryLimit` retries. */
   failing?: boolean;
+  /** Left out, it is 2. With -1 the client has its default. */
+  retryLimit?: number;
 }
 
 /** These lists grow while a producer or consumer runs. */
@@ -171,7 +173,13 @@ export async function startDriver(
       };
     },
     async consumer(options: ConsumerOptions) {
-      const consumer = await open('consumer', { kind: 'push', tags: '*', from: 'first', ...options });
+      const consumer = await open('consumer', {
+        kind: 'push',
+        tags: '*',
+        from: 'first',
+        retryLimit: 2,
+        ...options,
+      });
       return { ...consumer, bodies: () => consumer.received.map((it) => it.body).toSorted() };
     },
     /** Pulls the one message at this offset. */

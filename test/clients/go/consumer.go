@@ -34,7 +34,7 @@ func consumerOptions(r request) []consumer.Option {
 		options = append(options, consumer.WithConsumerModel(consumer.BroadCasting))
 	}
 	if r.Failing {
-		options = append(options, consumer.WithMaxReconsumeTimes(2))
+		options = append(options, consumer.WithMaxReconsumeTimes(r.RetryLimit))
 	}
 	if r.Kind == "ordered" {
 		// Every member wants every queue, so that nothing but the broker's locks keeps them apart.

@@ -23,6 +23,7 @@ type request struct {
 	Topic, Kind, Tags, From, Timestamp   string
 	Broadcast, Failing                   bool
 	Offset                               int64
+	RetryLimit                           int32
 }
 
 type object = map[string]any

@@ -28,14 +28,14 @@ class Consumers {
     if (request.broadcast) {
       consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
     }
-    if (request.failing) consumer.setMaxReconsumeTimes(2);
+    if (request.failing) consumer.setMaxReconsumeTimes(request.retryLimit);
     if (request.sql == null) consumer.subscribe(request.topic, request.tags);
     else consumer.subscribe(request.topic, MessageSelector.bySql(request.sql));
     DefaultMQProducer replier = request.replying ? Producers.start(request) : null;
     if (request.kind.equals("ordered")) {
       consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
         report(request, messages);
-        return ConsumeOrderlyStatus.SUCCESS;
+        return request.failing ? ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT : ConsumeOrderlyStatus.SUCCESS;
       });
     } else {
       consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {

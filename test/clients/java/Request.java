@@ -31,6 +31,7 @@ class Request {
   String timestamp;
   boolean broadcast;
   boolean failing;
+  int retryLimit;
 
   String by;
   String value;
