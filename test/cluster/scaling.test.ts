@@ -130,3 +130,21 @@ test('hibernating keeps the messages and the address, and the claims follow the 
 
   expect((await readBack(orders, load.acknowledged)).lost).toEqual([]);
 });
+
+test('a topic that was deleted meanwhile does not come back with the removed shard', async () => {
+  const { credentials } = await here.target();
+  expect((await here.status(EVENTS)).removedShards).toHaveLength(1);
+  await here.patchSpec('topic/orders', { deletionPolicy: 'Delete' });
+  await here.kubectl('delete topic/orders');
+  using first = await RemotingClient.connect((await here.shard()).address, { credentials });
+  await eventually(() => first.request(105, { topic: 'orders' })).toMatchObject({ code: 17 });
+  await here.apply(topic('orders', { clusterRef: { name: 'events' } }));
+  await here.ready('topic/orders');
+
+  await here.patchSpec(EVENTS, { shards: 2 });
+
+  await eventually(async () => (await here.status(EVENTS)).removedShards).toBeUndefined();
+  await here.ready(`${EVENTS} topic/orders`);
+  using second = await RemotingClient.connect((await here.shard('events', 1)).address, { credentials });
+  await eventually(() => second.readQueue('orders', 0)).toEqual([]);
+});
