@@ -1,6 +1,6 @@
 // The C++ client, as PyPI's `rocketmq` bundles it. It cannot name a broker's queue, which most shared scenarios do.
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, test } from 'vitest';
+import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { type Dev, startDev } from '../support/dev.ts';
 import { pythonWith } from '../support/python.ts';
 import { brokerCluster, topic as declaredTopic } from '../support/resources.ts';
@@ -16,6 +16,13 @@ if (!HAS_WHEEL)
   console.warn(
     `NOT RUN: the C++ client's scenarios. PyPI has its library for x86-64 Linux, and this is ${process.arch} ${process.platform}.`,
   );
+
+/** The client's own threads connect as it starts, and a send that meets one of them fails. */
+async function connectedProducer(driver: Driver) {
+  const producer = await driver.producer({ group: 'producers' });
+  await vi.waitFor(() => producer.send('first', { body: 'first' }), { timeout: 60_000 });
+  return producer;
+}
 
 describe.runIf(HAS_WHEEL).concurrent('C++', () => {
   let dev: Dev;
@@ -38,7 +45,7 @@ describe.runIf(HAS_WHEEL).concurrent('C++', () => {
       ],
     });
     driver = await start('C++', 'signed', await dev.credentials('signed'));
-    producer = await driver.producer({ group: 'producers' });
+    producer = await connectedProducer(driver);
   });
   afterAll(async () => {
     await driver?.stop();
@@ -91,9 +98,13 @@ describe.runIf(HAS_WHEEL).concurrent('C++', () => {
 
   test('a pull consumer reads a queue to its end', async ({ expect }) => {
     for (const body of ['a', 'b', 'c']) await producer.send('pull', { body }, FIRST_QUEUE);
-    await using own = await start('C++ pull', 'signed', await dev.credentials('signed'));
+    const pull = async () => {
+      await using own = await start('C++ pull', 'signed', await dev.credentials('signed'));
+      return await own.call<Received[]>('pull', { name: 'puller', topic: 'pull', group: 'pull' });
+    };
 
-    const pulled = await own.call<Received[]>('pull', { name: 'puller', topic: 'pull', group: 'pull' });
+    // Its first call may meet its own threads too.
+    const pulled = await vi.waitFor(pull, { timeout: 60_000 });
 
     expect(pulled.map(({ body }) => body)).toEqual(['a', 'b', 'c']);
   });
@@ -134,7 +145,7 @@ describe.runIf(HAS_WHEEL).concurrent('C++', () => {
 
   test('with no keys, it is let in as unsigned in Permissive mode', async ({ expect }) => {
     await using own = await start('C++ unsigned', 'open');
-    await (await own.producer({ group: 'unsigned' })).send('unsigned', { body: 'hello' });
+    await (await connectedProducer(own)).send('unsigned', { body: 'hello' });
 
     const consumer = await own.consumer({ topic: 'unsigned', group: 'unsigned' });
 

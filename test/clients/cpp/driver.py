@@ -104,6 +104,7 @@ def answer(request):
         emit({"id": request["id"], "error": f"{type(error).__name__}: {error}"})
 
 
+# One at a time: this release fails a call at once if another thread holds its table of connections.
 for line in sys.stdin:
-    threading.Thread(target=answer, args=(json.loads(line),)).start()
+    answer(json.loads(line))
 os._exit(0)
