@@ -27,7 +27,10 @@ function after({ length, cursor }: Queue, change: Partial<PopChange>): Queue {
 export function pop(queue: Queue): QueueStep {
   const { length, cursor } = queue;
   const again = findDue(cursor, () => false, 1).map((lease) => ({ ...lease, attempts: lease.attempts + 1 }));
-  const candidates = Array.from({ length: length - cursor.next }, () => ({ isWanted: true, key: undefined }));
+  const candidates = Array.from({ length: length - cursor.next }, () => ({
+    verdict: 'Deliver' as const,
+    key: undefined,
+  }));
   const { leases, scanned } = leaseNew(cursor, candidates, 2, 0);
   const delivers = [...again, ...leases];
   return { queue: after(queue, { next: cursor.next + scanned, leases: delivers }), delivers };

@@ -77,6 +77,11 @@ export class Journal {
     return this.#parts.settings().shards.length > 1;
   }
 
+  /** Whether the state is small enough for growth that only makes things faster. */
+  get hasStateToSpare(): boolean {
+    return this.#stateBytes + this.#addedBytes < this.#parts.memory.state / 2;
+  }
+
   get segmentBytes(): number {
     return this.#segmentBytes;
   }

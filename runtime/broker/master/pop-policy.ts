@@ -40,25 +40,29 @@ export interface Candidate {
 
 /**
  * Leases for the messages from the cursor on, and how many of them that took. One behind another of its message
- * group, or held for another member, gets a lease with no attempt, so that later messages can pass it.
+ * group, or held for another member, gets a lease with no attempt, so that later messages can pass it. Without
+ * `mayOvertake`, it stops at one that is behind another.
  */
 export function leaseNew(
   { next, leases: known }: Cursor,
   candidates: readonly Candidate[],
   maxCount: number,
   untilMs: number,
-): { leases: Lease[]; scanned: number } {
+  mayOvertake = true,
+): { leases: Lease[]; scanned: number; isBlocked: boolean } {
   const busyKeys = new Set(known.map(({ key }) => key));
   const leases: Lease[] = [];
   let [scanned, delivered] = [0, 0];
   for (const { verdict, key } of candidates) {
     if (delivered === maxCount || known.length + leases.length >= MAX_LEASES) break;
+    const isBehind = verdict !== 'Skip' && key !== undefined && busyKeys.has(key);
+    if (isBehind && !mayOvertake) return { leases, scanned, isBlocked: true };
     const offset = next + scanned++;
     if (verdict === 'Skip') continue;
-    const isParked = verdict === 'Hold' || (key !== undefined && busyKeys.has(key));
+    const isParked = verdict === 'Hold' || isBehind;
     busyKeys.add(key);
     delivered += Number(!isParked);
     leases.push(isParked ? { offset, untilMs: 0, attempts: 0, key } : { offset, untilMs, attempts: 1, key });
   }
-  return { leases, scanned };
+  return { leases, scanned, isBlocked: false };
 }

@@ -6,7 +6,7 @@ import { toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
 import { messageProperties } from '../state/message-record.ts';
 import { readingOf } from '../state/shard-state.ts';
-import type { Lease, Queue, Reading } from '../state/shard-state.ts';
+import type { Cursor, Lease, Queue, Reading } from '../state/shard-state.ts';
 import type { LoggedRecord } from '../storage/record.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './journal.ts';
@@ -44,6 +44,11 @@ export class Pops {
   readonly #turns = new WeakMap<Reading, LimitFunction>();
   /** The leases that each screen has left to other members, so that their messages are not read again and again. */
   readonly #left = new WeakMap<Screen, WeakSet<Lease>>();
+  /**
+   * Backlogs of message groups must not use up the state. When it is half full, a cursor that meets a message behind
+   * another takes no more until it has fewer leases than this.
+   */
+  readonly #fullAt = new WeakMap<Cursor, number>();
 
   constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
     this.#offsets = offsets;
@@ -88,7 +93,7 @@ export class Pops {
       (grown ? [grown] : this.#queuesOf(topic)).some((queue) => {
         const name = { group, topic, queueId: queue.queueId };
         const cursor = this.#leases.cursorOf(name);
-        if (!cursor || (cursor.next < queue.length && cursor.leases.length < MAX_LEASES)) return true;
+        if (!cursor || (cursor.next < queue.length && !this.#isFull(cursor))) return true;
         if (grown || cursor.leases.length === 0) return false;
         return (
           findDue(cursor, this.#unavailable(group, this.#groups.subscriptions.screenOf(request)), 1).length >
@@ -129,6 +134,10 @@ export class Pops {
 
   end(): void {
     this.#waits.end();
+  }
+
+  #isFull(cursor: Cursor): boolean {
+    return cursor.leases.length >= (this.#fullAt.get(cursor) ?? MAX_LEASES);
   }
 
   /** Makes a function that tells whether a lease is still running, or is for another member. */
@@ -214,11 +223,12 @@ export class Pops {
     const { store, journal } = this.#parts;
     const { screen, request } = basket;
     const cursor = this.#leases.cursorOf(name);
-    if (!cursor || cursor.next >= queue.length || cursor.leases.length >= MAX_LEASES) return;
+    if (!cursor || cursor.next >= queue.length || this.#isFull(cursor)) return;
     const settings = this.#leases.settingsOf(name.group);
     const from = Math.max(cursor.next, queue.first);
     const mayPassOver = screen !== undefined || cursor.leases.some(({ key }) => key !== undefined);
-    const maxCount = mayPassOver ? SCAN_COUNT : basket.count;
+    const room = screen ? Infinity : MAX_LEASES - cursor.leases.length;
+    const maxCount = Math.min(mayPassOver ? SCAN_COUNT : basket.count, room);
     const records = await store.reader.readQueue(queue, { from, maxCount, maxBytes: basket.bytes });
     // Its offsets may have been reset meanwhile.
     if (this.#leases.cursorOf(name) !== cursor) return;
@@ -226,14 +236,16 @@ export class Pops {
       const properties = messageProperties(bytes);
       return { verdict: screen?.(properties) ?? 'Deliver', key: orderKeyOf(settings, properties) };
     });
-    const { leases, scanned } = leaseNew(
+    const { leases, scanned, isBlocked } = leaseNew(
       { ...cursor, next: from },
       candidates,
       basket.count,
       Date.now() + request.invisibleMs,
+      journal.hasStateToSpare,
     );
     journal.checkGrowth(LEASE_BYTES * leases.length);
     this.#leases.record(name, { next: from + scanned, leases });
+    this.#fullAt.set(cursor, isBlocked ? cursor.leases.length : MAX_LEASES);
     if (screen && candidates.some(({ verdict }) => verdict === 'Hold')) {
       for (const lease of cursor.leases)
         if (candidates[lease.offset - from]?.verdict === 'Hold') this.#leave(lease, screen);

@@ -83,9 +83,11 @@ export class Subscriptions {
   /** For a consumer that names its filter. Unlike a pull or a pop, this does not make the filter count for the group. */
   screenOf({ group, topic, filter = EVERYTHING, clientId }: Reader): Screen | undefined {
     const known = this.#groups.get(group);
-    if (!known) return screenBeside(toSelector(filter), []);
-    if (known.conflict && topic === retryTopic(group)) return known.screenRetries(clientId);
-    return known.screen(clientId, topic, toSelector(filter));
+    if (known?.conflict && topic === retryTopic(group)) return known.screenRetries(clientId);
+    // Most consumers take every message.
+    if (filter.expression === '*' && filter.language === 'Tag') return undefined;
+    const own = toSelector(filter);
+    return known ? known.screen(clientId, topic, own) : screenBeside(own, []);
   }
 
   tick(): void {
