@@ -61,6 +61,14 @@ test.concurrent('a claim that a quota refuses is named, and its size can be lowe
   await here.ready('brokercluster/greedy');
 });
 
+test.concurrent('a claim that no volume fits is named', async ({ expect }) => {
+  await here.apply(lone('large', { size: '200Gi' }));
+
+  await expect
+    .poll(verdictOf('large'), POLL)
+    .toMatchObject(stalled('Unschedulable', 'persistent volumes to bind'));
+});
+
 test("what has no owner is kept from Argo CD's pruning, also if it was made without the annotations", async () => {
   const kept = 'pvc,brokershards,secrets -l app.kubernetes.io/instance=greedy';
   const annotations = async () =>
