@@ -169,4 +169,5 @@ test("an offline group starts a new shard's queues from their first messages, an
   expect(await start('offline')).toBe(0);
   const { body } = await added.request(RequestCode.groupsOfTopic, { topic: 'spreading' });
   expect(JSON.parse(String(body)).groupList).toEqual(['offline']);
+  await expect.poll((await consume('spreading', { group: 'offline' })).bodies).toEqual(['first']);
 });

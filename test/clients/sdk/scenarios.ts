@@ -31,6 +31,7 @@ async function startCluster() {
       brokerCluster('open', { replicasPerShard: 1, tls: spec.tls, auth: { mode: 'Permissive' } }),
       consumerGroup('fifo-push', { clusterRef, ordered: true, maxRetries: 1 }),
       consumerGroup('fifo-simple', { clusterRef, ordered: true, maxRetries: 1 }),
+      consumerGroup('default-order', { clusterRef, maxRetries: 1 }),
       consumerGroup('retry-push', { clusterRef, maxRetries: 1 }),
       consumerGroup('retry-simple', { clusterRef, maxRetries: 1 }),
     ],
@@ -139,6 +140,37 @@ export function testSdk(sdk: string, command: Command) {
         await expect.poll(() => received[2]).toMatchObject({ topic, body: 'fail', reconsumeTimes: 0 });
       },
     );
+
+    test('a push consumer has message groups in order by default, and other messages pass a failure', async ({
+      expect,
+    }) => {
+      const producer = await produce('default-order');
+      for (const body of ['fail a1', 'a2']) await producer.send({ body, messageGroup: 'a' });
+      const { received } = await consume('default-order');
+      const bodies = () => received.map(({ body }) => body);
+      await expect.poll(bodies).toContain('fail a1');
+
+      await producer.send({ body: 'plain' });
+
+      await expect.poll(bodies, { timeout: 60_000 }).toContain('a2');
+      expect(bodies().filter((body) => body !== 'plain')).toEqual(['fail a1', 'fail a1', 'a2']);
+      expect(bodies().slice(0, -1)).toContain('plain');
+    });
+
+    test('members with different filters lose nothing', async ({ expect }) => {
+      const producer = await produce('mixed');
+      const { bodies } = await consume('mixed', { tags: 'a' });
+      const other = await consume('mixed', { tags: 'b', kind: 'simple' });
+
+      for (const body of ['a1', 'b1', 'b2', 'a2']) await producer.send({ body, tag: body[0] });
+
+      await expect
+        .poll(() => [bodies(), other.bodies()])
+        .toEqual([
+          ['a1', 'a2'],
+          ['b1', 'b2'],
+        ]);
+    });
 
     test('a delayed message is not early', async ({ expect }) => {
       const [producer, consumer] = await Promise.all([
