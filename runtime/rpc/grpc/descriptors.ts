@@ -3,13 +3,13 @@ import { basename } from 'node:path';
 import protobuf, {
   type Enum,
   type Field,
-  type Method,
   type Namespace,
   type ReflectionObject,
   type Service,
   type Type,
 } from 'protobufjs8';
 import descriptor from 'protobufjs8/ext/descriptor.js';
+import { definitionsIn, isPackage, pathOf } from './definitions.ts';
 
 type Use = (type: ReflectionObject) => string;
 
@@ -41,19 +41,6 @@ export function describeFiles(root: Namespace, hiddenPaths: readonly string[]): 
       ).finish(),
     );
   });
-}
-
-function isPackage(object: ReflectionObject | null): object is Namespace {
-  return (
-    object instanceof protobuf.Namespace &&
-    !(object instanceof protobuf.Type || object instanceof protobuf.Service)
-  );
-}
-
-export function definitionsIn(namespace: Namespace): ReflectionObject[] {
-  return namespace.nestedArray.flatMap((it) =>
-    isPackage(it) ? definitionsIn(it) : it instanceof protobuf.Field ? [] : [it],
-  );
 }
 
 /** Well-known types are built into protobufjs, and have no file there. */
@@ -127,10 +114,6 @@ function describeEnum({ name, values }: Enum): object {
   const value = Object.entries(values).map(([label, number]) => ({ name: label, number }));
   const allowAlias = new Set(Object.values(values)).size < value.length;
   return { name, value, options: allowAlias ? { allowAlias } : undefined };
-}
-
-export function pathOf({ parent, name }: Method): string {
-  return `/${parent!.fullName.slice(1)}/${name}`;
 }
 
 /** A service whose rpcs are all hidden is left out. */

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
-import { protoPath as HEALTH_PROTO } from 'grpc-health-check';
+import { fileURLToPath } from 'node:url';
 import protobuf from 'protobufjs8';
 import { invalidParams, unsendableResult } from '../failures.ts';
 import type { GrpcBinding } from '../messages.ts';
@@ -12,19 +11,20 @@ import { ModuleError } from '../workers/describe-error.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 import { GrpcStatus } from '../statuses.ts';
 import { createDecoder } from './decoder.ts';
-import { definitionsIn, pathOf } from './descriptors.ts';
+import { definitionsIn, pathOf } from './definitions.ts';
 import { createEncoder } from './encoder.ts';
 import { MisfitError } from './misfit.ts';
-import { createReflection } from './reflection.ts';
+import type { Reflection } from './reflection.ts';
 import { frameMessage, unframeMessage } from './wire.ts';
 
 const NOT_ITS_TYPE = unsendableResult('its result is not the message that the .proto declares');
 
-// protobufjs has the other well-known files built in, and ships these apart.
-for (const name of ['api', 'descriptor', 'source_context', 'type']) {
-  const file = `google/protobuf/${name}`;
-  protobuf.common(`${file}.proto`, createRequire(import.meta.url)(`protobufjs8/${file}.json`) as object);
-}
+const HEALTH_PROTO = packageFile('grpc-health-check/proto/health/v1/health.proto');
+/** protobufjs has the other well-known files built in, and ships these as files. */
+const SHIPPED_PROTO = /^google\/protobuf\/(api|descriptor|source_context|type)\.proto$/;
+const REFLECTION_PATHS = ['v1', 'v1alpha'].map(
+  (version) => `/grpc.reflection.${version}.ServerReflection/ServerReflectionInfo`,
+);
 
 interface Rpc extends Omit<GrpcBinding, 'method'> {
   readonly requestDeserialize: (bytes: Buffer) => unknown;
@@ -79,15 +79,31 @@ export function loadProtos(
       );
     }
   }
-  for (const { rpc, serve } of createReflection(parse(paths, true, files))) {
+  for (const { rpc, handler } of reflectionRpcs(parse(paths, true, files))) {
     const method = `rpc.${rpc.path}`;
-    protos.builtIns.set(method, {
-      handler: (requests, context) =>
-        serve(requests as AsyncIterable<object>, CallContext.hiddenPaths(context)),
-    });
+    protos.builtIns.set(method, { handler });
     bind(rpc, method);
   }
   return protos;
+}
+
+/** Reflection's libraries take more time and memory than all the rest, so a worker loads them when it is first asked. */
+function reflectionRpcs(root: protobuf.Root): (Implementation & { rpc: Rpc })[] {
+  let reflection: Reflection | undefined;
+  return REFLECTION_PATHS.map((path) => ({
+    rpc: {
+      path,
+      requestStream: true,
+      responseStream: true,
+      requestDeserialize: (bytes) => reflection!.rpcAt(path).requestDeserialize(bytes),
+      responseSerialize: (result) => reflection!.rpcAt(path).responseSerialize(result),
+    },
+    async handler(requests, context) {
+      const { Reflection } = await import('./reflection.ts');
+      reflection ??= new Reflection(root);
+      return reflection.serve(path, requests as AsyncIterable<object>, CallContext.hiddenPaths(context));
+    },
+  }));
 }
 
 function toRpc(method: protobuf.Method): Rpc {
@@ -105,6 +121,7 @@ function parse(paths: readonly string[], keepCase: boolean, files: Set<string>):
   const root = new protobuf.Root();
   // An import is relative to the file that has it, to any file that the service names, or to a folder above one.
   root.resolvePath = (origin, target) => {
+    if (SHIPPED_PROTO.test(target)) return packageFile(`protobufjs8/${target}`);
     const found = [origin, ...paths]
       .flatMap(foldersAbove)
       .map((folder) => resolve(folder, target))
@@ -118,6 +135,10 @@ function parse(paths: readonly string[], keepCase: boolean, files: Set<string>):
   } catch (error) {
     throw new ModuleError(`${paths.join(', ')} cannot be read as protobuf: ${(error as Error).message}`);
   }
+}
+
+function packageFile(specifier: string): string {
+  return fileURLToPath(import.meta.resolve(specifier));
 }
 
 function foldersAbove(path: string): string[] {

@@ -4,34 +4,41 @@ import { ReflectionService } from '@grpc/reflection';
 import type { Root } from 'protobufjs8';
 import { describeFiles } from './descriptors.ts';
 
-export interface Reflection {
-  readonly rpc: MethodDefinition<unknown, unknown>;
-  readonly serve: (requests: AsyncIterable<object>, hiddenPaths: readonly string[]) => AsyncGenerator;
-}
-
 interface Version {
-  readonly rpc: Reflection['rpc'];
+  readonly rpc: MethodDefinition<unknown, unknown>;
   readonly handlers: { ServerReflectionInfo(stream: object): void };
 }
 
-/** Both versions of the service. */
-export function createReflection(root: Root): Reflection[] {
-  // The manifest can hide an rpc at any time, so the descriptors are made again when the list changes.
-  let latest = { hidden: '', versions: createVersions(root, []) };
-  return latest.versions.map(({ rpc }, index) => ({
-    rpc,
-    serve(requests, hiddenPaths) {
-      const hidden = hiddenPaths.join();
-      if (hidden !== latest.hidden) latest = { hidden, versions: createVersions(root, hiddenPaths) };
-      return answer(requests, latest.versions[index]!);
-    },
-  }));
+/** Both versions of the service, each known by the path of its one rpc. */
+export class Reflection {
+  readonly #root: Root;
+  #hidden = '';
+  #versions: Map<string, Version>;
+
+  constructor(root: Root) {
+    this.#root = root;
+    this.#versions = createVersions(root, []);
+  }
+
+  rpcAt(path: string): Version['rpc'] {
+    return this.#versions.get(path)!.rpc;
+  }
+
+  serve(path: string, requests: AsyncIterable<object>, hiddenPaths: readonly string[]): AsyncGenerator {
+    // The manifest can hide an rpc at any time, so the descriptors are made again when the list changes.
+    if (hiddenPaths.join() !== this.#hidden) {
+      this.#versions = createVersions(this.#root, hiddenPaths);
+      this.#hidden = hiddenPaths.join();
+    }
+    return answer(requests, this.#versions.get(path)!);
+  }
 }
 
-function createVersions(root: Root, hiddenPaths: readonly string[]): Version[] {
-  const versions: Version[] = [];
+function createVersions(root: Root, hiddenPaths: readonly string[]): Map<string, Version> {
+  const versions = new Map<string, Version>();
   const addService = (service: ServiceDefinition, handlers: Version['handlers']): void => {
-    versions.push({ rpc: service.ServerReflectionInfo as Reflection['rpc'], handlers });
+    const rpc = service.ServerReflectionInfo as Version['rpc'];
+    versions.set(rpc.path, { rpc, handlers });
   };
   const files = {
     all: { fileDescriptorProtos: describeFiles(root, hiddenPaths) },
