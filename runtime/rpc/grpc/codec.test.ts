@@ -30,7 +30,20 @@ class Row {
   }
 }
 
+/** As an ORM's rows are. */
+class Model {
+  state = { isNew: false };
+  dataValues;
+  constructor(dataValues) {
+    this.dataValues = dataValues;
+  }
+  toJSON() {
+    return this.dataValues;
+  }
+}
+
 test.each([
+  [new Model({ typo: 1 }), 'result.typo is not a field'],
   [
     { oneInt32: 2 ** 32 + 5 },
     'oneInt32 must be an integer from -2147483648 to 2147483647, but is 4294967301',
@@ -52,10 +65,17 @@ test.each([
   [{ oneDouble: '' }, 'oneDouble must be a number'],
   [{ oneDouble: 2n ** 53n + 1n }, 'oneDouble must be a number that a double holds exactly'],
   [{ oneBool: 'false' }, 'oneBool must be true or false, but is "false"'],
-  [{ oneString: 5 }, 'oneString must be a string, but is 5'],
+  [{ oneString: NaN }, 'oneString must be a string, but is NaN'],
+  [{ oneString: 2 ** 53 }, 'oneString must be a string'],
+  [{ oneString: false }, 'oneString must be a string, but is false'],
+  [{ oneString: new Date(NaN) }, 'but is an invalid Date'],
+  [{ oneString: Buffer.from('a') }, 'oneString must be a string'],
+  [{ oneStruct: new Map().set(1, 'a').set('1', 'b') }, 'oneStruct["1"] has the same key twice'],
   [{ oneString: { password: 'hunter2' } }, /oneString must be a string, but is an object$/],
   [{ oneString: '🍵'.slice(0, 1) }, 'oneString has half of a surrogate pair'],
-  [{ oneBytes: 'text' }, 'oneBytes must be a Buffer'],
+  [{ oneBytes: 'hello' }, 'oneBytes must be a Buffer'],
+  [{ oneBytes: 'some text...' }, 'oneBytes must be a Buffer'],
+  [{ oneBytes: 'abc' }, 'oneBytes must be a Buffer'],
   [{ oneBytes: [256] }, 'oneBytes must be a Buffer'],
   [{ oneBytes: new Uint16Array(1) }, 'oneBytes must be a Buffer'],
   [{ oneColor: 'BLUE' }, 'oneColor must be a value of the enum every.Color, but is "BLUE"'],
@@ -75,7 +95,7 @@ test.each([
   [{ manyEvery: [{}, null] }, 'manyEvery[1] must be an object'],
   [{ manyInt32Value: [null] }, 'manyInt32Value[0] must be a value'],
   [
-    { manyEvery: [{ keyedEvery: { a: { oneBool: 1 } } }] },
+    { manyEvery: [{ keyedEvery: { a: { oneBool: 2 } } }] },
     'result.manyEvery[0].keyedEvery["a"].oneBool must',
   ],
   [{ keyedString: { a: undefined } }, 'keyedString["a"] must be a string'],
@@ -100,7 +120,7 @@ test.each([
   [{ oneStruct: { a: new Date(NaN) } }, 'oneStruct["a"] must be a value that JSON has'],
   [{ oneValue: 2n ** 53n + 1n }, 'oneValue must be a number that a double holds exactly'],
   [{ oneAny: { '@type': 'every.Missing' } }, 'oneAny["@type"] must be a message'],
-  [{ oneAny: { '@type': 'every.Text', text: 1 } }, 'oneAny.text must be a string'],
+  [{ oneAny: { '@type': 'every.Text', text: true } }, 'oneAny.text must be a string'],
   [{ oneAny: { text: 'a' } }, 'oneAny.text is not a field'],
   [{ oneStruct: loop('a') }, 'contains itself'],
   [loop('oneEvery'), 'contains itself'],
@@ -121,6 +141,19 @@ test.each([
   [{ oneUint64: protobuf.util.Long.MAX_UNSIGNED_VALUE }, { oneUint64: '18446744073709551615' }],
   [{ manyColor: [1, 'DARK', 77] }, { manyColor: ['RED', 'DARK', 77] }],
   [{ manyBytes: [[1], Uint8Array.of(2).buffer] }, { manyBytes: [Buffer.of(1), Buffer.of(2)] }],
+  [{ manyBytes: ['aGk=', ''] }, { manyBytes: [Buffer.from('hi'), Buffer.of()] }],
+  [{ manyBool: [0, 1] }, { manyBool: [false, true] }],
+  [
+    { manyString: [5, -0.25, 2n ** 64n, new URL('http://a/'), new Date(0)] },
+    { manyString: ['5', '-0.25', '18446744073709551616', 'http://a/', '1970-01-01T00:00:00.000Z'] },
+  ],
+  [{ oneStringValue: new Model('65f1') }, { oneStringValue: { value: '65f1' } }],
+  [{ oneTimestamp: new Model('1970-01-01T00:00:01Z') }, { oneTimestamp: { seconds: '1', nanos: 0 } }],
+  [new Model({ oneInt32: 1 }), { oneInt32: 1 }],
+  [{ oneValue: null }, { oneValue: { nullValue: 'NULL_VALUE' } }],
+  [{ pickValue: null }, { pickValue: { nullValue: 'NULL_VALUE' } }],
+  [{ pickValue: null, pickString: 'a' }, { pickString: 'a' }],
+  [{ manyValue: null, keyedValue: null }, {}],
   [new Row(), { oneInt32: 1, oneString: 'a' }],
   [{ oneTimestamp: new Date(-1) }, { oneTimestamp: { seconds: '-1', nanos: 999e6 } }],
   [{ oneTimestamp: '1970-01-01T01:00:01.5+01:00' }, { oneTimestamp: { seconds: '1', nanos: 5e8 } }],
@@ -159,6 +192,51 @@ test('a proto2 field that was not sent reads as its default, and an echo sets it
     legacy: { id: 1, maybeInt32: 0, retries: 4 },
   });
 });
+
+test('an echo leaves a Value unset if it was not sent', () => {
+  const unsent = request({});
+
+  expect(unsent.oneValue).toBe(null);
+  expect(received({ ...unsent })).not.toHaveProperty('oneValue');
+});
+
+function codecOf(name, text) {
+  const path = join(dir, name);
+  writeFileSync(path, text);
+  return loadProtos([path], new Map(), new Set()).codecs.get('/S/Call');
+}
+
+test.each([true, 'done', { rowCount: 1 }])('an rpc that returns Empty ignores the result %j', (result) => {
+  const empty = codecOf(
+    'nothing.proto',
+    'syntax = "proto3"; import "google/protobuf/empty.proto"; service S { rpc Call(google.protobuf.Empty) returns (google.protobuf.Empty); }',
+  );
+
+  expect(unframeMessage(empty.encode(result))).toHaveLength(0);
+});
+
+test('no result does not pass for a message with a required field', () => {
+  const strict = codecOf(
+    'strict.proto',
+    'syntax = "proto2"; message M { required int32 id = 1; } service S { rpc Call(M) returns (M); }',
+  );
+
+  expect(() => strict.encode(undefined)).toThrow('result.id is required');
+});
+
+test.each([['api'], ['api', 'type', 'source_context', 'descriptor']])(
+  '%s.proto can be imported',
+  (...names) => {
+    const imports = names.map((name) => `import "google/protobuf/${name}.proto";`).join('');
+    const api = codecOf(
+      'described.proto',
+      `syntax = "proto3"; ${imports} service S { rpc Call(google.protobuf.Api) returns (google.protobuf.Api); }`,
+    );
+    const result = { sourceContext: { fileName: 'a.proto' }, syntax: 'SYNTAX_PROTO3' };
+
+    expect(api.decode(api.encode(result))).toMatchObject(result);
+  },
+);
 
 test('a 64-bit map key whose bytes spell digits stays itself', () => {
   const byInt64 = { [Buffer.from('12345678').readBigInt64LE()]: 'a', 12345678: 'b', '-1': 'c' };

@@ -1,11 +1,12 @@
 import protobuf, { type Field, type Type } from 'protobufjs8';
+import { isValueType } from './well-known.ts';
 
 /** As protobuf's JSON has them. */
 const AS_JSON = { longs: String, enums: String, defaults: true, oneofs: true };
 
 /**
- * A handler reads an optional proto2 field that was not sent as its default. This key, which a spread copies, lets an
- * echo of the request leave the field unset.
+ * A handler reads an optional proto2 field that was not sent as its default, and a Value as null. Both are values in a
+ * result. This key, which a spread copies, lets an echo of the request leave such a field unset.
  */
 export const IS_UNSENT = Symbol('isUnsent');
 
@@ -38,21 +39,21 @@ function prepare(type: Type): void {
     if (field.bytes && field.getOption('default'))
       field.typeDefault = Buffer.from(field.getOption('default') as string);
   }
-  if (type.fieldsArray.some(hidesPresence)) markUnsentFields(type);
+  const ambiguous = type.fieldsArray.filter(hidesPresence);
+  if (ambiguous.length > 0) markUnsentFields(type, ambiguous);
   // A Value that has no kind would otherwise look like the data `{}`.
-  if (type.fullName === '.google.protobuf.Value')
-    afterToObject(type, (object) => (object.kind ??= undefined));
+  if (isValueType(type)) afterToObject(type, (object) => (object.kind ??= undefined));
 }
 
 function hidesPresence(field: Field): boolean {
-  return (
-    field.hasPresence && !field.required && !field.partOf && !(field.resolvedType instanceof protobuf.Type)
-  );
+  if (field.repeated || field.map || field.required || field.partOf) return false;
+  return field.resolvedType instanceof protobuf.Type ? isValueType(field.resolvedType) : field.hasPresence;
 }
 
-function markUnsentFields(type: Type): void {
+function markUnsentFields(type: Type, fields: readonly Field[]): void {
   const defaults = type.toObject(type.create(), AS_JSON);
   afterToObject(type, (object, message) => {
+    if (fields.every(({ name }) => Object.hasOwn(message, name))) return;
     const isUnsent: IsUnsent = ({ parent, name }, value) =>
       parent === type &&
       !Object.hasOwn(message, name) &&

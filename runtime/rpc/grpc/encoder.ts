@@ -2,8 +2,8 @@
 import protobuf, { type Field, type MapField, type OneOf, type Type, type Writer } from 'protobufjs8';
 import { IS_UNSENT, type IsUnsent } from './decoder.ts';
 import { isRecord, MisfitError, mustBe } from './misfit.ts';
-import { enumWriter, SCALARS } from './scalars.ts';
-import { checkDepth, type Conversion, CONVERSIONS } from './well-known.ts';
+import { enumWriter, jsonOf, SCALARS, textOf } from './scalars.ts';
+import { checkDepth, type Conversion, CONVERSIONS, isValueType } from './well-known.ts';
 
 type Write = (writer: Writer, value: unknown, depth: number) => unknown;
 type Fields = Record<string, unknown> & { [IS_UNSENT]?: IsUnsent };
@@ -12,6 +12,7 @@ interface FieldWriter {
   readonly field: Field;
   /** Unset for a proto3 `optional`, which is a oneof of one member. */
   readonly oneof: OneOf | undefined;
+  readonly takesNull: boolean;
   readonly write: Write;
 }
 
@@ -27,9 +28,11 @@ const messageWriters = new WeakMap<Type, MessageWriter>();
 
 /** The encoder throws a `MisfitError` for a result that the type cannot hold. No result is the empty message. */
 export function createEncoder(type: Type): (result: unknown) => Buffer {
-  const takesNull = type.fullName === '.google.protobuf.Value';
-  return (result) =>
-    result === undefined || (result === null && !takesNull) ? Buffer.alloc(0) : encode(type, result, 0);
+  // Such an rpc says that its caller wants no result, so nothing is lost.
+  if (type.fullName === '.google.protobuf.Empty') return () => Buffer.alloc(0);
+  if (isValueType(type))
+    return (result) => (result === undefined ? Buffer.alloc(0) : encode(type, result, 0));
+  return (result) => encode(type, result ?? {}, 0);
 }
 
 function encode(type: Type, value: unknown, depth: number): Buffer {
@@ -56,7 +59,8 @@ class MessageWriter {
     this.#required = type.fieldsArray.filter((field) => field.required).map((field) => field.name);
     for (const field of type.fieldsArray) {
       const oneof = field.partOf && field.partOf.oneof.length > 1 ? field.partOf : undefined;
-      this.#fields.set(field.name, { field, oneof, write: fieldWriter(field) });
+      const takesNull = isValueType(field.resolvedType) && !field.repeated && !field.map;
+      this.#fields.set(field.name, { field, oneof, takesNull, write: fieldWriter(field) });
     }
   }
 
@@ -72,7 +76,7 @@ class MessageWriter {
         if (item === undefined) continue;
         const known = this.#fields.get(name);
         if (!known) this.#checkOneofName(name, item);
-        if (!known || item === null || isUnsent?.(known.field, item)) continue;
+        if (!known || isUnset(known, item, fields) || isUnsent?.(known.field, item)) continue;
         if (known.oneof) choose((chosen ??= []), known.field);
         known.write(writer, item, depth);
       }
@@ -92,10 +96,13 @@ class MessageWriter {
     if (typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype)
       return value as Fields;
     if (!isRecord(value)) throw mustBe(`an object with the fields of ${this.#type.fullName.slice(1)}`, value);
-    const fields = { ...value };
     // A message of protobufjs inherits a default for every field that it does not have.
-    if ('$type' in value) return fields;
-    for (const name of this.#fields.keys()) if (!(name in Object.prototype)) fields[name] = value[name];
+    if ('$type' in value) return { ...value };
+    // An ORM's row has its own state in its keys, and only its data in what `toJSON` gives.
+    const json = jsonOf(value);
+    const fields = { ...(isRecord(json) ? json : value) };
+    for (const name of this.#fields.keys())
+      if (name in value && !(name in Object.prototype)) fields[name] = value[name];
     return fields;
   }
 
@@ -111,6 +118,14 @@ class MessageWriter {
     const hint = this.#fields.has(camelCase) ? `; name it ${camelCase}` : '';
     throw new MisfitError(`is not a field of ${type.fullName.slice(1)}${hint}`);
   }
+}
+
+/** Null leaves any field but a Value unset. It leaves that unset too beside another member of its oneof. */
+function isUnset({ field, oneof, takesNull }: FieldWriter, item: unknown, fields: Fields): boolean {
+  if (item !== null) return false;
+  return (
+    !takesNull || oneof?.oneof.some((name) => name !== field.name && fields[name] !== undefined) === true
+  );
 }
 
 function choose(chosen: Field[], field: Field): void {
@@ -155,7 +170,8 @@ function mapWriter(field: Field): Write {
   return (writer, map, depth) => {
     if (map instanceof Map) {
       for (const [key, value] of map) writeEntry(writer, key, value, depth);
-      if (new Set(map.keys().map(String)).size < map.size) throw new MisfitError('has the same key twice');
+      if (new Set(map.keys().map((key) => textOf(key) ?? String(key))).size < map.size)
+        throw new MisfitError('has the same key twice');
     } else if (isRecord(map)) {
       for (const key of Object.keys(map)) writeEntry(writer, key, map[key], depth);
     } else {

@@ -68,23 +68,46 @@ function toFloat(value: unknown): number {
   return number;
 }
 
+/** MySQL and SQLite give booleans as 0 and 1. */
 function toBool(value: unknown): boolean {
-  if (typeof value !== 'boolean') throw mustBe('true or false', value);
-  return value;
+  if (typeof value === 'boolean') return value;
+  if (value !== 0 && value !== 1) throw mustBe('true or false', value);
+  return value === 1;
 }
 
 export function toText(value: unknown): string {
-  if (typeof value !== 'string') throw mustBe('a string', value);
-  if (!value.isWellFormed()) throw new MisfitError('has half of a surrogate pair, which UTF-8 cannot hold');
-  return value;
+  const text = typeof value === 'string' ? value : textOf(value);
+  if (text === undefined) throw mustBe('a string', value);
+  if (!text.isWellFormed()) throw new MisfitError('has half of a surrogate pair, which UTF-8 cannot hold');
+  return text;
 }
 
-/** A string is refused, since nothing tells text from Base64. */
+/** The text that stands for a number, or for an object such as a URL, a decimal or a database's id. */
+export function textOf(value: unknown): string | undefined {
+  if (typeof value === 'number')
+    return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? String(value) : undefined;
+  if (typeof value === 'bigint' || isLong(value)) return String(value as bigint);
+  const json = jsonOf(value);
+  return typeof json === 'string' ? json : undefined;
+}
+
+/** What an object's `toJSON` gives. Bytes and invalid Dates stay as they are, since theirs would hide what they are. */
+export function jsonOf(data: unknown): unknown {
+  const { toJSON } = Object(data) as { toJSON?: unknown };
+  if (typeof toJSON !== 'function' || ArrayBuffer.isView(data)) return data;
+  return (toJSON.call(data) as unknown) ?? (data instanceof Date ? data : null);
+}
+
+/** A string is Base64, as in protobuf's JSON. Node's decoder skips what it cannot read, so the text is made again. */
 function toBytes(value: unknown): Uint8Array {
   if (value instanceof Uint8Array) return value;
+  if (typeof value === 'string') {
+    const bytes = Buffer.from(value, 'base64');
+    if (bytes.toString('base64') === value) return bytes;
+  }
   if (value instanceof ArrayBuffer) return new Uint8Array(value);
   if (Array.isArray(value) && Array.from(value).every(isByte)) return Uint8Array.from(value as number[]);
-  throw mustBe('a Buffer or a Uint8Array', value);
+  throw mustBe('a Buffer, a Uint8Array or padded Base64', value);
 }
 
 function isByte(value: unknown): boolean {

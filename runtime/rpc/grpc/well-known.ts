@@ -1,7 +1,7 @@
 // A result may give a well-known type as a JavaScript value, or as the message that requests have.
-import protobuf, { type Type } from 'protobufjs8';
+import protobuf, { type ReflectionObject, type Type } from 'protobufjs8';
 import { isRecord, MisfitError, mustBe } from './misfit.ts';
-import { integersFrom, isLong, toDouble, toText } from './scalars.ts';
+import { integersFrom, jsonOf, textOf, toDouble, toText } from './scalars.ts';
 
 /** Gives the fields of the message that a value stands for, or throws a `MisfitError`. */
 export type Conversion = (value: unknown, context: ConversionContext) => unknown;
@@ -36,13 +36,18 @@ const DURATION_RANGES = {
   nanos: integersFrom(-999_999_999n, 999_999_999n),
 };
 
+/** It is the one type for which null is a value. */
+export function isValueType(type: ReflectionObject | null): boolean {
+  return type?.fullName === '.google.protobuf.Value';
+}
+
 export function checkDepth(depth: number): void {
   if (depth > MAX_DEPTH) throw new MisfitError(`is nested over ${MAX_DEPTH} deep, or contains itself`);
 }
 
 function toTimestamp(value: unknown): unknown {
-  const time =
-    value instanceof Date ? splitDate(value) : typeof value === 'string' ? parseTime(value) : value;
+  const text = value instanceof Date ? undefined : textOf(value);
+  const time = value instanceof Date ? splitDate(value) : text === undefined ? value : parseTime(text);
   if (!isRecord(time)) throw mustBe('a Date, an RFC 3339 string or { seconds, nanos }', value);
   readTime(time, TIMESTAMP_RANGES);
   return time;
@@ -92,7 +97,7 @@ function toFieldMask(value: unknown): unknown {
 function toWrapper(value: unknown): unknown {
   // Null would otherwise pass for a missing field, and arrive as zero.
   if (value === null || value === undefined) throw mustBe('a value', value);
-  return isRecord(value) && !isLong(value) ? value : { value };
+  return isRecord(value) && textOf(value) === undefined ? value : { value };
 }
 
 function toAny(value: unknown, { type, encode }: ConversionContext): unknown {
@@ -142,13 +147,6 @@ function toListValue(value: unknown): unknown {
   return Array.isArray(value) ? dataToList(value, 0) : value;
 }
 
-/** Bytes and invalid Dates have a `toJSON` too, but it gives something other than they are. */
-function jsonOf(data: unknown): unknown {
-  const { toJSON } = Object(data) as { toJSON?: unknown };
-  if (typeof toJSON !== 'function' || ArrayBuffer.isView(data)) return data;
-  return (toJSON.call(data) as unknown) ?? (data instanceof Date ? data : null);
-}
-
 function dataToValue(given: unknown, depth: number): object {
   checkDepth(depth);
   const data = typeof given === 'object' ? jsonOf(given) : given;
@@ -167,7 +165,9 @@ function dataToStruct(data: unknown, depth: number): object {
   const fields = Object.create(null) as Record<string, object>;
   for (const [key, item] of data instanceof Map ? (data as Map<unknown, unknown>) : Object.entries(data)) {
     try {
-      if (item !== undefined) fields[toText(key)] = dataToValue(item, depth + 1);
+      const name = toText(key);
+      if (name in fields) throw new MisfitError('has the same key twice');
+      if (item !== undefined) fields[name] = dataToValue(item, depth + 1);
     } catch (error) {
       throw MisfitError.atKey(error, key);
     }

@@ -163,8 +163,6 @@ def natural_message(message):
     name = message.DESCRIPTOR.name
     if name == "Timestamp" and message.nanos % 10**6 == 0:
         return {"$date": message.ToMilliseconds()}
-    if name == "Value" and message.HasField("null_value"):
-        return {"nullValue": "NULL_VALUE"}
     if name in ("Timestamp", "Duration", "Struct", "ListValue", "Value", "Any"):
         return json_format.MessageToDict(message)
     if name == "FieldMask":
