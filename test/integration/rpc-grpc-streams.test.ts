@@ -13,6 +13,9 @@ syntax = "proto3";
 message Row { int32 n = 1; string text = 2; }
 service Rows {
   rpc Endless(Row) returns (stream Row);
+  rpc Crowd(Row) returns (stream Row);
+  rpc Burst(Row) returns (Row);
+  rpc Libraries(Row) returns (Row);
   rpc Made(Row) returns (Row);
   rpc Count(stream Row) returns (Row);
   rpc First(stream Row) returns (stream Row);
@@ -22,12 +25,26 @@ service Rows {
 }`;
 
 const SOURCE = `
+import { createRequire } from 'node:module';
 import { RpcError } from 'sluice-operator';
 let yielded = 0;
 export async function* endless() {
   for (;; yielded++) yield {};
 }
 export const made = () => ({ n: yielded });
+const gathered = Promise.withResolvers();
+let [members, burst, longestBurst] = [0, 0, 0];
+export async function* crowd({ n }) {
+  if (++members === n) gathered.resolve();
+  await gathered.promise;
+  for (let row = 0; row < 900; row++) {
+    if (burst++ === 0) setImmediate(() => (burst = 0));
+    longestBurst = Math.max(longestBurst, burst);
+    yield {};
+  }
+}
+export const Burst = () => ({ n: longestBurst });
+export const libraries = () => ({ text: Object.keys(createRequire(import.meta.url).cache).join() });
 export async function count(rows) {
   let n = 0;
   for await (const _ of rows) n++;
@@ -79,6 +96,20 @@ test('an unread stream of empty messages stops its generator after about a thous
   expect(counts.at(-1)).toBeGreaterThan(100);
   expect(counts.at(-1)).toBeLessThan(2000);
   deaf.destroy();
+});
+
+test('generators that never wait take turns, and let the event loop run in between', async () => {
+  const streams = await Promise.all(Array.from({ length: 20 }, () => client.crowd({ n: 20 }).toArray()));
+
+  expect(streams.flat()).toHaveLength(20 * 900);
+  expect((await unary('burst', {})).n).toBeLessThan(2000);
+});
+
+test('a worker that has served no reflection has loaded one copy of protobufjs', async () => {
+  const { text } = await unary('libraries', {});
+
+  expect(text).toContain('/protobufjs8/');
+  expect(text).not.toContain('/protobufjs/');
 });
 
 test('a flood of empty messages is read whole, wherever its frames are cut', async () => {

@@ -1,6 +1,25 @@
+import { setImmediate } from 'node:timers/promises';
 import { costOf, splitMessages } from '../grpc/flow.ts';
 import { STREAM_WINDOW_BYTES } from '../limits.ts';
 import type { Inbound, Outbound } from '../messages.ts';
+
+/** About a millisecond's worth. */
+const MESSAGES_PER_TURN = 512;
+
+/** Counted over all the streams of this worker. */
+let messagesInTurn = 0;
+let lastTurn = Promise.resolve();
+
+/**
+ * A generator that waits for nothing never lets the event loop run, and many at once would hold up every other call.
+ * So streams queue for turns of the loop, and each turn lets one of them go on.
+ */
+function nextTurn(): Promise<void> {
+  return (lastTurn = lastTurn.then(async () => {
+    await setImmediate();
+    messagesInTurn = 0;
+  }));
+}
 
 /** Both directions of a streaming call, in the worker. Each holds a bounded amount, so a slow side slows the other. */
 export class Streams {
@@ -33,6 +52,7 @@ export class Streams {
       for (const item of splitMessages(items)) {
         this.#signal.throwIfAborted();
         yield await decode(item);
+        if (++messagesInTurn >= MESSAGES_PER_TURN) await nextTurn();
       }
     }
   }
@@ -41,6 +61,7 @@ export class Streams {
     const cost = costOf(item);
     this.#unwrittenCost += cost;
     this.#emit({ type: 'item', item, cost });
+    if (++messagesInTurn >= MESSAGES_PER_TURN) await nextTurn();
     await this.#until(() => this.#unwrittenCost < STREAM_WINDOW_BYTES);
   }
 
