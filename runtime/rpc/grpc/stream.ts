@@ -74,7 +74,13 @@ export class GrpcStream {
   readOne(onMessage: (message: string) => void): void {
     let only: string | undefined;
     this.read((messages, isLast) => {
-      if (isLast && only !== undefined) return onMessage(only);
+      if (isLast && only !== undefined) {
+        // This closure lasts as long as the call, and the call's worker gets a copy of its own.
+        const message = only;
+        only = undefined;
+        this.#holdRead(0);
+        return onMessage(message);
+      }
       if (isLast || only !== undefined || messages.length > 1)
         return this.fail(GrpcStatus.unimplemented, 'this rpc takes exactly one message');
       only = messages[0]!;
