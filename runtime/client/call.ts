@@ -125,7 +125,7 @@ export class ClientCall implements Awaiting {
 
 function encodeParams(params: unknown): string {
   try {
-    return stringifyExact(params) ?? 'null';
+    return stringifyExact(params, { isReadExactly: true }) ?? 'null';
   } catch (error) {
     throw error instanceof InexactError ? new TypeError(`the params have ${error.message}`) : error;
   }

@@ -11,6 +11,11 @@ export class InexactError extends TypeError {}
 
 export interface WriteOptions {
   readonly indent?: number;
+  /**
+   * The reader is `parseExact`. It would take the digits of a number such as 1e20 for a BigInt, so that is written with
+   * its exponent. Others get the digits, since Go reads no exponent into an integer.
+   */
+  readonly isReadExactly?: boolean;
   /** Told of each NaN or invalid Date. They stand for no value, and so are written as null. */
   readonly onNoValue?: (what: string) => void;
 }
@@ -25,7 +30,8 @@ export function parseExact(text: string): unknown {
 export function stringifyExact(value: unknown, options?: WriteOptions): string | undefined {
   try {
     const text = JSON.stringify(value, undefined, options?.indent) as string | undefined;
-    if (!isChangedByJson(value)) return text;
+    if (!isChangedByJson(value, options?.isReadExactly ? Number.MAX_SAFE_INTEGER : Number.MAX_VALUE))
+      return text;
   } catch {
     // Perhaps for a BigInt. Any other cause throws again.
   }
@@ -59,24 +65,29 @@ function reviveLargeNumber(key: string, value: unknown, context?: { source?: str
 }
 
 /** It is small, so that V8 inlines it and makes no call for a string or a number. */
-function isChangedByJson(value: unknown): boolean {
-  if (typeof value === 'number') return !Number.isFinite(value);
-  return typeof value === 'object' && value !== null && hasChangedPart(value as Record<string, unknown>);
+function isChangedByJson(value: unknown, maxNumber: number): boolean {
+  if (typeof value === 'number') return !(Math.abs(value) <= maxNumber);
+  return (
+    typeof value === 'object' && value !== null && hasChangedPart(value as Record<string, unknown>, maxNumber)
+  );
 }
 
-function hasChangedPart(value: Record<string, unknown>): boolean {
+function hasChangedPart(value: Record<string, unknown>, maxNumber: number): boolean {
   if (Array.isArray(value)) {
-    for (let at = 0; at < value.length; at++) if (isChangedByJson(value[at])) return true;
+    for (let at = 0; at < value.length; at++) if (isChangedByJson(value[at], maxNumber)) return true;
     return false;
   }
   if (typeof value.toJSON === 'function') return isInvalidDate(value);
   if (value.constructor !== Object && (value instanceof Map || value instanceof Set || opaqueClassOf(value)))
     return true;
-  for (const key in value) if (isChangedByJson(value[key])) return true;
+  for (const key in value) if (isChangedByJson(value[key], maxNumber)) return true;
   return false;
 }
 
-function stringifyWithCare(root: unknown, { indent, onNoValue }: WriteOptions = {}): string | undefined {
+function stringifyWithCare(
+  root: unknown,
+  { indent, isReadExactly, onNoValue }: WriteOptions = {},
+): string | undefined {
   /** The objects that are being written, from the outermost in. They name the field at fault. */
   const open: { readonly key: string; readonly given: unknown; readonly written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, given: unknown): unknown {
@@ -91,13 +102,17 @@ function stringifyWithCare(root: unknown, { indent, onNoValue }: WriteOptions = 
     if (Number.isNaN(given)) onNoValue?.(`NaN${inField()}`);
     // An invalid Date has turned itself into null by now.
     if (given === null && isInvalidDate(this[key])) onNoValue?.(`an invalid Date${inField()}`);
-    if (typeof given !== 'object' || given === null) return given;
+    if (typeof given !== 'object' || given === null) return isReadExactly ? withExponent(given) : given;
     // A Map or a Set that holds itself gets the same stand-in again, so that JSON.stringify notices the cycle.
     const written = open.find((it) => it.given === given)?.written ?? toPlain(given);
     open.push({ key, given, written });
     return written;
   }
   return JSON.stringify(root, replace, indent);
+}
+
+function withExponent(value: unknown): unknown {
+  return hasLargeNumber(value) ? JSON.rawJSON((value as number).toExponential()) : value;
 }
 
 function toPlain(value: object): object {

@@ -86,6 +86,7 @@ describe('a pod', () => {
     ['an opaque Origin', false, { origin: 'null' }],
     ['a Referer of its own', true, { referer: `${shop}/cart`, host: 'shop.example' }],
     ["another site's Referer", false, { referer: `${shop}/cart` }],
+    ['a link on a plain HTTP page', true, { referer: `${shop}/cart`, 'upgrade-insecure-requests': '1' }],
   ])('for %s, lets the request in: %s', async (_who, isLetIn, headers) => {
     expect((await send(`${url}/open`, { headers })).status).toBe(isLetIn ? 200 : 403);
     expect(await upgrade(url, headers)).toBe(isLetIn ? 101 : 403);
@@ -207,5 +208,16 @@ describe('sluice dev', () => {
     );
     expect(await upgrade(url, headers)).toBe(isAnswered ? 101 : 403);
     expect((await send(metrics, { headers })).status).toBe(isAnswered ? 200 : 403);
+  });
+
+  test('a connection that was let in is still refused for another Host', async () => {
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const statuses = [];
+
+    for (const host of ['localhost', 'rebound.example', 'rebound.example'])
+      statuses.push((await send(new URL('/hook', url), { method: 'POST', agent, headers: { host } })).status);
+    agent.destroy();
+
+    expect(statuses).toEqual([200, 403, 403]);
   });
 });

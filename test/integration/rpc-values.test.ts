@@ -14,6 +14,10 @@ export const wait = () => new Promise(() => {});
 export const collections = () => ({ byId: new Map([[7, new Set([1n])]]), mean: NaN });
 export const endless = () => ({ rows: [{ ratio: 1 / 0 }] });
 export const huge = () => 10n ** 5000n;
+export function tangle() {
+  const data = {};
+  throw new RpcError(409, 'in use', Object.assign(data, { data }));
+}
 export function decline({ id }, { log }) {
   log.info({ id, nested: { id } }, 'declining');
   throw new RpcError(404, 'no such order', { id: id ?? Infinity });
@@ -92,6 +96,15 @@ describe('an integer past 2^53', () => {
   });
 });
 
+test("a large double stays a number for Sluice's client, and keeps its digits for others", async () => {
+  await using client = createClient({ url: `ws://127.0.0.1:${pod.ports.http}` });
+  const doubles = [2 ** 53, -(2 ** 60), 1e20, 1e21];
+
+  expect(await client.call('inspect', { id: 1e20 })).toBe('number 100000000000000000000');
+  expect(await client.call('echo', doubles)).toEqual(doubles);
+  expect(await ask(call('echo', '[1e18]'))).toBe(answer('[1000000000000000000]'));
+});
+
 describe('what JSON does not have', () => {
   test('is converted where that loses nothing, and a NaN is logged', async () => {
     expect(await ask(call('collections'))).toBe(answer('{"byId":{"7":[1]},"mean":null}'));
@@ -104,7 +117,8 @@ describe('what JSON does not have', () => {
     [call('endless'), -32603, 'its result has Infinity in the field "rows.0.ratio"'],
     [call('echo', '{"price":1e400}'), -32602, '1e400, which is too large for a number, in the field "price"'],
     [call('decline'), 404, 'no such order (its data is left out: it has Infinity in the field "id"'],
-  ])('is named by its field: %s', async (body, code, why) => {
+    [call('tangle'), 409, 'in use (its data is left out'],
+  ])('is named in the error: %s', async (body, code, why) => {
     expect(JSON.parse(await ask(body)).error).toEqual({ code, message: expect.stringContaining(why) });
   });
 });
@@ -115,6 +129,7 @@ describe.each([
 ])('a body for %s', (path, json) => {
   test.each([
     ['a byte order mark', Buffer.from(`\ufeff${json}`), 'identity'],
+    ['its character set as its encoding', Buffer.from(json), 'UTF-8'],
     ['gzip', gzipSync(json), 'gzip'],
     ['both', gzipSync(`\ufeff${json}`), 'GZIP'],
     ['deflate', deflateSync(json), 'deflate'],

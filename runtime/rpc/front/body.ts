@@ -7,6 +7,9 @@ import { MAX_REQUEST_BYTES } from '../limits.ts';
 /** The values of Content-Encoding that `inflate` reads. */
 export const CODINGS = ['gzip', 'x-gzip', 'deflate'];
 
+/** Those that leave a body as it is. Users of Apache's HttpClient often give the character set there. */
+export const NO_CODINGS = ['identity', 'utf-8'];
+
 const NOT_UTF8 = parseError('the body is not valid UTF-8, which JSON must be');
 /** It drops a byte order mark. */
 const UTF8 = new TextDecoder('utf-8', { fatal: true });

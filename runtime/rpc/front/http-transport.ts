@@ -4,7 +4,7 @@ import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../failu
 import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
 import type { Origin } from '../messages.ts';
 import { httpStatusOf } from '../statuses.ts';
-import { CODINGS, inflate } from './body.ts';
+import { CODINGS, inflate, NO_CODINGS } from './body.ts';
 import { NO_TOKEN } from './callers.ts';
 import type { Channel, PendingCall, Transport } from './channel.ts';
 import { encodeError, encodeResponse, NO_ID, toTimeoutMs } from './json-rpc.ts';
@@ -68,6 +68,8 @@ export class HttpTransport implements Transport {
   readonly #channel: Channel;
   readonly #way: Pick<Origin, 'address' | 'grpcPath' | 'wantsTimes'>;
   #origin: Origin | undefined;
+  /** The Host header of the last request that was let in, which need not be checked again. */
+  #knownHost: string | undefined;
   #unanswered = 0;
   /** Of the request that is arriving, and of responses that are not yet sent. */
   #heldBytes = 0;
@@ -83,8 +85,10 @@ export class HttpTransport implements Transport {
     const { socket, host } = this.#channel;
     // Node goes on reading pipelined requests while the first is unanswered.
     if (++this.#unanswered > MAX_PENDING_CALLS) return void socket.destroy();
-    const rejection = findSiteRejection(request, host.allowedHosts);
+    const isKnown = request.headers.host === this.#knownHost;
+    const rejection = findSiteRejection(request, isKnown ? undefined : host.allowedHosts);
     if (rejection) return this.#reject(response, rejection);
+    this.#knownHost = request.headers.host;
     const origin = (this.#origin = host.callers.identify(request.headers, this.#way, this.#origin));
     if (!origin) return this.#reject(response, UNAUTHORIZED);
     const stated = request.headers[TIMEOUT_HEADER];
@@ -141,7 +145,7 @@ export class HttpTransport implements Transport {
       chunks.length = 0;
       this.#hold(-bytes);
       const coding = request.headers['content-encoding']?.toLowerCase();
-      if (!coding || coding === 'identity' || bytes === 0) use(body, receivedAt);
+      if (!coding || NO_CODINGS.includes(coding) || bytes === 0) use(body, receivedAt);
       else if (CODINGS.includes(coding))
         this.#inflate(body, response, (inflated) => use(inflated, receivedAt));
       else this.#reject(response, UNKNOWN_CODING);

@@ -8,7 +8,7 @@ export function isFromOtherOrigin(verb: string | undefined, headers: IncomingHtt
   const site = headers['sec-fetch-site'];
   if (site !== undefined) return site !== 'same-origin' && site !== 'none' && !isFollowedLink(verb, headers);
   // Browsers leave Sec-Fetch-Site out over plain HTTP, and some for WebSockets. A GET then has only a Referer.
-  const source = headers.origin ?? headers.referer;
+  const source = headers.origin ?? (isNavigation(verb, headers) ? undefined : headers.referer);
   if (source === undefined) return false;
   const page = URL.parse(source);
   const isHostOfPage = (host: string): boolean =>
@@ -19,6 +19,11 @@ export function isFromOtherOrigin(verb: string | undefined, headers: IncomingHtt
 /** A page cannot make a browser send Sec-Fetch-User: it takes a person's click. */
 function isFollowedLink(verb: string | undefined, headers: IncomingHttpHeaders): boolean {
   return verb === 'GET' && headers['sec-fetch-dest'] === 'document' && headers['sec-fetch-user'] === '?1';
+}
+
+/** Over plain HTTP this is all that marks a followed link. To refuse one would stop no page, which can hide its Referer. */
+function isNavigation(verb: string | undefined, headers: IncomingHttpHeaders): boolean {
+  return verb === 'GET' && headers['upgrade-insecure-requests'] === '1';
 }
 
 /** A page cannot add a proxy's headers to a request to another origin without a preflight, which is refused. */

@@ -67,7 +67,7 @@ function withData({ code, message }: Failure, data: unknown): Failure {
   try {
     return { code, message, dataJson: stringifyExact(data) };
   } catch (error) {
-    if (!(error instanceof InexactError)) throw error;
-    return { code, message: `${message} (its data is left out: it has ${error.message})` };
+    const why = error instanceof InexactError ? `it has ${error.message}` : 'it cannot be written as JSON';
+    return { code, message: `${message} (its data is left out: ${why})` };
   }
 }

@@ -143,6 +143,8 @@ export class Invocation implements ContextSource {
     let json: string | undefined;
     try {
       json = stringifyExact(result, {
+        // Only Sluice's own client asks for times.
+        isReadExactly: this.origin.wantsTimes,
         onNoValue: (what) => this.#host.warnOfNull(`the result of ${this.method} has ${what}`),
       });
     } catch (error) {
