@@ -119,7 +119,7 @@ describe('one pod, reloaded with each module', () => {
     return pod.command({ name: 'reload' });
   };
   beforeAll(async () => {
-    dir = await mkdtempDisposable(join(tmpdir(), 'sluice módule-'));
+    dir = await mkdtempDisposable(join(tmpdir(), 'sluice (copy) módule-'));
     const modulePath = join(dir.path, 'main.js');
     await writeFile(modulePath, 'export function a() {}');
     pod = await startPod({ workload: { kind: 'RpcCluster', modulePath }, settings: rpcSettings() });
@@ -139,12 +139,22 @@ describe('one pod, reloaded with each module', () => {
     [
       'a chain of causes',
       `const inner = new RangeError('port');\nthrow new Error('no database', { cause: inner });`,
-      /Error: no database \(at .*módule-\w+\/main\.js:2\), caused by RangeError: port \(at .*main\.js:1\)/,
+      /Error: no database \(at \/[^:]*sluice \(copy\) módule-\w+\/main\.js:2\), caused by RangeError: port \(at .*main\.js:1\)/,
     ],
     [
       'a syntax error in an import',
       `import './fine.mjs';\nimport './broken.mjs';`,
       /SyntaxError: .*broken\.mjs:3\)/,
+    ],
+    [
+      'a failure whose clean-up fails too',
+      `using pool = { [Symbol.dispose]() { throw new Error('closing'); } };\nthrow new Error('opening');export {};`,
+      /\[Error: opening \(at .*main\.js:2\); Error: closing \(at .*main\.js:1\)\]/,
+    ],
+    [
+      'an error with only a code',
+      `throw Object.assign(new Error(), { code: 'EPIPE' });`,
+      /Error: EPIPE \(at /,
     ],
     ['a syntax error in a .js file', `export {};\nlet b = (;`, /SyntaxError: .*main\.js:2\)/],
     ['a syntax error in TypeScript', `import './broken.mts';`, /SyntaxError: .*broken\.mts:2\)/],
@@ -183,6 +193,12 @@ describe('one pod, reloaded with each module', () => {
       'functions',
       `module.exports = { name: function () { return this.other(); }, other: () => 'functions' };`,
     ],
+    [
+      'a service under two names',
+      `module.exports = require('sluice-operator').defineService({ methods: { name: () => 'a service under two names' } });
+      module.exports.default = module.exports;`,
+    ],
+    ['a service through an ES module', `export { default } from './compiled.cjs';`],
     ['assigned functions', `exports.name = () => 'assigned functions';`],
     [
       'a compiled service',
@@ -191,7 +207,9 @@ describe('one pod, reloaded with each module', () => {
       exports.default = require('sluice-operator').defineService({ methods: { name: { input: z.any(), handler: () => 'a compiled service' } } });`,
     ],
   ])('a CommonJS module that exports %s is served', async (what, source) => {
-    await load(source);
+    await load(source, {
+      'compiled.cjs': `exports.default = require('sluice-operator').defineService({ methods: { name: () => '${what}' } });`,
+    });
 
     expect((await ask(pod, 'name')).result).toBe(what);
   });

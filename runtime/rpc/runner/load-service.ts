@@ -68,7 +68,11 @@ export async function loadService(
 function readExports({ 'module.exports': commonJs, ...exports }: Exports): Exports {
   if (typeof commonJs !== 'object' && typeof commonJs !== 'function') return exports;
   const { CallQueue = exports.CallQueue, ...fields } = { ...commonJs } as Exports;
-  if (SERVICE in fields) return { CallQueue, default: fields };
+  if (SERVICE in fields) {
+    // Some modules also set `module.exports.default`, for importers of both kinds.
+    const { default: _same, ...service } = fields;
+    return { CallQueue, default: service };
+  }
   // Such functions may call each other through `this`.
   const bound = Object.entries(fields).map(
     ([name, value]) =>
@@ -77,7 +81,9 @@ function readExports({ 'module.exports': commonJs, ...exports }: Exports): Expor
   return { ...exports, ...Object.fromEntries(bound), CallQueue };
 }
 
-async function readDefinition({ default: service, ...named }: Exports): Promise<Definition> {
+async function readDefinition({ default: given, ...named }: Exports): Promise<Definition> {
+  // An ES module that passes on a compiled CommonJS module's default gets all its exports.
+  const service = SERVICE in Object(given) ? given : (Object(given) as Exports).default;
   if (SERVICE in Object(service)) return (await import('./definition.ts')).checkDefinition(service);
   const functions = Object.entries(named).filter(([, value]) => typeof value === 'function');
   return {

@@ -5,7 +5,8 @@ import { inspect } from 'node:util';
 import { copyThrown, cut, type ErrorCopy, isErrorCopy, isInstance } from './thrown.ts';
 
 const SYNTAX_CHECK_TIMEOUT_MS = 5000;
-const PLACES = /^(?:\s+at (?:async )?(?:.* \()?)?(?:file:\/\/)?(\/[^\n()]+?:\d+)(?::\d+)?\)?$/gm;
+/** A file and line, in a frame of a stack or on a line of their own. A folder's name may have brackets. */
+const PLACES = /^(?:\s+at (?:async )?(?:.*? \()??)?(?:file:\/\/)?(\/.+?:\d+)(?::\d+)?\)?$/gm;
 const RUNTIME = fileURLToPath(new URL('../../', import.meta.url));
 /** A status has 2,000 characters, and a long message must leave room for its place and its causes. */
 const MAX_LENGTH = { outermost: 1000, inner: 300 };
@@ -47,7 +48,8 @@ export function describeCrash(error: unknown): string {
 function describeThrown(thrown: unknown, placeOf: (error: ErrorCopy) => string | undefined): string {
   const describe = (copy: unknown, maxLength = MAX_LENGTH.inner): string => {
     if (!isErrorCopy(copy)) return cut(inspect(copy, { breakLength: Infinity }), maxLength);
-    const { type, message, cause, aggregateErrors } = copy;
+    const { type, code, cause, aggregateErrors } = copy;
+    const message = copy.message || (typeof code === 'string' ? code : '');
     const place = placeOf(copy);
     const inner: unknown[] = Array.isArray(aggregateErrors) ? aggregateErrors : [];
     const listed = inner.slice(0, MAX_AGGREGATED).map((error) => describe(error));

@@ -5,13 +5,14 @@ const MAX_DEPTH = 8;
 const MAX_TEXT_LENGTH = 8192;
 const MAX_ITEMS = 20;
 
-/** An error as a log has it. Its own fields, such as `code`, are there too. */
+/** An error as a log has it. Its other fields are there too. */
 export interface ErrorCopy {
   readonly type: string;
   readonly message: string;
   readonly stack: string;
+  readonly code?: unknown;
   readonly cause?: unknown;
-  /** Those of an AggregateError. */
+  /** The errors inside an AggregateError or a SuppressedError. */
   readonly aggregateErrors?: unknown;
 }
 
@@ -61,11 +62,17 @@ export function copyThrown(thrown: unknown): unknown {
       message: text(() => error.message),
       stack: text(() => error.stack ?? ''),
       cause: copy(() => error.cause),
-      aggregateErrors: error instanceof AggregateError ? copy(() => error.errors) : undefined,
+      aggregateErrors: copy(() => innerErrorsOf(error)),
     };
   }
 
   return copy(() => thrown);
+}
+
+/** A `using` block throws a SuppressedError when its clean-up fails after it has itself. */
+function innerErrorsOf(error: Error): unknown {
+  if (error instanceof AggregateError) return error.errors;
+  return error instanceof SuppressedError ? [error.suppressed, error.error] : undefined;
 }
 
 export function isErrorCopy(copy: unknown): copy is ErrorCopy {
