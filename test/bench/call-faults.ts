@@ -146,7 +146,7 @@ export const CALL_FAULTS: Record<string, Fault> = {
   ),
   'spin-for-ever': spins('spin', ticking({}, 'spin', 60_000)),
   'spin-in-the-queue': {
-    says: /^Trouble: shop-rpc-0: its scheduler's thread has been blocked/,
+    says: /^Trouble: shop-rpc-0: its scheduler's thread has been blocked/m,
     afterMs: AFTER_MS,
     plant: serving(
       {
@@ -175,7 +175,7 @@ export const CALL_FAULTS: Record<string, Fault> = {
     'Spinning',
     'spin',
     [spinning('spin'), 'calls of unavailable .* the error 503'],
-    serving(timeout('spin', '200ms'), patient('spin', 1), calls('unavailable', 50)),
+    serving(timeout('spin', '200ms'), patient('spin', 2), calls('unavailable', 50)),
   ),
   'crashes-and-hang': fault(
     'Crashes',

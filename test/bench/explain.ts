@@ -8,8 +8,7 @@ const RECOVERY_MS = 15_000;
 
 export const title = 'sluice explain: asked once, some seconds after a fault is planted';
 
-export async function run({ only }: Schedule): Promise<Verdict> {
-  const results = [];
+export async function* run({ only }: Schedule): AsyncIterable<Verdict> {
   for (const [name, fault] of Object.entries(FAULTS)) {
     if (only && !only.includes(name)) continue;
     await using running = new AsyncDisposableStack();
@@ -22,16 +21,17 @@ export async function run({ only }: Schedule): Promise<Verdict> {
       fault.limit === undefined ||
       (limit?.cause === fault.limit?.cause && limit?.method === fault.limit?.method);
     const met = fault.says.test(said) && isInStatus;
-    results.push({
+    yield {
       met,
-      line: `${name}: ${met ? `met. ${said.split('\n')[0]}` : `MISSED\n${stdout}${stderr}Limit: ${JSON.stringify(limit)}`}`,
-    });
-    if (dev.mend) results.push(await recover(name, dev, dev.mend));
+      lines: [
+        `${name}: ${met ? `met. ${said.split('\n')[0]}` : `MISSED\n${stdout}${stderr}Limit: ${JSON.stringify(limit)}`}`,
+      ],
+    };
+    if (dev.mend) yield await recover(name, dev, dev.mend);
   }
-  return { lines: results.map(({ line }) => line), met: results.every(({ met }) => met) };
 }
 
-async function recover(name: string, dev: Dev, mend: () => Promise<unknown>) {
+async function recover(name: string, dev: Dev, mend: () => Promise<unknown>): Promise<Verdict> {
   await setTimeout(RECOVERY_MS);
   const { handlers, changes = [] } = (await dev.status('shop')).tuning!;
   await mend();
@@ -40,5 +40,5 @@ async function recover(name: string, dev: Dev, mend: () => Promise<unknown>) {
   const said = verdictIn((await sluice(['explain', 'shop', '--data-dir', dev.dataDir])).stdout);
   const met = handlers <= STARTING_HANDLERS && !limit && said === 'Nothing is wrong.';
   const story = `${handlers} handlers after ${changes.length} changes while it lasted; ${RECOVERY_MS / 1000} s after it ended: ${said}`;
-  return { met, line: `${name}, mended: ${met ? 'met' : 'MISSED'}. ${story}` };
+  return { met, lines: [`${name}, mended: ${met ? 'met' : 'MISSED'}. ${story}`] };
 }

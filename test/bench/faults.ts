@@ -14,7 +14,8 @@ const MODULE = `${SOURCE}
 export const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
 export const page = () => 'x'.repeat(200_000);
 const cache = [];
-export const remember = () => cache.push(Buffer.alloc(2 ** 20, 1));
+// It stops short of the limit, so that the kernel does not end the pod before it is asked.
+export const remember = () => process.memoryUsage.rss() < 242 * 2 ** 20 && cache.push(Buffer.alloc(2 ** 20, 1));
 let querying = 0;
 export const query = () => setTimeout(5 * (1 + (++querying / 12) ** 2)).then(() => --querying);`;
 /** A disk cannot be slowed from outside without a device of its own. */
@@ -190,7 +191,7 @@ export const FAULTS: Record<string, Fault> = {
 
 export function verdictIn(output: string): string {
   return (
-    /^((Trouble: .*\n)*Cause: .*\nTo do: .*(\nAlso: .*)*|Trouble: .*|Nothing is wrong\.|Unsure: .*)$/m.exec(
+    /^((Trouble: .*\n)*Cause: .*\nTo do: .*(\nAlso: .*)*|Trouble: .*(\nTrouble: .*)*|Nothing is wrong\.|Unsure: .*)$/m.exec(
       output,
     )?.[0] ?? output
   );
