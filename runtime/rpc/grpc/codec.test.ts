@@ -65,6 +65,9 @@ test.each([
   [{ oneDouble: '' }, 'oneDouble must be a number'],
   [{ oneDouble: 2n ** 53n + 1n }, 'oneDouble must be a number that a double holds exactly'],
   [{ oneBool: 'false' }, 'oneBool must be true or false, but is "false"'],
+  [{ oneInt32: '5.01' }, 'oneInt32 must be an integer'],
+  [{ oneDouble: new Date(0) }, 'oneDouble must be a number'],
+  [{ $type: 'every.Text' }, 'result.$type is not a field'],
   [{ oneString: NaN }, 'oneString must be a string, but is NaN'],
   [{ oneString: 2 ** 53 }, 'oneString must be a string'],
   [{ oneString: false }, 'oneString must be a string, but is false'],
@@ -142,6 +145,11 @@ test.each([
   [{ manyColor: [1, 'DARK', 77] }, { manyColor: ['RED', 'DARK', 77] }],
   [{ manyBytes: [[1], Uint8Array.of(2).buffer] }, { manyBytes: [Buffer.of(1), Buffer.of(2)] }],
   [{ manyBytes: ['aGk=', ''] }, { manyBytes: [Buffer.from('hi'), Buffer.of()] }],
+  [
+    { oneDouble: new Model('1.5'), oneInt32: '5.00', oneInt64: new Model('9007199254740993') },
+    { oneDouble: 1.5, oneInt32: 5, oneInt64: '9007199254740993' },
+  ],
+  [{ $typeName: 'every.Every', oneEvery: { $type: 'every.Every' } }, { oneEvery: {} }],
   [{ manyBool: [0, 1] }, { manyBool: [false, true] }],
   [
     { manyString: [5, -0.25, 2n ** 64n, new URL('http://a/'), new Date(0)] },

@@ -75,7 +75,7 @@ class MessageWriter {
         const item = fields[name];
         if (item === undefined) continue;
         const known = this.#fields.get(name);
-        if (!known) this.#checkOneofName(name, item);
+        if (!known) this.#checkOtherKey(name, item);
         if (!known || isUnset(known, item, fields) || isUnsent?.(known.field, item)) continue;
         if (known.oneof) choose((chosen ??= []), known.field);
         known.write(writer, item, depth);
@@ -107,8 +107,10 @@ class MessageWriter {
   }
 
   /** In a request, the name of a oneof tells which member is set, so an echo has that key too. */
-  #checkOneofName(name: string, value: unknown): void {
+  #checkOtherKey(name: string, value: unknown): void {
     const type = this.#type;
+    // Code from ts-proto and protobuf-es puts the type's name in each message.
+    if ((name === '$type' || name === '$typeName') && value === type.fullName.slice(1)) return;
     const oneof = type.oneofsArray.find((it) => it.name === name);
     if (oneof) {
       if (value === null || oneof.oneof.includes(value as string)) return;

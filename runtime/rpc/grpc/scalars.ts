@@ -5,11 +5,12 @@ import { MisfitError, mustBe } from './misfit.ts';
 /** Writes a value with no tag, or throws a `MisfitError`. */
 export type WriteScalar = (writer: Writer, value: unknown) => unknown;
 
-const INTEGER = /^-?\d{1,20}$/;
+/** SQL gives a sum of decimals as "5.00". */
+const INTEGER = /^(-?\d{1,20})(?:\.0+)?$/;
 const DECIMAL = /^-?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const NOT_FINITE = new Set<unknown>(['NaN', 'Infinity', '-Infinity']);
 
-/** Gives a number where that is exact. An integer may be a number, a BigInt, a decimal string or a Long. */
+/** Gives a number where that is exact. An integer may be a number, or anything whose text is one. */
 export function integersFrom(min: bigint, max: bigint): (value: unknown) => number | bigint {
   const [lowest, highest] = [Number(min), Number(max)];
   return (value) => {
@@ -27,14 +28,13 @@ export function integersFrom(min: bigint, max: bigint): (value: unknown) => numb
 
 /** NaN if it is not an integer. */
 function parseInteger(value: unknown): number | bigint {
-  const text = typeof value === 'bigint' || isLong(value) ? String(value as bigint) : value;
-  if (typeof text !== 'string' || !INTEGER.test(text)) return NaN;
-  const number = Number(text);
-  return Number.isSafeInteger(number) ? number : BigInt(text);
+  const digits = INTEGER.exec(textOf(value) ?? '')?.[1];
+  const number = Number(digits);
+  return digits === undefined || Number.isSafeInteger(number) ? number : BigInt(digits);
 }
 
 /** The package `long` marks its values so, whichever copy of it made them. */
-export function isLong(value: unknown): boolean {
+function isLong(value: unknown): boolean {
   return (value as { __isLong__?: boolean } | null | undefined)?.__isLong__ === true;
 }
 
@@ -52,9 +52,9 @@ function toHalves(integer: number | bigint): number | Long {
 export function toDouble(value: unknown): number {
   if (typeof value === 'number') return value;
   if (NOT_FINITE.has(value)) return Number(value);
-  const exact = typeof value === 'string' && INTEGER.test(value) ? BigInt(value) : value;
-  const number =
-    typeof exact === 'bigint' || (typeof exact === 'string' && DECIMAL.test(exact)) ? Number(value) : NaN;
+  const text = textOf(value) ?? '';
+  const number = DECIMAL.test(text) ? Number(text) : NaN;
+  const exact = typeof value === 'bigint' ? value : parseInteger(text);
   if (!Number.isFinite(number)) throw mustBe('a number', value);
   if (typeof exact === 'bigint' && BigInt(number) !== exact)
     throw mustBe('a number that a double holds exactly', value);
@@ -76,14 +76,15 @@ function toBool(value: unknown): boolean {
 }
 
 export function toText(value: unknown): string {
-  const text = typeof value === 'string' ? value : textOf(value);
+  const text = textOf(value);
   if (text === undefined) throw mustBe('a string', value);
   if (!text.isWellFormed()) throw new MisfitError('has half of a surrogate pair, which UTF-8 cannot hold');
   return text;
 }
 
-/** The text that stands for a number, or for an object such as a URL, a decimal or a database's id. */
+/** A string, or the text that stands for a number or for an object such as a URL, a decimal or a database's id. */
 export function textOf(value: unknown): string | undefined {
+  if (typeof value === 'string') return value;
   if (typeof value === 'number')
     return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? String(value) : undefined;
   if (typeof value === 'bigint' || isLong(value)) return String(value as bigint);
