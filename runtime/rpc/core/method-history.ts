@@ -18,12 +18,12 @@ export class MethodHistory {
   #longestBeforeMs = 0;
   #periodFrom = 0;
   #succeededAt = -Infinity;
-  /** When the first call since the last success began. */
-  #askedAt: number | undefined = undefined;
+  /** When the first call since the last success began. It is always a number, so that setting it allocates nothing. */
+  #askedAt = Infinity;
   #streak: (Losses & { firstAt: number; lastAt: number; longestGapMs: number }) | undefined = undefined;
 
   get hasRun(): boolean {
-    return this.hasSucceeded || this.#askedAt !== undefined;
+    return this.hasSucceeded || this.#askedAt !== Infinity;
   }
 
   get longestMs(): number {
@@ -31,7 +31,7 @@ export class MethodHistory {
   }
 
   noteStart(now: number): void {
-    this.#askedAt ??= now;
+    if (now < this.#askedAt) this.#askedAt = now;
   }
 
   noteSuccess(startedAt: number, now: number): void {
@@ -43,7 +43,7 @@ export class MethodHistory {
     if (startedAt > this.overtakenBefore) this.overtakenBefore = startedAt;
     this.hasSucceeded = true;
     this.#succeededAt = now;
-    this.#askedAt = undefined;
+    this.#askedAt = Infinity;
     this.#streak = undefined;
   }
 
@@ -60,7 +60,7 @@ export class MethodHistory {
 
   /** How long it has had calls and no success. `startedAt` is when its oldest running call began. */
   quietMs(startedAt: number, now: number): number {
-    return Math.max(0, now - Math.max(this.#succeededAt, Math.min(startedAt, this.#askedAt ?? now)));
+    return Math.max(0, now - Math.max(this.#succeededAt, Math.min(startedAt, this.#askedAt)));
   }
 
   /** Callers leave for reasons of their own too. It is the server's fault only if a result was overdue. */
