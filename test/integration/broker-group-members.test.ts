@@ -122,7 +122,9 @@ describe.concurrent('on one shard', () => {
 
     await declare({ tags: 'b' });
     await expect.poll(seen).toEqual(['a1', 'a2', 'b1', 'b2']);
-    await expect.poll(() => conflictOf('notes')).toBeUndefined();
+    await expect.poll(() => conflictOf('notes')).toMatch(/has left lately, and subscribed .* the tags "a"/);
+    await expect.poll(() => conflictOf('notes'), { timeout: 70_000 }).toBeUndefined();
+    await expect.poll(dev.output).toMatch(/FilterDropped.*the group notes now skips/);
   });
 
   test.for([

@@ -1,4 +1,5 @@
 // Filters, starting points and retry limits of consumer groups, as remoting consumers meet them.
+import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect as expectHere, test } from 'vitest';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
 import { type RemotingClient, logOffsetOf, toProperties } from '../support/remoting-client.ts';
@@ -32,7 +33,7 @@ describe.concurrent('on one master', () => {
     ['tags', { subString: 'b' }],
     ['sql', { subString: "TAGS = 'b'", expressionType: 'SQL92' }],
   ] as const)(
-    "a pull stops at what another member's %s wants, until it leaves",
+    "a pull stops at what another member's %s wants, until that member changes its filter",
     async ([name, filter], { expect }) => {
       using first = await shard.connect();
       using second = await shard.connect();
@@ -46,8 +47,46 @@ describe.concurrent('on one master', () => {
       expect(await pull(first, name, 2, { sysFlag: 4, subscription: 'a' })).toEqual(['', 2]);
       expect(await pull(second, name, 2)).toEqual(['b', 3]);
 
-      first.socket.destroy();
-      await expect.poll(() => pull(second, name, 2)).toEqual(['bb', 5]);
+      await first.heartbeat('first', name, [{ topic: name, ...filter }]);
+      expect(await pull(second, name, 2)).toEqual(['bb', 5]);
+    },
+  );
+
+  test('messages wait for a member that restarts', async ({ expect }) => {
+    using first = await shard.connect();
+    using second = await shard.connect();
+    await sendTags(first, 'restarting', 'bab');
+    await first.heartbeat('first', 'restarting', [tags('restarting', 'a')]);
+    await second.heartbeat('second', 'restarting', [tags('restarting', 'b')]);
+
+    first.socket.destroy();
+    await expect.poll(() => second.members('restarting')).toEqual(['second']);
+
+    expect(await pull(second, 'restarting', 0)).toEqual(['b', 1]);
+    using restarted = await shard.connect();
+    await restarted.heartbeat('restarted', 'restarting', [tags('restarting', 'a')]);
+    expect(await pull(restarted, 'restarting', 1)).toEqual(['a', 2]);
+  });
+
+  test.for([
+    ['b', 'all-away'],
+    ['*', 'all-away-wide'],
+  ] as const)(
+    'when all members restart, the first one back leaves the messages of one with the tags %s',
+    async ([other, name], { expect }) => {
+      using first = await shard.connect();
+      using second = await shard.connect();
+      await sendTags(first, name, 'aba');
+      await first.heartbeat('first', name, [tags(name, 'a')]);
+      await second.heartbeat('second', name, [tags(name, other)]);
+      await first.request(RequestCode.unregister, { clientID: 'first', consumerGroup: name });
+      await second.request(RequestCode.unregister, { clientID: 'second', consumerGroup: name });
+      // The master forgets an empty group at its next tick, which comes before two more reports.
+      for (const _ of [1, 2]) await once(shard.master, 'report');
+
+      await first.heartbeat('restarted', name, [tags(name, 'a')]);
+
+      expect(await pull(first, name, 0)).toEqual(['a', 1]);
     },
   );
 

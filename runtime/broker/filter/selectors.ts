@@ -44,6 +44,13 @@ export function matches({ matcher }: Selector, properties: string): boolean {
   return matcher?.(properties) ?? true;
 }
 
+/** Whether the first is sure to match every message that the second does. */
+export function covers(wide: Selector, narrow: Selector): boolean {
+  if (!wide.matcher || wide.key === narrow.key) return true;
+  if (!narrow.matcher || wide.language === 'Sql' || narrow.language === 'Sql') return false;
+  return new Set(splitTags(wide.expression)).isSupersetOf(new Set(splitTags(narrow.expression)));
+}
+
 /** A message is skipped only if none of the `others` in the group wants it. Undefined, every message is delivered. */
 export function screenBeside({ matcher }: Selector, others: readonly Selector[]): Screen | undefined {
   if (!matcher) return undefined;

@@ -41,7 +41,7 @@ export class Groups {
   constructor(parts: MasterParts, clients: Clients) {
     this.#parts = parts;
     this.#clients = clients;
-    this.subscriptions = new Subscriptions(parts.journal);
+    this.subscriptions = new Subscriptions(parts);
     const inherited = { expiresAtMs: performance.now() + INHERITED_LIFETIME_MS };
     for (const { name, members } of parts.journal.state.groups.values()) {
       if (members.size > 0)

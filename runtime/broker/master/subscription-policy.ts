@@ -9,6 +9,8 @@ export interface MemberFilter extends Selector {
   readonly isBroadcast: boolean;
   /** That of the member's subscription, as it was when the filter was set. */
   readonly version: number;
+  /** The member has left, and may come back. */
+  readonly isAbsent?: boolean;
 }
 
 /** What one member subscribes to. */
@@ -53,8 +55,9 @@ export function findConflict(inUse: FiltersInUse, members: readonly MemberTopics
   return undefined;
 }
 
-function describe({ member, language, expression }: MemberFilter, topic: string): string {
-  return `${quote(member)} subscribes to ${topic} with the ${language === 'Sql' ? 'SQL' : 'tags'} ${quote(expression)}`;
+export function describe({ member, language, expression, isAbsent }: MemberFilter, topic: string): string {
+  const verb = isAbsent ? 'has left lately, and subscribed' : 'subscribes';
+  return `${quote(member)} ${verb} to ${topic} with the ${language === 'Sql' ? 'SQL' : 'tags'} ${quote(expression)}`;
 }
 
 /**

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { toProblem } from '../../control/report.ts';
 import type { Membership, Pop, Pull, Subscription } from '../calls/client-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import { isInternalGroup, retryTopic } from '../calls/names.ts';
@@ -9,7 +10,8 @@ import type { Filter, LoggedFilter, Reading } from '../state/shard-state.ts';
 import type { Client } from './clients.ts';
 import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
 import type { Journal } from './journal.ts';
-import { sharing } from './subscription-policy.ts';
+import type { MasterParts } from './master-parts.ts';
+import { describe, sharing } from './subscription-policy.ts';
 import type { MemberFilter } from './subscription-policy.ts';
 
 /** A conflict that ends sooner, as when pods take a new filter together, is not worth a report. */
@@ -25,13 +27,14 @@ type Reader = Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'>;
  */
 export class Subscriptions {
   readonly #journal: Journal;
+  readonly #warn: MasterParts['warn'];
   readonly #groups = new Map<string, GroupSubscriptions>();
-  readonly #conflictsSinceMs = new Map<string, number>();
   /** A receive that was under way as its consumer left must not bring that consumer's filter back. */
   readonly #departed = new LRUCache<string, true>({ max: MAX_DEPARTED, ttl: HEARD_WITHIN_MS });
 
-  constructor(journal: Journal) {
+  constructor({ journal, warn }: MasterParts) {
     this.#journal = journal;
+    this.#warn = warn;
     for (const group of journal.state.groups.values())
       if (group.members.size > 0)
         this.#groups.set(group.name, new GroupSubscriptions(performance.now(), group));
@@ -93,20 +96,22 @@ export class Subscriptions {
   tick(): void {
     const nowMs = performance.now();
     for (const [group, known] of this.#groups) {
-      known.expire(this.#journal.state.groups.get(group)?.members, nowMs);
+      const over = known.expire(this.#journal.state.groups.get(group)?.members, nowMs);
+      if (over.length > 0) {
+        const who = over.map(({ topic, filter }) => describe(filter, topic)).join('; ');
+        const text = `the group ${group} now skips the messages that only these members wanted: ${who}`;
+        this.#warn(toProblem('FilterDropped', text));
+      }
       this.#log(group, known);
-      if (known.conflict) this.#conflictsSinceMs.getOrInsert(group, nowMs);
-      else this.#conflictsSinceMs.delete(group);
       if (known.isEmpty) this.#groups.delete(group);
     }
   }
 
   conflicts(): { group: string; message: string }[] {
     const nowMs = performance.now();
-    return [...this.#conflictsSinceMs].flatMap(([group, sinceMs]) => {
-      const message = this.#groups.get(group)?.conflict;
-      return message && nowMs - sinceMs >= REPORTED_AFTER_MS ? [{ group, message }] : [];
-    });
+    return [...this.#groups].flatMap(([group, { conflict: message, conflictSinceMs = nowMs }]) =>
+      message && nowMs - conflictSinceMs >= REPORTED_AFTER_MS ? [{ group, message }] : [],
+    );
   }
 
   #ask(clientId: string, { group, topic, filter = EVERYTHING }: Reader): void {
@@ -126,8 +131,12 @@ export class Subscriptions {
     return isNewer && sharing(candidates).length <= 1 ? undefined : screenAmong(candidates);
   }
 
+  /** Members that were all away come back one by one, so the first must heed the logged filters of the others. */
   #ensure(group: string): GroupSubscriptions {
-    return this.#groups.getOrInsertComputed(group, () => new GroupSubscriptions(performance.now()));
+    return this.#groups.getOrInsertComputed(group, () => {
+      const logged = this.#journal.state.groups.get(group);
+      return new GroupSubscriptions(performance.now(), logged && { ...logged, members: new Set() });
+    });
   }
 
   /** A topic that has no subscriber now keeps the filters that it had last. */
