@@ -27,6 +27,7 @@ const CONCURRENT_MOVES = 4;
 /** Beside its snapshot. */
 const TRIM_BYTES = 8192;
 const MEASURE_INTERVAL_MS = 1000;
+const SPARE_MEASURE_INTERVAL_MS = 10_000;
 
 /** This replica is master no more. A call that meets this goes to the next one. */
 export class TermEndedError extends Error {
@@ -79,7 +80,11 @@ export class Journal {
 
   /** Whether the state is small enough for growth that only makes things faster. */
   get hasStateToSpare(): boolean {
-    return this.#stateBytes + this.#addedBytes < this.#parts.memory.state / 2;
+    const isSmall = (): boolean => this.#stateBytes + this.#addedBytes < this.#parts.memory.state / 2;
+    // Only a measurement notices that the state has shrunk.
+    if (!isSmall() && performance.now() - this.#measuredAtMs > SPARE_MEASURE_INTERVAL_MS)
+      this.#measureState();
+    return isSmall();
   }
 
   get segmentBytes(): number {
@@ -234,14 +239,16 @@ export class Journal {
     const isNear = (): boolean => this.#stateBytes + this.#addedBytes + bytes > limit;
     const isStale = this.#addedBytes > Math.max(this.#stateBytes, limit / 4);
     if (isStale || (isNear() && performance.now() - this.#measuredAtMs > MEASURE_INTERVAL_MS))
-      [this.#stateBytes, this.#addedBytes, this.#measuredAtMs] = [
-        encodeState(this.state).length,
-        0,
-        performance.now(),
-      ];
+      this.#measureState();
     if (!isNear()) return undefined;
     const what = `topics, groups, offsets, locks and open transactions take up the ${limit} bytes that a shard has for them`;
     return `${what}; delete some, or raise spec.resources.limits.memory to as much as 1Gi`;
+  }
+
+  #measureState(): void {
+    this.#stateBytes = encodeState(this.state).length;
+    this.#addedBytes = 0;
+    this.#measuredAtMs = performance.now();
   }
 
   #checkTerm(): void {

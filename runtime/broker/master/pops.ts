@@ -137,7 +137,9 @@ export class Pops {
   }
 
   #isFull(cursor: Cursor): boolean {
-    return cursor.leases.length >= (this.#fullAt.get(cursor) ?? MAX_LEASES);
+    const { length } = cursor.leases;
+    if (length >= MAX_LEASES) return true;
+    return length >= (this.#fullAt.get(cursor) ?? MAX_LEASES) && !this.#parts.journal.hasStateToSpare;
   }
 
   /** Makes a function that tells whether a lease is still running, or is for another member. */
