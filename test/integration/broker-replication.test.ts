@@ -71,7 +71,7 @@ test("a batch whose answer is larger than a request's header may be is forwarded
 test('the largest batch is stored with an id for each message, and a larger one is refused', async () => {
   await using shard = await Shard.start({ replicas: 1, settings: { replication: { timeoutMs: 30_000 } } });
   using client = await shard.connect();
-  const most = Math.floor((4 * 2 ** 20) / EMPTY_ENTRY.length);
+  const most = 65_536;
 
   const { fields } = await sendBatch(client, most);
 

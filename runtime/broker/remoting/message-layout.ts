@@ -77,9 +77,6 @@ export function encodeMessages(
   return out;
 }
 
-/** The size of a message in a batch, apart from its body and properties. */
-export const BATCH_ENTRY_BYTES = 22;
-
 export interface BatchEntry {
   readonly flag: number;
   readonly body: Buffer;

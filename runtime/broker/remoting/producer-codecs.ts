@@ -1,6 +1,5 @@
 import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
 import type { Operation } from '../calls/messages.ts';
-import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { findProperty, withProperties } from '../state/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
@@ -8,10 +7,13 @@ import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { formatAddress } from './host.ts';
-import { BATCH_ENTRY_BYTES, decodeBatch } from './message-layout.ts';
+import { decodeBatch } from './message-layout.ts';
 
-/** As many empty messages as fit in the size limit of a send. */
-const MAX_BATCH_MESSAGES = Math.floor(MAX_BODY_BYTES / BATCH_ENTRY_BYTES);
+/**
+ * A master appends a batch in one turn, and is replaced if it is silent for long. Clients give each message an id,
+ * and fewer than this of such messages fit in the size limit of a send.
+ */
+const MAX_BATCH_MESSAGES = 65_536;
 
 const SEND_FIELDS = {
   topic: 'topic',
