@@ -128,14 +128,22 @@ describe.concurrent('delivered properties', () => {
   test("RocketMQ's own names are neither given to a gRPC consumer nor taken from a producer", async ({
     expect,
   }) => {
-    await send('own', { WAIT: true, TRACE_ON: true, MAX_OFFSET: 3, RECONSUME_TIME: 1, CORRELATION_ID: 'c' });
+    await send('own', { WAIT: true, TRACE_ON: true, MAX_OFFSET: 3, RECONSUME_TIME: 1 });
 
     const sending = call('SendMessage', {
-      messages: [{ topic: { name: 'own' }, userProperties: { TTL: '1' } }],
+      messages: [{ topic: { name: 'own' }, userProperties: { MAX_OFFSET: '1' } }],
     });
 
-    await expect(sending).rejects.toThrow(/"TTL" is the broker's own/);
+    await expect(sending).rejects.toThrow(/"MAX_OFFSET" is the broker's own/);
     expect((await receive('own')).userProperties).toEqual({ note: 'kept' });
+  });
+
+  test("names that RocketMQ reserves but nothing here acts on are a user's own", async ({ expect }) => {
+    const userProperties = { TTL: '1', CORRELATION_ID: 'c', MSG_TYPE: 'm', INSTANCE_ID: 'i', BUYER_ID: 'b' };
+
+    await call('SendMessage', { messages: [{ topic: { name: 'usual' }, userProperties }] });
+
+    expect((await receive('usual')).userProperties).toEqual(userProperties);
   });
 });
 
