@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { FrontEndContext } from '../../io/service.ts';
 import { isGrpcRequest, RESET_ALLOWANCE, takeStream } from '../../rpc/grpc/wire.ts';
+import { KEEP_ALIVE_TIMEOUT_MS } from '../../rpc/limits.ts';
 import { GrpcStatus } from '../../rpc/statuses.ts';
 import { UNSIGNED_USER } from '../calls/messages.ts';
 import type { Reply, Request } from '../calls/messages.ts';
@@ -23,8 +24,6 @@ import { Sessions } from './sessions.ts';
 import { firstValue, identifySigner } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
-/** Clients send a heartbeat every 10 s. */
-const IDLE_TIMEOUT_MS = 120_000;
 const MAX_CLIENT_ID_LENGTH = 255;
 const OPTIONS = {
   settings: { maxConcurrentStreams: 256, initialWindowSize: 1024 * 1024 },
@@ -92,7 +91,8 @@ export class GrpcFrontEnd {
         'connect',
         () => connection.destroyed || connection.setLocalWindowSize(CONNECTION_WINDOW_BYTES),
       );
-      connection.setTimeout(IDLE_TIMEOUT_MS, () => connection.destroy());
+      // Clients send a heartbeat every 10 s, but a load balancer keeps spare connections that carry none.
+      connection.setTimeout(KEEP_ALIVE_TIMEOUT_MS, () => connection.destroy());
       connection.on('stream', (stream, headers) => this.#accept(stream, headers, peer));
     });
     this.#server.emit('connection', socket);
