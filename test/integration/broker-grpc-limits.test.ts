@@ -131,3 +131,18 @@ test('a namespace has no part in a name, and a name with a prefix is a topic of 
   expect(await receive(named('spaced', 'other'))).toEqual([[named('spaced', 'other'), 'in a namespace']]);
   expect(await receive(named('shop%spaced', 'shop'))).toEqual([[named('shop%spaced', 'shop'), 'prefixed']]);
 });
+
+test('a client with a namespace is refused where only the topic with that prefix exists', async () => {
+  const send = (topic) => call('SendMessage', { messages: [{ topic, body: Buffer.from('x') }] });
+  const topic = { name: 'moved', resourceNamespace: 'shop' };
+  const receive = { group: topic, messageQueue: { topic }, invisibleDuration: { seconds: 60 } };
+  await send({ name: 'shop%moved' });
+
+  const cause = /a topic shop%moved but no topic moved.*write the full names/;
+  await expect(call('QueryRoute', { topic })).rejects.toThrow(cause);
+  await expect(send(topic)).rejects.toThrow(cause);
+  await expect(call('ReceiveMessage', receive)).rejects.toThrow(cause);
+
+  await send({ name: 'moved' });
+  expect(await send(topic)).toMatchObject([{ status: { code: 'OK' } }]);
+});

@@ -76,7 +76,7 @@ export class Consuming {
       clientId: sender.clientId,
       renewFor: autoRenew ? sender.clientId : undefined,
     };
-    await this.#gateway.route(topic);
+    await this.#gateway.route(topic, topicName?.resourceNamespace);
     const signal = AbortSignal.any([
       AbortSignal.timeout(Math.max(0, Math.floor(pollMs))),
       call.gone,

@@ -9,6 +9,8 @@ import type { InnerClient } from '../core/inner-client.ts';
 import { CREATED_QUEUES, withQueues } from '../master/topics.ts';
 
 const ROUTE_LIFETIME_MS = 3000;
+/** No topic's name has room for a longer one. */
+const MAX_NAMESPACE_LENGTH = 127;
 
 /** Who makes a gRPC call. */
 export interface Sender {
@@ -52,14 +54,38 @@ export class Gateway {
   }
 
   /** Calls that overlap get the same promise, so they go on in the order that they came. */
-  route(topic: string): Promise<ShardRoute[]> {
-    const known = this.#routes.get(topic);
+  route(topic: string, namespace: string | undefined): Promise<ShardRoute[]> {
+    const prefix = namespace?.slice(0, MAX_NAMESPACE_LENGTH);
+    const key = prefix ? `${topic} ${prefix}` : topic;
+    const known = this.#routes.get(key);
     if (known) return known;
     checkTopicName(topic);
-    const assumed = this.settings().autoCreateTopics ? withQueues(CREATED_QUEUES) : undefined;
-    const route = this.call('route', { topic, assumed }, { user: UNSIGNED_USER });
-    this.#routes.set(topic, route);
-    route.catch(() => this.#routes.delete(topic));
+    const route = this.#findRoute(topic, prefix);
+    this.#routes.set(key, route);
+    route.catch(() => this.#routes.delete(key));
     return route;
+  }
+
+  /** A client that means the topic with its namespace as a prefix would otherwise make another, and miss its messages. */
+  async #findRoute(topic: string, namespace: string | undefined): Promise<ShardRoute[]> {
+    const prefixed = `${namespace}%${topic}`;
+    if (namespace && !(await this.#exists(topic)) && (await this.#exists(prefixed)))
+      throw new Refusal(
+        'Invalid',
+        `there is a topic ${prefixed} but no topic ${topic}, and a gRPC client's namespace has no part in a name; ` +
+          `write the full names of its topics and groups, or declare ${topic} with a Topic resource`,
+      );
+    const assumed = this.settings().autoCreateTopics ? withQueues(CREATED_QUEUES) : undefined;
+    return this.call('route', { topic, assumed }, { user: UNSIGNED_USER });
+  }
+
+  async #exists(topic: string): Promise<boolean> {
+    try {
+      await this.call('route', { topic }, { user: UNSIGNED_USER });
+      return true;
+    } catch (error) {
+      if (error instanceof Refusal && error.failure.cause === 'NoTopic') return false;
+      throw error;
+    }
   }
 }

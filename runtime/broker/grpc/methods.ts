@@ -22,7 +22,7 @@ export function unaryMethods(
   const producing = new Producing(gateway);
   // One queue of one broker, at the address that the client dialled, stands for the whole topic.
   const queueFor = async ({ topic, endpoints }: RouteRequest): Promise<object> => {
-    await gateway.route(nameOf(topic, 'topic'));
+    await gateway.route(nameOf(topic, 'topic'), topic?.resourceNamespace);
     const acceptMessageTypes = ['NORMAL', 'FIFO', 'DELAY', 'TRANSACTION'];
     return {
       topic,

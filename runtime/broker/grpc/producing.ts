@@ -71,7 +71,8 @@ export class Producing {
         `the bodies of one send have at most ${MAX_BODY_BYTES} bytes`,
       );
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
-    const { shard, queueId } = this.#place(topic, await this.#gateway.route(topic), messageGroup);
+    const routes = await this.#gateway.route(topic, given.topic?.resourceNamespace);
+    const { shard, queueId } = this.#place(topic, routes, messageGroup);
     const send = { topic, queueId, messages: [message], createQueues: CREATED_QUEUES, maxRetries: undefined };
     const bytes = message.body.length + message.properties.length;
     const { status, queueOffset, logOffsets } = await this.#gateway.call('send', send, {
