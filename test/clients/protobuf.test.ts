@@ -6,9 +6,8 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { EVERY_FIELD } from '../support/every-field.ts';
 import { startRpcPod } from '../support/pod.ts';
+import { pythonWith } from '../support/python.ts';
 
-const ENVIRONMENT = join(import.meta.dirname, '../../build/python-grpc');
-const PYTHON = join(ENVIRONMENT, 'bin/python');
 const PACKAGES = ['grpcio==1.86.1', 'grpcio-tools==1.86.1', 'protobuf==7.37.1'];
 const SEED = process.env.SEED ?? String(randomInt(2 ** 32));
 const run = promisify(execFile);
@@ -48,9 +47,9 @@ function untag(_, value) {
 export const make = ({ text }) => JSON.parse(text, untag);`;
 
 let pod;
+let python;
 beforeAll(async () => {
-  await run('python3', ['-m', 'venv', ENVIRONMENT]);
-  await run(PYTHON, ['-m', 'pip', 'install', '--quiet', '--no-compile', ...PACKAGES]);
+  python = await pythonWith(...PACKAGES);
   pod = await startRpcPod(SOURCE, { files: EVERY_FIELD });
 });
 afterAll(() => pod?.stop());
@@ -64,7 +63,7 @@ test.concurrent.each([
 ])('with Python, $what', async ({ check, count }) => {
   const script = join(import.meta.dirname, 'protobuf/round_trip.py');
 
-  const outcome = await run(PYTHON, [script, pod.dir, String(pod.ports.grpc), SEED, check]).then(
+  const outcome = await run(python, [script, pod.dir, String(pod.ports.grpc), SEED, check]).then(
     ({ stdout }) => Number(stdout),
     ({ message }) => message,
   );

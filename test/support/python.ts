@@ -2,11 +2,15 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 
-/** Installs a package from PyPI in an environment of its own under build/, and resolves to that Python. */
-export async function pythonWith(requirement: string) {
-  const environment = join(import.meta.dirname, '../../build/python', requirement.replaceAll(/\W+/g, '-'));
+/** Installs packages from PyPI in an environment of their own under build/, and resolves to that Python. */
+export async function pythonWith(...requirements: string[]) {
+  const environment = join(
+    import.meta.dirname,
+    '../../build/python',
+    requirements.join().replaceAll(/\W+/g, '-'),
+  );
   const python = join(environment, 'bin/python');
   await promisify(execFile)('python3', ['-m', 'venv', environment]);
-  await promisify(execFile)(python, ['-m', 'pip', 'install', '--quiet', '--no-compile', requirement]);
+  await promisify(execFile)(python, ['-m', 'pip', 'install', '--quiet', '--no-compile', ...requirements]);
   return python;
 }
