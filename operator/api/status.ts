@@ -178,12 +178,6 @@ const PendingDeletion = Deletion.extend({
 });
 export type PendingDeletion = z.infer<typeof PendingDeletion>;
 
-const RemovedShard = z.object({
-  name: z.string().describe('The shard.'),
-  logOffsets: z.record(z.string(), count).describe("Where each shard's log ended when this one was removed."),
-});
-export type RemovedShard = z.infer<typeof RemovedShard>;
-
 export const BrokerClusterStatus = CommonClusterStatus.extend({
   endpoints: z
     .object({
@@ -210,12 +204,6 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
   minInSync: count.optional().describe('The `replication.minInSync` in force.'),
   volumeSize: z.string().max(32).optional().describe('The most that a volume claim asks for.'),
   boundVolumes: count.optional().describe('The claims that have or had a volume, kept ones included.'),
-  removedShards: z
-    .array(RemovedShard)
-    .optional()
-    .describe(
-      'Shards that were drained. One that comes back first drops the topics and groups that were deleted since.',
-    ),
   deleting: z
     .array(PendingDeletion)
     .optional()

@@ -1,7 +1,8 @@
 import type { Conflict } from '../../runtime/control/report.ts';
 import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
+import type { Removal, ShardRecord } from '../../runtime/control/shard.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
-import type { BrokerClusterStatus, RemovedShard, ShardStatus } from '../api/status.ts';
+import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import { parseBytes } from '../api/units.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
@@ -60,7 +61,7 @@ export async function reconcileBrokerCluster(
   const previous = platform.resource(keyOf(cluster))?.status as BrokerClusterStatus | undefined;
 
   const { identity, tls } = await ensureCertificates(platform, cluster);
-  const { shards, removed, rejoins } = await placeShards(context, cluster, previous);
+  const { shards, rejoins } = await placeShards(context, cluster, previous);
   const owners = chooseOwners(cluster, findClaims(platform, cluster.metadata));
   const minInSync = minInSyncInForce(cluster, previous);
   const settings = brokerSettings(cluster, [...owners.values()], shards, minInSync);
@@ -125,7 +126,6 @@ export async function reconcileBrokerCluster(
         .toSorted((a, b) => parseBytes(a) - parseBytes(b))
         .at(-1),
       boundVolumes: runs.at(-1)?.state.boundVolumes,
-      removedShards: removed.length > 0 ? removed : undefined,
       deleting: deleting.length > 0 ? deleting : undefined,
     },
     notices: [
@@ -183,37 +183,39 @@ async function placeShards(
   context: Context,
   cluster: BrokerCluster,
   previous: BrokerClusterStatus | undefined,
-): Promise<{ shards: PlacedShard[]; removed: RemovedShard[]; rejoins: RejoinPlans }> {
+): Promise<{ shards: PlacedShard[]; rejoins: RejoinPlans }> {
   const { platform } = context;
   const live = context.findLive(keyOf(cluster));
   const groups = platform.groups(cluster);
   const names = new Set([...groups, ...(previous?.shards ?? [])].map(({ name }) => name));
+  // Failover reports a record that cannot be read, and until then no member is removed.
+  const recordOf = async (name: string): Promise<ShardRecord | undefined> =>
+    live?.shard(name).record ?? (await platform.readShard(cluster, name).catch(() => undefined))?.record;
   const known = await Promise.all(
     names.values().map(async (name) => ({
       name,
       replicas: groups.find((group) => group.name === name)?.replicas ?? 0,
-      // Failover reports a record that cannot be read, and until then no member is removed.
-      record:
-        live?.shard(name).record ?? (await platform.readShard(cluster, name).catch(() => undefined))?.record,
+      record: await recordOf(name),
       drainingSince: previous?.shards?.find((shard) => shard.name === name)?.draining?.since,
     })),
   );
   const placed: PlacedShard[] = [];
   const layouts = layOutShards(cluster, known, new Date());
-  const earlier = previous?.removedShards ?? [];
-  const rejoins = planRejoins(
-    layouts.map(({ name }) => name),
-    earlier,
-    reportsOf(context, cluster),
-  );
-  const removed = earlier.filter(({ name }) => rejoins.get(name) !== 'Done');
+  const removals = new Map<string, Removal>();
+  for (const { name } of layouts) {
+    const record = names.has(name) ? known.find((it) => it.name === name)!.record : await recordOf(name);
+    if (record?.removal) removals.set(name, record.removal);
+  }
+  const rejoins = planRejoins(removals, reportsOf(context, cluster));
   for (const layout of layouts) {
+    if (rejoins.get(layout.name) === 'Done') await saveRemoval(context, cluster, layout.name, undefined);
     // Started now, it would serve what has been deleted.
     if (rejoins.get(layout.name) === 'Waiting' && !names.has(layout.name)) continue;
     const reports = reportsOf(context, cluster);
     if (isDrained(layout, reports)) {
-      const removal = noteRemoval(layout.name, reports);
-      if (removal && !removed.some(({ name }) => name === layout.name)) removed.push(removal);
+      // A shard that leaves again before it has rejoined has still to drop what was deleted since it first left.
+      if ((rejoins.get(layout.name) ?? 'Done') === 'Done')
+        await saveRemoval(context, cluster, layout.name, noteRemoval(reports));
       await platform.remove(cluster, layout.name);
       platform.recordEvent(cluster, {
         type: 'Normal',
@@ -224,7 +226,26 @@ async function placeShards(
       placed.push({ ...layout, ...(await exposeShard(platform, cluster, layout, previous)) });
     }
   }
-  return { shards: placed, removed, rejoins };
+  return { shards: placed, rejoins };
+}
+
+/** The shard's record holds it, since that lasts as long as the volumes do, and a status does not. */
+async function saveRemoval(
+  context: Context,
+  cluster: BrokerCluster,
+  shard: string,
+  removal: Removal | undefined,
+): Promise<void> {
+  const { platform } = context;
+  const stored = await platform.readShard(cluster, shard);
+  if (!stored || (!removal && !stored.record.removal)) return;
+  const { revision } = await platform.writeShard(
+    cluster,
+    shard,
+    { ...stored.record, removal },
+    stored.revision,
+  );
+  context.findLive(keyOf(cluster))?.noticeShardRevision(shard, revision);
 }
 
 async function runShard(

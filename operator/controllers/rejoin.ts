@@ -1,5 +1,7 @@
-import type { BrokerSettings, Rejoin } from '../../runtime/control/settings.ts';
-import type { RemovedShard } from '../api/status.ts';
+import type { BrokerReport } from '../../runtime/control/report.ts';
+import type { BrokerSettings, Deletion, Rejoin } from '../../runtime/control/settings.ts';
+import type { Removal } from '../../runtime/control/shard.ts';
+import { subjectText } from './claims.ts';
 import type { Reports } from './shard-layout.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
@@ -7,50 +9,49 @@ import { reconciling, type Verdict } from './verdict.ts';
 export type RejoinPlans = ReadonlyMap<string, Rejoin | 'Waiting' | 'Done'>;
 
 /** Notes how far every log has come. A member of 0.1.0 does not say, and then nothing is dropped later. */
-export function noteRemoval(name: string, reports: Reports): RemovedShard | undefined {
+export function noteRemoval(reports: Reports): Removal | undefined {
   const offsets = [...reports].map(([shard, report]) => [shard, report?.logOffset] as const);
   const logOffsets = Object.fromEntries(
     offsets.flatMap(([shard, offset]) => (offset === undefined ? [] : [[shard, offset]])),
   );
-  return Object.keys(logOffsets).length === reports.size ? { name, logOffsets } : undefined;
+  return Object.keys(logOffsets).length === reports.size ? { logOffsets } : undefined;
 }
+
+/** A shard that stayed, with the offset at which its log ended when the other was removed. */
+type Witness = NonNullable<BrokerReport['contents']> & { readonly removedAt: number };
 
 /**
- * What a removed shard keeps when it comes back: whatever another shard has had ever since.
- * A name that was deleted and made again was made after the removal, so it does not count.
+ * Only a deletion that some shard has recorded counts, since a name may also be missing because the removed shard
+ * alone had it. A name that another shard has had all along was deleted on one shard only, and stays.
  */
-function planRejoin(
-  { name, logOffsets }: RemovedShard,
-  removed: readonly RemovedShard[],
-  reports: Reports,
-): Rejoin | 'Waiting' | 'Done' {
-  const masters = [...reports.values()].filter((report) => report?.declared);
-  if (reports.get(name)?.hasRejoined || masters.some((report) => report!.logOffset === undefined))
-    return 'Done';
-  const witnesses = [...reports].filter(([shard]) => !removed.some((it) => it.name === shard));
-  if (witnesses.length === 0 || witnesses.some(([, report]) => !report?.contents)) return 'Waiting';
-  const lasting = (kind: 'topics' | 'groups'): string[] | undefined => {
-    if (witnesses.some(([, report]) => !report!.contents![kind])) return undefined;
-    const names = witnesses.flatMap(([shard, report]) =>
-      report!
-        .contents![kind]!.filter(({ createdAt }) => createdAt <= (logOffsets[shard] ?? -1))
-        .map((it) => it.name),
-    );
-    return [...new Set(names)].sort();
-  };
-  return { removedAt: logOffsets[name] ?? 0, topics: lasting('topics'), groups: lasting('groups') };
+function findDeletedSince(witnesses: readonly Witness[]): Deletion[] {
+  const deleted = new Map<string, Deletion>();
+  for (const { tombstones, removedAt } of witnesses)
+    for (const { deletedAt, ...deletion } of tombstones)
+      if (deletedAt > removedAt) deleted.set(subjectText(deletion), deletion);
+  for (const { topics = [], groups = [], removedAt } of witnesses)
+    for (const [kind, all] of [
+      ['Topic', topics],
+      ['ConsumerGroup', groups],
+    ] as const)
+      for (const { name, createdAt } of all)
+        if (createdAt <= removedAt) deleted.delete(subjectText({ kind, name }));
+  return [...deleted.values()];
 }
 
-export function planRejoins(
-  wanted: readonly string[],
-  removed: readonly RemovedShard[],
-  reports: Reports,
-): RejoinPlans {
-  return new Map(
-    removed
-      .filter(({ name }) => wanted.includes(name))
-      .map((it) => [it.name, planRejoin(it, removed, reports)]),
-  );
+/** `removals` has the shards that are coming back. They are no witnesses for each other. */
+export function planRejoins(removals: ReadonlyMap<string, Removal>, reports: Reports): RejoinPlans {
+  const hasOldMaster = reports.values().some((report) => report?.declared && report.logOffset === undefined);
+  const stayed = [...reports].filter(([shard]) => !removals.has(shard));
+  const plan = (name: string, { logOffsets }: Removal): Rejoin | 'Waiting' | 'Done' => {
+    if (reports.get(name)?.hasRejoined || hasOldMaster) return 'Done';
+    const witnesses = stayed.flatMap(([shard, report]) =>
+      report?.contents ? [{ ...report.contents, removedAt: logOffsets[shard] ?? -1 }] : [],
+    );
+    if (stayed.length === 0 || witnesses.length < stayed.length) return 'Waiting';
+    return { removedAt: logOffsets[name] ?? 0, deleted: findDeletedSince(witnesses) };
+  };
+  return new Map([...removals].map(([name, removal]) => [name, plan(name, removal)]));
 }
 
 export function rejoinSettings(

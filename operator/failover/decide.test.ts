@@ -64,3 +64,20 @@ test('a disk that has seen a newer record blocks an election, and is named', () 
     message: expect.stringContaining('disk of c'),
   });
 });
+
+test('the record remembers the disk of a member that is out of sync, and that the shard was removed', () => {
+  const removal = { logOffsets: { s0: 7 } };
+  const propose = (record, names) => {
+    const proposal = { epoch: 4, version: record.version, inSync: disks(names) };
+    return decideShard(
+      record,
+      [replica('a', { version: record.version, proposal }), replica('b'), replica('c')],
+      POLICY,
+    ).record;
+  };
+
+  const shrunk = propose({ ...LED_BY_A, inSync: disks(['a', 'b', 'c']), removal }, ['a', 'b']);
+
+  expect(shrunk).toMatchObject({ outOfSync: disks(['c']), removal });
+  expect(propose(shrunk, ['a', 'b', 'c'])).toMatchObject({ outOfSync: undefined, removal });
+});

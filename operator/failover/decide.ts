@@ -1,4 +1,9 @@
-import type { Disk, ReplicaStatus, ShardRecord } from '../../runtime/control/shard.ts';
+import {
+  type Disk,
+  MAX_REPLICAS_PER_SHARD,
+  type ReplicaStatus,
+  type ShardRecord,
+} from '../../runtime/control/shard.ts';
 
 /** The latest status of a replica that the operator can reach now, and where its siblings reach it. */
 export interface Observation extends ReplicaStatus {
@@ -41,8 +46,21 @@ export function decideShard(
   const forced = safe.kind === 'wait' ? replicas.find((replica) => replica.forced) : undefined;
   const decision =
     forced && safe.kind === 'wait' && safe.reason !== 'Fencing' ? force(record, forced, replicas) : safe;
-  if (decision.kind !== 'write' || !record?.forcedPromotion) return decision;
-  return { ...decision, record: { forcedPromotion: record.forcedPromotion, ...decision.record } };
+  if (decision.kind !== 'write' || !record) return decision;
+  return { ...decision, record: withHistory(record, decision.record) };
+}
+
+/** Carries over what no election depends on. */
+function withHistory(previous: ShardRecord, next: ShardRecord): ShardRecord {
+  const outOfSync = [...(previous.outOfSync ?? []), ...previous.inSync]
+    .filter(({ name }) => !next.inSync.some((disk) => disk.name === name))
+    .slice(-MAX_REPLICAS_PER_SHARD);
+  return {
+    ...next,
+    forcedPromotion: next.forcedPromotion ?? previous.forcedPromotion,
+    outOfSync: outOfSync.length > 0 ? outOfSync : undefined,
+    removal: previous.removal,
+  };
 }
 
 /** What a person's `--accept-data-loss` does where the rules would wait. */

@@ -9,16 +9,16 @@ const cluster = { kind: 'BrokerCluster', metadata: { namespace: 'default', name:
 
 test('a damaged file is reported once, and the other file is still read', async () => {
   await using folder = await mkdtempDisposable(join(tmpdir(), 'sluice-kept-'));
-  const removedShards = [{ name: 'bar-broker-1', logOffsets: { 'bar-broker-0': 7 } }];
+  const deleting = [{ kind: 'Topic', name: 'orders', doneOn: ['bar-broker-0'] }];
   const tuning = { handlers: 1, ioThreads: 1, workers: 0, changes: [] };
-  await saveKeptStatus(folder.path, cluster, undefined, { shards: [], removedShards, tuning });
+  await saveKeptStatus(folder.path, cluster, undefined, { shards: [], deleting, tuning });
   await writeFile(join(folder.path, 'default/tuning/BrokerCluster-bar.json'), '{');
   const said = [];
 
   for (let start = 0; start < 2; start++)
     expect(await readKeptStatus(folder.path, cluster, (it) => said.push(it))).toEqual({
       observedGeneration: -1,
-      removedShards,
+      deleting,
     });
 
   expect(said).toEqual([expect.stringContaining('BrokerCluster-bar.json was damaged')]);

@@ -26,9 +26,9 @@ const PARTS: readonly Part[] = [
   },
   {
     area: 'shards',
-    schema: BrokerClusterStatus.pick({ removedShards: true, deleting: true }),
-    pick: ({ shards, removedShards, deleting }) => shards && { removedShards, deleting },
-    loss: 'a removed shard that comes back keeps every topic and group that it had',
+    schema: BrokerClusterStatus.pick({ deleting: true }),
+    pick: ({ shards, deleting }) => shards && { deleting },
+    loss: 'a deletion of a topic or group that was under way is not finished',
   },
 ];
 

@@ -138,6 +138,9 @@ export const MAX_LISTED = 20_000;
 
 const name = z.string().max(255);
 const listOf = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(item).max(MAX_LISTED);
+/** A name that a shard has deleted, with the log offset at which it last did. */
+export const Tombstone = Deletion.extend({ deletedAt: amount });
+export type Tombstone = z.infer<typeof Tombstone>;
 const Created = z.object({ name, createdAt: amount });
 
 /** What resources declare, as the log has it. */
@@ -192,8 +195,14 @@ export const BrokerReport = z.object({
     .optional(),
   /** How much of the log is acknowledged and applied. */
   logOffset: amount.optional(),
-  /** From a master that is asked to list them, with the log offset at which each was made. Too long a list is left out. */
-  contents: z.object({ topics: listOf(Created).optional(), groups: listOf(Created).optional() }).optional(),
+  /** From a master that is asked for them: what it has, and what it has deleted. Too long a list is left out. */
+  contents: z
+    .object({
+      topics: listOf(Created).optional(),
+      groups: listOf(Created).optional(),
+      tombstones: listOf(Tombstone),
+    })
+    .optional(),
   /** From a master that has done as `rejoin` says. */
   hasRejoined: z.boolean().optional(),
   usedBytes: amount,

@@ -183,12 +183,11 @@ export const DeclaredGroup = z.object({
 });
 export type DeclaredGroup = z.infer<typeof DeclaredGroup>;
 
-/** What a removed shard keeps when it comes back. Where a list is left out, it keeps all of that kind. */
+/** What a removed shard drops when it comes back. */
 export const Rejoin = z.object({
   /** Where its own log ended when it was removed. It keeps whatever it has made since. */
   removedAt: count,
-  topics: z.array(z.string()).optional(),
-  groups: z.array(z.string()).optional(),
+  deleted: z.array(Deletion),
 });
 export type Rejoin = z.infer<typeof Rejoin>;
 

@@ -21,6 +21,11 @@ export const ForcedPromotion = z.object({
 });
 export type ForcedPromotion = z.infer<typeof ForcedPromotion>;
 
+export const Removal = z.object({
+  logOffsets: z.record(identifier, count).describe("Where each shard's log ended when this one was removed."),
+});
+export type Removal = z.infer<typeof Removal>;
+
 /** The spec of a BrokerShard. It changes only by compare-and-swap, and replicas take their roles from it. */
 export const ShardRecord = z.object({
   epoch: count.describe('Rises with every election.'),
@@ -40,6 +45,12 @@ export const ShardRecord = z.object({
   ),
   forcedPromotion: ForcedPromotion.optional().describe(
     'The last use of `sluice promote --accept-data-loss`.',
+  ),
+  outOfSync: InSyncSet.optional().describe(
+    'The last disks of the members that have left the in-sync set. One that returns with an empty volume reports it.',
+  ),
+  removal: Removal.optional().describe(
+    'Set when the shard is drained, until it has come back and dropped what was deleted meanwhile.',
   ),
 });
 export type ShardRecord = z.infer<typeof ShardRecord>;

@@ -133,7 +133,8 @@ test('hibernating keeps the messages and the address, and the claims follow the 
 
 test('a topic that was deleted meanwhile does not come back with the removed shard', async () => {
   const { credentials } = await here.target();
-  expect((await here.status(EVENTS)).removedShards).toHaveLength(1);
+  const removal = async () => (await here.get('brokershard/events-broker-1')).spec.removal;
+  expect(await removal()).toBeDefined();
   await here.patchSpec('topic/orders', { deletionPolicy: 'Delete' });
   await here.kubectl('delete topic/orders');
   using first = await RemotingClient.connect((await here.shard()).address, { credentials });
@@ -143,7 +144,7 @@ test('a topic that was deleted meanwhile does not come back with the removed sha
 
   await here.patchSpec(EVENTS, { shards: 2 });
 
-  await eventually(async () => (await here.status(EVENTS)).removedShards).toBeUndefined();
+  await eventually(removal).toBeUndefined();
   await here.ready(`${EVENTS} topic/orders`);
   using second = await RemotingClient.connect((await here.shard('events', 1)).address, { credentials });
   await eventually(() => second.readQueue('orders', 0)).toEqual([]);

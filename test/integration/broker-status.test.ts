@@ -107,6 +107,35 @@ test.concurrent(
 );
 
 test.concurrent(
+  'a member that comes back with an empty volume reports it, and a new one does not',
+  async ({ expect }) => {
+    const members = (replicasPerShard) => [
+      brokerCluster('bar', { replicasPerShard, replication: { minInSync: 1 }, auth: { mode: 'None' } }),
+    ];
+    await using first = await startDev({ manifests: members(2) });
+    process.kill(first.pid, 'SIGTERM');
+    await first.exited;
+    const { dataDir } = first;
+    const { inSync } = JSON.parse(await readFile(join(dataDir, 'default/shards/bar-broker-0.json'), 'utf8'));
+    // Another member that is in sync keeps the log.
+    const emptied = inSync[0].name === 'bar-broker-0-0' ? 'bar-broker-0-1' : 'bar-broker-0-0';
+    await rm(join(dataDir, 'default/volumes', emptied), { recursive: true });
+
+    await using dev = await startDev({ manifests: members(3), dataDir });
+
+    await expect
+      .poll(() => dev.output().match(/(?<=^\S+ StorageRepaired: )\S+ its volume is empty/gm))
+      .toEqual([`${emptied}: its volume is empty`]);
+    const { metrics } = (await dev.ps()).find(({ name }) => name === emptied);
+    await expect
+      .poll(async () =>
+        sample(await (await fetch(metrics)).text(), 'sluice_storage_repairs_total{kind="identity"}'),
+      )
+      .toBe(1);
+  },
+);
+
+test.concurrent(
   'a new user with the access key of a working one stays out, after a restart too',
   async ({ expect }) => {
     const keysOf = (name) => ({ accessKey: 'shared', secretKey: `secret-of-${name}` });

@@ -1077,25 +1077,6 @@ spec:
                   type: integer
                   minimum: 0
                   format: int64
-                removedShards:
-                  description: Shards that were drained. One that comes back first drops the topics and groups that were deleted since.
-                  type: array
-                  items:
-                    type: object
-                    required:
-                      - name
-                      - logOffsets
-                    properties:
-                      name:
-                        type: string
-                        description: The shard.
-                      logOffsets:
-                        type: object
-                        description: Where each shard's log ended when this one was removed.
-                        additionalProperties:
-                          type: integer
-                          minimum: 0
-                          format: int64
                 deleting:
                   description: What deleted resources with the policy `Delete` had, until every shard has deleted it.
                   type: array

@@ -132,3 +132,34 @@ spec:
                       minimum: 0
                       description: Where its log ended. Anything later was given up.
                       format: int64
+                outOfSync:
+                  description: The last disks of the members that have left the in-sync set. One that returns with an empty volume reports it.
+                  maxItems: 9
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - diskId
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 253
+                        description: The member that had the disk.
+                      diskId:
+                        type: string
+                        maxLength: 253
+                        description: Identity of the data on the disk. A wiped disk gets a new one.
+                removal:
+                  description: Set when the shard is drained, until it has come back and dropped what was deleted meanwhile.
+                  type: object
+                  required:
+                    - logOffsets
+                  properties:
+                    logOffsets:
+                      type: object
+                      description: Where each shard's log ended when this one was removed.
+                      additionalProperties:
+                        type: integer
+                        minimum: 0
+                        format: int64

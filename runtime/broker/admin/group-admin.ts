@@ -3,6 +3,7 @@ import type { Progress, QueueOffset, Reset } from '../calls/admin-calls.ts';
 import { Refusal } from '../calls/failure.ts';
 import type { Params, Result } from '../calls/messages.ts';
 import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../calls/names.ts';
+import { recordDeletion } from '../master/deletions.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { redrive } from '../master/retries.ts';
@@ -41,7 +42,7 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
       const readings = journal.state.groups.get(name)?.readings;
       if (readings && keepsOffsets && readings.size > 0)
         journal.record({ kind: 'group', name, settings: DEFAULT_GROUP_SETTINGS });
-      else if (readings) journal.record({ kind: 'groupDeleted', name });
+      else if (readings || !keepsOffsets) recordDeletion(parts, { kind: 'ConsumerGroup', name });
       await journal.settled();
     },
     progress: (params) => findProgress(parts, params),

@@ -1,5 +1,6 @@
 import { Refusal } from '../calls/failure.ts';
 import { REDRIVE_GROUP } from '../calls/names.ts';
+import { recordDeletion } from '../master/deletions.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { findTopic, setTopic } from '../master/topics.ts';
@@ -7,7 +8,8 @@ import { isShared } from '../state/shard-state.ts';
 
 type TopicCalls = 'setTopic' | 'deleteTopic' | 'topicSettings' | 'queueRanges' | 'groupsOfTopic' | 'rate';
 
-export function topicHandlers({ journal, store, settings, rates }: Features): Handlers<TopicCalls> {
+export function topicHandlers(parts: Features): Handlers<TopicCalls> {
+  const { journal, store, settings, rates } = parts;
   const declared = (name: string): number | undefined =>
     settings().topics.find((topic) => topic.name === name)?.queues;
   return {
@@ -26,7 +28,7 @@ export function topicHandlers({ journal, store, settings, rates }: Features): Ha
       access.check(journal.state, 'administer', name);
       if (declared(name))
         throw new Refusal('Forbidden', `a Topic resource declares ${name}; delete that first`);
-      if (journal.state.topics.has(name)) journal.record({ kind: 'topicDeleted', name });
+      recordDeletion(parts, { kind: 'Topic', name });
       await journal.settled();
     },
     topicSettings({ name }, { access }) {

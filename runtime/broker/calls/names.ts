@@ -68,8 +68,13 @@ export function quote(text: string): string {
   return JSON.stringify(text.slice(0, 2 * MAX_TOPIC_LENGTH));
 }
 
+/** Whether a topic or group could have this name. */
+export function isName(name: string, maxLength: number = MAX_TOPIC_LENGTH): boolean {
+  return name.length <= maxLength && NAME.test(name);
+}
+
 function checkName(what: string, name: string, maxLength: number): void {
-  if (name.length <= maxLength && NAME.test(name)) return;
+  if (isName(name, maxLength)) return;
   throw new Refusal(
     'Invalid',
     `the ${what} name ${quote(name)} must be 1 to ${maxLength} letters, digits or any of % - _ |`,

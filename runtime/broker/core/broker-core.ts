@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Command } from '../../control/messages.ts';
 import { toProblem } from '../../control/report.ts';
 import type { BrokerWorkload } from '../../control/pod-config.ts';
-import type { ReplicaLoad } from '../../control/report.ts';
+import type { RepairKind, ReplicaLoad } from '../../control/report.ts';
 import { BrokerSettings } from '../../control/settings.ts';
 import type { Settings } from '../../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
@@ -143,6 +143,7 @@ export class BrokerCore implements Core<Request> {
 
   assign(record: ShardRecord): void {
     if (!this.#ticker) return;
+    if (!this.#replica.record) this.#reportEmptyVolume(record);
     this.#replica.assign(record);
     this.#settle();
   }
@@ -180,10 +181,7 @@ export class BrokerCore implements Core<Request> {
           sweeper.note(bytes);
         },
         read: (bytes) => sweeper.note(bytes),
-        repaired: (kind, message) => {
-          this.#repairs[kind] = (this.#repairs[kind] ?? 0) + 1;
-          warn(toProblem('StorageRepaired', message));
-        },
+        repaired: (kind, message) => this.#noteRepair(kind, message),
         failed: crash,
       },
     });
@@ -238,6 +236,22 @@ export class BrokerCore implements Core<Request> {
     });
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
     this.#settle();
+  }
+
+  #noteRepair(kind: RepairKind, message: string): void {
+    this.#repairs[kind] = (this.#repairs[kind] ?? 0) + 1;
+    this.#context.warn(toProblem('StorageRepaired', message));
+  }
+
+  /** An emptied volume looks like a new member's. Only the shard's record shows that this member had another disk. */
+  #reportEmptyVolume({ inSync, outOfSync = [] }: ShardRecord): void {
+    const { name, diskId, endOffset } = this.#replica.status();
+    const hadOther = [...inSync, ...outOfSync].some((disk) => disk.name === name && disk.diskId !== diskId);
+    if (hadOther && endOffset === 0 && !this.#repairs.identity)
+      this.#noteRepair(
+        'identity',
+        'its volume is empty, though it has had the log, so it counts as a new disk until it has caught up',
+      );
   }
 
   #logChanged(): void {

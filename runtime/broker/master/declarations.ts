@@ -4,6 +4,7 @@ import { Refusal } from '../calls/failure.ts';
 import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../calls/names.ts';
 import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../state/shard-state.ts';
 import type { Group, ShardState } from '../state/shard-state.ts';
+import { recordDeletion } from './deletions.ts';
 import type { Features } from './features.ts';
 import { NewTopics } from './new-topics.ts';
 import { declareTopic } from './topics.ts';
@@ -73,14 +74,11 @@ export class Declarations {
   }
 
   #delete({ kind, name }: Deletion): Deletion & { isSettled: boolean } {
-    const { journal, groups } = this.#parts;
+    const { journal } = this.#parts;
     journal.checkRoom('bookkeeping');
-    if (kind === 'ConsumerGroup' && name !== REDRIVE_GROUP && journal.state.groups.has(name)) {
-      for (const clientId of groups.members(name)) groups.leave(name, clientId);
-      journal.record({ kind: 'groupDeleted', name });
-    }
+    if (kind === 'ConsumerGroup' && name !== REDRIVE_GROUP) recordDeletion(this.#parts, { kind, name });
     for (const topic of kind === 'Topic' ? [name] : [retryTopic(name), deadLetterTopic(name)])
-      if (journal.state.topics.has(topic)) journal.record({ kind: 'topicDeleted', name: topic });
+      recordDeletion(this.#parts, { kind: 'Topic', name: topic });
     const deletion = { kind, name, isSettled: false };
     const settle = (): void =>
       void journal.settled().then(

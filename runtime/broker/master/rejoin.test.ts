@@ -17,11 +17,11 @@ test('a shard that comes back keeps unread messages, and what it has made since'
   state.appliedOffset = 11;
   add('new', 0, 0);
 
-  expect(
-    findDeleted(state, { removedAt: 10, topics: ['lasting'], groups: ['of-lasting', 'of-unread'] }),
-  ).toEqual({
-    topics: ['read'],
-    groups: ['of-read'],
-  });
-  expect(findDeleted(state, { removedAt: 10 })).toEqual({ topics: [], groups: [] });
+  const topics = ['read', 'unread', 'new', 'unknown'].map((name) => ({ kind: 'Topic', name }));
+  const groups = ['of-read', 'of-new'].map((name) => ({ kind: 'ConsumerGroup', name }));
+
+  expect(findDeleted(state, { removedAt: 10, deleted: [...topics, ...groups] })).toEqual([
+    topics[0],
+    groups[0],
+  ]);
 });

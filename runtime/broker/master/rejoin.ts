@@ -1,8 +1,8 @@
 import { type BrokerReport, MAX_LISTED } from '../../control/report.ts';
-import type { Rejoin } from '../../control/settings.ts';
+import type { Deletion, Rejoin } from '../../control/settings.ts';
 import { Refusal } from '../calls/failure.ts';
-import { isInternalGroup } from '../calls/names.ts';
 import type { ShardState } from '../state/shard-state.ts';
+import { recordDeletion } from './deletions.ts';
 import type { Features } from './features.ts';
 import { readersByTopic } from './retention-policy.ts';
 import { countUnread } from './unread.ts';
@@ -12,34 +12,23 @@ interface Named {
   readonly createdAt?: number;
 }
 
-export function listContents({ topics, groups }: ShardState): BrokerReport['contents'] {
+export function listContents({ topics, groups, tombstones = [] }: ShardState): BrokerReport['contents'] {
   const list = (all: ReadonlyMap<string, Named>): Required<Named>[] | undefined =>
     all.size > MAX_LISTED
       ? undefined
       : [...all.values()].map(({ name, createdAt = 0 }) => ({ name, createdAt }));
-  return { topics: list(topics), groups: list(groups) };
+  return { topics: list(topics), groups: list(groups), tombstones: [...tombstones] };
 }
 
-/** What the cluster deleted while this shard was away. It left drained, so a topic with unread messages is not that. */
-export function findDeleted(state: ShardState, rejoin: Rejoin): { topics: string[]; groups: string[] } {
-  const gone = <Item extends Named>(
-    all: ReadonlyMap<string, Item>,
-    lasting: string[] | undefined,
-  ): Item[] => {
-    const kept = new Set(lasting ?? all.keys());
-    return [...all.values()].filter(
-      ({ name, createdAt = 0 }) => createdAt <= rejoin.removedAt && !kept.has(name),
-    );
-  };
+/** Of what the cluster deleted, what this shard had when it left. It left drained, so unread messages came later. */
+export function findDeleted(state: ShardState, { removedAt, deleted }: Rejoin): Deletion[] {
   const readers = readersByTopic(state);
-  return {
-    topics: gone(state.topics, rejoin.topics)
-      .filter((topic) => countUnread(topic, readers.get(topic.name)) === 0)
-      .map(({ name }) => name),
-    groups: gone(state.groups, rejoin.groups)
-      .map(({ name }) => name)
-      .filter((name) => !isInternalGroup(name)),
-  };
+  const isOld = (it: Named | undefined): boolean => it !== undefined && (it.createdAt ?? 0) <= removedAt;
+  return deleted.filter(({ kind, name }) => {
+    if (kind === 'ConsumerGroup') return isOld(state.groups.get(name));
+    const topic = state.topics.get(name);
+    return isOld(topic) && countUnread(topic!, readers.get(name)) === 0;
+  });
 }
 
 /** Brings a shard that comes back on its old volumes up to date with the cluster's deletions. */
@@ -57,21 +46,17 @@ export class Rejoining {
 
   /** Tells whether it deleted anything. Doing it twice is harmless, since what is made afterwards is left alone. */
   step(): boolean {
-    const { journal, groups, settings } = this.#parts;
+    const { journal, settings } = this.#parts;
     const { rejoin } = settings();
     if (!rejoin) this.#stage = 'Idle';
     if (!rejoin || this.#stage !== 'Idle' || journal.findNoRoom('bookkeeping')) return false;
     const deleted = findDeleted(journal.state, rejoin);
-    for (const name of deleted.topics) journal.record({ kind: 'topicDeleted', name });
-    for (const name of deleted.groups) {
-      for (const clientId of groups.members(name)) groups.leave(name, clientId);
-      journal.record({ kind: 'groupDeleted', name });
-    }
+    for (const deletion of deleted) recordDeletion(this.#parts, deletion);
     this.#stage = 'Written';
     journal.settled().then(
       () => (this.#stage = 'Acknowledged'),
       (error: unknown) => error instanceof Refusal && (this.#stage = 'Idle'),
     );
-    return deleted.topics.length + deleted.groups.length > 0;
+    return deleted.length > 0;
   }
 }

@@ -1,3 +1,4 @@
+import type { Deletion } from '../../control/settings.ts';
 import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../calls/names.ts';
 import { eachLength } from '../storage/segment-record.ts';
 import type { QueueLengths } from '../storage/segment-record.ts';
@@ -16,7 +17,7 @@ import type {
   TopicSettings,
 } from './shard-state.ts';
 
-const MAX_DELETED_NAMES = 256;
+const MAX_TOMBSTONES = 2048;
 
 export interface ReadingChange {
   readonly kind: 'reading';
@@ -64,7 +65,8 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'group':
       return void (groupOf(state, change.name).settings = change.settings);
     case 'groupDeleted':
-      return void state.groups.delete(change.name);
+      state.groups.delete(change.name);
+      return addTombstone(state, { kind: 'ConsumerGroup', name: change.name });
     case 'reading':
       return changeReading(groupOf(state, change.group), change);
     case 'pop':
@@ -117,10 +119,7 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChan
     queues: [],
   };
   topic.settings = settings;
-  if (state.deletedNames?.includes(name)) {
-    topic.isRemade = true;
-    state.deletedNames = state.deletedNames.filter((it) => it !== name);
-  }
+  if (state.tombstones?.some((it) => it.kind === 'Topic' && it.name === name)) topic.isRemade = true;
   if (awaitsGroups !== undefined) topic.awaitsGroups = awaitsGroups || undefined;
   state.topicsChangedAt = state.appliedOffset;
   state.topics.set(name, topic);
@@ -131,10 +130,15 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChan
 
 function deleteTopic(state: ShardState, name: string): void {
   state.topicsById.delete(state.topics.get(name)?.id ?? -1);
-  if (state.topics.delete(name))
-    state.deletedNames = [...(state.deletedNames ?? []), name].slice(-MAX_DELETED_NAMES);
+  state.topics.delete(name);
+  addTombstone(state, { kind: 'Topic', name });
   state.topicsChangedAt = state.appliedOffset;
   for (const { readings } of state.groups.values()) readings.delete(name);
+}
+
+function addTombstone(state: ShardState, { kind, name }: Deletion): void {
+  const others = state.tombstones?.filter((it) => it.kind !== kind || it.name !== name) ?? [];
+  state.tombstones = [...others, { kind, name, deletedAt: state.appliedOffset }].slice(-MAX_TOMBSTONES);
 }
 
 function groupOf({ groups, appliedOffset }: ShardState, name: string): Group {

@@ -1,3 +1,4 @@
+import type { Tombstone } from '../../control/report.ts';
 import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
 import type { Extent } from '../storage/record.ts';
 import type { Hold } from './message-record.ts';
@@ -147,8 +148,8 @@ export interface ShardState {
   nextTopicId: number;
   /** Where the last record that changed a topic ends. */
   topicsChangedAt: number;
-  /** The names of the last topics that were deleted and have not been made again. */
-  deletedNames?: readonly string[];
+  /** The last topics and groups that were deleted, the oldest first. */
+  tombstones?: readonly Tombstone[];
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
   lastTimer: Hold;
   pendingTimers: number;
