@@ -11,6 +11,7 @@ const SOURCES = [
   'runtime/broker/replication',
   POP_POLICY,
   LEASES,
+  'runtime/broker/state/properties.ts',
   'runtime/control',
   'operator/failover',
   'test/simulation',
