@@ -45,6 +45,15 @@ test('a shard whose address leads elsewhere is not writable', () => {
   expect(judge({}, { ...serving, routedTo: 's-0' })).toMatchObject({ reason: 'Routing', writable: false });
 });
 
+test('a shard that takes writes before its pods are marked ready does not say that it has no members', () => {
+  const members = NAMES.map((name) => ({ name, revision: 'now', ready: false }));
+  const group = { name: 's', replicas: 2, state: { revision: 'now', available: 0 }, members };
+
+  expect(judgeShard(group, serving).message).toBe(
+    's takes writes; waiting for 2 of 2 members to be reported ready',
+  );
+});
+
 test('one fault does not hide another', () => {
   expect(
     worstOf([ready('Serving', 'fine'), reconciling('Electing', 'down'), stalled('InvalidSecret', 'bad')]),

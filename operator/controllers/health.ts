@@ -124,10 +124,13 @@ function waitForMembers({ replicas, state, members }: GroupView): Verdict {
       `the operator cannot reach the control port of ${unreachable.name}: ${unreachable.linkFailure}`,
     );
   }
-  const available = Math.min(members.filter(isServing).length, state.available);
+  const missing = replicas - Math.min(members.filter(isServing).length, state.available);
   const silent = members.filter((member) => member.ready && !member.terminating && !member.report);
   const note = silent.length > 0 ? `; no report comes from ${names(silent)}` : '';
-  return reconciling('WaitingForMembers', `${available} of ${replicas} members are available${note}`);
+  return reconciling(
+    'WaitingForMembers',
+    `waiting for ${missing} of ${replicas} members to be reported ready${note}`,
+  );
 }
 
 function names(members: readonly MemberView[]): string {

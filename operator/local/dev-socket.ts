@@ -14,14 +14,19 @@ export interface DevState {
 }
 
 /** Resolves to nothing if no `sluice dev` is running on the folder. */
-export async function askDev(dataDir: string): Promise<DevState | undefined> {
+export async function askDev(
+  dataDir: string,
+  timeoutMs: number = ANSWER_TIMEOUT_MS,
+): Promise<DevState | undefined> {
   try {
     await using folder = await open(dataDir, 'r');
     const path = socketPath(dataDir, folder);
-    return (await json(connect({ path, signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) }))) as DevState;
+    return (await json(connect({ path, signal: AbortSignal.timeout(timeoutMs) }))) as DevState;
   } catch (error) {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;
-    throw new UserError(`cannot ask the sluice dev on ${dataDir}: ${messageOf(error)}`);
+    const cause =
+      codeOf(error) === 'ABORT_ERR' ? 'it does not answer, so it may be suspended' : messageOf(error);
+    throw new UserError(`cannot ask the sluice dev on ${dataDir}: ${cause}`);
   }
 }
 
