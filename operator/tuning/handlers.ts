@@ -68,6 +68,8 @@ function needsStep(reading: Reading, state: SearchState | undefined): boolean {
 function advance(situation: Situation, reading: Reading, state: SearchState): Proposal<SearchState> {
   const { sizes, now } = situation;
   const { pool } = reading;
+  // Until a call ends there is nothing to measure, and a first point of zero would mislead the search.
+  if (pool.stalledBy && pool.completed === 0 && state.points.length === 0) return { memory: state };
   const range = withoutGrowthIfStalled(usefulRange(situation, reading), pool, state);
   const { search, step } = stepUnmeasured(reading, state, range) ?? stepMeasured(reading, state, range);
   if (!step) return { memory: state, isWaiting: true };
@@ -105,7 +107,7 @@ function stepUnmeasured(reading: Reading, search: SearchState, range: Range): Mo
   const isUnknown =
     search.points.length === 0 &&
     !search.caution &&
-    pool.completed < Math.min(TELLING_CALLS, pool.running / 2);
+    pool.turnover < Math.min(TELLING_CALLS, pool.running / 2);
   const size = clamp(Math.min(pool.demand, WARY_GROWTH * pool.handlers), range);
   return isUnknown && size > pool.handlers ? { search, step: { kind: 'Grow', size } } : undefined;
 }

@@ -13,6 +13,8 @@ const MOSTLY_LATE = 0.5;
 const MIN_LATE_CALLS = 10;
 /** A shorter time without a success may be a pause of the machine. */
 const STOPPED_MS = 500;
+/** Calls this long end in waves, so the number that end in one window says little about how long they take. */
+const LONG_CALL_MS = 500;
 
 /** A set of handlers that is sized as one, as one member reported it. */
 export interface Pool {
@@ -25,6 +27,10 @@ export interface Pool {
   readonly waiting: number;
   readonly serviceMs: number;
   readonly completed: number;
+  /** The calls that end in such a window on average, with the waves of long calls evened out. */
+  readonly turnover: number;
+  /** Some of its calls are long ones that end well. */
+  readonly hasLongCalls: boolean;
   readonly lateShare: number;
   readonly failedShare: number;
   /** Calls a second: offered, refused or expired, and those together with the late. */
@@ -81,11 +87,8 @@ export function withHeadroom(concurrency: number): number {
   return Math.ceil(concurrency + 3 * Math.sqrt(concurrency));
 }
 
-function describePool(
-  name: string,
-  executors: readonly ExecutorLoad[],
-  { windowMs, sizes, load }: Report,
-): Pool {
+function describePool(name: string, executors: readonly ExecutorLoad[], report: Report): Pool {
+  const { windowMs, sizes, load } = report;
   const total = (read: (executor: ExecutorLoad) => number): number => sum(executors.map(read));
   const handlers = name === 'default' ? sizes.handlers : executors[0]!.handlers;
   // Shares are fixed, so the whole must be large enough for the neediest.
@@ -103,6 +106,7 @@ function describePool(
     );
   const methods = load.methods.filter(({ executor }) => executors.some((it) => it.name === executor));
   const states = load.states.filter((state) => methods.some((it) => it.name === state.name));
+  const turnover = total((it) => turnoverOf(it, report));
   const isStalled = sum(states.map(({ stalled }) => stalled)) > total((it) => it.running) / 2;
   return {
     name,
@@ -110,23 +114,24 @@ function describePool(
     handlers,
     running: total((it) => it.busyMs) / windowMs,
     waiting: total((it) => it.waitMs + it.gatedMs) / windowMs,
-    serviceMs: serviceMsOf({
-      busyMs: total((it) => it.busyMs),
-      completed,
-      running: total((it) => it.running),
-    }),
+    serviceMs: serviceMsOf(
+      { busyMs: total((it) => it.busyMs), running: total((it) => it.running) },
+      turnover,
+    ),
     completed,
+    turnover,
+    hasLongCalls: executors.some((it) => findLongCalls(it, report).length > 0),
     lateShare: late / Math.max(1, completed),
     failedShare: total((it) => it.failed) / Math.max(1, completed),
     offeredRate: (total((it) => it.arrived) * 1000) / windowMs,
     unservedRate: (unserved * 1000) / windowMs,
     lostRate: ((unserved + late) * 1000) / windowMs,
-    goodRate: ((completed - late - total((it) => it.failed)) * 1000) / windowMs,
+    goodRate: ((turnover - late - total((it) => it.failed)) * 1000) / windowMs,
     isDraining: executors.some((it) => it.busyMs > 1.1 * it.handlers * windowMs),
     bytesRefused: total((it) => it.refusedForBytes),
     isShort: !isGated && executors.some((it) => isShortOfHandlers(it, windowMs)),
     isGated,
-    demand: scaled((it) => demandOf(it, windowMs)),
+    demand: scaled((it) => demandOf(it, report)),
     peak: scaled((it) => it.peak),
     methods: methods.toSorted((a, b) => b.runMs - a.runMs),
     states,
@@ -134,13 +139,32 @@ function describePool(
   };
 }
 
+/** The executor's methods whose running calls are long, and can be expected to take what the last ones took. */
+function findLongCalls(
+  { name: executor }: ExecutorLoad,
+  { load }: Report,
+): (MethodLoad & { perMs: number })[] {
+  return load.states.flatMap((state) => {
+    const { name, running, usualMs = 0, hung, streak } = state;
+    if (usualMs < LONG_CALL_MS || running === 0 || hung > 0 || streak || hasStopped(state)) return [];
+    return load.methods
+      .filter((it) => it.name === name && it.executor === executor && it.late + it.failed === 0)
+      .map((method) => ({ ...method, perMs: running / usualMs }));
+  });
+}
+
+function turnoverOf(executor: ExecutorLoad, report: Report): number {
+  const long = findLongCalls(executor, report);
+  const others = Math.max(0, executor.completed - sum(long.map(({ completed }) => completed)));
+  return others + report.windowMs * sum(long.map(({ perMs }) => perMs));
+}
+
 /** By Little's law, which counts calls that have not finished too. If none has, this is the least that it can be. */
-function serviceMsOf({
-  busyMs,
-  completed,
-  running,
-}: Pick<ExecutorLoad, 'busyMs' | 'completed' | 'running'>): number {
-  return busyMs / (completed || running || 1);
+function serviceMsOf(
+  { busyMs, running }: Pick<ExecutorLoad, 'busyMs' | 'running'>,
+  turnover: number,
+): number {
+  return busyMs / (turnover || running || 1);
 }
 
 function isShortOfHandlers(
@@ -156,9 +180,10 @@ function isShortOfHandlers(
   );
 }
 
-function demandOf(executor: ExecutorLoad, windowMs: number): number {
+function demandOf(executor: ExecutorLoad, report: Report): number {
+  const { windowMs } = report;
   const { arrived, busyMs, waitMs, refused, expired, queued, peak, handlers } = executor;
-  const serviceMs = serviceMsOf(executor);
+  const serviceMs = serviceMsOf(executor, turnoverOf(executor, report));
   const offered = (arrived / windowMs) * serviceMs;
   // Callers that wait for each answer offer only what is served, so their demand shows as the queue.
   const isClosedLoop = refused + expired === 0 && arrived < 1.25 * executor.completed;

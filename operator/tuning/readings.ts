@@ -5,7 +5,7 @@ import { isStrained, type Pool, poolsOf } from './pools.ts';
 import { type Point, toPoint } from './search.ts';
 import { sinceResize, type Situation } from './situation.ts';
 
-/** Fewer completions than this are mostly noise, and are waited for through this many windows. */
+/** Fewer completions than this are mostly noise, and are waited for through this many windows. Long calls are timed, not counted. */
 const ENOUGH_CALLS = 100;
 const MAX_WINDOWS = 4;
 /** Half of this many, where this many were expected, is a collapse and needs no second look. */
@@ -69,7 +69,8 @@ export function measure(
     const measured = find(merged, pool)!;
     const expected = ((best?.goodput ?? 0) * merged.windowMs) / 1000;
     const isClear =
-      measured.completed >= ENOUGH_CALLS || (expected >= TELLING_CALLS && measured.completed < expected / 2);
+      measured.completed >= (measured.hasLongCalls ? TELLING_CALLS : ENOUGH_CALLS) ||
+      (expected >= TELLING_CALLS && measured.completed < expected / 2);
     if (!isClear && count < MAX_WINDOWS) continue;
     const others = poolsOf(merged).filter(({ name }) => name !== pool.name);
     return { pool: measured, point: toPoint(measured, sum(others.map(({ lostRate }) => lostRate))) };

@@ -48,9 +48,9 @@ export interface Step {
 }
 
 export function toPoint(pool: Pool, lostElsewhere: number): Point {
-  const { handlers: size, serviceMs, completed, methods } = pool;
+  const { handlers: size, serviceMs, turnover, methods } = pool;
   const concurrency = pool.isShort && !pool.isDraining ? size : Math.max(1, pool.running);
-  const goodShare = completed > 0 ? 1 - pool.lateShare - pool.failedShare : 0;
+  const goodShare = turnover > 0 ? 1 - pool.lateShare - pool.failedShare : 0;
   const goodput = ((concurrency * 1000) / serviceMs) * goodShare;
   return { size, concurrency, serviceMs, isLate: methods.slice(0, 1).some(runsLate), goodput, lostElsewhere };
 }

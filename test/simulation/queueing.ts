@@ -4,7 +4,7 @@ import { type MethodLoad, type Report, STAGES } from '../../runtime/control/repo
 import type { Sizes } from '../../runtime/control/settings.ts';
 
 const STEP_MS = 2;
-const QUEUED_FOR_EACH_HANDLER = 10;
+export const QUEUED_FOR_EACH_HANDLER = 10;
 /** What a worker is handed at once, when its calls keep the thread from their start. */
 const WORKER_BACKLOG_MS = 4;
 

@@ -10,6 +10,8 @@ import { SimulatedPod, type Workload } from './queueing.ts';
 
 const SETTLING_MS = 250;
 
+type Pod = Pick<SimulatedPod, 'run'>;
+
 const goodputOf = ({ load: { executors }, windowMs }: Report) =>
   ((executors[0]!.completed - executors[0]!.late) * 1000) / windowMs;
 
@@ -22,20 +24,25 @@ export class TunedCluster {
   /** Each would be a write to the API server. */
   statusWrites = 0;
   nowMs = 0;
-  readonly #pods: SimulatedPod[];
+  readonly #pods: Pod[];
   #sizes: Sizes;
   #resizedAtMs = 0;
 
   constructor(
     spec: object = {},
-    { seed = 1, pods = 1, resumeFrom = undefined as TuningStatus | undefined } = {},
+    {
+      seed = 1,
+      pods = 1,
+      resumeFrom = undefined as TuningStatus | undefined,
+      startPod = (podSeed: number): Pod => new SimulatedPod(podSeed),
+    } = {},
   ) {
     const changed = (event?: { message: string }) => {
       this.statusWrites++;
       if (event) this.changes.push(event.message);
     };
     this.loop = new TuningLoop(clusterWith(spec), resumeFrom, changed, () => this.nowMs);
-    this.#pods = Array.from({ length: pods }, (_, at) => new SimulatedPod(seed + 1000 * at));
+    this.#pods = Array.from({ length: pods }, (_, at) => startPod(seed + 1000 * at));
     this.#sizes = this.loop.sizes;
   }
 
