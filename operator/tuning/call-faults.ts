@@ -1,6 +1,6 @@
 // Why the calls of a method get no result: they hang, spin, run late or fail, or their workers are lost.
 import { type Losses, MAX_STREAK_GAP_MS, type MethodState } from '../../runtime/control/method-state.ts';
-import type { Replacement } from '../../runtime/control/replacement.ts';
+import { MAX_SUSPECTS, type Replacement } from '../../runtime/control/replacement.ts';
 import type { MethodLoad, Report } from '../../runtime/control/report.ts';
 import type { Finding } from './diagnose.ts';
 import { count, duration, maxBy, percent } from './figures.ts';
@@ -8,6 +8,7 @@ import { hasStopped, mostlyRuns } from './pools.ts';
 
 export const NOTABLE_LOST_SHARE = 0.1;
 const ONGOING_MS = 3000;
+const BLOCKED_MS = 2000;
 
 /** One method in one member. */
 interface Subject {
@@ -35,7 +36,27 @@ export function findCallFaults(member: string, report: Report, isPodFull: boolea
     const isBystander = fault?.cause === 'Errors' && state?.lastFailure?.kind === 'WorkerLost';
     return !fault || (isBystander && lostWorkers.length > 0) ? [] : [fault];
   });
-  return [...lostWorkers, ...faults];
+  return [...lostWorkers, ...findBlockedWorker(member, states), ...faults];
+}
+
+/** A timer's or a listener's code belongs to no call, so any method with a call in that worker may have set it off. */
+function findBlockedWorker(member: string, states: readonly MethodState[]): Finding[] {
+  const suspects = states.filter(({ blockedMs, isExclusive }) => blockedMs > BLOCKED_MS && !isExclusive);
+  if (suspects.length === 0) return [];
+  const names = suspects.slice(0, MAX_SUSPECTS).map(({ name }) => name);
+  const lastedMs = Math.max(...suspects.map(({ blockedMs }) => blockedMs));
+  return [
+    {
+      cause: 'Spinning',
+      member,
+      method: names.length === 1 ? names[0] : undefined,
+      evidence: `a timer or a listener has kept a worker of ${member} for ${duration(lastedMs)} without a break, during calls of ${names.join(' or ')}`,
+      remedy: stopSpinning(undefined),
+      losesCalls: true,
+      isOutage: true,
+      lastedMs,
+    },
+  ];
 }
 
 /** A fault that repeats slowly has not ended just because the latest window has none of it. */
@@ -114,6 +135,7 @@ function findHang(member: string, state: MethodState): Finding | undefined {
       method: name,
       evidence: `a call of ${name} has kept a worker of ${member} for ${duration(spinningMs)} without a break`,
       remedy: stopSpinning(name, isExclusive),
+      isPresumed: isUnproven(state),
       losesCalls: true,
       isOutage: true,
       lastedMs: spinningMs,
@@ -124,7 +146,7 @@ function findHang(member: string, state: MethodState): Finding | undefined {
 
 /** `effect` is what else comes of it, as a clause. */
 export function blameHang(member: string, state: MethodState, effect?: string): Finding {
-  const { name, running, hung, oldestMs, timeoutMs, usualMs, streak } = state;
+  const { name, running, hung, oldestMs, timeoutMs } = state;
   const calls = count(hasStopped(state) ? running : hung, 'call');
   return {
     cause: 'Dependency',
@@ -136,11 +158,16 @@ export function blameHang(member: string, state: MethodState, effect?: string): 
       (timeoutMs === undefined
         ? `; give spec.methods.${name} a timeout that says how long a call may take`
         : ''),
-    isPresumed: usualMs === undefined && !streak,
+    isPresumed: isUnproven(state),
     losesCalls: true,
     isOutage: true,
     lastedMs: oldestMs,
   };
+}
+
+/** None of its calls has ended, well or badly. */
+export function isUnproven({ usualMs, streak }: MethodState): boolean {
+  return usualMs === undefined && !streak;
 }
 
 export function describeUsual({ usualMs }: MethodState): string {
@@ -193,8 +220,8 @@ function blameLateness(
   }
   const isWaiting = waiting > Math.max(lateOnThread, lateHeldUp);
   if (isWaiting && state && hasStopped(state) && late === calls) {
-    const evidence = `calls of ${name} wait for something outside ${member} that has let none finish for ${duration(state.quietMs)}, and ${lateness}`;
-    return { cause: 'Dependency', evidence, remedy: findBlockage(name) };
+    const evidence = `calls of ${name} wait for something outside ${member} that has let none finish in time for ${duration(state.quietMs)}, and ${lateness}`;
+    return { cause: 'Dependency', evidence, remedy: findBlockage(name) + allowMoreTime(state) };
   }
   if (isPodFull || !isOwnTime) return undefined;
   const spend = completed > 0 ? `spend ${duration(runMs / completed)}` : 'spend their time';
@@ -202,6 +229,16 @@ function blameLateness(
     blameBlocker(subject, lateness) ??
     (isWaiting ? blameDependency(`calls of ${name} ${spend}`, member, lateness) : undefined)
   );
+}
+
+/** If no call has ever succeeded, the deadline may be at fault. */
+function allowMoreTime({ name, timeoutMs, usualMs }: MethodState): string {
+  if (usualMs !== undefined) return '';
+  const deadline =
+    timeoutMs === undefined
+      ? "the callers' deadlines"
+      : `spec.methods.${name}.timeout, which is ${duration(timeoutMs)}`;
+  return `; if the calls are meant to take this long, raise ${deadline}`;
 }
 
 function blameBlocker({ member, method, report }: Subject, lateness: string): Blame | undefined {

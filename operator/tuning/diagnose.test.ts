@@ -136,3 +136,42 @@ test('a fault that loses calls does not hide a bottleneck, and a new operator ke
   expect(status).toMatchObject({ limit: { cause: 'Errors' }, secondLimit: { cause: 'Memory' } });
   expect(new TunedCluster({}, { resumeFrom: status }).loop.status).toEqual(status);
 });
+
+test('streams that have never sent anything are neither a fault nor healthy', () => {
+  expect(explainAll(reportWith(IDLE_METHOD, { running: 2, silent: 2, oldestMs: 4000 }))).toMatchObject({
+    findings: [],
+    doubts: [expect.stringMatching(/^work has 2 streams open on a-0 for up to 4 s/)],
+  });
+});
+
+test('a method that has never finished in time is told of its timeout', () => {
+  const report = reportWith({ completed: 5, late: 5 }, { quietMs: 5000, usualMs: undefined, timeoutMs: 500 });
+
+  expect(diagnose('a-0', report)[0].remedy).toContain('raise spec.methods.work.timeout, which is 500 ms');
+});
+
+test.each([
+  { cause: 'Workers', load: { perSecond: 100, workerMs: 50, deadlineMs: 1e6 } },
+  { cause: 'Handlers', load: { perSecond: 1000, waitMs: () => 100 } },
+])('when $cause are the limit, the method that loses its calls to another is named', ({ cause, load }) => {
+  const report = new SimulatedPod().run(HEALTHY.sizes, load, 1000, 0);
+  const [slow] = report.load.methods;
+  report.load.methods.push({ ...slow, ...IDLE_METHOD, name: 'ping', arrived: 20, unserved: 20 });
+
+  expect(diagnose('a-0', report)[0]).toMatchObject({
+    cause,
+    evidence: expect.stringMatching(/ work .*; 100% of the calls of ping get no result$/),
+  });
+});
+
+test('a first call that computes for long stops being a fault as soon as it has succeeded', () => {
+  const cluster = new TunedCluster();
+  const observe = (report) => ((cluster.nowMs += 1000), cluster.loop.observe('a-0', report));
+  observe(reportWith(IDLE_METHOD, { ...FIRST_CALLS, hung: 0, spinningMs: 4000 }));
+  expect(cluster.loop.status.limit.cause).toBe('Spinning');
+
+  observe(HEALTHY);
+  observe(HEALTHY);
+
+  expect(cluster.loop.status.limit).toBeUndefined();
+});

@@ -1,8 +1,8 @@
 import { fieldOf } from '../../runtime/control/executors.ts';
 import type { MethodState } from '../../runtime/control/method-state.ts';
-import type { Load, Report } from '../../runtime/control/report.ts';
+import type { Load, MethodLoad, Report } from '../../runtime/control/report.ts';
 import { DEFAULT_HANDLERS } from './bounds.ts';
-import { blameDependency, blameHang, findCallFaults, NOTABLE_LOST_SHARE } from './call-faults.ts';
+import { blameDependency, blameHang, findCallFaults, isUnproven, NOTABLE_LOST_SHARE } from './call-faults.ts';
 import { duration, maxBy, mebibytes, percent, sum } from './figures.ts';
 import { hasStopped, type Pool, poolsOf } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from './pressure.ts';
@@ -120,7 +120,22 @@ function findFullResources(member: string, report: Report): Finding[] {
 function blameMethod({ methods }: Load): string {
   const top = maxBy(methods, ({ threadMs }) => threadMs);
   if (!top?.threadMs) return '';
-  return `; the method ${top.name} takes ${percent(top.threadMs / sum(methods.map((it) => it.threadMs)))} of the workers' time`;
+  return `; the method ${top.name} takes ${percent(top.threadMs / sum(methods.map((it) => it.threadMs)))} of the workers' time${nameVictim(methods, top)}`;
+}
+
+/** A clause for the method that is served worst because of `culprit`, or nothing if none loses many calls. */
+function nameVictim(methods: readonly MethodLoad[], culprit: MethodLoad | undefined): string {
+  const victim = maxBy(
+    methods.filter(
+      (it) => it !== culprit && lostShareOf(it) > NOTABLE_LOST_SHARE && it.unserved + it.late > it.failed,
+    ),
+    lostShareOf,
+  );
+  return victim ? `; ${percent(lostShareOf(victim))} of the calls of ${victim.name} get no result` : '';
+}
+
+function lostShareOf({ completed, late, failed, unserved }: MethodLoad): number {
+  return (late + failed + unserved) / (completed + unserved || 1);
 }
 
 function findSlowPeers(
@@ -160,8 +175,9 @@ function findSlowPeers(
 
 /** A member that loses calls is never called healthy, even if nothing else explains them. */
 function findOtherLosses(member: string, { methods }: Load): Finding[] {
-  return methods.flatMap(({ name, completed, late, failed, unserved }) => {
-    const share = (late + failed + unserved) / (completed + unserved || 1);
+  return methods.flatMap((method) => {
+    const { name } = method;
+    const share = lostShareOf(method);
     if (share <= NOTABLE_LOST_SHARE) return [];
     return {
       cause: 'Bursts',
@@ -198,8 +214,8 @@ function findWaits(member: string, pool: Pool, circumstances: Circumstances): Fi
 }
 
 /** Its timeout says that its calls are long, and none has ended yet to say otherwise. */
-function mayBeSlow({ timeoutMs = 0, usualMs, streak }: MethodState): boolean {
-  return timeoutMs >= LONG_TIMEOUT_MS && usualMs === undefined && !streak;
+function mayBeSlow(state: MethodState): boolean {
+  return (state.timeoutMs ?? 0) >= LONG_TIMEOUT_MS && isUnproven(state);
 }
 
 function findShortage(
@@ -213,7 +229,7 @@ function findShortage(
     return blameDependency(`${calls} spend ${duration(serviceMs)}`, member, 'more at once finish no more');
   const refusals = `${Math.round(unservedRate)} calls/s are refused or expire`;
   if (isShort) {
-    const evidence = `the ${handlers} handlers of the ${name} executor of ${member} are held by ${calls} for ${duration(serviceMs)} each, so ${Math.round(waiting)} wait and ${refusals}`;
+    const evidence = `the ${handlers} handlers of the ${name} executor of ${member} are held by ${calls} for ${duration(serviceMs)} each, so ${Math.round(waiting)} wait${unservedRate > 0 ? ` and ${refusals}` : ''}${nameVictim(pool.methods, pool.methods[0])}`;
     const field = name.startsWith('method.')
       ? `spec.methods.${name.slice('method.'.length)}.maxConcurrency`
       : fieldOf(name, 'handlers');

@@ -110,7 +110,13 @@ function addMethods(loads: readonly Load[]): Explanation['methods'] {
 
 function findDoubts(member: string, { states }: Load, findings: readonly Finding[]): string[] {
   const isSpinning = findings.some((it) => it.member === member && it.cause === 'Spinning');
-  return states
+  const silent = states
+    .filter((state) => state.silent > 0 && !isSpinning)
+    .map(
+      (state) =>
+        `${state.name} has ${count(state.silent, 'stream')} open on ${member} for up to ${duration(state.oldestMs)}, and has never sent a message, so it has nothing to say or it hangs`,
+    );
+  const slow = states
     .filter(
       (state) =>
         (state.overdue > 0 && !isSpinning) ||
@@ -121,6 +127,7 @@ function findDoubts(member: string, { states }: Load, findings: readonly Finding
       (state) =>
         `${state.name} has ${count(state.running, 'call')} running on ${member} for up to ${duration(state.oldestMs)}, ${describeUsual(state)}, so it is slow or it hangs`,
     );
+  return [...slow, ...silent];
 }
 
 function blameConsumers(queues: Explanation['lateQueues']): Finding[] {

@@ -43,6 +43,10 @@ export const MethodState = z.object({
   quietMs: amount,
   /** How long an overdue call has kept its worker's thread without a break. */
   spinningMs: amount,
+  /** How long a timer or a listener has kept the worker of an overdue call without a break. */
+  blockedMs: amount.default(0),
+  /** Streams that have been open for some seconds, if no stream of the method has ever sent anything. */
+  silent: amount.default(0),
   isExclusive: z.boolean(),
   timeoutMs: amount.optional(),
   /** The mean of its latest successful calls. Absent until one has succeeded. */

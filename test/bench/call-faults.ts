@@ -18,6 +18,7 @@ export const sometimes = () => (Math.random() < 0.1 ? hang() : 1);
 export const onSecondPod = () => (process.env.SLUICE_MEMBER_NAME.endsWith('-1') ? hang() : 1);
 export const spin = () => { for (;;); };
 export const spinLater = () => setTimeout(5).then(spin);
+export const spinInTimer = () => new Promise(() => setImmediate(spin));
 export const unavailable = () => fail(503);
 export const missing = () => fail(404);
 export const broken = () => null.field;
@@ -145,6 +146,12 @@ export const CALL_FAULTS: Record<string, Fault> = {
     serving({ ...PROCESSES, ...timeout('spinLater', '200ms') }, BACKGROUND, patient('spinLater', 2)),
   ),
   'spin-for-ever': spins('spin', ticking({}, 'spin', 60_000)),
+  'spin-in-a-timer': fault(
+    'Spinning',
+    'spinInTimer',
+    'a timer or a listener has kept .* calls of spinInTimer',
+    ticking({}, 'spinInTimer', 60_000),
+  ),
   'spin-in-the-queue': {
     says: /^Trouble: shop-rpc-0: its scheduler's thread has been blocked/m,
     afterMs: AFTER_MS,

@@ -63,9 +63,23 @@ test.concurrent('streams that last, and that their callers end, are no fault', a
   for (const stream of streams) stream.write({ itemName: 'a' });
 
   const { states } = await pod.until(() => pod.report.load.states[0]?.oldestMs > 4000 && pod.report.load);
-  expect(states).toMatchObject([{ running: 5, overdue: 0, stalled: 0 }]);
+  expect(states).toMatchObject([{ running: 5, overdue: 0, stalled: 0, silent: 0 }]);
   expect(diagnose('a-0', pod.report).filter(({ losesCalls }) => losesCalls)).toEqual([]);
 
   for (const stream of streams) stream.cancel();
   await expect.poll(async () => outcomesOf(await metricsOf(pod))).toEqual({ 'chat timely': 5 });
 });
+
+test.concurrent.for(['Thread', 'Process'])(
+  'with %s isolation, a full heap is named as the cause of a crash',
+  async (isolation, { expect }) => {
+    const source = 'export function hoard() { for (const kept = []; ; ) kept.push(Array(1e5).fill(0.5)); }';
+    await using pod = await startRpcPod(source, { workload: { isolation, workerMemoryBytes: 96 * 2 ** 20 } });
+
+    await post(pod, request('hoard'));
+
+    await expect
+      .poll(() => pod.report.load.replacements)
+      .toMatchObject([{ methods: ['hoard'], message: expect.stringContaining('spec.workers.maxMemory') }]);
+  },
+);

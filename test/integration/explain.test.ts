@@ -21,6 +21,7 @@ test.concurrent.for([
   'hang-among-healthy',
   'hang-until-aborted',
   'spin-in-process',
+  'spin-in-a-timer',
   'crashes-and-hang',
   'hang-and-errors',
 ])('explain, top and status name the method and the cause: %s', async (name, { expect }) => {

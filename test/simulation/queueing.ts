@@ -161,8 +161,8 @@ export class SimulatedPod {
     const oldestMs = completed > 0 ? runMs / completed : this.#quietMs;
     const hung = completed === 0 && oldestMs > 3000 ? running : 0;
     const stalled = this.#quietMs > (this.#usualMs ?? 0) ? running : 0;
-    const times = { oldestMs, quietMs: this.#quietMs, spinningMs: 0, usualMs: this.#usualMs };
-    return { name, running, overdue: hung, hung, stalled, isExclusive: false, ...times };
+    const times = { oldestMs, quietMs: this.#quietMs, spinningMs: 0, blockedMs: 0, usualMs: this.#usualMs };
+    return { name, running, overdue: hung, hung, stalled, silent: 0, isExclusive: false, ...times };
   }
 
   /** A count with this mean, spread as a Poisson count is. */

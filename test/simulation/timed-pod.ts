@@ -47,7 +47,13 @@ export class TimedPod {
     const { arrived, completed, refused: unserved } = sums;
     const counts = { ...sums, late: 0, gatedMs: 0, running: this.#running.length, queued: this.#queued };
     const method = { name: 'work', isStreaming: false, isExclusive: false, timeoutMs: load.deadlineMs };
-    const calls = this.#running.map((it) => ({ ...it, isAnswered: false, onThreadMs: 0, isHeldUp: false }));
+    const calls = this.#running.map((it) => ({
+      ...it,
+      isAnswered: false,
+      onThreadMs: 0,
+      blockedMs: 0,
+      isHeldUp: false,
+    }));
     return {
       ...report,
       windowMs,

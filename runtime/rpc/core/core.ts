@@ -199,10 +199,11 @@ export class RpcCore implements Core<Request> {
       .filter(([, { history }]) => history.hasRun)
       .map(([name, { method, history }]) => {
         const running = (byMethod.get(name) ?? []).map(
-          ({ job: { startedAt, isAnswered }, onThreadMs, isHeldUp }) => ({
+          ({ job: { startedAt, isAnswered }, onThreadMs, blockedMs, isHeldUp }) => ({
             startedAt,
             isAnswered,
             onThreadMs,
+            blockedMs,
             isHeldUp,
           }),
         );

@@ -11,6 +11,8 @@ export class MethodHistory {
   /** Of its successful calls. */
   readonly times = new MethodTimes();
   hasSucceeded = false;
+  /** It has given a result, or a stream's message. A stream that its caller ends succeeds without either. */
+  hasAnswered = false;
   /** When the youngest successful call began. Running calls that began earlier have been overtaken. */
   overtakenBefore = -Infinity;
   failureCode: number | undefined = undefined;
@@ -20,6 +22,7 @@ export class MethodHistory {
   #succeededAt = -Infinity;
   /** When the first call since the last success began. It is always a number, so that setting it allocates nothing. */
   #askedAt = Infinity;
+  #lastStartedAt = -Infinity;
   #streak: (Losses & { firstAt: number; lastAt: number; longestGapMs: number }) | undefined = undefined;
 
   get hasRun(): boolean {
@@ -31,7 +34,9 @@ export class MethodHistory {
   }
 
   noteStart(now: number): void {
-    if (now < this.#askedAt) this.#askedAt = now;
+    // A long time with no calls is not time that the method has kept anyone waiting.
+    if (now < this.#askedAt || now - this.#lastStartedAt > MAX_STREAK_GAP_MS) this.#askedAt = now;
+    this.#lastStartedAt = now;
   }
 
   noteSuccess(startedAt: number, now: number): void {

@@ -118,7 +118,7 @@ export class RpcCall extends Call implements Job {
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
-    if (signal.type === 'item') this.#hasStreamed = true;
+    if (signal.type === 'item') this.#hasStreamed = this.#history.hasAnswered = true;
     if (!this.isAnswered)
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
@@ -145,6 +145,7 @@ export class RpcCall extends Call implements Job {
 
   #noteOutcome(outcome: Outcome): void {
     if (typeof outcome === 'string' || !this.hasFailed) {
+      this.#history.hasAnswered = true;
       // The worker's result has just come, so this saves each call a look at the clock.
       return this.#history.noteSuccess(this.startedAt, this.worker?.heardAt ?? performance.now());
     }

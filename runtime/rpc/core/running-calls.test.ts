@@ -12,6 +12,7 @@ function judge({ ages, took = [], call = {}, ...method }) {
     startedAt: NOW - ageMs,
     isAnswered: false,
     onThreadMs: 0,
+    blockedMs: 0,
     isHeldUp: false,
     ...call,
   }));
@@ -66,6 +67,14 @@ test.each([
     hung: 0,
     overdue: 0,
     stalled: 0,
+    silent: 3,
+  },
+  {
+    when: 'a timer keeps their worker',
+    ages: THREE,
+    call: { isHeldUp: true, blockedMs: 3500 },
+    hung: 0,
+    blockedMs: 3500,
   },
   { when: 'their callers were answered', ages: THREE, call: { isAnswered: true }, hung: 0, stalled: 3 },
   { when: 'other code keeps their worker', ages: THREE, call: { isHeldUp: true }, hung: 0, stalled: 0 },
@@ -102,4 +111,13 @@ test("a caller who leaves early is not the server's fault, unless the method has
 
   expect(history.hasKeptWaiting(3000, 3500)).toBe(false);
   expect(history.hasKeptWaiting(5000, 5500)).toBe(true);
+});
+
+test('a call that was given up long ago does not make the next one overdue', () => {
+  const history = new MethodHistory();
+  history.noteStart(0);
+  history.noteStart(600_000);
+
+  expect(history.quietMs(600_000, 600_020)).toBe(20);
+  expect(history.hasKeptWaiting(600_000, 600_020)).toBe(false);
 });

@@ -18,6 +18,8 @@ export interface RunningCall {
   readonly isAnswered: boolean;
   /** How long its own code has kept its worker's thread without a break. */
   readonly onThreadMs: number;
+  /** How long a timer or a listener has. */
+  readonly blockedMs: number;
   /** It has no worker, or other code keeps its worker. */
   readonly isHeldUp: boolean;
 }
@@ -36,7 +38,7 @@ export function describeMethod(
   const isOvertaken = ({ startedAt }: RunningCall): boolean => startedAt < history.overtakenBefore;
   const isOverdue = (call: RunningCall): boolean => {
     // A stream may rightly last for ever, but not on the thread.
-    const ageMs = method.isStreaming ? call.onThreadMs : now - call.startedAt;
+    const ageMs = method.isStreaming ? call.onThreadMs + call.blockedMs : now - call.startedAt;
     if (call.isAnswered || ageMs < OVERDUE_MS) return false;
     if (method.isStreaming) return true;
     // While later calls succeed, a call has all of the timeout that its method declares.
@@ -51,6 +53,7 @@ export function describeMethod(
       : running.filter((call) => !isOvertaken(call) && isWaiting(call));
   const isTelling = new Set([...overdue, ...stalled]).size >= TELLING_CALLS && (hasSucceeded || !hasTimeout);
   const isHung = isTelling || (!hasTimeout && now - firstStartedAt > LONE_CALL_MS);
+  const mayBeSilent = method.isStreaming && !history.hasAnswered;
   return {
     name: method.name,
     running: running.length,
@@ -60,6 +63,10 @@ export function describeMethod(
     stalled: stalled.length,
     quietMs,
     spinningMs: overdue.reduce((most, { onThreadMs }) => Math.max(most, onThreadMs), 0),
+    blockedMs: overdue.reduce((most, { blockedMs }) => Math.max(most, blockedMs), 0),
+    silent: mayBeSilent
+      ? running.filter((call) => !call.isAnswered && now - call.startedAt >= OVERDUE_MS).length
+      : 0,
     isExclusive: method.isExclusive,
     timeoutMs: method.timeoutMs,
     usualMs: hasSucceeded ? times.meanMs : undefined,

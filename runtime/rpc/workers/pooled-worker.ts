@@ -28,6 +28,8 @@ export interface Place {
   readonly hasThread: boolean;
   /** How long it has had the thread without a break. A turn too short to silence the worker counts as 0. */
   readonly onThreadMs: number;
+  /** How long a timer or a listener has kept the worker since the job began there. */
+  readonly blockedMs: number;
   /** The worker has not come to it, or other code keeps the worker. */
   readonly isHeldUp: boolean;
 }
@@ -137,12 +139,16 @@ export class PooledWorker {
     const progress = this.handle.progress();
     const silentMs = now - this.heardAt;
     const isKept = silentMs >= (progress.running === 0 ? SILENT_MS : SPIN_GRACE_MS);
+    const isBlocked = silentMs >= SILENT_MS && progress.running === 0;
     return jobs.map(({ jobSequence, startedAt }) => {
       const hasThread = jobSequence === progress.running;
+      const isStarted = hasStarted(jobSequence, progress);
+      const keptMs = Math.min(silentMs, now - startedAt);
       return {
         hasThread,
-        onThreadMs: hasThread && silentMs >= SILENT_MS ? Math.min(silentMs, now - startedAt) : 0,
-        isHeldUp: !hasThread && (isKept || !hasStarted(jobSequence, progress)),
+        onThreadMs: hasThread && silentMs >= SILENT_MS ? keptMs : 0,
+        blockedMs: isBlocked && isStarted ? keptMs : 0,
+        isHeldUp: !hasThread && (isKept || !isStarted),
       };
     });
   }

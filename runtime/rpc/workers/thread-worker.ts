@@ -2,7 +2,14 @@ import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_thread
 import type { WorkerData, WorkerNotice } from '../messages.ts';
 import { describeError } from './describe-error.ts';
 import { fence, PROGRESS_BYTES, readFromMemory } from './progress.ts';
-import { describeExit, type RpcWorker, type ThreadData, WORKER_SCRIPT, type WorkerEvents } from './worker.ts';
+import {
+  describeExit,
+  HEAP_IS_FULL,
+  type RpcWorker,
+  type ThreadData,
+  WORKER_SCRIPT,
+  type WorkerEvents,
+} from './worker.ts';
 
 export function startThreadWorker(
   data: WorkerData,
@@ -26,7 +33,7 @@ export function startThreadWorker(
   };
   const hear = (notice: WorkerNotice): unknown => hasEnded || events.heard(notice);
   port.on('message', hear);
-  thread.on('error', (error) => (why = describeError(error)));
+  thread.on('error', (error) => (why = isOutOfMemory(error) ? HEAP_IS_FULL : describeError(error)));
   thread.on('exit', (code) => {
     // Its last results and last words can still be on their way.
     for (let last; (last = receiveMessageOnPort(port));) hear(last.message as WorkerNotice);
@@ -43,4 +50,8 @@ export function startThreadWorker(
       setImmediate(end, 'it was ended');
     },
   };
+}
+
+function isOutOfMemory(error: unknown): boolean {
+  return (error as NodeJS.ErrnoException | undefined)?.code === 'ERR_WORKER_OUT_OF_MEMORY';
 }

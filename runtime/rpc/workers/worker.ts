@@ -34,7 +34,10 @@ export interface ProcessData extends WorkerData {
   readonly progressPath: string;
 }
 
+export const HEAP_IS_FULL = 'its heap has outgrown spec.workers.maxMemory';
+
 export function describeExit(code: number | null, signal?: string | null): string {
   if (code === UNSETTLED_AWAIT) return 'a top-level await waits for a promise that never settles';
+  if (signal === 'SIGABRT') return `it was killed by SIGABRT, as happens when ${HEAP_IS_FULL}`;
   return signal ? `it was killed by ${signal}` : `it exited with code ${code}`;
 }

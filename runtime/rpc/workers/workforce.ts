@@ -58,7 +58,10 @@ export class Workforce {
       return worker.locate(jobs, now).map((place, at) => ({ ...place, job: jobs[at]! }));
     });
     const held = this.#generations.flatMap(({ pools }) => pools.flatMap((pool) => pool.held));
-    return [...placed, ...held.map((job) => ({ hasThread: false, onThreadMs: 0, isHeldUp: true, job }))];
+    return [
+      ...placed,
+      ...held.map((job) => ({ hasThread: false, onThreadMs: 0, blockedMs: 0, isHeldUp: true, job })),
+    ];
   }
 
   get #generations(): Generation[] {
