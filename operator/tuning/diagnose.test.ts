@@ -175,3 +175,36 @@ test('a first call that computes for long stops being a fault as soon as it has 
 
   expect(cluster.loop.status.limit).toBeUndefined();
 });
+
+test('a method whose last calls failed is not healthy just because nobody has called since', () => {
+  const streak = {
+    late: 0,
+    lateOnThread: 0,
+    lateHeldUp: 0,
+    failed: 5,
+    forMs: 8000,
+    agoMs: 8000,
+    longestGapMs: 1,
+  };
+
+  expect(explainAll(reportWith(IDLE_METHOD, { streak })).doubts).toEqual([
+    '5 calls of work on a-0 failed, the last 8 s ago, and none has succeeded since',
+  ]);
+});
+
+test('a pod of 0.1.0 is in doubt if its running calls do not end, and only then', () => {
+  const doubtsOf = (load) => {
+    const report = new SimulatedPod().run(
+      HEALTHY.sizes,
+      { perSecond: 20, deadlineMs: 1e9, ...load },
+      1000,
+      0,
+    );
+    return explainAll({ ...report, load: { ...report.load, states: [] } }).doubts;
+  };
+
+  expect(doubtsOf({ lock: 'Holds' })).toEqual([
+    expect.stringMatching(/^a-0 has \d+ calls running and none has ended/),
+  ]);
+  expect(doubtsOf({ waitMs: () => 100 })).toEqual([]);
+});

@@ -1,11 +1,10 @@
 import type { Backlog, Inspection, SlowCall } from '../../runtime/control/messages.ts';
 import { KEPT_REPLACEMENTS, type Replacement } from '../../runtime/control/replacement.ts';
 import { type Load, type MethodLoad, type Report, type Stage, STAGES } from '../../runtime/control/report.ts';
-import { describeUsual } from './call-faults.ts';
 import { byCause, diagnose, type Finding } from './diagnose.ts';
-import { count, duration, maxBy, sum } from './figures.ts';
+import { findDoubts } from './doubts.ts';
+import { duration, maxBy, sum } from './figures.ts';
 import { addByName, mergeReports, METHOD_SUMS } from './merge-reports.ts';
-import { hasStopped } from './pools.ts';
 import { shareHistory } from './shared-history.ts';
 import { SHORTEST_WINDOW_MS } from './situation.ts';
 
@@ -13,7 +12,6 @@ const WINDOWS = 3;
 /** Stock consumers commit every 5 s, so a healthy queue's oldest uncommitted message can be that old. */
 const OLD_MESSAGE_MS = 10_000;
 const SHOWN_SLOW_CALLS = 5;
-const DOUBT_MS = 1000;
 
 export interface Evidence extends Inspection {
   readonly member: string;
@@ -65,7 +63,7 @@ export function explain(
     members: members.map(({ name, report }) => ({ name, load: report.load })),
     findings: [...findings.sort(byCause), ...blameConsumers(lateQueues)],
     doubts: [
-      ...members.flatMap(({ name, report }) => findDoubts(name, report.load, findings)),
+      ...members.flatMap(({ name, report }) => findDoubts(name, report, findings)),
       ...evidence
         .filter(({ member }) => !members.some(({ name }) => name === member))
         .map(({ member }) => `${member} has not been ready long enough to be measured`),
@@ -106,28 +104,6 @@ function addMethods(loads: readonly Load[]): Explanation['methods'] {
   });
   const timeOf = ({ runMs, waitMs, oldestMs }: (typeof methods)[number]): number => runMs + waitMs + oldestMs;
   return methods.sort((a, b) => timeOf(b) - timeOf(a));
-}
-
-function findDoubts(member: string, { states }: Load, findings: readonly Finding[]): string[] {
-  const isSpinning = findings.some((it) => it.member === member && it.cause === 'Spinning');
-  const silent = states
-    .filter((state) => state.silent > 0 && !isSpinning)
-    .map(
-      (state) =>
-        `${state.name} has ${count(state.silent, 'stream')} open on ${member} for up to ${duration(state.oldestMs)}, and has never sent a message, so it has nothing to say or it hangs`,
-    );
-  const slow = states
-    .filter(
-      (state) =>
-        (state.overdue > 0 && !isSpinning) ||
-        (state.stalled > 0 && hasStopped(state) && state.oldestMs > DOUBT_MS),
-    )
-    .filter(({ name }) => !findings.some((it) => it.member === member && it.method === name))
-    .map(
-      (state) =>
-        `${state.name} has ${count(state.running, 'call')} running on ${member} for up to ${duration(state.oldestMs)}, ${describeUsual(state)}, so it is slow or it hangs`,
-    );
-  return [...slow, ...silent];
 }
 
 function blameConsumers(queues: Explanation['lateQueues']): Finding[] {

@@ -45,7 +45,7 @@ export const MethodState = z.object({
   spinningMs: amount,
   /** How long a timer or a listener has kept the worker of an overdue call without a break. */
   blockedMs: amount.default(0),
-  /** Streams that have been open for some seconds, if no stream of the method has ever sent anything. */
+  /** Its open streams, if it has had streams for some seconds and none has sent anything or ended by itself. */
   silent: amount.default(0),
   isExclusive: z.boolean(),
   timeoutMs: amount.optional(),

@@ -83,3 +83,21 @@ test.concurrent.for(['Thread', 'Process'])(
       .toMatchObject([{ methods: ['hoard'], message: expect.stringContaining('spec.workers.maxMemory') }]);
   },
 );
+
+test.concurrent('streams that used to end, and now send nothing, hang', async ({ expect }) => {
+  const source =
+    'export async function* list({ count }) { if (count) await new Promise(() => {}); yield {}; }';
+  await using pod = await startShop({ files: { 'module.mjs': source } });
+  using client = connectShop(pod);
+  await client.list({}).toArray();
+
+  const streams = Array.from({ length: 3 }, () => client.list({ count: 1 }).on('error', () => undefined));
+
+  await expect
+    .poll(() => diagnose('a-0', pod.report))
+    .toContainEqual(expect.objectContaining({ cause: 'Dependency', method: 'list' }));
+  for (const stream of streams) stream.cancel();
+  await expect
+    .poll(async () => outcomesOf(await metricsOf(pod)))
+    .toEqual({ 'list timely': 1, 'list late': 3 });
+});

@@ -46,10 +46,17 @@ export class TimedPod {
     const { executors, methods } = report.load;
     const { arrived, completed, refused: unserved } = sums;
     const counts = { ...sums, late: 0, gatedMs: 0, running: this.#running.length, queued: this.#queued };
-    const method = { name: 'work', isStreaming: false, isExclusive: false, timeoutMs: load.deadlineMs };
+    const method = {
+      name: 'work',
+      isStreaming: false,
+      readsStream: false,
+      isExclusive: false,
+      timeoutMs: load.deadlineMs,
+    };
     const calls = this.#running.map((it) => ({
       ...it,
       isAnswered: false,
+      hasStreamed: false,
       onThreadMs: 0,
       blockedMs: 0,
       isHeldUp: false,

@@ -199,9 +199,10 @@ export class RpcCore implements Core<Request> {
       .filter(([, { history }]) => history.hasRun)
       .map(([name, { method, history }]) => {
         const running = (byMethod.get(name) ?? []).map(
-          ({ job: { startedAt, isAnswered }, onThreadMs, blockedMs, isHeldUp }) => ({
+          ({ job: { startedAt, isAnswered, hasStreamed }, onThreadMs, blockedMs, isHeldUp }) => ({
             startedAt,
             isAnswered,
+            hasStreamed,
             onThreadMs,
             blockedMs,
             isHeldUp,

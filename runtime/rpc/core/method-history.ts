@@ -11,8 +11,10 @@ export class MethodHistory {
   /** Of its successful calls. */
   readonly times = new MethodTimes();
   hasSucceeded = false;
-  /** It has given a result, or a stream's message. A stream that its caller ends succeeds without either. */
-  hasAnswered = false;
+  /** A call has ended by itself with no error. A stream that its caller ends succeeds without that. */
+  hasReturned = false;
+  hasStreamed = false;
+  firstStartedAt = Infinity;
   /** When the youngest successful call began. Running calls that began earlier have been overtaken. */
   overtakenBefore = -Infinity;
   failureCode: number | undefined = undefined;
@@ -26,7 +28,7 @@ export class MethodHistory {
   #streak: (Losses & { firstAt: number; lastAt: number; longestGapMs: number }) | undefined = undefined;
 
   get hasRun(): boolean {
-    return this.hasSucceeded || this.#askedAt !== Infinity;
+    return this.firstStartedAt !== Infinity;
   }
 
   get longestMs(): number {
@@ -36,6 +38,7 @@ export class MethodHistory {
   noteStart(now: number): void {
     // A long time with no calls is not time that the method has kept anyone waiting.
     if (now < this.#askedAt || now - this.#lastStartedAt > MAX_STREAK_GAP_MS) this.#askedAt = now;
+    if (now < this.firstStartedAt) this.firstStartedAt = now;
     this.#lastStartedAt = now;
   }
 

@@ -8,6 +8,7 @@ import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
 import type { MethodHistory } from './method-history.ts';
 import type { MethodTimes } from './method-times.ts';
+import { mayLast } from './running-calls.ts';
 import type { Method } from './service-plan.ts';
 
 /** A function that ignores its signal keeps its handler this long, so that one that never settles leaks none. */
@@ -48,6 +49,7 @@ export class RpcCall extends Call implements Job {
   body: string;
   readonly origin: Origin;
   isAnswered = false;
+  hasStreamed = false;
   overdueAt = Infinity;
   pool: WorkerPool | undefined = undefined;
   worker: PooledWorker | undefined = undefined;
@@ -61,8 +63,6 @@ export class RpcCall extends Call implements Job {
   readonly #history: MethodHistory;
   readonly #from: Connection;
   readonly #callId: number;
-  /** It is a stream that has sent a message. */
-  #hasStreamed = false;
 
   constructor(
     environment: CallEnvironment,
@@ -118,7 +118,7 @@ export class RpcCall extends Call implements Job {
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
-    if (signal.type === 'item') this.#hasStreamed = this.#history.hasAnswered = true;
+    if (signal.type === 'item') this.hasStreamed = this.#history.hasStreamed = true;
     if (!this.isAnswered)
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
@@ -137,7 +137,7 @@ export class RpcCall extends Call implements Job {
   passDeadline(): void {
     if (this.isAnswered) return this.pool?.abandon(this);
     // A deadline of its own is another way for a caller to end a stream.
-    const isEndOfStream = this.#hasStreamed && this.method.timeoutMs === undefined;
+    const isEndOfStream = this.hasStreamed && this.method.timeoutMs === undefined;
     this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
     this.#answer(this.worker || this.runsLost > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
     this.#abort('Deadline', CALLER_DEADLINE_GRACE_MS);
@@ -145,7 +145,7 @@ export class RpcCall extends Call implements Job {
 
   #noteOutcome(outcome: Outcome): void {
     if (typeof outcome === 'string' || !this.hasFailed) {
-      this.#history.hasAnswered = true;
+      if (typeof outcome === 'string') this.#history.hasReturned = true;
       // The worker's result has just come, so this saves each call a look at the clock.
       return this.#history.noteSuccess(this.startedAt, this.worker?.heardAt ?? performance.now());
     }
@@ -159,7 +159,7 @@ export class RpcCall extends Call implements Job {
     const isOverdue = this.#history.hasKeptWaiting(this.submittedAt, performance.now());
     if (this.state === 'Queued') {
       if (isOverdue) this.#environment.scheduler.countUnserved(this);
-    } else if (this.method.isStreaming) this.#countEarly('timely');
+    } else if (mayLast(this.method, this.#history, this)) this.#countEarly('timely');
     else this.#countEarly(isOverdue ? this.#whyLate() : 'cancelled');
   }
 

@@ -7,6 +7,8 @@ const NOW = 100_000;
 /** `took` lists earlier successes as [how long ago each ended, how long it took]. */
 function judge({ ages, took = [], call = {}, ...method }) {
   const history = new MethodHistory();
+  history.noteStart(0);
+  history.hasReturned = took.length > 0;
   for (const [agoMs, ms] of took) history.noteSuccess(NOW - agoMs - ms, NOW - agoMs);
   const running = ages.map((ageMs) => ({
     startedAt: NOW - ageMs,
@@ -76,6 +78,31 @@ test.each([
     hung: 0,
     blockedMs: 3500,
   },
+  {
+    when: 'streams that were quick send nothing',
+    ages: THREE,
+    isStreaming: true,
+    took: FAST_BEFORE,
+    hung: 3,
+  },
+  {
+    when: 'such streams have sent something',
+    ages: THREE,
+    isStreaming: true,
+    took: FAST_BEFORE,
+    call: { hasStreamed: true },
+    hung: 0,
+    stalled: 0,
+  },
+  {
+    when: 'such streams wait for their callers',
+    ages: THREE,
+    isStreaming: true,
+    readsStream: true,
+    took: FAST_BEFORE,
+    hung: 0,
+    stalled: 0,
+  },
   { when: 'their callers were answered', ages: THREE, call: { isAnswered: true }, hung: 0, stalled: 3 },
   { when: 'other code keeps their worker', ages: THREE, call: { isHeldUp: true }, hung: 0, stalled: 0 },
   {
@@ -88,8 +115,8 @@ test.each([
   },
 ])(
   '$hung calls are hung when $when',
-  ({ when: _when, ages, took, call, timeoutMs, isStreaming, ...expected }) => {
-    expect(judge({ ages, took, call, timeoutMs, isStreaming })).toMatchObject({
+  ({ when: _when, ages, took, call, timeoutMs, isStreaming, readsStream, ...expected }) => {
+    expect(judge({ ages, took, call, timeoutMs, isStreaming, readsStream })).toMatchObject({
       running: ages.length,
       oldestMs: ages[0],
       ...expected,

@@ -16,6 +16,7 @@ export interface RunningCall {
   readonly startedAt: number;
   /** Its caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
+  readonly hasStreamed: boolean;
   /** How long its own code has kept its worker's thread without a break. */
   readonly onThreadMs: number;
   /** How long a timer or a listener has. */
@@ -24,8 +25,20 @@ export interface RunningCall {
   readonly isHeldUp: boolean;
 }
 
+/**
+ * A stream may rightly stay open for ever. The exception is one that has sent nothing, of a method whose streams are
+ * known to end by themselves: it is judged as any other call is.
+ */
+export function mayLast(
+  { isStreaming, readsStream }: Pick<Method, 'isStreaming' | 'readsStream'>,
+  { hasReturned }: MethodHistory,
+  { hasStreamed }: Pick<RunningCall, 'hasStreamed'>,
+): boolean {
+  return isStreaming && (readsStream || hasStreamed || !hasReturned);
+}
+
 export function describeMethod(
-  method: Pick<Method, 'name' | 'timeoutMs' | 'isStreaming' | 'isExclusive'>,
+  method: Pick<Method, 'name' | 'timeoutMs' | 'isStreaming' | 'readsStream' | 'isExclusive'>,
   history: MethodHistory,
   running: readonly RunningCall[],
   now: number,
@@ -37,23 +50,27 @@ export function describeMethod(
   const hasTimeout = method.timeoutMs !== undefined;
   const isOvertaken = ({ startedAt }: RunningCall): boolean => startedAt < history.overtakenBefore;
   const isOverdue = (call: RunningCall): boolean => {
-    // A stream may rightly last for ever, but not on the thread.
-    const ageMs = method.isStreaming ? call.onThreadMs + call.blockedMs : now - call.startedAt;
+    const isLasting = mayLast(method, history, call);
+    // Even a stream that may last must not keep the thread.
+    const ageMs = isLasting ? call.onThreadMs + call.blockedMs : now - call.startedAt;
     if (call.isAnswered || ageMs < OVERDUE_MS) return false;
-    if (method.isStreaming) return true;
+    if (isLasting) return true;
     // While later calls succeed, a call has all of the timeout that its method declares.
     if (isOvertaken(call) && hasTimeout) return false;
     return ageMs > OVERDUE_FACTOR * (isOvertaken(call) ? history.longestMs : times.expectedMs);
   };
   const overdue = running.filter(isOverdue);
-  const isWaiting = (call: RunningCall): boolean => !call.isHeldUp && call.onThreadMs === 0;
+  const isWaiting = (call: RunningCall): boolean =>
+    !call.isHeldUp && call.onThreadMs === 0 && !mayLast(method, history, call);
   const stalled =
-    method.isStreaming || quietMs <= times.meanMs
-      ? []
-      : running.filter((call) => !isOvertaken(call) && isWaiting(call));
+    quietMs <= times.meanMs ? [] : running.filter((call) => !isOvertaken(call) && isWaiting(call));
   const isTelling = new Set([...overdue, ...stalled]).size >= TELLING_CALLS && (hasSucceeded || !hasTimeout);
   const isHung = isTelling || (!hasTimeout && now - firstStartedAt > LONE_CALL_MS);
-  const mayBeSilent = method.isStreaming && !history.hasAnswered;
+  const isSilent =
+    method.isStreaming &&
+    !history.hasReturned &&
+    !history.hasStreamed &&
+    now - history.firstStartedAt >= OVERDUE_MS;
   return {
     name: method.name,
     running: running.length,
@@ -64,9 +81,7 @@ export function describeMethod(
     quietMs,
     spinningMs: overdue.reduce((most, { onThreadMs }) => Math.max(most, onThreadMs), 0),
     blockedMs: overdue.reduce((most, { blockedMs }) => Math.max(most, blockedMs), 0),
-    silent: mayBeSilent
-      ? running.filter((call) => !call.isAnswered && now - call.startedAt >= OVERDUE_MS).length
-      : 0,
+    silent: isSilent ? running.length : 0,
     isExclusive: method.isExclusive,
     timeoutMs: method.timeoutMs,
     usualMs: hasSucceeded ? times.meanMs : undefined,

@@ -20,6 +20,8 @@ export interface Method extends CallClass {
   readonly idempotent: boolean;
   readonly isExclusive: boolean;
   readonly isStreaming: boolean;
+  /** Its request is a stream, so its caller decides how long it takes. */
+  readonly readsStream: boolean;
   readonly visibility: Visibility;
 }
 
@@ -49,10 +51,8 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
   const handlers = new Map(
     planExecutors(settings.scheduler, 1, executors).map((plan) => [plan.name, plan.handlers]),
   );
-  const streaming = new Set(
-    declaration.grpc.filter((it) => it.requestStream || it.responseStream).map((it) => it.method),
-  );
-  const methods = options.map(([name, given]) => toMethod(name, given, streaming.has(name)));
+  const rpcs = Map.groupBy(declaration.grpc, ({ method }) => method);
+  const methods = options.map(([name, given]) => toMethod(name, given, rpcs.get(name) ?? []));
   const routes = options.flatMap(([method, { route, visibility }]) =>
     route && visibility !== 'Private' ? [{ route, method }] : [],
   );
@@ -85,8 +85,10 @@ function visibilityOf({ visibility, route }: MethodSettings, isSubscribed: boole
 function toMethod(
   name: string,
   given: MethodSettings & Pick<Method, 'visibility'>,
-  isStreaming: boolean,
+  rpcs: Declaration['grpc'],
 ): Method {
+  const readsStream = rpcs.some((it) => it.requestStream);
+  const isStreaming = readsStream || rpcs.some((it) => it.responseStream);
   const { access = 'Read', priority = 'Normal', timeoutMs, idempotent = false, exclusive = false } = given;
   const executor = executorOf(name, given);
   // What a stream has read or sent cannot be taken back.
@@ -99,6 +101,7 @@ function toMethod(
     idempotent: idempotent && !isStreaming,
     isExclusive: exclusive,
     isStreaming,
+    readsStream,
     visibility: given.visibility,
   };
 }

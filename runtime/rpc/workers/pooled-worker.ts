@@ -44,6 +44,8 @@ export interface Job extends Suspect {
   readonly startedAt: number;
   /** Its caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
+  /** It is a stream that has sent a message. */
+  readonly hasStreamed: boolean;
   emit(signal: Outbound): void;
   /** Only the first call counts. */
   settle(outcome: Outcome): void;
