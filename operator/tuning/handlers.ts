@@ -104,7 +104,11 @@ function stepUnmeasured(reading: Reading, search: SearchState, range: Range): Mo
     if (size < pool.handlers)
       return { search: { ...search, points: [], caution: 2 }, step: { kind: 'Retreat', size } };
   }
+  // Long calls that still wait long after a rise may be behind a full dependency, so they are measured.
+  const isRiseOver =
+    pool.hasLongCalls && pool.handlers > STARTING_HANDLERS && reading.report.settledMs > pool.serviceMs;
   const isUnknown =
+    !isRiseOver &&
     search.points.length === 0 &&
     !search.caution &&
     pool.turnover < Math.min(TELLING_CALLS, pool.running / 2);

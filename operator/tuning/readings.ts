@@ -11,6 +11,8 @@ const MAX_WINDOWS = 4;
 /** Half of this many, where this many were expected, is a collapse and needs no second look. */
 export const TELLING_CALLS = 20;
 const MAX_SETTLING_MS = 20_000;
+/** Calls that take over this many times the mean are not waited for. */
+const LONGEST_TAIL = 3;
 
 /** A pool, as the member that is worst off has it. */
 export interface Reading {
@@ -62,7 +64,7 @@ export function measure(
   const usable = reports.filter((report) => {
     const seen = find(report, pool);
     const isDraining = seen?.isDraining && report.settledMs < MAX_SETTLING_MS;
-    return seen && isStrained(seen) && report.settledMs >= settlingMs && !isDraining;
+    return seen && isStrained(seen) && report.settledMs >= settlingMs && !isDraining && isTimed(seen, report);
   });
   for (let count = 1; count <= usable.length; count++) {
     const merged = mergeReports(usable.slice(-count));
@@ -76,6 +78,12 @@ export function measure(
     return { pool: measured, point: toPoint(measured, sum(others.map(({ lostRate }) => lostRate))) };
   }
   return undefined;
+}
+
+/** The times of long calls lag behind a change, until the calls that it let in at once have ended. */
+function isTimed({ hasLongCalls, states, serviceMs }: Pool, { settledMs }: Report): boolean {
+  const oldestMs = Math.max(0, ...states.map((it) => it.oldestMs));
+  return !hasLongCalls || settledMs >= Math.min(oldestMs, LONGEST_TAIL * serviceMs);
 }
 
 function find(report: Report, pool: Pool): Pool | undefined {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { pooled } from './queueing.ts';
 import { TimedPod } from './timed-pod.ts';
 import { TunedCluster } from './tuned-cluster.ts';
 
@@ -49,4 +50,17 @@ test('long calls whose table is then locked get no more handlers', () => {
 
   expect(new Set(follow(cluster, 60, { perSecond: 10, waitMs: () => Infinity }))).toEqual(new Set([30]));
   expect(cluster.loop.status.limit).toMatchObject({ cause: 'Dependency', method: 'work' });
+});
+
+test.each([
+  { perSecond: 50, ms: 500, servers: 10 },
+  { perSecond: 200, ms: 600, servers: 60 },
+  { perSecond: 30, ms: 2000, servers: 20 },
+])('long calls to $servers full servers do not drive handlers up', ({ perSecond, ms, servers }) => {
+  const cluster = new TunedCluster({}, { startPod: () => new TimedPod() });
+
+  const sizes = follow(cluster, 240, { perSecond, waitMs: pooled(ms, servers) });
+
+  expect(Math.max(...sizes), cluster.changes.join('\n')).toBeLessThan(600);
+  expect(cluster.loop.status.limit.cause).toBe('Dependency');
 });
