@@ -5,14 +5,16 @@ import { isStrained, type Pool, poolsOf } from './pools.ts';
 import { type Point, toPoint } from './search.ts';
 import { sinceResize, type Situation } from './situation.ts';
 
-/** Fewer completions than this are mostly noise, and are waited for through this many windows. Long calls are timed, not counted. */
+/** Fewer completions than this are mostly noise, and are waited for through this many windows. */
 const ENOUGH_CALLS = 100;
 const MAX_WINDOWS = 4;
 /** Half of this many, where this many were expected, is a collapse and needs no second look. */
 export const TELLING_CALLS = 20;
 const MAX_SETTLING_MS = 20_000;
-/** Calls that take over this many times the mean are not waited for. */
-const LONGEST_TAIL = 3;
+/** Long calls are taken as settled after this many times their mean, whatever the running ones show. */
+const SETTLING_CALLS = 3;
+/** A mean this far above the age of the oldest running call is from a time when calls were slower. */
+const STALE_FACTOR = 1.25;
 
 /** A pool, as the member that is worst off has it. */
 export interface Reading {
@@ -64,12 +66,19 @@ export function measure(
   const usable = reports.filter((report) => {
     const seen = find(report, pool);
     const isDraining = seen?.isDraining && report.settledMs < MAX_SETTLING_MS;
-    return seen && isStrained(seen) && report.settledMs >= settlingMs && !isDraining && isTimed(seen, report);
+    return (
+      seen &&
+      isStrained(seen) &&
+      report.settledMs >= settlingMs &&
+      !isDraining &&
+      isTimed(seen, report, !best)
+    );
   });
   for (let count = 1; count <= usable.length; count++) {
     const merged = mergeReports(usable.slice(-count));
     const measured = find(merged, pool)!;
     const expected = ((best?.goodput ?? 0) * merged.windowMs) / 1000;
+    // Long calls are timed and not counted, so a few say enough.
     const isClear =
       measured.completed >= (measured.hasLongCalls ? TELLING_CALLS : ENOUGH_CALLS) ||
       (expected >= TELLING_CALLS && measured.completed < expected / 2);
@@ -80,10 +89,15 @@ export function measure(
   return undefined;
 }
 
-/** The times of long calls lag behind a change, until the calls that it let in at once have ended. */
-function isTimed({ hasLongCalls, states, serviceMs }: Pool, { settledMs }: Report): boolean {
+/** The times of long calls lag behind a change of size, so they count only once the calls have settled to it. */
+function isTimed(
+  { hasLongCalls, states, serviceMs }: Pool,
+  { settledMs }: Report,
+  isFirst: boolean,
+): boolean {
   const oldestMs = Math.max(0, ...states.map((it) => it.oldestMs));
-  return !hasLongCalls || settledMs >= Math.min(oldestMs, LONGEST_TAIL * serviceMs);
+  const hasCaughtUp = isFirst || serviceMs <= STALE_FACTOR * oldestMs;
+  return !hasLongCalls || settledMs >= SETTLING_CALLS * serviceMs || (hasCaughtUp && settledMs >= oldestMs);
 }
 
 function find(report: Report, pool: Pool): Pool | undefined {

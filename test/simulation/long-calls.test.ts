@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { pooled } from './queueing.ts';
 import { TimedPod } from './timed-pod.ts';
 import { TunedCluster } from './tuned-cluster.ts';
 
 const CASES = [
   { seconds: 1, perSecond: 100 },
+  { seconds: 2, perSecond: 100 },
   { seconds: 5, perSecond: 40 },
   { seconds: 10, perSecond: 20 },
   { seconds: 20, perSecond: 15 },
@@ -55,12 +55,14 @@ test('long calls whose table is then locked get no more handlers', () => {
 test.each([
   { perSecond: 50, ms: 500, servers: 10 },
   { perSecond: 200, ms: 600, servers: 60 },
+  { perSecond: 50, ms: 1000, servers: 20 },
   { perSecond: 30, ms: 2000, servers: 20 },
 ])('long calls to $servers full servers do not drive handlers up', ({ perSecond, ms, servers }) => {
-  const cluster = new TunedCluster({}, { startPod: () => new TimedPod() });
+  const cluster = new TunedCluster({}, { startPod: () => new TimedPod(servers) });
 
-  const sizes = follow(cluster, 240, { perSecond, waitMs: pooled(ms, servers) });
+  const sizes = follow(cluster, 240, { perSecond, waitMs: () => ms });
 
   expect(Math.max(...sizes), cluster.changes.join('\n')).toBeLessThan(600);
+  expect(sizes.at(-1)).toBeGreaterThanOrEqual(servers);
   expect(cluster.loop.status.limit.cause).toBe('Dependency');
 });

@@ -14,6 +14,13 @@ export class TimedPod {
   #queued = 0;
   #due = 0;
   #now = 0;
+  /** When each server of the dependency is next free, the earliest first. */
+  readonly #freeAt: number[] | undefined;
+
+  /** With `servers`, the dependency serves so many calls at once, and the others in their order. */
+  constructor(servers?: number) {
+    this.#freeAt = servers === undefined ? undefined : Array<number>(servers).fill(0);
+  }
 
   run(sizes: Sizes, load: Workload, windowMs: number, settledMs: number): Report {
     const sums = { arrived: 0, refused: 0, completed: 0, busyMs: 0, waitMs: 0, peak: 0 };
@@ -36,7 +43,7 @@ export class TimedPod {
       }
       for (; this.#queued > 0 && left.length < sizes.handlers; this.#queued--) {
         this.#history.noteStart(now);
-        left.push({ startedAt: now, endsAt: now + load.waitMs!(left.length) });
+        left.push({ startedAt: now, endsAt: this.#serve(load.waitMs!(left.length)) });
       }
       sums.busyMs += left.length * STEP_MS;
       sums.waitMs += this.#queued * STEP_MS;
@@ -75,5 +82,13 @@ export class TimedPod {
         workerCores: 0,
       },
     };
+  }
+
+  /** Returns when the call ends. */
+  #serve(ms: number): number {
+    const endsAt = Math.max(this.#now, this.#freeAt?.shift() ?? 0) + ms;
+    this.#freeAt?.push(endsAt);
+    this.#freeAt?.sort((a, b) => a - b);
+    return endsAt;
   }
 }
