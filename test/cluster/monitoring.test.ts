@@ -78,7 +78,7 @@ test('no alert is raised while all is well, and each fault raises its own', asyn
   await send(250, Buffer.alloc(8192));
   await eventually(
     async () => (await Promise.allSettled(Array.from({ length: 6 }, slowCall)), alerts()),
-  ).toEqual(['SluiceCallsShed', 'SluiceDiskFilling', 'SluiceResourceStalled']);
+  ).toEqual(['SluiceCallsShed', 'SluiceDiskFilling', 'SluiceResourceStalled', 'SluiceShardDown']);
 
   await here.patchSpec('brokercluster/events', {
     storage: { whenFull: 'DropOldest' },
@@ -87,6 +87,7 @@ test('no alert is raised while all is well, and each fault raises its own', asyn
   await eventually(alerts).toEqual(
     expect.arrayContaining(['SluiceFailoverUnavailable', 'SluiceUnreadMessagesDeleted']),
   );
+  await eventually(alerts).not.toContain('SluiceShardDown');
 
   await here.patchSpec('brokercluster/events', { image: 'localhost/Not:A:Name' });
   await eventually(alerts).toContain('SluiceShardDown');
