@@ -1,6 +1,7 @@
 import type {
   V1Affinity,
   V1Container,
+  V1PodSecurityContext,
   V1PodSpec,
   V1SecurityContext,
   V1Volume,
@@ -14,17 +15,26 @@ export function applyOverrides(
   spec: Plain<V1PodSpec>,
   overrides: PodOverrides['spec'] = {},
 ): Plain<V1PodSpec> {
-  const { containers = [], volumes = [], ...replacing } = overrides as Partial<V1PodSpec>;
+  const { volumes = [], ...replacing } = overrides as Partial<V1PodSpec>;
+  const withRoot = (container: Plain<V1Container>): Plain<V1Container> => ({
+    ...container,
+    securityContext: allowRoot(container.securityContext, replacing.securityContext),
+  });
+  const containers = replacing.containers?.map(withRoot) ?? [];
   const [main] = spec.containers as [Plain<V1Container>];
   const changes: Plain<V1Container> | undefined = containers.find(({ name }) => name === MAIN_CONTAINER);
   const joined = <T>(ours: T[] = [], theirs: T[] = []): T[] => ours.concat(theirs);
   const env = joined(main.env, changes?.env);
   const capabilities = merged(main.securityContext?.capabilities, changes?.securityContext?.capabilities);
+  const ours: Plain<V1SecurityContext> | undefined = escalates(changes?.securityContext)
+    ? merged(main.securityContext, { allowPrivilegeEscalation: true })
+    : main.securityContext;
   return {
     ...spec,
     ...replacing,
     affinity: mergedAffinity(spec.affinity, replacing.affinity),
-    securityContext: mergedSecurity(spec.securityContext, replacing.securityContext),
+    securityContext: merged(spec.securityContext, allowRoot(replacing.securityContext, undefined)),
+    initContainers: replacing.initContainers?.map(withRoot),
     containers: [
       {
         ...main,
@@ -32,7 +42,7 @@ export function applyOverrides(
         // A server-side apply refuses a name that comes twice.
         env: env.filter((variable) => variable === env.findLast(({ name }) => name === variable.name)),
         volumeMounts: joined(main.volumeMounts, changes?.volumeMounts),
-        securityContext: { ...mergedSecurity(main.securityContext, changes?.securityContext), capabilities },
+        securityContext: { ...merged(ours, changes?.securityContext), capabilities },
       },
       ...containers.filter((container) => container !== changes),
     ],
@@ -58,10 +68,16 @@ function mergedAffinity(
   return merged(theirs, { podAntiAffinity });
 }
 
-/** Whoever asks for root has not asked for the default that forbids it. */
-function mergedSecurity<T extends Pick<V1SecurityContext, 'runAsUser' | 'runAsNonRoot'>>(
-  ours: T | undefined,
-  theirs: T | undefined,
+/** Kubernetes refuses these rights beside the default that forbids gaining any. */
+function escalates(context: V1SecurityContext | undefined): boolean {
+  const added = context?.capabilities?.add;
+  return context?.privileged === true || (Array.isArray(added) && added.includes('CAP_SYS_ADMIN'));
+}
+
+/** Whoever asks for root has not asked for the default that forbids it. A pod template that forbids it itself stands. */
+function allowRoot<T extends Pick<V1SecurityContext, 'runAsUser' | 'runAsNonRoot'>>(
+  context: T | undefined,
+  pod: V1PodSecurityContext | undefined,
 ): Plain<T> | undefined {
-  return merged(ours, theirs?.runAsUser === 0 ? { runAsNonRoot: false, ...theirs } : theirs);
+  return context?.runAsUser === 0 && !pod?.runAsNonRoot ? { runAsNonRoot: false, ...context } : context;
 }

@@ -77,6 +77,44 @@ test("a pod template's security contexts merge with ours", () => {
   expect(podOf(overriding({ securityContext: { runAsUser: 0 } })).securityContext.runAsNonRoot).toBe(false);
 });
 
+test('a sidecar or an init container that asks for root gets it, unless the pod template forbids that', () => {
+  const root = (name) => ({ name, securityContext: { runAsUser: 0 } });
+  const forbiddenBy = (securityContext) => {
+    const { containers, initContainers } = podOf(
+      overriding({
+        securityContext,
+        containers: [root('sluice'), root('side')],
+        initContainers: [root('first')],
+      }),
+    );
+    return [...containers, ...initContainers].map((it) => it.securityContext.runAsNonRoot ?? 'the pod');
+  };
+
+  expect(forbiddenBy({ fsGroup: 2000 })).toEqual([false, false, false]);
+  expect(forbiddenBy({ runAsNonRoot: true })).toEqual(['the pod', 'the pod', 'the pod']);
+});
+
+test.each([
+  [null, false],
+  [{ privileged: true }, true],
+  [{ capabilities: { add: ['CAP_SYS_ADMIN'] } }, true],
+  [{ capabilities: { add: ['SYS_PTRACE'] } }, false],
+  [{ privileged: true, allowPrivilegeEscalation: false }, false],
+])('beside %j, allowPrivilegeEscalation is %s', (securityContext, allowed) => {
+  const [main] = podOf(overriding({ containers: [{ name: 'sluice', securityContext }] })).containers;
+
+  expect(main.securityContext.allowPrivilegeEscalation).toBe(allowed);
+});
+
+test("an image that the pod template gives the main container runs as user 1000, as spec.image's does", () => {
+  for (const spec of [{ image: 'own' }, overriding({ containers: [{ name: 'sluice', image: 'own' }] })])
+    expect(podOf(spec).containers[0].securityContext).toMatchObject({ runAsUser: 1000, runAsGroup: 1000 });
+});
+
+test("a pinned pod stays the same when the operator's image changes", () => {
+  expect(podOf({ image: 'sluice' }, { defaultImage: 'next' })).toEqual(podOf({ image: 'sluice' }));
+});
+
 test('a given affinity adds to the spreading, and given spread constraints replace it', () => {
   const required = { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'rack' }] };
 

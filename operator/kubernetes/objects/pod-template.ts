@@ -72,10 +72,12 @@ export function buildPodTemplate(
 function withUsers(pod: Plain<V1PodSpec>, { spec }: Cluster): V1PodSpec {
   const { runAsUser, runAsGroup = IMAGE_ID, runAsNonRoot } = pod.securityContext ?? {};
   if (runAsUser !== undefined || !runAsNonRoot) return pod;
+  const given = spec.podTemplate?.spec?.containers?.find(({ name }) => name === MAIN_CONTAINER);
+  const namesImage = Boolean(spec.image ?? given?.image);
   const withUser = (container: Plain<V1Container>): V1Container => {
-    if (container.name === MAIN_CONTAINER && !spec.image) return container;
-    const given: Plain<V1SecurityContext> | undefined = container.securityContext;
-    return { ...container, securityContext: { runAsUser: IMAGE_ID, runAsGroup, ...given } };
+    if (container.name === MAIN_CONTAINER && !namesImage) return container;
+    const own: Plain<V1SecurityContext> | undefined = container.securityContext;
+    return { ...container, securityContext: { runAsUser: IMAGE_ID, runAsGroup, ...own } };
   };
   return {
     ...pod,
