@@ -66,15 +66,17 @@ export class Groups {
     const template = buildPodTemplate(cluster, plan, files, await this.#surroundingsOf(cluster));
     const fingerprint = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
     const live = workloads.cache.get(cluster.metadata.namespace, plan.name);
-    const wanted = withLabels(await this.#buildWorkload(cluster, plan, template, live), {
+    const inputs = digest([
+      cluster.metadata.generation,
+      files.module?.metadata.name,
+      plan.tls.ca,
+      fingerprint,
+    ]);
+    if (cluster.kind === 'BrokerCluster') await this.#provisioning.checkTemplate(cluster, live, inputs);
+    const wanted = withLabels(this.#buildWorkload(cluster, plan, template, live), {
       [LABELS.revision]: template.metadata.labels[LABELS.revision]!,
       [LABELS.operator]: digest(this.#defaultImage),
-      [LABELS.inputs]: digest([
-        cluster.metadata.generation,
-        files.module?.metadata.name,
-        plan.tls.ca,
-        fingerprint,
-      ]),
+      [LABELS.inputs]: inputs,
     });
     const applied = await upgrades.takeTurn(live, wanted, async (turn) => {
       if (turn === 'Hold') return undefined;
@@ -110,14 +112,13 @@ export class Groups {
     return { defaultImage: this.#defaultImage, assignsIds: this.#isOpenShift, limitRanges };
   }
 
-  async #buildWorkload(
+  #buildWorkload(
     cluster: Cluster,
     plan: GroupPlan,
     template: PodTemplate,
     live: Workload | undefined,
-  ): Promise<Workload> {
+  ): Workload {
     if (cluster.kind === 'RpcCluster') return buildDeployment(cluster, plan, template);
-    await this.#provisioning.checkTemplate(cluster, live);
     const replicas = this.#provisioning.countAdmitted(cluster, plan, live);
     return buildStatefulSet(cluster, { ...plan, replicas }, template, live);
   }

@@ -4,17 +4,18 @@ import { memberNames } from '../platform/identity.ts';
 import type { GroupPlan } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Caches } from './caches.ts';
-import { isMadeFor, isOwnedBy } from './objects/metadata.ts';
+import { isMadeFor, isOwnedBy, LABELS } from './objects/metadata.ts';
 import { countAdmitted } from './objects/placement.ts';
 import { claimName, type Workload } from './objects/workloads.ts';
 import { findSchedulingProblem, problem } from './pods.ts';
 import { type KubeObject, targetOf } from './resources.ts';
 import {
-  contradicts,
+  createdMs,
   explainPending,
   FAILURE_GRACE_MS,
   hasHadVolume,
   isDisposable,
+  isOutdated,
   isOversized,
   type KubeEvent,
 } from './unbound-claims.ts';
@@ -54,9 +55,11 @@ export class Provisioning {
   }
 
   /** A claim template cannot change, so a corrected one takes a new StatefulSet, which adopts the pods. */
-  async checkTemplate(cluster: BrokerCluster, live: Workload | undefined): Promise<void> {
+  async checkTemplate(cluster: BrokerCluster, live: Workload | undefined, inputs: string): Promise<void> {
     const template = live?.spec?.volumeClaimTemplates?.[0]?.spec as Claim['spec'] | undefined;
     if (!live || !template || !isOwnedBy(cluster, live)) return;
+    // It was made from this very spec, so any difference is an admission policy's, which would come back.
+    if (live.metadata.labels?.[LABELS.inputs] === inputs) return;
     const { storage } = cluster.spec;
     if (template.storageClassName === storage.storageClassName && !isOversized(template, storage)) return;
     const { name, uid, deletionTimestamp } = live.metadata;
@@ -74,11 +77,12 @@ export class Provisioning {
       const claim = this.#caches.claims.get(namespace, claimName(member));
       if (!claim || hasHadVolume(claim) || claim.metadata.deletionTimestamp) continue;
       const pod = this.#caches.pods.get(namespace, member);
-      const cause = explainPending(claim, await this.#eventsOf(claim), Date.now());
+      const isYoung = Date.now() - createdMs(claim) < FAILURE_GRACE_MS;
+      const events = isYoung ? [] : await this.#eventsOf(claim);
+      const cause = explainPending(claim, events, Date.now());
       const isFailing = Boolean(cause ?? (pod && findSchedulingProblem(pod, Date.now())));
-      const isLeftOver = claim.metadata.creationTimestamp! < workload.metadata.creationTimestamp!;
-      const isOutdated = contradicts(claim, cluster.spec.storage) || (isLeftOver && isFailing);
-      if (isOutdated && isMadeFor(cluster, claim) && isDisposable(claim)) await this.#discard(claim, member);
+      const isWrong = isOutdated(claim, workload, cluster.spec.storage, isFailing);
+      if (isWrong && isMadeFor(cluster, claim) && isDisposable(claim)) await this.#discard(claim, member);
       else if (cause)
         found = problem('VolumePending', `the claim ${claim.metadata.name} has no volume: ${cause}`);
     }

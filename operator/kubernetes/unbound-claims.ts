@@ -38,13 +38,33 @@ export function contradicts({ spec }: Claim, storage: Storage): boolean {
   return storageClassName !== spec.storageClassName || isOversized(spec, storage);
 }
 
+export function createdMs({ metadata }: KubeObject): number {
+  return Date.parse(metadata.creationTimestamp ?? '');
+}
+
+/**
+ * Whether an earlier StatefulSet left a claim that this one would make better. One of its own would come back the same,
+ * even where an admission policy has made it contradict the spec.
+ */
+export function isOutdated(
+  claim: Claim,
+  workload: KubeObject,
+  storage: Storage,
+  isFailing: boolean,
+): boolean {
+  const leadMs = createdMs(workload) - createdMs(claim);
+  // Times have whole seconds, so a claim of the same second may be either's.
+  return contradicts(claim, storage) ? leadMs >= 0 : leadMs > 0 && isFailing;
+}
+
 /** Why a claim has no volume, by its events, the oldest first. One that waits for its pod is the scheduler's to explain. */
 export function explainPending(
-  { metadata, spec }: Claim,
+  claim: Claim,
   events: readonly KubeEvent[],
   nowMs: number,
 ): string | undefined {
-  const ageMs = nowMs - Date.parse(metadata.creationTimestamp ?? '');
+  const { spec } = claim;
+  const ageMs = nowMs - createdMs(claim);
   if (ageMs < FAILURE_GRACE_MS) return undefined;
   if (!spec.storageClassName)
     return 'the cluster has no default StorageClass; set spec.storage.storageClassName, or make a class the default';
