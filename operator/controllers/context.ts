@@ -19,7 +19,7 @@ export interface Outcome<S extends Status = Status> {
   readonly verdict: Verdict;
   /** The rest of the status. Left out, it stays as it was. */
   readonly details?: Omit<S, 'observedGeneration' | 'conditions'>;
-  /** Left out, they stay as they were. */
+  /** One that is left out stays as it was. */
   readonly notices?: readonly Notice[];
   /** The details list what `askedDeletions` gave. */
   readonly tookDeletions?: boolean;

@@ -16,10 +16,11 @@ import type { Platform, ResourceKey, StoredResource } from '../platform/platform
 import { reconcileBrokerCluster } from './broker-cluster.ts';
 import { deletionOf, findClaims } from './claims.ts';
 import { refreshServers } from './cluster-steps.ts';
-import type { Context, Outcome } from './context.ts';
+import { baseName, type Context, type Outcome } from './context.ts';
 import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
 import { reportPaused, watchOver } from './hands-off.ts';
 import { isServing } from './health.ts';
+import { type Notice, noticeIsolation } from './notices.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
 import { findResourceFaults } from './settings.ts';
@@ -211,17 +212,29 @@ export class Operator implements Context {
     } catch (error) {
       const live = this.findLive(key);
       const { details, isWhole = true } = live ? lookAgain(live, stored) : {};
-      if (error instanceof StalledError) return { verdict: stalled(error.reason, error.message), details };
+      const notices = await this.#keepFenced(stored);
+      if (error instanceof StalledError)
+        return { verdict: stalled(error.reason, error.message), details, notices };
       // A passing fault of the API does not make a serving resource unready, and a lasting one hides no outage.
       if (!isServed || (!isWhole && live!.ageMs >= WARM_UP_MS))
         await report(
           this.platform,
           stored,
-          { verdict: reconciling('Retrying', messageOf(error)), details },
+          { verdict: reconciling('Retrying', messageOf(error)), details, notices },
           this.#namespace,
         );
       throw error;
     }
+  }
+
+  /** Whatever stopped a reconcile, it must not hold open a port that the namespace has closed since. */
+  async #keepFenced(stored: StoredResource): Promise<Notice[]> {
+    const cluster = validStored(stored.kind, stored);
+    if (!cluster || isDeclaration(cluster) || this.platform.members(cluster).length === 0) return [];
+    return this.platform.fence(cluster, baseName(cluster)).then(
+      (policies) => [noticeIsolation(cluster, policies)],
+      () => [],
+    );
   }
 
   #control(resource: Resource): Outcome | Promise<Outcome> {

@@ -20,7 +20,7 @@ export async function reconcileRpcCluster(
   const { platform } = context;
   const replicas = cluster.spec.hibernated ? 0 : cluster.spec.replicas;
   const name = baseName(cluster);
-  // First, since the pods that run must follow the namespace's policies whatever stalls below.
+  // First, since the pods that run must follow the namespace's policies while the broker is awaited.
   const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
   const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
   const wiring = await wireBroker(platform, cluster);
@@ -28,6 +28,7 @@ export async function reconcileRpcCluster(
   if (cluster.spec.broker && !wiring) {
     const live = context.findLive(keyOf(cluster));
     return {
+      notices,
       details: live && refreshServers(live, previous, replicas),
       verdict: reconciling(
         'WaitingForBroker',

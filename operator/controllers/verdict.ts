@@ -7,7 +7,7 @@ import {
   type TuningStatus,
 } from '../api/status.ts';
 import { isOfThePod } from '../tuning/limit.ts';
-import { isNotice, type Notice } from './notices.ts';
+import { type Notice, NOTICE_TYPES } from './notices.ts';
 
 const MAX_MESSAGE_LENGTH = 2500;
 
@@ -47,10 +47,13 @@ export function toConditions(
   if (tuning) claims.push(judgeSaturation(tuning));
   if (tuning && !shards) claims.push(judgeCalls(tuning));
   if (shards) claims.push(judgeStorage(shards, verdict));
-  const standing = (previous?.conditions ?? [])
-    .filter((it) => isNotice(it) && it.status !== 'Unknown')
-    .map((it) => ({ ...it, holds: it.status === 'True' }));
-  claims.push(...(notices ?? standing));
+  for (const type of NOTICE_TYPES) {
+    const before = findCondition(previous, type);
+    const notice = notices?.find((it) => it.type === type);
+    if (notice) claims.push(notice);
+    else if (before && before.status !== 'Unknown')
+      claims.push({ ...before, holds: before.status === 'True' });
+  }
   return claims.map(({ type, holds, reason, message }) => {
     const status = holds ? 'True' : 'False';
     const before = findCondition(previous, type);

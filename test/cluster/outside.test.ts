@@ -78,7 +78,7 @@ test("routes follow a load balancer's address, or a stated one, with no restart"
   expect(await here.podRuns('events')).toEqual(runs);
 });
 
-test("the NetworkPolicy follows the namespace's own as they come and go, even in a pause", async () => {
+test("the NetworkPolicy follows the namespace's own as they come and go, even in a pause or a stall", async () => {
   const member = (await here.get('pod/events-broker-0-0')).metadata;
   const [{ metadata: controller }] = (await operator.get(`pods ${OPERATOR_PODS}`)).items;
   const reach = async () => {
@@ -88,12 +88,14 @@ test("the NetworkPolicy follows the namespace's own as they come and go, even in
   const open = await reach();
   expect(open[0]).toEqual([8081, 9464, 9876, 10_911]);
 
-  await here.apply({
+  const deny = {
     apiVersion: 'networking.k8s.io/v1',
     kind: 'NetworkPolicy',
     metadata: { name: 'deny' },
     spec: { podSelector: {}, policyTypes: ['Ingress', 'Egress'] },
-  });
+  };
+
+  await here.apply(deny);
 
   await eventually(reach).toEqual([[], [9465], [10_911, 10_912]]);
   await eventually(async () => (await here.sluice('status', 'events')).stdout).toContain(
@@ -103,7 +105,17 @@ test("the NetworkPolicy follows the namespace's own as they come and go, even in
   await eventually(() => here.verdict(EVENTS)).toMatchObject({ reason: 'Paused' });
   await here.kubectl('delete networkpolicy deny');
   await eventually(reach).toEqual(open);
-  await here.patchSpec(EVENTS, { paused: null });
+
+  await here.patchSpec(EVENTS, { paused: null, external: { sourceRanges: ['10.0.0.300/8'] } });
+  await eventually(() => here.verdict(EVENTS)).toMatchObject({ reason: 'RejectedByKubernetes' });
+  await here.apply(deny);
+  await eventually(reach).toEqual([[], [9465], [10_911, 10_912]]);
+  await eventually(async () => (await here.status(EVENTS)).conditions).toContainEqual(
+    expect.objectContaining({ type: 'Isolated', status: 'True' }),
+  );
+  await here.kubectl('delete networkpolicy deny');
+  await here.patchSpec(EVENTS, { external: null });
+  await eventually(reach).toEqual(open);
 });
 
 test('the NetworkPolicy opens the control port to operators alone, and replication to members', async () => {
