@@ -1,13 +1,11 @@
 import type { V1ServicePort, V1ServiceSpec, V1ServiceStatus } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, type Listener, type Ports } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
+import { vipPortOf } from '../../platform/identity.ts';
 import type { ServiceAddress, ServicePlan } from '../../platform/platform.ts';
 import { type KubeObject, typeOf } from '../resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
 import { appProtocol, portName } from './ports.ts';
-
-/** Java clients before 4.5 send to a broker's port minus 2. */
-const VIP_PORT = DEFAULT_PORTS.remoting - 2;
 
 export interface Service extends KubeObject {
   readonly spec: V1ServiceSpec;
@@ -28,7 +26,7 @@ export function buildService(cluster: Cluster, { name, listeners, shard, externa
     ports.push({
       name: portName(cluster, 'vip'),
       appProtocol: appProtocol(cluster, 'vip'),
-      port: VIP_PORT,
+      port: vipPortOf(DEFAULT_PORTS.remoting),
       targetPort: DEFAULT_PORTS.remoting,
     });
   // A shard's selector is failover's to set, so applying this never moves it. Readiness would only add delay.
