@@ -12,7 +12,8 @@ export function resourceSchema({ schema, status }: KindDefinition): StructuralSc
   const root = toStructuralSchema(schema);
   return {
     ...root,
-    required: root.required?.filter((field) => field === 'spec'),
+    // The API server drops an empty list, so every later apply or diff would see a change.
+    required: root.required?.includes('spec') ? ['spec'] : undefined,
     properties: {
       ...root.properties,
       apiVersion: { type: 'string' },

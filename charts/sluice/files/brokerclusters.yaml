@@ -52,7 +52,6 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          required: []
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
               message: 'metadata.name must have at most 40 characters: a lower-case letter, then letters, digits and "-"'
