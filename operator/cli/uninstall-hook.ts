@@ -1,39 +1,26 @@
-import { pino } from 'pino';
+import { RESOURCE_KINDS } from '../api/kinds.ts';
 import { markUnattended } from '../controllers/unattended.ts';
 import { ApiClient } from '../kubernetes/api-client.ts';
 import { loadKubeConfig } from '../kubernetes/kubeconfig.ts';
-import { LeaderElection, LEASE_NAME } from '../kubernetes/leader-election.ts';
-import { KubernetesPlatform } from '../kubernetes/platform.ts';
-import { messageOf } from '../platform/errors.ts';
+import { writeStatus } from '../kubernetes/statuses.ts';
+import type { StoredResource } from '../platform/platform.ts';
 
-/**
- * Helm takes the operators' rights away as it stops them, so they cannot say that they are gone.
- * The chart runs this first. It keeps the lease, so if the uninstall is given up, an operator resumes once that runs out.
- */
-export async function beforeUninstall(
-  namespace: string,
-  served: string[],
-  signal: AbortSignal,
-): Promise<void> {
-  const logger = pino({ base: undefined });
+/** The chart runs this once the operators are deleted. With no namespaces named, they served all. */
+export async function afterUninstall(namespaces: readonly string[]): Promise<void> {
   const client = new ApiClient(loadKubeConfig());
-  const namespaces = served.length > 0 ? served : undefined;
-  const platform = new KubernetesPlatform(client, logger, {
-    image: '',
-    ownNamespace: namespace,
-    namespaces,
-    concurrentUpgrades: 1,
-  });
-  const election = new LeaderElection(client, logger, {
-    namespace,
-    leaseName: LEASE_NAME,
-    identity: 'uninstall',
-  });
-  await platform.start({ changed() {}, deleted() {}, shardChanged() {} });
-  if (await election.seize(signal)) {
-    void election.hold(signal);
-    for (const error of await markUnattended(platform, 'the operator was uninstalled'))
-      logger.warn({ error: messageOf(error) }, 'a status stays as it was');
-  }
-  await platform.stop();
+  const resources: StoredResource[] = [];
+  for (const kind of RESOURCE_KINDS)
+    for (const namespace of namespaces.length > 0 ? namespaces : [undefined])
+      for await (const { items } of client.list<StoredResource>({ kind, namespace }))
+        resources.push(...items);
+  const failures = await markUnattended(
+    {
+      resources: (kind) => resources.filter((it) => it.kind === kind),
+      writeStatus: async (resource, status) => {
+        await writeStatus(client, resource, status);
+      },
+    },
+    'the operator was uninstalled',
+  );
+  if (failures.length > 0) throw new AggregateError(failures, 'some statuses stay as they were');
 }

@@ -23,7 +23,10 @@ export function toUnattended(status: Status, cause: string, since: Date): Status
 }
 
 /** The last act of the last operator. Clusters go first, in case time runs out. Returns the writes that failed. */
-export async function markUnattended(platform: Platform, cause: string): Promise<unknown[]> {
+export async function markUnattended(
+  platform: Pick<Platform, 'resources' | 'writeStatus'>,
+  cause: string,
+): Promise<unknown[]> {
   const failures: unknown[] = [];
   const now = new Date();
   const resources = RESOURCE_KINDS.flatMap((kind) => platform.resources(kind));

@@ -82,13 +82,3 @@ test('a leader that offers its lease takes it back only if no other has had it',
   expect(await leader.offer(50_000)).toBe(false);
   await passing;
 });
-
-test('a leader whose lease is seized stops leading', async () => {
-  const { api, candidate } = await stage();
-  const leader = candidate('a');
-  await leader.acquire(never);
-
-  await Promise.all([leader.hold(never), candidate('b').seize(never)]);
-
-  expect(api.lease?.spec).toMatchObject({ holderIdentity: 'b' });
-});

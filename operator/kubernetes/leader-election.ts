@@ -98,21 +98,11 @@ export class LeaderElection {
     return (await this.#tryToHold()) === 'held';
   }
 
-  /** Takes the lease from whoever has it, and resolves once that one has had time to notice. */
-  async seize(signal: AbortSignal): Promise<boolean> {
-    while ((await this.#tryToHold(true)) !== 'held') {
-      await pause(this.#times.retryMs / 2, signal);
-      if (signal.aborted) return false;
-    }
-    await pause(2 * this.#times.retryMs, signal);
-    return (await this.#tryToHold(true)) === 'held';
-  }
-
-  async #tryToHold(byForce = false): Promise<'held' | 'taken' | 'unknown'> {
+  async #tryToHold(): Promise<'held' | 'taken' | 'unknown'> {
     const startedAt = performance.now();
     try {
       const lease = await this.#client.get<Lease>(this.#target);
-      if (lease && !byForce && this.#isAnothers(lease)) return 'taken';
+      if (lease && this.#isAnothers(lease)) return 'taken';
       const { namespace, leaseName: name } = this.#candidate;
       const spec = this.#claim(lease);
       const write = lease

@@ -5,7 +5,7 @@ import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 import { externalName } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
-import { type ApiClient, ignoreStatus } from './api-client.ts';
+import type { ApiClient } from './api-client.ts';
 import { Caches, type Reach } from './caches.ts';
 import { EventRecorder } from './events.ts';
 import { Groups } from './groups.ts';
@@ -20,9 +20,10 @@ import {
   standardPorts,
 } from './objects/service.ts';
 import { hasEnded, toMember } from './pods.ts';
-import { targetOf, typeOf } from './resources.ts';
+import { targetOf } from './resources.ts';
 import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
 import { readShard, writeShard } from './shards.ts';
+import { writeStatus } from './statuses.ts';
 
 export interface KubernetesSetup extends Reach {
   /** For clusters that name none. */
@@ -172,15 +173,8 @@ export class KubernetesPlatform implements P.Platform {
   }
 
   async writeStatus(resource: P.StoredResource, status: Status): Promise<void> {
-    const { kind, metadata } = resource;
-    const { namespace, name, uid } = metadata;
-    const written = await this.#client
-      .apply<P.StoredResource>(
-        { kind, namespace, name, subresource: 'status' },
-        { ...typeOf(kind), metadata: { namespace, name, uid }, status },
-      )
-      .catch(ignoreStatus(404));
-    if (written) this.#caches.resources[kind].remember(written);
+    const written = await writeStatus(this.#client, resource, status);
+    if (written) this.#caches.resources[resource.kind].remember(written);
   }
 
   recordEvent(resource: P.ResourceIdentity, event: P.ResourceEvent): void {

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { afterAll, expect, test } from 'vitest';
 import { startCallLoad } from '../../support/call-load.ts';
+import { codeBlocks } from '../../support/documents.ts';
 import { answering, brokerCluster, rpcCluster, topic } from '../../support/resources.ts';
 import { readBack, SendLoad } from '../../support/send-load.ts';
 import { install } from '../install.ts';
@@ -30,6 +31,12 @@ async function awaitImages(wanted: Record<string, string>) {
   }).toEqual(wanted);
   return most;
 }
+
+const shell = (lines: string) => run('bash', ['-e', '-o', 'pipefail', '-c', lines]);
+const leftovers = async () =>
+  (await operator.names('jobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings')).filter(
+    (name) => name.includes('/sluice-'),
+  );
 
 afterAll(() => install());
 
@@ -84,7 +91,7 @@ test('with listed namespaces it serves those, and has no right in any other', as
   expect([await canRead(here), await canRead(there)]).toEqual([true, false]);
 });
 
-test('uninstalling keeps the CRDs and the clusters, which can still be deleted; the plain manifest takes over', async () => {
+test('uninstalling keeps the CRDs and the clusters, which can still be deleted; the documented plain install takes over', async () => {
   const runs = await here.podRuns('free');
   const manifest = await readFile('deploy/operator.yaml', 'utf8');
   expect(manifest, 'run deploy/render > deploy/operator.yaml').toBe(await run('deploy/render', []));
@@ -96,12 +103,25 @@ test('uninstalling keeps the CRDs and the clusters, which can still be deleted; 
   });
   await here.kubectl('delete rpccluster/pinned topic/orders --timeout=30s');
   await eventually(() => here.names('deployments')).not.toContain('deployment.apps/pinned-rpc');
-  await run('kubectl', ['apply', '-f', '-'], manifest.replaceAll(/sluice:\d[\d.]*/g, IMAGE));
+  expect(await leftovers()).toEqual([]);
+  const [{ text }] = codeBlocks(/^sh$/, ['docs/kubernetes.md']);
+  await shell(text.replace(/registry\.example\.com\/sluice:[\d.]+/, IMAGE));
 
   await there.ready('rpccluster/idle');
   await here.ready('rpccluster/free');
+  expect(await shell('kubectl apply -f crds/')).not.toContain('configured');
   expect(await here.podRuns('free')).toEqual(runs);
   await operator.kubectl(
     'delete deployments,pdb,roles,rolebindings,serviceaccounts,clusterroles,clusterrolebindings -l app.kubernetes.io/name=sluice',
   );
+});
+
+test('an install whose image cannot be pulled can be uninstalled, and leaves nothing', async () => {
+  // The default image is on no node and in no registry.
+  await run('helm', ['install', 'sluice', process.env.SLUICE_CHART!, '-n', OPERATOR_NAMESPACE]);
+
+  await expect(helm('uninstall --timeout=5s')).rejects.toThrow('uninstallation completed');
+
+  expect(await run('helm', ['list', '--short', '-n', OPERATOR_NAMESPACE])).toBe('');
+  expect([await operator.names('deployments'), await leftovers()]).toEqual([[], []]);
 });

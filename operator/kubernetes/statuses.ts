@@ -1,0 +1,18 @@
+import type { Status } from '../api/status.ts';
+import type { StoredResource } from '../platform/platform.ts';
+import { type ApiClient, ignoreStatus } from './api-client.ts';
+import { typeOf } from './resources.ts';
+
+/** Resolves to the resource as it then is, unless it is gone. */
+export function writeStatus(
+  client: ApiClient,
+  { kind, metadata: { namespace, name, uid } }: StoredResource,
+  status: Status,
+): Promise<StoredResource | undefined> {
+  return client
+    .apply<StoredResource>(
+      { kind, namespace, name, subresource: 'status' },
+      { ...typeOf(kind), metadata: { namespace, name, uid }, status },
+    )
+    .catch(ignoreStatus(404));
+}
