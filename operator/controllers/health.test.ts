@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { judgeShard, worstOf } from './health.ts';
+import { judgeServers, judgeShard, worstOf } from './health.ts';
 import { takesSends } from './shard-writes.ts';
 import { ready, reconciling, stalled } from './verdict.ts';
 
@@ -7,16 +7,28 @@ const NAMES = ['s-0', 's-1'];
 const record = { master: { name: 's-1' }, inSync: NAMES.map((name) => ({ name })) };
 const serving = { record, writable: true, routedTo: 's-1' };
 
-function judge(reasons, shard = serving, revision = 'now') {
+function groupOf(reasons, revision = 'now') {
   const members = NAMES.map((name) => ({
     name,
     revision,
     ready: true,
     report: { ready: true, problem: reasons[name] && { reason: reasons[name], message: 'trouble' } },
   }));
-  const group = { name: 's', replicas: 2, state: { revision: 'now', available: 2 }, members };
-  return { ...judgeShard(group, shard), writable: takesSends(shard, members) };
+  return { name: 's', replicas: 2, state: { revision: 'now', available: 2 }, members };
 }
+
+function judge(reasons, shard = serving, revision = 'now') {
+  const group = groupOf(reasons, revision);
+  return { ...judgeShard(group, shard), writable: takesSends(shard, group.members) };
+}
+
+test.each([
+  [{ 's-0': 'ReloadFailed' }, 's-0: trouble (2 still serving)'],
+  [{ 's-0': 'Errored' }, 's-0: trouble (1 still serving)'],
+  [{ 's-0': 'Errored', 's-1': 'Errored' }, 's-0: trouble'],
+])('a server whose workers keep crashing is not counted as serving: %o', (reasons, message) => {
+  expect(judgeServers(groupOf(reasons)).message).toBe(message);
+});
 
 test.each(['StorageFull', 'StorageStuck'])(
   'a master with %s takes no sends, whatever else is going on',

@@ -21,7 +21,9 @@ export function judgeServers(group: GroupView): Verdict {
   const serving = members.filter(isServing).length;
   const problem = findProblem(group);
   if (problem) {
-    return serving > 0 ? { ...problem, message: `${problem.message} (${serving} still serving)` } : problem;
+    // A member whose workers keep crashing stays ready, and may be answering no call.
+    const sound = members.filter((it) => isServing(it) && it.report?.problem?.reason !== 'Errored').length;
+    return sound > 0 ? { ...problem, message: `${problem.message} (${sound} still serving)` } : problem;
   }
   const outdated = outdatedMembers(group);
   if (outdated.length > 0) return reconciling('RollingOut', `replacing ${names(outdated)}`);
