@@ -2,7 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { type ClientKeys, RemotingClient } from './remoting-client.ts';
+import { type ClientKeys, dial, RemotingClient } from './remoting-client.ts';
+
+const DIAL_TIMEOUT_MS = 2000;
+const MAX_DIALS = 15;
 
 /** As a stock producer's. */
 const SEND_TIMEOUT_MS = 3000;
@@ -93,9 +96,9 @@ export class SendLoad extends EventEmitter<{ acknowledged: [] }> {
 
 /** Reads the whole topic, and tells which of the acknowledged bodies are not in it. */
 export async function readBack({ nameServer, credentials, topic }: Target, acknowledged: readonly string[]) {
-  using lookup = await RemotingClient.connect(nameServer);
+  using lookup = new RemotingClient(await dialPatiently(nameServer), {});
   const { address, readQueueNums } = await lookup.route(topic);
-  using client = await RemotingClient.connect(address, { credentials });
+  using client = new RemotingClient(await dialPatiently(address), { credentials });
   const queues = Array.from({ length: readQueueNums }, (_, queueId) => client.readQueue(topic, queueId));
   const bodies = (await Promise.all(queues)).flat();
   const found = new Set(bodies);
@@ -104,4 +107,15 @@ export async function readBack({ nameServer, credentials, topic }: Target, ackno
     duplicates: bodies.length - found.size,
     lost: acknowledged.filter((body) => !found.has(body)),
   };
+}
+
+/** Just after a pod is deleted, its Service may still lead a connection to the pod's address, where nothing answers. */
+async function dialPatiently(address: string) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await dial(address, DIAL_TIMEOUT_MS);
+    } catch (error) {
+      if (tries === MAX_DIALS) throw error;
+    }
+  }
 }
