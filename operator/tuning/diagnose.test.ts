@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Report } from '../../runtime/control/report.ts';
-import { SimulatedPod } from '../../test/simulation/queueing.ts';
-import { TunedCluster } from '../../test/simulation/tuned-cluster.ts';
+import { SimulatedPod } from '../../test/simulation/tuner/queueing.ts';
+import { TunedCluster } from '../../test/simulation/tuner/tuned-cluster.ts';
 import { diagnose } from './diagnose.ts';
 import { explain } from './explain.ts';
 

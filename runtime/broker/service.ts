@@ -2,7 +2,7 @@ import { BrokerWorkload } from '../control/pod-config.ts';
 import { openMemberTls } from '../io/member-tls.ts';
 import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
 import { BrokerCore } from './core/broker-core.ts';
-import type { Reply, Request } from './calls/messages.ts';
+import type { Reply, Request } from './model/messages.ts';
 import { createStalledCore } from './core/stalled-core.ts';
 import { openServerTls } from '../io/server-tls.ts';
 import { readSecret } from '../io/mounted-secret.ts';

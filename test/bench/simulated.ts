@@ -1,6 +1,6 @@
 import { describeSizes } from '../../operator/cli/status.ts';
-import { contended, type Workload } from '../simulation/queueing.ts';
-import { sweep, TunedCluster } from '../simulation/tuned-cluster.ts';
+import { contended, type Workload } from '../simulation/tuner/queueing.ts';
+import { sweep, TunedCluster } from '../simulation/tuner/tuned-cluster.ts';
 import type { Verdict } from './schedule.ts';
 
 export const title = 'SIMULATED: the real tuner on a queueing model of a pod with 16 or 64 cores';

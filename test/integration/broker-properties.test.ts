@@ -5,7 +5,7 @@ import lz4 from 'lz4js';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
-import { MAX_PROPERTIES_BYTES, parseProperties } from '../../runtime/broker/state/properties.ts';
+import { MAX_PROPERTIES_BYTES, parseProperties } from '../../runtime/broker/model/properties.ts';
 import { sluice, startDev } from '../support/dev.ts';
 import { RemotingClient, decodeMessages, logOffsetOf, toProperties } from '../support/remoting-client.ts';
 import { brokerCluster } from '../support/resources.ts';

@@ -1,7 +1,7 @@
 import type { Backlog } from '../../control/messages.ts';
-import { isInternalGroup } from '../calls/names.ts';
+import { isInternalGroup } from '../model/names.ts';
 import type { Features } from '../master/features.ts';
-import { isShared } from '../state/shard-state.ts';
+import { isShared } from '../model/shard-state.ts';
 
 /** Each takes a read of the log. */
 const MAX_BACKLOGS = 64;

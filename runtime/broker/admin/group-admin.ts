@@ -1,15 +1,15 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { Progress, QueueOffset, Reset } from '../calls/admin-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { Params, Result } from '../calls/messages.ts';
-import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../calls/names.ts';
+import type { Progress, QueueOffset, Reset } from '../model/admin-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Params, Result } from '../model/messages.ts';
+import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../model/names.ts';
 import { recordDeletion } from '../master/deletions.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { redrive } from '../master/retries.ts';
-import { findQueue, findTopic } from '../master/topics.ts';
-import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, readingOf } from '../state/shard-state.ts';
-import type { Group, Queue, ShardState } from '../state/shard-state.ts';
+import { findQueue, findTopic } from '../features/topics.ts';
+import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, readingOf } from '../model/shard-state.ts';
+import type { Group, Queue, ShardState } from '../model/shard-state.ts';
 
 type GroupCalls =
   'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets' | 'redrive';

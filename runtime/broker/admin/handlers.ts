@@ -1,6 +1,6 @@
-import type { AdminCalls, Vitals } from '../calls/admin-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { REDRIVE_GROUP, quote } from '../calls/names.ts';
+import type { AdminCalls, Vitals } from '../model/admin-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { REDRIVE_GROUP, quote } from '../model/names.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers, Origin } from '../master/master-parts.ts';
 import { measureSpace } from '../master/space.ts';

@@ -1,10 +1,10 @@
-import { Refusal } from '../calls/failure.ts';
-import { REDRIVE_GROUP } from '../calls/names.ts';
+import { Refusal } from '../model/failure.ts';
+import { REDRIVE_GROUP } from '../model/names.ts';
 import { recordDeletion } from '../master/deletions.ts';
 import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
-import { findTopic, setTopic } from '../master/topics.ts';
-import { isShared } from '../state/shard-state.ts';
+import { findTopic, setTopic } from '../features/topics.ts';
+import { isShared } from '../model/shard-state.ts';
 
 type TopicCalls = 'setTopic' | 'deleteTopic' | 'topicSettings' | 'queueRanges' | 'groupsOfTopic' | 'rate';
 

@@ -12,21 +12,21 @@ import type { MemberTls } from '../../io/member-tls.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
 import { Replicator } from '../replication/replicator.ts';
-import type { Store } from '../state/store.ts';
-import type { CallRequest, Reply, Request } from '../calls/messages.ts';
+import type { Store } from '../store/store.ts';
+import type { CallRequest, Reply, Request } from '../model/messages.ts';
 import { reserveBytesFor } from '../master/space.ts';
 import { PeerCalls } from '../replication/peer-calls.ts';
 import { PeerPort } from '../replication/peer-port.ts';
-import { openStore } from '../state/open-store.ts';
-import { MAX_RECORD_BYTES } from '../storage/record.ts';
-import { Users } from './access.ts';
+import { openStore } from '../store/open-store.ts';
+import { MAX_RECORD_BYTES } from '../model/record.ts';
+import { Users } from '../features/access.ts';
 import { Commands } from './commands.ts';
-import { DeliveryBudget } from './delivery-budget.ts';
+import { DeliveryBudget } from '../master/delivery-budget.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { UnsignedClients, describeHealth } from './health.ts';
 import { Handover } from './handover.ts';
 import { INNER_THREAD_ID, InnerClient } from './inner-client.ts';
-import { planMemory } from './memory-plan.ts';
+import { planMemory } from '../model/memory-plan.ts';
 import { Siblings, describeTopics } from './siblings.ts';
 
 /** So that a member knows the other shards' topics if they are away when a client asks. */

@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Command, ReadMessage, ReadMessages, SentMessage } from '../../control/messages.ts';
-import type { Delivery } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { TRUSTED_USER } from '../calls/messages.ts';
-import type { CallType, Operation, Params, Result } from '../calls/messages.ts';
-import { readDeferral } from '../master/deferral.ts';
-import { CREATED_QUEUES, withQueues } from '../master/topics.ts';
-import { readMessage } from '../state/message-record.ts';
-import { Property, parseProperties, withProperties } from '../state/properties.ts';
-import { visitRecords } from '../storage/record.ts';
+import type { Delivery } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { TRUSTED_USER } from '../model/messages.ts';
+import type { CallType, Operation, Params, Result } from '../model/messages.ts';
+import { readDeferral } from '../features/deferral.ts';
+import { CREATED_QUEUES, withQueues } from '../features/topics.ts';
+import { readMessage } from '../model/message-record.ts';
+import { Property, parseProperties, withProperties } from '../model/properties.ts';
+import { visitRecords } from '../model/record.ts';
 import type { InnerClient } from './inner-client.ts';
 
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */

@@ -1,18 +1,18 @@
 import type { Address } from '../../control/settings.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { pullAgain } from '../calls/client-calls.ts';
-import { failure, toFailure } from '../calls/failure.ts';
-import { deliveredBytes, result } from '../calls/messages.ts';
-import type { Answer, CallRequest } from '../calls/messages.ts';
-import { TermEndedError } from '../master/journal.ts';
+import { pullAgain } from '../model/client-calls.ts';
+import { failure, toFailure } from '../model/failure.ts';
+import { deliveredBytes, result } from '../model/messages.ts';
+import type { Answer, CallRequest } from '../model/messages.ts';
+import { TermEndedError } from '../master/log-journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
 import type { PeerCalls } from '../replication/peer-calls.ts';
-import { BrokerCall } from './broker-call.ts';
-import type { CallHost } from './broker-call.ts';
-import { Lobby } from './lobby.ts';
-import type { Arrival } from './lobby.ts';
+import { BrokerCall } from '../master/broker-call.ts';
+import type { CallHost } from '../master/broker-call.ts';
+import { Lobby } from './held-calls.ts';
+import type { Arrival } from './held-calls.ts';
 import { isNameCall, serveName } from './name-service.ts';
 import type { NameParts } from './name-service.ts';
 

@@ -2,12 +2,12 @@ import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
 import type { BrokerReport, Problem, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
-import { isInternalGroup } from '../calls/names.ts';
-import { drainingOf, findUnread, listReaders } from '../master/unread.ts';
+import { isInternalGroup } from '../model/names.ts';
+import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
 import { listContents } from '../master/rejoin.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
-import type { Store } from '../state/store.ts';
+import type { Store } from '../store/store.ts';
 
 /** The clients that a move from Permissive to Required would shut out. */
 export class UnsignedClients {

@@ -1,6 +1,6 @@
 import { Tickets } from '../../io/tickets.ts';
-import type { Answer, CallRequest, Reply, Request } from '../calls/messages.ts';
-import { STATELESS, deliveredBytes } from '../calls/messages.ts';
+import type { Answer, CallRequest, Reply, Request } from '../model/messages.ts';
+import { STATELESS, deliveredBytes } from '../model/messages.ts';
 
 /** Calls that begin inside the core come as if from a thread that does not exist. */
 export const INNER_THREAD_ID = -1;

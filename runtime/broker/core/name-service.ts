@@ -1,11 +1,11 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { NameCalls, ShardRoute } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { CallType, Operation, Params } from '../calls/messages.ts';
-import { TRACE_TOPIC } from '../calls/names.ts';
-import { noTopic, withQueues } from '../master/topics.ts';
-import type { ShardState, TopicSettings } from '../state/shard-state.ts';
-import type { Access } from './access.ts';
+import type { NameCalls, ShardRoute } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import type { CallType, Operation, Params } from '../model/messages.ts';
+import { TRACE_TOPIC } from '../model/names.ts';
+import { noTopic, withQueues } from '../features/topics.ts';
+import type { ShardState, TopicSettings } from '../model/shard-state.ts';
+import type { Access } from '../features/access.ts';
 import type { Siblings } from './siblings.ts';
 
 export function isNameCall(operation: Operation): operation is Operation<keyof NameCalls> {

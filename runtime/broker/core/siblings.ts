@@ -1,6 +1,6 @@
 import type { Shard } from '../../control/settings.ts';
 import type { PeerCalls } from '../replication/peer-calls.ts';
-import type { ShardState, TopicSettings } from '../state/shard-state.ts';
+import type { ShardState, TopicSettings } from '../model/shard-state.ts';
 
 /** A lookup waits this long for the other shards, and then goes by what they last said. */
 const PATIENCE_MS = 500;

@@ -1,7 +1,7 @@
 import { MAX_PROBLEM_LENGTH } from '../../control/report.ts';
 import type { Core, CoreContext } from '../../io/service.ts';
-import { failure } from '../calls/failure.ts';
-import type { Reply, Request } from '../calls/messages.ts';
+import { failure } from '../model/failure.ts';
+import type { Reply, Request } from '../model/messages.ts';
 
 /** Stands in for a replica whose data cannot be opened, so that a condition names the cause. It changes no file. */
 export function createStalledCore(context: CoreContext<Reply>, error: Error): Core<Request> {

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import { Refusal } from '../calls/failure.ts';
-import { Property, findProperty } from '../state/properties.ts';
-import type { Filter } from '../state/shard-state.ts';
+import { Refusal } from '../model/failure.ts';
+import { Property, findProperty } from '../model/properties.ts';
+import type { Filter } from '../model/shard-state.ts';
 import { compileSql } from './sql.ts';
 
 const MAX_FILTER_LENGTH = 4096;

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Filter } from '../state/shard-state.ts';
+import type { Filter } from '../model/shard-state.ts';
 import { compileFilter, splitTags } from './filters.ts';
 import type { Matcher } from './filters.ts';
 import { tokenize } from './sql-tokens.ts';

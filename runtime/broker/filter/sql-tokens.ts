@@ -1,5 +1,5 @@
-import { Refusal } from '../calls/failure.ts';
-import { quote } from '../calls/names.ts';
+import { Refusal } from '../model/failure.ts';
+import { quote } from '../model/names.ts';
 
 export interface Token {
   readonly kind: 'number' | 'text' | 'name' | 'symbol' | 'end';

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Refusal } from '../calls/failure.ts';
-import { withProperties } from '../state/properties.ts';
+import { Refusal } from '../model/failure.ts';
+import { withProperties } from '../model/properties.ts';
 import { compileFilter } from './filters.ts';
 
 const SEEDED = { seed: 92, numRuns: 2000 };

@@ -1,5 +1,5 @@
-import { quote } from '../calls/names.ts';
-import { findProperty } from '../state/properties.ts';
+import { quote } from '../model/names.ts';
+import { findProperty } from '../model/properties.ts';
 import { badSql, tokenize } from './sql-tokens.ts';
 import type { Token } from './sql-tokens.ts';
 import { compare, equal, not, toNumber, toTruth } from './sql-values.ts';

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { fromJSON } from '@grpc/proto-loader';
 import type { ServiceDefinition } from '@grpc/proto-loader';
-import { Refusal, toFailure } from '../calls/failure.ts';
-import type { Failure } from '../calls/failure.ts';
-import type { Filter } from '../state/shard-state.ts';
+import { Refusal, toFailure } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
+import type { Filter } from '../model/shard-state.ts';
 
 const descriptor = JSON.parse(readFileSync(new URL('descriptor.json', import.meta.url), 'utf8')) as object;
 const SERVICE = fromJSON(descriptor, { longs: Number, enums: String, arrays: true, objects: true })[

@@ -1,7 +1,7 @@
-import type { Arrival, Settlement } from '../calls/client-calls.ts';
-import { retryTopic } from '../calls/names.ts';
-import type { StoredMessage } from '../state/message-record.ts';
-import { Property, findProperty } from '../state/properties.ts';
+import type { Arrival, Settlement } from '../model/client-calls.ts';
+import { retryTopic } from '../model/names.ts';
+import type { StoredMessage } from '../model/message-record.ts';
+import { Property, findProperty } from '../model/properties.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter, toMs, toTime } from './api.ts';
 import type { FilterExpression, Resource, Time } from './api.ts';
 import type { Gateway, Sender } from './gateway.ts';

@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { ShardRoute } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { UNSIGNED_USER } from '../calls/messages.ts';
-import type { CallType, Operation, Params, Result } from '../calls/messages.ts';
-import { checkTopicName, quote } from '../calls/names.ts';
+import type { ShardRoute } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { UNSIGNED_USER } from '../model/messages.ts';
+import type { CallType, Operation, Params, Result } from '../model/messages.ts';
+import { checkTopicName, quote } from '../model/names.ts';
 import type { InnerClient } from '../core/inner-client.ts';
-import { CREATED_QUEUES, withQueues } from '../master/topics.ts';
+import { CREATED_QUEUES, withQueues } from '../features/topics.ts';
 
 const ROUTE_LIFETIME_MS = 3000;
 /** No topic's name has room for a longer one. */

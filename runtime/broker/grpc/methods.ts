@@ -1,4 +1,4 @@
-import { unsupported } from '../calls/failure.ts';
+import { unsupported } from '../model/failure.ts';
 import { OK, nameOf } from './api.ts';
 import type { ApiMessage, Resource } from './api.ts';
 import type { Consuming } from './consuming.ts';

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
-import type { ShardRoute, TransactionEnd } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { CREATED_QUEUES } from '../master/topics.ts';
+import type { ShardRoute, TransactionEnd } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { CREATED_QUEUES } from '../features/topics.ts';
 import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
 import type { ApiMessage, Resource, Status } from './api.ts';

@@ -1,4 +1,4 @@
-import type { Settlement } from '../calls/client-calls.ts';
+import type { Settlement } from '../model/client-calls.ts';
 
 /** The API has one call for all three, so a receipt's first word says what a change of its invisible time means. */
 export type Intent = Extract<Settlement['outcome'], 'Extend' | 'Fail' | 'Undelivered'>;

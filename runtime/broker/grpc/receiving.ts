@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import type { Pop, Popped } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { retryTopic } from '../calls/names.ts';
+import type { Pop, Popped } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { retryTopic } from '../model/names.ts';
 import type { Gateway } from './gateway.ts';
 
 const HOLD_MS = 10_000;

@@ -1,7 +1,7 @@
-import type { Subscription } from '../calls/client-calls.ts';
+import type { Subscription } from '../model/client-calls.ts';
 import { MAX_BODY_BYTES } from '../master/sends.ts';
 import { retryDelayMs } from '../master/retries.ts';
-import type { GroupSettings } from '../state/shard-state.ts';
+import type { GroupSettings } from '../model/shard-state.ts';
 import { OK, nameOf, statusOf, toFilter, toTime } from './api.ts';
 import type { FilterExpression, Resource } from './api.ts';
 import type { GrpcCall } from './call.ts';

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http2';
 import type { BrokerSettings } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
-import { quote } from '../calls/names.ts';
+import { Refusal } from '../model/failure.ts';
+import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
+import { quote } from '../model/names.ts';
 import { NO_BODY } from '../remoting/frame.ts';
 import type { Keyring } from '../remoting/keyring.ts';
 import { ApiRefusal } from './api.ts';

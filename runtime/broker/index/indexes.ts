@@ -2,7 +2,7 @@ import { rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import type { Segment } from '../state/shard-state.ts';
+import type { Segment } from '../model/shard-state.ts';
 import { listOffsets, nameAt } from '../storage/durable-file.ts';
 import type { OpenFiles } from '../storage/open-files.ts';
 import type { Volume } from '../storage/volume.ts';

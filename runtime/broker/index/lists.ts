@@ -1,5 +1,5 @@
-import { MAX_QUEUES_PER_TOPIC } from '../state/shard-state.ts';
-import type { Extent } from '../storage/record.ts';
+import { MAX_QUEUES_PER_TOPIC } from '../model/shard-state.ts';
+import type { Extent } from '../model/record.ts';
 
 /**
  * A segment's index is lists of numbers, each under a key: one for every queue, one for its timers, and

@@ -6,11 +6,11 @@ import {
   messageQueueOffset,
   messageTopicId,
   readHold,
-} from '../state/message-record.ts';
-import { Property } from '../state/properties.ts';
-import { RecordType, recordSize, recordType } from '../storage/record.ts';
-import { eachLength } from '../storage/segment-record.ts';
-import type { QueueLengths } from '../storage/segment-record.ts';
+} from '../model/message-record.ts';
+import { Property } from '../model/properties.ts';
+import { RecordType, recordSize, recordType } from '../model/record.ts';
+import { eachLength } from '../model/segment-record.ts';
+import type { QueueLengths } from '../model/segment-record.ts';
 import {
   KEY_BUCKETS,
   NO_LIST,

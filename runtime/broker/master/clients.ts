@@ -1,12 +1,12 @@
-import type { Relayed } from '../calls/admin-calls.ts';
-import type { Heartbeat } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { STATELESS } from '../calls/messages.ts';
-import type { Params, Push } from '../calls/messages.ts';
-import { quote } from '../calls/names.ts';
-import { callerKey } from '../core/broker-call.ts';
-import type { Caller } from '../core/broker-call.ts';
-import type { Half } from '../state/shard-state.ts';
+import type { Relayed } from '../model/admin-calls.ts';
+import type { Heartbeat } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { STATELESS } from '../model/messages.ts';
+import type { Params, Push } from '../model/messages.ts';
+import { quote } from '../model/names.ts';
+import { callerKey } from './broker-call.ts';
+import type { Caller } from './broker-call.ts';
+import type { Half } from '../model/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;

@@ -1,14 +1,14 @@
 import type { Declared } from '../../control/report.ts';
 import type { Deletion } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../calls/names.ts';
-import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../state/shard-state.ts';
-import type { Group, ShardState } from '../state/shard-state.ts';
+import { Refusal } from '../model/failure.ts';
+import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../model/names.ts';
+import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../model/shard-state.ts';
+import type { Group, ShardState } from '../model/shard-state.ts';
 import { recordDeletion } from './deletions.ts';
 import type { Features } from './features.ts';
 import { NewTopics } from './new-topics.ts';
-import { declareTopic } from './topics.ts';
-import { countPast } from './unread.ts';
+import { declareTopic } from '../features/topics.ts';
+import { countPast } from '../features/unread.ts';
 
 /** What was refused, as for want of room, is tried again this often. */
 const RETRY_TICKS = 20;

@@ -1,5 +1,5 @@
 import type { Deletion } from '../../control/settings.ts';
-import { isName } from '../calls/names.ts';
+import { isName } from '../model/names.ts';
 import type { Features } from './features.ts';
 
 /** A name that this shard does not have is recorded too, since a removed shard may have it and come back. */

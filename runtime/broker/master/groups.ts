@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Attendance, Heartbeat, Membership, Pull, Subscription } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { checkGroupIsOpen, checkGroupName, checkTopicName, quote, retryTopic } from '../calls/names.ts';
-import { callerKey } from '../core/broker-call.ts';
-import type { Caller } from '../core/broker-call.ts';
+import type { Attendance, Heartbeat, Membership, Pull, Subscription } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { checkGroupIsOpen, checkGroupName, checkTopicName, quote, retryTopic } from '../model/names.ts';
+import { callerKey } from './broker-call.ts';
+import type { Caller } from './broker-call.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Screen } from '../filter/selectors.ts';
-import { readingOf } from '../state/shard-state.ts';
-import type { GroupSettings, Reading } from '../state/shard-state.ts';
+import { readingOf } from '../model/shard-state.ts';
+import type { GroupSettings, Reading } from '../model/shard-state.ts';
 import type { Clients } from './clients.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { Subscriptions } from './subscriptions.ts';
-import { ensureTopic } from './topics.ts';
+import { ensureTopic } from '../features/topics.ts';
 
 const HEARTBEAT_LIFETIME_MS = 120_000;
 /**

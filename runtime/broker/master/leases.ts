@@ -1,15 +1,15 @@
-import type { Arrival, GroupQueue, Settlement } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { Params } from '../calls/messages.ts';
+import type { Arrival, GroupQueue, Settlement } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Params } from '../model/messages.ts';
 import type { PopChange } from '../state/leases.ts';
-import { copyMessage } from '../state/message-record.ts';
-import { Property, findProperty, withProperties } from '../state/properties.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
-import type { Cursor, GroupSettings, Lease } from '../state/shard-state.ts';
+import { copyMessage } from '../model/message-record.ts';
+import { Property, findProperty, withProperties } from '../model/properties.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../model/shard-state.ts';
+import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import { Renewals } from './renewals.ts';
+import { Renewals } from '../features/renewals.ts';
 import { deadLetter, retryDelayMs, sourceOf } from './retries.ts';
-import { findQueue } from './topics.ts';
+import { findQueue } from '../features/topics.ts';
 
 /** What becomes of popped messages. One that is not acknowledged comes again from its own place in the queue. */
 export class Leases {

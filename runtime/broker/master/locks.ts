@@ -1,5 +1,5 @@
-import type { LockRequest, QueueName } from '../calls/client-calls.ts';
-import { readingOf } from '../state/shard-state.ts';
+import type { LockRequest, QueueName } from '../model/client-calls.ts';
+import { readingOf } from '../model/shard-state.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 

@@ -1,14 +1,14 @@
 import type { Problem } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { CallType, Params, Reply, Result } from '../calls/messages.ts';
-import type { Access, Users } from '../core/access.ts';
-import type { Caller } from '../core/broker-call.ts';
-import type { DeliveryBudget } from '../core/delivery-budget.ts';
-import type { MemoryPlan } from '../core/memory-plan.ts';
+import type { CallType, Params, Reply, Result } from '../model/messages.ts';
+import type { Access, Users } from '../features/access.ts';
+import type { Caller } from './broker-call.ts';
+import type { DeliveryBudget } from './delivery-budget.ts';
+import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { PeerCalls } from '../replication/peer-calls.ts';
-import type { Store } from '../state/store.ts';
-import type { Journal } from './journal.ts';
+import type { Store } from '../store/store.ts';
+import type { Journal } from './log-journal.ts';
 import type { Rates } from './rates.ts';
 
 /** What lasts as long as the process. */

@@ -1,13 +1,13 @@
 import type { Shard } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import { TRUSTED_USER } from '../calls/messages.ts';
-import type { Answer, Operation } from '../calls/messages.ts';
-import { isInternalGroup } from '../calls/names.ts';
-import { readingOf } from '../state/shard-state.ts';
-import type { Topic } from '../state/shard-state.ts';
-import { Chore } from './chore.ts';
+import { Refusal } from '../model/failure.ts';
+import { TRUSTED_USER } from '../model/messages.ts';
+import type { Answer, Operation } from '../model/messages.ts';
+import { isInternalGroup } from '../model/names.ts';
+import { readingOf } from '../model/shard-state.ts';
+import type { Topic } from '../model/shard-state.ts';
+import { Chore } from './background-task.ts';
 import type { Features } from './features.ts';
-import { startAtFirst } from './topics.ts';
+import { startAtFirst } from '../features/topics.ts';
 
 /** A shard holds calls through its elections, and a call that times out ends a connection that others use. */
 const ANSWER_TIMEOUT_MS = 30_000;

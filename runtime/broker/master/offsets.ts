@@ -1,13 +1,13 @@
 import { LRUCache } from 'lru-cache';
-import type { GroupQueue } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { Params } from '../calls/messages.ts';
-import type { Caller } from '../core/broker-call.ts';
-import { OFFSET_BYTES, readingOf } from '../state/shard-state.ts';
-import type { ByQueue, Reading } from '../state/shard-state.ts';
+import type { GroupQueue } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Params } from '../model/messages.ts';
+import type { Caller } from './broker-call.ts';
+import { OFFSET_BYTES, readingOf } from '../model/shard-state.ts';
+import type { ByQueue, Reading } from '../model/shard-state.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import { findQueue } from './topics.ts';
+import { findQueue } from '../features/topics.ts';
 
 const MAX_ACTIVITIES = 20_000;
 /** RocketMQ starts a new group at 0 while a queue's first message is in memory. This is our measure of that. */

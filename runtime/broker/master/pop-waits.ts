@@ -1,5 +1,5 @@
-import { Refusal } from '../calls/failure.ts';
-import type { Queue } from '../state/shard-state.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Queue } from '../model/shard-state.ts';
 
 const MAX_HOLD_MS = 20_000;
 const MAX_WAITS = 50_000;

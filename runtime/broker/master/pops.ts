@@ -1,19 +1,19 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
-import type { GroupQueue, Pop, Popped, Settlement } from '../calls/client-calls.ts';
-import type { Params } from '../calls/messages.ts';
+import type { GroupQueue, Pop, Popped, Settlement } from '../model/client-calls.ts';
+import type { Params } from '../model/messages.ts';
 import { toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
-import { messageProperties } from '../state/message-record.ts';
-import { readingOf } from '../state/shard-state.ts';
-import type { Cursor, Lease, Queue, Reading } from '../state/shard-state.ts';
-import type { LoggedRecord } from '../storage/record.ts';
+import { messageProperties } from '../model/message-record.ts';
+import { readingOf } from '../model/shard-state.ts';
+import type { Cursor, Lease, Queue, Reading } from '../model/shard-state.ts';
+import type { LoggedRecord } from '../model/record.ts';
 import type { Groups } from './groups.ts';
-import { TermEndedError } from './journal.ts';
+import { TermEndedError } from './log-journal.ts';
 import { Leases } from './leases.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Offsets } from './offsets.ts';
-import { MAX_LEASES, findDue, leaseNew, orderKeyOf } from './pop-policy.ts';
+import { MAX_LEASES, findDue, leaseNew, orderKeyOf } from '../features/pop-policy.ts';
 import { PopWaits } from './pop-waits.ts';
 import { checkMayConsume, toDelivery } from './pulls.ts';
 

@@ -1,19 +1,19 @@
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
-import type { Delivery, Pull, Pulled } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { quote } from '../calls/names.ts';
-import { messageProperties } from '../state/message-record.ts';
-import type { QueueRange, Reader } from '../state/reader.ts';
-import { readingOf } from '../state/shard-state.ts';
-import type { Queue, ShardState } from '../state/shard-state.ts';
-import { recordSize } from '../storage/record.ts';
-import type { LoggedRecord } from '../storage/record.ts';
+import type { Delivery, Pull, Pulled } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { quote } from '../model/names.ts';
+import { messageProperties } from '../model/message-record.ts';
+import type { QueueRange, Reader } from '../store/reader.ts';
+import { readingOf } from '../model/shard-state.ts';
+import type { Queue, ShardState } from '../model/shard-state.ts';
+import { recordSize } from '../model/record.ts';
+import type { LoggedRecord } from '../model/record.ts';
 import type { Screen } from '../filter/selectors.ts';
 import type { Groups } from './groups.ts';
-import { TermEndedError } from './journal.ts';
+import { TermEndedError } from './log-journal.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Offsets } from './offsets.ts';
-import { findQueue, findTopic } from './topics.ts';
+import { findQueue, findTopic } from '../features/topics.ts';
 
 /** Push consumers give up on a pull after 30 s. */
 const MAX_HOLD_MS = 25_000;

@@ -1,11 +1,11 @@
-import type { Delivery, KeyQuery } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { messageTopicId, readMessage } from '../state/message-record.ts';
-import { Property, findProperty } from '../state/properties.ts';
-import type { LoggedRecord } from '../storage/record.ts';
+import type { Delivery, KeyQuery } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { messageTopicId, readMessage } from '../model/message-record.ts';
+import { Property, findProperty } from '../model/properties.ts';
+import type { LoggedRecord } from '../model/record.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { toDelivery } from './pulls.ts';
-import { findTopic } from './topics.ts';
+import { findTopic } from '../features/topics.ts';
 
 /** RocketMQ's limit. */
 const MAX_COUNT = 64;

@@ -1,4 +1,4 @@
-import type { Rate } from '../calls/admin-calls.ts';
+import type { Rate } from '../model/admin-calls.ts';
 
 const MAX_COUNTERS = 20_000;
 const SAMPLES = 6;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { applyChange } from '../state/changes.ts';
-import { emptyState } from '../state/shard-state.ts';
+import { emptyState } from '../model/shard-state.ts';
 import { findDeleted } from './rejoin.ts';
-import { withQueues } from './topics.ts';
+import { withQueues } from '../features/topics.ts';
 
 test('a shard that comes back keeps unread messages, and what it has made since', () => {
   const state = emptyState();

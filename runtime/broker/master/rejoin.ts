@@ -1,11 +1,11 @@
 import { type BrokerReport, MAX_LISTED } from '../../control/report.ts';
 import type { Deletion, Rejoin } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { ShardState } from '../state/shard-state.ts';
+import { Refusal } from '../model/failure.ts';
+import type { ShardState } from '../model/shard-state.ts';
 import { recordDeletion } from './deletions.ts';
 import type { Features } from './features.ts';
-import { readersByTopic } from './retention-policy.ts';
-import { countUnread } from './unread.ts';
+import { readersByTopic } from '../features/retention-policy.ts';
+import { countUnread } from '../features/unread.ts';
 
 interface Named {
   readonly name: string;

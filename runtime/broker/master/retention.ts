@@ -1,10 +1,10 @@
 import { toProblem } from '../../control/report.ts';
-import { keptFrom, openSegment } from '../state/shard-state.ts';
-import type { Segment } from '../state/shard-state.ts';
-import type { QueueLengths } from '../storage/segment-record.ts';
-import { Chore } from './chore.ts';
+import { keptFrom, openSegment } from '../model/shard-state.ts';
+import type { Segment } from '../model/shard-state.ts';
+import type { QueueLengths } from '../model/segment-record.ts';
+import { Chore } from './background-task.ts';
 import type { MasterParts } from './master-parts.ts';
-import { FILLING, findHolders, isDueToEnd, isWorthCopying, judgeSegment } from './retention-policy.ts';
+import { FILLING, findHolders, isDueToEnd, isWorthCopying, judgeSegment } from '../features/retention-policy.ts';
 import { fits, measureSpace } from './space.ts';
 import type { Space } from './space.ts';
 import type { Timers } from './timers.ts';

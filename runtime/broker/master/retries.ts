@@ -1,19 +1,19 @@
 import type { Redriven } from '../../control/messages.ts';
-import type { Retry } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import type { Params } from '../calls/messages.ts';
-import { REDRIVE_GROUP, checkGroupName, deadLetterTopic, groupOfTopic, retryTopic } from '../calls/names.ts';
-import { copyMessage, isInQueue } from '../state/message-record.ts';
-import type { Message } from '../state/message-record.ts';
-import { Property, findProperty, withProperties } from '../state/properties.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../state/shard-state.ts';
-import type { ShardState } from '../state/shard-state.ts';
-import { RecordType, recordType } from '../storage/record.ts';
-import { LAST_DELAY_LEVEL, delayOfLevel } from './deferral.ts';
+import type { Retry } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Params } from '../model/messages.ts';
+import { REDRIVE_GROUP, checkGroupName, deadLetterTopic, groupOfTopic, retryTopic } from '../model/names.ts';
+import { copyMessage, isInQueue } from '../model/message-record.ts';
+import type { Message } from '../model/message-record.ts';
+import { Property, findProperty, withProperties } from '../model/properties.ts';
+import { DEFAULT_GROUP_SETTINGS, readingOf } from '../model/shard-state.ts';
+import type { ShardState } from '../model/shard-state.ts';
+import { RecordType, recordType } from '../model/record.ts';
+import { LAST_DELAY_LEVEL, delayOfLevel } from '../features/deferral.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Timers } from './timers.ts';
-import { ensureCopyTopic, ensureTopic } from './topics.ts';
+import { ensureCopyTopic, ensureTopic } from '../features/topics.ts';
 
 /** The first retry comes after 10 s. */
 const FIRST_RETRY_LEVEL = 3;

@@ -1,18 +1,18 @@
-import type { Send, Stored } from '../calls/client-calls.ts';
-import { Refusal, unsupported } from '../calls/failure.ts';
-import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../calls/names.ts';
-import type { Message } from '../state/message-record.ts';
-import { MAX_PROPERTIES_BYTES, isOverLimit } from '../state/properties.ts';
-import type { Queue, Topic } from '../state/shard-state.ts';
-import { RecordType } from '../storage/record.ts';
-import { readDeferral } from './deferral.ts';
+import type { Send, Stored } from '../model/client-calls.ts';
+import { Refusal, unsupported } from '../model/failure.ts';
+import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../model/names.ts';
+import type { Message } from '../model/message-record.ts';
+import { MAX_PROPERTIES_BYTES, isOverLimit } from '../model/properties.ts';
+import type { Queue, Topic } from '../model/shard-state.ts';
+import { RecordType } from '../model/record.ts';
+import { readDeferral } from '../features/deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { deadLetter, isSpent, sourceOf } from './retries.ts';
 import type { SendRoom } from './send-room.ts';
 import type { Timers } from './timers.ts';
-import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from './topics.ts';
+import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from '../features/topics.ts';
 import type { Transactions } from './transactions.ts';
-import { drainingOf } from './unread.ts';
+import { drainingOf } from '../features/unread.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** About what the log adds to a message. In a batch of small messages it is most of what is stored. */

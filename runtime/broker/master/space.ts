@@ -1,5 +1,5 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { Store } from '../state/store.ts';
+import type { Store } from '../store/store.ts';
 
 const MIB = 1024 * 1024;
 const MAX_SEGMENT_BYTES = 64 * MIB;

@@ -1,18 +1,18 @@
 import { LRUCache } from 'lru-cache';
 import { toProblem } from '../../control/report.ts';
-import type { Membership, Pop, Pull, Subscription } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { isInternalGroup, retryTopic } from '../calls/names.ts';
+import type { Membership, Pop, Pull, Subscription } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { isInternalGroup, retryTopic } from '../model/names.ts';
 import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
-import { readingOf } from '../state/shard-state.ts';
-import type { Filter, LoggedFilter, Reading } from '../state/shard-state.ts';
+import { readingOf } from '../model/shard-state.ts';
+import type { Filter, LoggedFilter, Reading } from '../model/shard-state.ts';
 import type { Client } from './clients.ts';
-import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
-import type { Journal } from './journal.ts';
+import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from '../features/group-subscriptions.ts';
+import type { Journal } from './log-journal.ts';
 import type { MasterParts } from './master-parts.ts';
-import { describe, sharing } from './subscription-policy.ts';
-import type { MemberFilter } from './subscription-policy.ts';
+import { describe, sharing } from '../features/subscription-policy.ts';
+import type { MemberFilter } from '../features/subscription-policy.ts';
 
 /** A conflict that ends sooner, as when pods take a new filter together, is not worth a report. */
 const REPORTED_AFTER_MS = 2000;

@@ -1,15 +1,15 @@
 import TinyQueue from 'tinyqueue';
 import { toProblem } from '../../control/report.ts';
-import { compareHolds, copyMessage } from '../state/message-record.ts';
-import type { Hold, Message, Placement } from '../state/message-record.ts';
-import { compareTimers, earliestTimers, timersIn } from '../state/pending-timers.ts';
-import type { Timer } from '../state/pending-timers.ts';
-import { Property, findProperty, withOptionalProperties } from '../state/properties.ts';
-import { takeUpTo } from '../state/read-extents.ts';
-import type { Queue, Segment } from '../state/shard-state.ts';
-import { RecordType } from '../storage/record.ts';
+import { compareHolds, copyMessage } from '../model/message-record.ts';
+import type { Hold, Message, Placement } from '../model/message-record.ts';
+import { compareTimers, earliestTimers, timersIn } from '../store/pending-timers.ts';
+import type { Timer } from '../store/pending-timers.ts';
+import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
+import { takeUpTo } from '../store/read-extents.ts';
+import type { Queue, Segment } from '../model/shard-state.ts';
+import { RecordType } from '../model/record.ts';
 import { isLost } from '../storage/repairs.ts';
-import { Chore } from './chore.ts';
+import { Chore } from './background-task.ts';
 import type { MasterParts } from './master-parts.ts';
 
 /** About this many of the earliest timers are in memory. The rest are only in the segments' indexes. */

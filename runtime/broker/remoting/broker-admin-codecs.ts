@@ -1,7 +1,7 @@
-import type { Rate, Vitals } from '../calls/admin-calls.ts';
-import { Refusal, unsupported } from '../calls/failure.ts';
-import type { Operation } from '../calls/messages.ts';
-import { quote } from '../calls/names.ts';
+import type { Rate, Vitals } from '../model/admin-calls.ts';
+import { Refusal, unsupported } from '../model/failure.ts';
+import type { Operation } from '../model/messages.ts';
+import { quote } from '../model/names.ts';
 import { codec, withBody } from './codec.ts';
 import type { Codecs, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';

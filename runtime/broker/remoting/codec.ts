@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import type { Address, BrokerSettings } from '../../control/settings.ts';
-import type { QueueName } from '../calls/client-calls.ts';
-import type { CallType, Operation, Result } from '../calls/messages.ts';
-import { withProperties } from '../state/properties.ts';
+import type { QueueName } from '../model/client-calls.ts';
+import type { CallType, Operation, Result } from '../model/messages.ts';
+import { withProperties } from '../model/properties.ts';
 import { ResponseCode } from './codes.ts';
 import type { Command, Content, Fields } from './frame.ts';
 import { encodeHost } from './host.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Delivery, LockRequest, Pulled } from '../calls/client-calls.ts';
-import type { Operation } from '../calls/messages.ts';
-import type { Filter } from '../state/shard-state.ts';
+import type { Delivery, LockRequest, Pulled } from '../model/client-calls.ts';
+import type { Operation } from '../model/messages.ts';
+import type { Filter } from '../model/shard-state.ts';
 import { codec, messageId, toMessageQueue, withBody, withFields } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';

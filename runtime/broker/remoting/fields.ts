@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { GroupQueue, QueueName } from '../calls/client-calls.ts';
-import { Refusal } from '../calls/failure.ts';
-import { quote } from '../calls/names.ts';
+import type { GroupQueue, QueueName } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
+import { quote } from '../model/names.ts';
 import * as fastjson from './fastjson.ts';
 import type { Fields } from './frame.ts';
 

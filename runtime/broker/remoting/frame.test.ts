@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { SEEDED, anyRequest } from '../../../test/support/any-request.ts';
-import { Refusal } from '../calls/failure.ts';
+import { Refusal } from '../model/failure.ts';
 import { decodeCommand, encodeCommand } from './frame.ts';
 import { decodeBatch } from './message-layout.ts';
 import { readRequest } from './requests.ts';

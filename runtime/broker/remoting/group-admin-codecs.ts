@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { ClientFacts, Subscription } from '../calls/client-calls.ts';
-import { unsupported } from '../calls/failure.ts';
-import type { Operation, Result } from '../calls/messages.ts';
+import type { ClientFacts, Subscription } from '../model/client-calls.ts';
+import { unsupported } from '../model/failure.ts';
+import type { Operation, Result } from '../model/messages.ts';
 import { splitTags } from '../filter/filters.ts';
-import { DEFAULT_GROUP_SETTINGS } from '../state/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
 import { RequestCode } from './codes.ts';

@@ -1,7 +1,7 @@
 import { keyFile } from '../../control/pod-config.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
-import { Refusal } from '../calls/failure.ts';
-import { TRUSTED_USER, UNSIGNED_USER } from '../calls/messages.ts';
+import { Refusal } from '../model/failure.ts';
+import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { isSameSignature, SigningKey } from './signing-key.ts';
 
 interface Key {

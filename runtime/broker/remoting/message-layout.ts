@@ -1,8 +1,8 @@
 import { crc32 } from 'node:zlib';
-import type { Delivery } from '../calls/client-calls.ts';
-import { readMessage } from '../state/message-record.ts';
-import type { StoredMessage } from '../state/message-record.ts';
-import { recordSize } from '../storage/record.ts';
+import type { Delivery } from '../model/client-calls.ts';
+import { readMessage } from '../model/message-record.ts';
+import type { StoredMessage } from '../model/message-record.ts';
+import { recordSize } from '../model/record.ts';
 
 const MAGIC = 0xdaa320a7;
 /** A message's size apart from its two hosts, body, topic and properties. */

@@ -1,7 +1,7 @@
-import type { ShardRoute } from '../calls/client-calls.ts';
-import { isBrokersOwn } from '../calls/names.ts';
-import { withQueues } from '../master/topics.ts';
-import type { TopicSettings } from '../state/shard-state.ts';
+import type { ShardRoute } from '../model/client-calls.ts';
+import { isBrokersOwn } from '../model/names.ts';
+import { withQueues } from '../features/topics.ts';
+import type { TopicSettings } from '../model/shard-state.ts';
 import { codec, withBody } from './codec.ts';
 import type { Codecs, ShardFace } from './codec.ts';
 import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';

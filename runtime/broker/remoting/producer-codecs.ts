@@ -1,6 +1,6 @@
-import type { Stored, TransactionEnd } from '../calls/client-calls.ts';
-import type { Operation } from '../calls/messages.ts';
-import { findProperty, withProperties } from '../state/properties.ts';
+import type { Stored, TransactionEnd } from '../model/client-calls.ts';
+import type { Operation } from '../model/messages.ts';
+import { findProperty, withProperties } from '../model/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';

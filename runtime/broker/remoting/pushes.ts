@@ -1,6 +1,6 @@
-import type { Push } from '../calls/messages.ts';
-import { readMessage } from '../state/message-record.ts';
-import { Property, findProperty } from '../state/properties.ts';
+import type { Push } from '../model/messages.ts';
+import { readMessage } from '../model/message-record.ts';
+import { Property, findProperty } from '../model/properties.ts';
 import { byQueue, messageId, withBody } from './codec.ts';
 import type { ShardFace } from './codec.ts';
 import { RequestCode } from './codes.ts';

@@ -1,6 +1,6 @@
-import { unsupported } from '../calls/failure.ts';
-import type { Failure } from '../calls/failure.ts';
-import type { Answer, CallType, Operation, Result } from '../calls/messages.ts';
+import { unsupported } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
+import type { Answer, CallType, Operation, Result } from '../model/messages.ts';
 import { BROKER_ADMIN_CODECS } from './broker-admin-codecs.ts';
 import type { Codec, Peer, ShardFace } from './codec.ts';
 import { RequestCode, ResponseCode, UNSUPPORTED_FEATURES } from './codes.ts';

@@ -1,6 +1,6 @@
-import { unsupported } from '../calls/failure.ts';
-import type { Operation, Result } from '../calls/messages.ts';
-import { quote } from '../calls/names.ts';
+import { unsupported } from '../model/failure.ts';
+import type { Operation, Result } from '../model/messages.ts';
+import { quote } from '../model/names.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
 import { RequestCode } from './codes.ts';

@@ -1,6 +1,6 @@
 import type { TLSSocket } from 'node:tls';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
-import type { Store } from '../state/store.ts';
+import type { Store } from '../store/store.ts';
 import { readSound } from '../storage/recovery.ts';
 import type { Shipment, Signal } from './protocol.ts';
 import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import type { ReplicaLoad } from '../../control/report.ts';
-import type { Store } from '../state/store.ts';
+import type { Store } from '../store/store.ts';
 import type { Copies } from '../storage/repairs.ts';
 import { AckTimes } from './ack-times.ts';
 import { PeerLink } from './peer-link.ts';

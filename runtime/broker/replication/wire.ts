@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Disk, ShardRecord } from '../../control/shard.ts';
 import { LENGTH_BYTES } from '../../io/frame-splitter.ts';
-import { MAX_RECORD_BYTES } from '../storage/record.ts';
+import { MAX_RECORD_BYTES } from '../model/record.ts';
 import type { Shipment, Signal } from './protocol.ts';
 
 /** Negotiated in the TLS handshake, so that replicas with different versions refuse each other. */

@@ -1,5 +1,5 @@
-import { RecordType, recordChecksum, recordSize, recordText, recordType } from '../storage/record.ts';
-import { readSegmentRecord } from '../storage/segment-record.ts';
+import { RecordType, recordChecksum, recordSize, recordText, recordType } from '../model/record.ts';
+import { readSegmentRecord } from '../model/segment-record.ts';
 import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
 import type { Change } from './changes.ts';
 import {
@@ -9,10 +9,10 @@ import {
   messageTopicId,
   readHold,
   readMessage,
-} from './message-record.ts';
-import { Property, findProperty } from './properties.ts';
-import { newSegment, openSegment } from './shard-state.ts';
-import type { Queue, ShardState } from './shard-state.ts';
+} from '../model/message-record.ts';
+import { Property, findProperty } from '../model/properties.ts';
+import { newSegment, openSegment } from '../model/shard-state.ts';
+import type { Queue, ShardState } from '../model/shard-state.ts';
 import { endsSnapshot } from './snapshot.ts';
 
 /** Applies the next record, and returns the queue that it added a message to. */

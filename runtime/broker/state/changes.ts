@@ -1,11 +1,11 @@
 import type { Deletion } from '../../control/settings.ts';
-import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../calls/names.ts';
-import { eachLength } from '../storage/segment-record.ts';
-import type { QueueLengths } from '../storage/segment-record.ts';
+import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../model/names.ts';
+import { eachLength } from '../model/segment-record.ts';
+import type { QueueLengths } from '../model/segment-record.ts';
 import { applyPop } from './leases.ts';
 import type { PopChange } from './leases.ts';
-import type { Hold } from './message-record.ts';
-import { DEFAULT_GROUP_SETTINGS, isShared } from './shard-state.ts';
+import type { Hold } from '../model/message-record.ts';
+import { DEFAULT_GROUP_SETTINGS, isShared } from '../model/shard-state.ts';
 import type {
   ByQueue,
   Group,
@@ -15,7 +15,7 @@ import type {
   Topic,
   ShardState,
   TopicSettings,
-} from './shard-state.ts';
+} from '../model/shard-state.ts';
 
 const MAX_TOMBSTONES = 2048;
 

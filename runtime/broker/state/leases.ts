@@ -1,4 +1,4 @@
-import type { Lease, Reading } from './shard-state.ts';
+import type { Lease, Reading } from '../model/shard-state.ts';
 
 /** A pop, or what became of popped messages, in one queue. */
 export interface PopChange {

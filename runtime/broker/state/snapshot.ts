@@ -1,5 +1,5 @@
-import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../storage/record.ts';
-import type { Group, Half, Reading, ShardState, Topic, TopicSettings } from './shard-state.ts';
+import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../model/record.ts';
+import type { Group, Half, Reading, ShardState, Topic, TopicSettings } from '../model/shard-state.ts';
 
 const PIECE_BYTES = 1024 * 1024;
 

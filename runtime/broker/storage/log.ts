@@ -12,11 +12,11 @@ import {
   sealRecord,
   visitRecords,
   visitSoundRecords,
-} from './record.ts';
-import type { RecordVisitor } from './record.ts';
+} from '../model/record.ts';
+import type { RecordVisitor } from '../model/record.ts';
 import { readSound } from './recovery.ts';
-import { readSegmentRecord } from './segment-record.ts';
-import type { SegmentRecord } from './segment-record.ts';
+import { readSegmentRecord } from '../model/segment-record.ts';
+import type { SegmentRecord } from '../model/segment-record.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
 

@@ -5,8 +5,8 @@ import {
   recordSize,
   visitRecords,
   visitSoundRecords,
-} from './record.ts';
-import type { RecordVisitor } from './record.ts';
+} from '../model/record.ts';
+import type { RecordVisitor } from '../model/record.ts';
 import type { Segments } from './segments.ts';
 
 const SCAN_BYTES = 1024 * 1024;

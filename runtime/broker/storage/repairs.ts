@@ -1,5 +1,5 @@
 import type { Log } from './log.ts';
-import { DamagedLogError } from './record.ts';
+import { DamagedLogError } from '../model/record.ts';
 import { readSound } from './recovery.ts';
 
 /** Consumers that are stuck on a record ask for it again and again. */

@@ -1,0 +1,39 @@
+import { TimedQueue } from '../master/timed-queue.ts';
+import type { CallRequest } from '../model/messages.ts';
+
+const MAX_CALLS = 100_000;
+
+export interface Arrival {
+  readonly threadId: number;
+  readonly request: CallRequest;
+}
+
+/** Holds calls while the shard has no master. Refusing them would spend a client's three tries in milliseconds. */
+export class Lobby {
+  readonly #waiting: TimedQueue<Arrival & { readonly sinceMs: number }>;
+  readonly #turnAway: (arrival: Arrival) => void;
+  readonly #maxBytes: number;
+  #bytes = 0;
+
+  constructor(limitMs: () => number, maxBytes: number, turnAway: (arrival: Arrival) => void) {
+    this.#maxBytes = maxBytes;
+    this.#turnAway = turnAway;
+    this.#waiting = new TimedQueue(limitMs, (arrival) => {
+      this.#bytes -= arrival.request.bytes;
+      turnAway(arrival);
+    });
+  }
+
+  hold(arrival: Arrival): void {
+    const { threadId, request } = arrival;
+    if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > this.#maxBytes)
+      return this.#turnAway(arrival);
+    this.#bytes += request.bytes;
+    this.#waiting.push({ threadId, request, sinceMs: performance.now() });
+  }
+
+  takeAll(): Arrival[] {
+    this.#bytes = 0;
+    return this.#waiting.takeAll();
+  }
+}

@@ -1,0 +1,53 @@
+import type { BrokerReport } from '../../control/report.ts';
+import type { BrokerSettings, Shard } from '../../control/settings.ts';
+import { TRACE_TOPIC } from '../model/names.ts';
+import type { Reading, ShardState, Topic } from '../model/shard-state.ts';
+import { findHolders, readersByTopic } from './retention-policy.ts';
+
+export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard['draining'] {
+  return shards.find(({ name }) => name === shardName)?.draining;
+}
+
+/** The messages that are kept, and that this reading has yet to consume. */
+export function countPast(
+  topic: Topic | undefined,
+  { offsets = {}, popped = {} }: Partial<Reading> = {},
+): number {
+  return (topic?.queues ?? []).reduce((sum, { queueId, first, length }) => {
+    const { next = offsets[queueId] ?? 0, leases = [] } = popped[queueId] ?? {};
+    return (
+      sum +
+      Math.max(0, length - Math.max(first, next)) +
+      leases.filter(({ offset }) => offset >= first).length
+    );
+  }, 0);
+}
+
+export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
+  return [...groups.values()].flatMap(({ name: group, readings }) =>
+    [...readings].map(([topic, { subscription }]) => ({
+      group,
+      topic,
+      isDropped: subscription === 'Dropped',
+    })),
+  );
+}
+
+/** As for retention, a topic with no group or a broadcast one is unread. */
+export function countUnread(topic: Topic, readings: readonly Partial<Reading>[] = [{}]): number {
+  return Math.max(...readings.map((it) => countPast(topic, it.subscription === 'Broadcast' ? {} : it)));
+}
+
+/** What removing the shard would lose. */
+export function findUnread(state: ShardState): { unread: number; holders: string | undefined } {
+  const byTopic = readersByTopic(state);
+  const topics = [...state.topics.values()].filter(({ name }) => name !== TRACE_TOPIC);
+  const unread = topics.reduce((sum, topic) => sum + countUnread(topic, byTopic.get(topic.name)), 0);
+  return {
+    unread,
+    holders: findHolders(
+      state,
+      topics.map(({ id, queues }) => [id, ...queues.map(({ length }) => length)]),
+    ),
+  };
+}

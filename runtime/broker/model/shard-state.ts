@@ -1,0 +1,204 @@
+import type { Tombstone } from '../../control/report.ts';
+import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
+import type { Extent } from './record.ts';
+import type { Hold } from './message-record.ts';
+
+export const MAX_QUEUES_PER_TOPIC = 1024;
+/** About what one offset adds to the state. */
+export const OFFSET_BYTES = 16;
+
+export interface Queue {
+  readonly topicId: number;
+  readonly queueId: number;
+  /** The queue offset of the oldest message that is kept. */
+  first: number;
+  /** The queue offset of the next message. */
+  length: number;
+}
+
+export interface TopicSettings {
+  /** How many queues routes list for consumers, and for producers. */
+  readonly readQueues: number;
+  readonly writeQueues: number;
+  readonly isReadable: boolean;
+  readonly isWritable: boolean;
+  /** RocketMQ's `message.type` attribute. */
+  readonly messageType?: string;
+}
+
+export interface Topic {
+  /** Never used again, so that a deleted topic's messages do not come back under its name. */
+  readonly id: number;
+  readonly name: string;
+  /** Where the record that made it ends. Absent in a state that 0.1.0 wrote. */
+  readonly createdAt?: number;
+  settings: TopicSettings;
+  /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
+  sources?: readonly string[];
+  /** The other shards have yet to say which groups read it there. */
+  awaitsGroups?: boolean;
+  /** A deleted topic had its name, so consumers may still come with offsets in that one. */
+  isRemade?: boolean;
+  /** Every queue that it has ever had. */
+  readonly queues: Queue[];
+}
+
+export interface Filter {
+  readonly language: 'Tag' | 'Sql';
+  readonly expression: string;
+}
+
+export interface LoggedFilter extends Filter {
+  /** The client id of one member that has it. */
+  readonly member: string;
+  /** The highest that a member's subscription had as it took this filter. */
+  readonly version: number;
+}
+
+export type ByQueue<Value> = Record<number, Value>;
+
+/** A popped message that is not yet acknowledged. */
+export interface Lease {
+  readonly offset: number;
+  readonly untilMs: number;
+  /** 0 while it waits behind another of its message group, or for a member whose filter it matches. */
+  readonly attempts: number;
+  /** Of the leases with one key, only the oldest is delivered. It is the message group. */
+  readonly key?: string;
+}
+
+/** How far a group has popped a queue. The leases are in the order of their offsets. */
+export interface Cursor {
+  next: number;
+  readonly leases: Lease[];
+}
+
+/** A group's use of one topic. */
+export interface Reading {
+  /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
+  subscription?: 'Shared' | 'Broadcast' | 'Dropped';
+  /** The different filters of its members, unless they all take every message. */
+  filters?: readonly LoggedFilter[];
+  /** The first SQL among `filters`. It is all that release 0.1 logs and reads of them. */
+  sql?: string;
+  readonly offsets: ByQueue<number>;
+  /** Offsets that an administrator has set, and that the consumer has yet to hear of. */
+  readonly resets: ByQueue<number>;
+  /** Client ids. */
+  readonly locks: ByQueue<string>;
+  popped?: ByQueue<Cursor>;
+}
+
+export interface GroupSettings {
+  readonly canConsume: boolean;
+  readonly canBroadcast: boolean;
+  /** Messages with no message group are popped in the order of their queue, and the SDKs consume one at a time. */
+  readonly isOrdered: boolean;
+  /** Not even the messages of one message group are popped in order. */
+  readonly isUnordered?: boolean;
+  readonly maxRetries: number;
+  /** `maxRetries` also holds for consumers that name a limit of their own. */
+  readonly overridesClients?: boolean;
+}
+
+export interface Group {
+  readonly name: string;
+  /** As for a topic. */
+  readonly createdAt?: number;
+  settings: GroupSettings;
+  /** By topic name. */
+  readonly readings: Map<string, Reading>;
+  /** Client ids. */
+  readonly members: Set<string>;
+  /** Messages that were deleted before it had consumed them. */
+  expired: number;
+}
+
+/** The half message of an open transaction. `dueMs` is its next check. */
+export interface Half extends Hold, Extent {
+  readonly producerGroup: string;
+  readonly topicId: number;
+  readonly storedAtMs: number;
+  readonly user: string;
+  readonly checks: number;
+  /** Its producer committed it while the disk had no room. */
+  readonly isCommitted?: boolean;
+}
+
+export interface Segment {
+  readonly offset: number;
+  /** Set once the next begins. The checksum is of the next one's first record, which vouches for all before it. */
+  seal?: { readonly end: number; readonly atMs: number; readonly checksum: number };
+  readonly atMs: number;
+  /** Those in queues. */
+  messages: number;
+  /** Of its timers, or 0. */
+  lastDueMs: number;
+  hasSnapshot: boolean;
+}
+
+/** What a log adds up to. It is the same on every replica, and does not grow with messages or timers. */
+export interface ShardState {
+  /** Every record before this offset is applied. */
+  appliedOffset: number;
+  /** The ones that are kept, oldest first. Replaced, never changed, so that a read can hold on to it. */
+  segments: readonly Segment[];
+  /** Where the last trim's record ends. */
+  trimmedAt: number;
+  nextTopicId: number;
+  /** Where the last record that changed a topic ends. */
+  topicsChangedAt: number;
+  /** The last topics and groups that were deleted, the oldest first. */
+  tombstones?: readonly Tombstone[];
+  /** Timers are delivered in order, so the last one delivered tells which are pending. */
+  lastTimer: Hold;
+  pendingTimers: number;
+  readonly topics: Map<string, Topic>;
+  readonly topicsById: Map<number, Topic>;
+  readonly groups: Map<string, Group>;
+  readonly halves: Map<number, Half>;
+}
+
+export const DEFAULT_GROUP_SETTINGS: GroupSettings = {
+  canConsume: true,
+  canBroadcast: true,
+  isOrdered: false,
+  maxRetries: DEFAULT_MAX_RETRIES,
+};
+
+export function newSegment(offset: number, atMs: number): Segment {
+  return { offset, seal: undefined, atMs, messages: 0, lastDueMs: 0, hasSnapshot: false };
+}
+
+export function emptyState(): ShardState {
+  return {
+    appliedOffset: 0,
+    segments: [newSegment(0, 0)],
+    trimmedAt: 0,
+    nextTopicId: 0,
+    topicsChangedAt: 0,
+    lastTimer: { id: 0, dueMs: 0 },
+    pendingTimers: 0,
+    topics: new Map(),
+    topicsById: new Map(),
+    groups: new Map(),
+    halves: new Map(),
+  };
+}
+
+export function keptFrom(state: ShardState): number {
+  return state.segments[0]!.offset;
+}
+
+export function openSegment(state: ShardState): Segment {
+  return state.segments.at(-1)!;
+}
+
+/** Whether the group's members share the topic, and so have their offsets here. */
+export function isShared({ subscription = 'Shared' }: Reading): boolean {
+  return subscription === 'Shared';
+}
+
+export function readingOf(state: ShardState, group: string, topic: string): Reading | undefined {
+  return state.groups.get(group)?.readings.get(topic);
+}

@@ -1,0 +1,40 @@
+import { crc32 } from 'node:zlib';
+import type { EpochStart } from '../replication/epochs.ts';
+import { readIfPresent } from '../storage/durable-file.ts';
+import { recordChecksum } from '../model/record.ts';
+import { readSound } from '../storage/recovery.ts';
+import type { Segments } from '../storage/segments.ts';
+import type { ShardState } from '../model/shard-state.ts';
+import { decodeState, encodeState } from '../state/snapshot.ts';
+
+/** Seeds the checksum, so that a checkpoint of another shape is rebuilt from the log like a damaged one. */
+const CHECKPOINT_VERSION = 1;
+
+/** The state just after a segment's first record. It saves replaying the whole log, and nothing is lost with it. */
+export interface Checkpoint {
+  readonly state: ShardState;
+  readonly epochs: readonly EpochStart[];
+}
+
+/** Three lines: a checksum of the other two, the epochs and the state. */
+export function encodeCheckpoint({ state, epochs }: Checkpoint): string {
+  const content = `${JSON.stringify(epochs)}\n${encodeState(state)}`;
+  return `${crc32(content, CHECKPOINT_VERSION)}\n${content}`;
+}
+
+/** Why there is no checkpoint to start from. One from before the log's start is `outdated`, which is no fault. */
+export type NoCheckpoint = 'missing' | 'damaged' | 'outdated' | 'not of this log';
+
+/** The stored checkpoint, if it is whole and the log still has the record that it ends with. */
+export async function readCheckpoint(path: string, segments: Segments): Promise<Checkpoint | NoCheckpoint> {
+  const bytes = await readIfPresent(path);
+  if (!bytes) return 'missing';
+  const [checksum, epochs = '', text = ''] = String(bytes).split('\n');
+  if (checksum !== String(crc32(`${epochs}\n${text}`, CHECKPOINT_VERSION))) return 'damaged';
+  const state = decodeState(text);
+  const seal = state.segments.at(-2)?.seal;
+  if (!seal || seal.end < segments.start) return 'outdated';
+  const record = await readSound(segments, seal.end, state.appliedOffset);
+  if (record.length === 0 || recordChecksum(record, 0) !== seal.checksum) return 'not of this log';
+  return { state, epochs: JSON.parse(epochs) as EpochStart[] };
+}

@@ -1,0 +1,116 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import { Indexes } from '../index/indexes.ts';
+import type { EpochStart } from '../replication/epochs.ts';
+import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
+import { lockFolder } from '../storage/folder-lock.ts';
+import { Log, noteLandmarks } from '../storage/log.ts';
+import type { LogListener } from '../storage/log.ts';
+import { OpenFiles } from '../storage/open-files.ts';
+import { RecordType, recordType } from '../model/record.ts';
+import { recoverLog } from '../storage/recovery.ts';
+import type { Recovery } from '../storage/recovery.ts';
+import { Repairs } from '../storage/repairs.ts';
+import { Segments } from '../storage/segments.ts';
+import { Volume } from '../storage/volume.ts';
+import { readCheckpoint } from './checkpoint.ts';
+import type { Checkpoint } from './checkpoint.ts';
+import { Projection } from './projection.ts';
+import type { ProjectionListener } from './projection.ts';
+import { rebuildIndex } from './scrubber.ts';
+import { keptFrom } from '../model/shard-state.ts';
+import { endsSnapshot } from '../state/snapshot.ts';
+import { Store } from './store.ts';
+
+export interface StoreOptions {
+  readonly folder: string;
+  readonly listener: LogListener & ProjectionListener & { read(bytes: number): void };
+  readonly logger: Logger;
+  /** How much of the log's end is kept in memory. */
+  readonly cacheBytes: number;
+  readonly reserveBytes: number;
+}
+
+/** Takes time in proportion to the log after the last checkpoint. */
+export async function openStore({ folder, listener, logger, ...sizes }: StoreOptions): Promise<Store> {
+  await mkdir(folder, { recursive: true });
+  // Node ends a process whose open files are collected, and a replica that cannot open its log stays up to say why.
+  await using held = new AsyncDisposableStack();
+  held.defer(await lockFolder(folder));
+  const files = new OpenFiles((bytes) => listener.read(bytes));
+  held.defer(() => files.close());
+
+  const volume = new Volume(folder, sizes.reserveBytes);
+  const stored = await readIdentity(folder);
+  const segments = await Segments.open(join(folder, 'log'), files, volume, (message) =>
+    listener.repaired('header', message),
+  );
+  const checkpointPath = join(folder, 'checkpoint');
+  const found = await readCheckpoint(checkpointPath, segments);
+  const checkpoint = typeof found === 'string' ? undefined : found;
+  const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
+  const disk = await DiskIdentity.open(folder, volume, stored, recovery);
+  const { end, tornBytes, isDamaged } = recovery;
+  // The first checkpoint is written as the second segment begins.
+  const isNeedless = found === 'outdated' || (found === 'missing' && (segments.starts.at(-1) ?? 0) === 0);
+  if (typeof found === 'string' && !isNeedless)
+    listener.repaired('checkpoint', `${checkpointPath} is ${found}, so the state is rebuilt from the log`);
+  if (tornBytes > 0)
+    listener.repaired(
+      'tornTail',
+      `${segments.pathAt(end)} ended in an unfinished write of ${tornBytes} bytes, which is cut off`,
+    );
+  const identityFault = findIdentityFault(stored, disk.bootId, recovery);
+  if (identityFault)
+    listener.repaired(
+      'identity',
+      `${folder} counts as a new disk until it has caught up, because ${identityFault}`,
+    );
+
+  const log = new Log(segments, { ...recovery, cacheBytes: sizes.cacheBytes }, listener);
+  const repairs: Repairs = new Repairs({
+    log,
+    pathAt: (offset) => segments.pathAt(offset),
+    keptFrom: () => keptFrom(projection.state),
+    repaired: (message) => listener.repaired('record', message),
+  });
+  const indexes = await Indexes.open({
+    folder: join(folder, 'index'),
+    files,
+    volume,
+    rebuild: async (segment) => {
+      const index = await rebuildIndex({ log, repairs }, segment);
+      listener.repaired(
+        'index',
+        `the index of ${segments.pathAt(segment.offset)} was missing or damaged, and is rebuilt`,
+      );
+      return index;
+    },
+  });
+  const parts = { log, segments, indexes, repairs, volume, checkpointPath, listener };
+  const projection = await Projection.open(parts, checkpoint?.state);
+  await volume.look();
+
+  const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);
+  logger.info({ endOffset: end, replayBytes, tornBytes, diskId: disk.value.diskId }, 'opened the log');
+  const damage = isDamaged ? `${segments.pathAt(end)} is damaged at log offset ${end}` : undefined;
+  return new Store({ ...parts, projection, disk, damage, held: held.move() });
+}
+
+async function recover(
+  segments: Segments,
+  checkpoint: Checkpoint | undefined,
+  flushedOffset: number,
+): Promise<Recovery & { epochs: EpochStart[] }> {
+  const epochs = [...(checkpoint?.epochs ?? [])];
+  const noteEpochs = noteLandmarks(epochs, []);
+  let hasState = checkpoint !== undefined || segments.start === 0;
+  const from = checkpoint?.state.appliedOffset ?? segments.start;
+  const recovery = await recoverLog(segments, from, flushedOffset, (bytes, position, offset) => {
+    noteEpochs(bytes, position, offset);
+    hasState ||= recordType(bytes, position) === RecordType.snapshot && endsSnapshot(bytes, position);
+  });
+  // Its first files are lost, or it was being copied and had not reached a snapshot.
+  return hasState ? { ...recovery, epochs } : { end: from, isDamaged: true, tornBytes: 0, epochs: [] };
+}

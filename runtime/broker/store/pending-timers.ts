@@ -1,0 +1,73 @@
+import TinyQueue from 'tinyqueue';
+import type { Indexes } from '../index/indexes.ts';
+import { TIMERS_KEY, TIMER_WORDS, unpackExtent } from '../index/lists.ts';
+import type { Lists } from '../index/lists.ts';
+import type { Extent } from '../model/record.ts';
+import { compareHolds } from '../model/message-record.ts';
+import type { Hold } from '../model/message-record.ts';
+import type { Segment } from '../model/shard-state.ts';
+
+const TIMERS_PER_READ = 512;
+
+export interface Timer extends Hold, Extent {}
+
+/** Of two copies of a timer, the newer comes first: the older one's segment is about to go. */
+export function compareTimers(a: Timer, b: Timer): number {
+  return compareHolds(a, b) || b.offset - a.offset;
+}
+
+/** A segment's timers that come after `after`, in order, a few at a time. */
+export async function* timersIn(
+  indexes: Indexes,
+  segment: Segment,
+  after: Hold,
+): AsyncGenerator<Timer[], undefined> {
+  while (segment.lastDueMs > 0 && segment.lastDueMs >= after.dueMs) {
+    const timers = await indexes.use(segment, (lists) => readAfter(lists, segment.offset, after));
+    if (timers.length === 0) return;
+    after = timers.at(-1)!;
+    yield timers;
+  }
+}
+
+/** The first timers of all the segments that come after `after`, in order. */
+export async function earliestTimers(
+  indexes: Indexes,
+  segments: readonly Segment[],
+  after: Hold,
+  count: number,
+): Promise<Timer[]> {
+  const heads = new TinyQueue<{ timer: Timer; rest?: AsyncGenerator<Timer[], undefined> }>([], (a, b) =>
+    compareTimers(a.timer, b.timer),
+  );
+  const draw = async (rest: AsyncGenerator<Timer[], undefined>): Promise<void> => {
+    const { value: timers = [] } = await rest.next();
+    for (const timer of timers) heads.push({ timer, rest: timer === timers.at(-1) ? rest : undefined });
+  };
+  for (const segment of segments) await draw(timersIn(indexes, segment, after));
+  const earliest = [];
+  for (let head; earliest.length < count && (head = heads.pop());) {
+    earliest.push(head.timer);
+    if (head.rest) await draw(head.rest);
+  }
+  return earliest;
+}
+
+async function readAfter(lists: Lists, segmentOffset: number, after: Hold): Promise<Timer[]> {
+  const list = await lists.list(TIMERS_KEY);
+  const read = async (from: number, to: number): Promise<Timer[]> => {
+    const words = await list.read(from * TIMER_WORDS, Math.min(list.length, to * TIMER_WORDS));
+    return Array.from({ length: words.length / TIMER_WORDS }, (_, index) => {
+      const at = index * TIMER_WORDS;
+      const { offset, size } = unpackExtent(segmentOffset, words[at + 2]!);
+      return { dueMs: words[at]!, id: words[at + 1]!, offset, size };
+    });
+  };
+  let low = 0;
+  for (let high = list.length / TIMER_WORDS; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (compareHolds((await read(middle, middle + 1))[0]!, after) <= 0) low = middle + 1;
+    else high = middle;
+  }
+  return read(low, low + TIMERS_PER_READ);
+}

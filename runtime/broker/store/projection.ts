@@ -1,0 +1,178 @@
+import pLimit from 'p-limit';
+import type { RepairKind } from '../../control/report.ts';
+import type { Indexes } from '../index/indexes.ts';
+import { SegmentIndex } from '../index/segment-index.ts';
+import { replaceFile } from '../storage/durable-file.ts';
+import type { Log } from '../storage/log.ts';
+import { RecordType, recordType, visitRecords } from '../model/record.ts';
+import { UnrepairedError } from '../storage/repairs.ts';
+import type { Repairs } from '../storage/repairs.ts';
+import { readSegmentRecord } from '../model/segment-record.ts';
+import type { Segments } from '../storage/segments.ts';
+import type { Volume } from '../storage/volume.ts';
+import { applyRecord } from '../state/apply.ts';
+import { encodeCheckpoint, readCheckpoint } from './checkpoint.ts';
+import { emptyState, openSegment } from '../model/shard-state.ts';
+import type { Queue, ShardState } from '../model/shard-state.ts';
+import { readSnapshot } from '../state/snapshot.ts';
+
+/** A checkpoint is written as a segment begins, but only after this many times its own size of log. */
+const CHECKPOINT_SPACING = 16;
+
+export interface ProjectionListener {
+  /** More records are applied. `grown` is valid only during the call. */
+  applied(grown: ReadonlySet<Queue>): void;
+  repaired(kind: RepairKind, message: string): void;
+  failed(error: unknown): void;
+}
+
+export interface ProjectionParts {
+  readonly log: Log;
+  readonly segments: Segments;
+  readonly indexes: Indexes;
+  readonly repairs: Repairs;
+  readonly volume: Volume;
+  readonly checkpointPath: string;
+  readonly listener: ProjectionListener;
+}
+
+/** Keeps the state and the indexes up with the acknowledged part of the log, on master and follower alike. */
+export class Projection {
+  #state = emptyState();
+  readonly #parts: ProjectionParts;
+  readonly #background = pLimit(1);
+  readonly #grown = new Set<Queue>();
+  /** Set while the log's start is gone and no state is known: the segments from here on may have a snapshot. */
+  #seekOffset: number | undefined;
+  #targetOffset = 0;
+  #nextCheckpointOffset = 0;
+  /** Work in the background. Nothing is applied in the foreground meanwhile. */
+  #pauses = 0;
+
+  private constructor(parts: ProjectionParts) {
+    this.#parts = parts;
+  }
+
+  static async open(parts: ProjectionParts, checkpointed: ShardState | undefined): Promise<Projection> {
+    const projection = new Projection(parts);
+    await projection.#startFrom(checkpointed);
+    return projection;
+  }
+
+  get state(): ShardState {
+    return this.#state;
+  }
+
+  /** Applies the log up to `commit`: at once if those records are in memory, which they are but for a restart. */
+  advance(commit: number): void {
+    this.#targetOffset = Math.max(this.#targetOffset, commit);
+    const from = this.#state.appliedOffset;
+    if (this.#pauses > 0 || this.#targetOffset <= from) return;
+    if (this.#seekOffset !== undefined) this.#pauseFor(() => this.#seekSnapshot());
+    else if (this.#parts.log.scanCached(from, this.#targetOffset, this.#apply)) this.#announce();
+    else this.#pauseFor(() => this.#replaySome());
+  }
+
+  /** Only an Async master applies records that a later master may lack. It goes back to a state from before them. */
+  logTruncated(offset: number): void {
+    if (offset < Math.max(this.#targetOffset, this.#state.appliedOffset)) this.logRestarted();
+  }
+
+  logRestarted(): void {
+    const { log, segments, checkpointPath } = this.#parts;
+    this.#targetOffset = 0;
+    this.#pauseFor(async () => {
+      await log.sync();
+      const checkpoint = await readCheckpoint(checkpointPath, segments);
+      await this.#startFrom(typeof checkpoint === 'string' ? undefined : checkpoint.state);
+      return true;
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#pauses++;
+    await this.#background(() => undefined);
+  }
+
+  readonly #apply = (bytes: Buffer, position: number, offset: number): void => {
+    const queue = applyRecord(this.#state, bytes, position);
+    if (queue) this.#grown.add(queue);
+    if (recordType(bytes, position) === RecordType.segment) this.#beginSegment(bytes, position, offset);
+    else this.#parts.indexes.open.add(bytes, position, offset);
+  };
+
+  #beginSegment(bytes: Buffer, position: number, offset: number): void {
+    const { log, indexes, volume, checkpointPath } = this.#parts;
+    const state = this.#state;
+    const next = new SegmentIndex(offset, readSegmentRecord(bytes, position).lengths);
+    this.#inBackground(indexes.seal(state.segments.at(-2)!, next));
+    if (offset < this.#nextCheckpointOffset) return;
+    const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
+    this.#nextCheckpointOffset = offset + content.length * CHECKPOINT_SPACING;
+    this.#inBackground(async () => {
+      if (!log.flushEachWrite) await log.sync();
+      await volume.withRoom(() => replaceFile(checkpointPath, content));
+    });
+  }
+
+  /** `state` ends with the first record of its last segment. */
+  async #startFrom(state: ShardState | undefined): Promise<void> {
+    const { log, indexes } = this.#parts;
+    const { offset } = openSegment(state ?? emptyState());
+    const lengths = state ? readSegmentRecord(await log.readRecords(offset, log.end, 0), 0).lengths : [];
+    indexes.open = new SegmentIndex(offset, lengths);
+    this.#state = state ?? emptyState();
+    this.#seekOffset = state || log.start === 0 ? undefined : log.start;
+    this.#nextCheckpointOffset = 0;
+  }
+
+  async #seekSnapshot(): Promise<boolean> {
+    const { segments, repairs } = this.#parts;
+    const end = this.#targetOffset;
+    const readRecord = async (at: number): Promise<Buffer | undefined> =>
+      at < end ? repairs.readRecords(at, end, 0) : undefined;
+    for (const start of segments.starts.filter((candidate) => candidate >= this.#seekOffset!)) {
+      const found = await readSnapshot(start, readRecord);
+      if (found === 'Unfinished') break;
+      this.#seekOffset = start + 1;
+      if (found !== 'None') return this.#startFrom(found).then(() => true);
+    }
+    return false;
+  }
+
+  async #replaySome(): Promise<boolean> {
+    const { log, repairs } = this.#parts;
+    const { generation } = log;
+    const from = this.#state.appliedOffset;
+    if (from >= this.#targetOffset) return true;
+    const records = await repairs.readRecords(from, this.#targetOffset);
+    if (generation === log.generation) visitRecords(records, from, this.#apply);
+    this.#announce();
+    return true;
+  }
+
+  #announce(): void {
+    this.#parts.listener.applied(this.#grown);
+    this.#grown.clear();
+  }
+
+  /** `work` tells whether to go on at once. If not, the next `advance` does. */
+  #pauseFor(work: () => Promise<boolean>): void {
+    const { log } = this.#parts;
+    const { generation } = log;
+    this.#pauses++;
+    this.#inBackground(async () => {
+      const goesOn = await work().catch((error: unknown) => {
+        // The records were cut while they were read, or have to wait for a replica to repair them.
+        if (generation === log.generation && !(error instanceof UnrepairedError)) throw error;
+        return false;
+      });
+      this.#pauses--;
+      if (goesOn) this.advance(0);
+    });
+  }
+
+  #inBackground(work: () => Promise<void>): void {
+    this.#background(work).catch((error: unknown) => this.#parts.listener.failed(error));
+  }
+}

@@ -1,0 +1,163 @@
+import type { Indexes } from '../index/indexes.ts';
+import { KEY_BUCKETS, bucketKey, hashKey, matchKey, queueKey, unpackExtent } from '../index/lists.ts';
+import type { Log } from '../storage/log.ts';
+import { recordType } from '../model/record.ts';
+import type { Extent, LoggedRecord } from '../model/record.ts';
+import { readSound } from '../storage/recovery.ts';
+import { UnrepairedError, unlessLost } from '../storage/repairs.ts';
+import type { Repairs } from '../storage/repairs.ts';
+import { readSegmentRecord } from '../model/segment-record.ts';
+import type { QueueLengths } from '../model/segment-record.ts';
+import {
+  isHeld,
+  isInQueue,
+  messageQueueId,
+  messageQueueOffset,
+  messageTopicId,
+  readMessage,
+} from '../model/message-record.ts';
+import { readExtents, takeUpTo } from './read-extents.ts';
+import { keptFrom } from '../model/shard-state.ts';
+import type { Queue, Segment, ShardState } from '../model/shard-state.ts';
+
+/** A plain message record is at least this long. */
+const MIN_MESSAGE_BYTES = 60;
+
+export interface QueueRange {
+  readonly from: number;
+  readonly maxCount: number;
+  /** The first record is returned whatever its size. */
+  readonly maxBytes: number;
+}
+
+export interface ReaderParts {
+  readonly log: Log;
+  readonly indexes: Indexes;
+  readonly repairs: Repairs;
+  readonly state: () => ShardState;
+}
+
+/** Finds acknowledged messages. A damaged one is repaired first, or else fails the read. */
+export class Reader {
+  readonly #parts: ReaderParts;
+  /** Where each queue was last read, since its next read is nearly always there or in the next. */
+  readonly #lastRead = new WeakMap<Queue, Segment>();
+
+  constructor(parts: ReaderParts) {
+    this.#parts = parts;
+  }
+
+  /** At least one of a range's messages, unless the queue does not hold the first. */
+  async readQueue(queue: Queue, range: QueueRange): Promise<LoggedRecord[]> {
+    const isHeldNow = (): boolean => range.from >= queue.first && range.from < queue.length;
+    try {
+      return isHeldNow() ? await this.read(takeUpTo(await this.#locate(queue, range), range.maxBytes)) : [];
+    } catch (error) {
+      if (isHeldNow()) throw error;
+      return [];
+    }
+  }
+
+  /** At least the first. */
+  read(extents: readonly Extent[]): Promise<LoggedRecord[]> {
+    return this.#parts.repairs.heal(() => readExtents(this.#parts.log, extents));
+  }
+
+  /** Undefined too if it is lost for good. */
+  async findOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
+    return this.readOne(queue, from).catch(unlessLost);
+  }
+
+  async readOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
+    return (await this.readQueue(queue, { from, maxCount: 1, maxBytes: 0 }))[0];
+  }
+
+  async storedAtMs(queue: Queue, queueOffset: number): Promise<number | undefined> {
+    const record = await this.findOne(queue, queueOffset);
+    return record && readMessage(record.bytes, 0).storedAtMs;
+  }
+
+  /** The queue offset of the first message stored at or after a time. */
+  async firstStoredFrom(queue: Queue, timeMs: number): Promise<number> {
+    let low = queue.first;
+    for (let high = queue.length; low < high;) {
+      const middle = Math.floor((low + high) / 2);
+      if (((await this.storedAtMs(queue, middle)) ?? 0) < timeMs) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** The message at a log offset that a client named, which may be anywhere. Only the index can vouch for it. */
+  async messageAt(offset: number): Promise<LoggedRecord | undefined> {
+    const { log } = this.#parts;
+    const state = this.#parts.state();
+    if (offset < keptFrom(state) || offset + MIN_MESSAGE_BYTES > state.appliedOffset) return undefined;
+    const head = await log.read(offset, offset + MIN_MESSAGE_BYTES);
+    const queue = state.topicsById.get(messageTopicId(head, 0))?.queues[messageQueueId(head, 0)];
+    const queueOffset = messageQueueOffset(head, 0);
+    if (queue && isHeld(recordType(head, 0))) {
+      const bytes = await readSound(log, offset, state.appliedOffset, 0);
+      return bytes.length > MIN_MESSAGE_BYTES ? { offset, bytes } : undefined;
+    }
+    if (!queue || !isInQueue(recordType(head, 0)) || !Number.isInteger(queueOffset)) return undefined;
+    const record = await this.readOne(queue, queueOffset);
+    return record?.offset === offset ? record : undefined;
+  }
+
+  /** Messages that may have the key, the newest first. */
+  async *withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncGenerator<LoggedRecord> {
+    const { indexes, repairs, log, state } = this.#parts;
+    const keyBytes = Buffer.from(key);
+    const hash = hashKey(topicId, keyBytes, 0, keyBytes.length);
+    for (const segment of state().segments.toReversed()) {
+      if (segment.offset < keptFrom(state())) return;
+      if (segment.messages === 0 || segment.atMs > toMs || (segment.seal?.atMs ?? Infinity) < fromMs)
+        continue;
+      const words = await indexes.use(segment, async (lists) => {
+        const bucket = await lists.list(bucketKey(hash % KEY_BUCKETS));
+        return Array.from(await bucket.read(0, bucket.length));
+      });
+      for (const position of new Set(words.flatMap((word) => matchKey(hash, word) ?? []).reverse())) {
+        const offset = segment.offset + position;
+        yield { offset, bytes: await repairs.readRecords(offset, log.end, 0) };
+      }
+    }
+  }
+
+  /** How long the queues were when a sealed segment ended, unless that record is lost for good. */
+  async lengthsAfter({ seal }: Segment): Promise<QueueLengths | undefined> {
+    const { repairs, log } = this.#parts;
+    const record = await repairs.readRecords(seal!.end, log.end, 0).catch(unlessLost);
+    return record && readSegmentRecord(record, 0).lengths;
+  }
+
+  /** The range's extents in the one segment that has its first message. */
+  async #locate(queue: Queue, { from, maxCount }: QueueRange): Promise<Extent[]> {
+    const { indexes } = this.#parts;
+    const { segments } = this.#parts.state();
+    const key = queueKey(queue.topicId, queue.queueId);
+    const newest = indexes.open.list(key);
+    const lastRead = from >= newest.first ? -1 : segments.lastIndexOf(this.#lastRead.get(queue)!);
+    let [low, high] = [0, segments.length - 1];
+    for (let at = lastRead < 0 ? high : lastRead; low <= high;) {
+      const segment = segments[at]!;
+      const found = await indexes.use(segment, async (lists) => {
+        const list = await lists.list(key);
+        const start = from - list.first;
+        if (start < 0 || start >= list.length) return start < 0 ? 'Earlier' : 'Later';
+        return list.read(start, Math.min(list.length, start + maxCount));
+      });
+      if (typeof found !== 'string') {
+        this.#lastRead.set(queue, segment);
+        const extents = Array.from(found, (word) => unpackExtent(segment.offset, word));
+        const hole = extents.findIndex(({ size }) => size === 0);
+        if (hole === 0) break;
+        return hole < 0 ? extents : extents.slice(0, hole);
+      }
+      [low, high] = found === 'Earlier' ? [low, at - 1] : [at + 1, high];
+      at = at === lastRead && found === 'Later' ? low : (low + high) >> 1;
+    }
+    throw new UnrepairedError(`message ${from} of this queue is damaged`, true);
+  }
+}

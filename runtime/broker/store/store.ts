@@ -1,0 +1,195 @@
+import pLimit from 'p-limit';
+import type { Indexes } from '../index/indexes.ts';
+import type { DiskIdentity, Identity } from '../storage/disk-identity.ts';
+import type { Log } from '../storage/log.ts';
+import type { Repairs } from '../storage/repairs.ts';
+import type { Volume } from '../storage/volume.ts';
+import type { Projection, ProjectionParts } from './projection.ts';
+import { Reader } from './reader.ts';
+import { Scrubber } from './scrubber.ts';
+import { keptFrom } from '../model/shard-state.ts';
+import type { ShardState } from '../model/shard-state.ts';
+
+/** Saving the mark costs two flushes. */
+const MARK_INTERVAL_MS = 2000;
+
+interface Parts extends ProjectionParts {
+  readonly projection: Projection;
+  readonly disk: DiskIdentity;
+  /** Set if the log's files go on past a damaged record, at which the log ends for now. */
+  readonly damage: string | undefined;
+  readonly held: AsyncDisposable;
+}
+
+/** All that a replica keeps in its folder: the log, the state that derives from it, and the disk's identity. */
+export class Store {
+  readonly log: Log;
+  readonly projection: Projection;
+  readonly reader: Reader;
+  readonly indexes: Indexes;
+  readonly repairs: Repairs;
+  readonly volume: Volume;
+  readonly #parts: Parts;
+  readonly #scrubber: Scrubber;
+  readonly #upkeep = pLimit(1);
+  readonly #deleting = pLimit(1);
+  readonly #scrubbing = pLimit(1);
+  #tailDamage: string | undefined;
+  #lookedAtOffset: number;
+  #syncedOffset = 0;
+  #markedAtMs = -Infinity;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.log = parts.log;
+    this.projection = parts.projection;
+    this.indexes = parts.indexes;
+    this.repairs = parts.repairs;
+    this.volume = parts.volume;
+    this.reader = new Reader({ ...parts, state: () => this.state });
+    this.#scrubber = new Scrubber(parts);
+    this.#tailDamage = parts.damage;
+    this.#lookedAtOffset = this.log.end;
+  }
+
+  /** As the acknowledged part of the log has it. */
+  get state(): ShardState {
+    return this.projection.state;
+  }
+
+  get identity(): Readonly<Identity> {
+    return this.#parts.disk.value;
+  }
+
+  get usedBytes(): number {
+    return this.log.end - this.log.start + this.indexes.bytes;
+  }
+
+  get freeBytes(): number {
+    return Math.max(0, this.volume.freeBytes - Math.max(0, this.log.end - this.#lookedAtOffset));
+  }
+
+  get damage(): string | undefined {
+    if (this.#tailDamage === undefined) return this.repairs.unrepaired?.message;
+    return `${this.#tailDamage}; the rest is kept untouched until there is a master to copy it from`;
+  }
+
+  saveFence(fencedEpoch: number, onSaved: () => void): void {
+    this.#orFail(this.#parts.disk.save({ fencedEpoch }).then(onSaved));
+  }
+
+  /** Comes before the first write. What follows damage is given up only now, when another log takes its place. */
+  giveUpDamagedTail(): void {
+    if (this.#tailDamage !== undefined) this.truncate(this.log.end);
+  }
+
+  truncate(offset: number): void {
+    const bytes = this.log.end - offset;
+    if (bytes > 0)
+      this.#parts.listener.repaired(
+        'truncation',
+        `the log is cut at offset ${offset}, since the master does not have the ${bytes} bytes after it`,
+      );
+    this.log.truncate(offset, this.#prepareCut(offset));
+    this.projection.logTruncated(offset);
+  }
+
+  restart(offset: number): void {
+    const bytes = this.log.end - this.log.start;
+    if (bytes > 0)
+      this.#parts.listener.repaired(
+        'wipe',
+        `the log's ${bytes} bytes cannot be continued, so they are dropped and it begins anew at offset ${offset}`,
+      );
+    this.log.restart(offset, this.#prepareCut(0));
+    this.#lookedAtOffset = offset;
+    this.projection.logRestarted();
+    this.#orFail(this.#deleting(() => this.indexes.dropWhere(() => true)));
+  }
+
+  /** Deletes what has been trimmed, once every in-sync disk has the trim: no election can take it back then. */
+  reclaim(replicatedOffset: number): void {
+    const offset = keptFrom(this.state);
+    if (offset <= this.log.start || this.state.trimmedAt > replicatedOffset || this.#deleting.activeCount > 0)
+      return;
+    this.#orFail(
+      this.#deleting(async () => {
+        await this.log.dropBefore(offset);
+        await this.indexes.dropWhere((start) => start < offset);
+        await this.#lookAtVolume();
+      }),
+    );
+  }
+
+  /** Resolves when the deletions that have begun are done. */
+  reclaimed(): Promise<void> {
+    return this.#deleting(() => undefined);
+  }
+
+  /** The identity file says that writes may be unflushed from before the first such write until after the last. */
+  setFlushEachWrite(flushEachWrite: boolean): Promise<void> {
+    const { disk } = this.#parts;
+    return this.#upkeep(async () => {
+      if (flushEachWrite === this.log.flushEachWrite) return;
+      if (!flushEachWrite) await disk.save({ unflushedInBoot: disk.bootId });
+      this.log.flushEachWrite = flushEachWrite;
+      if (!flushEachWrite) return;
+      await this.log.sync();
+      await disk.save({ unflushedInBoot: undefined });
+    });
+  }
+
+  tick(): void {
+    if (this.#upkeep.activeCount === 0) this.#orFail(this.#upkeep(() => this.#lookAfterDisk()));
+    // Damage that cannot be repaired now is on record, and the next step meets it again.
+    if (this.#scrubbing.activeCount === 0)
+      this.#scrubbing(() => this.#scrubber.step(this.state)).catch(() => undefined);
+  }
+
+  async close(): Promise<void> {
+    await this.setFlushEachWrite(true);
+    await Promise.all([this.projection.close(), this.reclaimed(), this.#scrubbing(() => undefined)]);
+    await this.log.sync();
+    await this.#parts.disk.save({ flushedOffset: this.log.durableEnd });
+    await this.release();
+  }
+
+  /** Lets go of the folder, and writes nothing. */
+  async release(): Promise<void> {
+    await this.#parts.held[Symbol.asyncDispose]();
+  }
+
+  #prepareCut(offset: number): Promise<void> {
+    if (this.#tailDamage !== undefined)
+      this.#parts.listener.repaired(
+        'damagedTail',
+        `${this.#tailDamage}; the log is cut there, and goes on as the master's`,
+      );
+    this.#tailDamage = undefined;
+    this.#syncedOffset = Math.min(this.#syncedOffset, offset);
+    return this.#parts.disk.saveCut(offset);
+  }
+
+  async #lookAfterDisk(): Promise<void> {
+    await this.#lookAtVolume();
+    const { durableEnd, start, flushEachWrite, generation } = this.log;
+    if (!flushEachWrite && durableEnd !== this.#syncedOffset) await this.log.sync();
+    if (generation !== this.log.generation) return;
+    this.#syncedOffset = durableEnd > start ? durableEnd : 0;
+    const isDue = performance.now() - this.#markedAtMs >= MARK_INTERVAL_MS;
+    if (isDue && this.#syncedOffset !== this.identity.flushedOffset) {
+      this.#markedAtMs = performance.now();
+      await this.#parts.disk.save({ flushedOffset: this.#syncedOffset });
+    }
+  }
+
+  async #lookAtVolume(): Promise<void> {
+    const { durableEnd } = this.log;
+    await this.volume.look();
+    this.#lookedAtOffset = durableEnd;
+  }
+
+  #orFail(work: Promise<void>): void {
+    work.catch((error: unknown) => this.#parts.listener.failed(error));
+  }
+}

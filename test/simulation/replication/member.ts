@@ -1,0 +1,137 @@
+// One member of a simulated shard: a disk that outlives processes, and the real Replica running on it.
+import type { EpochStart } from '../../../runtime/broker/replication/epochs.ts';
+import type { Effect, ReplicationPolicy } from '../../../runtime/broker/replication/protocol.ts';
+import { Replica } from '../../../runtime/broker/replication/replica.ts';
+import { EMPTY_QUEUE, type Queue, type QueueStep } from './pops.ts';
+
+/** A record. Each takes one unit of offset. */
+export interface Entry {
+  readonly id: string;
+  readonly epoch: EpochStart;
+  readonly queue: Queue;
+  /** On a consumer's commit. */
+  readonly committed?: number;
+  /** On a trim: where the log starts from then on. */
+  readonly trimTo?: number;
+}
+
+export interface Write extends QueueStep {
+  readonly entry: Entry;
+  readonly offset: number;
+  /** On a question for the committed offset: the highest that had been acknowledged when it was asked. */
+  readonly atLeast?: number;
+  /** On a pop: it delivers a message whose ack had been answered when it was asked. */
+  readonly revives?: boolean;
+}
+
+export class Disk {
+  /** What survives a power cut. Those before `start` are deleted, and kept here only so that offsets are indexes. */
+  entries: Entry[] = [];
+  start = 0;
+  fencedEpoch = 0;
+  readonly diskId: string;
+
+  constructor(diskId: string) {
+    this.diskId = diskId;
+  }
+}
+
+export class Process {
+  readonly name: string;
+  readonly incarnation: string;
+  readonly disk: Disk;
+  readonly replica: Replica<Entry[]>;
+  readonly entries: Entry[] = [];
+  start: number;
+  epochs: EpochStart[] = [];
+  /** Everything before this has been compared with what was delivered. */
+  checkedOffset = 0;
+  durableEnd: number;
+  /** Epochs that are on their way to the disk. */
+  readonly fences: number[] = [];
+  writes: Write[] = [];
+
+  constructor(
+    self: { name: string; incarnation: string },
+    disk: Disk,
+    policy: ReplicationPolicy,
+    toNetwork: (process: Process, effect: Effect<Entry[]>) => void,
+  ) {
+    this.name = self.name;
+    this.incarnation = self.incarnation;
+    this.disk = disk;
+    this.start = this.entries.length = disk.start;
+    this.append(disk.entries.slice(disk.start));
+    this.durableEnd = this.entries.length;
+    const emit = (effect: Effect<Entry[]>) => {
+      if (!this.#store(effect)) toNetwork(this, effect);
+    };
+    const around = { self: { ...self, diskId: disk.diskId }, log: this, policy: () => policy, emit };
+    this.replica = new Replica(around, disk.fencedEpoch);
+  }
+
+  get end() {
+    return this.entries.length;
+  }
+
+  get queue() {
+    return this.entries.at(-1)?.queue ?? EMPTY_QUEUE;
+  }
+
+  append(entries: readonly Entry[]) {
+    for (const entry of entries) {
+      if (this.epochs.at(-1) !== entry.epoch) this.epochs.push(entry.epoch);
+      this.entries.push(entry);
+    }
+  }
+
+  /** Deletes what the newest trim allows, once no election can take that back. */
+  reclaim() {
+    const trimTo =
+      this.entries.slice(this.start, this.replica.replicatedOffset).findLast((it) => it.trimTo)?.trimTo ?? 0;
+    if (trimTo <= this.start) return;
+    this.disk.start = this.start = trimTo;
+    this.epochs = this.epochs.slice(this.epochs.indexOf(this.entries[trimTo]!.epoch));
+  }
+
+  get needsFlush() {
+    return (
+      this.durableEnd < this.end || this.disk.entries.length > this.end || this.disk.start !== this.start
+    );
+  }
+
+  /** Until a flush, the disk keeps the records that were cut. */
+  flush(end = this.end) {
+    this.disk.entries = this.entries.slice(0, end);
+    this.disk.start = this.start;
+    this.durableEnd = end;
+    this.replica.logChanged();
+  }
+
+  saveFence() {
+    this.disk.fencedEpoch = this.fences.shift()!;
+    this.replica.fenceSaved(this.disk.fencedEpoch);
+  }
+
+  #store(effect: Effect<Entry[]>) {
+    if (effect.kind === 'saveFence') {
+      this.fences.push(effect.epoch);
+    } else if (effect.kind === 'startEpoch') {
+      const epoch = { epoch: effect.epoch, offset: this.end, incarnation: this.incarnation };
+      this.append([{ id: `epoch ${effect.epoch}`, epoch, queue: this.queue }]);
+    } else if (effect.kind === 'store') {
+      this.append(effect.records);
+    } else if (effect.kind === 'truncate' || effect.kind === 'restart') {
+      const { kind, offset } = effect;
+      if (kind === 'restart')
+        [this.entries.length, this.epochs, this.start, this.durableEnd] = [0, [], offset, offset];
+      this.entries.length = offset;
+      this.epochs = this.epochs.filter((start) => start.offset < offset);
+      this.durableEnd = Math.min(this.durableEnd, offset);
+      this.checkedOffset = Math.min(this.checkedOffset, offset);
+    } else {
+      return false;
+    }
+    return true;
+  }
+}
