@@ -10,12 +10,12 @@ const MAX_BACKLOGS = 64;
 export function findBacklogs({ store, offsets, clients }: Features): Promise<Backlog[]> {
   const { topics, groups } = store.state;
   const ofApplications = [...groups.values()].filter(({ name }) => !isInternalGroup(name));
-  const behind = ofApplications.flatMap(({ name: group, readings }) =>
-    [...readings]
-      .filter(([, reading]) => isShared(reading))
-      .flatMap(([topic, reading]) =>
+  const behind = ofApplications.flatMap(({ name: group, subscriptions }) =>
+    [...subscriptions]
+      .filter(([, subscription]) => isShared(subscription))
+      .flatMap(([topic, subscription]) =>
         (topics.get(topic)?.queues ?? []).flatMap((queue) => {
-          const from = Math.max(reading.offsets[queue.queueId] ?? Infinity, queue.first);
+          const from = Math.max(subscription.offsets[queue.queueId] ?? Infinity, queue.first);
           const name = { group, topic, queueId: queue.queueId };
           return from < queue.length ? [{ name, queue, from, ...offsets.activity(name) }] : [];
         }),

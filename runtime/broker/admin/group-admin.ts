@@ -8,8 +8,8 @@ import type { Features } from '../master/features.ts';
 import type { Handlers } from '../master/master-parts.ts';
 import { redrive } from '../master/retries.ts';
 import { findQueue, findTopic } from '../features/topics.ts';
-import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, readingOf } from '../model/shard-state.ts';
-import type { Group, Queue, ShardState } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
+import type { Group, AcknowledgedQueue, ShardState } from '../model/shard-state.ts';
 
 type GroupCalls =
   'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets' | 'redrive';
@@ -32,18 +32,18 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
         name,
         declared ? { ...journal.state.groups.get(name)?.settings, ...settings } : settings,
       );
-      await journal.settled();
+      await journal.acknowledged();
     },
     async deleteGroup({ name, keepsOffsets }) {
       checkGroupIsOpen(name);
       if (findDeclared(name))
         throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; delete that first`);
       for (const clientId of groups.members(name)) groups.leave(name, clientId);
-      const readings = journal.state.groups.get(name)?.readings;
-      if (readings && keepsOffsets && readings.size > 0)
+      const subscriptions = journal.state.groups.get(name)?.subscriptions;
+      if (subscriptions && keepsOffsets && subscriptions.size > 0)
         journal.record({ kind: 'group', name, settings: DEFAULT_GROUP_SETTINGS });
-      else if (readings || !keepsOffsets) recordDeletion(parts, { kind: 'ConsumerGroup', name });
-      await journal.settled();
+      else if (subscriptions || !keepsOffsets) recordDeletion(parts, { kind: 'ConsumerGroup', name });
+      await journal.acknowledged();
     },
     progress: (params) => findProgress(parts, params),
     consumers({ group }) {
@@ -83,14 +83,14 @@ async function findProgress(
 ): Promise<Result<'progress'>> {
   const { store, offsets, rates, journal } = parts;
   offsets.flush();
-  const readings = [...(journal.state.groups.get(group)?.readings ?? [])].filter(
+  const subscriptions = [...(journal.state.groups.get(group)?.subscriptions ?? [])].filter(
     ([topic]) => topic === (only ?? topic),
   );
   const queues: Progress[] = [];
-  for (const [topic, reading] of readings) {
+  for (const [topic, subscription] of subscriptions) {
     for (const queue of store.state.topics.get(topic)?.queues ?? []) {
       const { queueId, length } = queue;
-      const committed = Math.max(queue.first, reading.offsets[queueId] ?? 0);
+      const committed = Math.max(queue.first, subscription.offsets[queueId] ?? 0);
       const pulled = Math.max(committed, offsets.activity({ group, topic, queueId }).pulledOffset ?? 0);
       const storedAtMs = (await store.reader.storedAtMs(queue, committed - 1)) ?? 0;
       queues.push({ topic, queueId, length, committed, pulled, storedAtMs });
@@ -98,7 +98,7 @@ async function findProgress(
   }
   return {
     queues,
-    perSecond: readings.reduce((sum, [topic]) => sum + rates.of(topic, group).minute.perSecond, 0),
+    perSecond: subscriptions.reduce((sum, [topic]) => sum + rates.of(topic, group).minute.perSecond, 0),
   };
 }
 
@@ -116,31 +116,31 @@ async function resetOffsets(parts: Features, reset: Reset): Promise<QueueOffset[
     targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, reset) });
   journal.checkGrowth(2 * OFFSET_BYTES * targets.length);
   offsets.flush();
-  groups.ensureReading(group, topic);
-  const reading = readingOf(journal.state, group, topic)!;
+  groups.ensureSubscription(group, topic);
+  const subscription = subscriptionOf(journal.state, group, topic)!;
   const moved = targets.map((target) => ({
     ...target,
     offset: reset.maySkip
       ? target.offset
-      : Math.min(target.offset, reading.offsets[target.queueId] ?? Infinity),
+      : Math.min(target.offset, subscription.offsets[target.queueId] ?? Infinity),
   }));
-  if (reading.subscription === 'Broadcast') {
+  if (subscription.mode === 'Broadcast') {
     for (const caller of groups.callers(group).values())
       clients.push(caller, { kind: 'offsetsReset', group, topic, offsets: moved });
     return moved;
   }
   journal.record({
-    kind: 'reading',
+    kind: 'subscription',
     group,
     topic,
     resets: Object.fromEntries(moved.map((it) => [it.queueId, it.offset])),
   });
-  await journal.settled();
+  await journal.acknowledged();
   pulls.wake(queues);
   return moved;
 }
 
-async function findTarget({ store }: Features, queue: Queue, { to }: Reset): Promise<number> {
+async function findTarget({ store }: Features, queue: AcknowledgedQueue, { to }: Reset): Promise<number> {
   if (to === 'End') return queue.length;
   if ('timeMs' in to) return store.reader.firstStoredFrom(queue, to.timeMs);
   if (to.offset >= queue.first && to.offset <= queue.length) return to.offset;

@@ -22,14 +22,14 @@ export function topicHandlers(parts: Features): Handlers<TopicCalls> {
       )
         throw new Refusal('Forbidden', `a Topic resource declares ${name}; change its spec.queues instead`);
       setTopic(journal, name, { ...known, ...wanted });
-      await journal.settled();
+      await journal.acknowledged();
     },
     async deleteTopic({ name }, { access }) {
       access.check(journal.state, 'administer', name);
       if (declared(name))
         throw new Refusal('Forbidden', `a Topic resource declares ${name}; delete that first`);
       recordDeletion(parts, { kind: 'Topic', name });
-      await journal.settled();
+      await journal.acknowledged();
     },
     topicSettings({ name }, { access }) {
       const { state } = store;
@@ -56,8 +56,8 @@ export function topicHandlers(parts: Features): Handlers<TopicCalls> {
     groupsOfTopic({ topic, onlyShared }, { access }) {
       access.check(store.state, 'administer', topic);
       return [...store.state.groups.values()]
-        .filter(({ name, readings }) => name !== REDRIVE_GROUP && readings.has(topic))
-        .filter(({ readings }) => !onlyShared || isShared(readings.get(topic)!))
+        .filter(({ name, subscriptions }) => name !== REDRIVE_GROUP && subscriptions.has(topic))
+        .filter(({ subscriptions }) => !onlyShared || isShared(subscriptions.get(topic)!))
         .map(({ name }) => name);
     },
     rate({ topic, group }, { access }) {

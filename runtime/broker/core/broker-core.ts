@@ -27,6 +27,7 @@ import { UnsignedClients, describeHealth } from './health.ts';
 import { Handover } from './handover.ts';
 import { INNER_THREAD_ID, InnerClient } from './inner-client.ts';
 import { planMemory } from '../model/memory-plan.ts';
+import { systemClock } from './system-clock.ts';
 import { Siblings, describeTopics } from './siblings.ts';
 
 /** So that a member knows the other shards' topics if they are away when a client asks. */
@@ -130,7 +131,7 @@ export class BrokerCore implements Core<Request> {
         // A copy that never reached a snapshot has nothing to go on from.
         if (this.#store.log.epochs.length === 0 && this.#store.log.end > 0) this.#store.restart(0);
         this.#replica.force();
-        return Promise.resolve(this.#settle());
+        return Promise.resolve(this.#react());
       default:
         return this.#commands.perform(command);
     }
@@ -145,7 +146,7 @@ export class BrokerCore implements Core<Request> {
     if (!this.#ticker) return;
     if (!this.#replica.record) this.#reportEmptyVolume(record);
     this.#replica.assign(record);
-    this.#settle();
+    this.#react();
   }
 
   leave(): Promise<void> {
@@ -206,12 +207,13 @@ export class BrokerCore implements Core<Request> {
       port: this.#port,
       log,
       policy,
-      onChange: () => this.#settle(),
+      onChange: () => this.#react(),
     });
     this.#replica = this.#replicator.replica;
     this.#dispatcher = new Dispatcher(
       {
         store,
+        clock: systemClock,
         memory,
         stages,
         shardName,
@@ -232,10 +234,10 @@ export class BrokerCore implements Core<Request> {
       replica: this.#replica,
       dispatcher: this.#dispatcher,
       log: store.log,
-      settle: () => this.#settle(),
+      react: () => this.#react(),
     });
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
-    this.#settle();
+    this.#react();
   }
 
   #noteRepair(kind: RepairKind, message: string): void {
@@ -257,7 +259,7 @@ export class BrokerCore implements Core<Request> {
   #logChanged(): void {
     if (!this.#ticker) return;
     this.#replica.logChanged();
-    this.#settle();
+    this.#react();
   }
 
   #tick(): void {
@@ -266,11 +268,11 @@ export class BrokerCore implements Core<Request> {
     this.#dispatcher.term?.tick();
     if (this.#ticks++ % SIBLING_POLL_TICKS === 0) void this.#siblings.refresh();
     this.#published = undefined;
-    this.#settle();
+    this.#react();
   }
 
   /** Acts on whatever the last input did to the replica. The role comes first: a deposed master acknowledges nothing. */
-  #settle(): void {
+  #react(): void {
     if (!this.#ticker) return;
     this.#updateRole();
     this.#store.projection.advance(this.#replica.commit);

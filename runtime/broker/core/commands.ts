@@ -5,8 +5,8 @@ import type { Delivery } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
 import type { CallType, Operation, Params, Result } from '../model/messages.ts';
-import { readDeferral } from '../features/deferral.ts';
-import { CREATED_QUEUES, withQueues } from '../features/topics.ts';
+import { readRequestedDeferral } from '../features/deferral.ts';
+import { CREATED_QUEUES, withQueues } from '../model/topic-settings.ts';
 import { readMessage } from '../model/message-record.ts';
 import { Property, parseProperties, withProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
@@ -66,7 +66,7 @@ export class Commands {
         const id = randomBytes(16).toString('hex').toUpperCase();
         const properties = withProperties('', { ...given, [Property.uniqueKey]: id });
         const messages = [{ ...facts, properties, body: Buffer.from(text, 'base64') }];
-        const isHeld = readDeferral(properties, Date.now()) !== undefined;
+        const isHeld = readRequestedDeferral(properties, Date.now()) !== undefined;
         const request = { topic, queueId, messages, createQueues: CREATED_QUEUES, maxRetries: undefined };
         const stored = await this.call('send', request, text.length);
         if (stored.status !== 'Acknowledged')

@@ -11,7 +11,7 @@ import { Term } from '../master/term.ts';
 import type { PeerCalls } from '../replication/peer-calls.ts';
 import { BrokerCall } from '../master/broker-call.ts';
 import type { CallHost } from '../master/broker-call.ts';
-import { Lobby } from './held-calls.ts';
+import { HeldCalls } from './held-calls.ts';
 import type { Arrival } from './held-calls.ts';
 import { isNameCall, serveName } from './name-service.ts';
 import type { NameParts } from './name-service.ts';
@@ -33,7 +33,7 @@ type Parts = BrokerParts & NameParts & { readonly peers: PeerCalls };
 export class Dispatcher implements CallHost {
   readonly #parts: Parts;
   readonly #scheduler: Scheduler;
-  readonly #lobby: Lobby;
+  readonly #held: HeldCalls;
   readonly #redirectedThreads = new Set<number>();
   #term: Term | undefined;
   #master: Master | undefined;
@@ -42,9 +42,9 @@ export class Dispatcher implements CallHost {
   constructor(parts: Parts, scheduler: Scheduler) {
     this.#parts = parts;
     this.#scheduler = scheduler;
-    this.#lobby = new Lobby(
+    this.#held = new HeldCalls(
       () => parts.settings().replication.timeoutMs,
-      parts.memory.lobby,
+      parts.memory.heldCalls,
       (arrival) => this.#reply(arrival, NO_MASTER),
     );
   }
@@ -64,7 +64,7 @@ export class Dispatcher implements CallHost {
     // A follower's topics lag the master's by a moment, so it passes lookups on too.
     if ((this.#term && !this.#isHolding) || (!this.#master && isNameCall(operation)))
       return this.#scheduler.submit(new BrokerCall(this, threadId, request));
-    if (!this.#master) return this.#lobby.hold({ threadId, request });
+    if (!this.#master) return this.#held.hold({ threadId, request });
     if (request.relays !== undefined) return this.#relay({ threadId, request }, this.#master, request.relays);
     this.#redirectedThreads.add(threadId);
     const master = { host: this.#master.host, port: this.#master.remotingPort };
@@ -78,17 +78,17 @@ export class Dispatcher implements CallHost {
 
   release(): void {
     this.#isHolding = false;
-    if (this.#term) this.#emptyLobby();
+    if (this.#term) this.#dispatchHeld();
   }
 
   lead(): void {
     this.#term = new Term(this.#parts);
-    this.#emptyLobby();
+    this.#dispatchHeld();
   }
 
   follow(master: Master): void {
     this.#master = master;
-    this.#emptyLobby();
+    this.#dispatchHeld();
   }
 
   /** Unanswered calls wait for the next master. A send among them may end up stored twice, as after a client's retry. */
@@ -99,9 +99,9 @@ export class Dispatcher implements CallHost {
     this.#term = undefined;
     this.#master = undefined;
     // These came before any that are held.
-    const held = this.#lobby.takeAll();
+    const held = this.#held.takeAll();
     for (const call of unanswered) this.#dispatchAgain(call);
-    for (const arrival of held) this.#lobby.hold(arrival);
+    for (const arrival of held) this.#held.hold(arrival);
     for (const threadId of this.#redirectedThreads) this.#parts.reply(threadId, { type: 'masterGone' });
     this.#redirectedThreads.clear();
   }
@@ -174,8 +174,8 @@ export class Dispatcher implements CallHost {
     else this.dispatch(call.threadId, call.request);
   }
 
-  #emptyLobby(): void {
-    for (const { threadId, request } of this.#lobby.takeAll()) this.dispatch(threadId, request);
+  #dispatchHeld(): void {
+    for (const { threadId, request } of this.#held.takeAll()) this.dispatch(threadId, request);
   }
 
   #reply({ threadId, request: { connection, ticket } }: Arrival, answer: Answer): void {

@@ -12,7 +12,7 @@ interface Parts {
   readonly dispatcher: Dispatcher;
   readonly log: { readonly end: number };
   /** Publishes the replica's status. */
-  readonly settle: () => void;
+  readonly react: () => void;
 }
 
 /**
@@ -31,11 +31,11 @@ export class Handover {
 
   /** Resolves when this member follows another, or has given up. With `isLeaving` it wants no role again. */
   run(isLeaving: boolean, to?: string): Promise<void> {
-    const { replica, dispatcher, settle } = this.#parts;
+    const { replica, dispatcher, react } = this.#parts;
     const hasHeir = dispatcher.term !== undefined && (replica.record?.inSync.length ?? 0) > 1;
     if (isLeaving && (this.#running || !hasHeir)) {
       replica.leaving = true;
-      settle();
+      react();
     }
     if (hasHeir) this.#running ??= this.#handOver(isLeaving, to).finally(() => (this.#running = undefined));
     return this.#running ?? Promise.resolve();
@@ -49,7 +49,7 @@ export class Handover {
   }
 
   async #handOver(isLeaving: boolean, to: string | undefined): Promise<void> {
-    const { replica, dispatcher, log, settle } = this.#parts;
+    const { replica, dispatcher, log, react } = this.#parts;
     dispatcher.hold();
     dispatcher.term?.tick();
     const isDrained = await this.#drain(DRAIN_LIMIT_MS, () => replica.replicatedOffset >= log.end);
@@ -61,7 +61,7 @@ export class Handover {
     await this.#drain(LAST_DRAIN_LIMIT_MS, () => replica.replicatedOffset >= replica.commit);
     replica.leaving ||= isLeaving;
     if (replica.isMaster) replica.handover = { to };
-    settle();
+    react();
     await within(ELECTION_LIMIT_MS, (done) => (this.#onEnd = done));
     this.#onEnd = undefined;
     if (replica.isMaster) replica.handover = undefined;

@@ -31,7 +31,7 @@ interface Parts {
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
   const { store, settings, term } = parts;
-  const { groups, pendingTimers, halves } = term?.state ?? store.state;
+  const { groups, pendingTimers, preparedMessages } = term?.state ?? store.state;
   const draining = drainingOf(settings, parts.shardName);
   const expired = groups.values().filter((group) => group.expired > 0 && !isInternalGroup(group.name));
   return {
@@ -51,7 +51,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       pendingTimers,
       timerOverdueMs: term?.timerOverdueMs ?? 0,
       repairs: parts.repairs,
-      openTransactions: halves.size,
+      openTransactions: preparedMessages.size,
       expired: [...expired]
         .sort((a, b) => b.expired - a.expired)
         .slice(0, MAX_REPORTED_GROUPS)

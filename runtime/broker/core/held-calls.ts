@@ -9,7 +9,7 @@ export interface Arrival {
 }
 
 /** Holds calls while the shard has no master. Refusing them would spend a client's three tries in milliseconds. */
-export class Lobby {
+export class HeldCalls {
   readonly #waiting: TimedQueue<Arrival & { readonly sinceMs: number }>;
   readonly #turnAway: (arrival: Arrival) => void;
   readonly #maxBytes: number;

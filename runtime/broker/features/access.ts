@@ -47,11 +47,11 @@ export class Access {
     const { administer } = this.#grants;
     if (administer.length + this.#grants[right].length === 0) return false;
     let [hasSubscription, mayUseRest] = [false, true];
-    for (const [topic, { subscription }] of state.groups.get(group)?.readings ?? []) {
-      if (subscription === 'Dropped' || groupOfTopic(topic) !== undefined) continue;
+    for (const [topic, { mode }] of state.groups.get(group)?.subscriptions ?? []) {
+      if (mode === 'Dropped' || groupOfTopic(topic) !== undefined) continue;
       const isAllowed = this.#mayUse(right, topic);
-      if (subscription && !isAllowed) return false;
-      hasSubscription ||= subscription !== undefined;
+      if (mode && !isAllowed) return false;
+      hasSubscription ||= mode !== undefined;
       mayUseRest &&= isAllowed;
     }
     return hasSubscription || mayUseRest;

@@ -1,4 +1,5 @@
 import { Refusal, unsupported } from '../model/failure.ts';
+import { delayOfLevel } from '../model/delay-levels.ts';
 import { quote } from '../model/names.ts';
 import { Property, findProperty } from '../model/properties.ts';
 
@@ -10,29 +11,15 @@ const FIRST_CHECK_MS = 6000;
 /** Checks count only when a producer is there to ask. This bounds the wait for one. */
 export const MAX_TRANSACTION_AGE_MS = 7 * 24 * HOUR;
 
-/** RocketMQ's defaults. */
-const DELAY_LEVELS_MS = [
-  ...[1, 5, 10, 30].map((seconds) => seconds * SECOND),
-  ...[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 30].map((minutes) => minutes * MINUTE),
-  HOUR,
-  2 * HOUR,
-];
-
-export const LAST_DELAY_LEVEL = DELAY_LEVELS_MS.length;
-
 const MAY_DEFER = /DELAY|TIMER_|TRAN_MSG/;
 
 /** Why a message does not go to its queue at once. A transaction's `dueMs` is its first check. */
-export interface Deferral {
+export interface RequestedDeferral {
   readonly kind: 'Timer' | 'Transaction';
   readonly dueMs: number;
 }
 
-export function delayOfLevel(level: number): number {
-  return DELAY_LEVELS_MS[Math.min(level, LAST_DELAY_LEVEL) - 1]!;
-}
-
-export function readDeferral(properties: string, nowMs: number): Deferral | undefined {
+export function readRequestedDeferral(properties: string, nowMs: number): RequestedDeferral | undefined {
   if (!MAY_DEFER.test(properties)) return undefined;
   const dueMs = readDueMs(properties, nowMs);
   // A consumer that sends a message back to its retry topic may leave the mark of the committed transaction on it.

@@ -8,9 +8,9 @@ const LATER_MS = HEARD_WITHIN_MS + 1;
 
 function inheriting(expression: string) {
   const filters = [{ language: 'Tag', expression, member: 'old', version: 1 }] as const;
-  const readings = new Map([['orders', { filters, offsets: {}, resets: {}, locks: {} }]]);
+  const subscriptions = new Map([['orders', { filters, offsets: {}, resets: {}, locks: {} }]]);
   const members = new Set(['old']);
-  return new GroupSubscriptions(0, { readings, members });
+  return new GroupSubscriptions(0, { subscriptions, members });
 }
 
 test('a consumer that died counts until it is no member, and for a while after', () => {
@@ -46,7 +46,7 @@ test.for([
 ] as const)('after a conflict of %d ms, messages wait %d ms for a member that left', ([lastedMs, waitMs]) => {
   const { tick, verdict } = afterLeaving('a', 'b', lastedMs);
 
-  expect([tick(lastedMs + waitMs - 1), verdict('a'), verdict('c')]).toEqual([[], 'Hold', 'Skip']);
+  expect([tick(lastedMs + waitMs - 1), verdict('a'), verdict('c')]).toEqual([[], 'ForOther', 'Skip']);
   expect([tick(lastedMs + waitMs), verdict('a')]).toEqual([['gone'], 'Skip']);
   expect(tick(lastedMs + waitMs + 1)).toEqual([]);
 });
@@ -56,7 +56,7 @@ test('a member that comes back under a new id loses nothing, and nothing is repo
 
   group.list('back', [on('orders', 'a')], false, 1);
 
-  expect([tick(LATER_MS), verdict('a')]).toEqual([[], 'Hold']);
+  expect([tick(LATER_MS), verdict('a')]).toEqual([[], 'ForOther']);
 });
 
 test('a member that comes back under its id with another filter is not waited for', () => {

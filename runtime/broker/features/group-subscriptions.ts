@@ -1,4 +1,4 @@
-import type { Subscription } from '../model/client-calls.ts';
+import type { SubscriptionData } from '../model/client-calls.ts';
 import { covers, screenBeside, toSelector } from '../filter/selectors.ts';
 import type { Screen, Selector } from '../filter/selectors.ts';
 import type { Group, LoggedFilter } from '../model/shard-state.ts';
@@ -32,7 +32,7 @@ interface Subscriber {
   /** By topic, from its pulls and pops. These override what it listed. */
   readonly asked: Map<string, { readonly filter: MemberFilter; atMs: number }>;
   /** It has been there long enough to have named all its topics. */
-  isSettled: boolean;
+  hasNamedAllTopics: boolean;
 }
 
 /** The filter of a member that may come back. */
@@ -71,11 +71,11 @@ export class GroupSubscriptions {
   #wasMixed = false;
   #view: View | undefined;
 
-  constructor(nowMs: number, inherited?: Pick<Group, 'members' | 'readings'>) {
+  constructor(nowMs: number, inherited?: Pick<Group, 'members' | 'subscriptions'>) {
     this.#sinceMs = nowMs;
     this.#unheard = new Set(inherited?.members);
-    this.#inherited = [...(inherited?.readings ?? [])].flatMap(([topic, { filters = [], subscription }]) =>
-      filters.map((filter) => [topic, fromLog(filter, subscription === 'Broadcast')] as const),
+    this.#inherited = [...(inherited?.subscriptions ?? [])].flatMap(([topic, { filters = [], mode }]) =>
+      filters.map((filter) => [topic, fromLog(filter, mode === 'Broadcast')] as const),
     );
     for (const [topic, filters] of gatherFilters(this.#inherited))
       if (sharing(filters).length > 1)
@@ -103,7 +103,12 @@ export class GroupSubscriptions {
   }
 
   /** Takes all of a member's subscriptions. */
-  list(member: string, subscriptions: readonly Subscription[], isBroadcast: boolean, nowMs: number): void {
+  list(
+    member: string,
+    subscriptions: readonly SubscriptionData[],
+    isBroadcast: boolean,
+    nowMs: number,
+  ): void {
     const subscriber = this.#hear(member, nowMs);
     const before = subscriber.listed;
     const listed = new Map(
@@ -149,8 +154,8 @@ export class GroupSubscriptions {
     for (const [member, subscriber] of this.#subscribers) {
       if (nowMs - subscriber.heardAtMs > HEARD_WITHIN_MS && !members?.has(member))
         this.#depart(member, nowMs);
-      if (subscriber.isSettled || nowMs - subscriber.sinceMs < LISTED_WITHIN_MS) continue;
-      subscriber.isSettled = true;
+      if (subscriber.hasNamedAllTopics || nowMs - subscriber.sinceMs < LISTED_WITHIN_MS) continue;
+      subscriber.hasNamedAllTopics = true;
       if (!subscriber.listed) this.#changed();
     }
     this.#conflictSinceMs = this.conflict ? (this.#conflictSinceMs ?? nowMs) : undefined;
@@ -184,7 +189,7 @@ export class GroupSubscriptions {
       heardAtMs: nowMs,
       isBroadcast: false,
       asked: new Map(),
-      isSettled: false,
+      hasNamedAllTopics: false,
     }));
     subscriber.heardAtMs = nowMs;
     return subscriber;
@@ -219,7 +224,7 @@ export class GroupSubscriptions {
     if (this.#view) return this.#view;
     const members = [...this.#subscribers].map(([member, it]) => ({
       member,
-      isComplete: !it.isBroadcast && (it.listed ? it.listed.size > 0 : it.isSettled),
+      isComplete: !it.isBroadcast && (it.listed ? it.listed.size > 0 : it.hasNamedAllTopics),
       filters: filtersOf(it),
     }));
     const byName = new Map(members.map((it) => [it.member, it]));

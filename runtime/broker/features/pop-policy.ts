@@ -59,7 +59,7 @@ export function leaseNew(
     if (isBehind && !mayOvertake) return { leases, scanned, isBlocked: true };
     const offset = next + scanned++;
     if (verdict === 'Skip') continue;
-    const isParked = verdict === 'Hold' || isBehind;
+    const isParked = verdict === 'ForOther' || isBehind;
     busyKeys.add(key);
     delivered += Number(!isParked);
     leases.push(isParked ? { offset, untilMs: 0, attempts: 0, key } : { offset, untilMs, attempts: 1, key });

@@ -1,6 +1,6 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import { REDRIVE_GROUP, isInternalGroup } from '../model/names.ts';
-import type { Reading, Segment, ShardState } from '../model/shard-state.ts';
+import type { Subscription, Segment, ShardState } from '../model/shard-state.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
 import type { Space } from '../master/space.ts';
 
@@ -37,14 +37,13 @@ export function isWorthCopying(freedBytes: number, copiedBytes: number): boolean
   return freedBytes > copiedBytes * MIN_GAIN;
 }
 
-export function readersByTopic(state: ShardState): Map<string, (Reading & { group: string })[]> {
-  const readings = [...state.groups.values()].flatMap(({ name, readings: ofGroup }) =>
-    [...ofGroup].map(([topic, reading]) => ({ group: name, topic, ...reading })),
+export function readersByTopic(state: ShardState): Map<string, (Subscription & { group: string })[]> {
+  const subscriptions = [...state.groups.values()].flatMap(({ name, subscriptions: ofGroup }) =>
+    [...ofGroup].map(([topic, subscription]) => ({ group: name, topic, ...subscription })),
   );
   return Map.groupBy(
-    readings.filter(
-      ({ group, subscription }) =>
-        subscription !== 'Dropped' && (group === REDRIVE_GROUP || !isInternalGroup(group)),
+    subscriptions.filter(
+      ({ group, mode }) => mode !== 'Dropped' && (group === REDRIVE_GROUP || !isInternalGroup(group)),
     ),
     ({ topic }) => topic,
   );
@@ -59,8 +58,8 @@ export function findHolders(state: ShardState, lengths: QueueLengths): string | 
     if (!topic || kept.length === 0) return [];
     const readers = byTopic.get(topic.name);
     if (!readers) return [`topic ${topic.name} has no consumer group`];
-    return readers.flatMap(({ group, subscription, offsets }) => {
-      if (subscription === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
+    return readers.flatMap(({ group, mode, offsets }) => {
+      if (mode === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
       const isBehind = kept.some(({ queueId }) => (offsets[queueId] ?? 0) < ends[queueId]!);
       if (!isBehind) return [];
       return group === REDRIVE_GROUP

@@ -69,6 +69,6 @@ export function screenRetries(own: MemberTopics['filters'] | undefined, inUse: F
     const topic = findProperty(properties, Property.retryTopic) ?? '';
     const filter = own?.get(topic);
     if (filter && matches(filter, properties)) return 'Deliver';
-    return sharing(inUse.get(topic)).some((it) => matches(it, properties)) ? 'Hold' : 'Deliver';
+    return sharing(inUse.get(topic)).some((it) => matches(it, properties)) ? 'ForOther' : 'Deliver';
   };
 }

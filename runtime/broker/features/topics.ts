@@ -2,21 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import type { QueueName } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { checkTopicName, groupOfTopic, isInternalGroup, quote } from '../model/names.ts';
-import { MAX_QUEUES_PER_TOPIC, OFFSET_BYTES, readingOf } from '../model/shard-state.ts';
-import type { Queue, ShardState, Topic, TopicSettings } from '../model/shard-state.ts';
-import type { Journal } from '../master/log-journal.ts';
+import { MAX_QUEUES_PER_TOPIC, OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
+import type { Queue, ShardState, Topic, TopicSettings, View } from '../model/shard-state.ts';
+import { withQueues } from '../model/topic-settings.ts';
+import type { Journal } from './journal.ts';
 
-/** What RocketMQ's producers give a topic that they create. */
-export const CREATED_QUEUES = 4;
 const MAX_TOPICS = 20_000;
 const MAX_QUEUES = 100_000;
 
-export function withQueues(queues: number): TopicSettings {
-  return { readQueues: queues, writeQueues: queues, isReadable: true, isWritable: true };
-}
-
 /** Creates a topic or changes it. It can take messages at once, since the log keeps the order. */
-export function setTopic(journal: Journal, name: string, settings: TopicSettings): Topic {
+export function setTopic(journal: Journal, name: string, settings: TopicSettings): Topic<'Appended'> {
   const { topics } = journal.state;
   const known = topics.get(name);
   if (known && isDeepStrictEqual(known.settings, settings)) return known;
@@ -48,15 +43,15 @@ function checkRoomForQueues(journal: Journal, name: string, queues: number): voi
 
 /** Gives a group that reads the topic the offset 0 in those of the queues `from` to before `to` where it has none. */
 export function startAtFirst(journal: Journal, group: string, topic: string, from: number, to: number): void {
-  const reading = readingOf(journal.state, group, topic);
-  if (!reading || reading.subscription === 'Broadcast' || isInternalGroup(group)) return;
+  const subscription = subscriptionOf(journal.state, group, topic);
+  if (!subscription || subscription.mode === 'Broadcast' || isInternalGroup(group)) return;
   const queueIds = Array.from({ length: to - from }, (_, at) => from + at).filter(
-    (queueId) => reading.offsets[queueId] === undefined,
+    (queueId) => subscription.offsets[queueId] === undefined,
   );
   if (queueIds.length === 0) return;
   journal.checkGrowth(OFFSET_BYTES * queueIds.length);
   journal.record({
-    kind: 'reading',
+    kind: 'subscription',
     group,
     topic,
     offsets: Object.fromEntries(queueIds.map((id) => [id, 0])),
@@ -64,7 +59,7 @@ export function startAtFirst(journal: Journal, group: string, topic: string, fro
 }
 
 /** For the topics that the broker makes as it needs them. */
-export function ensureTopic(journal: Journal, name: string): Topic {
+export function ensureTopic(journal: Journal, name: string): Topic<'Appended'> {
   return journal.state.topics.get(name) ?? setTopic(journal, name, withQueues(1));
 }
 
@@ -75,13 +70,13 @@ export function declareTopic(journal: Journal, name: string, queues: number): vo
   setTopic(journal, name, { ...(known?.settings ?? withQueues(queues)), readQueues, writeQueues: queues });
 }
 
-export function findTopic(state: ShardState, name: string): Topic {
+export function findTopic<V extends View>(state: ShardState<V>, name: string): Topic<V> {
   const topic = state.topics.get(name);
   if (!topic) throw noTopic(name);
   return topic;
 }
 
-export function findQueue(state: ShardState, name: QueueName): Queue {
+export function findQueue<V extends View>(state: ShardState<V>, name: QueueName): Queue<V> {
   const { queues } = findTopic(state, name.topic);
   const queue = queues[name.queueId];
   if (!queue) throw noQueue(name, queues.length);
@@ -97,7 +92,11 @@ export function noQueue({ topic, queueId }: QueueName, queues: number): Refusal 
 }
 
 /** Makes a group's retry or dead-letter topic as closed as the topic that a message for it came from. */
-export function ensureCopyTopic(journal: Journal, name: string, source: string | undefined): Topic {
+export function ensureCopyTopic(
+  journal: Journal,
+  name: string,
+  source: string | undefined,
+): Topic<'Appended'> {
   const topic = ensureTopic(journal, name);
   if (source === undefined || topic.sources?.includes(source)) return topic;
   journal.checkGrowth(source.length + 3);

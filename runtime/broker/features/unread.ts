@@ -1,7 +1,7 @@
 import type { BrokerReport } from '../../control/report.ts';
 import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../model/names.ts';
-import type { Reading, ShardState, Topic } from '../model/shard-state.ts';
+import type { Subscription, ShardState, Topic } from '../model/shard-state.ts';
 import { findHolders, readersByTopic } from './retention-policy.ts';
 
 export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard['draining'] {
@@ -11,7 +11,7 @@ export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard
 /** The messages that are kept, and that this reading has yet to consume. */
 export function countPast(
   topic: Topic | undefined,
-  { offsets = {}, popped = {} }: Partial<Reading> = {},
+  { offsets = {}, popped = {} }: Partial<Subscription> = {},
 ): number {
   return (topic?.queues ?? []).reduce((sum, { queueId, first, length }) => {
     const { next = offsets[queueId] ?? 0, leases = [] } = popped[queueId] ?? {};
@@ -24,18 +24,18 @@ export function countPast(
 }
 
 export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
-  return [...groups.values()].flatMap(({ name: group, readings }) =>
-    [...readings].map(([topic, { subscription }]) => ({
+  return [...groups.values()].flatMap(({ name: group, subscriptions }) =>
+    [...subscriptions].map(([topic, { mode }]) => ({
       group,
       topic,
-      isDropped: subscription === 'Dropped',
+      isDropped: mode === 'Dropped',
     })),
   );
 }
 
 /** As for retention, a topic with no group or a broadcast one is unread. */
-export function countUnread(topic: Topic, readings: readonly Partial<Reading>[] = [{}]): number {
-  return Math.max(...readings.map((it) => countPast(topic, it.subscription === 'Broadcast' ? {} : it)));
+export function countUnread(topic: Topic, subscriptions: readonly Partial<Subscription>[] = [{}]): number {
+  return Math.max(...subscriptions.map((it) => countPast(topic, it.mode === 'Broadcast' ? {} : it)));
 }
 
 /** What removing the shard would lose. */

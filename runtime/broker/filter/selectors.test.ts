@@ -19,17 +19,17 @@ test.for([
 
 test('a message is skipped only if no member wants it', () => {
   expect(tagged.map(screenBeside(tags('a'), [])!)).toEqual(['Deliver', 'Skip', 'Skip']);
-  expect(tagged.map(screenBeside(tags('a'), [sql("TAGS = 'b'")])!)).toEqual(['Deliver', 'Hold', 'Skip']);
-  expect(tagged.map(screenBeside(tags('a'), [tags('*')])!)).toEqual(['Deliver', 'Hold', 'Hold']);
+  expect(tagged.map(screenBeside(tags('a'), [sql("TAGS = 'b'")])!)).toEqual(['Deliver', 'ForOther', 'Skip']);
+  expect(tagged.map(screenBeside(tags('a'), [tags('*')])!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
 });
 
 test('a consumer with one of several filters gets what they agree on', () => {
-  expect(tagged.map(screenAmong([tags('a'), tags('a || b')])!)).toEqual(['Deliver', 'Hold', 'Skip']);
+  expect(tagged.map(screenAmong([tags('a'), tags('a || b')])!)).toEqual(['Deliver', 'ForOther', 'Skip']);
 });
 
 test('beside too many filters nothing is skipped', () => {
   const many = Array.from({ length: MAX_FILTERS }, (_, at) => tags(`other-${at}`));
 
-  expect(tagged.map(screenBeside(tags('a'), many)!)).toEqual(['Deliver', 'Hold', 'Hold']);
-  expect(tagged.map(screenAmong(many)!)).toEqual(['Hold', 'Hold', 'Hold']);
+  expect(tagged.map(screenBeside(tags('a'), many)!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
+  expect(tagged.map(screenAmong(many)!)).toEqual(['ForOther', 'ForOther', 'ForOther']);
 });

@@ -15,8 +15,8 @@ export interface Selector extends Filter {
   readonly matcher: Matcher | undefined;
 }
 
-/** `Hold` leaves a message where it is, for a member that wants it. */
-export type Verdict = 'Deliver' | 'Skip' | 'Hold';
+/** `ForOther` leaves a message where it is, for a member that wants it. */
+export type Verdict = 'Deliver' | 'Skip' | 'ForOther';
 /** Judges a message by its properties, for one consumer. */
 export type Screen = (properties: string) => Verdict;
 
@@ -57,17 +57,17 @@ export function screenBeside({ matcher }: Selector, others: readonly Selector[])
   if (others.length === 0) return (properties) => (matcher(properties) ? 'Deliver' : 'Skip');
   return (properties) => {
     if (matcher(properties)) return 'Deliver';
-    return others.length >= MAX_FILTERS || others.some((it) => matches(it, properties)) ? 'Hold' : 'Skip';
+    return others.length >= MAX_FILTERS || others.some((it) => matches(it, properties)) ? 'ForOther' : 'Skip';
   };
 }
 
 /** For a consumer whose filter is one of these, without saying which. A message waits unless they all agree on it. */
 export function screenAmong(candidates: readonly Selector[]): Screen | undefined {
   if (candidates.every(({ matcher }) => !matcher)) return undefined;
-  if (candidates.length >= MAX_FILTERS) return () => 'Hold';
+  if (candidates.length >= MAX_FILTERS) return () => 'ForOther';
   return (properties) => {
     const wanting = candidates.filter((it) => matches(it, properties)).length;
     if (wanting === candidates.length) return 'Deliver';
-    return wanting === 0 ? 'Skip' : 'Hold';
+    return wanting === 0 ? 'Skip' : 'ForOther';
   };
 }

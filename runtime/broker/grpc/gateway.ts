@@ -6,7 +6,7 @@ import { UNSIGNED_USER } from '../model/messages.ts';
 import type { CallType, Operation, Params, Result } from '../model/messages.ts';
 import { checkTopicName, quote } from '../model/names.ts';
 import type { InnerClient } from '../core/inner-client.ts';
-import { CREATED_QUEUES, withQueues } from '../features/topics.ts';
+import { CREATED_QUEUES, withQueues } from '../model/topic-settings.ts';
 
 const ROUTE_LIFETIME_MS = 3000;
 /** No topic's name has room for a longer one. */

@@ -5,7 +5,7 @@ import { decompressBody } from '../../control/compression.ts';
 import type { Delivery } from '../model/client-calls.ts';
 import { unsupported } from '../model/failure.ts';
 import { quote } from '../model/names.ts';
-import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { MAX_BODY_BYTES } from '../model/message-record.ts';
 import { NO_BODY } from '../remoting/frame.ts';
 import { readMessage } from '../model/message-record.ts';
 import type { Message, StoredMessage } from '../model/message-record.ts';

@@ -1,8 +1,8 @@
 import { crc32 } from 'node:zlib';
 import type { ShardRoute, TransactionEnd } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { CREATED_QUEUES } from '../features/topics.ts';
-import { MAX_BODY_BYTES } from '../master/sends.ts';
+import { CREATED_QUEUES } from '../model/topic-settings.ts';
+import { MAX_BODY_BYTES } from '../model/message-record.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
 import type { ApiMessage, Resource, Status } from './api.ts';
 import type { Gateway, Sender } from './gateway.ts';

@@ -1,6 +1,6 @@
-import type { Subscription } from '../model/client-calls.ts';
-import { MAX_BODY_BYTES } from '../master/sends.ts';
-import { retryDelayMs } from '../master/retries.ts';
+import type { SubscriptionData } from '../model/client-calls.ts';
+import { MAX_BODY_BYTES } from '../model/message-record.ts';
+import { retryDelayMs } from '../model/delay-levels.ts';
 import type { GroupSettings } from '../model/shard-state.ts';
 import { OK, nameOf, statusOf, toFilter, toTime } from './api.ts';
 import type { FilterExpression, Resource } from './api.ts';
@@ -39,7 +39,7 @@ interface Session {
   /** Those whose transactions it is asked about, with their namespaces. */
   readonly topics: Map<string, string | undefined>;
   /** A consumer's, from its last settings. Each heartbeat repeats them, since the master may be a new one. */
-  subscriptions?: readonly Subscription[];
+  subscriptions?: readonly SubscriptionData[];
 }
 
 /** The Telemetry streams: clients get their settings there, and producers are asked about transactions. */
@@ -148,14 +148,14 @@ export class Sessions {
       const sessions = all.filter(({ call }) => call.isOpen && !call.stream.writableNeedDrain);
       const topics = [...new Set(sessions.flatMap((it) => [...it.topics.keys()]))];
       const due = await this.#gateway.call('takeCheck', { topics }, { user, shard });
-      const [half] = messagesOf(due);
-      if (!half) return;
+      const [prepared] = messagesOf(due);
+      if (!prepared) return;
       const able = sessions.filter((it) => it.topics.has(due.topic));
       const session = able[Math.floor(Math.random() * able.length)];
       session?.call.write([
         {
           recoverOrphanedTransactionCommand: {
-            message: toApiMessage(half, {
+            message: toApiMessage(prepared, {
               name: due.topic,
               resourceNamespace: session.topics.get(due.topic),
             }),

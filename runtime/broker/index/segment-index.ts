@@ -5,7 +5,7 @@ import {
   messageQueueId,
   messageQueueOffset,
   messageTopicId,
-  readHold,
+  readDeferral,
 } from '../model/message-record.ts';
 import { Property } from '../model/properties.ts';
 import { RecordType, recordSize, recordType } from '../model/record.ts';
@@ -74,7 +74,7 @@ export class SegmentIndex implements Lists {
       this.#weight++;
       this.#addKeys(bytes, position, offset - this.offset);
     } else if (type === RecordType.timer) {
-      const { id, dueMs } = readHold(bytes, position);
+      const { id, dueMs } = readDeferral(bytes, position);
       this.#timers.words.push(dueMs, id, extent);
       this.#weight += TIMER_WEIGHT;
     }

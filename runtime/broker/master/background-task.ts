@@ -4,7 +4,7 @@ import { UnrepairedError } from '../storage/repairs.ts';
 import type { MasterParts } from './master-parts.ts';
 
 /** A master's background work: one run at a time, and one more if it was asked for meanwhile. */
-export class Chore {
+export class BackgroundTask {
   readonly #parts: MasterParts;
   readonly #name: string;
   readonly #work: () => Promise<void>;

@@ -6,7 +6,7 @@ import type { Params, Push } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { callerKey } from './broker-call.ts';
 import type { Caller } from './broker-call.ts';
-import type { Half } from '../model/shard-state.ts';
+import type { PreparedMessage } from '../model/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;
@@ -54,7 +54,7 @@ export class Clients {
   }
 
   /** Makes a function that picks one of the producers who may end a transaction. */
-  producerFinder(): (half: Half, topic: string) => Origin | undefined {
+  producerFinder(): (prepared: PreparedMessage, topic: string) => Origin | undefined {
     const { journal, users } = this.#parts;
     const pairs = this.all().flatMap(({ origin, producerGroups }) =>
       [...producerGroups].map((group) => ({ group, origin })),

@@ -2,7 +2,7 @@ import type { Declared } from '../../control/report.ts';
 import type { Deletion } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../model/names.ts';
-import { DEFAULT_GROUP_SETTINGS, isShared, readingOf } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, isShared, subscriptionOf } from '../model/shard-state.ts';
 import type { Group, ShardState } from '../model/shard-state.ts';
 import { recordDeletion } from './deletions.ts';
 import type { Features } from './features.ts';
@@ -17,7 +17,7 @@ const RETRY_TICKS = 20;
 export class Declarations {
   readonly #parts: Features;
   /** Each is deleted once, though a producer may bring it back before the operator hears of that. */
-  #deleted = new Map<string, Deletion & { isSettled: boolean }>();
+  #deleted = new Map<string, Deletion & { isAcknowledged: boolean }>();
   #refused: Declared['refused'] = [];
   #ticks = 0;
   readonly #newTopics: NewTopics;
@@ -41,7 +41,7 @@ export class Declarations {
     for (const { name, queues } of topics)
       this.#attempt({ kind: 'Topic', name }, () => declareTopic(journal, name, queues));
     for (const { group, topic } of readers.filter((it) => !isInternalGroup(it.group)))
-      this.#attempt({ kind: 'ConsumerGroup', name: group }, () => groups.ensureReading(group, topic));
+      this.#attempt({ kind: 'ConsumerGroup', name: group }, () => groups.ensureSubscription(group, topic));
     for (const { name, ...given } of declaredGroups) {
       const declared = { isUnordered: false, overridesClients: false, ...given };
       const known = journal.state.groups.get(name)?.settings ?? DEFAULT_GROUP_SETTINGS;
@@ -66,26 +66,26 @@ export class Declarations {
         const group = state.groups.get(name);
         return group ? [describeGroup(state, group)] : [];
       }),
-      deleted: [...this.#deleted.values()].flatMap(({ isSettled, ...deletion }) =>
-        isSettled ? [deletion] : [],
+      deleted: [...this.#deleted.values()].flatMap(({ isAcknowledged, ...deletion }) =>
+        isAcknowledged ? [deletion] : [],
       ),
       refused: this.#refused,
     };
   }
 
-  #delete({ kind, name }: Deletion): Deletion & { isSettled: boolean } {
+  #delete({ kind, name }: Deletion): Deletion & { isAcknowledged: boolean } {
     const { journal } = this.#parts;
     journal.checkRoom('bookkeeping');
     if (kind === 'ConsumerGroup' && name !== REDRIVE_GROUP) recordDeletion(this.#parts, { kind, name });
     for (const topic of kind === 'Topic' ? [name] : [retryTopic(name), deadLetterTopic(name)])
       recordDeletion(this.#parts, { kind: 'Topic', name: topic });
-    const deletion = { kind, name, isSettled: false };
-    const settle = (): void =>
-      void journal.settled().then(
-        () => (deletion.isSettled = true),
-        (error: unknown) => error instanceof Refusal && settle(),
+    const deletion = { kind, name, isAcknowledged: false };
+    const watch = (): void =>
+      void journal.acknowledged().then(
+        () => (deletion.isAcknowledged = true),
+        (error: unknown) => error instanceof Refusal && watch(),
       );
-    settle();
+    watch();
     return deletion;
   }
 
@@ -101,16 +101,19 @@ export class Declarations {
 
 function describeGroup(
   state: ShardState,
-  { name, settings, readings, members }: Group,
+  { name, settings, subscriptions, members }: Group,
 ): Declared['groups'][number] {
-  const shared = [...readings].filter(([, reading]) => isShared(reading));
+  const shared = [...subscriptions].filter(([, subscription]) => isShared(subscription));
   const deadLetters = deadLetterTopic(name);
   return {
     name,
     maxRetries: settings.maxRetries,
     isOrdered: settings.isOrdered,
-    lag: shared.reduce((sum, [topic, reading]) => sum + countPast(state.topics.get(topic), reading), 0),
+    lag: shared.reduce(
+      (sum, [topic, subscription]) => sum + countPast(state.topics.get(topic), subscription),
+      0,
+    ),
     consumers: members.size,
-    deadLetters: countPast(state.topics.get(deadLetters), readingOf(state, REDRIVE_GROUP, deadLetters)),
+    deadLetters: countPast(state.topics.get(deadLetters), subscriptionOf(state, REDRIVE_GROUP, deadLetters)),
   };
 }

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Attendance, Heartbeat, Membership, Pull, Subscription } from '../model/client-calls.ts';
+import type { Attendance, Heartbeat, Membership, Pull, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { checkGroupIsOpen, checkGroupName, checkTopicName, quote, retryTopic } from '../model/names.ts';
 import { callerKey } from './broker-call.ts';
 import type { Caller } from './broker-call.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Screen } from '../filter/selectors.ts';
-import { readingOf } from '../model/shard-state.ts';
-import type { GroupSettings, Reading } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
+import type { GroupSettings, Subscription } from '../model/shard-state.ts';
 import type { Clients } from './clients.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { Subscriptions } from './subscriptions.ts';
@@ -63,7 +63,7 @@ export class Groups {
     this.#clients.note(origin, { ...heartbeat, memberships });
     for (const membership of memberships) this.#dropUnsubscribed(membership);
     if (refusals.length > 0) throw refusals[0];
-    if (memberships.length > 0) await this.#parts.journal.settled();
+    if (memberships.length > 0) await this.#parts.journal.acknowledged();
   }
 
   /** The heartbeat of a consumer that pops. No connection stands for it, so it stays only as long as it repeats this. */
@@ -116,15 +116,15 @@ export class Groups {
   }
 
   /** Logs that the group reads the topic, which is what keeps its unread messages. */
-  ensureReading(group: string, topic: string, subscription?: Reading['subscription']): void {
+  ensureSubscription(group: string, topic: string, mode?: Subscription['mode']): void {
     const { journal } = this.#parts;
     checkGroupIsOpen(group);
-    const known = readingOf(journal.state, group, topic);
-    if (known && (!subscription || known.subscription === subscription)) return;
+    const known = subscriptionOf(journal.state, group, topic);
+    if (known && (!mode || known.mode === mode)) return;
     this.checkRoomForGroup(group);
     checkTopicName(topic);
     journal.checkGrowth(known ? 0 : 300 + group.length + topic.length);
-    journal.record({ kind: 'reading', group, topic, subscription });
+    journal.record({ kind: 'subscription', group, topic, mode });
     this.subscriptions.logAgain(group);
   }
 
@@ -158,7 +158,7 @@ export class Groups {
     if (!known) this.#checkRoomForMember(group, members.size);
     if (!isBroadcast) ensureTopic(journal, retryTopic(group));
     for (const { topic } of subscriptions)
-      this.ensureReading(group, topic, isBroadcast ? 'Broadcast' : 'Shared');
+      this.ensureSubscription(group, topic, isBroadcast ? 'Broadcast' : 'Shared');
     this.subscriptions.list(clientId, { ...membership, subscriptions: statedSubscriptions(membership) });
     const member = { caller: origin, expiresAtMs: performance.now() + HEARTBEAT_LIFETIME_MS };
     this.#groups.set(group, members.set(clientId, member));
@@ -176,8 +176,8 @@ export class Groups {
     const isIn = (list: Membership['subscriptions'], topic: string): boolean =>
       list.some((it) => it.topic === topic);
     if (subscriptions.every(({ topic }) => topic === retryTopic(group))) return;
-    for (const [topic, { subscription }] of this.#parts.journal.state.groups.get(group)?.readings ?? []) {
-      if (!subscription || subscription === 'Dropped' || isIn(subscriptions, topic)) continue;
+    for (const [topic, { mode }] of this.#parts.journal.state.groups.get(group)?.subscriptions ?? []) {
+      if (!mode || mode === 'Dropped' || isIn(subscriptions, topic)) continue;
       const isWanted = this.#groups
         .get(group)!
         .values()
@@ -186,7 +186,7 @@ export class Groups {
             caller && this.#clients.find(caller)?.heartbeat?.memberships.find((it) => it.group === group);
           return !theirs || isIn(theirs.subscriptions, topic);
         });
-      if (!isWanted) this.ensureReading(group, topic, 'Dropped');
+      if (!isWanted) this.ensureSubscription(group, topic, 'Dropped');
     }
   }
 
@@ -202,7 +202,7 @@ export class Groups {
   }
 
   /** A consumer that pops hears why not when it receives. */
-  #wouldServe(subscription: Subscription, { access }: Origin): boolean {
+  #wouldServe(subscription: SubscriptionData, { access }: Origin): boolean {
     try {
       checkTopicName(subscription.topic);
       compileFilter(subscription);
@@ -237,7 +237,7 @@ export class Groups {
 }
 
 /** Java's DefaultMQPullConsumer lists its topics with `*` and no version, whatever filter its pulls have. */
-function statedSubscriptions({ consumeType, subscriptions }: Membership): readonly Subscription[] {
+function statedSubscriptions({ consumeType, subscriptions }: Membership): readonly SubscriptionData[] {
   return consumeType === 'CONSUME_ACTIVELY'
     ? subscriptions.filter(({ expression, version }) => expression !== '*' || version > 0)
     : subscriptions;

@@ -1,14 +1,15 @@
 import type { Arrival, GroupQueue, Settlement } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
-import type { PopChange } from '../state/leases.ts';
+import type { PopChange } from '../model/changes.ts';
 import { copyMessage } from '../model/message-record.ts';
 import { Property, findProperty, withProperties } from '../model/properties.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, subscriptionOf } from '../model/shard-state.ts';
 import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { Renewals } from '../features/renewals.ts';
-import { deadLetter, retryDelayMs, sourceOf } from './retries.ts';
+import { retryDelayMs } from '../model/delay-levels.ts';
+import { deadLetter, sourceOf } from './retries.ts';
 import { findQueue } from '../features/topics.ts';
 
 /** What becomes of popped messages. One that is not acknowledged comes again from its own place in the queue. */
@@ -21,7 +22,7 @@ export class Leases {
   }
 
   cursorOf({ group, topic, queueId }: GroupQueue): Cursor | undefined {
-    return readingOf(this.#parts.journal.state, group, topic)?.popped?.[queueId];
+    return subscriptionOf(this.#parts.journal.state, group, topic)?.popped?.[queueId];
   }
 
   settingsOf(group: string): GroupSettings {
@@ -51,7 +52,7 @@ export class Leases {
     const { state } = this.#parts.journal;
     access.checkGroup(state, 'subscribe', group);
     const nowMs = Date.now();
-    for (const { popped = {} } of state.groups.get(group)?.readings.values() ?? [])
+    for (const { popped = {} } of state.groups.get(group)?.subscriptions.values() ?? [])
       for (const { leases } of Object.values(popped))
         for (const lease of leases) this.#renewals.doubt(lease, clientId, nowMs);
   }

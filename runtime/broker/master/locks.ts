@@ -1,5 +1,5 @@
 import type { LockRequest, QueueName } from '../model/client-calls.ts';
-import { readingOf } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 
@@ -21,8 +21,8 @@ export class Locks {
   constructor(parts: MasterParts, groups: Groups) {
     this.#parts = parts;
     this.#groups = groups;
-    for (const { name: group, readings } of parts.journal.state.groups.values()) {
-      for (const [topic, { locks }] of readings)
+    for (const { name: group, subscriptions } of parts.journal.state.groups.values()) {
+      for (const [topic, { locks }] of subscriptions)
         for (const queueId of Object.keys(locks)) this.#renew(group, { topic, queueId: Number(queueId) });
     }
   }
@@ -35,7 +35,7 @@ export class Locks {
       const owner = this.#ownerOf(group, queue);
       if (!journal.state.topics.get(queue.topic)?.queues[queue.queueId] || (owner ?? clientId) !== clientId)
         return false;
-      this.#groups.ensureReading(group, queue.topic);
+      this.#groups.ensureSubscription(group, queue.topic);
       if (owner === undefined) {
         journal.checkGrowth(clientId.length + 10);
         this.#setOwner(group, queue, clientId);
@@ -50,7 +50,7 @@ export class Locks {
   async unlock({ group, clientId, queues }: LockRequest, origin: Origin): Promise<void> {
     this.#checkAllowed(group, queues, origin);
     for (const queue of queues) if (this.#ownerOf(group, queue) === clientId) this.#release(group, queue);
-    await this.#parts.journal.settled();
+    await this.#parts.journal.acknowledged();
   }
 
   expire(): void {
@@ -68,11 +68,11 @@ export class Locks {
   }
 
   #ownerOf(group: string, { topic, queueId }: QueueName): string | undefined {
-    return readingOf(this.#parts.journal.state, group, topic)?.locks[queueId];
+    return subscriptionOf(this.#parts.journal.state, group, topic)?.locks[queueId];
   }
 
   #setOwner(group: string, { topic, queueId }: QueueName, clientId: string | null): void {
-    this.#parts.journal.record({ kind: 'reading', group, topic, locks: { [queueId]: clientId } });
+    this.#parts.journal.record({ kind: 'subscription', group, topic, locks: { [queueId]: clientId } });
   }
 
   #renew(group: string, { topic, queueId }: QueueName): void {

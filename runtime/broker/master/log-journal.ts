@@ -6,17 +6,19 @@ import { result } from '../model/messages.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { TimedQueue } from './timed-queue.ts';
 import { applyRecord } from '../state/apply.ts';
-import type { Change } from '../state/changes.ts';
+import { encodeChange } from '../model/changes.ts';
+import type { Change } from '../model/changes.ts';
+import type { Journal, WriteKind } from '../features/journal.ts';
 import {
-  HOLD_BYTES,
+  DEFERRAL_BYTES,
   isInQueue,
   messagePayloadBytes,
-  writeHold,
+  writeDeferral,
   writeMessage,
 } from '../model/message-record.ts';
-import type { Hold, Message } from '../model/message-record.ts';
+import type { Deferral, Message } from '../model/message-record.ts';
 import { openSegment } from '../model/shard-state.ts';
-import type { Queue, ShardState } from '../model/shard-state.ts';
+import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
 import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
 import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
 import type { Extent } from '../model/record.ts';
@@ -40,9 +42,9 @@ type Waiter = { readonly endOffset: number; readonly sinceMs: number } & (
 );
 
 /** The master's way to write: append to the log, and go on once that is acknowledged. */
-export class Journal {
+export class LogJournal implements Journal {
   /** As the end of the log has it, which is ahead of what is acknowledged. Writes are decided on it. */
-  readonly state: ShardState;
+  readonly state: AppendedState;
   /** Called when a segment has ended. */
   onRoll: (() => void) | undefined;
   readonly #parts: BrokerParts;
@@ -96,7 +98,7 @@ export class Journal {
   }
 
   /** Why `bytes` more of this kind of write cannot be taken. */
-  findNoRoom(kind: keyof typeof FillLimit | 'bookkeeping', bytes = 0): string | undefined {
+  findNoRoom(kind: WriteKind, bytes = 0): string | undefined {
     const { store, settings } = this.#parts;
     const { storage } = settings();
     // Offsets are what frees a full disk, so they go on for as long as a trim would still fit.
@@ -110,7 +112,7 @@ export class Journal {
       : describeFull(space, FillLimit[kind], storage.sizeBytes);
   }
 
-  checkRoom(kind: keyof typeof FillLimit | 'bookkeeping', bytes = 0): void {
+  checkRoom(kind: WriteKind, bytes = 0): void {
     const cause = this.findNoRoom(kind, bytes);
     if (cause) throw new Refusal('Unavailable', `the disk is full: ${cause}`);
   }
@@ -138,37 +140,41 @@ export class Journal {
   move<Result>(work: () => Promise<Result>): Promise<Result> {
     return this.#moves(async () => {
       const { store, memory } = this.#parts;
-      if (store.log.end - store.log.durableEnd > memory.unwritten / 2) await this.settled();
+      if (store.log.end - store.log.durableEnd > memory.unwritten / 2) await this.acknowledged();
       return work();
     });
   }
 
   record(change: Change): void {
     this.#prepare();
-    this.#apply(this.#parts.store.log.appendText(RecordType.change, JSON.stringify(change)));
+    this.#apply(this.#parts.store.log.appendText(RecordType.change, encodeChange(change)));
   }
 
   /** A `hold` with no id takes the record's offset for one. */
   append(
     type: RecordType,
     message: Message,
-    queue: Omit<Queue, 'first'>,
+    queue: Omit<AppendedQueue, 'first'>,
     storedAtMs: number,
-    hold?: Partial<Hold>,
+    deferral?: Partial<Deferral>,
   ): Extent {
     this.#prepare();
     const { log } = this.#parts.store;
     const offset = log.end;
     const { topicId, queueId, length } = queue;
-    const record = log.append(type, messagePayloadBytes(message) + (hold ? HOLD_BYTES : 0), (bytes) => {
-      writeMessage(bytes, message, {
-        topicId,
-        queueId,
-        queueOffset: isInQueue(type) ? length : 0,
-        storedAtMs,
-      });
-      if (hold) writeHold(bytes, { id: hold.id ?? offset, dueMs: hold.dueMs ?? 0 });
-    });
+    const record = log.append(
+      type,
+      messagePayloadBytes(message) + (deferral ? DEFERRAL_BYTES : 0),
+      (bytes) => {
+        writeMessage(bytes, message, {
+          topicId,
+          queueId,
+          queueOffset: isInQueue(type) ? length : 0,
+          storedAtMs,
+        });
+        if (deferral) writeDeferral(bytes, { id: deferral.id ?? offset, dueMs: deferral.dueMs ?? 0 });
+      },
+    );
     this.#apply(record);
     return { offset, size: record.length };
   }
@@ -193,12 +199,12 @@ export class Journal {
   }
 
   /** Answers a send once all that has been appended is acknowledged and applied. */
-  answerOnceSettled(call: BrokerCall, stored: Stored): void {
+  answerOnceAcknowledged(call: BrokerCall, stored: Stored): void {
     this.#waiters.push({ endOffset: this.state.appliedOffset, sinceMs: performance.now(), call, stored });
   }
 
   /** Resolves once all that has been appended is acknowledged and applied. */
-  async settled(): Promise<void> {
+  async acknowledged(): Promise<void> {
     this.#checkTerm();
     const endOffset = this.state.appliedOffset;
     if (endOffset === this.#parts.store.state.appliedOffset) return;
@@ -212,7 +218,7 @@ export class Journal {
     this.checkRoom('bookkeeping');
     this.#prepare();
     this.#apply(this.#parts.store.log.appendText(RecordType.barrier, ''));
-    await this.settled();
+    await this.acknowledged();
   }
 
   applied(): void {

@@ -8,12 +8,14 @@ import type { DeliveryBudget } from './delivery-budget.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { PeerCalls } from '../replication/peer-calls.ts';
 import type { Store } from '../store/store.ts';
-import type { Journal } from './log-journal.ts';
+import type { LogJournal } from './log-journal.ts';
+import type { Clock } from '../model/clock.ts';
 import type { Rates } from './rates.ts';
 
 /** What lasts as long as the process. */
 export interface BrokerParts {
   readonly shardName: string;
+  readonly clock: Clock;
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly peers: PeerCalls;
@@ -28,7 +30,7 @@ export interface BrokerParts {
 
 /** What the features of a master share for one epoch. */
 export interface MasterParts extends BrokerParts {
-  readonly journal: Journal;
+  readonly journal: LogJournal;
   readonly rates: Rates;
 }
 

@@ -3,9 +3,9 @@ import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
 import type { Answer, Operation } from '../model/messages.ts';
 import { isInternalGroup } from '../model/names.ts';
-import { readingOf } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
 import type { Topic } from '../model/shard-state.ts';
-import { Chore } from './background-task.ts';
+import { BackgroundTask } from './background-task.ts';
 import type { Features } from './features.ts';
 import { startAtFirst } from '../features/topics.ts';
 
@@ -18,17 +18,17 @@ const ANSWER_TIMEOUT_MS = 30_000;
  */
 export class NewTopics {
   readonly #parts: Features;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
   /** No topic was waiting when the state had this `topicsChangedAt`. */
   #doneAt = -1;
 
   constructor(parts: Features) {
     this.#parts = parts;
-    this.#chore = new Chore(parts, 'finding the groups of new topics', () => this.#findGroups());
+    this.#task = new BackgroundTask(parts, 'finding the groups of new topics', () => this.#findGroups());
   }
 
   tick(): void {
-    if (this.#parts.journal.state.topicsChangedAt !== this.#doneAt) this.#chore.request();
+    if (this.#parts.journal.state.topicsChangedAt !== this.#doneAt) this.#task.request();
   }
 
   async #findGroups(): Promise<void> {
@@ -45,7 +45,7 @@ export class NewTopics {
   #admit({ name, settings, queues }: Topic, names: ReadonlySet<string>): void {
     const { journal, groups } = this.#parts;
     for (const group of names.values().filter((it) => !isInternalGroup(it))) {
-      if (!readingOf(journal.state, group, name)) groups.ensureReading(group, name, 'Shared');
+      if (!subscriptionOf(journal.state, group, name)) groups.ensureSubscription(group, name, 'Shared');
       startAtFirst(journal, group, name, 0, queues.length);
     }
     journal.checkRoom('bookkeeping');

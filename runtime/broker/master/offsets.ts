@@ -3,8 +3,8 @@ import type { GroupQueue } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
 import type { Caller } from './broker-call.ts';
-import { OFFSET_BYTES, readingOf } from '../model/shard-state.ts';
-import type { ByQueue, Reading } from '../model/shard-state.ts';
+import { OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
+import type { ByQueue, Subscription } from '../model/shard-state.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { findQueue } from '../features/topics.ts';
@@ -29,7 +29,7 @@ export class Offsets {
   readonly #startedAtMs = performance.now();
   readonly #activities = new LRUCache<string, Activity>({ max: MAX_ACTIVITIES });
   /** Every pull carries an offset, so those are gathered and logged together. */
-  readonly #unlogged = new Map<Reading, { group: string; topic: string; offsets: ByQueue<number> }>();
+  readonly #unlogged = new Map<Subscription, { group: string; topic: string; offsets: ByQueue<number> }>();
 
   constructor(parts: MasterParts, groups: Groups) {
     this.#parts = parts;
@@ -44,10 +44,10 @@ export class Offsets {
     if (offset > findQueue(journal.state, name).length) return;
     access.checkGroup(journal.state, 'subscribe', group);
     if (this.#newest(name) === undefined) journal.checkGrowth(OFFSET_BYTES);
-    this.#groups.ensureReading(group, topic);
-    const reading = readingOf(journal.state, group, topic)!;
-    const unlogged = this.#unlogged.get(reading) ?? { group, topic, offsets: {} };
-    this.#unlogged.set(reading, unlogged);
+    this.#groups.ensureSubscription(group, topic);
+    const subscription = subscriptionOf(journal.state, group, topic)!;
+    const unlogged = this.#unlogged.get(subscription) ?? { group, topic, offsets: {} };
+    this.#unlogged.set(subscription, unlogged);
     unlogged.offsets[queueId] = offset;
     this.activity(name).movedAtMs = performance.now();
   }
@@ -63,7 +63,7 @@ export class Offsets {
 
   /** The offset that an administrator has set, until the consumer has heard of it. */
   resetOf({ group, topic, queueId }: GroupQueue): number | undefined {
-    return readingOf(this.#parts.journal.state, group, topic)?.resets[queueId];
+    return subscriptionOf(this.#parts.journal.state, group, topic)?.resets[queueId];
   }
 
   endReset(name: GroupQueue, { access }: Origin): void {
@@ -72,7 +72,7 @@ export class Offsets {
     if (offset === undefined) return;
     access.checkGroup(journal.state, 'subscribe', name.group);
     journal.record({
-      kind: 'reading',
+      kind: 'subscription',
       group: name.group,
       topic: name.topic,
       offsets: { [name.queueId]: offset },
@@ -82,11 +82,11 @@ export class Offsets {
   flush(): void {
     const { journal } = this.#parts;
     if (this.#unlogged.size === 0 || journal.findNoRoom('bookkeeping')) return;
-    for (const [reading, change] of this.#unlogged) {
+    for (const [subscription, change] of this.#unlogged) {
       // Its group or topic may have been deleted, or reset.
-      if (readingOf(journal.state, change.group, change.topic) !== reading) continue;
-      for (const queueId in reading.resets) delete change.offsets[Number(queueId)];
-      journal.record({ kind: 'reading', ...change });
+      if (subscriptionOf(journal.state, change.group, change.topic) !== subscription) continue;
+      for (const queueId in subscription.resets) delete change.offsets[Number(queueId)];
+      journal.record({ kind: 'subscription', ...change });
     }
     this.#unlogged.clear();
   }
@@ -100,7 +100,7 @@ export class Offsets {
     journal.checkRoom('bookkeeping');
     this.note(request, request.offset, origin);
     this.flush();
-    await journal.settled();
+    await journal.acknowledged();
   }
 
   /** A deposed master's answer would send a consumer back, or past messages, so it waits for a replica round. */
@@ -110,7 +110,7 @@ export class Offsets {
     this.flush();
     await journal.confirmed();
     const queue = findQueue(store.state, request);
-    const offset = readingOf(store.state, request.group, request.topic)?.offsets[request.queueId];
+    const offset = subscriptionOf(store.state, request.group, request.topic)?.offsets[request.queueId];
     if (offset !== undefined) return Math.max(offset, queue.first);
     if (store.state.topics.get(request.topic)?.awaitsGroups) return queue.first;
     const first = await store.reader.findOne(queue, 0);
@@ -134,7 +134,9 @@ export class Offsets {
   }
 
   #newest({ group, topic, queueId }: GroupQueue): number | undefined {
-    const reading = readingOf(this.#parts.journal.state, group, topic);
-    return reading && (this.#unlogged.get(reading)?.offsets[queueId] ?? reading.offsets[queueId]);
+    const subscription = subscriptionOf(this.#parts.journal.state, group, topic);
+    return (
+      subscription && (this.#unlogged.get(subscription)?.offsets[queueId] ?? subscription.offsets[queueId])
+    );
   }
 }

@@ -1,12 +1,12 @@
 import { Refusal } from '../model/failure.ts';
-import type { Queue } from '../model/shard-state.ts';
+import type { AcknowledgedQueue } from '../model/shard-state.ts';
 
 const MAX_HOLD_MS = 20_000;
 const MAX_WAITS = 50_000;
 
 interface Wait {
   /** With a queue, only its end has changed. */
-  readonly isOver: (grown?: Queue) => boolean;
+  readonly isOver: (grown?: AcknowledgedQueue) => boolean;
   readonly untilMs: number;
   readonly resume: () => void;
 }
@@ -31,7 +31,7 @@ export class PopWaits {
     });
   }
 
-  check(topic: string, grown?: Queue): void {
+  check(topic: string, grown?: AcknowledgedQueue): void {
     this.#release(topic, (wait) => wait.isOver(grown));
   }
 

@@ -5,8 +5,8 @@ import type { Params } from '../model/messages.ts';
 import { toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
 import { messageProperties } from '../model/message-record.ts';
-import { readingOf } from '../model/shard-state.ts';
-import type { Cursor, Lease, Queue, Reading } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
+import type { Cursor, Lease, AcknowledgedQueue, Subscription } from '../model/shard-state.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './log-journal.ts';
@@ -41,7 +41,7 @@ export class Pops {
   readonly #leases: Leases;
   readonly #waits = new PopWaits();
   /** A pop reads before it logs, so those of one group and topic take turns. */
-  readonly #turns = new WeakMap<Reading, LimitFunction>();
+  readonly #turns = new WeakMap<Subscription, LimitFunction>();
   /** The leases that each screen has left to other members, so that their messages are not read again and again. */
   readonly #left = new WeakMap<Screen, WeakSet<Lease>>();
   /**
@@ -65,10 +65,10 @@ export class Pops {
     if (request.filter) toSelector(request.filter);
     checkMayConsume(this.#parts, request, origin);
     origin.access.checkGroup(journal.state, 'subscribe', group);
-    this.#groups.ensureReading(group, topic, 'Shared');
-    const reading = readingOf(journal.state, group, topic)!;
-    const inTurn = this.#turns.get(reading) ?? pLimit(1);
-    this.#turns.set(reading, inTurn);
+    this.#groups.ensureSubscription(group, topic, 'Shared');
+    const subscription = subscriptionOf(journal.state, group, topic)!;
+    const inTurn = this.#turns.get(subscription) ?? pLimit(1);
+    this.#turns.set(subscription, inTurn);
     const count = Math.min(request.maxCount, MAX_COUNT);
     const screen = this.#groups.subscriptions.screenPop(request);
     const basket: Basket = { request, screen, records: [], attempts: [], count, bytes: MAX_BYTES };
@@ -76,10 +76,12 @@ export class Pops {
       this.#openCursors(request);
       return deliveries.deliver(origin.threadId, () => this.#fill(basket));
     });
-    await (popped.attempts.length > 0 ? journal.settled() : Promise.resolve()).catch((error: unknown) => {
-      deliveries.sent(origin.threadId, popped.records.length);
-      throw error;
-    });
+    await (popped.attempts.length > 0 ? journal.acknowledged() : Promise.resolve()).catch(
+      (error: unknown) => {
+        deliveries.sent(origin.threadId, popped.records.length);
+        throw error;
+      },
+    );
     rates.delivered(topic, group, popped.attempts.length);
     return popped;
   }
@@ -111,7 +113,7 @@ export class Pops {
       leases.length === MAX_LEASES || leases.find((it) => it.offset === offset)?.key !== undefined;
     await this.#leases.settle(request, origin);
     if (freesOthers || outcome !== 'Ack') this.#waits.check(topic);
-    await this.#parts.journal.settled();
+    await this.#parts.journal.acknowledged();
   }
 
   confirmArrival(request: Params<'confirmArrival'>, origin: Origin): void {
@@ -122,7 +124,7 @@ export class Pops {
     this.#leases.doubtArrivals(request, origin);
   }
 
-  wake(queues: Iterable<Queue>): void {
+  wake(queues: Iterable<AcknowledgedQueue>): void {
     if (this.#waits.isEmpty) return;
     const { topicsById } = this.#parts.store.state;
     for (const queue of queues) this.#waits.check(topicsById.get(queue.topicId)?.name ?? '', queue);
@@ -156,14 +158,14 @@ export class Pops {
   /** Whether a message that is due goes to this consumer. One that was tried before goes to any, if none wants it. */
   #isFor({ screen }: Basket, name: GroupQueue, lease: Lease, { bytes }: LoggedRecord): boolean {
     const verdict = screen?.(messageProperties(bytes));
-    if (verdict === 'Hold') this.#leave(lease, screen!);
+    if (verdict === 'ForOther') this.#leave(lease, screen!);
     else if (verdict === 'Skip' && lease.attempts === 0) this.#leases.record(name, { done: [lease.offset] });
     else return true;
     return false;
   }
 
   /** None while a deletion of the topic is on its way to the replicas. */
-  #queuesOf(topic: string): readonly Queue[] {
+  #queuesOf(topic: string): readonly AcknowledgedQueue[] {
     const { store, journal } = this.#parts;
     const acknowledged = store.state.topics.get(topic);
     return acknowledged && acknowledged.id === journal.state.topics.get(topic)?.id ? acknowledged.queues : [];
@@ -177,7 +179,7 @@ export class Pops {
     );
     if (closed.length > 0) journal.checkGrowth(LEASE_BYTES * closed.length);
     for (const { queueId } of closed) {
-      const next = readingOf(journal.state, group, topic)?.offsets[queueId] ?? 0;
+      const next = subscriptionOf(journal.state, group, topic)?.offsets[queueId] ?? 0;
       this.#leases.record({ group, topic, queueId }, { next });
     }
   }
@@ -199,7 +201,7 @@ export class Pops {
     return { ...toDelivery(topic, basket.records), attempts: basket.attempts };
   }
 
-  async #takeDue(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
+  async #takeDue(basket: Basket, name: GroupQueue, queue: AcknowledgedQueue): Promise<void> {
     const { store, journal } = this.#parts;
     const cursor = this.#leases.cursorOf(name);
     const isUnavailable = this.#unavailable(name.group, basket.screen);
@@ -221,7 +223,7 @@ export class Pops {
     }
   }
 
-  async #takeNew(basket: Basket, name: GroupQueue, queue: Queue): Promise<void> {
+  async #takeNew(basket: Basket, name: GroupQueue, queue: AcknowledgedQueue): Promise<void> {
     const { store, journal } = this.#parts;
     const { screen, request } = basket;
     const cursor = this.#leases.cursorOf(name);
@@ -248,9 +250,9 @@ export class Pops {
     journal.checkGrowth(LEASE_BYTES * leases.length);
     this.#leases.record(name, { next: from + scanned, leases });
     this.#fullAt.set(cursor, isBlocked ? cursor.leases.length : MAX_LEASES);
-    if (screen && candidates.some(({ verdict }) => verdict === 'Hold')) {
+    if (screen && candidates.some(({ verdict }) => verdict === 'ForOther')) {
       for (const lease of cursor.leases)
-        if (candidates[lease.offset - from]?.verdict === 'Hold') this.#leave(lease, screen);
+        if (candidates[lease.offset - from]?.verdict === 'ForOther') this.#leave(lease, screen);
       this.#waits.check(name.topic);
     }
     const delivered = leases.filter(({ attempts }) => attempts > 0);

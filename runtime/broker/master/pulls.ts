@@ -4,8 +4,8 @@ import { Refusal } from '../model/failure.ts';
 import { quote } from '../model/names.ts';
 import { messageProperties } from '../model/message-record.ts';
 import type { QueueRange, Reader } from '../store/reader.ts';
-import { readingOf } from '../model/shard-state.ts';
-import type { Queue, ShardState } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, ShardState } from '../model/shard-state.ts';
 import { recordSize } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import type { Screen } from '../filter/selectors.ts';
@@ -25,7 +25,7 @@ const MIN_SCAN_COUNT = 64;
 const MAX_BYTES = 1024 * 1024;
 
 interface Held {
-  readonly queue: Queue;
+  readonly queue: AcknowledgedQueue;
   readonly resume: () => void;
 }
 
@@ -34,7 +34,7 @@ export class Pulls {
   readonly #parts: MasterParts;
   readonly #groups: Groups;
   readonly #offsets: Offsets;
-  readonly #held = new Map<Queue, Set<Held>>();
+  readonly #held = new Map<AcknowledgedQueue, Set<Held>>();
   readonly #deadlines = new DeadlineWatch<Held>((held) => this.#release(held));
   #heldCount = 0;
 
@@ -70,7 +70,7 @@ export class Pulls {
     return answer;
   }
 
-  wake(queues: Iterable<Queue>): void {
+  wake(queues: Iterable<AcknowledgedQueue>): void {
     if (this.#heldCount === 0) return;
     for (const queue of queues) for (const held of this.#held.get(queue) ?? []) this.#release(held);
   }
@@ -79,7 +79,7 @@ export class Pulls {
     this.wake(this.#held.keys());
   }
 
-  async #findPlace(request: Pull, queue: Queue, origin: Origin): Promise<number> {
+  async #findPlace(request: Pull, queue: AcknowledgedQueue, origin: Origin): Promise<number> {
     const { journal } = this.#parts;
     const { offset } = request;
     const reset = this.#offsets.resetOf(request);
@@ -90,7 +90,7 @@ export class Pulls {
     return Math.min(Math.max(reset ?? resumed, queue.first), queue.length);
   }
 
-  #admit(request: Pull, origin: Origin): Queue {
+  #admit(request: Pull, origin: Origin): AcknowledgedQueue {
     const { store, deliveries } = this.#parts;
     checkMayConsume(this.#parts, request, origin);
     if (this.#heldCount + deliveries.waitingCount >= MAX_WAITING_PULLS)
@@ -98,7 +98,7 @@ export class Pulls {
     return findQueue(store.state, request);
   }
 
-  #hold(queue: Queue, holdMs: number): Promise<void> {
+  #hold(queue: AcknowledgedQueue, holdMs: number): Promise<void> {
     return new Promise((resume) => {
       const held = { queue, resume };
       this.#held.set(queue, (this.#held.get(queue) ?? new Set<Held>()).add(held));
@@ -116,7 +116,12 @@ export class Pulls {
     held.resume();
   }
 
-  #read(request: Pull, queue: Queue, screen: Screen | undefined, { threadId }: Origin): Promise<Pulled> {
+  #read(
+    request: Pull,
+    queue: AcknowledgedQueue,
+    screen: Screen | undefined,
+    { threadId }: Origin,
+  ): Promise<Pulled> {
     const { deliveries, store, rates } = this.#parts;
     const maxCount = Math.min(request.maxCount, MAX_COUNT);
     const maxBytes = Math.min(request.maxBytes, MAX_BYTES);
@@ -143,13 +148,13 @@ export class Pulls {
 function placeFromPastEnd(
   state: ShardState,
   { group, topic, queueId, offset, filter }: Pull,
-  queue: Queue,
+  queue: AcknowledgedQueue,
 ): number {
-  const reading = readingOf(state, group, topic);
+  const subscription = subscriptionOf(state, group, topic);
   // A push consumer names its filter in heartbeats, and has its offsets from brokers alone.
-  const isPushConsumer = filter === undefined && reading?.subscription !== undefined;
+  const isPushConsumer = filter === undefined && subscription?.mode !== undefined;
   const isFromAnotherLog = state.topics.get(topic)?.isRemade || (isPushConsumer && offset > queue.length + 1);
-  return reading?.offsets[queueId] ?? (isFromAnotherLog ? queue.first : queue.length);
+  return subscription?.offsets[queueId] ?? (isFromAnotherLog ? queue.first : queue.length);
 }
 
 export function checkMayConsume(
@@ -167,7 +172,7 @@ export function checkMayConsume(
 /** Reads in steps, so that a filter which passes many does not pay for one which passes few. */
 async function readMatching(
   reader: Reader,
-  queue: Queue,
+  queue: AcknowledgedQueue,
   range: QueueRange,
   screen: Screen | undefined,
 ): Promise<{ found: LoggedRecord[]; scanned: number; isHeld?: boolean }> {
@@ -184,7 +189,7 @@ async function readMatching(
     for (const record of records) {
       if ((maxBytes -= record.bytes.length) < 0 && scanned > 0) return { found, scanned };
       const verdict = screen(messageProperties(record.bytes));
-      if (verdict === 'Hold') return { found, scanned, isHeld: true };
+      if (verdict === 'ForOther') return { found, scanned, isHeld: true };
       scanned++;
       if (verdict === 'Deliver' && found.push(record) === range.maxCount) return { found, scanned };
     }
@@ -216,7 +221,7 @@ function pulled(
   status: Pulled['status'],
   { topic }: Pull,
   nextOffset: number,
-  queue: Queue,
+  queue: AcknowledgedQueue,
   found: LoggedRecord[] = [],
 ): Pulled {
   return {

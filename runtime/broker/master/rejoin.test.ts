@@ -2,14 +2,14 @@ import { expect, test } from 'vitest';
 import { applyChange } from '../state/changes.ts';
 import { emptyState } from '../model/shard-state.ts';
 import { findDeleted } from './rejoin.ts';
-import { withQueues } from '../features/topics.ts';
+import { withQueues } from '../model/topic-settings.ts';
 
 test('a shard that comes back keeps unread messages, and what it has made since', () => {
   const state = emptyState();
   const add = (name, messages, read) => {
     applyChange(state, { kind: 'topic', name, settings: withQueues(1) });
     state.topics.get(name).queues[0].length = messages;
-    applyChange(state, { kind: 'reading', group: `of-${name}`, topic: name, offsets: { 0: read } });
+    applyChange(state, { kind: 'subscription', group: `of-${name}`, topic: name, offsets: { 0: read } });
   };
   add('lasting', 2, 2);
   add('read', 2, 2);

@@ -53,7 +53,7 @@ export class Rejoining {
     const deleted = findDeleted(journal.state, rejoin);
     for (const deletion of deleted) recordDeletion(this.#parts, deletion);
     this.#stage = 'Written';
-    journal.settled().then(
+    journal.acknowledged().then(
       () => (this.#stage = 'Acknowledged'),
       (error: unknown) => error instanceof Refusal && (this.#stage = 'Idle'),
     );

@@ -2,9 +2,15 @@ import { toProblem } from '../../control/report.ts';
 import { keptFrom, openSegment } from '../model/shard-state.ts';
 import type { Segment } from '../model/shard-state.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
-import { Chore } from './background-task.ts';
+import { BackgroundTask } from './background-task.ts';
 import type { MasterParts } from './master-parts.ts';
-import { FILLING, findHolders, isDueToEnd, isWorthCopying, judgeSegment } from '../features/retention-policy.ts';
+import {
+  FILLING,
+  findHolders,
+  isDueToEnd,
+  isWorthCopying,
+  judgeSegment,
+} from '../features/retention-policy.ts';
 import { fits, measureSpace } from './space.ts';
 import type { Space } from './space.ts';
 import type { Timers } from './timers.ts';
@@ -18,15 +24,15 @@ const HELD_BY_TIMERS = 'the log is taken up by pending timers and open transacti
 /** Deletes the oldest segments, by age or to make room. The trim is a record, so every replica deletes the same. */
 export class Retention {
   readonly #parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions };
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
   #holder: string | undefined;
   #restsUntilMs = 0;
   #warnedAtMs = -Infinity;
 
   constructor(parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions }) {
     this.#parts = parts;
-    this.#chore = new Chore(parts, 'deleting old segments', () => this.#run());
-    parts.journal.onRoll = () => this.#chore.request();
+    this.#task = new BackgroundTask(parts, 'deleting old segments', () => this.#run());
+    parts.journal.onRoll = () => this.#task.request();
   }
 
   /** While the disk is filling, what keeps it from being freed. */
@@ -35,7 +41,7 @@ export class Retention {
   }
 
   tick(): void {
-    if (performance.now() >= this.#restsUntilMs) this.#chore.request();
+    if (performance.now() >= this.#restsUntilMs) this.#task.request();
   }
 
   /** Segments that are trimmed and not yet deleted count as gone. */
@@ -113,7 +119,7 @@ export class Retention {
     const before = new Map(journal.state.groups.values().map(({ name, expired }) => [name, expired]));
     journal.record({ kind: 'trim', offset, lengths });
     this.#warnOfLosses(before);
-    await journal.settled();
+    await journal.acknowledged();
   }
 
   #warnOfLosses(before: ReadonlyMap<string, number>): void {

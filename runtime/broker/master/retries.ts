@@ -6,33 +6,23 @@ import { REDRIVE_GROUP, checkGroupName, deadLetterTopic, groupOfTopic, retryTopi
 import { copyMessage, isInQueue } from '../model/message-record.ts';
 import type { Message } from '../model/message-record.ts';
 import { Property, findProperty, withProperties } from '../model/properties.ts';
-import { DEFAULT_GROUP_SETTINGS, readingOf } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, subscriptionOf } from '../model/shard-state.ts';
 import type { ShardState } from '../model/shard-state.ts';
 import { RecordType, recordType } from '../model/record.ts';
-import { LAST_DELAY_LEVEL, delayOfLevel } from '../features/deferral.ts';
+import { LAST_DELAY_LEVEL, delayOfLevel, retryLevel } from '../model/delay-levels.ts';
 import type { Groups } from './groups.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import type { Timers } from './timers.ts';
 import { ensureCopyTopic, ensureTopic } from '../features/topics.ts';
 
-/** The first retry comes after 10 s. */
-const FIRST_RETRY_LEVEL = 3;
 const REDRIVE_RANGE = { maxCount: 1024, maxBytes: 1024 * 1024 };
 
 type RetryParts = MasterParts & { readonly timers: Timers; readonly groups: Groups };
 
-export function retryDelayMs(earlierRetries: number): number {
-  return delayOfLevel(retryLevel(earlierRetries));
-}
-
-function retryLevel(earlierRetries: number): number {
-  return FIRST_RETRY_LEVEL + Math.max(0, earlierRetries);
-}
-
 /** Takes back a message that a consumer failed on, for its group alone. */
 export async function retry(parts: RetryParts, request: Retry, origin: Origin): Promise<void> {
   await parts.journal.move(() => copyForRetry(parts, request, origin));
-  await parts.journal.settled();
+  await parts.journal.acknowledged();
 }
 
 async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origin): Promise<void> {
@@ -46,7 +36,7 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
   access.check(journal.state, 'subscribe', topic);
   access.checkGroup(journal.state, 'subscribe', group);
   journal.checkRoom('move', record!.bytes.length);
-  groups.ensureReading(group, topic);
+  groups.ensureSubscription(group, topic);
   const { properties, reconsumeTimes } = original;
   const source = sourceOf(journal.state, topic, properties);
   const message = {
@@ -82,8 +72,8 @@ export function isSpent(
   message: Message,
   maxRetries: number | undefined,
 ): boolean {
-  const readings = [...(state.groups.get(group)?.readings.values() ?? [])];
-  const isOrdered = readings.some(({ locks }) => Object.keys(locks).length > 0);
+  const subscriptions = [...(state.groups.get(group)?.subscriptions.values() ?? [])];
+  const isOrdered = subscriptions.some(({ locks }) => Object.keys(locks).length > 0);
   const limit = maxRetriesOf(state, group, maxRetries);
   if (message.reconsumeTimes > limit) return true;
   // Clients try no other shard after this cause.
@@ -127,7 +117,7 @@ export async function redrive(
   const queue = store.state.topics.get(topic)?.queues[0];
   if (!queue) return store.state.groups.has(request.group) ? { count: 0, left: 0, before: 0 } : null;
   const position = (): number =>
-    Math.max(queue.first, readingOf(journal.state, REDRIVE_GROUP, topic)?.offsets[0] ?? 0);
+    Math.max(queue.first, subscriptionOf(journal.state, REDRIVE_GROUP, topic)?.offsets[0] ?? 0);
   const [from, before] = [position(), request.before ?? queue.length];
   const maxCount = Math.min(REDRIVE_RANGE.maxCount, request.maxCount, before - from);
   const records =
@@ -144,8 +134,13 @@ export async function redrive(
     const retries = ensureTopic(journal, retryTopic(request.group)).queues[0]!;
     for (const { bytes } of taken)
       journal.append(RecordType.message, { ...copyMessage(bytes), reconsumeTimes: 0 }, retries, Date.now());
-    journal.record({ kind: 'reading', group: REDRIVE_GROUP, topic, offsets: { 0: from + taken.length } });
-    await journal.settled();
+    journal.record({
+      kind: 'subscription',
+      group: REDRIVE_GROUP,
+      topic,
+      offsets: { 0: from + taken.length },
+    });
+    await journal.acknowledged();
   }
   return { count: taken.length, left: Math.max(0, before - position()), before };
 }

@@ -3,18 +3,19 @@ import { Refusal, unsupported } from '../model/failure.ts';
 import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../model/names.ts';
 import type { Message } from '../model/message-record.ts';
 import { MAX_PROPERTIES_BYTES, isOverLimit } from '../model/properties.ts';
-import type { Queue, Topic } from '../model/shard-state.ts';
+import type { AppendedQueue, Topic } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
-import { readDeferral } from '../features/deferral.ts';
+import { readRequestedDeferral } from '../features/deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { deadLetter, isSpent, sourceOf } from './retries.ts';
 import type { SendRoom } from './send-room.ts';
 import type { Timers } from './timers.ts';
-import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic, withQueues } from '../features/topics.ts';
+import { withQueues } from '../model/topic-settings.ts';
+import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic } from '../features/topics.ts';
 import type { Transactions } from './transactions.ts';
+import { MAX_BODY_BYTES } from '../model/message-record.ts';
 import { drainingOf } from '../features/unread.ts';
 
-export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** About what the log adds to a message. In a batch of small messages it is most of what is stored. */
 const RECORD_OVERHEAD_BYTES = 80;
 
@@ -37,7 +38,7 @@ export function send(parts: SendParts, request: Send, origin: Origin): Stored {
     throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
   checkShard(parts, writable, measure(request.messages));
   const nowMs = Date.now();
-  const deferrals = request.messages.map(({ properties }) => readDeferral(properties, nowMs));
+  const deferrals = request.messages.map(({ properties }) => readRequestedDeferral(properties, nowMs));
   if (deferrals.length > 1 && deferrals.some(Boolean)) throw unsupported('delays or transactions in a batch');
   const queue = chooseQueue(topicFor(parts, request), request);
   const { queueId, length: queueOffset } = queue;
@@ -99,7 +100,10 @@ function checkShard(
     throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
 }
 
-function topicFor({ journal, settings }: SendParts, { topic, queueId, createQueues }: Send): Topic {
+function topicFor(
+  { journal, settings }: SendParts,
+  { topic, queueId, createQueues }: Send,
+): Topic<'Appended'> {
   const known = journal.state.topics.get(topic);
   if (known) return known;
   if (topic === TRACE_TOPIC || journal.state.groups.has(groupOfTopic(topic) ?? ''))
@@ -114,7 +118,7 @@ function topicFor({ journal, settings }: SendParts, { topic, queueId, createQueu
 }
 
 /** A negative queue id leaves the choice to the broker. */
-function chooseQueue({ name, settings, queues }: Topic, request: Send): Queue {
+function chooseQueue({ name, settings, queues }: Topic<'Appended'>, request: Send): AppendedQueue {
   if (!settings.isWritable)
     throw new Refusal('Forbidden', `the topic ${name} is closed to sends by its permission`);
   if (request.queueId >= settings.writeQueues) throw noQueue(request, settings.writeQueues);

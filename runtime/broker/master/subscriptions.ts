@@ -1,15 +1,15 @@
 import { LRUCache } from 'lru-cache';
 import { toProblem } from '../../control/report.ts';
-import type { Membership, Pop, Pull, Subscription } from '../model/client-calls.ts';
+import type { Membership, Pop, Pull, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { isInternalGroup, retryTopic } from '../model/names.ts';
 import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
-import { readingOf } from '../model/shard-state.ts';
-import type { Filter, LoggedFilter, Reading } from '../model/shard-state.ts';
+import { subscriptionOf } from '../model/shard-state.ts';
+import type { Filter, LoggedFilter, Subscription } from '../model/shard-state.ts';
 import type { Client } from './clients.ts';
 import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from '../features/group-subscriptions.ts';
-import type { Journal } from './log-journal.ts';
+import type { LogJournal } from './log-journal.ts';
 import type { MasterParts } from './master-parts.ts';
 import { describe, sharing } from '../features/subscription-policy.ts';
 import type { MemberFilter } from '../features/subscription-policy.ts';
@@ -26,7 +26,7 @@ type Reader = Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'>;
  * is lost to all. Where their filters differ, a message is therefore held for a member that wants it.
  */
 export class Subscriptions {
-  readonly #journal: Journal;
+  readonly #journal: LogJournal;
   readonly #warn: MasterParts['warn'];
   readonly #groups = new Map<string, GroupSubscriptions>();
   /** A receive that was under way as its consumer left must not bring that consumer's filter back. */
@@ -123,7 +123,7 @@ export class Subscriptions {
   #screenUnknown({ group, topic, filterVersion }: Pull): Screen | undefined {
     const candidates =
       this.#groups.get(group)?.inUse.get(topic) ??
-      loggedFilters(readingOf(this.#journal.state, group, topic));
+      loggedFilters(subscriptionOf(this.#journal.state, group, topic));
     // The consumer may have subscribed anew. Clients that give their pulls a version also check tags themselves.
     const isNewer = candidates.every(
       ({ language, version }) => language === 'Tag' && version < filterVersion,
@@ -152,10 +152,10 @@ export class Subscriptions {
   }
 
   #logFilters(group: string, topic: string, inUse: readonly MemberFilter[]): void {
-    const reading = readingOf(this.#journal.state, group, topic);
-    if (!reading?.subscription) return;
+    const subscription = subscriptionOf(this.#journal.state, group, topic);
+    if (!subscription?.mode) return;
     const wanted = inUse.some(({ matcher }) => matcher) ? inUse.slice(0, MAX_FILTERS) : [];
-    const logged = loggedFilters(reading);
+    const logged = loggedFilters(subscription);
     const isLogged = (filter: MemberFilter): boolean =>
       logged.some(
         ({ key, version, member }) => key === filter.key && version >= filter.version && member !== '',
@@ -169,23 +169,23 @@ export class Subscriptions {
     }));
     const sql = filters.find(({ language }) => language === 'Sql')?.expression;
     const change = {
-      subscription: reading.subscription,
+      mode: subscription.mode,
       sql,
       filters: filters.length > 0 ? filters : undefined,
     };
     this.#journal.checkGrowth(JSON.stringify(change).length);
-    this.#journal.record({ kind: 'reading', group, topic, ...change });
+    this.#journal.record({ kind: 'subscription', group, topic, ...change });
   }
 }
 
-function findSubscription(client: Client | undefined, { group, topic }: Pull): Subscription | undefined {
+function findSubscription(client: Client | undefined, { group, topic }: Pull): SubscriptionData | undefined {
   return client?.heartbeat?.memberships
     .find((membership) => membership.group === group)
     ?.subscriptions.find((subscription) => subscription.topic === topic);
 }
 
-function loggedFilters({ filters, sql, subscription }: Partial<Reading> = {}): MemberFilter[] {
+function loggedFilters({ filters, sql, mode }: Partial<Subscription> = {}): MemberFilter[] {
   const ofSql: LoggedFilter[] =
     sql === undefined ? [] : [{ language: 'Sql', expression: sql, member: '', version: 0 }];
-  return (filters ?? ofSql).map((filter) => fromLog(filter, subscription === 'Broadcast'));
+  return (filters ?? ofSql).map((filter) => fromLog(filter, mode === 'Broadcast'));
 }

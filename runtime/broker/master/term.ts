@@ -7,12 +7,12 @@ import { result } from '../model/messages.ts';
 import type { Params } from '../model/messages.ts';
 import type { Access } from '../features/access.ts';
 import type { BrokerCall, Caller } from './broker-call.ts';
-import type { Queue, ShardState } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, AppendedState } from '../model/shard-state.ts';
 import { Clients } from './clients.ts';
 import { Declarations } from './declarations.ts';
 import { compileFilter } from '../filter/filters.ts';
 import { Groups } from './groups.ts';
-import { Journal } from './log-journal.ts';
+import { LogJournal } from './log-journal.ts';
 import { Locks } from './locks.ts';
 import type { BrokerParts, Handlers, MasterParts, Origin } from './master-parts.ts';
 import { Offsets } from './offsets.ts';
@@ -43,7 +43,7 @@ export class Term {
   readonly #handlers: Handlers<Served>;
 
   constructor(broker: BrokerParts) {
-    const base: MasterParts = { ...broker, journal: new Journal(broker), rates: new Rates() };
+    const base: MasterParts = { ...broker, journal: new LogJournal(broker), rates: new Rates() };
     const clients = new Clients(base);
     const groups = new Groups(base, clients);
     const offsets = new Offsets(base, groups);
@@ -91,7 +91,7 @@ export class Term {
   }
 
   /** Unlike the store's, it has what is not yet acknowledged. */
-  get state(): ShardState {
+  get state(): AppendedState {
     return this.#parts.journal.state;
   }
 
@@ -104,12 +104,12 @@ export class Term {
       return Promise.resolve(handle(operation, origin));
     }
     const stored = send(this.#parts, operation, origin);
-    if (stored.status === 'Acknowledged') this.#parts.journal.answerOnceSettled(call, stored);
+    if (stored.status === 'Acknowledged') this.#parts.journal.answerOnceAcknowledged(call, stored);
     else call.answer(result(stored));
     return undefined;
   }
 
-  applied(grown: ReadonlySet<Queue>): void {
+  applied(grown: ReadonlySet<AcknowledgedQueue>): void {
     this.#parts.pulls.wake(grown);
     this.#pops.wake(grown);
     this.#parts.journal.applied();

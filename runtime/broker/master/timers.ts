@@ -1,15 +1,15 @@
 import TinyQueue from 'tinyqueue';
 import { toProblem } from '../../control/report.ts';
-import { compareHolds, copyMessage } from '../model/message-record.ts';
-import type { Hold, Message, Placement } from '../model/message-record.ts';
+import { compareDeferrals, copyMessage } from '../model/message-record.ts';
+import type { Deferral, Message, Placement } from '../model/message-record.ts';
 import { compareTimers, earliestTimers, timersIn } from '../store/pending-timers.ts';
 import type { Timer } from '../store/pending-timers.ts';
 import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
 import { takeUpTo } from '../store/read-extents.ts';
-import type { Queue, Segment } from '../model/shard-state.ts';
+import type { AppendedQueue, Segment } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
 import { isLost } from '../storage/repairs.ts';
-import { Chore } from './background-task.ts';
+import { BackgroundTask } from './background-task.ts';
 import type { MasterParts } from './master-parts.ts';
 
 /** About this many of the earliest timers are in memory. The rest are only in the segments' indexes. */
@@ -17,15 +17,15 @@ const NEAR_TIMERS = 16_384;
 const BATCH = { count: 512, bytes: 1024 * 1024 };
 /** Ticks come more often than this. */
 const LONGEST_SLEEP_MS = 1000;
-const NEVER: Hold = { id: Infinity, dueMs: Infinity };
+const NEVER: Deferral = { id: Infinity, dueMs: Infinity };
 
 /** Delivers delayed messages in the order of their times. */
 export class Timers {
   readonly #parts: MasterParts;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
   #near = new TinyQueue<Timer>([], compareTimers);
   /** `near` has every pending timer up to this one. Undefined, it has to be filled again. */
-  #horizon: Hold | undefined;
+  #horizon: Deferral | undefined;
   /** No new timer may come before the last that was taken for delivery. */
   #floorMs: number;
   #alarm: NodeJS.Timeout | undefined;
@@ -35,7 +35,7 @@ export class Timers {
   constructor(parts: MasterParts) {
     this.#parts = parts;
     this.#floorMs = parts.journal.state.lastTimer.dueMs;
-    this.#chore = new Chore(parts, 'delivering timers', () => this.#deliverDue());
+    this.#task = new BackgroundTask(parts, 'delivering timers', () => this.#deliverDue());
   }
 
   /** How long the earliest undelivered timer has been due. */
@@ -44,14 +44,14 @@ export class Timers {
   }
 
   /** Returns its log offset. */
-  add(message: Message, queue: Queue, dueMs: number): number {
+  add(message: Message, queue: AppendedQueue, dueMs: number): number {
     return this.#store(message, queue, Date.now(), {
       dueMs: Math.max(dueMs, this.#floorMs),
     });
   }
 
   tick(): void {
-    if (this.#parts.journal.state.pendingTimers > 0 || this.#earliestDueMs < Infinity) this.#chore.request();
+    if (this.#parts.journal.state.pendingTimers > 0 || this.#earliestDueMs < Infinity) this.#task.request();
   }
 
   end(): void {
@@ -77,29 +77,29 @@ export class Timers {
         const records = await this.#read(timers);
         for (const [at, record] of records.entries()) {
           const message = record && copyMessage(record);
-          if (message && compareHolds(timers[at]!, journal.state.lastTimer) > 0)
+          if (message && compareDeferrals(timers[at]!, journal.state.lastTimer) > 0)
             this.#store(message, { ...message, length: 0 }, message.storedAtMs, timers[at]!);
         }
         timers = timers.slice(records.length);
-        await journal.settled();
+        await journal.acknowledged();
       }
     }
   }
 
   #store(
     message: Message,
-    queue: Omit<Queue, 'first'>,
+    queue: Omit<AppendedQueue, 'first'>,
     storedAtMs: number,
-    hold: Partial<Hold> & { dueMs: number },
+    deferral: Partial<Deferral> & { dueMs: number },
   ): number {
-    const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, hold);
-    const timer = { id: hold.id ?? extent.offset, dueMs: hold.dueMs, ...extent };
+    const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, deferral);
+    const timer = { id: deferral.id ?? extent.offset, dueMs: deferral.dueMs, ...extent };
     this.#earliestDueMs = Math.min(this.#earliestDueMs, timer.dueMs);
-    if (this.#horizon && compareHolds(timer, this.#horizon) <= 0) {
+    if (this.#horizon && compareDeferrals(timer, this.#horizon) <= 0) {
       this.#near.push(timer);
       if (this.#near.length > 2 * NEAR_TIMERS) this.#horizon = undefined;
     }
-    if (!this.#horizon || this.#near.peek() === timer) this.#chore.request();
+    if (!this.#horizon || this.#near.peek() === timer) this.#task.request();
     return extent.offset;
   }
 
@@ -113,7 +113,7 @@ export class Timers {
     const waitMs = (this.#near.peek()?.dueMs ?? Infinity) - Date.now();
     clearTimeout(this.#alarm);
     if (waitMs < LONGEST_SLEEP_MS && !this.#parts.journal.findNoRoom('move'))
-      this.#alarm = setTimeout(() => this.#chore.request(), Math.max(0, waitMs));
+      this.#alarm = setTimeout(() => this.#task.request(), Math.max(0, waitMs));
   }
 
   /** Tells whether there may be more to do now. */
@@ -134,7 +134,7 @@ export class Timers {
       for (const [at, record] of records.entries()) this.#release(due[at]!, record);
       due = due.slice(records.length);
     }
-    await journal.settled();
+    await journal.acknowledged();
     return true;
   }
 
@@ -143,7 +143,7 @@ export class Timers {
     const { journal, store } = this.#parts;
     const near = new TinyQueue<Timer>([], compareTimers);
     [this.#near, this.#horizon] = [near, NEVER];
-    await journal.settled();
+    await journal.acknowledged();
     const earliest = await earliestTimers(
       store.indexes,
       store.state.segments,
@@ -154,7 +154,7 @@ export class Timers {
     if (!this.#horizon) return;
     const horizon = all.length < NEAR_TIMERS ? NEVER : all[NEAR_TIMERS - 1]!;
     this.#near = new TinyQueue(
-      all.filter((timer) => compareHolds(timer, horizon) <= 0),
+      all.filter((timer) => compareDeferrals(timer, horizon) <= 0),
       compareTimers,
     );
     this.#horizon = horizon;
@@ -168,7 +168,7 @@ export class Timers {
       due.length < BATCH.count && bytes < BATCH.bytes && (this.#near.peek()?.dueMs ?? Infinity) <= nowMs;
     ) {
       const timer = this.#near.pop()!;
-      if (compareHolds(timer, due.at(-1) ?? this.#parts.journal.state.lastTimer) <= 0) continue;
+      if (compareDeferrals(timer, due.at(-1) ?? this.#parts.journal.state.lastTimer) <= 0) continue;
       due.push(timer);
       bytes += timer.size;
       this.#floorMs = Math.max(this.#floorMs, timer.dueMs);

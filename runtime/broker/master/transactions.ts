@@ -6,116 +6,117 @@ import { ABANDONED_TOPIC, checkProducerGroupName } from '../model/names.ts';
 import { copyMessage, toRecord } from '../model/message-record.ts';
 import type { Message, Placement } from '../model/message-record.ts';
 import { Property, findProperty, withOptionalProperties, withProperties } from '../model/properties.ts';
-import type { Half, Queue } from '../model/shard-state.ts';
+import type { PreparedMessage, AppendedQueue } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
 import { isLost } from '../storage/repairs.ts';
-import { Chore } from './background-task.ts';
+import { BackgroundTask } from './background-task.ts';
 import type { Clients } from './clients.ts';
 import { MAX_TRANSACTION_AGE_MS } from '../features/deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { ensureTopic } from '../features/topics.ts';
 
-const HALF_BYTES = 160;
+const PREPARED_BYTES = 160;
 const CHECK_INTERVAL_MS = 30_000;
 const MAX_CHECKS = 15;
 /** For each tick, since a producer queues only so many. */
 const CHECK_ROUND = { count: 256, bytes: 4 * 1024 * 1024 };
 const TransactionFlag = { mask: 0xc, commit: 0x8 } as const;
 
-/** Keeps half messages out of their queues until their producers commit them, and asks about those that linger. */
+/** Keeps prepared messages out of their queues until their producers commit them, and asks about those that linger. */
 export class Transactions {
   readonly #parts: MasterParts;
   readonly #clients: Clients;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
 
   constructor(parts: MasterParts, clients: Clients) {
     this.#parts = parts;
     this.#clients = clients;
-    this.#chore = new Chore(parts, 'checking transactions', () => this.#checkDue());
+    this.#task = new BackgroundTask(parts, 'checking transactions', () => this.#checkDue());
   }
 
   /** Returns its id. */
-  begin(message: Message, queue: Queue, dueMs: number, origin: Origin): number {
+  begin(message: Message, queue: AppendedQueue, dueMs: number, origin: Origin): number {
     const { journal } = this.#parts;
     const group = findProperty(message.properties, Property.producerGroup) ?? '';
     checkProducerGroupName(group);
     const { user } = origin.access;
-    journal.checkGrowth(HALF_BYTES + group.length + user.length);
+    journal.checkGrowth(PREPARED_BYTES + group.length + user.length);
     // Its first heartbeat may be 30 s away.
     this.#clients.addProducer(origin, group);
     const identified = withOptionalProperties(message.properties, {
       [Property.transactionId]: findProperty(message.properties, Property.uniqueKey),
     });
     const properties = withProperties(identified, { [Property.user]: user });
-    return journal.append(RecordType.half, { ...message, properties }, queue, Date.now(), { dueMs }).offset;
+    return journal.append(RecordType.prepared, { ...message, properties }, queue, Date.now(), { dueMs })
+      .offset;
   }
 
   /** One that has ended already is no error: an answer to a check may cross the producer's own. */
   async end({ id, producerGroup, outcome }: TransactionEnd, { access }: Origin): Promise<void> {
     const { journal } = this.#parts;
-    const half = journal.state.halves.get(id);
-    if (!half || half.isCommitted || outcome === 'Unknown') return;
-    if (half.producerGroup !== producerGroup)
+    const prepared = journal.state.preparedMessages.get(id);
+    if (!prepared || prepared.isCommitted || outcome === 'Unknown') return;
+    if (prepared.producerGroup !== producerGroup)
       throw new Refusal('Forbidden', 'the transaction belongs to another producer group');
-    const topic = this.#topicOf(half);
-    if (topic && !access.mayEnd(journal.state, topic, half.user))
+    const topic = this.#topicOf(prepared);
+    if (topic && !access.mayEnd(journal.state, topic, prepared.user))
       throw new Refusal('Forbidden', 'the transaction belongs to another user');
-    if (outcome === 'Commit') await journal.move(() => this.#commit(half));
+    if (outcome === 'Commit') await journal.move(() => this.#commit(prepared));
     else journal.record({ kind: 'rolledBack', id });
-    await journal.settled();
+    await journal.acknowledged();
   }
 
   /** Such producers have their topic for a group. */
   takeCheck({ topics }: Params<'takeCheck'>, { access, threadId }: Origin): Promise<Delivery> {
     const { journal, deliveries } = this.#parts;
     const [wanted, nowMs] = [new Set(topics), Date.now()];
-    const half = journal.state.halves.values().find((it) => {
+    const prepared = journal.state.preparedMessages.values().find((it) => {
       const isDue = it.dueMs <= nowMs && it.checks < MAX_CHECKS && !it.isCommitted;
       const isOfTopic = wanted.has(it.producerGroup) && this.#topicOf(it) === it.producerGroup;
       return isDue && isOfTopic && access.mayEnd(journal.state, it.producerGroup, it.user);
     });
     return deliveries.deliver(threadId, async () => {
       let found: Delivery = { topic: '', records: new Uint8Array(), logOffsets: [] };
-      if (half) await this.#check(half, half.producerGroup, (it) => (found = it));
+      if (prepared) await this.#check(prepared, prepared.producerGroup, (it) => (found = it));
       return found;
     });
   }
 
   tick(): void {
-    if (this.#parts.journal.state.halves.size > 0) this.#chore.request();
+    if (this.#parts.journal.state.preparedMessages.size > 0) this.#task.request();
   }
 
   bytesBetween(from: number, to: number): number {
     return this.#between(from, to).reduce((sum, { size }) => sum + size, 0);
   }
 
-  /** Copies the half messages before `offset` to the end of the log. */
+  /** Copies the prepared messages before `offset` to the end of the log. */
   async carryForward(offset: number): Promise<void> {
     const { journal } = this.#parts;
-    for (const half of this.#between(0, offset)) {
-      await this.#withMessage(half, (message, queue) =>
-        journal.append(RecordType.half, message, queue, message.storedAtMs, half),
+    for (const prepared of this.#between(0, offset)) {
+      await this.#withMessage(prepared, (message, queue) =>
+        journal.append(RecordType.prepared, message, queue, message.storedAtMs, prepared),
       );
     }
   }
 
-  #between(from: number, to: number): Half[] {
-    return [...this.#parts.journal.state.halves.values()].filter(
+  #between(from: number, to: number): PreparedMessage[] {
+    return [...this.#parts.journal.state.preparedMessages.values()].filter(
       ({ offset }) => offset >= from && offset < to,
     );
   }
 
-  #topicOf({ topicId }: Half): string | undefined {
+  #topicOf({ topicId }: PreparedMessage): string | undefined {
     return this.#parts.journal.state.topicsById.get(topicId)?.name;
   }
 
   /** With `abandonedFrom`, the message goes where only an administrator sees it. */
-  #commit(half: Half, abandonedFrom?: string): Promise<void> {
+  #commit(prepared: PreparedMessage, abandonedFrom?: string): Promise<void> {
     const { journal } = this.#parts;
-    return this.#withMessage(half, (message, queue) => {
+    return this.#withMessage(prepared, (message, queue) => {
       // The request is one-way, so a refusal would never reach the producer.
-      if (journal.findNoRoom('move', half.size))
-        return abandonedFrom ? undefined : journal.record({ kind: 'decided', id: half.id });
+      if (journal.findNoRoom('move', prepared.size))
+        return abandonedFrom ? undefined : journal.record({ kind: 'decided', id: prepared.id });
       const changes = {
         // An administrator sends an abandoned message again as it is, and it must not open a transaction then.
         [Property.isTransactional]: abandonedFrom ? undefined : 'true',
@@ -128,54 +129,58 @@ export class Transactions {
         systemFlag: (message.systemFlag & ~TransactionFlag.mask) | TransactionFlag.commit,
       };
       const target = abandonedFrom ? ensureTopic(journal, ABANDONED_TOPIC).queues[0]! : queue;
-      journal.append(RecordType.committed, committed, target, Date.now(), half);
+      journal.append(RecordType.committed, committed, target, Date.now(), prepared);
     });
   }
 
   async #checkDue(): Promise<void> {
     const { journal, replica } = this.#parts;
     const nowMs = Date.now();
-    const due = journal.state.halves
+    const due = journal.state.preparedMessages
       .values()
       .filter(({ dueMs }) => dueMs <= nowMs)
       .toArray();
     if (due.length === 0 || !replica.writable) return;
     const findProducer = this.#clients.producerFinder();
     let { count, bytes } = CHECK_ROUND;
-    for (const half of due) {
-      const step = this.#nextStep(half, findProducer);
+    for (const prepared of due) {
+      const step = this.#nextStep(prepared, findProducer);
       if (!step) continue;
       await step;
-      if (--count === 0 || (bytes -= half.size) <= 0) return;
+      if (--count === 0 || (bytes -= prepared.size) <= 0) return;
     }
   }
 
   /** Undefined if it has to wait, for a producer or for room. */
-  #nextStep(half: Half, findProducer: ReturnType<Clients['producerFinder']>): Promise<void> | undefined {
-    const topic = this.#topicOf(half);
-    const hasRoom = !this.#parts.journal.findNoRoom('move', half.size);
-    if (!topic || half.isCommitted) return hasRoom || !topic ? this.#commit(half) : undefined;
-    const producer = findProducer(half, topic);
-    if (half.checks < MAX_CHECKS && producer)
-      return this.#check(half, topic, (it) =>
-        this.#clients.push(producer, { kind: 'checkTransaction', id: half.id, half: it }),
+  #nextStep(
+    prepared: PreparedMessage,
+    findProducer: ReturnType<Clients['producerFinder']>,
+  ): Promise<void> | undefined {
+    const topic = this.#topicOf(prepared);
+    const hasRoom = !this.#parts.journal.findNoRoom('move', prepared.size);
+    if (!topic || prepared.isCommitted) return hasRoom || !topic ? this.#commit(prepared) : undefined;
+    const producer = findProducer(prepared, topic);
+    if (prepared.checks < MAX_CHECKS && producer)
+      return this.#check(prepared, topic, (it) =>
+        this.#clients.push(producer, { kind: 'checkTransaction', id: prepared.id, prepared: it }),
       );
-    const isSpent = half.checks >= MAX_CHECKS || Date.now() - half.storedAtMs > MAX_TRANSACTION_AGE_MS;
-    return isSpent && hasRoom ? this.#abandon(half, topic) : undefined;
+    const isSpent =
+      prepared.checks >= MAX_CHECKS || Date.now() - prepared.storedAtMs > MAX_TRANSACTION_AGE_MS;
+    return isSpent && hasRoom ? this.#abandon(prepared, topic) : undefined;
   }
 
-  #check(half: Half, topic: string, ask: (half: Delivery) => void): Promise<void> {
+  #check(prepared: PreparedMessage, topic: string, ask: (prepared: Delivery) => void): Promise<void> {
     const { journal } = this.#parts;
-    const { id } = half;
-    return this.#withMessage(half, (message) => {
+    const { id } = prepared;
+    return this.#withMessage(prepared, (message) => {
       // Another producer may have been given it during the read.
-      if (journal.state.halves.get(id)?.checks !== half.checks) return;
+      if (journal.state.preparedMessages.get(id)?.checks !== prepared.checks) return;
       journal.checkRoom('bookkeeping');
       journal.record({ kind: 'checked', id, dueMs: Date.now() + CHECK_INTERVAL_MS });
       const properties = withOptionalProperties(
         withProperties(message.properties, { [Property.user]: undefined }),
         {
-          [Property.transactionChecks]: String(half.checks + 1),
+          [Property.transactionChecks]: String(prepared.checks + 1),
           [Property.realTopic]: topic,
           [Property.realQueueId]: String(message.queueId),
         },
@@ -184,23 +189,26 @@ export class Transactions {
     });
   }
 
-  async #abandon(half: Half, topic: string): Promise<void> {
-    await this.#commit(half, topic);
-    const what = `producer group ${half.producerGroup} never ended a transaction on ${topic}`;
+  async #abandon(prepared: PreparedMessage, topic: string): Promise<void> {
+    await this.#commit(prepared, topic);
+    const what = `producer group ${prepared.producerGroup} never ended a transaction on ${topic}`;
     this.#parts.warn(toProblem('TransactionAbandoned', `${what}; its message is in ${ABANDONED_TOPIC}`));
   }
 
   /** Calls `use` if the transaction is still open after the read. One whose topic or record is gone is rolled back. */
-  async #withMessage({ id }: Half, use: (message: Message & Placement, queue: Queue) => void): Promise<void> {
+  async #withMessage(
+    { id }: PreparedMessage,
+    use: (message: Message & Placement, queue: AppendedQueue) => void,
+  ): Promise<void> {
     const { journal, store, warn } = this.#parts;
-    const half = journal.state.halves.get(id);
-    if (!half) return;
-    const [record] = await store.reader.read([half]).catch((error: unknown) => {
+    const prepared = journal.state.preparedMessages.get(id);
+    if (!prepared) return;
+    const [record] = await store.reader.read([prepared]).catch((error: unknown) => {
       if (!isLost(error)) throw error;
       warn(toProblem('MessageLost', `a transaction is rolled back: ${error.message}`));
       return [];
     });
-    if (!journal.state.halves.has(id)) return;
+    if (!journal.state.preparedMessages.has(id)) return;
     const message = record && copyMessage(record.bytes);
     const queue = message && journal.state.topicsById.get(message.topicId)?.queues[message.queueId];
     if (message && queue) use(message, queue);

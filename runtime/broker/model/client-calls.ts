@@ -12,7 +12,7 @@ export interface GroupQueue extends QueueName {
   readonly group: string;
 }
 
-export interface Subscription extends Filter {
+export interface SubscriptionData extends Filter {
   readonly topic: string;
   /** Rises when the consumer subscribes anew. */
   readonly version: number;
@@ -100,7 +100,7 @@ export interface Membership {
   /** For an administrator to read, in the client's own words. */
   readonly consumeType: string;
   readonly startsFrom: string;
-  readonly subscriptions: readonly Subscription[];
+  readonly subscriptions: readonly SubscriptionData[];
 }
 
 /** The heartbeat of a consumer that pops. */
@@ -108,7 +108,7 @@ export interface Attendance {
   readonly group: string;
   readonly clientId: string;
   /** All that it subscribes to, if it has said. */
-  readonly subscriptions?: readonly Subscription[];
+  readonly subscriptions?: readonly SubscriptionData[];
 }
 
 export interface ClientFacts {

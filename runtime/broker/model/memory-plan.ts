@@ -16,7 +16,7 @@ const FULL_SIZES = {
   intake: 72 * MIB,
   /** Topics, groups, offsets, locks and transactions, as JSON. The heap holds about ten times that. */
   state: 24 * MIB,
-  lobby: 64 * MIB,
+  heldCalls: 64 * MIB,
   deliveries: 16 * MIB,
 };
 

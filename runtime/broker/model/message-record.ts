@@ -1,5 +1,7 @@
 import { ENVELOPE_BYTES, RecordType, recordSize, recordType, sealRecord } from './record.ts';
 
+export const MAX_BODY_BYTES = 4 * 1024 * 1024;
+
 /** A message as its producer gave it. */
 export interface Message {
   readonly body: Uint8Array;
@@ -22,7 +24,7 @@ export interface Placement {
 }
 
 /** What a timer or a half message is known by, also once it is copied forward or delivered. */
-export interface Hold {
+export interface Deferral {
   /** The log offset at which it was first stored. */
   readonly id: number;
   /** When a timer is delivered, or a transaction is first checked. */
@@ -30,7 +32,7 @@ export interface Hold {
 }
 
 /** Every record that carries a message ends in a hold, but for a plain one. */
-export const HOLD_BYTES = 16;
+export const DEFERRAL_BYTES = 16;
 
 /** Its byte fields are views of the record. */
 export interface StoredMessage extends Omit<Message, 'properties'>, Placement {
@@ -56,21 +58,21 @@ export function isInQueue(type: number): boolean {
   return type === RecordType.message || type === RecordType.released || type === RecordType.committed;
 }
 
-export function isHeld(type: number): boolean {
-  return type === RecordType.timer || type === RecordType.half;
+export function isDeferred(type: number): boolean {
+  return type === RecordType.timer || type === RecordType.prepared;
 }
 
-export function writeHold(record: Buffer, { id, dueMs }: Hold): void {
-  record.writeDoubleBE(dueMs, record.writeDoubleBE(id, record.length - HOLD_BYTES));
+export function writeDeferral(record: Buffer, { id, dueMs }: Deferral): void {
+  record.writeDoubleBE(dueMs, record.writeDoubleBE(id, record.length - DEFERRAL_BYTES));
 }
 
-export function readHold(bytes: Buffer, position: number): Hold {
-  const at = position + recordSize(bytes, position) - HOLD_BYTES;
+export function readDeferral(bytes: Buffer, position: number): Deferral {
+  const at = position + recordSize(bytes, position) - DEFERRAL_BYTES;
   return { id: bytes.readDoubleBE(at), dueMs: bytes.readDoubleBE(at + 8) };
 }
 
 /** Timers are delivered in this order. */
-export function compareHolds(a: Hold, b: Hold): number {
+export function compareDeferrals(a: Deferral, b: Deferral): number {
   return a.dueMs - b.dueMs || a.id - b.id;
 }
 
@@ -136,7 +138,7 @@ export function copyMessage(record: Buffer): Message & Placement {
 export function readMessage(bytes: Buffer, position: number): StoredMessage {
   const propertiesAt = messagePropertiesAt(bytes, position);
   const bodyAt = messageBodyAt(bytes, position);
-  const holdBytes = recordType(bytes, position) === RecordType.message ? 0 : HOLD_BYTES;
+  const deferralBytes = recordType(bytes, position) === RecordType.message ? 0 : DEFERRAL_BYTES;
   return {
     topicId: messageTopicId(bytes, position),
     queueId: messageQueueId(bytes, position),
@@ -148,6 +150,6 @@ export function readMessage(bytes: Buffer, position: number): StoredMessage {
     reconsumeTimes: bytes.readInt32BE(position + At.reconsumeTimes),
     bornHost: bytes.subarray(position + At.bornHost, propertiesAt),
     properties: bytes.subarray(propertiesAt, bodyAt),
-    body: bytes.subarray(bodyAt, position + recordSize(bytes, position) - holdBytes),
+    body: bytes.subarray(bodyAt, position + recordSize(bytes, position) - deferralBytes),
   };
 }

@@ -48,7 +48,7 @@ export type Request =
 /** What the broker tells a client unasked. */
 export type Push =
   | { readonly kind: 'membersChanged'; readonly group: string }
-  | { readonly kind: 'checkTransaction'; readonly id: number; readonly half: Delivery }
+  | { readonly kind: 'checkTransaction'; readonly id: number; readonly prepared: Delivery }
   | {
       readonly kind: 'offsetsReset';
       readonly group: string;

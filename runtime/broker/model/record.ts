@@ -12,7 +12,7 @@ export const RecordType = {
   segment: 5,
   snapshot: 6,
   timer: 7,
-  half: 8,
+  prepared: 8,
   released: 9,
   committed: 10,
 } as const;

@@ -1,4 +1,4 @@
-import type { EpochStart } from '../replication/epochs.ts';
+import type { EpochStart } from './log-history.ts';
 import { recordText } from './record.ts';
 
 /** For each topic that has had messages: its id, and then how many each of its queues has had. */

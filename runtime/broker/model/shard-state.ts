@@ -1,13 +1,28 @@
 import type { Tombstone } from '../../control/report.ts';
 import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
 import type { Extent } from './record.ts';
-import type { Hold } from './message-record.ts';
+import type { Deferral } from './message-record.ts';
 
 export const MAX_QUEUES_PER_TOPIC = 1024;
 /** About what one offset adds to the state. */
 export const OFFSET_BYTES = 16;
 
-export interface Queue {
+/**
+ * A master applies each record twice. Writes are decided on the `Appended` view, which has every record in its log.
+ * Consumers see the `Acknowledged` view, which no failover can take back.
+ */
+export type View = 'Appended' | 'Acknowledged';
+
+/** This key exists only for the compiler, which keeps the two views apart by it. */
+declare const view: unique symbol;
+
+export type AppendedState = ShardState<'Appended'>;
+export type AppendedQueue = Queue<'Appended'>;
+export type AcknowledgedState = ShardState<'Acknowledged'>;
+export type AcknowledgedQueue = Queue<'Acknowledged'>;
+
+export interface Queue<V extends View = View> {
+  readonly [view]?: V;
   readonly topicId: number;
   readonly queueId: number;
   /** The queue offset of the oldest message that is kept. */
@@ -26,7 +41,7 @@ export interface TopicSettings {
   readonly messageType?: string;
 }
 
-export interface Topic {
+export interface Topic<V extends View = View> {
   /** Never used again, so that a deleted topic's messages do not come back under its name. */
   readonly id: number;
   readonly name: string;
@@ -40,7 +55,7 @@ export interface Topic {
   /** A deleted topic had its name, so consumers may still come with offsets in that one. */
   isRemade?: boolean;
   /** Every queue that it has ever had. */
-  readonly queues: Queue[];
+  readonly queues: Queue<V>[];
 }
 
 export interface Filter {
@@ -74,9 +89,9 @@ export interface Cursor {
 }
 
 /** A group's use of one topic. */
-export interface Reading {
+export interface Subscription {
   /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
-  subscription?: 'Shared' | 'Broadcast' | 'Dropped';
+  mode?: 'Shared' | 'Broadcast' | 'Dropped';
   /** The different filters of its members, unless they all take every message. */
   filters?: readonly LoggedFilter[];
   /** The first SQL among `filters`. It is all that release 0.1 logs and reads of them. */
@@ -107,7 +122,7 @@ export interface Group {
   readonly createdAt?: number;
   settings: GroupSettings;
   /** By topic name. */
-  readonly readings: Map<string, Reading>;
+  readonly subscriptions: Map<string, Subscription>;
   /** Client ids. */
   readonly members: Set<string>;
   /** Messages that were deleted before it had consumed them. */
@@ -115,7 +130,7 @@ export interface Group {
 }
 
 /** The half message of an open transaction. `dueMs` is its next check. */
-export interface Half extends Hold, Extent {
+export interface PreparedMessage extends Deferral, Extent {
   readonly producerGroup: string;
   readonly topicId: number;
   readonly storedAtMs: number;
@@ -138,7 +153,7 @@ export interface Segment {
 }
 
 /** What a log adds up to. It is the same on every replica, and does not grow with messages or timers. */
-export interface ShardState {
+export interface ShardState<V extends View = View> {
   /** Every record before this offset is applied. */
   appliedOffset: number;
   /** The ones that are kept, oldest first. Replaced, never changed, so that a read can hold on to it. */
@@ -151,12 +166,12 @@ export interface ShardState {
   /** The last topics and groups that were deleted, the oldest first. */
   tombstones?: readonly Tombstone[];
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
-  lastTimer: Hold;
+  lastTimer: Deferral;
   pendingTimers: number;
-  readonly topics: Map<string, Topic>;
-  readonly topicsById: Map<number, Topic>;
+  readonly topics: Map<string, Topic<V>>;
+  readonly topicsById: Map<number, Topic<V>>;
   readonly groups: Map<string, Group>;
-  readonly halves: Map<number, Half>;
+  readonly preparedMessages: Map<number, PreparedMessage>;
 }
 
 export const DEFAULT_GROUP_SETTINGS: GroupSettings = {
@@ -170,7 +185,7 @@ export function newSegment(offset: number, atMs: number): Segment {
   return { offset, seal: undefined, atMs, messages: 0, lastDueMs: 0, hasSnapshot: false };
 }
 
-export function emptyState(): ShardState {
+export function emptyState<V extends View>(): ShardState<V> {
   return {
     appliedOffset: 0,
     segments: [newSegment(0, 0)],
@@ -182,7 +197,7 @@ export function emptyState(): ShardState {
     topics: new Map(),
     topicsById: new Map(),
     groups: new Map(),
-    halves: new Map(),
+    preparedMessages: new Map(),
   };
 }
 
@@ -195,10 +210,10 @@ export function openSegment(state: ShardState): Segment {
 }
 
 /** Whether the group's members share the topic, and so have their offsets here. */
-export function isShared({ subscription = 'Shared' }: Reading): boolean {
-  return subscription === 'Shared';
+export function isShared({ mode = 'Shared' }: Subscription): boolean {
+  return mode === 'Shared';
 }
 
-export function readingOf(state: ShardState, group: string, topic: string): Reading | undefined {
-  return state.groups.get(group)?.readings.get(topic);
+export function subscriptionOf(state: ShardState, group: string, topic: string): Subscription | undefined {
+  return state.groups.get(group)?.subscriptions.get(topic);
 }

@@ -3,7 +3,7 @@ import { Refusal, unsupported } from '../model/failure.ts';
 import type { Operation } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { codec, withBody } from './codec.ts';
-import type { Codecs, ShardFace } from './codec.ts';
+import type { Codecs, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { text } from './fields.ts';
 import { VERSION } from './frame.ts';
@@ -105,7 +105,7 @@ function toGiB(bytes: number): string {
 }
 
 /** The settings that RocketMQ has a name for, as Java properties. */
-function writeConfig({ clusterName, shardName, settings }: ShardFace): Content {
+function writeConfig({ clusterName, shardName, settings }: AdvertisedShard): Content {
   const { replication, storage, auth, autoCreateTopics, shards } = settings;
   const { host, port } = shards.find(({ name }) => name === shardName)!.address;
   const config = {

@@ -11,7 +11,7 @@ import type { Stamps } from './message-layout.ts';
 export const REGION = 'DefaultRegion';
 
 /** How the shard appears to the clients of one listener. */
-export interface ShardFace extends Stamps {
+export interface AdvertisedShard extends Stamps {
   readonly clusterName: string;
   readonly shardName: string;
   readonly settings: BrokerSettings;
@@ -28,14 +28,14 @@ export interface Peer {
 
 /** How one request code is read, and its answer written. `read` throws a Refusal for a request that it cannot take. */
 export interface Codec<Type extends CallType = CallType> {
-  read(request: Command, peer: Peer, shard: ShardFace): Operation<Type>;
-  write(value: Result<Type>, request: Command, shard: ShardFace): Content;
+  read(request: Command, peer: Peer, shard: AdvertisedShard): Operation<Type>;
+  write(value: Result<Type>, request: Command, shard: AdvertisedShard): Content;
 }
 
 export type Codecs = Readonly<Record<number, Codec>>;
 
 export function codec<Type extends CallType>(
-  read: (request: Command, peer: Peer, shard: ShardFace) => Operation<Type> & { readonly type: Type },
+  read: (request: Command, peer: Peer, shard: AdvertisedShard) => Operation<Type> & { readonly type: Type },
   write: Codec<NoInfer<Type>>['write'] = () => SUCCESS,
 ): Codec {
   return { read, write } as unknown as Codec;
@@ -44,10 +44,10 @@ export function codec<Type extends CallType>(
 const SUCCESS: Content = { code: ResponseCode.success };
 
 export function describeShard(
-  { clusterName, shardName }: Pick<ShardFace, 'clusterName' | 'shardName'>,
+  { clusterName, shardName }: Pick<AdvertisedShard, 'clusterName' | 'shardName'>,
   settings: BrokerSettings,
   isExternal: boolean,
-): ShardFace {
+): AdvertisedShard {
   const addresses = new Map(
     settings.shards.map((shard) => [shard.name, (isExternal && shard.externalAddress) || shard.address]),
   );
@@ -68,7 +68,7 @@ export function describeShard(
   };
 }
 
-export function messageId({ messageIdPrefix }: ShardFace, logOffset: number): string {
+export function messageId({ messageIdPrefix }: AdvertisedShard, logOffset: number): string {
   return messageIdPrefix + logOffset.toString(16).toUpperCase().padStart(16, '0');
 }
 
@@ -80,13 +80,13 @@ export function withBody(value: unknown): Content {
   return { code: ResponseCode.success, body: Buffer.from(toFastjson(value)) };
 }
 
-export function toMessageQueue({ topic, queueId }: QueueName, { shardName }: ShardFace): object {
+export function toMessageQueue({ topic, queueId }: QueueName, { shardName }: AdvertisedShard): object {
   return { brokerName: shardName, queueId, topic };
 }
 
 export function byQueue<Row extends QueueName>(
   rows: readonly Row[],
-  shard: ShardFace,
+  shard: AdvertisedShard,
   describe: (row: Row) => unknown,
 ): Map<object, unknown> {
   return new Map(rows.map((row) => [toMessageQueue(row, shard), describe(row)]));

@@ -9,7 +9,7 @@ import { pullAgain } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
-import type { Peer, ShardFace } from './codec.ts';
+import type { Peer, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
 import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './frame.ts';
@@ -45,7 +45,7 @@ const MASTER_UNREACHABLE = failure(
 const NOT_READING = failure('Unavailable', '[OVERLOAD] this connection has not read its earlier answers');
 
 export interface ConnectionHost {
-  readonly faces: Record<'internal' | 'external', ShardFace>;
+  readonly advertised: Record<'internal' | 'external', AdvertisedShard>;
   readonly stages: StageTimes;
   readonly held: HeldBytes;
   readonly intake: Intake;
@@ -131,8 +131,8 @@ export class Connection implements Sender {
     return this.#client.partialBytes;
   }
 
-  get #face(): ShardFace {
-    return this.#isExternal ? this.#host.faces.external : this.#host.faces.internal;
+  get #advertised(): AdvertisedShard {
+    return this.#isExternal ? this.#host.advertised.external : this.#host.advertised.internal;
   }
 
   answer(ticket: number, answer: Answer): void {
@@ -173,7 +173,7 @@ export class Connection implements Sender {
   }
 
   push(push: Push): void {
-    if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#face));
+    if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#advertised));
   }
 
   askToReconnect(): void {
@@ -198,7 +198,7 @@ export class Connection implements Sender {
     let user, operation;
     try {
       user = this.#host.identify(command, this.#wire.isSecure);
-      operation = readRequest(command, this.#peer, this.#face);
+      operation = readRequest(command, this.#peer, this.#advertised);
     } catch (error) {
       return this.#respond(command, toFailure(error));
     }
@@ -230,8 +230,10 @@ export class Connection implements Sender {
   }
 
   #canMove({ version, flag }: Command): boolean {
-    const isSettled = performance.now() - this.#openedAtMs > MIN_AGE_TO_MOVE_MS;
-    return version > LAST_VERSION_WITHOUT_GO_AWAY && !(flag & Flag.oneway) && !this.#isConsumer && isSettled;
+    const isOldEnough = performance.now() - this.#openedAtMs > MIN_AGE_TO_MOVE_MS;
+    return (
+      version > LAST_VERSION_WITHOUT_GO_AWAY && !(flag & Flag.oneway) && !this.#isConsumer && isOldEnough
+    );
   }
 
   #sendAway({ binary, opaque }: Command): void {
@@ -264,7 +266,7 @@ export class Connection implements Sender {
 
   #respond(request: Command, answer: Answer): void {
     if (request.flag & Flag.oneway) return;
-    const content = writeAnswer(request, answer, this.#face);
+    const content = writeAnswer(request, answer, this.#advertised);
     this.#client.write(encodeHead(request.binary, request.opaque, Flag.response, content), content.body);
   }
 

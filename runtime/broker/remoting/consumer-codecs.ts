@@ -3,7 +3,7 @@ import type { Delivery, LockRequest, Pulled } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import type { Filter } from '../model/shard-state.ts';
 import { codec, messageId, toMessageQueue, withBody, withFields } from './codec.ts';
-import type { Codecs, Peer, ShardFace } from './codec.ts';
+import type { Codecs, Peer, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import * as fastjson from './fastjson.ts';
 import { atLeast, boolean, groupQueue, integer, jsonBody, optionalCount, queueName, text } from './fields.ts';
@@ -179,7 +179,7 @@ function readPull({ fields }: Command): Operation<'pull'> {
   };
 }
 
-function writePulled(pulled: Pulled, _request: Command, shard: ShardFace): Content {
+function writePulled(pulled: Pulled, _request: Command, shard: AdvertisedShard): Content {
   return {
     code: PULLED_CODES[pulled.status],
     fields: {
@@ -192,7 +192,7 @@ function writePulled(pulled: Pulled, _request: Command, shard: ShardFace): Conte
   };
 }
 
-function writeMessages(found: Delivery, _request: Command, shard: ShardFace): Content {
+function writeMessages(found: Delivery, _request: Command, shard: AdvertisedShard): Content {
   return { code: ResponseCode.success, body: encodeMessages(found, shard) };
 }
 
@@ -220,7 +220,7 @@ function readFilter(type: string | undefined, expression: string | undefined): F
   return { language: type && type !== 'TAG' ? 'Sql' : 'Tag', expression: expression || '*' };
 }
 
-function readLocks(body: Buffer, { shardName }: ShardFace): LockRequest {
+function readLocks(body: Buffer, { shardName }: AdvertisedShard): LockRequest {
   const { consumerGroup, clientId, mqSet } = jsonBody(body, LockData);
   return {
     group: consumerGroup,

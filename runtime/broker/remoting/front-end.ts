@@ -29,7 +29,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
-  faces!: ConnectionHost['faces'];
+  advertised!: ConnectionHost['advertised'];
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
   readonly #transport: Transport;
@@ -74,7 +74,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.#keys = this.settings.auth.keys ?? this.#keys;
     this.keyring = new Keyring(this.settings.auth.users, this.#keys);
     const names = { clusterName: this.#context.config.clusterName, shardName: this.#shardName };
-    this.faces = {
+    this.advertised = {
       internal: describeShard(names, this.settings, false),
       external: describeShard(names, this.settings, true),
     };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ClientFacts, Subscription } from '../model/client-calls.ts';
+import type { ClientFacts, SubscriptionData } from '../model/client-calls.ts';
 import { unsupported } from '../model/failure.ts';
 import type { Operation, Result } from '../model/messages.ts';
 import { splitTags } from '../filter/filters.ts';
@@ -168,7 +168,7 @@ function describeConnection({ clientId, address, language, version }: ClientFact
   return { clientId, clientAddr: address, language, version };
 }
 
-function describeSubscription({ topic, language, expression, version }: Subscription): object {
+function describeSubscription({ topic, language, expression, version }: SubscriptionData): object {
   const isByTag = language === 'Tag';
   return {
     topic,

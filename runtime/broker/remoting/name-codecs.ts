@@ -1,9 +1,9 @@
 import type { ShardRoute } from '../model/client-calls.ts';
 import { isBrokersOwn } from '../model/names.ts';
-import { withQueues } from '../features/topics.ts';
+import { withQueues } from '../model/topic-settings.ts';
 import type { TopicSettings } from '../model/shard-state.ts';
 import { codec, withBody } from './codec.ts';
-import type { Codecs, ShardFace } from './codec.ts';
+import type { Codecs, AdvertisedShard } from './codec.ts';
 import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';
 import { boolean, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
@@ -22,10 +22,12 @@ export const NAME_CODECS: Codecs = {
   }, writeRoute),
   [RequestCode.clusterInfo]: codec(
     () => ({ type: 'shards' }),
-    (shards, request, face) =>
+    (shards, request, advertised) =>
       withBody({
-        brokerAddrTable: new Map(shards.map((shard) => [shard.name, describeBroker(shard, request, face)])),
-        clusterAddrTable: { [face.clusterName]: shards.map(({ name }) => name) },
+        brokerAddrTable: new Map(
+          shards.map((shard) => [shard.name, describeBroker(shard, request, advertised)]),
+        ),
+        clusterAddrTable: { [advertised.clusterName]: shards.map(({ name }) => name) },
       }),
   ),
   [RequestCode.topicList]: codec(
@@ -46,10 +48,10 @@ export function permissionOf({ isReadable, isWritable }: TopicSettings): number 
   return (isReadable ? Permission.read : 0) | (isWritable ? Permission.write : 0);
 }
 
-function writeRoute(routes: ShardRoute[], request: Command, face: ShardFace): Content {
+function writeRoute(routes: ShardRoute[], request: Command, advertised: AdvertisedShard): Content {
   const inherit = request.fields.topic === TEMPLATE_TOPIC.name ? Permission.inherit : 0;
   return withBody({
-    brokerDatas: routes.map((route) => describeBroker(route, request, face)),
+    brokerDatas: routes.map((route) => describeBroker(route, request, advertised)),
     filterServerTable: {},
     queueDatas: routes.map(({ name, settings }) => ({
       brokerName: name,
@@ -64,9 +66,11 @@ function writeRoute(routes: ShardRoute[], request: Command, face: ShardFace): Co
 function describeBroker(
   { name, address }: Omit<ShardRoute, 'settings'>,
   { version, fields }: Command,
-  face: ShardFace,
+  advertised: AdvertisedShard,
 ): object {
   const quotesKeys = version >= FIRST_VERSION_WITH_QUOTED_KEYS || boolean(fields, 'acceptStandardJsonOnly');
-  const brokerAddrs = new Map([[quotesKeys ? '0' : 0, formatAddress(face.addresses.get(name) ?? address)]]);
-  return { brokerAddrs, brokerName: name, cluster: face.clusterName };
+  const brokerAddrs = new Map([
+    [quotesKeys ? '0' : 0, formatAddress(advertised.addresses.get(name) ?? address)],
+  ]);
+  return { brokerAddrs, brokerName: name, cluster: advertised.clusterName };
 }

@@ -2,7 +2,7 @@ import type { Stored, TransactionEnd } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import { findProperty, withProperties } from '../model/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
-import type { Codecs, Peer, ShardFace } from './codec.ts';
+import type { Codecs, Peer, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
@@ -117,7 +117,7 @@ function readReply(
   request: Command,
   names: typeof SEND_FIELDS,
   peer: Peer,
-  shard: ShardFace,
+  shard: AdvertisedShard,
 ): Operation<'reply'> {
   const { topic, messages } = readSend(request, names, peer);
   const { body, properties, flag, systemFlag, bornAtMs } = messages[0]!;
@@ -141,14 +141,14 @@ function readReply(
   return { type: 'reply', clientId, message: { code: RequestCode.pushReply, fields, body } };
 }
 
-function writeReplied(_: void, request: Command, shard: ShardFace): Content {
+function writeReplied(_: void, request: Command, shard: AdvertisedShard): Content {
   return writeStored({ status: 'Acknowledged', queueId: 0, queueOffset: 0, logOffsets: [0] }, request, shard);
 }
 
 function writeStored(
   { status, queueId, queueOffset, logOffsets }: Stored,
   { language }: Command,
-  shard: ShardFace,
+  shard: AdvertisedShard,
 ): Content {
   const msgId = logOffsets.map((offset) => messageId(shard, offset)).join(',');
   const fields = { msgId, queueId: String(queueId), queueOffset: String(queueOffset) };

@@ -1,18 +1,4 @@
-/** Where an epoch's records begin in a log. */
-export interface EpochStart {
-  readonly epoch: number;
-  readonly offset: number;
-  /** Of the epoch's master. It tells apart epochs of the same number from unrelated clusters. */
-  readonly incarnation: string;
-}
-
-export interface LogHistory {
-  /** Oldest first, from the one in force at `start` or earlier. */
-  readonly epochs: readonly EpochStart[];
-  /** What came before this offset has been deleted. */
-  readonly start: number;
-  readonly end: number;
-}
+import type { EpochStart, LogHistory } from '../model/log-history.ts';
 
 /** The length of the prefix that two logs share. One process writes an epoch, so within it logs differ only in length. */
 function sharedLength(ours: LogHistory, theirs: LogHistory): number {

@@ -1,6 +1,6 @@
 import { SILENCE_LIMIT_MS, STATUS_INTERVAL_MS } from '../../control/shard.ts';
 import type { Disk, ShardRecord } from '../../control/shard.ts';
-import type { LogHistory } from './epochs.ts';
+import type { LogHistory, LogPosition } from '../model/log-history.ts';
 
 export const TICK_MS = STATUS_INTERVAL_MS;
 /** Patience is counted in ticks, so that a process that was itself paused does not blame its peers. */
@@ -45,11 +45,6 @@ export type Effect<Records> =
       readonly commit: number;
     }
   | { readonly kind: 'close'; readonly link: Link };
-
-/** A live, read-only view of the local log's positions. */
-export interface LogPosition extends LogHistory {
-  readonly durableEnd: number;
-}
 
 export interface ReplicationPolicy {
   readonly mode: 'Sync' | 'Async';

@@ -1,22 +1,26 @@
 import { RecordType, recordChecksum, recordSize, recordText, recordType } from '../model/record.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
 import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
-import type { Change } from './changes.ts';
+import { decodeChange } from '../model/changes.ts';
 import {
   isInQueue,
   messageQueueId,
   messageQueueOffset,
   messageTopicId,
-  readHold,
+  readDeferral,
   readMessage,
 } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
 import { newSegment, openSegment } from '../model/shard-state.ts';
-import type { Queue, ShardState } from '../model/shard-state.ts';
+import type { Queue, ShardState, View } from '../model/shard-state.ts';
 import { endsSnapshot } from './snapshot.ts';
 
 /** Applies the next record, and returns the queue that it added a message to. */
-export function applyRecord(state: ShardState, bytes: Buffer, position: number): Queue | undefined {
+export function applyRecord<V extends View>(
+  state: ShardState<V>,
+  bytes: Buffer,
+  position: number,
+): Queue<V> | undefined {
   const offset = state.appliedOffset;
   const type = recordType(bytes, position);
   state.appliedOffset += recordSize(bytes, position);
@@ -28,15 +32,15 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
   const type = recordType(bytes, position);
   switch (type) {
     case RecordType.released:
-      return endTimer(state, readHold(bytes, position));
+      return endTimer(state, readDeferral(bytes, position));
     case RecordType.committed:
-      return void state.halves.delete(readHold(bytes, position).id);
+      return void state.preparedMessages.delete(readDeferral(bytes, position).id);
     case RecordType.timer:
       return addTimer(state, bytes, position, offset);
-    case RecordType.half:
-      return addHalf(state, bytes, position, offset);
+    case RecordType.prepared:
+      return addPrepared(state, bytes, position, offset);
     case RecordType.change:
-      return applyChange(state, JSON.parse(recordText(bytes, position)) as Change);
+      return applyChange(state, decodeChange(recordText(bytes, position)));
     case RecordType.segment:
       return addSegment(state, bytes, position, offset);
     case RecordType.snapshot:
@@ -50,7 +54,7 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
   }
 }
 
-function addMessage(state: ShardState, bytes: Buffer, position: number): Queue {
+function addMessage<V extends View>(state: ShardState<V>, bytes: Buffer, position: number): Queue<V> {
   const topic = state.topicsById.get(messageTopicId(bytes, position));
   const queue = topic?.queues[messageQueueId(bytes, position)];
   if (queue?.length !== messageQueueOffset(bytes, position))
@@ -61,20 +65,32 @@ function addMessage(state: ShardState, bytes: Buffer, position: number): Queue {
 }
 
 function addTimer(state: ShardState, bytes: Buffer, position: number, offset: number): void {
-  const { id, dueMs } = readHold(bytes, position);
+  const { id, dueMs } = readDeferral(bytes, position);
   const segment = openSegment(state);
   segment.lastDueMs = Math.max(segment.lastDueMs, dueMs);
   if (id === offset) state.pendingTimers++;
 }
 
-function addHalf({ halves }: ShardState, bytes: Buffer, position: number, offset: number): void {
-  const hold = readHold(bytes, position);
+function addPrepared(
+  { preparedMessages }: ShardState,
+  bytes: Buffer,
+  position: number,
+  offset: number,
+): void {
+  const deferral = readDeferral(bytes, position);
   const { topicId, storedAtMs, properties } = readMessage(bytes, position);
   const [producerGroup = '', user = ''] = [Property.producerGroup, Property.user].map((name) =>
     findProperty(properties.toString(), name),
   );
-  const known = halves.get(hold.id) ?? { ...hold, producerGroup, user, topicId, storedAtMs, checks: 0 };
-  halves.set(hold.id, { ...known, offset, size: recordSize(bytes, position) });
+  const known = preparedMessages.get(deferral.id) ?? {
+    ...deferral,
+    producerGroup,
+    user,
+    topicId,
+    storedAtMs,
+    checks: 0,
+  };
+  preparedMessages.set(deferral.id, { ...known, offset, size: recordSize(bytes, position) });
 }
 
 function addSegment(state: ShardState, bytes: Buffer, position: number, offset: number): void {

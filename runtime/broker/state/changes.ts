@@ -3,58 +3,12 @@ import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../model/names.ts'
 import { eachLength } from '../model/segment-record.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
 import { applyPop } from './leases.ts';
-import type { PopChange } from './leases.ts';
-import type { Hold } from '../model/message-record.ts';
+import type { Change, SubscriptionChange, TopicChange } from '../model/changes.ts';
+import type { Deferral } from '../model/message-record.ts';
 import { DEFAULT_GROUP_SETTINGS, isShared } from '../model/shard-state.ts';
-import type {
-  ByQueue,
-  Group,
-  GroupSettings,
-  Half,
-  Reading,
-  Topic,
-  ShardState,
-  TopicSettings,
-} from '../model/shard-state.ts';
+import type { Group, PreparedMessage, Subscription, Topic, ShardState } from '../model/shard-state.ts';
 
 const MAX_TOMBSTONES = 2048;
-
-export interface ReadingChange {
-  readonly kind: 'reading';
-  readonly group: string;
-  readonly topic: string;
-  readonly subscription?: Reading['subscription'];
-  /** These two are replaced whenever `subscription` is given. */
-  readonly filters?: Reading['filters'];
-  readonly sql?: string;
-  /** Each ends the reset of its queue. */
-  readonly offsets?: ByQueue<number>;
-  readonly resets?: ByQueue<number>;
-  /** Null unlocks. */
-  readonly locks?: ByQueue<string | null>;
-}
-
-interface TopicChange {
-  readonly kind: 'topic';
-  readonly name: string;
-  readonly settings: TopicSettings;
-  /** Left out, it stays as it is. */
-  readonly awaitsGroups?: boolean;
-}
-
-/** The payload, as JSON, of a record that carries no message. */
-export type Change =
-  | TopicChange
-  | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
-  | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
-  | ReadingChange
-  | PopChange
-  | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
-  | ({ readonly kind: 'checked' | 'timerDropped' } & Hold)
-  | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
-  | { readonly kind: 'source'; readonly topic: string; readonly source: string }
-  /** The log now starts at `offset`, where the queues had these lengths. */
-  | { readonly kind: 'trim'; readonly offset: number; readonly lengths: QueueLengths };
 
 export function applyChange(state: ShardState, change: Change): void {
   switch (change.kind) {
@@ -67,22 +21,22 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'groupDeleted':
       state.groups.delete(change.name);
       return addTombstone(state, { kind: 'ConsumerGroup', name: change.name });
-    case 'reading':
-      return changeReading(groupOf(state, change.group), change);
+    case 'subscription':
+      return changeSubscription(groupOf(state, change.group), change);
     case 'pop':
-      return applyPop(ensureReading(groupOf(state, change.group), change.topic), change);
+      return applyPop(ensureSubscription(groupOf(state, change.group), change.topic), change);
     case 'joined':
       return void groupOf(state, change.group).members.add(change.clientId);
     case 'left':
       return void state.groups.get(change.group)?.members.delete(change.clientId);
     case 'checked':
-      return changeHalf(state, change.id, ({ checks }) => ({ dueMs: change.dueMs, checks: checks + 1 }));
+      return changePrepared(state, change.id, ({ checks }) => ({ dueMs: change.dueMs, checks: checks + 1 }));
     case 'decided':
-      return changeHalf(state, change.id, () => ({ dueMs: 0, isCommitted: true }));
+      return changePrepared(state, change.id, () => ({ dueMs: 0, isCommitted: true }));
     case 'source':
       return addSource(state.topics.get(change.topic)!, change.source);
     case 'rolledBack':
-      return void state.halves.delete(change.id);
+      return void state.preparedMessages.delete(change.id);
     case 'timerDropped':
       return endTimer(state, change);
     case 'trim':
@@ -92,7 +46,7 @@ export function applyChange(state: ShardState, change: Change): void {
   }
 }
 
-export function endTimer(state: ShardState, { id, dueMs }: Hold): void {
+export function endTimer(state: ShardState, { id, dueMs }: Deferral): void {
   state.lastTimer = { id, dueMs };
   state.pendingTimers--;
 }
@@ -101,9 +55,13 @@ export function writtenByNewerRelease(what: string): Error {
   return new Error(`the log has a record of unknown ${what}: a newer release of Sluice wrote it`);
 }
 
-function changeHalf({ halves }: ShardState, id: number, change: (half: Half) => Partial<Half>): void {
-  const half = halves.get(id);
-  if (half) halves.set(id, { ...half, ...change(half) });
+function changePrepared(
+  { preparedMessages }: ShardState,
+  id: number,
+  change: (prepared: PreparedMessage) => Partial<PreparedMessage>,
+): void {
+  const prepared = preparedMessages.get(id);
+  if (prepared) preparedMessages.set(id, { ...prepared, ...change(prepared) });
 }
 
 function addSource(topic: Topic, source: string): void {
@@ -133,7 +91,7 @@ function deleteTopic(state: ShardState, name: string): void {
   state.topics.delete(name);
   addTombstone(state, { kind: 'Topic', name });
   state.topicsChangedAt = state.appliedOffset;
-  for (const { readings } of state.groups.values()) readings.delete(name);
+  for (const { subscriptions } of state.groups.values()) subscriptions.delete(name);
 }
 
 function addTombstone(state: ShardState, { kind, name }: Deletion): void {
@@ -146,7 +104,7 @@ function groupOf({ groups, appliedOffset }: ShardState, name: string): Group {
     name,
     createdAt: appliedOffset,
     settings: DEFAULT_GROUP_SETTINGS,
-    readings: new Map(),
+    subscriptions: new Map(),
     members: new Set(),
     expired: 0,
   };
@@ -154,39 +112,40 @@ function groupOf({ groups, appliedOffset }: ShardState, name: string): Group {
   return group;
 }
 
-function ensureReading({ readings }: Group, topic: string): Reading {
-  const reading = readings.get(topic) ?? { offsets: {}, resets: {}, locks: {} };
-  readings.set(topic, reading);
-  return reading;
+function ensureSubscription({ subscriptions }: Group, topic: string): Subscription {
+  const subscription = subscriptions.get(topic) ?? { offsets: {}, resets: {}, locks: {} };
+  subscriptions.set(topic, subscription);
+  return subscription;
 }
 
-function changeReading(group: Group, change: ReadingChange): void {
-  const reading = ensureReading(group, change.topic);
+function changeSubscription(group: Group, change: SubscriptionChange): void {
+  const subscription = ensureSubscription(group, change.topic);
   // Popping starts again from an offset that was set another way.
-  if (reading.popped)
-    for (const queueId in { ...change.offsets, ...change.resets }) delete reading.popped[Number(queueId)];
-  if (change.subscription)
-    [reading.subscription, reading.filters, reading.sql] = [change.subscription, change.filters, change.sql];
-  for (const queueId in change.offsets) delete reading.resets[Number(queueId)];
-  Object.assign(reading.offsets, change.offsets, change.resets);
-  Object.assign(reading.resets, change.resets);
+  if (subscription.popped)
+    for (const queueId in { ...change.offsets, ...change.resets })
+      delete subscription.popped[Number(queueId)];
+  if (change.mode)
+    [subscription.mode, subscription.filters, subscription.sql] = [change.mode, change.filters, change.sql];
+  for (const queueId in change.offsets) delete subscription.resets[Number(queueId)];
+  Object.assign(subscription.offsets, change.offsets, change.resets);
+  Object.assign(subscription.resets, change.resets);
   for (const [queueId, clientId] of Object.entries(change.locks ?? {})) {
-    if (clientId === null) delete reading.locks[Number(queueId)];
-    else reading.locks[Number(queueId)] = clientId;
+    if (clientId === null) delete subscription.locks[Number(queueId)];
+    else subscription.locks[Number(queueId)] = clientId;
   }
 }
 
 function countExpired(state: ShardState, lengths: QueueLengths): void {
   const firsts = new Map(lengths.map(([topicId, ...ofQueues]) => [topicId, ofQueues]));
   for (const group of state.groups.values()) {
-    for (const [name, reading] of group.readings) {
+    for (const [name, subscription] of group.subscriptions) {
       // Dead letters that were never redriven are a loss to the group that they belong to.
       const loser = group.name === REDRIVE_GROUP ? state.groups.get(groupOfTopic(name) ?? '') : group;
-      if (!loser || isInternalGroup(loser.name) || !isShared(reading)) continue;
+      if (!loser || isInternalGroup(loser.name) || !isShared(subscription)) continue;
       for (const { topicId, queueId, first } of state.topics.get(name)?.queues ?? [])
         loser.expired += Math.max(
           0,
-          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, reading.offsets[queueId] ?? 0),
+          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, subscription.offsets[queueId] ?? 0),
         );
     }
   }

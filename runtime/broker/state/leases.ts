@@ -1,20 +1,12 @@
-import type { Lease, Reading } from '../model/shard-state.ts';
-
-/** A pop, or what became of popped messages, in one queue. */
-export interface PopChange {
-  readonly kind: 'pop';
-  readonly group: string;
-  readonly topic: string;
-  readonly queueId: number;
-  readonly next?: number;
-  /** New ones come in the order of their offsets. */
-  readonly leases?: readonly Lease[];
-  readonly done?: readonly number[];
-}
+import type { PopChange } from '../model/changes.ts';
+import type { Subscription } from '../model/shard-state.ts';
 
 /** The committed offset follows the oldest lease, so retention and tools need know nothing of pops. */
-export function applyPop(reading: Reading, { queueId, next, leases = [], done = [] }: PopChange): void {
-  const cursor = ((reading.popped ??= {})[queueId] ??= { next: 0, leases: [] });
+export function applyPop(
+  subscription: Subscription,
+  { queueId, next, leases = [], done = [] }: PopChange,
+): void {
+  const cursor = ((subscription.popped ??= {})[queueId] ??= { next: 0, leases: [] });
   for (const lease of leases) {
     const at =
       lease.offset < cursor.next ? cursor.leases.findIndex(({ offset }) => offset === lease.offset) : -1;
@@ -26,6 +18,6 @@ export function applyPop(reading: Reading, { queueId, next, leases = [], done = 
     if (at >= 0) cursor.leases.splice(at, 1);
   }
   cursor.next = next ?? cursor.next;
-  reading.offsets[queueId] = cursor.leases[0]?.offset ?? cursor.next;
-  delete reading.resets[queueId];
+  subscription.offsets[queueId] = cursor.leases[0]?.offset ?? cursor.next;
+  delete subscription.resets[queueId];
 }

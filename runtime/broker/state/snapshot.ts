@@ -1,5 +1,14 @@
 import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../model/record.ts';
-import type { Group, Half, Reading, ShardState, Topic, TopicSettings } from '../model/shard-state.ts';
+import type {
+  Group,
+  PreparedMessage,
+  Subscription,
+  ShardState,
+  Topic,
+  TopicSettings,
+  View,
+  AcknowledgedState,
+} from '../model/shard-state.ts';
 
 const PIECE_BYTES = 1024 * 1024;
 
@@ -10,38 +19,46 @@ interface StoredTopic {
   readonly queues: [first: number, length: number][];
 }
 
-interface StoredGroup extends Omit<Group, 'readings' | 'members'> {
-  readonly readings: [topic: string, Reading][];
+/** Volume format 1 has other names for subscriptions, their modes and prepared messages. */
+interface StoredSubscription extends Omit<Subscription, 'mode'> {
+  readonly subscription?: Subscription['mode'];
+}
+
+interface StoredGroup extends Omit<Group, 'subscriptions' | 'members'> {
+  readonly readings: [topic: string, StoredSubscription][];
   readonly members: string[];
 }
 
-interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' | 'halves'> {
+interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' | 'preparedMessages'> {
   readonly topics: StoredTopic[];
   readonly groups: StoredGroup[];
-  readonly halves: Half[];
+  readonly halves: PreparedMessage[];
 }
 
 /** The state as JSON, for the log and for checkpoints. */
 export function encodeState(state: ShardState): string {
-  const { topics, topicsById: _, groups, halves, ...rest } = state;
+  const { topics, topicsById: _, groups, preparedMessages, ...rest } = state;
   return JSON.stringify({
     ...rest,
     topics: [...topics.values()].map((topic) => ({
       ...topic,
       queues: topic.queues.map(({ first, length }) => [first, length]),
     })),
-    groups: [...groups.values()].map((group) => ({
+    groups: [...groups.values()].map(({ subscriptions, ...group }) => ({
       ...group,
-      readings: [...group.readings],
+      readings: [...subscriptions].map(([topic, { mode, ...rest }]) => [
+        topic,
+        { ...rest, subscription: mode },
+      ]),
       members: [...group.members],
     })),
-    halves: [...halves.values()],
+    halves: [...preparedMessages.values()],
   } satisfies Snapshot);
 }
 
-export function decodeState(text: string): ShardState {
-  const snapshot = JSON.parse(text) as Snapshot;
-  const topics: Topic[] = snapshot.topics.map((topic) => ({
+export function decodeState<V extends View>(text: string): ShardState<V> {
+  const { halves, ...snapshot } = JSON.parse(text) as Snapshot;
+  const topics: Topic<V>[] = snapshot.topics.map((topic) => ({
     ...topic,
     queues: topic.queues.map(([first, length], queueId) => ({ topicId: topic.id, queueId, first, length })),
   }));
@@ -50,12 +67,18 @@ export function decodeState(text: string): ShardState {
     topics: new Map(topics.map((topic) => [topic.name, topic])),
     topicsById: new Map(topics.map((topic) => [topic.id, topic])),
     groups: new Map(
-      snapshot.groups.map((group) => [
+      snapshot.groups.map(({ readings, ...group }) => [
         group.name,
-        { ...group, readings: new Map(group.readings), members: new Set(group.members) },
+        {
+          ...group,
+          subscriptions: new Map(
+            readings.map(([topic, { subscription, ...rest }]) => [topic, { ...rest, mode: subscription }]),
+          ),
+          members: new Set(group.members),
+        },
       ]),
     ),
-    halves: new Map(snapshot.halves.map((half) => [half.id, half])),
+    preparedMessages: new Map(halves.map((prepared) => [prepared.id, prepared])),
   };
 }
 
@@ -74,7 +97,7 @@ export function endsSnapshot(bytes: Buffer, position: number): boolean {
 export async function readSnapshot(
   offset: number,
   readRecord: (offset: number) => Promise<Buffer | undefined>,
-): Promise<ShardState | 'None' | 'Unfinished'> {
+): Promise<AcknowledgedState | 'None' | 'Unfinished'> {
   const pieces = [];
   for (let at = offset, record; (record = await readRecord(at)); at += recordSize(record, 0)) {
     if (at === offset) continue;

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
-import type { EpochStart } from '../replication/epochs.ts';
-import type { LogPosition } from '../replication/protocol.ts';
+import type { EpochStart, LogPosition } from '../model/log-history.ts';
 import { BlockCache } from './block-cache.ts';
 import {
   DamagedLogError,

@@ -1,10 +1,10 @@
 import { crc32 } from 'node:zlib';
-import type { EpochStart } from '../replication/epochs.ts';
+import type { EpochStart } from '../model/log-history.ts';
 import { readIfPresent } from '../storage/durable-file.ts';
 import { recordChecksum } from '../model/record.ts';
 import { readSound } from '../storage/recovery.ts';
 import type { Segments } from '../storage/segments.ts';
-import type { ShardState } from '../model/shard-state.ts';
+import type { AcknowledgedState } from '../model/shard-state.ts';
 import { decodeState, encodeState } from '../state/snapshot.ts';
 
 /** Seeds the checksum, so that a checkpoint of another shape is rebuilt from the log like a damaged one. */
@@ -12,7 +12,7 @@ const CHECKPOINT_VERSION = 1;
 
 /** The state just after a segment's first record. It saves replaying the whole log, and nothing is lost with it. */
 export interface Checkpoint {
-  readonly state: ShardState;
+  readonly state: AcknowledgedState;
   readonly epochs: readonly EpochStart[];
 }
 
@@ -31,7 +31,7 @@ export async function readCheckpoint(path: string, segments: Segments): Promise<
   if (!bytes) return 'missing';
   const [checksum, epochs = '', text = ''] = String(bytes).split('\n');
   if (checksum !== String(crc32(`${epochs}\n${text}`, CHECKPOINT_VERSION))) return 'damaged';
-  const state = decodeState(text);
+  const state = decodeState<'Acknowledged'>(text);
   const seal = state.segments.at(-2)?.seal;
   if (!seal || seal.end < segments.start) return 'outdated';
   const record = await readSound(segments, seal.end, state.appliedOffset);

@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { Indexes } from '../index/indexes.ts';
-import type { EpochStart } from '../replication/epochs.ts';
+import type { EpochStart } from '../model/log-history.ts';
 import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
 import { lockFolder } from '../storage/folder-lock.ts';
 import { Log, noteLandmarks } from '../storage/log.ts';

@@ -3,24 +3,24 @@ import type { Indexes } from '../index/indexes.ts';
 import { TIMERS_KEY, TIMER_WORDS, unpackExtent } from '../index/lists.ts';
 import type { Lists } from '../index/lists.ts';
 import type { Extent } from '../model/record.ts';
-import { compareHolds } from '../model/message-record.ts';
-import type { Hold } from '../model/message-record.ts';
+import { compareDeferrals } from '../model/message-record.ts';
+import type { Deferral } from '../model/message-record.ts';
 import type { Segment } from '../model/shard-state.ts';
 
 const TIMERS_PER_READ = 512;
 
-export interface Timer extends Hold, Extent {}
+export interface Timer extends Deferral, Extent {}
 
 /** Of two copies of a timer, the newer comes first: the older one's segment is about to go. */
 export function compareTimers(a: Timer, b: Timer): number {
-  return compareHolds(a, b) || b.offset - a.offset;
+  return compareDeferrals(a, b) || b.offset - a.offset;
 }
 
 /** A segment's timers that come after `after`, in order, a few at a time. */
 export async function* timersIn(
   indexes: Indexes,
   segment: Segment,
-  after: Hold,
+  after: Deferral,
 ): AsyncGenerator<Timer[], undefined> {
   while (segment.lastDueMs > 0 && segment.lastDueMs >= after.dueMs) {
     const timers = await indexes.use(segment, (lists) => readAfter(lists, segment.offset, after));
@@ -34,7 +34,7 @@ export async function* timersIn(
 export async function earliestTimers(
   indexes: Indexes,
   segments: readonly Segment[],
-  after: Hold,
+  after: Deferral,
   count: number,
 ): Promise<Timer[]> {
   const heads = new TinyQueue<{ timer: Timer; rest?: AsyncGenerator<Timer[], undefined> }>([], (a, b) =>
@@ -53,7 +53,7 @@ export async function earliestTimers(
   return earliest;
 }
 
-async function readAfter(lists: Lists, segmentOffset: number, after: Hold): Promise<Timer[]> {
+async function readAfter(lists: Lists, segmentOffset: number, after: Deferral): Promise<Timer[]> {
   const list = await lists.list(TIMERS_KEY);
   const read = async (from: number, to: number): Promise<Timer[]> => {
     const words = await list.read(from * TIMER_WORDS, Math.min(list.length, to * TIMER_WORDS));
@@ -66,7 +66,7 @@ async function readAfter(lists: Lists, segmentOffset: number, after: Hold): Prom
   let low = 0;
   for (let high = list.length / TIMER_WORDS; low < high;) {
     const middle = (low + high) >>> 1;
-    if (compareHolds((await read(middle, middle + 1))[0]!, after) <= 0) low = middle + 1;
+    if (compareDeferrals((await read(middle, middle + 1))[0]!, after) <= 0) low = middle + 1;
     else high = middle;
   }
   return read(low, low + TIMERS_PER_READ);

@@ -13,7 +13,7 @@ import type { Volume } from '../storage/volume.ts';
 import { applyRecord } from '../state/apply.ts';
 import { encodeCheckpoint, readCheckpoint } from './checkpoint.ts';
 import { emptyState, openSegment } from '../model/shard-state.ts';
-import type { Queue, ShardState } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import { readSnapshot } from '../state/snapshot.ts';
 
 /** A checkpoint is written as a segment begins, but only after this many times its own size of log. */
@@ -21,7 +21,7 @@ const CHECKPOINT_SPACING = 16;
 
 export interface ProjectionListener {
   /** More records are applied. `grown` is valid only during the call. */
-  applied(grown: ReadonlySet<Queue>): void;
+  applied(grown: ReadonlySet<AcknowledgedQueue>): void;
   repaired(kind: RepairKind, message: string): void;
   failed(error: unknown): void;
 }
@@ -38,10 +38,10 @@ export interface ProjectionParts {
 
 /** Keeps the state and the indexes up with the acknowledged part of the log, on master and follower alike. */
 export class Projection {
-  #state = emptyState();
+  #state: AcknowledgedState = emptyState();
   readonly #parts: ProjectionParts;
   readonly #background = pLimit(1);
-  readonly #grown = new Set<Queue>();
+  readonly #grown = new Set<AcknowledgedQueue>();
   /** Set while the log's start is gone and no state is known: the segments from here on may have a snapshot. */
   #seekOffset: number | undefined;
   #targetOffset = 0;
@@ -53,13 +53,16 @@ export class Projection {
     this.#parts = parts;
   }
 
-  static async open(parts: ProjectionParts, checkpointed: ShardState | undefined): Promise<Projection> {
+  static async open(
+    parts: ProjectionParts,
+    checkpointed: AcknowledgedState | undefined,
+  ): Promise<Projection> {
     const projection = new Projection(parts);
     await projection.#startFrom(checkpointed);
     return projection;
   }
 
-  get state(): ShardState {
+  get state(): AcknowledgedState {
     return this.#state;
   }
 
@@ -116,7 +119,7 @@ export class Projection {
   }
 
   /** `state` ends with the first record of its last segment. */
-  async #startFrom(state: ShardState | undefined): Promise<void> {
+  async #startFrom(state: AcknowledgedState | undefined): Promise<void> {
     const { log, indexes } = this.#parts;
     const { offset } = openSegment(state ?? emptyState());
     const lengths = state ? readSegmentRecord(await log.readRecords(offset, log.end, 0), 0).lengths : [];

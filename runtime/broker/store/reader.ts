@@ -9,7 +9,7 @@ import type { Repairs } from '../storage/repairs.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
 import {
-  isHeld,
+  isDeferred,
   isInQueue,
   messageQueueId,
   messageQueueOffset,
@@ -18,7 +18,7 @@ import {
 } from '../model/message-record.ts';
 import { readExtents, takeUpTo } from './read-extents.ts';
 import { keptFrom } from '../model/shard-state.ts';
-import type { Queue, Segment, ShardState } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, Segment, AcknowledgedState } from '../model/shard-state.ts';
 
 /** A plain message record is at least this long. */
 const MIN_MESSAGE_BYTES = 60;
@@ -34,21 +34,21 @@ export interface ReaderParts {
   readonly log: Log;
   readonly indexes: Indexes;
   readonly repairs: Repairs;
-  readonly state: () => ShardState;
+  readonly state: () => AcknowledgedState;
 }
 
 /** Finds acknowledged messages. A damaged one is repaired first, or else fails the read. */
 export class Reader {
   readonly #parts: ReaderParts;
   /** Where each queue was last read, since its next read is nearly always there or in the next. */
-  readonly #lastRead = new WeakMap<Queue, Segment>();
+  readonly #lastRead = new WeakMap<AcknowledgedQueue, Segment>();
 
   constructor(parts: ReaderParts) {
     this.#parts = parts;
   }
 
   /** At least one of a range's messages, unless the queue does not hold the first. */
-  async readQueue(queue: Queue, range: QueueRange): Promise<LoggedRecord[]> {
+  async readQueue(queue: AcknowledgedQueue, range: QueueRange): Promise<LoggedRecord[]> {
     const isHeldNow = (): boolean => range.from >= queue.first && range.from < queue.length;
     try {
       return isHeldNow() ? await this.read(takeUpTo(await this.#locate(queue, range), range.maxBytes)) : [];
@@ -64,21 +64,21 @@ export class Reader {
   }
 
   /** Undefined too if it is lost for good. */
-  async findOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
+  async findOne(queue: AcknowledgedQueue, from: number): Promise<LoggedRecord | undefined> {
     return this.readOne(queue, from).catch(unlessLost);
   }
 
-  async readOne(queue: Queue, from: number): Promise<LoggedRecord | undefined> {
+  async readOne(queue: AcknowledgedQueue, from: number): Promise<LoggedRecord | undefined> {
     return (await this.readQueue(queue, { from, maxCount: 1, maxBytes: 0 }))[0];
   }
 
-  async storedAtMs(queue: Queue, queueOffset: number): Promise<number | undefined> {
+  async storedAtMs(queue: AcknowledgedQueue, queueOffset: number): Promise<number | undefined> {
     const record = await this.findOne(queue, queueOffset);
     return record && readMessage(record.bytes, 0).storedAtMs;
   }
 
   /** The queue offset of the first message stored at or after a time. */
-  async firstStoredFrom(queue: Queue, timeMs: number): Promise<number> {
+  async firstStoredFrom(queue: AcknowledgedQueue, timeMs: number): Promise<number> {
     let low = queue.first;
     for (let high = queue.length; low < high;) {
       const middle = Math.floor((low + high) / 2);
@@ -96,7 +96,7 @@ export class Reader {
     const head = await log.read(offset, offset + MIN_MESSAGE_BYTES);
     const queue = state.topicsById.get(messageTopicId(head, 0))?.queues[messageQueueId(head, 0)];
     const queueOffset = messageQueueOffset(head, 0);
-    if (queue && isHeld(recordType(head, 0))) {
+    if (queue && isDeferred(recordType(head, 0))) {
       const bytes = await readSound(log, offset, state.appliedOffset, 0);
       return bytes.length > MIN_MESSAGE_BYTES ? { offset, bytes } : undefined;
     }
@@ -133,7 +133,7 @@ export class Reader {
   }
 
   /** The range's extents in the one segment that has its first message. */
-  async #locate(queue: Queue, { from, maxCount }: QueueRange): Promise<Extent[]> {
+  async #locate(queue: AcknowledgedQueue, { from, maxCount }: QueueRange): Promise<Extent[]> {
     const { indexes } = this.#parts;
     const { segments } = this.#parts.state();
     const key = queueKey(queue.topicId, queue.queueId);

@@ -6,7 +6,7 @@ import { findSoundRecord } from '../storage/recovery.ts';
 import { isLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
-import type { Segment, ShardState } from '../model/shard-state.ts';
+import type { Segment, AcknowledgedState } from '../model/shard-state.ts';
 
 const PASS_INTERVAL_MS = 3_600_000;
 
@@ -26,7 +26,7 @@ export class Scrubber {
     this.#parts = parts;
   }
 
-  async step({ segments, appliedOffset }: ShardState): Promise<void> {
+  async step({ segments, appliedOffset }: AcknowledgedState): Promise<void> {
     const { indexes, repairs } = this.#parts;
     await repairs.retry();
     if (

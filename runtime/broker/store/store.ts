@@ -8,7 +8,7 @@ import type { Projection, ProjectionParts } from './projection.ts';
 import { Reader } from './reader.ts';
 import { Scrubber } from './scrubber.ts';
 import { keptFrom } from '../model/shard-state.ts';
-import type { ShardState } from '../model/shard-state.ts';
+import type { AcknowledgedState } from '../model/shard-state.ts';
 
 /** Saving the mark costs two flushes. */
 const MARK_INTERVAL_MS = 2000;
@@ -53,7 +53,7 @@ export class Store {
   }
 
   /** As the acknowledged part of the log has it. */
-  get state(): ShardState {
+  get state(): AcknowledgedState {
     return this.projection.state;
   }
 

@@ -1,5 +1,5 @@
 // One member of a simulated shard: a disk that outlives processes, and the real Replica running on it.
-import type { EpochStart } from '../../../runtime/broker/replication/epochs.ts';
+import type { EpochStart } from '../../../runtime/broker/model/log-history.ts';
 import type { Effect, ReplicationPolicy } from '../../../runtime/broker/replication/protocol.ts';
 import { Replica } from '../../../runtime/broker/replication/replica.ts';
 import { EMPTY_QUEUE, type Queue, type QueueStep } from './pops.ts';

@@ -85,9 +85,13 @@ test.for(Object.entries(MUTANTS))('%s', { timeout: 300_000 }, async ([, edits]) 
     await writeFile(join(copy, file), source.replace(sound, broken));
   }
 
-  const run = promisify(execFile)(process.execPath, ['test/simulation/replication/main.ts', '0', '3000', 'safety'], {
-    cwd: copy,
-  });
+  const run = promisify(execFile)(
+    process.execPath,
+    ['test/simulation/replication/main.ts', '0', '3000', 'safety'],
+    {
+      cwd: copy,
+    },
+  );
 
   await expect(run).rejects.toThrow(/Error: seed \d+: (lost|two contents|offset went back|popped twice)/);
 });

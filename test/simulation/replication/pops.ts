@@ -1,6 +1,7 @@
 // One queue and one group that pops from it, by the broker's own rules. Every lease has run out by the next pop.
 import { findDue, leaseNew } from '../../../runtime/broker/features/pop-policy.ts';
-import { type PopChange, applyPop } from '../../../runtime/broker/state/leases.ts';
+import type { PopChange } from '../../../runtime/broker/model/changes.ts';
+import { applyPop } from '../../../runtime/broker/state/leases.ts';
 import type { Cursor, Lease } from '../../../runtime/broker/model/shard-state.ts';
 
 /** Each entry carries the state after it, so a cut or a trim needs no replay. */

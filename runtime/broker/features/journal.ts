@@ -1,0 +1,34 @@
+import type { Change } from '../model/changes.ts';
+import type { Deferral, Message } from '../model/message-record.ts';
+import type { Extent, RecordType } from '../model/record.ts';
+import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
+
+/** `move` stores a message again that the broker has taken already. `bookkeeping` stores no message. */
+export type WriteKind = 'send' | 'move' | 'bookkeeping';
+
+/**
+ * Where a feature puts the records that it decides on. Each is applied to `state` at once, since the next may depend
+ * on it, as a message does on the id of its new topic. Nothing here waits for a disk or a replica.
+ */
+export interface Journal {
+  readonly state: AppendedState;
+  /** Whether the cluster has other shards. */
+  readonly hasSiblings: boolean;
+  /** Whether the state is small enough for growth that only makes things faster. */
+  readonly hasStateToSpare: boolean;
+  record(change: Change): void;
+  /** A deferral with no id takes the record's offset for one. */
+  append(
+    type: RecordType,
+    message: Message,
+    queue: Omit<AppendedQueue, 'first'>,
+    storedAtMs: number,
+    deferral?: Partial<Deferral>,
+  ): Extent;
+  /** Says why the log cannot take `bytes` more of this kind of write, if it cannot. */
+  findNoRoom(kind: WriteKind, bytes?: number): string | undefined;
+  /** Throws a Refusal where `findNoRoom` gives a cause. */
+  checkRoom(kind: WriteKind, bytes?: number): void;
+  /** Throws a Refusal if the state, which every replica holds in memory, may not grow by about this much. */
+  checkGrowth(bytes: number): void;
+}

@@ -1,0 +1,71 @@
+import type { Deferral } from './message-record.ts';
+import type { QueueLengths } from './segment-record.ts';
+import type { ByQueue, GroupSettings, Lease, Subscription, TopicSettings } from './shard-state.ts';
+
+/** A pop, or what became of popped messages, in one queue. */
+export interface PopChange {
+  readonly kind: 'pop';
+  readonly group: string;
+  readonly topic: string;
+  readonly queueId: number;
+  readonly next?: number;
+  /** New ones come in the order of their offsets. */
+  readonly leases?: readonly Lease[];
+  readonly done?: readonly number[];
+}
+
+export interface SubscriptionChange {
+  readonly kind: 'subscription';
+  readonly group: string;
+  readonly topic: string;
+  readonly mode?: Subscription['mode'];
+  /** These two are replaced whenever `mode` is given. */
+  readonly filters?: Subscription['filters'];
+  readonly sql?: string;
+  /** Each ends the reset of its queue. */
+  readonly offsets?: ByQueue<number>;
+  readonly resets?: ByQueue<number>;
+  /** Null unlocks. */
+  readonly locks?: ByQueue<string | null>;
+}
+
+export interface TopicChange {
+  readonly kind: 'topic';
+  readonly name: string;
+  readonly settings: TopicSettings;
+  /** Left out, it stays as it is. */
+  readonly awaitsGroups?: boolean;
+}
+
+/** The payload, as JSON, of a record that carries no message. */
+export type Change =
+  | TopicChange
+  | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
+  | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
+  | SubscriptionChange
+  | PopChange
+  | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
+  | ({ readonly kind: 'checked' | 'timerDropped' } & Deferral)
+  | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
+  | { readonly kind: 'source'; readonly topic: string; readonly source: string }
+  /** The log now starts at `offset`, where the queues had these lengths. */
+  | { readonly kind: 'trim'; readonly offset: number; readonly lengths: QueueLengths };
+
+/** Volume format 1 has other names for a subscription and its mode. */
+interface StoredSubscriptionChange extends Omit<SubscriptionChange, 'kind' | 'mode'> {
+  readonly kind: 'reading';
+  readonly subscription?: Subscription['mode'];
+}
+
+export function encodeChange(change: Change): string {
+  if (change.kind !== 'subscription') return JSON.stringify(change);
+  const { mode, ...rest } = change;
+  return JSON.stringify({ ...rest, kind: 'reading', subscription: mode } satisfies StoredSubscriptionChange);
+}
+
+export function decodeChange(text: string): Change {
+  const stored = JSON.parse(text) as Change | StoredSubscriptionChange;
+  if (stored.kind !== 'reading') return stored;
+  const { subscription, ...rest } = stored;
+  return { ...rest, kind: 'subscription', mode: subscription };
+}

@@ -1,0 +1,8 @@
+import type { TopicSettings } from './shard-state.ts';
+
+/** What RocketMQ's producers give a topic that they create. */
+export const CREATED_QUEUES = 4;
+
+export function withQueues(queues: number): TopicSettings {
+  return { readQueues: queues, writeQueues: queues, isReadable: true, isWritable: true };
+}
