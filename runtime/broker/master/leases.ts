@@ -35,7 +35,7 @@ export class Leases {
 
   /** These stay invisible while the consumer is in its group. */
   renewFor(clientId: string, name: GroupQueue, offsets: readonly number[]): void {
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     for (const lease of this.cursorOf(name)?.leases ?? [])
       if (offsets.includes(lease.offset)) this.#renewals.begin(lease, clientId, nowMs);
   }
@@ -51,7 +51,7 @@ export class Leases {
   doubtArrivals({ group, clientId }: Params<'doubtArrivals'>, { access }: Origin): void {
     const { state } = this.#parts.journal;
     access.checkGroup(state, 'subscribe', group);
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     for (const { popped = {} } of state.groups.get(group)?.subscriptions.values() ?? [])
       for (const { leases } of Object.values(popped))
         for (const lease of leases) this.#renewals.doubt(lease, clientId, nowMs);
@@ -59,7 +59,7 @@ export class Leases {
 
   /** Makes a function that tells whether a lease of the group is still running. */
   holdings(group: string): (lease: Lease) => boolean {
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     const members = this.#parts.journal.state.groups.get(group)?.members;
     return (lease) => lease.untilMs > nowMs || this.#renewals.isRunning(lease, members, nowMs);
   }
@@ -85,7 +85,7 @@ export class Leases {
       return journal.move(() => this.bury(request, lease));
     const waitMs = outcome === 'Fail' ? Math.max(invisibleMs, retryDelayMs(attempt - 1)) : invisibleMs;
     const attempts = attempt - Number(outcome === 'Undelivered');
-    this.record(request, { leases: [{ ...lease, attempts, untilMs: Date.now() + waitMs }] });
+    this.record(request, { leases: [{ ...lease, attempts, untilMs: this.#parts.clock.wallMs() + waitMs }] });
   }
 
   /** Moves the message to the group's dead letters. */

@@ -1,3 +1,4 @@
+import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 
@@ -14,7 +15,12 @@ interface Wait {
 /** Consumers that wait for something to pop. They lease nothing, so one can wait on every shard at once. */
 export class PopWaits {
   readonly #byTopic = new Map<string, Set<Wait>>();
+  readonly #clock: Clock;
   #count = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   get isEmpty(): boolean {
     return this.#count === 0;
@@ -26,7 +32,7 @@ export class PopWaits {
       throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_WAITS} consumers are waiting already`);
     this.#count++;
     await new Promise<void>((resume) => {
-      const wait = { isOver, resume, untilMs: performance.now() + Math.min(holdMs, MAX_HOLD_MS) };
+      const wait = { isOver, resume, untilMs: this.#clock.monotonicMs() + Math.min(holdMs, MAX_HOLD_MS) };
       this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set<Wait>()).add(wait));
     });
   }
@@ -37,7 +43,7 @@ export class PopWaits {
 
   /** Leases run out by the clock. */
   tick(): void {
-    const nowMs = performance.now();
+    const nowMs = this.#clock.monotonicMs();
     for (const topic of this.#byTopic.keys())
       this.#release(topic, (wait) => wait.untilMs <= nowMs || wait.isOver());
   }

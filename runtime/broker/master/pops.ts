@@ -39,7 +39,7 @@ export class Pops {
   readonly #groups: Groups;
   readonly #offsets: Offsets;
   readonly #leases: Leases;
-  readonly #waits = new PopWaits();
+  readonly #waits: PopWaits;
   /** A pop reads before it logs, so those of one group and topic take turns. */
   readonly #turns = new WeakMap<Subscription, LimitFunction>();
   /** The leases that each screen has left to other members, so that their messages are not read again and again. */
@@ -52,6 +52,7 @@ export class Pops {
 
   constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
     this.#offsets = offsets;
+    this.#waits = new PopWaits(parts.clock);
     this.#parts = parts;
     this.#groups = groups;
     this.#leases = new Leases(parts);
@@ -187,7 +188,7 @@ export class Pops {
   async #fill(basket: Basket): Promise<Popped> {
     const { group, topic } = basket.request;
     const queues = this.#queuesOf(topic);
-    const first = Math.floor(Math.random() * queues.length);
+    const first = Math.floor(this.#parts.clock.random() * queues.length);
     try {
       for (const queue of [...queues.slice(first), ...queues.slice(0, first)]) {
         const name = { group, topic, queueId: queue.queueId };
@@ -217,7 +218,7 @@ export class Pops {
       if (!this.#isFor(basket, name, lease, record)) continue;
       const attempts = lease.attempts + 1;
       this.#leases.record(name, {
-        leases: [{ ...lease, attempts, untilMs: Date.now() + basket.request.invisibleMs }],
+        leases: [{ ...lease, attempts, untilMs: this.#parts.clock.wallMs() + basket.request.invisibleMs }],
       });
       this.#put(basket, name, [{ record, offset: lease.offset, attempts }]);
     }
@@ -244,7 +245,7 @@ export class Pops {
       { ...cursor, next: from },
       candidates,
       basket.count,
-      Date.now() + request.invisibleMs,
+      this.#parts.clock.wallMs() + request.invisibleMs,
       journal.hasStateToSpare,
     );
     journal.checkGrowth(LEASE_BYTES * leases.length);
@@ -270,7 +271,10 @@ export class Pops {
   ): void {
     const { renewFor, clientId } = basket.request;
     if (items.some(({ attempts }) => attempts === 1))
-      Object.assign(this.#offsets.activity(name), { movedAtMs: performance.now(), popper: clientId });
+      Object.assign(this.#offsets.activity(name), {
+        movedAtMs: this.#parts.clock.monotonicMs(),
+        popper: clientId,
+      });
     if (renewFor)
       this.#leases.renewFor(
         renewFor,

@@ -26,7 +26,7 @@ export async function retry(parts: RetryParts, request: Retry, origin: Origin): 
 }
 
 async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origin): Promise<void> {
-  const { journal, store, timers, groups } = parts;
+  const { journal, store, timers, groups, clock } = parts;
   const { group, logOffset, delayLevel } = request;
   checkGroupName(group);
   const record = await store.reader.messageAt(logOffset);
@@ -58,7 +58,7 @@ async function copyForRetry(parts: RetryParts, request: Retry, { access }: Origi
       [Property.delaySeconds]: undefined,
     });
     const queue = ensureCopyTopic(journal, retryTopic(group), source).queues[0]!;
-    timers.add({ ...message, properties: delayed }, queue, Date.now() + delayOfLevel(level));
+    timers.add({ ...message, properties: delayed }, queue, clock.wallMs() + delayOfLevel(level));
   }
 }
 
@@ -92,7 +92,7 @@ export function sourceOf(state: ShardState, topic: string, properties: string): 
 
 /** Returns its log offset. */
 export function deadLetter(
-  { journal, rates }: MasterParts,
+  { journal, rates, clock }: MasterParts,
   group: string,
   message: Message,
   source: string | undefined,
@@ -105,12 +105,12 @@ export function deadLetter(
     [Property.realQueueId]: undefined,
   });
   rates.sent(name, 1);
-  return journal.append(RecordType.message, { ...message, properties }, queues[0]!, Date.now()).offset;
+  return journal.append(RecordType.message, { ...message, properties }, queues[0]!, clock.wallMs()).offset;
 }
 
 /** Dead letters go to the group's retry topic with a new count of tries, so no other group sees them again. */
 export async function redrive(
-  { journal, store }: MasterParts,
+  { journal, store, clock }: MasterParts,
   request: Params<'redrive'>,
 ): Promise<Redriven | null> {
   const topic = deadLetterTopic(request.group);
@@ -133,7 +133,12 @@ export async function redrive(
       ensureCopyTopic(journal, retryTopic(request.group), source);
     const retries = ensureTopic(journal, retryTopic(request.group)).queues[0]!;
     for (const { bytes } of taken)
-      journal.append(RecordType.message, { ...copyMessage(bytes), reconsumeTimes: 0 }, retries, Date.now());
+      journal.append(
+        RecordType.message,
+        { ...copyMessage(bytes), reconsumeTimes: 0 },
+        retries,
+        clock.wallMs(),
+      );
     journal.record({
       kind: 'subscription',
       group: REDRIVE_GROUP,
