@@ -23,7 +23,7 @@ export class BackgroundTask {
     this.#isWanted = true;
     if (this.#isRunning) return;
     this.#isRunning = true;
-    setImmediate(() => void this.#run());
+    this.#parts.clock.soon(() => void this.#run());
   }
 
   async #run(): Promise<void> {

@@ -41,7 +41,7 @@ export class Retention {
   }
 
   tick(): void {
-    if (performance.now() >= this.#restsUntilMs) this.#task.request();
+    if (this.#parts.clock.monotonicMs() >= this.#restsUntilMs) this.#task.request();
   }
 
   /** Segments that are trimmed and not yet deleted count as gone. */
@@ -55,9 +55,10 @@ export class Retention {
     const { journal, settings, replica, store } = this.#parts;
     if (!replica.writable) return;
     journal.resize();
-    if (isDueToEnd(openSegment(journal.state), settings().storage, Date.now())) journal.roll();
+    if (isDueToEnd(openSegment(journal.state), settings().storage, this.#parts.clock.wallMs()))
+      journal.roll();
     const doomed = await this.#plan();
-    this.#restsUntilMs = doomed.length === 0 ? performance.now() + REST_MS : 0;
+    this.#restsUntilMs = doomed.length === 0 ? this.#parts.clock.monotonicMs() + REST_MS : 0;
     for (const segment of doomed) {
       await this.#trim(segment);
       await store.reclaimed();
@@ -75,7 +76,7 @@ export class Retention {
     const withCopies = new Set<Segment>();
     for (const [at, segment] of sealed.entries()) {
       const space = { usedBytes: usedBytes - freedBytes, capacityBytes };
-      const verdict = judgeSegment(segment, space, settings().storage, Date.now());
+      const verdict = judgeSegment(segment, space, settings().storage, this.#parts.clock.wallMs());
       if (verdict === 'Kept') break;
       const lengths = await store.reader.lengthsAfter(segment);
       holder = verdict === 'IfConsumed' ? this.#explainHolding(lengths) : undefined;
@@ -126,8 +127,9 @@ export class Retention {
     const losers = [...this.#parts.journal.state.groups.values()].filter(
       ({ name, expired }) => expired > before.get(name)!,
     );
-    if (losers.length === 0 || performance.now() - this.#warnedAtMs < WARNING_INTERVAL_MS) return;
-    this.#warnedAtMs = performance.now();
+    if (losers.length === 0 || this.#parts.clock.monotonicMs() - this.#warnedAtMs < WARNING_INTERVAL_MS)
+      return;
+    this.#warnedAtMs = this.#parts.clock.monotonicMs();
     const counts = losers.map(({ name, expired }) => `${name} (${expired} in all)`).join(', ');
     this.#parts.warn(
       toProblem(

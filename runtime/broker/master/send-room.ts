@@ -25,7 +25,7 @@ export class SendRoom {
     if (fits({ ...measureSpace(store, settings().storage), usedBytes: 0 }, FillLimit.send, bytes))
       this.#refused = {
         bytes: Math.max(bytes, this.#refusedBytes()),
-        untilMs: performance.now() + REFUSAL_MEMORY_MS,
+        untilMs: this.#parts.clock.monotonicMs() + REFUSAL_MEMORY_MS,
       };
     return cause;
   }
@@ -40,6 +40,6 @@ export class SendRoom {
   }
 
   #refusedBytes(): number {
-    return performance.now() < this.#refused.untilMs ? this.#refused.bytes : 0;
+    return this.#parts.clock.monotonicMs() < this.#refused.untilMs ? this.#refused.bytes : 0;
   }
 }

@@ -9,6 +9,7 @@ import { takeUpTo } from '../store/read-extents.ts';
 import type { AppendedQueue, Segment } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
 import { isLost } from '../storage/repairs.ts';
+import type { Timeout } from '../model/clock.ts';
 import { BackgroundTask } from './background-task.ts';
 import type { MasterParts } from './master-parts.ts';
 
@@ -28,7 +29,7 @@ export class Timers {
   #horizon: Deferral | undefined;
   /** No new timer may come before the last that was taken for delivery. */
   #floorMs: number;
-  #alarm: NodeJS.Timeout | undefined;
+  #alarm: Timeout | undefined;
   /** When the earliest undelivered timer is due. Unlike `near`, it outlasts a delivery that fails. */
   #earliestDueMs = Infinity;
 
@@ -40,12 +41,12 @@ export class Timers {
 
   /** How long the earliest undelivered timer has been due. */
   get overdueMs(): number {
-    return Math.max(0, Date.now() - this.#earliestDueMs);
+    return Math.max(0, this.#parts.clock.wallMs() - this.#earliestDueMs);
   }
 
   /** Returns its log offset. */
   add(message: Message, queue: AppendedQueue, dueMs: number): number {
-    return this.#store(message, queue, Date.now(), {
+    return this.#store(message, queue, this.#parts.clock.wallMs(), {
       dueMs: Math.max(dueMs, this.#floorMs),
     });
   }
@@ -55,7 +56,7 @@ export class Timers {
   }
 
   end(): void {
-    clearTimeout(this.#alarm);
+    this.#alarm?.cancel();
   }
 
   async pendingBytesIn(segment: Segment): Promise<number> {
@@ -93,14 +94,18 @@ export class Timers {
     deferral: Partial<Deferral> & { dueMs: number },
   ): number {
     const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, deferral);
-    const timer = { id: deferral.id ?? extent.offset, dueMs: deferral.dueMs, ...extent };
+    this.noteStored({ id: deferral.id ?? extent.offset, dueMs: deferral.dueMs, ...extent });
+    return extent.offset;
+  }
+
+  /** Must be called for each timer record that is appended. */
+  noteStored(timer: Timer): void {
     this.#earliestDueMs = Math.min(this.#earliestDueMs, timer.dueMs);
     if (this.#horizon && compareDeferrals(timer, this.#horizon) <= 0) {
       this.#near.push(timer);
       if (this.#near.length > 2 * NEAR_TIMERS) this.#horizon = undefined;
     }
     if (!this.#horizon || this.#near.peek() === timer) this.#task.request();
-    return extent.offset;
   }
 
   async #deliverDue(): Promise<void> {
@@ -110,10 +115,10 @@ export class Timers {
       this.#horizon = undefined;
       throw error;
     }
-    const waitMs = (this.#near.peek()?.dueMs ?? Infinity) - Date.now();
-    clearTimeout(this.#alarm);
+    const waitMs = (this.#near.peek()?.dueMs ?? Infinity) - this.#parts.clock.wallMs();
+    this.#alarm?.cancel();
     if (waitMs < LONGEST_SLEEP_MS && !this.#parts.journal.findNoRoom('move'))
-      this.#alarm = setTimeout(() => this.#task.request(), Math.max(0, waitMs));
+      this.#alarm = this.#parts.clock.after(Math.max(0, waitMs), () => this.#task.request());
   }
 
   /** Tells whether there may be more to do now. */
@@ -161,7 +166,7 @@ export class Timers {
   }
 
   #takeDue(): Timer[] {
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     const due: Timer[] = [];
     for (
       let bytes = 0;
@@ -178,7 +183,7 @@ export class Timers {
 
   #release({ id, dueMs }: Timer, record: Buffer | undefined): void {
     const { journal, stages } = this.#parts;
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     const message = record && copyMessage(record);
     // Its topic may have been deleted.
     const topic = message && journal.state.topicsById.get(message.topicId);

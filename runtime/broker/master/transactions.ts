@@ -2,10 +2,10 @@ import { toProblem } from '../../control/report.ts';
 import type { Delivery, TransactionEnd } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
-import { ABANDONED_TOPIC, checkProducerGroupName } from '../model/names.ts';
+import { ABANDONED_TOPIC } from '../model/names.ts';
 import { copyMessage, toRecord } from '../model/message-record.ts';
 import type { Message, Placement } from '../model/message-record.ts';
-import { Property, findProperty, withOptionalProperties, withProperties } from '../model/properties.ts';
+import { Property, withOptionalProperties, withProperties } from '../model/properties.ts';
 import type { PreparedMessage, AppendedQueue } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
 import { isLost } from '../storage/repairs.ts';
@@ -13,9 +13,9 @@ import { BackgroundTask } from './background-task.ts';
 import type { Clients } from './clients.ts';
 import { MAX_TRANSACTION_AGE_MS } from '../features/deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
+import { prepare, producerGroupOf } from '../features/transactions.ts';
 import { ensureTopic } from '../features/topics.ts';
 
-const PREPARED_BYTES = 160;
 const CHECK_INTERVAL_MS = 30_000;
 const MAX_CHECKS = 15;
 /** For each tick, since a producer queues only so many. */
@@ -36,19 +36,11 @@ export class Transactions {
 
   /** Returns its id. */
   begin(message: Message, queue: AppendedQueue, dueMs: number, origin: Origin): number {
-    const { journal } = this.#parts;
-    const group = findProperty(message.properties, Property.producerGroup) ?? '';
-    checkProducerGroupName(group);
-    const { user } = origin.access;
-    journal.checkGrowth(PREPARED_BYTES + group.length + user.length);
+    const { journal, clock } = this.#parts;
+    const id = prepare(journal, message, queue, { dueMs, user: origin.access.user }, clock.wallMs());
     // Its first heartbeat may be 30 s away.
-    this.#clients.addProducer(origin, group);
-    const identified = withOptionalProperties(message.properties, {
-      [Property.transactionId]: findProperty(message.properties, Property.uniqueKey),
-    });
-    const properties = withProperties(identified, { [Property.user]: user });
-    return journal.append(RecordType.prepared, { ...message, properties }, queue, Date.now(), { dueMs })
-      .offset;
+    this.#clients.addProducer(origin, producerGroupOf(message));
+    return id;
   }
 
   /** One that has ended already is no error: an answer to a check may cross the producer's own. */
@@ -69,7 +61,7 @@ export class Transactions {
   /** Such producers have their topic for a group. */
   takeCheck({ topics }: Params<'takeCheck'>, { access, threadId }: Origin): Promise<Delivery> {
     const { journal, deliveries } = this.#parts;
-    const [wanted, nowMs] = [new Set(topics), Date.now()];
+    const [wanted, nowMs] = [new Set(topics), this.#parts.clock.wallMs()];
     const prepared = journal.state.preparedMessages.values().find((it) => {
       const isDue = it.dueMs <= nowMs && it.checks < MAX_CHECKS && !it.isCommitted;
       const isOfTopic = wanted.has(it.producerGroup) && this.#topicOf(it) === it.producerGroup;
@@ -129,13 +121,13 @@ export class Transactions {
         systemFlag: (message.systemFlag & ~TransactionFlag.mask) | TransactionFlag.commit,
       };
       const target = abandonedFrom ? ensureTopic(journal, ABANDONED_TOPIC).queues[0]! : queue;
-      journal.append(RecordType.committed, committed, target, Date.now(), prepared);
+      journal.append(RecordType.committed, committed, target, this.#parts.clock.wallMs(), prepared);
     });
   }
 
   async #checkDue(): Promise<void> {
     const { journal, replica } = this.#parts;
-    const nowMs = Date.now();
+    const nowMs = this.#parts.clock.wallMs();
     const due = journal.state.preparedMessages
       .values()
       .filter(({ dueMs }) => dueMs <= nowMs)
@@ -165,7 +157,8 @@ export class Transactions {
         this.#clients.push(producer, { kind: 'checkTransaction', id: prepared.id, prepared: it }),
       );
     const isSpent =
-      prepared.checks >= MAX_CHECKS || Date.now() - prepared.storedAtMs > MAX_TRANSACTION_AGE_MS;
+      prepared.checks >= MAX_CHECKS ||
+      this.#parts.clock.wallMs() - prepared.storedAtMs > MAX_TRANSACTION_AGE_MS;
     return isSpent && hasRoom ? this.#abandon(prepared, topic) : undefined;
   }
 
@@ -176,7 +169,7 @@ export class Transactions {
       // Another producer may have been given it during the read.
       if (journal.state.preparedMessages.get(id)?.checks !== prepared.checks) return;
       journal.checkRoom('bookkeeping');
-      journal.record({ kind: 'checked', id, dueMs: Date.now() + CHECK_INTERVAL_MS });
+      journal.record({ kind: 'checked', id, dueMs: this.#parts.clock.wallMs() + CHECK_INTERVAL_MS });
       const properties = withOptionalProperties(
         withProperties(message.properties, { [Property.user]: undefined }),
         {

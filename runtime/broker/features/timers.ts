@@ -1,0 +1,66 @@
+import { compareDeferrals } from '../model/message-record.ts';
+import type { Deferral, Message, Placement } from '../model/message-record.ts';
+import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
+import { RecordType } from '../model/record.ts';
+import type { AppendedQueue, ShardState } from '../model/shard-state.ts';
+import type { Journal } from './journal.ts';
+
+/** Stores a message that joins its queue at `dueMs`. Returns the timer's id, which is its log offset. */
+export function addTimer(
+  journal: Journal,
+  message: Message,
+  queue: AppendedQueue,
+  dueMs: number,
+  nowMs: number,
+): number {
+  // A timer that sorted before the last one delivered would count as delivered.
+  const deferral = { dueMs: Math.max(dueMs, journal.state.lastTimer.dueMs) };
+  return journal.append(RecordType.timer, message, queue, nowMs, deferral).offset;
+}
+
+export function isPending(state: ShardState, timer: Deferral): boolean {
+  return compareDeferrals(timer, state.lastTimer) > 0;
+}
+
+/** Copies a timer to the end of the log, so that its segment can be deleted. */
+export function carryTimerForward(journal: Journal, timer: Deferral, message: Message & Placement): void {
+  if (isPending(journal.state, timer))
+    journal.append(RecordType.timer, message, { ...message, length: 0 }, message.storedAtMs, timer);
+}
+
+/** Puts the earliest pending timer's message in its queue. Returns false if the message or its topic is gone. */
+export function releaseTimer(
+  journal: Journal,
+  { id, dueMs }: Deferral,
+  message: (Message & Placement) | undefined,
+  nowMs: number,
+): boolean {
+  const topic = message && journal.state.topicsById.get(message.topicId);
+  const queue = message && topic?.queues[message.queueId];
+  if (!message || !topic || !queue) {
+    journal.record({ kind: 'timerDropped', id, dueMs });
+    return false;
+  }
+  const properties = releasedProperties(message, topic.name, dueMs, nowMs);
+  journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
+  return true;
+}
+
+/** Adds the properties that RocketMQ gives a delayed message. */
+function releasedProperties(
+  { properties, queueId, storedAtMs }: Message & Placement,
+  topic: string,
+  dueMs: number,
+  nowMs: number,
+): string {
+  const hasLevel = Number(findProperty(properties, Property.delayLevel)) > 0;
+  return withOptionalProperties(properties, {
+    [Property.realTopic]: topic,
+    [Property.realQueueId]: String(queueId),
+    ...(!hasLevel && {
+      [Property.timerDueMs]: String(dueMs),
+      [Property.timerStoredMs]: String(storedAtMs),
+      [Property.timerReleasedMs]: String(nowMs),
+    }),
+  });
+}
