@@ -54,7 +54,7 @@ export abstract class Call {
   flow: number | string = 0;
   /** How long before its deadline it should start, to be likely to finish. */
   expectedMs = 0;
-  /** On the clock of `performance.now()`. */
+  /** In the monotonic time of the scheduler's clock. */
   readonly deadline: number;
   /** Its caller stopped waiting for it. */
   isUnwanted = false;

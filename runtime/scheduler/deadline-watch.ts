@@ -1,16 +1,20 @@
+import { processClock, type SchedulerClock } from './clock.ts';
+
 /** Sweeps are at least this far apart, which bounds their cost and is how late one can be. */
 const SWEEP_GAP_MS = 10;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** Watches any number of deadlines with one timer. Times are on the clock of `performance.now()`. */
+/** Watches any number of deadlines with one timer. Deadlines are in the clock's monotonic time. */
 export class DeadlineWatch<Item> {
   readonly #deadlines = new Map<Item, number>();
   readonly #onDue: (item: Item) => void;
-  #timer: NodeJS.Timeout | undefined;
+  readonly #clock: SchedulerClock;
+  #timer: { cancel(): void } | undefined;
   #nextSweepAt = Infinity;
 
-  constructor(onDue: (item: Item) => void) {
+  constructor(onDue: (item: Item) => void, clock = processClock) {
     this.#onDue = onDue;
+    this.#clock = clock;
   }
 
   set(item: Item, deadline: number): void {
@@ -24,16 +28,16 @@ export class DeadlineWatch<Item> {
   }
 
   #schedule(deadline: number): void {
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     const delayMs = Math.min(Math.max(Math.ceil(deadline - now), SWEEP_GAP_MS), LONGEST_TIMER_MS);
     if (now + delayMs >= this.#nextSweepAt) return;
-    clearTimeout(this.#timer);
+    this.#timer?.cancel();
     this.#nextSweepAt = now + delayMs;
-    this.#timer = setTimeout(this.#sweep, delayMs).unref();
+    this.#timer = this.#clock.after(delayMs, this.#sweep);
   }
 
   readonly #sweep = (): void => {
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     let earliest = Infinity;
     this.#nextSweepAt = Infinity;
     for (const [item, deadline] of this.#deadlines) {

@@ -59,9 +59,10 @@ export class Executor {
   dispatching = false;
   counts = noCounts();
   #createQueue = QUEUES.Fifo;
-  #accruedAt = performance.now();
+  #accruedAt: number;
 
-  constructor(name: string) {
+  constructor(name: string, now: number) {
+    this.#accruedAt = now;
     this.name = name;
     const field = fieldOf(name, 'handlers');
     const message = `calls wait too long for the ${name} executor; raise ${field} or spec.replicas`;

@@ -5,6 +5,7 @@ import { SLOW_CALL_MS } from '../metrics/slow-calls.ts';
 import type { StageTimes } from '../metrics/stages.ts';
 import { ByteBudget } from './byte-budget.ts';
 import { type Call, countLoss, type Ending, type Refusal } from './call.ts';
+import { processClock, type SchedulerClock } from './clock.ts';
 import { DeadlineWatch } from './deadline-watch.ts';
 import { Executor, type Gate } from './executor.ts';
 import { MethodAccounts } from './method-accounts.ts';
@@ -23,7 +24,8 @@ export interface SchedulerExtension {
 export class Scheduler {
   readonly #stages: StageTimes;
   readonly #bytes = new ByteBudget();
-  readonly #deadlines = new DeadlineWatch<Call>((call) => this.#expireQueued(call));
+  readonly #clock: SchedulerClock;
+  readonly #deadlines: DeadlineWatch<Call>;
   readonly #routes = new Routes();
   readonly #accounts = new MethodAccounts(this.#routes);
   #executors: Executor[] = [];
@@ -34,7 +36,15 @@ export class Scheduler {
   #nextSequence = 0;
   #firstToResume = 0;
 
-  constructor(settings: SchedulerSettings, handlers: number, stages: StageTimes, tuned?: Sizes['executors']) {
+  constructor(
+    settings: SchedulerSettings,
+    handlers: number,
+    stages: StageTimes,
+    tuned?: Sizes['executors'],
+    clock = processClock,
+  ) {
+    this.#clock = clock;
+    this.#deadlines = new DeadlineWatch((call) => this.#expireQueued(call), clock);
     this.#tuned = tuned;
     this.#stages = stages;
     this.#settings = settings;
@@ -66,14 +76,14 @@ export class Scheduler {
     for (let step = 0; step < executors.length; step++) {
       const index = (first + step) % executors.length;
       const executor = executors[index]!;
-      if (executor.queue.size > 0 && this.#dispatch(executor, performance.now()))
+      if (executor.queue.size > 0 && this.#dispatch(executor, this.#clock.monotonicMs()))
         this.#firstToResume = index + 1;
     }
   }
 
   /** If a handler is free and no call is waiting for it, the call runs before this returns. */
   submit(call: Call): void {
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     const { route, tally } = this.#accounts.of(call.callClass);
     call.route = route;
     call.tally = tally;
@@ -93,7 +103,7 @@ export class Scheduler {
   /** Lets the next call run. The call's bytes still count against the cap. Calling it again does nothing. */
   freeHandler(call: Call): void {
     if (call.state !== 'Running') return;
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     const executor = this.#executorOf(call);
     call.state = 'Done';
     executor.accrue(now);
@@ -132,7 +142,7 @@ export class Scheduler {
   cancel(call: Call): boolean {
     if (call.state !== 'Queued') return false;
     const executor = this.#executorOf(call);
-    executor.accrue(performance.now());
+    executor.accrue(this.#clock.monotonicMs());
     executor.queue.remove(call);
     this.#drop(call);
     return true;
@@ -140,7 +150,7 @@ export class Scheduler {
 
   /** What each executor did since the last time. */
   takeLoad(): ExecutorLoad[] {
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     return this.#executors.map((executor) => executor.takeLoad(now));
   }
 
@@ -173,7 +183,7 @@ export class Scheduler {
   }
 
   #rebuild(): void {
-    const now = performance.now();
+    const now = this.#clock.monotonicMs();
     const { executors: declared, gateOf, createQueue } = this.#extension;
     const waiting: Call[] = [];
     const previous = new Map(this.#executors.map((executor) => [executor.name, executor]));
@@ -184,7 +194,7 @@ export class Scheduler {
 
     this.#bytes.configure(this.#settings.maxQueueBytes);
     this.#executors = planExecutors(this.#settings, this.#handlers, declared, this.#tuned).map((plan) => {
-      const executor = previous.get(plan.name) ?? new Executor(plan.name);
+      const executor = previous.get(plan.name) ?? new Executor(plan.name, now);
       executor.configure(plan, this.#settings, createQueue);
       executor.gate = gateOf?.(plan.name);
       return executor;
@@ -223,7 +233,7 @@ export class Scheduler {
     executor.dispatching = true;
     for (let now = startedAt; executor.queue.size > 0 && executor.canStart(now);) {
       this.#dispatchOne(executor, now);
-      if (executor.running < executor.handlers) now = performance.now();
+      if (executor.running < executor.handlers) now = this.#clock.monotonicMs();
     }
     executor.dispatching = false;
     return true;

@@ -35,11 +35,12 @@ export class Pulls {
   readonly #groups: Groups;
   readonly #offsets: Offsets;
   readonly #held = new Map<AcknowledgedQueue, Set<Held>>();
-  readonly #deadlines = new DeadlineWatch<Held>((held) => this.#release(held));
+  readonly #deadlines: DeadlineWatch<Held>;
   #heldCount = 0;
 
   constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
     this.#parts = parts;
+    this.#deadlines = new DeadlineWatch((held) => this.#release(held), parts.clock);
     this.#groups = groups;
     this.#offsets = offsets;
   }
@@ -103,7 +104,7 @@ export class Pulls {
       const held = { queue, resume };
       this.#held.set(queue, (this.#held.get(queue) ?? new Set<Held>()).add(held));
       this.#heldCount++;
-      this.#deadlines.set(held, performance.now() + Math.min(holdMs, MAX_HOLD_MS));
+      this.#deadlines.set(held, this.#parts.clock.monotonicMs() + Math.min(holdMs, MAX_HOLD_MS));
     });
   }
 

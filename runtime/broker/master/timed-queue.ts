@@ -1,12 +1,16 @@
+import { processClock, type SchedulerClock } from '../../scheduler/clock.ts';
+
 /** A first-in, first-out queue whose items all wait for the same time at most, so that one timer serves it. */
 export class TimedQueue<Item extends { readonly sinceMs: number }> {
   readonly #limitMs: () => number;
   readonly #onOverdue: (item: Item) => void;
+  readonly #clock: SchedulerClock;
   #items: (Item | undefined)[] = [];
   #head = 0;
-  #timer: NodeJS.Timeout | undefined;
+  #timer: { cancel(): void } | undefined;
 
-  constructor(limitMs: () => number, onOverdue: (item: Item) => void) {
+  constructor(limitMs: () => number, onOverdue: (item: Item) => void, clock = processClock) {
+    this.#clock = clock;
     this.#limitMs = limitMs;
     this.#onOverdue = onOverdue;
   }
@@ -25,7 +29,7 @@ export class TimedQueue<Item extends { readonly sinceMs: number }> {
   }
 
   dropFirst(): void {
-    // Or the array would keep it past the young generation's collections.
+    // An item that stayed in the array would outlive the young generation's collections.
     this.#items[this.#head] = undefined;
     if (++this.#head * 2 < this.#items.length) return;
     this.#items = this.#items.slice(this.#head);
@@ -41,12 +45,12 @@ export class TimedQueue<Item extends { readonly sinceMs: number }> {
 
   #watch(): void {
     if (this.#timer || !this.first) return;
-    const delayMs = this.first.sinceMs + this.#limitMs() - performance.now();
-    this.#timer = setTimeout(() => this.#sweep(), Math.max(1, Math.ceil(delayMs))).unref();
+    const delayMs = this.first.sinceMs + this.#limitMs() - this.#clock.monotonicMs();
+    this.#timer = this.#clock.after(Math.max(1, Math.ceil(delayMs)), () => this.#sweep());
   }
 
   #sweep(): void {
-    const cutoffMs = performance.now() - this.#limitMs();
+    const cutoffMs = this.#clock.monotonicMs() - this.#limitMs();
     for (let item = this.first; item && item.sinceMs <= cutoffMs; item = this.first) {
       this.dropFirst();
       this.#onOverdue(item);
