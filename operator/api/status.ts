@@ -3,7 +3,7 @@ import { REPLACEMENT_REASONS } from '../../runtime/control/replacement.ts';
 import { Conflict } from '../../runtime/control/report.ts';
 import { Deletion } from '../../runtime/control/settings.ts';
 import { ForcedPromotion } from '../../runtime/control/shard.ts';
-import { CAUSES } from '../tuning/diagnose.ts';
+import { CAUSES } from '../tuning/finding.ts';
 
 const count = z.int().min(0);
 

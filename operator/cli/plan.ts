@@ -2,7 +2,8 @@ import { type ExecutorPlan, executorsOfCaps, planExecutors } from '../../runtime
 import type { PoolSizes } from '../../runtime/control/settings.ts';
 import { isDeclaration } from '../api/declarations.ts';
 import type { Resource } from '../api/kinds.ts';
-import { boundsOf, schedulerSettings } from '../controllers/settings.ts';
+import { boundsOf } from '../control/cluster-bounds.ts';
+import { schedulerSettings } from '../controllers/settings.ts';
 import { readManifests } from '../manifests/manifests.ts';
 import { checkReferences } from '../manifests/references.ts';
 import { UserError } from '../platform/errors.ts';

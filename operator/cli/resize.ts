@@ -1,7 +1,7 @@
 import type { PoolSizes } from '../../runtime/control/settings.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { validateResource } from '../api/validate.ts';
-import { boundsOf } from '../controllers/settings.ts';
+import { boundsOf } from '../control/cluster-bounds.ts';
 import { UserError } from '../platform/errors.ts';
 import { Members } from './members.ts';
 import { say, titleOf } from './output.ts';

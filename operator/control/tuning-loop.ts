@@ -3,7 +3,7 @@ import type { Report } from '../../runtime/control/report.ts';
 import { type Pin, Sizes } from '../../runtime/control/settings.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { TuningStatus } from '../api/status.ts';
-import { boundsOf } from '../controllers/settings.ts';
+import { boundsOf } from './cluster-bounds.ts';
 import type { ResourceEvent } from '../platform/platform.ts';
 import { pinBounds, startingSizes } from '../tuning/bounds.ts';
 import { poolsPastKnee } from '../tuning/searches.ts';
@@ -139,7 +139,7 @@ export class TuningLoop {
     history,
   }: TuningDecision): Partial<TuningStatus> {
     const pinned = Object.keys(this.pin?.sizes ?? {});
-    const pastKnee = poolsPastKnee(history.searches).filter((pool) => history.searches?.[pool]?.settled);
+    const pastKnee = poolsPastKnee(history.searches).filter((pool) => history.searches?.[pool]?.converged);
     return {
       ...(pinned.length > 0 && { pinned }),
       ...(pastKnee.length > 0 && { pastKnee }),

@@ -26,7 +26,7 @@ import { reconcileRpcCluster } from './rpc-cluster.ts';
 import { findResourceFaults } from './settings.ts';
 import { refreshShards } from './shard-status.ts';
 import { reconciling, stalled } from './verdict.ts';
-import { WorkQueue } from './work-queue.ts';
+import { WorkQueue } from '../platform/work-queue.ts';
 
 const CONCURRENCY = 16;
 const RETRY = { firstMs: 100, maxMs: 30_000 };

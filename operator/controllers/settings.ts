@@ -1,5 +1,4 @@
 import { parseDurationMs } from '../../runtime/control/duration.ts';
-import { maySplit } from '../../runtime/control/executors.ts';
 import {
   type BrokerSettings,
   type RpcSettings,
@@ -11,20 +10,9 @@ import { type Declaration, declaredGroup, declaredName } from '../api/declaratio
 import type { Cluster } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
-import { type Bounds, resolveBounds } from '../tuning/bounds.ts';
 import { usersOf } from './broker-users.ts';
 
 const MIN_MEMORY_BYTES = 64 * 1024 * 1024;
-
-export function boundsOf(cluster: Cluster): Bounds {
-  const { scheduler, ioThreads, resources } = cluster.spec;
-  const { cpu = 0, memory = 0 } = resources?.limits ?? {};
-  const workers = cluster.kind === 'RpcCluster' ? cluster.spec.workers : undefined;
-  // To Kubernetes, a limit of 0 is no limit.
-  const limits = { cpuCores: parseQuantity(cpu) || undefined, memoryBytes: parseBytes(memory) || undefined };
-  const bounds = resolveBounds(cluster.kind, { handlers: scheduler.handlers, ioThreads, workers }, limits);
-  return { ...bounds, maySplit: maySplit(scheduler) };
-}
 
 /** What a pod would be refused or killed for. CEL cannot compare amounts that may be fractions. */
 export function findResourceFaults({

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
-import { WorkQueue } from '../controllers/work-queue.ts';
+import { WorkQueue } from '../platform/work-queue.ts';
 import { messageOf } from '../platform/errors.ts';
 import type { ResourceEvent, StoredShard } from '../platform/platform.ts';
 import { chooseRoute, type Decision, decideShard, type Observation, type ShardPolicy } from './decide.ts';

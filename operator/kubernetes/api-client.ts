@@ -9,7 +9,7 @@ import {
   Watch,
 } from '@kubernetes/client-node';
 import { messageOf } from '../platform/errors.ts';
-import { type KubeObject, pathOf, type Target } from './resources.ts';
+import { type KubeObject, pathOf, type Target } from './objects/resources.ts';
 
 const FIELD_MANAGER = 'sluice';
 const REQUEST_TIMEOUT_MS = 10_000;

@@ -14,7 +14,7 @@ import type { Service } from './objects/service.ts';
 import { trimWorkload, type Workload } from './objects/workloads.ts';
 import { OwnedObjects } from './owned-objects.ts';
 import { type Pod, trimPod } from './pods.ts';
-import type { Kind, KubeObject } from './resources.ts';
+import type { Kind, KubeObject } from './objects/resources.ts';
 import { Upgrades } from './upgrades.ts';
 import type { Claim } from './volumes.ts';
 

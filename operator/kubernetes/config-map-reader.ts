@@ -3,7 +3,7 @@ import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { ResourceKey } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import type { ConfigMap } from './objects/config-maps.ts';
-import type { KubeObject } from './resources.ts';
+import type { KubeObject } from './objects/resources.ts';
 
 /** Reads users' ConfigMaps, and knows which clusters to wake when one changes. */
 export class ConfigMapReader {

@@ -3,7 +3,7 @@ import { messageOf } from '../platform/errors.ts';
 import { keyOf } from '../platform/identity.ts';
 import type { ResourceEvent, ResourceIdentity } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
-import { typeOf } from './resources.ts';
+import { typeOf } from './objects/resources.ts';
 
 const MAX_IN_FLIGHT = 64;
 const MAX_MESSAGE_LENGTH = 1024;

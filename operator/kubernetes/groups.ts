@@ -11,7 +11,7 @@ import { buildDeployment, buildStatefulSet, isRolledOut, type Workload } from '.
 import type { OwnedObjects } from './owned-objects.ts';
 import { ensureRetention } from './ownership.ts';
 import { Provisioning } from './provisioning.ts';
-import { type Kind, type KubeObject, targetOf } from './resources.ts';
+import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 import { retainsData } from './shards.ts';
 import { type Claim, growVolumes } from './volumes.ts';
 

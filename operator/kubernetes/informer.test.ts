@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { scriptedApi } from '../../test/support/scripted-api.ts';
 import { Informer } from './informer.ts';
-import type { KubeObject } from './resources.ts';
+import type { KubeObject } from './objects/resources.ts';
 
 const PATIENT = { timeout: 30_000 };
 const pod = (name: string, version: number) => ({

@@ -3,7 +3,7 @@ import { backoffMs } from '../../runtime/control/backoff.ts';
 import { pause } from '../platform/pause.ts';
 import { messageOf } from '../platform/errors.ts';
 import { type ApiClient, type Selection, statusOf, type WatchEvent } from './api-client.ts';
-import { type Kind, type KubeObject, typeOf } from './resources.ts';
+import { type Kind, type KubeObject, typeOf } from './objects/resources.ts';
 
 const RETRY = { firstMs: 100, maxMs: 5000 };
 /** A watch that ends sooner than this counts as a failure, so that a proxy which cuts watches is not hammered. */

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { pause } from '../platform/pause.ts';
 import { messageOf } from '../platform/errors.ts';
 import { type ApiClient, ignoreStatus } from './api-client.ts';
-import { type KubeObject, type Target, typeOf } from './resources.ts';
+import { type KubeObject, type Target, typeOf } from './objects/resources.ts';
 
 export interface LeaseTimes {
   readonly durationMs: number;

@@ -6,7 +6,7 @@ import { type ApiClient, statusOf } from './api-client.ts';
 import { Informer, type InformerOptions } from './informer.ts';
 import { isOwnedBy } from './objects/metadata.ts';
 import { assertOwnable } from './ownership.ts';
-import { type Kind, type KubeObject, targetOf } from './resources.ts';
+import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 
 /** The objects of one kind that clusters own: cached, and applied only when the plan or the object has changed. */
 export class OwnedObjects<T extends KubeObject> {

@@ -4,7 +4,7 @@ import { StalledError } from '../platform/errors.ts';
 import type { ApiClient } from './api-client.ts';
 import { isMadeFor, ownersOf } from './objects/metadata.ts';
 import { guardFromPruning } from './pruning.ts';
-import { type Kind, type KubeObject, targetOf } from './resources.ts';
+import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 
 /** Throws unless the cluster may change this object. */
 export function assertOwnable(cluster: Cluster, kind: Kind, object: KubeObject): void {

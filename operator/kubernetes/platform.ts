@@ -20,7 +20,7 @@ import {
   standardPorts,
 } from './objects/service.ts';
 import { hasEnded, toMember } from './pods.ts';
-import { targetOf } from './resources.ts';
+import { targetOf } from './objects/resources.ts';
 import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
 import { readShard, writeShard } from './shards.ts';
 import { writeStatus } from './statuses.ts';

@@ -2,7 +2,7 @@ import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { MAX_PROBLEM_LENGTH, type Problem } from '../../runtime/control/report.ts';
 import type { Member } from '../platform/platform.ts';
 import { LABELS } from './objects/metadata.ts';
-import type { KubeObject } from './resources.ts';
+import type { KubeObject } from './objects/resources.ts';
 
 /** A new pod is unschedulable for a moment as a matter of course, while its volume or node is made. */
 const UNSCHEDULABLE_GRACE_MS = 60_000;

@@ -8,7 +8,7 @@ import { isMadeFor, isOwnedBy, LABELS } from './objects/metadata.ts';
 import { countAdmitted } from './objects/placement.ts';
 import { claimName, type Workload } from './objects/workloads.ts';
 import { findSchedulingProblem, problem } from './pods.ts';
-import { type KubeObject, targetOf } from './resources.ts';
+import { type KubeObject, targetOf } from './objects/resources.ts';
 import {
   createdMs,
   explainPending,

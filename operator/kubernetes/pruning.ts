@@ -1,14 +1,6 @@
+import { PRUNING_GUARD } from './objects/pruning-guard.ts';
 import type { ApiClient } from './api-client.ts';
-import { type Kind, type KubeObject, targetOf } from './resources.ts';
-
-/**
- * When Argo CD tracks by label, it takes an object with no owner for part of the application that its label
- * app.kubernetes.io/instance names. These keep it from deleting the object, or calling the application out of sync.
- */
-export const PRUNING_GUARD = {
-  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
-  'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
-} as const;
+import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 
 /** The guard's annotations that an object lacks, with any options that it has already. */
 export function missingGuard(annotations: Readonly<Record<string, string>> = {}): Record<string, string> {

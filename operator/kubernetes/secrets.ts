@@ -4,8 +4,8 @@ import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { isMadeFor, isOwnedBy, metadataOf } from './objects/metadata.ts';
 import { assertOwnable, ensureRetention } from './ownership.ts';
-import { PRUNING_GUARD } from './pruning.ts';
-import { type KubeObject, type Target, typeOf } from './resources.ts';
+import { PRUNING_GUARD } from './objects/pruning-guard.ts';
+import { type KubeObject, type Target, typeOf } from './objects/resources.ts';
 
 interface SecretObject extends KubeObject {
   readonly data?: Files;

@@ -4,8 +4,8 @@ import type { StoredShard } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { metadataOf } from './objects/metadata.ts';
 import { assertOwnable } from './ownership.ts';
-import { PRUNING_GUARD } from './pruning.ts';
-import { type KubeObject, type Target, typeOf } from './resources.ts';
+import { PRUNING_GUARD } from './objects/pruning-guard.ts';
+import { type KubeObject, type Target, typeOf } from './objects/resources.ts';
 
 interface ShardObject extends KubeObject {
   readonly spec: unknown;

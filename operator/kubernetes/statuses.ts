@@ -1,7 +1,7 @@
 import type { Status } from '../api/status.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { type ApiClient, ignoreStatus } from './api-client.ts';
-import { typeOf } from './resources.ts';
+import { typeOf } from './objects/resources.ts';
 
 /** Resolves to the resource as it then is, unless it is gone. */
 export function writeStatus(

@@ -1,6 +1,6 @@
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import { parseBytes } from '../api/units.ts';
-import type { KubeObject } from './resources.ts';
+import type { KubeObject } from './objects/resources.ts';
 import type { Claim } from './volumes.ts';
 
 /** A provisioner may fail once and then succeed. */

@@ -6,7 +6,7 @@ import type { GroupPlan, GroupState } from '../platform/platform.ts';
 import { type ApiClient, statusOf } from './api-client.ts';
 import type { Informer } from './informer.ts';
 import { claimName } from './objects/workloads.ts';
-import { type KubeObject, targetOf } from './resources.ts';
+import { type KubeObject, targetOf } from './objects/resources.ts';
 
 export interface Claim extends KubeObject {
   readonly spec: {

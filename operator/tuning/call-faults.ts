@@ -2,7 +2,7 @@
 import { type Losses, MAX_STREAK_GAP_MS, type MethodState } from '../../runtime/control/method-state.ts';
 import { MAX_SUSPECTS, type Replacement } from '../../runtime/control/replacement.ts';
 import type { MethodLoad, Report } from '../../runtime/control/report.ts';
-import type { Finding } from './diagnose.ts';
+import type { Finding } from './finding.ts';
 import { count, duration, maxBy, percent } from './figures.ts';
 import { hasStopped, mostlyRuns } from './pools.ts';
 

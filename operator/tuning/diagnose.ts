@@ -4,6 +4,7 @@ import type { Load, MethodLoad, Report } from '../../runtime/control/report.ts';
 import { DEFAULT_HANDLERS } from './bounds.ts';
 import { blameDependency, blameHang, findCallFaults, isUnproven, NOTABLE_LOST_SHARE } from './call-faults.ts';
 import { duration, maxBy, mebibytes, percent, sum } from './figures.ts';
+import { CAUSES, type Finding } from './finding.ts';
 import { hasStopped, type Pool, poolsOf } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from './pressure.ts';
 
@@ -12,45 +13,6 @@ const SLOW_STORE_MS = 50;
 const STALLED_READER_MS = 1500;
 const LONG_TIMEOUT_MS = 60_000;
 const NOTABLE_UNSERVED_SHARE = 0.01;
-
-/** The most basic first: a cause early in the list brings on the later ones. */
-export const CAUSES = [
-  'Crashes',
-  'Memory',
-  'Cpu',
-  'Workers',
-  'Spinning',
-  'IoThreads',
-  'Disk',
-  'Replica',
-  'Client',
-  'Dependency',
-  'Handlers',
-  'QueueBytes',
-  'Bursts',
-  'Errors',
-  'Consumer',
-] as const;
-export type Cause = (typeof CAUSES)[number];
-
-export interface Finding {
-  readonly cause: Cause;
-  /** A clause that names the pod, and the method, replica or client. */
-  readonly evidence: string;
-  /** A clause that names the field to change. */
-  readonly remedy: string;
-  readonly member?: string;
-  /** The method at fault, where the finding is about one. */
-  readonly method?: string;
-  /** Callers get no result, and no change of size is expected to mend that. */
-  readonly losesCalls?: boolean;
-  /** A method serves nothing, or workers are lost. That is stated before anything that only slows calls. */
-  readonly isOutage?: boolean;
-  /** It rests only on the method having had no success yet, so its first success refutes it. */
-  readonly isPresumed?: boolean;
-  /** How long it is known to have held. */
-  readonly lastedMs?: number;
-}
 
 /** What slows one member. `pastKnee` names the pools that the tuner found more handlers not to help. */
 export function diagnose(member: string, report: Report, pastKnee: readonly string[] = []): Finding[] {

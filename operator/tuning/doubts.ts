@@ -2,7 +2,7 @@
 import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import { describeUsual } from './call-faults.ts';
-import type { Finding } from './diagnose.ts';
+import type { Finding } from './finding.ts';
 import { count, duration, sum } from './figures.ts';
 import { hasStopped } from './pools.ts';
 

@@ -1,7 +1,8 @@
 import type { Backlog, Inspection, SlowCall } from '../../runtime/control/messages.ts';
 import { KEPT_REPLACEMENTS, type Replacement } from '../../runtime/control/replacement.ts';
 import { type Load, type MethodLoad, type Report, type Stage, STAGES } from '../../runtime/control/report.ts';
-import { byCause, diagnose, type Finding } from './diagnose.ts';
+import { byCause, diagnose } from './diagnose.ts';
+import type { Finding } from './finding.ts';
 import { findDoubts } from './doubts.ts';
 import { duration, maxBy, sum } from './figures.ts';
 import { addByName, mergeReports, METHOD_SUMS } from './merge-reports.ts';

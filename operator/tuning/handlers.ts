@@ -4,7 +4,7 @@ import { duration, sum } from './figures.ts';
 import { isStrained, type Pool, withHeadroom } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu } from './pressure.ts';
 import { restoreQueue, shortenQueue } from './queue-length.ts';
-import { hasCollapsed, measure, type Reading, readPools, TELLING_CALLS } from './readings.ts';
+import { hasCollapsed, measure, type PoolSample, samplePools, SIGNIFICANT_CALLS } from './pool-samples.ts';
 import {
   bestOf,
   MAX_PROBES,
@@ -12,7 +12,7 @@ import {
   pastTheKnee,
   recheck,
   type Step,
-  WARY_GROWTH,
+  CAUTIOUS_GROWTH,
   withPoint,
 } from './search.ts';
 import { review, type Searches, type SearchState } from './searches.ts';
@@ -27,66 +27,66 @@ const RETREAT = 8;
 
 /** Sizes one pool of handlers at a time, the fastest calls' first, since pools may share what their calls wait for. */
 export function sizeHandlers(situation: Situation, before: Searches): Proposal<Searches> {
-  const readings = readPools(situation);
+  const samples = samplePools(situation);
   let memory = review(
     before,
-    readings.map(({ pool }) => pool),
+    samples.map(({ pool }) => pool),
     situation.now,
   );
-  const rank = ({ pool }: Reading): number => (memory[pool.name]?.isProbing ? -1 : pool.serviceMs);
-  for (const reading of readings
+  const rank = ({ pool }: PoolSample): number => (memory[pool.name]?.isProbing ? -1 : pool.serviceMs);
+  for (const sample of samples
     .filter((it) => needsStep(it, memory[it.pool.name]))
     .sort((a, b) => rank(a) - rank(b))) {
-    const { pool } = reading;
+    const { pool } = sample;
     const split = pool.isShort && findSplit(pool, situation.sizes, situation.bounds);
     if (split) return { memory: {}, change: split };
     const proposal = advance(
       situation,
-      reading,
+      sample,
       memory[pool.name] ?? { points: [], probes: 0, at: situation.now },
     );
     memory = { ...memory, [pool.name]: proposal.memory };
     if (proposal.change || proposal.isWaiting) return { ...proposal, memory };
   }
-  for (const reading of readings) {
-    const change = shortenQueue(situation, reading) ?? restoreQueue(situation, reading);
-    if (change) return { memory: { ...memory, [reading.pool.name]: undefined }, change };
+  for (const sample of samples) {
+    const change = shortenQueue(situation, sample) ?? restoreQueue(situation, sample);
+    if (change) return { memory: { ...memory, [sample.pool.name]: undefined }, change };
   }
   return { memory };
 }
 
 /** Some calls, such as long polls, are late by nature. With no queue, only those that became so are acted on. */
-function needsStep(reading: Reading, state: SearchState | undefined): boolean {
-  const { pool } = reading;
+function needsStep(sample: PoolSample, state: SearchState | undefined): boolean {
+  const { pool } = sample;
   return (
     isStrained(pool) &&
-    !state?.settled &&
-    (pool.isShort || Boolean(state?.isProbing && state.hasCollapsed) || hasCollapsed(reading))
+    !state?.converged &&
+    (pool.isShort || Boolean(state?.isProbing && state.hasCollapsed) || hasCollapsed(sample))
   );
 }
 
-function advance(situation: Situation, reading: Reading, state: SearchState): Proposal<SearchState> {
+function advance(situation: Situation, sample: PoolSample, state: SearchState): Proposal<SearchState> {
   const { sizes, now } = situation;
-  const { pool } = reading;
+  const { pool } = sample;
   // Until a call ends there is nothing to measure, and a first point of zero would mislead the search.
   if (pool.stalledBy && pool.completed === 0 && state.points.length === 0) return { memory: state };
-  const range = withoutGrowthIfStalled(usefulRange(situation, reading), pool, state);
-  const { search, step } = stepUnmeasured(reading, state, range) ?? stepMeasured(reading, state, range);
+  const range = withoutGrowthIfStalled(usefulRange(situation, sample), pool, state);
+  const { search, step } = stepUnmeasured(sample, state, range) ?? stepMeasured(sample, state, range);
   if (!step) return { memory: state, isWaiting: true };
   const memory: SearchState = {
     ...search,
     at: now,
-    hasCollapsed: state.hasCollapsed === true || hasCollapsed(reading),
+    hasCollapsed: state.hasCollapsed === true || hasCollapsed(sample),
     method: pool.methods[0]?.name ?? state.method,
     probes: search.probes + Number(step.kind === 'Probe'),
-    isProbing: step.kind !== 'Settle',
+    isProbing: step.kind !== 'Converge',
     // A bound is not a finding: it may be lifted at any time.
-    settled: step.kind === 'Settle' && search.points.length > 1 ? { drifts: 0 } : undefined,
+    converged: step.kind === 'Converge' && search.points.length > 1 ? { drifts: 0 } : undefined,
   };
   if (step.size === pool.handlers) return { memory };
   return {
     memory,
-    change: { sizes: withHandlers(sizes, pool.name, step.size), why: explainStep(step, reading, memory) },
+    change: { sizes: withHandlers(sizes, pool.name, step.size), why: explainStep(step, sample, memory) },
   };
 }
 
@@ -96,9 +96,9 @@ interface Move {
 }
 
 /** Two cases cannot wait for a measurement: a large pool that has collapsed, and calls that have yet to end. */
-function stepUnmeasured(reading: Reading, search: SearchState, range: Range): Move | undefined {
-  const { pool } = reading;
-  const isCollapsed = hasCollapsed(reading);
+function stepUnmeasured(sample: PoolSample, search: SearchState, range: Range): Move | undefined {
+  const { pool } = sample;
+  const isCollapsed = hasCollapsed(sample);
   if (isCollapsed && !search.isProbing && pool.running > 4 * STARTING_HANDLERS) {
     const size = clamp(Math.max(STARTING_HANDLERS, Math.round(pool.running / RETREAT)), range);
     if (size < pool.handlers)
@@ -106,36 +106,36 @@ function stepUnmeasured(reading: Reading, search: SearchState, range: Range): Mo
   }
   // Long calls that still wait long after a rise may be behind a full dependency, so they are measured.
   const isRiseOver =
-    pool.hasLongCalls && pool.handlers > STARTING_HANDLERS && reading.report.settledMs > pool.serviceMs;
+    pool.hasLongCalls && pool.handlers > STARTING_HANDLERS && sample.report.sinceResizeMs > pool.serviceMs;
   const isUnknown =
     !isRiseOver &&
     search.points.length === 0 &&
     !search.caution &&
-    pool.turnover < Math.min(TELLING_CALLS, pool.running / 2);
-  const size = clamp(Math.min(pool.demand, WARY_GROWTH * pool.handlers), range);
+    pool.turnover < Math.min(SIGNIFICANT_CALLS, pool.running / 2);
+  const size = clamp(Math.min(pool.demand, CAUTIOUS_GROWTH * pool.handlers), range);
   return isUnknown && size > pool.handlers ? { search, step: { kind: 'Grow', size } } : undefined;
 }
 
-function stepMeasured(reading: Reading, state: SearchState, range: Range): Move {
-  const measured = measure(reading, bestOf(state));
+function stepMeasured(sample: PoolSample, state: SearchState, range: Range): Move {
+  const measured = measure(sample, bestOf(state));
   if (!measured) return { search: state };
   const search = withPoint(state, measured.point);
-  const step = nextStep(search, measured.pool, range, probesFor(reading));
-  const doubted = step.kind === 'Settle' && recheck(search);
+  const step = nextStep(search, measured.pool, range, probesFor(sample));
+  const doubted = step.kind === 'Converge' && recheck(search);
   return doubted
-    ? { search: doubted, step: nextStep(doubted, measured.pool, range, probesFor(reading)) }
+    ? { search: doubted, step: nextStep(doubted, measured.pool, range, probesFor(sample)) }
     : { search, step };
 }
 
 /** A probe holds up every other pool's, so one with a small share of the calls gets few. */
-function probesFor({ pool, report }: Reading): number {
+function probesFor({ pool, report }: PoolSample): number {
   const isMinor = pool.completed < MINOR_SHARE * sum(report.load.executors.map(({ completed }) => completed));
   return isMinor ? 2 : MAX_PROBES;
 }
 
 function usefulRange(
   { sizes, bounds }: Situation,
-  { pool, report: { load }, healthyRunning }: Reading,
+  { pool, report: { load }, healthyRunning }: PoolSample,
 ): Range {
   const range = rangeOf(pool, sizes, bounds);
   const present = clamp(pool.handlers, range);
@@ -162,12 +162,12 @@ function withoutGrowthIfStalled(range: Range, pool: Pool, { points }: SearchStat
   return { ...range, max: clamp(Math.max(pool.handlers, Math.min(STARTING_HANDLERS, tried)), range) };
 }
 
-function explainStep(step: Step, { member, pool }: Reading, state: SearchState): string {
+function explainStep(step: Step, { member, pool }: PoolSample, state: SearchState): string {
   const rates = state.points.map(({ size, goodput }) => `${Math.round(goodput)} with ${size}`).join(', ');
   const curve = `calls finished in time each second were ${rates}`;
   if (step.kind === 'Retreat')
     return `${member} finishes ${Math.round(pool.goodRate)} calls/s with ${Math.round(pool.running)} running, and finished far more with far fewer`;
-  if (step.kind === 'Settle')
+  if (step.kind === 'Converge')
     return pastTheKnee(state) ? `${curve}, so something that the calls wait for is the limit` : curve;
   if (step.kind === 'Probe') return `looking for the best size, as ${curve}`;
   return (

@@ -1,7 +1,8 @@
 import { isDefaultExecutor } from '../../runtime/control/executors.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import type { Bounds } from './bounds.ts';
-import { byCause, type Cause, diagnose, type Finding } from './diagnose.ts';
+import { byCause, diagnose } from './diagnose.ts';
+import type { Cause, Finding } from './finding.ts';
 import { sum } from './figures.ts';
 import { poolsOf } from './pools.ts';
 import { overloadOf, TARGET_UTILIZATION } from './pressure.ts';
@@ -17,7 +18,7 @@ const NEED_FALLS_AFTER_MS = 60_000;
 const OF_THE_POD = new Set<Cause>(['Memory', 'Cpu', 'Workers', 'IoThreads', 'Handlers', 'QueueBytes']);
 
 /** A value as status has it, and since when the reports have said otherwise. */
-export interface Steady<Value> {
+export interface Debounced<Value> {
   readonly stated: Value;
   readonly pending?: { readonly value: Value; readonly since: number };
 }
@@ -36,8 +37,8 @@ export function findLimits({ members }: Situation, pastKnee: readonly string[]):
 export function noteLimit(
   findings: readonly Finding[],
   now: number,
-  { stated, pending }: Steady<Finding | undefined> = { stated: undefined },
-): Steady<Finding | undefined> {
+  { stated, pending }: Debounced<Finding | undefined> = { stated: undefined },
+): Debounced<Finding | undefined> {
   const [value] = findings;
   const isUnchanged = value ? findings.some((it) => byCause(it, value) === 0 && isSame(it, stated)) : !stated;
   if (isUnchanged) return { stated };
@@ -64,8 +65,8 @@ function delayBefore(value: Finding | undefined, stated: Finding | undefined): n
 export function noteReplicas(
   { members, bounds, now }: Situation,
   limit: Finding | undefined,
-  before: Steady<number> | undefined,
-): Steady<number> {
+  before: Debounced<number> | undefined,
+): Debounced<number> {
   const shares = members.map(({ reports }) => shareOfPod(reports.at(-1)!, bounds, limit));
   const needed = Math.ceil(sum(shares) / TARGET_UTILIZATION);
   const isHeldUp = members.some(({ reports }) =>
@@ -73,7 +74,7 @@ export function noteReplicas(
   );
   const seen = Math.max(1, needed, limit && isOfThePod(limit.cause) && isHeldUp ? members.length + 1 : 0);
   // Until a minute has shown otherwise, the pods that there are count as needed.
-  const { stated, pending }: Steady<number> = before ?? { stated: members.length };
+  const { stated, pending }: Debounced<number> = before ?? { stated: members.length };
   if (seen === stated) return { stated };
   const isRise = seen > stated;
   const { value: earlier, since } =

@@ -73,7 +73,7 @@ export function mergeReports(reports: readonly Report[]): Report {
     workerCores: average((it) => it.workerCores),
     throttled: average((it) => it.throttled),
   };
-  return { ...last, windowMs, settledMs: reports[0]!.settledMs, load };
+  return { ...last, windowMs, sinceResizeMs: reports[0]!.sinceResizeMs, load };
 }
 
 export function addByName<Field extends string, Item extends { name: string } & Record<Field, number>>(

@@ -4,7 +4,7 @@ import { clamp, startingSizes } from './bounds.ts';
 import { rangeOf, withHandlers } from './executor-sizes.ts';
 import { withHeadroom } from './pools.ts';
 import { isSaturated } from './pressure.ts';
-import type { Reading } from './readings.ts';
+import type { PoolSample } from './pool-samples.ts';
 import type { Change, Situation } from './situation.ts';
 
 const OVERLOAD_WINDOWS = 3;
@@ -13,7 +13,7 @@ const QUIET_WINDOWS = 10;
 /** Behind workers that cannot keep up, more handlers finish no more calls, and their queues make every one late. */
 export function shortenQueue(
   { sizes, bounds }: Situation,
-  { member, pool, report, recent, sinceResize, healthyRunning }: Reading,
+  { member, pool, report, recent, sinceResize, healthyRunning }: PoolSample,
 ): Change | undefined {
   const size = clamp(withHeadroom(Math.max(pool.running, healthyRunning)), rangeOf(pool, sizes, bounds));
   const isLasting =
@@ -29,7 +29,7 @@ export function shortenQueue(
 /** A pool that an overload took below its starting size gets it back, to have room for the next burst. */
 export function restoreQueue(
   { sizes, bounds }: Situation,
-  { pool, recent, sinceResize }: Reading,
+  { pool, recent, sinceResize }: PoolSample,
 ): Change | undefined {
   const start = pool.name === 'default' ? startingSizes(bounds).handlers : stockHandlers(pool.name);
   const size = clamp(start, rangeOf(pool, sizes, bounds));

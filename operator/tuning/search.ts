@@ -8,17 +8,17 @@ export const MAX_PROBES = 6;
 /** Sizes closer than this, as a ratio, are not told apart by a second's measurement. */
 const RESOLUTION = 1.35;
 /** Of two sizes with nearly equal results, the smaller wins: it is this much better for each doubling. */
-const THRIFT = 0.025;
+const SMALLER_SIZE_BONUS = 0.025;
 /** Results this close to the best are taken as equal to it. */
 const NOISE = 0.07;
 /** Callers that retry at once inflate the offered load, so a step is bounded. */
 const MAX_GROWTH = 8;
 const MIN_GROWTH = 1.2;
 /** Overshooting a knee costs with the square of the step, so the first is smaller, as is one after any slowing. */
-export const WARY_GROWTH = 3;
+export const CAUTIOUS_GROWTH = 3;
 const SLIGHT_SLOWDOWN = 1.1;
 const CONTRADICTION = 2;
-const FIRST_REACH = WARY_GROWTH * STARTING_HANDLERS;
+const FIRST_REACH = CAUTIOUS_GROWTH * STARTING_HANDLERS;
 
 export interface Point {
   readonly size: number;
@@ -43,8 +43,8 @@ export interface Search {
 
 export interface Step {
   readonly size: number;
-  /** `Grow` follows from the load; `Probe` tries a size to learn; `Settle` ends the search; `Retreat` leaves a collapse. */
-  readonly kind: 'Grow' | 'Probe' | 'Settle' | 'Retreat';
+  /** `Grow` follows from the load; `Probe` tries a size to learn; `Converge` ends the search; `Retreat` leaves a collapse. */
+  readonly kind: 'Grow' | 'Probe' | 'Converge' | 'Retreat';
 }
 
 export function toPoint(pool: Pool, lostElsewhere: number): Point {
@@ -107,7 +107,7 @@ export function nextStep(search: Search, pool: Pool, range: Range, maxProbes: nu
   const { best, below, above } = aroundBest(search);
   const mayGrow = !above && best.concurrency === best.size && best.size < range.max;
   if (mayGrow && (!below || isLinear(below, best))) {
-    const growth = below && slowdown(below, best) < SLIGHT_SLOWDOWN ? MAX_GROWTH : WARY_GROWTH;
+    const growth = below && slowdown(below, best) < SLIGHT_SLOWDOWN ? MAX_GROWTH : CAUTIOUS_GROWTH;
     const reach = below ? Math.min(pool.demand, growth * best.size) : firstReach(pool, search.caution);
     return {
       kind: 'Grow',
@@ -116,7 +116,7 @@ export function nextStep(search: Search, pool: Pool, range: Range, maxProbes: nu
   }
   const gap = search.probes < maxProbes && findGap(search, range, mayGrow);
   if (gap) return { kind: 'Probe', size: clamp(middleOf(gap), range) };
-  return { kind: 'Settle', size: clamp(above ? centreOfTop(search, best) : best.size, range) };
+  return { kind: 'Converge', size: clamp(above ? centreOfTop(search, best) : best.size, range) };
 }
 
 /** The widest stretch beside the best point in which a better one may be. */
@@ -170,7 +170,7 @@ function centreOfTop({ points }: Search, best: Point): number {
 }
 
 function scoreOf({ goodput, concurrency, lostElsewhere }: Point): number {
-  return goodput * (1 - THRIFT) ** Math.log2(concurrency) - lostElsewhere;
+  return goodput * (1 - SMALLER_SIZE_BONUS) ** Math.log2(concurrency) - lostElsewhere;
 }
 
 function slowdown(below: Point, best: Point): number {

@@ -18,7 +18,7 @@ export interface SearchState extends Search {
   readonly hasCollapsed?: boolean;
   /** A size is being tried. */
   readonly isProbing?: boolean;
-  readonly settled?: { readonly drifts: number };
+  readonly converged?: { readonly drifts: number };
 }
 
 /** By pool. */
@@ -36,15 +36,15 @@ export function review(searches: Searches, pools: readonly Pool[], now: number):
 
 function reviewOne(state: SearchState | undefined, pool: Pool, now: number): SearchState | undefined {
   if (!state || hasOtherWork(state, pool)) return undefined;
-  const { settled, method, at } = state;
+  const { converged, method, at } = state;
   if (!isStrained(pool)) {
-    if (now - at > (settled ? FINDING_LASTS_MS : OPEN_SEARCH_LASTS_MS)) return undefined;
-    return { ...state, isProbing: false, settled: settled && { drifts: 0 } };
+    if (now - at > (converged ? FINDING_LASTS_MS : OPEN_SEARCH_LASTS_MS)) return undefined;
+    return { ...state, isProbing: false, converged: converged && { drifts: 0 } };
   }
-  if (!settled) return state;
-  const drifts = hasDrifted(state, pool) ? settled.drifts + 1 : 0;
+  if (!converged) return state;
+  const drifts = hasDrifted(state, pool) ? converged.drifts + 1 : 0;
   if (drifts >= DRIFT_REPORTS) return { points: [], probes: 0, caution: 2, method, at: now };
-  if (now - at < FINDING_LASTS_MS) return { ...state, settled: { drifts } };
+  if (now - at < FINDING_LASTS_MS) return { ...state, converged: { drifts } };
   return { points: [], probes: MAX_PROBES, caution: RETEST_FACTOR, isRechecked: true, method, at: now };
 }
 

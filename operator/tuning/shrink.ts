@@ -11,17 +11,22 @@ const SHRINK_AFTER_MS = 60_000;
 /** Load that comes back within this time after a shrink is periodic, and the next shrink waits as long. */
 const PERIODIC_MS = 900_000;
 
-export interface Patience {
+export interface ShrinkBackoff {
   readonly shrunkAt?: number;
   readonly isPeriodic?: boolean;
 }
 
-export function afterChange(patience: Patience | undefined, now: number): Patience | undefined {
-  return patience?.shrunkAt === undefined ? patience : { isPeriodic: now - patience.shrunkAt < PERIODIC_MS };
+export function afterChange(
+  shrinkBackoff: ShrinkBackoff | undefined,
+  now: number,
+): ShrinkBackoff | undefined {
+  return shrinkBackoff?.shrunkAt === undefined
+    ? shrinkBackoff
+    : { isPeriodic: now - shrinkBackoff.shrunkAt < PERIODIC_MS };
 }
 
 /** The most that any member has needed since `since`. */
-export interface Calm {
+export interface PeakNeeds {
   readonly since: number;
   readonly ioThreads: number;
   readonly workers: number;
@@ -31,17 +36,17 @@ export interface Calm {
 /** Never below the starting sizes, so that an idle cluster comes to rest ready for its next burst. */
 export function shrink(
   situation: Situation,
-  before: Calm | undefined,
-  patience?: Patience,
-): Proposal<Calm | undefined> {
-  const afterMs = patience?.isPeriodic ? PERIODIC_MS : SHRINK_AFTER_MS;
-  const calm = noteNeeds(situation, before);
-  if (situation.now - calm.since < afterMs) return { memory: calm };
+  before: PeakNeeds | undefined,
+  shrinkBackoff?: ShrinkBackoff,
+): Proposal<PeakNeeds | undefined> {
+  const afterMs = shrinkBackoff?.isPeriodic ? PERIODIC_MS : SHRINK_AFTER_MS;
+  const peakNeeds = noteNeeds(situation, before);
+  if (situation.now - peakNeeds.since < afterMs) return { memory: peakNeeds };
   const why = `no member needed more in the last ${afterMs / 1000} s`;
-  return { memory: undefined, change: { sizes: smallerSizes(situation, calm), why } };
+  return { memory: undefined, change: { sizes: smallerSizes(situation, peakNeeds), why } };
 }
 
-function noteNeeds({ members, now }: Situation, before: Calm | undefined): Calm {
+function noteNeeds({ members, now }: Situation, before: PeakNeeds | undefined): PeakNeeds {
   const reports = members.map((member) => member.reports.at(-1)!);
   const most = (pool: 'ioThreads' | 'workers'): number =>
     Math.max(before?.[pool] ?? 0, ...reports.map(({ load }) => threadsFor(load[pool])));
@@ -56,19 +61,19 @@ function noteNeeds({ members, now }: Situation, before: Calm | undefined): Calm 
   };
 }
 
-function smallerSizes({ sizes, bounds }: Situation, calm: Calm): Sizes {
+function smallerSizes({ sizes, bounds }: Situation, peakNeeds: PeakNeeds): Sizes {
   const start = startingSizes(bounds);
   const fit = (size: number, need: number, floor: number): number =>
     need <= size / 2 ? Math.min(size, Math.max(need, floor)) : size;
   let smaller: Sizes = {
     ...sizes,
-    ioThreads: fit(sizes.ioThreads, calm.ioThreads, start.ioThreads),
-    workers: fit(sizes.workers, calm.workers, start.workers),
+    ioThreads: fit(sizes.ioThreads, peakNeeds.ioThreads, start.ioThreads),
+    workers: fit(sizes.workers, peakNeeds.workers, start.workers),
   };
   for (const [name, handlers] of Object.entries({ default: sizes.handlers, ...sizes.executors })) {
-    if (!Object.hasOwn(calm.handlers, name)) continue;
+    if (!Object.hasOwn(peakNeeds.handlers, name)) continue;
     const floor = isDefaultExecutor(name) ? start.handlers : stockHandlers(name);
-    const size = fit(handlers, withHeadroom(calm.handlers[name]!), floor);
+    const size = fit(handlers, withHeadroom(peakNeeds.handlers[name]!), floor);
     smaller = withHandlers(smaller, name, clamp(size, rangeOf({ name, handlers }, smaller, bounds)));
   }
   return smaller;

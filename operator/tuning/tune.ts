@@ -2,12 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
 import { type Bounds, clampSizes, withinCores } from './bounds.ts';
-import { byCause, type Finding } from './diagnose.ts';
+import { byCause } from './diagnose.ts';
+import type { Finding } from './finding.ts';
 import { sizeHandlers } from './handlers.ts';
-import { findLimits, noteLimit, noteReplicas, type Steady } from './limit.ts';
+import { findLimits, noteLimit, noteReplicas, type Debounced } from './limit.ts';
 import { isOutOfCpu } from './pressure.ts';
 import { poolsPastKnee, type Searches } from './searches.ts';
-import { afterChange, type Calm, type Patience, shrink } from './shrink.ts';
+import { afterChange, type PeakNeeds, type ShrinkBackoff, shrink } from './shrink.ts';
 import type { Change, MemberReports, Proposal, Situation } from './situation.ts';
 import { sizeThreads, type ThreadMemory } from './threads.ts';
 
@@ -24,12 +25,12 @@ export interface TuningHistory {
   readonly decidedAt?: number;
   readonly threads?: ThreadMemory;
   readonly searches?: Searches;
-  readonly calm?: Calm;
-  readonly patience?: Patience;
+  readonly peakNeeds?: PeakNeeds;
+  readonly shrinkBackoff?: ShrinkBackoff;
   /** What slows calls, and what loses them. Neither may hide the other. */
-  readonly bottleneck?: Steady<Finding | undefined>;
-  readonly fault?: Steady<Finding | undefined>;
-  readonly replicas?: Steady<number>;
+  readonly bottleneck?: Debounced<Finding | undefined>;
+  readonly fault?: Debounced<Finding | undefined>;
+  readonly replicas?: Debounced<number>;
 }
 
 export interface TuningInput {
@@ -65,7 +66,7 @@ export function tune(input: TuningInput): TuningDecision {
 
   const members = input.members.filter(({ reports }) => reports.length > 0);
   if (members.length === 0 || members.some(({ ageMs }) => ageMs > STALE_AFTER_MS))
-    return decide(sizes, undefined, { ...history, calm: undefined });
+    return decide(sizes, undefined, { ...history, peakNeeds: undefined });
   // One decision for each round of reports, made once all of them show the present sizes.
   const isNew = ({ reports, ageMs }: MemberInput): boolean =>
     now - ageMs > (history.decidedAt ?? -Infinity) && isDeepStrictEqual(reports.at(-1)!.sizes, sizes);
@@ -96,26 +97,27 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
   const threads = sizeThreads(situation, before.threads ?? {});
   let history: TuningHistory = { ...before, threads: threads.memory };
   // What was learned of handlers held for the threads that there were.
-  if (threads.change) history = { ...history, searches: undefined, calm: undefined };
+  if (threads.change) history = { ...history, searches: undefined, peakNeeds: undefined };
   if (threads.change || threads.isWaiting)
     return decide(sizes, threads.change, withLimit(situation, history, true));
 
   const handlers = sizeHandlers(situation, before.searches ?? {});
   history = { ...history, searches: handlers.memory };
-  if (handlers.change) history = { ...history, patience: afterChange(before.patience, situation.now) };
+  if (handlers.change)
+    history = { ...history, shrinkBackoff: afterChange(before.shrinkBackoff, situation.now) };
   if (handlers.change || handlers.isWaiting)
-    return decide(sizes, handlers.change, withLimit(situation, { ...history, calm: undefined }, true));
+    return decide(sizes, handlers.change, withLimit(situation, { ...history, peakNeeds: undefined }, true));
 
-  const { memory: calm, change }: Proposal<Calm | undefined> = isEveryoneHeard
-    ? shrink(situation, before.calm, before.patience)
+  const { memory: peakNeeds, change }: Proposal<PeakNeeds | undefined> = isEveryoneHeard
+    ? shrink(situation, before.peakNeeds, before.shrinkBackoff)
     : { memory: undefined };
   if (change && !isDeepStrictEqual(change.sizes, sizes))
     return decide(sizes, change, {
       ...history,
-      calm,
-      patience: { ...before.patience, shrunkAt: situation.now },
+      peakNeeds,
+      shrinkBackoff: { ...before.shrinkBackoff, shrunkAt: situation.now },
     });
-  return hold(situation, { ...history, calm });
+  return hold(situation, { ...history, peakNeeds });
 }
 
 function hold(situation: Situation, history: TuningHistory): TuningDecision {

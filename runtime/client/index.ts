@@ -1,7 +1,7 @@
 // `sluice-operator/client`
 import { EventEmitter } from 'node:events';
 import { CODES } from '../rpc/failures.ts';
-import { findExcess } from '../rpc/front/nesting.ts';
+import { findExcess } from '../rpc/model/nesting.ts';
 import { MAX_REQUEST_BYTES } from '../rpc/limits.ts';
 import { DeadlineWatch } from '../scheduler/deadline-watch.ts';
 import { type CallHost, ClientCall } from './call.ts';

@@ -11,7 +11,7 @@ import {
   GOING_AWAY,
   type PeersNotice,
   type ResponseMeta,
-} from './protocol.ts';
+} from '../rpc/model/client-protocol.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 5000;
 const PING_AFTER_MS = 3000;

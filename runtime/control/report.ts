@@ -223,11 +223,12 @@ export const BrokerReport = z.object({
 });
 export type BrokerReport = z.infer<typeof BrokerReport>;
 
-/** What a pod measured since its last report. */
-export const Report = z.object({
+const ReportFields = z.object({
   windowMs: amount,
   /** How long `sizes` had been in force when the window began. */
-  settledMs: amount,
+  sinceResizeMs: amount,
+  /** The name of `sinceResizeMs` in 0.1.0. Pods send both, because an operator of that release requires this one. */
+  settledMs: amount.optional(),
   /** What /readyz says. */
   ready: z.boolean(),
   problem: Problem.optional(),
@@ -239,4 +240,10 @@ export const Report = z.object({
   load: Load,
   broker: BrokerReport.optional(),
 });
+
+/** What a pod measured since its last report. A pod of 0.1.0 sends `settledMs` and no `sinceResizeMs`. */
+export const Report = z.preprocess(
+  (sent: { settledMs?: unknown } | null) => ({ sinceResizeMs: sent?.settledMs, ...sent }),
+  ReportFields,
+);
 export type Report = z.infer<typeof Report>;

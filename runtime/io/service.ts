@@ -1,15 +1,12 @@
 import type { Socket } from 'node:net';
 import type { Logger } from 'pino';
 import type { Command } from '../control/messages.ts';
-import type { MethodState } from '../control/method-state.ts';
 import type { Listener, PodConfig } from '../control/pod-config.ts';
-import type { Replacement } from '../control/replacement.ts';
-import type { Problem, ReplicaLoad, Report } from '../control/report.ts';
-import type { Settings, Sizes } from '../control/settings.ts';
-import type { ReplicaStatus, ShardRecord } from '../control/shard.ts';
+import type { Problem, Report } from '../control/report.ts';
+import type { Settings } from '../control/settings.ts';
+import type { ReplicaStatus } from '../control/shard.ts';
 import type { Limits } from '../metrics/cgroup.ts';
 import type { StageTimes } from '../metrics/stages.ts';
-import type { WorkerEvent } from '../metrics/worker-events.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { BufferSweeper } from './buffer-sweeper.ts';
 
@@ -55,30 +52,6 @@ export interface ChildExit {
 /** Has the supervisor run Node with these arguments. */
 export type Spawn = (args: string[]) => { readonly exited: Promise<ChildExit>; kill(): void };
 
-export interface WorkerSample {
-  /** For each shared worker, the share of the time since the last sample that it was busy. */
-  readonly utilization: number[];
-  /** The CPU that the shared workers used. */
-  readonly cores: number;
-  /** For each worker and method, the share of the time that the method kept it. */
-  readonly byMethod: readonly (readonly [method: string, share: number])[];
-  /** Of every kind and state. */
-  readonly count: number;
-  /** Those that are processes of their own. */
-  readonly processes: readonly {
-    readonly name: string;
-    readonly cpuMs: number;
-    readonly memoryBytes: number;
-  }[];
-  readonly events: readonly WorkerEvent[];
-  /** Of the methods that have run. */
-  readonly states: MethodState[];
-  /** The latest workers that were lost. */
-  readonly replacements: Replacement[];
-  /** The reason for each worker that was lost since the last sample. */
-  readonly replacedFor: readonly Replacement['reason'][];
-}
-
 export interface CoreContext<Reply> extends ThreadContext {
   /** Already configured; the IO thread keeps its settings and handler count current. */
   readonly scheduler: Scheduler;
@@ -106,22 +79,8 @@ export interface Core<Request> {
   threadGone(threadId: number): void;
   configure(settings: Settings): void;
   health(): CoreHealth;
-  resize?(sizes: Sizes): void;
-  sampleWorkers?(): WorkerSample;
-  sampleReplicas?(): ReplicaLoad[];
   /** Resolves to the answer, which must survive JSON. */
   obey(command: Command): Promise<unknown>;
-  /** Takes a socket from the replication listener. */
-  adoptPeer?(socket: Socket): void;
-  assign?(record: ShardRecord): void;
-  /** The first step of a shutdown, before the front ends drain: a master hands over its role. */
-  leave?(): Promise<void>;
   /** The last step of a shutdown. */
   stop(): Promise<void>;
-}
-
-/** The exports of `runtime/rpc/service.ts` and `runtime/broker/service.ts`. */
-export interface Service<Request, Reply> {
-  createFrontEnd(context: FrontEndContext<Request>): FrontEnd<Reply> | Promise<FrontEnd<Reply>>;
-  createCore(context: CoreContext<Reply>): Core<Request> | Promise<Core<Request>>;
 }

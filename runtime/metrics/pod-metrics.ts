@@ -9,8 +9,7 @@ import {
   type ReplicaLoad,
   STAGES,
 } from '../control/report.ts';
-import type { WorkerSample } from '../io/service.ts';
-import type { ThreadSample } from '../io/thread-messages.ts';
+import type { ThreadSample, WorkerSample } from './samples.ts';
 import { BrokerMetrics } from './broker-metrics.ts';
 import { HistogramTotals } from './histogram-totals.ts';
 import { SLOW_CALL_MS } from './slow-calls.ts';

@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
 import { RpcWorkload } from '../control/pod-config.ts';
+import type { Sizes } from '../control/settings.ts';
 import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
+import type { WorkerSample } from '../metrics/samples.ts';
 import { RpcCore } from './core/core.ts';
 import { Callers } from './front/callers.ts';
 import { RpcFrontEnd } from './front/front-end.ts';
@@ -9,13 +11,19 @@ import type { Reply, Request } from './messages.ts';
 import { startProcessWorker } from './workers/process-worker.ts';
 import { startThreadWorker } from './workers/thread-worker.ts';
 
+/** What IO thread 0 asks of an RpcCluster's core, beyond what it asks of any core. */
+export interface WorkerPoolCore extends Core<Request> {
+  resize(sizes: Sizes): void;
+  sampleWorkers(): WorkerSample;
+}
+
 export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
   const { tokensDir, serverTlsDir } = RpcWorkload.parse(context.config.workload);
   const callers = await Callers.open(tokensDir, context.log);
   return new RpcFrontEnd(context, callers, await openServerTls(serverTlsDir, context.log));
 }
 
-export async function createCore(context: CoreContext<Reply>): Promise<Core<Request>> {
+export async function createCore(context: CoreContext<Reply>): Promise<WorkerPoolCore> {
   const workload = RpcWorkload.parse(context.config.workload);
   const { modulePath, protoPaths = [], isolation, keysDir } = workload;
   const core = new RpcCore(context, workload, (name, heapLimitMb, events) => {

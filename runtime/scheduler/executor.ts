@@ -2,11 +2,11 @@ import { fieldOf, isReservedExecutor, type ExecutorPlan } from '../control/execu
 import type { ExecutorLoad } from '../control/report.ts';
 import type { SchedulerSettings } from '../control/settings.ts';
 import type { Call, Refusal } from './call.ts';
-import type { CallQueue } from './queues/call-queue.ts';
-import { CoDelQueue } from './queues/codel.ts';
-import { DeadlineQueue } from './queues/deadline.ts';
-import { createFairQueue } from './queues/fair.ts';
-import { FifoQueue } from './queues/fifo.ts';
+import type { CallQueue } from './call-queue.ts';
+import { CoDelQueue } from './codel-queue.ts';
+import { DeadlineQueue } from './deadline-queue.ts';
+import { createFairQueue } from './fair-queue.ts';
+import { FifoQueue } from './fifo-queue.ts';
 
 const QUEUES = {
   Fifo: (): CallQueue => new FifoQueue(),

@@ -9,7 +9,7 @@ import { processClock, type SchedulerClock } from './clock.ts';
 import { DeadlineWatch } from './deadline-watch.ts';
 import { Executor, type Gate } from './executor.ts';
 import { MethodAccounts } from './method-accounts.ts';
-import type { CallQueue } from './queues/call-queue.ts';
+import type { CallQueue } from './call-queue.ts';
 import { Routes } from './routes.ts';
 
 /** What a service adds to the settings. */

@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import type { Command } from '../io/thread-messages.ts';
+import type { Command } from '../io-thread/messages.ts';
 
 /** Worker processes. They are started here because one that a thread starts can be left a zombie. */
 export class Children {

@@ -1,4 +1,4 @@
-import type { WorkerSample } from '../io/service.ts';
+import type { WorkerSample } from '../metrics/samples.ts';
 
 /** The cores that the pod uses: this process, and its worker processes by their own word. */
 export class CpuMeter {

@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { backoffMs } from '../control/backoff.ts';
 import type { Listener, PodConfig } from '../control/pod-config.ts';
 import type { Settings, Sizes } from '../control/settings.ts';
-import { CORE_THREAD_ID, type ThreadEvent } from '../io/thread-messages.ts';
+import { CORE_THREAD_ID, type ThreadEvent } from '../io-thread/messages.ts';
 import type { Limits } from '../metrics/cgroup.ts';
 import { IoThread, type IoThreadListener } from './io-thread.ts';
 

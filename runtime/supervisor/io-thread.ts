@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import { type ResourceLimits, type Transferable, Worker } from 'node:worker_threads';
 import type { Listener } from '../control/pod-config.ts';
-import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from '../io/thread-messages.ts';
-import type { Traffic } from '../io/traffic-meter.ts';
+import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from '../io-thread/messages.ts';
+import type { Traffic } from '../metrics/samples.ts';
 import { UtilizationMeter } from '../metrics/utilization.ts';
 
-const SCRIPT = new URL('../io/thread.js', import.meta.url);
+const SCRIPT = new URL('../io-thread/main.js', import.meta.url);
 
 export interface IoThreadListener {
   heard(thread: IoThread, event: ThreadEvent): void;

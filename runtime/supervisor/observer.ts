@@ -8,7 +8,8 @@ import {
   type Report,
   STAGES,
 } from '../control/report.ts';
-import type { CoreSample, ThreadSample } from '../io/thread-messages.ts';
+import type { CoreSample } from '../io-thread/messages.ts';
+import type { ThreadSample } from '../metrics/samples.ts';
 import { CpuCgroup, readLimits } from '../metrics/cgroup.ts';
 import { PodMetrics } from '../metrics/pod-metrics.ts';
 import { SocketQueues } from '../metrics/socket-queues.ts';
@@ -54,7 +55,7 @@ export class Observer {
   }
 
   report(sample: CoreSample, pool: IoPool, clientPorts: readonly number[]): Report {
-    const { windowMs, settledMs, sizes, health, executors, replicas, workers, heldBytes } = sample;
+    const { windowMs, sinceResizeMs, sizes, health, executors, replicas, workers, heldBytes } = sample;
     const { cpuCores, memoryBytes } = readLimits(this.cgroup);
     const load: Load = {
       executors,
@@ -81,7 +82,14 @@ export class Observer {
 
     this.#reportedAt = performance.now();
     const threads = 1 + pool.threads.length + workers.count;
-    const report = { windowMs, settledMs, sizes, threads, load: { ...load, ...mostTelling(load) } };
+    const report = {
+      windowMs,
+      sinceResizeMs,
+      settledMs: sinceResizeMs,
+      sizes,
+      threads,
+      load: { ...load, ...mostTelling(load) },
+    };
     this.#reports = [...this.#reports, { ...report, ready: health.ready }].slice(-KEPT_REPORTS);
     return { ...health, ...report };
   }

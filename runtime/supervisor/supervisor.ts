@@ -7,7 +7,7 @@ import type { Command, Directive } from '../control/messages.ts';
 import type { Listener, PodConfig, Ports } from '../control/pod-config.ts';
 import type { Problem, Report } from '../control/report.ts';
 import type { Pin } from '../control/settings.ts';
-import type { CoreSample, ShutdownStep, ThreadEvent } from '../io/thread-messages.ts';
+import type { CoreSample, ShutdownStep, ThreadEvent } from '../io-thread/messages.ts';
 import { openMemberTls } from '../io/member-tls.ts';
 import { readLimits } from '../metrics/cgroup.ts';
 import { Children } from './children.ts';

@@ -1,7 +1,7 @@
 // The part of `make demo-cluster` that runs in a pod.
 import { ApiClient } from '../../operator/kubernetes/api-client.ts';
 import { loadKubeConfig } from '../../operator/kubernetes/kubeconfig.ts';
-import type { KubeObject } from '../../operator/kubernetes/resources.ts';
+import type { KubeObject } from '../../operator/kubernetes/objects/resources.ts';
 import { tellStory } from '../demo/story.ts';
 import type { AnyStatus } from '../support/dev.ts';
 

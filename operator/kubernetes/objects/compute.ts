@@ -1,7 +1,7 @@
 import type { V1LimitRangeItem, V1ResourceRequirements } from '@kubernetes/client-node';
 import type { Cluster } from '../../api/kinds.ts';
 import { parseQuantity } from '../../api/units.ts';
-import type { KubeObject } from '../resources.ts';
+import type { KubeObject } from './resources.ts';
 
 /** A little above what a pod holds under a light load. */
 const DEFAULT_REQUESTS = {

@@ -2,7 +2,7 @@ import type { Cluster } from '../../api/kinds.ts';
 import { digest } from '../../platform/identity.ts';
 import type { ConfigMapContent, Files, GroupPlan } from '../../platform/platform.ts';
 import { buildPodConfig } from '../../platform/pod-config.ts';
-import { type KubeObject, typeOf } from '../resources.ts';
+import { type KubeObject, typeOf } from './resources.ts';
 import { metadataOf } from './metadata.ts';
 import { standardPorts } from './service.ts';
 

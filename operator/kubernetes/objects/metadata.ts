@@ -1,7 +1,7 @@
 import { API_VERSION } from '../../api/common.ts';
 import type { Cluster } from '../../api/kinds.ts';
 import type { ResourceKey } from '../../platform/platform.ts';
-import type { KubeObject, ObjectMeta, OwnerReference } from '../resources.ts';
+import type { KubeObject, ObjectMeta, OwnerReference } from './resources.ts';
 
 export const LABELS = {
   name: 'app.kubernetes.io/name',

@@ -1,7 +1,7 @@
 import type { V1ContainerPort, V1LabelSelector } from '@kubernetes/client-node';
 import { DEFAULT_PORTS, type Listener } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
-import { type KubeObject, typeOf } from '../resources.ts';
+import { type KubeObject, typeOf } from './resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
 
 export interface NetworkPolicy extends KubeObject {

@@ -1,5 +1,5 @@
 import type { Cluster } from '../../api/kinds.ts';
-import { type KubeObject, typeOf } from '../resources.ts';
+import { type KubeObject, typeOf } from './resources.ts';
 import { labelsOf, metadataOf } from './metadata.ts';
 
 export interface Policy extends KubeObject {

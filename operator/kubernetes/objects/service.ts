@@ -3,7 +3,7 @@ import { DEFAULT_PORTS, type Listener, type Ports } from '../../../runtime/contr
 import type { Cluster } from '../../api/kinds.ts';
 import { vipPortOf } from '../../platform/identity.ts';
 import type { ServiceAddress, ServicePlan } from '../../platform/platform.ts';
-import { type KubeObject, typeOf } from '../resources.ts';
+import { type KubeObject, typeOf } from './resources.ts';
 import { LABELS, type Labels, labelsOf, metadataOf } from './metadata.ts';
 import { appProtocol, portName } from './ports.ts';
 

@@ -2,8 +2,8 @@ import type { V1DeploymentSpec, V1StatefulSetSpec } from '@kubernetes/client-nod
 import type { BrokerCluster } from '../../api/broker-cluster.ts';
 import type { RpcCluster } from '../../api/rpc-cluster.ts';
 import type { GroupPlan } from '../../platform/platform.ts';
-import { PRUNING_GUARD } from '../pruning.ts';
-import { type KubeObject, typeOf } from '../resources.ts';
+import { PRUNING_GUARD } from './pruning-guard.ts';
+import { type KubeObject, typeOf } from './resources.ts';
 import { labelsOf, metadataOf } from './metadata.ts';
 import { DATA_VOLUME, type PodTemplate } from './pod-template.ts';
 

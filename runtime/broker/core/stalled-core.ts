@@ -1,10 +1,11 @@
 import { MAX_PROBLEM_LENGTH } from '../../control/report.ts';
-import type { Core, CoreContext } from '../../io/service.ts';
+import type { CoreContext } from '../../io/service.ts';
 import { failure } from '../model/failure.ts';
-import type { Reply, Request } from '../model/messages.ts';
+import type { Reply } from '../model/messages.ts';
+import type { MemberCore } from './member-core.ts';
 
 /** Stands in for a replica whose data cannot be opened, so that a condition names the cause. It changes no file. */
-export function createStalledCore(context: CoreContext<Reply>, error: Error): Core<Request> {
+export function createStalledCore(context: CoreContext<Reply>, error: Error): MemberCore {
   const problem = { reason: 'StorageUnreadable', message: error.message.slice(0, MAX_PROBLEM_LENGTH) };
   const answer = failure('Unavailable', 'this replica cannot open its log');
   context.log.error({ err: error }, 'cannot open the log');
@@ -23,6 +24,9 @@ export function createStalledCore(context: CoreContext<Reply>, error: Error): Co
     health: () => ({ ready: false, problem }),
     obey: () => Promise.resolve([]),
     adoptPeer: (socket) => void socket.destroy(),
+    assign() {},
+    sampleReplicas: () => [],
+    leave: () => Promise.resolve(),
     stop: () => Promise.resolve(),
   };
 }

@@ -1,7 +1,7 @@
 import { runInThisContext } from 'node:vm';
 import type { Call } from '../../scheduler/call.ts';
-import type { CallQueue } from '../../scheduler/queues/call-queue.ts';
-import { FifoQueue } from '../../scheduler/queues/fifo.ts';
+import type { CallQueue } from '../../scheduler/call-queue.ts';
+import { FifoQueue } from '../../scheduler/fifo-queue.ts';
 import type { CustomQueue, QueuedCall } from '../../service/index.ts';
 import { readMessage, readRequest } from '../runner/params.ts';
 import { describeError } from '../workers/describe-error.ts';

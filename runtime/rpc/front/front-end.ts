@@ -1,7 +1,7 @@
 import { createServer, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
-import { CLIENT_PROTOCOL, type PeersNotice } from '../../client/protocol.ts';
+import { CLIENT_PROTOCOL, type PeersNotice } from '../model/client-protocol.ts';
 import type { Listener } from '../../control/pod-config.ts';
 import type { RpcSettings, Settings } from '../../control/settings.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';

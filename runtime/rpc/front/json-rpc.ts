@@ -1,7 +1,7 @@
-import { CANCEL_METHOD } from '../../client/protocol.ts';
+import { CANCEL_METHOD } from '../model/client-protocol.ts';
 import { type Failure, invalidRequest, type Outcome, parseError } from '../failures.ts';
 import { MAX_BATCH_CALLS } from '../limits.ts';
-import { findExcess, findIdText, splitArray } from './nesting.ts';
+import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
 
 interface ValidRequest {
   readonly failure?: undefined;

@@ -2,7 +2,7 @@ import createRouter, { type HTTPMethod } from 'find-my-way';
 import { type Failure, invalidRequest, parseError } from '../failures.ts';
 import type { Catalog } from '../messages.ts';
 import { decodeText } from './body.ts';
-import { findExcess } from './nesting.ts';
+import { findExcess } from '../model/nesting.ts';
 
 const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const MAX_PARAM_LENGTH = 2048;

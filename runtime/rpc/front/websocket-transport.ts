@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { WebSocket } from 'ws';
-import { CLIENT_NOTICES, CLIENT_PROTOCOL, GOING_AWAY } from '../../client/protocol.ts';
+import { CLIENT_NOTICES, CLIENT_PROTOCOL, GOING_AWAY } from '../model/client-protocol.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { type Failure, SHUTTING_DOWN } from '../failures.ts';
 import { MAX_PENDING_BYTES, MAX_PENDING_CALLS, MAX_UNSENT_BYTES, STALLED_READER_MS } from '../limits.ts';

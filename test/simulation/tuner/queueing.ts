@@ -66,7 +66,7 @@ export class SimulatedPod {
     this.#seed = seed * 7919;
   }
 
-  run(sizes: Sizes, load: Workload, windowMs: number, settledMs: number): Report {
+  run(sizes: Sizes, load: Workload, windowMs: number, sinceResizeMs: number): Report {
     const { method: name = 'work', workerMs = 0.01, ioMs = 0.005, cores = 8, deadlineMs = 1000 } = load;
     const { handlers } = sizes;
     const sums = { arrived: 0, refused: 0, completed: 0, late: 0, busyMs: 0, waitMs: 0, gatedMs: 0, peak: 0 };
@@ -126,7 +126,7 @@ export class SimulatedPod {
     } as const;
     return {
       windowMs,
-      settledMs,
+      sinceResizeMs,
       ready: true,
       sizes,
       threads: 1 + sizes.workers + sizes.ioThreads,

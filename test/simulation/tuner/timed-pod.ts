@@ -22,7 +22,7 @@ export class TimedPod {
     this.#freeAt = servers === undefined ? undefined : Array<number>(servers).fill(0);
   }
 
-  run(sizes: Sizes, load: Workload, windowMs: number, settledMs: number): Report {
+  run(sizes: Sizes, load: Workload, windowMs: number, sinceResizeMs: number): Report {
     const sums = { arrived: 0, refused: 0, completed: 0, busyMs: 0, waitMs: 0, peak: 0 };
     let runMs = 0;
     for (let time = 0; time < windowMs; time += STEP_MS) {
@@ -49,7 +49,7 @@ export class TimedPod {
       sums.waitMs += this.#queued * STEP_MS;
       sums.peak = Math.max(sums.peak, left.length + this.#queued);
     }
-    const report = new SimulatedPod().run(sizes, { perSecond: 1e6 }, 2, settledMs);
+    const report = new SimulatedPod().run(sizes, { perSecond: 1e6 }, 2, sinceResizeMs);
     const { executors, methods } = report.load;
     const { arrived, completed, refused: unserved } = sums;
     const counts = { ...sums, late: 0, gatedMs: 0, running: this.#running.length, queued: this.#queued };

@@ -8,7 +8,7 @@ import type { Sizes } from '../../../runtime/control/settings.ts';
 import { rpcCluster } from '../../support/resources.ts';
 import { SimulatedPod, type Workload } from './queueing.ts';
 
-const SETTLING_MS = 250;
+const TRANSITION_WINDOW_MS = 250;
 
 type Pod = Pick<SimulatedPod, 'run'>;
 
@@ -53,10 +53,10 @@ export class TunedCluster {
       const { sizes } = this.loop;
       const isResized = !isDeepStrictEqual(sizes, this.#sizes);
       if (isResized) [this.#sizes, this.#resizedAtMs] = [sizes, this.nowMs];
-      for (const windowMs of isResized ? [SETTLING_MS, 1000 - SETTLING_MS] : [1000]) {
-        const settledMs = this.nowMs - this.#resizedAtMs;
+      for (const windowMs of isResized ? [TRANSITION_WINDOW_MS, 1000 - TRANSITION_WINDOW_MS] : [1000]) {
+        const sinceResizeMs = this.nowMs - this.#resizedAtMs;
         const loads = Array.isArray(load) ? load : this.#pods.map(() => load);
-        const reports = loads.map((it, at) => this.#pods[at]!.run(sizes, it, windowMs, settledMs));
+        const reports = loads.map((it, at) => this.#pods[at]!.run(sizes, it, windowMs, sinceResizeMs));
         this.nowMs += windowMs;
         reports.forEach((report, at) => {
           good += (goodputOf(report) * windowMs) / 1000;

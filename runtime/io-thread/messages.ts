@@ -6,10 +6,8 @@ import type { ExecutorLoad, MethodLoad, Problem, ReplicaLoad } from '../control/
 import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../control/shard.ts';
 import type { Limits } from '../metrics/cgroup.ts';
-import type { SlowCallSample } from '../metrics/slow-calls.ts';
-import type { HistogramSample, StageSample } from '../metrics/stages.ts';
-import type { ChildExit, CoreHealth, WorkerSample } from './service.ts';
-import type { Traffic } from './traffic-meter.ts';
+import type { ThreadSample, WorkerSample } from '../metrics/samples.ts';
+import type { ChildExit, CoreHealth } from '../io/service.ts';
 
 /** The IO thread that owns the scheduler and the core. */
 export const CORE_THREAD_ID = 0;
@@ -41,7 +39,7 @@ export type Command =
 /** What the scheduler and the core did in one window. */
 export interface CoreSample {
   readonly windowMs: number;
-  readonly settledMs: number;
+  readonly sinceResizeMs: number;
   /** In force for the whole window. */
   readonly sizes: Sizes;
   readonly health: CoreHealth;
@@ -50,16 +48,6 @@ export interface CoreSample {
   readonly replicas: ReplicaLoad[];
   readonly workers: WorkerSample;
   readonly heldBytes: number;
-}
-
-export interface ThreadSample {
-  readonly stages: StageSample;
-  readonly store: HistogramSample;
-  readonly timerLateness: HistogramSample;
-  readonly slowCalls: SlowCallSample;
-  readonly traffic: Traffic;
-  /** Sockets taken since the thread started. Fewer than were sent means that some are on their way. */
-  readonly adopted: number;
 }
 
 /** To the supervisor. */

@@ -1,4 +1,4 @@
-import type { Call } from '../call.ts';
+import type { Call } from './call.ts';
 import type { CallQueue } from './call-queue.ts';
 
 /** A list linked through the calls themselves, so that any call leaves it in constant time. */

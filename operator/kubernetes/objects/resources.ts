@@ -1,5 +1,5 @@
-import { API_VERSION } from '../api/common.ts';
-import { KINDS } from '../api/kinds.ts';
+import { API_VERSION } from '../../api/common.ts';
+import { KINDS } from '../../api/kinds.ts';
 
 /** Objects are plain JSON here. The client library's models would rename some fields and drop others. */
 export interface KubeObject {

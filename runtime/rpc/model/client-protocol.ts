@@ -1,5 +1,5 @@
 // What Sluice's client and server add to JSON-RPC.
-import type { Peer } from '../control/settings.ts';
+import type { Peer } from '../../control/settings.ts';
 
 /** The WebSocket subprotocol that asks for the notices, and for stage times in responses. */
 export const CLIENT_PROTOCOL = 'rpc.v1.sluice.dev';

@@ -1,6 +1,6 @@
-import type { Call } from '../call.ts';
+import type { Call } from './call.ts';
 import type { CallQueue } from './call-queue.ts';
-import { FifoQueue } from './fifo.ts';
+import { FifoQueue } from './fifo-queue.ts';
 
 interface Line extends CallQueue {
   /** The call that it would give up first. */

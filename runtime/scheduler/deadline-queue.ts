@@ -1,4 +1,4 @@
-import type { Call } from '../call.ts';
+import type { Call } from './call.ts';
 import type { CallQueue } from './call-queue.ts';
 
 /** A call with a later deadline, or none, is ordered as if it had this long, so that it cannot starve. */

@@ -1,4 +1,4 @@
-import type { Call } from '../call.ts';
+import type { Call } from './call.ts';
 
 /** The order in which one executor's waiting calls get a handler. */
 export interface CallQueue {

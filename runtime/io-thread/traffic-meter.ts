@@ -1,8 +1,6 @@
 import type { Socket } from 'node:net';
-import type { NetworkLoad } from '../control/report.ts';
-import type { FrontEnd } from './service.ts';
-
-export type Traffic = Omit<NetworkLoad, 'receiveQueueBytes' | 'sendQueueBytes'>;
+import type { Traffic } from '../metrics/samples.ts';
+import type { FrontEnd } from '../io/service.ts';
 
 /** Samples one IO thread's event loop, and what its clients have yet to take. */
 export class TrafficMeter {

@@ -3,20 +3,17 @@ import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
 import { createLogger, warnRarely } from '../log.ts';
 import { StageTimes } from '../metrics/stages.ts';
-import { BufferSweeper } from './buffer-sweeper.ts';
+import { BufferSweeper } from '../io/buffer-sweeper.ts';
 import { CoreHost } from './core-host.ts';
-import type { FrontEnd, Service } from './service.ts';
-import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from './thread-messages.ts';
+import type { FrontEnd } from '../io/service.ts';
+import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from './messages.ts';
+import { loadService } from './services.ts';
 import { TrafficMeter } from './traffic-meter.ts';
-import { TurnBatch } from './turn-batch.ts';
+import { TurnBatch } from '../io/turn-batch.ts';
 
 const MAX_CONNECTIONS = 20_000;
 /** Of the memory limit, for each connection. */
 const CONNECTION_BYTES = 128 * 1024;
-const SERVICES = {
-  RpcCluster: () => import('../rpc/service.ts'),
-  BrokerCluster: () => import('../broker/service.ts'),
-};
 
 const supervisor = parentPort!;
 const { threadId, memberName, config, limits, corePort } = workerData as IoThreadData;
@@ -30,7 +27,7 @@ const context = {
   sweeper: new BufferSweeper(limits.memoryBytes),
 };
 
-const service: Service<unknown, unknown> = await SERVICES[config.workload.kind]();
+const service = await loadService(config.workload.kind);
 const host = corePort ? undefined : await CoreHost.start(service, context, emit);
 const frontEnd = await (host ? startBesideCore(host) : startAcrossPort(corePort!));
 const meter = new TrafficMeter();
@@ -59,7 +56,7 @@ function emit(event: ThreadEvent): void {
   supervisor.postMessage(event);
 }
 
-async function startBesideCore(beside: CoreHost<unknown, unknown>): Promise<FrontEnd<unknown>> {
+async function startBesideCore(beside: CoreHost): Promise<FrontEnd<unknown>> {
   const { core } = beside;
   const started = await service.createFrontEnd({
     ...context,
@@ -98,6 +95,8 @@ function obey(command: Command): void {
 }
 
 async function shutDown(step: ShutdownStep): Promise<void> {
-  await (step === 'drain' ? frontEnd.drain() : host?.core[step]?.());
+  if (step === 'leave') await host?.leave();
+  else if (step === 'drain') await frontEnd.drain();
+  else await host?.core.stop();
   emit({ type: 'finished', step });
 }

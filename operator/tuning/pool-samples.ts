@@ -9,15 +9,15 @@ import { sinceResize, type Situation } from './situation.ts';
 const ENOUGH_CALLS = 100;
 const MAX_WINDOWS = 4;
 /** Half of this many, where this many were expected, is a collapse and needs no second look. */
-export const TELLING_CALLS = 20;
-const MAX_SETTLING_MS = 20_000;
-/** Long calls are taken as settled after this many times their mean, whatever the running ones show. */
-const SETTLING_CALLS = 3;
+export const SIGNIFICANT_CALLS = 20;
+const MAX_WARM_UP_MS = 20_000;
+/** Long calls are taken as steady after this many times their mean, whatever the running ones show. */
+const WARM_UP_CALLS = 3;
 /** A mean this far above the age of the oldest running call is from a time when calls were slower. */
 const STALE_FACTOR = 1.25;
 
 /** A pool, as the member that is worst off has it. */
-export interface Reading {
+export interface PoolSample {
   readonly member: string;
   readonly pool: Pool;
   readonly report: Report;
@@ -28,7 +28,7 @@ export interface Reading {
   readonly healthyRunning: number;
 }
 
-export function readPools({ members, sizes }: Situation): Reading[] {
+export function samplePools({ members, sizes }: Situation): PoolSample[] {
   const all = members.flatMap((member) => poolsOf(member.reports.at(-1)!).map((pool) => ({ member, pool })));
   const byName = Map.groupBy(
     all.filter(({ pool }) => !pool.isFixed),
@@ -50,26 +50,26 @@ export function readPools({ members, sizes }: Situation): Reading[] {
 }
 
 /** A few seconds ago it finished far more calls with far fewer at once. */
-export function hasCollapsed({ pool, recent }: Reading): boolean {
+export function hasCollapsed({ pool, recent }: PoolSample): boolean {
   return recent.some(
     ({ goodRate, running }) =>
-      goodRate >= TELLING_CALLS && goodRate > 2 * pool.goodRate && 2 * running < pool.running,
+      goodRate >= SIGNIFICANT_CALLS && goodRate > 2 * pool.goodRate && 2 * running < pool.running,
   );
 }
 
 /** From windows that show the present size: calls started under it have had time to end, and earlier ones have. */
 export function measure(
-  { pool, sinceResize: reports }: Reading,
+  { pool, sinceResize: reports }: PoolSample,
   best: Point | undefined,
 ): { pool: Pool; point: Point } | undefined {
-  const settlingMs = Math.min(MAX_SETTLING_MS, pool.serviceMs, best?.serviceMs ?? Infinity);
+  const warmUpMs = Math.min(MAX_WARM_UP_MS, pool.serviceMs, best?.serviceMs ?? Infinity);
   const usable = reports.filter((report) => {
     const seen = find(report, pool);
-    const isDraining = seen?.isDraining && report.settledMs < MAX_SETTLING_MS;
+    const isDraining = seen?.isDraining && report.sinceResizeMs < MAX_WARM_UP_MS;
     return (
       seen &&
       isStrained(seen) &&
-      report.settledMs >= settlingMs &&
+      report.sinceResizeMs >= warmUpMs &&
       !isDraining &&
       isTimed(seen, report, !best)
     );
@@ -80,8 +80,8 @@ export function measure(
     const expected = ((best?.goodput ?? 0) * merged.windowMs) / 1000;
     // Long calls are timed and not counted, so a few say enough.
     const isClear =
-      measured.completed >= (measured.hasLongCalls ? TELLING_CALLS : ENOUGH_CALLS) ||
-      (expected >= TELLING_CALLS && measured.completed < expected / 2);
+      measured.completed >= (measured.hasLongCalls ? SIGNIFICANT_CALLS : ENOUGH_CALLS) ||
+      (expected >= SIGNIFICANT_CALLS && measured.completed < expected / 2);
     if (!isClear && count < MAX_WINDOWS) continue;
     const others = poolsOf(merged).filter(({ name }) => name !== pool.name);
     return { pool: measured, point: toPoint(measured, sum(others.map(({ lostRate }) => lostRate))) };
@@ -89,15 +89,17 @@ export function measure(
   return undefined;
 }
 
-/** The times of long calls lag behind a change of size, so they count only once the calls have settled to it. */
+/** The times of long calls lag behind a change of size, so they count only once the calls have adjusted to it. */
 function isTimed(
   { hasLongCalls, states, serviceMs }: Pool,
-  { settledMs }: Report,
+  { sinceResizeMs }: Report,
   isFirst: boolean,
 ): boolean {
   const oldestMs = Math.max(0, ...states.map((it) => it.oldestMs));
   const hasCaughtUp = isFirst || serviceMs <= STALE_FACTOR * oldestMs;
-  return !hasLongCalls || settledMs >= SETTLING_CALLS * serviceMs || (hasCaughtUp && settledMs >= oldestMs);
+  return (
+    !hasLongCalls || sinceResizeMs >= WARM_UP_CALLS * serviceMs || (hasCaughtUp && sinceResizeMs >= oldestMs)
+  );
 }
 
 function find(report: Report, pool: Pool): Pool | undefined {

@@ -3,36 +3,25 @@ import type { Command as OperatorCommand } from '../control/messages.ts';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
 import type { Settings, Sizes } from '../control/settings.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
-import type { ChildExit, Core, Service, Spawn, ThreadContext, WorkerSample } from './service.ts';
-import { type Command, CORE_THREAD_ID, type ThreadEvent } from './thread-messages.ts';
-import { TurnBatch } from './turn-batch.ts';
-import { turnBudget } from './turn-budget.ts';
+import type { ChildExit, Core, Spawn, ThreadContext } from '../io/service.ts';
+import { type Command, CORE_THREAD_ID, type ThreadEvent } from './messages.ts';
+import type { HostedCore, Service } from './services.ts';
+import { TurnBatch } from '../io/turn-batch.ts';
+import { turnBudget } from '../io/turn-budget.ts';
 
 /** After a resize this much is a window of its own, so that the next shows the new sizes and not the change. */
-const SETTLING_MS = REPORT_INTERVAL_MS / 4;
-const NO_WORKERS: WorkerSample = {
-  utilization: [],
-  cores: 0,
-  byMethod: [],
-  count: 0,
-  processes: [],
-  events: [],
-  states: [],
-  replacements: [],
-  replacedFor: [],
-};
+const TRANSITION_WINDOW_MS = REPORT_INTERVAL_MS / 4;
 
 /** Runs the scheduler and the service's core, carries every IO thread's calls to them, and samples them. */
-export class CoreHost<Request, Reply> {
-  core!: Core<Request>;
-
-  #receiveLocally: (reply: Reply) => void = () => undefined;
-  #latestBroadcast: Reply | undefined;
+export class CoreHost {
+  #hosted!: HostedCore;
+  #receiveLocally: (reply: unknown) => void = () => undefined;
+  #latestBroadcast: unknown;
   readonly #children = new Map<number, (exit: ChildExit) => void>();
   #nextChildId = 0;
   readonly #scheduler: Scheduler;
   readonly #emit: (event: ThreadEvent) => void;
-  readonly #replies = new Map<number, TurnBatch<Reply>>();
+  readonly #replies = new Map<number, TurnBatch<unknown>>();
   /** The core may announce a change of health from inside one of its own steps, or many in one turn. */
   readonly #healthChanges = new TurnBatch<void>(() => this.#timer && this.#sample());
   #settings: Settings;
@@ -41,13 +30,13 @@ export class CoreHost<Request, Reply> {
   #resizedAt = this.#sampledAt;
   #timer: NodeJS.Timeout | undefined;
 
-  static async start<Request, Reply>(
-    service: Service<Request, Reply>,
+  static async start(
+    service: Service,
     context: ThreadContext,
     emit: (event: ThreadEvent) => void,
-  ): Promise<CoreHost<Request, Reply>> {
-    const host = new CoreHost<Request, Reply>(context, emit);
-    host.core = await service.createCore({
+  ): Promise<CoreHost> {
+    const host = new CoreHost(context, emit);
+    host.#hosted = await service.createCore({
       ...context,
       scheduler: host.#scheduler,
       reply: (threadId, reply) => {
@@ -80,8 +69,16 @@ export class CoreHost<Request, Reply> {
     this.#emit = emit;
   }
 
+  get core(): Core<unknown> {
+    return this.#hosted.core;
+  }
+
+  leave(): Promise<void> {
+    return this.#hosted.leave();
+  }
+
   /** Takes this thread's own front end. */
-  attachLocally(receive: (reply: Reply) => void): void {
+  attachLocally(receive: (reply: unknown) => void): void {
     this.#receiveLocally = receive;
     if (this.#latestBroadcast) receive(this.#latestBroadcast);
   }
@@ -89,13 +86,12 @@ export class CoreHost<Request, Reply> {
   obey(command: Command): void {
     switch (command.type) {
       case 'adoptPeer':
-        return this.core.adoptPeer?.(command.socket);
+      case 'record':
+        return this.#hosted.obeyReplication(command);
       case 'attach':
         return this.#attach(command.threadId, command.port);
       case 'resize':
         return this.#resize(command.sizes);
-      case 'record':
-        return this.core.assign?.(command.record);
       case 'command':
         return void this.#answer(command.id, command.command);
       case 'childExited':
@@ -120,7 +116,7 @@ export class CoreHost<Request, Reply> {
     const add = (step: () => void): void => {
       if (steps.push(step) === 1) work();
     };
-    port.on('message', (requests: Request[]) =>
+    port.on('message', (requests: unknown[]) =>
       add(() => {
         for (const request of requests) this.core.receive(threadId, request);
       }),
@@ -158,10 +154,10 @@ export class CoreHost<Request, Reply> {
 
   #resize(sizes: Sizes): void {
     // The window ends here, so that no report mixes two sizes.
-    this.#sample(SETTLING_MS, REPORT_INTERVAL_MS - SETTLING_MS);
+    this.#sample(TRANSITION_WINDOW_MS, REPORT_INTERVAL_MS - TRANSITION_WINDOW_MS);
     this.#resizedAt = this.#sampledAt;
     this.#sizes = sizes;
-    this.core.resize?.(sizes);
+    this.#hosted.resize(sizes);
     this.#scheduler.configure(this.#settings.scheduler, sizes.handlers, sizes.executors);
   }
 
@@ -169,13 +165,12 @@ export class CoreHost<Request, Reply> {
     const now = performance.now();
     const sample = {
       windowMs: now - this.#sampledAt,
-      settledMs: this.#sampledAt - this.#resizedAt,
+      sinceResizeMs: this.#sampledAt - this.#resizedAt,
       sizes: this.#sizes,
       health: this.core.health(),
       executors: this.#scheduler.takeLoad(),
       methods: this.#scheduler.takeMethodLoad(),
-      replicas: this.core.sampleReplicas?.() ?? [],
-      workers: this.core.sampleWorkers?.() ?? NO_WORKERS,
+      ...this.#hosted.sample(),
       heldBytes: this.#scheduler.heldBytes,
     };
     this.#sampledAt = now;

@@ -1,5 +1,5 @@
-import type { Call } from '../call.ts';
-import { FifoQueue } from './fifo.ts';
+import type { Call } from './call.ts';
+import { FifoQueue } from './fifo-queue.ts';
 
 /** Above the pauses of a garbage collector or a CPU quota, which are not overload. */
 const MIN_TARGET_MS = 100;

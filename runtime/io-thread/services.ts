@@ -1,0 +1,73 @@
+// This is the only module that knows both services. A pod loads the code of its own service alone.
+import type { Settings, Sizes } from '../control/settings.ts';
+import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
+import type { WorkerSample } from '../metrics/samples.ts';
+import type { Command, CoreSample } from './messages.ts';
+
+const NO_WORKERS: WorkerSample = {
+  utilization: [],
+  cores: 0,
+  byMethod: [],
+  count: 0,
+  processes: [],
+  events: [],
+  states: [],
+  replacements: [],
+  replacedFor: [],
+};
+
+/** A service's core, with what IO thread 0 does differently for each service. */
+export interface HostedCore {
+  readonly core: Core<unknown>;
+  sample(): Pick<CoreSample, 'replicas' | 'workers'>;
+  resize(sizes: Sizes): void;
+  obeyReplication(command: Extract<Command, { type: 'adoptPeer' | 'record' }>): void;
+  /** The first step of a shutdown, before the front ends drain. */
+  leave(): Promise<void>;
+}
+
+/** The thread only carries a service's requests and replies, so it does not know their types. */
+export interface Service {
+  createFrontEnd(context: FrontEndContext<unknown>): Promise<FrontEnd<unknown>>;
+  createCore(context: CoreContext<unknown>): Promise<HostedCore>;
+}
+
+export function loadService(kind: Settings['kind']): Promise<Service> {
+  return kind === 'RpcCluster' ? loadRpc() : loadBroker();
+}
+
+async function loadRpc(): Promise<Service> {
+  const { createFrontEnd, createCore } = await import('../rpc/service.ts');
+  return {
+    createFrontEnd,
+    async createCore(context) {
+      const core = await createCore(context);
+      return {
+        core,
+        sample: () => ({ replicas: [], workers: core.sampleWorkers() }),
+        resize: (sizes) => core.resize(sizes),
+        obeyReplication: ({ type }) => context.log.warn({ type }, 'an RpcCluster does not replicate'),
+        leave: () => Promise.resolve(),
+      };
+    },
+  };
+}
+
+async function loadBroker(): Promise<Service> {
+  const { createFrontEnd, createCore } = await import('../broker/service.ts');
+  return {
+    createFrontEnd,
+    async createCore(context) {
+      const core = await createCore(context);
+      return {
+        core,
+        sample: () => ({ replicas: core.sampleReplicas(), workers: NO_WORKERS }),
+        // A broker has no workers, and the host resizes the scheduler.
+        resize: () => undefined,
+        obeyReplication: (command) =>
+          command.type === 'record' ? core.assign(command.record) : core.adoptPeer(command.socket),
+        leave: () => core.leave(),
+      };
+    },
+  };
+}
