@@ -1,3 +1,4 @@
+import type { Clock } from '../model/clock.ts';
 import type { Replica } from '../replication/replica.ts';
 import type { Dispatcher } from './dispatcher.ts';
 
@@ -8,6 +9,7 @@ const ELECTION_LIMIT_MS = 1500;
 const LAST_DRAIN_LIMIT_MS = 2500;
 
 interface Parts {
+  readonly clock: Clock;
   readonly replica: Replica<Buffer>;
   readonly dispatcher: Dispatcher;
   readonly log: { readonly end: number };
@@ -49,7 +51,7 @@ export class Handover {
   }
 
   async #handOver(isLeaving: boolean, to: string | undefined): Promise<void> {
-    const { replica, dispatcher, log, react } = this.#parts;
+    const { clock, replica, dispatcher, log, react } = this.#parts;
     dispatcher.hold();
     dispatcher.term?.tick();
     const isDrained = await this.#drain(DRAIN_LIMIT_MS, () => replica.replicatedOffset >= log.end);
@@ -62,14 +64,14 @@ export class Handover {
     replica.leaving ||= isLeaving;
     if (replica.isMaster) replica.handover = { to };
     react();
-    await within(ELECTION_LIMIT_MS, (done) => (this.#onEnd = done));
+    await within(clock, ELECTION_LIMIT_MS, (done) => (this.#onEnd = done));
     this.#onEnd = undefined;
     if (replica.isMaster) replica.handover = undefined;
     dispatcher.release();
   }
 
   async #drain(limitMs: number, isDone: () => boolean): Promise<boolean> {
-    await within(limitMs, (done) => {
+    await within(this.#parts.clock, limitMs, (done) => {
       this.#draining = { isDone, done };
       this.observe();
     });
@@ -78,9 +80,9 @@ export class Handover {
   }
 }
 
-function within(limitMs: number, start: (done: () => void) => void): Promise<void> {
+function within(clock: Clock, limitMs: number, start: (done: () => void) => void): Promise<void> {
   return new Promise((resolve) => {
-    setTimeout(resolve, limitMs).unref();
+    clock.after(limitMs, resolve);
     start(resolve);
   });
 }

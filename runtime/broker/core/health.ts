@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
-import type { BrokerReport, Problem, Report } from '../../control/report.ts';
+import type { BrokerReport, Problem, RepairKind, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../model/names.ts';
 import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
@@ -17,6 +17,21 @@ export class UnsignedClients {
   note(host: string): void {
     this.connections++;
     this.hosts.set(host, true);
+  }
+}
+
+/** Counts what the store has repaired since the process began, and makes an event of each repair. */
+export class RepairTally {
+  readonly counts: Partial<Record<RepairKind, number>> = {};
+  readonly #warn: (problem: Problem) => void;
+
+  constructor(warn: (problem: Problem) => void) {
+    this.#warn = warn;
+  }
+
+  note(kind: RepairKind, message: string): void {
+    this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    this.#warn(toProblem('StorageRepaired', message));
   }
 }
 

@@ -9,6 +9,8 @@ import { PeerLink } from './peer-link.ts';
 import type { PeerPort } from './peer-port.ts';
 import type { Effect, Link, ReplicationPolicy } from './protocol.ts';
 import { Replica } from './replica.ts';
+import { performEffect } from './store-effects.ts';
+import type { EffectTargets, LinkEffect } from './store-effects.ts';
 import { REPLICATION_PROTOCOL } from './wire.ts';
 
 const MAX_LINKS = 64;
@@ -39,10 +41,21 @@ export class Replicator implements Copies {
     const { diskId, fencedEpoch } = store.identity;
     this.#options = options;
     const self = { name: memberName, diskId, incarnation: this.#incarnation };
-    this.replica = new Replica(
-      { self, log: store.log, policy, emit: (effect) => this.#perform(effect) },
-      fencedEpoch,
-    );
+    const targets: EffectTargets = {
+      store,
+      incarnation: this.#incarnation,
+      onLink: (effect) => this.#performOnLink(effect),
+      onFenceSaved: (epoch) => {
+        this.replica.fenceSaved(epoch);
+        options.onChange();
+      },
+    };
+    const emit = (effect: Effect<Buffer>): void => {
+      if (effect.kind === 'restart')
+        options.log.info({ from: effect.offset }, "copying the master's log from its start");
+      performEffect(effect, targets);
+    };
+    this.replica = new Replica({ self, log: store.log, policy, emit }, fencedEpoch);
     store.repairs.copies = this;
     options.port.serve(REPLICATION_PROTOCOL, (socket) =>
       this.#links.size < MAX_LINKS ? this.#attach(++this.#lastAccepted, socket) : socket.destroy(),
@@ -69,15 +82,11 @@ export class Replicator implements Copies {
     this.#links.clear();
   }
 
-  #perform(effect: Effect<Buffer>): void {
-    const { store } = this.#options;
+  #performOnLink(effect: LinkEffect): void {
     switch (effect.kind) {
       case 'ship':
         if (effect.to > effect.from) this.#ackTimes.get(effect.link)?.shipped(effect.to);
         return this.#links.get(effect.link)?.ship(effect.to, effect.commit);
-      case 'store':
-        store.giveUpDamagedTail();
-        return store.log.appendCopied(effect.records);
       case 'send':
         return this.#links.get(effect.link)?.send(effect.signal);
       case 'close':
@@ -87,19 +96,6 @@ export class Replicator implements Copies {
           effect.link,
           this.#options.port.dial(effect, REPLICATION_PROTOCOL, this.#readRoom),
         );
-      case 'startEpoch':
-        store.giveUpDamagedTail();
-        return store.log.startEpoch(effect.epoch, this.#incarnation);
-      case 'truncate':
-        return store.truncate(effect.offset);
-      case 'restart':
-        this.#options.log.info({ from: effect.offset }, "copying the master's log from its start");
-        return store.restart(effect.offset);
-      case 'saveFence':
-        return store.saveFence(effect.epoch, () => {
-          this.replica.fenceSaved(effect.epoch);
-          this.#options.onChange();
-        });
     }
   }
 

@@ -2,14 +2,14 @@ import TinyQueue from 'tinyqueue';
 import type { Indexes } from '../index/indexes.ts';
 import { TIMERS_KEY, TIMER_WORDS, unpackExtent } from '../index/lists.ts';
 import type { Lists } from '../index/lists.ts';
-import type { Extent } from '../model/record.ts';
 import { compareDeferrals } from '../model/message-record.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Segment } from '../model/shard-state.ts';
+import type { Timer } from './shard-store.ts';
 
 const TIMERS_PER_READ = 512;
 
-export interface Timer extends Deferral, Extent {}
+export type { Timer };
 
 /** Of two copies of a timer, the newer comes first: the older one's segment is about to go. */
 export function compareTimers(a: Timer, b: Timer): number {

@@ -16,6 +16,9 @@ import {
   messageTopicId,
   readMessage,
 } from '../model/message-record.ts';
+import type { Deferral } from '../model/message-record.ts';
+import { earliestTimers, timersIn } from './pending-timers.ts';
+import type { QueueRange, ShardReader, Timer } from './shard-store.ts';
 import { readExtents, takeUpTo } from './read-extents.ts';
 import { keptFrom } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, Segment, AcknowledgedState } from '../model/shard-state.ts';
@@ -23,12 +26,7 @@ import type { AcknowledgedQueue, Segment, AcknowledgedState } from '../model/sha
 /** A plain message record is at least this long. */
 const MIN_MESSAGE_BYTES = 60;
 
-export interface QueueRange {
-  readonly from: number;
-  readonly maxCount: number;
-  /** The first record is returned whatever its size. */
-  readonly maxBytes: number;
-}
+export type { QueueRange };
 
 export interface ReaderParts {
   readonly log: Log;
@@ -38,7 +36,7 @@ export interface ReaderParts {
 }
 
 /** Finds acknowledged messages. A damaged one is repaired first, or else fails the read. */
-export class Reader {
+export class Reader implements ShardReader {
   readonly #parts: ReaderParts;
   /** Where each queue was last read, since its next read is nearly always there or in the next. */
   readonly #lastRead = new WeakMap<AcknowledgedQueue, Segment>();
@@ -130,6 +128,14 @@ export class Reader {
     const { repairs, log } = this.#parts;
     const record = await repairs.readRecords(seal!.end, log.end, 0).catch(unlessLost);
     return record && readSegmentRecord(record, 0).lengths;
+  }
+
+  timersIn(segment: Segment, after: Deferral): AsyncIterable<Timer[]> {
+    return timersIn(this.#parts.indexes, segment, after);
+  }
+
+  earliestTimers(after: Deferral, count: number): Promise<Timer[]> {
+    return earliestTimers(this.#parts.indexes, this.#parts.state().segments, after, count);
   }
 
   /** The range's extents in the one segment that has its first message. */

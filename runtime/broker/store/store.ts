@@ -7,6 +7,7 @@ import type { Volume } from '../storage/volume.ts';
 import type { Projection, ProjectionParts } from './projection.ts';
 import { Reader } from './reader.ts';
 import { Scrubber } from './scrubber.ts';
+import type { ShardStore } from './shard-store.ts';
 import { keptFrom } from '../model/shard-state.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 
@@ -22,7 +23,7 @@ interface Parts extends ProjectionParts {
 }
 
 /** All that a replica keeps in its folder: the log, the state that derives from it, and the disk's identity. */
-export class Store {
+export class Store implements ShardStore {
   readonly log: Log;
   readonly projection: Projection;
   readonly reader: Reader;
@@ -72,6 +73,15 @@ export class Store {
   get damage(): string | undefined {
     if (this.#tailDamage === undefined) return this.repairs.unrepaired?.message;
     return `${this.#tailDamage}; the rest is kept untouched until there is a master to copy it from`;
+  }
+
+  isIndexFull(offset: number): boolean {
+    const { open } = this.indexes;
+    return open.isFull && open.offset === offset;
+  }
+
+  advance(commit: number): void {
+    this.projection.advance(commit);
   }
 
   saveFence(fencedEpoch: number, onSaved: () => void): void {

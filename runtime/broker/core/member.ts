@@ -1,0 +1,282 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import type { Command } from '../../control/messages.ts';
+import type { Problem } from '../../control/report.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
+import type { CoreHealth } from '../../io/service.ts';
+import type { StageTimes } from '../../metrics/stages.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import { Users } from '../features/access.ts';
+import { DeliveryBudget } from '../master/delivery-budget.ts';
+import type { Clock, Timeout } from '../model/clock.ts';
+import type { MemoryPlan } from '../model/memory-plan.ts';
+import type { CallRequest, Reply, Request } from '../model/messages.ts';
+import { MAX_RECORD_BYTES } from '../model/record.ts';
+import type { AcknowledgedQueue } from '../model/shard-state.ts';
+import type { PeerCalls } from '../replication/peer-calls.ts';
+import { TICK_MS } from '../replication/protocol.ts';
+import type { Replica } from '../replication/replica.ts';
+import type { StoreListener } from '../store/shard-store.ts';
+import type { Store } from '../store/store.ts';
+import { Commands } from './commands.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { Handover } from './handover.ts';
+import { UnsignedClients, describeHealth } from './health.ts';
+import type { RepairTally } from './health.ts';
+import { INNER_THREAD_ID, InnerClient } from './inner-client.ts';
+import { Siblings, describeTopics } from './siblings.ts';
+
+/** A member asks the other shards for their topics this often, so that it can answer a client while they are away. */
+const SIBLING_POLL_TICKS = 20;
+
+/** Everything through which a member reaches the world. */
+export interface MemberParts {
+  readonly shardName: string;
+  readonly clock: Clock;
+  readonly store: Store;
+  readonly replica: Replica<Buffer>;
+  readonly peers: PeerCalls;
+  readonly scheduler: Scheduler;
+  readonly memory: MemoryPlan;
+  readonly stages: StageTimes;
+  readonly repairs: RepairTally;
+  readonly log: Pick<Logger, 'info'>;
+  readonly reply: (threadId: number, reply: Reply) => void;
+  readonly warn: (problem: Problem) => void;
+  readonly publishStatus: (status: ReplicaStatus) => void;
+  readonly healthChanged: () => void;
+}
+
+/** One member of a shard: its role, and the calls that it serves or passes on. It does no I/O of its own. */
+export class Member implements StoreListener {
+  readonly #parts: MemberParts;
+  readonly #store: Store;
+  readonly #replica: Replica<Buffer>;
+  readonly #deliveries: DeliveryBudget;
+  readonly #siblings: Siblings;
+  readonly #dispatcher: Dispatcher;
+  readonly #handover: Handover;
+  readonly #unsigned = new UnsignedClients();
+  readonly #inner = new InnerClient((request) => this.receive(INNER_THREAD_ID, request));
+  readonly #commands = new Commands(this.#inner);
+  #settings: BrokerSettings;
+  #users: Users;
+  #ticker: Timeout;
+  #ticks = 0;
+  #published: ReplicaStatus | undefined;
+  /** A member stays ready through an election, so that the shard's address can still lead clients to it. */
+  #ready = false;
+  #isStopped = false;
+
+  constructor(parts: MemberParts, settings: BrokerSettings) {
+    const { shardName, clock, store, replica, peers, memory, stages, warn } = parts;
+    this.#parts = parts;
+    this.#store = store;
+    this.#replica = replica;
+    this.#settings = settings;
+    this.#users = new Users(settings.auth);
+    this.#deliveries = new DeliveryBudget(memory.deliveries);
+    this.#siblings = new Siblings(peers, () =>
+      this.#settings.shards.filter(({ name }) => name !== shardName),
+    );
+    this.#dispatcher = new Dispatcher(
+      {
+        store,
+        clock,
+        memory,
+        stages,
+        shardName,
+        warn,
+        peers,
+        replica,
+        settings: () => this.#settings,
+        reply: (threadId, reply) =>
+          threadId === INNER_THREAD_ID ? this.#inner.receive(reply) : parts.reply(threadId, reply),
+        deliveries: this.#deliveries,
+        siblings: this.#siblings,
+        users: () => this.#users,
+        state: () => store.state,
+        isCaughtUp: () => this.#ready,
+      },
+      parts.scheduler,
+    );
+    this.#handover = new Handover({
+      clock,
+      replica,
+      dispatcher: this.#dispatcher,
+      log: store.log,
+      react: () => this.react(),
+    });
+    this.#ticker = clock.after(TICK_MS, () => this.#tick());
+    this.react();
+  }
+
+  receive(threadId: number, request: Request): void {
+    const { term } = this.#dispatcher;
+    switch (request.type) {
+      case 'call':
+        return this.#dispatcher.dispatch(threadId, request);
+      case 'sent':
+        return this.#deliveries.sent(threadId, request.bytes);
+      case 'closed':
+        return term?.disconnect({ threadId, connection: request.connection });
+      case 'told':
+        return term?.told({ threadId, connection: request.connection }, request.id, request.answer);
+      case 'unsigned':
+        return this.#unsigned.note(request.host);
+    }
+  }
+
+  threadGone(threadId: number): void {
+    this.#deliveries.threadGone(threadId);
+    this.#dispatcher.term?.threadGone(threadId);
+  }
+
+  /** Answers another member, of this shard or of another. */
+  async answerPeer(question: unknown): Promise<unknown> {
+    return (question as CallRequest).type === 'call'
+      ? this.#inner.call(question as CallRequest)
+      : describeTopics(this.#store.state, this.#ready, question);
+  }
+
+  configure(settings: BrokerSettings): void {
+    this.#settings = settings;
+    this.#users = new Users(settings.auth);
+    this.#dispatcher.term?.declarations.apply();
+  }
+
+  health(): CoreHealth {
+    const parts = {
+      store: this.#store,
+      settings: this.#settings,
+      term: this.#dispatcher.term,
+      diskStuck: this.#replica.diskStuck,
+      shardName: this.#parts.shardName,
+      repairs: { ...this.#parts.repairs.counts },
+    };
+    return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
+  }
+
+  obey(command: Command): Promise<unknown> {
+    switch (command.name) {
+      case 'backlogs':
+        return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
+      case 'position':
+        return Promise.resolve(this.#replica.status());
+      case 'stepDown':
+        return this.#handover.run(command.isLeaving, command.to);
+      case 'promote':
+        // A copy that never reached a snapshot has nothing to go on from.
+        if (this.#store.log.epochs.length === 0 && this.#store.log.end > 0) this.#store.restart(0);
+        this.#replica.force();
+        return Promise.resolve(this.react());
+      default:
+        return this.#commands.perform(command);
+    }
+  }
+
+  assign(record: ShardRecord): void {
+    if (this.#isStopped) return;
+    if (!this.#replica.record) this.#reportEmptyVolume(record);
+    this.#replica.assign(record);
+    this.react();
+  }
+
+  /** Hands over the master's role, if this member has it, and asks for no role again. */
+  leave(): Promise<void> {
+    return this.#handover.run(true);
+  }
+
+  stop(): void {
+    this.#ticker.cancel();
+    this.#isStopped = true;
+    this.#dispatcher.term?.tick();
+    this.#dispatcher.standBy();
+  }
+
+  changed(): void {
+    if (this.#isStopped) return;
+    this.#replica.logChanged();
+    this.react();
+  }
+
+  applied(grown: ReadonlySet<AcknowledgedQueue>): void {
+    this.#dispatcher.term?.applied(grown);
+    if (!this.#dispatcher.term) this.#updateRole();
+  }
+
+  /** Acts on whatever the last input did to the replica. The role comes first: a deposed master acknowledges nothing. */
+  react(): void {
+    if (this.#isStopped) return;
+    this.#updateRole();
+    this.#store.advance(this.#replica.commit);
+    this.#store.reclaim(this.#replica.replicatedOffset);
+    this.#handover.observe();
+    const status = this.#replica.status();
+    if (!this.#published || isNews(status, this.#published)) {
+      this.#published = status;
+      this.#parts.publishStatus(status);
+    }
+  }
+
+  /** An emptied volume looks like a new member's. Only the shard's record shows that this member had another disk. */
+  #reportEmptyVolume({ inSync, outOfSync = [] }: ShardRecord): void {
+    const { name, diskId, endOffset } = this.#replica.status();
+    const hadOther = [...inSync, ...outOfSync].some((disk) => disk.name === name && disk.diskId !== diskId);
+    if (hadOther && endOffset === 0 && !this.#parts.repairs.counts.identity)
+      this.#parts.repairs.note(
+        'identity',
+        'its volume is empty, though it has had the log, so it counts as a new disk until it has caught up',
+      );
+  }
+
+  #tick(): void {
+    this.#ticker = this.#parts.clock.after(TICK_MS, () => this.#tick());
+    this.#store.tick();
+    this.#replica.tick();
+    this.#dispatcher.term?.tick();
+    if (this.#ticks++ % SIBLING_POLL_TICKS === 0) void this.#siblings.refresh();
+    this.#published = undefined;
+    this.react();
+  }
+
+  #updateRole(): void {
+    if (this.#isStopped) return;
+    const dispatcher = this.#dispatcher;
+    const { isMaster, following, record } = this.#replica;
+    if ((dispatcher.term && !isMaster) || (dispatcher.isFollowing && !following)) dispatcher.standBy();
+    if (following && !dispatcher.isFollowing) {
+      this.#parts.log.info({ epoch: record?.epoch, master: following.name }, 'following the master');
+      dispatcher.follow(following);
+    } else if (isMaster && !dispatcher.term && this.#hasAppliedWholeLog()) {
+      this.#parts.log.info({ epoch: record?.epoch, endOffset: this.#store.log.end }, 'serving as master');
+      dispatcher.lead();
+    }
+    if (!this.#ready) this.#updateReadiness();
+  }
+
+  #hasAppliedWholeLog(): boolean {
+    const { log, state } = this.#store;
+    return this.#replica.commit > 0 && state.appliedOffset === log.end;
+  }
+
+  #updateReadiness(): void {
+    const { isMaster, caughtUp, commit } = this.#replica;
+    const hasApplied = commit - this.#store.state.appliedOffset < MAX_RECORD_BYTES;
+    this.#ready = isMaster ? this.#dispatcher.term !== undefined : caughtUp && hasApplied;
+    if (this.#ready) this.#parts.healthChanged();
+  }
+}
+
+/** The log's end moves with every write, so it is published only with each tick. */
+function isNews(status: ReplicaStatus, last: ReplicaStatus): boolean {
+  for (const field of Object.keys(status) as (keyof ReplicaStatus)[])
+    if (
+      field !== 'endOffset' &&
+      status[field] !== last[field] &&
+      !isDeepStrictEqual(status[field], last[field])
+    )
+      return true;
+  return false;
+}

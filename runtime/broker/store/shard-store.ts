@@ -1,0 +1,89 @@
+import type { LogPosition } from '../model/log-history.ts';
+import type { Deferral } from '../model/message-record.ts';
+import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
+import type { QueueLengths, SegmentRecord } from '../model/segment-record.ts';
+import type { AcknowledgedQueue, AcknowledgedState, Segment } from '../model/shard-state.ts';
+
+export interface QueueRange {
+  readonly from: number;
+  readonly maxCount: number;
+  /** The first record is returned whatever its size. */
+  readonly maxBytes: number;
+}
+
+/** A delayed message: when it is due, and where its record is. */
+export interface Timer extends Deferral, Extent {}
+
+/** The end of the log. An append returns its record at once, and reaches the disk later. */
+export interface ShardLog extends LogPosition {
+  /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. */
+  append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): Buffer;
+  appendText(type: RecordType, text: string): Buffer;
+  /** Appends whole records of a master's log. */
+  appendCopied(records: Buffer): void;
+  startSegment(facts: Omit<SegmentRecord, 'epoch'>): Buffer;
+  startEpoch(epoch: number, incarnation: string): void;
+}
+
+/** Finds acknowledged messages. Other calls are served while a read is under way, so the state may change meanwhile. */
+export interface ShardReader {
+  /** Returns at least one of the range's messages, unless the queue does not hold the first. */
+  readQueue(queue: AcknowledgedQueue, range: QueueRange): Promise<LoggedRecord[]>;
+  /** Returns at least the first of the records. */
+  read(extents: readonly Extent[]): Promise<LoggedRecord[]>;
+  /** Returns nothing if the queue does not hold the message, or if no replica has a sound copy of it. */
+  findOne(queue: AcknowledgedQueue, queueOffset: number): Promise<LoggedRecord | undefined>;
+  storedAtMs(queue: AcknowledgedQueue, queueOffset: number): Promise<number | undefined>;
+  /** Returns the queue offset of the first message that was stored at or after a time. */
+  firstStoredFrom(queue: AcknowledgedQueue, timeMs: number): Promise<number>;
+  /** Returns the message at a log offset that a client named, if one begins there. */
+  messageAt(offset: number): Promise<LoggedRecord | undefined>;
+  /** Yields the messages that may have the key, the newest first. */
+  withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncIterable<LoggedRecord>;
+  /** Returns how long the queues were when a sealed segment ended, unless that record is lost. */
+  lengthsAfter(segment: Segment): Promise<QueueLengths | undefined>;
+  /** Yields a segment's timers that come after `after`, in order, a few at a time. */
+  timersIn(segment: Segment, after: Deferral): AsyncIterable<Timer[]>;
+  /** Returns the first timers of the whole log that come after `after`, in order. */
+  earliestTimers(after: Deferral, count: number): Promise<Timer[]>;
+}
+
+/** All that a member needs from its storage. The simulator has a store that is in memory. */
+export interface ShardStore {
+  /** The state as the acknowledged part of the log has it. It is replaced when the log is cut. */
+  readonly state: AcknowledgedState;
+  readonly log: ShardLog;
+  readonly reader: ShardReader;
+  readonly identity: { readonly diskId: string; readonly fencedEpoch: number };
+  readonly usedBytes: number;
+  readonly freeBytes: number;
+  /** `isExhausted` means that a write has found no room, even in the reserve. */
+  readonly volume: { readonly reserveBytes: number; readonly isExhausted: boolean };
+  /** Describes damage that is known and not repaired. */
+  readonly damage: string | undefined;
+
+  /** Tells whether the segment that begins at `offset` has to end early, because its index is full. */
+  isIndexFull(offset: number): boolean;
+  /** Applies the log to the state up to `commit`. The store tells its listener when it has. */
+  advance(commit: number): void;
+  /** Deletes the trimmed segments, once the trim lies before `replicatedOffset`. */
+  reclaim(replicatedOffset: number): void;
+  /** Resolves when the deletions that have begun are done. */
+  reclaimed(): Promise<void>;
+  tick(): void;
+
+  saveFence(epoch: number, onSaved: () => void): void;
+  /** Drops whatever the files hold after a damaged record. It comes before the first write in a new role. */
+  giveUpDamagedTail(): void;
+  truncate(offset: number): void;
+  /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
+  restart(offset: number): void;
+}
+
+/** What a store tells its member. */
+export interface StoreListener {
+  /** Called at the end of a turn that appended, and whenever more of the log is on disk. */
+  changed(): void;
+  /** Called when more records are applied. `grown` is valid only during the call. */
+  applied(grown: ReadonlySet<AcknowledgedQueue>): void;
+}
