@@ -1,7 +1,6 @@
-import { randomBytes } from 'node:crypto';
-import { setTimeout } from 'node:timers/promises';
 import type { Command, ReadMessage, ReadMessages, SentMessage } from '../../control/messages.ts';
 import type { Delivery } from '../model/client-calls.ts';
+import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
 import type { CallType, Operation, Params, Result } from '../model/messages.ts';
@@ -11,18 +10,22 @@ import { readMessage } from '../model/message-record.ts';
 import { Property, parseProperties, withProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
 import type { InnerClient } from './inner-client.ts';
+import { systemClock } from './system-clock.ts';
 
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
 const READ_BYTES = 1024 * 1024;
 const READ_POLL_MS = 100;
+const ID_BYTES = 16;
 
 type Named<Name extends Command['name']> = Extract<Command, { name: Name }>;
 
 /** The front end for `sluice send`, `tail`, `redrive` and `drill`, which come on the control channel. */
 export class Commands {
   readonly #client: InnerClient;
+  readonly #clock: Clock;
 
-  constructor(client: InnerClient) {
+  constructor(client: InnerClient, clock: Clock = systemClock) {
+    this.#clock = clock;
     this.#client = client;
   }
 
@@ -57,16 +60,16 @@ export class Commands {
     const facts = {
       flag: 0,
       systemFlag: 0,
-      bornAtMs: Date.now(),
+      bornAtMs: this.#clock.wallMs(),
       bornHost: new Uint8Array(8),
       reconsumeTimes: 0,
     };
     return Promise.all(
       bodiesBase64.map(async (text) => {
-        const id = randomBytes(16).toString('hex').toUpperCase();
+        const id = this.#drawMessageId();
         const properties = withProperties('', { ...given, [Property.uniqueKey]: id });
         const messages = [{ ...facts, properties, body: Buffer.from(text, 'base64') }];
-        const isHeld = readRequestedDeferral(properties, Date.now()) !== undefined;
+        const isHeld = readRequestedDeferral(properties, this.#clock.wallMs()) !== undefined;
         const request = { topic, queueId, messages, createQueues: CREATED_QUEUES, maxRetries: undefined };
         const stored = await this.call('send', request, text.length);
         if (stored.status !== 'Acknowledged')
@@ -74,6 +77,11 @@ export class Commands {
         return { id, queueId: stored.queueId, queueOffset: isHeld ? undefined : stored.queueOffset };
       }),
     );
+  }
+
+  #drawMessageId(): string {
+    const bytes = Array.from({ length: ID_BYTES }, () => Math.floor(this.#clock.random() * 256));
+    return Buffer.from(bytes).toString('hex').toUpperCase();
   }
 
   async #positions({ topic, at }: Named<'positions'>): Promise<number[] | null> {
@@ -103,7 +111,8 @@ export class Commands {
       filter,
       filterVersion: 0,
     };
-    for (const limit = AbortSignal.timeout(waitMs); ; await setTimeout(READ_POLL_MS)) {
+    const untilMs = this.#clock.monotonicMs() + waitMs;
+    for (;;) {
       let [room, hasMoved] = [READ_BYTES, false];
       for (let queueId = 0; queueId < offsets.length && room > 0; queueId++) {
         const maxBytes = room / (offsets.length - queueId);
@@ -113,7 +122,8 @@ export class Commands {
         room -= pulled.records.length;
         messages.push(...describeMessages(pulled));
       }
-      if (hasMoved || limit.aborted) return { messages, offsets };
+      if (hasMoved || this.#clock.monotonicMs() >= untilMs) return { messages, offsets };
+      await new Promise<void>((resolve) => this.#clock.after(READ_POLL_MS, resolve));
     }
   }
 }

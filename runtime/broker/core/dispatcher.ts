@@ -8,7 +8,6 @@ import type { Answer, CallRequest } from '../model/messages.ts';
 import { TermEndedError } from '../master/log-journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
-import type { PeerCalls } from '../replication/peer-calls.ts';
 import { BrokerCall } from '../master/broker-call.ts';
 import type { CallHost } from '../master/broker-call.ts';
 import { HeldCalls } from './held-calls.ts';
@@ -27,7 +26,7 @@ const RELAY_PAUSE_MS = 100;
 const RELAY_TIMEOUT_MS = 60_000;
 
 type Master = NonNullable<ShardRecord['master']>;
-type Parts = BrokerParts & NameParts & { readonly peers: PeerCalls };
+type Parts = BrokerParts & NameParts;
 
 /** Sends each call where it can be answered: to this replica's term as master, to the master it follows, or to wait. */
 export class Dispatcher implements CallHost {
@@ -43,6 +42,7 @@ export class Dispatcher implements CallHost {
     this.#parts = parts;
     this.#scheduler = scheduler;
     this.#held = new HeldCalls(
+      parts.clock,
       () => parts.settings().replication.timeoutMs,
       parts.memory.heldCalls,
       (arrival) => this.#reply(arrival, NO_MASTER),
@@ -134,7 +134,7 @@ export class Dispatcher implements CallHost {
     if (relays >= MAX_RELAYS) return this.#reply({ threadId, request }, NO_MASTER);
     const again = { ...request, relays: relays + 1 };
     this.#pass({ threadId, request: again }, peerAddressOf(master), RELAY_TIMEOUT_MS).catch(() =>
-      setTimeout(() => this.dispatch(threadId, again), this.#master ? RELAY_PAUSE_MS : 0),
+      this.#parts.clock.after(this.#master ? RELAY_PAUSE_MS : 0, () => this.dispatch(threadId, again)),
     );
   }
 
@@ -151,13 +151,13 @@ export class Dispatcher implements CallHost {
     const again = { ...request, relays: relays + 1 };
     const timeoutMs = 2 * replication.timeoutMs + ('holdMs' in operation ? operation.holdMs : 0);
     this.#pass({ threadId, request: again }, address, timeoutMs).catch(() =>
-      setTimeout(() => this.dispatch(threadId, again), RELAY_PAUSE_MS),
+      this.#parts.clock.after(RELAY_PAUSE_MS, () => this.dispatch(threadId, again)),
     );
   }
 
   async #pass({ threadId, request }: Arrival, address: Address, timeoutMs: number): Promise<void> {
     const { peers, deliveries } = this.#parts;
-    const answer = (await peers.call(address, request, timeoutMs)) as Answer;
+    const answer = await peers.ask(address, request, timeoutMs);
     deliveries.add(threadId, deliveredBytes(answer));
     this.#reply({ threadId, request }, answer);
   }

@@ -1,4 +1,5 @@
 import { TimedQueue } from '../master/timed-queue.ts';
+import type { Clock } from '../model/clock.ts';
 import type { CallRequest } from '../model/messages.ts';
 
 const MAX_CALLS = 100_000;
@@ -13,15 +14,21 @@ export class HeldCalls {
   readonly #waiting: TimedQueue<Arrival & { readonly sinceMs: number }>;
   readonly #turnAway: (arrival: Arrival) => void;
   readonly #maxBytes: number;
+  readonly #clock: Clock;
   #bytes = 0;
 
-  constructor(limitMs: () => number, maxBytes: number, turnAway: (arrival: Arrival) => void) {
+  constructor(clock: Clock, limitMs: () => number, maxBytes: number, turnAway: (arrival: Arrival) => void) {
+    this.#clock = clock;
     this.#maxBytes = maxBytes;
     this.#turnAway = turnAway;
-    this.#waiting = new TimedQueue(limitMs, (arrival) => {
-      this.#bytes -= arrival.request.bytes;
-      turnAway(arrival);
-    });
+    this.#waiting = new TimedQueue(
+      limitMs,
+      (arrival) => {
+        this.#bytes -= arrival.request.bytes;
+        turnAway(arrival);
+      },
+      clock,
+    );
   }
 
   hold(arrival: Arrival): void {
@@ -29,7 +36,7 @@ export class HeldCalls {
     if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > this.#maxBytes)
       return this.#turnAway(arrival);
     this.#bytes += request.bytes;
-    this.#waiting.push({ threadId, request, sinceMs: performance.now() });
+    this.#waiting.push({ threadId, request, sinceMs: this.#clock.monotonicMs() });
   }
 
   takeAll(): Arrival[] {

@@ -5,7 +5,7 @@ import { STATELESS, deliveredBytes } from '../model/messages.ts';
 /** Calls that begin inside the core come as if from a thread that does not exist. */
 export const INNER_THREAD_ID = -1;
 
-export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'relays' | 'shard'>;
+export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'relays' | 'shard' | 'deadlineMs'>;
 
 /** Makes calls for commands, for other members and for gRPC clients. They reach the master wherever it is. */
 export class InnerClient {
@@ -16,10 +16,20 @@ export class InnerClient {
     this.#submit = submit;
   }
 
-  async call({ operation, user, bytes, shard, relays = 0 }: InnerCall): Promise<Answer> {
+  async call({ operation, user, bytes, shard, deadlineMs, relays = 0 }: InnerCall): Promise<Answer> {
     const answer = await new Promise<Answer>((resolve) => {
       const ticket = this.#waiting.add(resolve);
-      this.#submit({ type: 'call', connection: STATELESS, ticket, bytes, user, operation, relays, shard });
+      this.#submit({
+        type: 'call',
+        connection: STATELESS,
+        ticket,
+        bytes,
+        user,
+        operation,
+        relays,
+        shard,
+        deadlineMs,
+      });
     });
     const delivered = deliveredBytes(answer);
     if (delivered > 0) this.#submit({ type: 'sent', bytes: delivered });

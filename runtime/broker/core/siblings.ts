@@ -1,15 +1,10 @@
 import type { Shard } from '../../control/settings.ts';
-import type { PeerCalls } from '../replication/peer-calls.ts';
+import { PeerError } from '../model/peers.ts';
+import type { Peers, TopicTable } from '../model/peers.ts';
 import type { ShardState, TopicSettings } from '../model/shard-state.ts';
 
 /** A lookup waits this long for the other shards, and then goes by what they last said. */
 const PATIENCE_MS = 500;
-
-/** A shard's topics. They are left out if the asker has this version. */
-export interface TopicTable {
-  readonly version: number;
-  readonly topics?: readonly (readonly [name: string, TopicSettings])[];
-}
 
 /** A member that is catching up may lack topics, so it does not answer. */
 export function describeTopics(
@@ -17,7 +12,7 @@ export function describeTopics(
   isCaughtUp: boolean,
   question: unknown,
 ): TopicTable {
-  if (!isCaughtUp) throw new Error('this member is still catching up');
+  if (!isCaughtUp) throw new PeerError('Declined', 'this member is still catching up');
   if ((question as TopicTable).version === version) return { version };
   return { version, topics: [...topics.values()].map(({ name, settings }) => [name, settings]) };
 }
@@ -31,15 +26,15 @@ interface Known {
 
 /** The topics of the cluster's other shards, asked of them directly. */
 export class Siblings {
-  readonly #calls: PeerCalls;
+  readonly #peers: Peers;
   readonly #others: () => readonly Shard[];
   readonly #known = new Map<string, Known>();
   readonly #asking = new Set<string>();
   #round: Promise<void> = Promise.resolve();
   #nextRound: Promise<void> | undefined;
 
-  constructor(calls: PeerCalls, others: () => readonly Shard[]) {
-    this.#calls = calls;
+  constructor(peers: Peers, others: () => readonly Shard[]) {
+    this.#peers = peers;
     this.#others = others;
   }
 
@@ -70,13 +65,12 @@ export class Siblings {
 
   async #ask({ name, peerAddress }: Shard, known: Known): Promise<void> {
     this.#asking.add(name);
-    const startMs = performance.now();
     try {
-      const question = { type: 'topics', version: known.version };
-      const { version, topics } = (await this.#calls.call(peerAddress, question, PATIENCE_MS)) as TopicTable;
+      const question = { type: 'topics', version: known.version } as const;
+      const { version, topics } = await this.#peers.ask(peerAddress, question, PATIENCE_MS);
       Object.assign(known, { version, topics: topics ? new Map(topics) : known.topics, isSilent: false });
-    } catch {
-      known.isSilent = performance.now() - startMs > PATIENCE_MS / 2;
+    } catch (error) {
+      known.isSilent = error instanceof PeerError && error.code === 'TimedOut';
     }
     this.#asking.delete(name);
   }

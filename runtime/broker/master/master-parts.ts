@@ -6,7 +6,7 @@ import type { Access, Users } from '../features/access.ts';
 import type { Caller } from './broker-call.ts';
 import type { DeliveryBudget } from './delivery-budget.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
-import type { PeerCalls } from '../replication/peer-calls.ts';
+import type { Peers } from '../model/peers.ts';
 import type { Store } from '../store/store.ts';
 import type { LogJournal } from './log-journal.ts';
 import type { Clock } from '../model/clock.ts';
@@ -18,7 +18,7 @@ export interface BrokerParts {
   readonly clock: Clock;
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
-  readonly peers: PeerCalls;
+  readonly peers: Peers;
   readonly deliveries: DeliveryBudget;
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;

@@ -1,7 +1,7 @@
 import type { Shard } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
-import type { Answer, Operation } from '../model/messages.ts';
+import type { Operation } from '../model/messages.ts';
 import { isInternalGroup } from '../model/names.ts';
 import { subscriptionOf } from '../model/shard-state.ts';
 import type { Topic } from '../model/shard-state.ts';
@@ -54,10 +54,8 @@ export class NewTopics {
 
   async #ask({ name, peerAddress }: Shard, topic: string): Promise<string[]> {
     const operation: Operation = { type: 'groupsOfTopic', topic, onlyShared: true };
-    const call = { type: 'call', operation, user: TRUSTED_USER, bytes: 0 };
-    const answer = (await this.#parts.peers
-      .call(peerAddress, call, ANSWER_TIMEOUT_MS)
-      .catch(() => undefined)) as Answer | undefined;
+    const call = { type: 'call', operation, user: TRUSTED_USER, bytes: 0 } as const;
+    const answer = await this.#parts.peers.ask(peerAddress, call, ANSWER_TIMEOUT_MS).catch(() => undefined);
     if (answer?.type !== 'result') throw new Refusal('Unavailable', `the shard ${name} did not answer`);
     return answer.value as string[];
   }

@@ -29,9 +29,16 @@ export interface CallRequest {
   /** Whose signature it had. */
   readonly user: string;
   readonly operation: Operation;
+  /**
+   * When its caller stops waiting, in this process's monotonic time, which all threads share. Nothing begins to act on
+   * it after that. Left out, the core allows it a stock client's timeout.
+   */
+  readonly deadlineMs?: number;
+  /** Its caller waits for no answer, so it is carried out even if its connection closes first. */
+  readonly isOneWay?: boolean;
   /** Given, a follower takes the call to the master itself and does not redirect it. It counts the times. */
   readonly relays?: number;
-  /** With `relays`: the shard that it is for, if that may be another. */
+  /** The shard that it is for, if that may be another. */
   readonly shard?: string;
 }
 
@@ -39,6 +46,8 @@ export interface CallRequest {
 export type Request =
   | CallRequest
   | { readonly type: 'closed'; readonly connection: number }
+  /** The caller has given this call up. It is dropped unless it has begun, and is answered in either case. */
+  | { readonly type: 'cancel'; readonly connection: number; readonly ticket: number }
   /** This much of the records in answers has left the thread. */
   | { readonly type: 'sent'; readonly bytes: number }
   | { readonly type: 'told'; readonly connection: number; readonly id: number; readonly answer: Relayed }

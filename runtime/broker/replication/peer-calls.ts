@@ -2,6 +2,8 @@ import type { TLSSocket } from 'node:tls';
 import { decode, encode } from '@msgpack/msgpack';
 import type { Address } from '../../control/settings.ts';
 import { FrameSplitter, LENGTH_BYTES } from '../../io/frame-splitter.ts';
+import { PeerError } from '../model/peers.ts';
+import type { AnswerTo, Peers, Question, QuestionType } from '../model/peers.ts';
 import type { PeerPort } from './peer-port.ts';
 
 const PROTOCOL = 'calls.v1.sluice.dev';
@@ -16,16 +18,16 @@ interface Line {
 }
 
 /** Questions and answers between members, of one shard or of two. */
-export class PeerCalls {
+export class PeerCalls implements Peers {
   readonly #port: PeerPort;
   readonly #lines = new Map<string, Line>();
   #lastId = 0;
 
-  constructor(port: PeerPort, answer: (question: unknown) => Promise<unknown>) {
+  constructor(port: PeerPort, answer: (question: Question) => Promise<unknown>) {
     this.#port = port;
     port.serve(PROTOCOL, (socket) =>
       listen(socket, ([id, question]) => {
-        answer(question).then(
+        answer(question as Question).then(
           (content) => write(socket, [id, content]),
           (error: Error) => write(socket, [id, null, error.message]),
         );
@@ -34,15 +36,19 @@ export class PeerCalls {
   }
 
   /** A call that times out ends the connection, since the address may lead to another member by now. */
-  async call(address: Address, question: unknown, timeoutMs: number): Promise<unknown> {
+  async ask<Type extends QuestionType>(
+    address: Address,
+    question: Question<Type>,
+    timeoutMs: number,
+  ): Promise<AnswerTo<Type>> {
     const { socket, waiting } = this.#lineTo(address);
     const id = ++this.#lastId;
     const answer = Promise.withResolvers<unknown>();
-    const timer = setTimeout(() => socket.destroy(), timeoutMs);
+    const timer = setTimeout(() => socket.destroy(new PeerError('TimedOut', 'it did not answer')), timeoutMs);
     waiting.set(id, answer);
     write(socket, [id, question]);
     try {
-      return await answer.promise;
+      return (await answer.promise) as AnswerTo<Type>;
     } finally {
       clearTimeout(timer);
       waiting.delete(id);
@@ -62,12 +68,16 @@ export class PeerCalls {
     this.#lines.set(name, line);
     listen(line.socket, ([id, content, error]) => {
       if (error === undefined) return line.waiting.get(id)?.resolve(content);
-      line.socket.destroy(new Error(error));
+      line.socket.destroy(new PeerError('Declined', error));
     });
     line.socket.on('close', () => {
       if (this.#lines.get(name) === line) this.#lines.delete(name);
-      const cause = line.socket.errored?.message ?? 'it did not answer';
-      for (const { reject } of line.waiting.values()) reject(new Error(cause));
+      const { errored } = line.socket;
+      const error =
+        errored instanceof PeerError
+          ? errored
+          : new PeerError('Unreachable', errored?.message ?? 'it hung up');
+      for (const { reject } of line.waiting.values()) reject(error);
     });
     return line;
   }
