@@ -1,13 +1,24 @@
 import type { Backlog } from '../../control/messages.ts';
 import { isInternalGroup } from '../model/names.ts';
-import type { Features } from '../master/features.ts';
+import type { Store } from '../store/store.ts';
+import type { Clock } from '../model/clock.ts';
+import type { Offsets } from '../master/offsets.ts';
+import type { Clients } from '../master/clients.ts';
 import { isShared } from '../model/shard-state.ts';
 
-/** Each takes a read of the log. */
+/** Each backlog takes a read of the log, for the age of its oldest message. */
 const MAX_BACKLOGS = 64;
 
+interface Dependencies {
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly offsets: Offsets;
+  readonly clients: Clients;
+}
+
 /** Queues where a group has messages left. If there are many, those whose offsets have stood still longest. */
-export function findBacklogs({ store, offsets, clients }: Features): Promise<Backlog[]> {
+export function findBacklogs({ store, offsets, clients, clock }: Dependencies): Promise<Backlog[]> {
+  const { wallMs, monotonicMs } = clock.now();
   const { topics, groups } = store.state;
   const ofApplications = [...groups.values()].filter(({ name }) => !isInternalGroup(name));
   const behind = ofApplications.flatMap(({ name: group, subscriptions }) =>
@@ -28,8 +39,8 @@ export function findBacklogs({ store, offsets, clients }: Features): Promise<Bac
       .map(async ({ name, queue, from, movedAtMs, puller, popper = '' }) => ({
         ...name,
         messages: queue.length - from,
-        oldestAgeMs: Date.now() - ((await store.reader.storedAtMs(queue, from)) ?? Date.now()),
-        stillForMs: performance.now() - movedAtMs,
+        oldestAgeMs: wallMs - ((await store.reader.storedAtMs(queue, from)) ?? wallMs),
+        stillForMs: monotonicMs - movedAtMs,
         owner: groups.get(name.group)?.members.has(popper)
           ? popper
           : puller && clients.find(puller)?.heartbeat?.client.clientId,

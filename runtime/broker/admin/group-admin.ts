@@ -2,53 +2,51 @@ import type { BrokerSettings } from '../../control/settings.ts';
 import type { Progress, QueueOffset, Reset } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params, Result } from '../model/messages.ts';
-import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../model/names.ts';
-import { recordDeletion } from '../master/deletions.ts';
-import type { Features } from '../master/features.ts';
+import { quote } from '../model/names.ts';
+import { deleteGroup, findGroup, resetOffsets, updateGroup } from '../features/administration.ts';
+import type { LogJournal } from '../master/log-journal.ts';
+import type { Store } from '../store/store.ts';
+import type { Clock } from '../model/clock.ts';
+import type { Rates } from '../master/rates.ts';
+import type { Groups } from '../master/groups.ts';
+import type { Clients } from '../master/clients.ts';
+import type { Offsets } from '../master/offsets.ts';
+import type { Pulls } from '../master/pulls.ts';
 import type { Handlers } from '../master/master-parts.ts';
-import { redrive } from '../master/retries.ts';
-import { findQueue, findTopic } from '../features/topics.ts';
-import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
-import type { Group, AcknowledgedQueue, ShardState } from '../model/shard-state.ts';
+import { findQueue, findTopic, noTopic } from '../features/topics.ts';
+import type { AcknowledgedQueue } from '../model/shard-state.ts';
+
+export interface GroupAdminDependencies {
+  readonly journal: LogJournal;
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly rates: Rates;
+  readonly groups: Groups;
+  readonly clients: Clients;
+  readonly offsets: Offsets;
+  readonly pulls: Pulls;
+  readonly settings: () => BrokerSettings;
+  readonly redrive: Handlers<'redrive'>['redrive'];
+}
 
 type GroupCalls =
   'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets' | 'redrive';
 
 /** Whoever calls these has checked the right to administer the group. */
-export function groupHandlers(parts: Features): Handlers<GroupCalls> {
-  const { journal, groups, clients } = parts;
-  const findDeclared = (name: string): BrokerSettings['groups'][number] | undefined =>
-    parts.settings().groups.find((group) => group.name === name);
+export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCalls> {
+  const { journal, groups, clients, settings, clock } = parts;
   return {
-    async setGroup({ name, settings }) {
-      const declared = findDeclared(name);
-      if (
-        declared &&
-        (declared.maxRetries !== settings.maxRetries || declared.isOrdered !== settings.isOrdered)
-      )
-        throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; change its spec instead`);
-      // RocketMQ's tools know nothing of the settings that only a ConsumerGroup makes.
-      groups.configure(
-        name,
-        declared ? { ...journal.state.groups.get(name)?.settings, ...settings } : settings,
-      );
+    async setGroup(request) {
+      updateGroup(journal, request, settings());
       await journal.acknowledged();
     },
-    async deleteGroup({ name, keepsOffsets }) {
-      checkGroupIsOpen(name);
-      if (findDeclared(name))
-        throw new Refusal('Forbidden', `a ConsumerGroup resource declares ${name}; delete that first`);
-      for (const clientId of groups.members(name)) groups.leave(name, clientId);
-      const subscriptions = journal.state.groups.get(name)?.subscriptions;
-      if (subscriptions && keepsOffsets && subscriptions.size > 0)
-        journal.record({ kind: 'group', name, settings: DEFAULT_GROUP_SETTINGS });
-      else if (subscriptions || !keepsOffsets) recordDeletion(parts, { kind: 'ConsumerGroup', name });
+    async deleteGroup(request) {
+      deleteGroup(journal, groups.memberships, request, settings(), clock.monotonicMs());
       await journal.acknowledged();
     },
     progress: (params) => findProgress(parts, params),
     consumers({ group }) {
-      const found = [...groups.callers(group).values()].flatMap((caller) => {
-        const heartbeat = clients.find(caller)?.heartbeat;
+      const found = [...groups.clientsOf(group).values()].flatMap(({ heartbeat }) => {
         const membership = heartbeat?.memberships.find((candidate) => candidate.group === group);
         return heartbeat && membership ? [{ ...heartbeat.client, ...membership }] : [];
       });
@@ -57,28 +55,21 @@ export function groupHandlers(parts: Features): Handlers<GroupCalls> {
       return found;
     },
     askConsumer({ group, clientId, question }) {
-      const caller = groups.callers(group).get(clientId);
+      const caller = groups.clientsOf(group).get(clientId)?.origin;
       if (!caller)
         throw new Refusal('Offline', `the consumer ${quote(clientId)} of ${quote(group)} is not online`);
       return clients.ask(caller, question);
     },
     resetOffsets(params, { access }) {
       access.check(journal.state, 'administer', params.topic);
-      return resetOffsets(parts, params);
+      return reset(parts, params);
     },
-    redrive: (params) => redrive(parts, params),
+    redrive: parts.redrive,
   };
 }
 
-export function findGroup(state: ShardState, name: string): Group {
-  const group = state.groups.get(name);
-  if (!group || name === REDRIVE_GROUP)
-    throw new Refusal('NoGroup', `the consumer group ${quote(name)} does not exist`);
-  return group;
-}
-
 async function findProgress(
-  parts: Features,
+  parts: GroupAdminDependencies,
   { group, topic: only }: Params<'progress'>,
 ): Promise<Result<'progress'>> {
   const { store, offsets, rates, journal } = parts;
@@ -103,9 +94,9 @@ async function findProgress(
 }
 
 /** A running consumer learns of it from its next pull. A broadcast one keeps its own offsets, so it is told. */
-async function resetOffsets(parts: Features, reset: Reset): Promise<QueueOffset[]> {
+async function reset(parts: GroupAdminDependencies, request: Reset): Promise<QueueOffset[]> {
   const { store, journal, groups, offsets, pulls, clients } = parts;
-  const { group, topic, queueId } = reset;
+  const { group, topic, queueId } = request;
   findGroup(journal.state, group);
   const queues =
     queueId === undefined
@@ -113,34 +104,26 @@ async function resetOffsets(parts: Features, reset: Reset): Promise<QueueOffset[
       : [findQueue(store.state, { topic, queueId })];
   const targets: QueueOffset[] = [];
   for (const queue of queues)
-    targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, reset) });
-  journal.checkGrowth(2 * OFFSET_BYTES * targets.length);
+    targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, request) });
+  // The topic may have been deleted and made again during the reads, and these offsets are in the old one.
+  if (journal.state.topics.get(topic)?.id !== queues[0]!.topicId) throw noTopic(topic);
   offsets.flush();
-  groups.ensureSubscription(group, topic);
-  const subscription = subscriptionOf(journal.state, group, topic)!;
-  const moved = targets.map((target) => ({
-    ...target,
-    offset: reset.maySkip
-      ? target.offset
-      : Math.min(target.offset, subscription.offsets[target.queueId] ?? Infinity),
-  }));
-  if (subscription.mode === 'Broadcast') {
-    for (const caller of groups.callers(group).values())
-      clients.push(caller, { kind: 'offsetsReset', group, topic, offsets: moved });
+  const { moved, isBroadcast } = resetOffsets(journal, request, targets);
+  if (isBroadcast) {
+    for (const { origin } of groups.clientsOf(group).values())
+      clients.push(origin, { kind: 'offsetsReset', group, topic, offsets: moved });
     return moved;
   }
-  journal.record({
-    kind: 'subscription',
-    group,
-    topic,
-    resets: Object.fromEntries(moved.map((it) => [it.queueId, it.offset])),
-  });
   await journal.acknowledged();
   pulls.wake(queues);
   return moved;
 }
 
-async function findTarget({ store }: Features, queue: AcknowledgedQueue, { to }: Reset): Promise<number> {
+async function findTarget(
+  { store }: GroupAdminDependencies,
+  queue: AcknowledgedQueue,
+  { to }: Reset,
+): Promise<number> {
   if (to === 'End') return queue.length;
   if ('timeMs' in to) return store.reader.firstStoredFrom(queue, to.timeMs);
   if (to.offset >= queue.first && to.offset <= queue.length) return to.offset;

@@ -1,16 +1,19 @@
 import type { AdminCalls, Vitals } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, quote } from '../model/names.ts';
-import type { Features } from '../master/features.ts';
+import { findGroup } from '../features/administration.ts';
 import type { Handlers, Origin } from '../master/master-parts.ts';
 import { measureSpace } from '../master/space.ts';
-import { findGroup, groupHandlers } from './group-admin.ts';
+import { groupHandlers } from './group-admin.ts';
+import type { GroupAdminDependencies } from './group-admin.ts';
+import type { TopicAdminDependencies } from './topic-admin.ts';
 import { topicHandlers } from './topic-admin.ts';
 
+type Dependencies = GroupAdminDependencies & TopicAdminDependencies;
 type Handler = (params: { group?: string; name?: string }, origin: Origin) => unknown;
 
-/** Every one is closed to a user who administers nothing. */
-export function adminHandlers(parts: Features): Handlers<keyof AdminCalls> {
+/** Every admin call is refused to a user who administers nothing. */
+export function adminHandlers(parts: Dependencies): Handlers<keyof AdminCalls> {
   const { journal, store, clients } = parts;
   const ofGroups = guard(groupHandlers(parts), ({ group, name }, { access }) =>
     access.checkGroup(journal.state, 'administer', group ?? name!),
@@ -55,7 +58,7 @@ function guard<Table extends object>(table: Table, check: Handler): Table {
   return Object.fromEntries(guarded) as Table;
 }
 
-function readVitals({ store, rates, settings }: Features): Vitals {
+function readVitals({ store, rates, settings, clock }: Dependencies): Vitals {
   const { log, state } = store;
   const [oldest] = state.segments;
   return {
@@ -68,7 +71,7 @@ function readVitals({ store, rates, settings }: Features): Vitals {
     logEnd: log.end,
     unflushedBytes: log.end - log.durableEnd,
     ...measureSpace(store, settings().storage),
-    oldestAtMs: oldest!.atMs || (oldest!.seal?.atMs ?? Date.now()),
+    oldestAtMs: oldest!.atMs || (oldest!.seal?.atMs ?? clock.wallMs()),
     pendingTimers: state.pendingTimers,
   };
 }

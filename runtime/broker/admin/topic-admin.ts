@@ -1,34 +1,39 @@
-import { Refusal } from '../model/failure.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import { checkMayDeleteTopic, updateTopic } from '../features/administration.ts';
 import { REDRIVE_GROUP } from '../model/names.ts';
-import { recordDeletion } from '../master/deletions.ts';
-import type { Features } from '../master/features.ts';
+import { recordDeletion } from '../features/deletions.ts';
+import type { LogJournal } from '../master/log-journal.ts';
+import type { Store } from '../store/store.ts';
+import type { Clock } from '../model/clock.ts';
+import type { Rates } from '../master/rates.ts';
+import type { Memberships } from '../features/memberships.ts';
 import type { Handlers } from '../master/master-parts.ts';
-import { findTopic, setTopic } from '../features/topics.ts';
+import { findTopic } from '../features/topics.ts';
 import { isShared } from '../model/shard-state.ts';
+
+export interface TopicAdminDependencies {
+  readonly journal: LogJournal;
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly rates: Rates;
+  readonly memberships: Memberships;
+  readonly settings: () => BrokerSettings;
+}
 
 type TopicCalls = 'setTopic' | 'deleteTopic' | 'topicSettings' | 'queueRanges' | 'groupsOfTopic' | 'rate';
 
-export function topicHandlers(parts: Features): Handlers<TopicCalls> {
-  const { journal, store, settings, rates } = parts;
-  const declared = (name: string): number | undefined =>
-    settings().topics.find((topic) => topic.name === name)?.queues;
+export function topicHandlers(parts: TopicAdminDependencies): Handlers<TopicCalls> {
+  const { journal, store, settings, rates, memberships, clock } = parts;
   return {
-    async setTopic({ name, settings: wanted }, { access }) {
-      access.check(journal.state, 'administer', name);
-      const known = journal.state.topics.get(name)?.settings;
-      if (
-        declared(name) &&
-        (wanted.writeQueues !== known?.writeQueues || wanted.readQueues !== known.readQueues)
-      )
-        throw new Refusal('Forbidden', `a Topic resource declares ${name}; change its spec.queues instead`);
-      setTopic(journal, name, { ...known, ...wanted });
+    async setTopic(request, { access }) {
+      access.check(journal.state, 'administer', request.name);
+      updateTopic(journal, request, settings());
       await journal.acknowledged();
     },
     async deleteTopic({ name }, { access }) {
       access.check(journal.state, 'administer', name);
-      if (declared(name))
-        throw new Refusal('Forbidden', `a Topic resource declares ${name}; delete that first`);
-      recordDeletion(parts, { kind: 'Topic', name });
+      checkMayDeleteTopic(name, settings());
+      recordDeletion(journal, memberships, { kind: 'Topic', name }, clock.monotonicMs());
       await journal.acknowledged();
     },
     topicSettings({ name }, { access }) {

@@ -2,16 +2,26 @@ import type { Relayed } from '../model/admin-calls.ts';
 import type { Heartbeat } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { STATELESS } from '../model/messages.ts';
-import type { Params, Push } from '../model/messages.ts';
+import type { Params, Push, Reply } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { callerKey } from './broker-call.ts';
 import type { Caller } from './broker-call.ts';
 import type { PreparedMessage } from '../model/shard-state.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
+import type { Users } from '../features/access.ts';
+import type { Journal } from '../features/journal.ts';
+import type { Clock } from '../model/clock.ts';
+import type { Origin } from './master-parts.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;
 const MAX_QUESTIONS = 4096;
 const ANSWER_TIMEOUT_MS = 10_000;
+
+interface Dependencies {
+  readonly journal: Journal;
+  readonly clock: Clock;
+  readonly users: () => Users;
+  readonly reply: (threadId: number, reply: Reply) => void;
+}
 
 export interface Client {
   origin: Origin;
@@ -21,12 +31,12 @@ export interface Client {
 
 /** The connections that have said who they are, and the ways to speak to them unasked. */
 export class Clients {
-  readonly #parts: MasterParts;
+  readonly #parts: Dependencies;
   readonly #clients = new Map<number, Client>();
   readonly #questions = new Map<number, { key: number; resolve: (answer: Relayed) => void }>();
   #lastQuestion = 0;
 
-  constructor(parts: MasterParts) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
   }
 
@@ -36,6 +46,10 @@ export class Clients {
 
   find(caller: Caller): Client | undefined {
     return this.#clients.get(callerKey(caller));
+  }
+
+  withKey(key: number): Client | undefined {
+    return this.#clients.get(key);
   }
 
   note(origin: Origin, heartbeat: Heartbeat): void {
@@ -64,7 +78,7 @@ export class Clients {
       const allowed = byGroup
         .get(producerGroup)
         ?.filter(({ origin }) => users().get(origin.access.user).mayEnd(journal.state, topic, user));
-      return allowed?.[Math.floor(Math.random() * allowed.length)]?.origin;
+      return allowed?.[Math.floor(this.#parts.clock.random() * allowed.length)]?.origin;
     };
   }
 
@@ -79,13 +93,13 @@ export class Clients {
     const { promise, resolve, reject } = Promise.withResolvers<Relayed>();
     const giveUp = (): void =>
       reject(new Refusal('Offline', `the client did not answer within ${ANSWER_TIMEOUT_MS} ms`));
-    const timer = setTimeout(giveUp, ANSWER_TIMEOUT_MS).unref();
+    const timer = this.#parts.clock.after(ANSWER_TIMEOUT_MS, giveUp);
     this.#questions.set(id, { key: callerKey(caller), resolve });
     this.push(caller, { kind: 'question', id, question });
     try {
       return await promise;
     } finally {
-      clearTimeout(timer);
+      timer.cancel();
       this.#questions.delete(id);
     }
   }

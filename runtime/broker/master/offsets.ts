@@ -1,19 +1,26 @@
 import { LRUCache } from 'lru-cache';
-import type { GroupQueue } from '../model/client-calls.ts';
+import { OffsetCommits, committedOffset, endReset, resetOf } from '../features/offsets.ts';
+import { findQueue } from '../features/topics.ts';
+import type { GroupQueue, QueueName } from '../model/client-calls.ts';
+import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
+import type { Store } from '../store/store.ts';
 import type { Caller } from './broker-call.ts';
-import { OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
-import type { ByQueue, Subscription } from '../model/shard-state.ts';
-import type { Groups } from './groups.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
-import { findQueue } from '../features/topics.ts';
+import type { LogJournal } from './log-journal.ts';
+import type { Origin } from './master-parts.ts';
 
 const MAX_ACTIVITIES = 20_000;
-/** RocketMQ starts a new group at 0 while a queue's first message is in memory. This is our measure of that. */
+/** RocketMQ starts a new group at 0 while a queue's first message is in memory. Here that means this near the log's end. */
 const YOUNG_QUEUE_BYTES = 1024 ** 3;
 
-/** What this master has seen of a group's use of a queue. It only informs people. */
+interface Dependencies {
+  readonly journal: LogJournal;
+  readonly store: Store;
+  readonly clock: Clock;
+}
+
+/** What this master has seen of a group's use of a queue. It is shown to people, and decides nothing. */
 export interface Activity {
   movedAtMs: number;
   puller?: Caller;
@@ -22,34 +29,29 @@ export interface Activity {
   popper?: string;
 }
 
-/** Consumer offsets, and the positions in a queue that consumers start from. */
+/** Serves the calls about consumer offsets, and about the positions in a queue that consumers start from. */
 export class Offsets {
-  readonly #parts: MasterParts;
-  readonly #groups: Groups;
-  readonly #startedAtMs = performance.now();
-  readonly #activities = new LRUCache<string, Activity>({ max: MAX_ACTIVITIES });
-  /** Every pull carries an offset, so those are gathered and logged together. */
-  readonly #unlogged = new Map<Subscription, { group: string; topic: string; offsets: ByQueue<number> }>();
+  readonly #parts: Dependencies;
+  readonly #commits: OffsetCommits;
+  readonly #startedAtMs: number;
+  readonly #activities = new LRUCache<string, Activity>({
+    maxSize: MAX_ACTIVITIES,
+    sizeCalculation: () => 1,
+  });
 
-  constructor(parts: MasterParts, groups: Groups) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
-    this.#groups = groups;
+    this.#commits = new OffsetCommits(parts.journal);
+    this.#startedAtMs = parts.clock.monotonicMs();
   }
 
-  /** Takes an offset, to be logged by the next `flush`. One from before a reset, or from a deleted topic of the same name, is passed over. */
+  /** Takes the offset that a pull carries. */
   note(name: GroupQueue, offset: number, { access }: Origin): void {
-    const { journal } = this.#parts;
-    const { group, topic, queueId } = name;
-    if (this.#newest(name) === offset || this.resetOf(name) !== undefined) return;
-    if (offset > findQueue(journal.state, name).length) return;
-    access.checkGroup(journal.state, 'subscribe', group);
-    if (this.#newest(name) === undefined) journal.checkGrowth(OFFSET_BYTES);
-    this.#groups.ensureSubscription(group, topic);
-    const subscription = subscriptionOf(journal.state, group, topic)!;
-    const unlogged = this.#unlogged.get(subscription) ?? { group, topic, offsets: {} };
-    this.#unlogged.set(subscription, unlogged);
-    unlogged.offsets[queueId] = offset;
-    this.activity(name).movedAtMs = performance.now();
+    if (this.#commits.note(name, offset, access)) this.#noteMove(name);
+  }
+
+  flush(): void {
+    this.#commits.flush();
   }
 
   activity({ group, topic, queueId }: GroupQueue): Activity {
@@ -61,65 +63,28 @@ export class Offsets {
     return activity;
   }
 
-  /** The offset that an administrator has set, until the consumer has heard of it. */
-  resetOf({ group, topic, queueId }: GroupQueue): number | undefined {
-    return subscriptionOf(this.#parts.journal.state, group, topic)?.resets[queueId];
+  resetOf(name: GroupQueue): number | undefined {
+    return resetOf(this.#parts.journal, name);
   }
 
   endReset(name: GroupQueue, { access }: Origin): void {
-    const { journal } = this.#parts;
-    const offset = this.resetOf(name);
-    if (offset === undefined) return;
-    access.checkGroup(journal.state, 'subscribe', name.group);
-    journal.record({
-      kind: 'subscription',
-      group: name.group,
-      topic: name.topic,
-      offsets: { [name.queueId]: offset },
-    });
+    endReset(this.#parts.journal, name, access);
   }
 
-  flush(): void {
-    const { journal } = this.#parts;
-    if (this.#unlogged.size === 0 || journal.findNoRoom('bookkeeping')) return;
-    for (const [subscription, change] of this.#unlogged) {
-      // Its group or topic may have been deleted, or reset.
-      if (subscriptionOf(journal.state, change.group, change.topic) !== subscription) continue;
-      for (const queueId in subscription.resets) delete change.offsets[Number(queueId)];
-      journal.record({ kind: 'subscription', ...change });
-    }
-    this.#unlogged.clear();
+  async commit(request: Params<'commit'>, { access }: Origin): Promise<void> {
+    if (this.#commits.commit(request, access)) this.#noteMove(request);
+    await this.#parts.journal.acknowledged();
   }
 
-  async commit(request: Params<'commit'>, origin: Origin): Promise<void> {
-    const { journal } = this.#parts;
-    origin.access.check(journal.state, 'subscribe', request.topic);
-    const { length } = findQueue(journal.state, request);
-    if (request.offset > length)
-      throw new Refusal('Invalid', `the queue ends at offset ${length}, before ${request.offset}`);
-    journal.checkRoom('bookkeeping');
-    this.note(request, request.offset, origin);
-    this.flush();
-    await journal.acknowledged();
-  }
-
-  /** A deposed master's answer would send a consumer back, or past messages, so it waits for a replica round. */
-  async committed(request: Params<'committed'>, origin: Origin): Promise<number> {
+  /** A deposed master's answer would send a consumer back, or past messages, so it waits for the replicas to confirm it. */
+  async committed(request: Params<'committed'>, { access }: Origin): Promise<number> {
     const { journal, store } = this.#parts;
-    origin.access.check(journal.state, 'subscribe', request.topic);
+    access.check(journal.state, 'subscribe', request.topic);
     this.flush();
     await journal.confirmed();
-    const queue = findQueue(store.state, request);
-    const offset = subscriptionOf(store.state, request.group, request.topic)?.offsets[request.queueId];
-    if (offset !== undefined) return Math.max(offset, queue.first);
-    if (store.state.topics.get(request.topic)?.awaitsGroups) return queue.first;
-    const first = await store.reader.findOne(queue, 0);
-    if (
-      request.zeroIfYoung &&
-      queue.first === 0 &&
-      store.log.end - (first?.offset ?? Infinity) < YOUNG_QUEUE_BYTES
-    )
-      return 0;
+    const offset = committedOffset(store.state, request);
+    if (offset !== undefined) return offset;
+    if (request.zeroIfYoung && (await this.#isYoung(request))) return 0;
     throw new Refusal('NotFound', 'the group has no offset for this queue');
   }
 
@@ -133,10 +98,21 @@ export class Offsets {
     return at === 'First' ? queue.first : queue.length;
   }
 
-  #newest({ group, topic, queueId }: GroupQueue): number | undefined {
-    const subscription = subscriptionOf(this.#parts.journal.state, group, topic);
-    return (
-      subscription && (this.#unlogged.get(subscription)?.offsets[queueId] ?? subscription.offsets[queueId])
-    );
+  async oldestTime(name: QueueName, { access }: Origin): Promise<number> {
+    const { journal, store } = this.#parts;
+    access.check(journal.state, 'subscribe', name.topic);
+    const queue = findQueue(store.state, name);
+    return (await store.reader.storedAtMs(queue, queue.first)) ?? -1;
+  }
+
+  async #isYoung(name: QueueName): Promise<boolean> {
+    const { store } = this.#parts;
+    const queue = findQueue(store.state, name);
+    const first = await store.reader.findOne(queue, 0);
+    return queue.first === 0 && store.log.end - (first?.offset ?? Infinity) < YOUNG_QUEUE_BYTES;
+  }
+
+  #noteMove(name: GroupQueue): void {
+    this.activity(name).movedAtMs = this.#parts.clock.monotonicMs();
   }
 }

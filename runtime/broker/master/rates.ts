@@ -1,3 +1,4 @@
+import type { Clock } from '../model/clock.ts';
 import type { Rate } from '../model/admin-calls.ts';
 
 const MAX_COUNTERS = 20_000;
@@ -13,11 +14,20 @@ interface Counter {
 
 /** How many messages this master has taken and delivered lately, for RocketMQ's tools. */
 export class Rates {
-  readonly startedAtMs = Date.now();
+  readonly startedAtMs: number;
   readonly allSent = newCounter();
   readonly allDelivered = newCounter();
   readonly #counters = new Map<string, Counter>();
-  readonly #times = { minute: [performance.now()], hour: [performance.now()], day: [performance.now()] };
+  readonly #clock: Clock;
+  /** When the samples in each counter's `past` were taken. */
+  readonly #times: Counter['past'];
+
+  constructor(clock: Clock) {
+    const { wallMs, monotonicMs } = clock.now();
+    this.#clock = clock;
+    this.startedAtMs = wallMs;
+    this.#times = { minute: [monotonicMs], hour: [monotonicMs], day: [monotonicMs] };
+  }
 
   sent(topic: string, count: number): void {
     this.allSent.total += count;
@@ -37,13 +47,13 @@ export class Rates {
     const over = (span: keyof Rate): Rate['minute'] => {
       const times = this.#times[span];
       const sum = total - (past[span][times.length - 1] ?? 0);
-      return { sum, perSecond: (sum * 1000) / Math.max(1000, performance.now() - times.at(-1)!) };
+      return { sum, perSecond: (sum * 1000) / Math.max(1000, this.#clock.monotonicMs() - times.at(-1)!) };
     };
     return { minute: over('minute'), hour: over('hour'), day: over('day') };
   }
 
   tick(): void {
-    const nowMs = performance.now();
+    const nowMs = this.#clock.monotonicMs();
     for (const span of SPANS.filter((name) => nowMs - this.#times[name][0]! >= SPANS_MS[name] / SAMPLES)) {
       remember(this.#times[span], nowMs);
       for (const { total, past } of [this.allSent, this.allDelivered, ...this.#counters.values()])

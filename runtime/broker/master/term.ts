@@ -4,29 +4,27 @@ import { findBacklogs } from '../admin/backlogs.ts';
 import type { AdminCalls, Relayed } from '../model/admin-calls.ts';
 import type { ClientCalls } from '../model/client-calls.ts';
 import { result } from '../model/messages.ts';
-import type { Params } from '../model/messages.ts';
 import type { Access } from '../features/access.ts';
 import type { BrokerCall, Caller } from './broker-call.ts';
 import type { AcknowledgedQueue, AppendedState } from '../model/shard-state.ts';
 import { Clients } from './clients.ts';
-import { Declarations } from './declarations.ts';
+import { Reconciler } from './reconciler.ts';
 import { compileFilter } from '../filter/filters.ts';
 import { Groups } from './groups.ts';
 import { LogJournal } from './log-journal.ts';
-import { Locks } from './locks.ts';
+import { Locks } from '../features/locks.ts';
 import type { BrokerParts, Handlers, MasterParts, Origin } from './master-parts.ts';
 import { Offsets } from './offsets.ts';
 import { Pops } from './pops.ts';
 import { Pulls } from './pulls.ts';
 import { findByKey, findByOffset } from './queries.ts';
 import { Rates } from './rates.ts';
-import { Rejoining } from './rejoin.ts';
+import { NewTopics } from './new-topics.ts';
 import { Retention } from './retention.ts';
-import { retry } from './retries.ts';
+import { redrive, retry } from './retries.ts';
 import { SendRoom } from './send-room.ts';
 import { send } from './sends.ts';
 import { Timers } from './timers.ts';
-import { findQueue } from '../features/topics.ts';
 import { Transactions } from './transactions.ts';
 import type { Features } from './features.ts';
 
@@ -34,8 +32,8 @@ type Served = Exclude<keyof ClientCalls, 'send'> | keyof AdminCalls;
 
 /** One epoch as master. It begins once the epoch record is acknowledged and the whole log is applied. */
 export class Term {
-  readonly declarations: Declarations;
-  readonly rejoining: Rejoining;
+  readonly declarations: Reconciler;
+  readonly #newTopics: NewTopics;
   readonly #parts: Features;
   readonly #retention: Retention;
   readonly #locks: Locks;
@@ -43,10 +41,10 @@ export class Term {
   readonly #handlers: Handlers<Served>;
 
   constructor(broker: BrokerParts) {
-    const base: MasterParts = { ...broker, journal: new LogJournal(broker), rates: new Rates() };
+    const base: MasterParts = { ...broker, journal: new LogJournal(broker), rates: new Rates(broker.clock) };
     const clients = new Clients(base);
-    const groups = new Groups(base, clients);
-    const offsets = new Offsets(base, groups);
+    const groups = new Groups({ ...base, clients });
+    const offsets = new Offsets(base);
     this.#parts = {
       ...base,
       clients,
@@ -59,13 +57,18 @@ export class Term {
       holder: () => this.#retention.holder,
     };
     this.#retention = new Retention(this.#parts);
-    this.#locks = new Locks(base, groups);
+    this.#locks = new Locks(base.journal, base.clock.monotonicMs());
     this.#pops = new Pops(base, groups, offsets);
-    this.#handlers = { ...this.#clientHandlers(), ...adminHandlers(this.#parts) };
-    this.rejoining = new Rejoining(this.#parts);
-    this.rejoining.step();
-    this.declarations = new Declarations(this.#parts);
+    const { memberships } = groups;
+    const admin = adminHandlers({ ...this.#parts, memberships, redrive: (params) => redrive(base, params) });
+    this.#handlers = { ...this.#clientHandlers(), ...admin };
+    this.declarations = new Reconciler({ ...base, memberships });
+    this.#newTopics = new NewTopics(this.#parts);
     this.#parts.timers.tick();
+  }
+
+  get rejoining(): { isDone: boolean } {
+    return { isDone: this.declarations.hasRejoined };
   }
 
   get holder(): string | undefined {
@@ -87,7 +90,7 @@ export class Term {
   }
 
   get conflicts(): { group: string; message: string }[] {
-    return this.#parts.groups.subscriptions.conflicts();
+    return this.#parts.groups.filters.conflicts(this.#parts.clock.monotonicMs());
   }
 
   /** Unlike the store's, it has what is not yet acknowledged. */
@@ -132,10 +135,10 @@ export class Term {
   tick(): void {
     const { offsets, groups, timers, transactions, rates } = this.#parts;
     offsets.flush();
-    if (this.rejoining.step()) this.declarations.apply();
-    groups.expire();
-    this.#locks.expire();
-    for (const part of [timers, transactions, rates, this.#pops, this.#retention, this.declarations])
+    this.declarations.tick();
+    groups.tick();
+    this.#locks.expire(this.#parts.clock.monotonicMs());
+    for (const part of [timers, transactions, rates, this.#pops, this.#retention, this.#newTopics])
       part.tick();
   }
 
@@ -154,7 +157,7 @@ export class Term {
 
   #clientHandlers(): Handlers<Exclude<keyof ClientCalls, 'send'>> {
     const parts = this.#parts;
-    const { groups, offsets, pulls, transactions, journal, store } = parts;
+    const { groups, offsets, pulls, transactions, journal, clock } = parts;
     return {
       pull: (params, origin) => pulls.pull(params, origin),
       pop: (params, origin) => this.#pops.pop(params, origin),
@@ -166,34 +169,26 @@ export class Term {
       takeCheck: (params, origin) => transactions.takeCheck(params, origin),
       reply: (params, origin) => parts.clients.reply(params, origin),
       heartbeat: (params, origin) => groups.heartbeat(params, origin),
-      leave: (params, origin) => this.#leave(params, origin),
+      leave: (params, origin) => groups.leave(params, origin),
       checkFilter: (filter) => void compileFilter(filter),
-      members: ({ group }, { access }) => (
-        access.checkGroup(journal.state, 'subscribe', group),
-        groups.members(group)
-      ),
+      members: (params, origin) => groups.members(params, origin),
       commit: (params, origin) => offsets.commit(params, origin),
       committed: (params, origin) => offsets.committed(params, origin),
       position: (params, origin) => offsets.position(params, origin),
-      oldestTime: async (name, { access }) => {
-        access.check(journal.state, 'subscribe', name.topic);
-        const queue = findQueue(store.state, name);
-        return (await store.reader.storedAtMs(queue, queue.first)) ?? -1;
+      oldestTime: (params, origin) => offsets.oldestTime(params, origin),
+      lock: async (params, { access }) => {
+        const granted = this.#locks.lock(params, access, clock.monotonicMs());
+        await journal.confirmed();
+        return granted;
       },
-      lock: (params, origin) => this.#locks.lock(params, origin),
-      unlock: (params, origin) => this.#locks.unlock(params, origin),
+      unlock: async (params, { access }) => {
+        this.#locks.unlock(params, access);
+        await journal.acknowledged();
+      },
       retry: (params, origin) => retry(parts, params, origin),
       endTransaction: (params, origin) => transactions.end(params, origin),
       findByKey: (params, origin) => findByKey(parts, params, origin),
       findByOffset: ({ logOffset }, origin) => findByOffset(parts, logOffset, origin),
     };
-  }
-
-  #leave({ clientId, group, producerGroup }: Params<'leave'>, origin: Origin): void {
-    const { clients, groups, journal } = this.#parts;
-    if (producerGroup) clients.find(origin)?.producerGroups.delete(producerGroup);
-    if (!group) return;
-    origin.access.checkGroup(journal.state, 'subscribe', group);
-    groups.leave(group, clientId);
   }
 }

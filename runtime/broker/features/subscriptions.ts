@@ -1,90 +1,82 @@
-import { LRUCache } from 'lru-cache';
-import { toProblem } from '../../control/report.ts';
-import type { Membership, Pop, Pull, SubscriptionData } from '../model/client-calls.ts';
+import type { Heartbeat, Membership, Pop, Pull, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { isInternalGroup, retryTopic } from '../model/names.ts';
 import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from '../filter/selectors.ts';
 import type { Screen } from '../filter/selectors.ts';
 import { subscriptionOf } from '../model/shard-state.ts';
 import type { Filter, LoggedFilter, Subscription } from '../model/shard-state.ts';
-import type { Client } from './clients.ts';
-import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from '../features/group-subscriptions.ts';
-import type { LogJournal } from './log-journal.ts';
-import type { MasterParts } from './master-parts.ts';
-import { describe, sharing } from '../features/subscription-policy.ts';
-import type { MemberFilter } from '../features/subscription-policy.ts';
+import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
+import type { Journal } from './journal.ts';
+import { describe, sharing } from './subscription-policy.ts';
+import type { MemberFilter } from './subscription-policy.ts';
 
 /** A conflict that ends sooner, as when pods take a new filter together, is not worth a report. */
 const REPORTED_AFTER_MS = 2000;
 const MAX_DEPARTED = 10_000;
 const EVERYTHING: Filter = { language: 'Tag', expression: '*' };
 
-type Reader = Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'>;
+type Consumer = Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'>;
 
 /**
  * Decides which messages each consumer is given. The members of a group share its offsets, so what one of them skips
  * is lost to all. Where their filters differ, a message is therefore held for a member that wants it.
  */
 export class Subscriptions {
-  readonly #journal: LogJournal;
-  readonly #warn: MasterParts['warn'];
+  readonly #journal: Journal;
   readonly #groups = new Map<string, GroupSubscriptions>();
-  /** A receive that was under way as its consumer left must not bring that consumer's filter back. */
-  readonly #departed = new LRUCache<string, true>({ max: MAX_DEPARTED, ttl: HEARD_WITHIN_MS });
+  /** When each member left. A receive that was under way then must not bring that member's filter back. */
+  readonly #departed = new Map<string, number>();
 
-  constructor({ journal, warn }: MasterParts) {
+  constructor(journal: Journal, nowMs: number) {
     this.#journal = journal;
-    this.#warn = warn;
     for (const group of journal.state.groups.values())
-      if (group.members.size > 0)
-        this.#groups.set(group.name, new GroupSubscriptions(performance.now(), group));
+      if (group.members.size > 0) this.#groups.set(group.name, new GroupSubscriptions(nowMs, group));
   }
 
   /** Takes all that a member subscribes to. */
-  list(clientId: string, membership: Pick<Membership, 'group' | 'isBroadcast' | 'subscriptions'>): void {
+  list(
+    clientId: string,
+    membership: Pick<Membership, 'group' | 'isBroadcast' | 'subscriptions'>,
+    nowMs: number,
+  ): void {
     const { group, isBroadcast, subscriptions } = membership;
     if (isInternalGroup(group)) return;
     const listed = subscriptions.filter(({ topic }) => topic !== retryTopic(group));
-    const known = this.#ensure(group);
-    known.list(clientId, listed, isBroadcast, performance.now());
+    const known = this.#ensure(group, nowMs);
+    known.list(clientId, listed, isBroadcast, nowMs);
     this.#log(group, known);
   }
 
-  remove(group: string, clientId: string): void {
+  remove(group: string, clientId: string, nowMs: number): void {
     const known = this.#groups.get(group);
-    if (known?.has(clientId)) this.#departed.set(`${group} ${clientId}`, true);
-    known?.remove(clientId, performance.now());
+    if (known?.has(clientId) && this.#departed.size < MAX_DEPARTED)
+      this.#departed.set(`${group} ${clientId}`, nowMs);
+    known?.remove(clientId, nowMs);
   }
 
-  /** A reading that was just logged has no filters yet. */
-  logAgain(group: string): void {
-    const known = this.#groups.get(group);
-    if (known) known.isUnlogged = true;
-  }
-
-  screenPull(request: Pull, client: Client | undefined): Screen | undefined {
+  screenPull(request: Pull, heartbeat: Heartbeat | undefined, nowMs: number): Screen | undefined {
     const { group, topic, filter, filterVersion } = request;
     const known = this.#groups.get(group);
-    const clientId = client?.heartbeat?.client.clientId;
-    if (filter && clientId && known?.has(clientId)) this.#ask(clientId, request);
+    const clientId = heartbeat?.client.clientId;
+    if (filter && clientId && known?.has(clientId)) this.#ask(clientId, request, nowMs);
     if (filter || topic === retryTopic(group)) return this.screenOf({ group, topic, filter, clientId });
-    const subscription = findSubscription(client, request);
+    const subscription = findSubscription(heartbeat, request);
     return subscription && subscription.version >= filterVersion
       ? this.screenOf({ group, topic, filter: subscription, clientId })
       : this.#screenUnknown(request);
   }
 
-  screenPop(request: Pop): Screen | undefined {
+  screenPop(request: Pop, nowMs: number): Screen | undefined {
     const { group, clientId } = request;
     if (clientId && !isInternalGroup(group)) {
       const hasLeft = !this.#groups.get(group)?.has(clientId) && this.#departed.has(`${group} ${clientId}`);
-      if (!hasLeft) this.#ask(clientId, request);
+      if (!hasLeft) this.#ask(clientId, request, nowMs);
     }
     return this.screenOf(request);
   }
 
   /** For a consumer that names its filter. Unlike a pull or a pop, this does not make the filter count for the group. */
-  screenOf({ group, topic, filter = EVERYTHING, clientId }: Reader): Screen | undefined {
+  screenOf({ group, topic, filter = EVERYTHING, clientId }: Consumer): Screen | undefined {
     const known = this.#groups.get(group);
     if (known?.conflict && topic === retryTopic(group)) return known.screenRetries(clientId);
     // Most consumers take every message.
@@ -93,30 +85,32 @@ export class Subscriptions {
     return known ? known.screen(clientId, topic, own) : screenBeside(own, []);
   }
 
-  tick(): void {
-    const nowMs = performance.now();
+  /** Returns a warning for each group that has begun to skip messages. */
+  tick(nowMs: number): string[] {
+    const warnings: string[] = [];
+    for (const [key, leftAtMs] of this.#departed)
+      if (nowMs - leftAtMs > HEARD_WITHIN_MS) this.#departed.delete(key);
     for (const [group, known] of this.#groups) {
       const over = known.expire(this.#journal.state.groups.get(group)?.members, nowMs);
       if (over.length > 0) {
         const who = over.map(({ topic, filter }) => describe(filter, topic)).join('; ');
-        const text = `the group ${group} now skips the messages that only these members wanted: ${who}`;
-        this.#warn(toProblem('FilterDropped', text));
+        warnings.push(`the group ${group} now skips the messages that only these members wanted: ${who}`);
       }
       this.#log(group, known);
       if (known.isEmpty) this.#groups.delete(group);
     }
+    return warnings;
   }
 
-  conflicts(): { group: string; message: string }[] {
-    const nowMs = performance.now();
+  conflicts(nowMs: number): { group: string; message: string }[] {
     return [...this.#groups].flatMap(([group, { conflict: message, conflictSinceMs = nowMs }]) =>
       message && nowMs - conflictSinceMs >= REPORTED_AFTER_MS ? [{ group, message }] : [],
     );
   }
 
-  #ask(clientId: string, { group, topic, filter = EVERYTHING }: Reader): void {
+  #ask(clientId: string, { group, topic, filter = EVERYTHING }: Consumer, nowMs: number): void {
     if (topic !== retryTopic(group))
-      this.#ensure(group).ask(clientId, topic, toSelector(filter), performance.now());
+      this.#ensure(group, nowMs).ask(clientId, topic, toSelector(filter), nowMs);
   }
 
   /** For a pull that names no filter and comes before its connection's heartbeat, as after a change of master. */
@@ -132,16 +126,16 @@ export class Subscriptions {
   }
 
   /** Members that were all away come back one by one, so the first must heed the logged filters of the others. */
-  #ensure(group: string): GroupSubscriptions {
+  #ensure(group: string, nowMs: number): GroupSubscriptions {
     return this.#groups.getOrInsertComputed(group, () => {
       const logged = this.#journal.state.groups.get(group);
-      return new GroupSubscriptions(performance.now(), logged && { ...logged, members: new Set() });
+      return new GroupSubscriptions(nowMs, logged && { ...logged, members: new Set() });
     });
   }
 
   /** A topic that has no subscriber now keeps the filters that it had last. */
   #log(group: string, known: GroupSubscriptions): void {
-    if (!known.isUnlogged) return;
+    if (!known.isUnlogged && !this.#lacksFilters(group, known)) return;
     try {
       for (const [topic, filters] of known.inUse) this.#logFilters(group, topic, filters);
       known.isUnlogged = false;
@@ -149,6 +143,15 @@ export class Subscriptions {
       // There is no room now, and the next tick tries again.
       if (!(error instanceof Refusal)) throw error;
     }
+  }
+
+  /** A subscription has no filters when it is first logged, and loses them when its mode changes. */
+  #lacksFilters(group: string, { inUse }: GroupSubscriptions): boolean {
+    return inUse.entries().some(([topic, filters]) => {
+      const logged =
+        filters.some(({ matcher }) => matcher) && subscriptionOf(this.#journal.state, group, topic);
+      return logged && logged.mode && !logged.filters;
+    });
   }
 
   #logFilters(group: string, topic: string, inUse: readonly MemberFilter[]): void {
@@ -178,8 +181,11 @@ export class Subscriptions {
   }
 }
 
-function findSubscription(client: Client | undefined, { group, topic }: Pull): SubscriptionData | undefined {
-  return client?.heartbeat?.memberships
+function findSubscription(
+  heartbeat: Heartbeat | undefined,
+  { group, topic }: Pull,
+): SubscriptionData | undefined {
+  return heartbeat?.memberships
     .find((membership) => membership.group === group)
     ?.subscriptions.find((subscription) => subscription.topic === topic);
 }
