@@ -1,6 +1,6 @@
 import type { Backlog } from '../../control/messages.ts';
 import { isInternalGroup } from '../model/names.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Offsets } from '../master/offsets.ts';
 import type { Clients } from '../master/clients.ts';
@@ -10,7 +10,7 @@ import { isShared } from '../model/shard-state.ts';
 const MAX_BACKLOGS = 64;
 
 interface Dependencies {
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
   readonly offsets: Offsets;
   readonly clients: Clients;

@@ -3,7 +3,7 @@ import { checkMayDeleteTopic, updateTopic } from '../features/administration.ts'
 import { REDRIVE_GROUP } from '../model/names.ts';
 import { recordDeletion } from '../features/deletions.ts';
 import type { LogJournal } from '../master/log-journal.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Rates } from '../master/rates.ts';
 import type { Memberships } from '../features/memberships.ts';
@@ -13,7 +13,7 @@ import { isShared } from '../model/shard-state.ts';
 
 export interface TopicAdminDependencies {
   readonly journal: LogJournal;
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
   readonly rates: Rates;
   readonly memberships: Memberships;

@@ -4,7 +4,7 @@ import type { BrokerReport, Problem, RepairKind, Report } from '../../control/re
 import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../model/names.ts';
 import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
-import { listContents } from '../master/rejoin.ts';
+import { listContents } from '../features/rejoin.ts';
 import { measureSpace } from '../master/space.ts';
 import type { Term } from '../master/term.ts';
 import type { Store } from '../store/store.ts';
@@ -57,7 +57,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       logOffset: store.state.appliedOffset,
       contents: term && settings.listsContents ? listContents(store.state) : undefined,
-      hasRejoined: term?.rejoining.isDone,
+      hasRejoined: term?.declarations.hasRejoined,
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
       conflicts: term?.conflicts

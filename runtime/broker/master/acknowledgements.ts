@@ -5,12 +5,12 @@ import type { Stored } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { result } from '../model/messages.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { TimedQueue } from './timed-queue.ts';
 
 interface Dependencies {
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
   readonly stages: StageTimes;
   readonly settings: () => BrokerSettings;
@@ -32,6 +32,7 @@ export class Acknowledgements {
     this.#waiters = new TimedQueue(
       () => parts.settings().replication.timeoutMs,
       (waiter) => this.#timeOut(waiter),
+      parts.clock,
     );
   }
 

@@ -5,6 +5,7 @@ import type { Stored } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Clock } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
+import type { Timer } from '../store/shard-store.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { StateBudget } from '../features/state-budget.ts';
@@ -50,6 +51,8 @@ export class LogJournal implements Journal {
   readonly state: AppendedState;
   /** Called when a segment has ended. */
   onRoll: (() => void) | undefined;
+  /** Called for each delayed message that is appended. */
+  onTimer: ((timer: Timer) => void) | undefined;
   readonly #parts: Dependencies;
   readonly #budget: StateBudget;
   readonly #acknowledgements: Acknowledgements;
@@ -138,20 +141,18 @@ export class LogJournal implements Journal {
     const { log } = this.#parts.store;
     const offset = log.end;
     const { topicId, queueId, length } = queue;
-    const record = log.append(
-      type,
-      messagePayloadBytes(message) + (deferral ? DEFERRAL_BYTES : 0),
-      (bytes) => {
-        writeMessage(bytes, message, {
-          topicId,
-          queueId,
-          queueOffset: isInQueue(type) ? length : 0,
-          storedAtMs,
-        });
-        if (deferral) writeDeferral(bytes, { id: deferral.id ?? offset, dueMs: deferral.dueMs ?? 0 });
-      },
-    );
+    const due = deferral && { id: deferral.id ?? offset, dueMs: deferral.dueMs ?? 0 };
+    const record = log.append(type, messagePayloadBytes(message) + (due ? DEFERRAL_BYTES : 0), (bytes) => {
+      writeMessage(bytes, message, {
+        topicId,
+        queueId,
+        queueOffset: isInQueue(type) ? length : 0,
+        storedAtMs,
+      });
+      if (due) writeDeferral(bytes, due);
+    });
     this.#apply(record);
+    if (type === RecordType.timer) this.onTimer?.({ ...due!, offset, size: record.length });
     return { offset, size: record.length };
   }
 
@@ -210,8 +211,7 @@ export class LogJournal implements Journal {
   #prepare(): void {
     this.#checkTerm();
     const { offset } = openSegment(this.state);
-    const { open } = this.#parts.store.indexes;
-    if (this.state.appliedOffset - offset >= this.#segmentBytes || (open.isFull && open.offset === offset))
+    if (this.state.appliedOffset - offset >= this.#segmentBytes || this.#parts.store.isIndexFull(offset))
       this.roll();
   }
 

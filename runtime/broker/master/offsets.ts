@@ -5,7 +5,7 @@ import type { GroupQueue, QueueName } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { Caller } from './broker-call.ts';
 import type { LogJournal } from './log-journal.ts';
 import type { Origin } from './master-parts.ts';
@@ -16,7 +16,7 @@ const YOUNG_QUEUE_BYTES = 1024 ** 3;
 
 interface Dependencies {
   readonly journal: LogJournal;
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
 }
 

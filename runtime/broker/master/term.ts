@@ -56,6 +56,7 @@ export class Term {
       sendRoom: new SendRoom(base),
       holder: () => this.#retention.holder,
     };
+    base.journal.onTimer = (timer) => this.#parts.timers.noteStored(timer);
     this.#retention = new Retention(this.#parts);
     this.#locks = new Locks(base.journal, base.clock.monotonicMs());
     this.#pops = new Pops(base, groups, offsets);
@@ -65,10 +66,6 @@ export class Term {
     this.declarations = new Reconciler({ ...base, memberships });
     this.#newTopics = new NewTopics(this.#parts);
     this.#parts.timers.tick();
-  }
-
-  get rejoining(): { isDone: boolean } {
-    return { isDone: this.declarations.hasRejoined };
   }
 
   get holder(): string | undefined {

@@ -1,1 +1,0 @@
-export { listContents } from '../features/rejoin.ts';
