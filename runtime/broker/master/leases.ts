@@ -8,8 +8,9 @@ import { DEFAULT_GROUP_SETTINGS, subscriptionOf } from '../model/shard-state.ts'
 import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
 import { Renewals } from '../features/renewals.ts';
+import { deadLetterTopic } from '../model/names.ts';
 import { retryDelayMs } from '../model/delay-levels.ts';
-import { deadLetter, sourceOf } from './retries.ts';
+import { deadLetter, sourceOf } from '../features/dead-letters.ts';
 import { findQueue } from '../features/topics.ts';
 
 /** What becomes of popped messages. One that is not acknowledged comes again from its own place in the queue. */
@@ -103,7 +104,9 @@ export class Leases {
         reconsumeTimes: lease.attempts,
         properties: withProperties(properties, origin),
       };
-      deadLetter(this.#parts, name.group, message, sourceOf(journal.state, name.topic, properties));
+      const source = sourceOf(journal.state, name.topic, properties);
+      deadLetter(journal, name.group, { message, source }, this.#parts.clock.wallMs());
+      this.#parts.rates.sent(deadLetterTopic(name.group), 1);
     }
     this.record(name, { done: [lease.offset] });
   }

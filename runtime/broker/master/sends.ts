@@ -1,13 +1,14 @@
 import type { Send, Stored } from '../model/client-calls.ts';
 import { Refusal, unsupported } from '../model/failure.ts';
-import { TRACE_TOPIC, groupOfTopic, retryTopic } from '../model/names.ts';
+import { deadLetterTopic, TRACE_TOPIC, groupOfTopic, retryTopic } from '../model/names.ts';
 import type { Message } from '../model/message-record.ts';
 import { MAX_PROPERTIES_BYTES, isOverLimit } from '../model/properties.ts';
 import type { AppendedQueue, Topic } from '../model/shard-state.ts';
 import { RecordType } from '../model/record.ts';
 import { readRequestedDeferral } from '../features/deferral.ts';
 import type { MasterParts, Origin } from './master-parts.ts';
-import { deadLetter, isSpent, sourceOf } from './retries.ts';
+import { deadLetter, sourceOf } from '../features/dead-letters.ts';
+import { isSpent } from '../features/retries.ts';
 import type { SendRoom } from './send-room.ts';
 import type { Timers } from './timers.ts';
 import { withQueues } from '../model/topic-settings.ts';
@@ -48,8 +49,10 @@ export function send(parts: SendParts, request: Send, origin: Origin): Stored {
     if (group && request.topic === retryTopic(group)) {
       const source = sourceOf(journal.state, request.topic, message.properties);
       if (source) origin.access.check(journal.state, 'subscribe', source);
-      if (isSpent(journal.state, group, message, request.maxRetries))
-        return deadLetter(parts, group, message, source);
+      if (isSpent(journal.state, group, message, request.maxRetries)) {
+        rates.sent(deadLetterTopic(group), 1);
+        return deadLetter(journal, group, { message, source }, nowMs);
+      }
       ensureCopyTopic(journal, request.topic, source);
     }
     if (!deferral) return journal.append(RecordType.message, message, queue, nowMs).offset;
