@@ -1,88 +1,58 @@
-import type { Send, Stored } from '../model/client-calls.ts';
-import { Refusal, unsupported } from '../model/failure.ts';
-import { deadLetterTopic, TRACE_TOPIC, groupOfTopic, retryTopic } from '../model/names.ts';
-import type { Message } from '../model/message-record.ts';
-import { MAX_PROPERTIES_BYTES, isOverLimit } from '../model/properties.ts';
-import type { AppendedQueue, Topic } from '../model/shard-state.ts';
-import { RecordType } from '../model/record.ts';
-import { readRequestedDeferral } from '../features/deferral.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
-import { deadLetter, sourceOf } from '../features/dead-letters.ts';
-import { isSpent } from '../features/retries.ts';
-import type { SendRoom } from './send-room.ts';
-import type { Timers } from './timers.ts';
-import { withQueues } from '../model/topic-settings.ts';
-import { ensureCopyTopic, ensureTopic, noQueue, noTopic, setTopic } from '../features/topics.ts';
-import type { Transactions } from './transactions.ts';
-import { MAX_BODY_BYTES } from '../model/message-record.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { StageTimes } from '../../metrics/stages.ts';
+import type { Journal } from '../features/journal.ts';
+import { appendSend, measureMessages } from '../features/sends.ts';
 import { drainingOf } from '../features/unread.ts';
+import type { Send, Stored } from '../model/client-calls.ts';
+import type { Clock } from '../model/clock.ts';
+import { Refusal } from '../model/failure.ts';
+import type { MemoryPlan } from '../model/memory-plan.ts';
+import { groupOfTopic } from '../model/names.ts';
+import type { ShardStore } from '../store/shard-store.ts';
+import type { Clients } from './clients.ts';
+import type { Origin } from './master-parts.ts';
+import type { Rates } from './rates.ts';
+import type { SendRoom } from './send-room.ts';
 
-/** About what the log adds to a message. In a batch of small messages it is most of what is stored. */
-const RECORD_OVERHEAD_BYTES = 80;
-
-export interface SendParts extends MasterParts {
+interface Dependencies {
+  readonly shardName: string;
+  readonly journal: Journal;
+  readonly store: ShardStore;
+  readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
+  readonly clock: Clock;
+  readonly memory: MemoryPlan;
+  readonly stages: StageTimes;
+  readonly rates: Rates;
+  readonly clients: Clients;
   readonly sendRoom: SendRoom;
-  readonly timers: Timers;
-  readonly transactions: Transactions;
-  /** What keeps the oldest messages from being deleted. */
+  readonly settings: () => BrokerSettings;
+  /** Says what keeps the oldest messages from being deleted. */
   readonly holder: () => string | undefined;
 }
 
-/** Appends messages. The caller waits for the replicas, if the status says that they have it. */
-export function send(parts: SendParts, request: Send, origin: Origin): Stored {
-  const { journal, rates, stages } = parts;
+/** Appends a send if the shard can take it now. With the status `Acknowledged`, the caller must wait for the replicas. */
+export function send(parts: Dependencies, request: Send, origin: Origin): Stored {
+  const { journal, clock, rates, stages } = parts;
+  const { access } = origin;
   const { writable } = parts.replica;
-  const startedMs = performance.now();
-  origin.access.check(journal.state, 'publish', request.topic);
-  // Its consumers' retries go on.
-  if (drainingOf(parts.settings(), parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
+  const settings = parts.settings();
+  const startedMs = clock.monotonicMs();
+  access.check(journal.state, 'publish', request.topic);
+  // A shard that is being removed still takes its consumers' retries.
+  if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
     throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
-  checkShard(parts, writable, measure(request.messages));
-  const nowMs = Date.now();
-  const deferrals = request.messages.map(({ properties }) => readRequestedDeferral(properties, nowMs));
-  if (deferrals.length > 1 && deferrals.some(Boolean)) throw unsupported('delays or transactions in a batch');
-  const queue = chooseQueue(topicFor(parts, request), request);
-  const { queueId, length: queueOffset } = queue;
-  const logOffsets = request.messages.map((message, at) => {
-    const deferral = deferrals[at];
-    const group = request.topic.startsWith('%') ? groupOfTopic(request.topic) : undefined;
-    if (group && request.topic === retryTopic(group)) {
-      const source = sourceOf(journal.state, request.topic, message.properties);
-      if (source) origin.access.check(journal.state, 'subscribe', source);
-      if (isSpent(journal.state, group, message, request.maxRetries)) {
-        rates.sent(deadLetterTopic(group), 1);
-        return deadLetter(journal, group, { message, source }, nowMs);
-      }
-      ensureCopyTopic(journal, request.topic, source);
-    }
-    if (!deferral) return journal.append(RecordType.message, message, queue, nowMs).offset;
-    return deferral.kind === 'Timer'
-      ? parts.timers.add(message, queue, deferral.dueMs)
-      : parts.transactions.begin(message, queue, deferral.dueMs, origin);
-  });
-  rates.sent(request.topic, logOffsets.length);
-  stages.append.record(performance.now() - startedMs);
+  checkShard(parts, writable, measureMessages(request.messages));
+  const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
+  const { topic, queueId, queueOffset, logOffsets, producerGroup } = appendSend(journal, request, context);
+  // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
+  if (producerGroup !== undefined) parts.clients.addProducer(origin, producerGroup);
+  rates.sent(topic, logOffsets.length);
+  stages.append.record(clock.monotonicMs() - startedMs);
   return { status: writable ? 'Acknowledged' : 'NoReplica', queueId, queueOffset, logOffsets };
 }
 
-/** Returns their size, if they can ever be stored. */
-function measure(messages: readonly Message[]): number {
-  let [bodyBytes, otherBytes] = [0, 0];
-  for (const { body, properties } of messages) {
-    bodyBytes += body.length;
-    otherBytes += RECORD_OVERHEAD_BYTES + properties.length;
-    if (isOverLimit(properties))
-      throw new Refusal(
-        'IllegalMessage',
-        `the properties are over the limit of ${MAX_PROPERTIES_BYTES} bytes`,
-      );
-  }
-  if (bodyBytes <= MAX_BODY_BYTES) return bodyBytes + otherBytes;
-  throw new Refusal('IllegalMessage', `a body of ${bodyBytes} bytes is over the limit of ${MAX_BODY_BYTES}`);
-}
-
 function checkShard(
-  { store, settings, sendRoom, memory, holder, replica }: SendParts,
+  { store, settings, sendRoom, memory, holder, replica }: Dependencies,
   writable: boolean,
   bytes: number,
 ): void {
@@ -101,29 +71,4 @@ function checkShard(
   const full = sendRoom.check(bytes);
   if (full)
     throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
-}
-
-function topicFor(
-  { journal, settings }: SendParts,
-  { topic, queueId, createQueues }: Send,
-): Topic<'Appended'> {
-  const known = journal.state.topics.get(topic);
-  if (known) return known;
-  if (topic === TRACE_TOPIC || journal.state.groups.has(groupOfTopic(topic) ?? ''))
-    return ensureTopic(journal, topic);
-  if (
-    !settings().autoCreateTopics ||
-    groupOfTopic(topic) !== undefined ||
-    createQueues <= Math.max(0, queueId)
-  )
-    throw noTopic(topic);
-  return setTopic(journal, topic, withQueues(createQueues));
-}
-
-/** A negative queue id leaves the choice to the broker. */
-function chooseQueue({ name, settings, queues }: Topic<'Appended'>, request: Send): AppendedQueue {
-  if (!settings.isWritable)
-    throw new Refusal('Forbidden', `the topic ${name} is closed to sends by its permission`);
-  if (request.queueId >= settings.writeQueues) throw noQueue(request, settings.writeQueues);
-  return queues[request.queueId < 0 ? Math.floor(Math.random() * settings.writeQueues) : request.queueId]!;
 }
