@@ -148,10 +148,10 @@ export interface WorkResults {
   readonly costs: readonly (readonly [method: string, costMs: number])[];
 }
 
-export const VITALS_INTERVAL_MS = 250;
+export const HEARTBEAT_INTERVAL_MS = 250;
 
-export interface Vitals {
-  readonly type: 'vitals';
+export interface Heartbeat {
+  readonly type: 'heartbeat';
   /** Since its start. */
   readonly idleMs: number;
   readonly activeMs: number;
@@ -167,7 +167,7 @@ export type WorkerNotice =
   | { readonly type: 'loaded'; readonly declaration: Declaration; readonly files: readonly string[] }
   | { readonly type: 'loadFailed'; readonly why: string; readonly files: readonly string[] }
   | { readonly type: 'crashing'; readonly stack: string }
-  | Vitals
+  | Heartbeat
   | WorkResults;
 
 export interface WorkerData {

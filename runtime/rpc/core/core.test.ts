@@ -5,7 +5,7 @@ import { StageTimes } from '../../metrics/stages.ts';
 import { Scheduler } from '../../scheduler/scheduler.ts';
 import { RpcCore } from './core.ts';
 import { ABORT_GRACE_MS } from './rpc-call.ts';
-import { LOAD_TIMEOUT_MS } from '../workers/crew.ts';
+import { LOAD_TIMEOUT_MS } from '../workers/worker-set.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -62,7 +62,7 @@ class ScriptedWorker {
     if (this.state !== 'loading') return;
     this.state = 'online';
     const methods = Object.fromEntries(METHODS.map((name) => [name, {}]));
-    this.events.heard({ type: 'loaded', declaration: { methods, executors: {}, grpc: [] }, files: [] });
+    this.events.onMessage({ type: 'loaded', declaration: { methods, executors: {}, grpc: [] }, files: [] });
     const pulse = setInterval(() => (this.state === 'gone' ? clearInterval(pulse) : this.report([])), 250);
   }
   crash() {
@@ -92,7 +92,7 @@ class ScriptedWorker {
     if (this.state !== 'online') return;
     const [ids, outcomes] = [rows.map(([id]) => id), rows.map(([, body]) => body)];
     const costs = METHODS.map((name) => [name, 0.01]);
-    this.events.heard({ type: 'results', signals: [], ids, outcomes, mark: this.mark ?? 0, costs });
+    this.events.onMessage({ type: 'results', signals: [], ids, outcomes, mark: this.mark ?? 0, costs });
   }
 }
 
@@ -223,7 +223,7 @@ const step = fc.oneof(
   },
 );
 
-test('through any mix of cancel, expiry, resize, reload and worker death, every call settles exactly once', async () => {
+test('through any mix of cancel, expiry, resize, reload and worker death, every call is answered exactly once', async () => {
   await fc.assert(
     fc.property(fc.array(step, { maxLength: 120, size: 'max' }), (steps) => {
       const { core, scheduler, workers, calls, call } = setUp({ methods: settings.methods });
@@ -257,17 +257,17 @@ test('through any mix of cancel, expiry, resize, reload and worker death, every 
           connections[index % 3] += connections.length;
         },
       };
-      const settle = (rounds) => {
+      const runRounds = (rounds) => {
         for (let round = 0; round < rounds; round++) {
           for (const worker of alive()) worker.load();
           vi.advanceTimersByTime(500);
           for (const worker of alive()) worker.finish();
         }
       };
-      settle(2);
+      runRounds(2);
 
       for (const [action, ...args] of steps) actions[action](...args);
-      settle(80);
+      runRounds(80);
 
       const runsOf = ({ body }) => workers.filter((worker) => worker.started.includes(body)).length;
       const answeredWith = (code) => calls.filter(({ replies }) => replies[0] === code);
@@ -290,7 +290,7 @@ test('through any mix of cancel, expiry, resize, reload and worker death, every 
       expect([scheduler.heldBytes, core.health().ready]).toEqual([0, true]);
 
       void core.stop();
-      settle(2);
+      runRounds(2);
       expect(alive()).toEqual([]);
     }),
     { numRuns: Number(process.env.PROPERTY_RUNS ?? 300) },

@@ -16,11 +16,11 @@ import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { type Failure, methodNotFound, NOT_LOADED, onlyByGrpc, SHUTTING_DOWN } from '../failures.ts';
 import type { CallRequest, Reply, Request } from '../messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
-import type { CrewContext } from '../workers/crew.ts';
-import { SHARED_LANE } from '../workers/generation.ts';
+import type { WorkerContext } from '../workers/worker-set.ts';
+import { SHARED_POOL } from '../workers/revision.ts';
 import { Replacements } from '../workers/replacements.ts';
 import type { StartWorker } from '../workers/worker.ts';
-import { Workforce } from '../workers/workforce.ts';
+import { WorkerManager } from '../workers/worker-manager.ts';
 import { Connections } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator, callForMessage } from './inner-calls.ts';
@@ -42,7 +42,7 @@ const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
 export class RpcCore implements Core<Request> {
   readonly #context: CoreContext<Reply>;
   readonly #workload: RpcWorkload;
-  readonly #workforce: Workforce;
+  readonly #manager: WorkerManager;
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
   readonly #replacements = new Replacements();
@@ -74,15 +74,15 @@ export class RpcCore implements Core<Request> {
     this.#environment = {
       scheduler,
       deadlines: new DeadlineWatch((call) => call.passDeadline()),
-      poolFor: (method) => this.#endpoints.get(method)?.pool ?? this.#workforce.current.shared,
+      poolFor: (method) => this.#endpoints.get(method)?.pool ?? this.#manager.current.shared,
       publish: (publication) =>
         this.#messaging?.publish(publication) ??
         Promise.reject(new Error('the RpcCluster has no spec.broker')),
     };
-    this.#workforce = new Workforce(
-      this.#createCrewContext(startWorker),
+    this.#manager = new WorkerManager(
+      this.#createWorkerContext(startWorker),
       {
-        lanesFor: (declaration) => planService(declaration, this.#settings).lanes,
+        dedicatedPoolsFor: (declaration) => planService(declaration, this.#settings).dedicatedPools,
         switched: () => this.#adoptModule(),
         roomChanged: () => scheduler.resume(),
         changed: () => this.#announce(),
@@ -121,12 +121,12 @@ export class RpcCore implements Core<Request> {
   configure(settings: Settings): void {
     this.#settings = settings as RpcSettings;
     if (this.#isStopping) return;
-    this.#workforce.replan();
+    this.#manager.replan();
     this.#applyPlan();
   }
 
   health(): CoreHealth {
-    const { isServing, problem } = this.#workforce;
+    const { isServing, problem } = this.#manager;
     const isCustom = this.#settings.scheduler.queueType === 'Custom' && this.#plan;
     const noQueue = 'spec.scheduler.queueType is Custom, but the module exports no class CallQueue';
     const queueFault = isCustom && (this.#createQueue ? this.#queueFault : noQueue);
@@ -143,27 +143,27 @@ export class RpcCore implements Core<Request> {
   resize({ workers, handlers }: Sizes): void {
     this.#handlers = handlers;
     this.#workers = Math.max(1, workers);
-    this.#workforce.resize(this.#workers);
+    this.#manager.resize(this.#workers);
   }
 
   sampleWorkers(): WorkerSample {
-    const { workers, current } = this.#workforce;
+    const { workers, current } = this.#manager;
     const isApart = this.#workload.isolation === 'Process';
     const now = performance.now();
     const uses = new Map(
       workers.map((it) => [
         it,
-        it.meter.take(it.vitals, now - it.heardAt, () => it.methodOnThread(it.handle.progress())),
+        it.meter.take(it.heartbeat, now - it.lastMessageAt, () => it.methodOnThread(it.handle.progress())),
       ]),
     );
-    const shared = current.shared.crew.online.map((worker) => uses.get(worker)!);
+    const shared = current.shared.workerSet.online.map((worker) => uses.get(worker)!);
     return {
       utilization: shared.map(({ busy }) => busy),
       cores: shared.reduce((sum, { cpu }) => sum + cpu, 0),
       byMethod: [...uses.values()].flatMap(({ byMethod }) => byMethod),
       count: workers.length,
       processes: isApart
-        ? workers.map(({ name, vitals: { cpuMs, memoryBytes } }) => ({ name, cpuMs, memoryBytes }))
+        ? workers.map(({ name, heartbeat: { cpuMs, memoryBytes } }) => ({ name, cpuMs, memoryBytes }))
         : [],
       events: this.#events.splice(0),
       states: this.#describeMethods(now),
@@ -176,7 +176,7 @@ export class RpcCore implements Core<Request> {
     if (command.name === 'call')
       return callAsOperator(command, (from, request) => this.#submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);
-    return command.name === 'reload' ? this.#workforce.reload() : Promise.resolve(this.#workforce.list());
+    return command.name === 'reload' ? this.#manager.reload() : Promise.resolve(this.#manager.list());
   }
 
   async leave(): Promise<void> {
@@ -191,11 +191,11 @@ export class RpcCore implements Core<Request> {
     const limit = performance.now() + LAST_CALLS_MS;
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
-    await this.#workforce.stop();
+    await this.#manager.stop();
   }
 
   #describeMethods(now: number): MethodState[] {
-    const byMethod = Map.groupBy(this.#workforce.locateJobs(now), ({ job }) => job.method.name);
+    const byMethod = Map.groupBy(this.#manager.locateJobs(now), ({ job }) => job.method.name);
     return [...this.#endpoints]
       .filter(([, { history }]) => history.hasRun)
       .map(([name, { method, history }]) => {
@@ -238,12 +238,12 @@ export class RpcCore implements Core<Request> {
 
   #findFailure(endpoint: Endpoint | undefined, request: CallRequest): Failure | undefined {
     if (this.#isStopping) return SHUTTING_DOWN;
-    if (!this.#workforce.isServing) return NOT_LOADED;
+    if (!this.#manager.isServing) return NOT_LOADED;
     if (!endpoint) return methodNotFound(request[3]);
     return endpoint.method.isStreaming && !request[6].grpcPath ? onlyByGrpc(request[3]) : undefined;
   }
 
-  #createCrewContext(startWorker: StartWorker): CrewContext {
+  #createWorkerContext(startWorker: StartWorker): WorkerContext {
     const { log, limits } = this.#context;
     let started = 0;
     return {
@@ -264,14 +264,14 @@ export class RpcCore implements Core<Request> {
   }
 
   #reloadChanged(): void {
-    this.#workforce.reload().then(
+    this.#manager.reload().then(
       () => this.#context.log.warn('reloaded the module, whose files changed'),
       () => undefined,
     );
   }
 
   #adoptModule(): void {
-    const source = this.#workforce.current.declaration?.queueSource;
+    const source = this.#manager.current.declaration?.queueSource;
     this.#queueFault = undefined;
     this.#createQueue =
       source === undefined ? undefined : customQueues(source, (why) => (this.#queueFault ??= why));
@@ -279,7 +279,7 @@ export class RpcCore implements Core<Request> {
   }
 
   #applyPlan(): void {
-    const { current } = this.#workforce;
+    const { current } = this.#manager;
     if (!current.declaration) return;
     const plan = planService(current.declaration, this.#settings);
     this.#plan = plan;
@@ -288,13 +288,13 @@ export class RpcCore implements Core<Request> {
         const { times = new MethodTimes(), history = new MethodHistory() } = this.#endpoints.get(name) ?? {};
         return [
           name,
-          { method, times, history, pool: current.poolFor(plan.laneOfMethod.get(name) ?? SHARED_LANE) },
+          { method, times, history, pool: current.poolFor(plan.poolOfMethod.get(name) ?? SHARED_POOL) },
         ];
       }),
     );
     this.#context.scheduler.extend({
       executors: plan.executors,
-      gateOf: (executor) => current.poolFor(plan.laneOfExecutor.get(executor) ?? SHARED_LANE),
+      gateOf: (executor) => current.poolFor(plan.poolOfExecutor.get(executor) ?? SHARED_POOL),
       createQueue: this.#createQueue,
     });
     this.#publishCatalog();
@@ -303,7 +303,7 @@ export class RpcCore implements Core<Request> {
   }
 
   #subscribe(): void {
-    const isServed = (method: string): boolean => this.#workforce.isServing && this.#endpoints.has(method);
+    const isServed = (method: string): boolean => this.#manager.isServing && this.#endpoints.has(method);
     if (!this.#isLeaving) this.#messaging?.configure(this.#settings, isServed);
   }
 
@@ -317,7 +317,7 @@ export class RpcCore implements Core<Request> {
   }
 
   #publishCatalog(): void {
-    const { isServing, current } = this.#workforce;
+    const { isServing, current } = this.#manager;
     const catalog = { isServing, routes: this.#plan?.routes ?? [], grpc: current.declaration?.grpc ?? [] };
     this.#context.broadcast({ type: 'catalog', catalog });
   }

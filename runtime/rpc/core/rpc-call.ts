@@ -55,8 +55,8 @@ export class RpcCall extends Call implements Job {
   worker: PooledWorker | undefined = undefined;
   jobId = 0;
   jobSequence = 0;
-  runsLost = 0;
-  placesLost = 0;
+  lostWhileRunning = 0;
+  lostWhileWaiting = 0;
 
   readonly #environment: CallEnvironment;
   readonly #times: MethodTimes;
@@ -94,7 +94,8 @@ export class RpcCall extends Call implements Job {
   run(): void {
     this.#history.noteStart(this.startedAt);
     this.#environment.deadlines.set(this, this.deadline);
-    this.#environment.poolFor(this.method.name).run(this, this.startedAt);
+    this.pool = this.#environment.poolFor(this.method.name);
+    this.pool.run(this, this.startedAt);
   }
 
   refuse(refusal: Refusal, retryAfterMs: number): void {
@@ -105,7 +106,7 @@ export class RpcCall extends Call implements Job {
     this.#answer(EXPIRED_WAITING);
   }
 
-  settle(outcome: Outcome): void {
+  complete(outcome: Outcome): void {
     if (this.state !== 'Running') return;
     this.#environment.deadlines.delete(this);
     if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
@@ -139,7 +140,7 @@ export class RpcCall extends Call implements Job {
     // A deadline of its own is another way for a caller to end a stream.
     const isEndOfStream = this.hasStreamed && this.method.timeoutMs === undefined;
     this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
-    this.#answer(this.worker || this.runsLost > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
+    this.#answer(this.worker || this.lostWhileRunning > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
     this.#abort('Deadline', CALLER_DEADLINE_GRACE_MS);
   }
 
@@ -147,7 +148,7 @@ export class RpcCall extends Call implements Job {
     if (typeof outcome === 'string' || !this.hasFailed) {
       if (typeof outcome === 'string') this.#history.hasReturned = true;
       // The worker's result has just come, so this saves each call a look at the clock.
-      return this.#history.noteSuccess(this.startedAt, this.worker?.heardAt ?? performance.now());
+      return this.#history.noteSuccess(this.startedAt, this.worker?.lastMessageAt ?? performance.now());
     }
     // Only a worker that came to the call after its deadline gives this code.
     if (outcome.code === CODES.pastDeadline) return this.#countEarly('lateHeldUp');

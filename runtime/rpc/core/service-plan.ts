@@ -11,9 +11,9 @@ import type { CallClass } from '../../scheduler/call.ts';
 import { candidatesFor } from '../../scheduler/routes.ts';
 import { Routes } from '../front/routes.ts';
 import type { Catalog, Declaration } from '../messages.ts';
-import { type Lanes, SHARED_LANE } from '../workers/generation.ts';
+import { type DedicatedPools, SHARED_POOL } from '../workers/revision.ts';
 
-const PRIORITY_LANE = 'priority';
+const PRIORITY_POOL = 'priority';
 
 export interface Method extends CallClass {
   readonly timeoutMs: number | undefined;
@@ -29,9 +29,9 @@ export interface ServicePlan {
   readonly methods: ReadonlyMap<string, Method>;
   readonly executors: NamedExecutors;
 
-  readonly laneOfMethod: ReadonlyMap<string, string>;
-  readonly laneOfExecutor: ReadonlyMap<string, string>;
-  readonly lanes: Lanes;
+  readonly poolOfMethod: ReadonlyMap<string, string>;
+  readonly poolOfExecutor: ReadonlyMap<string, string>;
+  readonly dedicatedPools: DedicatedPools;
   readonly routes: Catalog['routes'];
   /** The gRPC paths whose methods are not public. */
   readonly hiddenPaths: readonly string[];
@@ -61,7 +61,7 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
   return {
     methods: new Map(methods.map((method) => [method.name, method])),
     executors,
-    ...planLanes(methods, handlers),
+    ...planPools(methods, handlers),
     routes,
     hiddenPaths: declaration.grpc.filter(({ method = '' }) => hidden.has(method)).map(({ path }) => path),
     faults: [
@@ -121,28 +121,28 @@ function findMethodFault(
   return `the method ${name} names the executor "${executor}", which neither the service nor spec.scheduler.executors has`;
 }
 
-/** An executor has one lane, so that its calls can wait in order for that lane's workers. */
-function planLanes(
+/** An executor has one pool, so that its calls can wait in order for that pool's workers. */
+function planPools(
   methods: readonly Method[],
   handlers: ReadonlyMap<string, number>,
-): Pick<ServicePlan, 'lanes' | 'laneOfMethod' | 'laneOfExecutor'> {
-  const lanes = new Map<string, { workers: number; isExclusive: boolean }>();
-  const laneOfMethod = new Map<string, string>();
-  const laneOfExecutor = new Map<string, string>();
+): Pick<ServicePlan, 'dedicatedPools' | 'poolOfMethod' | 'poolOfExecutor'> {
+  const dedicatedPools = new Map<string, { workers: number; isExclusive: boolean }>();
+  const poolOfMethod = new Map<string, string>();
+  const poolOfExecutor = new Map<string, string>();
   const byExecutor = Map.groupBy(
     methods,
     (method) => candidatesFor(method).find((name) => handlers.has(name)) ?? 'default',
   );
   for (const [executor, served] of byExecutor) {
     const { name, isExclusive, executor: own } = served[0]!;
-    let lane = SHARED_LANE;
+    let poolName = SHARED_POOL;
     if (isExclusive && executor === own) {
-      lanes.set((lane = `method ${name}`), { workers: handlers.get(executor)!, isExclusive });
+      dedicatedPools.set((poolName = `method ${name}`), { workers: handlers.get(executor)!, isExclusive });
     } else if (!isDefaultExecutor(executor) && served.every(({ priority }) => priority !== 'Normal')) {
-      lanes.set((lane = PRIORITY_LANE), { workers: 1, isExclusive: false });
+      dedicatedPools.set((poolName = PRIORITY_POOL), { workers: 1, isExclusive: false });
     }
-    laneOfExecutor.set(executor, lane);
-    for (const method of served) laneOfMethod.set(method.name, lane);
+    poolOfExecutor.set(executor, poolName);
+    for (const method of served) poolOfMethod.set(method.name, poolName);
   }
-  return { lanes, laneOfMethod, laneOfExecutor };
+  return { dedicatedPools, poolOfMethod, poolOfExecutor };
 }

@@ -5,7 +5,7 @@ import { loadSync } from '@grpc/proto-loader';
 import protobuf from 'protobufjs';
 import { afterAll, expect, test } from 'vitest';
 import { EVERY_FIELD } from '../../../test/support/every-field.ts';
-import { loadProtos } from './protos.ts';
+import { loadProtos } from '../runner/protos.ts';
 import { frameMessage, unframeMessage } from './wire.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'sluice-protos-'));

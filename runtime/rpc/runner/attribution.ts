@@ -41,7 +41,7 @@ export class Attribution {
   }
 
   /** Brings the running call's times up to date. */
-  settle(): void {
+  updateTimes(): void {
     if (this.#current) this.#switchTo(this.#current, performance.now());
   }
 

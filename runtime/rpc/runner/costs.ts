@@ -1,4 +1,4 @@
-import type { Vitals, WorkResults } from '../messages.ts';
+import type { Heartbeat, WorkResults } from '../messages.ts';
 
 const SPAN = 8;
 /** A pause of the collector or the kernel is not the method's cost, so one call can at most about double it. */
@@ -22,7 +22,7 @@ export class Costs {
   readonly #byMethod = new Map<string, Cost>();
   #news: [string, number][] = [];
 
-  get threadMs(): Vitals['threadMs'] {
+  get threadMs(): Heartbeat['threadMs'] {
     return [...this.#byMethod.values()].map(({ method, threadMs }) => [method, threadMs]);
   }
 
@@ -54,7 +54,7 @@ export class Costs {
     this.#news.push([cost.method, ms]);
   }
 
-  takeNews(): WorkResults['costs'] {
+  takeChanges(): WorkResults['costs'] {
     const news = this.#news;
     this.#news = [];
     return news;

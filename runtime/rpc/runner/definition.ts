@@ -1,9 +1,18 @@
 import { z } from 'zod';
 import { Duration, parseDurationMs } from '../../control/duration.ts';
 import { methodFields, NamedExecutorSettings } from '../../control/settings.ts';
-import type { Schema } from '../../service/index.ts';
+import type { Schema, Service as ServiceDefinition } from '../../service/index.ts';
+import type { Declaration } from '../messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
-import type { Definition, Implementation } from './load-service.ts';
+import type { Implementation } from './implementation.ts';
+
+/** What a module defines, whether by `defineService` or by exporting functions. */
+export interface Definition
+  extends
+    Pick<ServiceDefinition, 'start' | 'stop' | 'protoFiles'>,
+    Pick<Declaration, 'methods' | 'executors'> {
+  readonly implementations: ReadonlyMap<string, Implementation>;
+}
 
 const Callable = z.custom<() => unknown>((value) => typeof value === 'function', 'it must be a function');
 

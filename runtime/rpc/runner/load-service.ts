@@ -1,10 +1,12 @@
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Logger } from 'pino';
-import { type Handler, type Schema, SERVICE, type Service } from '../../service/index.ts';
-import type { GrpcCodec, Protos } from '../grpc/protos.ts';
+import { SERVICE, type Service } from '../../service/index.ts';
+import type { GrpcCodec, Protos } from './protos.ts';
 import { MAX_METHODS } from '../limits.ts';
 import type { Declaration, WorkerData } from '../messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
+import type { Definition } from './definition.ts';
+import type { Implementation } from './implementation.ts';
 
 const NO_PROTOS: Protos = { bindings: [], codecs: new Map(), builtIns: new Map() };
 /** Tools keep reflection streams open, so these have handlers of their own and a time limit. */
@@ -12,21 +14,12 @@ const BUILT_IN = { maxConcurrency: 64, timeoutMs: 60_000 };
 
 type Exports = Record<string, unknown>;
 
-export interface Implementation {
-  readonly handler: Handler<unknown, unknown>;
-  readonly input?: Schema;
-}
-
 export interface LoadedService extends Pick<Service, 'stop'> {
   readonly declaration: Declaration;
   readonly implementations: ReadonlyMap<string, Implementation>;
   /** By gRPC path. */
   readonly codecs: ReadonlyMap<string, GrpcCodec>;
 }
-
-export type Definition = Omit<LoadedService, 'codecs' | 'declaration'> &
-  Pick<Service, 'start' | 'protoFiles'> &
-  Pick<Declaration, 'methods' | 'executors'>;
 
 /** Imports the module, checks what it declares and runs its start hook. The .proto files are added to `files`. */
 export async function loadService(
@@ -47,9 +40,7 @@ export async function loadService(
   for (const path of protos) files.add(path);
   // The gRPC libraries take memory in each worker, so only services that use them load them.
   const { bindings, codecs, builtIns } =
-    protos.length > 0
-      ? (await import('../grpc/protos.ts')).loadProtos(protos, implementations, files)
-      : NO_PROTOS;
+    protos.length > 0 ? (await import('./protos.ts')).loadProtos(protos, implementations, files) : NO_PROTOS;
   await start?.({ log });
   return {
     declaration: {

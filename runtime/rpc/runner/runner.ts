@@ -44,9 +44,9 @@ export class Runner implements InvocationHost {
   #outcomes: Outcome[] = [];
   #mark = 0;
   #sequence = 0;
-  #hasNews = false;
+  #hasUnsent = false;
   /** Until then the thread is promised to calls that will compute once their waits end. */
-  #bookedUntil = 0;
+  #reservedUntil = 0;
 
   constructor(service: LoadedService, { log, marker, send }: RunnerContext) {
     this.service = service;
@@ -73,15 +73,22 @@ export class Runner implements InvocationHost {
     if (signal.type === 'item') this.#lastItems.set(id, signal);
     else this.#lastItems.delete(id);
     this.#signals.push([id, signal]);
-    this.#noteNews();
+    this.#scheduleFlush();
   }
 
   readonly flush = (): void => {
-    if (!this.#hasNews) return;
+    if (!this.#hasUnsent) return;
     const [signals, ids, outcomes] = [this.#signals, this.#ids, this.#outcomes];
-    [this.#signals, this.#ids, this.#outcomes, this.#hasNews] = [[], [], [], false];
+    [this.#signals, this.#ids, this.#outcomes, this.#hasUnsent] = [[], [], [], false];
     if (signals.length > 0) this.#lastItems.clear();
-    this.#send({ type: 'results', signals, ids, outcomes, mark: this.#mark, costs: this.costs.takeNews() });
+    this.#send({
+      type: 'results',
+      signals,
+      ids,
+      outcomes,
+      mark: this.#mark,
+      costs: this.costs.takeChanges(),
+    });
   };
 
   /** Finished calls do not wait behind a long one, and nor do timers, I/O and aborts. */
@@ -94,7 +101,7 @@ export class Runner implements InvocationHost {
       const account = this.costs.of(call.method);
       if (!isFirst && (now - startedAt >= SLICE_MS || account.ms + account.laterMs >= SLICE_MS))
         return void setImmediate(this.#runSlice);
-      const delayMs = this.#book(account, now);
+      const delayMs = this.#reserve(account, now);
       if (delayMs > 0) return void setTimeout(this.#runSlice, delayMs);
       this.#sequence = (this.#sequence + 1) | 0;
       const owner = { sequence: this.#sequence, account, laterMs: 0 };
@@ -105,7 +112,7 @@ export class Runner implements InvocationHost {
       if (hasRun) this.costs.record(account, now - before);
       if (++order.next < order.calls.length) continue;
       this.#mark = order.mark;
-      this.#noteNews();
+      this.#scheduleFlush();
       this.#inbox.shift();
     }
   };
@@ -114,11 +121,11 @@ export class Runner implements InvocationHost {
    * Calls that wait and then compute would otherwise all start at once, and pile up here where nothing orders or
    * sheds them. Returns how long this one must stay unstarted.
    */
-  #book({ laterMs }: Cost, now: number): number {
+  #reserve({ laterMs }: Cost, now: number): number {
     if (laterMs === 0 || this.utilization < PACED_UTILIZATION) return 0;
     const paceMs = Math.min(PACE * laterMs, MAX_PACE_MS);
-    const delayMs = this.#bookedUntil - now - Math.max(PACE_SLACK_MS, paceMs);
-    if (delayMs <= 0) this.#bookedUntil = Math.max(this.#bookedUntil, now) + paceMs;
+    const delayMs = this.#reservedUntil - now - Math.max(PACE_SLACK_MS, paceMs);
+    if (delayMs <= 0) this.#reservedUntil = Math.max(this.#reservedUntil, now) + paceMs;
     return delayMs;
   }
 
@@ -145,7 +152,7 @@ export class Runner implements InvocationHost {
   }
 
   #recordLater(owner: Owner): void {
-    this.#attribution.settle();
+    this.#attribution.updateTimes();
     this.costs.recordLater(owner.account, owner.laterMs);
   }
 
@@ -159,11 +166,11 @@ export class Runner implements InvocationHost {
     this.#open[call.id] = undefined;
     this.#ids.push(call.id);
     this.#outcomes.push(outcome);
-    this.#noteNews();
+    this.#scheduleFlush();
   }
 
-  #noteNews(): void {
-    if (!this.#hasNews) setImmediate(this.flush);
-    this.#hasNews = true;
+  #scheduleFlush(): void {
+    if (!this.#hasUnsent) setImmediate(this.flush);
+    this.#hasUnsent = true;
   }
 }

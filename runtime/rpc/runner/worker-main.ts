@@ -1,13 +1,13 @@
 // The entry point of a worker, be it a thread or a process.
 import { isMainThread } from 'node:worker_threads';
 import { createLogger } from '../../log.ts';
-import { VITALS_INTERVAL_MS } from '../messages.ts';
+import { HEARTBEAT_INTERVAL_MS } from '../messages.ts';
 import { describeCrash, describeLoadError } from '../workers/describe-error.ts';
 import { copyThrown } from '../workers/thrown.ts';
 import { loadService, type LoadedService } from './load-service.ts';
 import { trackImports } from './imports.ts';
 import { Runner } from './runner.ts';
-import { linkAsProcess, linkAsThread } from './uplink.ts';
+import { linkAsProcess, linkAsThread } from './parent-channel.ts';
 
 const { data, tell, listen, marker, measure } = isMainThread ? await linkAsProcess() : linkAsThread();
 // Pino's own serializer writes to the error, and so throws on a frozen one.
@@ -20,11 +20,17 @@ function serve(service: LoadedService): void {
   isLoaded = true;
   const runner = new Runner(service, { log, marker, send: tell });
   let loop = performance.eventLoopUtilization();
-  const tellVitals = (): void => {
+  const sendHeartbeat = (): void => {
     runner.utilization = performance.eventLoopUtilization(loop).utilization;
     loop = performance.eventLoopUtilization();
     const { idle, active } = loop;
-    tell({ type: 'vitals', idleMs: idle, activeMs: active, threadMs: runner.costs.threadMs, ...measure() });
+    tell({
+      type: 'heartbeat',
+      idleMs: idle,
+      activeMs: active,
+      threadMs: runner.costs.threadMs,
+      ...measure(),
+    });
   };
   process.on('exit', runner.flush);
   // Unlike an uncaught exception, it has cut no code short, so the worker's other calls can go on.
@@ -33,8 +39,8 @@ function serve(service: LoadedService): void {
   );
   listen((order) => (order === 'stop' ? void stop(service) : runner.obey(order)));
   tell({ type: 'loaded', declaration: service.declaration, files: [...files] });
-  tellVitals();
-  setInterval(tellVitals, VITALS_INTERVAL_MS);
+  sendHeartbeat();
+  setInterval(sendHeartbeat, HEARTBEAT_INTERVAL_MS);
 }
 
 async function stop(service: LoadedService): Promise<void> {

@@ -4,13 +4,12 @@ import {
   type Inbound,
   type Origin,
   type Outbound,
-  type Vitals,
-  VITALS_INTERVAL_MS,
+  type Heartbeat,
+  HEARTBEAT_INTERVAL_MS,
   type WorkResults,
 } from '../messages.ts';
-import type { WorkerPool } from './pool.ts';
 import { hasStarted, type Progress } from './progress.ts';
-import { findSpinners, SPIN_GRACE_MS, type Suspect } from './spin.ts';
+import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
 import type { RpcWorker } from './worker.ts';
 
@@ -19,12 +18,12 @@ export const BACKLOG_MS = 4;
 /** A worker that has started none of its backlog for this long is given no more. */
 const LATE_MS = 10;
 /** A worker that has said nothing for this long is kept by something. */
-const SILENT_MS = 2 * VITALS_INTERVAL_MS;
+const SILENT_MS = 2 * HEARTBEAT_INTERVAL_MS;
 /** The methods of this many of its latest jobs are kept. It is a power of two. */
 const KEPT_METHODS = 256;
 
 /** Where a job stands in its worker. */
-export interface Place {
+export interface JobStatus {
   readonly hasThread: boolean;
   /** How long it has had the thread without a break. A turn too short to silence the worker counts as 0. */
   readonly onThreadMs: number;
@@ -34,7 +33,7 @@ export interface Place {
   readonly isHeldUp: boolean;
 }
 
-export interface Job extends Suspect {
+export interface Job extends Abortable {
   readonly method: { readonly name: string; readonly idempotent: boolean };
   /** Emptied once the job cannot be sent to a worker again. */
   body: string;
@@ -48,16 +47,15 @@ export interface Job extends Suspect {
   readonly hasStreamed: boolean;
   emit(signal: Outbound): void;
   /** Only the first call counts. */
-  settle(outcome: Outcome): void;
+  complete(outcome: Outcome): void;
 
   // The fields below belong to the pool.
-  pool: WorkerPool | undefined;
   worker: PooledWorker | undefined;
   jobId: number;
   jobSequence: number;
   /** Workers that were lost while it ran on them, and while it waited in them. */
-  runsLost: number;
-  placesLost: number;
+  lostWhileRunning: number;
+  lostWhileWaiting: number;
 }
 
 /** A worker, the jobs that it has, and the one message that it gets for each turn. */
@@ -70,10 +68,17 @@ export class PooledWorker {
   isStale = false;
   pid: number | undefined;
   /** The stack of the exception that ended it. */
-  lastWords: string | undefined;
-  vitals: Vitals = { type: 'vitals', idleMs: 0, activeMs: 0, cpuMs: 0, threadMs: [], memoryBytes: 0 };
+  crashStack: string | undefined;
+  heartbeat: Heartbeat = {
+    type: 'heartbeat',
+    idleMs: 0,
+    activeMs: 0,
+    cpuMs: 0,
+    threadMs: [],
+    memoryBytes: 0,
+  };
   readonly meter = new WorkerMeter();
-  heardAt = this.bornAt;
+  lastMessageAt = this.bornAt;
   /** When it entered its state. */
   since = this.bornAt;
 
@@ -124,10 +129,10 @@ export class PooledWorker {
   }
 
   receive({ signals, ids, outcomes, mark }: WorkResults): void {
-    if (mark > this.#startedMs) this.#waitingSince = this.heardAt;
+    if (mark > this.#startedMs) this.#waitingSince = this.lastMessageAt;
     this.#startedMs = mark;
     for (const [id, signal] of signals) this.#jobs.get(id)?.emit(signal);
-    for (let row = 0; row < ids.length; row++) this.#jobs.take(ids[row]!)?.settle(outcomes[row]!);
+    for (let row = 0; row < ids.length; row++) this.#jobs.take(ids[row]!)?.complete(outcomes[row]!);
   }
 
   /** The worker has its own copy of a started job's body, and a call can last for ever. */
@@ -137,9 +142,9 @@ export class PooledWorker {
       if ((job.isAnswered || !job.method.idempotent) && hasStarted(job.jobSequence, progress)) job.body = '';
   }
 
-  locate(jobs: readonly Job[], now: number): Place[] {
+  locate(jobs: readonly Job[], now: number): JobStatus[] {
     const progress = this.handle.progress();
-    const silentMs = now - this.heardAt;
+    const silentMs = now - this.lastMessageAt;
     const isKept = silentMs >= (progress.running === 0 ? SILENT_MS : SPIN_GRACE_MS);
     const isBlocked = silentMs >= SILENT_MS && progress.running === 0;
     return jobs.map(({ jobSequence, startedAt }) => {
@@ -172,13 +177,13 @@ export class PooledWorker {
 
   /** It takes two looks with no word between them, since a pod that was paused wakes with its workers' word unread. */
   findSpinners(now: number): Job[] | undefined {
-    if (now - this.heardAt < SPIN_GRACE_MS) return undefined;
+    if (now - this.lastMessageAt < SPIN_GRACE_MS) return undefined;
     const progress = this.handle.progress();
     const started = this.jobs.filter((job) => hasStarted(job.jobSequence, progress));
     const running = started.find((job) => job.jobSequence === progress.running);
-    const spinners = findSpinners(now, this.heardAt, running, started);
-    const isConfirmed = this.#suspectedAt === this.heardAt;
-    this.#suspectedAt = spinners ? this.heardAt : -1;
+    const spinners = findSpinners(now, this.lastMessageAt, running, started);
+    const isConfirmed = this.#suspectedAt === this.lastMessageAt;
+    this.#suspectedAt = spinners ? this.lastMessageAt : -1;
     return isConfirmed ? spinners : undefined;
   }
 

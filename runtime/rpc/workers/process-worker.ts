@@ -17,7 +17,7 @@ import {
 } from './worker.ts';
 
 /** A process that the worker started can hold its socket open after it has gone. */
-const LAST_WORDS_MS = 200;
+const SOCKET_CLOSE_MS = 200;
 /** V8's own young generation, three times this size, would alone pass a small ceiling. */
 const YOUNG_SHARE = 1 / 64;
 
@@ -35,7 +35,7 @@ export function startProcessWorker(
   const server = createServer((connection) => {
     tidy();
     socket = connection.on('error', () => undefined).on('close', () => child.kill());
-    readValues<WorkerNotice>(socket, (notice) => events.heard(notice));
+    readValues<WorkerNotice>(socket, (notice) => events.onMessage(notice));
   }).listen(paths.socketPath);
   const tidy = (): void => {
     server.close();
@@ -55,7 +55,7 @@ export function startProcessWorker(
   void child.exited.then(async ({ code, signal }) => {
     tidy();
     if (socket && !socket.closed)
-      await once(socket, 'close', { signal: AbortSignal.timeout(LAST_WORDS_MS) }).catch(() =>
+      await once(socket, 'close', { signal: AbortSignal.timeout(SOCKET_CLOSE_MS) }).catch(() =>
         socket?.destroy(),
       );
     const progress = readFromFile(progressFd);

@@ -2,7 +2,7 @@
 // the worker spins or has died. Numbers wrap at 32 bits.
 import { readSync, writeSync } from 'node:fs';
 
-const [STARTED, RUNNING, FENCED] = [0, 1, 2];
+const [STARTED, RUNNING, STOPPED] = [0, 1, 2];
 export const PROGRESS_BYTES = 3 * Int32Array.BYTES_PER_ELEMENT;
 
 export interface Progress {
@@ -28,7 +28,7 @@ export function markInMemory(cells: Int32Array): Marker {
       cells[RUNNING] = sequence;
       // It marks and then looks, and the pool fences and then looks, so one of them sees the other.
       Atomics.store(cells, STARTED, sequence);
-      return Atomics.load(cells, FENCED) === 0;
+      return Atomics.load(cells, STOPPED) === 0;
     },
     resume(sequence) {
       cells[RUNNING] = sequence;
@@ -36,8 +36,8 @@ export function markInMemory(cells: Int32Array): Marker {
   };
 }
 
-export function fence(cells: Int32Array): void {
-  Atomics.store(cells, FENCED, 1);
+export function forbidStarts(cells: Int32Array): void {
+  Atomics.store(cells, STOPPED, 1);
 }
 
 export function readFromMemory(cells: Int32Array): Progress {

@@ -4,7 +4,7 @@ export const SPIN_GRACE_MS = 100;
 const BLOCKED_MS = 1000;
 const STUCK_MS = 10_000;
 
-export interface Suspect {
+export interface Abortable {
   /** From then on its worker may be ended for it. Infinity while a caller still waits for it. */
   readonly overdueAt: number;
 }
@@ -13,13 +13,13 @@ export interface Suspect {
  * The calls for which a silent worker should be ended, or undefined to let it be. `running` is the call whose code
  * has the thread. A timer's or an event's callback is nobody's, so then any of the `started` calls may be at fault.
  */
-export function findSpinners<Call extends Suspect>(
+export function findSpinners<Call extends Abortable>(
   now: number,
-  heardAt: number,
+  lastMessageAt: number,
   running: Call | undefined,
   started: readonly Call[],
 ): Call[] | undefined {
-  const silentMs = now - heardAt;
+  const silentMs = now - lastMessageAt;
   const isOverdue = (call: Call): boolean => now >= call.overdueAt + SPIN_GRACE_MS;
   if (running) return silentMs >= SPIN_GRACE_MS && isOverdue(running) ? [running] : undefined;
   const overdue = started.filter(isOverdue);

@@ -1,7 +1,7 @@
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import type { WorkerData, WorkerNotice } from '../messages.ts';
 import { describeError } from './describe-error.ts';
-import { fence, PROGRESS_BYTES, readFromMemory } from './progress.ts';
+import { forbidStarts, PROGRESS_BYTES, readFromMemory } from './progress.ts';
 import {
   describeExit,
   HEAP_IS_FULL,
@@ -31,7 +31,7 @@ export function startThreadWorker(
     hasEnded = true;
     events.ended(cause, readFromMemory(progress));
   };
-  const hear = (notice: WorkerNotice): unknown => hasEnded || events.heard(notice);
+  const hear = (notice: WorkerNotice): unknown => hasEnded || events.onMessage(notice);
   port.on('message', hear);
   thread.on('error', (error) => (why = isOutOfMemory(error) ? HEAP_IS_FULL : describeError(error)));
   thread.on('exit', (code) => {
@@ -45,7 +45,7 @@ export function startThreadWorker(
     progress: () => readFromMemory(progress),
     // A thread in a native call outlasts `terminate`, so its calls move on without waiting for it.
     kill: () => {
-      fence(progress);
+      forbidStarts(progress);
       void thread.terminate();
       setImmediate(end, 'it was ended');
     },

@@ -15,7 +15,7 @@ export interface RpcWorker {
 }
 
 export interface WorkerEvents {
-  heard(notice: WorkerNotice): void;
+  onMessage(notice: WorkerNotice): void;
   /** It starts no call after `progress`. A killed thread may still be inside a native call. The last event. */
   ended(why: string, progress: Progress): void;
 }

@@ -4,18 +4,18 @@ import { fileURLToPath } from 'node:url';
 import protobuf from 'protobufjs8';
 import { invalidParams, unsendableResult } from '../failures.ts';
 import type { GrpcBinding } from '../messages.ts';
-import { CallContext } from '../runner/context.ts';
-import { FailureError } from '../runner/errors.ts';
-import type { Implementation } from '../runner/load-service.ts';
+import { CallContext } from './context.ts';
+import { FailureError } from './errors.ts';
+import type { Implementation } from './implementation.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 import { GrpcStatus } from '../statuses.ts';
-import { createDecoder } from './decoder.ts';
-import { definitionsIn, pathOf } from './definitions.ts';
-import { createEncoder } from './encoder.ts';
-import { MisfitError } from './misfit.ts';
-import type { Reflection } from './reflection.ts';
-import { frameMessage, unframeMessage } from './wire.ts';
+import { createDecoder } from '../grpc/decoder.ts';
+import { definitionsIn, pathOf } from '../grpc/definitions.ts';
+import { createEncoder } from '../grpc/encoder.ts';
+import { MisfitError } from '../grpc/misfit.ts';
+import type { Reflection } from '../grpc/reflection.ts';
+import { frameMessage, unframeMessage } from '../grpc/wire.ts';
 
 const NOT_ITS_TYPE = unsendableResult('its result is not the message that the .proto declares');
 
@@ -99,7 +99,7 @@ function reflectionRpcs(root: protobuf.Root): (Implementation & { rpc: Rpc })[] 
       responseSerialize: (result) => reflection!.rpcAt(path).responseSerialize(result),
     },
     async handler(requests, context) {
-      const { Reflection } = await import('./reflection.ts');
+      const { Reflection } = await import('../grpc/reflection.ts');
       reflection ??= new Reflection(root);
       return reflection.serve(path, requests as AsyncIterable<object>, CallContext.hiddenPaths(context));
     },

@@ -12,7 +12,7 @@ export const LOAD_TIMEOUT_MS = 30_000;
 const STOP_HOOK_LIMIT_MS = 3000;
 /** A stream can last for ever. */
 const RETIREMENT_LIMIT_MS = 300_000;
-const PATROL_INTERVAL_MS = 50;
+const HEALTH_CHECK_INTERVAL_MS = 50;
 const MIB = 1024 * 1024;
 /** V8's limit is a crash, so it lies beyond the ceiling, at which a worker is replaced with no call lost. */
 const HEAP_LIMIT_FACTOR = 1.5;
@@ -20,7 +20,7 @@ const HEAP_LIMIT_FACTOR = 1.5;
 const OVER_CEILING_MS = 1000;
 
 /** What all the workers of a pod share. */
-export interface CrewContext {
+export interface WorkerContext {
   readonly startWorker: StartWorker;
   readonly log: Logger;
   nextName(): string;
@@ -32,7 +32,7 @@ export interface CrewContext {
   noteFiles(files: readonly string[]): void;
 }
 
-export interface CrewListener {
+export interface WorkerSetListener {
   loaded(declaration: Declaration): void;
   results(worker: PooledWorker, results: WorkResults): void;
   /** The worker has gone, and left these jobs. */
@@ -42,20 +42,20 @@ export interface CrewListener {
 }
 
 /** Keeps a number of alike workers running. It replaces those that crash, spin or outgrow their memory. */
-export class Crew {
+export class WorkerSet {
   /** Those that take new jobs. */
   online: readonly PooledWorker[] = [];
   readonly workers = new Set<PooledWorker>();
   readonly #serves: string;
-  readonly #context: CrewContext;
-  readonly #listener: CrewListener;
+  readonly #context: WorkerContext;
+  readonly #listener: WorkerSetListener;
   readonly #restarts = new Restarts();
   readonly #overCeilingSince = new WeakMap<PooledWorker, number>();
-  #patrol: NodeJS.Timeout | undefined;
+  #healthCheck: NodeJS.Timeout | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #wanted = 0;
 
-  constructor(serves: string, context: CrewContext, listener: CrewListener) {
+  constructor(serves: string, context: WorkerContext, listener: WorkerSetListener) {
     this.#serves = serves;
     this.#context = context;
     this.#listener = listener;
@@ -107,30 +107,30 @@ export class Crew {
     const worker: PooledWorker = new PooledWorker(
       name,
       this.#context.startWorker(name, heapLimitMb, {
-        heard: (notice) => this.#heard(worker, notice),
+        onMessage: (notice) => this.#onMessage(worker, notice),
         ended: (why, progress) => this.#ended(worker, why, progress),
       }),
     );
     this.workers.add(worker);
-    this.#patrol ??= setInterval(
+    this.#healthCheck ??= setInterval(
       () => this.workers.forEach((it) => this.#inspect(it)),
-      PATROL_INTERVAL_MS,
+      HEALTH_CHECK_INTERVAL_MS,
     ).unref();
     this.#note(worker, 'fork');
   }
 
-  #heard(worker: PooledWorker, notice: WorkerNotice): void {
-    worker.heardAt = performance.now();
+  #onMessage(worker: PooledWorker, notice: WorkerNotice): void {
+    worker.lastMessageAt = performance.now();
     switch (notice.type) {
       case 'results':
         this.#listener.results(worker, notice);
         return this.#stopIfDone(worker);
-      case 'vitals':
-        worker.vitals = notice;
+      case 'heartbeat':
+        worker.heartbeat = notice;
         worker.releaseBodies();
         return this.#checkMemory(worker);
       case 'crashing':
-        worker.lastWords = notice.stack;
+        worker.crashStack = notice.stack;
         return;
       case 'online':
         worker.pid = notice.pid;
@@ -150,7 +150,7 @@ export class Crew {
   }
 
   #ended(worker: PooledWorker, why: string, progress: Progress): void {
-    const { state, jobs, lastWords: stack } = worker;
+    const { state, jobs, crashStack: stack } = worker;
     if (state === 'loading') this.#failedToLoad(worker, why);
     else if (state !== 'ending') {
       this.#context.log.error({ worker: worker.name, why, stack, calls: jobs.length }, 'a worker crashed');
@@ -168,8 +168,8 @@ export class Crew {
     this.#enter(worker, 'ending');
     this.workers.delete(worker);
     if (this.workers.size === 0) {
-      clearInterval(this.#patrol);
-      this.#patrol = undefined;
+      clearInterval(this.#healthCheck);
+      this.#healthCheck = undefined;
     }
     this.#note(worker, 'exit', { why });
     this.#listener.lost(jobs, progress);
@@ -208,12 +208,12 @@ export class Crew {
   }
 
   #checkMemory(worker: PooledWorker): void {
-    const { memoryBytes } = worker.vitals;
+    const { memoryBytes } = worker.heartbeat;
     const ceiling = this.#context.memoryBytes() ?? Infinity;
     if (memoryBytes <= ceiling) return void this.#overCeilingSince.delete(worker);
-    const since = this.#overCeilingSince.get(worker) ?? worker.heardAt;
+    const since = this.#overCeilingSince.get(worker) ?? worker.lastMessageAt;
     this.#overCeilingSince.set(worker, since);
-    if (worker.heardAt - since < OVER_CEILING_MS || worker.isStale) return;
+    if (worker.lastMessageAt - since < OVER_CEILING_MS || worker.isStale) return;
     const [used, allowed] = [memoryBytes, ceiling].map((bytes) => Math.round(bytes / MIB));
     const why = `${worker.name} uses ${used} MiB, over its ceiling of ${allowed} MiB (spec.workers.maxMemory)`;
     this.#context.replaced(
@@ -221,7 +221,7 @@ export class Crew {
       `${why}, and is being replaced`,
     );
     worker.isStale = true;
-    this.#restartAfter(this.#restarts.noteCrash(why, worker.heardAt));
+    this.#restartAfter(this.#restarts.noteCrash(why, worker.lastMessageAt));
     this.#listener.changed();
   }
 

@@ -3,21 +3,21 @@ import { openSync } from 'node:fs';
 import { connect } from 'node:net';
 import { getHeapStatistics } from 'node:v8';
 import { workerData } from 'node:worker_threads';
-import type { Vitals, WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
+import type { Heartbeat, WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
 import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
 import type { ProcessData, ThreadData } from '../workers/worker.ts';
 
 /** A worker's way to its pool: all that differs between a thread and a process, from inside. */
-export interface Uplink {
+export interface ParentChannel {
   readonly data: WorkerData;
   readonly marker: Marker;
   readonly tell: (notice: WorkerNotice) => void;
   readonly listen: (obey: (order: WorkOrder | 'stop') => void) => void;
-  readonly measure: () => Pick<Vitals, 'cpuMs' | 'memoryBytes'>;
+  readonly measure: () => Pick<Heartbeat, 'cpuMs' | 'memoryBytes'>;
 }
 
-export function linkAsThread(): Uplink {
+export function linkAsThread(): ParentChannel {
   const { port, progress, ...data } = workerData as ThreadData;
   // The module sees the same workerData.
   for (const field of ['port', 'progress']) Reflect.deleteProperty(workerData as object, field);
@@ -38,7 +38,7 @@ export function linkAsThread(): Uplink {
   };
 }
 
-export async function linkAsProcess(): Promise<Uplink> {
+export async function linkAsProcess(): Promise<ParentChannel> {
   const data = JSON.parse(process.argv[2]!) as ProcessData;
   // Most of what is resident by now is Node's own code, which all the pod's processes share.
   const startingBytes = process.memoryUsage.rss();
