@@ -36,14 +36,14 @@ export function findBacklogs({ store, offsets, clients, clock }: Dependencies): 
     behind
       .sort((a, b) => a.movedAtMs - b.movedAtMs)
       .slice(0, MAX_BACKLOGS)
-      .map(async ({ name, queue, from, movedAtMs, puller, popper = '' }) => ({
+      .map(async ({ name, queue, from, movedAtMs, pullerId = 0, popper = '' }) => ({
         ...name,
         messages: queue.length - from,
         oldestAgeMs: wallMs - ((await store.reader.storedAtMs(queue, from)) ?? wallMs),
         stillForMs: monotonicMs - movedAtMs,
         owner: groups.get(name.group)?.members.has(popper)
           ? popper
-          : puller && clients.find(puller)?.heartbeat?.client.clientId,
+          : clients.find(pullerId)?.heartbeat?.client.clientId,
       })),
   );
 }

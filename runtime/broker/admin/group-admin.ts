@@ -9,6 +9,7 @@ import type { Store } from '../store/store.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Rates } from '../master/rates.ts';
 import type { Groups } from '../master/groups.ts';
+import type { CallContext } from '../master/call-context.ts';
 import type { Clients } from '../master/clients.ts';
 import type { Offsets } from '../master/offsets.ts';
 import type { Pulls } from '../master/pulls.ts';
@@ -34,7 +35,7 @@ type GroupCalls =
 
 /** Whoever calls these has checked the right to administer the group. */
 export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCalls> {
-  const { journal, groups, clients, settings, clock } = parts;
+  const { journal, groups, settings, clock } = parts;
   return {
     async setGroup(request) {
       updateGroup(journal, request, settings());
@@ -44,7 +45,7 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       deleteGroup(journal, groups.memberships, request, settings(), clock.monotonicMs());
       await journal.acknowledged();
     },
-    progress: (params) => findProgress(parts, params),
+    progress: (params, call) => call.read('Scan', () => findProgress(parts, params)),
     consumers({ group }) {
       const found = [...groups.clientsOf(group).values()].flatMap(({ heartbeat }) => {
         const membership = heartbeat?.memberships.find((candidate) => candidate.group === group);
@@ -55,14 +56,14 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       return found;
     },
     askConsumer({ group, clientId, question }) {
-      const caller = groups.clientsOf(group).get(clientId)?.origin;
-      if (!caller)
+      const connection = groups.clientsOf(group).get(clientId)?.connection;
+      if (!connection)
         throw new Refusal('Offline', `the consumer ${quote(clientId)} of ${quote(group)} is not online`);
-      return clients.ask(caller, question);
+      return connection.ask(question);
     },
-    resetOffsets(params, { access }) {
-      access.check(journal.state, 'administer', params.topic);
-      return reset(parts, params);
+    resetOffsets(params, call) {
+      call.access.check(journal.state, 'administer', params.topic);
+      return reset(parts, params, call);
     },
     redrive: parts.redrive,
   };
@@ -94,8 +95,12 @@ async function findProgress(
 }
 
 /** A running consumer learns of it from its next pull. A broadcast one keeps its own offsets, so it is told. */
-async function reset(parts: GroupAdminDependencies, request: Reset): Promise<QueueOffset[]> {
-  const { store, journal, groups, offsets, pulls, clients } = parts;
+async function reset(
+  parts: GroupAdminDependencies,
+  request: Reset,
+  call: CallContext,
+): Promise<QueueOffset[]> {
+  const { store, journal, groups, offsets, pulls } = parts;
   const { group, topic, queueId } = request;
   findGroup(journal.state, group);
   const queues =
@@ -104,14 +109,18 @@ async function reset(parts: GroupAdminDependencies, request: Reset): Promise<Que
       : [findQueue(store.state, { topic, queueId })];
   const targets: QueueOffset[] = [];
   for (const queue of queues)
-    targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, request) });
+    targets.push({
+      topic,
+      queueId: queue.queueId,
+      offset: await call.read('Scan', () => findTarget(parts, queue, request)),
+    });
   // The topic may have been deleted and made again during the reads, and these offsets are in the old one.
   if (journal.state.topics.get(topic)?.id !== queues[0]!.topicId) throw noTopic(topic);
   offsets.flush();
   const { moved, isBroadcast } = resetOffsets(journal, request, targets);
   if (isBroadcast) {
-    for (const { origin } of groups.clientsOf(group).values())
-      clients.push(origin, { kind: 'offsetsReset', group, topic, offsets: moved });
+    for (const { connection } of groups.clientsOf(group).values())
+      connection.push({ kind: 'offsetsReset', group, topic, offsets: moved });
     return moved;
   }
   await journal.acknowledged();

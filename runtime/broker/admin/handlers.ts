@@ -2,7 +2,8 @@ import type { AdminCalls, Vitals } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, quote } from '../model/names.ts';
 import { findGroup } from '../features/administration.ts';
-import type { Handlers, Origin } from '../master/master-parts.ts';
+import type { CallContext } from '../master/call-context.ts';
+import type { Handlers } from '../master/master-parts.ts';
 import { measureSpace } from '../master/space.ts';
 import { groupHandlers } from './group-admin.ts';
 import type { GroupAdminDependencies } from './group-admin.ts';
@@ -10,7 +11,7 @@ import type { TopicAdminDependencies } from './topic-admin.ts';
 import { topicHandlers } from './topic-admin.ts';
 
 type Dependencies = GroupAdminDependencies & TopicAdminDependencies;
-type Handler = (params: { group?: string; name?: string }, origin: Origin) => unknown;
+type Handler = (params: { group?: string; name?: string }, call: CallContext) => unknown;
 
 /** Every admin call is refused to a user who administers nothing. */
 export function adminHandlers(parts: Dependencies): Handlers<keyof AdminCalls> {
@@ -52,7 +53,7 @@ function guard<Table extends object>(table: Table, check: Handler): Table {
   const guarded = Object.entries(table as Record<string, Handler>).map(
     ([type, handle]): [string, Handler] => [
       type,
-      (params, origin) => (check(params, origin), handle(params, origin)),
+      (params, call) => (check(params, call), handle(params, call)),
     ],
   );
   return Object.fromEntries(guarded) as Table;

@@ -43,8 +43,8 @@ export function topicHandlers(parts: TopicAdminDependencies): Handlers<TopicCall
         .filter((topic) => access.may(state, 'administer', topic.name))
         .map((topic) => ({ name: topic.name, settings: topic.settings }));
     },
-    async queueRanges({ topic }, { access }) {
-      access.check(store.state, 'administer', topic);
+    async queueRanges({ topic }, call) {
+      call.access.check(store.state, 'administer', topic);
       const ranges = [];
       for (const queue of findTopic(store.state, topic).queues) {
         const { queueId, first, length } = queue;
@@ -53,7 +53,7 @@ export function topicHandlers(parts: TopicAdminDependencies): Handlers<TopicCall
           queueId,
           first,
           length,
-          lastStoredAtMs: (await store.reader.storedAtMs(queue, length - 1)) ?? 0,
+          lastStoredAtMs: (await call.read('Read', () => store.reader.storedAtMs(queue, length - 1))) ?? 0,
         });
       }
       return ranges;

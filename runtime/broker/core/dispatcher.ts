@@ -3,13 +3,15 @@ import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
-import { deliveredBytes, result } from '../model/messages.ts';
+import { result } from '../model/messages.ts';
 import type { Answer, CallRequest } from '../model/messages.ts';
 import { TermEndedError } from '../master/log-journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
 import { BrokerCall } from '../master/broker-call.ts';
 import type { CallHost } from '../master/broker-call.ts';
+import type { ClientConnection } from '../master/client-connection.ts';
+import type { Clock } from '../model/clock.ts';
 import { HeldCalls } from './held-calls.ts';
 import type { Arrival } from './held-calls.ts';
 import { isNameCall, serveName } from './name-service.ts';
@@ -30,17 +32,19 @@ type Parts = BrokerParts & NameParts;
 
 /** Sends each call where it can be answered: to this replica's term as master, to the master it follows, or to wait. */
 export class Dispatcher implements CallHost {
+  readonly scheduler: Scheduler;
+  readonly clock: Clock;
   readonly #parts: Parts;
-  readonly #scheduler: Scheduler;
   readonly #held: HeldCalls;
-  readonly #redirectedThreads = new Set<number>();
+  readonly #redirected = new Set<ClientConnection>();
   #term: Term | undefined;
   #master: Master | undefined;
   #isHolding = false;
 
   constructor(parts: Parts, scheduler: Scheduler) {
     this.#parts = parts;
-    this.#scheduler = scheduler;
+    this.scheduler = scheduler;
+    this.clock = parts.clock;
     this.#held = new HeldCalls(
       parts.clock,
       () => parts.settings().replication.timeoutMs,
@@ -57,18 +61,21 @@ export class Dispatcher implements CallHost {
     return this.#master !== undefined;
   }
 
-  dispatch(threadId: number, request: CallRequest): void {
-    const { connection, ticket, operation } = request;
+  dispatch(connection: ClientConnection, request: CallRequest): void {
+    const { ticket, operation } = request;
     if (request.shard !== undefined && request.shard !== this.#parts.shardName)
-      return this.#relayAcross({ threadId, request });
+      return this.#relayAcross({ connection, request });
     // A follower's topics lag the master's by a moment, so it passes lookups on too.
     if ((this.#term && !this.#isHolding) || (!this.#master && isNameCall(operation)))
-      return this.#scheduler.submit(new BrokerCall(this, threadId, request));
-    if (!this.#master) return this.#held.hold({ threadId, request });
-    if (request.relays !== undefined) return this.#relay({ threadId, request }, this.#master, request.relays);
-    this.#redirectedThreads.add(threadId);
+      return new BrokerCall(this, connection, request).start();
+    if (!this.#master) return this.#held.hold({ connection, request });
+    if (request.relays !== undefined)
+      return this.#relay({ connection, request }, this.#master, request.relays);
+    if (connection.isClosed) return;
+    if (!this.#redirected.has(connection)) connection.onClose(() => this.#redirected.delete(connection));
+    this.#redirected.add(connection);
     const master = { host: this.#master.host, port: this.#master.remotingPort };
-    this.#parts.reply(threadId, { type: 'redirect', connection, ticket, master });
+    connection.reply({ type: 'redirect', connection: connection.number, ticket, master });
   }
 
   /** New calls wait for the next master, or for `release`. */
@@ -102,18 +109,19 @@ export class Dispatcher implements CallHost {
     const held = this.#held.takeAll();
     for (const call of unanswered) this.#dispatchAgain(call);
     for (const arrival of held) this.#held.hold(arrival);
-    for (const threadId of this.#redirectedThreads) this.#parts.reply(threadId, { type: 'masterGone' });
-    this.#redirectedThreads.clear();
+    for (const connection of this.#redirected)
+      connection.reply({ type: 'masterGone', connection: connection.number });
+    this.#redirected.clear();
   }
 
   run(call: BrokerCall): void {
     const { operation, user } = call.request;
-    const access = this.#parts.users().get(user);
+    const access = (call.access = this.#parts.users().get(user));
     try {
       let work;
       if (operation.type !== 'send' && isNameCall(operation))
         work = serveName(this.#parts, operation, access);
-      else if (this.#term) work = this.#term.serve(call, access);
+      else if (this.#term) work = this.#term.serve(call);
       else return this.#dispatchAgain(call);
       work?.then(
         (value) => call.answer(result(value)),
@@ -122,44 +130,43 @@ export class Dispatcher implements CallHost {
     } catch (error) {
       this.#fail(call, error);
     }
-    this.#scheduler.freeHandler(call);
+    this.scheduler.freeHandler(call);
   }
 
   answer(call: BrokerCall, answer: Answer): void {
-    this.#scheduler.releaseBytes(call);
+    this.scheduler.releaseBytes(call);
     this.#reply(call, answer);
   }
 
-  #relay({ threadId, request }: Arrival, master: Master, relays: number): void {
-    if (relays >= MAX_RELAYS) return this.#reply({ threadId, request }, NO_MASTER);
+  #relay({ connection, request }: Arrival, master: Master, relays: number): void {
+    if (relays >= MAX_RELAYS) return this.#reply({ connection, request }, NO_MASTER);
     const again = { ...request, relays: relays + 1 };
-    this.#pass({ threadId, request: again }, peerAddressOf(master), RELAY_TIMEOUT_MS).catch(() =>
-      this.#parts.clock.after(this.#master ? RELAY_PAUSE_MS : 0, () => this.dispatch(threadId, again)),
+    this.#pass({ connection, request: again }, peerAddressOf(master), RELAY_TIMEOUT_MS).catch(() =>
+      this.#parts.clock.after(this.#master ? RELAY_PAUSE_MS : 0, () => this.dispatch(connection, again)),
     );
   }
 
   /** That shard holds calls through its own elections, so only a connection that breaks is tried again. */
-  #relayAcross({ threadId, request }: Arrival): void {
+  #relayAcross({ connection, request }: Arrival): void {
     const { shard, operation, relays = 0 } = request;
     const { shards, replication } = this.#parts.settings();
     const address = shards.find(({ name }) => name === shard)?.peerAddress;
     if (!address || relays >= MAX_RELAYS_ACROSS)
       return this.#reply(
-        { threadId, request },
+        { connection, request },
         failure('Unavailable', `the shard ${shard} cannot be reached`),
       );
     const again = { ...request, relays: relays + 1 };
     const timeoutMs = 2 * replication.timeoutMs + ('holdMs' in operation ? operation.holdMs : 0);
-    this.#pass({ threadId, request: again }, address, timeoutMs).catch(() =>
-      this.#parts.clock.after(RELAY_PAUSE_MS, () => this.dispatch(threadId, again)),
+    this.#pass({ connection, request: again }, address, timeoutMs).catch(() =>
+      this.#parts.clock.after(RELAY_PAUSE_MS, () => this.dispatch(connection, again)),
     );
   }
 
-  async #pass({ threadId, request }: Arrival, address: Address, timeoutMs: number): Promise<void> {
-    const { peers, deliveries } = this.#parts;
+  async #pass({ connection, request }: Arrival, address: Address, timeoutMs: number): Promise<void> {
+    const { peers } = this.#parts;
     const answer = await peers.ask(address, request, timeoutMs);
-    deliveries.add(threadId, deliveredBytes(answer));
-    this.#reply({ threadId, request }, answer);
+    this.#reply({ connection, request }, answer);
   }
 
   #fail(call: BrokerCall, error: unknown): void {
@@ -168,18 +175,19 @@ export class Dispatcher implements CallHost {
   }
 
   #dispatchAgain(call: BrokerCall): void {
-    this.#scheduler.finish(call);
+    this.scheduler.finish(call);
+    call.releaseCredit();
     const { operation } = call.request;
     if (operation.type === 'pull') this.#reply(call, result(pullAgain(operation)));
-    else this.dispatch(call.threadId, call.request);
+    else this.dispatch(call.connection, call.request);
   }
 
   #dispatchHeld(): void {
-    for (const { threadId, request } of this.#held.takeAll()) this.dispatch(threadId, request);
+    for (const { connection, request } of this.#held.takeAll()) this.dispatch(connection, request);
   }
 
-  #reply({ threadId, request: { connection, ticket } }: Arrival, answer: Answer): void {
-    this.#parts.reply(threadId, { type: 'answer', connection, ticket, answer });
+  #reply({ connection, request }: Arrival, answer: Answer): void {
+    connection.answer(request.ticket, answer);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { ClientConnection } from '../master/client-connection.ts';
 import { TimedQueue } from '../master/timed-queue.ts';
 import type { Clock } from '../model/clock.ts';
 import type { CallRequest } from '../model/messages.ts';
@@ -5,7 +6,7 @@ import type { CallRequest } from '../model/messages.ts';
 const MAX_CALLS = 100_000;
 
 export interface Arrival {
-  readonly threadId: number;
+  readonly connection: ClientConnection;
   readonly request: CallRequest;
 }
 
@@ -32,11 +33,11 @@ export class HeldCalls {
   }
 
   hold(arrival: Arrival): void {
-    const { threadId, request } = arrival;
+    const { connection, request } = arrival;
     if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > this.#maxBytes)
       return this.#turnAway(arrival);
     this.#bytes += request.bytes;
-    this.#waiting.push({ threadId, request, sinceMs: this.#clock.monotonicMs() });
+    this.#waiting.push({ connection, request, sinceMs: this.#clock.monotonicMs() });
   }
 
   takeAll(): Arrival[] {

@@ -32,7 +32,7 @@ export class InnerClient {
       });
     });
     const delivered = deliveredBytes(answer);
-    if (delivered > 0) this.#submit({ type: 'sent', bytes: delivered });
+    if (delivered > 0) this.#submit({ type: 'sent', connection: STATELESS, bytes: delivered });
     return answer;
   }
 

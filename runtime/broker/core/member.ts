@@ -8,7 +8,8 @@ import type { CoreHealth } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { Users } from '../features/access.ts';
-import { DeliveryBudget } from '../master/delivery-budget.ts';
+import type { ClientConnection } from '../master/client-connection.ts';
+import { Connections } from '../master/connections.ts';
 import type { Clock, Timeout } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { CallRequest, Reply, Request } from '../model/messages.ts';
@@ -20,6 +21,7 @@ import type { Replica } from '../replication/replica.ts';
 import type { StoreListener } from '../store/shard-store.ts';
 import type { Store } from '../store/store.ts';
 import { Commands } from './commands.ts';
+import { Departures } from './departures.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Handover } from './handover.ts';
 import { UnsignedClients, describeHealth } from './health.ts';
@@ -53,7 +55,8 @@ export class Member implements StoreListener {
   readonly #parts: MemberParts;
   readonly #store: Store;
   readonly #replica: Replica<Buffer>;
-  readonly #deliveries: DeliveryBudget;
+  readonly #connections: Connections;
+  readonly #departures: Departures;
   readonly #siblings: Siblings;
   readonly #dispatcher: Dispatcher;
   readonly #handover: Handover;
@@ -76,7 +79,14 @@ export class Member implements StoreListener {
     this.#replica = replica;
     this.#settings = settings;
     this.#users = new Users(settings.auth);
-    this.#deliveries = new DeliveryBudget(memory.deliveries);
+    this.#connections = new Connections({
+      clock,
+      deliveryBytes: memory.deliveries,
+      reply: (threadId, reply) =>
+        threadId === INNER_THREAD_ID ? this.#inner.receive(reply) : parts.reply(threadId, reply),
+      closed: (connection, isByClient) => this.#closed(connection, isByClient),
+    });
+    this.#departures = new Departures({ clock, call: (call) => this.#inner.call(call) });
     this.#siblings = new Siblings(peers, () =>
       this.#settings.shards.filter(({ name }) => name !== shardName),
     );
@@ -91,9 +101,7 @@ export class Member implements StoreListener {
         peers,
         replica,
         settings: () => this.#settings,
-        reply: (threadId, reply) =>
-          threadId === INNER_THREAD_ID ? this.#inner.receive(reply) : parts.reply(threadId, reply),
-        deliveries: this.#deliveries,
+        deliveries: { deliver: (_threadId, read) => read(), sent: () => undefined },
         siblings: this.#siblings,
         users: () => this.#users,
         state: () => store.state,
@@ -113,24 +121,26 @@ export class Member implements StoreListener {
   }
 
   receive(threadId: number, request: Request): void {
-    const { term } = this.#dispatcher;
+    const connections = this.#connections;
     switch (request.type) {
-      case 'call':
-        return this.#dispatcher.dispatch(threadId, request);
+      case 'call': {
+        const connection = connections.of(threadId, request.connection);
+        connection.noteMemberships(request);
+        return this.#dispatcher.dispatch(connection, request);
+      }
       case 'sent':
-        return this.#deliveries.sent(threadId, request.bytes);
+        return connections.find(threadId, request.connection)?.credit.release(request.bytes);
       case 'closed':
-        return term?.disconnect({ threadId, connection: request.connection });
+        return connections.close(threadId, request.connection, request.isByClient ?? false);
       case 'told':
-        return term?.told({ threadId, connection: request.connection }, request.id, request.answer);
+        return connections.find(threadId, request.connection)?.told(request.id, request.answer);
       case 'unsigned':
         return this.#unsigned.note(request.host);
     }
   }
 
   threadGone(threadId: number): void {
-    this.#deliveries.threadGone(threadId);
-    this.#dispatcher.term?.threadGone(threadId);
+    this.#connections.sourceGone(threadId);
   }
 
   /** Answers another member, of this shard or of another. */
@@ -191,6 +201,7 @@ export class Member implements StoreListener {
   stop(): void {
     this.#ticker.cancel();
     this.#isStopped = true;
+    this.#departures.stop();
     this.#dispatcher.term?.tick();
     this.#dispatcher.standBy();
   }
@@ -218,6 +229,11 @@ export class Member implements StoreListener {
       this.#published = status;
       this.#parts.publishStatus(status);
     }
+  }
+
+  #closed(connection: ClientConnection, isByClient: boolean): void {
+    this.#dispatcher.term?.disconnect(connection);
+    if (isByClient) this.#departures.report(connection);
   }
 
   /** An emptied volume looks like a new member's. Only the shard's record shows that this member had another disk. */

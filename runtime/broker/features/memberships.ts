@@ -117,6 +117,11 @@ export class Memberships<Connection = unknown> {
     this.#changedGroups.add(group);
   }
 
+  /** The member has closed a connection to some member of the shard. It stays if it has a newer one to this master. */
+  depart(group: string, clientId: string, nowMs: number): void {
+    if (this.#groups.get(group)?.get(clientId)?.connection === undefined) this.leave(group, clientId, nowMs);
+  }
+
   removeAll(group: string, nowMs: number): void {
     for (const clientId of this.clientIds(group)) this.leave(group, clientId, nowMs);
   }

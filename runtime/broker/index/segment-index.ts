@@ -21,6 +21,7 @@ import {
   packExtent,
   packKey,
   queueKey,
+  unpackExtent,
 } from './lists.ts';
 import type { List, Lists } from './lists.ts';
 
@@ -86,6 +87,13 @@ export class SegmentIndex implements Lists {
     if (!list) return NO_LIST;
     const { first, words } = list;
     return { first, length: words.length, read: (from, to) => words.slice(from, to) };
+  }
+
+  /** Where a queue's message is in the log, if it is in this segment. */
+  logOffsetOf(key: number, queueOffset: number): number | undefined {
+    const list = this.#lists.get(key);
+    const word = list?.words[queueOffset - list.first];
+    return word === undefined ? undefined : unpackExtent(this.offset, word).offset;
   }
 
   /** In the order of their keys. */

@@ -1,55 +1,64 @@
 import { Call } from '../../scheduler/call.ts';
 import type { CallClass, Refusal } from '../../scheduler/call.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Access } from '../features/access.ts';
+import type { Delivery } from '../model/client-calls.ts';
+import type { Clock } from '../model/clock.ts';
 import { failure } from '../model/failure.ts';
 import type { Answer, CallRequest, CallType } from '../model/messages.ts';
+import type { Admit, CallContext } from './call-context.ts';
+import { ConnectionClosedError } from './client-connection.ts';
+import type { ClientConnection } from './client-connection.ts';
+import type { ReadKind } from './delivery-credit.ts';
+import { ScheduledRead } from './scheduled-read.ts';
 
 const SEND: CallClass = { name: 'send', priority: 'Normal', access: 'Write' };
-const PULL: CallClass = { name: 'pull', priority: 'Normal', access: 'Read' };
 /** Routes, heartbeats and offsets go on while sends fill the byte cap. */
 const CONTROL: CallClass = { name: 'control', priority: 'High', access: 'Read' };
-const CLASSES: Partial<Record<CallType, CallClass>> = {
-  send: SEND,
-  retry: SEND,
-  reply: SEND,
-  pull: PULL,
-  pop: PULL,
-  findByKey: PULL,
-  findByOffset: PULL,
-};
-
-export interface Caller {
-  readonly threadId: number;
-  readonly connection: number;
-}
+const WRITES = new Set<CallType>(['send', 'retry', 'reply']);
+/** These begin without a handler, and take one for each read that they make. */
+const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset']);
 
 export interface CallHost {
+  readonly scheduler: Scheduler;
+  readonly clock: Clock;
   run(call: BrokerCall): void;
   answer(call: BrokerCall, answer: Answer): void;
 }
 
-/** One number for a connection, across IO threads. */
-export function callerKey({ threadId, connection }: Caller): number {
-  return threadId * 2 ** 32 + connection;
-}
-
-export class BrokerCall extends Call implements Caller {
-  readonly threadId: number;
-  readonly connection: number;
+/** One call on a master, with the handlers and the delivery credit that it uses. */
+export class BrokerCall extends Call implements CallContext {
+  readonly connection: ClientConnection;
   readonly request: CallRequest;
+  /** The host sets it when the call begins to run. */
+  access!: Access;
   readonly #host: CallHost;
+  /** Credit for the messages that it has read. The answer takes its own. */
+  #creditBytes = 0;
 
-  constructor(host: CallHost, threadId: number, request: CallRequest) {
-    const { connection, bytes, operation } = request;
-    const { type } = operation;
-    super(CLASSES[type] ?? CONTROL, bytes, callerKey({ threadId, connection }));
+  constructor(host: CallHost, connection: ClientConnection, request: CallRequest) {
+    const { bytes, operation, deadlineMs } = request;
+    super(WRITES.has(operation.type) ? SEND : CONTROL, bytes, connection.id, deadlineMs);
     this.#host = host;
-    this.threadId = threadId;
     this.connection = connection;
     this.request = request;
   }
 
+  start(): void {
+    if (this.callClass !== SEND && READS.has(this.request.operation.type)) this.run();
+    else this.#host.scheduler.submit(this);
+  }
+
   answer(answer: Answer): void {
     this.#host.answer(this, answer);
+    this.releaseCredit();
+  }
+
+  /** `answer` does this too. It is for a call that goes to another master instead. */
+  releaseCredit(): void {
+    const bytes = this.#creditBytes;
+    this.#creditBytes = 0;
+    if (bytes > 0) this.connection.credit.release(bytes);
   }
 
   run(): void {
@@ -62,5 +71,55 @@ export class BrokerCall extends Call implements Caller {
 
   expire(): void {
     this.answer(failure('Unavailable', 'the call passed its deadline in the queue'));
+  }
+
+  read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value> {
+    return new ScheduledRead(this.#host, kind, this).perform(work);
+  }
+
+  async deliver<Value extends Delivery>(
+    kind: ReadKind,
+    work: (admit: Admit) => Promise<Value>,
+  ): Promise<Value> {
+    const { credit } = this.connection;
+    for (;;) {
+      const turn = credit.beginRead(kind);
+      try {
+        if (turn) await turn;
+        let outcome = await this.#tryToDeliver(kind, work, 0);
+        if (typeof outcome === 'number' && (await credit.takeLarge(outcome)))
+          outcome = await this.#tryToDeliver(kind, work, outcome);
+        if (typeof outcome !== 'number') return outcome;
+      } finally {
+        credit.endRead(kind);
+      }
+    }
+  }
+
+  /** Resolves to the size of the first message if there was no credit for it. */
+  async #tryToDeliver<Value>(
+    kind: ReadKind,
+    work: (admit: Admit) => Promise<Value>,
+    prepaidBytes: number,
+  ): Promise<Value | number> {
+    const { connection } = this;
+    let admittedBytes = 0;
+    let refusedBytes = 0;
+    const admit = (bytes: number): boolean => {
+      const isPrepaid = admittedBytes + bytes <= prepaidBytes;
+      if (!isPrepaid && !connection.credit.take(bytes)) {
+        refusedBytes = bytes;
+        return false;
+      }
+      if (!isPrepaid) this.#creditBytes += bytes;
+      admittedBytes += bytes;
+      return true;
+    };
+    this.#creditBytes += prepaidBytes;
+    if (connection.isClosed) throw new ConnectionClosedError();
+    const value = await new ScheduledRead(this.#host, kind, this).perform(() => work(admit), connection);
+    if (admittedBytes > 0 || refusedBytes === 0) return value;
+    this.releaseCredit();
+    return refusedBytes;
   }
 }

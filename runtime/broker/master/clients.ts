@@ -1,116 +1,86 @@
-import type { Relayed } from '../model/admin-calls.ts';
-import type { Heartbeat } from '../model/client-calls.ts';
-import { Refusal } from '../model/failure.ts';
-import { STATELESS } from '../model/messages.ts';
-import type { Params, Push, Reply } from '../model/messages.ts';
-import { quote } from '../model/names.ts';
-import { callerKey } from './broker-call.ts';
-import type { Caller } from './broker-call.ts';
-import type { PreparedMessage } from '../model/shard-state.ts';
 import type { Users } from '../features/access.ts';
 import type { Journal } from '../features/journal.ts';
+import type { Heartbeat } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
-import type { Origin } from './master-parts.ts';
+import { Refusal } from '../model/failure.ts';
+import type { Params } from '../model/messages.ts';
+import { quote } from '../model/names.ts';
+import type { PreparedMessage } from '../model/shard-state.ts';
+import type { CallContext } from './call-context.ts';
+import type { ClientConnection } from './client-connection.ts';
 
 const MAX_PRODUCER_GROUPS = 1024;
-const MAX_QUESTIONS = 4096;
-const ANSWER_TIMEOUT_MS = 10_000;
 
 interface Dependencies {
   readonly journal: Journal;
   readonly clock: Clock;
   readonly users: () => Users;
-  readonly reply: (threadId: number, reply: Reply) => void;
 }
 
 export interface Client {
-  origin: Origin;
+  readonly connection: ClientConnection;
+  /** Who signed its latest heartbeat or transaction. */
+  user: string;
   heartbeat?: Heartbeat;
   readonly producerGroups: Set<string>;
 }
 
-/** The connections that have said who they are, and the ways to speak to them unasked. */
+/** The open connections that have told this master who they are. */
 export class Clients {
   readonly #parts: Dependencies;
-  readonly #clients = new Map<number, Client>();
-  readonly #questions = new Map<number, { key: number; resolve: (answer: Relayed) => void }>();
-  #lastQuestion = 0;
+  readonly #byConnectionId = new Map<number, Client>();
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
   }
 
   all(): Client[] {
-    return [...this.#clients.values()];
+    return [...this.#byConnectionId.values()];
   }
 
-  find(caller: Caller): Client | undefined {
-    return this.#clients.get(callerKey(caller));
+  find(connectionId: number): Client | undefined {
+    return this.#byConnectionId.get(connectionId);
   }
 
-  withKey(key: number): Client | undefined {
-    return this.#clients.get(key);
+  note(call: CallContext, heartbeat: Heartbeat): void {
+    this.#ensure(call).heartbeat = heartbeat;
+    for (const group of heartbeat.producerGroups) this.addProducer(call, group);
   }
 
-  note(origin: Origin, heartbeat: Heartbeat): void {
-    this.#ensure(origin).heartbeat = heartbeat;
-    for (const group of heartbeat.producerGroups) this.addProducer(origin, group);
-  }
-
-  addProducer(origin: Origin, group: string): void {
-    if (origin.connection === STATELESS) return;
-    const { producerGroups } = this.#ensure(origin);
+  addProducer(call: CallContext, group: string): void {
+    if (call.connection.isStateless || call.connection.isClosed) return;
+    const { producerGroups } = this.#ensure(call);
     if (producerGroups.size < MAX_PRODUCER_GROUPS) producerGroups.add(group);
   }
 
-  remove(caller: Caller): void {
-    this.#clients.delete(callerKey(caller));
+  remove({ id }: ClientConnection): void {
+    this.#byConnectionId.delete(id);
   }
 
   /** Makes a function that picks one of the producers who may end a transaction. */
-  producerFinder(): (prepared: PreparedMessage, topic: string) => Origin | undefined {
-    const { journal, users } = this.#parts;
-    const pairs = this.all().flatMap(({ origin, producerGroups }) =>
-      [...producerGroups].map((group) => ({ group, origin })),
+  producerFinder(): (prepared: PreparedMessage, topic: string) => ClientConnection | undefined {
+    const { journal, users, clock } = this.#parts;
+    const pairs = this.all().flatMap((client) =>
+      [...client.producerGroups].map((group) => ({ group, client })),
     );
     const byGroup = Map.groupBy(pairs, ({ group }) => group);
     return ({ producerGroup, user }, topic) => {
       const allowed = byGroup
         .get(producerGroup)
-        ?.filter(({ origin }) => users().get(origin.access.user).mayEnd(journal.state, topic, user));
-      return allowed?.[Math.floor(this.#parts.clock.random() * allowed.length)]?.origin;
+        ?.filter(({ client }) => users().get(client.user).mayEnd(journal.state, topic, user));
+      return allowed?.[Math.floor(clock.random() * allowed.length)]?.client.connection;
     };
   }
 
-  push({ threadId, connection }: Caller, push: Push): void {
-    this.#parts.reply(threadId, { type: 'push', connection, push });
-  }
-
-  async ask(caller: Caller, question: Relayed): Promise<Relayed> {
-    if (this.#questions.size >= MAX_QUESTIONS)
-      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_QUESTIONS} questions to clients are open already`);
-    const id = ++this.#lastQuestion;
-    const { promise, resolve, reject } = Promise.withResolvers<Relayed>();
-    const giveUp = (): void =>
-      reject(new Refusal('Offline', `the client did not answer within ${ANSWER_TIMEOUT_MS} ms`));
-    const timer = this.#parts.clock.after(ANSWER_TIMEOUT_MS, giveUp);
-    this.#questions.set(id, { key: callerKey(caller), resolve });
-    this.push(caller, { kind: 'question', id, question });
-    try {
-      return await promise;
-    } finally {
-      timer.cancel();
-      this.#questions.delete(id);
-    }
-  }
-
   /** Replies are not stored: only the process that asked can use one. */
-  async reply({ clientId, message }: Params<'reply'>, { access }: Origin): Promise<void> {
+  async reply({ clientId, message }: Params<'reply'>, { access }: CallContext): Promise<void> {
     access.checkConsumer();
-    const requester = this.#clients.values().find(({ heartbeat }) => heartbeat?.client.clientId === clientId);
+    const requester = this.#byConnectionId
+      .values()
+      .find(({ heartbeat }) => heartbeat?.client.clientId === clientId);
     if (!requester)
       throw new Refusal('NotFound', `the client ${quote(clientId)} that made the request is not connected`);
-    const { code, remark } = await this.ask(requester.origin, message);
+    const { code, remark } = await requester.connection.ask(message);
     if (code !== 0)
       throw new Refusal(
         'NotFound',
@@ -118,15 +88,10 @@ export class Clients {
       );
   }
 
-  told(caller: Caller, id: number, answer: Relayed): void {
-    const question = this.#questions.get(id);
-    if (question?.key === callerKey(caller)) question.resolve(answer);
-  }
-
-  #ensure(origin: Origin): Client {
-    const client = this.find(origin) ?? { origin, producerGroups: new Set<string>() };
-    client.origin = origin;
-    this.#clients.set(callerKey(origin), client);
+  #ensure({ connection, access: { user } }: CallContext): Client {
+    const client = this.find(connection.id) ?? { connection, user, producerGroups: new Set<string>() };
+    client.user = user;
+    this.#byConnectionId.set(connection.id, client);
     return client;
   }
 }

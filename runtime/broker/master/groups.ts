@@ -8,11 +8,11 @@ import type { Attendance, Heartbeat, Pop, Pull } from '../model/client-calls.ts'
 import type { Clock } from '../model/clock.ts';
 import type { Params } from '../model/messages.ts';
 import type { GroupSettings, Subscription } from '../model/shard-state.ts';
-import { callerKey } from './broker-call.ts';
-import type { Caller } from './broker-call.ts';
+import { ConnectionClosedError } from './client-connection.ts';
+import type { ClientConnection } from './client-connection.ts';
 import type { Client, Clients } from './clients.ts';
 import type { LogJournal } from './log-journal.ts';
-import type { Origin } from './master-parts.ts';
+import type { CallContext } from './call-context.ts';
 
 interface Dependencies {
   readonly journal: LogJournal;
@@ -23,7 +23,7 @@ interface Dependencies {
 
 /** Serves the calls by which consumers join and leave groups, and tells the other members of each change. */
 export class Groups {
-  readonly memberships: Memberships<number>;
+  readonly memberships: Memberships<ClientConnection>;
   readonly filters: Subscriptions;
   readonly #parts: Dependencies;
 
@@ -34,13 +34,12 @@ export class Groups {
     this.memberships = new Memberships(parts.journal, this.filters, nowMs);
   }
 
-  async heartbeat(heartbeat: Heartbeat, origin: Origin): Promise<void> {
+  async heartbeat(heartbeat: Heartbeat, call: CallContext): Promise<void> {
     const { journal, clients, clock } = this.#parts;
-    const joiner = {
-      clientId: heartbeat.client.clientId,
-      access: origin.access,
-      connection: callerKey(origin),
-    };
+    const { access, connection } = call;
+    // The heartbeat may have waited through an election, and nothing would end a membership that began now.
+    if (connection.isClosed) throw new ConnectionClosedError();
+    const joiner = { clientId: heartbeat.client.clientId, access, connection };
     const refusals: unknown[] = [];
     // One client may be in several groups, and a refusal from one must not keep it out of the others.
     const memberships = heartbeat.memberships.filter((membership) => {
@@ -50,28 +49,36 @@ export class Groups {
         return (refusals.push(error), false);
       }
     });
-    clients.note(origin, { ...heartbeat, memberships });
+    clients.note(call, { ...heartbeat, memberships });
     this.#notify();
     if (refusals.length > 0) throw refusals[0];
     if (memberships.length > 0) await journal.acknowledged();
   }
 
-  attend(attendance: Attendance, { access }: Origin): GroupSettings {
+  attend(attendance: Attendance, { access }: CallContext): GroupSettings {
     const settings = this.memberships.attend(attendance, access, this.#parts.clock.monotonicMs());
     this.#notify();
     return settings;
   }
 
-  leave({ clientId, group, producerGroup }: Params<'leave'>, origin: Origin): void {
+  leave({ clientId, group, producerGroup }: Params<'leave'>, call: CallContext): void {
     const { journal, clients, clock } = this.#parts;
-    if (producerGroup) clients.find(origin)?.producerGroups.delete(producerGroup);
+    if (producerGroup) clients.find(call.connection.id)?.producerGroups.delete(producerGroup);
     if (!group) return;
-    origin.access.checkGroup(journal.state, 'subscribe', group);
+    call.access.checkGroup(journal.state, 'subscribe', group);
     this.memberships.leave(group, clientId, clock.monotonicMs());
     this.#notify();
   }
 
-  members({ group }: Params<'members'>, { access }: Origin): string[] {
+  async depart({ group, clientId }: Params<'depart'>, { access }: CallContext): Promise<void> {
+    const { journal, clock } = this.#parts;
+    access.checkGroup(journal.state, 'subscribe', group);
+    this.memberships.depart(group, clientId, clock.monotonicMs());
+    this.#notify();
+    await journal.confirmed();
+  }
+
+  members({ group }: Params<'members'>, { access }: CallContext): string[] {
     access.checkGroup(this.#parts.journal.state, 'subscribe', group);
     return this.memberships.clientIds(group);
   }
@@ -79,12 +86,12 @@ export class Groups {
   /** The members that are connected to this master, by client id. */
   clientsOf(group: string): Map<string, Client> {
     const connections = [...this.memberships.connections(group)];
-    return new Map(connections.map(([clientId, key]) => [clientId, this.#parts.clients.withKey(key)!]));
+    return new Map(connections.map(([clientId, { id }]) => [clientId, this.#parts.clients.find(id)!]));
   }
 
-  screenPull(caller: Caller, request: Pull): Screen | undefined {
+  screenPull(connection: ClientConnection, request: Pull): Screen | undefined {
     const { clients, clock } = this.#parts;
-    return this.filters.screenPull(request, clients.find(caller)?.heartbeat, clock.monotonicMs());
+    return this.filters.screenPull(request, clients.find(connection.id)?.heartbeat, clock.monotonicMs());
   }
 
   readonly subscriptions = {
@@ -98,9 +105,9 @@ export class Groups {
     ensureSubscription(this.#parts.journal, group, topic, mode);
   }
 
-  disconnect(caller: Caller): void {
-    if (!this.#parts.clients.find(caller)?.heartbeat) return;
-    this.memberships.disconnect(callerKey(caller), this.#parts.clock.monotonicMs());
+  disconnect(connection: ClientConnection): void {
+    if (!this.#parts.clients.find(connection.id)?.heartbeat) return;
+    this.memberships.disconnect(connection, this.#parts.clock.monotonicMs());
     this.#notify();
   }
 
@@ -112,8 +119,7 @@ export class Groups {
   }
 
   #notify(): void {
-    const { clients } = this.#parts;
     for (const { connection, group } of this.memberships.takeNotices())
-      clients.push(clients.withKey(connection)!.origin, { kind: 'membersChanged', group });
+      connection.push({ kind: 'membersChanged', group });
   }
 }

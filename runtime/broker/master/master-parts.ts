@@ -1,10 +1,9 @@
 import type { Problem } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { CallType, Params, Reply, Result } from '../model/messages.ts';
-import type { Access, Users } from '../features/access.ts';
-import type { Caller } from './broker-call.ts';
-import type { DeliveryBudget } from './delivery-budget.ts';
+import type { CallType, Params, Result } from '../model/messages.ts';
+import type { Users } from '../features/access.ts';
+import type { CallContext } from './call-context.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { Peers } from '../model/peers.ts';
 import type { Store } from '../store/store.ts';
@@ -19,12 +18,15 @@ export interface BrokerParts {
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly peers: Peers;
-  readonly deliveries: DeliveryBudget;
+  /** It stays until pops.ts uses `CallContext.deliver`. */
+  readonly deliveries: {
+    deliver<Value>(threadId: unknown, read: () => Promise<Value>): Promise<Value>;
+    sent(threadId: unknown, bytes: number): void;
+  };
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;
   readonly settings: () => BrokerSettings;
   readonly users: () => Users;
-  readonly reply: (threadId: number, reply: Reply) => void;
   readonly warn: (problem: Problem) => void;
 }
 
@@ -34,12 +36,10 @@ export interface MasterParts extends BrokerParts {
   readonly rates: Rates;
 }
 
-/** Who makes a call. */
-export interface Origin extends Caller {
-  readonly access: Access;
-}
+/** It stays until its last user takes a CallContext. */
+export type Origin = CallContext & { readonly threadId?: undefined };
 
 /** Each returns its result, or throws a Refusal. */
 export type Handlers<Type extends CallType> = {
-  readonly [T in Type]: (params: Params<T>, origin: Origin) => Result<T> | Promise<Result<T>>;
+  readonly [T in Type]: (params: Params<T>, call: CallContext) => Result<T> | Promise<Result<T>>;
 };

@@ -1,14 +1,13 @@
 import { LRUCache } from 'lru-cache';
-import { OffsetCommits, committedOffset, endReset, resetOf } from '../features/offsets.ts';
+import { OffsetCommits, committedOffset } from '../features/offsets.ts';
 import { findQueue } from '../features/topics.ts';
 import type { GroupQueue, QueueName } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
 import type { ShardStore } from '../store/shard-store.ts';
-import type { Caller } from './broker-call.ts';
 import type { LogJournal } from './log-journal.ts';
-import type { Origin } from './master-parts.ts';
+import type { CallContext } from './call-context.ts';
 
 const MAX_ACTIVITIES = 20_000;
 /** RocketMQ starts a new group at 0 while a queue's first message is in memory. Here that means this near the log's end. */
@@ -23,7 +22,8 @@ interface Dependencies {
 /** What this master has seen of a group's use of a queue. It is shown to people, and decides nothing. */
 export interface Activity {
   movedAtMs: number;
-  puller?: Caller;
+  /** The id of the connection that last pulled. */
+  pullerId?: number;
   pulledOffset?: number;
   /** The client id of the last consumer that popped a message. */
   popper?: string;
@@ -46,7 +46,7 @@ export class Offsets {
   }
 
   /** Takes the offset that a pull carries. */
-  note(name: GroupQueue, offset: number, { access }: Origin): void {
+  note(name: GroupQueue, offset: number, { access }: CallContext): void {
     if (this.#commits.note(name, offset, access)) this.#noteMove(name);
   }
 
@@ -63,46 +63,38 @@ export class Offsets {
     return activity;
   }
 
-  resetOf(name: GroupQueue): number | undefined {
-    return resetOf(this.#parts.journal, name);
-  }
-
-  endReset(name: GroupQueue, { access }: Origin): void {
-    endReset(this.#parts.journal, name, access);
-  }
-
-  async commit(request: Params<'commit'>, { access }: Origin): Promise<void> {
+  async commit(request: Params<'commit'>, { access }: CallContext): Promise<void> {
     if (this.#commits.commit(request, access)) this.#noteMove(request);
     await this.#parts.journal.acknowledged();
   }
 
   /** A deposed master's answer would send a consumer back, or past messages, so it waits for the replicas to confirm it. */
-  async committed(request: Params<'committed'>, { access }: Origin): Promise<number> {
+  async committed(request: Params<'committed'>, call: CallContext): Promise<number> {
     const { journal, store } = this.#parts;
-    access.check(journal.state, 'subscribe', request.topic);
+    call.access.check(journal.state, 'subscribe', request.topic);
     this.flush();
     await journal.confirmed();
     const offset = committedOffset(store.state, request);
     if (offset !== undefined) return offset;
-    if (request.zeroIfYoung && (await this.#isYoung(request))) return 0;
+    if (request.zeroIfYoung && (await call.read('Read', () => this.#isYoung(request)))) return 0;
     throw new Refusal('NotFound', 'the group has no offset for this queue');
   }
 
-  async position(request: Params<'position'>, { access }: Origin): Promise<number> {
+  async position(request: Params<'position'>, call: CallContext): Promise<number> {
     const { journal, store } = this.#parts;
     const { at } = request;
-    access.check(journal.state, 'subscribe', request.topic);
+    call.access.check(journal.state, 'subscribe', request.topic);
     await journal.confirmed();
     const queue = findQueue(store.state, request);
-    if (typeof at === 'number') return store.reader.firstStoredFrom(queue, at);
+    if (typeof at === 'number') return call.read('Scan', () => store.reader.firstStoredFrom(queue, at));
     return at === 'First' ? queue.first : queue.length;
   }
 
-  async oldestTime(name: QueueName, { access }: Origin): Promise<number> {
+  async oldestTime(name: QueueName, call: CallContext): Promise<number> {
     const { journal, store } = this.#parts;
-    access.check(journal.state, 'subscribe', name.topic);
+    call.access.check(journal.state, 'subscribe', name.topic);
     const queue = findQueue(store.state, name);
-    return (await store.reader.storedAtMs(queue, queue.first)) ?? -1;
+    return (await call.read('Read', () => store.reader.storedAtMs(queue, queue.first))) ?? -1;
   }
 
   async #isYoung(name: QueueName): Promise<boolean> {

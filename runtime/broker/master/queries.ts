@@ -1,57 +1,37 @@
-import type { Delivery, KeyQuery } from '../model/client-calls.ts';
-import { Refusal } from '../model/failure.ts';
-import { messageTopicId, readMessage } from '../model/message-record.ts';
-import { Property, findProperty } from '../model/properties.ts';
-import type { LoggedRecord } from '../model/record.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
-import { toDelivery } from './pulls.ts';
+import { hasKey, isKeyQueryDone, readableTopicOf } from '../features/queries.ts';
 import { findTopic } from '../features/topics.ts';
+import type { Delivery, KeyQuery } from '../model/client-calls.ts';
+import { toDelivery } from '../model/delivery.ts';
+import { Refusal } from '../model/failure.ts';
+import type { LoggedRecord } from '../model/record.ts';
+import type { ShardStore } from '../store/shard-store.ts';
+import type { CallContext } from './call-context.ts';
 
-/** RocketMQ's limit. */
-const MAX_COUNT = 64;
-const MAX_BYTES = 4 * 1024 * 1024;
-/** Of messages that have the key's hash but not the key or the time. */
-const MAX_READS = 100_000;
-
-/** The newest messages that have the key. */
-export function findByKey(
-  { store, deliveries }: MasterParts,
-  query: KeyQuery,
-  origin: Origin,
-): Promise<Delivery> {
-  origin.access.check(store.state, 'subscribe', query.topic);
+/** Finds the newest messages that have the key. */
+export function findByKey(store: ShardStore, query: KeyQuery, call: CallContext): Promise<Delivery> {
+  call.access.check(store.state, 'subscribe', query.topic);
   const { id } = findTopic(store.state, query.topic);
-  return deliveries.deliver(origin.threadId, async () => {
+  return call.deliver('Scan', async (admit) => {
     const found: LoggedRecord[] = [];
-    let [bytes, reads] = [0, 0];
+    const sofar = { count: 0, bytes: 0, reads: 0 };
     for await (const record of store.reader.withKey(id, query.key, query.fromMs, query.toMs)) {
-      if (isAnswer(record.bytes, id, query)) bytes += found[found.push(record) - 1]!.bytes.length;
-      if (found.length >= Math.min(query.maxCount, MAX_COUNT) || bytes >= MAX_BYTES || ++reads === MAX_READS)
-        break;
+      sofar.reads++;
+      if (hasKey(record.bytes, id, query)) {
+        sofar.count = found.push(record);
+        sofar.bytes += record.bytes.length;
+      }
+      if (isKeyQueryDone(query, sofar)) break;
     }
     if (found.length === 0) throw new Refusal('NotFound', 'no message has this key in this range of time');
-    return toDelivery(query.topic, found);
+    // A client cannot ask for the rest of this answer, so it is admitted whole or not at all.
+    return toDelivery(query.topic, admit(sofar.bytes) ? found : []);
   });
 }
 
-export function findByOffset(
-  { store, deliveries }: MasterParts,
-  logOffset: number,
-  origin: Origin,
-): Promise<Delivery> {
-  return deliveries.deliver(origin.threadId, async () => {
+export function findByOffset(store: ShardStore, logOffset: number, call: CallContext): Promise<Delivery> {
+  return call.deliver('Scan', async (admit) => {
     const record = await store.reader.messageAt(logOffset);
-    const topic = record && store.state.topicsById.get(messageTopicId(record.bytes, 0))?.name;
-    if (!record || !topic) throw new Refusal('NotFound', `there is no message at log offset ${logOffset}`);
-    origin.access.check(store.state, 'subscribe', topic);
-    return toDelivery(topic, [record]);
+    const topic = readableTopicOf(store.state, logOffset, record, call.access);
+    return toDelivery(topic, record && admit(record.bytes.length) ? [record] : []);
   });
-}
-
-function isAnswer(record: Buffer, topicId: number, { key, isUnique, fromMs, toMs }: KeyQuery): boolean {
-  const message = readMessage(record, 0);
-  if (message.topicId !== topicId || message.storedAtMs < fromMs || message.storedAtMs > toMs) return false;
-  const properties = message.properties.toString();
-  if (findProperty(properties, Property.uniqueKey) === key) return true;
-  return !isUnique && (findProperty(properties, Property.keys) ?? '').split(' ').includes(key);
 }

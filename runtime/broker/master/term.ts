@@ -1,11 +1,12 @@
 import type { Backlog } from '../../control/messages.ts';
 import { adminHandlers } from '../admin/handlers.ts';
 import { findBacklogs } from '../admin/backlogs.ts';
-import type { AdminCalls, Relayed } from '../model/admin-calls.ts';
+import type { AdminCalls } from '../model/admin-calls.ts';
 import type { ClientCalls } from '../model/client-calls.ts';
 import { result } from '../model/messages.ts';
-import type { Access } from '../features/access.ts';
-import type { BrokerCall, Caller } from './broker-call.ts';
+import type { BrokerCall } from './broker-call.ts';
+import type { CallContext } from './call-context.ts';
+import type { ClientConnection } from './client-connection.ts';
 import type { AcknowledgedQueue, AppendedState } from '../model/shard-state.ts';
 import { Clients } from './clients.ts';
 import { Reconciler } from './reconciler.ts';
@@ -13,7 +14,7 @@ import { compileFilter } from '../filter/filters.ts';
 import { Groups } from './groups.ts';
 import { LogJournal } from './log-journal.ts';
 import { Locks } from '../features/locks.ts';
-import type { BrokerParts, Handlers, MasterParts, Origin } from './master-parts.ts';
+import type { BrokerParts, Handlers, MasterParts } from './master-parts.ts';
 import { Offsets } from './offsets.ts';
 import { Pops } from './pops.ts';
 import { Pulls } from './pulls.ts';
@@ -50,7 +51,7 @@ export class Term {
       clients,
       groups,
       offsets,
-      pulls: new Pulls(base, groups, offsets),
+      pulls: new Pulls({ ...base, groups, offsets }),
       timers: new Timers(base),
       transactions: new Transactions(base, clients),
       sendRoom: new SendRoom(base),
@@ -96,14 +97,16 @@ export class Term {
   }
 
   /** A send is answered by the replicas' acknowledgement, with no promise in between. */
-  serve(call: BrokerCall, access: Access): Promise<unknown> | undefined {
+  serve(call: BrokerCall): Promise<unknown> | undefined {
     const { operation } = call.request;
-    const origin = { threadId: call.threadId, connection: call.connection, access };
     if (operation.type !== 'send') {
-      const handle = this.#handlers[operation.type as Served] as (params: unknown, origin: Origin) => unknown;
-      return Promise.resolve(handle(operation, origin));
+      const handle = this.#handlers[operation.type as Served] as (
+        params: unknown,
+        call: CallContext,
+      ) => unknown;
+      return Promise.resolve(handle(operation, call));
     }
-    const stored = send(this.#parts, operation, origin);
+    const stored = send(this.#parts, operation, call);
     if (stored.status === 'Acknowledged') this.#parts.journal.answerOnceAcknowledged(call, stored);
     else call.answer(result(stored));
     return undefined;
@@ -115,18 +118,9 @@ export class Term {
     this.#parts.journal.applied();
   }
 
-  told(caller: Caller, id: number, answer: Relayed): void {
-    this.#parts.clients.told(caller, id, answer);
-  }
-
-  disconnect(caller: Caller): void {
-    this.#parts.groups.disconnect(caller);
-    this.#parts.clients.remove(caller);
-  }
-
-  threadGone(threadId: number): void {
-    for (const { origin } of this.#parts.clients.all())
-      if (origin.threadId === threadId) this.disconnect(origin);
+  disconnect(connection: ClientConnection): void {
+    this.#parts.groups.disconnect(connection);
+    this.#parts.clients.remove(connection);
   }
 
   tick(): void {
@@ -156,23 +150,24 @@ export class Term {
     const parts = this.#parts;
     const { groups, offsets, pulls, transactions, journal, clock } = parts;
     return {
-      pull: (params, origin) => pulls.pull(params, origin),
-      pop: (params, origin) => this.#pops.pop(params, origin),
-      awaitPop: (params, origin) => this.#pops.awaitPop(params, origin),
-      settle: (params, origin) => this.#pops.settle(params, origin),
-      confirmArrival: (params, origin) => this.#pops.confirmArrival(params, origin),
-      doubtArrivals: (params, origin) => this.#pops.doubtArrivals(params, origin),
-      attend: (params, origin) => groups.attend(params, origin),
-      takeCheck: (params, origin) => transactions.takeCheck(params, origin),
-      reply: (params, origin) => parts.clients.reply(params, origin),
-      heartbeat: (params, origin) => groups.heartbeat(params, origin),
-      leave: (params, origin) => groups.leave(params, origin),
+      pull: (params, call) => pulls.pull(params, call),
+      pop: (params, call) => this.#pops.pop(params, call),
+      awaitPop: (params, call) => this.#pops.awaitPop(params, call),
+      settle: (params, call) => this.#pops.settle(params, call),
+      confirmArrival: (params, call) => this.#pops.confirmArrival(params, call),
+      doubtArrivals: (params, call) => this.#pops.doubtArrivals(params, call),
+      attend: (params, call) => groups.attend(params, call),
+      takeCheck: (params, call) => transactions.takeCheck(params, call),
+      reply: (params, call) => parts.clients.reply(params, call),
+      heartbeat: (params, call) => groups.heartbeat(params, call),
+      leave: (params, call) => groups.leave(params, call),
+      depart: (params, call) => groups.depart(params, call),
       checkFilter: (filter) => void compileFilter(filter),
-      members: (params, origin) => groups.members(params, origin),
-      commit: (params, origin) => offsets.commit(params, origin),
-      committed: (params, origin) => offsets.committed(params, origin),
-      position: (params, origin) => offsets.position(params, origin),
-      oldestTime: (params, origin) => offsets.oldestTime(params, origin),
+      members: (params, call) => groups.members(params, call),
+      commit: (params, call) => offsets.commit(params, call),
+      committed: (params, call) => offsets.committed(params, call),
+      position: (params, call) => offsets.position(params, call),
+      oldestTime: (params, call) => offsets.oldestTime(params, call),
       lock: async (params, { access }) => {
         const granted = this.#locks.lock(params, access, clock.monotonicMs());
         await journal.confirmed();
@@ -182,10 +177,10 @@ export class Term {
         this.#locks.unlock(params, access);
         await journal.acknowledged();
       },
-      retry: (params, origin) => retry(parts, params, origin),
-      endTransaction: (params, origin) => transactions.end(params, origin),
-      findByKey: (params, origin) => findByKey(parts, params, origin),
-      findByOffset: ({ logOffset }, origin) => findByOffset(parts, logOffset, origin),
+      retry: (params, call) => retry(parts, params, call),
+      endTransaction: (params, call) => transactions.end(params, call),
+      findByKey: (params, call) => findByKey(parts.store, params, call),
+      findByOffset: ({ logOffset }, call) => findByOffset(parts.store, logOffset, call),
     };
   }
 }

@@ -12,7 +12,8 @@ import { isLost } from '../storage/repairs.ts';
 import { BackgroundTask } from './background-task.ts';
 import type { Clients } from './clients.ts';
 import { MAX_TRANSACTION_AGE_MS } from '../features/deferral.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
+import type { CallContext } from './call-context.ts';
+import type { MasterParts } from './master-parts.ts';
 import { prepare, producerGroupOf } from '../features/transactions.ts';
 import { ensureTopic } from '../features/topics.ts';
 
@@ -35,16 +36,16 @@ export class Transactions {
   }
 
   /** Returns its id. */
-  begin(message: Message, queue: AppendedQueue, dueMs: number, origin: Origin): number {
+  begin(message: Message, queue: AppendedQueue, dueMs: number, call: CallContext): number {
     const { journal, clock } = this.#parts;
-    const id = prepare(journal, message, queue, { dueMs, user: origin.access.user }, clock.wallMs());
+    const id = prepare(journal, message, queue, { dueMs, user: call.access.user }, clock.wallMs());
     // Its first heartbeat may be 30 s away.
-    this.#clients.addProducer(origin, producerGroupOf(message));
+    this.#clients.addProducer(call, producerGroupOf(message));
     return id;
   }
 
   /** One that has ended already is no error: an answer to a check may cross the producer's own. */
-  async end({ id, producerGroup, outcome }: TransactionEnd, { access }: Origin): Promise<void> {
+  async end({ id, producerGroup, outcome }: TransactionEnd, { access }: CallContext): Promise<void> {
     const { journal } = this.#parts;
     const prepared = journal.state.preparedMessages.get(id);
     if (!prepared || prepared.isCommitted || outcome === 'Unknown') return;
@@ -59,17 +60,18 @@ export class Transactions {
   }
 
   /** Such producers have their topic for a group. */
-  takeCheck({ topics }: Params<'takeCheck'>, { access, threadId }: Origin): Promise<Delivery> {
-    const { journal, deliveries } = this.#parts;
+  takeCheck({ topics }: Params<'takeCheck'>, call: CallContext): Promise<Delivery> {
+    const { journal } = this.#parts;
     const [wanted, nowMs] = [new Set(topics), this.#parts.clock.wallMs()];
     const prepared = journal.state.preparedMessages.values().find((it) => {
       const isDue = it.dueMs <= nowMs && it.checks < MAX_CHECKS && !it.isCommitted;
       const isOfTopic = wanted.has(it.producerGroup) && this.#topicOf(it) === it.producerGroup;
-      return isDue && isOfTopic && access.mayEnd(journal.state, it.producerGroup, it.user);
+      return isDue && isOfTopic && call.access.mayEnd(journal.state, it.producerGroup, it.user);
     });
-    return deliveries.deliver(threadId, async () => {
+    return call.deliver('Read', async (admit) => {
       let found: Delivery = { topic: '', records: new Uint8Array(), logOffsets: [] };
-      if (prepared) await this.#check(prepared, prepared.producerGroup, (it) => (found = it));
+      if (prepared && admit(prepared.size))
+        await this.#check(prepared, prepared.producerGroup, (it) => (found = it));
       return found;
     });
   }
@@ -154,7 +156,7 @@ export class Transactions {
     const producer = findProducer(prepared, topic);
     if (prepared.checks < MAX_CHECKS && producer)
       return this.#check(prepared, topic, (it) =>
-        this.#clients.push(producer, { kind: 'checkTransaction', id: prepared.id, prepared: it }),
+        producer.push({ kind: 'checkTransaction', id: prepared.id, prepared: it }),
       );
     const isSpent =
       prepared.checks >= MAX_CHECKS ||

@@ -178,6 +178,8 @@ export interface ClientCalls {
   reply: [{ readonly clientId: string; readonly message: Relayed }, void];
   heartbeat: [Heartbeat, void];
   leave: [{ readonly clientId: string; readonly group?: string; readonly producerGroup?: string }, void];
+  /** A member reports a consumer that closed its connection. It leaves the group unless it has connected again. */
+  depart: [{ readonly group: string; readonly clientId: string }, void];
   checkFilter: [Filter, void];
   members: [{ readonly group: string }, string[]];
   commit: [GroupQueue & { readonly offset: number }, void];

@@ -45,11 +45,12 @@ export interface CallRequest {
 /** From a front end to the core. */
 export type Request =
   | CallRequest
-  | { readonly type: 'closed'; readonly connection: number }
+  /** `isByClient` is false when this side ended the connection, so that its client is expected back. */
+  | { readonly type: 'closed'; readonly connection: number; readonly isByClient?: boolean }
   /** The caller has given this call up. It is dropped unless it has begun, and is answered in either case. */
   | { readonly type: 'cancel'; readonly connection: number; readonly ticket: number }
-  /** This much of the records in answers has left the thread. */
-  | { readonly type: 'sent'; readonly bytes: number }
+  /** This much of the records in a connection's answers has been written or dropped. */
+  | { readonly type: 'sent'; readonly connection: number; readonly bytes: number }
   | { readonly type: 'told'; readonly connection: number; readonly id: number; readonly answer: Relayed }
   /** A connection's first unsigned request was let through. */
   | { readonly type: 'unsigned'; readonly host: string };
@@ -77,14 +78,14 @@ export type Reply =
       readonly master: Address;
     }
   /** Calls that were redirected and are still unanswered should be submitted again. */
-  | { readonly type: 'masterGone' }
+  | { readonly type: 'masterGone'; readonly connection: number }
   | { readonly type: 'push'; readonly connection: number; readonly push: Push };
 
 export function result(value: unknown): Answer {
   return { type: 'result', value };
 }
 
-/** The bytes of an answer that count against the delivery budget until they are `sent`. */
+/** The bytes of an answer that count against its connection's credit until they are `sent`. */
 export function deliveredBytes(answer: Answer): number {
   return answer.type === 'result'
     ? ((answer.value as Partial<Delivery> | undefined)?.records?.length ?? 0)

@@ -28,8 +28,6 @@ const MAX_OPEN_CALLS = 32_768;
 const REDIAL_DELAY_MS = 100;
 /** Each may store a send once more. Failed dials count too, and a master is given up well within these. */
 const MAX_RECALLS = 20;
-/** A consumer that does not read holds up the deliveries of others no longer than this. */
-const MAX_CREDIT_DELAY_MS = 1000;
 
 /** Java clients after 5.3.1 reconnect on GO_AWAY, and repeat the request once. Any other fails it. */
 const LAST_VERSION_WITHOUT_GO_AWAY = 475;
@@ -42,7 +40,6 @@ const MASTER_UNREACHABLE = failure(
   'Unavailable',
   'this member cannot reach the master; a send may or may not be stored',
 );
-const NOT_READING = failure('Unavailable', '[OVERLOAD] this connection has not read its earlier answers');
 
 export interface ConnectionHost {
   readonly advertised: Record<'internal' | 'external', AdvertisedShard>;
@@ -54,7 +51,7 @@ export interface ConnectionHost {
   identify(command: Command, isSecure: boolean): string;
   dialMember(address: Address): Socket;
   submit(request: Request): void;
-  closed(connection: Connection, error: Error | undefined): void;
+  closed(connection: Connection, error: Error | undefined, isByClient: boolean): void;
 }
 
 interface OpenCall {
@@ -80,9 +77,9 @@ export class Connection implements Sender {
   #upstream: FrameSocket | undefined;
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
-  /** Of messages for this client, that the core counts as unsent. */
+  /** The bytes of messages that the core counts against this connection's credit until they are written. */
   #owedBytes = 0;
-  #creditTimer: NodeJS.Timeout | undefined;
+  #wasReset = false;
   #isParting = false;
   #draining = false;
   readonly #openedAtMs = performance.now();
@@ -107,10 +104,9 @@ export class Connection implements Sender {
         flowed: (bytes) => this.#flowed(bytes),
         closed: (error) => {
           this.#dropUpstream();
-          this.#credit();
           host.held.set(socket, 0);
           host.intake.release(this);
-          host.closed(this, error);
+          host.closed(this, error, !this.#wasReset);
         },
       },
       host.stages,
@@ -137,15 +133,11 @@ export class Connection implements Sender {
 
   answer(ticket: number, answer: Answer): void {
     const call = this.#close(ticket);
-    const bytes = deliveredBytes(answer);
-    if (bytes > 0) this.#owe(bytes);
+    this.#owedBytes += deliveredBytes(answer);
     if (!call) return;
     const { command, operation } = call;
     if (answer.type === 'failure' && answer.isCutOff) this.#sendElsewhere();
-    // The client is not reading. It is told to ask again, so that its open calls cannot pile up in memory.
-    if (bytes > 0 && this.#client.unsentBytes > MAX_UNSENT_BYTES)
-      this.#respond(command, operation.type === 'pull' ? result(pullAgain(operation)) : NOT_READING);
-    else if (!isUnsafeToSend(operation, answer)) this.#respond(command, answer);
+    if (!isUnsafeToSend(operation, answer)) this.#respond(command, answer);
   }
 
   forward(ticket: number, master: Address): void {
@@ -187,6 +179,7 @@ export class Connection implements Sender {
   }
 
   reset(): void {
+    this.#wasReset = true;
     this.#wire.reset();
   }
 
@@ -270,16 +263,10 @@ export class Connection implements Sender {
     this.#client.write(encodeHead(request.binary, request.opaque, Flag.response, content), content.body);
   }
 
-  #owe(bytes: number): void {
-    this.#owedBytes += bytes;
-    this.#creditTimer ??= setTimeout(() => this.#credit(), MAX_CREDIT_DELAY_MS);
-  }
-
-  #credit(): void {
-    if (!this.#creditTimer) return;
-    clearTimeout(this.#creditTimer);
-    this.#host.submit({ type: 'sent', bytes: this.#owedBytes });
-    [this.#owedBytes, this.#creditTimer] = [0, undefined];
+  #returnCredit(): void {
+    const bytes = this.#owedBytes;
+    this.#owedBytes = 0;
+    if (bytes > 0) this.#host.submit({ type: 'sent', connection: this.id, bytes });
   }
 
   #dial(master: Address): FrameSocket {
@@ -316,7 +303,7 @@ export class Connection implements Sender {
   regulate(): void {
     const { socket, unsentBytes, partialBytes } = this.#client;
     if (socket.destroyed) return;
-    if (unsentBytes === 0) this.#credit();
+    if (unsentBytes === 0) this.#returnCredit();
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
     const isFull =
       this.#open.size > MAX_OPEN_CALLS ||

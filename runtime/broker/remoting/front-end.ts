@@ -8,7 +8,7 @@ import { warnRarely } from '../../log.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
-import { UNSIGNED_USER, deliveredBytes } from '../model/messages.ts';
+import { UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { planMemory } from '../model/memory-plan.ts';
 import { describeShard } from './codec.ts';
@@ -89,12 +89,10 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   receive(reply: Reply): void {
-    if (reply.type === 'masterGone') return this.#connections.forEach((connection) => connection.recall());
     const connection = this.#connections.get(reply.connection);
-    if (reply.type === 'answer') {
-      if (connection) connection.answer(reply.ticket, reply.answer);
-      else this.submit({ type: 'sent', bytes: deliveredBytes(reply.answer) });
-    } else if (reply.type === 'redirect') connection?.forward(reply.ticket, reply.master);
+    if (reply.type === 'answer') connection?.answer(reply.ticket, reply.answer);
+    else if (reply.type === 'redirect') connection?.forward(reply.ticket, reply.master);
+    else if (reply.type === 'masterGone') connection?.recall();
     else connection?.push(reply.push);
   }
 
@@ -133,12 +131,12 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.#context.submit(request);
   }
 
-  closed({ id }: Connection, error: Error | undefined): void {
+  closed({ id }: Connection, error: Error | undefined, isByClient: boolean): void {
     // A system error is the client going away, which is no news.
     if (error && !('syscall' in error))
       this.#warn(`it does not speak RocketMQ's remoting protocol: ${error.message}`);
     this.#connections.delete(id);
-    this.submit({ type: 'closed', connection: id });
+    this.submit({ type: 'closed', connection: id, isByClient });
     if (this.#connections.size === 0) this.#onDrained?.();
   }
 }

@@ -46,14 +46,27 @@ export class Reader implements ShardReader {
   }
 
   /** At least one of a range's messages, unless the queue does not hold the first. */
-  async readQueue(queue: AcknowledgedQueue, range: QueueRange): Promise<LoggedRecord[]> {
+  async readQueue(
+    queue: AcknowledgedQueue,
+    range: QueueRange,
+    admit?: (bytes: number) => boolean,
+  ): Promise<LoggedRecord[]> {
     const isHeldNow = (): boolean => range.from >= queue.first && range.from < queue.length;
     try {
-      return isHeldNow() ? await this.read(takeUpTo(await this.#locate(queue, range), range.maxBytes)) : [];
+      if (!isHeldNow()) return [];
+      const extents = takeUpTo(await this.#locate(queue, range), range.maxBytes);
+      const refusedAt = admit ? extents.findIndex(({ size }) => !admit(size)) : -1;
+      return await this.read(refusedAt < 0 ? extents : extents.slice(0, refusedAt));
     } catch (error) {
       if (isHeldNow()) throw error;
       return [];
     }
+  }
+
+  isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean {
+    const { indexes, log } = this.#parts;
+    const offset = indexes.open.logOffsetOf(queueKey(queue.topicId, queue.queueId), queueOffset);
+    return offset !== undefined && log.cached(offset, offset) !== undefined;
   }
 
   /** At least the first. */

@@ -27,8 +27,17 @@ export interface ShardLog extends LogPosition {
 
 /** Finds acknowledged messages. Other calls are served while a read is under way, so the state may change meanwhile. */
 export interface ShardReader {
-  /** Returns at least one of the range's messages, unless the queue does not hold the first. */
-  readQueue(queue: AcknowledgedQueue, range: QueueRange): Promise<LoggedRecord[]>;
+  /**
+   * Returns at least one of the range's messages, unless the queue does not hold the first.
+   * `admit` is asked with each message's size before it is read, and the range ends at the first that it refuses.
+   */
+  readQueue(
+    queue: AcknowledgedQueue,
+    range: QueueRange,
+    admit?: (bytes: number) => boolean,
+  ): Promise<LoggedRecord[]>;
+  /** Tells whether a message is so near the log's end that reading it needs no disk. */
+  isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean;
   /** Returns at least the first of the records. */
   read(extents: readonly Extent[]): Promise<LoggedRecord[]>;
   /** Returns nothing if the queue does not hold the message, or if no replica has a sound copy of it. */

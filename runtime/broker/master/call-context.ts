@@ -1,0 +1,20 @@
+import type { Access } from '../features/access.ts';
+import type { Delivery } from '../model/client-calls.ts';
+import type { ClientConnection } from './client-connection.ts';
+import type { ReadKind } from './delivery-credit.ts';
+
+/** Takes credit for a message of this size before it is read, and tells whether there was any. */
+export type Admit = (bytes: number) => boolean;
+
+/** What the code that serves a call knows of it, and may ask for on its behalf. */
+export interface CallContext {
+  readonly access: Access;
+  readonly connection: ClientConnection;
+  /** Runs `work` under a handler, waiting for one if need be. It must not wait for replicas, or call this again. */
+  read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value>;
+  /**
+   * The same for messages that go into the answer, which first waits for the connection's credit. `work` passes
+   * `admit` to the reader, and is run again if not even one message was admitted.
+   */
+  deliver<Value extends Delivery>(kind: ReadKind, work: (admit: Admit) => Promise<Value>): Promise<Value>;
+}

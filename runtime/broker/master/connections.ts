@@ -1,0 +1,66 @@
+import type { Clock } from '../model/clock.ts';
+import type { Reply } from '../model/messages.ts';
+import { ClientConnection } from './client-connection.ts';
+import { DeliveryCredit, DeliveryPool } from './delivery-credit.ts';
+
+export interface ConnectionsParts {
+  readonly clock: Clock;
+  /** The size of the pool of delivery credit. */
+  readonly deliveryBytes: number;
+  readonly reply: (sourceId: number, reply: Reply) => void;
+  /** `isByClient` is false when this side ended it, in which case the client is expected to connect again. */
+  readonly closed: (connection: ClientConnection, isByClient: boolean) => void;
+}
+
+/** A member's open connections. Each comes from a source: an IO thread, or whatever else brings in calls. */
+export class Connections {
+  readonly #parts: ConnectionsParts;
+  readonly #pool: DeliveryPool;
+  readonly #bySource = new Map<number, Map<number, ClientConnection>>();
+  #lastId = 0;
+
+  constructor(parts: ConnectionsParts) {
+    this.#parts = parts;
+    this.#pool = new DeliveryPool(parts.deliveryBytes, parts.clock);
+  }
+
+  /** A connection opens with its first call. Keep the object: a lookup after it has closed would open it again. */
+  of(sourceId: number, number: number): ClientConnection {
+    return this.find(sourceId, number) ?? this.#open(sourceId, number);
+  }
+
+  find(sourceId: number, number: number): ClientConnection | undefined {
+    return this.#bySource.get(sourceId)?.get(number);
+  }
+
+  /** Makes a connection that belongs to no source. Its maker must close it. */
+  create(number: number, reply: (reply: Reply) => void): ClientConnection {
+    const credit = new DeliveryCredit(this.#pool);
+    return new ClientConnection(++this.#lastId, number, { clock: this.#parts.clock, credit, reply });
+  }
+
+  /** Closes a connection that `create` made. */
+  end(connection: ClientConnection, isByClient: boolean): void {
+    if (connection.isClosed) return;
+    connection.close();
+    this.#parts.closed(connection, isByClient);
+  }
+
+  close(sourceId: number, number: number, isByClient: boolean): void {
+    const connection = this.find(sourceId, number);
+    this.#bySource.get(sourceId)?.delete(number);
+    if (connection) this.end(connection, isByClient);
+  }
+
+  sourceGone(sourceId: number): void {
+    const connections = this.#bySource.get(sourceId);
+    this.#bySource.delete(sourceId);
+    for (const connection of connections?.values() ?? []) this.end(connection, false);
+  }
+
+  #open(sourceId: number, number: number): ClientConnection {
+    const connection = this.create(number, (reply) => this.#parts.reply(sourceId, reply));
+    this.#bySource.getOrInsertComputed(sourceId, () => new Map()).set(number, connection);
+    return connection;
+  }
+}
