@@ -17,7 +17,7 @@ node_modules/.installed: package-lock.json .tools/.installed
 	@touch $@
 
 build: node_modules/.installed ## Compile to dist/
-	@tsc --noCheck && node dist/runtime/broker/grpc/write-descriptor.js
+	@tsc --noCheck && node dist/runtime/rocketmq/write-descriptor.js
 
 format: node_modules/.installed ## Format every file
 	prettier --write --log-level warn .

@@ -1,19 +1,7 @@
+import { GrpcStatus } from '../grpc/status.ts';
 import { CODES } from './failures.ts';
 
-export const GrpcStatus = {
-  ok: 0,
-  cancelled: 1,
-  unknown: 2,
-  invalidArgument: 3,
-  deadlineExceeded: 4,
-  notFound: 5,
-  permissionDenied: 7,
-  resourceExhausted: 8,
-  unimplemented: 12,
-  internal: 13,
-  unavailable: 14,
-  unauthenticated: 16,
-} as const;
+export { GrpcStatus };
 
 /** The HTTP status of each gRPC status, by its number. */
 const HTTP_OF_GRPC = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];

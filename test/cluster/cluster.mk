@@ -10,7 +10,7 @@ build/image/package-lock.json: package.json package-lock.json .tools/.installed
 image-files: build build/image/package-lock.json
 	@rm -rf build/image/dist
 	@tsc --noCheck --outDir build/image/dist --incremental false --tsBuildInfoFile null
-	@cp dist/runtime/broker/grpc/descriptor.json build/image/dist/runtime/broker/grpc/
+	@cp dist/runtime/rocketmq/descriptor.json build/image/dist/runtime/rocketmq/
 	@chmod -R a+rX build/image
 
 image: image-files ## Build the image with Docker; IMAGE=NAME:TAG names it

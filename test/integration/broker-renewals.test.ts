@@ -6,8 +6,8 @@ import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { methodNamed } from '../../dist/runtime/broker/grpc/api.js';
-import { encodeFrames } from '../../dist/runtime/broker/grpc/frames.js';
+import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
+import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { Shard } from '../support/shard.ts';
 

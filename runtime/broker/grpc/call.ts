@@ -1,6 +1,6 @@
 import { constants } from 'node:http2';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
-import type { MethodDefinition } from '@grpc/proto-loader';
+import type { ApiMethod } from '../../rocketmq/methods.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { FrameTooLargeError } from '../../io/frame-splitter.ts';
 import { parseTimeoutMs, statusTrailers } from '../../rpc/grpc/wire.ts';
@@ -18,14 +18,14 @@ export function refuseStream(stream: ServerHttp2Stream, status: number, message:
 export class GrpcCall {
   readonly stream: ServerHttp2Stream;
   readonly deadlineMs: number;
-  readonly #method: MethodDefinition<object, object>;
+  readonly #method: ApiMethod & { readonly requestStream: boolean };
   readonly #sweeper: BufferSweeper;
   #trailers: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
 
   constructor(
     stream: ServerHttp2Stream,
     headers: IncomingHttpHeaders,
-    method: MethodDefinition<object, object>,
+    method: ApiMethod & { readonly requestStream: boolean },
     sweeper: BufferSweeper,
   ) {
     this.#sweeper = sweeper;

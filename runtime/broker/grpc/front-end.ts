@@ -12,7 +12,8 @@ import { InnerClient } from '../core/inner-client.ts';
 import { encodeHost } from '../remoting/host.ts';
 import type { Keyring } from '../remoting/keyring.ts';
 import type { Wire } from '../remoting/transport.ts';
-import { ApiRefusal, METHODS, statusOf } from './api.ts';
+import { ApiRefusal, statusOf } from './api.ts';
+import { methodNamed } from '../../rocketmq/methods.ts';
 import { hasArrived } from './arrival.ts';
 import { GrpcCall, refuseStream } from './call.ts';
 import { Consuming } from './consuming.ts';
@@ -116,15 +117,21 @@ export class GrpcFrontEnd {
     takeStream(stream);
     if (stream.destroyed || stream.closed) return;
     if (!isGrpcRequest(headers)) return stream.resume().respond({ ':status': 415 }, { endStream: true });
-    const [name = '', method] = METHODS.get(String(headers[':path'])) ?? [];
+    const name = String(headers[':path']).split('/').at(-1)!;
+    const method = methodNamed(name) as ReturnType<typeof methodNamed> | undefined;
     const isStream = name === 'ReceiveMessage' || name === 'Telemetry';
-    if (!method || !(isStream || name in this.#unary))
+    if (!method || method.path !== headers[':path'] || !(isStream || name in this.#unary))
       return refuseStream(
         stream,
         GrpcStatus.unimplemented,
         `this broker does not support ${String(headers[':path'])}`,
       );
-    const call = new GrpcCall(stream, headers, method, this.#context.sweeper);
+    const call = new GrpcCall(
+      stream,
+      headers,
+      { ...method, requestStream: name === 'Telemetry' },
+      this.#context.sweeper,
+    );
     let sender: Sender;
     // Before the request is read, so that a stranger's takes no memory.
     try {

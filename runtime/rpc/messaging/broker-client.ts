@@ -1,19 +1,38 @@
 import { createHmac, X509Certificate } from 'node:crypto';
-import { type ClientHttp2Session, connect, type OutgoingHttpHeaders } from 'node:http2';
-import type { PeerCertificate } from 'node:tls';
-import { methodNamed, type Status } from '../../broker/grpc/api.ts';
-import { encodeFrames, splitFrames } from '../../broker/grpc/frames.ts';
+import type { OutgoingHttpHeaders } from 'node:http2';
+import type { ConnectionOptions } from 'node:tls';
 import type { BrokerLink } from '../../control/settings.ts';
+import { type ClientCall, GrpcClient, GrpcError } from '../../grpc/client.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
+import { methodNamed } from '../../rocketmq/methods.ts';
+import { MAX_MESSAGE_BYTES, type Status } from '../../rocketmq/wire.ts';
+
+/** The codes of an answer that is no refusal. */
+const ANSWER_CODES = new Set(['OK', 'MESSAGE_NOT_FOUND', 'MULTIPLE_RESULTS']);
+const PASSING_CODES = new Set([
+  'HA_NOT_AVAILABLE',
+  'TOO_MANY_REQUESTS',
+  'REQUEST_TIMEOUT',
+  'PROXY_TIMEOUT',
+  'MASTER_PERSISTENCE_TIMEOUT',
+  'SLAVE_PERSISTENCE_TIMEOUT',
+]);
+/** With these gRPC statuses the request itself is at fault, such as by its size. */
+const LASTING_STATUSES = new Set<number>([
+  GrpcStatus.invalidArgument,
+  GrpcStatus.resourceExhausted,
+  GrpcStatus.unimplemented,
+  GrpcStatus.permissionDenied,
+  GrpcStatus.unauthenticated,
+]);
 
 export interface BrokerAccess extends BrokerLink {
   readonly accessKey: string;
   readonly secretKey: string;
 }
 
-export interface CallOptions {
+export interface CallOptions extends Pick<ClientCall, 'timeoutMs' | 'signal'> {
   readonly clientId: string;
-  readonly timeoutMs: number;
-  readonly signal?: AbortSignal;
 }
 
 /** The broker answered, and refused. */
@@ -29,15 +48,14 @@ class BrokerError extends Error {
 
 /** Whether the same request may succeed in a moment. */
 export function isPassing(error: unknown): boolean {
-  return (
-    !(error instanceof BrokerError) || /^(HA_NOT_AVAILABLE|TOO_MANY_REQUESTS|\w+_TIMEOUT)$/.test(error.code)
-  );
+  if (error instanceof BrokerError) return PASSING_CODES.has(error.code);
+  return !(error instanceof GrpcError && LASTING_STATUSES.has(error.status));
 }
 
-/** Calls RocketMQ 5's gRPC API, on one connection that is made again when it ends. */
+/** Calls RocketMQ 5's gRPC API. It knows the broker only by what goes over the wire. */
 export class BrokerClient {
   readonly #access: () => BrokerAccess;
-  #connection: { readonly session: ClientHttp2Session; readonly address: string } | undefined;
+  readonly #client = new GrpcClient(MAX_MESSAGE_BYTES);
 
   constructor(access: () => BrokerAccess) {
     this.#access = access;
@@ -49,60 +67,42 @@ export class BrokerClient {
     request: object,
     { clientId, timeoutMs, signal }: CallOptions,
   ): Promise<Response[]> {
-    const method = methodNamed(name);
+    const { path, requestSerialize, responseDeserialize } = methodNamed(name);
     const access = this.#access();
-    const session = this.#connect(access);
-    const headers = {
-      ':method': 'POST',
-      ':path': method.path,
-      'content-type': 'application/grpc',
-      te: 'trailers',
-    };
-    const stream = session.request({ ...headers, ...sign(access), 'x-mq-client-id': clientId }, { signal });
-    const timer = setTimeout(() => {
-      stream.destroy(new Error(`the broker did not answer within ${timeoutMs} ms`));
-      // The address may lead to another member by now. Calls that are open on this connection go on.
-      session.close();
-    }, timeoutMs);
-    const responses: { status?: Status }[] = [];
-    const splitter = splitFrames((message) => responses.push(method.responseDeserialize(message)));
-    try {
-      for await (const chunk of stream.end(encodeFrames([method.requestSerialize(request)])))
-        splitter.push(chunk as Buffer);
-    } finally {
-      clearTimeout(timer);
-    }
+    const messages = await this.#client.call(
+      { address: access.address, tls: access.tls && trusting(access.tls) },
+      {
+        path,
+        message: requestSerialize(request),
+        metadata: { ...sign(access), 'x-mq-client-id': clientId },
+        timeoutMs,
+        signal,
+      },
+    );
+    const responses: { status?: Status }[] = messages.map((message) => responseDeserialize(message));
     const status = responses[0]?.status;
-    if (!status) throw new Error('the connection to the broker ended');
-    if (!['OK', 'MESSAGE_NOT_FOUND', 'MULTIPLE_RESULTS'].includes(status.code)) throw new BrokerError(status);
+    if (!status) throw new GrpcError(GrpcStatus.internal, "the broker's answer has no status");
+    if (!ANSWER_CODES.has(status.code)) throw new BrokerError(status);
     return responses as Response[];
   }
 
   close(): void {
-    this.#connection?.session.close();
+    this.#client.close();
   }
+}
 
-  #connect({ address, tls }: BrokerLink): ClientHttp2Session {
-    const known = this.#connection;
-    if (known?.address === address && !known.session.closed && !known.session.destroyed) return known.session;
-    known?.session.close();
-    // Its certificate need not name the Service, so it has to name what the one in the broker's Secret does.
-    const checkServerIdentity = (_host: string, { raw }: PeerCertificate): Error | undefined => {
+/** The broker's certificate need not name its Service, so it has to name what the one in the broker's Secret does. */
+function trusting({ trusted, names }: NonNullable<BrokerLink['tls']>): ConnectionOptions {
+  return {
+    ca: trusted,
+    allowPartialTrustChain: true,
+    checkServerIdentity(_host, { raw }) {
       const { subjectAltName, subject } = new X509Certificate(raw);
-      return (subjectAltName ?? subject) === tls?.names
+      return (subjectAltName ?? subject) === names
         ? undefined
         : new Error("the certificate is not the broker's");
-    };
-    const options = {
-      ca: tls?.trusted,
-      allowPartialTrustChain: true,
-      checkServerIdentity,
-      maxSessionMemory: 64,
-    };
-    const session = connect(`${tls ? 'https' : 'http'}://${address}`, options).on('error', () => undefined);
-    this.#connection = { session, address };
-    return session;
-  }
+    },
+  };
 }
 
 function sign({ accessKey, secretKey }: BrokerAccess): OutgoingHttpHeaders {

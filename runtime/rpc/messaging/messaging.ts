@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { toTime } from '../../broker/grpc/api.ts';
+import { toTime } from '../../rocketmq/wire.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import { CREDENTIAL_FILES } from '../../control/pod-config.ts';
 import type { RpcSettings } from '../../control/settings.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
-import type { ApiMessage } from '../../broker/grpc/api.ts';
-import { withIntent } from '../../broker/grpc/receipts.ts';
+import type { ApiMessage } from '../../rocketmq/wire.ts';
+import { withIntent } from '../../rocketmq/receipts.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import type { Subscription } from '../../control/settings.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';

@@ -1,6 +1,6 @@
 // Loads on RocketMQ 5's gRPC API.
 import { randomBytes } from 'node:crypto';
-import { methodNamed } from '../../../dist/runtime/broker/grpc/api.js';
+import { methodNamed } from '../../../dist/runtime/rocketmq/methods.js';
 import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { until } from '../../support/until.ts';
 import { isWholeBody, type SendPlan } from '../send-load.ts';

@@ -1,0 +1,51 @@
+// The parts of RocketMQ 5's messages that Sluice reads. A field that the sender leaves out is absent.
+
+/** The largest body, with its properties. */
+export const MAX_MESSAGE_BYTES = 4 * 1024 * 1024 + 128 * 1024;
+
+export interface Resource {
+  readonly name?: string;
+  readonly resourceNamespace?: string;
+}
+
+/** A Duration or a Timestamp. */
+export interface Time {
+  readonly seconds?: number;
+  readonly nanos?: number;
+}
+
+export interface FilterExpression {
+  readonly type?: string;
+  readonly expression?: string;
+}
+
+export interface ApiMessage {
+  readonly topic?: Resource;
+  readonly userProperties: Readonly<Record<string, string>>;
+  readonly body?: Buffer;
+  readonly systemProperties?: {
+    readonly tag?: string;
+    readonly keys: readonly string[];
+    readonly messageId?: string;
+    readonly bodyEncoding?: string;
+    readonly messageType?: string;
+    readonly bornTimestamp?: Time;
+    readonly deliveryTimestamp?: Time;
+    readonly messageGroup?: string;
+    readonly traceContext?: string;
+    readonly orphanedTransactionRecoveryDuration?: Time;
+  };
+}
+
+export interface Status {
+  readonly code: string;
+  readonly message?: string;
+}
+
+export function toMs({ seconds = 0, nanos = 0 }: Time = {}): number {
+  return seconds * 1000 + Math.floor(nanos / 1e6);
+}
+
+export function toTime(ms: number): Time {
+  return { seconds: Math.floor(ms / 1000), nanos: Math.floor(ms % 1000) * 1e6 };
+}
