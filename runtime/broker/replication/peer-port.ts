@@ -43,12 +43,15 @@ export class PeerPort {
     this.#server.emit('connection', socket);
   }
 
-  /** With `room`, every chunk is read into that, and lasts only until its `data` event ends. */
-  dial({ host, port }: Address, protocol: string, room?: Buffer): TLSSocket {
+  /**
+   * Of several protocols, the peer takes the first that it knows. With `room`, every chunk is read into that, and
+   * lasts only until its `data` event ends.
+   */
+  dial({ host, port }: Address, protocol: string | string[], room?: Buffer): TLSSocket {
     const identity = { secureContext: this.#secureContext, servername: TLS_NAMES.member };
     const callback = (length: number): boolean => (socket.emit('data', room!.subarray(0, length)), true);
     const reading = room && { onread: { buffer: room, callback } };
-    const socket = connect({ host, port, ...identity, ...reading, ALPNProtocols: [protocol] });
+    const socket = connect({ host, port, ...identity, ...reading, ALPNProtocols: [protocol].flat() });
     return socket;
   }
 
