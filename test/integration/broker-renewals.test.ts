@@ -1,4 +1,4 @@
-// How long a push consumer keeps its messages. The member's clock is moved on through a file.
+// How long a push consumer keeps its messages. The member's monotonic clock is moved on through a file.
 import { once } from 'node:events';
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { connect as connectHttp2 } from 'node:http2';
@@ -15,9 +15,17 @@ let shard, folder, port;
 let aheadMs = 0;
 const clients = [];
 
-async function pass(minutes) {
-  await writeFile(join(folder, 'next'), String((aheadMs += minutes * 60_000)));
+async function moveClock(ms) {
+  await writeFile(join(folder, 'next'), String((aheadMs += ms)));
   await rename(join(folder, 'next'), join(folder, 'clock'));
+}
+
+/** A member that is silent for 35 s has left, so time passes in steps, with a heartbeat from the living after each. */
+async function pass(minutes, ...living) {
+  for (let steps = 0; steps < minutes * 2; steps++) {
+    await moveClock(30_000);
+    await Promise.all(living.map((it) => it.attend()));
+  }
 }
 
 /** A member of the group with this name, which reads the topic with this name. */
@@ -53,10 +61,10 @@ async function holder(name) {
 
 beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), 'sluice-clock-'));
-  await pass(0);
+  await moveClock(0);
   const clock = `
-    const { now } = Date;
-    Date.now = () => now() + Number(require('node:fs').readFileSync(__dirname + '/clock', 'utf8'));`;
+    const now = performance.now.bind(performance);
+    performance.now = () => now() + Number(require('node:fs').readFileSync(__dirname + '/clock', 'utf8'));`;
   await writeFile(join(folder, 'clock.cjs'), clock);
   const execArgv = ['--require', join(folder, 'clock.cjs')];
   shard = await Shard.start({ replicas: 1, execArgv, settings: { auth: { mode: 'None' } } });
@@ -69,14 +77,14 @@ afterAll(async () => {
 });
 
 test('a message that reached its consumer stays with it for 3 hours', async () => {
-  const [finishing] = await Promise.all([holder('finished'), holder('stuck')]);
+  const [finishing, stuck] = await Promise.all([holder('finished'), holder('stuck')]);
 
-  await pass(175);
+  await pass(175, finishing, stuck);
 
   expect(await Promise.all([rivalGets('finished', 1), rivalGets('stuck', 1)])).toEqual([[], []]);
   const [{ status }] = await finishing.call('AckMessage', { entries: [finishing.message] });
   expect(status.code).toBe('OK');
-  await pass(6);
+  await pass(6, stuck);
   expect(await rivalGets('stuck', 20)).toEqual([2]);
 });
 
@@ -114,15 +122,15 @@ test('one whose answer is lost comes again after 15 minutes, though its consumer
     .catch(() => undefined);
   await lost;
 
-  await pass(14);
+  await pass(14, direct);
   expect(await rivalGets('lost', 1)).toEqual([]);
-  await pass(1);
+  await pass(1, direct);
 
   expect(await rivalGets('lost', 20)).toEqual([2]);
 });
 
 test('so does one that may have been lost behind a proxy, as its consumer connected again just after', async () => {
-  await holder('proxied');
+  const proxied = await holder('proxied');
   const telemetry = methodNamed('Telemetry');
   const session = connectHttp2(`http://127.0.0.1:${port}`);
   const headers = { ':method': 'POST', ':path': telemetry.path, 'content-type': 'application/grpc' };
@@ -132,7 +140,7 @@ test('so does one that may have been lost behind a proxy, as its consumer connec
   await once(stream, 'data');
   session.destroy();
 
-  await pass(15);
+  await pass(15, proxied);
 
   expect(await rivalGets('proxied', 20)).toEqual([2]);
 });

@@ -1,26 +1,40 @@
+// Which messages of a queue a group is given next.
 import type { Verdict } from '../filter/selectors.ts';
 import { Property, findProperty } from '../model/properties.ts';
-import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
+import type { GroupSettings, Lease } from '../model/shard-state.ts';
+import type { Bookmarks, Progress } from './cursors.ts';
 
-/** Of one group in one queue. At this many, nothing new is delivered until some are acknowledged. */
+/** With this many leases, or this many bookmarks, a group is given nothing new from the queue until it settles some. */
 export const MAX_LEASES = 1024;
 
-/** Longer message groups share a key, which keeps their order and bounds a lease. */
+/** Longer message groups share a key, which keeps their order and bounds the size of a lease. */
 const MAX_KEY_LENGTH = 64;
+
+/**
+ * A message behind another of its message group is parked: it gets a lease with no attempt, which saves searching for
+ * it later. Parking stops early, so that most leases are left for other message groups.
+ */
+const PARKING = { anyBelow: 256, fewBelow: 768, few: 16 };
+
+/** Returns the empty string for a message that has no message group. */
+export function messageGroupOf(properties: string): string {
+  return findProperty(properties, Property.messageGroup)?.slice(0, MAX_KEY_LENGTH) ?? '';
+}
 
 /** Messages with the same key are delivered one at a time. Those with none wait for no other. */
 export function orderKeyOf(
   { isOrdered, isUnordered }: GroupSettings,
-  properties: string,
+  messageGroup: string,
 ): string | undefined {
-  if (isUnordered) return undefined;
-  const messageGroup = findProperty(properties, Property.messageGroup);
-  if (messageGroup) return messageGroup.slice(0, MAX_KEY_LENGTH);
-  return isOrdered ? '' : undefined;
+  return isUnordered || (messageGroup === '' && !isOrdered) ? undefined : messageGroup;
 }
 
-/** The leases that may be delivered now. Of a message group, only the oldest ever is. */
-export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, maxCount: number): Lease[] {
+/** Returns the leases that may be delivered now. Of those with one key, only the oldest ever may. */
+export function findDue(
+  { leases }: Pick<Progress, 'leases'>,
+  isUnavailable: (lease: Lease) => boolean,
+  maxCount: number,
+): Lease[] {
   const due: Lease[] = [];
   const seenKeys = new Set<string>();
   for (const lease of leases) {
@@ -28,41 +42,145 @@ export function findDue({ leases }: Cursor, isHeld: (lease: Lease) => boolean, m
       if (seenKeys.has(lease.key)) continue;
       seenKeys.add(lease.key);
     }
-    if (!isHeld(lease) && due.push(lease) === maxCount) break;
+    if (!isUnavailable(lease) && due.push(lease) === maxCount) break;
   }
   return due;
 }
 
+/**
+ * Returns the offsets to search for messages that have no lease. A bookmark whose message group has no lease left comes
+ * before new messages, and may use leases past the limit, so that newer messages cannot keep it waiting for ever.
+ */
+export function planScan(
+  { next, leases, bookmarks }: Progress,
+  queueLength: number,
+): { readonly from: number; readonly end: number } | undefined {
+  if (bookmarks.size > 0 && leases.length < 2 * MAX_LEASES) {
+    const busyKeys = new Set(leases.map(({ key }) => key));
+    const from = Math.min(...[...bookmarks].map(([key, offset]) => (busyKeys.has(key) ? next : offset)));
+    if (from < next) return { from, end: next };
+  }
+  const hasRoom = leases.length < MAX_LEASES && bookmarks.size < MAX_LEASES;
+  return hasRoom && next < queueLength ? { from: next, end: queueLength } : undefined;
+}
+
 export interface Candidate {
   readonly verdict: Verdict;
+  /** Bookmarks go by this, since the key changes with the consumer group's settings. */
+  readonly messageGroup: string;
   readonly key: string | undefined;
 }
 
-/**
- * Leases for the messages from the cursor on, and how many of them that took. One behind another of its message
- * group, or held for another member, gets a lease with no attempt, so that later messages can pass it. Without
- * `mayOvertake`, it stops at one that is behind another.
- */
-export function leaseNew(
-  { next, leases: known }: Cursor,
+export interface ScanLimits {
+  /** How many messages the consumer still takes. */
+  readonly maxCount: number;
+  /** The most leases, and the most bookmarks, that the queue may have. */
+  readonly maxLeases: number;
+  readonly mayPark: boolean;
+}
+
+export interface Scanned {
+  readonly next: number;
+  readonly bookmarks: Bookmarks;
+  /** The messages that get a lease. Those that are not delivered are parked. */
+  readonly taken: readonly { offset: number; key: string | undefined; isDelivered: boolean }[];
+}
+
+/** Decides on the messages from the offset `from` on, which are either all new or all before `progress.next`. */
+export function scan(
+  progress: Progress,
+  from: number,
   candidates: readonly Candidate[],
+  limits: ScanLimits,
+): Scanned {
+  const bookmarks = new Map(progress.bookmarks);
+  const taker = new LeaseTaker(progress.leases, limits);
+  let offset = from;
+  if (from >= progress.next) {
+    for (const candidate of candidates) {
+      if (taker.isFull || bookmarks.size >= limits.maxLeases) break;
+      const { messageGroup } = candidate;
+      if (!bookmarks.has(messageGroup) && !taker.take(candidate, offset)) bookmarks.set(messageGroup, offset);
+      offset++;
+    }
+    return { next: offset, bookmarks, taken: taker.taken };
+  }
+  // A rescan serves each message group from its bookmark on, until one of its messages cannot be leased.
+  const served = new Map([...bookmarks].filter(([, bookmark]) => bookmark >= from));
+  for (const candidate of candidates) {
+    const { messageGroup } = candidate;
+    if ((served.get(messageGroup) ?? Infinity) <= offset && !taker.take(candidate, offset)) {
+      bookmarks.set(messageGroup, offset);
+      served.delete(messageGroup);
+    }
+    offset++;
+  }
+  for (const [messageGroup, bookmark] of served) {
+    if (offset >= progress.next) bookmarks.delete(messageGroup);
+    else bookmarks.set(messageGroup, Math.max(offset, bookmark));
+  }
+  return { next: progress.next, bookmarks, taken: taker.taken };
+}
+
+/** Gives leases to the messages of one scan, within its limits. */
+class LeaseTaker {
+  readonly taken: Scanned['taken'][number][] = [];
+  readonly #known: readonly Lease[];
+  readonly #limits: ScanLimits;
+  #countsByKey: Map<string, number> | undefined;
+  #delivered = 0;
+
+  constructor(known: readonly Lease[], limits: ScanLimits) {
+    this.#known = known;
+    this.#limits = limits;
+  }
+
+  get isFull(): boolean {
+    return this.#delivered === this.#limits.maxCount || this.#total >= this.#limits.maxLeases;
+  }
+
+  /** Returns false if the message needs a lease and there is no room for one. */
+  take({ verdict, key }: Candidate, offset: number): boolean {
+    if (verdict === 'Skip') return true;
+    const { maxCount, maxLeases, mayPark } = this.#limits;
+    const earlier = key === undefined ? 0 : ((this.#countsByKey ??= countByKey(this.#known)).get(key) ?? 0);
+    const hasRoom =
+      earlier === 0 ? this.#total < 2 * maxLeases : mayPark && hasRoomToPark(earlier, this.#total);
+    if (!hasRoom) return false;
+    const isDelivered = earlier === 0 && verdict === 'Deliver' && this.#delivered < maxCount;
+    this.#delivered += Number(isDelivered);
+    this.taken.push({ offset, key, isDelivered });
+    if (key !== undefined) this.#countsByKey!.set(key, earlier + 1);
+    return true;
+  }
+
+  get #total(): number {
+    return this.#known.length + this.taken.length;
+  }
+}
+
+function hasRoomToPark(withSameKey: number, total: number): boolean {
+  return total < PARKING.anyBelow || (withSameKey < PARKING.few && total < PARKING.fewBelow);
+}
+
+function countByKey(leases: readonly Lease[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const { key } of leases) if (key !== undefined) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return counts;
+}
+
+/** It stays until the replication simulator calls `scan`. */
+export function leaseNew(
+  cursor: Omit<Progress, 'bookmarks'>,
+  candidates: readonly Omit<Candidate, 'messageGroup'>[],
   maxCount: number,
   untilMs: number,
-  mayOvertake = true,
-): { leases: Lease[]; scanned: number; isBlocked: boolean } {
-  const busyKeys = new Set(known.map(({ key }) => key));
-  const leases: Lease[] = [];
-  let [scanned, delivered] = [0, 0];
-  for (const { verdict, key } of candidates) {
-    if (delivered === maxCount || known.length + leases.length >= MAX_LEASES) break;
-    const isBehind = verdict !== 'Skip' && key !== undefined && busyKeys.has(key);
-    if (isBehind && !mayOvertake) return { leases, scanned, isBlocked: true };
-    const offset = next + scanned++;
-    if (verdict === 'Skip') continue;
-    const isParked = verdict === 'ForOther' || isBehind;
-    busyKeys.add(key);
-    delivered += Number(!isParked);
-    leases.push(isParked ? { offset, untilMs: 0, attempts: 0, key } : { offset, untilMs, attempts: 1, key });
-  }
-  return { leases, scanned, isBlocked: false };
+): { leases: Lease[]; scanned: number } {
+  const limits = { maxCount, maxLeases: MAX_LEASES, mayPark: true };
+  const all = candidates.map((it) => ({ ...it, messageGroup: '' }));
+  const { next, taken } = scan({ ...cursor, bookmarks: new Map() }, cursor.next, all, limits);
+  return {
+    leases: taken.map(({ offset }) => ({ offset, untilMs, attempts: 1 })),
+    scanned: next - cursor.next,
+  };
 }

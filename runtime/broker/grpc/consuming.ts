@@ -1,23 +1,35 @@
-import type { Arrival, Settlement } from '../model/client-calls.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LeaseReceipt, Pop, Settlement } from '../model/client-calls.ts';
+import { Refusal } from '../model/failure.ts';
 import { retryTopic } from '../model/names.ts';
 import type { StoredMessage } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter, toMs, toTime } from './api.ts';
-import type { FilterExpression, Resource, Time } from './api.ts';
+import type { FilterExpression, Resource, Status, Time } from './api.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { messagesOf, toApiMessage } from './messages.ts';
 import { readReceipt, writeReceipt } from './receipts.ts';
+import type { Receipt } from './receipts.ts';
 import { Receiving } from './receiving.ts';
+import type { Received } from './receiving.ts';
+import { settleAll } from './settling.ts';
 
 const MAX_INVISIBLE_MS = 12 * 3_600_000;
 const MIN_INVISIBLE_MS = 1000;
 /** A push consumer's messages come again this long after a failover, or after it has left. */
 const RENEWED_LEASE_MS = 30_000;
 export const MAX_POLL_MS = 20_000;
-/** So that the answer is there before the client's deadline. */
-const DEADLINE_MARGIN_MS = 500;
+/** A poll ends this long before the client's deadline, so that a pop which is under way can still be answered. */
+const POLL_MARGIN_MS = 500;
+/** An answer that is written later than this before the client's deadline may not be read in time. */
+const ANSWER_MARGIN_MS = 100;
+/** It bounds a receive whose client has set no deadline. */
+const MAX_RECEIVE_MS = 60_000;
+/** A consumer that has waited longer than this may have stopped reading meanwhile. */
+const RECENTLY_HEARD_MS = 1000;
+const MAX_PING_MS = 5000;
 const MAX_ACKS = 1024;
-/** Of one receive's bodies, once decompressed. The last may go past it. */
+/** It bounds one receive's bodies, once they are decompressed. The last body may go past it. */
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 
 export interface ReceiveRequest {
@@ -35,7 +47,11 @@ interface ReceiveCall {
   readonly gone: AbortSignal;
   /** This thread is about to close its connections. */
   readonly closing: AbortSignal;
-  /** Resolves after the answer is written, to whether the client got it. */
+  /** Resolves to whether the client has answered a ping, which shows that it reads its connection. */
+  ping?(): Promise<boolean>;
+  /** Resolves to true once the whole answer is written to the socket, and to false once it never will be. */
+  hasLeft?(): Promise<boolean>;
+  /** Resolves after the answer is written, to whether the client read it. */
   hasArrived(): Promise<boolean>;
 }
 
@@ -45,7 +61,7 @@ interface ByReceipt {
   readonly receiptHandle?: string;
 }
 
-/** Receives, and what consumers then say of each message. */
+/** Serves receives, and the calls by which consumers then settle each message. */
 export class Consuming {
   readonly #gateway: Gateway;
   readonly #receiving: Receiving;
@@ -62,11 +78,6 @@ export class Consuming {
     const invisibleMs = autoRenew
       ? RENEWED_LEASE_MS
       : readInvisible(request.invisibleDuration, MIN_INVISIBLE_MS);
-    const pollMs = Math.min(
-      request.longPollingTimeout ? toMs(request.longPollingTimeout) : Infinity,
-      MAX_POLL_MS,
-      call.deadlineMs - Date.now() - DEADLINE_MARGIN_MS,
-    );
     const pop = {
       group,
       topic,
@@ -75,57 +86,61 @@ export class Consuming {
       filter: toFilter(request.filterExpression),
       clientId: sender.clientId,
       renewFor: autoRenew ? sender.clientId : undefined,
+      confirms: true,
     };
     await this.#gateway.route(topic, topicName?.resourceNamespace);
-    const signal = AbortSignal.any([
-      AbortSignal.timeout(Math.max(0, Math.floor(pollMs))),
-      call.gone,
-      call.closing,
-    ]);
-    const popped = await this.#receiving.receive(pop, sender.user, signal);
-    if (!popped) return [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
-    const place = {
-      intent: autoRenew ? 'Fail' : 'Extend',
-      isRetry: popped.topic !== topic,
-      shard: popped.shard,
-    } as const;
+    const pollMs = request.longPollingTimeout ? toMs(request.longPollingTimeout) : Infinity;
+    const received = await this.#poll(pop, sender, call, pollMs);
+    if (!received) return [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
+    const isRetry = received.topic !== topic;
+    const place = { intent: autoRenew ? 'Fail' : 'Extend', isRetry, shard: received.shard } as const;
     const topicOf = ({ properties }: StoredMessage): string =>
-      (popped.topic !== topic && findProperty(properties.toString(), Property.retryTopic)) || topic;
-    let room = call.gone.aborted ? 0 : MAX_ANSWER_BYTES;
-    const given: Arrival['messages'][number][] = [];
-    const responses = messagesOf(popped).flatMap((stored, at) => {
-      const [{ queueId, queueOffset: offset }, attempt] = [stored, popped.attempts[at]!];
-      const receiptHandle = writeReceipt({ ...place, queueId, offset, attempt });
-      if (room <= 0) {
-        this.#settle({ group: groupName, topic: topicName, receiptHandle }, sender, 'Undelivered').catch(
-          () => undefined,
-        );
-        return [];
-      }
-      const extra = { receiptHandle, deliveryAttempt: attempt, invisibleDuration: toTime(invisibleMs) };
+      (isRetry && findProperty(properties.toString(), Property.retryTopic)) || topic;
+    const messages = messagesOf(received);
+    const receipts = receiptsOf(received, messages);
+    const invisibleDuration = toTime(invisibleMs);
+    const responses: object[] = [];
+    let room = MAX_ANSWER_BYTES;
+    for (const [at, stored] of messages.entries()) {
+      if (room <= 0) break;
+      const receiptHandle = writeReceipt({ ...place, ...receipts[at]! });
+      const extra = { receiptHandle, deliveryAttempt: received.attempts[at]!, invisibleDuration };
       const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
       room -= message.body.length;
-      given.push({ queueId, offset, attempt });
-      return { message };
-    });
-    if (autoRenew) {
-      const arrival = { group, topic: popped.topic, clientId: sender.clientId, messages: given };
-      this.#confirm(call, arrival, { user: sender.user, shard: popped.shard }).catch(() => undefined);
+      responses.push({ message });
     }
+    this.#giveBack(pop, sender, received, receipts.splice(responses.length));
+    // If this fails, the try does not count, and the message comes again when its lease ends.
+    this.#confirm(pop, sender, call, { received, receipts }).catch(() => undefined);
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
   }
 
+  /** The receipts of each shard and topic go to their master in one call. */
   async ack(
     request: ByReceipt & { entries: readonly { receiptHandle?: string }[] },
-    sender: Sender,
+    { user }: Sender,
   ): Promise<object> {
     if (request.entries.length > MAX_ACKS)
       throw new ApiRefusal('BAD_REQUEST', `a request acknowledges at most ${MAX_ACKS} messages`);
-    const entries = await Promise.all(
-      request.entries.map(async (entry) => ({
-        ...entry,
-        status: await this.#settle({ ...request, ...entry }, sender, 'Ack').then(() => OK, statusOf),
-      })),
+    const entries = request.entries.map((entry) => ({ ...entry, status: OK }));
+    const batches = Map.groupBy(
+      entries.map((entry) => ({ entry, receipt: readReceipt(entry.receiptHandle ?? '') })),
+      ({ receipt }) => receipt && `${receipt.isRetry} ${receipt.shard}`,
+    );
+    const acknowledge = async (receipts: readonly (Receipt | undefined)[]): Promise<Status[]> => {
+      const { shard, isRetry } = receipts[0] ?? refuseReceipt();
+      const names = namesOf(request, isRetry);
+      const leases = receipts.map((receipt) => leaseOf(receipt!));
+      const errors = await settleAll(this.#gateway, { ...names, outcome: 'Ack' }, leases, { user, shard });
+      return errors.map((error) => (error ? statusOf(error) : OK));
+    };
+    await Promise.all(
+      batches.values().map(async (batch) => {
+        const statuses = await acknowledge(batch.map(({ receipt }) => receipt)).catch((error: unknown) =>
+          batch.map(() => statusOf(error)),
+        );
+        for (const [at, { entry }] of batch.entries()) entry.status = statuses[at]!;
+      }),
     );
     return { status: overallStatus(entries), entries };
   }
@@ -142,9 +157,71 @@ export class Consuming {
     return { status: OK };
   }
 
-  /** The master renews these leases for longer once it has heard this. */
-  async #confirm(call: ReceiveCall, arrival: Arrival, to: { user: string; shard: string }): Promise<void> {
-    if (await call.hasArrived()) await this.#gateway.call('confirmArrival', arrival, to);
+  /** Resolves only to messages that can still be written to a consumer which reads. Any others are given back. */
+  async #poll(pop: Pop, sender: Sender, call: ReceiveCall, pollMs: number): Promise<Received | undefined> {
+    const startedMs = performance.now();
+    const leftMs = Math.min(call.deadlineMs - Date.now(), MAX_RECEIVE_MS);
+    const [pollEnd, callEnd] = [new AbortController(), new AbortController()];
+    const endPoll = (): void => pollEnd.abort();
+    const endCall = (): void => (pollEnd.abort(), callEnd.abort());
+    const lastMs = leftMs - Math.min(ANSWER_MARGIN_MS, leftMs / 10);
+    const timers = [
+      setTimeout(endPoll, Math.max(0, Math.min(pollMs, MAX_POLL_MS, leftMs - POLL_MARGIN_MS))),
+      setTimeout(endCall, Math.max(0, lastMs)),
+    ];
+    call.gone.addEventListener('abort', endCall);
+    call.closing.addEventListener('abort', endPoll);
+    if (call.gone.aborted) endCall();
+    if (call.closing.aborted) endPoll();
+    const giveBack = (late: Received): void => this.#giveBack(pop, sender, late, receiptsOf(late));
+    try {
+      const signals = { pollEnd: pollEnd.signal, callEnd: callEnd.signal };
+      const received = await this.#receiving.receive({ pop, user: sender.user, ...signals, giveBack });
+      if (!received) return undefined;
+      // A socket takes a small answer whether or not anyone reads it, so a consumer must show that it reads before a
+      // message's later tries are spent on it.
+      const isRisky = received.hasLastTry || received.attempts.some((attempt) => attempt > 1);
+      const needsPing = isRisky || performance.now() - startedMs > RECENTLY_HEARD_MS;
+      const reads = !needsPing || (await answersPing(call, pop.invisibleMs, callEnd.signal));
+      if (reads && !call.gone.aborted && performance.now() - startedMs < lastMs) return received;
+      giveBack(received);
+      throw new Refusal(
+        'Unavailable',
+        'the messages were given back, since they would not have been read in time',
+      );
+    } finally {
+      timers.forEach(clearTimeout);
+      call.gone.removeEventListener('abort', endCall);
+      call.closing.removeEventListener('abort', endPoll);
+    }
+  }
+
+  /** A try counts once its answer has left, even if the consumer then crashes before it says anything. */
+  async #confirm(
+    pop: Pop,
+    sender: Sender,
+    call: ReceiveCall,
+    { received, receipts }: { readonly received: Received; readonly receipts: readonly LeaseReceipt[] },
+  ): Promise<void> {
+    const deliveries = { group: pop.group, topic: received.topic, messages: receipts };
+    const to = { user: sender.user, shard: received.shard };
+    const arrived = pop.renewFor === undefined ? undefined : call.hasArrived();
+    if (call.hasLeft && !(await call.hasLeft())) return this.#giveBack(pop, sender, received, receipts);
+    if (received.receipts) await this.#gateway.call('confirmDelivery', deliveries, to);
+    // The master renews a push consumer's leases for longer once it has heard this.
+    if (await arrived)
+      await this.#gateway.call('confirmArrival', { ...deliveries, clientId: sender.clientId }, to);
+  }
+
+  /** If this fails the messages come again when their leases end, and the try still does not count. */
+  #giveBack(
+    { group }: Pop,
+    { user }: Sender,
+    { topic, shard }: Received,
+    receipts: readonly LeaseReceipt[],
+  ): void {
+    if (receipts.length > 0)
+      void settleAll(this.#gateway, { group, topic, outcome: 'Undelivered' }, receipts, { user, shard });
   }
 
   async #settle(
@@ -153,18 +230,43 @@ export class Consuming {
     outcome: Settlement['outcome'] | undefined,
     invisibleMs?: number,
   ): Promise<void> {
-    const receipt = readReceipt(request.receiptHandle ?? '');
-    if (!receipt)
-      throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
-    const { intent, isRetry, shard, ...place } = receipt;
-    const group = nameOf(request.group, 'group');
-    const topic = isRetry ? retryTopic(group) : nameOf(request.topic, 'topic');
+    const receipt = readReceipt(request.receiptHandle ?? '') ?? refuseReceipt();
+    const { intent, isRetry, shard } = receipt;
     await this.#gateway.call(
       'settle',
-      { group, topic, ...place, outcome: outcome ?? intent, invisibleMs },
+      { ...namesOf(request, isRetry), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs },
       { user, shard },
     );
   }
+}
+
+async function answersPing(call: ReceiveCall, invisibleMs: number, callEnd: AbortSignal): Promise<boolean> {
+  const answered = new AbortController();
+  const signal = AbortSignal.any([answered.signal, callEnd]);
+  const timedOut = sleep(Math.min(invisibleMs, MAX_PING_MS), false, { signal }).catch(() => false);
+  return Promise.race([call.ping?.() ?? true, timedOut]).finally(() => answered.abort());
+}
+
+function receiptsOf(received: Received, messages = messagesOf(received)): LeaseReceipt[] {
+  const numbers = received.receipts ?? received.attempts;
+  return messages.map(({ queueId, queueOffset }, at) => ({
+    queueId,
+    offset: queueOffset,
+    attempt: numbers[at]!,
+  }));
+}
+
+function leaseOf({ queueId, offset, attempt }: Receipt): LeaseReceipt {
+  return { queueId, offset, attempt };
+}
+
+function namesOf(request: ByReceipt, isRetry: boolean): { group: string; topic: string } {
+  const group = nameOf(request.group, 'group');
+  return { group, topic: isRetry ? retryTopic(group) : nameOf(request.topic, 'topic') };
+}
+
+function refuseReceipt(): never {
+  throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
 }
 
 function readInvisible(duration: Time | undefined, minMs: number): number {

@@ -9,9 +9,11 @@ export interface Receipt {
   readonly shard: string;
   readonly queueId: number;
   readonly offset: number;
+  /** The number that the master gave this delivery. */
   readonly attempt: number;
 }
 
+/** A client may settle through any member, so this must stay a form that members of release 0.1 read. */
 const RECEIPT = /^(Extend|Fail|Undelivered) (own|retry) (\S+) (\d{1,4}) (\d{1,15}) (\d{1,9})$/;
 
 export function writeReceipt({ intent, isRetry, shard, queueId, offset, attempt }: Receipt): string {

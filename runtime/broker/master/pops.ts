@@ -1,128 +1,139 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
-import type { GroupQueue, Pop, Popped, Settlement } from '../model/client-calls.ts';
-import type { Params } from '../model/messages.ts';
+import { ensureSubscription } from '../features/groups.ts';
+import { Leases } from '../features/leases.ts';
+import type { PlacedLease } from '../features/leases.ts';
+import { PopBatch, hasWork } from '../features/pops.ts';
+import type { PopContext } from '../features/pops.ts';
+import { checkMayConsume } from '../features/pulls.ts';
 import { toSelector } from '../filter/selectors.ts';
-import type { Screen } from '../filter/selectors.ts';
-import { messageProperties } from '../model/message-record.ts';
-import { subscriptionOf } from '../model/shard-state.ts';
-import type { Cursor, Lease, AcknowledgedQueue, Subscription } from '../model/shard-state.ts';
-import type { LoggedRecord } from '../model/record.ts';
+import type { Pop, Popped, Settled, Settlement } from '../model/client-calls.ts';
+import type { Clock } from '../model/clock.ts';
+import { toDelivery } from '../model/delivery.ts';
+import { Refusal, staleReceipt } from '../model/failure.ts';
+import type { Params } from '../model/messages.ts';
+import { deadLetterTopic } from '../model/names.ts';
+import type { AcknowledgedQueue, Subscription } from '../model/shard-state.ts';
+import type { ShardStore } from '../store/shard-store.ts';
+import type { Admit, CallContext } from './call-context.ts';
+import type { ReadKind } from './delivery-credit.ts';
 import type { Groups } from './groups.ts';
 import { TermEndedError } from './log-journal.ts';
-import { Leases } from './leases.ts';
-import type { MasterParts, Origin } from './master-parts.ts';
+import type { LogJournal } from './log-journal.ts';
 import type { Offsets } from './offsets.ts';
-import { MAX_LEASES, findDue, leaseNew, orderKeyOf } from '../features/pop-policy.ts';
 import { PopWaits } from './pop-waits.ts';
-import { checkMayConsume, toDelivery } from './pulls.ts';
+import type { Rates } from './rates.ts';
 
-const MAX_COUNT = 256;
-const MAX_BYTES = 1024 * 1024;
-/** How far one pop looks past messages that it cannot deliver. */
-const SCAN_COUNT = 256;
-const LEASE_BYTES = 70;
+/** A pop that finds nothing to deliver in this many reads of a queue leaves the rest to the next pop. */
+const MAX_SCANS = 4;
 
-/** One pop as it fills. */
-interface Basket {
-  readonly request: Pop;
-  readonly screen: Screen | undefined;
-  readonly records: LoggedRecord[];
-  readonly attempts: number[];
-  count: number;
-  bytes: number;
+interface Dependencies {
+  readonly shardName: string;
+  readonly journal: LogJournal;
+  readonly store: ShardStore;
+  readonly clock: Clock;
+  readonly replica: { readonly writable: boolean };
+  readonly rates: Rates;
 }
 
-/** Consumption by lease: any member of a group takes messages from any queue, and acknowledges each by itself. */
+/** Serves consumption by lease, in which any member of a group takes messages from any queue and settles each by itself. */
 export class Pops {
-  readonly #parts: MasterParts;
+  readonly #parts: Dependencies;
   readonly #groups: Groups;
   readonly #offsets: Offsets;
   readonly #leases: Leases;
+  readonly #context: PopContext;
   readonly #waits: PopWaits;
   /** A pop reads before it logs, so those of one group and topic take turns. */
   readonly #turns = new WeakMap<Subscription, LimitFunction>();
-  /** The leases that each screen has left to other members, so that their messages are not read again and again. */
-  readonly #left = new WeakMap<Screen, WeakSet<Lease>>();
-  /**
-   * Backlogs of message groups must not use up the state. When it is half full, a cursor that meets a message behind
-   * another takes no more until it has fewer leases than this.
-   */
-  readonly #fullAt = new WeakMap<Cursor, number>();
 
-  constructor(parts: MasterParts, groups: Groups, offsets: Offsets) {
-    this.#offsets = offsets;
-    this.#waits = new PopWaits(parts.clock);
+  constructor(parts: Dependencies, groups: Groups, offsets: Offsets) {
+    const { journal, clock } = parts;
     this.#parts = parts;
     this.#groups = groups;
-    this.#leases = new Leases(parts);
+    this.#offsets = offsets;
+    this.#leases = new Leases(journal, clock.now());
+    this.#context = { journal, leases: this.#leases, leftToOthers: new WeakMap() };
+    this.#waits = new PopWaits(clock);
   }
 
   /** Nothing is delivered before the replicas have its lease, so a deposed master delivers nothing. */
-  async pop(request: Pop, origin: Origin): Promise<Popped> {
-    const { journal, deliveries, rates } = this.#parts;
+  async pop(request: Pop, call: CallContext): Promise<Popped> {
+    const { journal, store, clock } = this.#parts;
     const { group, topic } = request;
-    // First, so that a bad filter is refused even while its topic has yet to be created.
+    // This comes first, so that a bad filter is refused even while its topic has yet to be created.
     if (request.filter) toSelector(request.filter);
-    checkMayConsume(this.#parts, request, origin);
-    origin.access.checkGroup(journal.state, 'subscribe', group);
-    this.#groups.ensureSubscription(group, topic, 'Shared');
-    const subscription = subscriptionOf(journal.state, group, topic)!;
-    const inTurn = this.#turns.get(subscription) ?? pLimit(1);
-    this.#turns.set(subscription, inTurn);
-    const count = Math.min(request.maxCount, MAX_COUNT);
-    const screen = this.#groups.subscriptions.screenPop(request);
-    const basket: Basket = { request, screen, records: [], attempts: [], count, bytes: MAX_BYTES };
-    const popped = await inTurn(() => {
-      this.#openCursors(request);
-      return deliveries.deliver(origin.threadId, () => this.#fill(basket));
-    });
-    await (popped.attempts.length > 0 ? journal.acknowledged() : Promise.resolve()).catch(
-      (error: unknown) => {
-        deliveries.sent(origin.threadId, popped.records.length);
-        throw error;
-      },
-    );
-    rates.delivered(topic, group, popped.attempts.length);
-    return popped;
+    checkMayConsume(journal.state, store.state, request, call.access);
+    call.access.checkGroup(journal.state, 'subscribe', group);
+    this.#checkWritable();
+    const subscription = ensureSubscription(journal, group, topic, 'Shared');
+    const screen = this.#groups.filters.screenPop(request, clock.monotonicMs());
+    const batch = new PopBatch(this.#context, request, subscription, screen);
+    const inTurn = this.#turns.getOrInsertComputed(subscription, () => pLimit(1));
+    try {
+      // The wait for credit comes before the turn, so a consumer that does not read keeps no other one waiting.
+      const delivery = await call.deliver(this.#kindOfRead(subscription, topic), async (admit) => {
+        await inTurn(() => this.#fill(batch, request, admit));
+        return toDelivery(
+          topic,
+          batch.messages.map(({ record }) => record),
+        );
+      });
+      if (batch.messages.length > 0) await journal.acknowledged();
+      return { ...delivery, ...this.#handOut(batch.messages, request) };
+    } catch (error) {
+      if (!journal.hasEnded) this.#leases.giveBack(batch.messages, clock.monotonicMs());
+      throw error;
+    } finally {
+      if (batch.deadLetterCount > 0) this.#parts.rates.sent(deadLetterTopic(group), batch.deadLetterCount);
+      if (batch.hasLeftWork) this.#waits.check(topic);
+    }
   }
 
   /** Resolves when a pop may find something, or after `holdMs`. */
-  async awaitPop(request: Params<'awaitPop'>, { access }: Origin): Promise<void> {
-    const { journal } = this.#parts;
+  async awaitPop(request: Params<'awaitPop'>, { access, connection }: CallContext): Promise<void> {
+    const { journal, clock } = this.#parts;
     const { group, topic, holdMs } = request;
     access.check(journal.state, 'subscribe', topic);
-    await this.#waits.until(topic, holdMs, (grown) =>
-      (grown ? [grown] : this.#queuesOf(topic)).some((queue) => {
-        const name = { group, topic, queueId: queue.queueId };
-        const cursor = this.#leases.cursorOf(name);
-        if (!cursor || (cursor.next < queue.length && !this.#isFull(cursor))) return true;
-        if (grown || cursor.leases.length === 0) return false;
-        return (
-          findDue(cursor, this.#unavailable(group, this.#groups.subscriptions.screenOf(request)), 1).length >
-          0
-        );
-      }),
-    );
+    await this.#waits.until(connection, topic, holdMs, (grown) => {
+      const hasOnlyGrown = grown !== undefined;
+      const consumer = { group, topic, screen: grown ? undefined : this.#groups.filters.screenOf(request) };
+      const nowMs = clock.monotonicMs();
+      return (grown ? [grown] : this.#queuesOf(topic)).some((queue) =>
+        hasWork(this.#context, consumer, { queue, hasOnlyGrown }, nowMs),
+      );
+    });
     if (journal.hasEnded) throw new TermEndedError();
   }
 
-  async settle(request: Settlement, origin: Origin): Promise<void> {
-    const { offset, outcome, topic } = request;
-    const leases = this.#leases.cursorOf(request)?.leases ?? [];
-    const freesOthers =
-      leases.length === MAX_LEASES || leases.find((it) => it.offset === offset)?.key !== undefined;
-    await this.#leases.settle(request, origin);
-    if (freesOthers || outcome !== 'Ack') this.#waits.check(topic);
-    await this.#parts.journal.acknowledged();
+  async settle(request: Settlement, call: CallContext): Promise<Settled | undefined> {
+    const { journal, clock } = this.#parts;
+    const { access } = call;
+    access.check(journal.state, 'subscribe', request.topic);
+    access.checkGroup(journal.state, 'subscribe', request.group);
+    const { stale, spent, mayFreeOthers } = this.#leases.settle(request, clock.now());
+    if (!request.also && stale.length > 0) throw staleReceipt();
+    for (const placed of spent) await journal.move(() => call.read('Read', () => this.#deadLetter(placed)));
+    if (mayFreeOthers) this.#waits.check(request.topic);
+    await journal.acknowledged();
+    return request.also && { stale };
   }
 
-  confirmArrival(request: Params<'confirmArrival'>, origin: Origin): void {
-    this.#leases.confirmArrival(request, origin);
+  confirmDelivery(request: Params<'confirmDelivery'>, { access }: CallContext): void {
+    access.checkGroup(this.#parts.journal.state, 'subscribe', request.group);
+    this.#leases.confirmDelivery(this.#leases.find(request));
   }
 
-  doubtArrivals(request: Params<'doubtArrivals'>, origin: Origin): void {
-    this.#leases.doubtArrivals(request, origin);
+  confirmArrival(request: Params<'confirmArrival'>, { access }: CallContext): void {
+    access.checkGroup(this.#parts.journal.state, 'subscribe', request.group);
+    const leases = this.#leases.find(request);
+    this.#leases.confirmDelivery(leases);
+    this.#leases.confirmArrival(leases, request.clientId);
+  }
+
+  doubtArrivals({ group, clientId }: Params<'doubtArrivals'>, { access }: CallContext): void {
+    access.checkGroup(this.#parts.journal.state, 'subscribe', group);
+    this.#leases.doubtArrivals(group, clientId, this.#parts.clock.monotonicMs());
   }
 
   wake(queues: Iterable<AcknowledgedQueue>): void {
@@ -132,6 +143,7 @@ export class Pops {
   }
 
   tick(): void {
+    this.#leases.logConfirmations();
     this.#waits.tick();
   }
 
@@ -139,157 +151,98 @@ export class Pops {
     this.#waits.end();
   }
 
-  #isFull(cursor: Cursor): boolean {
-    const { length } = cursor.leases;
-    if (length >= MAX_LEASES) return true;
-    return length >= (this.#fullAt.get(cursor) ?? MAX_LEASES) && !this.#parts.journal.hasStateToSpare;
+  #checkWritable(): void {
+    const { replica, shardName } = this.#parts;
+    if (replica.writable) return;
+    const cause = `${shardName} has too few replicas in sync to lease messages`;
+    throw new Refusal('Unavailable', `${cause}; the conditions of its BrokerCluster say why`);
   }
 
-  /** Makes a function that tells whether a lease is still running, or is for another member. */
-  #unavailable(group: string, screen: Screen | undefined): (lease: Lease) => boolean {
-    const isRunning = this.#leases.holdings(group);
-    const left = screen && this.#left.get(screen);
-    return left ? (lease) => left.has(lease) || isRunning(lease) : isRunning;
-  }
-
-  #leave(lease: Lease, screen: Screen): void {
-    this.#left.getOrInsertComputed(screen, () => new WeakSet()).add(lease);
-  }
-
-  /** Whether a message that is due goes to this consumer. One that was tried before goes to any, if none wants it. */
-  #isFor({ screen }: Basket, name: GroupQueue, lease: Lease, { bytes }: LoggedRecord): boolean {
-    const verdict = screen?.(messageProperties(bytes));
-    if (verdict === 'ForOther') this.#leave(lease, screen!);
-    else if (verdict === 'Skip' && lease.attempts === 0) this.#leases.record(name, { done: [lease.offset] });
-    else return true;
-    return false;
-  }
-
-  /** None while a deletion of the topic is on its way to the replicas. */
+  /** Returns none while a deletion of the topic is on its way to the replicas. */
   #queuesOf(topic: string): readonly AcknowledgedQueue[] {
     const { store, journal } = this.#parts;
     const acknowledged = store.state.topics.get(topic);
-    return acknowledged && acknowledged.id === journal.state.topics.get(topic)?.id ? acknowledged.queues : [];
+    return acknowledged && journal.state.topicsById.has(acknowledged.id) ? acknowledged.queues : [];
   }
 
-  /** These clients cannot choose where to start, so a group with no offset misses nothing. */
-  #openCursors({ group, topic }: Pop): void {
-    const { journal } = this.#parts;
-    const closed = this.#queuesOf(topic).filter(
-      ({ queueId }) => !this.#leases.cursorOf({ group, topic, queueId }),
-    );
-    if (closed.length > 0) journal.checkGrowth(LEASE_BYTES * closed.length);
-    for (const { queueId } of closed) {
-      const next = subscriptionOf(journal.state, group, topic)?.offsets[queueId] ?? 0;
-      this.#leases.record({ group, topic, queueId }, { next });
-    }
+  #kindOfRead({ offsets, popped }: Subscription, topic: string): ReadKind {
+    const { reader } = this.#parts.store;
+    const isCold = (queue: AcknowledgedQueue): boolean => {
+      const cursor = popped?.[queue.queueId];
+      const next = (cursor?.lookahead ?? cursor)?.next ?? offsets[queue.queueId] ?? 0;
+      const offset = Math.max(next, queue.first);
+      return offset < queue.length && !reader.isInMemory(queue, offset);
+    };
+    return this.#queuesOf(topic).some(isCold) ? 'Scan' : 'Read';
   }
 
-  async #fill(basket: Basket): Promise<Popped> {
-    const { group, topic } = basket.request;
+  /** A queue that fails does not hide the others' messages. Its error is the answer if there is nothing else to give. */
+  async #fill(batch: PopBatch, { topic }: Pop, admit: Admit): Promise<void> {
+    this.#checkWritable();
     const queues = this.#queuesOf(topic);
     const first = Math.floor(this.#parts.clock.random() * queues.length);
-    try {
-      for (const queue of [...queues.slice(first), ...queues.slice(0, first)]) {
-        const name = { group, topic, queueId: queue.queueId };
-        if (hasRoom(basket)) await this.#takeDue(basket, name, queue);
-        if (hasRoom(basket)) await this.#takeNew(basket, name, queue);
-      }
-    } catch (error) {
-      // What is leased already would otherwise lose an attempt unseen.
-      if (basket.records.length === 0 || error instanceof TermEndedError) throw error;
+    const errors: unknown[] = [];
+    const note = (error: unknown): void => {
+      if (error instanceof TermEndedError) throw error;
+      errors.push(error);
+    };
+    batch.openCursors(queues);
+    for (const queue of [...queues.slice(first), ...queues.slice(0, first)]) {
+      if (!batch.isFull) await this.#takeDue(batch, queue, admit).catch(note);
+      if (!batch.isFull) await this.#takeNew(batch, queue, admit).catch(note);
     }
-    return { ...toDelivery(topic, basket.records), attempts: basket.attempts };
+    if (batch.refusal) errors.push(batch.refusal);
+    if (batch.messages.length === 0 && errors.length > 0) throw errors[0];
   }
 
-  async #takeDue(basket: Basket, name: GroupQueue, queue: AcknowledgedQueue): Promise<void> {
-    const { store, journal } = this.#parts;
-    const cursor = this.#leases.cursorOf(name);
-    const isUnavailable = this.#unavailable(name.group, basket.screen);
-    for (const lease of cursor ? findDue(cursor, isUnavailable, basket.count) : []) {
-      if (!hasRoom(basket)) return;
-      if (this.#leases.isSpent(name.group, lease) || lease.offset < queue.first) {
-        await this.#leases.bury(name, lease);
-        continue;
-      }
-      const [record] = await store.reader.readQueue(queue, { from: lease.offset, maxCount: 1, maxBytes: 1 });
-      if (!record || !this.#leases.cursorOf(name)?.leases.includes(lease)) continue;
-      journal.checkRoom('bookkeeping');
-      if (!this.#isFor(basket, name, lease, record)) continue;
-      const attempts = lease.attempts + 1;
-      this.#leases.record(name, {
-        leases: [{ ...lease, attempts, untilMs: this.#parts.clock.wallMs() + basket.request.invisibleMs }],
-      });
-      this.#put(basket, name, [{ record, offset: lease.offset, attempts }]);
+  async #takeDue(batch: PopBatch, queue: AcknowledgedQueue, admit: Admit): Promise<void> {
+    const { store, clock } = this.#parts;
+    for (const run of batch.planDue(queue, clock.monotonicMs())) {
+      if (batch.isFull) return;
+      const range = batch.rangeOf(run.leases[0]!.offset, run.leases.length);
+      batch.takeDue(run, await store.reader.readQueue(queue, range, admit), clock.now());
     }
   }
 
-  async #takeNew(basket: Basket, name: GroupQueue, queue: AcknowledgedQueue): Promise<void> {
-    const { store, journal } = this.#parts;
-    const { screen, request } = basket;
-    const cursor = this.#leases.cursorOf(name);
-    if (!cursor || cursor.next >= queue.length || this.#isFull(cursor)) return;
-    const settings = this.#leases.settingsOf(name.group);
-    const from = Math.max(cursor.next, queue.first);
-    const mayPassOver = screen !== undefined || cursor.leases.some(({ key }) => key !== undefined);
-    const room = screen ? Infinity : MAX_LEASES - cursor.leases.length;
-    const maxCount = Math.min(mayPassOver ? SCAN_COUNT : basket.count, room);
-    const records = await store.reader.readQueue(queue, { from, maxCount, maxBytes: basket.bytes });
-    // Its offsets may have been reset meanwhile.
-    if (this.#leases.cursorOf(name) !== cursor) return;
-    const candidates = records.map(({ bytes }) => {
-      const properties = messageProperties(bytes);
-      return { verdict: screen?.(properties) ?? 'Deliver', key: orderKeyOf(settings, properties) };
-    });
-    const { leases, scanned, isBlocked } = leaseNew(
-      { ...cursor, next: from },
-      candidates,
-      basket.count,
-      this.#parts.clock.wallMs() + request.invisibleMs,
-      journal.hasStateToSpare,
-    );
-    journal.checkGrowth(LEASE_BYTES * leases.length);
-    this.#leases.record(name, { next: from + scanned, leases });
-    this.#fullAt.set(cursor, isBlocked ? cursor.leases.length : MAX_LEASES);
-    if (screen && candidates.some(({ verdict }) => verdict === 'ForOther')) {
-      for (const lease of cursor.leases)
-        if (candidates[lease.offset - from]?.verdict === 'ForOther') this.#leave(lease, screen);
-      this.#waits.check(name.topic);
-    }
-    const delivered = leases.filter(({ attempts }) => attempts > 0);
-    this.#put(
-      basket,
-      name,
-      delivered.map(({ offset }) => ({ record: records[offset - from]!, offset, attempts: 1 })),
-    );
-  }
-
-  #put(
-    basket: Basket,
-    name: GroupQueue,
-    items: readonly { record: LoggedRecord; offset: number; attempts: number }[],
-  ): void {
-    const { renewFor, clientId } = basket.request;
-    if (items.some(({ attempts }) => attempts === 1))
-      Object.assign(this.#offsets.activity(name), {
-        movedAtMs: this.#parts.clock.monotonicMs(),
-        popper: clientId,
-      });
-    if (renewFor)
-      this.#leases.renewFor(
-        renewFor,
-        name,
-        items.map(({ offset }) => offset),
-      );
-    for (const { record, attempts } of items) {
-      basket.records.push(record);
-      basket.attempts.push(attempts);
-      basket.count--;
-      basket.bytes -= record.bytes.length;
+  async #takeNew(batch: PopBatch, queue: AcknowledgedQueue, admit: Admit): Promise<void> {
+    const { store, clock } = this.#parts;
+    const countBefore = batch.messages.length;
+    for (let scans = 0; scans < MAX_SCANS && batch.messages.length === countBefore; scans++) {
+      const read = batch.planScan(queue, scans === 0);
+      const records = read ? await store.reader.readQueue(queue, read.range, admit) : [];
+      if (records.length === 0) return;
+      batch.takeScanned(read!, records, clock.now());
     }
   }
-}
 
-function hasRoom({ count, bytes }: Basket): boolean {
-  return count > 0 && bytes > 0;
+  /** A member of release 0.1 confirms no delivery, so the master takes its own answer for one. */
+  #handOut(
+    messages: readonly PlacedLease[],
+    request: Pop,
+  ): Pick<Popped, 'attempts' | 'receipts' | 'hasLastTry'> {
+    const { group, topic, clientId, confirms } = request;
+    const nowMs = this.#parts.clock.monotonicMs();
+    const { maxRetries } = this.#leases.settingsOf(group);
+    this.#leases.start(messages, request.renewFor, nowMs);
+    if (!confirms) this.#leases.confirmDelivery(messages);
+    const firsts = messages.filter(({ lease }) => lease.attempts === 1);
+    for (const place of new Set(firsts.map(({ place }) => place)))
+      Object.assign(this.#offsets.activity(place), { movedAtMs: nowMs, popper: clientId });
+    this.#parts.rates.delivered(topic, group, messages.length);
+    return {
+      attempts: messages.map(({ lease }) => lease.attempts),
+      receipts: confirms ? messages.map(({ lease }) => lease.receipt!) : undefined,
+      hasLastTry: messages.some(({ lease }) => lease.attempts > maxRetries),
+    };
+  }
+
+  async #deadLetter(placed: PlacedLease): Promise<void> {
+    const { store, clock, rates } = this.#parts;
+    const { group, topic, queueId } = placed.place;
+    const queue = this.#queuesOf(topic)[queueId];
+    if (!queue) return;
+    const range = { from: placed.lease.offset, maxCount: 1, maxBytes: 1 };
+    const [record] = await store.reader.readQueue(queue, range);
+    if (this.#leases.deadLetter(placed, record, clock.now())) rates.sent(deadLetterTopic(group), 1);
+  }
 }

@@ -154,6 +154,7 @@ export class Term {
       pop: (params, call) => this.#pops.pop(params, call),
       awaitPop: (params, call) => this.#pops.awaitPop(params, call),
       settle: (params, call) => this.#pops.settle(params, call),
+      confirmDelivery: (params, call) => this.#pops.confirmDelivery(params, call),
       confirmArrival: (params, call) => this.#pops.confirmArrival(params, call),
       doubtArrivals: (params, call) => this.#pops.doubtArrivals(params, call),
       attend: (params, call) => groups.attend(params, call),

@@ -12,6 +12,18 @@ export interface PopChange {
   /** New ones come in the order of their offsets. */
   readonly leases?: readonly Lease[];
   readonly done?: readonly number[];
+  /** It comes with `next`. A `next` without it ends the cursor's lookahead. */
+  readonly lookahead?: LookaheadChange;
+}
+
+export interface LookaheadChange {
+  /** The version that this changes. Without it, this begins a new lookahead. */
+  readonly after?: number;
+  readonly version: number;
+  readonly next: number;
+  /** These two list only what is new or changed. Null removes a bookmark. */
+  readonly leases: readonly Lease[];
+  readonly bookmarks: readonly (readonly [messageGroup: string, offset: number | null])[];
 }
 
 export interface SubscriptionChange {

@@ -70,28 +70,47 @@ export interface Pop {
   readonly clientId?: string;
   /** A member of the group, for as long as which the messages stay invisible. */
   readonly renewFor: string | undefined;
+  /** The caller uses `receipts`, and calls `confirmDelivery`. A member of release 0.1 does neither. */
+  readonly confirms?: boolean;
 }
 
 export interface Popped extends Delivery {
   /** For each message, counting from 1. */
   readonly attempts: readonly number[];
+  /** For each message, the number to settle it by. Where a master gives none, that is the attempt. */
+  readonly receipts?: readonly number[];
+  /** Whether one of the messages may become a dead letter after this delivery. */
+  readonly hasLastTry?: boolean;
 }
 
-/** What a consumer says of a message that it popped. */
-export interface Settlement extends GroupQueue {
+/** Names one delivery of a message to a group. */
+export interface LeaseReceipt {
+  readonly queueId: number;
   readonly offset: number;
+  /** The receipt's number. Members of release 0.1 pass it on under this name. */
   readonly attempt: number;
+}
+
+/** What a consumer says of messages that it popped. */
+export interface Settlement extends GroupQueue, LeaseReceipt {
   /** `Fail` waits at least the retry backoff, and `Extend` just `invisibleMs`. `Undelivered` gives the attempt back. */
   readonly outcome: 'Ack' | 'Fail' | 'Extend' | 'DeadLetter' | 'Undelivered';
   readonly invisibleMs?: number;
+  /** More messages with the same outcome. A master of release 0.1 ignores them, and answers for the first alone. */
+  readonly also?: readonly LeaseReceipt[];
 }
 
-/** Popped messages that are known to have reached the push consumer which they were for. */
-export interface Arrival {
+/** The answer to a settlement that has `also`. */
+export interface Settled {
+  /** The indexes of the receipts that were refused, where 0 is the settlement's own. */
+  readonly stale: readonly number[];
+}
+
+/** Popped messages of one topic. */
+export interface Deliveries {
   readonly group: string;
   readonly topic: string;
-  readonly clientId: string;
-  readonly messages: readonly Pick<Settlement, 'queueId' | 'offset' | 'attempt'>[];
+  readonly messages: readonly LeaseReceipt[];
 }
 
 export interface Membership {
@@ -167,9 +186,11 @@ export interface ClientCalls {
   pull: [Pull, Pulled];
   pop: [Pop, Popped];
   awaitPop: [Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'> & { readonly holdMs: number }, void];
-  settle: [Settlement, void];
-  /** A master of release 0.1 answers these two with a failure, which does no harm. */
-  confirmArrival: [Arrival, void];
+  settle: [Settlement, Settled | undefined];
+  /** The messages were written to their consumer, so this try counts. */
+  confirmDelivery: [Deliveries, void];
+  /** A push consumer has read the messages. A master of release 0.1 fails this call and the next, which does no harm. */
+  confirmArrival: [Deliveries & { readonly clientId: string }, void];
   doubtArrivals: [{ readonly group: string; readonly clientId: string }, void];
   attend: [Attendance, GroupSettings];
   /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */

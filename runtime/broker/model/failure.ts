@@ -41,3 +41,7 @@ export function toFailure(error: unknown): Failure {
 export function unsupported(feature: string): Refusal {
   return new Refusal('Unsupported', `this broker does not support ${feature}`);
 }
+
+export function staleReceipt(): Refusal {
+  return new Refusal('StaleReceipt', 'the message has been delivered again or settled since this receipt');
+}

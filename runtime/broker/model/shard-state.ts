@@ -72,20 +72,44 @@ export interface LoggedFilter extends Filter {
 
 export type ByQueue<Value> = Record<number, Value>;
 
-/** A popped message that is not yet acknowledged. */
+/** A popped message that is not yet settled. */
 export interface Lease {
   readonly offset: number;
   readonly untilMs: number;
-  /** 0 while it waits behind another of its message group, or for a member whose filter it matches. */
+  /** How long it was given for. It bounds the lease on a master whose clock differs. */
+  readonly forMs?: number;
+  /** It is 0 while the message waits behind another of its message group, or for a member whose filter it matches. */
   readonly attempts: number;
+  /** No consumer is known to have been given the latest attempt. */
+  readonly isUnconfirmed?: boolean;
+  /** How many of the earlier attempts were never confirmed. They do not count against `maxRetries`. */
+  readonly unseen?: number;
+  /** The number in the latest attempt's receipt. */
+  readonly receipt?: number;
   /** Of the leases with one key, only the oldest is delivered. It is the message group. */
   readonly key?: string;
 }
 
-/** How far a group has popped a queue. The leases are in the order of their offsets. */
+/** How far a group has popped a queue. The leases are in the order of their offsets, and all before `next`. */
 export interface Cursor {
   next: number;
   readonly leases: Lease[];
+  lookahead?: Lookahead;
+}
+
+/**
+ * What was popped beyond a cursor that has stopped at a message group which has to wait. Release 0.1 ignores it.
+ * Without it, the messages from the cursor on are delivered again, and none is skipped.
+ */
+export interface Lookahead {
+  /** The log offset of its latest change. */
+  readonly version: number;
+  /** The cursor's `next` at that change. */
+  readonly from: number;
+  readonly next: number;
+  readonly leases: Lease[];
+  /** Each is a message group that was passed, and the offset from which its messages have no lease. */
+  readonly bookmarks: readonly (readonly [messageGroup: string, offset: number])[];
 }
 
 /** A group's use of one topic. */
