@@ -19,11 +19,13 @@ import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
 import { SHARED_POOL } from '../workers/revision.ts';
 import { Replacements } from '../workers/replacements.ts';
+import { SpareWorker } from '../workers/spare-worker.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { WorkerManager } from '../workers/worker-manager.ts';
 import { Connections } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
-import { callAsOperator, callForMessage } from './inner-calls.ts';
+import { callAsOperator } from './inner-calls.ts';
+import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
@@ -36,7 +38,11 @@ const WORKERS_MEMORY_SHARE = 0.6;
 const MESSAGES_PER_HANDLER = 3;
 const MAX_OPEN_MESSAGES = 8192;
 const LAST_CALLS_MS = 2000;
+/** The supervisor ends the pod 6 s after `stop` begins, and the broker must have heard by then. */
+const ABANDON_MESSAGES_AFTER_MS = 4500;
 const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
+const MAX_SPARE_WORKERS = 4;
+const MEMORY_PER_SPARE_WORKER_BYTES = 256 * 1024 * 1024;
 
 /** Looks up each call's method, and takes the call through the scheduler to a worker. */
 export class RpcCore implements Core<Request> {
@@ -98,8 +104,20 @@ export class RpcCore implements Core<Request> {
         const handlers = this.#plan?.executors[this.#plan.methods.get(method)?.executor ?? '']?.handlers;
         return Math.min(MAX_OPEN_MESSAGES, MESSAGES_PER_HANDLER * (handlers || this.#handlers));
       },
-      run: (method, message, body) =>
-        callForMessage(method, message, body, (from, request) => this.#submit(from, request)),
+      run: (method, message, body, worker) => {
+        const environment = worker
+          ? { ...this.#environment, poolFor: () => worker.use() }
+          : this.#environment;
+        return runMessage(method, message, body, (from, request) => this.#submit(from, request, environment));
+      },
+      maxSpareWorkers: maxSpareWorkers(this.#context.limits.memoryBytes),
+      createSpareWorker: () =>
+        new SpareWorker((onChange) => this.#manager.current.openSparePool('quarantine', onChange)),
+      reportPoison: (method, messageId) =>
+        this.#context.log.error(
+          { method, messageId },
+          'a message ended or blocked a worker that ran nothing else',
+        ),
       changed: () => this.#announce(),
     });
     await followSecret(keysDir, this.#context.log, (keys) => messaging.useKeys(keys));
@@ -188,10 +206,12 @@ export class RpcCore implements Core<Request> {
   async stop(): Promise<void> {
     this.#isStopping = true;
     this.#watch?.close();
+    const messagesSettled = this.leave();
+    globalThis.setTimeout(() => this.#messaging?.abandonMessages(), ABANDON_MESSAGES_AFTER_MS).unref();
     const limit = performance.now() + LAST_CALLS_MS;
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
-    await this.#manager.stop();
+    await Promise.all([this.#manager.stop(), messagesSettled]);
   }
 
   #describeMethods(now: number): MethodState[] {
@@ -217,8 +237,8 @@ export class RpcCore implements Core<Request> {
   #admit(from: Connection, request: CallRequest): void {
     const method = this.#endpoints.get(request[3])?.method;
     if (!method || method.visibility === 'Public')
-      return this.#submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
-    if (method.visibility === 'RouteOnly' && request[0] === 'route') return this.#submit(from, request);
+      return void this.#submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
+    if (method.visibility === 'RouteOnly' && request[0] === 'route') return void this.#submit(from, request);
     this.#warnHidden(`the visibility of the method ${method.name} is ${method.visibility}`);
     from.reply([from.id, request[2], methodNotFound(method.name)]);
   }
@@ -229,11 +249,16 @@ export class RpcCore implements Core<Request> {
     return request.with(6, { ...request[6], hiddenPaths: this.#plan?.hiddenPaths }) as unknown as CallRequest;
   }
 
-  #submit(from: Connection, request: CallRequest): void {
+  #submit(from: Connection, request: CallRequest, environment = this.#environment): RpcCall | undefined {
     const endpoint = this.#endpoints.get(request[3]);
     const failure = this.#findFailure(endpoint, request);
-    if (failure) from.reply([from.id, request[2], failure]);
-    else this.#context.scheduler.submit(new RpcCall(this.#environment, from, endpoint!, request));
+    if (failure) {
+      from.reply([from.id, request[2], failure]);
+      return undefined;
+    }
+    const call = new RpcCall(environment, from, endpoint!, request);
+    this.#context.scheduler.submit(call);
+    return call;
   }
 
   #findFailure(endpoint: Endpoint | undefined, request: CallRequest): Failure | undefined {
@@ -303,7 +328,8 @@ export class RpcCore implements Core<Request> {
   }
 
   #subscribe(): void {
-    const isServed = (method: string): boolean => this.#manager.isServing && this.#endpoints.has(method);
+    const isServed = (method: string): boolean =>
+      this.#manager.isServing && this.#endpoints.get(method)?.method.isStreaming === false;
     if (!this.#isLeaving) this.#messaging?.configure(this.#settings, isServed);
   }
 
@@ -321,6 +347,13 @@ export class RpcCore implements Core<Request> {
     const catalog = { isServing, routes: this.#plan?.routes ?? [], grpc: current.declaration?.grpc ?? [] };
     this.#context.broadcast({ type: 'catalog', catalog });
   }
+}
+
+function maxSpareWorkers(memoryLimitBytes = Infinity): number {
+  return Math.max(
+    1,
+    Math.min(MAX_SPARE_WORKERS, Math.floor(memoryLimitBytes / MEMORY_PER_SPARE_WORKER_BYTES)),
+  );
 }
 
 function problemOf(reason: string, text: string | undefined): Problem | undefined {

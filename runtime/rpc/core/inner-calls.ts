@@ -1,12 +1,13 @@
 import type { Command } from '../../control/messages.ts';
 import type { Outcome } from '../failures.ts';
 import { encodeResponse } from '../front/json-rpc.ts';
-import type { CallRequest, Origin } from '../messages.ts';
-import type { Connection } from './rpc-call.ts';
+import type { CallRequest } from '../messages.ts';
+import type { Connection, RpcCall } from './rpc-call.ts';
 
-type Submit = (from: Connection, request: CallRequest) => void;
+/** Returns the call, unless it was answered without reaching the scheduler. */
+export type Submit = (from: Connection, request: CallRequest) => RpcCall | undefined;
 
-const ORIGIN = { metadataJson: '{}', flow: undefined, grpcPath: undefined, wantsTimes: false };
+export const INNER_ORIGIN = { metadataJson: '{}', flow: undefined, grpcPath: undefined, wantsTimes: false };
 
 /** Makes the call of `sluice call`, and resolves to the text of its JSON-RPC response. */
 export async function callAsOperator(
@@ -14,25 +15,25 @@ export async function callAsOperator(
   submit: Submit,
 ): Promise<string> {
   const body = `{"params":${paramsJson}}`;
-  const origin = { ...ORIGIN, address: 'control', name: 'sluice call' };
+  const origin = { ...INNER_ORIGIN, address: 'control', name: 'sluice call' };
   return encodeResponse(
     '1',
-    await callInside(submit, ['call', 0, 0, method, body, Buffer.byteLength(body), origin, timeoutMs]),
+    await callInside(submit, ['call', 0, 0, method, body, Buffer.byteLength(body), origin, timeoutMs])
+      .outcome,
   );
 }
 
-export function callForMessage(
-  method: string,
-  message: Origin['message'],
-  body: Buffer,
+/** Makes a call that comes from the pod itself, and not over a client's connection. */
+export function callInside(
   submit: Submit,
-): Promise<Outcome> {
-  const origin = { ...ORIGIN, address: 'broker', name: undefined, message };
-  return callInside(submit, ['call', 0, 0, method, body.toString('latin1'), body.length, origin, 0]);
-}
-
-function callInside(submit: Submit, request: CallRequest): Promise<Outcome> {
-  return new Promise((resolve) =>
-    submit({ key: -1, id: 0, calls: [], reply: (reply) => 'type' in reply || resolve(reply[2]) }, request),
-  );
+  request: CallRequest,
+): { call: RpcCall | undefined; outcome: Promise<Outcome> } {
+  const { promise, resolve } = Promise.withResolvers<Outcome>();
+  const from: Connection = {
+    key: -1,
+    id: 0,
+    calls: [],
+    reply: (reply) => 'type' in reply || resolve(reply[2]),
+  };
+  return { call: submit(from, request), outcome: promise };
 }

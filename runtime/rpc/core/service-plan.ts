@@ -70,6 +70,9 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
         .filter((name) => !Object.hasOwn(declaration.methods, name))
         .map((name) => `spec.methods.${name}: the module has no such method`),
       ...options.flatMap(([name, given]) => findMethodFault(name, given, known) ?? []),
+      ...methods
+        .filter(({ name, isStreaming }) => isStreaming && subscribed.has(name))
+        .map(({ name }) => `spec.methods.${name}.subscribe: the method streams, so it cannot take messages`),
       ...new Routes(routes).faults,
     ],
   };

@@ -8,6 +8,7 @@ import type { RpcSettings } from '../../control/settings.ts';
 import type { SecretValues } from '../../io/mounted-secret.ts';
 import type { Publication } from '../messages.ts';
 import { BrokerClient, isPassing } from './broker-client.ts';
+import { Quarantine, type QuarantineHost } from './quarantine.ts';
 import { Subscriber, type SubscriberHost } from './subscriber.ts';
 
 /** With these pauses, enough for a failover. */
@@ -28,12 +29,13 @@ export class Messaging {
   readonly #host: SubscriberHost;
   /** By their settings, so that a changed one is a new one. */
   readonly #subscribers = new Map<string, Subscriber>();
+  readonly #stopping = new Map<Subscriber, Promise<void>>();
   #settings: RpcSettings['broker'];
   #keys: SecretValues = new Map();
   #openBytes = 0;
   #clash: string | undefined;
 
-  constructor(host: Omit<SubscriberHost, 'client'>) {
+  constructor(host: Omit<SubscriberHost, 'client' | 'quarantine'> & QuarantineHost) {
     const client = new BrokerClient(() => {
       if (!this.#settings) throw new Error('the operator has not said where the broker is');
       const [accessKey = '', secretKey = ''] = Object.values(CREDENTIAL_FILES).map((name) =>
@@ -41,7 +43,7 @@ export class Messaging {
       );
       return { ...this.#settings, accessKey, secretKey };
     });
-    this.#host = { ...host, client };
+    this.#host = { ...host, client, quarantine: new Quarantine(host) };
   }
 
   get fault(): string | undefined {
@@ -67,7 +69,7 @@ export class Messaging {
     for (const [key, subscriber] of this.#subscribers) {
       if (wanted.has(key)) continue;
       this.#subscribers.delete(key);
-      void subscriber.stop();
+      this.#stop(subscriber);
     }
     for (const [key, subscription] of wanted)
       if (!this.#subscribers.has(key)) this.#subscribers.set(key, new Subscriber(subscription, this.#host));
@@ -95,10 +97,21 @@ export class Messaging {
     return messageId;
   }
 
+  /** Resolves once every message that the pod holds has been settled. It may be called again. */
   async stopReceiving(): Promise<void> {
-    const subscribers = [...this.#subscribers.values()];
+    for (const subscriber of this.#subscribers.values()) this.#stop(subscriber);
     this.#subscribers.clear();
-    await Promise.all(subscribers.map((subscriber) => subscriber.stop()));
+    await Promise.all(this.#stopping.values());
+  }
+
+  /** Gives back what is still running after `stopReceiving`. The pod must be about to exit. */
+  abandonMessages(): void {
+    for (const subscriber of this.#stopping.keys()) subscriber.abandon();
+  }
+
+  #stop(subscriber: Subscriber): void {
+    const stopped = subscriber.stop().finally(() => this.#stopping.delete(subscriber));
+    this.#stopping.set(subscriber, stopped);
   }
 
   async #send(message: object): Promise<unknown> {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import type { ApiMessage } from '../../rocketmq/wire.ts';
 import { withIntent } from '../../rocketmq/receipts.ts';
@@ -6,14 +7,21 @@ import { backoffMs } from '../../control/backoff.ts';
 import type { Subscription } from '../../control/settings.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { Message } from '../../service/index.ts';
-import { CODES, EXPIRED_WAITING, type Outcome } from '../failures.ts';
+import type { SpareWorker } from '../workers/spare-worker.ts';
 import { type BrokerClient, isPassing } from './broker-client.ts';
+import type { Quarantine, RunOutcome } from './quarantine.ts';
 
 const BATCH = 128;
-const POLL_SECONDS = 10;
+/**
+ * A subscriber that stops waits for its last receive, so a poll is short. Cancelling the receive instead could drop
+ * an answer that is on its way, and each message in it would spend a try.
+ */
+const POLL_SECONDS = 1;
 const ANSWER_TIMEOUT_MS = 6000;
 /** It renews its own leases, since the broker's renewals end with a master, and after 3 hours. */
 const LEASE = { invisibleDuration: { seconds: 30 } };
+/** An abandoned message stays invisible until this pod has exited, so that it never runs in two pods at once. */
+const UNTIL_EXIT = { invisibleDuration: { seconds: 3 } };
 const RENEW_MS = 10_000;
 const HEARTBEAT_MS = 10_000;
 /** With their pauses, longer than a failover. */
@@ -24,11 +32,25 @@ const MIN_PAUSE_MS = 20;
 
 type Received = ApiMessage & { systemProperties: { receiptHandle: string; deliveryAttempt: number } };
 
+export interface RunResult {
+  readonly outcome: RunOutcome;
+  /** For a message that the scheduler refused: when to offer it again. */
+  readonly retryAfterMs?: number;
+}
+
+/** One offer of a message to its method. */
+export interface MessageRun {
+  readonly result: Promise<RunResult>;
+  /** Ends the run as `NotRun` if no handler has the message yet. */
+  withdraw(): void;
+}
+
 export interface SubscriberHost {
   readonly client: BrokerClient;
+  readonly quarantine: Quarantine;
   /** How many messages it may have in the pod's queues and handlers. */
   window(method: string): number;
-  run(method: string, message: Omit<Message, 'body'>, body: Buffer): Promise<Outcome>;
+  run(method: string, message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): MessageRun;
   /** Its `fault` is different. */
   changed(): void;
 }
@@ -41,6 +63,9 @@ export class Subscriber {
   readonly #host: SubscriberHost;
   readonly #stopping = new AbortController();
   readonly #open = new Set<Promise<void>>();
+  readonly #runs = new Set<MessageRun>();
+  /** The receipts of the messages that wait or run. */
+  readonly #receipts = new Set<string>();
   readonly #acks = new TurnBatch<{ receiptHandle: string; done: () => void }>((acks) => {
     const entries = acks.map(({ receiptHandle }) => ({ receiptHandle }));
     for (let at = 0; at < acks.length; at += BATCH)
@@ -57,15 +82,28 @@ export class Subscriber {
   constructor(subscription: Subscription, host: SubscriberHost) {
     this.#subscription = subscription;
     this.#host = host;
+    // Each message that waits in quarantine listens to this signal.
+    setMaxListeners(0, this.#stopping.signal);
     this.#running = Promise.all([this.#keepReceiving(), this.#keepAttending()]);
   }
 
-  /** Resolves once the messages that it has are settled. */
+  /** Gives back the messages that no handler has, and resolves once the others have been settled too. */
   async stop(): Promise<void> {
     this.#stopping.abort();
+    for (const run of this.#runs) run.withdraw();
     this.#onRoom?.();
     await this.#running;
     await Promise.all(this.#open);
+  }
+
+  /** Gives back the messages that are still running, since the pod's exit is not their fault. */
+  abandon(): void {
+    for (const handle of this.#receipts)
+      void this.#settle('ChangeInvisibleDuration', {
+        receiptHandle: withIntent(handle, 'Undelivered'),
+        ...UNTIL_EXIT,
+      });
+    this.#receipts.clear();
   }
 
   /** Only so that the group counts it. Nothing waits for an answer, and receives report what is wrong. */
@@ -114,7 +152,6 @@ export class Subscriber {
       'ReceiveMessage',
       request,
       POLL_SECONDS * 1000,
-      this.#stopping.signal,
     );
     for (const { message } of responses) {
       if (!message) continue;
@@ -149,27 +186,44 @@ export class Subscriber {
     };
     let renewal: Promise<void> | undefined;
     const renew = (): void => {
+      if (!this.#receipts.has(receiptHandle)) return;
       renewal ??= this.#settle('ChangeInvisibleDuration', { receiptHandle, ...LEASE }).finally(
         () => (renewal = undefined),
       );
     };
     const timer = setInterval(renew, RENEW_MS);
-    const outcome = await this.#run(message, body).finally(() => clearInterval(timer));
+    this.#receipts.add(receiptHandle);
+    const outcome = await this.#host.quarantine
+      .deliver({
+        method: this.#subscription.method,
+        messageId: id,
+        attempt,
+        signal: this.#stopping.signal,
+        run: (worker) => this.#run(message, body, worker),
+      })
+      .finally(() => clearInterval(timer));
+    const isAbandoned = !this.#receipts.delete(receiptHandle);
     await renewal;
-    if (typeof outcome === 'string') return new Promise((done) => this.#acks.add({ receiptHandle, done }));
-    const intent = neverRan(outcome) ? 'Undelivered' : 'Fail';
+    if (outcome === 'Handled') return new Promise((done) => this.#acks.add({ receiptHandle, done }));
+    if (isAbandoned) return;
+    const intent = outcome === 'NotRun' ? 'Undelivered' : 'Fail';
     await this.#settle('ChangeInvisibleDuration', { receiptHandle: withIntent(receiptHandle, intent) });
   }
 
-  /** Offers it until it has run, or the subscriber stops. */
-  async #run(message: Omit<Message, 'body'>, body: Buffer): Promise<Outcome> {
-    for (;;) {
-      const outcome = await this.#host.run(this.#subscription.method, message, body);
-      if (!neverRan(outcome) || this.#stopping.signal.aborted) return outcome;
+  /** Offers the message to its method until a handler has had it, or the subscriber stops. */
+  async #run(message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): Promise<RunOutcome> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      const run = this.#host.run(this.#subscription.method, message, body, worker);
+      this.#runs.add(run);
+      const { outcome, retryAfterMs = 0 } = await run.result;
+      this.#runs.delete(run);
+      if (outcome !== 'NotRun') return outcome;
       this.#waiting++;
-      await setTimeout(Math.max(MIN_PAUSE_MS, outcome.retryAfterMs ?? 0));
+      await setTimeout(Math.max(MIN_PAUSE_MS, retryAfterMs), undefined, { signal }).catch(() => undefined);
       this.#waiting--;
     }
+    return 'NotRun';
   }
 
   /** If this never gets through, the message comes again. */
@@ -184,9 +238,9 @@ export class Subscriber {
     }
   }
 
-  #call<Response>(name: string, request: object, holdMs = 0, signal?: AbortSignal): Promise<Response[]> {
+  #call<Response>(name: string, request: object, holdMs = 0): Promise<Response[]> {
     const { group, topic } = this.#subscription;
-    const options = { clientId: this.#clientId, timeoutMs: holdMs + ANSWER_TIMEOUT_MS, signal };
+    const options = { clientId: this.#clientId, timeoutMs: holdMs + ANSWER_TIMEOUT_MS };
     return this.#host.client.call(
       name,
       { group: { name: group }, topic: { name: topic }, ...request },
@@ -200,12 +254,4 @@ export class Subscriber {
     this.fault = fault;
     this.#host.changed();
   }
-}
-
-function neverRan(outcome: Outcome): outcome is Exclude<Outcome, string> {
-  // A worker's copy of it is another object.
-  return (
-    typeof outcome !== 'string' &&
-    (outcome.code === CODES.refused || outcome.message === EXPIRED_WAITING.message)
-  );
 }

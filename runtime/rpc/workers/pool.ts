@@ -58,6 +58,10 @@ export class WorkerPool implements Gate {
     return [...this.#unassigned];
   }
 
+  get isClosing(): boolean {
+    return this.#isClosing;
+  }
+
   get isClosed(): boolean {
     return this.#isClosing && this.#unassigned.size === 0 && this.workerSet.workers.size === 0;
   }
@@ -134,8 +138,10 @@ export class WorkerPool implements Gate {
       job.worker = undefined;
       if (hasRun) job.lostWhileRunning++;
       else job.lostWhileWaiting++;
+      // A message that has run is tried again alone by its subscriber, so that it cannot end a shared worker twice.
+      const mayRepeat = job.method.idempotent && !job.origin.message;
       const mayRun =
-        job.lostWhileRunning <= (job.method.idempotent ? MAX_LOST_WHILE_RUNNING : 0) &&
+        job.lostWhileRunning <= (mayRepeat ? MAX_LOST_WHILE_RUNNING : 0) &&
         job.lostWhileWaiting <= MAX_LOST_WHILE_WAITING;
       if (mayRun && !job.isAnswered) this.#unassigned.add(job);
       else job.complete(job.lostWhileRunning > 0 ? WORKER_LOST : WORKERS_LOST);

@@ -18,7 +18,7 @@ export const BACKLOG_MS = 4;
 /** A worker that has started none of its backlog for this long is given no more. */
 const LATE_MS = 10;
 /** A worker that has said nothing for this long is kept by something. */
-const SILENT_MS = 2 * HEARTBEAT_INTERVAL_MS;
+export const SILENT_MS = 2 * HEARTBEAT_INTERVAL_MS;
 /** The methods of this many of its latest jobs are kept. It is a power of two. */
 const KEPT_METHODS = 256;
 
@@ -140,6 +140,10 @@ export class PooledWorker {
     const progress = this.handle.progress();
     for (const job of this.jobs)
       if ((job.isAnswered || !job.method.idempotent) && hasStarted(job.jobSequence, progress)) job.body = '';
+  }
+
+  hasStarted(job: Job): boolean {
+    return hasStarted(job.jobSequence, this.handle.progress());
   }
 
   locate(jobs: readonly Job[], now: number): JobStatus[] {

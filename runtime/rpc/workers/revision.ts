@@ -23,8 +23,8 @@ export class Revision {
   readonly #context: WorkerContext;
   readonly #listener: RevisionListener;
   readonly #dedicatedPools = new Map<string, WorkerPool>();
-  /** DedicatedPools that were removed, until their jobs are done. */
-  #closing: WorkerPool[] = [];
+  /** Spare pools, and dedicated pools that were removed. Each is kept until it has closed. */
+  #temporary: WorkerPool[] = [];
 
   constructor(context: WorkerContext, listener: RevisionListener) {
     this.#context = context;
@@ -33,8 +33,8 @@ export class Revision {
   }
 
   get pools(): WorkerPool[] {
-    this.#closing = this.#closing.filter((pool) => !pool.isClosed);
-    return [this.shared, ...this.#dedicatedPools.values(), ...this.#closing];
+    this.#temporary = this.#temporary.filter((pool) => !pool.isClosed);
+    return [this.shared, ...this.#dedicatedPools.values(), ...this.#temporary];
   }
 
   /** Whether every pool has a worker online. */
@@ -58,7 +58,7 @@ export class Revision {
     for (const [name, pool] of this.#dedicatedPools) {
       if (dedicatedPools.has(name)) continue;
       this.#dedicatedPools.delete(name);
-      this.#closing.push(pool);
+      this.#temporary.push(pool);
       pool.close();
     }
     for (const name of dedicatedPools.keys())
@@ -67,11 +67,19 @@ export class Revision {
       this.#dedicatedPools.get(name)?.resize(workers, isExclusive);
   }
 
+  /** Starts a pool of one worker, which the caller must close. Its faults are not the revision's `problem`. */
+  openSparePool(serves: string, onChange: () => void): WorkerPool {
+    const pool = this.#createPool(serves, onChange);
+    this.#temporary.push(pool);
+    pool.resize(1, false);
+    return pool;
+  }
+
   close(): void {
     for (const pool of this.pools) pool.close();
   }
 
-  #createPool(serves: string): WorkerPool {
+  #createPool(serves: string, onChange?: () => void): WorkerPool {
     return new WorkerPool(serves, this.#context, {
       loaded: (declaration) => {
         if (this.declaration) return;
@@ -79,7 +87,10 @@ export class Revision {
         this.#listener.declared(this);
       },
       roomChanged: () => this.#listener.roomChanged(),
-      changed: () => this.#listener.changed(),
+      changed: () => {
+        onChange?.();
+        this.#listener.changed();
+      },
     });
   }
 }
