@@ -76,7 +76,7 @@ export function resetOffsets(
   targets: readonly QueueOffset[],
 ): { moved: QueueOffset[]; isBroadcast: boolean } {
   findGroup(journal.state, group);
-  journal.checkGrowth(2 * OFFSET_BYTES * targets.length);
+  journal.checkGrowth(2 * OFFSET_BYTES * targets.length, { of: 'offsets', group, topic });
   const { offsets, mode } = ensureSubscription(journal, group, topic);
   const moved = targets.map((target) => ({
     ...target,

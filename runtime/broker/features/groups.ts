@@ -1,27 +1,28 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Refusal } from '../model/failure.ts';
 import { checkGroupIsOpen, checkGroupName, checkTopicName, retryTopic } from '../model/names.ts';
-import { subscriptionOf } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS, subscriptionOf } from '../model/shard-state.ts';
 import type { GroupSettings, Subscription } from '../model/shard-state.ts';
 import type { Journal } from './journal.ts';
+import { groupBytes, subscriptionBytes } from './state-usage.ts';
 import { ensureTopic } from './topics.ts';
 
-const MAX_GROUPS = 10_000;
-
-export function checkRoomForGroup({ state: { groups } }: Journal, group: string): void {
-  checkGroupName(group);
-  if (!groups.has(group) && groups.size >= MAX_GROUPS)
-    throw new Refusal('Forbidden', `a shard holds at most ${MAX_GROUPS} groups`);
+/** Creates a group that a client uses without its being declared. It counts against the share of the client's user. */
+export function ensureGroup(journal: Journal, name: string, creator: string): void {
+  if (journal.state.groups.has(name)) return;
+  checkRoomForGroup(journal, name, creator);
+  journal.record({ kind: 'group', name, settings: DEFAULT_GROUP_SETTINGS, creator });
 }
 
-/** Creates a group or changes its settings. */
+/** Creates a group or changes its settings. From then on it counts against no user's share. */
 export function setGroup(journal: Journal, name: string, settings: GroupSettings): void {
   checkRoomForGroup(journal, name);
+  const known = journal.state.groups.get(name);
+  if (!known || known.creator !== undefined || !isDeepStrictEqual(known.settings, settings)) {
+    journal.checkRoom('bookkeeping');
+    journal.record({ kind: 'group', name, settings });
+  }
   // RocketMQ's tools find a group's brokers by this topic's route.
   ensureTopic(journal, retryTopic(name));
-  if (isDeepStrictEqual(journal.state.groups.get(name)?.settings, settings)) return;
-  journal.checkGrowth(200 + name.length);
-  journal.record({ kind: 'group', name, settings });
 }
 
 /** Logs that the group reads the topic, which is what keeps its unread messages. */
@@ -36,7 +37,14 @@ export function ensureSubscription(
   if (known && (!mode || known.mode === mode)) return known;
   checkRoomForGroup(journal, group);
   checkTopicName(topic);
-  journal.checkGrowth(known ? 0 : 300 + group.length + topic.length);
+  journal.checkGrowth(known ? 0 : subscriptionBytes(topic), { of: 'subscriptions', group, topic });
   journal.record({ kind: 'subscription', group, topic, mode });
   return subscriptionOf(journal.state, group, topic)!;
+}
+
+function checkRoomForGroup(journal: Journal, name: string, user?: string): void {
+  checkGroupName(name);
+  if (journal.state.groups.has(name)) return;
+  journal.checkGrowth(1, { of: 'groupCount', user });
+  journal.checkGrowth(groupBytes(name), { of: 'groups', user });
 }

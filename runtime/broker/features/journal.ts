@@ -2,6 +2,7 @@ import type { Change } from '../model/changes.ts';
 import type { Deferral, Message } from '../model/message-record.ts';
 import type { Extent, RecordType } from '../model/record.ts';
 import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
+import type { Growth } from './state-budget.ts';
 
 /** `move` stores a message again that the broker has taken already. `bookkeeping` stores no message. */
 export type WriteKind = 'send' | 'move' | 'bookkeeping';
@@ -14,7 +15,7 @@ export interface Journal {
   readonly state: AppendedState;
   /** Whether the cluster has other shards. */
   readonly hasSiblings: boolean;
-  /** Whether the state is small enough for growth that only makes things faster. */
+  /** Whether there is room for leases that only make things faster. */
   readonly hasStateToSpare: boolean;
   record(change: Change): void;
   /** A deferral with no id takes the record's offset for one. */
@@ -29,6 +30,8 @@ export interface Journal {
   findNoRoom(kind: WriteKind, bytes?: number): string | undefined;
   /** Throws a Refusal where `findNoRoom` gives a cause. */
   checkRoom(kind: WriteKind, bytes?: number): void;
-  /** Throws a Refusal if the state, which every replica holds in memory, may not grow by about this much. */
-  checkGrowth(bytes: number): void;
+  /** Tells whether the state, which every replica holds in memory, may grow by this many bytes or things. */
+  mayGrow(amount: number, growth: Growth): boolean;
+  /** Throws a Refusal where `mayGrow` says no, or if the disk has no room for bookkeeping. */
+  checkGrowth(amount: number, growth: Growth): void;
 }

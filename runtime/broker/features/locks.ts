@@ -1,8 +1,9 @@
 import type { LockRequest, QueueName } from '../model/client-calls.ts';
 import { subscriptionOf } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
-import { ensureSubscription } from './groups.ts';
+import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
+import { nameBytes } from './state-usage.ts';
 
 /** Clients renew a lock every 20 s, and trust it for 30 s. */
 const LIFETIME_MS = 60_000;
@@ -37,9 +38,10 @@ export class Locks {
       const owner = this.#ownerOf(group, queue);
       if (!journal.state.topics.get(queue.topic)?.queues[queue.queueId] || (owner ?? clientId) !== clientId)
         return false;
+      ensureGroup(journal, group, access.user);
       ensureSubscription(journal, group, queue.topic);
       if (owner === undefined) {
-        journal.checkGrowth(clientId.length + 10);
+        journal.checkGrowth(nameBytes(clientId), { of: 'locks', group, topic: queue.topic });
         this.#setOwner(group, queue, clientId);
       }
       this.#renew(group, queue, nowMs);

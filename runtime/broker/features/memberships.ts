@@ -4,8 +4,9 @@ import { checkTopicName, quote, retryTopic } from '../model/names.ts';
 import type { GroupSettings } from '../model/shard-state.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Access } from './access.ts';
-import { checkRoomForGroup, ensureSubscription } from './groups.ts';
+import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
+import { nameBytes } from './state-usage.ts';
 import type { Subscriptions } from './subscriptions.ts';
 import { ensureTopic } from './topics.ts';
 
@@ -16,9 +17,7 @@ const CONNECTED_LIFETIME_MS = 120_000;
  * master dropped the logged members sooner, the first consumers to reconnect would take the queues of the rest.
  */
 const UNCONNECTED_LIFETIME_MS = 35_000;
-const MAX_MEMBERS = 50_000;
 const MAX_MEMBERS_PER_GROUP = 2000;
-const MEMBER_BYTES = 258;
 
 interface Member<Connection> {
   readonly expiresAtMs: number;
@@ -46,7 +45,6 @@ export class Memberships<Connection = unknown> {
   readonly #groups = new Map<string, Map<string, Member<Connection>>>();
   readonly #changedGroups = new Set<string>();
   #notices: Notice<Connection>[] = [];
-  #memberCount = 0;
 
   constructor(journal: Journal, subscriptions: Subscriptions, nowMs: number) {
     this.#journal = journal;
@@ -55,7 +53,6 @@ export class Memberships<Connection = unknown> {
     for (const { name, members } of journal.state.groups.values()) {
       if (members.size > 0)
         this.#groups.set(name, new Map(members.values().map((clientId) => [clientId, logged])));
-      this.#memberCount += members.size;
     }
   }
 
@@ -79,7 +76,7 @@ export class Memberships<Connection = unknown> {
     const { group, isBroadcast, subscriptions } = membership;
     const known = this.#groups.get(group)?.get(clientId);
     checkMayJoin(journal, membership, access);
-    if (!known) this.#checkRoomForMember(group);
+    if (!known) this.#makeRoomForMember(group, clientId, access);
     if (!isBroadcast) ensureTopic(journal, retryTopic(group));
     for (const { topic } of subscriptions)
       ensureSubscription(journal, group, topic, isBroadcast ? 'Broadcast' : 'Shared');
@@ -98,7 +95,7 @@ export class Memberships<Connection = unknown> {
   attend({ group, clientId, subscriptions }: Attendance, access: Access, nowMs: number): GroupSettings {
     const journal = this.#journal;
     access.checkGroup(journal.state, 'subscribe', group);
-    if (!this.#groups.get(group)?.has(clientId)) this.#checkRoomForMember(group);
+    if (!this.#groups.get(group)?.has(clientId)) this.#makeRoomForMember(group, clientId, access);
     ensureTopic(journal, retryTopic(group));
     this.#put(group, clientId, { expiresAtMs: nowMs + UNCONNECTED_LIFETIME_MS });
     const served = subscriptions?.filter((it) => wouldServe(journal, it, access));
@@ -111,7 +108,6 @@ export class Memberships<Connection = unknown> {
     this.#subscriptions.remove(group, clientId, nowMs);
     const members = this.#groups.get(group);
     if (!members?.delete(clientId)) return;
-    this.#memberCount--;
     if (members.size === 0) this.#groups.delete(group);
     this.#journal.record({ kind: 'left', group, clientId });
     this.#changedGroups.add(group);
@@ -149,7 +145,6 @@ export class Memberships<Connection = unknown> {
     const isNew = !members.has(clientId);
     members.set(clientId, member);
     if (!isNew) return;
-    this.#memberCount++;
     this.#journal.record({ kind: 'joined', group, clientId });
     this.#changedGroups.add(group);
   }
@@ -167,14 +162,13 @@ export class Memberships<Connection = unknown> {
     }
   }
 
-  #checkRoomForMember(group: string): void {
-    checkRoomForGroup(this.#journal, group);
-    this.#journal.checkGrowth(MEMBER_BYTES);
-    if ((this.#groups.get(group)?.size ?? 0) >= MAX_MEMBERS_PER_GROUP || this.#memberCount >= MAX_MEMBERS)
-      throw new Refusal(
-        'Forbidden',
-        `a group has at most ${MAX_MEMBERS_PER_GROUP} members, and a shard ${MAX_MEMBERS}`,
-      );
+  #makeRoomForMember(group: string, clientId: string, { user }: Access): void {
+    const journal = this.#journal;
+    if ((this.#groups.get(group)?.size ?? 0) >= MAX_MEMBERS_PER_GROUP)
+      throw new Refusal('Forbidden', `a group has at most ${MAX_MEMBERS_PER_GROUP} members`);
+    ensureGroup(journal, group, user);
+    journal.checkGrowth(1, { of: 'memberCount', group });
+    journal.checkGrowth(nameBytes(clientId), { of: 'members', group });
   }
 
   #removeWhere(isGone: (member: Member<Connection>) => boolean, nowMs: number): void {

@@ -4,7 +4,7 @@ import type { Params } from '../model/messages.ts';
 import { OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
 import type { AcknowledgedState, ByQueue, Subscription } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
-import { ensureSubscription } from './groups.ts';
+import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
 import { findQueue } from './topics.ts';
 
@@ -28,7 +28,8 @@ export class OffsetCommits {
     if (newest === offset || resetOf(journal, name) !== undefined) return false;
     if (offset > findQueue(journal.state, name).length) return false;
     access.checkGroup(journal.state, 'subscribe', group);
-    if (newest === undefined) journal.checkGrowth(OFFSET_BYTES);
+    ensureGroup(journal, group, access.user);
+    if (newest === undefined) journal.checkGrowth(OFFSET_BYTES, { of: 'offsets', group, topic });
     const subscription = ensureSubscription(journal, group, topic);
     this.#unlogged.getOrInsert(subscription, { group, topic, offsets: {} }).offsets[queueId] = offset;
     return true;

@@ -13,13 +13,12 @@ import type { Leases, PlacedLease } from './leases.ts';
 import { MAX_LEASES, findDue, messageGroupOf, orderKeyOf, planScan, scan } from './pop-policy.ts';
 import type { Candidate, Scanned } from './pop-policy.ts';
 import { receiptNumber } from './receipt-numbers.ts';
+import { CURSOR_BYTES, LEASE_BYTES } from './state-usage.ts';
 
 const MAX_COUNT = 256;
 const MAX_BYTES = 1024 * 1024;
 /** How many messages one read takes when it may have to pass over some. */
 const SCAN_COUNT = 256;
-const LEASE_BYTES = 130;
-const CURSOR_BYTES = 70;
 /** A queue may have this many leases however full the state is, so that its consumers always make progress. */
 const GUARANTEED_LEASES = 8;
 
@@ -98,7 +97,7 @@ export class PopBatch {
     const { group, topic } = this.#request;
     const { popped, offsets } = this.#subscription;
     const closed = queues.filter((queue) => !popped?.[queue.queueId] && this.#isLive(queue));
-    if (closed.length > 0) journal.checkGrowth(CURSOR_BYTES * closed.length);
+    if (closed.length > 0) journal.checkGrowth(CURSOR_BYTES * closed.length, { of: 'offsets', group, topic });
     for (const { queueId } of closed)
       journal.record({ kind: 'pop', group, topic, queueId, next: offsets[queueId] ?? 0 });
   }
@@ -202,7 +201,8 @@ export class PopBatch {
     const scanned = scan(progress, from, candidates, limits);
     const added = scanned.taken.length + Math.max(0, scanned.bookmarks.size - progress.bookmarks.size);
     journal.checkRoom('bookkeeping');
-    if (added === 0 || mayGrow(journal, LEASE_BYTES * added)) return scanned;
+    const growth = { of: 'leases', group: this.#request.group, topic: this.#request.topic } as const;
+    if (journal.mayGrow(LEASE_BYTES * added, growth)) return scanned;
     const guaranteed = scan(progress, from, candidates, {
       ...limits,
       maxLeases: GUARANTEED_LEASES,
@@ -210,7 +210,7 @@ export class PopBatch {
     });
     if (guaranteed.next > progress.next) return guaranteed;
     if (from < progress.next && progress.leases.length < 2 * GUARANTEED_LEASES) return guaranteed;
-    journal.checkGrowth(LEASE_BYTES * added);
+    journal.checkGrowth(LEASE_BYTES * added, growth);
     return scanned;
   }
 
@@ -277,12 +277,4 @@ function unavailableIn(
   const isRunning = leases.runningIn(place, nowMs);
   const left = screen && leftToOthers.get(screen);
   return left ? (lease) => left.has(lease) || isRunning(lease) : isRunning;
-}
-
-function mayGrow(journal: Journal, bytes: number): boolean {
-  try {
-    return (journal.checkGrowth(bytes), true);
-  } catch {
-    return false;
-  }
 }

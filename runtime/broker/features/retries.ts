@@ -11,7 +11,7 @@ import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, ShardState } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
 import { deadLetter, sourceOf } from './dead-letters.ts';
-import { ensureSubscription } from './groups.ts';
+import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
 import { addTimer } from './timers.ts';
 import { ensureCopyTopic } from './topics.ts';
@@ -38,6 +38,7 @@ export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): '
   if (groupBefore && state.groups.get(group) !== groupBefore)
     throw new Refusal('NoGroup', `the group ${quote(group)} has been deleted`);
   journal.checkRoom('move', record!.bytes.length);
+  ensureGroup(journal, group, access.user);
   ensureSubscription(journal, group, topic);
   const { properties, reconsumeTimes } = original;
   const source = sourceOf(state, topic, properties);

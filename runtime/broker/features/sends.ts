@@ -59,7 +59,7 @@ export function appendSend(journal: Journal, request: Send, context: SendContext
   const { access, nowMs } = context;
   const deferral = readRequestedDeferral(messages[0]!.properties, nowMs);
   if (messages.length > 1) checkBatch(request, nowMs);
-  const queue = chooseQueue(findOrCreateTopic(journal, request, context.settings), request, context.draw);
+  const queue = chooseQueue(findOrCreateTopic(journal, request, context), request, context.draw);
   const { queueId, length: queueOffset } = queue;
   const group = groupOfTopic(topic);
   const isRetry = group !== undefined && topic === retryTopic(group);
@@ -93,7 +93,7 @@ function checkBatch({ topic, messages }: Send, nowMs: number): void {
 function findOrCreateTopic(
   journal: Journal,
   { topic, queueId, createQueues }: Send,
-  { autoCreateTopics }: BrokerSettings,
+  { settings: { autoCreateTopics }, access }: SendContext,
 ): Topic<'Appended'> {
   const known = journal.state.topics.get(topic);
   if (known) return known;
@@ -101,7 +101,7 @@ function findOrCreateTopic(
     return ensureTopic(journal, topic);
   if (!autoCreateTopics || groupOfTopic(topic) !== undefined || createQueues <= Math.max(0, queueId))
     throw noTopic(topic);
-  return setTopic(journal, topic, withQueues(createQueues));
+  return setTopic(journal, topic, withQueues(createQueues), access.user);
 }
 
 /** A negative queue id leaves the choice to the broker. */

@@ -1,67 +1,167 @@
+import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
+import { quote } from '../model/names.ts';
 import type { AppendedState } from '../model/shard-state.ts';
-import { encodeState } from '../state/snapshot.ts';
+import { FairShare, limitForOneUser } from './fair-share.ts';
+import type { HolderType, Holders, Holding } from './fair-share.ts';
+import { measureState, measureTouched, measureTransaction } from './state-usage.ts';
+import type { Resource, StateCount, StatePart, Tally } from './state-usage.ts';
 
-const MEASURE_INTERVAL_MS = 1000;
-const SPARE_MEASURE_INTERVAL_MS = 10_000;
+/** Each part has this share of the budget for itself. The remaining 35% go to whichever needs them first. */
+const RESERVED: Record<StatePart, number> = {
+  leases: 0.2,
+  offsets: 0.1,
+  subscriptions: 0.1,
+  transactions: 0.075,
+  topics: 0.05,
+  groups: 0.05,
+  members: 0.05,
+  locks: 0.025,
+};
+const PARTS = Object.keys(RESERVED) as StatePart[];
 
-/** Bounds the state, which every replica has to hold in memory. */
+const MAX_COUNT: Record<StateCount, number> = {
+  topicCount: limitForOneUser(20_000),
+  queueCount: limitForOneUser(100_000),
+  groupCount: limitForOneUser(10_000),
+  memberCount: limitForOneUser(50_000),
+};
+
+const HOLDER_NOUNS: Record<HolderType, string> = {
+  user: 'user',
+  topic: 'topic',
+  group: 'group',
+  producerGroup: 'producer group',
+};
+
+/** What is asked for. A group's growth also counts against the user who created the group. */
+export interface Growth extends Holders {
+  readonly of: Resource;
+}
+
+/**
+ * Bounds the state, which every replica holds in memory, so that no part of it and no holder crowds out the others.
+ * It counts what is logged: to ask reserves nothing. A state that is over its budget can always shrink.
+ */
 export class StateBudget {
   readonly #state: AppendedState;
   readonly #maxBytes: number;
-  #measuredBytes: number;
-  #addedBytes = 0;
-  #measuredAtMs = 0;
-  #refusedBytes = 0;
+  readonly #shares = Object.fromEntries(
+    [...PARTS, ...Object.keys(MAX_COUNT)].map((resource) => [resource, new FairShare()]),
+  ) as Record<Resource, FairShare>;
+  readonly #lastRefused = new Map<Resource, { readonly amount: number; readonly growth: Growth }>();
+  /** A description walks every holder, so a flood of refusals shares one until the next `describeShortage`. */
+  readonly #largestHolders = new Map<Resource, string>();
 
-  constructor(state: AppendedState, measuredBytes: number, maxBytes: number) {
+  constructor(state: AppendedState, maxBytes: number) {
     this.#state = state;
-    this.#measuredBytes = measuredBytes;
     this.#maxBytes = maxBytes;
+    measureState(state, this.#add);
   }
 
-  /** About what a snapshot of the state would take in the log. */
-  get snapshotBytes(): number {
-    return this.#measuredBytes + Math.min(this.#addedBytes, this.#measuredBytes);
+  /** About what a snapshot of the state takes. */
+  get usedBytes(): number {
+    return PARTS.reduce((sum, part) => sum + this.#shares[part].used, 0);
   }
 
-  hasRoomToSpare(nowMs: number): boolean {
-    const isSmall = (): boolean => this.#measuredBytes + this.#addedBytes < this.#maxBytes / 2;
-    // Only a measurement notices that the state has shrunk.
-    if (!isSmall() && nowMs - this.#measuredAtMs > SPARE_MEASURE_INTERVAL_MS) this.#measure(nowMs);
-    return isSmall();
+  get hasLeasesToSpare(): boolean {
+    return this.#shares.leases.used < this.#limitOf('leases') / 2;
   }
 
-  take(bytes: number, nowMs: number): void {
-    const cause = this.#findNoRoom(bytes, nowMs);
-    if (cause) {
-      this.#refusedBytes = bytes;
-      throw new Refusal('Unavailable', cause);
-    }
-    this.#addedBytes += bytes;
+  /** Counts what `apply` does to the state, as it applies the change. */
+  countChange(change: Change, apply: () => void): void {
+    measureTouched(this.#state, change, this.#subtract);
+    apply();
+    measureTouched(this.#state, change, this.#add);
   }
 
-  /** The state counts as full from the first refused growth until that would fit. */
-  describeShortage(nowMs: number): string | undefined {
-    const cause = this.#refusedBytes > 0 && this.#findNoRoom(this.#refusedBytes, nowMs);
-    if (cause) return `new topics, groups, pops and transactions are refused: ${cause}`;
-    this.#refusedBytes = 0;
-    return undefined;
+  /** The same for a record that opens, moves or commits a transaction. */
+  countTransaction(id: number, apply: () => void): void {
+    measureTransaction(this.#state.preparedMessages.get(id), this.#subtract);
+    apply();
+    measureTransaction(this.#state.preparedMessages.get(id), this.#add);
   }
 
-  #findNoRoom(bytes: number, nowMs: number): string | undefined {
-    const limit = this.#maxBytes;
-    const isNear = (): boolean => this.#measuredBytes + this.#addedBytes + bytes > limit;
-    const isStale = this.#addedBytes > Math.max(this.#measuredBytes, limit / 4);
-    if (isStale || (isNear() && nowMs - this.#measuredAtMs > MEASURE_INTERVAL_MS)) this.#measure(nowMs);
-    if (!isNear()) return undefined;
-    const what = `topics, groups, offsets, locks and open transactions take up the ${limit} bytes that a shard has for them`;
-    return `${what}; delete some, or raise spec.resources.limits.memory to as much as 1Gi`;
+  allows(amount: number, growth: Growth): boolean {
+    if (!this.#findObstacle(amount, growth)) return true;
+    this.#lastRefused.set(growth.of, { amount, growth });
+    return false;
   }
 
-  #measure(nowMs: number): void {
-    this.#measuredBytes = encodeState(this.#state).length;
-    this.#addedBytes = 0;
-    this.#measuredAtMs = nowMs;
+  check(amount: number, growth: Growth): void {
+    if (!this.allows(amount, growth))
+      throw new Refusal(isCount(growth.of) ? 'Forbidden' : 'Unavailable', this.#explain(amount, growth));
   }
+
+  /** Tells whether a resource is short, and these holders are among those who have too much of it. */
+  isCrowdedBy(growth: Growth): boolean {
+    return (
+      this.#isShortOf(growth.of) &&
+      this.#findObstacle(this.#lastRefused.get(growth.of)!.amount, growth) !== undefined
+    );
+  }
+
+  describeShortage(): string | undefined {
+    this.#largestHolders.clear();
+    const causes = [...this.#lastRefused]
+      .filter(([resource]) => this.#isShortOf(resource))
+      .map(([, { amount, growth }]) => this.#explain(amount, growth));
+    return causes.join('; ') || undefined;
+  }
+
+  readonly #add: Tally = (resource, amount, holders) => {
+    if (amount !== 0) this.#shares[resource].add(amount, holders);
+  };
+
+  readonly #subtract: Tally = (resource, amount, holders) => this.#add(resource, -amount, holders);
+
+  /** A resource is short from a refusal until what was refused would be taken. */
+  #isShortOf(resource: Resource): boolean {
+    const refused = this.#lastRefused.get(resource);
+    if (refused && this.#findObstacle(refused.amount, refused.growth)) return true;
+    this.#lastRefused.delete(resource);
+    return false;
+  }
+
+  #limitOf(resource: Resource): number {
+    if (isCount(resource)) return MAX_COUNT[resource];
+    let left = this.#maxBytes;
+    for (const other of PARTS)
+      if (other !== resource) left -= Math.max(this.#shares[other].used, RESERVED[other] * this.#maxBytes);
+    return Math.floor(Math.max(left, RESERVED[resource] * this.#maxBytes));
+  }
+
+  #findObstacle(amount: number, { of, ...holders }: Growth): Holding | 'Full' | undefined {
+    const user = holders.user ?? this.#state.groups.get(holders.group ?? '')?.creator;
+    return this.#shares[of].findObstacle(amount, { ...holders, user }, this.#limitOf(of));
+  }
+
+  #explain(amount: number, growth: Growth): string {
+    const { of } = growth;
+    const [share, limit] = [this.#shares[of], this.#limitOf(of)];
+    const obstacle = this.#findObstacle(amount, growth)!;
+    const describe = (holding: Holding): string => `${this.#nameOf(of, holding)} holds ${holding.amount}`;
+    const things = isCount(of) ? of.replace('Count', 's') : of;
+    const [whose, holdings] =
+      obstacle === 'Full'
+        ? ['', this.#largestHolders.getOrInsertComputed(of, () => share.largest().map(describe).join(', '))]
+        : [` of ${this.#nameOf(of, obstacle)}`, `it holds ${obstacle.amount}`];
+    const [usage, remedy] = isCount(of)
+      ? [`the shard has ${share.used} of at most ${limit}`, '']
+      : [
+          `${things} take ${share.used} of the ${limit} bytes that a shard has for them`,
+          ', or raise spec.resources.limits.memory to as much as 1Gi',
+        ];
+    return `more ${things}${whose} are refused: ${usage}${holdings && `, and ${holdings}`}; end or delete some${remedy}`;
+  }
+
+  #nameOf(resource: Resource, { type, name }: Holding): string {
+    const isById = resource === 'transactions' && type === 'topic';
+    const shown = isById ? (this.#state.topicsById.get(Number(name))?.name ?? name) : name;
+    return `the ${HOLDER_NOUNS[type]} ${quote(shown)}`;
+  }
+}
+
+function isCount(resource: Resource): resource is StateCount {
+  return resource in MAX_COUNT;
 }

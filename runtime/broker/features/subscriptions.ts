@@ -7,6 +7,7 @@ import { subscriptionOf } from '../model/shard-state.ts';
 import type { Filter, LoggedFilter, Subscription } from '../model/shard-state.ts';
 import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
 import type { Journal } from './journal.ts';
+import { filterBytes } from './state-usage.ts';
 import { describe, sharing } from './subscription-policy.ts';
 import type { MemberFilter } from './subscription-policy.ts';
 
@@ -176,7 +177,11 @@ export class Subscriptions {
       sql,
       filters: filters.length > 0 ? filters : undefined,
     };
-    this.#journal.checkGrowth(JSON.stringify(change).length);
+    this.#journal.checkGrowth(filterBytes(change) - filterBytes(subscription), {
+      of: 'subscriptions',
+      group,
+      topic,
+    });
     this.#journal.record({ kind: 'subscription', group, topic, ...change });
   }
 }

@@ -1,17 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { QueueName } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { checkTopicName, groupOfTopic, isInternalGroup, quote } from '../model/names.ts';
+import { ABANDONED_TOPIC, checkTopicName, groupOfTopic, isInternalGroup, quote } from '../model/names.ts';
 import { MAX_QUEUES_PER_TOPIC, OFFSET_BYTES, subscriptionOf } from '../model/shard-state.ts';
 import type { Queue, ShardState, Topic, TopicSettings, View } from '../model/shard-state.ts';
 import { withQueues } from '../model/topic-settings.ts';
 import type { Journal } from './journal.ts';
+import { QUEUE_BYTES, nameBytes, topicBytes } from './state-usage.ts';
 
-const MAX_TOPICS = 20_000;
-const MAX_QUEUES = 100_000;
-
-/** Creates a topic or changes it. It can take messages at once, since the log keeps the order. */
-export function setTopic(journal: Journal, name: string, settings: TopicSettings): Topic<'Appended'> {
+/**
+ * Creates a topic or changes it. It can take messages at once, since the log keeps the order. A `creator` is the user
+ * whose client makes it as a side effect, and against whose share it counts.
+ */
+export function setTopic(
+  journal: Journal,
+  name: string,
+  settings: TopicSettings,
+  creator?: string,
+): Topic<'Appended'> {
   const { topics } = journal.state;
   const known = topics.get(name);
   if (known && isDeepStrictEqual(known.settings, settings)) return known;
@@ -19,26 +25,29 @@ export function setTopic(journal: Journal, name: string, settings: TopicSettings
   const queues = Math.max(settings.readQueues, settings.writeQueues);
   if (queues > MAX_QUEUES_PER_TOPIC || Math.min(settings.readQueues, settings.writeQueues) < 1)
     throw new Refusal('Invalid', `a topic has 1 to ${MAX_QUEUES_PER_TOPIC} queues`);
-  checkRoomForQueues(journal, name, queues);
+  checkRoomForQueues(journal, name, queues, creator);
   // These records come first, so that no log has the new queues without them.
   const readable = known?.settings.readQueues ?? 0;
   if (queues > readable)
     for (const group of journal.state.groups.keys()) startAtFirst(journal, group, name, readable, queues);
   const awaitsGroups = !known && journal.hasSiblings && groupOfTopic(name) === undefined;
-  journal.record({ kind: 'topic', name, settings, ...(awaitsGroups && { awaitsGroups }) });
+  journal.record({ kind: 'topic', name, settings, creator, ...(awaitsGroups && { awaitsGroups }) });
   return topics.get(name)!;
 }
 
-function checkRoomForQueues(journal: Journal, name: string, queues: number): void {
-  const { topics } = journal.state;
-  const known = topics.get(name);
-  let queueCount = Math.max(0, queues - (known?.queues.length ?? 0));
-  for (const topic of topics.values()) queueCount += topic.queues.length;
-  if ((!known && topics.size >= MAX_TOPICS) || queueCount > MAX_QUEUES)
-    throw new Refusal('Forbidden', `a shard holds at most ${MAX_TOPICS} topics and ${MAX_QUEUES} queues`);
-  journal.checkGrowth(
-    known ? 20 * Math.max(0, queues - known.queues.length) : 150 + name.length + 20 * queues,
-  );
+function checkRoomForQueues(journal: Journal, name: string, queues: number, user: string | undefined): void {
+  const known = journal.state.topics.get(name);
+  const group = groupOfTopic(name);
+  const addedQueues = Math.max(0, queues - (known?.queues.length ?? 0));
+  // Failed messages and abandoned transactions must always have somewhere to go.
+  const isNeeded = name === ABANDONED_TOPIC || journal.state.groups.has(group ?? '');
+  if (isNeeded && queues === 1) return journal.checkRoom('bookkeeping');
+  if (group === undefined) {
+    journal.checkGrowth(known ? 0 : 1, { of: 'topicCount', user });
+    journal.checkGrowth(addedQueues, { of: 'queueCount', user });
+  }
+  const bytes = known ? QUEUE_BYTES * addedQueues : topicBytes(name, queues);
+  journal.checkGrowth(bytes, { of: group === undefined ? 'topics' : 'groups', user });
 }
 
 /** Gives a group that reads the topic the offset 0 in those of the queues `from` to before `to` where it has none. */
@@ -49,7 +58,7 @@ export function startAtFirst(journal: Journal, group: string, topic: string, fro
     (queueId) => subscription.offsets[queueId] === undefined,
   );
   if (queueIds.length === 0) return;
-  journal.checkGrowth(OFFSET_BYTES * queueIds.length);
+  journal.checkGrowth(OFFSET_BYTES * queueIds.length, { of: 'offsets', group, topic });
   journal.record({
     kind: 'subscription',
     group,
@@ -60,7 +69,10 @@ export function startAtFirst(journal: Journal, group: string, topic: string, fro
 
 /** For the topics that the broker makes as it needs them. */
 export function ensureTopic(journal: Journal, name: string): Topic<'Appended'> {
-  return journal.state.topics.get(name) ?? setTopic(journal, name, withQueues(1));
+  const { topics, groups } = journal.state;
+  return (
+    topics.get(name) ?? setTopic(journal, name, withQueues(1), groups.get(groupOfTopic(name) ?? '')?.creator)
+  );
 }
 
 /** Queues past a lowered count take no new messages but stay readable, so that lowering it hides nothing. */
@@ -99,7 +111,10 @@ export function ensureCopyTopic(
 ): Topic<'Appended'> {
   const topic = ensureTopic(journal, name);
   if (source === undefined || topic.sources?.includes(source)) return topic;
-  journal.checkGrowth(source.length + 3);
+  const group = groupOfTopic(name)!;
+  // A group must always be able to retry what it reads. Its subscriptions bound those sources.
+  if (!subscriptionOf(journal.state, group, source))
+    journal.checkGrowth(nameBytes(source), { of: 'subscriptions', group });
   journal.record({ kind: 'source', topic: name, source });
   return topic;
 }

@@ -4,8 +4,7 @@ import { Property, findProperty, withOptionalProperties, withProperties } from '
 import { RecordType } from '../model/record.ts';
 import type { AppendedQueue } from '../model/shard-state.ts';
 import type { Journal } from './journal.ts';
-
-const PREPARED_BYTES = 160;
+import { holdersOfTransaction, transactionBytes } from './state-usage.ts';
 
 export function producerGroupOf({ properties }: Message): string {
   return findProperty(properties, Property.producerGroup) ?? '';
@@ -21,7 +20,8 @@ export function prepare(
 ): number {
   const producerGroup = producerGroupOf(message);
   checkProducerGroupName(producerGroup);
-  journal.checkGrowth(PREPARED_BYTES + producerGroup.length + user.length);
+  const owner = { producerGroup, user, topicId: queue.topicId };
+  journal.checkGrowth(transactionBytes(owner), { of: 'transactions', ...holdersOfTransaction(owner) });
   const identified = withOptionalProperties(message.properties, {
     [Property.transactionId]: findProperty(message.properties, Property.uniqueKey),
   });

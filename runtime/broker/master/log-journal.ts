@@ -9,6 +9,7 @@ import type { Timer } from '../store/shard-store.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { StateBudget } from '../features/state-budget.ts';
+import type { Growth } from '../features/state-budget.ts';
 import { applyRecord } from '../state/apply.ts';
 import { encodeChange } from '../model/changes.ts';
 import type { Change } from '../model/changes.ts';
@@ -32,6 +33,8 @@ import { FillLimit, NO_FREE_SPACE, describeFull, fits, measureSpace, segmentByte
 const CONCURRENT_MOVES = 4;
 /** A trim takes this much of the log, apart from the snapshot that goes with it. */
 const TRIM_BYTES = 8192;
+/** A snapshot may take this many times what the budget has counted. */
+const SNAPSHOT_MARGIN = 1.5;
 
 /** This member is no longer the master. A call that fails with this error goes to the next master. */
 export class TermEndedError extends Error {
@@ -49,12 +52,12 @@ interface Dependencies {
 /** Appends a master's records to its log, and lets callers wait until the replicas have them. */
 export class LogJournal implements Journal {
   readonly state: AppendedState;
+  readonly budget: StateBudget;
   /** Called when a segment has ended. */
   onRoll: (() => void) | undefined;
   /** Called for each delayed message that is appended. */
   onTimer: ((timer: Timer) => void) | undefined;
   readonly #parts: Dependencies;
-  readonly #budget: StateBudget;
   readonly #acknowledgements: Acknowledgements;
   readonly #moves = pLimit(CONCURRENT_MOVES);
   #segmentBytes = 0;
@@ -63,9 +66,8 @@ export class LogJournal implements Journal {
   /** The store must have applied its whole log, so that the two views of the state begin equal. */
   constructor(parts: Dependencies) {
     this.#parts = parts;
-    const text = encodeState(parts.store.state);
-    this.state = decodeState(text);
-    this.#budget = new StateBudget(this.state, text.length, parts.memory.state);
+    this.state = decodeState(encodeState(parts.store.state));
+    this.budget = new StateBudget(this.state, parts.memory.state);
     this.#acknowledgements = new Acknowledgements(parts);
     this.resize();
   }
@@ -79,7 +81,7 @@ export class LogJournal implements Journal {
   }
 
   get hasStateToSpare(): boolean {
-    return this.#budget.hasRoomToSpare(this.#parts.clock.monotonicMs());
+    return this.budget.hasLeasesToSpare;
   }
 
   get segmentBytes(): number {
@@ -95,7 +97,9 @@ export class LogJournal implements Journal {
     const { storage } = settings();
     // Offsets are what frees a full disk, so they go on for as long as a trim would still fit.
     if (kind === 'bookkeeping')
-      return store.freeBytes > this.#budget.snapshotBytes + TRIM_BYTES ? undefined : NO_FREE_SPACE;
+      return store.freeBytes > SNAPSHOT_MARGIN * this.budget.usedBytes + TRIM_BYTES
+        ? undefined
+        : NO_FREE_SPACE;
     const space = measureSpace(store, storage);
     return fits(space, FillLimit[kind], bytes)
       ? undefined
@@ -107,13 +111,17 @@ export class LogJournal implements Journal {
     if (cause) throw new Refusal('Unavailable', `the disk is full: ${cause}`);
   }
 
-  checkGrowth(bytes: number): void {
+  mayGrow(amount: number, growth: Growth): boolean {
+    return this.budget.allows(amount, growth);
+  }
+
+  checkGrowth(amount: number, growth: Growth): void {
     this.checkRoom('bookkeeping');
-    this.#budget.take(bytes, this.#parts.clock.monotonicMs());
+    this.budget.check(amount, growth);
   }
 
   describeFullState(): string | undefined {
-    return this.#budget.describeShortage(this.#parts.clock.monotonicMs());
+    return this.budget.describeShortage();
   }
 
   /** Runs work that reads a stored message and appends it again. Few run at once, since a tiny request can ask for 4 MiB. */
@@ -127,7 +135,8 @@ export class LogJournal implements Journal {
 
   record(change: Change): void {
     this.#prepare();
-    this.#apply(this.#parts.store.log.appendText(RecordType.change, encodeChange(change)));
+    const record = this.#parts.store.log.appendText(RecordType.change, encodeChange(change));
+    this.budget.countChange(change, () => this.#apply(record));
   }
 
   append(
@@ -151,7 +160,9 @@ export class LogJournal implements Journal {
       });
       if (due) writeDeferral(bytes, due);
     });
-    this.#apply(record);
+    if (type === RecordType.prepared || type === RecordType.committed)
+      this.#applyToTransaction(due!.id, record);
+    else this.#apply(record);
     if (type === RecordType.timer) this.onTimer?.({ ...due!, offset, size: record.length });
     return { offset, size: record.length };
   }
@@ -213,6 +224,10 @@ export class LogJournal implements Journal {
     const { offset } = openSegment(this.state);
     if (this.state.appliedOffset - offset >= this.#segmentBytes || this.#parts.store.isIndexFull(offset))
       this.roll();
+  }
+
+  #applyToTransaction(id: number, record: Buffer): void {
+    this.budget.countTransaction(id, () => this.#apply(record));
   }
 
   #apply(record: Buffer): void {

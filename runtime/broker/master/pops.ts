@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
-import { ensureSubscription } from '../features/groups.ts';
+import { ensureGroup, ensureSubscription } from '../features/groups.ts';
 import { Leases } from '../features/leases.ts';
 import type { PlacedLease } from '../features/leases.ts';
 import { PopBatch, hasWork } from '../features/pops.ts';
@@ -66,6 +66,7 @@ export class Pops {
     checkMayConsume(journal.state, store.state, request, call.access);
     call.access.checkGroup(journal.state, 'subscribe', group);
     this.#checkWritable();
+    ensureGroup(journal, group, call.access.user);
     const subscription = ensureSubscription(journal, group, topic, 'Shared');
     const screen = this.#groups.filters.screenPop(request, clock.monotonicMs());
     const batch = new PopBatch(this.#context, request, subscription, screen);

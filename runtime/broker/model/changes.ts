@@ -47,15 +47,31 @@ export interface TopicChange {
   readonly settings: TopicSettings;
   /** Left out, it stays as it is. */
   readonly awaitsGroups?: boolean;
+  /** It counts only if the topic is new. */
+  readonly creator?: string;
+}
+
+/** The shard's time has jumped by `stepMs`, to `atMs`. */
+export interface ClockStep {
+  readonly kind: 'clockStepped';
+  readonly atMs: number;
+  readonly stepMs: number;
+  readonly timerShiftMs: number;
 }
 
 /** The payload, as JSON, of a record that carries no message. */
 export type Change =
   | TopicChange
   | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
-  | { readonly kind: 'group'; readonly name: string; readonly settings: GroupSettings }
+  | {
+      readonly kind: 'group';
+      readonly name: string;
+      readonly settings: GroupSettings;
+      readonly creator?: string;
+    }
   | SubscriptionChange
   | PopChange
+  | ClockStep
   | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
   | ({ readonly kind: 'checked' | 'timerDropped' } & Deferral)
   | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
@@ -69,14 +85,24 @@ interface StoredSubscriptionChange extends Omit<SubscriptionChange, 'kind' | 'mo
   readonly subscription?: Subscription['mode'];
 }
 
+/** Release 0.1 refuses a kind that it does not know, so it is shown the rollback of a transaction that never was. */
+interface StoredClockStep {
+  readonly kind: 'rolledBack';
+  readonly id: -1;
+  readonly clockStep: ClockStep;
+}
+
 export function encodeChange(change: Change): string {
+  if (change.kind === 'clockStepped')
+    return JSON.stringify({ kind: 'rolledBack', id: -1, clockStep: change } satisfies StoredClockStep);
   if (change.kind !== 'subscription') return JSON.stringify(change);
   const { mode, ...rest } = change;
   return JSON.stringify({ ...rest, kind: 'reading', subscription: mode } satisfies StoredSubscriptionChange);
 }
 
 export function decodeChange(text: string): Change {
-  const stored = JSON.parse(text) as Change | StoredSubscriptionChange;
+  const stored = JSON.parse(text) as Change | StoredSubscriptionChange | StoredClockStep;
+  if ('clockStep' in stored) return stored.clockStep;
   if (stored.kind !== 'reading') return stored;
   const { subscription, ...rest } = stored;
   return { ...rest, kind: 'subscription', mode: subscription };

@@ -117,6 +117,10 @@ export function messageQueueOffset(bytes: Buffer, position: number): number {
   return bytes.readDoubleBE(position + At.queueOffset);
 }
 
+export function messageStoredAtMs(bytes: Buffer, position: number): number {
+  return bytes.readDoubleBE(position + At.storedAtMs);
+}
+
 export function messagePropertiesAt(bytes: Buffer, position: number): number {
   return position + At.bornHost + bytes.readUInt8(position + At.bornHostBytes);
 }
@@ -143,7 +147,7 @@ export function readMessage(bytes: Buffer, position: number): StoredMessage {
     topicId: messageTopicId(bytes, position),
     queueId: messageQueueId(bytes, position),
     queueOffset: messageQueueOffset(bytes, position),
-    storedAtMs: bytes.readDoubleBE(position + At.storedAtMs),
+    storedAtMs: messageStoredAtMs(bytes, position),
     bornAtMs: bytes.readDoubleBE(position + At.bornAtMs),
     flag: bytes.readInt32BE(position + At.flag),
     systemFlag: bytes.readInt32BE(position + At.systemFlag),

@@ -47,6 +47,8 @@ export interface Topic<V extends View = View> {
   readonly name: string;
   /** Where the record that made it ends. Absent in a state that 0.1.0 wrote. */
   readonly createdAt?: number;
+  /** The user whose client made it as a side effect. It counts against that user's share of the state. */
+  readonly creator?: string;
   settings: TopicSettings;
   /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
   sources?: readonly string[];
@@ -144,6 +146,8 @@ export interface Group {
   readonly name: string;
   /** As for a topic. */
   readonly createdAt?: number;
+  /** As for a topic, until the group is declared or given settings. */
+  creator?: string;
   settings: GroupSettings;
   /** By topic name. */
   readonly subscriptions: Map<string, Subscription>;
@@ -168,7 +172,7 @@ export interface Segment {
   readonly offset: number;
   /** Set once the next begins. The checksum is of the next one's first record, which vouches for all before it. */
   seal?: { readonly end: number; readonly atMs: number; readonly checksum: number };
-  readonly atMs: number;
+  atMs: number;
   /** Those in queues. */
   messages: number;
   /** Of its timers, or 0. */
@@ -192,6 +196,10 @@ export interface ShardState<V extends View = View> {
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
   lastTimer: Deferral;
   pendingTimers: number;
+  /** Timers are filed under their time plus this, so that their order survives a clock that is set back. */
+  timerShiftMs?: number;
+  /** The latest time that a record has. Release 0.1 does not keep it up. */
+  loggedAtMs?: number;
   readonly topics: Map<string, Topic<V>>;
   readonly topicsById: Map<number, Topic<V>>;
   readonly groups: Map<string, Group>;

@@ -6,6 +6,7 @@ import {
   isInQueue,
   messageQueueId,
   messageQueueOffset,
+  messageStoredAtMs,
   messageTopicId,
   readDeferral,
   readMessage,
@@ -61,6 +62,7 @@ function addMessage<V extends View>(state: ShardState<V>, bytes: Buffer, positio
     throw new Error(`the message before log offset ${state.appliedOffset} is not the next of its queue`);
   queue.length++;
   openSegment(state).messages++;
+  state.loggedAtMs = messageStoredAtMs(bytes, position);
   return queue;
 }
 
@@ -97,4 +99,5 @@ function addSegment(state: ShardState, bytes: Buffer, position: number, offset: 
   const { atMs } = readSegmentRecord(bytes, position);
   openSegment(state).seal = { end: offset, atMs, checksum: recordChecksum(bytes, position) };
   state.segments = [...state.segments, newSegment(offset, atMs)];
+  state.loggedAtMs = atMs;
 }

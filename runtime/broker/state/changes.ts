@@ -2,6 +2,7 @@ import type { Deletion } from '../../control/settings.ts';
 import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../model/names.ts';
 import { eachLength } from '../model/segment-record.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
+import { applyClockStep } from './clock-step.ts';
 import { applyPop } from './leases.ts';
 import type { Change, SubscriptionChange, TopicChange } from '../model/changes.ts';
 import type { Deferral } from '../model/message-record.ts';
@@ -17,7 +18,10 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'topicDeleted':
       return deleteTopic(state, change.name);
     case 'group':
-      return void (groupOf(state, change.name).settings = change.settings);
+      return void Object.assign(groupOf(state, change.name), {
+        settings: change.settings,
+        creator: change.creator,
+      });
     case 'groupDeleted':
       state.groups.delete(change.name);
       return addTombstone(state, { kind: 'ConsumerGroup', name: change.name });
@@ -39,6 +43,8 @@ export function applyChange(state: ShardState, change: Change): void {
       return void state.preparedMessages.delete(change.id);
     case 'timerDropped':
       return endTimer(state, change);
+    case 'clockStepped':
+      return applyClockStep(state, change);
     case 'trim':
       return trim(state, change.offset, change.lengths);
     default:
@@ -68,11 +74,12 @@ function addSource(topic: Topic, source: string): void {
   topic.sources = [...(topic.sources ?? []), source];
 }
 
-function setTopic(state: ShardState, { name, settings, awaitsGroups }: TopicChange): void {
+function setTopic(state: ShardState, { name, settings, awaitsGroups, creator }: TopicChange): void {
   const topic: Topic = state.topics.get(name) ?? {
     id: state.nextTopicId++,
     name,
     createdAt: state.appliedOffset,
+    creator,
     settings,
     queues: [],
   };
