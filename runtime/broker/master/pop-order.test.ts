@@ -64,7 +64,7 @@ test('messages that were passed are still delivered once their group is no longe
   master.configure({ isUnordered: true });
   await master.settle(head);
 
-  expect((await drain(master)).toSorted()).toEqual(behind.toSorted());
+  expect(await drain(master)).toEqual(behind);
 });
 
 test('a message group whose passed messages have expired goes on with those that are left', async () => {
@@ -95,7 +95,7 @@ test.for([1, 2, 3, 4, 5, 6])(
     let old = structuredClone(master.cursor);
     let [applied, lookaheads] = [master.changes.length, 0];
     const steps = [
-      () => {
+      async () => {
         const key = Math.max(0, random(9) - 4);
         for (let count = random(12); count > 0; count--) master.send(`${key} ${sent[key]++}`, `key ${key}`);
       },
@@ -126,7 +126,8 @@ test.for([1, 2, 3, 4, 5, 6])(
     ];
 
     for (let step = 0; step < 1500; step++) {
-      await (random(20) === 0 ? rareSteps[random(4)] : steps[random(3)])();
+      if (random(20) === 0) rareSteps[random(4)]();
+      else await steps[random(3)]();
       for (const change of master.changes.slice(applied)) applyAsOldMember(old, change);
       applied = master.changes.length;
       lookaheads += Number(master.cursor.lookahead !== undefined);
