@@ -4,7 +4,7 @@ import { ensureSubscription } from '../features/groups.ts';
 import { Memberships } from '../features/memberships.ts';
 import { Subscriptions } from '../features/subscriptions.ts';
 import type { Screen } from '../filter/selectors.ts';
-import type { Attendance, Heartbeat, Pop, Pull } from '../model/client-calls.ts';
+import type { Attendance, Heartbeat, Pull } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Params } from '../model/messages.ts';
 import type { GroupSettings, Subscription } from '../model/shard-state.ts';
@@ -93,13 +93,6 @@ export class Groups {
     const { clients, clock } = this.#parts;
     return this.filters.screenPull(request, clients.find(connection.id)?.heartbeat, clock.monotonicMs());
   }
-
-  readonly subscriptions = {
-    screenPop: (request: Pop): Screen | undefined =>
-      this.filters.screenPop(request, this.#parts.clock.monotonicMs()),
-    screenOf: (request: Parameters<Subscriptions['screenOf']>[0]): Screen | undefined =>
-      this.filters.screenOf(request),
-  };
 
   ensureSubscription(group: string, topic: string, mode?: Subscription['mode']): void {
     ensureSubscription(this.#parts.journal, group, topic, mode);

@@ -1,6 +1,6 @@
 import {
   PullSelection,
-  checkMayConsume as checkAccess,
+  checkMayConsume,
   findPlace,
   isFilterScan,
   isMisplaced,
@@ -51,7 +51,7 @@ export class Pulls {
     const { journal, store, groups, offsets } = this.#parts;
     const { access, connection } = call;
     const { offset, holdMs } = request;
-    checkAccess(journal.state, store.state, request, access);
+    checkMayConsume(journal.state, store.state, request, access);
     const queue = findQueue(store.state, request);
     let screen = groups.screenPull(connection, request);
     if (request.commitOffset !== undefined) offsets.note(request, request.commitOffset, call);
@@ -151,14 +151,4 @@ function pulled(
     endOffset: queue.length,
     ...toDelivery(topic, found),
   };
-}
-
-// These two stay until pops.ts imports them from where they are now.
-export { toDelivery };
-export function checkMayConsume(
-  { journal, store }: Pick<Dependencies, 'journal' | 'store'>,
-  request: Pick<Pull, 'topic' | 'group'>,
-  { access }: CallContext,
-): void {
-  checkAccess(journal.state, store.state, request, access);
 }

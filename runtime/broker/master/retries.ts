@@ -1,5 +1,4 @@
 import type { Redriven } from '../../control/messages.ts';
-import type { Access } from '../features/access.ts';
 import { logRedrive, planRedrive } from '../features/dead-letters.ts';
 import { logRetry } from '../features/retries.ts';
 import type { Retry } from '../model/client-calls.ts';
@@ -7,6 +6,7 @@ import type { Clock } from '../model/clock.ts';
 import type { Params } from '../model/messages.ts';
 import { checkGroupName, deadLetterTopic } from '../model/names.ts';
 import type { ShardStore } from '../store/shard-store.ts';
+import type { CallContext } from './call-context.ts';
 import type { LogJournal } from './log-journal.ts';
 import type { Rates } from './rates.ts';
 
@@ -22,14 +22,18 @@ interface Dependencies {
 export async function retry(
   { journal, store, clock, rates }: Dependencies,
   request: Retry,
-  { access }: { readonly access: Access },
+  call: CallContext,
 ): Promise<void> {
   const { group, logOffset } = request;
   checkGroupName(group);
   const groupBefore = journal.state.groups.get(group);
   await journal.move(async () => {
-    const record = await store.reader.messageAt(logOffset);
-    const outcome = logRetry(journal, { ...request, access, record, groupBefore }, clock.wallMs());
+    const record = await call.read('Read', () => store.reader.messageAt(logOffset));
+    const outcome = logRetry(
+      journal,
+      { ...request, access: call.access, record, groupBefore },
+      clock.wallMs(),
+    );
     if (outcome === 'DeadLetter') rates.sent(deadLetterTopic(group), 1);
   });
   await journal.acknowledged();
