@@ -4,7 +4,7 @@ import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
 
 export const MAX_TOPIC_LENGTH = 127;
-/** Its retry topic has a prefix of 7 characters. */
+/** A group's name is shorter than a topic's, because its retry topic adds a prefix of 7 characters. */
 export const MAX_GROUP_LENGTH = 120;
 
 const clusterRef = withRules(
@@ -118,7 +118,7 @@ export const ConsumerGroup = withRules(
 ).describe('A consumer group of a BrokerCluster. Consumers also create groups, with the default settings.');
 export type ConsumerGroup = z.infer<typeof ConsumerGroup>;
 
-/** A resource that declares something inside a BrokerCluster. */
+/** A declaration is a resource that declares a topic or a group inside a BrokerCluster. */
 export type Declaration = Topic | ConsumerGroup;
 export const DECLARATION_KINDS = ['Topic', 'ConsumerGroup'] as const;
 

@@ -1,6 +1,6 @@
 import type { Rule } from './rules.ts';
 
-/** A prefix of 8 bits or more. A few wider ranges, such as 0.0.0.0/1 and 128.0.0.0/1, add up to everyone. */
+/** This matches a CIDR range of /8 or narrower. A few wider ones, such as 0.0.0.0/1 and 128.0.0.0/1, cover everyone. */
 const NARROW_RANGE = /^ *[0-9A-Fa-f.:]+[/]([89]|[1-9][0-9]|1[0-2][0-9]) *$/;
 
 export const EXPOSURE_REMEDY =
@@ -11,7 +11,7 @@ interface Listening {
   readonly tls?: { mode: string };
 }
 
-/** Whether anyone who can reach a load balancer or a node could talk to the broker in plain text, unasked. */
+/** Tells whether the spec opens a plaintext listener to anyone outside the cluster without saying that it means to. */
 export function isExposed({ external, tls }: Listening): boolean {
   if (!external || external.type === 'ClusterIP') return false;
   const { allowPlaintext, sourceRanges = [] } = external;

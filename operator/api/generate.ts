@@ -5,7 +5,7 @@ import { buildCrd } from './crd.ts';
 import { KINDS } from './kinds.ts';
 import { renderReference } from './reference.ts';
 
-/** The text of each generated file, by its path in the repository. */
+/** Returns the text of each generated file, keyed by its path in the repository. */
 export function generatedFiles(): Map<string, string> {
   const files = new Map([['docs/api.md', renderReference()]]);
   for (const [kind, definition] of Object.entries(KINDS)) {

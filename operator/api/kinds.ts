@@ -21,7 +21,7 @@ interface PrinterColumn {
   readonly name: string;
   readonly type: 'string' | 'integer' | 'date';
   readonly jsonPath: string;
-  /** 1 shows it only with `-o wide`. */
+  /** A column with priority 1 is shown only with `-o wide`. */
   readonly priority?: 1;
 }
 

@@ -3,13 +3,13 @@ import { withRules } from './rules.ts';
 
 const MAX_ITEMS = 64;
 
-/** The runtime's own container. */
+/** This is the name of the container that runs Sluice's runtime. */
 export const MAIN_CONTAINER = 'sluice';
 
-/** A pod goes on accepting while Services turn away from it, and a master is replaced meanwhile. */
+/** A stopping pod accepts connections for this long, while Services stop routing to it and a master is replaced. */
 export const DRAIN_SECONDS = 3;
 
-/** Kubernetes checks these when the operator applies them. A copy of their schemas would go stale. */
+/** Kubernetes checks such an object when the operator applies it. A copy of its schema here would go stale. */
 export const AsInKubernetes = z.looseObject({});
 
 const asInPod = <S extends z.ZodType>(schema: S): z.ZodOptional<S> =>

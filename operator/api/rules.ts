@@ -1,12 +1,12 @@
 import type { z } from 'zod';
 
-/** One constraint, stated for the API server (`cel`) and for everything else (`holds`) side by side. */
+/** A rule states one constraint twice: `cel` is for the API server, and `holds` is for Sluice's own checks. */
 export interface Rule<T> {
   readonly cel: string;
   readonly message: string;
-  /** Left out of rules about a change (`oldSelf`), which only the API server can judge. */
+  /** A rule about a change (`oldSelf`) has no `holds`, because only the API server can judge it. */
   readonly holds?: (value: T) => boolean;
-  /** Has a rule about a change judge a new resource too, for which `oldSelf` has no value. */
+  /** If this is set, a rule about a change also judges a new resource, for which `oldSelf` has no value. */
   readonly optionalOldSelf?: true;
 }
 

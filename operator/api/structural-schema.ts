@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-/** The subset of OpenAPI that a CRD may hold. */
+/** A structural schema is the subset of OpenAPI that a CRD may hold. */
 export interface StructuralSchema {
   type?: string;
   description?: string;
@@ -48,7 +48,7 @@ const KEYWORDS_KEPT = new Set([
   'x-kubernetes-list-map-keys',
 ]);
 
-/** Throws on anything that it does not know, since the API server would drop or misread it. */
+/** Converts a zod schema for a CRD. An unknown keyword throws, because the API server would drop or misread it. */
 export function toStructuralSchema(schema: z.ZodType): StructuralSchema {
   return convert(z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' }) as Source, '');
 }
@@ -83,7 +83,7 @@ function withFormat(schema: StructuralSchema): StructuralSchema {
   return result;
 }
 
-/** The one union that a CRD can hold: a number or its spelling. */
+/** Converts the only union that a CRD can hold, which is a number or a string that spells one. */
 function convertQuantity(options: Source[], path: string): StructuralSchema {
   const [number, text] = options.map((option) => convert(option, path));
   if (options.length === 2 && number && text?.type === 'string') {

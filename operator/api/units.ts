@@ -8,7 +8,7 @@ const MAX_SPELLING_LENGTH = 32;
 const BINARY_SUFFIXES = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 const EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
-/** The value of a Kubernetes quantity, such as `64Mi`, `500m` or `1e9`. */
+/** Returns the value of a Kubernetes quantity, such as `64Mi`, `500m` or `1e9`. */
 export function parseQuantity(quantity: string | number): number {
   if (typeof quantity === 'number') return quantity;
   const [, digits, suffix = ''] = QUANTITY.exec(quantity) ?? [];

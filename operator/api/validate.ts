@@ -32,7 +32,7 @@ function readResource<K extends ResourceKind>(
 
 const checkedObjects = new WeakMap<object, Resource | undefined>();
 
-/** The same for a stored object, which is checked once, and is spared the rules for new resources. */
+/** Validates a stored resource and caches the result. The rules that apply only to new resources are skipped. */
 export function validStored<K extends ResourceKind>(
   kind: K,
   object: object,

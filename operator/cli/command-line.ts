@@ -8,10 +8,10 @@ import { messageOf, UserError } from '../platform/errors.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const ANSWER_TIMEOUT_MS = 60_000;
-/** Node fires a longer timer at once. */
+/** Node fires a timer at once if its delay is longer than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** A control connection to one member, for commands. */
+/** This is a control connection over which the CLI sends commands to one member. */
 export class CommandLine {
   readonly #member: string;
   readonly #socket: WebSocket;

@@ -10,7 +10,7 @@ import type { StoredResource } from '../platform/platform.ts';
 import { say, table, titleOf, warn } from './output.ts';
 import { stopSignal } from './signals.ts';
 
-/** The runtime's own log below the level of a warning. What a user's module prints never matches. */
+/** This matches the runtime's own log lines below the warning level. What a user's module prints never matches. */
 const ROUTINE_LOG_LINE = /^\{"level":[123]0,"time":\d+,"member":/;
 
 export interface DevOptions {
@@ -32,7 +32,7 @@ export async function dev(files: readonly string[], options: DevOptions): Promis
         const now = findCondition(resource.status, 'Reconciling');
         const isNews =
           now?.status === 'True' && now.reason !== findCondition(previous, 'Reconciling')?.reason;
-        // The steps of an ordinary start are not news.
+        // The steps of an ordinary start are shown only with --verbose.
         if (isNews && (announced || options.verbose || now.reason === 'ClusterNotFound'))
           warn(`${titleOf(resource)} ${now.reason}: ${now.message}`);
         if (announced || !platform.allResources().every(isReady)) return;

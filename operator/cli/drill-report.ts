@@ -1,7 +1,7 @@
 export interface Attempt {
   readonly number: number;
   readonly isAcknowledged: boolean;
-  /** When it was answered. */
+  /** This is when the send was answered. */
   readonly atMs: number;
 }
 
@@ -10,7 +10,10 @@ export type DrillReport = Record<
   number
 >;
 
-/** `stored` has the numbers as the queue does. The outage is the longest time between two acknowledgements. */
+/**
+ * Compares the sends with the numbers in the queue, in queue order. The outage is the longest time between two
+ * acknowledgements.
+ */
 export function judgeDrill(attempts: readonly Attempt[], stored: readonly number[]): DrillReport {
   const acknowledged = attempts.filter(({ isAcknowledged }) => isAcknowledged);
   const distinct = new Set(stored);

@@ -11,7 +11,7 @@ import { show, table, warn } from './output.ts';
 import type { ReadOptions } from './resources.ts';
 import { stopSignal } from './signals.ts';
 
-/** Sends before the master is removed, and after. */
+/** The drill makes this many sends before it crashes the master, and then `RECOVERED_SENDS` more. */
 const WARM_UP_SENDS = 200;
 const RECOVERED_SENDS = 500;
 const OUTAGE_LIMIT_MS = 120_000;
@@ -62,7 +62,7 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
   }
 }
 
-/** One at a time and each until it is acknowledged, as an ordered producer sends. */
+/** Sends one message at a time and repeats each until it is acknowledged, as an ordered producer does. */
 async function sendThroughCrash(
   line: CommandLine,
   topic: string,
@@ -84,7 +84,7 @@ async function sendThroughCrash(
     if (!failure) [number, lastMs] = [number + 1, performance.now()];
     else if (performance.now() - lastMs < OUTAGE_LIMIT_MS) await setTimeout(RETRY_MS);
     else throw new UserError(`no send was acknowledged for ${OUTAGE_LIMIT_MS / 1000} s: ${failure.message}`);
-    // It never answers: its connection closes.
+    // The master never answers the crash command, so the closing of its connection ends the wait.
     if (!failure && number === WARM_UP_SENDS)
       crashed = crash()
         .catch(() => undefined)

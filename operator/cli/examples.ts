@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 
-/** By command: what follows `sluice COMMAND`. */
+/** These are the example arguments of each command, as they follow `sluice COMMAND`. */
 const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
   dev: ['examples/', 'service.yaml --data-dir /var/tmp/sluice --ephemeral-ports'],
   plan: ['examples/', '- -o json < service.yaml'],

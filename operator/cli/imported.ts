@@ -8,7 +8,7 @@ import { digest } from '../platform/identity.ts';
 const READ_AND_WRITE = 6;
 const MAX_STEM_LENGTH = 100;
 const SPELLABLE = new RegExp(`^${DNS_LABEL}$`);
-/** What RocketMQ makes for itself, beside the topics named after its clusters and brokers. */
+/** RocketMQ creates these topics for itself, besides those that it names after its clusters and brokers. */
 const OWN_TOPIC =
   /^(%RETRY%.*|%DLQ%.*|(RMQ_SYS|rmq_sys)_.*|TBW102|BenchmarkTest|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|TRANS_CHECK_MAX_TIME_TOPIC|CHECKPOINT_TOPIC|DefaultHeartBeatSyncerTopic)$/;
 const OWN_GROUP =
@@ -96,7 +96,9 @@ function gather<Config>(tables: readonly Record<string, Config>[]): [string, Con
     .map(([name, entries]) => [name, entries.map(([, config]) => config)]);
 }
 
-/** The digest keeps `Orders` and `ORDERS` apart, and the same from one run to the next. */
+/**
+ * Turns a RocketMQ name into a resource name. A digest keeps `Orders` and `ORDERS` apart, and is the same in every run.
+ */
 function toResourceName(name: string): string {
   const words =
     name

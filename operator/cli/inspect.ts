@@ -10,11 +10,14 @@ const ANSWER_TIMEOUT_MS = 5000;
 const SILENT_MS = 3 * REPORT_INTERVAL_MS;
 
 export interface ClusterExplanation extends Explanation {
-  /** What keeps the cluster from being Ready, groups whose members subscribe differently, and members that did not answer. */
+  /**
+   * These say why the cluster is not Ready, which groups' members subscribe differently, and which members did not
+   * answer.
+   */
   readonly troubles: readonly string[];
 }
 
-/** Asks every member for its last few seconds. One that does not answer is part of the explanation. */
+/** Asks every member for its reports of the last few seconds. A member that does not answer is listed as a trouble. */
 export async function inspect(members: Members, windows?: number): Promise<ClusterExplanation> {
   const ready = findCondition(members.resource.status, 'Ready');
   const troubles = ready?.status === 'False' ? [`it is not Ready: ${ready.message}`] : [];

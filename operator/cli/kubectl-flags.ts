@@ -2,7 +2,7 @@ const LEADING_FLAG =
   /^(?:(-n|-o|--namespace|--output|--context|--kubeconfig|--data-dir)|-A$|--all-namespaces$)/;
 const SHORT_WITH_EQUALS = /^(-[no])=/;
 
-/** kubectl also takes these flags before the command, and `-n=x` for `-n x`. */
+/** Rewrites arguments that kubectl would accept: its flags may come before the command, and `-n=x` means `-n x`. */
 export function asKubectlReads(given: readonly string[]): string[] {
   let commandAt = 0;
   for (let flag; (flag = LEADING_FLAG.exec(given[commandAt] ?? ''));)

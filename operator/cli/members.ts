@@ -18,17 +18,17 @@ import { findResources, type PlaceOptions } from './resources.ts';
 
 const POLL_MS = 200;
 
-/** What differs between the platforms, for a command that reaches members. */
+/** This holds what a command must do differently on each platform to reach members. */
 interface Way {
   readonly certificates: Files | undefined;
   tunnel?(member: string): Promise<Duplex>;
-  /** Left out, a member is restarted by asking it to exit. */
+  /** If a platform has no `replace`, a member is restarted by asking it to exit. */
   replace?(member: string): Promise<void>;
   /** Deletes a member's volume, and ends the member without waiting for it. */
   discard(member: string, pid: number | undefined): Promise<void>;
 }
 
-/** The members of one cluster, reached over their control channels with the operator's certificate. */
+/** Reaches the members of one cluster over their control channels, with the operator's certificate. */
 export class Members {
   resource: StoredResource;
   readonly #options: PlaceOptions;
@@ -75,7 +75,7 @@ export class Members {
     return this.resource.status ?? {};
   }
 
-  /** Those that the operator can reach, the ready ones first. */
+  /** Returns the members that the operator can reach, with the ready ones first. */
   reachable(): MemberStatus[] {
     const members = (this.status.members ?? []).filter(({ pid }) => pid !== undefined);
     if (members.length === 0)
@@ -89,7 +89,7 @@ export class Members {
     return (this.status as BrokerClusterStatus).shards ?? [];
   }
 
-  /** By name or number. With neither, it is the only one. */
+  /** Finds a shard by its name or number. If none is given, the cluster must have only one shard. */
   shard(wanted: string | undefined): ShardStatus {
     const { shards } = this;
     const found =
@@ -106,7 +106,7 @@ export class Members {
     return member;
   }
 
-  /** Of the shard's members that answer. */
+  /** Returns the replica status of each member of the shard that answers. */
   async positions(shard: string): Promise<ReplicaStatus[]> {
     const asked = (this.status.members ?? []).filter(({ name, pid }) => pid && groupOfMember(name) === shard);
     const answers = await Promise.allSettled(
@@ -163,7 +163,7 @@ async function throughKubernetes(resource: StoredResource, options: PlaceOptions
   return {
     certificates: await readSecret(client, namespace, internalTlsName(resource)),
     tunnel: (member) => client.forward(namespace, member, DEFAULT_PORTS.control),
-    // A deleted pod leaves its Services before it is told to stop, which one that exits does not.
+    // Deleting a pod takes it out of its Services before it is told to stop. Asking it to exit would not.
     async replace(name) {
       await client.delete({ kind: 'Pod', namespace, name }, undefined);
     },

@@ -16,9 +16,12 @@ import { messageOf } from '../platform/errors.ts';
 import type { Platform } from '../platform/platform.ts';
 import { stopSignal } from './signals.ts';
 
-/** A standby takes a released lease within a second, and a lone operator's replacement usually starts within this. */
+/**
+ * A leader that stops waits this long for a successor. A standby takes over within a second, and a replacement pod
+ * usually starts within this time.
+ */
 const SUCCESSOR_WAIT_MS = 10_000;
-/** A pod has 30 s to stop. */
+/** The handover must end well within the 30 s that a pod has to stop. */
 const HANDOVER_LIMIT_MS = 22_000;
 
 export interface OperatorOptions {
@@ -52,7 +55,7 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
     operator.setLeading(true);
     await election.hold(stopping);
     if (stopping.aborted) break;
-    // It stays, with its caches: after an outage of the API server, a failover may be waiting.
+    // The operator keeps running with its caches, because a failover may be waiting after an outage of the API server.
     logger.warn('lost the lease; standing by');
     operator.setLeading(false);
   }
@@ -67,7 +70,10 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
   logger.info('stopped');
 }
 
-/** With a successor nothing is written, so a rollout changes no resource. */
+/**
+ * Marks every status as stale unless another operator takes over, so that a rollout of the operator changes no
+ * resource.
+ */
 async function handOver(election: LeaderElection, platform: Platform, logger: Logger): Promise<void> {
   if (!(await election.offer(SUCCESSOR_WAIT_MS))) return;
   logger.warn('no operator takes over; setting every condition to Unknown');

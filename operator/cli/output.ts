@@ -8,7 +8,9 @@ export interface OutputOptions {
 
 export type Cell = string | number | undefined;
 
-/** Text from manifests and members must not move the cursor or retitle the terminal. */
+/**
+ * Escapes control characters, because text from manifests and members must not move the cursor or retitle the terminal.
+ */
 function printable(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
     return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -28,7 +30,7 @@ export function show<T>({ output }: OutputOptions, value: T, toText: (value: T) 
   else say(output === 'json' ? JSON.stringify(value, undefined, 2) : toYaml(value));
 }
 
-/** One of a stream: a line of JSON, or a YAML document. */
+/** Encodes one item of a stream, as a line of JSON or as a YAML document. */
 export function encodeItem({ output }: OutputOptions, value: object): string {
   return output === 'json' ? JSON.stringify(value) : `---\n${toYaml(value)}`;
 }
@@ -37,7 +39,7 @@ function toYaml(value: unknown): string {
   return stringify(value, { version: '1.1', aliasDuplicateObjects: false }).trimEnd();
 }
 
-/** Says on standard error, now and then, that the work goes on. */
+/** Prints a progress line on standard error at intervals, until the result is disposed. */
 export function reportProgress(what: string): Disposable {
   const startMs = performance.now();
   const report = (): void => warn(`${what} (${Math.round((performance.now() - startMs) / 1000)} s)`);

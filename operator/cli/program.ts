@@ -25,7 +25,7 @@ const FILES_HELP = 'YAML or JSON manifests, folders of them, or - for standard i
 
 export async function main(): Promise<void> {
   process.stdout.on('error', (error) => {
-    // A reader such as `head` has seen enough.
+    // EPIPE is no fault: it means that a reader such as `head` has seen enough.
     if (codeOf(error) !== 'EPIPE') throw error;
   });
   try {
@@ -37,7 +37,7 @@ export async function main(): Promise<void> {
   }
 }
 
-/** Each command is imported when it runs: the Kubernetes client alone takes half a second. */
+/** Each command is imported only when it runs, because the Kubernetes client alone takes half a second to load. */
 function buildProgram(): Command {
   const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
   const program = new Command('sluice')

@@ -4,11 +4,11 @@ import { show, table } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
 
 export interface MemberRow extends Omit<MemberStatus, 'pid' | 'threads' | 'ready'> {
-  /** Null while no operator runs. */
+  /** Readiness is null while no operator runs. */
   readonly ready: boolean | null;
   readonly cluster: string;
   readonly namespace: string;
-  /** Null while the operator cannot reach the member. */
+  /** The process id is null while the operator cannot reach the member. */
   readonly pid: number | null;
   readonly threads: number | null;
 }

@@ -19,7 +19,7 @@ export async function replace(name: string, member: string, options: ReplaceOpti
     throw new UserError(`"${member}" is no member; use one of ${known.join(', ')}`);
   await checkSafety(members, member, options);
   await confirm(`Delete the volume of ${member}, and start it again with an empty one?`, options);
-  // The answer may have been long in coming.
+  // The user may have taken long to confirm, so the check is made again.
   if (!options.yes) await checkSafety(members, member, options);
 
   const before = members.status.members?.find((it) => it.name === member);

@@ -15,7 +15,7 @@ export interface ResizeOptions extends PlaceOptions, Partial<PoolSizes> {
   readonly auto?: boolean;
 }
 
-/** The pin goes to one member. The operator hears of it there, and passes it to the rest. */
+/** Sends the pin to one member. The operator reads it in that member's report and passes it to the others. */
 export async function resize(name: string, options: ResizeOptions): Promise<void> {
   const pools = (Object.keys(FIELDS) as (keyof PoolSizes)[]).filter((pool) => options[pool] !== undefined);
   if (pools.length === 0 && !options.auto)

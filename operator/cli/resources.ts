@@ -15,7 +15,7 @@ export interface PlaceOptions {
   readonly kubeconfig?: string;
 }
 
-/** The resources that NAME or KIND/NAME means, from a `sluice dev` or from Kubernetes. */
+/** Returns the resources that NAME or KIND/NAME refers to, from a `sluice dev` or from Kubernetes. */
 export async function findResources(
   name: string | undefined,
   options: PlaceOptions,
@@ -39,7 +39,7 @@ function select(resources: readonly StoredResource[], reference: string): Stored
   throw new UserError(`"${reference}" was not found; ${hint}`);
 }
 
-/** Takes what kubectl does: any case, the plural, and the group after a dot. */
+/** Reads a kind as kubectl does: in any case, in the plural, or with its API group after a dot. */
 function parseKind(text: string): ResourceKind {
   const [word] = text.toLowerCase().split('.');
   const kind = RESOURCE_KINDS.find((it) => word === it.toLowerCase() || word === KINDS[it].plural);

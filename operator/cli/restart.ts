@@ -24,7 +24,7 @@ export async function restart(name: string, options: PlaceOptions): Promise<void
     await members.waitUntil(`the successor of ${member.name}`, MEMBER_LIMIT_MS, () => {
       const now = members.status.members ?? [];
       const serving = now.filter((other) => other.ready && !isSameRun(other)).length;
-      // A broker's member must be back in sync, while a server that was Stalled may rightly stay so.
+      // A broker's member must be back in sync first. An RpcCluster that was Stalled before the restart may stay so.
       const isSettled = members.resource.kind === 'RpcCluster' || isReady();
       return (
         isSettled &&

@@ -15,7 +15,7 @@ export interface AdminAccess {
   readonly tls?: boolean;
 }
 
-/** One request to a RocketMQ name server or broker, whose answer is JSON. */
+/** Sends one request to a RocketMQ name server or broker, and parses its answer as JSON. */
 export async function askRocketMq(
   address: string,
   code: number,
@@ -38,7 +38,7 @@ export async function askRocketMq(
     const answer = await promise;
     if (answer.code !== 0)
       throw new Error(`it answered ${answer.code}, ${JSON.stringify(answer.remark?.slice(0, 300))}`);
-    // RocketMQ writes a broker's id as a bare key.
+    // RocketMQ writes a broker's id as a key without quotes, which is not valid JSON.
     return JSON.parse(
       answer.body
         .toString()

@@ -8,7 +8,7 @@ import { encodeItem, type OutputOptions, say } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
-/** With the largest body, a batch still fits the control channel in Base64. */
+/** A batch of this size plus one body of the largest size still fits a control message in Base64. */
 const BATCH = { count: 256, bytes: 1024 * 1024 };
 const NEWLINE = 10;
 
@@ -73,7 +73,7 @@ function readProperties({ tag, key, property = [], delay }: SendOptions): Record
   return Object.fromEntries(pairs);
 }
 
-/** Batches of bodies, each as soon as it has been read. Lines lose their ends, and empty ones are left out. */
+/** Yields batches of bodies as soon as they are read. Line ends are removed, and empty lines are skipped. */
 async function* readBodies(input: AsyncIterable<Buffer>, byLine: boolean): AsyncGenerator<Buffer[]> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of input) {
@@ -87,7 +87,7 @@ async function* readBodies(input: AsyncIterable<Buffer>, byLine: boolean): Async
   yield* inBatches(byLine ? splitLines(rest) : [rest]);
 }
 
-/** Through Latin-1, which keeps every byte as it is. */
+/** Splits the bytes as Latin-1 text, which keeps every byte as it is. */
 function splitLines(bytes: Buffer): Buffer[] {
   const lines = bytes
     .toString('latin1')

@@ -6,13 +6,16 @@ import { messageOf, UserError } from '../platform/errors.ts';
 import type { StoredResource } from '../platform/platform.ts';
 import { warn } from './output.ts';
 
-/** For statuses that do not name their operator's namespace. */
+/** The operator's Lease is looked for here if a status does not name the operator's namespace. */
 const USUAL_NAMESPACE = 'sluice-system';
 
-/** A command that polls asks, and warns, once. */
+/** Each namespace's Lease is checked once, so that a command that polls does not repeat its warning. */
 const checks = new Map<string, Promise<Attendance>>();
 
-/** An operator that was killed has left its last verdicts behind. They are shown as Unknown, with a warning. */
+/**
+ * Shows conditions as Unknown, with a warning, if no operator runs. An operator that was killed leaves its last ones
+ * behind.
+ */
 export function discountStale(resources: readonly StoredResource[], scope: Scope): Promise<StoredResource[]> {
   return Promise.all(
     resources.map(async (resource) => {
@@ -34,7 +37,7 @@ async function check(named: string | undefined, scope: Scope): Promise<Attendanc
   const found = await checkLease(connect(scope).client, namespace).catch((error: unknown) => {
     throw new UserError(messageOf(error));
   });
-  // The guess was wrong, so nothing is known.
+  // The Lease is not in the usual namespace, so it is not known whether an operator runs.
   if (!named && found.kind === 'absent' && !found.since) return { kind: 'unknown' };
   if (found.kind === 'unknown')
     warn(`warning: you may not get ${lease}, so it is not known whether an operator keeps status up to date`);

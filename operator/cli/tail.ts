@@ -12,7 +12,7 @@ import { encodeItem, type OutputOptions, say, warn } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
 
 const WAIT_MS = 1000;
-/** A failover is well within these. */
+/** These tries last much longer than a failover. */
 const RECONNECT = { tries: 60, pauseMs: 500 };
 const MAX_INFLATED_BYTES = 64 * 1024 * 1024;
 
@@ -26,7 +26,7 @@ export interface TailOptions extends PlaceOptions, OutputOptions {
 interface Cursor {
   readonly shard: string;
   line: CommandLine;
-  /** Null while the shard lacks the topic. */
+  /** The offsets are null while the shard does not have the topic. */
   offsets: number[] | null;
 }
 
@@ -97,7 +97,7 @@ async function reconnect(members: Members, { shard, line }: Cursor): Promise<Com
   return members.connect(members.masterOf(shard));
 }
 
-/** Undefined at the end, unless it is to follow. */
+/** Reads the next messages. It returns undefined at the end of the topic, unless the command follows the topic. */
 async function readSome(
   cursor: Cursor,
   topic: string,

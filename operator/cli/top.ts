@@ -20,7 +20,7 @@ export interface TopOptions extends PlaceOptions {
   readonly once?: boolean;
 }
 
-/** Redraws until it is interrupted. Into a pipe it prints one view. */
+/** Redraws the view until the command is interrupted. It prints one view if its output is a pipe. */
 export async function top(name: string | undefined, options: TopOptions): Promise<void> {
   const isLive = process.stdout.isTTY && !options.once;
   for (;;) {

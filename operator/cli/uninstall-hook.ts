@@ -5,7 +5,7 @@ import { loadKubeConfig } from '../kubernetes/kubeconfig.ts';
 import { writeStatus } from '../kubernetes/statuses.ts';
 import type { StoredResource } from '../platform/platform.ts';
 
-/** The chart runs this once the operators are deleted. With no namespaces named, they served all. */
+/** The chart runs this once the operators are deleted. An empty list of namespaces means all of them. */
 export async function afterUninstall(namespaces: readonly string[]): Promise<void> {
   const client = new ApiClient(loadKubeConfig());
   const resources: StoredResource[] = [];

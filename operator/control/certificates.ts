@@ -9,7 +9,10 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 86_400_000;
 const CA_VALIDITY_MS = 20 * 365 * DAY_MS;
 const VALIDITY_MS = 365 * DAY_MS;
-/** Long enough for an operator to be away, or a cluster paused, for months. */
+/**
+ * Certificates are renewed this early so that they outlast an operator that is away, or a cluster that is paused, for
+ * months.
+ */
 const RENEW_BEFORE_MS = VALIDITY_MS / 2;
 
 interface Authority {
@@ -17,7 +20,7 @@ interface Authority {
   readonly key: webcrypto.CryptoKey;
 }
 
-/** A CA for one cluster, with the certificate that its members share and the operator's. */
+/** Issues a CA for one cluster, a certificate that its members share, and a certificate for the operator. */
 export async function issueCertificates(): Promise<Files> {
   const keys = await generateKeys();
   const ca = await x509.X509CertificateGenerator.createSelfSigned({
@@ -36,7 +39,10 @@ export async function issueCertificates(): Promise<Files> {
   });
 }
 
-/** Under the same CA, so that members which have the old ones and the new still know each other. */
+/**
+ * Renews the certificates that are due. The CA stays the same, so members with old and new certificates trust each
+ * other.
+ */
 export async function renewCertificates(files: Files): Promise<Files | undefined> {
   const isDue = [TLS_FILES.cert, PRIVATE_FILES.cert].some(
     (name) =>
@@ -85,7 +91,7 @@ async function issue(
   return { cert: cert.toString('pem'), key: toPem(keys.privateKey) };
 }
 
-/** Backdated, for nodes whose clocks are behind. */
+/** The validity starts a day early, for nodes whose clocks are behind. */
 function validity(nowMs: number, lengthMs: number): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(nowMs - DAY_MS), notAfter: new Date(nowMs + lengthMs) };
 }

@@ -4,7 +4,7 @@ import { CONTROL_PROTOCOL, MAX_CONTROL_MESSAGE_BYTES, Notice } from '../../runti
 import { TLS_NAMES } from '../../runtime/control/pod-config.ts';
 import type { OperatorIdentity } from './identity.ts';
 
-/** Opens a member's control channel: over `tunnel`, if one is given. */
+/** Opens a member's control channel, over `tunnel` if one is given. */
 export function dialControl(
   url: string,
   identity: OperatorIdentity,

@@ -2,7 +2,7 @@ import { TLS_FILES } from '../../runtime/control/pod-config.ts';
 import { StalledError } from '../platform/errors.ts';
 import type { Secret } from '../platform/platform.ts';
 
-/** The keys of a cluster's TLS Secret that no member is given. */
+/** These keys of a cluster's TLS Secret are for the operator only, and are never mounted in a member. */
 export const PRIVATE_FILES = { caKey: 'ca.key', cert: 'operator.crt', key: 'operator.key' } as const;
 
 export interface OperatorIdentity {

@@ -16,9 +16,9 @@ import { TuningLoop } from './tuning-loop.ts';
 const REPLACEMENTS_INTERVAL_MS = 5000;
 
 export interface LiveGroup {
-  /** A standby has none, nor does a paused cluster. */
+  /** A standby operator and a paused cluster have no settings to send. */
   readonly settings?: Settings;
-  /** Given for a shard. */
+  /** Only a broker's shard has a failover policy. */
   readonly failover?: ShardPolicy;
 }
 
@@ -26,11 +26,11 @@ export interface LivePlan {
   readonly cluster: Cluster;
   readonly identity: OperatorIdentity;
   readonly groups: ReadonlyMap<string, LiveGroup>;
-  /** It then only watches for a failover that the leader does not make. */
+  /** A standby operator only watches for a failover that the leader does not make. */
   readonly isStandby?: boolean;
 }
 
-/** A member as the platform and its control channel show it. */
+/** This combines what the platform knows of a member with what its control channel has said. */
 export interface MemberView extends Member {
   readonly pid?: number;
   readonly startedAt?: string;
@@ -41,11 +41,14 @@ export interface MemberView extends Member {
 export interface LiveContext {
   readonly platform: Platform;
   readonly logger: Logger;
-  /** Something that the cluster's status shows is different. */
+  /** This is called when something that the cluster's status shows has changed. */
   readonly changed: () => void;
 }
 
-/** The links, tuner and failover of one cluster. They run on what members say, never on the reconcile queue. */
+/**
+ * Runs the control links, the tuner and the failover of one cluster. They react to members' reports, and never wait in
+ * the reconcile queue.
+ */
 export class LiveCluster {
   readonly tuning: TuningLoop;
   readonly #context: LiveContext;
@@ -95,7 +98,10 @@ export class LiveCluster {
     this.#directAll();
   }
 
-  /** Links every member that has an address: unready ones say why, and a terminating master hands over. */
+  /**
+   * Opens a link to every member that has an address. An unready member reports why, and a terminating master hands
+   * over.
+   */
   syncMembers(): void {
     const listed = this.#context.platform.members(this.#plan.cluster);
     // A pod that is deleted by force runs on for a moment, which is enough for a master to hand over.
@@ -143,7 +149,7 @@ export class LiveCluster {
     return this.#drivers.get(name)?.state ?? { writable: false };
   }
 
-  /** By shard, for every shard. */
+  /** Returns the link to each shard's master, keyed by shard. A shard with no reachable master maps to undefined. */
   masters(): Map<string, { readonly report?: Report } | undefined> {
     return new Map(
       this.#drivers
@@ -161,7 +167,10 @@ export class LiveCluster {
     await Promise.all(this.#drivers.values().map((driver) => driver.stop()));
   }
 
-  /** A terminating member is told before its process is, so that it can forward while its Service moves. */
+  /**
+   * Tells terminating members to step down before they get their signal, so that they can forward calls while their
+   * Service moves.
+   */
   #dismissLeavers(): void {
     for (const { name } of this.#members.filter(
       ({ terminating, group }) => terminating && this.#drivers.has(group),
@@ -209,7 +218,10 @@ export class LiveCluster {
     return link;
   }
 
-  /** Workers that crash in a loop must not each cost a write. A later report brings out what was held back. */
+  /**
+   * Limits how often lost workers cause a status write, since workers can crash in a loop. A later report shows what
+   * was left out.
+   */
   #noteReplacements(report: Report, previous: Report | undefined): void {
     const latest = (it: Report | undefined): string | undefined => it?.load.replacements.at(-1)?.time;
     this.#hasNewReplacements ||= latest(report) !== latest(previous);
@@ -262,7 +274,10 @@ export class LiveCluster {
   }
 }
 
-/** A master says for itself that it is leaving, once it has answered its calls. */
+/**
+ * Builds what failover knows of a member. A terminating master counts as leaving only when it says so, after it has
+ * answered its calls.
+ */
 function observation({ host, ports, terminating }: Member, { replica }: MemberLink): Observation | undefined {
   const { replication: replicationPort, remoting: remotingPort } = ports;
   if (!replica || !host || !replicationPort || !remotingPort) return undefined;
@@ -275,7 +290,10 @@ function observation({ host, ports, terminating }: Member, { replica }: MemberLi
   };
 }
 
-/** Counts of messages are left out: they change all the time, and are looked at by the clock. */
+/**
+ * Returns the parts of a report whose change calls for a reconcile. Message counts change all the time, so they are
+ * polled instead.
+ */
 function shownInStatus(report: Report | undefined): unknown[] {
   const { declared, holder, unsignedHosts, conflicts, contents, hasRejoined } = report?.broker ?? {};
   const topics = declared?.topics.map(({ name, queues }) => [name, queues]);

@@ -18,23 +18,26 @@ export interface LinkTarget {
 }
 
 export interface LinkListener {
-  /** The member has said who it is, and has been told nothing on this connection. */
+  /** This is called when the member has said who it is. No directive has been sent on the new connection yet. */
   opened(): void;
   reported(report: Report, previous: Report | undefined): void;
-  /** A new replica status came, or the last one is too old to go by. */
+  /** This is called when a new replica status arrives, or when the last one becomes too old to trust. */
   replicaChanged(): void;
   warned(warning: Problem): void;
   closed(): void;
 }
 
-/** The control channel to one member. It redials until stopped, and knows only what the present connection said. */
+/**
+ * This is the control channel to one member. It redials until it is stopped, and keeps only what the present connection
+ * has said.
+ */
 export class MemberLink {
   readonly target: LinkTarget;
   pid: number | undefined;
   startedAt: string | undefined;
   report: Report | undefined;
   replica: ReplicaStatus | undefined;
-  /** Why the last connection failed. */
+  /** This says why the last connection failed. */
   failure: string | undefined;
 
   readonly #listener: LinkListener;
@@ -111,7 +114,7 @@ export class MemberLink {
     if (status.name !== this.target.memberName) return this.#drop('it spoke for another member');
     this.replica = status;
     this.#replicaExpiry ??= setTimeout(() => {
-      // The same thread makes both, so its last report cannot be trusted either.
+      // One thread makes both the replica status and the report, so the last report cannot be trusted either.
       this.replica = this.report = undefined;
       this.#listener.replicaChanged();
     }, SILENCE_LIMIT_MS);

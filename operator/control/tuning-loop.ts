@@ -10,7 +10,7 @@ import { poolsPastKnee } from '../tuning/searches.ts';
 import { SHORTEST_WINDOW_MS } from '../tuning/situation.ts';
 import { tune, type TuningDecision, type TuningHistory, type TuningInput } from '../tuning/tune.ts';
 
-/** Advice changes with every report, so it stands this long. */
+/** A recommendation is kept for this long, because it would otherwise change with every report. */
 const ADVICE_LASTS_MS = 60_000;
 const KEPT_REPORTS = 10;
 const KEPT_CHANGES = 5;
@@ -29,7 +29,7 @@ export class TuningLoop {
   #changes: NonNullable<TuningStatus['changes']> = [];
   #advice: { reason: string; until: number } | undefined;
 
-  /** `changed` is told when `status` is different, with an event if the sizes are. */
+  /** `changed` is called when `status` changes. It gets an event if the sizes have changed too. */
   constructor(
     cluster: Cluster,
     resumeFrom: TuningStatus | undefined,
@@ -44,7 +44,7 @@ export class TuningLoop {
       const { changes = [], limit, secondLimit, replicasNeeded } = resumeFrom;
       const replicas = replicasNeeded === undefined ? undefined : { stated: replicasNeeded };
       this.#changes = changes;
-      // A fault that came first stays first.
+      // If the status listed the fault before the bottleneck, marking it as an outage keeps that order.
       const fault = limit?.losesCalls ? { ...limit, isOutage: true } : secondLimit;
       const bottleneck = limit?.losesCalls ? secondLimit : limit;
       this.#history = {
@@ -64,7 +64,7 @@ export class TuningLoop {
     this.#step();
   }
 
-  /** The members that exist, heard from or not. */
+  /** Sets the members that exist, whether or not they have reported. */
   expect(members: readonly string[]): void {
     this.#expected = members;
   }
@@ -77,7 +77,7 @@ export class TuningLoop {
     }
     if (report.windowMs < SHORTEST_WINDOW_MS) return;
     const reports = [...(this.#members.get(member)?.reports ?? []), report].slice(-KEPT_REPORTS);
-    // A member that is loading its module or its log is busy with no load.
+    // A member that is loading its module or its log is busy without any load, so its reports are ignored.
     if (report.ready) this.#members.set(member, { reports, receivedAt: this.#now() });
     else this.forget(member);
     this.#step();

@@ -188,7 +188,7 @@ async function placeShards(
   const live = context.findLive(keyOf(cluster));
   const groups = platform.groups(cluster);
   const names = new Set([...groups, ...(previous?.shards ?? [])].map(({ name }) => name));
-  // Failover reports a record that cannot be read, and until then no member is removed.
+  // Failover reports a record that cannot be read. No member is removed until the record can be read again.
   const recordOf = async (name: string): Promise<ShardRecord | undefined> =>
     live?.shard(name).record ?? (await platform.readShard(cluster, name).catch(() => undefined))?.record;
   const known = await Promise.all(
@@ -209,7 +209,7 @@ async function placeShards(
   const rejoins = planRejoins(removals, reportsOf(context, cluster));
   for (const layout of layouts) {
     if (rejoins.get(layout.name) === 'Done') await saveRemoval(context, cluster, layout.name, undefined);
-    // Started now, it would serve what has been deleted.
+    // If the shard started now, it would serve topics and groups that were deleted while it was away.
     if (rejoins.get(layout.name) === 'Waiting' && !names.has(layout.name)) continue;
     const reports = reportsOf(context, cluster);
     if (isDrained(layout, reports)) {
@@ -229,7 +229,7 @@ async function placeShards(
   return { shards: placed, rejoins };
 }
 
-/** The shard's record holds it, since that lasts as long as the volumes do, and a status does not. */
+/** Saves a shard's removal in its record, which lasts as long as the volumes do. A status would not. */
 async function saveRemoval(
   context: Context,
   cluster: BrokerCluster,

@@ -13,7 +13,7 @@ export interface Wiring {
   readonly secret: { readonly name: string; readonly data: Files };
 }
 
-/** How the pods reach the broker of `spec.broker`, once that has an address. */
+/** Returns the address, certificate and keys with which pods reach `spec.broker`, once that broker has an address. */
 export async function wireBroker(platform: Platform, cluster: RpcCluster): Promise<Wiring | undefined> {
   const { broker: reference } = cluster.spec;
   const stored =

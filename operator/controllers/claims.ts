@@ -5,7 +5,7 @@ import type { DeclarationStatus, PendingDeletion } from '../api/status.ts';
 import { validStored } from '../api/validate.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 
-/** Every Topic and ConsumerGroup that names the cluster, whether it takes them or not. */
+/** Returns every Topic and ConsumerGroup that names the cluster, including those that the cluster does not allow. */
 export function findClaims(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
   return DECLARATION_KINDS.flatMap((kind) =>
     platform.resources(kind).flatMap((stored) => {
@@ -31,7 +31,9 @@ export function subjectText({ kind, name }: Deletion): string {
   return `${kind} ${name}`;
 }
 
-/** For each topic and group, the oldest claim from a namespace that the cluster allows. */
+/**
+ * Chooses the owner of each topic and group, which is the oldest declaration from a namespace that the cluster allows.
+ */
 export function chooseOwners(
   cluster: BrokerCluster,
   claims: readonly Declaration[],
@@ -47,13 +49,18 @@ export function chooseOwners(
   return owners;
 }
 
-/** What goes with a resource that was deleted in this state. One that never owned its name takes nothing along. */
+/**
+ * Returns what the broker must delete along with a deleted resource. A resource that never owned its name deletes
+ * nothing.
+ */
 export function deletionOf(claim: Declaration, { status }: StoredResource): Deletion | undefined {
   const wasOwner = (status as DeclarationStatus | undefined)?.name === declaredName(claim);
   return wasOwner && claim.spec.deletionPolicy === 'Delete' ? subjectOf(claim) : undefined;
 }
 
-/** Those that are still to do. A name that another resource declares by now is kept. */
+/**
+ * Returns the deletions that some shard has yet to make. A name that another resource declares by now is not deleted.
+ */
 export function pendingDeletions(
   asked: readonly PendingDeletion[],
   owners: ReadonlyMap<string, Declaration>,

@@ -27,7 +27,7 @@ export async function ensureCertificates(
   };
 }
 
-/** The members of an RpcCluster, brought up to date in a status that no reconcile has made. */
+/** Updates the members in an RpcCluster's status when no full reconcile could be made. */
 export function refreshServers(
   live: LiveCluster,
   previous: RpcClusterStatus | undefined,

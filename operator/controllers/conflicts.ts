@@ -2,7 +2,7 @@ import type { BrokerReport, Conflict } from '../../runtime/control/report.ts';
 
 export const CONFLICT_REASON = 'SubscriptionConflict';
 
-/** One for each group whose members subscribe differently, though every shard may report it. */
+/** Returns one conflict for each group whose members subscribe differently, though every shard may report it. */
 export function gatherConflicts(reports: Iterable<BrokerReport | undefined>): Conflict[] {
   const all = [...reports].flatMap((report) => report?.conflicts ?? []);
   const byGroup = new Map(all.map((conflict) => [conflict.group, conflict]));

@@ -5,27 +5,27 @@ import type { Platform, ResourceIdentity, ResourceKey } from '../platform/platfo
 import type { Notice } from './notices.ts';
 import type { Verdict } from './verdict.ts';
 
-/** What a controller works with. */
+/** The operator gives this context to each controller. */
 export interface Context {
   readonly platform: Platform;
   /** Starts or updates the cluster's links, tuner and failover. */
   goLive(plan: LivePlan): LiveCluster;
   findLive(key: ResourceKey): LiveCluster | undefined;
-  /** What deleted resources take along, and the cluster's status does not list yet. */
+  /** Returns the topics and groups of deleted resources that the cluster's status does not list for deletion yet. */
   askedDeletions(cluster: ResourceKey): readonly Deletion[];
 }
 
 export interface Outcome<S extends Status = Status> {
   readonly verdict: Verdict;
-  /** The rest of the status. Left out, it stays as it was. */
+  /** These are the status fields besides the conditions. If they are left out, the stored ones stay. */
   readonly details?: Omit<S, 'observedGeneration' | 'conditions'>;
-  /** One that is left out stays as it was. */
+  /** The condition of a notice that is left out stays as it was. */
   readonly notices?: readonly Notice[];
-  /** The details list what `askedDeletions` gave. */
+  /** This is true if `details` lists the deletions that `askedDeletions` returned. */
   readonly tookDeletions?: boolean;
 }
 
-/** The name of the Service that clients use. Everything else that the cluster owns begins with it. */
+/** Returns the name of the Service that clients use. The names of all else that the cluster owns begin with it. */
 export function baseName({ kind, metadata }: ResourceIdentity): string {
   return `${metadata.name}-${kind === 'RpcCluster' ? 'rpc' : 'broker'}`;
 }

@@ -18,19 +18,25 @@ import type { Context, Outcome } from './context.ts';
 import { takesSends } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
-/** Counts change with every message, and each change is a write to the API server. */
+/**
+ * Counts are updated at most this often, because they change with every message and each update is a write to the API
+ * server.
+ */
 export const COUNT_INTERVAL_MS = 10_000;
 
 type Counts = Pick<DeclarationStatus, 'messages' | 'lag' | 'consumers' | 'deadLetters'>;
 
-/** Only reports: the cluster's controller puts what is declared in its members' settings. */
+/**
+ * Only reports the status of a Topic or ConsumerGroup. The BrokerCluster's controller sends the declaration to the
+ * members.
+ */
 export function reconcileDeclaration(context: Context, claim: Declaration): Outcome<DeclarationStatus> {
   const { platform } = context;
   const key = clusterKeyOf(claim);
   const stored = platform.resource(key);
   const cluster = stored && validStored('BrokerCluster', stored);
   const name = declaredName(claim);
-  // Not Stalled: it is often applied a moment before its cluster.
+  // The resource is not Stalled, because it is often applied a moment before its cluster.
   if (!cluster) {
     const message = `spec.clusterRef: there is no BrokerCluster "${key.name}" in namespace ${key.namespace}`;
     return { verdict: reconciling('ClusterNotFound', message), details: {} };
@@ -65,7 +71,10 @@ function judgeOwner(
   return { verdict: judgeMembers(platform, claim, reports, previous) ?? verdict, details };
 }
 
-/** Not Stalled: the cluster is, and one alert for it is enough. A group can go on consuming from a full log. */
+/**
+ * A Topic whose shards take no writes is not Stalled, because its cluster is and one alert is enough. A group is not
+ * affected by a full log.
+ */
 function judgeShards(claim: Declaration, live: LiveCluster): Verdict | undefined {
   const cluster = claim.spec.clusterRef.name;
   const members = claim.kind === 'Topic' ? live.members() : [];

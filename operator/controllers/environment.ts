@@ -10,7 +10,7 @@ interface Reference {
 
 type Read = (secret: Reference | undefined, configMap: Reference | undefined) => Promise<Files>;
 
-/** What a kubelet makes of `env` and `envFrom`. */
+/** Resolves `env` and `envFrom` into variables, as a kubelet does. */
 export async function resolveEnv(platform: Platform, cluster: RpcCluster): Promise<Files> {
   const env = new Map<string, string>();
   const read = createReader(platform, cluster);
@@ -26,7 +26,10 @@ export async function resolveEnv(platform: Platform, cluster: RpcCluster): Promi
   return Object.fromEntries(env);
 }
 
-/** It ends up in a label, where a plain hash would let anyone try guesses at a password. */
+/**
+ * The fingerprint is keyed, because it ends up in a label, where a plain hash would let anyone test guesses at a
+ * password.
+ */
 export function fingerprintEnv(env: Files, secretKey: string): string {
   return createHmac('sha256', secretKey).update(JSON.stringify(env)).digest('hex');
 }

@@ -13,7 +13,9 @@ import { noticeColocation, noticeExposure, noticeIsolation } from './notices.ts'
 import { countProtected, refreshShards } from './shard-status.ts';
 import { ready } from './verdict.ts';
 
-/** Links a cluster as it runs now, for failover alone. Safety rests on no lease, so a standby does this too. */
+/**
+ * Links to a running cluster for failover only. A standby does this too, because failover is safe without the Lease.
+ */
 export async function watchOver(
   context: Context,
   cluster: Cluster,
@@ -35,17 +37,17 @@ export async function watchOver(
   return context.goLive({ cluster, identity: operatorIdentity({ data, location }), groups, isStandby });
 }
 
-/** Says how what runs is doing, whatever the spec asks for by now. */
+/** Reports the health of what runs in a paused cluster, whatever its spec asks for by now. */
 export async function reportPaused(context: Context, cluster: Cluster): Promise<Outcome> {
   const { platform } = context;
   const live = await watchOver(context, cluster, false);
   const running = platform.groups(cluster);
-  // What a deletion would take must follow the spec at all times.
+  // The deletion policy must follow the spec even while the cluster is paused.
   if (live && cluster.kind === 'BrokerCluster')
     await Promise.all([platform.retain(cluster), readUsers(platform, cluster)]);
   if (!live || running.length === 0)
     return { verdict: ready('Paused', 'spec.paused is set, and nothing runs') };
-  // A pause must not hold open a port that the namespace has closed since.
+  // A pause must not keep a port open that the namespace's policies have closed since.
   const isolation = noticeIsolation(cluster, await platform.fence(cluster, baseName(cluster)));
   const verdict = worstOf(
     running.map(({ name, replicas, ...state }) => {

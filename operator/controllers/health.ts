@@ -64,7 +64,7 @@ export function judgeShard(group: GroupView, shard: ShardState): Verdict {
       `${summary}; waiting for ${behind.join(', ')} to catch up${next}`,
     );
   }
-  // One that is shutting down can join the set again until it is gone.
+  // A member that is shutting down can join the in-sync set again until it is gone.
   if (Math.max(inSync.length, group.members.length) > group.replicas)
     return reconciling('ScalingDown', `${group.name} takes writes, and is letting members go`);
   if (Math.min(group.members.filter(isServing).length, group.state.available) < group.replicas) {
@@ -80,7 +80,9 @@ function describeWhatGoesOn({ reason }: Verdict, shard: string): string {
   return `${shard} is still taking writes${reason === 'StorageFull' ? ' on its other members' : ''}`;
 }
 
-/** The verdict that most needs attention. Its message has the other faults too, so that none hides another. */
+/**
+ * Returns the verdict that most needs attention. Its message lists the other faults too, so that none hides another.
+ */
 export function worstOf(verdicts: readonly Verdict[]): Verdict {
   const rank = ({ phase }: Verdict): number => ['Ready', 'Reconciling', 'Stalled'].indexOf(phase);
   const [worst, ...others] = verdicts.toSorted((a, b) => rank(b) - rank(a));
@@ -102,7 +104,10 @@ function explainOutage(name: string, { record, waiting, failure, writable }: Sha
   return reconciling('WaitingForReplicas', `${outage}: ${record.master.name} has too few replicas in sync`);
 }
 
-/** A member of an earlier revision is on its way out, so its troubles say nothing of the present spec. */
+/**
+ * Finds a problem of the group. Members of an earlier revision are ignored, since they say nothing about the present
+ * spec.
+ */
 function findProblem({ state, members }: GroupView): Verdict | undefined {
   if (state.problem) return stalled(state.problem.reason, state.problem.message);
   for (const member of members) {

@@ -7,7 +7,7 @@ import { CONFLICT_REASON, describeConflicts } from './conflicts.ts';
 
 export const NOTICE_TYPES = ['Colocated', 'Exposed', 'Isolated', 'MixedSubscriptions'] as const;
 
-/** A condition that a person should know of, though the cluster may be Ready. */
+/** A notice is a condition that a person should know of, though the cluster may be Ready. */
 export interface Notice {
   readonly type: (typeof NOTICE_TYPES)[number];
   readonly holds: boolean;

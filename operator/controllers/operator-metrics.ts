@@ -57,7 +57,9 @@ const METRICS: Record<string, Metric> = {
   ),
 };
 
-/** What statuses say, for alerts. Only the leader serves them, so that nothing is counted twice. */
+/**
+ * Exports the resources' statuses as metrics for alerts. Only the leader has samples, so that nothing is counted twice.
+ */
 export function registerOperatorMetrics(registry: Registry, operator: Operator): void {
   const leader = new Gauge({
     name: 'sluice_operator_leader',

@@ -31,12 +31,15 @@ import { WorkQueue } from '../platform/work-queue.ts';
 const CONCURRENCY = 16;
 const RETRY = { firstMs: 100, maxMs: 30_000 };
 
-/** Changes wake a resource. These catch what has no watch, such as a repaired Secret or the passing of time. */
+/**
+ * A resource is reconciled again after this long, to notice what has no watch, such as a repaired Secret or the passing
+ * of time.
+ */
 const RECHECK_MS = { Reconciling: 5000, Stalled: 15_000, Ready: 600_000 };
-/** Secrets are read by name: a watch would take the right to list them all. */
+/** Secrets are polled by name, because a watch would need the right to list them all. */
 const SECRET_RECHECK_MS = 30_000;
 
-/** After a takeover, links need a moment before their silence means anything. */
+/** After a takeover, the links get this long to connect before their silence counts as a fault. */
 const WARM_UP_MS = 3000;
 
 /** Runs every controller on one platform. */
@@ -46,16 +49,19 @@ export class Operator implements Context {
   readonly #namespace: string | undefined;
   readonly #queue: WorkQueue<ResourceKey>;
   readonly #live = new Map<string, LiveCluster>();
-  /** Each declaration as its cluster was last told of it. A deleted one cannot name its cluster. */
+  /**
+   * This keeps each declaration as its cluster last saw it, so that the cluster can be found after the resource is
+   * deleted.
+   */
   readonly #declared = new Map<string, Declaration>();
-  /** By cluster, until its status has them. */
+  /** These are the requested deletions of each cluster, kept until its status lists them. */
   readonly #deletions = new Map<string, readonly Deletion[]>();
-  /** Resources whose status is this operator's own work, not inherited from the last one. */
+  /** These resources have a status that this operator wrote, and did not inherit from the last one. */
   readonly #judged = new Set<string>();
   #startedAt = 0;
   #leads = false;
 
-  /** `namespace` is where its Lease is. Statuses name it, so that the CLI can tell whether they are kept up. */
+  /** `namespace` holds the operator's Lease. Statuses name it, so that the CLI can tell whether they are up to date. */
   constructor(platform: Platform, logger: Logger, namespace?: string) {
     this.#namespace = namespace;
     this.platform = platform;
@@ -74,7 +80,7 @@ export class Operator implements Context {
     return this.#leads;
   }
 
-  /** Until it is told that it leads, it only stands by for failovers. */
+  /** Starts the operator as a standby, which only watches for failovers until `setLeading` is called. */
   async start(): Promise<void> {
     await this.platform.start({
       changed: (key) => {
@@ -128,13 +134,16 @@ export class Operator implements Context {
     return this.#deletions.get(keyText(cluster)) ?? [];
   }
 
-  /** With no finalizer nothing can be stuck, and a deletion that no operator sees keeps the data. */
+  /**
+   * Notes the data that a deleted resource takes along. There is no finalizer, so a deletion never hangs, and one that
+   * no operator sees keeps the data.
+   */
   #noteDeletion(resource: StoredResource): void {
     const claim = isDeclaration(resource) && validStored(resource.kind, resource);
     const deletion = claim && deletionOf(claim, resource);
     if (!this.#leads || !claim || !deletion) return;
     const cluster = clusterKeyOf(claim);
-    // Done after the pause, it would take along messages that were sent since.
+    // If the deletion waited for the pause to end, it would remove messages that were sent in the meantime.
     if (validStored('BrokerCluster', this.platform.resource(cluster) ?? {})?.spec.paused) return;
     this.#deletions.set(keyText(cluster), [...this.askedDeletions(cluster), deletion]);
     this.#queue.add(cluster);
@@ -160,7 +169,10 @@ export class Operator implements Context {
       this.#queue.add(keyOf(resource));
   }
 
-  /** Owner references remove what a deleted resource had on the platform. This removes what it had here. */
+  /**
+   * Drops what the operator holds in memory for a deleted resource. Owner references remove its objects on the
+   * platform.
+   */
   async #forgetPredecessor(key: ResourceKey, stored: StoredResource | undefined): Promise<void> {
     const id = keyText(key);
     if (!stored) for (const memory of [this.#judged, this.#deletions]) memory.delete(id);
@@ -215,7 +227,7 @@ export class Operator implements Context {
       const notices = await this.#keepFenced(stored);
       if (error instanceof StalledError)
         return { verdict: stalled(error.reason, error.message), details, notices };
-      // A passing fault of the API does not make a serving resource unready, and a lasting one hides no outage.
+      // A brief API fault must not make a serving resource unready, and a lasting one must not hide an outage.
       if (!isServed || (!isWhole && live!.ageMs >= WARM_UP_MS))
         await report(
           this.platform,
@@ -227,7 +239,9 @@ export class Operator implements Context {
     }
   }
 
-  /** Whatever stopped a reconcile, it must not hold open a port that the namespace has closed since. */
+  /**
+   * Applies the NetworkPolicy after a failed reconcile, so that no port stays open that the namespace has closed since.
+   */
   async #keepFenced(stored: StoredResource): Promise<Notice[]> {
     const cluster = validStored(stored.kind, stored);
     if (!cluster || isDeclaration(cluster) || this.platform.members(cluster).length === 0) return [];
@@ -252,7 +266,7 @@ export class Operator implements Context {
   }
 }
 
-/** What the members say by now, for a cluster whose reconcile has failed. */
+/** Returns what the members report by now, for a cluster whose reconcile has failed. */
 function lookAgain(
   live: LiveCluster,
   stored: StoredResource,

@@ -5,10 +5,13 @@ import { subjectText } from './claims.ts';
 import type { Reports } from './shard-layout.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
-/** By shard, for those that were removed and are wanted again. */
+/** This has a plan for each shard that was removed and is wanted again. */
 export type RejoinPlans = ReadonlyMap<string, Rejoin | 'Waiting' | 'Done'>;
 
-/** Notes how far every log has come. A member of 0.1.0 does not say, and then nothing is dropped later. */
+/**
+ * Notes the end offset of every shard's log. A member of 0.1.0 does not report one, and then nothing is dropped when
+ * the shard rejoins.
+ */
 export function noteRemoval(reports: Reports): Removal | undefined {
   const offsets = [...reports].map(([shard, report]) => [shard, report?.logOffset] as const);
   const logOffsets = Object.fromEntries(
@@ -17,7 +20,9 @@ export function noteRemoval(reports: Reports): Removal | undefined {
   return Object.keys(logOffsets).length === reports.size ? { logOffsets } : undefined;
 }
 
-/** A shard that stayed, with the offset at which its log ended when the other was removed. */
+/**
+ * A witness is a shard that stayed. `removedAt` is the offset at which its log ended when the other shard was removed.
+ */
 type Witness = NonNullable<BrokerReport['contents']> & { readonly removedAt: number };
 
 /**
@@ -39,7 +44,7 @@ function findDeletedSince(witnesses: readonly Witness[]): Deletion[] {
   return [...deleted.values()];
 }
 
-/** `removals` has the shards that are coming back. They are no witnesses for each other. */
+/** `removals` has the shards that are coming back. They cannot be witnesses for each other. */
 export function planRejoins(removals: ReadonlyMap<string, Removal>, reports: Reports): RejoinPlans {
   const hasOldMaster = reports.values().some((report) => report?.declared && report.logOffset === undefined);
   const stayed = [...reports].filter(([shard]) => !removals.has(shard));

@@ -2,7 +2,10 @@ import { KEPT_REPLACEMENTS } from '../../runtime/control/replacement.ts';
 import type { ReplacementStatus } from '../api/status.ts';
 import type { MemberView } from '../control/live-cluster.ts';
 
-/** The latest lost workers, the oldest first. Those that status already has outlive their pods. */
+/**
+ * Returns the latest lost workers, the oldest first. Those that the status already lists stay after their pods have
+ * gone.
+ */
 export function listReplacements(
   members: readonly Pick<MemberView, 'name' | 'report'>[],
   previous: readonly ReplacementStatus[] = [],

@@ -15,7 +15,7 @@ export async function report(
   const observedGeneration = stored.metadata.generation ?? 0;
   const facts = (details ?? previous ?? {}) as Partial<BrokerClusterStatus>;
   const conditions = toConditions(verdict, observedGeneration, previous, new Date(), { ...facts, notices });
-  // Through JSON, as the store would have it: without undefined fields.
+  // A round trip through JSON drops undefined fields, so that the status compares equal to the stored one.
   const status = JSON.parse(
     JSON.stringify({ ...(details ?? previous), observedGeneration, operatorNamespace, conditions }),
   ) as Status;

@@ -2,7 +2,10 @@ import type { MemberView } from '../control/live-cluster.ts';
 import type { ShardState } from '../failover/driver.ts';
 import { type GroupView, isServing, outdatedMembers } from './health.ts';
 
-/** The member of a shard to replace now, if any: one at a time, while all are in sync, and the master last. */
+/**
+ * Chooses the member of a shard to replace now, if any. Members go one at a time while all are in sync, and the master
+ * goes last.
+ */
 export function chooseReplacement(
   group: GroupView,
   { record, writable }: ShardState,
@@ -10,7 +13,7 @@ export function chooseReplacement(
   const { replicas, state, members } = group;
   const isMaster = ({ name }: MemberView): boolean => name === record?.master?.name;
   const outdated = outdatedMembers(group).toSorted((a, b) => Number(isMaster(a)) - Number(isMaster(b)));
-  // One that cannot run holds nothing up, and replacing it is how a corrected spec repairs the shard.
+  // A member that cannot run is replaced at once, because that is how a corrected spec repairs the shard.
   const broken = outdated.find((member) => (member.problem && !member.ready) || isOfAnotherCa(member));
   if (broken) return broken;
 
@@ -19,7 +22,10 @@ export function chooseReplacement(
   return isWhole ? outdated[0] : undefined;
 }
 
-/** The cluster's CA has been issued anew, so nothing can reach this member until it is replaced. */
+/**
+ * Tells whether the member's certificate is not accepted, as after a new CA is issued. Only replacing the member mends
+ * that.
+ */
 function isOfAnotherCa({ linkFailure = '' }: MemberView): boolean {
   return /CERT|UNABLE_TO_VERIFY/.test(linkFailure);
 }

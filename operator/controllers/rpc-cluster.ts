@@ -20,11 +20,12 @@ export async function reconcileRpcCluster(
   const { platform } = context;
   const replicas = cluster.spec.hibernated ? 0 : cluster.spec.replicas;
   const name = baseName(cluster);
-  // First, since the pods that run must follow the namespace's policies while the broker is awaited.
+  // The NetworkPolicy comes first, since running pods must follow the namespace's policies even while the broker is
+  // missing.
   const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
   const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
   const wiring = await wireBroker(platform, cluster);
-  // Pods that run keep the settings that they have.
+  // While the broker has no address, the running pods keep the settings that they have.
   if (cluster.spec.broker && !wiring) {
     const live = context.findLive(keyOf(cluster));
     return {

@@ -4,7 +4,10 @@ import type { Cluster } from '../api/kinds.ts';
 import { messageOf, StalledError } from '../platform/errors.ts';
 import type { Files, Platform } from '../platform/platform.ts';
 
-/** A pod whose Secret is missing would wait for its volume with no word of why. */
+/**
+ * Checks the Secrets that pods mount, because a pod whose Secret is missing would wait for its volume without saying
+ * why.
+ */
 export async function checkSecrets(platform: Platform, cluster: Cluster): Promise<void> {
   const { tls } = cluster.spec;
   const auth = cluster.kind === 'RpcCluster' && cluster.spec.auth;

@@ -14,7 +14,10 @@ import { usersOf } from './broker-users.ts';
 
 const MIN_MEMORY_BYTES = 64 * 1024 * 1024;
 
-/** What a pod would be refused or killed for. CEL cannot compare amounts that may be fractions. */
+/**
+ * Finds resource settings for which a pod would be refused or killed. CEL cannot check them, since amounts may be
+ * fractions.
+ */
 export function findResourceFaults({
   spec: { resources: { requests = {}, limits = {} } = {} },
 }: Cluster): string[] {

@@ -7,10 +7,13 @@ import { memberNames, ordinalOf } from '../platform/identity.ts';
 import { baseName } from './context.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 
-/** Clients fetch routes every 30 s. Asynchronous and ordered sends do not try another shard. */
+/**
+ * A draining shard takes sends for this long, because clients fetch routes every 30 s and their asynchronous and
+ * ordered sends do not try another shard.
+ */
 const ROUTE_GRACE_MS = 35_000;
 
-/** Which shards a cluster has, and how many members each. */
+/** A layout says that a cluster has this shard, and how many members the shard has. */
 export interface ShardLayout {
   readonly name: string;
   readonly replicas: number;
@@ -53,17 +56,23 @@ function countMembers(cluster: BrokerCluster, shard: KnownShard | undefined): nu
   return staying >= minInSyncOf(cluster) ? wanted : Math.max(wanted, ...inSync.map((ordinal) => ordinal + 1));
 }
 
-/** A higher one waits until every shard has that many in sync, or sends would fail while new members copy the log. */
+/**
+ * Returns the `minInSync` to use now. A higher value waits until every shard has that many members in sync, or sends
+ * would fail while new members copy the log.
+ */
 export function minInSyncInForce(cluster: BrokerCluster, previous: BrokerClusterStatus | undefined): number {
   const wanted = minInSyncOf(cluster);
   const isMet = previous?.shards?.every(({ inSync }) => inSync.length >= wanted);
   return isMet ? wanted : Math.min(wanted, previous?.minInSync ?? wanted);
 }
 
-/** Each master's, by shard. */
+/** These are the reports of the masters, keyed by shard. */
 export type Reports = ReadonlyMap<string, BrokerReport | undefined>;
 
-/** A group that reads a topic on another shard has yet to read it on this one too, even if it never came here. */
+/**
+ * Returns the groups that read topics on other shards. They must read this shard too, even if they have never connected
+ * to it.
+ */
 export function readersElsewhere(shard: string, reports: Reports): Reader[] {
   const readers = [...reports].flatMap(([name, report]) => (name === shard ? [] : (report?.readers ?? [])));
   return [

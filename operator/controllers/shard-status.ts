@@ -12,7 +12,7 @@ export function describeBrokers(
   return { ...describeMembers(live, wanted, ({ name }) => (isMaster(name) ? 'master' : 'replica')), shards };
 }
 
-/** The part of a shard's status that changes with a failover. */
+/** Returns the part of a shard's status that changes with a failover. */
 export function describeRecord(
   live: LiveCluster,
   name: string,
@@ -29,13 +29,16 @@ export function describeRecord(
   };
 }
 
-/** What a failover changes, brought up to date in a status that no reconcile has made. */
+/** Updates the shards and members in a BrokerCluster's status when no full reconcile could be made. */
 export function refreshShards(live: LiveCluster, previous: BrokerClusterStatus): BrokerClusterStatus {
   const shards = (previous.shards ?? []).map((shard) => ({ ...shard, ...describeRecord(live, shard.name) }));
   return { ...previous, ...describeBrokers(live, shards) };
 }
 
-/** Ready members that evictions must leave. One that is ready and out of sync is no copy. */
+/**
+ * Counts the ready members that evictions must leave. A ready member that is out of sync is not a copy, so it is added
+ * on top.
+ */
 export function countProtected(
   live: LiveCluster,
   { name, replicas }: { name: string; replicas: number },

@@ -2,15 +2,15 @@ import type { Problem } from '../../runtime/control/report.ts';
 import type { MemberView } from '../control/live-cluster.ts';
 import type { ShardState } from '../failover/driver.ts';
 
-/** A master with one of these refuses sends or lets them time out, however many replicas it has. */
+/** A master with one of these problems refuses sends or lets them time out, however many replicas it has. */
 const STOPS_SENDS = new Set(['StorageFull', 'StorageStuck']);
 
-/** Whether the shard's address leads to a master that has enough replicas. */
+/** Tells whether the shard's address leads to a master that has enough replicas. */
 export function hasServingMaster({ record, writable, routedTo }: ShardState): boolean {
   return writable && routedTo === record?.master?.name;
 }
 
-/** The master's own fault, if that stops sends. */
+/** Returns the master's own problem, if that problem stops sends. */
 export function findSendFault({ record }: ShardState, members: readonly MemberView[]): Problem | undefined {
   const master = members.find(({ name }) => name === record?.master?.name);
   const problem = master?.report?.problem;
@@ -19,7 +19,10 @@ export function findSendFault({ record }: ShardState, members: readonly MemberVi
     : undefined;
 }
 
-/** Conditions, `status.shards[].writable` and its metric all go by this, so that they agree. */
+/**
+ * Tells whether a shard takes sends. Conditions, `status.shards[].writable` and its metric all use this, so that they
+ * agree.
+ */
 export function takesSends(shard: ShardState, members: readonly MemberView[]): boolean {
   return hasServingMaster(shard) && !findSendFault(shard, members);
 }

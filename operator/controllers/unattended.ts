@@ -7,7 +7,10 @@ import { toTimestamp } from './verdict.ts';
 const CONCURRENT_WRITES = 32;
 const REASON = 'NoOperator';
 
-/** The same status with every condition Unknown. The rest is kept, since the next operator goes on from it. */
+/**
+ * Returns the status with every condition Unknown. The other fields are kept, since the next operator resumes from
+ * them.
+ */
 export function toUnattended(status: Status, cause: string, since: Date): Status {
   const ready = findCondition(status, 'Ready');
   if (!ready || ready.reason === REASON) return status;
@@ -22,7 +25,10 @@ export function toUnattended(status: Status, cause: string, since: Date): Status
   return { ...status, conditions };
 }
 
-/** The last act of the last operator. Clusters go first, in case time runs out. Returns the writes that failed. */
+/**
+ * Marks every status as stale when the last operator stops, and returns the errors of failed writes. Clusters go first,
+ * in case time runs out.
+ */
 export async function markUnattended(
   platform: Pick<Platform, 'resources' | 'writeStatus'>,
   cause: string,

@@ -3,9 +3,9 @@ import type { Files } from '../platform/platform.ts';
 import { stalled, type Verdict } from './verdict.ts';
 
 export interface UserKeys {
-  /** As members read them. An access key with no secret key lets nobody in. */
+  /** These are the key files that members read. An access key with no secret key lets nobody in. */
   readonly keys: Files;
-  /** One user's fault shuts out no other. */
+  /** Each fault shuts out only the user that it names. */
   readonly faults: Verdict[];
 }
 

@@ -11,7 +11,7 @@ import { type Notice, NOTICE_TYPES } from './notices.ts';
 
 const MAX_MESSAGE_LENGTH = 2500;
 
-/** Exactly one of the three conditions is true of a resource. */
+/** A verdict says which one of the conditions Ready, Reconciling and Stalled is true of a resource. */
 export interface Verdict {
   readonly phase: 'Ready' | 'Reconciling' | 'Stalled';
   readonly reason: string;
@@ -68,7 +68,7 @@ export function toConditions(
   });
 }
 
-/** As Kubernetes writes times: in whole seconds. */
+/** Formats a time in whole seconds, as Kubernetes does. */
 export function toTimestamp(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, 'Z');
 }
@@ -77,7 +77,10 @@ interface Claim extends Pick<Condition, 'type' | 'reason' | 'message'> {
   readonly holds: boolean;
 }
 
-/** True when the pods themselves are the limit. A limit outside them is named, but more pods would not lift it. */
+/**
+ * Saturated is true when the pods themselves are the limit. A limit outside them is named too, but more pods would not
+ * lift it.
+ */
 function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningStatus): Claim {
   const limit = secondLimit && isOfThePod(secondLimit.cause) ? secondLimit : first;
   if (!limit) return { type: 'Saturated', holds: false, reason: 'NotSaturated', message: '' };
@@ -91,7 +94,7 @@ function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningSt
   };
 }
 
-/** The cluster stays Ready, since a rollout cannot mend a dependency and its other methods may serve. */
+/** Failing calls leave the cluster Ready, since a rollout cannot mend a dependency and its other methods may serve. */
 function judgeCalls({ limit, secondLimit }: TuningStatus): Claim {
   const fault = [limit, secondLimit].find((it) => it?.losesCalls);
   return fault

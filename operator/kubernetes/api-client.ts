@@ -14,7 +14,7 @@ import { type KubeObject, pathOf, type Target } from './objects/resources.ts';
 const FIELD_MANAGER = 'sluice';
 const REQUEST_TIMEOUT_MS = 10_000;
 const WHOLE = { accept: 'application/json', limit: '250' };
-/** Annotations come too, and may take 256 KiB in each object. */
+/** Pages of metadata are small, because they include annotations, which may take 256 KiB in each object. */
 const ONLY_METADATA = {
   accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1',
   limit: '50',
@@ -24,7 +24,7 @@ const WATCH_SECONDS = 25;
 
 type Query = Readonly<Record<string, string | undefined>>;
 
-/** The API server answered, and refused. */
+/** This error means that the API server answered and refused the request. */
 class ApiError extends Error {
   override readonly name = 'ApiError';
   readonly status: number;
@@ -60,12 +60,17 @@ export interface WatchEvent<T> {
   readonly object: T;
 }
 
-/** The one place that talks through the client library: it adds deadlines and connection reuse, and keeps JSON as it is. */
+/**
+ * This is the only user of the Kubernetes client library. It adds deadlines and connection reuse, and leaves JSON
+ * unchanged.
+ */
 export class ApiClient {
   readonly #config: KubeConfig;
   readonly #server: string;
   readonly #http = new IsomorphicFetchHttpLibrary();
-  /** The library would open a pool, and shake hands again, for every request. */
+  /**
+   * One connection pool is kept, because the library would open a new one, with a new TLS handshake, for every request.
+   */
   #pool: ReturnType<RequestContext['getDispatcher']>;
   #authenticating = Promise.resolve();
 
@@ -83,7 +88,7 @@ export class ApiClient {
     return groups.some((group) => group.name === name);
   }
 
-  /** A page at a time, so that the caller can drop what it does not need. */
+  /** Yields one page at a time, so that the caller can drop what it does not need. */
   async *list<T extends KubeObject>(
     target: Target,
     { labelSelector, fieldSelector, onlyMetadata }: Selection = {},
@@ -116,7 +121,7 @@ export class ApiClient {
     return this.#write('PATCH', target, PatchStrategy.ServerSideApply, object, { force: 'true' });
   }
 
-  /** Sets whole fields by JSON pointer. Setting /metadata/resourceVersion makes it a compare-and-swap. */
+  /** Sets whole fields by JSON pointer. Setting /metadata/resourceVersion makes the write a compare-and-swap. */
   set<T extends KubeObject>(target: Target, fields: Readonly<Record<string, unknown>>): Promise<T> {
     const operations = Object.entries(fields).map(([path, value]) => ({ op: 'add', path, value }));
     return this.#write('PATCH', target, PatchStrategy.JsonPatch, operations);
@@ -133,7 +138,7 @@ export class ApiClient {
     return (await this.#request('DELETE', target, {}, { body }).catch(ignoreStatus(404, 409))) !== undefined;
   }
 
-  /** A stream to a port of a pod, through the API server. */
+  /** Opens a stream to a port of a pod, through the API server. */
   async forward(namespace: string, pod: string, port: number): Promise<Duplex> {
     const [ours, theirs] = duplexPair();
     try {
@@ -176,7 +181,7 @@ export class ApiClient {
         if (type === 'ERROR') throw errorFrom(object as { code?: number; message?: string }, 500);
         onEvent({ type, object } as WatchEvent<T>);
       } catch (error) {
-        // The library would swallow it, and go on past the event.
+        // The library would swallow the error and go on to the next event.
         fail(error);
       }
     };
@@ -230,7 +235,7 @@ export class ApiClient {
 
   async #send(request: RequestContext): Promise<{ status: number; text: string }> {
     try {
-      // In turn, or each request that finds no token would run the user's credential plugin.
+      // Requests authenticate one at a time, or each that finds no token would run the user's credential plugin.
       const authenticate = (): Promise<void> => this.#config.applySecurityAuthentication(request);
       await (this.#authenticating = this.#authenticating.then(authenticate, authenticate));
       this.#pool ??= request.getDispatcher();
@@ -239,7 +244,7 @@ export class ApiClient {
       const response = await this.#http.send(request).toPromise();
       return { status: response.httpStatusCode, text: await response.body.text() };
     } catch (error) {
-      // Its other connections may be just as dead.
+      // The pool is dropped, because its other connections may be dead too.
       this.#pool = undefined;
       const cause = messageOf((error as Error).cause ?? error);
       throw new Error(`cannot reach the Kubernetes API at ${this.#server}: ${cause}`, { cause: error });

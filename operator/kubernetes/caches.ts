@@ -19,12 +19,12 @@ import { Upgrades } from './upgrades.ts';
 import type { Claim } from './volumes.ts';
 
 export interface Reach {
-  /** Left out, every one. */
+  /** If this is left out, every namespace is watched. */
   readonly namespaces?: readonly string[];
   readonly concurrentUpgrades: number;
 }
 
-/** Everything that the operator watches, and whom each change wakes. */
+/** Holds every cache that the operator watches, and decides which resources each change wakes. */
 export class Caches {
   readonly resources: Record<ResourceKind, Informer<StoredResource>>;
   readonly pods: Informer<Pod>;
@@ -86,7 +86,7 @@ export class Caches {
       ...managed<Policy>('PodDisruptionBudget'),
       onlyMetadata: true,
     });
-    // Everyone's are watched, since they decide what ours may open.
+    // All NetworkPolicies are watched, since the others decide which ports Sluice's own may open.
     this.networkPolicies = new OwnedObjects<NetworkPolicy>(client, logger, {
       kind: 'NetworkPolicy',
       namespaces,

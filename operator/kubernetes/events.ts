@@ -8,7 +8,7 @@ import { typeOf } from './objects/resources.ts';
 const MAX_IN_FLIGHT = 64;
 const MAX_MESSAGE_LENGTH = 1024;
 
-/** Every event is logged. It is also posted, unless the API server is too far behind. */
+/** Logs every event, and also posts it unless the API server is too far behind. */
 export class EventRecorder {
   readonly #client: ApiClient;
   readonly #logger: Logger;

@@ -30,7 +30,10 @@ export class Groups {
     this.#provisioning = new Provisioning(client, caches);
   }
 
-  /** A kept record stands for a shard of an earlier resource of this name, whose volumes may hold unread messages. */
+  /**
+   * Lists the cluster's workloads and retained BrokerShards. A retained one is a shard of an earlier cluster of this
+   * name, whose volumes may hold unread messages.
+   */
   list(cluster: Cluster): Group[] {
     const running = this.#workloadsOf(cluster)
       .cache.list(cluster.metadata.namespace)

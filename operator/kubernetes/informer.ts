@@ -8,30 +8,33 @@ import { type Kind, type KubeObject, typeOf } from './objects/resources.ts';
 const RETRY = { firstMs: 100, maxMs: 5000 };
 /** A watch that ends sooner than this counts as a failure, so that a proxy which cuts watches is not hammered. */
 const SHORTEST_HEALTHY_WATCH_MS = 1000;
-/** After etcd is restored, a watch from a version that it has lost gives no event, no bookmark and no error. */
+/**
+ * The cache lists again after this many empty watches. After etcd is restored, a watch from a version that etcd has
+ * lost gives no event, bookmark or error.
+ */
 const MAX_EMPTY_WATCHES = 4;
 
 export interface InformerOptions<T> extends Omit<Selection, 'fieldSelector'> {
   readonly kind: Kind;
-  /** Left out, every one. */
+  /** If this is left out, every namespace is watched. */
   readonly namespaces?: readonly string[];
-  /** They may be large, so they are dropped unless this is set. */
+  /** Annotations may be large, so they are dropped unless this is set. */
   readonly keepsAnnotations?: boolean;
   /** Drops what the cache need not hold. */
   readonly trim?: (object: T) => T;
   readonly changed: (object: T, isGone: boolean) => void;
-  /** Only for a deletion that the watch showed, with the object as it was then. */
+  /** This is called only for a deletion that the watch showed, with the object's last state. */
   readonly deleted?: (object: T) => void;
 }
 
-/** One list and watch. */
+/** A scope is one list and watch, of one namespace or of all. */
 interface Scope {
   readonly namespace: string | undefined;
-  /** How far the cache has got. Absent when it must list again. */
+  /** This is the resource version that the cache has reached. It is absent when the cache must list again. */
   version?: string;
 }
 
-/** A cache of one kind. Unlike the library's, it outlives every fault and pages its lists. */
+/** Caches the objects of one kind. Unlike the library's informer, it recovers from every fault and lists in pages. */
 export class Informer<T extends KubeObject> {
   readonly #client: ApiClient;
   readonly #logger: Logger;
@@ -65,14 +68,14 @@ export class Informer<T extends KubeObject> {
     return [...(this.#namespaces.get(namespace)?.values() ?? [])];
   }
 
-  /** Takes the answer to a write ahead of the watch, so that the operator reads what it wrote. */
+  /** Stores the result of a write before the watch shows it, so that the operator reads what it wrote. */
   remember(object: T): void {
     const { namespace } = object.metadata;
     const version = this.#scopes.find((scope) => (scope.namespace ?? namespace) === namespace)?.version;
     if (versionOf(object) > Number(version)) this.#store(object, false);
   }
 
-  /** The same for a deletion. */
+  /** Removes a deleted object before the watch shows its deletion. */
   forget(object: T): void {
     this.#store(object, true);
   }
@@ -99,7 +102,8 @@ export class Informer<T extends KubeObject> {
         failures = performance.now() - startedAt < SHORTEST_HEALTHY_WATCH_MS ? failures + 1 : 0;
       } catch (error) {
         failures++;
-        // 410: our version is too old. 504: it is newer than the server's, as after a restore.
+        // 410 means that the cache's version is too old. 504 means that it is newer than the server's, as after a
+        // restore.
         if (statusOf(error) === 410 || statusOf(error) === 504) scope.version = undefined;
         else this.#logger.warn({ kind, error: messageOf(error) }, 'a watch failed and will be started again');
       }
@@ -160,7 +164,10 @@ export class Informer<T extends KubeObject> {
   }
 }
 
-/** Versions of one kind are ordered. Where they are not numbers every comparison fails, and the watch alone rules. */
+/**
+ * Versions of one kind are ordered. If they are not numbers, every comparison fails and only the watch updates the
+ * cache.
+ */
 function versionOf({ metadata }: KubeObject): number {
   return Number(metadata.resourceVersion);
 }

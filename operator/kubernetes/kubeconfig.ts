@@ -10,7 +10,7 @@ export interface KubeChoice {
   readonly context?: string;
 }
 
-/** The fields of a user that the library does not read. */
+/** The library does not read these fields of a kubeconfig's user. */
 interface WrittenUser {
   readonly tokenFile?: string;
   readonly 'as-groups'?: string[];
@@ -30,7 +30,7 @@ export function loadKubeConfig({ kubeconfig, context }: KubeChoice = {}): KubeCo
   const files = kubeconfig ? [kubeconfig] : usual.split(delimiter).filter((file) => existsSync(file));
   const parts = files.map(readPart);
   const config = new KubeConfig();
-  // Of several with one name, the library takes the first.
+  // The library takes the first of several entries with one name, as kubectl does.
   config.loadFromOptions({
     clusters: parts.flatMap((part) => part.clusters),
     users: parts.flatMap((part) => part.users),

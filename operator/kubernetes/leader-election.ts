@@ -31,17 +31,17 @@ export interface Candidate {
   readonly identity: string;
 }
 
-/** Keeps operators from doing the same work twice. No acknowledged message depends on it. */
+/** Keeps operators from doing the same work twice. The safety of acknowledged messages does not depend on it. */
 export class LeaderElection {
   readonly #client: ApiClient;
   readonly #logger: Logger;
   readonly #candidate: Candidate;
   readonly #target: Target;
   readonly #times: LeaseTimes;
-  /** A lease is timed from when we last saw it change, never by the clock of whoever wrote it. */
+  /** A lease is timed from when this operator last saw it change, never by the clock of whoever wrote it. */
   #seen: { version?: string; at: number } = { at: 0 };
   #renewedAt = 0;
-  /** How often the lease had changed hands when this one last held it. */
+  /** This is the Lease's count of transitions when this operator last held it. */
   #transitions: number | undefined;
 
   constructor(client: ApiClient, logger: Logger, candidate: Candidate, times = TIMES) {
@@ -52,7 +52,7 @@ export class LeaderElection {
     this.#times = times;
   }
 
-  /** Resolves to false if the signal aborts first. */
+  /** Waits until this operator holds the Lease. It resolves to false if the signal aborts first. */
   async acquire(signal: AbortSignal): Promise<boolean> {
     while (!signal.aborted) {
       if ((await this.#tryToHold()) === 'held') return true;
@@ -86,7 +86,10 @@ export class LeaderElection {
     }
   }
 
-  /** Releases the lease, and takes it back unless another has had it within `waitMs`. Tells whether it took it back. */
+  /**
+   * Releases the Lease, and takes it back unless another operator takes it within `waitMs`. Resolves to true if it took
+   * it back.
+   */
   async offer(waitMs: number): Promise<boolean> {
     await this.release();
     const limit = AbortSignal.timeout(waitMs);
@@ -126,7 +129,7 @@ export class LeaderElection {
 
   #claim(lease: Lease | undefined): Lease['spec'] {
     const { identity } = this.#candidate;
-    // The server demands six decimals.
+    // The API server requires a time with six decimals.
     const now = new Date().toISOString().replace('Z', '000Z');
     const renewal = { renewTime: now, leaseDurationSeconds: Math.ceil(this.#times.durationMs / 1000) };
     if (lease?.spec?.holderIdentity === identity) return { ...lease.spec, ...renewal };

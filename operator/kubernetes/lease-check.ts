@@ -2,11 +2,11 @@ import { setTimeout } from 'node:timers/promises';
 import { type ApiClient, statusOf } from './api-client.ts';
 import { type Lease, LEASE_NAME, TIMES } from './leader-election.ts';
 
-/** `since` is the last renewal, if there is a Lease at all. */
+/** This says whether an operator holds the Lease. `since` is its last renewal, if the Lease exists. */
 export type Attendance =
   { readonly kind: 'held' | 'unknown' } | { readonly kind: 'absent'; readonly since?: string };
 
-/** Whether an operator holds the Lease in this namespace. */
+/** Finds out whether an operator holds the Lease in this namespace. */
 export async function checkLease(
   client: ApiClient,
   namespace: string,

@@ -8,12 +8,12 @@ import { isOwnedBy } from './objects/metadata.ts';
 import { assertOwnable } from './ownership.ts';
 import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 
-/** The objects of one kind that clusters own: cached, and applied only when the plan or the object has changed. */
+/** Caches the objects of one kind that clusters own, and applies one only when its plan or the object has changed. */
 export class OwnedObjects<T extends KubeObject> {
   readonly cache: Informer<T>;
   readonly #client: ApiClient;
   readonly #kind: Kind;
-  /** By namespace and name: what was last applied, and the state that it left. */
+  /** For each namespace and name, this is a digest of what was last applied and of the state that it left. */
   readonly #applied = new Map<string, string>();
 
   constructor(client: ApiClient, logger: Logger, options: InformerOptions<T>) {
@@ -44,7 +44,7 @@ export class OwnedObjects<T extends KubeObject> {
     return result;
   }
 
-  /** Deletes it, if it exists and is the cluster's. */
+  /** Deletes the object, if it exists and the cluster owns it. */
   async withdraw(cluster: Cluster, name: string): Promise<void> {
     const object = this.cache.get(cluster.metadata.namespace, name);
     if (!object || !isOwnedBy(cluster, object)) return;
@@ -53,7 +53,10 @@ export class OwnedObjects<T extends KubeObject> {
   }
 }
 
-/** The API server answers 500 to an applied field that it does not know, or one of the wrong type. */
+/**
+ * The API server answers an unknown or mistyped field in an apply with a plain 500 that has no reason of its own. Only
+ * its text sets that apart from a passing fault.
+ */
 function isRejection(error: unknown): boolean {
   return [400, 422].includes(statusOf(error) ?? 0) || messageOf(error).startsWith('failed to create typed');
 }
@@ -62,7 +65,7 @@ function nameOf({ metadata }: KubeObject): string {
   return `${metadata.namespace}/${metadata.name}`;
 }
 
-/** A workload's generation ignores its status, which changes all the time. */
+/** The fingerprint uses a workload's generation, which ignores the status that changes all the time. */
 function fingerprint(wanted: KubeObject, { metadata }: KubeObject): string {
   const { uid, generation, resourceVersion, deletionTimestamp, labels, ownerReferences = [] } = metadata;
   return digest([

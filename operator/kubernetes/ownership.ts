@@ -15,7 +15,7 @@ export function assertOwnable(cluster: Cluster, kind: Kind, object: KubeObject):
       `the ${kind} ${name} exists and is not this ${cluster.kind}'s; delete it, or rename the ${cluster.kind}`,
     );
   }
-  // Adopting it would race the garbage collector.
+  // Adopting an object of an earlier cluster with this name would race with the garbage collector.
   const isPredecessors = ownerReferences.some(
     ({ controller, uid }) => controller && uid !== cluster.metadata.uid,
   );
@@ -23,7 +23,10 @@ export function assertOwnable(cluster: Cluster, kind: Kind, object: KubeObject):
     throw new Error(`waiting for the earlier ${kind} ${name} to be removed`);
 }
 
-/** Has the deletion policy alone decide when an object that is never applied goes. Resolves to it as it then is. */
+/**
+ * Sets the owner of an object that is never applied, so that only the deletion policy decides when it goes. Resolves to
+ * the updated object.
+ */
 export async function ensureRetention<T extends KubeObject>(
   client: ApiClient,
   cluster: Cluster,

@@ -26,7 +26,7 @@ import { readShard, writeShard } from './shards.ts';
 import { writeStatus } from './statuses.ts';
 
 export interface KubernetesSetup extends Reach {
-  /** For clusters that name none. */
+  /** Clusters that name no image get this one. */
   readonly image: string;
   readonly ownNamespace: string;
 }

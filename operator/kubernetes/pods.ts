@@ -4,7 +4,10 @@ import type { Member } from '../platform/platform.ts';
 import { LABELS } from './objects/metadata.ts';
 import type { KubeObject } from './objects/resources.ts';
 
-/** A new pod is unschedulable for a moment as a matter of course, while its volume or node is made. */
+/**
+ * A new pod is normally unschedulable for a while, as its volume or node is created. That counts as a problem only
+ * after this long.
+ */
 const UNSCHEDULABLE_GRACE_MS = 60_000;
 const PASSING_STATES = new Set(['ContainerCreating', 'PodInitializing']);
 

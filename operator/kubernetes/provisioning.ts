@@ -21,11 +21,11 @@ import {
 } from './unbound-claims.ts';
 import type { Claim } from './volumes.ts';
 
-/** Sees a shard's new members to their nodes and volumes, and says what holds them up. */
+/** Watches a shard's new members until they have nodes and volumes, and reports what holds them up. */
 export class Provisioning {
   readonly #client: ApiClient;
   readonly #caches: Caches;
-  /** By uid: since when each StatefulSet has lacked a pod. */
+  /** For each StatefulSet's uid, this is the time since which it has lacked a pod. */
   readonly #shortSinceMs = new Map<string | undefined, number>();
 
   constructor(client: ApiClient, caches: Caches) {
@@ -58,7 +58,8 @@ export class Provisioning {
   async checkTemplate(cluster: BrokerCluster, live: Workload | undefined, inputs: string): Promise<void> {
     const template = live?.spec?.volumeClaimTemplates?.[0]?.spec as Claim['spec'] | undefined;
     if (!live || !template || !isOwnedBy(cluster, live)) return;
-    // It was made from this very spec, so any difference is an admission policy's, which would come back.
+    // The StatefulSet was made from this very spec, so any difference comes from an admission policy and would come
+    // back.
     if (live.metadata.labels?.[LABELS.inputs] === inputs) return;
     const { storage } = cluster.spec;
     if (template.storageClassName === storage.storageClassName && !isOversized(template, storage)) return;
@@ -89,10 +90,10 @@ export class Provisioning {
     return found;
   }
 
-  /** The StatefulSet makes the claim again along with the pod. */
+  /** Deletes a claim and its pod. The StatefulSet creates both again. */
   async #discard(claim: Claim, member: string): Promise<void> {
     const { namespace, uid, resourceVersion } = claim.metadata;
-    // The version keeps a claim that has been bound since it was read.
+    // The version precondition protects a claim that has been bound since it was read.
     const preconditions = { uid, resourceVersion };
     const isGone = await this.#client.delete(targetOf('PersistentVolumeClaim', claim), uid, {
       preconditions,
@@ -120,7 +121,9 @@ export class Provisioning {
     return last?.reason === 'FailedCreate' ? problem('PodsRefused', last.message ?? '') : undefined;
   }
 
-  /** The oldest first. Their times have only whole seconds, so their versions order them. */
+  /**
+   * Returns an object's events, the oldest first. Their times have only whole seconds, so they are sorted by version.
+   */
   async #eventsOf({ metadata: { namespace, uid } }: KubeObject): Promise<KubeEvent[]> {
     const pages = await Array.fromAsync(
       this.#client.list<KubeEvent>(

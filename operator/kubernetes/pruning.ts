@@ -2,7 +2,7 @@ import { PRUNING_GUARD } from './objects/pruning-guard.ts';
 import type { ApiClient } from './api-client.ts';
 import { type Kind, type KubeObject, targetOf } from './objects/resources.ts';
 
-/** The guard's annotations that an object lacks, with any options that it has already. */
+/** Returns the pruning annotations that an object lacks, merged with any options that it has already. */
 export function missingGuard(annotations: Readonly<Record<string, string>> = {}): Record<string, string> {
   return Object.fromEntries(
     Object.entries(PRUNING_GUARD).flatMap(([key, wanted]) => {
@@ -13,7 +13,7 @@ export function missingGuard(annotations: Readonly<Record<string, string>> = {})
   );
 }
 
-/** Resolves to the object as it then is. */
+/** Adds the pruning annotations that an object lacks, and resolves to the updated object. */
 export async function guardFromPruning<T extends KubeObject>(
   client: ApiClient,
   kind: Kind,

@@ -17,7 +17,7 @@ interface Connection {
 
 const connections = new Map<string, Connection>();
 
-/** One for all that a command does, so that a credential plugin asks its user once. */
+/** A command shares one connection for all its requests, so that a credential plugin asks its user only once. */
 export function connect({ kubeconfig, context }: KubeChoice): Connection {
   const key = JSON.stringify([kubeconfig, context]);
   if (!connections.has(key)) {
@@ -28,7 +28,7 @@ export function connect({ kubeconfig, context }: KubeChoice): Connection {
   return connections.get(key)!;
 }
 
-/** Sluice's resources, read with the user's kubeconfig. */
+/** Lists Sluice's resources with the user's kubeconfig. */
 export async function listResources(scope: Scope): Promise<StoredResource[]> {
   const { client, context, namespace: usual } = connect(scope);
   const namespace = scope.allNamespaces ? undefined : scope.namespace || usual;

@@ -11,7 +11,10 @@ interface SecretObject extends KubeObject {
   readonly data?: Files;
 }
 
-/** Secrets are fetched by name, so the operator needs no right to list them. One that a user made stays theirs. */
+/**
+ * Secrets are fetched by name, so the operator needs no right to list them. A Secret that a user created is never
+ * changed.
+ */
 export async function ensureSecret(client: ApiClient, cluster: Cluster, plan: SecretPlan): Promise<Secret> {
   const { name, retained, generate } = plan;
   const target: Target = { kind: 'Secret', namespace: cluster.metadata.namespace, name };

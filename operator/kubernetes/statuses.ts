@@ -3,7 +3,7 @@ import type { StoredResource } from '../platform/platform.ts';
 import { type ApiClient, ignoreStatus } from './api-client.ts';
 import { typeOf } from './objects/resources.ts';
 
-/** Resolves to the resource as it then is, unless it is gone. */
+/** Writes a status, and resolves to the updated resource, or to undefined if it is gone. */
 export function writeStatus(
   client: ApiClient,
   { kind, metadata: { namespace, name, uid } }: StoredResource,

@@ -3,9 +3,9 @@ import { parseBytes } from '../api/units.ts';
 import type { KubeObject } from './objects/resources.ts';
 import type { Claim } from './volumes.ts';
 
-/** A provisioner may fail once and then succeed. */
+/** A provisioner's failure is reported only after this long, because it may fail once and then succeed. */
 export const FAILURE_GRACE_MS = 10_000;
-/** One that says nothing for this long is probably not running. */
+/** A provisioner that says nothing for this long is probably not running. */
 const SILENCE_GRACE_MS = 60_000;
 
 export interface KubeEvent extends KubeObject {
@@ -21,13 +21,15 @@ export function hasHadVolume({ spec, status }: Claim): boolean {
   return Boolean(spec.volumeName) || (status?.phase ?? 'Pending') !== 'Pending';
 }
 
-/** Whether it holds nothing, and was not made by a restore to receive something. */
+/**
+ * Tells whether a claim can be deleted safely: it has never had a volume, and was not made to receive restored data.
+ */
 export function isDisposable(claim: Claim): boolean {
   const { dataSource, dataSourceRef, selector } = claim.spec;
   return !hasHadVolume(claim) && !dataSource && !dataSourceRef && !selector;
 }
 
-/** Whether a claim, or a template for claims, asks for more than the spec does. Less is mended by growing. */
+/** Tells whether a claim, or a claim template, asks for more than the spec does. A smaller one is grown instead. */
 export function isOversized({ resources }: Claim['spec'], { size }: Storage): boolean {
   return parseBytes(resources.requests.storage) > parseBytes(size);
 }
@@ -43,8 +45,8 @@ export function createdMs({ metadata }: KubeObject): number {
 }
 
 /**
- * Whether an earlier StatefulSet left a claim that this one would make better. One of its own would come back the same,
- * even where an admission policy has made it contradict the spec.
+ * Tells whether an earlier StatefulSet left a claim that the present one would create better. The present one's own
+ * claim would come back the same, even where an admission policy has made it contradict the spec.
  */
 export function isOutdated(
   claim: Claim,
@@ -53,11 +55,14 @@ export function isOutdated(
   isFailing: boolean,
 ): boolean {
   const leadMs = createdMs(workload) - createdMs(claim);
-  // Times have whole seconds, so a claim of the same second may be either's.
+  // Creation times have whole seconds, so a claim from the same second may belong to either StatefulSet.
   return contradicts(claim, storage) ? leadMs >= 0 : leadMs > 0 && isFailing;
 }
 
-/** Why a claim has no volume, by its events, the oldest first. One that waits for its pod is the scheduler's to explain. */
+/**
+ * Explains from a claim's events, the oldest first, why it has no volume. A claim that waits for its pod is explained
+ * by the pod's status.
+ */
 export function explainPending(
   claim: Claim,
   events: readonly KubeEvent[],

@@ -3,10 +3,13 @@ import type { ResourceKey } from '../platform/platform.ts';
 import { clusterOf, LABELS } from './objects/metadata.ts';
 import { isWhole, type Workload } from './objects/workloads.ts';
 
-/** `Hold`: the workload stays as it is. `Upgrade`: it is applied, and marked as holding a turn. */
+/** `Hold` leaves the workload as it is. `Upgrade` applies it, and marks it as one of those that are being upgraded. */
 export type Turn = 'Apply' | 'Upgrade' | 'Hold';
 
-/** Whether a new operator, and nothing that the user did, is what would replace the pods of a sound workload. */
+/**
+ * Tells whether the pods of a healthy workload would be replaced because of a new operator, and not a change by the
+ * user.
+ */
 function isUpgrade(live: Workload, wanted: Workload): boolean {
   const differs = (label: string): boolean =>
     live.metadata.labels?.[label] !== wanted.metadata.labels?.[label];
@@ -20,11 +23,11 @@ function isUpgrade(live: Workload, wanted: Workload): boolean {
   );
 }
 
-/** Lets a few workloads at a time take a new operator's pod spec, so that a bad one stops there. */
+/** Lets only a few workloads at a time take a new operator's pod spec, so that a bad spec affects no others. */
 export class Upgrades {
   readonly #limit: number;
   readonly #workloads: () => Workload[];
-  /** Workloads whose turn has come, until the cache shows that. */
+  /** These workloads have begun their upgrade, but the cache does not show that yet. */
   readonly #starting = new Set<string | undefined>();
   readonly #waiting = new Map<string, ResourceKey>();
 
@@ -49,7 +52,7 @@ export class Upgrades {
     return act('Upgrade').finally(() => this.#starting.delete(live.metadata.uid));
   }
 
-  /** The clusters to wake, now that this workload has changed. */
+  /** Returns the clusters that may be able to upgrade, now that this workload has changed. */
   nextInLine(changed: Workload, isGone: boolean): ResourceKey[] {
     if (!changed.metadata.labels?.[LABELS.upgrading] || !(isGone || isWhole(changed))) return [];
     const next = [...this.#waiting.values().take(this.#limit + 1)];

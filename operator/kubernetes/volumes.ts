@@ -20,7 +20,7 @@ export interface Claim extends KubeObject {
   readonly status?: { readonly phase?: string };
 }
 
-/** A StatefulSet's claim template cannot change, so each claim is raised by itself. */
+/** A StatefulSet's claim template cannot change, so each claim is resized by itself. */
 export async function growVolumes(
   client: ApiClient,
   cache: Informer<Claim>,

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { codeOf } from '../platform/errors.ts';
 import type { Files, ResourceIdentity } from '../platform/platform.ts';
 
-/** `members` holds what is written afresh at each start. The rest must be kept together. */
+/** `members` holds what is written afresh at each start. The other areas must be kept together. */
 type Area = 'volumes' | 'shards' | 'secrets' | 'tuning' | 'members';
 
 export function pathIn(dataDir: string, { metadata }: ResourceIdentity, area: Area, name: string): string {
@@ -21,7 +21,7 @@ export async function readTextIfPresent(path: string): Promise<string | undefine
   }
 }
 
-/** After a crash the file has either its old text or the new. */
+/** Writes a file so that after a crash it has either its old text or the new one. */
 export async function writeDurably(path: string, text: string): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   await writeFile(`${path}.new`, text, { flush: true });
@@ -35,7 +35,10 @@ export async function readFolder(path: string): Promise<Files | undefined> {
   return files;
 }
 
-/** The folder appears with all its files or not at all, and only its owner can read it. An equal one is left alone. */
+/**
+ * The folder appears with all its files or not at all, and only its owner can read it. A folder with the same files is
+ * left alone.
+ */
 export async function writeFolder(path: string, files: Files): Promise<void> {
   if (isDeepStrictEqual(await readFolder(path), files)) return;
   // No resource's name can hold a "~".
@@ -49,7 +52,10 @@ export async function writeFolder(path: string, files: Files): Promise<void> {
   await moveDurably(draft, path);
 }
 
-/** The member is frozen meanwhile, so that it writes nothing into the empty folder. */
+/**
+ * Empties a member's volume and kills the member. The member is frozen first, so that it writes nothing into the empty
+ * folder.
+ */
 export async function discardVolume(path: string, pid: number | undefined): Promise<void> {
   const signal = (name: NodeJS.Signals): unknown => pid && process.kill(pid, name);
   signal('SIGSTOP');

@@ -7,7 +7,7 @@ import type { StoredResource } from '../platform/platform.ts';
 
 const ANSWER_TIMEOUT_MS = 10_000;
 
-/** What a running `sluice dev` says to whoever connects to the socket in its folder. */
+/** A running `sluice dev` sends this to whoever connects to the socket in its folder. */
 export interface DevState {
   readonly pid: number;
   readonly resources: StoredResource[];
@@ -30,7 +30,10 @@ export async function askDev(
   }
 }
 
-/** The socket is also the folder's lock, since the kernel closes it however its holder dies. Returns the release. */
+/**
+ * Locks the data folder by listening on its socket, which the kernel closes however its holder dies. Returns a function
+ * that unlocks it.
+ */
 export async function holdDataDir(
   dataDir: string,
   resources: () => StoredResource[],

@@ -10,9 +10,11 @@ const HOLD_MS = 2000;
 const RETRY_MS = 10;
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
-/** One port of a Service: new connections go to its targets in turn, and open ones stay where they are. */
+/**
+ * Stands in for one port of a Service. New connections go to its targets in turn, and open ones stay where they are.
+ */
 export class Forwarder {
-  /** The loopback ports that it leads to now. */
+  /** Returns the loopback ports to which new connections may go. */
   targets: () => readonly number[] = () => [];
 
   readonly #server: Server = createServer(SOCKET_OPTIONS, (client) => void this.#forward(client));

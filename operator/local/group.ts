@@ -16,14 +16,17 @@ export interface GroupListener {
 }
 
 export interface Sources {
-  /** What a module's path starts from. */
+  /** A module's relative path starts from this folder. */
   readonly workingDir: string;
   readonly manifests: Manifests;
-  /** Names besides this machine's own by which HTTP clients may address it. */
+  /** HTTP clients may use these host names besides this machine's own. */
   readonly allowedHosts: string[];
 }
 
-/** What a Deployment or a StatefulSet does, with child processes. A changed module is reloaded by the members. */
+/**
+ * Does with child processes what a Deployment or a StatefulSet does with pods. The members reload a changed module
+ * themselves.
+ */
 export class LocalGroup {
   readonly #name: string;
   readonly #dataDir: string;
@@ -129,7 +132,7 @@ export class LocalGroup {
 
   async #scale(names: readonly string[], folder: string, isShard: boolean): Promise<void> {
     const spare = [...this.#processes.values()].filter(({ name }) => !names.includes(name));
-    // With none to stay, a master has no successor to wait for.
+    // If no member stays, a master has no successor to wait for, so the members stop without draining.
     const signal = names.length === 0 && isShard ? undefined : 'SIGTERM';
     await Promise.all(spare.map((member) => member.stop(signal)));
     for (const { name } of spare) this.#processes.delete(name);
@@ -145,7 +148,10 @@ export class LocalGroup {
     }
   }
 
-  /** One at a time while they serve. One that does not serve goes at once. */
+  /**
+   * Restarts outdated members one at a time while all serve. An outdated member that does not serve is restarted at
+   * once.
+   */
   #rollOut(): void {
     const members = [...this.#processes.values()];
     const outdated = members.filter(({ revision }) => revision !== this.#launch.revision);

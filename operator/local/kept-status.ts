@@ -4,13 +4,13 @@ import { BrokerClusterStatus, type ClusterStatus, type Status, TuningStatus } fr
 import type { ResourceIdentity } from '../platform/platform.ts';
 import { pathIn, readTextIfPresent, writeDurably } from './data-dir.ts';
 
-/** A part of status that Kubernetes would keep across a restart, and that a file keeps here. */
+/** Kubernetes would keep this part of a status across a restart, so `sluice dev` keeps it in a file. */
 interface Part {
   readonly area: 'tuning' | 'shards';
   readonly schema: z.ZodType<Partial<ClusterStatus>>;
-  /** What the file holds, if there is anything to save. */
+  /** Returns what the file should hold, or undefined if there is nothing to save. */
   readonly pick: (status: Partial<BrokerClusterStatus>) => object | undefined;
-  /** What a damaged file costs. */
+  /** This tells the user what is lost if the file is damaged. */
   readonly loss: string;
 }
 

@@ -8,16 +8,16 @@ import { LOOPBACK } from './forwarder.ts';
 
 const POD_MAIN = new URL('../../runtime/main.js', import.meta.url);
 const RESTART = { firstMs: 100, maxMs: 10_000 };
-/** A run that became ready and lasted this long was no failure to start. */
+/** A process that became ready and ran for this long does not count as a failure to start. */
 const STEADY_AFTER_MS = 2000;
 const FAILURES_IN_A_CRASH_LOOP = 3;
-/** With a signal, as on Kubernetes. */
+/** A member that is stopped with a signal gets the same time to drain as on Kubernetes. */
 const STOP_GRACE_MS = { draining: 30_000, abrupt: 7000 };
 const PROBE = { whileUnreadyMs: 50, whileReadyMs: 1000, timeoutMs: 3000 };
 const MAX_LINE_LENGTH = 16_384;
 const LAST_WORDS_LENGTH = 1000;
 
-/** What a process starts with. */
+/** A member's process starts with these values. */
 export interface Launch {
   readonly configPath: string;
   readonly env: Readonly<Record<string, string>>;
@@ -25,7 +25,7 @@ export interface Launch {
 }
 
 export interface MemberListener {
-  /** Asked at each start. */
+  /** This is called each time that the process starts. */
   launch(): Launch;
   changed(): void;
   output(line: string): void;
@@ -34,11 +34,11 @@ export interface MemberListener {
 /** Does for one child process what a kubelet does for a pod: starts it, probes it and restarts it. */
 export class MemberProcess {
   readonly name: string;
-  /** Absent until it listens. */
+  /** The ports are undefined until the process listens. */
   ports: Ports | undefined;
   ready = false;
   revision = '';
-  /** This run has been told to end. */
+  /** This is true once the present process has been told to end. */
   isLeaving = false;
   problem: Problem | undefined;
 
@@ -59,7 +59,10 @@ export class MemberProcess {
     this.isLeaving = true;
   }
 
-  /** Without the signal it waits for no client, and a master for no successor, whom nobody may be left to elect. */
+  /**
+   * Stops the member. Without the signal it waits for no client and no successor, since no operator may be left to
+   * elect one.
+   */
   async stop(signal?: 'SIGTERM'): Promise<void> {
     this.#stopping.abort();
     if (signal) this.restart();
@@ -93,7 +96,7 @@ export class MemberProcess {
     }
   }
 
-  /** Resolves to how the process ended. */
+  /** Runs the process once, and resolves to a clause that says how it ended. */
   async #runOnce(): Promise<string> {
     const { configPath, env, revision } = this.#listener.launch();
     this.revision = revision;
@@ -102,7 +105,8 @@ export class MemberProcess {
       env: { ...process.env, ...env, [POD_ENV.configPath]: configPath, [POD_ENV.memberName]: this.name },
       execArgv: [],
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
-      // Out of reach of the terminal's Ctrl-C. It still exits with us, when its IPC channel closes.
+      // A detached process does not get the terminal's Ctrl-C. It still exits with this one, when its IPC channel
+      // closes.
       detached: true,
     });
     this.#child = child;
@@ -157,11 +161,14 @@ export class MemberProcess {
   }
 }
 
-/** As a container's end would: a worker process that spins cannot notice that its pod was killed. */
+/**
+ * Kills the member's process group, as the end of a container would. A worker process that spins cannot notice that its
+ * pod has gone.
+ */
 function endGroup({ pid }: ChildProcess): void {
   try {
     if (pid) process.kill(-pid, 'SIGKILL');
   } catch {
-    // Nothing was left of it.
+    // The group had no process left.
   }
 }

@@ -21,7 +21,7 @@ import { ShardStore } from './shard-store.ts';
 export interface LocalOptions {
   readonly manifests: Manifests;
   readonly dataDir: string;
-  /** Lets the system choose the client ports too. */
+  /** If this is set, the system chooses the client ports too. */
   readonly ephemeralPorts: boolean;
   readonly allowHost?: string[];
   readonly observer: LocalObserver;
@@ -35,7 +35,7 @@ interface LocalObserver {
 
 interface Entry {
   resource: P.StoredResource;
-  /** What a module's path starts from. */
+  /** A module's relative path starts from this folder. */
   readonly folder: string;
   readonly groups: Map<string, LocalGroup>;
 }
@@ -59,7 +59,7 @@ export class LocalPlatform implements P.Platform {
     this.update(options.manifests);
   }
 
-  /** What `kubectl apply --prune` would do. A cluster that is removed keeps its data. */
+  /** Applies the manifests as `kubectl apply --prune` would. A cluster that is removed keeps its data. */
   update(manifests: Manifests): void {
     const before = new Map(this.#entries);
     this.#manifests = manifests;
@@ -105,7 +105,7 @@ export class LocalPlatform implements P.Platform {
 
   async stop(): Promise<void> {
     this.#watcher = undefined;
-    // The socket answers until the last member has ended.
+    // Statuses are marked as stale first, because the socket goes on answering until the last member has ended.
     await markUnattended(this, 'sluice dev is stopping');
     const groups = [...this.#entries.values()].flatMap((entry) => [...entry.groups.values()]);
     await Promise.all([this.#services.stop(), ...groups.map((group) => group.stop())]);
@@ -130,7 +130,7 @@ export class LocalPlatform implements P.Platform {
     return [...(this.#entries.get(idOf(cluster))?.groups.values() ?? [])].flatMap((group) => group.members());
   }
 
-  /** A shard of an earlier run counts, so that lowering `shards` between two runs drains it too. */
+  /** Shards of an earlier run are listed too, so that lowering `shards` between two runs drains them. */
   groups(cluster: Cluster): P.Group[] {
     const { groups } = this.#entryOf(cluster);
     const pattern = pathIn('', cluster, 'members', `${baseName(cluster)}-+([0-9])`);
@@ -176,17 +176,17 @@ export class LocalPlatform implements P.Platform {
     return this.#services.withdraw(cluster, service);
   }
 
-  /** Members listen on loopback alone. */
+  /** Members listen only on loopback, so they need no network policy. */
   fence(): Promise<string[]> {
     return Promise.resolve([]);
   }
 
-  /** Nothing evicts a member. */
+  /** Nothing evicts a local member, so there is no disruption budget. */
   budget(): Promise<void> {
     return Promise.resolve();
   }
 
-  /** Only a person deletes the data folder. */
+  /** Only a person deletes the data folder, so the deletion policy has no effect here. */
   retain(): Promise<void> {
     return Promise.resolve();
   }

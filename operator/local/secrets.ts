@@ -16,7 +16,7 @@ export async function ensureSecretFolder(
   const stored = await readFolder(location);
   const data = given ?? (stored && (await renew?.(stored))) ?? stored ?? (await generate());
   await writeFolder(location, data);
-  // Volumes are made after Secrets, so with one there this is no first start.
+  // Volumes are created after Secrets, so an existing volume shows that this is not the first start.
   if (!given && !stored && existsSync(pathIn(dataDir, cluster, 'volumes', `${baseName(cluster)}-0-0`)))
     repaired(`${location} was missing, and is made again with new keys`);
   return { data, location };

@@ -13,7 +13,7 @@ const CLIENT_LISTENERS = {
 /** Each try takes a port that the system chooses, and the VIP port below it is seldom taken. */
 const MAX_PORT_TRIES = 8;
 
-/** A listener's forwarders. Its own port comes first, and `remoting` has the VIP port after it. */
+/** These are one listener's forwarders. Its own port comes first, and `remoting` has the VIP port after it. */
 type Forwarders = readonly [Forwarder, ...Forwarder[]];
 
 interface Service {
@@ -21,11 +21,13 @@ interface Service {
   readonly forwarders: readonly Forwarder[];
 }
 
-/** Forwarders in place of Kubernetes' Services. */
+/** Runs forwarders in place of Kubernetes' Services. */
 export class LocalServices {
   readonly #membersOf: (cluster: Cluster) => Member[];
   readonly #forwarders = new Set<Forwarder>();
-  /** Forwarders on the standard ports that no Service has yet, by cluster and listener. */
+  /**
+   * These forwarders listen on the standard ports but belong to no Service yet. They are keyed by cluster and listener.
+   */
   readonly #reserved = new Map<string, Forwarders>();
   readonly #services = new Map<string, Service>();
   readonly #routes = new Map<string, string>();

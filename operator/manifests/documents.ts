@@ -19,11 +19,11 @@ const STDIN = '-';
 const MAX_ALIASES = 10_000;
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
 
-/** One Kubernetes object in a file. */
+/** This is one Kubernetes object, with the file that it came from. */
 export interface SourceObject {
   readonly file: string;
   readonly value: unknown;
-  /** `FILE:LINE` of a field or, if it is absent, of its nearest parent. */
+  /** Returns `FILE:LINE` of a field or, if the field is absent, of its nearest parent. */
   readonly locate: (path: readonly PropertyKey[]) => string;
 }
 

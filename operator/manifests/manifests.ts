@@ -85,7 +85,7 @@ export function checkObjects(objects: readonly SourceObject[]): Manifests {
   throw new UserError([...errors.slice(0, MAX_ERRORS_SHOWN), ...rest].join('\n'));
 }
 
-/** The ConfigMap or Secret that has this name in the namespace of `user`. */
+/** Finds the ConfigMap or Secret that has this name in the namespace of `user`. */
 export function findHolder(
   { holders }: Manifests,
   kind: FileHolder['kind'],
@@ -108,7 +108,7 @@ function checkObject(object: unknown): Validated<Resource | FileHolder> | undefi
   const ours = RESOURCE_KINDS.find((known) => known === kind);
   const [group = ''] = apiVersion.split('/');
   const isOurGroup = distance(group, GROUP) <= 3;
-  // Other projects have a Topic too, but their groups have a dot and are nothing like ours.
+  // Other projects have a Topic too, but their API groups have a dot and are nothing like Sluice's.
   if (ours && (isOurGroup || !group.includes('.')))
     return findMetadataFaults(object as object) ?? validateResource(ours, object as object);
   if (!isOurGroup || kind === 'BrokerShard') return undefined;
@@ -116,7 +116,7 @@ function checkObject(object: unknown): Validated<Resource | FileHolder> | undefi
   return { errors: [{ path: ['kind'], message }] };
 }
 
-/** The API server makes these checks itself. */
+/** Makes the checks on metadata that the API server would make. */
 function findMetadataFaults({ metadata }: { metadata?: unknown }): Validated<never> | undefined {
   if (typeof metadata !== 'object' || !metadata) return undefined;
   const errors = Object.keys(metadata)

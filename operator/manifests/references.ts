@@ -13,7 +13,7 @@ const SYNTAX_CHECK_TIMEOUT_MS = 30_000;
 
 export interface Findings {
   readonly errors: string[];
-  /** About what is missing from the files but may exist in Kubernetes. */
+  /** A warning names something that is missing from the files but may exist in Kubernetes. */
   readonly warnings: string[];
 }
 

@@ -1,4 +1,4 @@
-/** Trying again will not help until a person changes something. It becomes the Stalled condition. */
+/** Trying again will not help with this error until a person changes something. It becomes the Stalled condition. */
 export class StalledError extends Error {
   override readonly name = 'StalledError';
   readonly reason: string;
@@ -9,7 +9,7 @@ export class StalledError extends Error {
   }
 }
 
-/** A failure that the CLI shows as a plain message, with no stack trace. */
+/** The CLI shows this error as a plain message, with no stack trace. */
 export class UserError extends Error {
   override readonly name = 'UserError';
 }
@@ -18,7 +18,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message || (codeOf(error) ?? error.name) : String(error);
 }
 
-/** The `code` of a system error, such as ENOENT. */
+/** Returns the `code` of a system error, such as ENOENT. */
 export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }

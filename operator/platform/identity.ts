@@ -13,17 +13,17 @@ export function idOf(resource: ResourceIdentity): string {
   return keyText(keyOf(resource));
 }
 
-/** A short name for a JSON value, fit for a label or the end of an object's name. */
+/** Returns a short hash of a JSON value, which fits a label or the end of an object's name. */
 export function digest(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 10);
 }
 
-/** A StatefulSet's naming, which the local platform follows too. */
+/** Names a group's members as a StatefulSet does. The local platform uses the same names. */
 export function memberNames(group: string, replicas: number): string[] {
   return Array.from({ length: replicas }, (_, ordinal) => `${group}-${ordinal}`);
 }
 
-/** Of a member in its group, or of a shard in its cluster. */
+/** Returns the number of a member in its group, or of a shard in its cluster. */
 export function ordinalOf(name: string): number {
   return Number(name.slice(name.lastIndexOf('-') + 1));
 }
@@ -32,7 +32,7 @@ export function groupOfMember(member: string): string {
   return member.replace(/-\d+$/, '');
 }
 
-/** A shard's Service for outside clients. */
+/** Returns the name of a shard's Service for clients outside Kubernetes. */
 export function externalName(shard: string): string {
   return `${shard}-external`;
 }

@@ -6,7 +6,7 @@ import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 
-/** Where members run: Kubernetes, or this machine. Every action can be repeated harmlessly. */
+/** A platform runs members, on Kubernetes or on this machine. Every action can be repeated harmlessly. */
 export interface Platform {
   /** Resolves once everything can be observed. */
   start(watcher: Watcher): Promise<void>;
@@ -15,28 +15,30 @@ export interface Platform {
   resource(key: ResourceKey): StoredResource | undefined;
   resources(kind: ResourceKind, namespace?: string): StoredResource[];
   members(cluster: Cluster): Member[];
-  /** Those that exist, as they were last run. */
+  /** Returns the cluster's groups that exist, as they were last run. */
   groups(cluster: Cluster): Group[];
-  /** The cluster is reported as changed whenever a ConfigMap that it has read does. */
+  /** Reads a ConfigMap. From then on, the cluster is reported as changed whenever that ConfigMap changes. */
   readConfigMap(cluster: Cluster, name: string): Promise<ConfigMapContent | undefined>;
 
-  /** A Secret of the user's. */
+  /** Reads a Secret in the cluster's namespace. */
   readSecret(cluster: Cluster, name: string): Promise<Files | undefined>;
 
   /** Creates the Secret unless it exists. An existing one keeps its data, unless the plan renews it. */
   ensureSecret(cluster: Cluster, plan: SecretPlan): Promise<Secret>;
-  /** Makes a Secret of the cluster's own hold this data and no other. */
+  /** Writes a Secret that the cluster owns, so that it holds this data and no other. */
   writeSecret(cluster: Cluster, name: string, data: Files): Promise<void>;
   expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress>;
   /** Removes a Service, if there is one. */
   withdraw(cluster: Cluster, service: string): Promise<void>;
   /**
-   * Closes the internal ports to strangers, as far as the spec asks and the platform can. Gives the names of
-   * others' policies that close the remaining ports, which it then leaves closed.
+   * Closes the internal ports to outsiders, as far as the spec asks and the platform can. Resolves to the names of
+   * other policies that close the remaining ports, which then stay closed.
    */
   fence(cluster: Cluster, name: string): Promise<readonly string[]>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
-  /** Has evictions leave this many ready members of a group. Left out, they may take one at a time. */
+  /**
+   * Makes evictions leave this many ready members of a group. With no number, evictions may take one member at a time.
+   */
   budget(cluster: Cluster, group: string, minAvailable?: number): Promise<void>;
   /** Makes the volumes and records follow the deletion policy. */
   retain(cluster: Cluster): Promise<void>;
@@ -47,20 +49,23 @@ export interface Platform {
 
   /** Reads from the store itself, never from a cache. */
   readShard(cluster: Cluster, shard: string): Promise<StoredShard | undefined>;
-  /** Fails unless the stored revision is `replaces`, or there is no record and none is given. */
+  /**
+   * Writes a shard's record. It fails unless the stored revision is `replaces`, or there is no record and none is
+   * given.
+   */
   writeShard(cluster: Cluster, shard: string, record: ShardRecord, replaces?: string): Promise<StoredShard>;
-  /** Points the shard's Services at one member. Free when it already does. */
+  /** Points the shard's Services at one member. It makes no request if they point there already. */
   route(cluster: Cluster, shard: string, member: string): Promise<void>;
 
   writeStatus(resource: StoredResource, status: Status): Promise<void>;
-  /** Best effort: nothing waits for it. */
+  /** Records an event if it can. Nothing waits for the result. */
   recordEvent(resource: ResourceIdentity, event: ResourceEvent): void;
 }
 
 export interface Watcher {
-  /** The resource, or something that it owns or reads, appeared, changed or went. */
+  /** This is called when the resource, or something that it owns or reads, has appeared, changed or gone. */
   changed(key: ResourceKey): void;
-  /** The platform saw it being deleted, in this last state. `changed` follows. */
+  /** This is called with a resource's last state when the platform sees its deletion. A call of `changed` follows. */
   deleted(resource: StoredResource): void;
   shardChanged(cluster: ResourceKey, shard: string, revision: string | undefined): void;
 }
@@ -76,7 +81,7 @@ export interface ResourceIdentity {
   readonly metadata: { readonly name: string; readonly namespace: string; readonly uid?: string };
 }
 
-/** As the platform holds it: its spec has not been checked. */
+/** This is a resource as the platform holds it. Its spec has not been checked. */
 export interface StoredResource extends ResourceIdentity {
   readonly metadata: ResourceIdentity['metadata'] & {
     readonly generation?: number;
@@ -94,23 +99,23 @@ export interface ConfigMapContent {
 
 export interface SecretPlan {
   readonly name: string;
-  /** Whether it outlives the cluster. */
+  /** A retained Secret outlives the cluster. */
   readonly retained: boolean;
   readonly generate: () => Promise<Files>;
-  /** Gives new data if the present data is due for that. */
+  /** Returns new data if the present data is due for renewal. */
   readonly renew?: (data: Files) => Promise<Files | undefined>;
 }
 
 export interface Secret {
   readonly data: Files;
-  /** Where a user finds it. */
+  /** This tells a user where to find the Secret. */
   readonly location: string;
 }
 
 export interface ServicePlan {
   readonly name: string;
   readonly listeners: readonly Listener[];
-  /** It leads where `route` says for this shard. Left out, it leads to any ready member. */
+  /** A shard's Service leads to the member that `route` names. Any other Service leads to every ready member. */
   readonly shard?: string;
   readonly external?: BrokerCluster['spec']['external'];
 }
@@ -119,45 +124,45 @@ export interface ServiceAddress {
   readonly host: string;
   readonly ip: string;
   readonly ports: Ports;
-  /** Of an external Service, once it has one. A node port has no host. */
+  /** This is the address of an external Service, once it has one. A node port has no host. */
   readonly outside?: { readonly host?: string; readonly port?: number };
 }
 
 export type ModuleSource = { readonly path: string } | { readonly files: Files; readonly entry: string };
 
-/** Members that are alike: all of an RpcCluster's, or one shard's. */
+/** A group is a set of alike members: all those of an RpcCluster, or those of one shard. */
 export interface GroupPlan {
   readonly name: string;
   readonly replicas: number;
   readonly listeners: readonly Listener[];
-  /** Members get only the keys in TLS_FILES. They follow renewals, but a new CA replaces them. */
+  /** Members get only the keys in TLS_FILES. They pick up renewed certificates, but a new CA replaces the members. */
   readonly tls: { readonly secretName: string; readonly ca: string };
   readonly workload:
     | {
         readonly kind: 'RpcCluster';
         readonly module: ModuleSource;
         readonly env: Files;
-        /** Changes with `env`, and gives nothing of it away. */
+        /** The fingerprint changes with `env`, and reveals none of its values. */
         readonly envFingerprint: string;
         readonly brokerKeys?: { readonly name: string; readonly data: Files };
       }
     | { readonly kind: 'BrokerCluster'; readonly keysSecretName: string };
-  /** What a member starts with. Changing these replaces no member. */
+  /** A member starts with these settings and sizes. Changing them replaces no member. */
   readonly settings: Settings;
   readonly sizes: Sizes;
 }
 
 export interface GroupState {
-  /** The revision of the members that run the plan. */
+  /** Members that run the present plan have this revision. */
   readonly revision: string;
-  /** Members that have been ready long enough for Services to lead to them. */
+  /** This counts the members that have been ready long enough for Services to lead to them. */
   readonly available: number;
   readonly problem?: Problem;
   readonly selector?: string;
   readonly volumeSize?: string;
-  /** Of the whole cluster: the claims that have or had a volume. */
+  /** This counts the claims of the whole cluster that have or had a volume. */
   readonly boundVolumes?: number;
-  /** A new operator has another pod spec for it, and it waits its turn. */
+  /** This is true while the group waits its turn to take a new operator's pod spec. */
   readonly awaitsUpgrade?: boolean;
 }
 
@@ -170,14 +175,14 @@ export interface Member {
   readonly name: string;
   readonly group: string;
   readonly revision: string;
-  /** Absent until it has an address. */
+  /** The host is absent until the member has an address. */
   readonly host?: string;
-  /** Absent until it is scheduled, and where there are no nodes. */
+  /** The node is absent until the member is scheduled, and on a platform with no nodes. */
   readonly node?: string;
   readonly ports: Ports;
   readonly ready: boolean;
   readonly terminating: boolean;
-  /** Why the platform cannot run it. */
+  /** This says why the platform cannot run the member. */
   readonly problem?: Problem;
 }
 

@@ -5,7 +5,7 @@ import type { RpcCluster } from '../api/rpc-cluster.ts';
 import { parseBytes } from '../api/units.ts';
 import type { GroupPlan } from './platform.ts';
 
-/** Where a platform puts a member's files and listeners. */
+/** A layout says where a platform puts a member's files and listeners. */
 export interface Layout {
   readonly host?: string;
   readonly allowedHosts?: string[];
@@ -15,14 +15,14 @@ export interface Layout {
   readonly tokensDir: string;
   readonly serverTlsDir: string;
   readonly dataDir: string;
-  /** Holds the files of a module that is not given by path. */
+  /** This folder holds the files of a module that is not given by path. */
   readonly moduleDir: string;
-  /** What a relative module path starts from. */
+  /** A relative module path starts from this folder. */
   readonly workingDir: string;
   readonly watch?: boolean;
 }
 
-/** The Secret that goes in `keysDir`. */
+/** Returns the name of the Secret that is mounted at `keysDir`. */
 export function keysSecretOf(workload: GroupPlan['workload']): string | undefined {
   return workload.kind === 'BrokerCluster' ? workload.keysSecretName : workload.brokerKeys?.name;
 }

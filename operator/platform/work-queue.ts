@@ -2,14 +2,17 @@ import { backoffMs, type BackoffPolicy } from '../../runtime/control/backoff.ts'
 
 export interface WorkQueueOptions<Key> {
   readonly identify: (key: Key) => string;
-  /** May return the delay in milliseconds after which it wants to run again. */
+  /** Does the work for a key. It may return a delay in milliseconds, after which the key runs again. */
   readonly work: (key: Key) => Promise<number | undefined>;
   readonly onError: (key: Key, error: unknown) => void;
   readonly concurrency: number;
   readonly backoff: BackoffPolicy;
 }
 
-/** A queue of keys: duplicates merge, a key never runs twice at once, and one added while it runs runs again. */
+/**
+ * Queues keys for work. Duplicates merge, a key never runs twice at once, and a key that is added while it runs will
+ * run again.
+ */
 export class WorkQueue<Key> {
   readonly #options: WorkQueueOptions<Key>;
   readonly #waiting = new Map<string, Key>();
@@ -24,7 +27,7 @@ export class WorkQueue<Key> {
 
   add(key: Key): void {
     this.#waiting.set(this.#options.identify(key), key);
-    // Later, so that a caller is never re-entered by the work that it asked for.
+    // Dispatch is deferred, so that a caller is never re-entered by the work that it asked for.
     queueMicrotask(() => this.#dispatch());
   }
 

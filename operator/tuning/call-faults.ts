@@ -1,4 +1,5 @@
-// Why the calls of a method get no result: they hang, spin, run late or fail, or their workers are lost.
+// This module finds why the calls of a method get no result: they hang, spin, run late or fail, or their workers are
+// lost.
 import { type Losses, MAX_STREAK_GAP_MS, type MethodState } from '../../runtime/control/method-state.ts';
 import { MAX_SUSPECTS, type Replacement } from '../../runtime/control/replacement.ts';
 import type { MethodLoad, Report } from '../../runtime/control/report.ts';
@@ -10,7 +11,7 @@ export const NOTABLE_LOST_SHARE = 0.1;
 const ONGOING_MS = 3000;
 const BLOCKED_MS = 2000;
 
-/** One method in one member. */
+/** The subject of a diagnosis is one method in one member. */
 interface Subject {
   readonly member: string;
   readonly report: Report;
@@ -19,7 +20,7 @@ interface Subject {
   readonly isPodFull: boolean;
 }
 
-/** The calls that a method is judged on. */
+/** A method is judged on the outcomes of these calls. */
 interface Outcomes extends Losses {
   readonly calls: number;
 }
@@ -70,7 +71,7 @@ function findLostWorkers(member: string, { windowMs, load }: Report): Finding[] 
     const from = gaps.findLastIndex((gapMs) => gapMs > MAX_STREAK_GAP_MS);
     const series = all.slice(from);
     const { agoMs, reason } = series.at(-1)!;
-    // One worker that outgrows its memory loses no call.
+    // A single worker that outgrows its memory loses no call, so it is not a fault by itself.
     const isPresent =
       series.length > 1
         ? isOngoing(agoMs, Math.max(...gaps.slice(from + 1)))
@@ -144,7 +145,7 @@ function findHang(member: string, state: MethodState): Finding | undefined {
   return hung > 0 ? blameHang(member, state) : undefined;
 }
 
-/** `effect` is what else comes of it, as a clause. */
+/** `effect` is a clause that names a further consequence of the hang. */
 export function blameHang(member: string, state: MethodState, effect?: string): Finding {
   const { name, running, hung, oldestMs, timeoutMs } = state;
   const calls = count(hasStopped(state) ? running : hung, 'call');
@@ -165,7 +166,7 @@ export function blameHang(member: string, state: MethodState, effect?: string): 
   };
 }
 
-/** None of its calls has ended, well or badly. */
+/** Tells whether none of the method's calls has ended yet, in success or in failure. */
 export function isUnproven({ usualMs, streak }: MethodState): boolean {
   return usualMs === undefined && !streak;
 }

@@ -1,4 +1,4 @@
-// What is not known to be a fault, and not known to be healthy either. Each doubt is a clause.
+// A doubt is a clause about something that is not known to be a fault, and not known to be healthy either.
 import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import { describeUsual } from './call-faults.ts';
@@ -12,7 +12,7 @@ export function findDoubts(member: string, report: Report, findings: readonly Fi
   const own = findings.filter((it) => it.member === member);
   const { states } = report.load;
   if (states.length === 0) return own.length === 0 ? doubtUntimedCalls(member, report) : [];
-  // A worker that is kept holds up the calls of every method.
+  // A blocked worker holds up the calls of every method, so it explains all doubts.
   if (own.some(({ cause }) => cause === 'Spinning')) return [];
   return states
     .filter(({ name }) => !own.some(({ method }) => method === name))

@@ -30,12 +30,12 @@ export function rangeOf(
   return { min: Math.max(1, bounds.handlers.min - others), max: bounds.handlers.max - others };
 }
 
-/** Divides a default executor in which slow calls hold the handlers that fast ones wait for. */
+/** Divides a default executor in which slow calls occupy the handlers that fast ones wait for. */
 export function findSplit(pool: Pool, sizes: Sizes, bounds: Bounds): Change | undefined {
   const { min, max } = bounds.handlers;
   const division = isDefaultExecutor(pool.name) && bounds.maySplit && min < max && findDivision(pool, sizes);
   if (!division) return undefined;
-  // Each part has what the whole had: whether more or fewer would be better is for its own search to find.
+  // Each part starts with as many handlers as the whole had. Its own search then finds a better size.
   const byAccess = Object.entries(SPLIT_EXECUTORS).map(
     ([access, name]) =>
       [name, pool.methods.some((it) => it.access === access) ? pool.handlers : MIN_SHARE] as const,
@@ -54,7 +54,9 @@ export function findSplit(pool: Pool, sizes: Sizes, bounds: Bounds): Change | un
   };
 }
 
-/** By access if that parts the slowest method from the fast ones, and otherwise by that method. */
+/**
+ * Divides by access if that separates the slowest method from the fast ones. Otherwise that method gets its own share.
+ */
 function findDivision(pool: Pool, sizes: Sizes): { method?: string; why: string } | undefined {
   const conflict = pool.stalledBy ? findStalledMethod(pool, pool.stalledBy) : findSlowMethod(pool);
   if (!conflict) return undefined;
@@ -63,7 +65,7 @@ function findDivision(pool: Pool, sizes: Sizes): { method?: string; why: string 
   return Object.keys(sizes.executors ?? {}).length < MAX_SHARES ? { method: slow.name, why } : undefined;
 }
 
-/** A method that holds the handlers, and the busiest of those that wait behind it. */
+/** A conflict is between a method that occupies the handlers and the busiest of those that wait behind it. */
 interface Conflict {
   readonly slow: MethodLoad;
   readonly busiest: MethodLoad;

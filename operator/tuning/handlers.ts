@@ -21,7 +21,7 @@ import type { Proposal, Situation } from './situation.ts';
 const MINOR_SHARE = 0.1;
 /** Workers that are this busy gain nothing from more calls at once. */
 const WORKERS_FULL = 0.97;
-/** The least that a handler and its share of the queue hold. */
+/** A handler and its share of the queue take at least this many calls. */
 const CALLS_FOR_EACH_HANDLER = 9;
 const RETREAT = 8;
 
@@ -55,7 +55,10 @@ export function sizeHandlers(situation: Situation, before: Searches): Proposal<S
   return { memory };
 }
 
-/** Some calls, such as long polls, are late by nature. With no queue, only those that became so are acted on. */
+/**
+ * Tells whether a pool's size should be searched. Some calls, such as long polls, are always late, so lateness without
+ * a queue counts only after a collapse.
+ */
 function needsStep(sample: PoolSample, state: SearchState | undefined): boolean {
   const { pool } = sample;
   return (
@@ -80,7 +83,7 @@ function advance(situation: Situation, sample: PoolSample, state: SearchState): 
     method: pool.methods[0]?.name ?? state.method,
     probes: search.probes + Number(step.kind === 'Probe'),
     isProbing: step.kind !== 'Converge',
-    // A bound is not a finding: it may be lifted at any time.
+    // A search that only hit a bound has not converged, because the bound may be lifted at any time.
     converged: step.kind === 'Converge' && search.points.length > 1 ? { drifts: 0 } : undefined,
   };
   if (step.size === pool.handlers) return { memory };
@@ -127,7 +130,7 @@ function stepMeasured(sample: PoolSample, state: SearchState, range: Range): Mov
     : { search, step };
 }
 
-/** A probe holds up every other pool's, so one with a small share of the calls gets few. */
+/** A probe of one pool delays the probes of all others, so a pool with a small share of the calls gets few. */
 function probesFor({ pool, report }: PoolSample): number {
   const isMinor = pool.completed < MINOR_SHARE * sum(report.load.executors.map(({ completed }) => completed));
   return isMinor ? 2 : MAX_PROBES;
@@ -155,7 +158,10 @@ function usefulRange(
   };
 }
 
-/** More handlers would only put more calls behind whatever has stopped. What the search took away may come back. */
+/**
+ * Keeps a stalled pool from growing, since more handlers would only put more calls behind whatever has stopped. It may
+ * regain what the search took away.
+ */
 function withoutGrowthIfStalled(range: Range, pool: Pool, { points }: SearchState): Range {
   if (!pool.stalledBy) return range;
   const tried = Math.max(0, ...points.map(({ size }) => size));

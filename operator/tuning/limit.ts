@@ -14,10 +14,10 @@ const RISE_AFTER_MS = 3000;
 const LIMIT_ENDS_AFTER_MS = 10_000;
 const PRESUMPTION_ENDS_AFTER_MS = 500;
 const NEED_FALLS_AFTER_MS = 60_000;
-/** Limits that more pods would lift. */
+/** More pods would lift the limits with these causes. */
 const OF_THE_POD = new Set<Cause>(['Memory', 'Cpu', 'Workers', 'IoThreads', 'Handlers', 'QueueBytes']);
 
-/** A value as status has it, and since when the reports have said otherwise. */
+/** This holds the value that the status shows, and since when the reports have shown another. */
 export interface Debounced<Value> {
   readonly stated: Value;
   readonly pending?: { readonly value: Value; readonly since: number };
@@ -33,7 +33,7 @@ export function findLimits({ members }: Situation, pastKnee: readonly string[]):
     .sort(byCause);
 }
 
-/** Follows the first of the findings. */
+/** Updates the stated limit to the first of the findings, once that finding has lasted long enough. */
 export function noteLimit(
   findings: readonly Finding[],
   now: number,
@@ -61,7 +61,10 @@ function delayBefore(value: Finding | undefined, stated: Finding | undefined): n
   return RISE_AFTER_MS - (isWorse ? (value.lastedMs ?? 0) : 0);
 }
 
-/** The pods that would each be at the target utilization. A rise is the least seen while it held, a fall the most. */
+/**
+ * Estimates how many pods would each run at the target utilization. A rise uses the lowest estimate while it lasted,
+ * and a fall the highest.
+ */
 export function noteReplicas(
   { members, bounds, now }: Situation,
   limit: Finding | undefined,
@@ -73,7 +76,7 @@ export function noteReplicas(
     poolsOf(reports.at(-1)!).some((it) => it.isShort || it.isGated || it.bytesRefused > 0),
   );
   const seen = Math.max(1, needed, limit && isOfThePod(limit.cause) && isHeldUp ? members.length + 1 : 0);
-  // Until a minute has shown otherwise, the pods that there are count as needed.
+  // The existing pods count as needed until a minute of reports has shown otherwise.
   const { stated, pending }: Debounced<number> = before ?? { stated: members.length };
   if (seen === stated) return { stated };
   const isRise = seen > stated;
@@ -85,7 +88,7 @@ export function noteReplicas(
     : { stated, pending: { value, since } };
 }
 
-/** The load on a member, in pods of its size at their bounds. */
+/** Returns a member's load as a number of pods, each with its pools at their upper bounds. */
 function shareOfPod(report: Report, bounds: Bounds, limit: Finding | undefined): number {
   const { load } = report;
   const isLimited = limit && isOfThePod(limit.cause);

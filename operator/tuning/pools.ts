@@ -16,44 +16,47 @@ const STOPPED_MS = 500;
 /** Calls this long end in waves, so the number that end in one window says little about how long they take. */
 const LONG_CALL_MS = 500;
 
-/** A set of handlers that is sized as one, as one member reported it. */
+/** A pool is a set of handlers that is sized as one. This describes it as one member reported it. */
 export interface Pool {
-  /** An executor's. A default executor that the user has split is one pool, `default`. */
+  /** A pool has its executor's name. A default executor that the user has split is one pool, `default`. */
   readonly name: string;
   readonly isFixed: boolean;
   readonly handlers: number;
-  /** Means over the window. */
+  /** `running`, `waiting` and `serviceMs` are means over the window. */
   readonly running: number;
   readonly waiting: number;
   readonly serviceMs: number;
   readonly completed: number;
-  /** The calls that end in such a window on average, with the waves of long calls evened out. */
+  /** This many calls end in a window on average, with the waves of long calls evened out. */
   readonly turnover: number;
-  /** Some of its calls are long ones that end well. */
+  /** This is true if some of the pool's calls are long ones that succeed. */
   readonly hasLongCalls: boolean;
   readonly lateShare: number;
   readonly failedShare: number;
-  /** Calls a second: offered, refused or expired, and those together with the late. */
+  /**
+   * These rates count calls a second: those offered, those refused or expired, and the latter together with the late
+   * ones.
+   */
   readonly offeredRate: number;
   readonly unservedRate: number;
   readonly lostRate: number;
-  /** Calls a second that succeeded in time. */
+  /** This many calls a second succeeded in time. */
   readonly goodRate: number;
-  /** It still runs calls that a larger size let in. */
+  /** This is true while the pool still runs calls that a larger size let in. */
   readonly isDraining: boolean;
   readonly bytesRefused: number;
-  /** Calls wait for its handlers. */
+  /** This is true if calls wait for the pool's handlers. */
   readonly isShort: boolean;
-  /** Calls wait with a handler free, because no worker can start them. */
+  /** This is true if calls wait with a handler free, because no worker can start them. */
   readonly isGated: boolean;
-  /** The handlers that would serve all its calls, if they took no longer than now. */
+  /** This many handlers would serve all the pool's calls, if the calls took no longer than now. */
   readonly demand: number;
-  /** The handlers that would have served the busiest moment. */
+  /** This many handlers would have served the busiest moment. */
   readonly peak: number;
-  /** The one that holds them longest comes first. */
+  /** The method that occupies the handlers longest comes first. */
   readonly methods: readonly MethodLoad[];
   readonly states: readonly MethodState[];
-  /** Set if most of its running calls are stalled: the method that has the most of those. */
+  /** If most of the pool's running calls are stalled, this is the method that has the most of those. */
   readonly stalledBy: MethodState | undefined;
 }
 
@@ -68,7 +71,7 @@ export function isStrained({ isShort, lateShare, completed }: Pool): boolean {
   return isShort || (lateShare > MOSTLY_LATE && completed >= MIN_LATE_CALLS);
 }
 
-/** Its calls end late by their own run time, and not because they queued. */
+/** Tells whether a method's calls end late because of their own run time, and not because they queued. */
 export function runsLate(method: MethodLoad): boolean {
   return method.late > NOTABLE_LATE_SHARE * method.completed && mostlyRuns(method);
 }
@@ -77,12 +80,15 @@ export function mostlyRuns({ waitMs, runMs }: MethodLoad): boolean {
   return waitMs < runMs / 2;
 }
 
-/** It has had calls to run, and has finished none for much longer than one takes. */
+/** Tells whether a method has had calls to run, and has finished none for much longer than a call takes. */
 export function hasStopped({ quietMs, usualMs = 0 }: MethodState): boolean {
   return quietMs > Math.max(STOPPED_MS, 2 * usualMs);
 }
 
-/** Square-root staffing: with three standard deviations to spare, few random arrivals have to wait. */
+/**
+ * Adds three standard deviations to a mean concurrency (square-root staffing), so that few random arrivals have to
+ * wait.
+ */
 export function withHeadroom(concurrency: number): number {
   return Math.ceil(concurrency + 3 * Math.sqrt(concurrency));
 }
@@ -91,7 +97,7 @@ function describePool(name: string, executors: readonly ExecutorLoad[], report: 
   const { windowMs, sizes, load } = report;
   const total = (read: (executor: ExecutorLoad) => number): number => sum(executors.map(read));
   const handlers = name === 'default' ? sizes.handlers : executors[0]!.handlers;
-  // Shares are fixed, so the whole must be large enough for the neediest.
+  // The executors' shares of a pool are fixed, so the whole must be large enough for the neediest one.
   const scaled = (read: (executor: ExecutorLoad) => number): number =>
     Math.ceil(Math.max(...executors.map((it) => (read(it) * handlers) / it.handlers)));
   const completed = total((it) => it.completed);
@@ -139,7 +145,7 @@ function describePool(name: string, executors: readonly ExecutorLoad[], report: 
   };
 }
 
-/** The executor's methods whose running calls are long, and can be expected to take what the last ones took. */
+/** Returns the executor's methods whose running calls are long, and can be expected to take what the last ones took. */
 function findLongCalls(
   { name: executor }: ExecutorLoad,
   { load }: Report,
@@ -159,7 +165,10 @@ function turnoverOf(executor: ExecutorLoad, report: Report): number {
   return others + report.windowMs * sum(long.map(({ perMs }) => perMs));
 }
 
-/** By Little's law, which counts calls that have not finished too. If none has, this is the least that it can be. */
+/**
+ * Estimates the service time by Little's law, which counts unfinished calls too. If no call has finished, the result is
+ * a lower bound.
+ */
 function serviceMsOf(
   { busyMs, running }: Pick<ExecutorLoad, 'busyMs' | 'running'>,
   turnover: number,

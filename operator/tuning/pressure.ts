@@ -17,12 +17,18 @@ export function freeMemoryBytes({ residentBytes, memoryLimitBytes = Infinity }: 
   return SATURATED * memoryLimitBytes - residentBytes;
 }
 
-/** Calls go to the least busy worker, but a connection stays with its IO thread. */
+/**
+ * Workers are judged by their mean, since calls go to the least busy one. IO threads are judged by the busiest, since a
+ * connection stays on its thread.
+ */
 export function busyness(load: Load, pool: 'workers' | 'ioThreads'): number {
   return pool === 'workers' ? mean(load.workers) : Math.max(0, ...load.ioThreads);
 }
 
-/** A worker that calls wait for still idles a little between batches, and more if its IO thread is slow to feed it. */
+/**
+ * Workers that calls wait for count as saturated sooner, because a worker idles a little between batches, and more if
+ * its IO thread is slow to feed it.
+ */
 export function isSaturated(report: Report, pool: 'workers' | 'ioThreads'): boolean {
   const isWaitedFor =
     pool === 'workers' &&
@@ -30,7 +36,10 @@ export function isSaturated(report: Report, pool: 'workers' | 'ioThreads'): bool
   return busyness(report.load, pool) > (isWaitedFor ? TARGET_UTILIZATION : SATURATED);
 }
 
-/** The share of their busy time that the workers have a core. The rest is blocking calls, or waiting for one. */
+/**
+ * Returns the share of their busy time in which the workers have a core. They spend the rest in blocking calls or
+ * waiting for a core.
+ */
 export function onCpuShare({ workerCores, workers }: Load): number {
   return workerCores / sum(workers);
 }
@@ -39,7 +48,7 @@ export function threadsFor(utilization: readonly number[]): number {
   return Math.ceil(sum(utilization) / TARGET_UTILIZATION);
 }
 
-/** How many times more work was offered than was done. A saturated thread cannot show that; its callers can. */
+/** Returns how many times more work was offered than was done. A saturated thread's utilization cannot show that. */
 export function overloadOf({ methods }: Load): number {
   const weight = (method: Load['methods'][number]): number =>
     (method.threadMs || 1) / Math.max(1, method.completed);

@@ -1,4 +1,4 @@
-// A queue's length follows its handlers, so these two change handlers for the sake of the queue.
+// A queue's length follows its handlers, so the functions here change the handlers in order to resize the queue.
 import { stockHandlers } from '../../runtime/control/executors.ts';
 import { clamp, startingSizes } from './bounds.ts';
 import { rangeOf, withHandlers } from './executor-sizes.ts';
@@ -26,7 +26,7 @@ export function shortenQueue(
   return { sizes: withHandlers(sizes, pool.name, size), why };
 }
 
-/** A pool that an overload took below its starting size gets it back, to have room for the next burst. */
+/** Restores the starting size of a pool that an overload shrank, so that it has room for the next burst. */
 export function restoreQueue(
   { sizes, bounds }: Situation,
   { pool, recent, sinceResize }: PoolSample,

@@ -1,5 +1,5 @@
-// Throughput rises with handlers until something that the calls wait for is full, and then stays level or falls.
-// This finds the top of that curve from a few measured points.
+// Throughput rises with handlers until something that the calls wait for is full, and then stays level or falls. This
+// module finds the top of that curve from a few measured points.
 import { clamp, type Range, STARTING_HANDLERS } from './bounds.ts';
 import { maxBy, mean } from './figures.ts';
 import { type Pool, runsLate } from './pools.ts';
@@ -7,14 +7,17 @@ import { type Pool, runsLate } from './pools.ts';
 export const MAX_PROBES = 6;
 /** Sizes closer than this, as a ratio, are not told apart by a second's measurement. */
 const RESOLUTION = 1.35;
-/** Of two sizes with nearly equal results, the smaller wins: it is this much better for each doubling. */
+/** A size scores this much better for each halving, so that the smaller of two sizes with nearly equal results wins. */
 const SMALLER_SIZE_BONUS = 0.025;
 /** Results this close to the best are taken as equal to it. */
 const NOISE = 0.07;
 /** Callers that retry at once inflate the offered load, so a step is bounded. */
 const MAX_GROWTH = 8;
 const MIN_GROWTH = 1.2;
-/** Overshooting a knee costs with the square of the step, so the first is smaller, as is one after any slowing. */
+/**
+ * The cost of overshooting the knee grows with the square of the step, so the first step, and any after a slowdown, is
+ * at most this factor.
+ */
 export const CAUTIOUS_GROWTH = 3;
 const SLIGHT_SLOWDOWN = 1.1;
 const CONTRADICTION = 2;
@@ -22,22 +25,24 @@ const FIRST_REACH = CAUTIOUS_GROWTH * STARTING_HANDLERS;
 
 export interface Point {
   readonly size: number;
-  /** Its `size` if calls waited for handlers, and otherwise the calls that ran at once. */
+  /** The concurrency is `size` if calls waited for handlers, and otherwise the number of calls that ran at once. */
   readonly concurrency: number;
   readonly serviceMs: number;
   readonly isLate: boolean;
-  /** Calls a second that these handlers finish in time. */
+  /** These handlers finish this many calls a second in time. */
   readonly goodput: number;
-  /** Calls a second that the other pools lost meanwhile, since they may share what these calls use. */
+  /**
+   * The other pools lost this many calls a second meanwhile. That counts, since they may share what these calls use.
+   */
   readonly lostElsewhere: number;
 }
 
 export interface Search {
-  /** By rising concurrency. `order` rises with the time of measurement. */
+  /** The points are sorted by rising concurrency. `order` rises with the time of measurement. */
   readonly points: readonly (Point & { readonly order: number })[];
   readonly isRechecked?: boolean;
   readonly probes: number;
-  /** Set once a limit has been met before, so that the first step is no more than this factor. */
+  /** If a limit has been met before, the first step grows the pool by at most this factor. */
   readonly caution?: number;
 }
 
@@ -55,7 +60,7 @@ export function toPoint(pool: Pool, lostElsewhere: number): Point {
   return { size, concurrency, serviceMs, isLate: methods.slice(0, 1).some(runsLate), goodput, lostElsewhere };
 }
 
-/** More calls at once never make each faster, so points that say so are from before something changed. */
+/** Adds a point. More calls at once never make each call faster, so older points that say so are dropped as stale. */
 export function withPoint<State extends Search>(search: State, point: Point): State {
   const isStale = search.points.some((old) => {
     const [fewer, more] = old.concurrency <= point.concurrency ? [old, point] : [point, old];
@@ -85,24 +90,27 @@ export function recheck<State extends Search>(search: State): State | undefined 
   return { ...search, points: [best], caution: 2, isRechecked: true, probes: MAX_PROBES - 1 };
 }
 
-/** The smallest that is about as good as the top one. */
+/** Returns the smallest point that is about as good as the top one. */
 export function bestOf({ points }: Search): Search['points'][number] | undefined {
   const top = maxBy(points, scoreOf);
   return points.find((it) => scoreOf(it) >= scoreOf(top!) - (NOISE / 2) * top!.goodput);
 }
 
-/** A point above the best, which shows that more handlers do not help. */
+/** Returns a point above the best one, if there is any. Such a point shows that more handlers do not help. */
 export function pastTheKnee(search: Search): Point | undefined {
   const best = bestOf(search);
   return search.points.findLast(({ concurrency }) => best && concurrency > best.concurrency);
 }
 
-/** The size for a pool that nothing is known of. */
+/** Returns the first size to try for a pool that has not been measured. */
 function firstReach({ handlers, demand }: Pool, caution: number | undefined): number {
   return Math.min(demand, Math.ceil(caution ? handlers * caution : Math.max(FIRST_REACH, 2 * handlers)));
 }
 
-/** The search must have a point. `range.max` is the present size when more handlers cannot help. */
+/**
+ * Chooses the next step of a search that has at least one point. `range.max` is the present size when more handlers
+ * cannot help.
+ */
 export function nextStep(search: Search, pool: Pool, range: Range, maxProbes: number): Step {
   const { best, below, above } = aroundBest(search);
   const mayGrow = !above && best.concurrency === best.size && best.size < range.max;
@@ -119,7 +127,7 @@ export function nextStep(search: Search, pool: Pool, range: Range, maxProbes: nu
   return { kind: 'Converge', size: clamp(above ? centreOfTop(search, best) : best.size, range) };
 }
 
-/** The widest stretch beside the best point in which a better one may be. */
+/** Returns the widest range of sizes beside the best point in which a better one may lie. */
 function findGap(search: Search, range: Range, mayGrow: boolean): Gap | undefined {
   const { best, below, above } = aroundBest(search);
   if (search.points.length === 1 && !best.isLate) return undefined;
@@ -132,7 +140,7 @@ function findGap(search: Search, range: Range, mayGrow: boolean): Gap | undefine
   const isLevel = above && scoreOf(above) > scoreOf(best) - NOISE * best.goodput && !below;
   const top = isLevel ? 0 : (above?.concurrency ?? (mayGrow ? 4 * best.size : 0));
   const upper = { from: best.concurrency, to: Math.min(top, range.max) };
-  // Calls that finish late are seldom helped by more company, so fewer handlers are tried first.
+  // Calls that finish late are seldom helped by more concurrency, so fewer handlers are tried first.
   return maxBy(
     [lower, upper].filter((it) => isOpen(it, search)),
     (it) => (best.isLate && it === lower ? Infinity : it.to / it.from),
@@ -158,7 +166,7 @@ interface Gap {
   readonly to: number;
 }
 
-/** The single best point owes something to luck, and the middle of all the good ones less. */
+/** Returns the middle of all the good points, which depends less on luck than the single best one. */
 function centreOfTop({ points }: Search, best: Point): number {
   const top = points.filter(
     (it) => scoreOf(it) >= scoreOf(best) - NOISE * best.goodput && it.concurrency <= 4 * best.concurrency,
@@ -181,7 +189,10 @@ function isLinear(below: Point, best: Point): boolean {
   return slowdown(below, best) < Math.min(RESOLUTION, Math.sqrt(best.concurrency / below.concurrency));
 }
 
-/** Goodput grows at most in proportion to handlers, so the point below shows how many could match the best. */
+/**
+ * Returns the fewest handlers that could match the best point. Goodput grows at most in proportion to handlers, so the
+ * point below bounds that.
+ */
 function lowestRival(best: Point, below: Point | undefined, { min }: Range): number {
   if (below)
     return Math.max(min - 1, below.concurrency, (below.concurrency * best.goodput) / below.goodput || 0);

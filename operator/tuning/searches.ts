@@ -4,24 +4,30 @@ import { bestOf, MAX_PROBES, pastTheKnee, type Point, type Search, toPoint } fro
 /** A limit that was found is tested again after this long, with one small step. */
 const FINDING_LASTS_MS = 360_000;
 const RETEST_FACTOR = 1.5;
-/** A rise always ends a shortage for a while, so an open search outlasts that, to judge the rise if it returns. */
+/**
+ * An open search is kept this long without a shortage, because a rise always ends a shortage for a while and must be
+ * judged if it returns.
+ */
 const OPEN_SEARCH_LASTS_MS = 60_000;
-/** Calls that finish this much faster or slower than they did, for this many reports in a row, are different work. */
+/**
+ * The work counts as changed if calls finish this much faster or slower than before, for `DRIFT_REPORTS` reports in a
+ * row.
+ */
 const DRIFT = 1.35;
 const DRIFT_REPORTS = 3;
 
 export interface SearchState extends Search {
-  /** Of its last step. */
+  /** This is the time of the search's last step. */
   readonly at: number;
-  /** The method that held the handlers longest. */
+  /** This method occupied the handlers longest. */
   readonly method?: string;
   readonly hasCollapsed?: boolean;
-  /** A size is being tried. */
+  /** This is true while a size is being tried. */
   readonly isProbing?: boolean;
   readonly converged?: { readonly drifts: number };
 }
 
-/** By pool. */
+/** The searches are keyed by pool. */
 export type Searches = Readonly<Record<string, SearchState | undefined>>;
 
 export function poolsPastKnee(searches: Searches = {}): string[] {

@@ -25,7 +25,7 @@ export function afterChange(
     : { isPeriodic: now - shrinkBackoff.shrunkAt < PERIODIC_MS };
 }
 
-/** The most that any member has needed since `since`. */
+/** These are the largest sizes that any member has needed since `since`. */
 export interface PeakNeeds {
   readonly since: number;
   readonly ioThreads: number;
@@ -33,7 +33,10 @@ export interface PeakNeeds {
   readonly handlers: Readonly<Record<string, number>>;
 }
 
-/** Never below the starting sizes, so that an idle cluster comes to rest ready for its next burst. */
+/**
+ * Shrinks pools that are too large, but never below their starting sizes, so that an idle cluster is ready for its next
+ * burst.
+ */
 export function shrink(
   situation: Situation,
   before: PeakNeeds | undefined,

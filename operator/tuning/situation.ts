@@ -8,17 +8,17 @@ export const SHORTEST_WINDOW_MS = REPORT_INTERVAL_MS / 2;
 
 export interface MemberReports {
   readonly name: string;
-  /** Its last few whole windows, the oldest first. */
+  /** These reports cover the member's last few whole windows, the oldest first. */
   readonly reports: readonly Report[];
 }
 
-/** What each part of the tuner decides from. */
+/** Each part of the tuner decides from this input. */
 export interface Situation {
-  /** Every one has a fresh report made with the present sizes. */
+  /** Every member here has a fresh report that was made with the present sizes. */
   readonly members: readonly MemberReports[];
-  /** Narrowed to the cores that the pods have. */
+  /** These bounds are narrowed to the cores that the pods have. */
   readonly bounds: Bounds;
-  /** Not narrowed, for workers that block. */
+  /** This bound is not narrowed to the cores, since workers that block can usefully outnumber them. */
   readonly maxWorkers: number;
   readonly sizes: Sizes;
   readonly now: number;
@@ -29,15 +29,15 @@ export interface Change {
   readonly why: string;
 }
 
-/** A part's memory, and the change that it wants, if any. */
+/** A part of the tuner proposes its next memory, and the change that it wants, if any. */
 export interface Proposal<Memory> {
   readonly memory: Memory;
   readonly change?: Change;
-  /** It is waiting to see what its last change did, so nothing else may change. */
+  /** This is true while the part waits to see what its last change did. Nothing else may change meanwhile. */
   readonly isWaiting?: boolean;
 }
 
-/** The reports since the last one that fails `matches`. */
+/** Returns the reports after the last one that fails `matches`. */
 export function latestWhere(reports: readonly Report[], matches: (report: Report) => boolean): Report[] {
   return reports.slice(reports.findLastIndex((report) => !matches(report)) + 1);
 }

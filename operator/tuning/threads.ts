@@ -15,23 +15,26 @@ import {
 } from './pressure.ts';
 import { latestWhere, type MemberReports, type Proposal, type Situation } from './situation.ts';
 
-/** One busy window may be a burst, and a new thread's first is spent compiling. */
+/**
+ * Threads are judged over this many windows, since one busy window may be a burst and a new thread spends its first
+ * compiling.
+ */
 const WINDOWS = 2;
-/** Threads that are all full cannot show how much is wanted of them. */
+/** Threads that are all saturated cannot show how many are needed, so they grow by this factor. */
 const BLIND_GROWTH = 4;
-/** Less may be noise, unless the pod also got this much more CPU. */
+/** A smaller gain than this may be noise, unless the pod also used this much more CPU. */
 const CLEAR_GAIN = 1.12;
-/** Workers with less of a core than this are blocked. Those on a crowded node still get more. */
+/** Workers that get less of a core than this are in blocking calls. Workers on a crowded node still get more. */
 const BLOCKED_SHARE = 1 / 8;
 const CEILING_LASTS_MS = 600_000;
-/** A thread that has not started by then is not waited for. */
+/** The tuner stops waiting for a new thread that has not started after this long. */
 const START_LIMIT_MS = 30_000;
 const NAMES = { workers: 'workers', ioThreads: 'IO threads' };
 
 type ThreadPool = keyof typeof NAMES;
 
 export interface ThreadMemory {
-  /** The last rise, until it has been judged. */
+  /** This is the last increase in threads, kept until its effect has been judged. */
   readonly step?: {
     readonly pool: ThreadPool;
     readonly from: number;
@@ -40,7 +43,7 @@ export interface ThreadMemory {
     readonly usedCores: number;
     readonly at: number;
   };
-  /** More threads did not help while this method was the busiest. */
+  /** A ceiling records that more threads did not help while this method was the busiest. */
   readonly ceilings?: Partial<
     Record<ThreadPool, { readonly method: string | undefined; readonly until: number }>
   >;

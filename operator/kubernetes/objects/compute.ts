@@ -3,7 +3,7 @@ import type { Cluster } from '../../api/kinds.ts';
 import { parseQuantity } from '../../api/units.ts';
 import type { KubeObject } from './resources.ts';
 
-/** A little above what a pod holds under a light load. */
+/** The default requests are a little above what a pod uses under a light load. */
 const DEFAULT_REQUESTS = {
   RpcCluster: { cpu: '100m', memory: '128Mi' },
   BrokerCluster: { cpu: '100m', memory: '256Mi' },
@@ -21,7 +21,7 @@ export function buildResources(
 ): V1ResourceRequirements {
   const spell = (amounts: [string, string | number][]): Record<string, string> =>
     Object.fromEntries(amounts.map(([name, amount]) => [name, String(amount)]));
-  // A limit of 0 is none, but Kubernetes would refuse any request above it.
+  // A limit of 0 means no limit, so it is dropped. Kubernetes would refuse any request above it.
   const limits = Object.entries(resources.limits ?? {}).filter(([, amount]) => parseQuantity(amount) > 0);
   const governed = limitRanges
     .flatMap(({ spec }) => spec.limits ?? [])

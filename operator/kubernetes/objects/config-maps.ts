@@ -11,7 +11,7 @@ export const CONFIG_DIR = '/etc/sluice/config';
 
 /** The module is under the image's /app, so that it can import the packages there. */
 export const POD_FOLDERS = {
-  // The container's own, which is the image's WORKDIR.
+  // Relative paths start from the container's working directory, which is the image's WORKDIR.
   workingDir: '.',
   moduleDir: '/app/module',
   tlsDir: '/etc/sluice/tls',
@@ -30,7 +30,10 @@ export interface GroupFiles {
   readonly module?: ConfigMap;
 }
 
-/** Each is named after what its pods read only once, so that an old pod can restart during a rollout. */
+/**
+ * Each ConfigMap is named after a digest of what its pods read at start, so that an old pod can restart during a
+ * rollout.
+ */
 export function buildGroupFiles(cluster: Cluster, plan: GroupPlan): GroupFiles {
   const build = (suffix: string, data: Files): ConfigMap => ({
     ...typeOf('ConfigMap'),

@@ -8,16 +8,18 @@ export const LABELS = {
   instance: 'app.kubernetes.io/instance',
   component: 'app.kubernetes.io/component',
   managedBy: 'app.kubernetes.io/managed-by',
-  /** An RpcCluster's members, or one shard's. */
+  /** A group is all the members of an RpcCluster, or those of one shard. */
   group: 'sluice.dev/group',
   revision: 'sluice.dev/revision',
-  /** On a workload: digests of the operator's image, and of all that the user gave. */
+  /**
+   * On a workload, `operator` is a digest of the operator's image, and `inputs` is a digest of all that the user gave.
+   */
   operator: 'sluice.dev/operator',
   inputs: 'sluice.dev/inputs',
   upgrading: 'sluice.dev/upgrading',
-  /** On the kept BrokerShard of a removed shard. */
+  /** This label marks the retained BrokerShard of a removed shard. */
   drained: 'sluice.dev/drained',
-  /** Set by the StatefulSet controller. */
+  /** The StatefulSet controller sets this label. */
   podName: 'statefulset.kubernetes.io/pod-name',
 } as const;
 
@@ -38,7 +40,7 @@ export function labelsOf({ kind, metadata }: Cluster, group?: string): Labels {
   };
 }
 
-/** The cluster that an object's labels say it was made for. Labels, since retained objects have no owner. */
+/** Returns the cluster that an object was made for. It goes by labels, since retained objects have no owner. */
 export function clusterOf({ metadata: { namespace, labels = {} } }: KubeObject): ResourceKey | undefined {
   const kinds = Object.keys(COMPONENTS) as Cluster['kind'][];
   const kind = kinds.find((it) => COMPONENTS[it] === labels[LABELS.component]);
@@ -55,7 +57,7 @@ export function isOwnedBy(cluster: Cluster, { metadata }: KubeObject): boolean {
   return metadata.ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid) ?? false;
 }
 
-/** An object with no owner outlives the cluster. */
+/** A retained object gets no owner, so that it outlives the cluster. */
 export function ownersOf(
   { kind, metadata: { name, uid = '' } }: Cluster,
   retained: boolean,

@@ -13,11 +13,11 @@ export interface NetworkPolicy extends KubeObject {
   };
 }
 
-/** What the namespace's own policies do to a cluster's members. */
+/** This says how the namespace's own NetworkPolicies restrict a cluster's members. */
 export interface Isolation {
-  /** The policies that limit who may reach some member. */
+  /** These policies limit who may reach at least one member. */
   readonly ingress: readonly string[];
-  /** Whether every member is limited in whom it may reach. */
+  /** This is true if every member is limited in whom it may reach. */
   readonly egress: boolean;
 }
 
@@ -26,7 +26,10 @@ const CLIENT_LISTENERS = {
   BrokerCluster: ['nameService', 'remoting', 'messaging'],
 } as const;
 
-/** Until there are pods, it goes by the labels that all of them will have. */
+/**
+ * Finds the policies that select the cluster's pods. Until there are pods, it uses the labels that all of them will
+ * have.
+ */
 export function findIsolation(
   cluster: Cluster,
   policies: readonly NetworkPolicy[],
@@ -47,8 +50,8 @@ export function findIsolation(
 }
 
 /**
- * A policy closes every port that it does not name, and opens each that it does, whatever other policies say. So
- * ports are opened to anyone only while no other policy has a say, and then the sidecars' are named too.
+ * A policy closes every port that it does not name, and opens each that it names, whatever other policies say. So ports
+ * are opened to anyone only while no other policy selects the pods, and then the sidecars' ports are named too.
  */
 export function buildNetworkPolicy(
   cluster: Cluster,
@@ -72,7 +75,7 @@ export function buildNetworkPolicy(
     { ports: portsOf(['control']), from: [operators] },
     ...(isBroker ? [{ ports: betweenMembers, from: [members] }] : []),
   ];
-  // Naming egress limits it, so that is done only where it is limited already.
+  // An egress rule blocks all other egress, so one is added only where egress is limited already.
   const egress = isBroker && isolation.egress ? [{ ports: betweenMembers, to: [members] }] : undefined;
   return {
     ...typeOf('NetworkPolicy'),

@@ -8,7 +8,7 @@ import type {
 } from '@kubernetes/client-node';
 import { MAIN_CONTAINER, type PodOverrides } from '../../api/pod-overrides.ts';
 
-/** The library's models are classes, and these objects are not. */
+/** This is the plain-object form of a model, which the library declares as a class. */
 export type Plain<Model> = { [Field in keyof Model]: Model[Field] };
 
 export function applyOverrides(
@@ -68,13 +68,13 @@ function mergedAffinity(
   return merged(theirs, { podAntiAffinity });
 }
 
-/** Kubernetes refuses these rights beside the default that forbids gaining any. */
+/** Tells whether a container asks for rights that Kubernetes refuses while `allowPrivilegeEscalation` is false. */
 function escalates(context: V1SecurityContext | undefined): boolean {
   const added = context?.capabilities?.add;
   return context?.privileged === true || (Array.isArray(added) && added.includes('CAP_SYS_ADMIN'));
 }
 
-/** Whoever asks for root has not asked for the default that forbids it. A pod template that forbids it itself stands. */
+/** Lifts the default `runAsNonRoot` where the user asks to run as root, unless the user's own pod template sets it. */
 function allowRoot<T extends Pick<V1SecurityContext, 'runAsUser' | 'runAsNonRoot'>>(
   context: T | undefined,
   pod: V1PodSecurityContext | undefined,

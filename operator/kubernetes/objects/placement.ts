@@ -36,13 +36,13 @@ export function buildSpreading(
 
 export interface Seat {
   readonly hasVolume: boolean;
-  /** Its pod has a node, or has long been refused one. */
+  /** This is true once the member's pod has a node, or has been unschedulable for a long time. */
   readonly isSettled: boolean;
 }
 
 /**
- * How many of a shard's members to ask for now. Scaling down removes the last ones, so new members are scheduled in
- * order, and the first get the free nodes. One that has a volume may hold messages, and never waits.
+ * Returns how many of a shard's members to ask for now. Scaling down removes the last ones, so new members are
+ * scheduled in order and the first get the free nodes. A member that has a volume may hold messages, so it never waits.
  */
 export function countAdmitted(seats: readonly Seat[], asked: number): number {
   const count = Math.max(1, asked, seats.findLastIndex(({ hasVolume }) => hasVolume) + 1);

@@ -14,7 +14,7 @@ import { portName } from './ports.ts';
 
 export const DATA_VOLUME = 'data';
 
-/** The user and group of Sluice's image. */
+/** This is the id of the user and the group in Sluice's image. */
 const IMAGE_ID = 1000;
 const OWNER_AND_GROUP_READ = 0o440;
 
@@ -23,7 +23,7 @@ export interface PodTemplate {
   readonly spec: V1PodSpec;
 }
 
-/** What a pod's spec depends on beside its resource. */
+/** A pod's spec depends on these facts besides its resource. */
 export interface Surroundings {
   readonly defaultImage: string;
   /** OpenShift gives each pod a user and a volume group from its namespace's range, and refuses any other. */
@@ -35,7 +35,10 @@ interface Mount extends Pick<V1Volume, 'name' | 'emptyDir' | 'configMap' | 'secr
   readonly mountPath: string;
 }
 
-/** Passes the `restricted` Pod Security profile. Its revision covers all that a pod cannot change live. */
+/**
+ * Builds a template that passes the `restricted` Pod Security profile. Its revision covers everything that a running
+ * pod cannot change.
+ */
 export function buildPodTemplate(
   cluster: Cluster,
   plan: GroupPlan,
@@ -50,7 +53,7 @@ export function buildPodTemplate(
     enableServiceLinks: false,
     securityContext: {
       runAsNonRoot: true,
-      // Each mount gives this group every file, so one user can write what another left.
+      // Kubernetes gives this group every file of a volume, so that one user can write files that another created.
       fsGroup: surroundings.assignsIds ? undefined : IMAGE_ID,
       seccompProfile: { type: 'RuntimeDefault' },
     },
@@ -68,7 +71,10 @@ export function buildPodTemplate(
   };
 }
 
-/** An image other than the operator's may name root as its user, or no number, which `runAsNonRoot` refuses. */
+/**
+ * Sets a numeric user for other images than the operator's, because `runAsNonRoot` refuses an image whose user is root
+ * or a name.
+ */
 function withUsers(pod: Plain<V1PodSpec>, { spec }: Cluster): V1PodSpec {
   const { runAsUser, runAsGroup = IMAGE_ID, runAsNonRoot } = pod.securityContext ?? {};
   if (runAsUser !== undefined || !runAsNonRoot) return pod;

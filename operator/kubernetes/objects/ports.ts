@@ -1,10 +1,10 @@
 import type { Listener } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
 
-/** `vip` is only a Service's second way to the remoting listener. */
+/** `vip` is not a listener. It is a second port of a Service that leads to the remoting listener. */
 type Port = Listener | 'vip';
 
-/** A mesh reads a port's protocol from the start of its name. A pod's port has at most 15 characters. */
+/** A service mesh reads a port's protocol from the start of its name. A pod's port name has at most 15 characters. */
 const TLS_PORT_NAMES: Record<Port, string> = {
   http: 'https',
   grpc: 'tls-grpc',
@@ -22,14 +22,17 @@ function hasTls({ spec }: Cluster, port: Port): boolean {
   return port === 'replication' || port === 'control' || (port !== 'probes' && spec.tls !== undefined);
 }
 
-/** It does not follow a broker's TLS mode, which changes with no restart. */
+/** A port's name does not depend on a broker's TLS mode, because that mode changes without a restart. */
 export function portName(cluster: Cluster, port: Port): string {
   return hasTls(cluster, port)
     ? TLS_PORT_NAMES[port]
     : port.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
 
-/** A broker's gRPC port is `tcp` too: a client's session lives in one pod, so its calls must not be balanced apart. */
+/**
+ * A broker's gRPC port is declared as `tcp`, because a client's session lives in one pod and its calls must not be
+ * spread over several.
+ */
 export function appProtocol(cluster: Cluster, port: Port): string {
   if (!hasTls(cluster, port)) return port === 'http' || port === 'grpc' ? port : 'tcp';
   if (port === 'http') return 'https';

@@ -30,7 +30,7 @@ export interface OwnerReference {
   readonly blockOwnerDeletion?: boolean;
 }
 
-/** Every kind that Sluice touches, so that no request needs discovery. */
+/** These are the API paths of every kind that Sluice uses, so that no request needs discovery. */
 const RESOURCES = {
   ConfigMap: ['v1', 'configmaps'],
   Event: ['v1', 'events'],
@@ -52,7 +52,7 @@ const RESOURCES = {
 } as const;
 export type Kind = keyof typeof RESOURCES;
 
-/** Without a name it is a collection, and without a namespace it spans them all. */
+/** A target without a name is a collection, and one without a namespace spans all namespaces. */
 export interface Target {
   readonly kind: Kind;
   readonly namespace?: string;

@@ -29,7 +29,8 @@ export function buildService(cluster: Cluster, { name, listeners, shard, externa
       port: vipPortOf(DEFAULT_PORTS.remoting),
       targetPort: DEFAULT_PORTS.remoting,
     });
-  // A shard's selector is failover's to set, so applying this never moves it. Readiness would only add delay.
+  // Failover sets a shard's selector, so it is left out here and an apply never moves it. Waiting for readiness would
+  // only delay a failover.
   const routing = shard ? { publishNotReadyAddresses: true } : { selector: labelsOf(cluster) };
   return {
     ...typeOf('Service'),

@@ -76,7 +76,7 @@ export function buildStatefulSet(
     podManagementPolicy: 'Parallel',
     // Only the operator knows which member is master, and so which must go last.
     updateStrategy: { type: 'OnDelete' },
-    // Claims that are to go belong to the cluster itself, so that deleting this deletes none.
+    // Deleting the StatefulSet deletes no claim. Claims that should be deleted are owned by the cluster itself.
     persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
     // The template cannot change, so claims are grown and annotated one by one.
     volumeClaimTemplates: [
