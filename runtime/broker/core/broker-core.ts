@@ -52,7 +52,14 @@ export class BrokerCore implements Core<Request> {
         clock: systemClock,
         store,
         replica: this.#replicator.replica,
-        peers: new PeerCalls(port, (question) => this.#member.answerPeer(question)),
+        peers: new PeerCalls(
+          port,
+          {
+            answerPeer: (question) => this.#member.answerPeer(question),
+            acceptLink: (link) => this.#member.acceptLink(link),
+          },
+          (bytes) => context.sweeper.note(bytes),
+        ),
         scheduler,
         memory: planMemory(limits.memoryBytes),
         stages,

@@ -10,7 +10,6 @@ import { readMessage } from '../model/message-record.ts';
 import { Property, parseProperties, withProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
 import type { InnerClient } from './inner-client.ts';
-import { systemClock } from './system-clock.ts';
 
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
 const READ_BYTES = 1024 * 1024;
@@ -24,7 +23,7 @@ export class Commands {
   readonly #client: InnerClient;
   readonly #clock: Clock;
 
-  constructor(client: InnerClient, clock: Clock = systemClock) {
+  constructor(client: InnerClient, clock: Clock) {
     this.#clock = clock;
     this.#client = client;
   }

@@ -1,56 +1,69 @@
-import type { Address } from '../../control/settings.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { pullAgain } from '../model/client-calls.ts';
-import { failure, toFailure } from '../model/failure.ts';
-import { result } from '../model/messages.ts';
-import type { Answer, CallRequest } from '../model/messages.ts';
+import { BrokerCall, GIVEN_UP } from '../master/broker-call.ts';
+import type { CallHost, ForwardingPeer } from '../master/broker-call.ts';
+import type { ClientConnection } from '../master/client-connection.ts';
 import { TermEndedError } from '../master/log-journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
-import { BrokerCall } from '../master/broker-call.ts';
-import type { CallHost } from '../master/broker-call.ts';
-import type { ClientConnection } from '../master/client-connection.ts';
+import type { Relayed } from '../model/admin-calls.ts';
+import { pullAgain } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
+import { failure, toFailure } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
+import { result } from '../model/messages.ts';
+import type { Answer, CallRequest } from '../model/messages.ts';
+import { defaultPatienceMs } from './deadlines.ts';
+import { Forwarder } from './forwarder.ts';
+import type { ForwarderParts } from './forwarder.ts';
 import { HeldCalls } from './held-calls.ts';
-import type { Arrival } from './held-calls.ts';
 import { isNameCall, serveName } from './name-service.ts';
 import type { NameParts } from './name-service.ts';
+import { OpenCalls } from './open-calls.ts';
+import { StallWatch } from './stall-watch.ts';
 
 const NO_MASTER = {
   ...failure('Unavailable', 'the shard has no master; the conditions of its BrokerCluster say why'),
   isCutOff: true,
 };
-const MAX_RELAYS = 20;
-const MAX_RELAYS_ACROSS = 3;
-const RELAY_PAUSE_MS = 100;
-/** Longer than any call is held. A master that falls silent is given up long before. */
-const RELAY_TIMEOUT_MS = 60_000;
 
 type Master = NonNullable<ShardRecord['master']>;
 type Parts = BrokerParts & NameParts;
 
-/** Sends each call where it can be answered: to this replica's term as master, to the master it follows, or to wait. */
+/**
+ * Sends each call where it can be answered: to this member's term as master, to the master that it follows, or to
+ * another shard. It holds a call that has nowhere to go yet, and drops one whose caller has given it up.
+ */
 export class Dispatcher implements CallHost {
   readonly scheduler: Scheduler;
   readonly clock: Clock;
   readonly #parts: Parts;
+  readonly #open = new OpenCalls();
   readonly #held: HeldCalls;
+  readonly #stalls: StallWatch;
+  readonly #forwarderParts: ForwarderParts;
+  readonly #toMaster: Forwarder;
+  readonly #toShards = new Map<string, Forwarder>();
+  /** These have a remoting connection of their own to a master of release 0.1. */
   readonly #redirected = new Set<ClientConnection>();
   #term: Term | undefined;
   #master: Master | undefined;
   #isHolding = false;
 
   constructor(parts: Parts, scheduler: Scheduler) {
+    const { clock, peers, memory, settings } = parts;
     this.#parts = parts;
     this.scheduler = scheduler;
-    this.clock = parts.clock;
-    this.#held = new HeldCalls(
-      parts.clock,
-      () => parts.settings().replication.timeoutMs,
-      parts.memory.heldCalls,
-      (arrival) => this.#reply(arrival, NO_MASTER),
-    );
+    this.clock = clock;
+    const limits = {
+      clock,
+      maxHeldBytes: memory.heldCalls,
+      maxHoldMs: () => settings().replication.timeoutMs,
+    };
+    this.#forwarderParts = { ...limits, peers, redirect: (call) => this.#redirect(call) };
+    this.#held = new HeldCalls(limits, () => this.#refuseHeld());
+    this.#stalls = new StallWatch(clock, () => this.#routeHeld());
+    this.#toMaster = new Forwarder(this.#forwarderParts);
   }
 
   get term(): Term | undefined {
@@ -61,21 +74,51 @@ export class Dispatcher implements CallHost {
     return this.#master !== undefined;
   }
 
-  dispatch(connection: ClientConnection, request: CallRequest): void {
-    const { ticket, operation } = request;
-    if (request.shard !== undefined && request.shard !== this.#parts.shardName)
-      return this.#relayAcross({ connection, request });
-    // A follower's topics lag the master's by a moment, so it passes lookups on too.
-    if ((this.#term && !this.#isHolding) || (!this.#master && isNameCall(operation)))
-      return new BrokerCall(this, connection, request).start();
-    if (!this.#master) return this.#held.hold({ connection, request });
-    if (request.relays !== undefined)
-      return this.#relay({ connection, request }, this.#master, request.relays);
-    if (connection.isClosed) return;
-    if (!this.#redirected.has(connection)) connection.onClose(() => this.#redirected.delete(connection));
-    this.#redirected.add(connection);
-    const master = { host: this.#master.host, port: this.#master.remotingPort };
-    connection.reply({ type: 'redirect', connection: connection.number, ticket, master });
+  /** `peer` is the member that forwarded the call, if one did. */
+  dispatch(connection: ClientConnection, request: CallRequest, peer?: ForwardingPeer): void {
+    const nowMs = this.#stalls.check();
+    const call = new BrokerCall(this, connection, request, {
+      deadlineMs: this.#deadlineOf(request, nowMs, peer),
+      peer,
+    });
+    this.#open.add(call);
+    this.#route(call, nowMs);
+  }
+
+  cancel(connection: ClientConnection, ticket: number): void {
+    const call = this.#open.find(connection, ticket);
+    if (!call) return;
+    call.isUnwanted = true;
+    this.#withdraw(call);
+  }
+
+  /** The client has taken this many bytes of messages. */
+  sent(connection: ClientConnection, bytes: number): void {
+    let rest = this.#toMaster.sent(connection, bytes);
+    for (const forwarder of this.#toShards.values()) rest = forwarder.sent(connection, rest);
+    connection.credit.release(bytes);
+  }
+
+  /** The client has responded to a question of the master's. */
+  told(connection: ClientConnection, id: number, answer: Relayed): void {
+    if (this.#master) this.#toMaster.told(connection, id, answer);
+    else connection.told(id, answer);
+  }
+
+  closed(connection: ClientConnection): void {
+    const calls = this.#open.close(connection);
+    for (const forwarder of this.#forwarders()) forwarder.closed(connection, calls);
+    for (const call of calls) if (call.isAbandoned) this.#withdraw(call);
+    this.#redirected.delete(connection);
+    this.#term?.disconnect(connection);
+  }
+
+  tick(): void {
+    this.#stalls.check();
+    for (const forwarder of this.#forwarders()) forwarder.tick();
+    const { shards } = this.#parts.settings();
+    for (const shard of this.#toShards.keys())
+      if (!shards.some(({ name }) => name === shard)) this.#stopForwarding(shard);
   }
 
   /** New calls wait for the next master, or for `release`. */
@@ -85,33 +128,41 @@ export class Dispatcher implements CallHost {
 
   release(): void {
     this.#isHolding = false;
-    if (this.#term) this.#dispatchHeld();
+    if (this.#term) this.#routeHeld();
   }
 
   lead(): void {
     this.#term = new Term(this.#parts);
-    this.#dispatchHeld();
+    this.#toMaster.forgetClients();
+    this.#routeHeld();
   }
 
   follow(master: Master): void {
     this.#master = master;
-    this.#dispatchHeld();
+    this.#toMaster.start({ host: master.host, port: master.replicationPort });
+    this.#routeHeld();
   }
 
   /** Unanswered calls wait for the next master. A send among them may end up stored twice, as after a client's retry. */
   standBy(): void {
-    const unanswered = this.#term?.end() ?? [];
-    if (this.#master) this.#parts.peers.hangUp(peerAddressOf(this.#master));
+    const queued = this.#open.all().filter((call) => this.scheduler.cancel(call));
+    const appended = this.#term?.end() ?? [];
+    const forwarded = this.#toMaster.stop();
+    const held = this.#held.takeAll();
     this.#isHolding = false;
     this.#term = undefined;
     this.#master = undefined;
-    // These came before any that are held.
-    const held = this.#held.takeAll();
-    for (const call of unanswered) this.#dispatchAgain(call);
-    for (const arrival of held) this.#held.hold(arrival);
+    // Each of these lists came before the next, so a connection's sends stay in order.
+    for (const call of appended) this.#routeAgain(call);
+    for (const call of [...queued, ...forwarded, ...held]) this.#route(call);
     for (const connection of this.#redirected)
       connection.reply({ type: 'masterGone', connection: connection.number });
     this.#redirected.clear();
+  }
+
+  stop(): void {
+    this.standBy();
+    for (const shard of this.#toShards.keys()) this.#stopForwarding(shard);
   }
 
   run(call: BrokerCall): void {
@@ -122,7 +173,7 @@ export class Dispatcher implements CallHost {
       if (operation.type !== 'send' && isNameCall(operation))
         work = serveName(this.#parts, operation, access);
       else if (this.#term) work = this.#term.serve(call);
-      else return this.#dispatchAgain(call);
+      else return this.#routeAgain(call);
       work?.then(
         (value) => call.answer(result(value)),
         (error: unknown) => this.#fail(call, error),
@@ -133,64 +184,111 @@ export class Dispatcher implements CallHost {
     this.scheduler.freeHandler(call);
   }
 
-  answer(call: BrokerCall, answer: Answer): void {
+  answer(call: BrokerCall, answer: Answer, isRelayed?: boolean): void {
     this.scheduler.releaseBytes(call);
-    this.#reply(call, answer);
+    this.#open.delete(call);
+    const { connection, request } = call;
+    const { ticket } = request;
+    // A peer keeps such a call until it is answered, in case it must take it to another master.
+    if (connection.isClosed && call.peer && request.outlivesConnection)
+      connection.reply({ type: 'answer', connection: connection.number, ticket, answer });
+    else connection.answer(ticket, answer, isRelayed);
   }
 
-  #relay({ connection, request }: Arrival, master: Master, relays: number): void {
-    if (relays >= MAX_RELAYS) return this.#reply({ connection, request }, NO_MASTER);
-    const again = { ...request, relays: relays + 1 };
-    this.#pass({ connection, request: again }, peerAddressOf(master), RELAY_TIMEOUT_MS).catch(() =>
-      this.#parts.clock.after(this.#master ? RELAY_PAUSE_MS : 0, () => this.dispatch(connection, again)),
-    );
+  /** Only a peer's deadline was set by a clock that ran while this process did not. */
+  #deadlineOf(
+    { deadlineMs, operation }: CallRequest,
+    nowMs: number,
+    peer: ForwardingPeer | undefined,
+  ): number {
+    if (deadlineMs !== undefined) return peer ? deadlineMs : deadlineMs - this.#stalls.unreadMs;
+    const { timeoutMs } = this.#parts.settings().replication;
+    return nowMs - this.#stalls.unreadMs + defaultPatienceMs(operation, timeoutMs);
   }
 
-  /** That shard holds calls through its own elections, so only a connection that breaks is tried again. */
-  #relayAcross({ connection, request }: Arrival): void {
-    const { shard, operation, relays = 0 } = request;
-    const { shards, replication } = this.#parts.settings();
-    const address = shards.find(({ name }) => name === shard)?.peerAddress;
-    if (!address || relays >= MAX_RELAYS_ACROSS)
-      return this.#reply(
-        { connection, request },
-        failure('Unavailable', `the shard ${shard} cannot be reached`),
-      );
-    const again = { ...request, relays: relays + 1 };
-    const timeoutMs = 2 * replication.timeoutMs + ('holdMs' in operation ? operation.holdMs : 0);
-    this.#pass({ connection, request: again }, address, timeoutMs).catch(() =>
-      this.#parts.clock.after(RELAY_PAUSE_MS, () => this.dispatch(connection, again)),
-    );
+  #route(call: BrokerCall, nowMs = this.#stalls.check()): void {
+    const { operation, shard } = call.request;
+    // A refusal waits for the end of the recovery too, or the client's retry would be taken for just as old.
+    if (this.#stalls.isRecovering && !call.isAbandoned) return this.#held.hold(call);
+    if (!call.isWanted(nowMs)) return call.answer(GIVEN_UP);
+    if (shard !== undefined && shard !== this.#parts.shardName) return this.#forwardToShard(call, shard);
+    if (this.#term && !this.#isHolding) return call.start();
+    // A peer that took this member for its master will send the call again itself, once it knows better.
+    const mayForward = !call.peer || shard !== undefined;
+    // A follower's topics lag the master's by a moment, so it passes lookups on too.
+    if (this.#master && mayForward) this.#toMaster.forward(call);
+    else if (isNameCall(operation)) call.start();
+    else this.#held.hold(call);
   }
 
-  async #pass({ connection, request }: Arrival, address: Address, timeoutMs: number): Promise<void> {
-    const { peers } = this.#parts;
-    const answer = await peers.ask(address, request, timeoutMs);
-    this.#reply({ connection, request }, answer);
+  #routeHeld(): void {
+    for (const call of this.#held.takeAll()) this.#route(call);
   }
 
-  #fail(call: BrokerCall, error: unknown): void {
-    if (error instanceof TermEndedError) this.#dispatchAgain(call);
-    else call.answer(toFailure(error));
-  }
-
-  #dispatchAgain(call: BrokerCall): void {
+  /** For a call that began in a term which has ended. */
+  #routeAgain(call: BrokerCall): void {
     this.scheduler.finish(call);
     call.releaseCredit();
     const { operation } = call.request;
-    if (operation.type === 'pull') this.#reply(call, result(pullAgain(operation)));
-    else this.dispatch(call.connection, call.request);
+    if (operation.type === 'pull') call.answer(result(pullAgain(operation)));
+    else this.#route(call);
   }
 
-  #dispatchHeld(): void {
-    for (const { connection, request } of this.#held.takeAll()) this.dispatch(connection, request);
+  /** After a stall it is not yet known whether there is a master. */
+  #refuseHeld(): Failure | undefined {
+    this.#stalls.check();
+    return this.#stalls.isRecovering ? undefined : NO_MASTER;
   }
 
-  #reply({ connection, request }: Arrival, answer: Answer): void {
-    connection.answer(request.ticket, answer);
+  #forwardToShard(call: BrokerCall, shard: string): void {
+    const address = this.#parts.settings().shards.find(({ name }) => name === shard)?.peerAddress;
+    // A peer names only the shard that it meant to reach, so passing its call on could go round in a circle.
+    if (!address || call.peer) return call.answer(unreachable(shard));
+    const forwarder = this.#toShards.getOrInsertComputed(
+      shard,
+      () => new Forwarder(this.#forwarderParts, shard),
+    );
+    forwarder.start(address);
+    forwarder.forward(call);
+  }
+
+  #stopForwarding(shard: string): void {
+    for (const call of this.#toShards.get(shard)!.stop()) call.answer(unreachable(shard));
+    this.#toShards.delete(shard);
+  }
+
+  #redirect(call: BrokerCall): void {
+    const { connection, request } = call;
+    const { host, remotingPort: port } = this.#master!;
+    this.#open.delete(call);
+    this.#redirected.add(connection);
+    connection.reply({
+      type: 'redirect',
+      connection: connection.number,
+      ticket: request.ticket,
+      master: { host, port },
+    });
+  }
+
+  /** A call that has begun is left to finish. */
+  #withdraw(call: BrokerCall): void {
+    const wasWaiting =
+      this.#held.remove(call) ||
+      this.scheduler.cancel(call) ||
+      this.#forwarders().some((forwarder) => forwarder.withdraw(call));
+    if (wasWaiting) call.answer(GIVEN_UP);
+  }
+
+  #forwarders(): Forwarder[] {
+    return [this.#toMaster, ...this.#toShards.values()];
+  }
+
+  #fail(call: BrokerCall, error: unknown): void {
+    if (error instanceof TermEndedError) this.#routeAgain(call);
+    else call.answer(toFailure(error));
   }
 }
 
-function peerAddressOf({ host, replicationPort }: Master): { host: string; port: number } {
-  return { host, port: replicationPort };
+function unreachable(shard: string): Failure {
+  return failure('Unavailable', `the shard ${shard} cannot be reached`);
 }

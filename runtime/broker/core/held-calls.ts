@@ -1,47 +1,63 @@
-import type { ClientConnection } from '../master/client-connection.ts';
-import { TimedQueue } from '../master/timed-queue.ts';
+import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
+import type { BrokerCall } from '../master/broker-call.ts';
 import type { Clock } from '../model/clock.ts';
-import type { CallRequest } from '../model/messages.ts';
+import { Overload } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
 
 const MAX_CALLS = 100_000;
+const FULL = new Overload('too many calls are waiting for the master').failure;
 
-export interface Arrival {
-  readonly connection: ClientConnection;
-  readonly request: CallRequest;
+export interface HoldLimits {
+  readonly clock: Clock;
+  readonly maxHeldBytes: number;
+  readonly maxHoldMs: () => number;
 }
 
-/** Holds calls while the shard has no master. Refusing them would spend a client's three tries in milliseconds. */
+/**
+ * Keeps calls in order while they cannot go on, until their deadlines at most. Refusing them would spend a client's
+ * three tries in milliseconds.
+ */
 export class HeldCalls {
-  readonly #waiting: TimedQueue<Arrival & { readonly sinceMs: number }>;
-  readonly #turnAway: (arrival: Arrival) => void;
-  readonly #maxBytes: number;
-  readonly #clock: Clock;
+  readonly #limits: HoldLimits;
+  readonly #calls = new Set<BrokerCall>();
+  readonly #deadlines: DeadlineWatch<BrokerCall>;
   #bytes = 0;
 
-  constructor(clock: Clock, limitMs: () => number, maxBytes: number, turnAway: (arrival: Arrival) => void) {
-    this.#clock = clock;
-    this.#maxBytes = maxBytes;
-    this.#turnAway = turnAway;
-    this.#waiting = new TimedQueue(
-      limitMs,
-      (arrival) => {
-        this.#bytes -= arrival.request.bytes;
-        turnAway(arrival);
-      },
-      clock,
-    );
+  /** `refusal` gives the answer to a call that has waited too long. With none, it stays until it is taken. */
+  constructor(limits: HoldLimits, refusal: () => Failure | undefined) {
+    this.#limits = limits;
+    this.#deadlines = new DeadlineWatch((call) => {
+      const answer = refusal();
+      if (answer && this.remove(call)) call.answer(answer);
+    }, limits.clock);
   }
 
-  hold(arrival: Arrival): void {
-    const { connection, request } = arrival;
-    if (this.#waiting.size >= MAX_CALLS || this.#bytes + request.bytes > this.#maxBytes)
-      return this.#turnAway(arrival);
-    this.#bytes += request.bytes;
-    this.#waiting.push({ connection, request, sinceMs: this.#clock.monotonicMs() });
+  get size(): number {
+    return this.#calls.size;
   }
 
-  takeAll(): Arrival[] {
-    this.#bytes = 0;
-    return this.#waiting.takeAll();
+  /** Oldest first. Calls may be removed meanwhile. */
+  values(): Iterable<BrokerCall> {
+    return this.#calls;
+  }
+
+  hold(call: BrokerCall): void {
+    const { clock, maxHeldBytes, maxHoldMs } = this.#limits;
+    if (this.size >= MAX_CALLS || this.#bytes + call.bytes > maxHeldBytes) return call.answer(FULL);
+    this.#bytes += call.bytes;
+    this.#calls.add(call);
+    this.#deadlines.set(call, Math.min(call.deadline, clock.monotonicMs() + maxHoldMs()));
+  }
+
+  /** Tells whether the call was held here. */
+  remove(call: BrokerCall): boolean {
+    if (!this.#calls.delete(call)) return false;
+    this.#bytes -= call.bytes;
+    this.#deadlines.delete(call);
+    return true;
+  }
+
+  takeAll(): BrokerCall[] {
+    return [...this.#calls].filter((call) => this.remove(call));
   }
 }

@@ -2,10 +2,7 @@ import { Tickets } from '../../io/tickets.ts';
 import type { Answer, CallRequest, Reply, Request } from '../model/messages.ts';
 import { STATELESS, deliveredBytes } from '../model/messages.ts';
 
-/** Calls that begin inside the core come as if from a thread that does not exist. */
-export const INNER_THREAD_ID = -1;
-
-export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'relays' | 'shard' | 'deadlineMs'>;
+export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard' | 'deadlineMs'>;
 
 /** Makes calls for commands, for other members and for gRPC clients. They reach the master wherever it is. */
 export class InnerClient {
@@ -16,7 +13,7 @@ export class InnerClient {
     this.#submit = submit;
   }
 
-  async call({ operation, user, bytes, shard, deadlineMs, relays = 0 }: InnerCall): Promise<Answer> {
+  async call({ operation, user, bytes, shard, deadlineMs }: InnerCall): Promise<Answer> {
     const answer = await new Promise<Answer>((resolve) => {
       const ticket = this.#waiting.add(resolve);
       this.#submit({
@@ -26,7 +23,6 @@ export class InnerClient {
         bytes,
         user,
         operation,
-        relays,
         shard,
         deadlineMs,
       });

@@ -8,14 +8,15 @@ import type { CoreHealth } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { Users } from '../features/access.ts';
+import type { ForwardingPeer } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import { Connections } from '../master/connections.ts';
 import type { Clock, Timeout } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
-import type { CallRequest, Reply, Request } from '../model/messages.ts';
+import type { Reply, Request } from '../model/messages.ts';
+import type { AnswerTo, Link, LinkListener, LinkReply, PeerHost, Peers, Question } from '../model/peers.ts';
 import { MAX_RECORD_BYTES } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
-import type { PeerCalls } from '../replication/peer-calls.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
 import type { StoreListener } from '../store/shard-store.ts';
@@ -26,11 +27,16 @@ import { Dispatcher } from './dispatcher.ts';
 import { Handover } from './handover.ts';
 import { UnsignedClients, describeHealth } from './health.ts';
 import type { RepairTally } from './health.ts';
-import { INNER_THREAD_ID, InnerClient } from './inner-client.ts';
+import { InboundLink } from './inbound-link.ts';
+import { InnerClient } from './inner-client.ts';
 import { Siblings, describeTopics } from './siblings.ts';
 
 /** A member asks the other shards for their topics this often, so that it can answer a client while they are away. */
 const SIBLING_POLL_TICKS = 20;
+
+/** Calls come from sources. IO threads are numbered from 0, and the other sources below that. */
+const INNER_SOURCE = -1;
+const QUESTIONS_SOURCE = -2;
 
 /** Everything through which a member reaches the world. */
 export interface MemberParts {
@@ -38,7 +44,7 @@ export interface MemberParts {
   readonly clock: Clock;
   readonly store: Store;
   readonly replica: Replica<Buffer>;
-  readonly peers: PeerCalls;
+  readonly peers: Peers;
   readonly scheduler: Scheduler;
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;
@@ -51,7 +57,7 @@ export interface MemberParts {
 }
 
 /** One member of a shard: its role, and the calls that it serves or passes on. It does no I/O of its own. */
-export class Member implements StoreListener {
+export class Member implements StoreListener, PeerHost {
   readonly #parts: MemberParts;
   readonly #store: Store;
   readonly #replica: Replica<Buffer>;
@@ -61,12 +67,18 @@ export class Member implements StoreListener {
   readonly #dispatcher: Dispatcher;
   readonly #handover: Handover;
   readonly #unsigned = new UnsignedClients();
-  readonly #inner = new InnerClient((request) => this.receive(INNER_THREAD_ID, request));
-  readonly #commands = new Commands(this.#inner);
+  readonly #inner = new InnerClient((request) => this.receive(INNER_SOURCE, request));
+  /** Makes the calls that peers ask for singly. Members of release 0.1 forward all their gRPC calls so. */
+  readonly #forPeers = new InnerClient((request) =>
+    this.receive(QUESTIONS_SOURCE, request, { isClosed: false }),
+  );
+  readonly #links = new Map<number, InboundLink>();
+  readonly #commands: Commands;
   #settings: BrokerSettings;
   #users: Users;
   #ticker: Timeout;
   #ticks = 0;
+  #lastLinkSource = QUESTIONS_SOURCE;
   #published: ReplicaStatus | undefined;
   /** A member stays ready through an election, so that the shard's address can still lead clients to it. */
   #ready = false;
@@ -82,10 +94,10 @@ export class Member implements StoreListener {
     this.#connections = new Connections({
       clock,
       deliveryBytes: memory.deliveries,
-      reply: (threadId, reply) =>
-        threadId === INNER_THREAD_ID ? this.#inner.receive(reply) : parts.reply(threadId, reply),
+      reply: (sourceId, reply) => this.#reply(sourceId, reply),
       closed: (connection, isByClient) => this.#closed(connection, isByClient),
     });
+    this.#commands = new Commands(this.#inner, clock);
     this.#departures = new Departures({ clock, call: (call) => this.#inner.call(call) });
     this.#siblings = new Siblings(peers, () =>
       this.#settings.shards.filter(({ name }) => name !== shardName),
@@ -120,23 +132,20 @@ export class Member implements StoreListener {
     this.react();
   }
 
-  receive(threadId: number, request: Request): void {
-    const connections = this.#connections;
-    switch (request.type) {
-      case 'call': {
-        const connection = connections.of(threadId, request.connection);
-        connection.noteMemberships(request);
-        return this.#dispatcher.dispatch(connection, request);
-      }
-      case 'sent':
-        return connections.find(threadId, request.connection)?.credit.release(request.bytes);
-      case 'closed':
-        return connections.close(threadId, request.connection, request.isByClient ?? false);
-      case 'told':
-        return connections.find(threadId, request.connection)?.told(request.id, request.answer);
-      case 'unsigned':
-        return this.#unsigned.note(request.host);
+  receive(sourceId: number, request: Request, peer?: ForwardingPeer): void {
+    if (request.type === 'unsigned') return this.#unsigned.note(request.host);
+    if (request.type === 'closed')
+      return this.#connections.close(sourceId, request.connection, request.isByClient ?? false);
+    if (request.type === 'call') {
+      const connection = this.#connections.of(sourceId, request.connection);
+      connection.noteMemberships(request);
+      return this.#dispatcher.dispatch(connection, request, peer);
     }
+    const connection = this.#connections.find(sourceId, request.connection);
+    if (!connection) return;
+    if (request.type === 'sent') this.#dispatcher.sent(connection, request.bytes);
+    else if (request.type === 'cancel') this.#dispatcher.cancel(connection, request.ticket);
+    else this.#dispatcher.told(connection, request.id, request.answer);
   }
 
   threadGone(threadId: number): void {
@@ -144,10 +153,27 @@ export class Member implements StoreListener {
   }
 
   /** Answers another member, of this shard or of another. */
-  async answerPeer(question: unknown): Promise<unknown> {
-    return (question as CallRequest).type === 'call'
-      ? this.#inner.call(question as CallRequest)
-      : describeTopics(this.#store.state, this.#ready, question);
+  async answerPeer(question: Question): Promise<AnswerTo> {
+    if (question.type === 'topics') return describeTopics(this.#store.state, this.#ready, question);
+    // A call that no member has passed on yet may be forwarded, just as one that names this shard may.
+    const shard = question.relays === undefined ? this.#parts.shardName : question.shard;
+    return this.#forPeers.call({ ...question, shard, deadlineMs: undefined });
+  }
+
+  /** Takes a link on which another member forwards its clients' calls. */
+  acceptLink(link: Link<LinkReply>): LinkListener<Request> {
+    const sourceId = --this.#lastLinkSource;
+    const inbound: InboundLink = new InboundLink(link, {
+      clock: this.#parts.clock,
+      receive: (request) => this.receive(sourceId, request, inbound.end),
+      closed: () => {
+        this.#links.delete(sourceId);
+        this.#connections.sourceGone(sourceId);
+      },
+    });
+    this.#links.set(sourceId, inbound);
+    if (this.#isStopped) inbound.end.close();
+    return inbound.end;
   }
 
   configure(settings: BrokerSettings): void {
@@ -203,7 +229,8 @@ export class Member implements StoreListener {
     this.#isStopped = true;
     this.#departures.stop();
     this.#dispatcher.term?.tick();
-    this.#dispatcher.standBy();
+    this.#dispatcher.stop();
+    for (const { end } of this.#links.values()) end.close();
   }
 
   changed(): void {
@@ -231,8 +258,15 @@ export class Member implements StoreListener {
     }
   }
 
+  #reply(sourceId: number, reply: Reply): void {
+    if (sourceId >= 0) this.#parts.reply(sourceId, reply);
+    else if (sourceId === INNER_SOURCE) this.#inner.receive(reply);
+    else if (sourceId === QUESTIONS_SOURCE) this.#forPeers.receive(reply);
+    else if (reply.type === 'answer' || reply.type === 'push') this.#links.get(sourceId)?.reply(reply);
+  }
+
   #closed(connection: ClientConnection, isByClient: boolean): void {
-    this.#dispatcher.term?.disconnect(connection);
+    this.#dispatcher.closed(connection);
     if (isByClient) this.#departures.report(connection);
   }
 
@@ -251,6 +285,8 @@ export class Member implements StoreListener {
     this.#ticker = this.#parts.clock.after(TICK_MS, () => this.#tick());
     this.#store.tick();
     this.#replica.tick();
+    this.#dispatcher.tick();
+    for (const { end } of this.#links.values()) end.tick();
     this.#dispatcher.term?.tick();
     if (this.#ticks++ % SIBLING_POLL_TICKS === 0) void this.#siblings.refresh();
     this.#published = undefined;

@@ -1,6 +1,6 @@
 import type { Shard } from '../../control/settings.ts';
 import { PeerError } from '../model/peers.ts';
-import type { Peers, TopicTable } from '../model/peers.ts';
+import type { Peers, Question, TopicTable } from '../model/peers.ts';
 import type { ShardState, TopicSettings } from '../model/shard-state.ts';
 
 /** A lookup waits this long for the other shards, and then goes by what they last said. */
@@ -10,10 +10,10 @@ const PATIENCE_MS = 500;
 export function describeTopics(
   { topics, topicsChangedAt: version }: ShardState,
   isCaughtUp: boolean,
-  question: unknown,
+  question: Question<'topics'>,
 ): TopicTable {
   if (!isCaughtUp) throw new PeerError('Declined', 'this member is still catching up');
-  if ((question as TopicTable).version === version) return { version };
+  if (question.version === version) return { version };
   return { version, topics: [...topics.values()].map(({ name, settings }) => [name, settings]) };
 }
 

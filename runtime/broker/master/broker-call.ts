@@ -4,7 +4,7 @@ import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { Access } from '../features/access.ts';
 import type { Delivery } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
-import { failure } from '../model/failure.ts';
+import { Overload, failure } from '../model/failure.ts';
 import type { Answer, CallRequest, CallType } from '../model/messages.ts';
 import type { Admit, CallContext } from './call-context.ts';
 import { ConnectionClosedError } from './client-connection.ts';
@@ -19,29 +19,55 @@ const WRITES = new Set<CallType>(['send', 'retry', 'reply']);
 /** These begin without a handler, and take one for each read that they make. */
 const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset']);
 
+export const GIVEN_UP = failure('Unavailable', 'the call passed its deadline, or its caller gave it up');
+
+/** The link of the member that forwarded a call. That member sends the call again if the link closes. */
+export interface ForwardingPeer {
+  readonly isClosed: boolean;
+}
+
 export interface CallHost {
   readonly scheduler: Scheduler;
   readonly clock: Clock;
   run(call: BrokerCall): void;
-  answer(call: BrokerCall, answer: Answer): void;
+  answer(call: BrokerCall, answer: Answer, isRelayed?: boolean): void;
 }
 
-/** One call on a master, with the handlers and the delivery credit that it uses. */
+/** One call, from its arrival to its answer, with the handlers and the delivery credit that it uses. */
 export class BrokerCall extends Call implements CallContext {
   readonly connection: ClientConnection;
   readonly request: CallRequest;
+  readonly peer: ForwardingPeer | undefined;
+  /** Its ticket on the link that this member last forwarded it on. */
+  linkTicket = 0;
   /** The host sets it when the call begins to run. */
   access!: Access;
   readonly #host: CallHost;
   /** Credit for the messages that it has read. The answer takes its own. */
   #creditBytes = 0;
 
-  constructor(host: CallHost, connection: ClientConnection, request: CallRequest) {
-    const { bytes, operation, deadlineMs } = request;
+  constructor(
+    host: CallHost,
+    connection: ClientConnection,
+    request: CallRequest,
+    { deadlineMs, peer }: { deadlineMs: number; peer?: ForwardingPeer },
+  ) {
+    const { bytes, operation } = request;
     super(WRITES.has(operation.type) ? SEND : CONTROL, bytes, connection.id, deadlineMs);
     this.#host = host;
     this.connection = connection;
     this.request = request;
+    this.peer = peer;
+  }
+
+  /** Its caller has cancelled it or has gone. */
+  get isAbandoned(): boolean {
+    if (this.isUnwanted || this.peer?.isClosed) return true;
+    return this.connection.isClosed && !this.request.outlivesConnection;
+  }
+
+  isWanted(nowMs: number): boolean {
+    return nowMs < this.deadline && !this.isAbandoned;
   }
 
   start(): void {
@@ -49,8 +75,8 @@ export class BrokerCall extends Call implements CallContext {
     else this.#host.scheduler.submit(this);
   }
 
-  answer(answer: Answer): void {
-    this.#host.answer(this, answer);
+  answer(answer: Answer, isRelayed?: boolean): void {
+    this.#host.answer(this, answer, isRelayed);
     this.releaseCredit();
   }
 
@@ -66,11 +92,11 @@ export class BrokerCall extends Call implements CallContext {
   }
 
   refuse({ message }: Refusal): void {
-    this.answer(failure('Unavailable', `[OVERLOAD] ${message}`));
+    this.answer(new Overload(message).failure);
   }
 
   expire(): void {
-    this.answer(failure('Unavailable', 'the call passed its deadline in the queue'));
+    this.answer(GIVEN_UP);
   }
 
   read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value> {

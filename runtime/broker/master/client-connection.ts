@@ -1,6 +1,6 @@
 import type { Relayed } from '../model/admin-calls.ts';
 import type { Clock } from '../model/clock.ts';
-import { Refusal } from '../model/failure.ts';
+import { Overload, Refusal } from '../model/failure.ts';
 import { STATELESS, deliveredBytes } from '../model/messages.ts';
 import type { Answer, CallRequest, Push, Reply } from '../model/messages.ts';
 import type { DeliveryCredit } from './delivery-credit.ts';
@@ -81,11 +81,11 @@ export class ClientConnection {
   }
 
   /** An answer's messages use credit until the front end says that they are `sent`. */
-  answer(ticket: number, answer: Answer): void {
+  answer(ticket: number, answer: Answer, isRelayed?: boolean): void {
     if (this.#isClosed) return;
     const bytes = deliveredBytes(answer);
     if (bytes > 0) this.credit.add(bytes);
-    this.reply({ type: 'answer', connection: this.number, ticket, answer });
+    this.reply({ type: 'answer', connection: this.number, ticket, answer, isRelayed });
   }
 
   push(push: Push): void {
@@ -95,10 +95,7 @@ export class ClientConnection {
   /** Sends the client a request, and resolves to its response. */
   async ask(question: Relayed): Promise<Relayed> {
     if (this.#questions.size >= MAX_QUESTIONS)
-      throw new Refusal(
-        'Unavailable',
-        `[OVERLOAD] the client has ${MAX_QUESTIONS} questions to answer already`,
-      );
+      throw new Overload(`the client has ${MAX_QUESTIONS} questions to answer already`);
     const id = ++this.#lastQuestion;
     const { promise, resolve, reject } = Promise.withResolvers<Relayed>();
     const forget = this.onClose(() => reject(new ConnectionClosedError()));

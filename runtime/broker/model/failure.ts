@@ -17,6 +17,8 @@ export interface Failure {
   readonly message: string;
   /** This member may be cut off from the rest, so the client does best to connect again. */
   readonly isCutOff?: boolean;
+  /** A limit on load was met, and the call has done nothing. */
+  readonly isOverload?: boolean;
 }
 
 export function failure(cause: Failure['cause'], message: string): Failure {
@@ -31,6 +33,16 @@ export class Refusal extends Error {
   constructor(cause: Failure['cause'], message: string, isCutOff?: boolean) {
     super(message);
     this.failure = { ...failure(cause, message), isCutOff };
+  }
+}
+
+/** The message begins as RocketMQ's own does, which users search their logs for. */
+export class Overload extends Refusal {
+  override readonly failure: Failure;
+
+  constructor(cause: string) {
+    super('Unavailable', `[OVERLOAD] ${cause}`);
+    this.failure = { ...failure('Unavailable', this.message), isOverload: true };
   }
 }
 

@@ -34,10 +34,8 @@ export interface CallRequest {
    * it after that. Left out, the core allows it a stock client's timeout.
    */
   readonly deadlineMs?: number;
-  /** Its caller waits for no answer, so it is carried out even if its connection closes first. */
-  readonly isOneWay?: boolean;
-  /** Given, a follower takes the call to the master itself and does not redirect it. It counts the times. */
-  readonly relays?: number;
+  /** Its caller may not wait for the answer, so it is carried out even if its connection closes first. */
+  readonly outlivesConnection?: boolean;
   /** The shard that it is for, if that may be another. */
   readonly shard?: string;
 }
@@ -69,15 +67,22 @@ export type Push =
 
 /** From the core to a front end. */
 export type Reply =
-  | { readonly type: 'answer'; readonly connection: number; readonly ticket: number; readonly answer: Answer }
-  /** This replica follows `master`, which is where the call should go. */
+  | {
+      readonly type: 'answer';
+      readonly connection: number;
+      readonly ticket: number;
+      readonly answer: Answer;
+      /** This member is a follower, and the answer is its master's. */
+      readonly isRelayed?: boolean;
+    }
+  /** `master` is of release 0.1, and takes this call only as the remoting frame that it came in. */
   | {
       readonly type: 'redirect';
       readonly connection: number;
       readonly ticket: number;
       readonly master: Address;
     }
-  /** Calls that were redirected and are still unanswered should be submitted again. */
+  /** The master that this connection's calls were redirected to has been replaced. */
   | { readonly type: 'masterGone'; readonly connection: number }
   | { readonly type: 'push'; readonly connection: number; readonly push: Push };
 

@@ -1,5 +1,5 @@
 import type { Address } from '../../control/settings.ts';
-import type { Answer, CallRequest } from './messages.ts';
+import type { Answer, CallRequest, Reply, Request } from './messages.ts';
 import type { TopicSettings } from './shard-state.ts';
 
 /** A shard's topics. They are left out if the asker has this version. */
@@ -12,7 +12,12 @@ export interface TopicTable {
 interface Questions {
   topics: [{ readonly version: number }, TopicTable];
   /** A single call with no connection, for the master of the shard that is asked. */
-  call: [Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard' | 'relays'>, Answer];
+  call: [SingleCall, Answer];
+}
+
+interface SingleCall extends Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard'> {
+  /** How many members have passed it on. Only members of release 0.1 count that. */
+  readonly relays?: number;
 }
 
 export type QuestionType = keyof Questions;
@@ -32,6 +37,37 @@ export class PeerError extends Error {
   }
 }
 
+/** What one end of a link says in one turn. With no messages it is a heartbeat. */
+export interface Batch<Message> {
+  /** In the sender's monotonic time. */
+  readonly sentAtMs: number;
+  readonly messages: readonly Message[];
+}
+
+/** One end of a stream of batches, which arrive in order until it closes. Its methods never call its listener. */
+export interface Link<Out> {
+  /** It holds so much that is not yet written that senders should wait until it has `drained`. */
+  readonly isBackedUp: boolean;
+  send(batch: Batch<Out>): void;
+  close(): void;
+}
+
+export interface LinkListener<In> {
+  receive(batch: Batch<In>): void;
+  drained(): void;
+  closed(): void;
+}
+
+/** What comes back on a link. A redirect stands for the answer of a member of release 0.1 that cannot take the call. */
+export type LinkReply =
+  Extract<Reply, { type: 'answer' | 'push' }> | Omit<Extract<Reply, { type: 'redirect' }>, 'master'>;
+
+/** A member, as its peers see it. */
+export interface PeerHost {
+  answerPeer(question: Question): Promise<AnswerTo>;
+  acceptLink(link: Link<LinkReply>): LinkListener<Request>;
+}
+
 /** The other members of the cluster, of this shard or of another. */
 export interface Peers {
   /** Rejects with a PeerError. */
@@ -40,6 +76,6 @@ export interface Peers {
     question: Question<Type> & { readonly type: Type },
     timeoutMs: number,
   ): Promise<AnswerTo<Type>>;
-  /** Fails the questions that are open. */
-  hangUp(address: Address): void;
+  /** Opens a link on which to forward calls. One that cannot be opened closes, or stays silent. */
+  link(address: Address, listener: LinkListener<LinkReply>): Link<Request>;
 }

@@ -1,5 +1,5 @@
 import type { Rate, Vitals } from '../model/admin-calls.ts';
-import { Refusal, unsupported } from '../model/failure.ts';
+import { Refusal } from '../model/failure.ts';
 import type { Operation } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { codec, withBody } from './codec.ts';
@@ -63,7 +63,7 @@ function readStats({ fields }: Command): Operation<'rate' | 'totalRate'> {
   if (name === 'BROKER_PUT_NUMS' || name === 'BROKER_GET_NUMS')
     return { type: 'totalRate', of: name === 'BROKER_PUT_NUMS' ? 'sent' : 'delivered' };
   // The exporter logs any other code as a fault, for each topic and group.
-  throw new Refusal('NotFound', unsupported(`the statistic ${quote(name)}`).message);
+  throw new Refusal('NotFound', `this broker does not support the statistic ${quote(name)}`);
 }
 
 function writeRuntimeInfo(vitals: Vitals): Content {

@@ -4,7 +4,6 @@ import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import { Tickets } from '../../io/tickets.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
-import type { StageTimes } from '../../metrics/stages.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
@@ -16,7 +15,11 @@ import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './fram
 import type { Command } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
+import { OldMasterRelay } from './old-master-relay.ts';
+import type { RelayHost } from './old-master-relay.ts';
+import { deadlineOf, outlivesConnection } from './patience.ts';
 import { writePush } from './pushes.ts';
+import { Reconnects } from './reconnects.ts';
 import { readRequest, writeAnswer } from './requests.ts';
 import type { Wire } from './transport.ts';
 
@@ -25,31 +28,18 @@ const IDLE_TIMEOUT_MS = 120_000;
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 const MAX_OPEN_BYTES = 32 * 1024 * 1024;
 const MAX_OPEN_CALLS = 32_768;
-const REDIAL_DELAY_MS = 100;
-/** Each may store a send once more. Failed dials count too, and a master is given up well within these. */
-const MAX_RECALLS = 20;
+/** A connection that is closed over a failure stays open this long, so that the client's retries learn the cause. */
+const CLOSING_DELAY_MS = 200;
 
-/** Java clients after 5.3.1 reconnect on GO_AWAY, and repeat the request once. Any other fails it. */
-const LAST_VERSION_WITHOUT_GO_AWAY = 475;
-/** That one repeat must not meet a second GO_AWAY. */
-const MIN_AGE_TO_MOVE_MS = 3000;
-/** A client's retries get the cause first. */
-const PARTING_DELAY_MS = 200;
+const RELAY_LOST = failure('Unavailable', 'the connection to the master was lost');
 
-const MASTER_UNREACHABLE = failure(
-  'Unavailable',
-  'this member cannot reach the master; a send may or may not be stored',
-);
-
-export interface ConnectionHost {
+export interface ConnectionHost extends RelayHost {
   readonly advertised: Record<'internal' | 'external', AdvertisedShard>;
-  readonly stages: StageTimes;
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
   /** Returns whose request it is, or throws a Refusal. */
   identify(command: Command, isSecure: boolean): string;
-  dialMember(address: Address): Socket;
   submit(request: Request): void;
   closed(connection: Connection, error: Error | undefined, isByClient: boolean): void;
 }
@@ -57,35 +47,26 @@ export interface ConnectionHost {
 interface OpenCall {
   readonly command: Command;
   readonly frame: Buffer;
-  readonly user: string;
   readonly operation: Operation;
-  recalls: number;
 }
 
-/** One client's connection. It keeps each request until it is answered, so that it can be taken to another master. */
+/** One client's connection. It turns requests into calls, and is not read while too many of those are open. */
 export class Connection implements Sender {
   readonly id: number;
+  readonly reconnects = new Reconnects();
   openBytes = 0;
   readonly #host: ConnectionHost;
   readonly #client: FrameSocket;
   readonly #wire: Wire;
   readonly #peer: Peer;
   readonly #open = new Tickets<OpenCall>();
-  /** The tickets of forwarded calls, by request id. */
-  readonly #forwarded = new Map<number, number>();
-  /** A connection to the master for this client alone, so that request ids and group notices pass unchanged. */
-  #upstream: FrameSocket | undefined;
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
   /** The bytes of messages that the core counts against this connection's credit until they are written. */
   #owedBytes = 0;
   #wasReset = false;
-  #isParting = false;
-  #draining = false;
-  readonly #openedAtMs = performance.now();
-  #shouldMove = false;
-  /** A consumer that reconnects is out of its group until its next heartbeat. */
-  #isConsumer = false;
+  #isDraining = false;
+  #relay: OldMasterRelay | undefined;
   #wasUnsigned = false;
   #isExternal: boolean;
 
@@ -103,7 +84,7 @@ export class Connection implements Sender {
         command: (command, frame) => this.#request(command, frame),
         flowed: (bytes) => this.#flowed(bytes),
         closed: (error) => {
-          this.#dropUpstream();
+          this.#relay?.close();
           host.held.set(socket, 0);
           host.intake.release(this);
           host.closed(this, error, !this.#wasReset);
@@ -136,31 +117,31 @@ export class Connection implements Sender {
     this.#owedBytes += deliveredBytes(answer);
     if (!call) return;
     const { command, operation } = call;
-    if (answer.type === 'failure' && answer.isCutOff) this.#sendElsewhere();
+    if (answer.type === 'failure' && answer.isCutOff && this.reconnects.shouldClose())
+      setTimeout(() => this.drain(), CLOSING_DELAY_MS);
     if (!isUnsafeToSend(operation, answer)) this.#respond(command, answer);
   }
 
-  forward(ticket: number, master: Address): void {
+  /** Takes a request to a master of release 0.1. */
+  redirect(ticket: number, master: Address): void {
     const call = this.#open.get(ticket);
     if (!call) return;
-    const { opaque, flag } = call.command;
-    this.#upstream ??= this.#dial(master);
-    this.#upstream.write(call.frame);
-    if (flag & Flag.oneway) return void this.#close(ticket);
-    // A client that reuses a request id cannot tell the answers apart either.
-    this.#close(this.#forwarded.get(opaque) ?? 0);
-    this.#forwarded.set(opaque, ticket);
+    this.#relay ??= new OldMasterRelay(this.#host, master, {
+      socket: this.#client,
+      isExternal: this.#isExternal,
+      done: (done) => this.#close(done),
+      flowed: (bytes) => this.#flowed(bytes),
+      lost: (relay) => relay === this.#relay && this.endRelay(),
+    });
+    this.#relay.forward(ticket, call.command, call.frame);
   }
 
-  /** Takes forwarded calls back from a master that has gone. */
-  recall(): void {
-    const tickets = [...this.#forwarded.values()];
-    this.#dropUpstream();
+  endRelay(): void {
+    const tickets = this.#relay?.close() ?? [];
+    this.#relay = undefined;
     for (const ticket of tickets) {
-      const call = this.#open.get(ticket);
-      if (call?.operation.type === 'pull') this.answer(ticket, result(pullAgain(call.operation)));
-      else if (call && ++call.recalls > MAX_RECALLS) this.answer(ticket, MASTER_UNREACHABLE);
-      else this.#submit(ticket);
+      const operation = this.#open.get(ticket)?.operation;
+      this.answer(ticket, operation?.type === 'pull' ? result(pullAgain(operation)) : RELAY_LOST);
     }
   }
 
@@ -168,13 +149,9 @@ export class Connection implements Sender {
     if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#advertised));
   }
 
-  askToReconnect(): void {
-    this.#shouldMove = true;
-  }
-
   /** Reads no more, and closes once all but its pulls are answered. */
   drain(): void {
-    this.#draining = true;
+    this.#isDraining = true;
     this.regulate();
   }
 
@@ -186,6 +163,7 @@ export class Connection implements Sender {
   #request(command: Command, frame: Buffer): void {
     this.#frames++;
     if (command.flag & Flag.response) return this.#response(command, frame);
+    // A follower of release 0.1 says this first, for a client that came to its external listener.
     if (command.code === RequestCode.fromOutside && command.flag & Flag.oneway)
       return void (this.#isExternal = true);
     let user, operation;
@@ -196,18 +174,26 @@ export class Connection implements Sender {
       return this.#respond(command, toFailure(error));
     }
     if (user === UNSIGNED_USER && operation.type !== 'route') this.#noteUnsigned();
-    this.#isConsumer ||=
-      operation.type === 'pull' || (operation.type === 'heartbeat' && operation.memberships.length > 0);
-    if (this.#shouldMove && operation.type === 'send' && this.#canMove(command))
-      return this.#sendAway(command);
+    if (this.reconnects.shouldGoAway(command, operation)) return this.#sendAway(command);
     this.openBytes += frame.length;
-    this.#submit(this.#open.add({ command, frame, user, operation, recalls: 0 }));
+    this.#host.submit({
+      type: 'call',
+      connection: this.id,
+      ticket: this.#open.add({ command, frame, operation }),
+      bytes: frame.length,
+      user,
+      operation,
+      deadlineMs: deadlineOf(command, operation),
+      outlivesConnection: outlivesConnection(command, operation),
+    });
   }
 
   /** The answer to a question of the master's. */
-  #response({ opaque: id, code, remark, fields, body }: Command, frame: Buffer): void {
-    if (this.#upstream) this.#upstream.write(frame);
-    else this.#host.submit({ type: 'told', connection: this.id, id, answer: { code, remark, fields, body } });
+  #response({ opaque: id, code, remark, fields: given, body }: Command, frame: Buffer): void {
+    if (this.#relay) return this.#relay.master.write(frame);
+    // A member would refuse this key, and with it the whole link that the answer is forwarded on.
+    const fields = Object.fromEntries(Object.entries(given).filter(([name]) => name !== '__proto__'));
+    this.#host.submit({ type: 'told', connection: this.id, id, answer: { code, remark, fields, body } });
   }
 
   #noteUnsigned(): void {
@@ -215,37 +201,9 @@ export class Connection implements Sender {
     this.#wasUnsigned = true;
   }
 
-  /** The shard's address may lead to a new master by now, and no client closes a connection over an error code. */
-  #sendElsewhere(): void {
-    if (this.#isParting || performance.now() - this.#openedAtMs < MIN_AGE_TO_MOVE_MS) return;
-    this.#isParting = true;
-    setTimeout(() => this.drain(), PARTING_DELAY_MS);
-  }
-
-  #canMove({ version, flag }: Command): boolean {
-    const isOldEnough = performance.now() - this.#openedAtMs > MIN_AGE_TO_MOVE_MS;
-    return (
-      version > LAST_VERSION_WITHOUT_GO_AWAY && !(flag & Flag.oneway) && !this.#isConsumer && isOldEnough
-    );
-  }
-
   #sendAway({ binary, opaque }: Command): void {
-    this.#shouldMove = false;
     const content = { code: ResponseCode.goAway, remark: 'reconnect, to reach another IO thread' };
     this.#client.write(encodeCommand(binary, opaque, Flag.response, content));
-  }
-
-  #submit(ticket: number): void {
-    const call = this.#open.get(ticket);
-    if (!call) return;
-    this.#host.submit({
-      type: 'call',
-      connection: this.id,
-      ticket,
-      bytes: call.frame.length,
-      user: call.user,
-      operation: call.operation,
-    });
   }
 
   #close(ticket: number): OpenCall | undefined {
@@ -269,32 +227,6 @@ export class Connection implements Sender {
     if (bytes > 0) this.#host.submit({ type: 'sent', connection: this.id, bytes });
   }
 
-  #dial(master: Address): FrameSocket {
-    const upstream: FrameSocket = new FrameSocket(
-      this.#host.dialMember(master),
-      {
-        command: ({ flag, opaque }, frame) => {
-          this.#client.write(frame);
-          if (!(flag & Flag.response)) return;
-          this.#close(this.#forwarded.get(opaque) ?? 0);
-          this.#forwarded.delete(opaque);
-        },
-        flowed: (bytes) => this.#flowed(bytes),
-        closed: () => setTimeout(() => this.#upstream === upstream && this.recall(), REDIAL_DELAY_MS),
-      },
-      this.#host.stages,
-    );
-    if (this.#isExternal)
-      upstream.write(encodeCommand(false, 0, Flag.oneway, { code: RequestCode.fromOutside }));
-    return upstream;
-  }
-
-  #dropUpstream(): void {
-    this.#upstream?.socket.destroy();
-    this.#upstream = undefined;
-    this.#forwarded.clear();
-  }
-
   #flowed(bytes: number): void {
     this.#host.sweeper.note(bytes);
     this.regulate();
@@ -307,13 +239,13 @@ export class Connection implements Sender {
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
     const isFull =
       this.#open.size > MAX_OPEN_CALLS ||
-      this.openBytes + (this.#upstream?.unsentBytes ?? 0) > MAX_OPEN_BYTES;
+      this.openBytes + (this.#relay?.master.unsentBytes ?? 0) > MAX_OPEN_BYTES;
     const mayRead = this.#host.intake.mayRead(this, this.#frames);
-    this.#client.setPaused(isBackedUp || isFull || !mayRead || this.#draining);
-    this.#upstream?.setPaused(isBackedUp);
+    this.#client.setPaused(isBackedUp || isFull || !mayRead || this.#isDraining);
+    this.#relay?.master.setPaused(isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
     if (
-      this.#draining &&
+      this.#isDraining &&
       unsentBytes === 0 &&
       this.#open.values().every((call) => call.operation.type === 'pull')
     ) {

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
+import { BudgetedReader } from '../../io/budgeted-reader.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
-import { turnBudget } from '../../io/turn-budget.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import { MAX_FRAME_BYTES, decodeCommand } from './frame.ts';
@@ -19,12 +19,11 @@ export interface FrameListener {
 /** A socket that carries remoting frames, with one write for each turn of the event loop. */
 export class FrameSocket {
   readonly socket: Socket;
+  readonly #reader: BudgetedReader;
   readonly #splitter: FrameSplitter;
   readonly #output: TurnBatch<Buffer>;
   #batchedBytes = 0;
   #batchedFrames = 0;
-  #isPaused = false;
-  #isDeferred = false;
 
   constructor(socket: Socket, listener: FrameListener, stages: StageTimes, maxHeaderBytes?: number) {
     let commands: [Command, Buffer][] = [];
@@ -49,9 +48,8 @@ export class FrameSocket {
       socket.uncork();
     });
     socket.setNoDelay();
-    socket.on('data', (chunk: Buffer) => {
-      const startedMs = performance.now();
-      if (turnBudget.isSpent(startedMs)) return this.#defer(chunk);
+    this.#reader = new BudgetedReader(socket);
+    this.#reader.start((chunk, startedMs) => {
       commands = [];
       try {
         this.#splitter.push(chunk);
@@ -87,17 +85,6 @@ export class FrameSocket {
   }
 
   setPaused(isPaused: boolean): void {
-    this.#isPaused = isPaused;
-    if (isPaused || this.#isDeferred) this.socket.pause();
-    else if (this.socket.isPaused()) this.socket.resume();
-  }
-
-  #defer(chunk: Buffer): void {
-    this.#isDeferred = true;
-    this.socket.pause().unshift(chunk);
-    turnBudget.whenRenewed(() => {
-      this.#isDeferred = false;
-      this.setPaused(this.#isPaused);
-    });
+    this.#reader.setPaused(isPaused);
   }
 }

@@ -91,13 +91,13 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   receive(reply: Reply): void {
     const connection = this.#connections.get(reply.connection);
     if (reply.type === 'answer') connection?.answer(reply.ticket, reply.answer);
-    else if (reply.type === 'redirect') connection?.forward(reply.ticket, reply.master);
-    else if (reply.type === 'masterGone') connection?.recall();
+    else if (reply.type === 'redirect') connection?.redirect(reply.ticket, reply.master);
+    else if (reply.type === 'masterGone') connection?.endRelay();
     else connection?.push(reply.push);
   }
 
   rebalance(): void {
-    for (const connection of this.#connections.values()) connection.askToReconnect();
+    for (const connection of this.#connections.values()) connection.reconnects.request();
   }
 
   async drain(): Promise<void> {

@@ -1,110 +1,108 @@
 import type { TLSSocket } from 'node:tls';
-import { decode, encode } from '@msgpack/msgpack';
 import type { Address } from '../../control/settings.ts';
-import { FrameSplitter, LENGTH_BYTES } from '../../io/frame-splitter.ts';
-import { PeerError } from '../model/peers.ts';
-import type { AnswerTo, Peers, Question, QuestionType } from '../model/peers.ts';
+import type { Request } from '../model/messages.ts';
+import type {
+  AnswerTo,
+  Batch,
+  Link,
+  LinkListener,
+  LinkReply,
+  PeerHost,
+  Peers,
+  Question,
+  QuestionType,
+} from '../model/peers.ts';
+import { linkToOldMember } from './old-member-link.ts';
 import type { PeerPort } from './peer-port.ts';
+import { readValues, writeValue } from './peer-socket.ts';
+import { Asker, QUESTIONS_PROTOCOL, answerQuestions } from './questions.ts';
 
-const PROTOCOL = 'calls.v1.sluice.dev';
-const MAX_FRAME_BYTES = 16 * 1024 * 1024;
-const IDLE_TIMEOUT_MS = 60_000;
+const LINK_PROTOCOL = 'forwarding.v1.sluice.dev';
+/** A link with more than this unwritten is backed up. It is over a socket's high-water mark, so `drain` will follow. */
+const MAX_UNSENT_BYTES = 512 * 1024;
 
-type Frame = [id: number, content: unknown, error?: string];
-
-interface Line {
-  readonly socket: TLSSocket;
-  readonly waiting: Map<number, PromiseWithResolvers<unknown>>;
-}
-
-/** Questions and answers between members, of one shard or of two. */
+/** Questions and links between members, over mutual TLS. */
 export class PeerCalls implements Peers {
   readonly #port: PeerPort;
-  readonly #lines = new Map<string, Line>();
-  #lastId = 0;
+  readonly #noteBytes: (bytes: number) => void;
+  readonly #askers = new Map<string, Asker>();
 
-  constructor(port: PeerPort, answer: (question: Question) => Promise<unknown>) {
+  /** `noteBytes` is told how much has passed through buffers that will soon be dead. */
+  constructor(port: PeerPort, host: PeerHost, noteBytes: (bytes: number) => void) {
     this.#port = port;
-    port.serve(PROTOCOL, (socket) =>
-      listen(socket, ([id, question]) => {
-        answer(question as Question).then(
-          (content) => write(socket, [id, content]),
-          (error: Error) => write(socket, [id, null, error.message]),
-        );
-      }),
+    this.#noteBytes = noteBytes;
+    port.serve(QUESTIONS_PROTOCOL, (socket) =>
+      answerQuestions(socket, (question) => host.answerPeer(question)),
     );
+    port.serve(LINK_PROTOCOL, (socket) => {
+      const listener = host.acceptLink(linkOver(socket, (batch) => this.#write(socket, batch)));
+      watch(socket, listener);
+      this.#read(socket, listener);
+    });
   }
 
-  /** A call that times out ends the connection, since the address may lead to another member by now. */
+  /** After a failure, later questions take a new socket, since the address may lead to a better member. */
   async ask<Type extends QuestionType>(
     address: Address,
     question: Question<Type>,
     timeoutMs: number,
   ): Promise<AnswerTo<Type>> {
-    const { socket, waiting } = this.#lineTo(address);
-    const id = ++this.#lastId;
-    const answer = Promise.withResolvers<unknown>();
-    const timer = setTimeout(() => socket.destroy(new PeerError('TimedOut', 'it did not answer')), timeoutMs);
-    waiting.set(id, answer);
-    write(socket, [id, question]);
+    const asker = this.#askerFor(address);
     try {
-      return (await answer.promise) as AnswerTo<Type>;
-    } finally {
-      clearTimeout(timer);
-      waiting.delete(id);
-    }
-  }
-
-  /** Fails the calls that are open. */
-  hangUp(address: Address): void {
-    this.#lines.get(nameOf(address))?.socket.destroy();
-  }
-
-  #lineTo(address: Address): Line {
-    const name = nameOf(address);
-    const known = this.#lines.get(name);
-    if (known && !known.socket.destroyed) return known;
-    const line: Line = { socket: this.#port.dial(address, PROTOCOL), waiting: new Map() };
-    this.#lines.set(name, line);
-    listen(line.socket, ([id, content, error]) => {
-      if (error === undefined) return line.waiting.get(id)?.resolve(content);
-      line.socket.destroy(new PeerError('Declined', error));
-    });
-    line.socket.on('close', () => {
-      if (this.#lines.get(name) === line) this.#lines.delete(name);
-      const { errored } = line.socket;
-      const error =
-        errored instanceof PeerError
-          ? errored
-          : new PeerError('Unreachable', errored?.message ?? 'it hung up');
-      for (const { reject } of line.waiting.values()) reject(error);
-    });
-    return line;
-  }
-}
-
-function nameOf({ host, port }: Address): string {
-  return `${host} ${port}`;
-}
-
-function listen(socket: TLSSocket, take: (frame: Frame) => void): void {
-  const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) =>
-    take(decode(frame.subarray(LENGTH_BYTES)) as Frame),
-  );
-  socket.setNoDelay(true).setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy());
-  socket.on('error', () => undefined).on('end', () => socket.destroy());
-  socket.on('data', (chunk: Buffer) => {
-    try {
-      splitter.push(chunk);
+      return (await asker.ask(question as Question, timeoutMs)) as AnswerTo<Type>;
     } catch (error) {
-      socket.destroy(error as Error);
+      asker.retire();
+      throw error;
     }
-  });
+  }
+
+  link(address: Address, listener: LinkListener<LinkReply>): Link<Request> {
+    const socket = this.#port.dial(address, [LINK_PROTOCOL, QUESTIONS_PROTOCOL]);
+    // Only heartbeats are sent before the peer has spoken, and those need not arrive.
+    let send: ((batch: Batch<Request>) => void) | undefined;
+    watch(socket, listener);
+    socket.once('secureConnect', () => {
+      if (socket.alpnProtocol !== LINK_PROTOCOL) return void (send = linkToOldMember(socket, listener));
+      this.#read(socket, listener);
+      send = (batch) => this.#write(socket, batch);
+    });
+    return linkOver(socket, (batch) => send?.(batch));
+  }
+
+  #askerFor(address: Address): Asker {
+    const name = `${address.host} ${address.port}`;
+    const known = this.#askers.get(name);
+    if (known?.isUsable) return known;
+    const socket = this.#port.dial(address, QUESTIONS_PROTOCOL);
+    const asker = new Asker(socket);
+    this.#askers.set(name, asker);
+    socket.on('close', () => this.#askers.get(name) === asker && this.#askers.delete(name));
+    return asker;
+  }
+
+  #read<In>(socket: TLSSocket, listener: LinkListener<In>): void {
+    readValues(socket, (batch, bytes) => {
+      listener.receive(batch as Batch<In>);
+      this.#noteBytes(bytes);
+    });
+  }
+
+  #write(socket: TLSSocket, batch: Batch<unknown>): void {
+    this.#noteBytes(writeValue(socket, batch));
+  }
 }
 
-function write(socket: TLSSocket, frame: Frame): void {
-  const content = encode(frame, { ignoreUndefined: true });
-  const length = Buffer.allocUnsafe(LENGTH_BYTES);
-  length.writeUInt32BE(content.length);
-  socket.write(Buffer.concat([length, content]));
+function linkOver<Out>(socket: TLSSocket, send: (batch: Batch<Out>) => void): Link<Out> {
+  return {
+    send,
+    close: () => void socket.destroy(),
+    get isBackedUp() {
+      return socket.writableLength > MAX_UNSENT_BYTES;
+    },
+  };
+}
+
+function watch(socket: TLSSocket, listener: LinkListener<never>): void {
+  socket.on('error', () => undefined);
+  socket.on('drain', () => listener.drained()).on('close', () => listener.closed());
 }

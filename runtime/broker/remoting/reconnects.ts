@@ -1,0 +1,45 @@
+import type { Operation } from '../model/messages.ts';
+import { Flag } from './frame.ts';
+import type { Command } from './frame.ts';
+
+/** Java clients after 5.3.1 reconnect on GO_AWAY, and repeat the request once. Any other client fails the request. */
+const LAST_VERSION_WITHOUT_GO_AWAY = 475;
+/** A younger connection is left alone, since that one repeat must not meet a second GO_AWAY. */
+const MIN_AGE_MS = 3000;
+
+/** Decides when the client of one connection is made to connect again. */
+export class Reconnects {
+  readonly #openedAtMs = performance.now();
+  #isWanted = false;
+  #isConsumer = false;
+  #isClosing = false;
+
+  /** The client should reach another IO thread, if it can do that with no failed call. */
+  request(): void {
+    this.#isWanted = true;
+  }
+
+  /** Tells whether to answer this request with GO_AWAY. It must see every request. */
+  shouldGoAway({ version, flag }: Command, operation: Operation): boolean {
+    // A consumer that reconnects is out of its group until its next heartbeat.
+    this.#isConsumer ||=
+      operation.type === 'pull' || (operation.type === 'heartbeat' && operation.memberships.length > 0);
+    if (!this.#isWanted || operation.type !== 'send' || this.#isConsumer) return false;
+    if (version <= LAST_VERSION_WITHOUT_GO_AWAY || flag & Flag.oneway || !this.#isOldEnough) return false;
+    this.#isWanted = false;
+    return true;
+  }
+
+  /**
+   * Tells whether to close the connection, now that this member may be cut off. The shard's address may lead to a
+   * new master, and no client closes a connection over an error code.
+   */
+  shouldClose(): boolean {
+    if (this.#isClosing || !this.#isOldEnough) return false;
+    return (this.#isClosing = true);
+  }
+
+  get #isOldEnough(): boolean {
+    return performance.now() - this.#openedAtMs > MIN_AGE_MS;
+  }
+}

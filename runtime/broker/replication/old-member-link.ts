@@ -1,0 +1,41 @@
+import type { TLSSocket } from 'node:tls';
+import { STATELESS, TRUSTED_USER } from '../model/messages.ts';
+import type { Answer, CallRequest, Request } from '../model/messages.ts';
+import type { Batch, LinkListener, LinkReply, Question } from '../model/peers.ts';
+import { Asker } from './questions.ts';
+
+/** Any member answers this call by itself or from its master, so it stands in for a heartbeat. */
+const PING: Question = { type: 'call', operation: { type: 'shards' }, user: TRUSTED_USER, bytes: 0 };
+
+/**
+ * Makes a member of release 0.1, which knows only single calls with no connection and no deadline, look like the far
+ * end of a link. Returns the function that sends it a batch.
+ */
+export function linkToOldMember(
+  socket: TLSSocket,
+  listener: LinkListener<LinkReply>,
+): (batch: Batch<Request>) => void {
+  const asker = new Asker(socket);
+  const receive = (...messages: LinkReply[]): void =>
+    listener.receive({ sentAtMs: performance.now(), messages });
+  const hangUp = (): void => void socket.destroy();
+  const forward = (call: CallRequest): void => {
+    const { connection, ticket, operation, user, bytes, shard } = call;
+    if (needsConnection(call)) return queueMicrotask(() => receive({ type: 'redirect', connection, ticket }));
+    asker
+      .ask({ type: 'call', operation, user, bytes, shard, relays: 1 })
+      .then((answer) => receive({ type: 'answer', connection, ticket, answer: answer as Answer }), hangUp);
+  };
+  queueMicrotask(receive);
+  return ({ messages }) => {
+    if (messages.length === 0) asker.ask(PING).then(() => receive(), hangUp);
+    socket.cork();
+    for (const message of messages) if (message.type === 'call') forward(message);
+    socket.uncork();
+  };
+}
+
+/** A heartbeat ties a client's groups, pushes and filters to its connection, and a pull uses those filters. */
+function needsConnection({ connection, operation }: CallRequest): boolean {
+  return connection !== STATELESS && (operation.type === 'heartbeat' || operation.type === 'pull');
+}
