@@ -1,0 +1,31 @@
+/** The broker's promises, by the names under which a run reports them. */
+export type Invariant =
+  | 'lost'
+  | 'never consumed'
+  | 'unacknowledged delivery'
+  | 'uncommitted delivery'
+  | 'early timer'
+  | 'offset went back'
+  | 'two lock holders'
+  | 'delivery after ack'
+  | 'two lease holders'
+  | 'try spent unseen'
+  | 'bystander dead-lettered'
+  | 'out of order'
+  | 'late copy'
+  | 'deleted topic touched its successor'
+  | 'starved by another user'
+  | 'writable shard refuses writes'
+  | 'not answered once'
+  | 'closed connection left something'
+  | 'internal error'
+  | 'no service';
+
+export class Broken extends Error {
+  readonly invariant: Invariant;
+
+  constructor(invariant: Invariant, detail: string) {
+    super(`${invariant}: ${detail}`);
+    this.invariant = invariant;
+  }
+}

@@ -1,0 +1,198 @@
+// The faults. Each lasts a while, and all are undone when the storm ends.
+import { RecordType, recordType } from '../../../runtime/broker/model/record.ts';
+import type { Disk } from './memory-log.ts';
+import type { Fault } from './mix.ts';
+import type { Machine } from './process.ts';
+import type { World } from './world.ts';
+
+const CLOCK_ERRORS_MS = [10_000, 3_600_000, 4 * 86_400_000];
+
+type Undo = () => void;
+
+export class Faults {
+  readonly #world: World;
+  readonly #undos = new Set<Undo>();
+  /** Their disks have lost records, and have not yet been seen in sync again. */
+  readonly #damaged = new Set<Machine>();
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  inject(fault: Fault, machine = this.#chooseVictim(), forMs = this.#chooseDuration()) {
+    const { timeline, counts, trace } = this.#world;
+    trace?.(`FAULT ${fault} at ${machine.name} for ${Math.round(forMs)} ms`);
+    const undo = this[fault](machine);
+    if (!undo) return;
+    counts[fault]++;
+    this.#undos.add(undo);
+    timeline.timer(forMs, () => {
+      if (!this.#undos.delete(undo)) return;
+      trace?.(`END of ${fault} at ${machine.name}`);
+      undo();
+    });
+  }
+
+  undoAll() {
+    for (const undo of this.#undos) undo();
+    this.#undos.clear();
+  }
+
+  kill(machine: Machine) {
+    this.#world.end(machine, 'Kill');
+    return () => this.#world.start(machine);
+  }
+
+  powerCut(machine: Machine) {
+    const { machines, random } = this.#world;
+    const victims = random.chance(0.25) ? machines : [machine];
+    for (const victim of victims) this.#world.end(victim, 'PowerCut');
+    return () => victims.forEach((victim) => this.#world.start(victim));
+  }
+
+  /** A planned restart, which ends in a kill if it takes too long. */
+  shutdown(machine: Machine) {
+    const { process } = machine;
+    if (!process || process.frozenSteps) return undefined;
+    const stop = () => {
+      if (process.hasEnded) return;
+      if (!process.frozenSteps) process.member.stop();
+      this.#world.end(machine, 'Kill');
+    };
+    void process.member.leave().then(stop, stop);
+    return () => {
+      if (!process.hasEnded) this.#world.end(machine, 'Kill');
+      this.#world.start(machine);
+    };
+  }
+
+  wipe(machine: Machine) {
+    if (!this.#mayDamage(machine)) return undefined;
+    const undo = this.kill(machine);
+    this.#replaceDisk(machine);
+    return undo;
+  }
+
+  lostFirstSegment(machine: Machine) {
+    if (!findSecondSegment(machine.disk) || !this.#mayDamage(machine)) return undefined;
+    const undo = this.kill(machine);
+    const { disk } = machine;
+    disk.start = findSecondSegment(disk)?.offset ?? disk.start;
+    disk.records = disk.records.filter(({ offset }) => offset >= disk.start);
+    this.#damaged.add(machine);
+    return undo;
+  }
+
+  freeze({ process }: Machine) {
+    if (!process || process.frozenSteps) return undefined;
+    const { timeline, random } = this.#world;
+    const steps: (() => void)[] = (process.frozenSteps = []);
+    return () => {
+      process.frozenSteps = undefined;
+      // A process that wakes reads its sockets in any order.
+      for (const step of steps) timeline.timer(-random.next(), step, process);
+    };
+  }
+
+  /** The master is left alone. */
+  replicasAway() {
+    const { machines, master, random } = this.#world;
+    const fault = random.pick(['kill', 'freeze', 'stuckDisk'] as const);
+    const undos = machines.filter((machine) => machine !== master).map((machine) => this[fault](machine));
+    return () => undos.forEach((undo) => undo?.());
+  }
+
+  /** Packets are lost in one direction only. */
+  partition({ name }: Machine) {
+    const other = this.#world.random.pick(this.#hostsBut(name));
+    return this.#cut([this.#world.random.chance(0.5) ? [name, other] : [other, name]]);
+  }
+
+  /** Only clients still reach it. */
+  isolation({ name }: Machine) {
+    const others = this.#hostsBut(name).filter((host) => host !== 'clients');
+    return this.#cut(
+      others.flatMap((other): [string, string][] => [
+        [name, other],
+        [other, name],
+      ]),
+    );
+  }
+
+  absentOperator() {
+    const { operator, mix } = this.#world;
+    operator.isAway = true;
+    for (const name of mix.members) operator.lose(name);
+    return () => void (operator.isAway = false);
+  }
+
+  handover() {
+    const { master, counts, mix, random } = this.#world;
+    const process = master?.process;
+    if (!process || process.frozenSteps) return undefined;
+    process.member.obey({ name: 'stepDown', isLeaving: false, to: random.pick(mix.members) }).then(
+      () => (counts.handovers += Number(process.replica.following !== undefined)),
+      () => undefined,
+    );
+    return () => undefined;
+  }
+
+  clockJump(machine: Machine) {
+    const { random } = this.#world;
+    machine.clockErrorMs = random.pick(CLOCK_ERRORS_MS) * random.pick([1, -1]);
+    return () => void (machine.clockErrorMs = 0);
+  }
+
+  retiredThread({ process }: Machine) {
+    process?.clock.soon(() => process.frontEnd.retireThread());
+    return () => undefined;
+  }
+
+  stuckDisk(machine: Machine) {
+    if (machine.stuckWrites) return undefined;
+    const writes: (() => void)[] = (machine.stuckWrites = []);
+    return () => {
+      machine.stuckWrites = undefined;
+      for (const write of writes) write();
+    };
+  }
+
+  #replaceDisk(machine: Machine) {
+    machine.disk = this.#world.newDisk(machine.name);
+    this.#damaged.add(machine);
+  }
+
+  /** The promise covers the loss of fewer than `minInSync` disks at a time. */
+  #mayDamage(machine: Machine) {
+    const { operator, mix } = this.#world;
+    for (const damaged of this.#damaged) {
+      const isRecorded = operator.record?.inSync.some(({ diskId }) => diskId === damaged.disk.diskId);
+      if (isRecorded && damaged.process?.replica.caughtUp) this.#damaged.delete(damaged);
+    }
+    return new Set([...this.#damaged, machine]).size < mix.minInSync;
+  }
+
+  #hostsBut(name: string) {
+    return [...this.#world.mix.members, 'operator', 'clients'].filter((host) => host !== name);
+  }
+
+  #cut(directions: readonly (readonly [from: string, to: string])[]) {
+    const { network } = this.#world;
+    for (const [from, to] of directions) network.cut(from, to);
+    return () => directions.forEach(([from, to]) => network.mend(from, to));
+  }
+
+  #chooseVictim() {
+    const { random, master, machines } = this.#world;
+    return master && random.chance(0.6) ? master : random.pick(machines);
+  }
+
+  #chooseDuration() {
+    const { random } = this.#world;
+    return random.between(0.5, 1) * random.pick([50, 1000, 3000, 6000]);
+  }
+}
+
+function findSecondSegment({ records, start }: Disk) {
+  return records.find(({ offset, bytes }) => offset > start && recordType(bytes, 0) === RecordType.segment);
+}

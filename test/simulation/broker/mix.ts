@@ -1,0 +1,129 @@
+// What one seed is about. Each draws only a few kinds of client and fault, so that a short run goes deep into those.
+import type { BrokerSettings } from '../../../runtime/control/settings.ts';
+import type { Random } from './random.ts';
+
+const KIB = 1024;
+const DAY_MS = 86_400_000;
+
+const SHAPES = [
+  { size: 1, minInSync: 1 },
+  { size: 1, minInSync: 1 },
+  { size: 2, minInSync: 1 },
+  { size: 2, minInSync: 2 },
+  { size: 3, minInSync: 2 },
+  { size: 3, minInSync: 2 },
+  { size: 3, minInSync: 2 },
+  { size: 3, minInSync: 2 },
+  { size: 3, minInSync: 2 },
+  { size: 4, minInSync: 2 },
+  { size: 5, minInSync: 3 },
+];
+
+export const FAULTS = [
+  'kill',
+  'powerCut',
+  'shutdown',
+  'wipe',
+  'lostFirstSegment',
+  'freeze',
+  'replicasAway',
+  'partition',
+  'isolation',
+  'absentOperator',
+  'handover',
+  'clockJump',
+  'retiredThread',
+  'stuckDisk',
+] as const;
+export type Fault = (typeof FAULTS)[number];
+
+const MESSAGE_KINDS = ['plain', 'grouped', 'timer', 'transaction'] as const;
+export type MessageKind = (typeof MESSAGE_KINDS)[number];
+
+const CONSUMER_KINDS = ['pop', 'pop', 'pop', 'subscribe', 'pull', 'lock'] as const;
+/** A group is named after the way in which its members consume. */
+export type Group = (typeof CONSUMER_KINDS)[number];
+
+export type Mix = ReturnType<typeof drawMix>;
+
+export function drawMix(random: Random) {
+  const several = <Item>(items: readonly Item[], most: number) =>
+    Array.from({ length: 1 + random.below(most) }, () => random.pick(items));
+  const { size, minInSync } = random.pick(SHAPES);
+  const faults = several(FAULTS, 3);
+  const remakes = random.chance(0.2);
+  const bodies = faults.includes('lostFirstSegment')
+    ? 'medium'
+    : random.pick(['small', 'small', 'small', 'small', 'small', 'medium', 'medium', 'large'] as const);
+  return {
+    members: ['a', 'b', 'c', 'd', 'e'].slice(0, size),
+    minInSync,
+    mode: size > 1 && random.chance(0.2) ? ('Async' as const) : ('Sync' as const),
+    timeoutMs: random.pick([500, 1000, 2500]),
+    faults,
+    stormMs: random.between(2000, 8000),
+    faultGapMs: random.pick([500, 1200, 2500]),
+    networkMs: random.pick([0.5, 3, 20]),
+    flushMs: random.pick([0.5, 5, 30]),
+    /** With 0, reads come from memory. */
+    readMs: random.pick([0, 2, 40]),
+    handlers: random.pick([1, 4, 30]),
+    queues: 1 + random.below(2),
+    maxRetries: random.below(3),
+    producers: several(MESSAGE_KINDS, 2),
+    sendGapMs: random.pick([150, 400, 800]),
+    // A pull names only an offset, which says nothing of the topic that it came from.
+    groups: remakes ? ['pop' as const] : [...new Set(several(CONSUMER_KINDS, 2))],
+    /** How often a consumer does anything but finish its message. */
+    trouble: random.pick([0, 0.15, 0.4]),
+    /** Whether an administrator deletes the topic, or its groups, and makes them again. */
+    remakes,
+    redrives: random.chance(0.2),
+    /** Whether another user fills the shard's state. */
+    hasHog: random.chance(0.06),
+    maxBodyBytes: { small: 8, medium: 8 * KIB, large: 200 * KIB }[bodies],
+    sizeBytes:
+      bodies === 'medium' && random.chance(0.6) ? 96 * KIB : bodies === 'large' ? 64 * KIB * KIB : KIB * KIB,
+  };
+}
+
+export function settingsFor(mix: Mix): BrokerSettings {
+  const address = { host: 'shard', port: 1 };
+  const user = (name: string, topics: string[]) => ({
+    name,
+    publish: topics,
+    subscribe: topics,
+    administer: [],
+  });
+  return {
+    kind: 'BrokerCluster',
+    scheduler: {
+      type: 'Simple',
+      queueType: 'Fifo',
+      handlerFactor: 0.1,
+      readRatio: 0,
+      scanRatio: 0,
+      maxQueueBytes: 64 * KIB * KIB,
+    },
+    replication: {
+      mode: mix.mode,
+      minInSync: mix.minInSync,
+      timeoutMs: mix.timeoutMs,
+      onTimeout: 'Error',
+      catchUpBytesPerSecond: 64 * KIB * KIB,
+    },
+    storage: { sizeBytes: mix.sizeBytes, flush: 'Sync', retentionMs: 3 * DAY_MS, whenFull: 'Reject' },
+    auth: {
+      mode: 'Required',
+      users: [
+        user('shop', ['orders', 'probes']),
+        user('hog', ['hog*']),
+        { ...user('admin', []), administer: ['*'] },
+      ],
+    },
+    autoCreateTopics: true,
+    topics: [],
+    groups: [],
+    shards: [{ name: 'shard', address, peerAddress: address }],
+  };
+}

@@ -1,0 +1,225 @@
+// The course of one run: a shard is set up, goes through a storm of faults under load, heals, and is judged.
+import { retryTopic } from '../../../runtime/broker/model/names.ts';
+import { Property } from '../../../runtime/broker/model/properties.ts';
+import { Administrator, PROBE_TOPIC } from './administrator.ts';
+import { Broken } from './broken.ts';
+import { Client } from './client.ts';
+import { Faults } from './faults.ts';
+import { runHog, UNTRACKED } from './hog.ts';
+import { checkAlways, checkWithoutLosses, findUnconsumed } from './invariants.ts';
+import { PopConsumer } from './pop-consumers.ts';
+import { Producer, TOPIC, toSend } from './producers.ts';
+import { PullConsumer } from './pull-consumers.ts';
+import { Subscriber } from './subscriber.ts';
+import type { World } from './world.ts';
+
+const RECOVERY_LIMIT_MS = 20_000;
+/** Consumers that are given nothing new for this long are stuck. No timer, retry, lock or check of a run is as long. */
+const STUCK_MS = 150_000;
+/** No call is held for longer than this. */
+const ANSWER_LIMIT_MS = 90_000;
+/** A new master keeps the members of its groups for 35 s, and any master keeps a silent one for 120 s. */
+const MEMBERSHIP_SKIP_MS = 40_000;
+
+export class Story {
+  readonly #world: World;
+  readonly #faults: Faults;
+  readonly #administrator: Administrator;
+  readonly #clients: Client[] = [];
+
+  constructor(world: World) {
+    this.#world = world;
+    this.#faults = new Faults(world);
+    this.#administrator = new Administrator(world);
+  }
+
+  async tell() {
+    const world = this.#world;
+    for (const machine of world.machines) world.start(machine);
+    await this.#awaitRecovery();
+    await this.#administrator.setUp();
+
+    world.phase = 'Storm';
+    this.#startClients();
+    await this.#storm();
+
+    world.phase = 'Healing';
+    world.trace?.('HEALING');
+    await this.#heal();
+    await this.#checkService();
+    const unconsumed = await this.#awaitConsumption();
+
+    world.phase = 'Over';
+    await this.#checkNothingIsLeft();
+    this.#judge(unconsumed);
+  }
+
+  #startClients() {
+    const world = this.#world;
+    const { mix, random } = world;
+    const queues = Array.from({ length: mix.queues }, (_, queueId) => ({ topic: TOPIC, queueId }));
+    for (const [at, kind] of mix.producers.entries()) {
+      const producer = new Producer(world, `producer${at}`, kind);
+      this.#start(producer, [producer.run()]);
+    }
+    for (const group of mix.groups) {
+      const retries = this.#administrator.readsRetries(group) ? [retryTopic(group)] : [];
+      const size = { pop: 1 + random.below(2), subscribe: 1, pull: 1, lock: 2 }[group];
+      for (const name of Array.from({ length: size }, (_, at) => `${group}${at}`)) {
+        if (group === 'pop' || group === 'subscribe') {
+          const consumer = new (group === 'pop' ? PopConsumer : Subscriber)(world, name, group);
+          this.#start(
+            consumer,
+            [TOPIC, ...retries].map((topic) => consumer.run(topic)),
+          );
+        } else {
+          const consumer = new PullConsumer(world, name, group);
+          const all = [...queues, ...retries.map((topic) => ({ topic, queueId: 0 }))];
+          this.#start(
+            consumer,
+            all.map((queue) => (group === 'lock' ? consumer.runWithLock(queue) : consumer.run(queue))),
+          );
+        }
+      }
+    }
+    this.#start(this.#administrator, [this.#administrator.run(), ...(mix.hasHog ? [runHog(world)] : [])]);
+  }
+
+  #start({ client }: { readonly client: Client }, loops: readonly Promise<void>[]) {
+    this.#clients.push(client);
+    for (const loop of loops) loop.catch((error: unknown) => this.#world.timeline.fail(error));
+  }
+
+  async #storm() {
+    const { timeline, random, mix, machines } = this.#world;
+    for (let leftMs = mix.stormMs; leftMs > 0;) {
+      const gapMs = random.between(0.1, 1.9) * mix.faultGapMs;
+      await timeline.sleep(Math.min(gapMs, leftMs));
+      if ((leftMs -= gapMs) <= 0) return;
+      const areClocksRight = machines.every(({ clockErrorMs }) => clockErrorMs === 0);
+      if (areClocksRight && random.chance(0.12)) await timeline.skip(random.pick([5000, 12_000, 35_000]));
+      else this.#faults.inject(random.pick(mix.faults));
+    }
+  }
+
+  async #heal() {
+    const world = this.#world;
+    this.#faults.undoAll();
+    // One dead letter keeps all later segments, so a full log needs a larger volume.
+    world.settings = { ...world.settings, storage: { ...world.settings.storage, sizeBytes: 2 ** 30 } };
+    for (const { member } of world.processes) member.configure(world.settings);
+    await this.#awaitRecovery();
+    // Any member that is in sync must be able to take over.
+    if (world.counts.wipe + world.counts.lostFirstSegment > 0) {
+      this.#faults.inject('kill', world.master, 2000);
+      await world.timeline.sleep(2000);
+      await this.#awaitRecovery();
+    }
+  }
+
+  /** Waits until the shard's status says that all is well. */
+  async #awaitRecovery() {
+    const { timeline, operator, processes } = this.#world;
+    for (let waitedMs = 0; !this.#isHealthy(); waitedMs += 100) {
+      if (waitedMs > RECOVERY_LIMIT_MS) {
+        const facts = [
+          operator.waitingFor,
+          operator.record,
+          processes.map(({ replica }) => replica.status()),
+        ];
+        throw new Broken('no service', `the shard does not recover: ${JSON.stringify(facts)}`);
+      }
+      await timeline.sleep(100);
+    }
+  }
+
+  #isHealthy() {
+    const { master, machines, operator } = this.#world;
+    const isInSync = machines.every(({ process }) => {
+      const status = process?.replica.status();
+      const isCurrent = status?.epoch === operator.record?.epoch && !status?.handover && !status?.proposal;
+      return isCurrent && status?.isInSync && process!.replica.caughtUp;
+    });
+    return isInSync && master?.process?.replica.writable === true;
+  }
+
+  /** A client may need a few tries, since an election that the last faults caused may still be to come. */
+  async #checkService() {
+    const world = this.#world;
+    const client = new Client(world, 'probe', 'shop');
+    this.#clients.push(client);
+    const probe = async (properties?: Record<string, string>) => {
+      for (let tries = 1; ; tries++) {
+        const { isOk, answer } = await client.call('send', toSend(PROBE_TOPIC, 0, UNTRACKED, properties));
+        if (isOk || tries === 3) return isOk ? undefined : JSON.stringify(answer ?? 'no answer');
+        await client.pause(1000);
+        await this.#awaitRecovery();
+      }
+    };
+    const refusal = await probe();
+    if (refusal) throw new Broken('writable shard refuses writes', refusal);
+    if (world.mix.remakes) await this.#administrator.restore();
+    if (!world.mix.hasHog) return;
+    const starved = await probe({ [Property.isTransactional]: 'true', [Property.producerGroup]: 'probe' });
+    if (starved) throw new Broken('starved by another user', `a transaction gets ${starved}`);
+  }
+
+  /** Returns what was never consumed. */
+  async #awaitConsumption() {
+    const world = this.#world;
+    const { timeline, history, replicated } = world;
+    let [progress, progressAtMs] = [0, timeline.nowMs];
+    for (let skipMs = 5000; ; skipMs = Math.min(30_000, 2 * skipMs)) {
+      await timeline.sleep(300 + 20 * (world.mix.networkMs + world.mix.flushMs));
+      if (replicated.findDropped().length > 0) return undefined;
+      const unconsumed = findUnconsumed(
+        world,
+        world.master?.process?.store.state.topics.get(TOPIC)?.id ?? -1,
+      );
+      const given = new Set(history.given.map(({ group, logOffset }) => `${group} ${logOffset}`)).size;
+      if (given > progress) [progress, progressAtMs] = [given, timeline.nowMs];
+      if (!unconsumed || timeline.nowMs - progressAtMs > STUCK_MS) return unconsumed;
+      await timeline.skip(skipMs);
+    }
+  }
+
+  async #checkNothingIsLeft() {
+    const { timeline, processes, mix } = this.#world;
+    const [stale] = processes.flatMap(({ frontEnd }) =>
+      frontEnd.openCalls.filter(({ sinceMs }) => timeline.nowMs - sinceMs > ANSWER_LIMIT_MS).toArray(),
+    );
+    if (stale) throw new Broken('not answered once', `a ${stale.type} from ${stale.sinceMs} has no answer`);
+    for (const client of this.#clients) client.close();
+    await timeline.sleep(100);
+    const groups = mix.groups.filter((group) => group === 'pull' || group === 'lock');
+    if (groups.length > 0) await timeline.skip(MEMBERSHIP_SKIP_MS).then(() => timeline.sleep(300));
+    const { client } = this.#administrator;
+    for (const group of groups) {
+      const { value: members } = await client.call('members', { group });
+      if (members?.length)
+        throw new Broken('closed connection left something', `${group} still has ${members.join()}`);
+    }
+  }
+
+  #judge(unconsumed: string | undefined) {
+    const world = this.#world;
+    const { counts, replicated, history } = world;
+    checkAlways(world);
+    counts.asyncLosses = Number(replicated.findDropped().length > 0);
+    if (counts.asyncLosses === 0) checkWithoutLosses(world);
+    if (unconsumed && counts.asyncLosses === 0) throw new Broken(this.#blame(), unconsumed);
+    const kinds = [...new Set(history.given.map(({ id }) => id))].map((id) => history.sent[id]!.kind);
+    counts.timersFired = kinds.filter((kind) => kind === 'timer').length;
+    counts.transactionsCommitted = kinds.filter((kind) => kind === 'transaction').length;
+    counts.deadLetters = replicated.copies.filter(({ topic }) => topic?.startsWith('%DLQ%')).length;
+    counts.trims = Number(world.machines.some(({ disk }) => disk.start > 0));
+    counts.steps = world.timeline.steps;
+  }
+
+  /** Names the promise by what else happened in the run. */
+  #blame() {
+    const { limitsReached, topicsRemade } = this.#world.counts;
+    if (limitsReached > 0) return 'starved by another user';
+    return topicsRemade > 0 ? 'deleted topic touched its successor' : 'never consumed';
+  }
+}
