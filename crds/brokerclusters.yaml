@@ -360,7 +360,7 @@ spec:
                         - Simple
                         - Fifo
                     handlers:
-                      description: Slots for running calls in the default executor of each pod.
+                      description: Slots for running calls in the default executor of each pod. With `min` equal to `max` and no `readRatio`, a broker's sends share them with its reads.
                       type: object
                       x-kubernetes-validations:
                         - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
@@ -396,13 +396,13 @@ spec:
                       maximum: 1
                     readRatio:
                       default: 0
-                      description: The share of queues and handlers kept for reads. With 0, the tuner splits them if there is need.
+                      description: "The share of queues and handlers kept for reads. With 0, the tuner splits them: a service's if there is need, and a broker's from the start."
                       type: number
                       minimum: 0
                       maximum: 1
                     scanRatio:
                       default: 0
-                      description: The share of the read queues and handlers kept for scans.
+                      description: The share of the read queues and handlers kept for scans. A broker's scans are its reads from disk, long filter scans and queries.
                       type: number
                       minimum: 0
                       maximum: 1
@@ -813,6 +813,9 @@ spec:
                         type: integer
                         minimum: 0
                         format: int64
+                    scanShare:
+                      description: The share of the time that a broker's scans may run, while the tuner holds them back for its sends.
+                      type: number
                     reason:
                       type: string
                       description: Why the sizes are what they are.

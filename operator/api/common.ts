@@ -83,7 +83,9 @@ const Scheduler = z.strictObject({
   ),
   handlers: withRules(z.strictObject(rangeFields(MAX_HANDLERS)), rangeRule)
     .optional()
-    .describe('Slots for running calls in the default executor of each pod.'),
+    .describe(
+      "Slots for running calls in the default executor of each pod. With `min` equal to `max` and no `readRatio`, a broker's sends share them with its reads.",
+    ),
   queueType: QueueType.default('Fifo').describe(
     "The order in which waiting calls are run or shed. `Custom` is the module's `CallQueue`.",
   ),
@@ -91,9 +93,13 @@ const Scheduler = z.strictObject({
   readRatio: ratio
     .default(0)
     .describe(
-      'The share of queues and handlers kept for reads. With 0, the tuner splits them if there is need.',
+      "The share of queues and handlers kept for reads. With 0, the tuner splits them: a service's if there is need, and a broker's from the start.",
     ),
-  scanRatio: ratio.default(0).describe('The share of the read queues and handlers kept for scans.'),
+  scanRatio: ratio
+    .default(0)
+    .describe(
+      "The share of the read queues and handlers kept for scans. A broker's scans are its reads from disk, long filter scans and queries.",
+    ),
   maxQueueLength: z
     .int()
     .min(0)

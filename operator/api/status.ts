@@ -81,6 +81,12 @@ export const TuningStatus = z.object({
     .record(z.string(), count)
     .optional()
     .describe('Handlers of the executors that the tuner has sized by name.'),
+  scanShare: z
+    .number()
+    .optional()
+    .describe(
+      "The share of the time that a broker's scans may run, while the tuner holds them back for its sends.",
+    ),
   reason: z.string().describe('Why the sizes are what they are.'),
   pastKnee: z
     .array(z.string())

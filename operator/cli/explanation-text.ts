@@ -42,7 +42,7 @@ export function drawMethods({ methods, windowMs }: Explanation): string {
           completed > 0 && ms > 0 ? duration(ms / completed) : undefined,
         ),
         running,
-        running > 0 ? duration(oldestMs) : undefined,
+        running > 0 && oldestMs > 0 ? duration(oldestMs) : undefined,
       ],
     ),
   );

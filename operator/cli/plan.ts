@@ -55,6 +55,7 @@ function planResource(resource: Resource): ResourcePlan {
       schedulerSettings(resource),
       start.handlers,
       executorsOfCaps((resource.kind === 'RpcCluster' && resource.spec.methods) || {}),
+      start.executors,
     ).map(({ name, queues, handlers, maxQueueLength }) => ({ name, queues, handlers, maxQueueLength })),
   };
 }

@@ -21,10 +21,11 @@ test('what the user gave wins over the defaults and the limits', () => {
   expect(startingSizes(bounds)).toEqual({ handlers: 4, ioThreads: 1, workers: 3 });
 });
 
-test('a broker has no workers', () => {
+test('a broker has no workers, and its sends, reads and scans are apart from the start', () => {
   expect(startingSizes(resolveBounds('BrokerCluster', {}))).toEqual({
     handlers: 30,
     ioThreads: 1,
     workers: 0,
+    executors: { 'default.write': 10, 'default.read': 12, 'default.scan': 8 },
   });
 });

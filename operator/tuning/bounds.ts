@@ -1,4 +1,4 @@
-import { isDefaultExecutor } from '../../runtime/control/executors.ts';
+import { isDefaultExecutor, SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
 import type { PoolSizes, Settings, Sizes } from '../../runtime/control/settings.ts';
 
 export interface Range {
@@ -11,6 +11,8 @@ export interface Bounds extends Record<keyof PoolSizes, Range> {
   readonly cpuCores?: number;
   /** Whether the tuner may divide the default executor by access. */
   readonly maySplit: boolean;
+  /** A broker's is divided from the start, and its scans are sized for the sake of its sends. */
+  readonly protectsSends?: boolean;
 }
 
 export type RequestedRanges = { readonly [Pool in keyof PoolSizes]?: Partial<Range> };
@@ -22,6 +24,8 @@ export interface PodLimits {
 
 /** HBase's default. */
 export const STARTING_HANDLERS = 30;
+/** A broker reads two files at a time, so more than this many scans only wait inside its store. */
+export const STARTING_SCAN_HANDLERS = 8;
 export const DEFAULT_HANDLERS: Range = { min: 2, max: 8192 };
 /** A handler's share of the memory limit, for its call and the calls that may wait for it. */
 const MEMORY_PER_HANDLER_BYTES = 128 * 1024;
@@ -48,6 +52,7 @@ export function resolveBounds(
     workers: hasWorkers ? complete(requested.workers, threads) : { min: 0, max: 0 },
     cpuCores,
     maySplit: true,
+    protectsSends: !hasWorkers,
   };
 }
 
@@ -73,17 +78,32 @@ export function withinCores(bounds: Bounds, cores: number): Bounds {
 /** A split of the default executor that no longer adds up, or that the settings forbid, is given up. */
 export function clampSizes(sizes: Sizes, bounds: Bounds): Sizes {
   const handlers = clamp(sizes.handlers, bounds.handlers);
-  const keepsSplit =
-    handlers === sizes.handlers && bounds.maySplit && bounds.handlers.min < bounds.handlers.max;
+  const mayDivide = bounds.maySplit && bounds.handlers.min < bounds.handlers.max;
+  const keepsSplit = mayDivide && handlers === sizes.handlers;
   const executors = Object.entries(sizes.executors ?? {}).filter(
     ([name]) => keepsSplit || !isDefaultExecutor(name),
   );
+  const isSplit = executors.some(([name]) => isDefaultExecutor(name));
+  if (mayDivide && bounds.protectsSends && !isSplit) executors.push(...splitBroker(handlers));
   return {
     handlers,
     ioThreads: clamp(sizes.ioThreads, bounds.ioThreads),
     workers: clamp(sizes.workers, bounds.workers),
     ...(executors.length > 0 && { executors: Object.fromEntries(executors) }),
+    ...(isSplit && sizes.scanShare !== undefined && { scanShare: sizes.scanShare }),
   };
+}
+
+/** Returns nothing if there are too few handlers for each part to have one. */
+function splitBroker(handlers: number): [string, number][] {
+  const third = Math.floor(handlers / 3);
+  const scans = Math.min(third, STARTING_SCAN_HANDLERS);
+  if (third === 0) return [];
+  return [
+    [SPLIT_EXECUTORS.Write, third],
+    [SPLIT_EXECUTORS.Read, handlers - third - scans],
+    [SPLIT_EXECUTORS.Scan, scans],
+  ];
 }
 
 export function clamp(size: number, { min, max }: Range): number {

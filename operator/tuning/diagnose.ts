@@ -2,6 +2,7 @@ import { fieldOf } from '../../runtime/control/executors.ts';
 import type { MethodState } from '../../runtime/control/method-state.ts';
 import type { Load, MethodLoad, Report } from '../../runtime/control/report.ts';
 import { DEFAULT_HANDLERS } from './bounds.ts';
+import { findScanWaits, hasBrokerScans } from './broker-waits.ts';
 import { blameDependency, blameHang, findCallFaults, isUnproven, NOTABLE_LOST_SHARE } from './call-faults.ts';
 import { duration, maxBy, mebibytes, percent, sum } from './figures.ts';
 import { CAUSES, type Finding } from './finding.ts';
@@ -26,7 +27,9 @@ export function diagnose(member: string, report: Report, pastKnee: readonly stri
     ...faults,
     ...pools.flatMap(
       (pool) =>
-        findWaits(member, pool, { isPodFull, isPastKnee: pastKnee.includes(pool.name), faults }) ?? [],
+        (hasBrokerScans(pool, report) ? findScanWaits(member, pool, report) : undefined) ??
+        findWaits(member, pool, { isPodFull, isPastKnee: pastKnee.includes(pool.name), faults }) ??
+        [],
     ),
   ];
   return (findings.length > 0 ? findings : findOtherLosses(member, load))

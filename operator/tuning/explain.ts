@@ -54,13 +54,14 @@ export function explain(
     .map((backlog) => ({ ...backlog, isStuck: backlog.stillForMs > OLD_MESSAGE_MS }))
     .sort((a, b) => b.oldestAgeMs - a.oldestAgeMs);
   const findings = members.flatMap(({ name, report }) => diagnose(name, report, pastKnee));
+  const windowMs = Math.max(0, ...members.map(({ report }) => report.windowMs));
   return {
-    windowMs: Math.max(0, ...members.map(({ report }) => report.windowMs)),
+    windowMs,
     stages: STAGES.flatMap((stage) => {
       const calls = sum(loads.map(({ stages }) => stages[stage].calls));
       return calls > 0 ? [{ stage, ms: sum(loads.map(({ stages }) => stages[stage].ms)) / calls }] : [];
     }),
-    methods: addMethods(loads),
+    methods: addMethods(loads, windowMs),
     members: members.map(({ name, report }) => ({ name, load: report.load })),
     findings: [...findings.sort(byCause), ...blameConsumers(lateQueues)],
     doubts: [
@@ -90,7 +91,7 @@ function latest(reports: readonly Report[], windows: number): Report[] {
   return first ? ready.slice(ready.indexOf(first)) : [];
 }
 
-function addMethods(loads: readonly Load[]): Explanation['methods'] {
+function addMethods(loads: readonly Load[], windowMs: number): Explanation['methods'] {
   const states = Map.groupBy(
     loads.flatMap((load) => load.states),
     ({ name }) => name,
@@ -101,7 +102,10 @@ function addMethods(loads: readonly Load[]): Explanation['methods'] {
   ).map((method) => {
     const ofMethod = states.get(method.name) ?? [];
     const oldestMs = Math.max(0, ...ofMethod.map((it) => it.oldestMs));
-    return { ...method, running: sum(ofMethod.map((it) => it.running)), oldestMs };
+    // A broker reports no states, so its figure is the mean over the window.
+    const running =
+      states.size > 0 ? sum(ofMethod.map((it) => it.running)) : Math.round(method.runMs / windowMs);
+    return { ...method, running, oldestMs };
   });
   const timeOf = ({ runMs, waitMs, oldestMs }: (typeof methods)[number]): number => runMs + waitMs + oldestMs;
   return methods.sort((a, b) => timeOf(b) - timeOf(a));

@@ -1,3 +1,4 @@
+import { SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import { maxBy, sum } from './figures.ts';
 import { mergeReports } from './merge-reports.ts';
@@ -28,10 +29,11 @@ export interface PoolSample {
   readonly healthyRunning: number;
 }
 
-export function samplePools({ members, sizes }: Situation): PoolSample[] {
+/** A broker's scans are left out, since they are sized by what they do to its sends. */
+export function samplePools({ members, sizes, bounds }: Situation): PoolSample[] {
   const all = members.flatMap((member) => poolsOf(member.reports.at(-1)!).map((pool) => ({ member, pool })));
   const byName = Map.groupBy(
-    all.filter(({ pool }) => !pool.isFixed),
+    all.filter(({ pool }) => !pool.isFixed && !(bounds.protectsSends && pool.name === SPLIT_EXECUTORS.Scan)),
     ({ pool }) => pool.name,
   );
   return [...byName.values()].map((seen) => {

@@ -3,10 +3,12 @@ import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
 import { type Bounds, clampSizes, withinCores } from './bounds.ts';
 import { byCause } from './diagnose.ts';
+import { percent } from './figures.ts';
 import type { Finding } from './finding.ts';
 import { sizeHandlers } from './handlers.ts';
 import { findLimits, noteLimit, noteReplicas, type Debounced } from './limit.ts';
 import { isOutOfCpu } from './pressure.ts';
+import { type ScanMemory, sizeScans } from './scans.ts';
 import { poolsPastKnee, type Searches } from './searches.ts';
 import { afterChange, type PeakNeeds, type ShrinkBackoff, shrink } from './shrink.ts';
 import type { Change, MemberReports, Proposal, Situation } from './situation.ts';
@@ -24,6 +26,7 @@ export interface TuningHistory {
   readonly lastChange?: string;
   readonly decidedAt?: number;
   readonly threads?: ThreadMemory;
+  readonly scans?: ScanMemory;
   readonly searches?: Searches;
   readonly peakNeeds?: PeakNeeds;
   readonly shrinkBackoff?: ShrinkBackoff;
@@ -62,7 +65,7 @@ export function tune(input: TuningInput): TuningDecision {
   const { sizes, history = {}, now } = input;
   const bounded = clampSizes(sizes, input.bounds);
   if (!isDeepStrictEqual(bounded, sizes))
-    return decide(sizes, { sizes: bounded, why: 'a range or a pin changed' }, forget(history));
+    return decide(sizes, { sizes: bounded, why: explainBounds(sizes, bounded) }, forget(history));
 
   const members = input.members.filter(({ reports }) => reports.length > 0);
   if (members.length === 0 || members.some(({ ageMs }) => ageMs > STALE_AFTER_MS))
@@ -92,10 +95,21 @@ export function tune(input: TuningInput): TuningDecision {
   return resize(situation, noted, members.length === input.members.length);
 }
 
+function explainBounds(sizes: Sizes, bounded: Sizes): string {
+  const isDivided = sizes.executors === undefined && bounded.executors !== undefined;
+  return isDivided
+    ? "a broker's sends, reads and scans have handlers of their own"
+    : 'a range or a pin changed';
+}
+
 function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: boolean): TuningDecision {
   const { sizes } = situation;
+  const scans = sizeScans(situation, before.scans ?? {});
+  let history: TuningHistory = { ...before, scans: scans.memory };
+  if (scans.change) return decide(sizes, scans.change, withLimit(situation, history, true));
+
   const threads = sizeThreads(situation, before.threads ?? {});
-  let history: TuningHistory = { ...before, threads: threads.memory };
+  history = { ...history, threads: threads.memory };
   // What was learned of handlers held for the threads that there were.
   if (threads.change) history = { ...history, searches: undefined, peakNeeds: undefined };
   if (threads.change || threads.isWaiting)
@@ -197,6 +211,8 @@ function describeChange(before: Sizes, after: Sizes): string {
     if (from === undefined) return [`set ${name} to ${size}`];
     return from === size ? [] : [`${size > from ? 'raised' : 'lowered'} ${name} from ${from} to ${size}`];
   });
+  if (after.scanShare !== before.scanShare)
+    steps.push(`let scans run for ${percent(after.scanShare ?? 1)} of the time`);
   const what = new Intl.ListFormat('en').format(steps) || 'joined the default executor again';
   return `${what.charAt(0).toUpperCase()}${what.slice(1)}`;
 }

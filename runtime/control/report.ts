@@ -12,6 +12,9 @@ export const MAX_REPORTED_METHODS = 32;
 export const STAGES = ['read', 'queue', 'handler', 'append', 'flush', 'replica', 'write'] as const;
 export type Stage = (typeof STAGES)[number];
 
+/** The upper bounds of `Load.sendTimes`, from 0.25 ms to 4 s. One more bucket takes everything slower. */
+export const SEND_BOUNDS_MS = Array.from({ length: 29 }, (_, index) => 0.25 * Math.SQRT2 ** index);
+
 /** Why a pod cannot do its work. It becomes the reason and message of a condition. */
 export const Problem = z.object({
   reason: z.string().regex(/^[A-Z][A-Za-z]{0,63}$/),
@@ -49,12 +52,12 @@ export const ExecutorLoad = z.object({
   /** Summed over calls, unfinished ones included: time holding a handler, and time waiting for one. */
   busyMs: amount,
   waitMs: amount,
-  /** Time waiting with a handler free, because no worker could start the call. */
+  /** Time waiting with a handler free, because no worker could start the call, or because scans are paced. */
   gatedMs: amount,
 });
 export type ExecutorLoad = z.infer<typeof ExecutorLoad>;
 
-/** What the calls of one method did. A broker's methods are `send`, `pull` and `control`. */
+/** What the calls of one method did. A broker's methods are `send`, `read`, `scan` and `control`. */
 export const MethodLoad = z.object({
   name: z.string(),
   access: Access,
@@ -70,6 +73,8 @@ export const MethodLoad = z.object({
   /** Summed over the completed calls. */
   waitMs: amount,
   runMs: amount,
+  /** Of the completed calls' requests, and of the messages that a broker read for them. */
+  bytes: amount.optional(),
   /** How long its code kept a worker's thread. The rest of `runMs` is waiting. */
   threadMs: amount,
 });
@@ -115,6 +120,8 @@ export const Load = z.object({
   /** The latest in the pod's life, the oldest first. */
   replacements: z.array(Replacement).max(KEPT_REPLACEMENTS).default([]),
   stages: z.record(z.enum(STAGES), z.object({ calls: amount, ms: amount })),
+  /** From a broker that had sends: how many took how long, from their arrival to their acknowledgement. */
+  sendTimes: z.array(amount).max(64).optional(),
   /** IO thread 0 comes first. Retired threads are left out. */
   ioThreads: Utilization,
   workers: Utilization,

@@ -11,6 +11,8 @@ export type PoolSizes = z.infer<typeof PoolSizes>;
 export const Sizes = PoolSizes.extend({
   /** Handlers by executor, where no setting gives them. Those of `default.read` and the like add up to `handlers`. */
   executors: z.record(z.string(), count.min(1)).optional(),
+  /** The share of the time that a broker's `default.scan` may be busy. Left out, it is all of the time. */
+  scanShare: z.number().gt(0).lt(1).optional(),
 });
 export type Sizes = z.infer<typeof Sizes>;
 

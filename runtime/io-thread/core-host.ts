@@ -20,6 +20,7 @@ export class CoreHost {
   readonly #children = new Map<number, (exit: ChildExit) => void>();
   #nextChildId = 0;
   readonly #scheduler: Scheduler;
+  readonly #stages: ThreadContext['stages'];
   readonly #emit: (event: ThreadEvent) => void;
   readonly #replies = new Map<number, TurnBatch<unknown>>();
   /** The core may announce a change of health from inside one of its own steps, or many in one turn. */
@@ -66,6 +67,8 @@ export class CoreHost {
       stages,
       config.sizes.executors,
     );
+    this.#scheduler.paceScans(config.sizes.scanShare);
+    this.#stages = stages;
     this.#emit = emit;
   }
 
@@ -159,6 +162,7 @@ export class CoreHost {
     this.#sizes = sizes;
     this.#hosted.resize(sizes);
     this.#scheduler.configure(this.#settings.scheduler, sizes.handlers, sizes.executors);
+    this.#scheduler.paceScans(sizes.scanShare);
   }
 
   #sample(nextWindowMs = REPORT_INTERVAL_MS, thenMs?: number): void {
@@ -172,6 +176,7 @@ export class CoreHost {
       methods: this.#scheduler.takeMethodLoad(),
       ...this.#hosted.sample(),
       heldBytes: this.#scheduler.heldBytes,
+      sendTimes: this.#stages.send.take().counts,
     };
     this.#sampledAt = now;
     clearTimeout(this.#timer);

@@ -48,6 +48,7 @@ export interface CoreSample {
   readonly replicas: ReplicaLoad[];
   readonly workers: WorkerSample;
   readonly heldBytes: number;
+  readonly sendTimes: Float64Array;
 }
 
 /** To the supervisor. */

@@ -1,4 +1,4 @@
-import { type Stage, STAGES } from '../control/report.ts';
+import { SEND_BOUNDS_MS, type Stage, STAGES } from '../control/report.ts';
 import { SlowCalls } from './slow-calls.ts';
 
 const FIRST_BOUND_MS = 0.016;
@@ -61,6 +61,8 @@ export class StageTimes implements Record<Stage, Histogram> {
   readonly write = new Histogram();
   /** A send, from its append to its acknowledgement. */
   readonly store = new Histogram(STORE_BOUNDS_MS);
+  /** A send, from its arrival to its acknowledgement, in buckets that are fine enough for the tuner. */
+  readonly send = new Histogram(SEND_BOUNDS_MS);
   /** A timer, from when it was due to its place in its queue. */
   readonly timerLateness = new Histogram(TIMER_BOUNDS_MS);
   readonly slowCalls = new SlowCalls();

@@ -17,6 +17,8 @@ export interface CallClass {
   readonly access: Access;
   /** A named executor, which serves it if it exists. */
   readonly executor?: string;
+  /** The service bounds how many of these wait, so they take no place in a queue's length, and it refuses none. */
+  readonly isBoundedByService?: boolean;
 }
 
 /** The calls of one class, and the executor that serves them now. */
@@ -30,8 +32,8 @@ export interface Route {
 }
 
 export type Tally = Pick<
-  MethodLoad,
-  'arrived' | 'unserved' | 'completed' | 'cancelled' | keyof Losses | 'waitMs' | 'runMs'
+  Required<MethodLoad>,
+  'arrived' | 'unserved' | 'completed' | 'cancelled' | keyof Losses | 'waitMs' | 'runMs' | 'bytes'
 >;
 
 /** How a call that ran ended, for its caller. */
@@ -60,6 +62,8 @@ export abstract class Call {
   isUnwanted = false;
   /** It ended in an error that is the server's fault. */
   hasFailed = false;
+  /** What it has read, which is counted with its own bytes in its method's load. */
+  readBytes = 0;
 
   // The fields below belong to the scheduler.
   state: 'New' | 'Queued' | 'Running' | 'Done' = 'New';

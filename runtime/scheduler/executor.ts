@@ -16,6 +16,8 @@ const QUEUES = {
 };
 /** The share of its wait that a call needs to spare, for its answer to reach the caller of a busy pod. */
 const DEADLINE_MARGIN = 0.2;
+const MAX_REST_MS = 250;
+const TIMER_SLACK_MS = 1;
 const RETRY_AFTER = { minMs: 20, maxMs: 30_000 };
 /** The mean service time follows about this many of the latest calls. */
 const SERVICE_TIME_SPAN = 32;
@@ -50,11 +52,16 @@ export class Executor {
   full!: Refusal;
   queue: CallQueue = new FifoQueue();
   gate: Gate | undefined = undefined;
+  /** Below 1, it rests after each call, so as to be busy for this share of the time. */
+  timeShare = 1;
+  restsUntil = 0;
   lastQueuedAt = 0;
   handlers = 0;
   isFixed = false;
   capacity = 0;
   running = 0;
+  /** The queued calls that take no place in the queue's length. */
+  uncounted = 0;
   serviceMs = 0;
   dispatching = false;
   counts = noCounts();
@@ -87,7 +94,7 @@ export class Executor {
 
   /** Calls that wait at the gate have the places of the handlers that they would hold. */
   get isFull(): boolean {
-    return this.queue.size >= this.capacity + Math.max(0, this.handlers - this.running);
+    return this.queue.size - this.uncounted >= this.capacity + Math.max(0, this.handlers - this.running);
   }
 
   /** About how long the calls that wait now will take to start. */
@@ -97,7 +104,7 @@ export class Executor {
   }
 
   canStart(now: number): boolean {
-    return this.running < this.handlers && (this.gate?.isOpen(now) ?? true);
+    return this.running < this.handlers && now >= this.restsUntil && (this.gate?.isOpen(now) ?? true);
   }
 
   /**
@@ -128,6 +135,14 @@ export class Executor {
   noteCompletion(heldMs: number): void {
     this.counts.completed++;
     this.serviceMs += (heldMs - this.serviceMs) / (this.serviceMs === 0 ? 1 : SERVICE_TIME_SPAN);
+  }
+
+  /** Adds the rest that a call has earned, and returns how long the executor now rests. */
+  restAfter(heldMs: number, now: number): number {
+    const restMs = Math.min(MAX_REST_MS, heldMs * (1 / this.timeShare - 1));
+    // Timers come late, and the time that is lost so is made up by the next calls.
+    this.restsUntil = Math.max(this.restsUntil + heldMs, now - TIMER_SLACK_MS) + restMs;
+    return this.restsUntil - now;
   }
 
   takeLoad(now: number): ExecutorLoad {

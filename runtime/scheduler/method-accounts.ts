@@ -19,6 +19,7 @@ const NOTHING: Tally = {
   failed: 0,
   waitMs: 0,
   runMs: 0,
+  bytes: 0,
 };
 
 /** Each method's route and counts. Methods come from declarations, never from callers. */

@@ -381,3 +381,48 @@ test('through any mix of steps, every call settles once, no handler idles while 
     { numRuns: 200 },
   );
 });
+
+test('calls that their service bounds are never refused for length, and leave the queue its places', () => {
+  const scheduler = new Scheduler({ ...DEFAULTS, maxQueueLength: 2 }, 1, new StageTimes());
+  const submit = (isBoundedByService) => {
+    const call = new TestCall(
+      { name: `${isBoundedByService}`, priority: 'Normal', access: 'Read', isBoundedByService },
+      0,
+    );
+    call.onRun = () => undefined;
+    scheduler.submit(call);
+    return call;
+  };
+  const bounded = Array.from({ length: 20 }, () => submit(true));
+  scheduler.cancel(bounded.pop());
+  scheduler.finish(bounded[0]);
+  scheduler.configure({ ...DEFAULTS, maxQueueLength: 2 }, 1);
+
+  const others = Array.from({ length: 3 }, () => submit(false));
+
+  expect(bounded.flatMap(({ fates }) => fates)).toEqual(['ran', 'ran']);
+  expect(others.map(({ fates }) => fates)).toEqual([[], [], ['QueueLength']]);
+});
+
+test.each([0.05, 0.25, undefined])(
+  'paced at %s, scans are busy for that share of the time, and reads never wait',
+  (share) => {
+    const { scheduler, submit, submitMany, started } = setUp(3);
+    scheduler.configure(DEFAULTS, 3, { 'default.write': 1, 'default.read': 1, 'default.scan': 1 });
+    scheduler.paceScans(share);
+    submitMany(100, { access: 'Scan' });
+    let busyMs = 0;
+    const startMs = performance.now();
+
+    for (let done = 0; done < 100; vi.advanceTimersByTime(1)) {
+      const scan = started.find((call) => call.state === 'Running');
+      if (scan && performance.now() - scan.startedAt === 2) {
+        scheduler.finish(scan);
+        [done, busyMs] = [done + 1, busyMs + 2];
+      }
+      expect(submit({ instant: true }).fates).toEqual(['ran']);
+    }
+
+    expect(busyMs / (performance.now() - startMs) / (share ?? 1)).toBeCloseTo(1, 0.5);
+  },
+);

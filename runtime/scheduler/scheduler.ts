@@ -1,4 +1,4 @@
-import { type NamedExecutors, planExecutors } from '../control/executors.ts';
+import { type NamedExecutors, planExecutors, SPLIT_EXECUTORS } from '../control/executors.ts';
 import type { ExecutorLoad, MethodLoad } from '../control/report.ts';
 import type { SchedulerSettings, Sizes } from '../control/settings.ts';
 import { SLOW_CALL_MS } from '../metrics/slow-calls.ts';
@@ -33,6 +33,7 @@ export class Scheduler {
   #handlers: number;
   #tuned: Sizes['executors'];
   #extension: SchedulerExtension = {};
+  #scanShare = 1;
   #nextSequence = 0;
   #firstToResume = 0;
 
@@ -61,6 +62,12 @@ export class Scheduler {
     this.#tuned = tuned;
     this.#settings = settings;
     this.#handlers = handlers;
+    this.#rebuild();
+  }
+
+  /** Keeps `default.scan` busy for at most this share of the time. It is for when even one handler is too many. */
+  paceScans(share = 1): void {
+    this.#scanShare = share;
     this.#rebuild();
   }
 
@@ -112,6 +119,8 @@ export class Scheduler {
     executor.noteCompletion(now - call.startedAt);
     executor.queue.noteRun?.(call, now);
     this.#account(executor, call, now);
+    if (executor.timeShare < 1)
+      this.#resumeAfterRest(executor, executor.restAfter(now - call.startedAt, now));
     if (executor.queue.size > 0) this.#dispatch(executor, now);
   }
 
@@ -158,6 +167,13 @@ export class Scheduler {
     return this.#accounts.take(this.#executors);
   }
 
+  #resumeAfterRest(executor: Executor, restMs: number): void {
+    if (restMs <= 0) return this.resume();
+    this.#clock.after(Math.ceil(restMs), () =>
+      this.#resumeAfterRest(executor, executor.restsUntil - this.#clock.monotonicMs()),
+    );
+  }
+
   #account(executor: Executor, call: Call, now: number): void {
     const isLate = now >= call.deadline || call.isUnwanted;
     if (isLate) executor.counts.late++;
@@ -173,8 +189,9 @@ export class Scheduler {
       this.#stages.slowCalls.record(call.callClass.name, queue + handler, { queue, handler });
   }
 
-  #count({ tally, submittedAt, startedAt }: Call, ending: Ending, now: number): void {
+  #count({ tally, submittedAt, startedAt, bytes, readBytes }: Call, ending: Ending, now: number): void {
     tally.completed++;
+    tally.bytes += bytes + readBytes;
     tally.waitMs += Math.max(0, startedAt - submittedAt);
     tally.runMs += now - startedAt;
     if (ending === 'timely') return;
@@ -190,6 +207,7 @@ export class Scheduler {
     for (const executor of this.#executors) {
       executor.accrue(now);
       for (let call; (call = executor.queue.take());) waiting.push(call);
+      executor.uncounted = 0;
     }
 
     this.#bytes.configure(this.#settings.maxQueueBytes);
@@ -197,13 +215,14 @@ export class Scheduler {
       const executor = previous.get(plan.name) ?? new Executor(plan.name, now);
       executor.configure(plan, this.#settings, createQueue);
       executor.gate = gateOf?.(plan.name);
+      executor.timeShare = plan.name === SPLIT_EXECUTORS.Scan ? this.#scanShare : 1;
       return executor;
     });
     const running = this.#routes.assign(this.#executors.map(({ name }) => name));
     this.#executors.forEach((executor, index) => (executor.running = running[index]!));
 
     for (const call of waiting.sort((a, b) => a.sequence - b.sequence))
-      this.#executorOf(call).queue.push(call);
+      this.#push(this.#executorOf(call), call);
     this.resume();
   }
 
@@ -212,7 +231,8 @@ export class Scheduler {
   }
 
   #enqueue(executor: Executor, call: Call): void {
-    const { queue, isFull } = executor;
+    const { queue } = executor;
+    const isFull = executor.isFull && !call.callClass.isBoundedByService;
     const displaced = isFull ? queue.findDisplaced?.(call) : undefined;
     if (isFull && !displaced) return this.#refuse(executor, call, executor.full);
 
@@ -221,10 +241,20 @@ export class Scheduler {
     this.#bytes.hold(call);
     this.#deadlines.set(call, call.deadline);
     executor.lastQueuedAt = call.submittedAt;
-    queue.push(call);
+    this.#push(executor, call);
     if (!displaced) return;
     queue.remove(displaced);
     this.#refuse(executor, displaced, executor.full);
+  }
+
+  #push(executor: Executor, call: Call): void {
+    if (call.callClass.isBoundedByService) executor.uncounted++;
+    executor.queue.push(call);
+  }
+
+  #setState(call: Call, state: 'Running' | 'Done'): void {
+    if (call.state === 'Queued' && call.callClass.isBoundedByService) this.#executorOf(call).uncounted--;
+    call.state = state;
   }
 
   /** Tells whether it took any call. One that finishes inside `run` comes back here; the flag makes that a loop. */
@@ -254,7 +284,7 @@ export class Scheduler {
   }
 
   #start(executor: Executor, call: Call, now: number): void {
-    call.state = 'Running';
+    this.#setState(call, 'Running');
     call.startedAt = now;
     executor.running++;
     call.route.running++;
@@ -282,7 +312,7 @@ export class Scheduler {
   }
 
   #drop(call: Call): void {
-    call.state = 'Done';
+    this.#setState(call, 'Done');
     this.#bytes.release(call);
     this.#deadlines.delete(call);
   }

@@ -63,6 +63,7 @@ export class Observer {
       states: workers.states,
       replacements: workers.replacements,
       stages: this.#stages,
+      ...(sample.sendTimes.some(Boolean) && { sendTimes: [...sample.sendTimes] }),
       workers: workers.utilization,
       ioThreads: pool.takeUtilization(),
       usedCores: this.#cpu.take(workers.processes),

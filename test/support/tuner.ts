@@ -14,9 +14,14 @@ export function attachTuner(pods: readonly Pod[], spec: object = {}) {
   const changes: { at: number; sizes: Sizes; message: string }[] = [];
   const loop: TuningLoop = new TuningLoop(value, undefined, (event) => {
     if (event) changes.push({ at: performance.now(), sizes: loop.sizes, message: event.message });
+    resize();
+  });
+  function resize() {
     for (const pod of pods)
       pod.send({ type: 'resize', sizes: loop.sizes, replicasNeeded: loop.status.replicasNeeded });
-  });
+  }
+  // A broker's starting sizes are divided, which those of a test's pod are not.
+  if (loop.sizes.executors) resize();
   for (const pod of pods) pod.on('report', (report) => loop.observe(pod.name, report));
   return { loop, changes };
 }

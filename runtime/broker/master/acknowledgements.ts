@@ -71,6 +71,7 @@ export class Acknowledgements {
     stages.replica.record(replica);
     if (!call) return;
     stages.store.record(replica);
+    stages.send.record(nowMs - call.submittedAt);
     if (replica < SLOW_CALL_MS) return;
     const stagesMs = { queue: call.startedAt - call.submittedAt, append: sinceMs - call.startedAt, replica };
     stages.slowCalls.record(call.callClass.name, nowMs - call.submittedAt, stagesMs);

@@ -1,19 +1,18 @@
 import { Call } from '../../scheduler/call.ts';
 import type { CallClass, Refusal } from '../../scheduler/call.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import type { Clock, Timeout } from '../model/clock.ts';
+import type { Clock } from '../model/clock.ts';
+import { deliveredBytes, result } from '../model/messages.ts';
 import { ConnectionClosedError } from './client-connection.ts';
 import type { ClientConnection } from './client-connection.ts';
 import { BusyError } from './delivery-credit.ts';
 import type { ReadKind } from './delivery-credit.ts';
 
+/** Each connection has only a few reads scheduled, so a queue need not refuse any, which would make consumers back off. */
 const CLASSES: Record<ReadKind, CallClass> = {
-  Read: { name: 'read', priority: 'Normal', access: 'Read' },
-  Scan: { name: 'scan', priority: 'Normal', access: 'Scan' },
+  Read: { name: 'read', priority: 'Normal', access: 'Read', isBoundedByService: true },
+  Scan: { name: 'scan', priority: 'Normal', access: 'Scan', isBoundedByService: true },
 };
-/** A read that the scheduler refuses is offered again for this long, since consumers back off for seconds on an error. */
-const MAX_REFUSED_MS = 10_000;
-const MAX_PAUSE_MS = 250;
 
 export interface ReadHost {
   readonly scheduler: Scheduler;
@@ -24,8 +23,6 @@ export interface ReadHost {
 export class ScheduledRead extends Call {
   readonly #host: ReadHost;
   #started: PromiseWithResolvers<void> | undefined;
-  #pause: Timeout | undefined;
-  #firstRefusedAtMs: number | undefined;
 
   constructor(host: ReadHost, kind: ReadKind, { caller, deadline }: Call) {
     super(CLASSES[kind], 0, caller, deadline);
@@ -38,7 +35,9 @@ export class ScheduledRead extends Call {
     scheduler.submit(this);
     if (this.state !== 'Running') await this.#waitForHandler(connection);
     try {
-      return await work();
+      const value = await work();
+      this.readBytes ||= deliveredBytes(result(value));
+      return value;
     } finally {
       scheduler.finish(this);
     }
@@ -48,11 +47,8 @@ export class ScheduledRead extends Call {
     this.#started?.resolve();
   }
 
-  refuse({ message }: Refusal, retryAfterMs: number): void {
-    const { clock, scheduler } = this.#host;
-    const nowMs = clock.monotonicMs();
-    if (nowMs - (this.#firstRefusedAtMs ??= nowMs) >= MAX_REFUSED_MS) this.#fail(new BusyError(message));
-    else this.#pause = clock.after(Math.min(retryAfterMs, MAX_PAUSE_MS), () => scheduler.submit(this));
+  refuse({ message }: Refusal): void {
+    this.#fail(new BusyError(message));
   }
 
   expire(): void {
@@ -61,7 +57,6 @@ export class ScheduledRead extends Call {
 
   async #waitForHandler(connection: ClientConnection | undefined): Promise<void> {
     const forget = connection?.onClose(() => {
-      this.#pause?.cancel();
       this.#host.scheduler.cancel(this);
       this.#fail(new ConnectionClosedError());
     });
