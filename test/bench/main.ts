@@ -27,6 +27,7 @@ const CASES: Record<string, () => Promise<Case>> = {
   operator: () => import('./operator.ts'),
   explain: () => import('./explain.ts'),
   simulated: () => import('./simulated.ts'),
+  backlogs: () => import('./speed/cold-readers.ts'),
   tuning: () => import('./tuning.ts'),
 };
 

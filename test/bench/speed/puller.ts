@@ -48,7 +48,7 @@ function take({ code, remark, fields, body }: Command, cursor: Cursor) {
   return count;
 }
 
-export async function openPuller({ address, credentials }: Broker) {
+export async function openPuller({ address, credentials }: Pick<Broker, 'address' | 'credentials'>) {
   const open = new SlotTable<{ cursor: Cursor; done: PromiseWithResolvers<number | undefined> }>();
   const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
     const answer = decodeCommand(frame);
