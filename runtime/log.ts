@@ -5,7 +5,7 @@ export function createLogger(member: string, thread: string): Logger {
   return pino({ base: { member, thread } }, destination({ sync: true }));
 }
 
-/** For what clients can cause any number of times: it logs at most once a second. */
+/** Returns a function that logs at most once a second, for warnings that clients can cause any number of times. */
 export function warnRarely(log: Logger, message: string): (cause: string) => void {
   let warnedAt = -Infinity;
   return (cause) => {

@@ -1,4 +1,4 @@
-// The entry point of a pod, for both kinds of cluster.
+// This is the entry point of a pod, for both kinds of cluster.
 import { readFileSync } from 'node:fs';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { z } from 'zod';
@@ -25,7 +25,10 @@ function readConfig(path: string): PodConfig {
   return config.data;
 }
 
-/** V8 lets a heap grow to four times what lives in it if it may reach 2 GiB. Less than this would slow pulls. */
+/**
+ * If its heap may reach 2 GiB, V8 lets it grow to four times its live size. This lowers that factor as far as it can
+ * without slowing pulls.
+ */
 function slowHeapGrowth(): void {
   if (getHeapStatistics().heap_size_limit >= 2 ** 31) setFlagsFromString('--heap-growing-percent=150');
 }

@@ -8,7 +8,7 @@ export const GROUP = 'sluice.dev';
 export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
 
-/** Leaves room for the suffixes of a shard's StatefulSet, whose own name may have 52 characters. */
+/** This limit leaves room for the suffixes of a shard's StatefulSet, whose own name may have 52 characters. */
 const MAX_CLUSTER_NAME_LENGTH = 40;
 
 export const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
@@ -29,7 +29,7 @@ export const ConfigMapKey = z
   .max(253)
   .regex(/^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$/, 'use letters, digits, "-", "_" and "."');
 
-/** Kubernetes owns this part, so fields that Sluice does not read are let through. */
+/** Kubernetes owns a resource's metadata, so fields that Sluice does not read are let through. */
 export const Metadata = z.object({
   name: ObjectName,
   namespace: NamespaceName.default('default'),
@@ -58,7 +58,7 @@ export const clusterNameRule = nameRule(
 
 type Bound = z.ZodOptional<z.ZodInt>;
 
-/** The fields of a range that the tuner may use. */
+/** Returns the `min` and `max` fields of a range within which the tuner may choose a size. */
 export function rangeFields(limit: number): { min: Bound; max: Bound } {
   const bound = z.int().min(1).max(limit).optional();
   return {
@@ -124,7 +124,7 @@ const ResourceList = z.strictObject({
 
 const TuningMode = z.enum(['Auto', 'Recommend', 'Disabled']);
 
-/** What both kinds of cluster say about their pods. */
+/** These spec fields describe the pods, and both kinds of cluster have them. */
 export const podFields = {
   image: z
     .string()

@@ -110,7 +110,7 @@ export function drawReplacements({ replacements }: Explanation): string {
   );
 }
 
-/** The same fault in many members is stated once, so that it does not crowd out another. */
+/** Merges the same fault in many members into one finding, so that it does not crowd out another fault. */
 function distinct(findings: Explanation['findings']): Explanation['findings'] {
   const alike = Map.groupBy(findings, ({ cause, method, evidence }) =>
     method === undefined ? evidence : `${cause} ${method}`,

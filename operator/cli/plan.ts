@@ -14,7 +14,7 @@ interface ResourcePlan {
   readonly kind: Resource['kind'];
   readonly name: string;
   readonly namespace: string;
-  /** Only a cluster has any. */
+  /** This list is empty for a Topic or a ConsumerGroup. */
   readonly executors: readonly ExecutorPlan[];
   readonly members?: number;
   readonly sizes?: Record<keyof PoolSizes, Range & { readonly start: number }>;

@@ -7,9 +7,9 @@ export interface Range {
 }
 
 export interface Bounds extends Record<keyof PoolSizes, Range> {
-  /** The pod's CPU limit, if it has one. */
+  /** This is the pod's CPU limit, if it has one. */
   readonly cpuCores?: number;
-  /** Whether the tuner may divide the default executor by access. */
+  /** This is true if the tuner may divide the default executor by access. */
   readonly maySplit: boolean;
   /** A broker's is divided from the start, and its scans are sized for the sake of its sends. */
   readonly protectsSends?: boolean;
@@ -22,16 +22,16 @@ export interface PodLimits {
   readonly memoryBytes?: number;
 }
 
-/** HBase's default. */
+/** A cluster starts with HBase's default number of handlers. */
 export const STARTING_HANDLERS = 30;
 /** A broker reads two files at a time, so more than this many scans only wait inside its store. */
 export const STARTING_SCAN_HANDLERS = 8;
 export const DEFAULT_HANDLERS: Range = { min: 2, max: 8192 };
-/** A handler's share of the memory limit, for its call and the calls that may wait for it. */
+/** Each handler is allowed this much of the memory limit, for its call and the calls that may wait for it. */
 const MEMORY_PER_HANDLER_BYTES = 128 * 1024;
-/** With no CPU limit. The tuner also stays within the cores that the pods report. */
+/** This bounds a pod with no CPU limit. The tuner also stays within the cores that the pods report. */
 const MAX_THREADS_PER_POOL = 64;
-/** A thread's share of the memory limit. It must cover the thread's heap under load. */
+/** Each thread is allowed this much of the memory limit, which must cover its heap under load. */
 export const MEMORY_PER_THREAD_BYTES = 64 * 1024 * 1024;
 
 /** Fills in what the user left out from the pod's limits. What the user gave always wins. */
@@ -69,13 +69,18 @@ export function startingSizes(bounds: Bounds): Sizes {
   return clampSizes({ handlers: STARTING_HANDLERS, ioThreads: 1, workers: 1 }, bounds);
 }
 
-/** Threads beyond the pod's cores only take turns. A user's `min` still wins. */
+/**
+ * Narrows the thread ranges to the pod's cores, since more threads would only take turns. A user's `min` still wins.
+ */
 export function withinCores(bounds: Bounds, cores: number): Bounds {
   const narrow = (range: Range): Range => ({ ...range, max: clamp(Math.ceil(cores), range) });
   return { ...bounds, ioThreads: narrow(bounds.ioThreads), workers: narrow(bounds.workers) };
 }
 
-/** A split of the default executor that no longer adds up, or that the settings forbid, is given up. */
+/**
+ * Brings sizes within their bounds. It undoes a split of the default executor that does not add up or that the settings
+ * forbid.
+ */
 export function clampSizes(sizes: Sizes, bounds: Bounds): Sizes {
   const handlers = clamp(sizes.handlers, bounds.handlers);
   const mayDivide = bounds.maySplit && bounds.handlers.min < bounds.handlers.max;

@@ -9,13 +9,16 @@ import { CAUSES, type Finding } from './finding.ts';
 import { hasStopped, type Pool, poolsOf } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from './pressure.ts';
 
-/** Where RocketMQ's own buckets begin to mean trouble. A healthy disk and network take a few milliseconds. */
+/**
+ * A flush or a replica counts as slow from here on, as in RocketMQ's own buckets. A healthy disk and network take a few
+ * milliseconds.
+ */
 const SLOW_STORE_MS = 50;
 const STALLED_READER_MS = 1500;
 const LONG_TIMEOUT_MS = 60_000;
 const NOTABLE_UNSERVED_SHARE = 0.01;
 
-/** What slows one member. `pastKnee` names the pools that the tuner found more handlers not to help. */
+/** Finds what slows one member. `pastKnee` names the pools for which the tuner found that more handlers do not help. */
 export function diagnose(member: string, report: Report, pastKnee: readonly string[] = []): Finding[] {
   const { load } = report;
   const pools = poolsOf(report);
@@ -88,7 +91,10 @@ function blameMethod({ methods }: Load): string {
   return `; the method ${top.name} takes ${percent(top.threadMs / sum(methods.map((it) => it.threadMs)))} of the workers' time${nameVictim(methods, top)}`;
 }
 
-/** A clause for the method that is served worst because of `culprit`, or nothing if none loses many calls. */
+/**
+ * Returns a clause about the method that is served worst because of `culprit`, or nothing if no method loses many
+ * calls.
+ */
 function nameVictim(methods: readonly MethodLoad[], culprit: MethodLoad | undefined): string {
   const victim = maxBy(
     methods.filter(
@@ -178,7 +184,7 @@ function findWaits(member: string, pool: Pool, circumstances: Circumstances): Fi
   return isBehindOutage ? undefined : findShortage(member, pool, circumstances);
 }
 
-/** Its timeout says that its calls are long, and none has ended yet to say otherwise. */
+/** Tells whether a method's timeout says that its calls are long, while none has ended yet to say otherwise. */
 function mayBeSlow(state: MethodState): boolean {
   return (state.timeoutMs ?? 0) >= LONG_TIMEOUT_MS && isUnproven(state);
 }

@@ -21,22 +21,22 @@ export interface Evidence extends Inspection {
 
 export interface Explanation {
   readonly windowMs: number;
-  /** Means, for the stages that any call went through. */
+  /** These are the mean times of the stages that any call went through. */
   readonly stages: readonly { readonly stage: Stage; readonly ms: number }[];
-  /** Over all members, the busiest first. */
+  /** The methods are summed over all members, and the busiest comes first. */
   readonly methods: readonly (MethodLoad & { readonly running: number; readonly oldestMs: number })[];
   readonly members: readonly { readonly name: string; readonly load: Load }[];
-  /** The root cause comes first. Empty if nothing is wrong. */
+  /** The root cause comes first among the findings. The list is empty if nothing is wrong. */
   readonly findings: readonly Finding[];
-  /** What is not known to be a fault, and not known to be healthy either. Each is a clause. */
+  /** Each doubt is a clause about something that is not known to be a fault, and not known to be healthy either. */
   readonly doubts: readonly string[];
-  /** The latest comes first. */
+  /** The latest lost worker comes first. */
   readonly replacements: readonly (Replacement & { readonly member: string })[];
   readonly lateQueues: readonly (Backlog & { readonly isStuck: boolean })[];
   readonly slowCalls: readonly (SlowCall & { readonly member: string })[];
 }
 
-/** Why a cluster is slow, from what its members measured in the last few seconds. */
+/** Explains why a cluster is slow, from what its members measured in the last few seconds. */
 export function explain(
   evidence: readonly Evidence[],
   pastKnee: readonly string[] = [],
@@ -84,7 +84,10 @@ export function explain(
   };
 }
 
-/** So many whole windows. Short ones among them are kept too, since they may hold the only failed call. */
+/**
+ * Returns the reports of the last few whole windows. Short windows among them are kept, since they may have the only
+ * failed call.
+ */
 function latest(reports: readonly Report[], windows: number): Report[] {
   const ready = reports.filter((it) => it.ready);
   const [first] = ready.filter(({ windowMs }) => windowMs >= SHORTEST_WINDOW_MS).slice(-windows);

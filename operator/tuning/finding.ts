@@ -1,4 +1,4 @@
-/** The most basic first: a cause early in the list brings on the later ones. */
+/** Causes are listed from the most basic, because an early one brings on the later ones. */
 export const CAUSES = [
   'Crashes',
   'Memory',
@@ -20,19 +20,22 @@ export type Cause = (typeof CAUSES)[number];
 
 export interface Finding {
   readonly cause: Cause;
-  /** A clause that names the pod, and the method, replica or client. */
+  /** The evidence is a clause that names the pod, and the method, replica or client. */
   readonly evidence: string;
-  /** A clause that names the field to change. */
+  /** The remedy is a clause that names the field to change. */
   readonly remedy: string;
   readonly member?: string;
-  /** The method at fault, where the finding is about one. */
+  /** This is the method at fault, if the finding is about one. */
   readonly method?: string;
-  /** Callers get no result, and no change of size is expected to mend that. */
+  /** This is true if callers get no result, and no change of size is expected to mend that. */
   readonly losesCalls?: boolean;
-  /** A method serves nothing, or workers are lost. That is stated before anything that only slows calls. */
+  /**
+   * This is true if a method serves nothing or workers are lost. An outage is stated before anything that only slows
+   * calls.
+   */
   readonly isOutage?: boolean;
-  /** It rests only on the method having had no success yet, so its first success refutes it. */
+  /** A presumed finding rests only on the method having had no success yet, so its first success refutes it. */
   readonly isPresumed?: boolean;
-  /** How long it is known to have held. */
+  /** The finding is known to have been true for this long. */
   readonly lastedMs?: number;
 }

@@ -27,7 +27,9 @@ export const METHOD_SUMS = [
   'threadMs',
 ] as const;
 
-/** One report for several windows in a row: counts are added, shares averaged, and the rest is the last one's. */
+/**
+ * Merges consecutive reports. Counts are added, shares are averaged, and the other fields come from the last report.
+ */
 export function mergeReports(reports: readonly Report[]): Report {
   const last = reports.at(-1)!;
   if (reports.length === 1) return last;

@@ -6,26 +6,34 @@ import { isStrained, type Pool, poolsOf } from './pools.ts';
 import { type Point, toPoint } from './search.ts';
 import { sinceResize, type Situation } from './situation.ts';
 
-/** Fewer completions than this are mostly noise, and are waited for through this many windows. */
+/** Fewer completed calls than this are mostly noise, so a measurement waits up to `MAX_WINDOWS` for them. */
 const ENOUGH_CALLS = 100;
 const MAX_WINDOWS = 4;
-/** Half of this many, where this many were expected, is a collapse and needs no second look. */
+/**
+ * If at least this many calls were expected and under half of them completed, that is a collapse and needs no second
+ * look.
+ */
 export const SIGNIFICANT_CALLS = 20;
 const MAX_WARM_UP_MS = 20_000;
-/** Long calls are taken as steady after this many times their mean, whatever the running ones show. */
+/**
+ * Long calls count as steady once this many times their mean has passed since a resize, whatever the running ones show.
+ */
 const WARM_UP_CALLS = 3;
 /** A mean this far above the age of the oldest running call is from a time when calls were slower. */
 const STALE_FACTOR = 1.25;
 
-/** A pool, as the member that is worst off has it. */
+/** A sample describes a pool in the member that is worst off. */
 export interface PoolSample {
   readonly member: string;
   readonly pool: Pool;
   readonly report: Report;
-  /** Its last few windows, the present one included, and those of them with the present sizes. */
+  /**
+   * `recent` has the pool's last few windows, including the present one. `sinceResize` has the reports with the present
+   * sizes.
+   */
   readonly recent: readonly Pool[];
   readonly sinceResize: readonly Report[];
-  /** The most calls that run at once in a member that is doing well. */
+  /** This is the most calls that run at once in a member that is doing well. */
   readonly healthyRunning: number;
 }
 
@@ -51,7 +59,7 @@ export function samplePools({ members, sizes, bounds }: Situation): PoolSample[]
   });
 }
 
-/** A few seconds ago it finished far more calls with far fewer at once. */
+/** Tells whether the pool finished far more calls a few seconds ago, with far fewer running at once. */
 export function hasCollapsed({ pool, recent }: PoolSample): boolean {
   return recent.some(
     ({ goodRate, running }) =>
@@ -59,7 +67,10 @@ export function hasCollapsed({ pool, recent }: PoolSample): boolean {
   );
 }
 
-/** From windows that show the present size: calls started under it have had time to end, and earlier ones have. */
+/**
+ * Measures a pool from windows that show its present size: calls from before the resize have ended, and later ones have
+ * had time to.
+ */
 export function measure(
   { pool, sinceResize: reports }: PoolSample,
   best: Point | undefined,
@@ -80,7 +91,7 @@ export function measure(
     const merged = mergeReports(usable.slice(-count));
     const measured = find(merged, pool)!;
     const expected = ((best?.goodput ?? 0) * merged.windowMs) / 1000;
-    // Long calls are timed and not counted, so a few say enough.
+    // The throughput of long calls is derived from their duration and not their count, so a few are enough.
     const isClear =
       measured.completed >= (measured.hasLongCalls ? SIGNIFICANT_CALLS : ENOUGH_CALLS) ||
       (expected >= SIGNIFICANT_CALLS && measured.completed < expected / 2);

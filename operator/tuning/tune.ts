@@ -17,11 +17,16 @@ import { sizeThreads, type ThreadMemory } from './threads.ts';
 const STALE_AFTER_MS = 3 * REPORT_INTERVAL_MS;
 
 interface MemberInput extends MemberReports {
-  /** Of its last report. Infinity for a member that has none, such as one that is starting. */
+  /**
+   * This is the age of the member's last report. It is Infinity for a member that has none, such as one that is
+   * starting.
+   */
   readonly ageMs: number;
 }
 
-/** What the tuner remembers. Plain data; without it the tuner starts afresh from the current sizes. */
+/**
+ * The tuner remembers this plain data between decisions. Without it, the tuner starts afresh from the current sizes.
+ */
 export interface TuningHistory {
   readonly lastChange?: string;
   readonly decidedAt?: number;
@@ -30,7 +35,7 @@ export interface TuningHistory {
   readonly searches?: Searches;
   readonly peakNeeds?: PeakNeeds;
   readonly shrinkBackoff?: ShrinkBackoff;
-  /** What slows calls, and what loses them. Neither may hide the other. */
+  /** A bottleneck slows calls and a fault loses them. They are kept apart so that neither hides the other. */
   readonly bottleneck?: Debounced<Finding | undefined>;
   readonly fault?: Debounced<Finding | undefined>;
   readonly replicas?: Debounced<number>;
@@ -39,28 +44,31 @@ export interface TuningHistory {
 export interface TuningInput {
   readonly members: readonly MemberInput[];
   readonly bounds: Bounds;
-  /** The sizes that the members were last told to use. */
+  /** The members were last told to use these sizes. */
   readonly sizes: Sizes;
   readonly history?: TuningHistory;
-  /** It only diagnoses, and keeps the sizes within the bounds. */
+  /** A frozen tuner only diagnoses, and keeps the sizes within the bounds. */
   readonly isFrozen?: boolean;
-  /** In milliseconds, on any steady clock. */
+  /** The time is in milliseconds, on any monotonic clock. */
   readonly now: number;
 }
 
 export interface TuningDecision {
   readonly sizes: Sizes;
-  /** Whether `sizes` differ from the input's. */
+  /** This is true if `sizes` differ from the input's. */
   readonly changed: boolean;
-  /** It stays the same, word for word, while nothing changes. So do `limits` and `replicasNeeded`. */
+  /** The reason stays the same, word for word, while nothing changes. So do `limits` and `replicasNeeded`. */
   readonly reason: string;
-  /** The fault and the bottleneck that no size relieves, if there are any. The root cause comes first. */
+  /** These are the fault and the bottleneck that no size relieves, if there are any. The root cause comes first. */
   readonly limits: readonly Omit<Finding, 'isOutage' | 'isPresumed' | 'lastedMs'>[];
   readonly replicasNeeded: number | undefined;
   readonly history: TuningHistory;
 }
 
-/** The sizes for every member of a cluster, set by its neediest. It may be called as often as reports arrive. */
+/**
+ * Decides the sizes for every member of a cluster, by the needs of its busiest. It may be called as often as reports
+ * arrive.
+ */
 export function tune(input: TuningInput): TuningDecision {
   const { sizes, history = {}, now } = input;
   const bounded = clampSizes(sizes, input.bounds);
@@ -70,7 +78,7 @@ export function tune(input: TuningInput): TuningDecision {
   const members = input.members.filter(({ reports }) => reports.length > 0);
   if (members.length === 0 || members.some(({ ageMs }) => ageMs > STALE_AFTER_MS))
     return decide(sizes, undefined, { ...history, peakNeeds: undefined });
-  // One decision for each round of reports, made once all of them show the present sizes.
+  // The tuner decides once for each round of reports, when all of them show the present sizes.
   const isNew = ({ reports, ageMs }: MemberInput): boolean =>
     now - ageMs > (history.decidedAt ?? -Infinity) && isDeepStrictEqual(reports.at(-1)!.sizes, sizes);
   if (!members.every(isNew)) return decide(sizes, undefined, history);
@@ -110,7 +118,7 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
 
   const threads = sizeThreads(situation, before.threads ?? {});
   history = { ...history, threads: threads.memory };
-  // What was learned of handlers held for the threads that there were.
+  // What was learned about handlers applies only to the old number of threads.
   if (threads.change) history = { ...history, searches: undefined, peakNeeds: undefined };
   if (threads.change || threads.isWaiting)
     return decide(sizes, threads.change, withLimit(situation, history, true));
@@ -151,7 +159,10 @@ function withLimit(situation: Situation, history: TuningHistory, isResizing: boo
   };
 }
 
-/** What decides whether more pods would help. Handlers that a dependency holds are no reason for them. */
+/**
+ * Returns the limit that decides whether more pods would help. Handlers that wait for a dependency are no reason for
+ * more pods.
+ */
 function bottleneckOf({ bottleneck, fault }: TuningHistory): Finding | undefined {
   const isBehindDependency =
     fault?.stated?.cause === 'Dependency' && bottleneck?.stated?.cause === 'Handlers';

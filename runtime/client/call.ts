@@ -9,23 +9,23 @@ const MAX_TRIES = 6;
 const REDIAL = { firstMs: 50, maxMs: 1000 };
 
 export interface CallHost {
-  /** Sends it on a link, now or when there is one. */
+  /** Sends the call on a link, now or as soon as there is one. */
   dispatch(call: ClientCall): void;
   mayRetry(isFree: boolean): boolean;
-  /** Whether another pod could take a call now. */
+  /** Tells whether another pod could take a call now. */
   hasIdleLink(): boolean;
   timeOut(call: ClientCall): void;
   finished(call: ClientCall): void;
   late(response: LateResponse): void;
 }
 
-/** One call through all its tries. Only a try that is known not to have run is repeated. */
+/** Follows one call through all its tries. A try is repeated only if it is known not to have run. */
 export class ClientCall implements Awaiting {
   readonly outcome = Promise.withResolvers<unknown>();
   readonly deadline: number;
   readonly #host: CallHost;
   readonly #method: string;
-  /** The request's members, up to the timeout that is left. */
+  /** This is the request's JSON up to the value of the timeout, which each try fills in. */
   readonly request: string;
   readonly #timeoutMs: number;
   readonly #signal: AbortSignal | undefined;
@@ -82,7 +82,7 @@ export class ClientCall implements Awaiting {
     if (this.#end('over')) this.outcome.resolve(result);
   }
 
-  /** It did not run. `link` is the one that refused it, if it got as far as a pod. */
+  /** Retries or fails a call that did not run. `link` is the one that refused it, if the call got as far as a pod. */
   refuse(error: ErrorBody, link?: Link): void {
     if (this.#state !== 'open') return;
     const { cause, retryAfterMs = 0 } = Object(error.data) as { cause?: string; retryAfterMs?: number };
@@ -90,7 +90,7 @@ export class ClientCall implements Awaiting {
     if (link) link.busyUntil = now + retryAfterMs;
     this.#tries++;
     const waitMs = link ? (this.#host.hasIdleLink() ? 0 : retryAfterMs) : backoffMs(REDIAL, this.#tries);
-    // Neither a pod that has gone nor one that was never reached is loaded by a retry.
+    // A retry costs no budget if it adds no load to a pod, because the pod has gone or was never reached.
     const isFree = !link || cause === 'ShuttingDown';
     if (this.#tries >= MAX_TRIES || now + waitMs >= this.deadline || !this.#host.mayRetry(isFree))
       return this.fail(new CallError(error));
@@ -101,14 +101,14 @@ export class ClientCall implements Awaiting {
     if (this.#end('over')) this.outcome.reject(error);
   }
 
-  /** The server has the deadline too, so it needs no word of this. */
+  /** Fails the call at its deadline. The server knows the deadline too, so no cancellation is sent. */
   timeOut(): void {
     const fate = this.#sent ? 'and it may have run' : 'and it never ran';
     const message = `Past its deadline: ${this.#method} had no answer in ${Math.round(this.#timeoutMs)} ms, ${fate}`;
     if (this.#end('timedOut')) this.outcome.reject(new CallError({ code: CODES.pastDeadline, message }));
   }
 
-  /** Its signal has aborted. */
+  /** This is called when the call's signal aborts. */
   handleEvent(): void {
     this.#sent?.link.cancel(this.#sent.id);
     this.fail(this.#signal?.reason);

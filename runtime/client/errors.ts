@@ -6,7 +6,7 @@ export interface ErrorBody {
   readonly data?: unknown;
 }
 
-/** A call failed. Thrown on by a handler, it stays hidden from that handler's own caller. */
+/** This error says that a call failed. If a handler rethrows it, that handler's own caller does not see it. */
 export class CallError extends Error {
   override readonly name = 'CallError';
   readonly code: number;

@@ -1,4 +1,4 @@
-// `sluice-operator/client`
+// Users import this module as `sluice-operator/client`.
 import { EventEmitter } from 'node:events';
 import { CODES } from '../rpc/failures.ts';
 import { findExcess } from '../rpc/model/nesting.ts';
@@ -32,11 +32,14 @@ export type {
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 24 * 3_600_000;
 const MAX_OPEN_CALLS = 100_000;
-/** Room for the id and the timeout. */
+/** This much of a request is reserved for its id and timeout. */
 const ENVELOPE_BYTES = 100;
 const SCHEMES: Record<string, string> = { 'http:': 'ws:', 'ws:': 'ws:', 'https:': 'wss:', 'wss:': 'wss:' };
 
-/** `S` is the type of the service: `createClient<typeof service>({ url })`. It connects at the first call. */
+/**
+ * Creates a client, which connects at its first call. `S` is the service's type, as in `createClient<typeof service>({
+ * url })`.
+ */
 export function createClient<S = AnyService>(options: ClientOptions): Client<S> {
   return new Client(options);
 }
@@ -46,7 +49,7 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
   readonly #timeoutMs: number;
   readonly #links: Links;
   readonly #budget = new RetryBudget();
-  /** Calls that wait for a connection. */
+  /** These calls wait for a connection. */
   readonly #unsent = new Set<ClientCall>();
   readonly #deadlines = new DeadlineWatch<ClientCall>((call) => this.#timeOut(call));
   readonly #host: CallHost = {
@@ -69,7 +72,7 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     },
   };
   #openCalls = 0;
-  /** Set once it is closing. */
+  /** This is set once the client is closing, and resolves when its last call ends. */
   #idle: PromiseWithResolvers<void> | undefined;
 
   constructor({
@@ -105,12 +108,12 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     });
   }
 
-  /** The pods that it is connected to. */
+  /** Returns the names of the pods that the client is connected to. */
   get members(): string[] {
     return this.#links.members;
   }
 
-  /** Rejects with a `CallError`, or with the reason of the signal. */
+  /** Calls a method. The promise rejects with a `CallError`, or with the reason of the signal. */
   call<Name extends MethodName<S>>(
     method: Name,
     ...[params, options = {}]: CallArguments<S, Name>
@@ -154,7 +157,8 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     this.stats.calls++;
     this.#budget.noteCall();
     this.#deadlines.set(call, call.deadline);
-    // The server would close the connection under the other calls too, or answer with no id.
+    // An oversized request is failed here, because the server would close the connection that other calls share, or
+    // answer with no id.
     const isTooLarge = request.length * 3 > limit && Buffer.byteLength(request) > limit;
     const excess = isTooLarge ? `it is over ${MAX_REQUEST_BYTES} bytes` : findExcess(`{${request}`);
     if (excess) {

@@ -29,17 +29,17 @@ export interface Awaiting {
 }
 
 export interface LinkListener {
-  /** It has opened, or has been told of other peers. */
+  /** This is called when the link opens, and whenever its pod sends a new list of peers. */
   heardOf(link: Link, notice: PeersNotice): void;
-  /** It takes no more calls. `status` is set if the server turned its handshake away. */
+  /** This is called when the link stops taking calls. `status` is set if the server refused its handshake. */
   lost(link: Link, why: string, status?: number): void;
 }
 
-/** One WebSocket to one pod, and the calls that wait on it by id. */
+/** A link is one WebSocket to one pod, with the calls that wait for answers on it. */
 export class Link {
-  /** The pod's name, once it has said it. */
+  /** This is the pod's name, once the pod has sent it. */
   member: string | undefined;
-  /** It has refused a call, and others are preferred until then. */
+  /** After the pod refuses a call, other links are preferred until this time. */
   busyUntil = 0;
   readonly closed: Promise<void>;
   readonly #webSocket: WebSocket;
@@ -99,7 +99,7 @@ export class Link {
     return this.#awaiting.size;
   }
 
-  /** `members` are those of the request after its id. Returns the id. */
+  /** Sends a request and returns its id. `members` is the JSON of the request's members after the id. */
   send(members: string, call: Awaiting): number {
     const id = this.#nextId++;
     this.#awaiting.set(id, call);
@@ -112,19 +112,22 @@ export class Link {
       this.#write(`{"jsonrpc":"2.0","method":"${CANCEL_METHOD}","params":{"id":${id}}}`);
   }
 
-  /** Closes once its calls are answered. */
+  /** Closes the link once its calls are answered. */
   retire(): void {
     this.#isRetired = true;
     if (this.#awaiting.size === 0) this.#webSocket.close();
   }
 
-  /** For when only late responses can be left. */
+  /** Closes the link at once. Use this only when no call still waits on it. */
   close(): void {
     this.#isRetired = true;
     this.#webSocket.close();
   }
 
-  /** A pod whose node is lost closes nothing. Time is counted in these calls, so a pause of our own blames nobody. */
+  /**
+   * Pings a silent pod and drops a dead one, since a pod on a lost node closes nothing. Silence is counted in calls of
+   * this method, so a pause of the client blames no pod.
+   */
   checkPulse(intervalMs: number): void {
     if (this.#webSocket.readyState === WebSocket.CONNECTING) return;
     this.#silentMs += intervalMs;

@@ -14,21 +14,21 @@ export interface LinksOptions {
   readonly headers: Record<string, string>;
   readonly tls: ConnectionOptions;
   readonly discover: boolean;
-  /** A link has become usable. */
+  /** This is called when a link becomes usable. */
   readonly opened: () => void;
-  /** No link is usable, and the URL could not be reached. */
+  /** This is called when no link is usable and the URL could not be reached. */
   readonly unreachable: (why: string, status: number | undefined) => void;
 }
 
-/** A connection to each pod that can be reached directly, and one through the URL while there is no other. */
+/** Keeps a connection to each pod that can be reached directly, and one through the URL while there is no other. */
 export class Links {
   readonly #options: LinksOptions;
-  /** Those that take calls or are connecting, each with the peer that it was dialled as. */
+  /** These links take calls or are connecting. Each maps to the peer that it dialled. */
   readonly #active = new Map<Link, Peer | undefined>();
   readonly #all = new Set<Link>();
   readonly #failures = new Map<string, { count: number; retryAt: number }>();
   readonly #pulse = setInterval(() => this.#tick(), PULSE_MS).unref();
-  /** So that clients of a large cluster choose different pods. */
+  /** The seed makes the clients of a large cluster choose different pods. */
   readonly #seed = Math.random();
   #peers: readonly Peer[] = [];
   #turn = 0;
@@ -43,7 +43,10 @@ export class Links {
       .toSorted();
   }
 
-  /** The one with the fewest calls in flight, of those that have not just refused one. If there is none, it dials. */
+  /**
+   * Chooses the link with the fewest calls in flight, preferring those that have not just refused one. If there is
+   * none, it dials the URL.
+   */
   choose(now: number): Link | undefined {
     const links = this.#usable();
     const cost = (link: Link): number => (link.busyUntil > now ? link.load + 2 ** 30 : link.load);
@@ -111,10 +114,10 @@ export class Links {
     const link = new Link(address, { ...identity, ...tls, headers } as unknown as ClientOptions, {
       heardOf: (_, { self, peers }) => {
         if (!this.#active.has(link)) return;
-        // Pod addresses are reused.
+        // Pod addresses are reused, so the pod that answered may not be the one that was dialled.
         if (peer && self !== peer.name) return this.#lose(link, peer, true);
         if (peer) this.#failures.delete(peer.name);
-        // A pod that has just started knows of none.
+        // An empty list is ignored, because a pod that has just started knows of no peers.
         if (discover && peers.length > 0) this.#peers = this.#sample(peers);
         this.#matchPeers();
         this.#options.opened();

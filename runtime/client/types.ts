@@ -23,13 +23,16 @@ export type Params<S, Name extends MethodName<S>> = MethodsOf<S>[Name] extends {
   ? Input
   : Structured<FirstParameter<HandlerOf<MethodsOf<S>[Name]>>>;
 
-/** JSON-RPC's params are an object or an array. */
+/** JSON-RPC's params are an object or an array, so single values are excluded. */
 type Structured<T> = unknown extends T ? T : Exclude<T, string | number | boolean>;
 
 export type Result<S, Name extends MethodName<S>> =
   HandlerOf<MethodsOf<S>[Name]> extends (...parameters: never) => infer R ? AsJson<Awaited<R>> : never;
 
-/** What arrives after JSON: a Date as a string, a small BigInt as a number, and nothing as null. */
+/**
+ * This is the type of a value after JSON: a Date arrives as a string, a small BigInt as a number, and undefined as
+ * null.
+ */
 type AsJson<T> = unknown extends T ? T : T extends undefined | void ? null : InJson<T>;
 type InJson<T> = T extends { toJSON(): infer J }
   ? J
@@ -51,40 +54,40 @@ export type CallArguments<S, Name extends MethodName<S>> =
 export type AnyService = Record<string, (params: unknown) => unknown>;
 
 export interface ClientOptions {
-  /** `status.endpoints.webSocket` or `.http`. */
+  /** Give the cluster's `status.endpoints.webSocket` or `status.endpoints.http`. */
   readonly url: string | URL;
-  /** For `spec.auth`. */
+  /** Give a bearer token if the cluster has `spec.auth`. */
   readonly token?: string;
-  /** For calls that give none. 30 s if left out. */
+  /** Calls that give no timeout get this one. The default is 30 s. */
   readonly timeoutMs?: number;
-  /** Sent once for each connection, and seen by handlers as `metadata`. */
+  /** These headers are sent once for each connection, and handlers see them as `metadata`. */
   readonly headers?: Record<string, string>;
-  /** Such as `ca`. */
+  /** These are options for TLS connections, such as `ca`. */
   readonly tls?: ConnectionOptions;
-  /** False sends every call through `url`, and never to a pod's own address. */
+  /** If this is false, every call goes through `url`, and never to a pod's own address. */
   readonly discover?: boolean;
 }
 
 /** A handler's context fits here, which passes its deadline, cancellation and trace on. */
 export interface CallOptions {
   readonly timeoutMs?: number | undefined;
-  /** On the clock of `Date.now()`. */
+  /** The deadline is a time on the clock of `Date.now()`. */
   readonly deadline?: number | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly trace?: (Pick<Trace, 'traceparent'> & Partial<Pick<Trace, 'tracestate'>>) | undefined;
 }
 
-/** A response that came after its call had timed out. */
+/** This describes a response that came after its call had timed out. */
 export interface LateResponse {
   readonly method: string;
   readonly member: string;
-  /** Undefined if the call succeeded. */
+  /** The error code is undefined if the call succeeded. */
   readonly code: number | undefined;
   readonly timeoutMs: number;
   readonly totalMs: number;
   readonly queueMs: number;
   readonly handlerMs: number;
-  /** The rest: the network, the pod's IO thread, and this process's own event loop. */
+  /** This is the rest of the time, spent in the network, the pod's IO thread and this process's own event loop. */
   readonly transitMs: number;
 }
 

@@ -3,10 +3,13 @@ import { inflateSync, zstdDecompressSync } from 'node:zlib';
 import { decompressLz4 } from './lz4.ts';
 
 const COMPRESSED_FLAG = 1;
-/** By bits 8 to 10 of the flag. Older clients know only zlib, and leave those bits 0. */
+/** Bits 8 to 10 of the flag index this list. Older clients know only zlib, and leave those bits 0. */
 const DECOMPRESSORS = [inflateSync, decompressLz4, zstdDecompressSync, inflateSync];
 
-/** The body as its producer was given it. Undefined if that is over `maxBytes`, or the body is not what its flag says. */
+/**
+ * Returns the body as its producer was given it, or undefined if that is over `maxBytes` or the body does not match its
+ * flag.
+ */
 export function decompressBody(body: Uint8Array, systemFlag: number, maxBytes: number): Buffer | undefined {
   const bytes = Buffer.from(body.buffer, body.byteOffset, body.length);
   if (!(systemFlag & COMPRESSED_FLAG)) return bytes;

@@ -19,7 +19,7 @@ export const Duration = z
   .max(32)
   .regex(new RegExp(String.raw`^\+?(${DURATION_PART})+$`), HINT);
 
-/** The length of a duration in whole milliseconds. It is written as in Go, and `d` is 24 hours. */
+/** Returns a duration in whole milliseconds. A duration is written as in Go, and `d` is 24 hours. */
 export function parseDurationMs(duration: string): number {
   let totalMs = 0;
   for (const [, digits, unit = ''] of duration.matchAll(new RegExp(DURATION_PART, 'g'))) {

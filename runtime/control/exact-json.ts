@@ -1,39 +1,42 @@
-// JSON for users' values, which must not change on the way. Both directions use the engine's own fast code first, and
-// take a slower way only for a value that it would change.
+// This module reads and writes users' values as JSON without changing them. Both directions try the engine's fast code
+// first, and take a slower way only for a value that it would change.
 
-/** Turning digits into a BigInt takes more than linear time. */
+/** Integers are limited in length, because turning digits into a BigInt takes more than linear time. */
 export const MAX_INTEGER_DIGITS = 4300;
 const INTEGER = /^-?\d+$/;
 const MAX_QUOTED_LENGTH = 100;
 
-/** A value cannot go to or from JSON unchanged. The message continues "its result has" or the like. */
+/**
+ * This error says that a value cannot go to or from JSON unchanged. Its message continues a phrase such as "its result
+ * has".
+ */
 export class InexactError extends TypeError {}
 
 export interface WriteOptions {
   readonly indent?: number;
   /**
-   * The reader is `parseExact`. It would take the digits of a number such as 1e20 for a BigInt, so that is written with
-   * its exponent. Others get the digits, since Go reads no exponent into an integer.
+   * Set this if the reader is `parseExact`, which would take the digits of a number such as 1e20 for a BigInt. Such a
+   * number is then written with its exponent. Other readers get the digits, since Go reads no exponent into an integer.
    */
   readonly isReadExactly?: boolean;
-  /** Told of each NaN or invalid Date. They stand for no value, and so are written as null. */
+  /** This is called for each NaN or invalid Date. They stand for no value, and so are written as null. */
   readonly onNoValue?: (what: string) => void;
 }
 
-/** As JSON.parse, but an integer that a number cannot hold exactly becomes a BigInt. */
+/** Works like JSON.parse, but an integer that a number cannot hold exactly becomes a BigInt. */
 export function parseExact(text: string): unknown {
   const value: unknown = JSON.parse(text);
   return hasLargeNumber(value) ? JSON.parse(text, reviveLargeNumber) : value;
 }
 
-/** As JSON.stringify, but a BigInt is written as a number, a Map as an object, and a Set as an array. */
+/** Works like JSON.stringify, but writes a BigInt as a number, a Map as an object, and a Set as an array. */
 export function stringifyExact(value: unknown, options?: WriteOptions): string | undefined {
   try {
     const text = JSON.stringify(value, undefined, options?.indent) as string | undefined;
     if (!isChangedByJson(value, options?.isReadExactly ? Number.MAX_SAFE_INTEGER : Number.MAX_VALUE))
       return text;
   } catch {
-    // Perhaps for a BigInt. Any other cause throws again.
+    // The cause may be a BigInt, which the slower way can write. Any other cause throws again there.
   }
   return stringifyWithCare(value, options);
 }
@@ -64,7 +67,7 @@ function reviveLargeNumber(key: string, value: unknown, context?: { source?: str
   throw new InexactError(`${what} in the field "${key.slice(0, MAX_QUOTED_LENGTH)}"`);
 }
 
-/** It is small, so that V8 inlines it and makes no call for a string or a number. */
+/** This function is kept small, so that V8 inlines it and makes no call for a string or a number. */
 function isChangedByJson(value: unknown, maxNumber: number): boolean {
   if (typeof value === 'number') return !(Math.abs(value) <= maxNumber);
   return (
@@ -88,7 +91,7 @@ function stringifyWithCare(
   root: unknown,
   { indent, isReadExactly, onNoValue }: WriteOptions = {},
 ): string | undefined {
-  /** The objects that are being written, from the outermost in. They name the field at fault. */
+  /** These objects are being written, from the outermost in. Their keys name the field at fault. */
   const open: { readonly key: string; readonly given: unknown; readonly written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, given: unknown): unknown {
     if (typeof given === 'bigint') return JSON.rawJSON(String(given));

@@ -4,9 +4,11 @@ export interface ExecutorPlan {
   readonly name: string;
   readonly queues: number;
   readonly handlers: number;
-  /** For each queue. */
+  /** This limit applies to each of the executor's queues. */
   readonly maxQueueLength: number;
-  /** The user gave its handlers or their share, so the tuner does not size it by name. */
+  /**
+   * This is true if the user gave the executor's handlers or their share, so that the tuner does not size it by name.
+   */
   readonly isFixed?: boolean;
 }
 
@@ -17,17 +19,17 @@ export const SPLIT_EXECUTORS = { Write: 'default.write', Read: 'default.read', S
 const QUEUED_CALLS_PER_HANDLER = 10;
 const NAMED_HANDLERS = 10;
 const MIN_NAMED_QUEUE_LENGTH = 100;
-/** Two, so that a call that spins does not hold up the next. */
+/** An exclusive method runs two calls at once by default, so that a call that spins does not hold up the next. */
 const EXCLUSIVE_CONCURRENCY = 2;
 
-/** HBase's stock sizes. A small default executor cannot starve them. */
+/** These executors have HBase's stock sizes, so a small default executor cannot starve them. */
 const RESERVED = new Map([
   ['priority', { handlers: 20, handlerFactor: 0.5 }],
   ['replication', { handlers: 3, handlerFactor: 0.1 }],
   ['metaTransition', { handlers: 1, handlerFactor: 0.1 }],
 ]);
 
-/** Whether `handlers`, and so the tuner, sizes this executor. */
+/** Tells whether an executor is the default one or a part of it, which `handlers` sizes. */
 export function isDefaultExecutor(name: string): boolean {
   return name === 'default' || name.startsWith('default.');
 }
@@ -40,7 +42,7 @@ export function stockHandlers(executor: string): number {
   return RESERVED.get(executor)?.handlers ?? NAMED_HANDLERS;
 }
 
-/** The executor that a method asks for. A cap on its concurrency is one of its own. */
+/** Returns the executor that a method asks for. A method with a cap on its concurrency has an executor of its own. */
 export function executorOf(
   method: string,
   { executor, maxConcurrency, exclusive }: MethodSettings,
@@ -85,17 +87,17 @@ export function planExecutors(
   return [...split.map(([name, share]) => planTunedShare(scheduler, name, share)), ...others];
 }
 
-/** The part of the default executor that the tuner may keep for one method. */
+/** Returns the name of the part of the default executor that the tuner may keep for one method. */
 export function shareOfMethod(method: string): string {
   return `default.method.${method}`;
 }
 
-/** Whether the settings leave it to the tuner to divide the default executor by access. */
+/** Tells whether the settings let the tuner divide the default executor by access. */
 export function maySplit({ type, readRatio }: Pick<SchedulerSettings, 'type' | 'readRatio'>): boolean {
   return type === 'Simple' && readRatio === 0;
 }
 
-/** A class that was idle has few handlers, and its queue must hold a burst until it has more. */
+/** A share that was idle has few handlers, so it gets a queue that can take a burst until the tuner adds more. */
 function planTunedShare(scheduler: SchedulerSettings, name: string, handlers: number): ExecutorPlan {
   const plan = { ...planDefaults(scheduler, handlers)[0]!, name };
   const isShort = plan.queues * plan.maxQueueLength < MIN_NAMED_QUEUE_LENGTH;
@@ -169,7 +171,7 @@ function times(count: number, ratio: number): number {
   return Math.fround(count * Math.fround(ratio));
 }
 
-/** Where a cluster's resource gives a setting of this executor. */
+/** Returns the path of the spec field that gives a setting of this executor. */
 export function fieldOf(executor: string, setting: string): string {
   return `spec.scheduler.${isDefaultExecutor(executor) ? '' : `executors.${executor}.`}${setting}`;
 }

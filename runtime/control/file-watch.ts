@@ -2,7 +2,10 @@ import { unwatchFile, watchFile } from 'node:fs';
 
 const POLL_MS = 200;
 
-/** Polls, since editors save by renaming and a missing file may appear. Changes that come together count as one. */
+/**
+ * Watches files by polling, since editors save by renaming and a missing file may appear. Changes that come together
+ * count as one.
+ */
 export class FileWatch {
   readonly #files = new Set<string>();
   readonly #onChange: () => void;

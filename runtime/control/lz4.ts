@@ -1,4 +1,5 @@
-// LZ4's frame format. The library trusts its input and has no limit, so every block is measured before it runs.
+// This module reads LZ4's frame format. The library trusts its input and has no limit, so every block is measured
+// before it is decompressed.
 import lz4 from 'lz4js';
 
 const MAGIC = 0x184d2204;
@@ -11,7 +12,7 @@ interface Block {
   readonly isCompressed: boolean;
 }
 
-/** Throws for what is no LZ4 frame, or would be longer than the limit. */
+/** Throws if the input is not an LZ4 frame, or if the output would be longer than the limit. */
 export function decompressLz4(frame: Buffer, { maxOutputLength }: { maxOutputLength: number }): Buffer {
   let length = 0;
   for (const { bytes, isCompressed } of blocksOf(frame)) {
@@ -25,7 +26,7 @@ export function decompressLz4(frame: Buffer, { maxOutputLength }: { maxOutputLen
   return output;
 }
 
-/** Checksums are passed over, since the log has its own. A read past the end throws. */
+/** Yields a frame's blocks. Checksums are skipped, since the log has its own. A read past the end throws. */
 function* blocksOf(frame: Buffer): Generator<Block> {
   const flags = frame.readUInt8(4);
   if (frame.readUInt32LE(0) !== MAGIC || flags & FrameFlag.dictionary) throw new Error('it is no LZ4 frame');
@@ -39,7 +40,10 @@ function* blocksOf(frame: Buffer): Generator<Block> {
   if (frame.length > at + 8) throw new Error('more follows the LZ4 frame');
 }
 
-/** A block is a run of sequences. Each has literal bytes and then, but for the last, a match in the earlier output. */
+/**
+ * Returns where a block's output ends. A block is a run of sequences, each with literal bytes and then, except for the
+ * last, a match in the earlier output.
+ */
 function endOfOutput(block: Buffer, start: number): number {
   let [at, end] = [0, start];
   const readLength = (nibble: number): number => {

@@ -5,54 +5,60 @@ const amount = z.number().min(0);
 /** Failures further apart than this are not part of one streak. */
 export const MAX_STREAK_GAP_MS = 30_000;
 
-/** Calls that ran, and whose callers got no result. */
+/** Losses count the calls that ran, but whose callers got no result. */
 export const Losses = z.object({
-  /** Their deadline passed, or their callers gave up after an unusually long wait. */
+  /** A call is late if its deadline passed, or its caller gave up after an unusually long wait. */
   late: amount,
-  /** Of the late ones, those whose own code had a worker's thread at that moment. */
+  /** These late calls had a worker's thread at that moment. */
   lateOnThread: amount.default(0),
-  /** Of the late ones, those that had no worker, or whose worker was kept by other code. */
+  /** These late calls had no worker, or other code was blocking their worker. */
   lateHeldUp: amount.default(0),
-  /** They ended in time, with an error that is the server's fault: a 5xx. */
+  /** These calls ended in time, with an error that is the server's fault (a 5xx). */
   failed: amount,
 });
 export type Losses = z.infer<typeof Losses>;
 
-/** The losses of a method since its last call that ended well. */
+/** A streak counts a method's losses since its last successful call. */
 export const Streak = Losses.extend({
-  /** Since the first of them, and since the latest. */
+  /** `forMs` is the time since the first loss of the streak, and `agoMs` the time since the latest. */
   forMs: amount,
   agoMs: amount,
   longestGapMs: amount,
 });
 export type Streak = z.infer<typeof Streak>;
 
-/** How a method's calls stood as a report's window ended. */
+/** This describes a method's calls at the end of a report's window. */
 export const MethodState = z.object({
   name: z.string(),
-  /** Calls that hold a handler, and how long the oldest has. */
+  /** `running` counts the calls that have a handler, and `oldestMs` is how long the oldest has had one. */
   running: amount,
   oldestMs: amount,
-  /** Of those, the ones that have run far longer than its calls do, and whose callers still wait. */
+  /** These running calls have taken far longer than the method's calls do, and their callers still wait. */
   overdue: amount,
-  /** The overdue calls, if there is enough evidence that they are not just slow. */
+  /** The overdue calls count as hung if there is enough evidence that they are not just slow. */
   hung: amount,
-  /** Calls that began after its last success and wait for something, if it has had none for longer than is usual. */
+  /**
+   * If the method has had no success for longer than is usual, this counts the calls that began since and wait for
+   * something.
+   */
   stalled: amount,
-  /** How long it has had calls to run and no success. */
+  /** The method has had calls to run, and no success, for this long. */
   quietMs: amount,
-  /** How long an overdue call has kept its worker's thread without a break. */
+  /** An overdue call has occupied its worker's thread for this long without a break. */
   spinningMs: amount,
-  /** How long a timer or a listener has kept the worker of an overdue call without a break. */
+  /** A timer or a listener has blocked the worker of an overdue call for this long without a break. */
   blockedMs: amount.default(0),
-  /** Its open streams, if it has had streams for some seconds and none has sent anything or ended by itself. */
+  /**
+   * This counts the open streams, if the method has had streams for some seconds and none has sent anything or ended by
+   * itself.
+   */
   silent: amount.default(0),
   isExclusive: z.boolean(),
   timeoutMs: amount.optional(),
-  /** The mean of its latest successful calls. Absent until one has succeeded. */
+  /** This is the mean time of the method's latest successful calls. It is absent until one has succeeded. */
   usualMs: amount.optional(),
   streak: Streak.optional(),
-  /** Of its latest failed call. `Thrown` is an error that the method chose to show its caller. */
+  /** This describes the method's latest failed call. `Thrown` is an error that the method chose to show its caller. */
   lastFailure: z
     .object({ kind: z.enum(['Unexpected', 'Thrown', 'WorkerLost']), code: z.number() })
     .optional(),

@@ -17,26 +17,26 @@ export const DEFAULT_PORTS = {
 } as const;
 export type Listener = keyof typeof DEFAULT_PORTS;
 
-/** A pod listens on the ports that are named here. With 0 the system chooses. */
+/** A pod listens on the ports that are named here. The system chooses a port that is given as 0. */
 export const Ports = z.partialRecord(
   z.enum(Object.keys(DEFAULT_PORTS) as [Listener, ...Listener[]]),
   z.int().min(0).max(65_535),
 );
 export type Ports = z.infer<typeof Ports>;
 
-/** The files in `tlsDir`. Every member of a cluster has the same certificate. */
+/** These files are in `tlsDir`. Every member of a cluster has the same certificate. */
 export const TLS_FILES = { ca: 'ca.crt', cert: 'tls.crt', key: 'tls.key' } as const;
 
 /**
- * Names in the certificates that a cluster's CA issues, as common name and DNS name. The control port
- * admits only the operator, so that code in a pod cannot direct its siblings.
+ * A cluster's CA issues certificates with these common names and DNS names. The control port admits only the operator,
+ * so that code in a pod cannot direct its siblings.
  */
 export const TLS_NAMES = { member: 'member.sluice.internal', operator: 'operator.sluice.internal' } as const;
 
-/** The keys of a user's Secret. */
+/** A user's Secret has these keys. */
 export const CREDENTIAL_FILES = { accessKey: 'accessKey', secretKey: 'secretKey' } as const;
 
-/** What one of those is called in `keysDir`, which has every user's. */
+/** Returns the name of a user's key file in `keysDir`, which has the keys of all users. */
 export function keyFile(user: string, key: keyof typeof CREDENTIAL_FILES): string {
   return `${user}.${key}`;
 }
@@ -46,25 +46,25 @@ export const Isolation = z.enum(['Thread', 'Process']);
 export const RpcWorkload = z.object({
   kind: z.literal('RpcCluster'),
   modulePath: z.string(),
-  /** Beside those that the module names. */
+  /** These .proto files are served besides those that the module names. */
   protoPaths: z.array(z.string()).optional(),
   isolation: Isolation.optional(),
-  /** Left out, it follows the container's limit. */
+  /** If this is left out, a worker's memory limit follows the container's. */
   workerMemoryBytes: z.number().optional(),
-  /** Reloads the module when a file that it imports changes. */
+  /** If this is set, the module is reloaded when a file that it imports changes. */
   watch: z.boolean().optional(),
-  /** Has a file for each caller, which holds its bearer token. */
+  /** This folder has a file for each caller, which holds that caller's bearer token. */
   tokensDir: z.string().optional(),
-  /** Has the CREDENTIAL_FILES for its broker. */
+  /** This folder has the CREDENTIAL_FILES with which the pod signs in to its broker. */
   keysDir: z.string().optional(),
-  /** Has the `cert` and `key` of TLS_FILES, for the client ports. */
+  /** This folder has the `cert` and `key` of TLS_FILES for the client ports. */
   serverTlsDir: z.string().optional(),
 });
 export type RpcWorkload = z.infer<typeof RpcWorkload>;
 
 export const BrokerWorkload = z.object({
   kind: z.literal('BrokerCluster'),
-  /** RocketMQ's broker name. */
+  /** A shard's name is what RocketMQ calls the broker name. */
   shardName: z.string(),
   dataDir: z.string(),
   keysDir: z.string(),
@@ -72,12 +72,14 @@ export const BrokerWorkload = z.object({
 });
 export type BrokerWorkload = z.infer<typeof BrokerWorkload>;
 
-/** Read once, at start. It holds the live settings too, so that a pod can start while the operator is away. */
+/**
+ * A pod reads this once, at start. It includes the live settings, so that a pod can start while the operator is away.
+ */
 export const PodConfig = z.object({
   clusterName: z.string(),
-  /** Left out, the pod listens on every address. */
+  /** If this is left out, the pod listens on every address. */
   host: z.string().optional(),
-  /** Set by `sluice dev`: HTTP requests must be addressed to this machine, or to one of these names. */
+  /** `sluice dev` sets this. HTTP requests must then be addressed to this machine, or to one of these names. */
   allowedHosts: z.array(z.string()).optional(),
   ports: Ports,
   tlsDir: z.string(),

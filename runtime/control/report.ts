@@ -15,41 +15,47 @@ export type Stage = (typeof STAGES)[number];
 /** The upper bounds of `Load.sendTimes`, from 0.25 ms to 4 s. One more bucket takes everything slower. */
 export const SEND_BOUNDS_MS = Array.from({ length: 29 }, (_, index) => 0.25 * Math.SQRT2 ** index);
 
-/** Why a pod cannot do its work. It becomes the reason and message of a condition. */
+/** A problem says why a pod cannot do its work. It becomes the reason and message of a condition. */
 export const Problem = z.object({
   reason: z.string().regex(/^[A-Z][A-Za-z]{0,63}$/),
   message: z.string().max(MAX_PROBLEM_LENGTH),
 });
 export type Problem = z.infer<typeof Problem>;
 
-/** Makes a problem, or an event, of text that may be a module's. It ends up in conditions and terminals. */
+/**
+ * Makes a problem or an event from text that may be a module's. Control characters are removed, since it ends up in
+ * terminals.
+ */
 export function toProblem(reason: string, text: string): Problem {
   return { reason, message: text.slice(0, MAX_PROBLEM_LENGTH).replaceAll(/\s*\p{Cc}[\s\p{Cc}]*/gu, ' ') };
 }
 
-/** What one executor did in a report's window. */
+/** This is what one executor did in a report's window. */
 export const ExecutorLoad = z.object({
   name: z.string(),
   handlers: amount,
-  /** A setting gives its handlers, or their share. */
+  /** This is true if a setting gives the executor's handlers, or their share. */
   isFixed: z.boolean(),
-  /** `running` and `queued` are as the window ended. */
+  /** `running` and `queued` are counted at the end of the window. */
   running: amount,
   queued: amount,
-  /** The most calls that were running or waiting at once. */
+  /** This is the most calls that were running or waiting at once. */
   peak: amount,
-  /** Every call offered, those refused included. */
+  /** This counts every call that was offered, including the refused ones. */
   arrived: amount,
   refused: amount,
-  /** Of those refused, the ones that met the byte cap. */
+  /** This counts the calls that were refused because of the byte cap. */
   refusedForBytes: amount,
   expired: amount,
   completed: amount,
-  /** Of those completed, the ones whose deadline had passed or whose caller had gone. */
+  /** This counts the completed calls whose deadline had passed or whose caller had gone. */
   late: amount,
-  /** Of the rest, the ones that ended in a 5xx. An overloaded dependency often fails fast. */
+  /** This counts the other completed calls that ended in a 5xx. An overloaded dependency often fails fast. */
   failed: amount,
-  /** Summed over calls, unfinished ones included: time holding a handler, and time waiting for one. */
+  /**
+   * `busyMs` sums the time that calls had a handler, and `waitMs` the time that they waited for one. Unfinished calls
+   * count too.
+   */
   busyMs: amount,
   waitMs: amount,
   /** Time waiting with a handler free, because no worker could start the call, or because scans are paced. */
@@ -63,61 +69,61 @@ export const MethodLoad = z.object({
   access: Access,
   executor: z.string(),
   arrived: amount,
-  /** Refused, or expired while waiting. */
+  /** This counts the calls that were refused, or that expired while waiting. */
   unserved: amount,
-  /** Calls that ran, counted when their callers were answered or left. A handler may stay taken for longer. */
+  /** This counts the calls that ran, when their callers are answered or leave. A handler may stay taken for longer. */
   completed: amount,
-  /** Of those, the ones whose callers left before a result was due. */
+  /** This counts the completed calls whose callers left before a result was due. */
   cancelled: amount.default(0),
   ...Losses.shape,
-  /** Summed over the completed calls. */
+  /** `waitMs` and `runMs` are summed over the completed calls. */
   waitMs: amount,
   runMs: amount,
   /** Of the completed calls' requests, and of the messages that a broker read for them. */
   bytes: amount.optional(),
-  /** How long its code kept a worker's thread. The rest of `runMs` is waiting. */
+  /** The method's code occupied a worker's thread for this long. It spent the rest of `runMs` waiting. */
   threadMs: amount,
 });
 export type MethodLoad = z.infer<typeof MethodLoad>;
 
 export const NetworkLoad = z.object({
   connections: amount,
-  /** The kernel's Recv-Q and Send-Q, summed over client connections. */
+  /** These are the kernel's Recv-Q and Send-Q, summed over client connections. */
   receiveQueueBytes: amount,
   sendQueueBytes: amount,
-  /** Responses that the kernel has had no room for. */
+  /** This counts the bytes of responses that the kernel has had no room for. */
   unsentBytes: amount,
-  /** Turns of the IO threads' event loops, and the events that the kernel gave them. */
+  /** `wakeUps` counts the turns of the IO threads' event loops, and `events` the events that the kernel gave them. */
   wakeUps: amount,
   events: amount,
-  /** The client that has gone longest without taking any of its unsent bytes. */
+  /** This client has gone longest without taking any of its unsent bytes. */
   stalledReader: z.object({ address: z.string(), bytes: amount, forMs: amount }).optional(),
 });
 export type NetworkLoad = z.infer<typeof NetworkLoad>;
 
-/** A master's view of one follower. */
+/** This is a master's view of one follower. */
 export const ReplicaLoad = z.object({
   name: z.string(),
-  /** Shipments that it acknowledged, and the time from sending to that, summed. */
+  /** `acks` counts the shipments that the follower acknowledged, and `ackMs` sums the time that each took. */
   acks: amount,
   ackMs: amount,
-  /** The age of the oldest that it has not. */
+  /** This is the age of the oldest shipment that the follower has not acknowledged. */
   waitingMs: amount,
   lagBytes: amount,
 });
 export type ReplicaLoad = z.infer<typeof ReplicaLoad>;
 
-/** For each thread, the share of the window that its event loop was not idle. */
+/** For each thread, this is the share of the window in which its event loop was not idle. */
 const Utilization = z.array(amount.max(1)).max(1024);
 
-/** What the tuner goes by. */
+/** The tuner decides from these measurements. */
 export const Load = z.object({
   executors: z.array(ExecutorLoad).max(2048),
-  /** Those in trouble, and then the busiest. */
+  /** The methods in trouble come first, and then the busiest. */
   methods: z.array(MethodLoad).max(MAX_REPORTED_METHODS),
-  /** Of the same methods. A broker has none. */
+  /** These are the states of the same methods. A broker has none. */
   states: z.array(MethodState).max(MAX_REPORTED_METHODS).default([]),
-  /** The latest in the pod's life, the oldest first. */
+  /** These are the latest workers that the pod lost, the oldest first. */
   replacements: z.array(Replacement).max(KEPT_REPLACEMENTS).default([]),
   stages: z.record(z.enum(STAGES), z.object({ calls: amount, ms: amount })),
   /** From a broker that had sends: how many took how long, from their arrival to their acknowledgement. */
@@ -125,15 +131,15 @@ export const Load = z.object({
   /** IO thread 0 comes first. Retired threads are left out. */
   ioThreads: Utilization,
   workers: Utilization,
-  /** Cores that the process used, its worker processes included, and cores that it may use. */
+  /** `usedCores` is what the pod used, including its worker processes, and `availableCores` is what it may use. */
   usedCores: amount,
   availableCores: amount,
-  /** The part of `usedCores` that the shared workers used. */
+  /** The shared workers used this part of `usedCores`. */
   workerCores: amount,
-  /** The share of its cgroup's periods in which the CPU quota stopped it. */
+  /** The CPU quota stopped the pod in this share of its cgroup's periods. */
   throttled: amount,
   residentBytes: amount,
-  /** The container's limit, if it has one. */
+  /** This is the container's memory limit, if it has one. */
   memoryLimitBytes: amount.optional(),
   network: NetworkLoad,
   replicas: z.array(ReplicaLoad).max(64),
@@ -145,12 +151,12 @@ export const MAX_LISTED = 20_000;
 
 const name = z.string().max(255);
 const listOf = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(item).max(MAX_LISTED);
-/** A name that a shard has deleted, with the log offset at which it last did. */
+/** A tombstone names something that a shard has deleted, with the log offset of the latest deletion. */
 export const Tombstone = Deletion.extend({ deletedAt: amount });
 export type Tombstone = z.infer<typeof Tombstone>;
 const Created = z.object({ name, createdAt: amount });
 
-/** What resources declare, as the log has it. */
+/** These are the declared topics and groups, as the shard's log has them. */
 export const Declared = z.object({
   topics: listOf(z.object({ name, queues: z.int(), messages: amount })),
   groups: listOf(
@@ -168,7 +174,7 @@ export const Declared = z.object({
 });
 export type Declared = z.infer<typeof Declared>;
 
-/** What a member mends on its volume by itself. */
+/** A member makes these kinds of repair to its volume by itself. */
 export const REPAIR_KINDS = [
   'checkpoint',
   'index',
@@ -188,21 +194,21 @@ export const Conflict = z.object({
 });
 export type Conflict = z.infer<typeof Conflict>;
 
-/** What only a broker has to say. */
+/** Only a broker's report has these fields. */
 export const BrokerReport = z.object({
-  /** From a master. */
+  /** Only a master reports what is declared. */
   declared: Declared.optional(),
-  /** From a master, while any shard is draining. */
+  /** A master reports which groups read which topics, while any shard is draining. */
   readers: z.array(Reader.extend({ isDropped: z.boolean() })).optional(),
-  /** From a master: groups whose members subscribe to different messages. */
+  /** A master reports the groups whose members subscribe to different messages. */
   conflicts: z.array(Conflict).max(MAX_REPORTED_GROUPS).optional(),
-  /** From the master of a draining shard. */
+  /** The master of a draining shard reports what is left to consume. */
   left: z
     .object({ isClosed: z.boolean(), unread: amount, holders: z.string().max(MAX_PROBLEM_LENGTH).optional() })
     .optional(),
-  /** How much of the log is acknowledged and applied. */
+  /** The log is acknowledged and applied up to this offset. */
   logOffset: amount.optional(),
-  /** From a master that is asked for them: what it has, and what it has deleted. Too long a list is left out. */
+  /** A master that is asked to lists what it has and what it has deleted. A list that is too long is left out. */
   contents: z
     .object({
       topics: listOf(Created).optional(),
@@ -210,21 +216,24 @@ export const BrokerReport = z.object({
       tombstones: listOf(Tombstone),
     })
     .optional(),
-  /** From a master that has done as `rejoin` says. */
+  /** A master sets this once it has made the deletions that `rejoin` asks for. */
   hasRejoined: z.boolean().optional(),
   usedBytes: amount,
   capacityBytes: amount,
-  /** From a master whose disk is filling: what keeps it from being freed. */
+  /** A master whose disk is filling says here what keeps space from being freed. */
   holder: z.string().max(MAX_PROBLEM_LENGTH).optional(),
   pendingTimers: amount,
-  /** From a master: how long ago the earliest undelivered timer was due. */
+  /** A master reports how long ago its earliest undelivered timer was due. */
   timerOverdueMs: amount.default(0),
-  /** Since the process started, by kind. */
+  /** This counts the repairs of each kind since the process started. */
   repairs: z.record(z.string().max(64), amount).default({}),
   openTransactions: amount,
-  /** Messages that were deleted before a group had consumed them, for the groups that lost most. */
+  /** This counts the messages that were deleted before a group had consumed them, for the groups that lost most. */
   expired: z.array(z.object({ group: z.string().max(255), messages: amount })).max(MAX_REPORTED_GROUPS),
-  /** Connections that Permissive mode has let in without a signature, and where the latest came from. */
+  /**
+   * These count the connections that Permissive mode has let in without a signature, and say where the latest came
+   * from.
+   */
   unsignedConnections: amount,
   unsignedHosts: z.array(z.string().max(64)).max(16),
 });
@@ -232,23 +241,26 @@ export type BrokerReport = z.infer<typeof BrokerReport>;
 
 const ReportFields = z.object({
   windowMs: amount,
-  /** How long `sizes` had been in force when the window began. */
+  /** `sizes` had been in force for this long when the window began. */
   sinceResizeMs: amount,
-  /** The name of `sinceResizeMs` in 0.1.0. Pods send both, because an operator of that release requires this one. */
+  /**
+   * This is the name of `sinceResizeMs` in 0.1.0. Pods send both, because an operator of that release requires this
+   * one.
+   */
   settledMs: amount.optional(),
-  /** What /readyz says. */
+  /** This is what /readyz answers. */
   ready: z.boolean(),
   problem: Problem.optional(),
-  /** The sizes in force. */
+  /** These sizes were in force during the window. */
   sizes: Sizes,
   pin: Pin.optional(),
-  /** Threads that run JavaScript: the supervisor, IO threads and workers. */
+  /** This counts the threads that run JavaScript: the supervisor, the IO threads and the workers. */
   threads: z.int().min(1),
   load: Load,
   broker: BrokerReport.optional(),
 });
 
-/** What a pod measured since its last report. A pod of 0.1.0 sends `settledMs` and no `sinceResizeMs`. */
+/** A report is what a pod measured since its last one. A pod of 0.1.0 sends `settledMs` and no `sinceResizeMs`. */
 export const Report = z.preprocess(
   (sent: { settledMs?: unknown } | null) => ({ sinceResizeMs: sent?.settledMs, ...sent }),
   ReportFields,

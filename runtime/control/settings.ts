@@ -3,20 +3,23 @@ import { z } from 'zod';
 const count = z.int().min(0);
 const ratio = z.number().min(0).max(1);
 
-/** `handlers` is the default executor's; a broker has no workers. */
+/** `handlers` is the size of the default executor. A broker has no workers. */
 export const PoolSizes = z.object({ handlers: count.min(1), ioThreads: count.min(1), workers: count });
 export type PoolSizes = z.infer<typeof PoolSizes>;
 
-/** What the tuner changes. */
+/** The tuner changes these sizes. */
 export const Sizes = PoolSizes.extend({
-  /** Handlers by executor, where no setting gives them. Those of `default.read` and the like add up to `handlers`. */
+  /**
+   * These are the handlers of executors whose size no setting gives. Those of `default.read` and the like add up to
+   * `handlers`.
+   */
   executors: z.record(z.string(), count.min(1)).optional(),
   /** The share of the time that a broker's `default.scan` may be busy. Left out, it is all of the time. */
   scanShare: z.number().gt(0).lt(1).optional(),
 });
 export type Sizes = z.infer<typeof Sizes>;
 
-/** Sizes set by `sluice resize`. Members and the operator pass it on, and the latest wins. */
+/** A pin has the sizes that `sluice resize` set. Members and the operator pass it on, and the latest pin wins. */
 export const Pin = z.object({ sizes: PoolSizes.partial(), atMs: z.number() });
 export type Pin = z.infer<typeof Pin>;
 
@@ -60,14 +63,14 @@ export const SchedulerSettings = z.object({
   handlerFactor: ratio,
   readRatio: ratio,
   scanRatio: ratio,
-  /** For each queue of the default executor. Left out, it follows the handler count. */
+  /** This limits each queue of the default executor. If it is left out, it follows the number of handlers. */
   maxQueueLength: count.optional(),
   maxQueueBytes: count.min(1),
   executors: NamedExecutorSettings.optional(),
 });
 export type SchedulerSettings = z.infer<typeof SchedulerSettings>;
 
-/** What the manifest and the module may both say of a method, apart from its timeout. */
+/** The manifest and the module may both give these fields of a method. Each has its own form of the timeout. */
 export const methodFields = {
   access: Access.optional().describe(
     'Which queues it waits in when `readRatio` splits them. Normally `Read`.',
@@ -110,7 +113,7 @@ export type Peer = z.infer<typeof Peer>;
 
 export const BrokerLink = z.object({
   address: z.string(),
-  /** Certificates to trust, and the names that the broker's has. */
+  /** `trusted` has the certificates to trust, and `names` the names that the broker's certificate must have. */
   tls: z.object({ trusted: z.array(z.string()), names: z.string() }).optional(),
 });
 export type BrokerLink = z.infer<typeof BrokerLink>;
@@ -128,7 +131,7 @@ export const RpcSettings = z.object({
   kind: z.literal('RpcCluster'),
   scheduler: SchedulerSettings,
   methods: z.record(z.string(), MethodSettings),
-  /** The ready members, this one included. Clients are told of them. */
+  /** The peers are the ready members, including this one. Clients are told of them. */
   peers: z.array(Peer).optional(),
   broker: BrokerLink.optional(),
   subscriptions: z.array(Subscription).optional(),
@@ -142,7 +145,7 @@ export const AuthMode = z.enum(['Required', 'Permissive', 'None']);
 export const WhenFull = z.enum(['Reject', 'DropOldest']);
 export const TlsMode = z.enum(['Required', 'Permissive']);
 
-/** Topic patterns. */
+/** Each grant is a list of topic patterns. */
 export const Grants = z.object({
   publish: z.array(z.string()),
   subscribe: z.array(z.string()),
@@ -151,15 +154,17 @@ export const Grants = z.object({
 export type Grants = z.infer<typeof Grants>;
 
 export const Shard = z.object({
-  /** RocketMQ's broker name. */
+  /** A shard's name is what RocketMQ calls the broker name. */
   name: z.string(),
-  /** Its stable address for clients. The host is an IP, since message ids embed it. */
+  /** Clients reach the shard at this stable address. The host is an IP address, since message ids embed it. */
   address: Address,
-  /** The same for other members. */
+  /** Other members reach the shard at this address. */
   peerAddress: Address,
-  /** The same for clients that come in by the external listener. */
+  /** Clients that come in by the external listener reach the shard at this address. */
   externalAddress: Address.optional(),
-  /** Of a shard that is being removed. Routes offer it to no producer, and once `Closed` it refuses them. */
+  /**
+   * This is set while the shard is being removed. Routes offer it to no producer, and once `Closed` it refuses sends.
+   */
   draining: z.enum(['Closing', 'Closed']).optional(),
 });
 export type Shard = z.infer<typeof Shard>;
@@ -175,7 +180,7 @@ export type Reader = z.infer<typeof Reader>;
 
 export const DEFAULT_MAX_RETRIES = 16;
 
-/** What a ConsumerGroup resource says. The broker's `GroupSettings` explains each field. */
+/** This is what a ConsumerGroup resource declares. The broker's `GroupSettings` explains each field. */
 export const DeclaredGroup = z.object({
   name: z.string(),
   maxRetries: count,
@@ -185,9 +190,9 @@ export const DeclaredGroup = z.object({
 });
 export type DeclaredGroup = z.infer<typeof DeclaredGroup>;
 
-/** What a removed shard drops when it comes back. */
+/** A removed shard that comes back must drop what was deleted while it was away. */
 export const Rejoin = z.object({
-  /** Where its own log ended when it was removed. It keeps whatever it has made since. */
+  /** The shard's own log ended here when it was removed. It keeps whatever it has created since. */
   removedAt: count,
   deleted: z.array(Deletion),
 });
@@ -206,28 +211,34 @@ export const BrokerSettings = z.object({
   storage: z.object({ sizeBytes: count.min(1), flush: FlushMode, retentionMs: count, whenFull: WhenFull }),
   auth: z.object({
     mode: AuthMode,
-    /** Each is named after its Secret. */
+    /** Each user is named after its Secret. */
     users: z.array(Grants.extend({ name: z.string() })),
-    /** As in `keysDir`, but sooner than the kubelet brings them. Only ever sent on the control channel. */
+    /**
+     * These are the same keys as in `keysDir`, which the kubelet updates later. They are sent only on the control
+     * channel.
+     */
     keys: z.record(z.string(), z.string()).optional(),
   }),
   tlsMode: TlsMode.optional(),
   autoCreateTopics: z.boolean(),
-  /** Declared by Topic resources. The master logs them; dropping one from this list keeps its data. */
+  /** Topic resources declare these. The master logs them, and dropping one from this list keeps its data. */
   topics: z.array(z.object({ name: z.string(), queues: count.min(1) })),
-  /** The same for ConsumerGroup resources. */
+  /** ConsumerGroup resources declare these, in the same way. */
   groups: z.array(DeclaredGroup),
-  /** Only ever sent on the control channel: a member that restarts must not delete again. */
+  /** Deletions are sent only on the control channel, because a member that restarts must not repeat them. */
   deleting: z.array(Deletion).optional(),
-  /** For a draining shard, on the control channel: who reads what on the others. */
+  /** A draining shard is told on the control channel which groups read which topics on the other shards. */
   readers: z.array(Reader).optional(),
-  /** On the control channel, while a removed shard is coming back: for that shard, and for the others. */
+  /**
+   * While a removed shard is coming back, it gets `rejoin` and the other shards get `listsContents`, on the control
+   * channel.
+   */
   rejoin: Rejoin.optional(),
   listsContents: z.boolean().optional(),
   shards: z.array(Shard),
 });
 export type BrokerSettings = z.infer<typeof BrokerSettings>;
 
-/** Everything that changes without a restart, apart from the sizes. */
+/** The settings are everything that changes without a restart, apart from the sizes. */
 export const Settings = z.discriminatedUnion('kind', [RpcSettings, BrokerSettings]);
 export type Settings = z.infer<typeof Settings>;

@@ -9,7 +9,10 @@ import type { HostedCore, Service } from './services.ts';
 import { TurnBatch } from '../io/turn-batch.ts';
 import { turnBudget } from '../io/turn-budget.ts';
 
-/** After a resize this much is a window of its own, so that the next shows the new sizes and not the change. */
+/**
+ * This much time after a resize is reported as a window of its own, so that the next window shows the new sizes and not
+ * the change.
+ */
 const TRANSITION_WINDOW_MS = REPORT_INTERVAL_MS / 4;
 
 /** Runs the scheduler and the service's core, carries every IO thread's calls to them, and samples them. */
@@ -23,7 +26,7 @@ export class CoreHost {
   readonly #stages: ThreadContext['stages'];
   readonly #emit: (event: ThreadEvent) => void;
   readonly #replies = new Map<number, TurnBatch<unknown>>();
-  /** The core may announce a change of health from inside one of its own steps, or many in one turn. */
+  /** Health changes are batched, because the core may announce one from inside its own steps, or many in one turn. */
   readonly #healthChanges = new TurnBatch<void>(() => this.#timer && this.#sample());
   #settings: Settings;
   #sizes: Sizes;
@@ -80,7 +83,7 @@ export class CoreHost {
     return this.#hosted.leave();
   }
 
-  /** Takes this thread's own front end. */
+  /** Connects the front end that runs on the core's own thread. */
   attachLocally(receive: (reply: unknown) => void): void {
     this.#receiveLocally = receive;
     if (this.#latestBroadcast) receive(this.#latestBroadcast);
@@ -108,7 +111,7 @@ export class CoreHost {
   #attach(threadId: number, port: MessagePort): void {
     this.#replies.set(threadId, new TurnBatch((replies) => port.postMessage(replies)));
     if (this.#latestBroadcast) port.postMessage([this.#latestBroadcast]);
-    // What the other thread has let in bounds this.
+    // This queue is bounded by what the other thread's front end admits.
     const steps: (() => void)[] = [];
     const work = (): void => {
       while (steps.length > 0) {

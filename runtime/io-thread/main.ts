@@ -1,4 +1,4 @@
-// The entry point of an IO thread. Whatever it does not catch ends the thread, and the supervisor sees why.
+// This is the entry point of an IO thread. An uncaught error ends the thread, and the supervisor sees why.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
 import { createLogger, warnRarely } from '../log.ts';
@@ -12,7 +12,7 @@ import { TrafficMeter } from './traffic-meter.ts';
 import { TurnBatch } from '../io/turn-batch.ts';
 
 const MAX_CONNECTIONS = 20_000;
-/** Of the memory limit, for each connection. */
+/** Each connection is allowed this much of the memory limit. */
 const CONNECTION_BYTES = 128 * 1024;
 
 const supervisor = parentPort!;

@@ -9,7 +9,7 @@ import type { Limits } from '../metrics/cgroup.ts';
 import type { ThreadSample, WorkerSample } from '../metrics/samples.ts';
 import type { ChildExit, CoreHealth } from '../io/service.ts';
 
-/** The IO thread that owns the scheduler and the core. */
+/** The IO thread with this id owns the scheduler and the core. */
 export const CORE_THREAD_ID = 0;
 
 export interface IoThreadData {
@@ -17,13 +17,13 @@ export interface IoThreadData {
   readonly memberName: string;
   readonly config: PodConfig;
   readonly limits: Limits;
-  /** Its way to the core. The core's own thread has none. */
+  /** This port leads to the core. The core's own thread has none. */
   readonly corePort?: MessagePort;
 }
 
 export type ShutdownStep = 'leave' | 'drain' | 'stop';
 
-/** From the supervisor. The second half is for the core's thread only. */
+/** The supervisor sends these to an IO thread. Those from `adoptPeer` on go only to the core's thread. */
 export type Command =
   | { readonly type: 'adopt'; readonly socket: Socket; readonly listener: Listener }
   | { readonly type: 'configure'; readonly settings: Settings }
@@ -36,11 +36,11 @@ export type Command =
   | { readonly type: 'childExited'; readonly id: number; readonly exit: ChildExit }
   | { readonly type: 'record'; readonly record: ShardRecord };
 
-/** What the scheduler and the core did in one window. */
+/** This is what the scheduler and the core did in one window. */
 export interface CoreSample {
   readonly windowMs: number;
   readonly sinceResizeMs: number;
-  /** In force for the whole window. */
+  /** These sizes were in force for the whole window. */
   readonly sizes: Sizes;
   readonly health: CoreHealth;
   readonly executors: ExecutorLoad[];
@@ -51,7 +51,7 @@ export interface CoreSample {
   readonly sendTimes: Float64Array;
 }
 
-/** To the supervisor. */
+/** An IO thread sends these to the supervisor. */
 export type ThreadEvent =
   | { readonly type: 'started' }
   | { readonly type: 'threadSample'; readonly sample: ThreadSample }

@@ -16,13 +16,13 @@ const NO_WORKERS: WorkerSample = {
   replacedFor: [],
 };
 
-/** A service's core, with what IO thread 0 does differently for each service. */
+/** This wraps a service's core with what IO thread 0 does differently for each service. */
 export interface HostedCore {
   readonly core: Core<unknown>;
   sample(): Pick<CoreSample, 'replicas' | 'workers'>;
   resize(sizes: Sizes): void;
   obeyReplication(command: Extract<Command, { type: 'adoptPeer' | 'record' }>): void;
-  /** The first step of a shutdown, before the front ends drain. */
+  /** This is the first step of a shutdown, before the front ends drain. */
   leave(): Promise<void>;
 }
 

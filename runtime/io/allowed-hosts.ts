@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 
-/** Nobody can register these names, nor one without a dot. */
+/** These names are safe because nobody can register them. That includes any name without a dot. */
 const LOCAL_NAME = /^[^.]+$|\.localhost$|^host\.(docker|containers)\.internal$/;
 
 export const UNKNOWN_HOST =

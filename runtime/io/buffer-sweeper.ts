@@ -1,12 +1,15 @@
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
-/** V8 lets dead buffers pile up to several times 64 MiB, which only a container this large can afford. */
+/** A container this large can afford the dead buffers that V8 lets pile up, which reach several times 64 MiB. */
 const AMPLE_BYTES = 1024 * 1024 * 1024;
 const SLACK_SHARE = 1 / 16;
 const LOOK_EVERY_BYTES = 1024 * 1024;
 
-/** V8 answers dead buffers with full collections, where a young one would do and costs a hundredth. */
+/**
+ * A young collection is forced this often. V8 would otherwise free dead buffers with a full one, which costs a hundred
+ * times as much.
+ */
 const AMPLE_COLLECT_EVERY_BYTES = 8 * 1024 * 1024;
 
 /** Collects a thread's dead buffers while that is cheap, and before they take a small container to its limit. */
@@ -24,7 +27,7 @@ export class BufferSweeper {
     this.#collect = runInNewContext('gc') as NodeJS.GCFunction;
   }
 
-  /** This much has passed through buffers that will soon be dead. */
+  /** Notes that this many bytes have passed through buffers that will soon be dead. */
   note(bytes: number): void {
     if ((this.#unseenBytes += bytes) < (this.#isAmple ? AMPLE_COLLECT_EVERY_BYTES : LOOK_EVERY_BYTES)) return;
     this.#unseenBytes = 0;

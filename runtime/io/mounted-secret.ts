@@ -5,7 +5,10 @@ import type { Logger } from 'pino';
 
 const REFRESH_MS = 2000;
 
-/** By key. A Secret made with `echo` or from a file ends in a newline that its users do not type, so values are trimmed. */
+/**
+ * These are a Secret's values by key. They are trimmed, because a Secret made with `echo` or from a file ends in a
+ * newline that its users do not type.
+ */
 export type SecretValues = ReadonlyMap<string, string>;
 
 /** Gives `use` the Secret now, and again whenever the kubelet has rewritten it. Only the first failure is fatal. */
@@ -27,7 +30,7 @@ export async function followSecret(
 export async function readSecret(folder: string): Promise<SecretValues> {
   const values = new Map<string, string>();
   for (const key of await readdir(folder)) {
-    // The kubelet's own entries.
+    // Names that begin with two dots are the kubelet's own entries.
     if (!key.startsWith('..')) values.set(key, (await readFile(join(folder, key), 'utf8')).trim());
   }
   return values;

@@ -18,7 +18,7 @@ export type ServerTls = (
   onSecure: (socket: TLSSocket) => void,
 ) => (socket: Socket) => void;
 
-/** TLS for client ports, from a mounted Secret. New connections get a renewed certificate. */
+/** Sets up TLS for client ports from a mounted Secret. New connections get a renewed certificate. */
 export async function openServerTls(folder: string | undefined, log: Logger): Promise<ServerTls | undefined> {
   if (folder === undefined) return undefined;
   const servers: ReturnType<typeof createServer>[] = [];

@@ -12,9 +12,9 @@ import type { BufferSweeper } from './buffer-sweeper.ts';
 
 export interface ThreadContext {
   readonly memberName: string;
-  /** Its `settings` are the ones in force when the thread started. */
+  /** The `settings` in this config are those that were in force when the thread started. */
   readonly config: PodConfig;
-  /** As they were when the thread started. */
+  /** These are the container's limits as they were when the thread started. */
   readonly limits: Limits;
   readonly log: Logger;
   readonly stages: StageTimes;
@@ -22,25 +22,28 @@ export interface ThreadContext {
 }
 
 export interface FrontEndContext<Request> extends ThreadContext {
-  /** A direct call on IO thread 0, where the reply may come before it returns; elsewhere batched by turn. */
+  /**
+   * Sends a request to the core. On IO thread 0 this is a direct call, and the reply may come before it returns. Other
+   * threads batch by turn.
+   */
   submit(request: Request): void;
 }
 
-/** Reads, decodes, encodes and writes. Every IO thread has one. */
+/** A front end reads, decodes, encodes and writes. Every IO thread has one. */
 export interface FrontEnd<Reply> {
   /** Takes a socket that nothing has read from. */
   adopt(socket: Socket, listener: Listener): void;
   receive(reply: Reply): void;
   configure(settings: Settings): void;
   readonly connectionCount: number;
-  /** Those that responses are written to. */
+  /** These are the sockets that responses are written to. */
   readonly sockets: Iterable<Socket>;
   /**
-   * The set of IO threads changed. Has the present connections reconnect where the protocol can do that with no
-   * failed call. A retired thread gets no new sockets, and exits once `connectionCount` is 0.
+   * This is called when the set of IO threads changes. It makes the present connections reconnect where the protocol
+   * can do that with no failed call. A retired thread gets no new sockets, and exits once `connectionCount` is 0.
    */
   rebalance?(): void;
-  /** Only at shutdown. Asks clients to go elsewhere as far as the protocol allows, and resolves once the last has gone. */
+  /** At shutdown, asks clients to go elsewhere as far as the protocol allows, and resolves once the last has gone. */
   drain(): Promise<void>;
 }
 
@@ -49,21 +52,21 @@ export interface ChildExit {
   readonly signal: string | null;
 }
 
-/** Has the supervisor run Node with these arguments. */
+/** Asks the supervisor to run Node with these arguments. */
 export type Spawn = (args: string[]) => { readonly exited: Promise<ChildExit>; kill(): void };
 
 export interface CoreContext<Reply> extends ThreadContext {
-  /** Already configured; the IO thread keeps its settings and handler count current. */
+  /** The scheduler is already configured, and the IO thread keeps its settings and handlers up to date. */
   readonly scheduler: Scheduler;
   /** Thread ids are never reused. A reply to a thread that has gone is dropped. */
   reply(threadId: number, reply: Reply): void;
-  /** To every IO thread. One that starts later gets the latest. */
+  /** Sends a reply to every IO thread. A thread that starts later gets the latest broadcast. */
   broadcast(reply: Reply): void;
-  /** Becomes an event of the cluster. */
+  /** Reports a warning, which becomes an event of the cluster. */
   warn(warning: Problem): void;
   readonly spawn: Spawn;
   publishReplicaStatus(status: ReplicaStatus): void;
-  /** Has `health` read and reported now, not at the next report. */
+  /** Asks for `health` to be read and reported now, and not at the next report. */
   healthChanged(): void;
 }
 
@@ -72,15 +75,17 @@ export interface CoreHealth extends Pick<Report, 'broker'> {
   readonly problem?: Problem;
 }
 
-/** What the whole pod shares. It lives on IO thread 0. Requests and replies must survive structured cloning. */
+/**
+ * The core holds what the whole pod shares, on IO thread 0. Its requests and replies must survive structured cloning.
+ */
 export interface Core<Request> {
   receive(threadId: number, request: Request): void;
-  /** The thread has exited or crashed, and its connections with it. */
+  /** This is called when an IO thread has exited or crashed, and its connections have gone with it. */
   threadGone(threadId: number): void;
   configure(settings: Settings): void;
   health(): CoreHealth;
-  /** Resolves to the answer, which must survive JSON. */
+  /** Runs a command from the control channel. It resolves to the answer, which must survive JSON. */
   obey(command: Command): Promise<unknown>;
-  /** The last step of a shutdown. */
+  /** This is the last step of a shutdown. */
   stop(): Promise<void>;
 }

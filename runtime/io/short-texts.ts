@@ -6,7 +6,7 @@ const FIRST_NOT_ASCII = 128;
 
 const remembered = Array.from({ length: SLOTS }, () => '');
 
-/** UTF-8. The same few names and values come in every header, so short texts are remembered. */
+/** Decodes UTF-8. The same few names and values come in every header, so short texts are cached. */
 export function readText(bytes: Buffer, from: number, to: number): string {
   if (to - from > MAX_REMEMBERED_BYTES) return bytes.toString('utf8', from, to);
   let slot = 0;
@@ -16,12 +16,12 @@ export function readText(bytes: Buffer, from: number, to: number): string {
   for (let at = from; isSame && at < to; at++) isSame = known.charCodeAt(at - from) === bytes[at];
   if (isSame) return known;
   const text = bytes.toString('utf8', from, to);
-  // The characters of any other are not its bytes, and could be taken for those of another text.
+  // Only a text with one character for each byte is cached, since the lookup compares characters with bytes.
   if (text.length === to - from) remembered[slot] = text;
   return text;
 }
 
-/** UTF-8. Returns the number of bytes. */
+/** Encodes UTF-8, and returns the number of bytes written. */
 export function writeText(bytes: Buffer, text: string, at: number): number {
   if (text.length > MAX_LOOPED_LENGTH) return bytes.write(text, at);
   for (let index = 0; index < text.length; index++) {

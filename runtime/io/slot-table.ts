@@ -1,6 +1,6 @@
 /**
- * Items under small numbers that it hands out and reuses. A Map that gains and loses a key for every call keeps
- * rebuilding itself, and its discarded tables hold finished calls past the young generation's collections.
+ * Stores items under small numbers that it hands out and reuses. A Map that gains and loses a key for every call keeps
+ * rebuilding itself, and its discarded tables keep finished calls alive past the young generation's collections.
  */
 export class SlotTable<Item> {
   readonly #items: (Item | undefined)[] = [];
@@ -20,7 +20,7 @@ export class SlotTable<Item> {
     return this.#items[slot];
   }
 
-  /** -1 if there is none. */
+  /** Returns the slot of the first item that matches, or -1 if there is none. */
   findSlot(matches: (item: Item) => boolean): number {
     return this.#items.findIndex((item) => item !== undefined && matches(item));
   }

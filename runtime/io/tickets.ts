@@ -3,7 +3,9 @@ import { SlotTable } from './slot-table.ts';
 const SLOTS = 2 ** 20;
 const SERIALS = 2 ** 10;
 
-/** A SlotTable for where a number may come back late: it does not then find the next item in its slot. None is 0. */
+/**
+ * Works like a SlotTable, but a ticket that comes back late does not find the next item in its slot. No ticket is 0.
+ */
 export class Tickets<Item> {
   readonly #slots = new SlotTable<Item>();
   readonly #serials: number[] = [];

@@ -3,12 +3,12 @@ import { availableParallelism, totalmem } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 
 export interface Limits {
-  /** It may be a fraction, which Node's own count rounds. */
+  /** The number of cores may be a fraction, which Node's own count would round. */
   readonly cpuCores: number;
   readonly memoryBytes: number | undefined;
 }
 
-/** The files of this process's CPU cgroup, v1 or v2. Outside Linux there are none. */
+/** Reads the files of this process's CPU cgroup, v1 or v2. Outside Linux there are none. */
 export class CpuCgroup {
   readonly #root: string;
   readonly #mounts: string;
@@ -19,13 +19,16 @@ export class CpuCgroup {
     this.#mounts = read(join(root, 'proc/self/mountinfo'));
   }
 
-  /** Its own folder and those above it, whose limits hold too. A process can be moved to another. */
+  /**
+   * Returns the cgroup's folder and those above it, whose limits apply too. They are read each time, since a process
+   * can be moved.
+   */
   get #folders(): string[] {
     const cgroups = read(join(this.#root, 'proc/self/cgroup'));
     return findFolders(cgroups, this.#mounts).map((path) => join(this.#root, path));
   }
 
-  /** Read each time, since a pod can be resized in place. */
+  /** The quota is read each time, since a pod can be resized in place. */
   quotaCores(): number | undefined {
     const quotas = this.#folders.map((folder) => {
       const v2 = read(join(folder, 'cpu.max'));
@@ -38,7 +41,7 @@ export class CpuCgroup {
     return least === Infinity ? undefined : least;
   }
 
-  /** The share of periods since the last call in which a quota stopped the process. */
+  /** Returns the share of periods since the last call in which a quota stopped the process. */
   takeThrottledShare(): number {
     const before = this.#periods;
     this.#periods = new Map(this.#folders.map((folder) => [folder, readPeriods(folder)]));
@@ -58,7 +61,7 @@ export function readLimits(cgroup: CpuCgroup): Limits {
   };
 }
 
-/** Node's count is the smaller of the CPUs allowed and the quota rounded down. */
+/** Restores the fraction of a quota. Node's count is the smaller of the CPUs allowed and the quota rounded down. */
 export function usableCores(wholeCores: number, quota = Infinity): number {
   return Math.floor(quota) <= wholeCores ? quota : wholeCores;
 }

@@ -1,6 +1,6 @@
 import { Histogram, type HistogramSample } from './stages.ts';
 
-/** Adds up threads' samples of one histogram. The library's own takes one observation at a time. */
+/** Adds up threads' samples of one histogram. The library's histogram would take only one observation at a time. */
 export class HistogramTotals {
   readonly #bounds: readonly (number | string)[];
   #total: HistogramSample;
@@ -17,7 +17,7 @@ export class HistogramTotals {
     };
   }
 
-  /** As `Registry.aggregate` takes them. */
+  /** Returns the histogram's series in the form that `Registry.aggregate` takes. */
   series(name: string, labels: object = {}): object[] {
     const { counts, sumMs } = this.#total;
     let calls = 0;

@@ -22,7 +22,7 @@ const TIMER_METRIC = 'sluice_timer_lateness_seconds';
 const MAX_METHOD_LABELS = 256;
 
 export interface PodWindow {
-  /** With every method. */
+  /** Unlike a report's, this load has every method. */
   readonly load: Load;
   readonly heldBytes: number;
   readonly workers: WorkerSample;
@@ -158,7 +158,10 @@ export class PodMetrics {
     setEach(this.#ofNetwork, load.network);
   }
 
-  /** Its one label keeps it out of the output until the operator has said: an autoscaler would act on a 0. */
+  /**
+   * The gauge has a label so that it stays out of the output until the operator has sent a count. An autoscaler would
+   * act on a 0.
+   */
   setReplicasNeeded(count: number | undefined): void {
     if (count !== undefined) this.#replicasNeeded.set({ scope: 'cluster' }, count);
   }

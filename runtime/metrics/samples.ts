@@ -13,30 +13,30 @@ export interface ThreadSample {
   readonly timerLateness: HistogramSample;
   readonly slowCalls: SlowCallSample;
   readonly traffic: Traffic;
-  /** Sockets taken since the thread started. Fewer than were sent means that some are on their way. */
+  /** This counts the sockets that the thread has taken since it started. If more were sent, some are on their way. */
   readonly adopted: number;
 }
 
 export interface WorkerSample {
-  /** For each shared worker, the share of the time since the last sample that it was busy. */
+  /** For each shared worker, this is the share of the time since the last sample in which it was busy. */
   readonly utilization: number[];
-  /** The CPU that the shared workers used. */
+  /** The shared workers used this many cores. */
   readonly cores: number;
-  /** For each worker and method, the share of the time that the method kept it. */
+  /** For each worker and method, this is the share of the time in which the method occupied the worker. */
   readonly byMethod: readonly (readonly [method: string, share: number])[];
-  /** Of every kind and state. */
+  /** This counts the workers of every pool and state. */
   readonly count: number;
-  /** Those that are processes of their own. */
+  /** These are the workers that are processes of their own. */
   readonly processes: readonly {
     readonly name: string;
     readonly cpuMs: number;
     readonly memoryBytes: number;
   }[];
   readonly events: readonly WorkerEvent[];
-  /** Of the methods that have run. */
+  /** These are the states of the methods that have run. */
   readonly states: MethodState[];
-  /** The latest workers that were lost. */
+  /** These are the latest workers that were lost. */
   readonly replacements: Replacement[];
-  /** The reason for each worker that was lost since the last sample. */
+  /** This has the reason for each worker that was lost since the last sample. */
   readonly replacedFor: readonly Replacement['reason'][];
 }

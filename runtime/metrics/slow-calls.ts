@@ -13,7 +13,7 @@ export class SlowCalls {
   #count = 0;
   #slowest: { totalMs: number; call: SlowCall }[] = [];
 
-  /** For a call that took `SLOW_CALL_MS` or more. */
+  /** Records a call that took `SLOW_CALL_MS` or more. */
   record(method: string, totalMs: number, stagesMs: SlowCall['stagesMs']): void {
     this.#count++;
     if (totalMs <= (this.#slowest[KEPT_EACH_SAMPLE - 1]?.totalMs ?? 0)) return;

@@ -8,7 +8,7 @@ const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'];
 const TIME_SHARE = 0.005;
 const ESTABLISHED_ROW = /^ *\d+: \w+:(\w+) \w+:\w+ 01 (\w+):(\w+)/gm;
 
-/** What the kernel holds for connections to some local ports. Outside Linux it is 0. */
+/** Measures what the kernel has queued for connections to some local ports. Outside Linux the result is 0. */
 export class SocketQueues {
   latest: QueueBytes = { receiveQueueBytes: 0, sendQueueBytes: 0 };
   #nextReadAt = 0;

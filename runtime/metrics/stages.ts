@@ -4,13 +4,13 @@ import { SlowCalls } from './slow-calls.ts';
 const FIRST_BOUND_MS = 0.016;
 const BOUND_COUNT = 22;
 
-/** Upper bounds that double from 16 µs to 34 s. One more bucket takes everything slower. */
+/** The buckets' upper bounds double from 16 µs to 34 s. One more bucket takes everything slower. */
 export const BUCKET_BOUNDS_MS = Array.from(
   { length: BOUND_COUNT },
   (_, index) => FIRST_BOUND_MS * 2 ** index,
 );
 
-/** The upper bounds of RocketMQ's PAGECACHERT line, whose first bucket is under a millisecond. */
+/** These are the upper bounds of RocketMQ's PAGECACHERT line, whose first bucket is under a millisecond. */
 export const STORE_BOUNDS_MS = [1, 10, 50, 100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000];
 
 export const TIMER_BOUNDS_MS = [5, 10, 25, 50, 100, 250, 500, 1000, 5000, 15_000, 60_000, 300_000, 3_600_000];
@@ -30,7 +30,7 @@ export class Histogram {
     this.#counts = new Float64Array(bounds.length + 1);
   }
 
-  /** `calls` records a step that several calls went through together, such as a flush. */
+  /** Records a duration. Give `calls` for a step that several calls went through together, such as a flush. */
   record(durationMs: number, calls = 1): void {
     const bounds = this.#bounds;
     let bucket = 0;
@@ -39,7 +39,7 @@ export class Histogram {
     this.#sumMs += durationMs * calls;
   }
 
-  /** What was recorded since the last time. */
+  /** Returns what was recorded since the last call, and starts afresh. */
   take(): HistogramSample {
     const sample = { counts: this.#counts.slice(), sumMs: this.#sumMs };
     this.#counts.fill(0);
@@ -50,7 +50,7 @@ export class Histogram {
 
 export type StageSample = Record<Stage, HistogramSample>;
 
-/** One thread's times for each stage of a call: `stages.flush.record(elapsedMs)`. */
+/** Collects one thread's times for each stage of a call, as in `stages.flush.record(elapsedMs)`. */
 export class StageTimes implements Record<Stage, Histogram> {
   readonly read = new Histogram();
   readonly queue = new Histogram();
@@ -59,11 +59,11 @@ export class StageTimes implements Record<Stage, Histogram> {
   readonly flush = new Histogram();
   readonly replica = new Histogram();
   readonly write = new Histogram();
-  /** A send, from its append to its acknowledgement. */
+  /** This times a send from its append to its acknowledgement. */
   readonly store = new Histogram(STORE_BOUNDS_MS);
   /** A send, from its arrival to its acknowledgement, in buckets that are fine enough for the tuner. */
   readonly send = new Histogram(SEND_BOUNDS_MS);
-  /** A timer, from when it was due to its place in its queue. */
+  /** This times a timer from when it was due until it is in its queue. */
   readonly timerLateness = new Histogram(TIMER_BOUNDS_MS);
   readonly slowCalls = new SlowCalls();
 

@@ -10,13 +10,13 @@ export class UtilizationMeter {
     this.#thread = thread;
   }
 
-  /** The share of the time since the last call that the loop was not idle. */
+  /** Returns the share of the time since the last call in which the loop was not idle. */
   take(): number {
     const now = this.#thread.performance.eventLoopUtilization();
     const activeMs = now.active - (this.#last?.active ?? 0);
     const idleMs = now.idle - (this.#last?.idle ?? 0);
     this.#last = now;
-    // The two counters are read apart, so a short window can come out below zero.
+    // The two counters are not read at the same moment, so a short window can come out below zero.
     return activeMs > 0 ? activeMs / (activeMs + Math.max(0, idleMs)) : 0;
   }
 }

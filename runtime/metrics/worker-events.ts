@@ -1,3 +1,6 @@
-/** The life of a worker, in node:cluster's words: started, running, serving, taking no more calls, gone. */
+/**
+ * These are node:cluster's words for the steps of a worker's life: started, running, serving, taking no more calls, and
+ * gone.
+ */
 export const WORKER_EVENTS = ['fork', 'online', 'listening', 'disconnect', 'exit'] as const;
 export type WorkerEvent = (typeof WORKER_EVENTS)[number];

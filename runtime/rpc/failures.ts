@@ -4,11 +4,11 @@ export interface Failure {
   readonly code: number;
   readonly message: string;
   readonly dataJson?: string;
-  /** Set on a refusal. */
+  /** Only a refusal has a time after which to retry. */
   readonly retryAfterMs?: number;
 }
 
-/** The encoding of a call's result, which is empty if it returned nothing, or why it has none. */
+/** An outcome is a call's encoded result, which is empty if it returned nothing, or the failure that it had instead. */
 export type Outcome = string | Failure;
 
 export const CODES = {
@@ -74,7 +74,7 @@ export function unsendableResult(why: string): Failure {
   return { code: CODES.internalError, message: `Internal error: the call ran, but ${why}` };
 }
 
-/** The call never ran, so trying it again is safe. */
+/** Makes the failure of a call that never ran, so that trying it again is safe. */
 export function refused({ cause, field, message }: Refusal | Unavailability, retryAfterMs: number): Failure {
   return {
     code: CODES.refused,

@@ -3,23 +3,24 @@ import type { MethodSettings } from '../control/settings.ts';
 import type { Message } from '../service/index.ts';
 import type { Outcome } from './failures.ts';
 
-// What every call sends between threads is tuples and columns, which clone several times faster than objects.
+// The messages that every call sends between threads are tuples and columns, which clone several times faster than
+// objects.
 
-/** Who is calling, and how. Calls share one where they can, since a batch clones it only once. */
+/** This says who is calling, and how. Calls share one object where they can, since a batch clones it only once. */
 export interface Origin {
   readonly address: string;
-  /** The name of its token. */
+  /** This is the name of the caller's token. */
   readonly name: string | undefined;
   readonly metadataJson: string;
-  /** What a caller named itself, to have turns of its own in a Fair queue. */
+  /** A caller may name its own flow, to have turns of its own in a Fair queue. */
   readonly flow: string | undefined;
-  /** Set for gRPC, whose bodies and results are messages, as latin1 text. */
+  /** A gRPC call has a path. Its body and result are protobuf messages, as latin1 text. */
   readonly grpcPath: string | undefined;
-  /** Whether replies carry the stage times. */
+  /** This is true for Sluice's own client, which reads JSON exactly and gets the stage times with each reply. */
   readonly wantsTimes: boolean;
-  /** Set for a message, whose body is latin1 text. */
+  /** A call for a broker's message has this. Its body is then latin1 text. */
   readonly message?: Omit<Message, 'body'>;
-  /** Set for gRPC reflection: the paths of the rpcs that it must not show. */
+  /** A gRPC reflection call has the paths of the rpcs that it must not show. */
   readonly hiddenPaths?: readonly string[];
 }
 
@@ -35,16 +36,16 @@ export type CallRequest = readonly [
   body: string,
   bytes: number,
   origin: Origin,
-  /** The caller's, or 0 for none. */
+  /** This is the caller's timeout, or 0 for none. */
   timeoutMs: number,
 ];
 
-/** To a running call. */
+/** These signals go to a running call. */
 export type Inbound =
   | { readonly type: 'abort'; readonly cause: AbortCause }
-  /** The answer to `demand`: whole messages, joined. */
+  /** This answers `demand` with whole messages, joined. */
   | { readonly type: 'items'; readonly items: string; readonly isLast: boolean }
-  /** Items that it sent have been written, and this is the sum of their costs. */
+  /** This says that items which the call sent have been written, and gives the sum of their costs. */
   | { readonly type: 'written'; readonly cost: number }
   | {
       readonly type: 'published';
@@ -57,16 +58,18 @@ export interface Publication {
   readonly type: 'publish';
   readonly id: number;
   readonly topic: string;
-  /** As latin1 text. */
+  /** The body's bytes are carried as latin1 text. */
   readonly body: string;
-  /** As JSON. */
+  /** The options are carried as JSON. */
   readonly options: string;
 }
 
-/** From a running call. */
+/** These signals come from a running call. */
 export type Outbound = Publication | ToCaller;
 
-/** One message of a streamed response, or several joined. `cost` is what they take of the stream's window. */
+/**
+ * An item is one message of a streamed response, or several joined. `cost` is what they take of the stream's window.
+ */
 export interface Item {
   readonly type: 'item';
   item: string;
@@ -80,31 +83,31 @@ type ToCaller =
 
 export type AbortCause = 'Deadline' | 'Cancel';
 
-/** From a front end to the core. */
+/** A front end sends these to the core. */
 export type Request =
   | CallRequest
   | readonly [type: 'signal', connectionId: number, callId: number, signal: Inbound]
   | readonly [type: 'closed', connectionId: number];
 
-/** Every call of an open connection gets exactly one, notifications and cancelled calls included. */
+/** Every call of an open connection gets exactly one answer, including notifications and cancelled calls. */
 type Settlement = readonly [connectionId: number, callId: number, outcome: Outcome, timesJson?: string];
 
 export interface GrpcBinding {
   readonly path: string;
-  /** Undefined if the module has none for it. */
+  /** The method is undefined if the module has none for this rpc. */
   readonly method: string | undefined;
   readonly requestStream: boolean;
   readonly responseStream: boolean;
 }
 
-/** What the front ends need to know of the service. */
+/** The catalog is what the front ends need to know of the service. */
 export interface Catalog {
   readonly isServing: boolean;
   readonly routes: readonly { readonly route: string; readonly method: string }[];
   readonly grpc: readonly GrpcBinding[];
 }
 
-/** From the core. */
+/** The core sends these to a front end. */
 export type Reply =
   | Settlement
   | {
@@ -115,36 +118,39 @@ export type Reply =
     }
   | { readonly type: 'catalog'; readonly catalog: Catalog };
 
-/** What a module says of itself. */
+/** A declaration is what a loaded module says about itself. */
 export interface Declaration {
   readonly methods: Readonly<Record<string, MethodSettings>>;
   readonly executors: NamedExecutors;
   readonly grpc: readonly GrpcBinding[];
-  /** The source of its `CallQueue`. */
+  /** This is the source text of the module's `CallQueue` class. */
   readonly queueSource?: string;
 }
 
-/** To a worker. The first five are columns, with a row for each call. Calls start in the order that they are sent. */
+/**
+ * The pool sends this to a worker. The first five fields are columns, with a row for each call. Calls start in the
+ * order that they are sent.
+ */
 export interface WorkOrder {
   readonly ids: readonly number[];
   readonly methods: readonly string[];
   readonly bodies: readonly string[];
   readonly origins: readonly Origin[];
-  /** On the clock of `Date.now()`, or 0 for none. */
+  /** Each deadline is on the clock of `Date.now()`, or 0 for none. */
   readonly deadlines: readonly number[];
-  /** Sent back once these calls have all started. */
+  /** The worker sends this mark back once all these calls have started. */
   readonly mark: number;
   readonly signals: readonly (readonly [id: number, signal: Inbound])[];
 }
 
 export interface WorkResults {
   readonly type: 'results';
-  /** They come before the outcomes. */
+  /** The signals must be handled before the outcomes. */
   readonly signals: readonly (readonly [id: number, signal: Outbound])[];
   readonly ids: readonly number[];
   readonly outcomes: readonly Outcome[];
   readonly mark: number;
-  /** For methods where it has changed: how long a call keeps the thread. */
+  /** For each method where it has changed, this says how long a call occupies the thread. */
   readonly costs: readonly (readonly [method: string, costMs: number])[];
 }
 
@@ -152,16 +158,16 @@ export const HEARTBEAT_INTERVAL_MS = 250;
 
 export interface Heartbeat {
   readonly type: 'heartbeat';
-  /** Since its start. */
+  /** These times are totals since the worker started. */
   readonly idleMs: number;
   readonly activeMs: number;
   readonly cpuMs: number;
-  /** How long each method's code has kept the thread. */
+  /** Each method's code has occupied the thread for this long in all. */
   readonly threadMs: readonly (readonly [method: string, ms: number])[];
   readonly memoryBytes: number;
 }
 
-/** From a worker. `files` are the user's own that it has read. */
+/** A worker sends these to its pool. `files` are the user's own files that it has read. */
 export type WorkerNotice =
   | { readonly type: 'online'; readonly pid: number }
   | { readonly type: 'loaded'; readonly declaration: Declaration; readonly files: readonly string[] }
@@ -177,5 +183,5 @@ export interface WorkerData {
   readonly name: string;
 }
 
-/** A worker runs at most this long a stretch of calls before its results go out. */
+/** A worker runs calls for at most this long at a stretch before it sends their results. */
 export const SLICE_MS = 1;

@@ -11,7 +11,7 @@ import type { Reply, Request } from './messages.ts';
 import { startProcessWorker } from './workers/process-worker.ts';
 import { startThreadWorker } from './workers/thread-worker.ts';
 
-/** What IO thread 0 asks of an RpcCluster's core, beyond what it asks of any core. */
+/** IO thread 0 asks this of an RpcCluster's core, beyond what it asks of any core. */
 export interface WorkerPoolCore extends Core<Request> {
   resize(sizes: Sizes): void;
   sampleWorkers(): WorkerSample;

@@ -1,27 +1,27 @@
-// What a service imports as `sluice-operator`. It loads nothing else, so a module may bundle it.
+// A service imports this module as `sluice-operator`. It loads nothing else, so a module may bundle it.
 import type { Logger } from 'pino';
 import type { Access, Priority, Visibility } from '../control/settings.ts';
 
-/** Tells a service from a plain default export, whichever copy of this package made it. */
+/** This symbol marks a service, whichever copy of this package made it. */
 export const SERVICE = Symbol.for('sluice.service');
 
 export interface Caller {
-  /** Its IP address. */
+  /** This is the caller's IP address. */
   readonly address: string;
-  /** The key of its token in the Secret, if `spec.auth` is set. */
+  /** If `spec.auth` is set, this is the key of the caller's token in the Secret. */
   readonly name: string | undefined;
 }
 
-/** W3C Trace Context, as the caller sent it. */
+/** This is the W3C Trace Context, as the caller sent it. */
 export interface Trace {
   readonly traceparent: string;
   readonly tracestate: string | undefined;
   readonly traceId: string;
 }
 
-/** What a subscribed method was called for. */
+/** This is the broker's message for which a subscribed method was called. */
 export interface Message {
-  /** The same on every delivery. */
+  /** The id is the same on every delivery. */
   readonly id: string;
   readonly topic: string;
   readonly body: Uint8Array;
@@ -29,7 +29,7 @@ export interface Message {
   readonly keys: readonly string[];
   readonly messageGroup?: string;
   readonly properties: Readonly<Record<string, string>>;
-  /** Counts from 1. */
+  /** The first delivery is attempt 1. */
   readonly attempt: number;
 }
 
@@ -39,28 +39,31 @@ export interface PublishOptions extends Partial<
   readonly delayMs?: number;
 }
 
-/** The second argument of a method. */
+/** A method gets this as its second argument. */
 export interface Context {
   readonly method: string;
-  /** On the clock of `Date.now()`: the earlier of the method's timeout and the caller's. */
+  /** The deadline is the earlier of the method's timeout and the caller's, on the clock of `Date.now()`. */
   readonly deadline: number | undefined;
-  /** Aborts at the deadline, and when the caller cancels or disconnects. */
+  /** This signal aborts at the deadline, and when the caller cancels or disconnects. */
   readonly signal: AbortSignal;
   readonly caller: Caller;
-  /** The HTTP headers, or the gRPC metadata, by lower-case name. */
+  /** These are the HTTP headers, or the gRPC metadata, by lower-case name. */
   readonly metadata: Readonly<Record<string, string | undefined>>;
   readonly trace: Trace | undefined;
-  /** Its lines carry the method and the trace id. */
+  /** This logger adds the method and the trace id to each line. */
   readonly log: Logger;
-  /** Undefined unless the call came from a subscription. */
+  /** The message is undefined unless the call came from a subscription. */
   readonly message: Message | undefined;
-  /** Sends bytes, or any other value as JSON, to the broker of `spec.broker`. Resolves once that has acknowledged it. */
+  /**
+   * Sends bytes, or any other value as JSON, to the broker of `spec.broker`. Resolves once the broker has acknowledged
+   * it.
+   */
   publish(topic: string, value: unknown, options?: PublishOptions): Promise<{ readonly id: string }>;
   /** Sets a header of a route's response, or gRPC metadata. JSON-RPC has no place for it. */
   setMetadata(name: string, value: string): void;
 }
 
-/** A schema of zod, or of any library that follows Standard Schema. */
+/** This is a schema of zod, or of any library that follows Standard Schema. */
 export interface Schema<Input = unknown, Output = Input> {
   readonly '~standard': {
     readonly validate: (value: unknown) => Validation<Output> | Promise<Validation<Output>>;
@@ -78,19 +81,19 @@ export type Validation<Output> =
 export interface MethodOptions {
   readonly access?: Access;
   readonly priority?: Priority;
-  /** Its deadline, waiting included, such as `'2s'`. */
+  /** A call must end within this time, including its wait in the queue. An example is `'2s'`. */
   readonly timeout?: string;
-  /** Whether a call that was lost with its worker may be run again. */
+  /** If this is true, a call that was lost with its worker may be run again. */
   readonly idempotent?: boolean;
-  /** One of the service's `executors`. */
+  /** This names one of the service's `executors`. */
   readonly executor?: string;
-  /** The most of its calls that run at once in a pod. */
+  /** At most this many of the method's calls run at once in a pod. */
   readonly maxConcurrency?: number;
-  /** Whether each call has a worker to itself. */
+  /** If this is true, each call has a worker to itself. */
   readonly exclusive?: boolean;
-  /** Such as `'GET /users/:id'`. */
+  /** This HTTP route also serves the method. An example is `'GET /users/:id'`. */
   readonly route?: `${'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
-  /** How clients may call it: by any protocol, only by its route, or not at all. */
+  /** This says how clients may call the method: by any protocol, only by its route, or not at all. */
   readonly visibility?: Visibility;
 }
 
@@ -113,17 +116,17 @@ export type Methods = Readonly<
 
 export interface Service<M extends Methods = Methods> {
   readonly methods: M;
-  /** Pools of handlers of its own, for methods that must not wait behind the others. */
+  /** Each executor is a separate pool of handlers, for methods that must not wait behind the others. */
   readonly executors?: Readonly<Record<string, { handlers?: number; maxQueueLength?: number }>>;
-  /** The .proto files to serve by gRPC, relative to the module. */
+  /** These .proto files are served by gRPC. Their paths are relative to the module. */
   readonly protoFiles?: readonly (string | URL)[];
-  /** Runs in each worker before it gets a call. */
+  /** This hook runs in each worker before its first call. */
   readonly start?: (context: { log: Logger }) => unknown;
-  /** Runs in each worker after its last call. */
+  /** This hook runs in each worker after its last call. */
   readonly stop?: (context: { log: Logger }) => unknown;
 }
 
-/** The module's default export. */
+/** Defines a service. Make the result the module's default export. */
 export function defineService<M extends Methods>(service: Service<M>): Service<M> {
   return Object.assign({ [SERVICE]: true }, service);
 }
@@ -139,7 +142,10 @@ export function method(definition: object): object {
   return definition;
 }
 
-/** An error for the caller. A code from 400 to 599 is also the HTTP status, and one from 1 to 16 the gRPC status. */
+/**
+ * Throw this to show the caller an error. A code from 400 to 599 is also the HTTP status, and one from 1 to 16 the gRPC
+ * status.
+ */
 export class RpcError extends Error {
   override readonly name = 'RpcError';
   readonly expose = true;
@@ -153,24 +159,24 @@ export class RpcError extends Error {
   }
 }
 
-/** A waiting call, as a module's `CallQueue` sees it. */
+/** This is a waiting call, as a module's `CallQueue` sees it. */
 export interface QueuedCall {
   readonly method: string;
   readonly access: Access;
   readonly caller: Caller;
   readonly metadata: Context['metadata'];
-  /** Parsed on first use. Undefined for gRPC. */
+  /** The params are parsed on first use. They are undefined for a gRPC call. */
   readonly params: unknown;
-  /** On the clock of `performance.now()`. The deadline is Infinity if it has none. */
+  /** Both times are on the clock of `performance.now()`. The deadline is Infinity if the call has none. */
   readonly arrivedAt: number;
   readonly deadline: number;
 }
 
-/** What the class that a module exports as `CallQueue` implements, for `queueType: Custom`. */
+/** For `queueType: Custom`, a module exports a class `CallQueue` that implements this. */
 export interface CustomQueue {
   push(call: QueuedCall): void;
   /** Removes and returns the call to run next. */
   take(): QueuedCall | undefined;
-  /** The call expired or was cancelled. */
+  /** Removes a call that has expired or was cancelled. */
   remove(call: QueuedCall): void;
 }

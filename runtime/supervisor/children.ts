@@ -1,7 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import type { Command } from '../io-thread/messages.ts';
 
-/** Worker processes. They are started here because one that a thread starts can be left a zombie. */
+/**
+ * Runs the worker processes. The main thread starts them, because a process that another thread starts can be left a
+ * zombie.
+ */
 export class Children {
   readonly #running = new Map<number, ChildProcess>();
   readonly #tell: (command: Command) => void;

@@ -1,6 +1,6 @@
 import type { WorkerSample } from '../metrics/samples.ts';
 
-/** The cores that the pod uses: this process, and its worker processes by their own word. */
+/** Measures the cores that the pod uses: those of this process, and those that its worker processes report. */
 export class CpuMeter {
   #at = performance.now();
   #usedMs = new Map<string, number>();
@@ -9,7 +9,7 @@ export class CpuMeter {
     this.take([]);
   }
 
-  /** Since the last call. */
+  /** Returns the mean number of cores used since the last call. */
   take(processes: WorkerSample['processes']): number {
     const { user, system } = process.cpuUsage();
     const usedMs = new Map([

@@ -17,7 +17,7 @@ export interface IoPoolContext {
   readonly log: Logger;
   readonly limits: () => Limits;
   readonly heard: (event: ThreadEvent) => void;
-  /** The core's thread has gone, and with it everything that the pod shares. */
+  /** This is called when the core's thread has gone, and with it everything that the pod shares. */
   readonly coreLost: (error: Error) => void;
 }
 
@@ -26,9 +26,9 @@ export class IoPool {
   readonly core: IoThread;
   readonly #context: IoPoolContext;
   readonly #coreStarted = Promise.withResolvers<void>();
-  /** The threads beside the core's that take new connections. */
+  /** These threads, besides the core's, take new connections. */
   readonly #active = new Set<IoThread>();
-  /** Sockets cannot move once read, so these serve the connections that they have until the last closes. */
+  /** A socket cannot move once it is read, so these threads serve their connections until the last one closes. */
   readonly #retired = new Set<IoThread>();
   #config: PodConfig;
   #nextId = CORE_THREAD_ID + 1;
@@ -63,12 +63,12 @@ export class IoPool {
     return this.#config;
   }
 
-  /** Retired threads included. */
+  /** Returns all the threads, including retired ones. */
   get threads(): IoThread[] {
     return [this.core, ...this.#active, ...this.#retired];
   }
 
-  /** Of the threads that take connections, the core's first. */
+  /** Returns the utilization of the threads that take connections, the core's first. */
   takeUtilization(): number[] {
     const started = [this.core, ...this.#active].filter((thread) => thread.started);
     return started.map((thread) => thread.utilization.take());
@@ -121,7 +121,7 @@ export class IoPool {
     return new IoThread(data, this.#listener);
   }
 
-  /** The newest thread is dealt to first, and the core's, which has other work, last. */
+  /** The newest thread gets the next connection. The core's thread comes last, since it has other work. */
   #updateRotation(): void {
     const before = this.#rotation;
     const after = [...[...this.#active].filter((thread) => thread.started).reverse(), this.core];

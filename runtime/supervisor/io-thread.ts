@@ -12,14 +12,14 @@ export interface IoThreadListener {
   exited(thread: IoThread, error: Error): void;
 }
 
-/** The supervisor's hold on one IO thread. */
+/** This is the supervisor's handle on one IO thread. */
 export class IoThread {
   readonly id: number;
   readonly utilization: UtilizationMeter;
   started = false;
-  /** As of its last sample. */
+  /** The traffic is that of the thread's last sample. */
   traffic: Traffic | undefined;
-  /** Its last sample showed no connection, and no socket has been sent since. */
+  /** This is true if the thread's last sample showed no connection, and no socket has been sent to it since. */
   isVacant = true;
 
   readonly #worker: Worker;
@@ -72,7 +72,7 @@ export class IoThread {
   #note(event: ThreadEvent): void {
     if (event.type === 'started') {
       this.started = true;
-      // Loading code is not load.
+      // The time spent loading code is discarded, since it says nothing about load.
       this.utilization.take();
     } else if (event.type === 'threadSample') {
       this.traffic = event.sample.traffic;

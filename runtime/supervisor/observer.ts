@@ -116,7 +116,7 @@ function withThreadTimes({ methods, workers, windowMs }: CoreSample): MethodLoad
   }));
 }
 
-/** The methods in trouble and then the busiest, as many as a report holds. */
+/** Selects the methods in trouble and then the busiest, as many as a report can list. */
 function mostTelling({ methods, states }: Load): Pick<Load, 'methods' | 'states'> {
   const stateOf = new Map(states.map((state) => [state.name, state]));
   const ranked = methods.map((method) => {

@@ -8,7 +8,7 @@ const IDLE_TIMEOUT_MS = 10_000;
 export interface ProbeSources {
   readonly allowedHosts: readonly string[] | undefined;
   readonly metrics: () => Registry;
-  /** Each says why its probe should fail, or nothing. */
+  /** Each of these functions returns why its probe should fail, or undefined. */
   readonly whyUnhealthy: () => string | undefined;
   readonly whyUnready: () => string | undefined;
 }

@@ -16,9 +16,11 @@ import { IoPool } from './io-pool.ts';
 import { Observer } from './observer.ts';
 import { createProbeServer } from './probes.ts';
 
-/** Together they fit in Kubernetes' default grace period of 30 s. */
+/** The steps of a shutdown together fit in Kubernetes' default grace period of 30 s. */
 const STEP_LIMITS_MS: Record<ShutdownStep, number> = { leave: 5000, drain: 15_000, stop: 6000 };
-/** A service in trouble repeats itself, and each warning is a write to the API server. */
+/**
+ * Warnings are rate-limited, because a service in trouble repeats itself and each warning is a write to the API server.
+ */
 const WARNING_WINDOW_MS = 60_000;
 const MAX_RECENT_WARNINGS = 8;
 /** The core's thread samples every second, so after this much silence it is stuck. */
@@ -30,11 +32,14 @@ const CLIENT_LISTENERS = ['http', 'grpc', 'nameService', 'remoting', 'external',
 export interface SupervisorContext {
   readonly memberName: string;
   readonly log: Logger;
-  /** The pod cannot go on. */
+  /** Ends the pod, which cannot go on. */
   readonly fail: (error: Error, what: string) => void;
 }
 
-/** The main thread. It reads no client's bytes and runs no user code, so no load can starve what it answers. */
+/**
+ * The supervisor runs on the main thread. It reads no client's bytes and runs no user code, so no load can starve what
+ * it answers.
+ */
 export class Supervisor {
   readonly #log: Logger;
   readonly #pool: IoPool;
@@ -44,7 +49,7 @@ export class Supervisor {
   #report: Report | undefined;
   #reportedAt = performance.now();
   readonly #children = new Children((command) => this.#pool.core.send(command));
-  /** Commands that the core has yet to answer. */
+  /** The core has yet to answer these commands. */
   readonly #commands = new Map<number, PromiseWithResolvers<unknown>>();
   readonly #fail: SupervisorContext['fail'];
   #nextCommandId = 0;
@@ -98,7 +103,10 @@ export class Supervisor {
     await this.stop();
   }
 
-  /** The last step of a shutdown, in which a broker flushes. On its own it waits for no client and no replica. */
+  /**
+   * This is the last step of a shutdown, in which a broker flushes. Called alone, it waits for no client and no
+   * replica.
+   */
   stop(): Promise<void> {
     this.#stopped ??= this.#withinLimit('stop', this.#pool.core.shutDown('stop'));
     return this.#stopped;
@@ -134,7 +142,7 @@ export class Supervisor {
       return Promise.resolve(void setImmediate(() => process.kill(process.pid, 'SIGTERM')));
     if (command.name === 'crash') this.#fail(new Error('sluice drill asked for it'), 'ending at once');
     if (command.name === 'pin') {
-      // Later than the pin that it replaces, whatever this node's clock says.
+      // The new pin must be later than the one that it replaces, whatever this node's clock says.
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };
       return Promise.resolve(this.#publishNews());
     }
@@ -207,7 +215,10 @@ export class Supervisor {
     this.#publishNews();
   }
 
-  /** The last window has been reported already. One of no length carries only the news. */
+  /**
+   * Publishes a change of readiness or of the pin. The window has no length, because the last one has been reported
+   * already.
+   */
   #publishNews(): void {
     if (this.#report) this.#publish({ ...this.#report, windowMs: 0 });
   }
@@ -221,7 +232,7 @@ export class Supervisor {
 
   #whyUnready(): string | undefined {
     if (this.#phase !== 'serving') return this.#phase;
-    // Only the reason: anyone may read a probe, and the message may quote the module's source.
+    // A probe shows only the reason, because anyone may read it and the message may quote the module's source.
     return this.#report?.ready ? undefined : (this.#report?.problem?.reason ?? 'not ready');
   }
 

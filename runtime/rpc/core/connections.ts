@@ -3,7 +3,7 @@ import type { Connection } from './rpc-call.ts';
 
 const CANCEL = { type: 'abort', cause: 'Cancel' } as const;
 
-/** The connections that have made calls, on every IO thread. */
+/** Tracks the connections that have made calls, on every IO thread. */
 export class Connections {
   readonly #byThread = new Map<number, Map<number, Connection>>();
   readonly #reply: (threadId: number, reply: Reply) => void;
@@ -33,7 +33,7 @@ export class Connections {
 
   close(threadId: number, id: number): void {
     const calls = this.find(threadId, id)?.calls ?? [];
-    // Those that wait go first, so that a handler freed here cannot pass to one of them.
+    // Waiting calls are cancelled first, so that a handler that is freed here cannot pass to one of them.
     for (const call of calls) if (call?.state === 'Queued') call.signal(CANCEL);
     for (const call of calls) call?.signal(CANCEL);
     this.#byThread.get(threadId)?.delete(id);

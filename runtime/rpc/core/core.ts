@@ -32,9 +32,15 @@ import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from '.
 import { describeMethod } from './running-calls.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
 
-/** What the shared workers' ceilings add up to, of the container's limit. The rest is for IO and other workers. */
+/**
+ * The shared workers' memory ceilings add up to this share of the container's limit. The rest is for IO and other
+ * workers.
+ */
 const WORKERS_MEMORY_SHARE = 0.6;
-/** Of messages, for each handler: enough to show the tuner a queue, and few enough to leave callers room in it. */
+/**
+ * A subscriber holds this many messages for each handler. That is enough to show the tuner a queue, and leaves callers
+ * room in it.
+ */
 const MESSAGES_PER_HANDLER = 3;
 const MAX_OPEN_MESSAGES = 8192;
 const LAST_CALLS_MS = 2000;
@@ -97,7 +103,7 @@ export class RpcCore implements Core<Request> {
     );
   }
 
-  /** Its libraries take memory, so only a pod with a broker loads them. */
+  /** Connects to the broker. The messaging libraries take memory, so only a pod with a broker loads them. */
   async linkBroker(keysDir: string): Promise<void> {
     const messaging = new (await import('../messaging/messaging.ts')).Messaging({
       window: (method) => {
@@ -202,7 +208,7 @@ export class RpcCore implements Core<Request> {
     await this.#messaging?.stopReceiving();
   }
 
-  /** Connections have drained, but notifications may still wait. */
+  /** Stops the workers. Connections have drained by now, but notifications and messages may still be waiting. */
   async stop(): Promise<void> {
     this.#isStopping = true;
     this.#watch?.close();

@@ -15,7 +15,7 @@ export function customQueues(source: string, onFault: (why: string) => void): ()
   return () => new GuardedQueue(source, onFault);
 }
 
-/** The user's queue only chooses the order. From its first fault on, calls go first in, first out, and none is lost. */
+/** The user's queue only chooses the order. After its first fault, calls go first in, first out, and none is lost. */
 class GuardedQueue implements CallQueue {
   readonly #arrivals = new FifoQueue();
   readonly #views = new Map<Call, QueuedCall>();

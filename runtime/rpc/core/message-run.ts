@@ -52,7 +52,7 @@ async function classifyTimeout(call: RpcCall): Promise<RunResult['outcome']> {
   return !isHeldUp && (await isResponsive(worker)) ? 'Failed' : 'Interrupted';
 }
 
-/** Whether the worker's next message comes before it has been silent for too long. */
+/** Tells whether the worker sends its next message before it has been silent for too long. */
 async function isResponsive(worker: PooledWorker): Promise<boolean> {
   const before = worker.lastMessageAt;
   while (performance.now() - before < SILENT_MS) {

@@ -3,26 +3,33 @@ import { SLOW_CALL_MS } from '../../metrics/slow-calls.ts';
 import { countLoss } from '../../scheduler/call.ts';
 import { MethodTimes } from './method-times.ts';
 
-/** The longest call counts for one or two periods, so that an outage is not taken as normal for ever. */
+/**
+ * The longest call is remembered for one or two of these periods, so that an outage is not taken as normal for ever.
+ */
 const PERIOD_MS = 1_800_000;
 
-/** How a method's calls have ended lately. A call succeeds if its caller gets a result or a 4xx in time. */
+/** Records how a method's calls have ended lately. A call succeeds if its caller gets a result or a 4xx in time. */
 export class MethodHistory {
-  /** Of its successful calls. */
+  /** These are the times of the method's successful calls. */
   readonly times = new MethodTimes();
   hasSucceeded = false;
-  /** A call has ended by itself with no error. A stream that its caller ends succeeds without that. */
+  /**
+   * This is true once a call has ended by itself with no error. A stream that its caller ends succeeds without that.
+   */
   hasReturned = false;
   hasStreamed = false;
   firstStartedAt = Infinity;
-  /** When the youngest successful call began. Running calls that began earlier have been overtaken. */
+  /** This is when the youngest successful call began. Running calls that began earlier have been overtaken. */
   overtakenBefore = -Infinity;
   failureCode: number | undefined = undefined;
   #longestMs = 0;
   #longestBeforeMs = 0;
   #periodFrom = 0;
   #succeededAt = -Infinity;
-  /** When the first call since the last success began. It is always a number, so that setting it allocates nothing. */
+  /**
+   * This is when the first call since the last success began. It is always a number, so that setting it allocates
+   * nothing.
+   */
   #askedAt = Infinity;
   #lastStartedAt = -Infinity;
   #streak: (Losses & { firstAt: number; lastAt: number; longestGapMs: number }) | undefined = undefined;
@@ -66,12 +73,12 @@ export class MethodHistory {
     streak.lastAt = Math.max(streak.lastAt, now);
   }
 
-  /** How long it has had calls and no success. `startedAt` is when its oldest running call began. */
+  /** Returns how long the method has had calls and no success. `startedAt` is when its oldest running call began. */
   quietMs(startedAt: number, now: number): number {
     return Math.max(0, now - Math.max(this.#succeededAt, Math.min(startedAt, this.#askedAt)));
   }
 
-  /** Callers leave for reasons of their own too. It is the server's fault only if a result was overdue. */
+  /** Tells whether a caller that left had waited unusually long. Only then is its leaving the server's fault. */
   hasKeptWaiting(since: number, now: number): boolean {
     const waitedMs = Math.max(now - since, this.quietMs(now, now));
     return waitedMs >= Math.max(SLOW_CALL_MS, this.times.expectedMs);

@@ -1,7 +1,7 @@
 const SPAN = 16;
 const DEVIATIONS = 3;
 
-/** How long a method's calls hold a handler, kept as TCP keeps a round trip time. */
+/** Estimates how long a method's calls occupy a handler, in the way that TCP estimates a round trip time. */
 export class MethodTimes {
   #meanMs = 0;
   #deviationMs = 0;
@@ -10,7 +10,7 @@ export class MethodTimes {
     return this.#meanMs;
   }
 
-  /** Few calls take longer. */
+  /** Returns a time that few calls exceed. */
   get expectedMs(): number {
     return this.#meanMs + DEVIATIONS * this.#deviationMs;
   }

@@ -11,12 +11,17 @@ import type { MethodTimes } from './method-times.ts';
 import { mayLast } from './running-calls.ts';
 import type { Method } from './service-plan.ts';
 
-/** A function that ignores its signal keeps its handler this long, so that one that never settles leaks none. */
+/**
+ * A call that ignores its abort signal keeps its handler only this long, so that a call that never ends leaks no
+ * handler.
+ */
 export const ABORT_GRACE_MS = 10_000;
-/** Ending a worker costs other calls, so a caller's own short deadline does not do it at once. */
+/**
+ * Ending a worker harms its other calls, so a call that spins past its caller's short deadline gets this much longer.
+ */
 const CALLER_DEADLINE_GRACE_MS = 1000;
 
-/** A method as it is served now. */
+/** An endpoint is a method with its measurements and the pool that serves it now. */
 export interface Endpoint {
   readonly method: Method;
   readonly times: MethodTimes;
@@ -24,26 +29,26 @@ export interface Endpoint {
   pool: WorkerPool;
 }
 
-/** One connection. */
+/** This is the core's view of one client connection. */
 export interface Connection {
-  /** Unique in the pod. */
+  /** The key is unique in the pod, while the id is unique only on its IO thread. */
   readonly key: number;
   readonly id: number;
   reply(reply: Reply): void;
-  /** Unanswered calls by id, apart from notifications. */
+  /** These are the unanswered calls by id, apart from notifications. */
   readonly calls: (RpcCall | undefined)[];
 }
 
 export interface CallEnvironment {
   readonly scheduler: Scheduler;
-  /** For running calls. The scheduler watches those that wait. */
+  /** This watches the deadlines of running calls. The scheduler watches those that wait. */
   readonly deadlines: DeadlineWatch<RpcCall>;
-  /** A reload may have come while the call waited. */
+  /** The pool is looked up when a call starts, because a reload may have come while it waited. */
   poolFor(method: string): WorkerPool;
   publish(publication: Publication): Promise<string>;
 }
 
-/** One call, from the scheduler's queue to its only reply. */
+/** Follows one call from the scheduler's queue to its only reply. */
 export class RpcCall extends Call implements Job {
   readonly method: Method;
   body: string;
@@ -124,7 +129,7 @@ export class RpcCall extends Call implements Job {
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
 
-  /** From its caller, to whom an abort is a cancellation. */
+  /** Takes a signal from the call's caller. An abort from there is a cancellation. */
   signal(signal: Inbound): void {
     if (signal.type !== 'abort') return this.worker?.signal(this, signal);
     // Cancelling is how a caller ends a stream.
@@ -137,7 +142,7 @@ export class RpcCall extends Call implements Job {
 
   passDeadline(): void {
     if (this.isAnswered) return this.pool?.abandon(this);
-    // A deadline of its own is another way for a caller to end a stream.
+    // A caller may also end a stream by giving it a deadline.
     const isEndOfStream = this.hasStreamed && this.method.timeoutMs === undefined;
     this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
     this.#answer(this.worker || this.lostWhileRunning > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
@@ -150,7 +155,7 @@ export class RpcCall extends Call implements Job {
       // The worker's result has just come, so this saves each call a look at the clock.
       return this.#history.noteSuccess(this.startedAt, this.worker?.lastMessageAt ?? performance.now());
     }
-    // Only a worker that came to the call after its deadline gives this code.
+    // A worker gives this code only for a call that was past its deadline before the worker could start it.
     if (outcome.code === CODES.pastDeadline) return this.#countEarly('lateHeldUp');
     this.#history.failureCode = outcome.code;
     this.#countEarly('failed');
@@ -187,7 +192,10 @@ export class RpcCall extends Call implements Job {
     worker?.signal(this, { type: 'published', id: publication.id, ...answer });
   }
 
-  /** A method's own timeout is how long it may rightly run, however late it started and whenever its caller left. */
+  /**
+   * Tells the worker to stop the call. A method with a timeout may run that long before it counts as stuck, however
+   * late it started and whenever its caller left.
+   */
   #abort(cause: AbortCause, graceMs: number): void {
     const now = performance.now();
     const { timeoutMs, isExclusive } = this.method;

@@ -7,21 +7,21 @@ import type { Method } from './service-plan.ts';
 /** A call is overdue once it has run this long, and this many times as long as its method's slow calls. */
 const OVERDUE_MS = 3000;
 const OVERDUE_FACTOR = 2;
-/** Fewer calls than this may just be large ones. */
+/** Fewer overdue calls than this may just be large ones. */
 const TELLING_CALLS = 3;
 /** A method with no timeout is hung even with one call, once that has run this long. */
 const LONE_CALL_MS = 60_000;
 
 export interface RunningCall {
   readonly startedAt: number;
-  /** Its caller has had an answer, or has gone. */
+  /** This is true if the call's caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
   readonly hasStreamed: boolean;
-  /** How long its own code has kept its worker's thread without a break. */
+  /** The call's own code has occupied its worker's thread for this long without a break. */
   readonly onThreadMs: number;
-  /** How long a timer or a listener has. */
+  /** A timer or a listener has blocked the call's worker for this long. */
   readonly blockedMs: number;
-  /** It has no worker, or other code keeps its worker. */
+  /** This is true if the call has no worker, or other code blocks its worker. */
   readonly isHeldUp: boolean;
 }
 
@@ -51,11 +51,11 @@ export function describeMethod(
   const isOvertaken = ({ startedAt }: RunningCall): boolean => startedAt < history.overtakenBefore;
   const isOverdue = (call: RunningCall): boolean => {
     const isLasting = mayLast(method, history, call);
-    // Even a stream that may last must not keep the thread.
+    // Even a stream that may stay open must not block the thread.
     const ageMs = isLasting ? call.onThreadMs + call.blockedMs : now - call.startedAt;
     if (call.isAnswered || ageMs < OVERDUE_MS) return false;
     if (isLasting) return true;
-    // While later calls succeed, a call has all of the timeout that its method declares.
+    // While later calls succeed, a call may use the whole timeout that its method declares.
     if (isOvertaken(call) && hasTimeout) return false;
     return ageMs > OVERDUE_FACTOR * (isOvertaken(call) ? history.longestMs : times.expectedMs);
   };

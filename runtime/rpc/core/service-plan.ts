@@ -20,7 +20,7 @@ export interface Method extends CallClass {
   readonly idempotent: boolean;
   readonly isExclusive: boolean;
   readonly isStreaming: boolean;
-  /** Its request is a stream, so its caller decides how long it takes. */
+  /** This is true if the method's request is a stream, so that its caller decides how long a call takes. */
   readonly readsStream: boolean;
   readonly visibility: Visibility;
 }
@@ -33,9 +33,9 @@ export interface ServicePlan {
   readonly poolOfExecutor: ReadonlyMap<string, string>;
   readonly dedicatedPools: DedicatedPools;
   readonly routes: Catalog['routes'];
-  /** The gRPC paths whose methods are not public. */
+  /** These gRPC paths belong to methods that are not public. */
   readonly hiddenPaths: readonly string[];
-  /** What was declared and cannot be honoured. The rest is served. */
+  /** Each fault names something that was declared and cannot be honoured. Everything else is served. */
   readonly faults: readonly string[];
 }
 
@@ -78,7 +78,7 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
   };
 }
 
-/** A subscribed method trusts its topic, so clients reach it only in a way that it asks for. */
+/** A subscribed method trusts its topic, so clients reach it only in the ways that it asks for. */
 function visibilityOf({ visibility, route }: MethodSettings, isSubscribed: boolean): Visibility {
   if (visibility) return visibility;
   if (!isSubscribed) return 'Public';
@@ -94,7 +94,7 @@ function toMethod(
   const isStreaming = readsStream || rpcs.some((it) => it.responseStream);
   const { access = 'Read', priority = 'Normal', timeoutMs, idempotent = false, exclusive = false } = given;
   const executor = executorOf(name, given);
-  // What a stream has read or sent cannot be taken back.
+  // A stream is never idempotent, because what it has read or sent cannot be taken back.
   return {
     name,
     access,

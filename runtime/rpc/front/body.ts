@@ -4,16 +4,19 @@ import pLimit from 'p-limit';
 import { type Failure, parseError } from '../failures.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 
-/** The values of Content-Encoding that `inflate` reads. */
+/** `inflate` reads these values of Content-Encoding. */
 export const CODINGS = ['gzip', 'x-gzip', 'deflate'];
 
-/** Those that leave a body as it is. Users of Apache's HttpClient often give the character set there. */
+/** These values leave a body as it is. Users of Apache's HttpClient often put the character set in Content-Encoding. */
 export const NO_CODINGS = ['identity', 'utf-8'];
 
 const NOT_UTF8 = parseError('the body is not valid UTF-8, which JSON must be');
-/** It drops a byte order mark. */
+/** This decoder drops a byte order mark. */
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
-/** Each can hold a whole request, and takes one of the threads that file access needs too. */
+/**
+ * Few bodies are inflated at once, since each can take a whole request's memory and one of the threads that file access
+ * needs.
+ */
 const fewAtOnce = pLimit(2);
 const unzipInPool = promisify(unzip);
 
@@ -25,7 +28,7 @@ export function decodeText(bytes: Buffer): string | Failure {
   }
 }
 
-/** It runs off the event loop, and rejects with the code ERR_BUFFER_TOO_LARGE past a request's limit. */
+/** Inflates a body off the event loop. Past a request's limit it rejects with the code ERR_BUFFER_TOO_LARGE. */
 export function inflate(bytes: Buffer): Promise<Buffer> {
   return fewAtOnce(() => unzipInPool(bytes, { maxOutputLength: MAX_REQUEST_BYTES }));
 }

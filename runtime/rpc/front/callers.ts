@@ -12,9 +12,12 @@ export const NO_TOKEN = 'send a token from the Secret of spec.auth, as "Authoriz
 
 /** Tells who a request is from. */
 export class Callers {
-  /** Told when the tokens have changed. */
+  /** This is called when the tokens have changed. */
   onChange: (() => void) | undefined;
-  /** By the digest of their token, so that the time of a lookup tells nothing of it. Undefined if anyone may call. */
+  /**
+   * Callers' names are keyed by the digest of their token, so that the time of a lookup reveals nothing. This is
+   * undefined if anyone may call.
+   */
   #names: Map<string, string> | undefined;
 
   static async open(tokensDir: string | undefined, log: Logger): Promise<Callers> {
@@ -31,7 +34,10 @@ export class Callers {
     return !this.#names || this.#nameOf(headers) !== undefined;
   }
 
-  /** Undefined without a valid token. It returns the connection's `last` origin if that is the same. */
+  /**
+   * Returns who a request is from, or undefined if it has no valid token. It reuses the connection's `last` result if
+   * that is the same.
+   */
   identify(
     headers: IncomingHttpHeaders,
     way: Pick<Origin, 'address' | 'grpcPath' | 'wantsTimes'>,

@@ -8,7 +8,7 @@ import type { CallRequest, Catalog, GrpcBinding, Inbound, Origin, Outbound, Requ
 import type { Callers } from './callers.ts';
 import type { Routes } from './routes.ts';
 
-/** What the connections of one IO thread share. */
+/** The connections of one IO thread share this host. */
 export interface TransportHost {
   readonly stages: StageTimes;
   readonly callers: Callers;
@@ -16,26 +16,26 @@ export interface TransportHost {
   readonly sweeper: BufferSweeper;
   readonly catalog: Catalog;
   readonly routes: Routes;
-  /** By path. */
+  /** The bindings are keyed by gRPC path. */
   readonly bindings: ReadonlyMap<string, GrpcBinding>;
   readonly peersJson: string;
   readonly allowedHosts: readonly string[] | undefined;
   submit(request: Request): void;
 }
 
-/** One way to carry calls. */
+/** A transport carries one connection's calls in one protocol. */
 export interface Transport {
-  /** Has the client open a new connection, where the protocol can do that with no failed call. */
+  /** Asks the client to open a new connection, where the protocol can do that with no failed call. */
   askToReconnect(): void;
-  /** Closes once the calls in progress have been answered. */
+  /** Closes the connection once the calls in progress have been answered. */
   closeGracefully(): void;
-  /** The catalog, the peers or the tokens have changed. */
+  /** This is called when the catalog, the peers or the tokens have changed. */
   review?(): void;
 }
 
 export interface PendingCall {
   readonly bytes: number;
-  /** The id by which its caller can cancel it. */
+  /** The caller can cancel the call by this id. */
   readonly idJson?: string | undefined;
   settle(outcome: Outcome, timesJson?: string): void;
   signal?(signal: Outbound): void;
@@ -48,7 +48,7 @@ export interface Submission {
   readonly timeoutMs: number;
 }
 
-/** The unanswered calls of one connection, whatever carries them. */
+/** Tracks the unanswered calls of one connection, whatever its protocol. */
 export class Channel {
   readonly id: number;
   readonly host: TransportHost;
@@ -68,12 +68,12 @@ export class Channel {
     return this.#pending.size;
   }
 
-  /** States what its transport keeps in memory. The connection is closed if the thread has too much. */
+  /** Reports how much the transport keeps in memory. The connection may be closed if the thread has too much. */
   hold(bytes: number): void {
     this.host.held.set(this.socket, this.socket.destroyed ? 0 : bytes);
   }
 
-  /** Returns the call's id. It may have been settled by then. */
+  /** Sends a call to the core and returns its id. The call may have been answered by then. */
   submit({ type, method, body, timeoutMs }: Submission, origin: Origin, call: PendingCall): number {
     const callId = this.#pending.add(call);
     this.pendingBytes += call.bytes;
@@ -81,7 +81,7 @@ export class Channel {
     return callId;
   }
 
-  /** Does nothing if the call is over. */
+  /** Sends a signal to a call, unless the call is over. */
   signal(callId: number, call: PendingCall, signal: Inbound): void {
     if (this.#pending.get(callId) === call) this.host.submit(['signal', this.id, callId, signal]);
   }

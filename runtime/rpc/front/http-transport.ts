@@ -12,7 +12,10 @@ import { isFromOtherOrigin } from './other-sites.ts';
 import { checkEscapes, type RouteMatch, toCallBody } from './routes.ts';
 import { handleMessage } from './session.ts';
 
-/** How long an idle connection may still send a request once the pod shuts down. Closing at once races with one. */
+/**
+ * An idle connection may still send a request for this long once the pod shuts down. Closing it at once would race with
+ * one.
+ */
 const IDLE_GRACE_MS = 1000;
 const TIMEOUT_HEADER = 'sluice-timeout-ms';
 
@@ -54,7 +57,7 @@ export function isRoot({ url = '' }: IncomingMessage): boolean {
   return url === '/' || url.startsWith('/?');
 }
 
-/** Why a request that a web page may have made is turned away, if it is. */
+/** Returns why a request that a web page may have made is refused, if it is. */
 export function findSiteRejection(
   { method, headers }: IncomingMessage,
   allowedHosts: readonly string[] | undefined,
@@ -68,10 +71,10 @@ export class HttpTransport implements Transport {
   readonly #channel: Channel;
   readonly #way: Pick<Origin, 'address' | 'grpcPath' | 'wantsTimes'>;
   #origin: Origin | undefined;
-  /** The Host header of the last request that was let in, which need not be checked again. */
+  /** This is the Host header of the last request that was let in, which need not be checked again. */
   #knownHost: string | undefined;
   #unanswered = 0;
-  /** Of the request that is arriving, and of responses that are not yet sent. */
+  /** This counts the bytes of the request that is arriving, and of responses that are not yet sent. */
   #heldBytes = 0;
   #keepAlive = true;
   #inflating = Promise.resolve();
@@ -134,7 +137,8 @@ export class HttpTransport implements Transport {
       bytes += chunk.length;
       this.#hold(chunk.length);
       if (bytes <= MAX_REQUEST_BYTES) return;
-      // The rest is read and dropped: a close now would reset the connection before the client saw why.
+      // The rest of the body is read and dropped, because a close now would reset the connection before the client saw
+      // why.
       chunks.length = 0;
       this.#hold(-bytes);
       this.#reject(response, TOO_LARGE);
@@ -152,7 +156,9 @@ export class HttpTransport implements Transport {
     });
   }
 
-  /** A connection's bodies go one at a time, so that one with many cannot keep the others waiting. */
+  /**
+   * A connection's bodies are inflated one at a time, so that a connection with many cannot keep the others waiting.
+   */
   #inflate(body: Buffer, response: ServerResponse, use: (inflated: Buffer) => void): void {
     const { socket } = this.#channel;
     this.#hold(body.length);

@@ -5,15 +5,15 @@ import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
 
 interface ValidRequest {
   readonly failure?: undefined;
-  /** The JSON of its id. A notification has none. */
+  /** This is the JSON of the request's id. A notification has none. */
   readonly idJson: string | undefined;
   readonly method: string;
-  /** The JSON of the request. Text crosses threads far faster than the objects that it parses to. */
+  /** This is the JSON of the whole request. Text crosses threads far faster than the objects that it parses to. */
   readonly body: string;
   readonly type: 'call' | 'notification';
-  /** The caller's, or 0 for none. */
+  /** This is the caller's timeout, or 0 for none. */
   timeoutMs: number;
-  /** The JSON of the id of the call that it cancels, if that is what it does. */
+  /** If the request cancels a call, this is the JSON of that call's id. */
   readonly cancels: string | undefined;
 }
 
@@ -51,7 +51,7 @@ export function encodeError({ code, message, dataJson }: Failure): string {
   return `{"code":${code},"message":${JSON.stringify(message)}${data}}`;
 }
 
-/** 0 if none is stated, and undefined if what is stated is no timeout. */
+/** Returns 0 if no timeout is stated, and undefined if the stated value is not a valid timeout. */
 export function toTimeoutMs(stated: unknown): number | undefined {
   if (stated === undefined) return 0;
   return typeof stated === 'number' && stated > 0 ? stated : undefined;
@@ -70,7 +70,7 @@ function decodeRequest(request: unknown, body: string): DecodedRequest {
   const idJson = encodeId(id, body, 1);
   if (jsonrpc !== '2.0') return invalid('"jsonrpc" must be "2.0"', idJson);
   if (typeof method !== 'string') return invalid('"method" must be a string', idJson);
-  // Null breaks the standard, but it is how several clients say that there are none.
+  // Null params break the standard, but that is how several clients say that there are none.
   if (params !== undefined && typeof params !== 'object')
     return invalid('"params" must be an object or an array', idJson);
   const timeoutMs = toTimeoutMs(isObject(meta) ? meta.timeoutMs : undefined);
@@ -102,7 +102,10 @@ function isId(id: unknown): boolean {
   return !isObject(id) && typeof id !== 'boolean';
 }
 
-/** Clients with 64-bit ids would not know theirs once a double had rounded it. */
+/**
+ * A large numeric id is copied from the request's text, because a client would not know its 64-bit id once a double had
+ * rounded it.
+ */
 function encodeId(id: unknown, body: string, depth: number): string | undefined {
   if (typeof id !== 'number') return JSON.stringify(id) as string | undefined;
   return Number.isSafeInteger(id) ? String(id) : (findIdText(body, depth) ?? JSON.stringify(id));

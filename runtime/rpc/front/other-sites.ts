@@ -1,9 +1,10 @@
-// A browser sends any page's requests to a server that only its user can reach. These tell such requests apart.
+// A browser sends any page's requests to a server that only its user can reach. The functions here recognize such
+// requests.
 import type { IncomingHttpHeaders } from 'node:http';
 
 const FORWARDED_HOST = /(?:^|;)\s*host="?([^";,]+)/i;
 
-/** Whether a page of another origin made the request. Programs other than browsers send none of these headers. */
+/** Tells whether a page of another origin made the request. Programs other than browsers send none of these headers. */
 export function isFromOtherOrigin(verb: string | undefined, headers: IncomingHttpHeaders): boolean {
   const site = headers['sec-fetch-site'];
   if (site !== undefined) return site !== 'same-origin' && site !== 'none' && !isFollowedLink(verb, headers);
@@ -16,12 +17,15 @@ export function isFromOtherOrigin(verb: string | undefined, headers: IncomingHtt
   return !page?.host || !addressedHosts(headers).some(isHostOfPage);
 }
 
-/** A page cannot make a browser send Sec-Fetch-User: it takes a person's click. */
+/** A page cannot make a browser send Sec-Fetch-User, which takes a person's click. */
 function isFollowedLink(verb: string | undefined, headers: IncomingHttpHeaders): boolean {
   return verb === 'GET' && headers['sec-fetch-dest'] === 'document' && headers['sec-fetch-user'] === '?1';
 }
 
-/** Over plain HTTP this is all that marks a followed link. To refuse one would stop no page, which can hide its Referer. */
+/**
+ * Over plain HTTP, only this header marks a followed link. Refusing such requests would stop no page, since a page can
+ * hide its Referer.
+ */
 function isNavigation(verb: string | undefined, headers: IncomingHttpHeaders): boolean {
   return verb === 'GET' && headers['upgrade-insecure-requests'] === '1';
 }

@@ -13,9 +13,9 @@ export interface RouteMatch {
   readonly query: object;
 }
 
-/** The HTTP routes that methods declare. */
+/** Matches requests to the HTTP routes that methods declare. */
 export class Routes {
-  /** Those that are malformed or taken, which are left out. */
+  /** These faults name the routes that are malformed or taken, and so are not served. */
   readonly faults: string[] = [];
   readonly #router = createRouter({ ignoreTrailingSlash: true, maxParamLength: MAX_PARAM_LENGTH });
 
@@ -46,7 +46,7 @@ export class Routes {
   }
 }
 
-/** A call's body, whose params are the query's fields, then the request body's, and then the path's. */
+/** Builds a call's body. Its params are the query's fields, then the request body's, and then the path's. */
 export function toCallBody({ pathParams, query }: RouteMatch, body: Buffer): string | Failure {
   const text = body.length === 0 ? '' : decodeText(body);
   if (typeof text !== 'string') return text;
@@ -60,7 +60,8 @@ export function toCallBody({ pathParams, query }: RouteMatch, body: Buffer): str
   }
   if (typeof given !== 'object' || given === null || Array.isArray(given))
     return invalidRequest('the body must be a JSON object');
-  // They are joined as text, which keeps every number as it was sent. Of two fields with one name, the later wins.
+  // The fields are joined as text, which keeps every number as it was sent. Of two fields with one name, the later
+  // wins.
   const fields = [JSON.stringify(query), text.trim(), JSON.stringify(pathParams)].map((json) =>
     json.slice(1, -1).trim(),
   );
@@ -68,8 +69,8 @@ export function toCallBody({ pathParams, query }: RouteMatch, body: Buffer): str
 }
 
 /**
- * Undefined if the URL's escapes are not UTF-8. A query may have a bare %, as in `?off=50%`, and that is escaped
- * here, since the router would leave the whole value undecoded for it.
+ * Returns the URL, or undefined if its escapes are not UTF-8. A bare % in a query, as in `?off=50%`, is escaped here,
+ * since the router would otherwise leave the whole value undecoded.
  */
 export function checkEscapes(url: string): string | undefined {
   if (!url.includes('%')) return url;

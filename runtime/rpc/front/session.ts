@@ -7,14 +7,16 @@ import { type DecodedRequest, decodeMessage, encodeResponse, NO_ID } from './jso
 
 const BATCH_TOO_LONG = unsendableResult(`its batch's results are over ${MAX_RESPONSE_LENGTH} characters`);
 
-/** One message's way back. */
+/** An exchange says who sent a message, and takes the response to it. */
 export interface Exchange {
   readonly origin: Origin;
-  /** For requests that state none, or 0. */
+  /** Requests that state no timeout get this one, which is 0 for none. */
   readonly timeoutMs: number;
-  /** While set, it answers every new call. */
+  /** While this is set, every new call is answered with it. */
   readonly refusal?: Failure | undefined;
-  /** Called once for each message, when all its calls are over. Notifications leave no text to send. */
+  /**
+   * This is called once for each message, when all its calls are over. A message of notifications has no text to send.
+   */
   respond(text: string | undefined): void;
 }
 

@@ -2,7 +2,7 @@ const FINAL_TEXT_FRAME = 0x81;
 const LENGTH_IN_16_BITS = 126;
 const LENGTH_IN_64_BITS = 127;
 
-/** Unmasked WebSocket text frames (RFC 6455, 5.2), end to end, so that one write sends them all. */
+/** Encodes unmasked WebSocket text frames (RFC 6455, 5.2) in one buffer, so that one write sends them all. */
 export function encodeTextFrames(texts: readonly string[]): Buffer {
   const lengths = texts.map((text) => Buffer.byteLength(text));
   const frames = Buffer.allocUnsafe(

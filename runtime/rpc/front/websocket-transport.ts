@@ -12,10 +12,13 @@ import { encodeTextFrames } from './text-frames.ts';
 const POLICY_VIOLATION = 1008;
 /** Below this, unsent responses do not stop the reading of requests. */
 const UNSENT_HIGH_WATER_BYTES = 1024 * 1024;
-/** The header and mask of a ping or a pong. */
+/** The header and mask of a ping or a pong take this many bytes. */
 const CONTROL_FRAME_BYTES = 6;
 
-/** Carries JSON-RPC over a WebSocket. `ws` reads; responses bypass it, to go out in one write for each turn. */
+/**
+ * Carries JSON-RPC over a WebSocket. The `ws` library reads, but responses bypass it, to go out in one write for each
+ * turn.
+ */
 export class WebSocketTransport implements Transport, Exchange {
   readonly origin: Origin;
   readonly timeoutMs = 0;
@@ -26,7 +29,7 @@ export class WebSocketTransport implements Transport, Exchange {
   readonly #headers: IncomingHttpHeaders;
   readonly #responses = new TurnBatch<string | undefined>((texts) => this.#write(texts));
   #oldestResponseAt: number | undefined;
-  /** About how much of the next message has arrived. */
+  /** This estimates how much of the next message has arrived. */
   #partialBytes = 0;
   #toldPeers = '';
 
@@ -72,7 +75,7 @@ export class WebSocketTransport implements Transport, Exchange {
     if (peersJson !== this.#toldPeers) this.#notify(CLIENT_NOTICES.peers, (this.#toldPeers = peersJson));
   }
 
-  /** JSON-RPC has no such message, so only our own client moves. */
+  /** JSON-RPC has no request to reconnect, so only Sluice's own client is asked. */
   askToReconnect(): void {
     this.#notify(CLIENT_NOTICES.goAway, '{}');
   }
@@ -121,7 +124,10 @@ export class WebSocketTransport implements Transport, Exchange {
     return this.#channel.pendingCalls >= MAX_PENDING_CALLS || this.#channel.pendingBytes >= MAX_PENDING_BYTES;
   }
 
-  /** So this close code also says that no unanswered call has run. */
+  /**
+   * The socket closes only after every call is answered, so this close code tells the client that no unanswered call
+   * has run.
+   */
   #closeIfDone(): void {
     if (this.refusal && this.#channel.pendingCalls === 0)
       this.#webSocket.close(GOING_AWAY.code, GOING_AWAY.reason);

@@ -7,7 +7,7 @@ import { GrpcStatus } from '../../grpc/status.ts';
 import { methodNamed } from '../../rocketmq/methods.ts';
 import { MAX_MESSAGE_BYTES, type Status } from '../../rocketmq/wire.ts';
 
-/** The codes of an answer that is no refusal. */
+/** An answer with one of these codes is not a refusal. */
 const ANSWER_CODES = new Set(['OK', 'MESSAGE_NOT_FOUND', 'MULTIPLE_RESULTS']);
 const PASSING_CODES = new Set([
   'HA_NOT_AVAILABLE',
@@ -35,7 +35,7 @@ export interface CallOptions extends Pick<ClientCall, 'timeoutMs' | 'signal'> {
   readonly clientId: string;
 }
 
-/** The broker answered, and refused. */
+/** This error means that the broker answered and refused the request. */
 class BrokerError extends Error {
   override readonly name = 'BrokerError';
   readonly code: string;
@@ -46,7 +46,7 @@ class BrokerError extends Error {
   }
 }
 
-/** Whether the same request may succeed in a moment. */
+/** Tells whether the same request may succeed in a moment. */
 export function isPassing(error: unknown): boolean {
   if (error instanceof BrokerError) return PASSING_CODES.has(error.code);
   return !(error instanceof GrpcError && LASTING_STATUSES.has(error.status));

@@ -11,7 +11,7 @@ import { BrokerClient, isPassing } from './broker-client.ts';
 import { Quarantine, type QuarantineHost } from './quarantine.ts';
 import { Subscriber, type SubscriberHost } from './subscriber.ts';
 
-/** With these pauses, enough for a failover. */
+/** These tries and their pauses outlast a failover. */
 const PUBLISH = { tries: 7, firstMs: 100, maxMs: 2000, timeoutMs: 6000 };
 const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 const MIN_PUBLICATION_BYTES = 1024;
@@ -24,10 +24,10 @@ const Options = z.strictObject({
   properties: z.record(z.string(), z.string()).optional(),
 });
 
-/** A pod's link to the broker of `spec.broker`: its subscriptions, and what its handlers publish. */
+/** Links a pod to the broker of `spec.broker`. It runs the subscriptions, and sends what handlers publish. */
 export class Messaging {
   readonly #host: SubscriberHost;
-  /** By their settings, so that a changed one is a new one. */
+  /** Subscribers are keyed by their settings, so that a changed subscription gets a new subscriber. */
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #stopping = new Map<Subscriber, Promise<void>>();
   #settings: RpcSettings['broker'];
@@ -57,7 +57,7 @@ export class Messaging {
   /** A method that is not served takes no messages, which would only fail. */
   configure({ broker, subscriptions = [] }: RpcSettings, isServed: (method: string) => boolean): void {
     this.#settings = broker;
-    // They would share the group's place and its retries, and so take each other's messages.
+    // Two methods with one group would share its offsets and retries, and so take each other's messages.
     const clashing = subscriptions.filter((one) =>
       subscriptions.some((other) => other !== one && other.group === one.group),
     );
@@ -75,7 +75,7 @@ export class Messaging {
       if (!this.#subscribers.has(key)) this.#subscribers.set(key, new Subscriber(subscription, this.#host));
   }
 
-  /** Resolves to the message's id, which every try has. */
+  /** Sends a message, and resolves to its id, which is the same in every try. */
   async publish({ topic, body, options }: Publication): Promise<string> {
     const { data, error } = Options.safeParse(JSON.parse(options));
     if (error) throw new Error(z.prettifyError(error));

@@ -7,8 +7,8 @@ const MAX_REMEMBERED = 1024;
 const MAX_KEY_LENGTH = 512;
 
 /**
- * How one run of a message ended. `Interrupted` means that its handler had it when the worker was lost or blocked,
- * which any code in that worker may have caused. `NotRun` means that no handler was given it.
+ * This says how one run of a message ended. `Interrupted` means that its handler had it when the worker was lost or
+ * blocked, which any code in that worker may have caused. `NotRun` means that no handler was given it.
  */
 export type RunOutcome = 'Handled' | 'Failed' | 'Interrupted' | 'NotRun';
 export type DeliveryOutcome = Exclude<RunOutcome, 'Interrupted'>;
@@ -17,7 +17,7 @@ export interface Delivery {
   readonly method: string;
   readonly messageId: string;
   readonly attempt: number;
-  /** Aborts when the pod wants to give the message back. */
+  /** This signal aborts when the pod wants to give the message back. */
   readonly signal: AbortSignal;
   /** Runs the message on the given worker, or else on the method's usual ones. */
   run(worker?: SpareWorker): Promise<RunOutcome>;

@@ -18,13 +18,13 @@ const BATCH = 128;
  */
 const POLL_SECONDS = 1;
 const ANSWER_TIMEOUT_MS = 6000;
-/** It renews its own leases, since the broker's renewals end with a master, and after 3 hours. */
+/** A subscriber renews its own leases, since the broker's renewals end with a master, and after 3 hours. */
 const LEASE = { invisibleDuration: { seconds: 30 } };
 /** An abandoned message stays invisible until this pod has exited, so that it never runs in two pods at once. */
 const UNTIL_EXIT = { invisibleDuration: { seconds: 3 } };
 const RENEW_MS = 10_000;
 const HEARTBEAT_MS = 10_000;
-/** With their pauses, longer than a failover. */
+/** Passing failures are reported only after this many, which with their pauses outlast a failover. */
 const MAX_QUIET_FAILURES = 12;
 const RETRY = { firstMs: 50, maxMs: 2000 };
 const SETTLE_TRIES = 10;
@@ -34,11 +34,11 @@ type Received = ApiMessage & { systemProperties: { receiptHandle: string; delive
 
 export interface RunResult {
   readonly outcome: RunOutcome;
-  /** For a message that the scheduler refused: when to offer it again. */
+  /** If the scheduler refused the message, this says when to offer it again. */
   readonly retryAfterMs?: number;
 }
 
-/** One offer of a message to its method. */
+/** A run is one offer of a message to its method. */
 export interface MessageRun {
   readonly result: Promise<RunResult>;
   /** Ends the run as `NotRun` if no handler has the message yet. */
@@ -48,23 +48,23 @@ export interface MessageRun {
 export interface SubscriberHost {
   readonly client: BrokerClient;
   readonly quarantine: Quarantine;
-  /** How many messages it may have in the pod's queues and handlers. */
+  /** Returns how many messages the method may have in the pod's queues and handlers. */
   window(method: string): number;
   run(method: string, message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): MessageRun;
-  /** Its `fault` is different. */
+  /** This is called when a subscriber's `fault` changes. */
   changed(): void;
 }
 
 /** Feeds one method from one topic. */
 export class Subscriber {
-  /** Why the broker refuses it. */
+  /** This says why the broker refuses the subscription, while it does. */
   fault: string | undefined;
   readonly #subscription: Subscription;
   readonly #host: SubscriberHost;
   readonly #stopping = new AbortController();
   readonly #open = new Set<Promise<void>>();
   readonly #runs = new Set<MessageRun>();
-  /** The receipts of the messages that wait or run. */
+  /** These are the receipts of the messages that are waiting or running. */
   readonly #receipts = new Set<string>();
   readonly #acks = new TurnBatch<{ receiptHandle: string; done: () => void }>((acks) => {
     const entries = acks.map(({ receiptHandle }) => ({ receiptHandle }));
@@ -75,7 +75,7 @@ export class Subscriber {
   });
   readonly #running: Promise<unknown>;
   readonly #clientId = randomUUID();
-  /** Messages that a full queue has refused. No more are fetched while there is one. */
+  /** This counts the messages that a full queue has refused. No more are fetched while there is one. */
   #waiting = 0;
   #onRoom: (() => void) | undefined;
 
@@ -106,7 +106,10 @@ export class Subscriber {
     this.#receipts.clear();
   }
 
-  /** Only so that the group counts it. Nothing waits for an answer, and receives report what is wrong. */
+  /**
+   * Sends heartbeats so that the group counts this consumer. Their failures are ignored, since receives report what is
+   * wrong.
+   */
   async #keepAttending(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
@@ -226,7 +229,7 @@ export class Subscriber {
     return 'NotRun';
   }
 
-  /** If this never gets through, the message comes again. */
+  /** Tells the broker about a message, with retries. If no try gets through, the message is delivered again. */
   async #settle(name: string, request: object): Promise<void> {
     for (let tries = 1; tries <= SETTLE_TRIES; tries++) {
       const isOver = await this.#call<{ entries?: { status: { code: string } }[] }>(name, request).then(

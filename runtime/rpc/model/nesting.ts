@@ -5,8 +5,8 @@ const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT, COM
 const NUMERIC_ID = /"id"\s*:\s*([-\d][-+.\deE]*)/y;
 
 /**
- * Why it must not be parsed, if so. Whatever walks a deep result would overflow its stack, and `{}` takes twenty
- * times its text in memory.
+ * Returns why a JSON text must not be parsed, if there is a reason. Deep nesting would overflow the stack of whatever
+ * walks it, and `{}` takes twenty times its text in memory.
  */
 export function findExcess(json: string): string | undefined {
   if (json.length <= MAX_NESTING) return undefined;
@@ -22,7 +22,10 @@ export function findExcess(json: string): string | undefined {
   return parts > MAX_JSON_PARTS ? `it has over ${MAX_JSON_PARTS} objects, arrays and fields` : undefined;
 }
 
-/** The text of each item of a valid JSON array that is not empty. Writing parsed items again would round numbers. */
+/**
+ * Returns the text of each item of a valid JSON array that is not empty. Writing parsed items again would round
+ * numbers.
+ */
 export function splitArray(json: string): string[] {
   const items: string[] = [];
   for (let start = json.indexOf('[') + 1, at = start, depth = 0; depth >= 0; at++) {
@@ -38,7 +41,10 @@ export function splitArray(json: string): string[] {
   return items;
 }
 
-/** The numeric "id" at this depth of valid JSON, as it was written. Parsing with a reviver takes 20 times as long. */
+/**
+ * Returns the numeric "id" at this depth of valid JSON, as it was written. Parsing with a reviver takes 20 times as
+ * long.
+ */
 export function findIdText(json: string, idDepth: number): string | undefined {
   let id: string | undefined;
   for (let at = 0, depth = 0; at < json.length; at++) {
@@ -53,7 +59,10 @@ export function findIdText(json: string, idDepth: number): string | undefined {
   return id && trimmedCopy(id);
 }
 
-/** A slice keeps the whole of its text in memory for as long as its call lasts. Adding to it makes V8 copy it. */
+/**
+ * A slice keeps the whole of its source text in memory for as long as its call lasts. Adding a character makes V8 copy
+ * it.
+ */
 function trimmedCopy(slice: string): string {
   return ` ${slice}`.trim();
 }

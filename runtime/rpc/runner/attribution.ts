@@ -5,9 +5,9 @@ import type { Cost } from './costs.ts';
 
 export interface Owner {
   readonly sequence: number;
-  /** Its method's. */
+  /** The call's time on the thread is added to this account of its method. */
   readonly account: Cost;
-  /** The longest that it has kept the thread after a wait. */
+  /** This is the longest that the call has occupied the thread after a wait. */
   laterMs: number;
 }
 
@@ -15,8 +15,8 @@ const OWNER = Symbol('call');
 type Owned = Promise<unknown> & { [OWNER]?: Owner };
 
 /**
- * Knows which call's code is running, across its awaits, so that the pool can tell which one spins and which
- * method keeps the thread. Without that it would have to end a worker for a bystander's deadline.
+ * Tracks which call's code is running, across its awaits, so that the pool can tell which call spins and which method
+ * occupies the thread. Without that, the pool would have to end a worker for a bystander's deadline.
  */
 export class Attribution {
   readonly #marker: Marker;
@@ -33,7 +33,7 @@ export class Attribution {
     });
   }
 
-  /** False if the pool has taken the worker's unstarted calls away. */
+  /** Marks a call as started. It returns false if the pool has taken the worker's unstarted calls away. */
   start(owner: Owner, now: number): boolean {
     this.#switchTo(owner, now);
     this.#isResumed = false;

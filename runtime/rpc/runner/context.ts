@@ -4,17 +4,17 @@ import type { Caller, Context, Trace } from '../../service/index.ts';
 import type { AbortCause, Origin, Outbound } from '../messages.ts';
 
 const TRACEPARENT = /^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}$/;
-/** These frame the response, and are the server's to write. */
+/** These headers frame the response, so only the server may set them. */
 const RESERVED_METADATA =
   /^(content-(length|type|encoding)|transfer-encoding|connection|keep-alive|upgrade|te|trailer|host|http2-settings|proxy-connection|grpc-.*)$/i;
 const MAX_METADATA_LENGTH = 8192;
 
-/** What a context needs of its call. */
+/** A context reads these fields of its call. */
 export interface ContextSource {
   readonly method: string;
   readonly deadline: number | undefined;
   readonly origin: Origin;
-  /** The `meta` member of a JSON-RPC request. */
+  /** This is the `meta` member of a JSON-RPC request. */
   readonly meta: unknown;
   readonly workerLog: Logger;
   readonly message: Context['message'];
@@ -22,7 +22,7 @@ export interface ContextSource {
   emit(signal: Outbound): void;
 }
 
-/** Each field is made on first use, since several cost more than a whole call. */
+/** A context makes each field on first use, since several cost more than a whole call. */
 export class CallContext implements Context {
   readonly #call: ContextSource;
   #controller: AbortController | undefined;
@@ -42,7 +42,7 @@ export class CallContext implements Context {
     );
   }
 
-  /** For the reflection service, which is a method of the runtime's own. */
+  /** The runtime's own reflection method reads from here which rpcs it must not show. */
   static hiddenPaths(context: Context): readonly string[] {
     return (context as CallContext).#call.origin.hiddenPaths ?? [];
   }
@@ -84,7 +84,7 @@ export class CallContext implements Context {
     return this.#call.publish;
   }
 
-  /** A getter, so that it still works when a handler destructures its context. */
+  /** This is a getter, so that it still works when a handler destructures its context. */
   get setMetadata(): Context['setMetadata'] {
     return (name, value) => {
       validateHeaderName(name);

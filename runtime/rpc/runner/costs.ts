@@ -8,16 +8,16 @@ const NOTABLE_CHANGE = 1.5;
 
 export interface Cost {
   readonly method: string;
-  /** How long a call keeps the thread before it returns or first waits. Infinity until one has run. */
+  /** A call occupies the thread for this long before it returns or first waits. This is Infinity until one has run. */
   ms: number;
-  /** How long it keeps the thread after a wait. */
+  /** A call occupies the thread for this long after a wait. */
   laterMs: number;
   reportedMs: number;
-  /** All the time that its calls have kept the thread. */
+  /** The method's calls have occupied the thread for this long in all. */
   threadMs: number;
 }
 
-/** What each method asks of the thread. */
+/** Estimates how much of the thread's time a call of each method takes. */
 export class Costs {
   readonly #byMethod = new Map<string, Cost>();
   #news: [string, number][] = [];

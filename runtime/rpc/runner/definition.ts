@@ -6,7 +6,7 @@ import type { Declaration } from '../messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Implementation } from './implementation.ts';
 
-/** What a module defines, whether by `defineService` or by exporting functions. */
+/** This is what a module defines, whether by `defineService` or by exporting functions. */
 export interface Definition
   extends
     Pick<ServiceDefinition, 'start' | 'stop' | 'protoFiles'>,

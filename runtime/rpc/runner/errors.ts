@@ -6,10 +6,10 @@ import { isInstance } from '../workers/thrown.ts';
 
 const MAX_LOGGED_PER_SECOND = 10;
 const MAX_ERROR_LENGTH = 1024 * 1024;
-/** These promise something about whether the call ran, which only the server knows. */
+/** A handler may not use these codes. They say whether the call ran, which only the server knows. */
 const SERVER_CODES = new Set<unknown>([CODES.refused, CODES.pastDeadline, CODES.outcomeUnknown]);
 
-/** Thrown by the runtime's own steps around a handler, with the failure that the caller should get. */
+/** The runtime's own steps around a handler throw this, with the failure that the caller should get. */
 export class FailureError extends Error {
   readonly failure: Failure;
 
@@ -25,7 +25,10 @@ export class ErrorReporter {
   #logged = 0;
   #skipped = 0;
 
-  /** Only an error that asks for it reaches the caller: a driver's may hold queries, addresses or secrets. */
+  /**
+   * Only an error that asks for it reaches the caller, because a driver's error may contain queries, addresses or
+   * secrets.
+   */
   explain(error: unknown, context: Context): Failure {
     const isOwn = isInstance(error, FailureError);
     const failure = isOwn ? error.failure : toExposed(error);
@@ -62,7 +65,10 @@ function toExposed(error: unknown): Failure | undefined {
   }
 }
 
-/** The caller needs the code more than the data, which may well hold the very value that the error is about. */
+/**
+ * Data that cannot be written is left out, because the caller needs the code more. The data may be the very value that
+ * the error is about.
+ */
 function withData({ code, message }: Failure, data: unknown): Failure {
   try {
     return { code, message, dataJson: stringifyExact(data) };

@@ -1,6 +1,6 @@
 import type { Handler, Schema } from '../../service/index.ts';
 
-/** The code of one method, and the schema that checks its params. */
+/** This is the code of one method, and the schema that checks its params. */
 export interface Implementation {
   readonly handler: Handler<unknown, unknown>;
   readonly input?: Schema;

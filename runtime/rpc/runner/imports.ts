@@ -2,15 +2,17 @@ import { readFileSync } from 'node:fs';
 import { registerHooks } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
-/** A module that has no packages of its own, as an inline one, gets the runtime's copies of these. */
+/** A module that has no packages of its own, such as an inline one, gets the runtime's copies of these. */
 const LENT_PACKAGES = /^(sluice-operator|zod)(\/|$)/;
 const RUNTIME = new URL('../../', import.meta.url).href;
 const MAX_FILES = 2000;
 
 export interface Imports {
-  /** The user's own files. It grows as they are imported. */
+  /** This set of the user's own files grows as they are imported. */
   readonly files: Set<string>;
-  /** The file that was imported last, be it the user's or a package's. An import stops at one with a syntax error. */
+  /**
+   * This file was imported last, and may be the user's or a package's. After a syntax error, it is the file at fault.
+   */
   latest: string;
 }
 
@@ -31,7 +33,7 @@ export function trackImports(modulePath: string): Imports {
         // Passing `next` another parentURL would serve `import`, but not `require`.
         if (LENT_PACKAGES.test(specifier) && context.parentURL !== import.meta.url)
           return { url: import.meta.resolve(specifier), shortCircuit: true };
-        // A file that is missing now may be written next.
+        // A missing file is noted too, because it may be written next.
         note((error as { url?: string }).url);
         if (isOwn(context.parentURL)) addPlace(error as Error, specifier, context.parentURL);
         throw error;
@@ -45,7 +47,10 @@ function isOwn(url: string | undefined): url is string {
   return url?.startsWith('file:') === true && !url.startsWith(RUNTIME) && !url.includes('/node_modules/');
 }
 
-/** Node names the file that has a failed import, but not the line. This puts it where a SyntaxError has its own. */
+/**
+ * Node names the file that has a failed import, but not the line. This adds the line to the stack, where a SyntaxError
+ * has its own.
+ */
 function addPlace(error: Error, specifier: string, parentUrl: string): void {
   try {
     const line = readFileSync(new URL(parentUrl), 'utf8')

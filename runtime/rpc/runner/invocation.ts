@@ -24,7 +24,7 @@ export interface InvocationHost {
   emit(id: number, signal: Outbound): void;
 }
 
-/** One call in a worker: decode, check, run, encode. It makes no promise unless one of those steps does. */
+/** Decodes, checks, runs and encodes one call in a worker. It makes no promise unless one of those steps does. */
 export class Invocation implements ContextSource {
   readonly id: number;
   readonly method: string;
@@ -34,7 +34,7 @@ export class Invocation implements ContextSource {
   meta: unknown = undefined;
   message: Context['message'] = undefined;
   isAborted = false;
-  /** Its id may be another call's by now. */
+  /** Once the call is over, its id may belong to another call. */
   isOver = false;
 
   readonly #host: InvocationHost;
@@ -76,13 +76,13 @@ export class Invocation implements ContextSource {
     else this.#streams?.receive(signal);
   }
 
-  /** Gives the encoded result. */
+  /** Runs the call and returns its encoded result. */
   run(): string | Promise<string> {
     const { implementations, codecs } = this.#host.service;
     const { grpcPath } = this.origin;
     const implementation = implementations.get(this.method);
     const codec = grpcPath === undefined ? undefined : codecs.get(grpcPath);
-    // A reload may have removed it while the call waited.
+    // A reload may have removed the method while the call waited.
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
     if (codec) return this.#runGrpc(implementation, codec);
     if (this.origin.message) return this.#consume(implementation, this.origin.message);
@@ -94,14 +94,14 @@ export class Invocation implements ContextSource {
       : this.#encodeJson(result);
   }
 
-  /** The handler gets what the body decodes to, so a call that lasts has no need to keep both. */
+  /** The body is dropped once it is decoded, so that a long call does not keep both forms in memory. */
   #takeBody(): string {
     const body = this.#body;
     this.#body = '';
     return body;
   }
 
-  /** The method's result goes nowhere. */
+  /** Runs the method for a broker's message. Its result is discarded. */
   #consume(implementation: Implementation, facts: Omit<Message, 'body'>): string | Promise<string> {
     const body = Buffer.from(this.#takeBody(), 'latin1');
     this.message = { ...facts, body };

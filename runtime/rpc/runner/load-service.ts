@@ -9,7 +9,7 @@ import type { Definition } from './definition.ts';
 import type { Implementation } from './implementation.ts';
 
 const NO_PROTOS: Protos = { bindings: [], codecs: new Map(), builtIns: new Map() };
-/** Tools keep reflection streams open, so these have handlers of their own and a time limit. */
+/** Tools keep reflection streams open, so the reflection methods have handlers of their own and a time limit. */
 const BUILT_IN = { maxConcurrency: 64, timeoutMs: 60_000 };
 
 type Exports = Record<string, unknown>;
@@ -17,7 +17,7 @@ type Exports = Record<string, unknown>;
 export interface LoadedService extends Pick<Service, 'stop'> {
   readonly declaration: Declaration;
   readonly implementations: ReadonlyMap<string, Implementation>;
-  /** By gRPC path. */
+  /** The codecs are keyed by gRPC path. */
   readonly codecs: ReadonlyMap<string, GrpcCodec>;
 }
 
@@ -64,7 +64,7 @@ function readExports({ 'module.exports': commonJs, ...exports }: Exports): Expor
     const { default: _same, ...service } = fields;
     return { CallQueue, default: service };
   }
-  // Such functions may call each other through `this`.
+  // A CommonJS module's functions may call each other through `this`, so they are bound to it.
   const bound = Object.entries(fields).map(
     ([name, value]) =>
       [name, typeof value === 'function' ? (value.bind(commonJs) as unknown) : value] as const,
@@ -73,7 +73,7 @@ function readExports({ 'module.exports': commonJs, ...exports }: Exports): Expor
 }
 
 async function readDefinition({ default: given, ...named }: Exports): Promise<Definition> {
-  // An ES module that passes on a compiled CommonJS module's default gets all its exports.
+  // An ES module that re-exports the default of a compiled CommonJS module gets all that module's exports.
   const service = SERVICE in Object(given) ? given : (Object(given) as Exports).default;
   if (SERVICE in Object(service)) return (await import('./definition.ts')).checkDefinition(service);
   const functions = Object.entries(named).filter(([, value]) => typeof value === 'function');

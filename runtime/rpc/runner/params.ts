@@ -3,7 +3,7 @@ import { InexactError, parseExact } from '../../control/exact-json.ts';
 import { invalidParams } from '../failures.ts';
 import { FailureError } from './errors.ts';
 
-/** It drops a byte order mark. */
+/** This decoder drops a byte order mark. */
 const UTF8 = new TextDecoder();
 
 /** Reads the body of a JSON-RPC or route call, which the front end has found to be JSON. */

@@ -8,7 +8,7 @@ import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
 import type { ProcessData, ThreadData } from '../workers/worker.ts';
 
-/** A worker's way to its pool: all that differs between a thread and a process, from inside. */
+/** This connects a worker to its pool. It hides all that differs between a thread and a process. */
 export interface ParentChannel {
   readonly data: WorkerData;
   readonly marker: Marker;
@@ -19,7 +19,7 @@ export interface ParentChannel {
 
 export function linkAsThread(): ParentChannel {
   const { port, progress, ...data } = workerData as ThreadData;
-  // The module sees the same workerData.
+  // The module can read workerData too, so the pool's own fields are removed from it.
   for (const field of ['port', 'progress']) Reflect.deleteProperty(workerData as object, field);
   // Under `sluice dev` Node puts a function here that throws, which fails the usual `process.send?.('ready')`.
   process.send = undefined;

@@ -2,7 +2,7 @@ import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context } from '../../service/index.ts';
 import type { Inbound, Outbound } from '../messages.ts';
 
-/** What one call has published, until the broker has answered. */
+/** Tracks one call's publications until the broker has answered them. */
 export class Publications {
   readonly #emit: (signal: Outbound) => void;
   readonly #waiting = new Map<number, PromiseWithResolvers<string>>();
@@ -13,7 +13,7 @@ export class Publications {
   }
 
   readonly publish: Context['publish'] = async (topic, value, given = {}) => {
-    // Through JSON, so that nothing goes to the core that cannot be cloned. It checks the fields.
+    // The options go as JSON, so that nothing is sent that cannot be cloned. The core checks their fields.
     const options = toJson(given)!;
     const bytes = value instanceof Uint8Array ? value : toJson(value);
     if (typeof topic !== 'string' || bytes === undefined)

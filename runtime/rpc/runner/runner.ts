@@ -15,9 +15,9 @@ export interface RunnerContext {
   readonly send: (results: WorkResults) => void;
 }
 
-/** Under 1, so that pacing never idles a worker that could keep up. */
+/** The pace is under 1, so that pacing never idles a worker that could keep up. */
 const PACE = 0.9;
-/** Calls of every method wait behind a paced one. */
+/** The delay is bounded, because calls of every method wait behind a paced one. */
 const MAX_PACE_MS = 100;
 const PACE_SLACK_MS = 4;
 const PACED_UTILIZATION = 0.7;
@@ -29,23 +29,26 @@ export class Runner implements InvocationHost {
   readonly warnOfNull: InvocationHost['warnOfNull'];
   readonly costs = new Costs();
   readonly errors = new ErrorReporter();
-  /** Over the last moments. An idle worker paces nothing, since calls behind a paced one wait too. */
+  /** This is the worker's recent utilization. An idle worker paces nothing, since calls behind a paced one wait too. */
   utilization = 0;
   readonly #send: RunnerContext['send'];
   readonly #attribution: Attribution;
-  /** Orders with calls that have yet to start. The pool sends few milliseconds' worth. */
+  /** These orders have calls that have yet to start. The pool sends only a few milliseconds of work at a time. */
   readonly #inbox: { readonly calls: readonly Invocation[]; readonly mark: number; next: number }[] = [];
-  /** Unfinished calls, by id. */
+  /** These are the unfinished calls, by id. */
   readonly #open: (Invocation | undefined)[] = [];
   #signals: [number, Outbound][] = [];
-  /** By call, the unsent signal that its next message joins. One string crosses threads far faster than many. */
+  /**
+   * For each call, this is the unsent signal that its next message joins. One string crosses threads far faster than
+   * many.
+   */
   readonly #lastItems = new Map<number, Item>();
   #ids: number[] = [];
   #outcomes: Outcome[] = [];
   #mark = 0;
   #sequence = 0;
   #hasUnsent = false;
-  /** Until then the thread is promised to calls that will compute once their waits end. */
+  /** Until this time, the thread is reserved for calls that will compute once their waits end. */
   #reservedUntil = 0;
 
   constructor(service: LoadedService, { log, marker, send }: RunnerContext) {
@@ -91,7 +94,7 @@ export class Runner implements InvocationHost {
     });
   };
 
-  /** Finished calls do not wait behind a long one, and nor do timers, I/O and aborts. */
+  /** Starts calls for one short slice, so that finished calls, timers, I/O and aborts do not wait behind a long run. */
   readonly #runSlice = (): void => {
     this.flush();
     const startedAt = performance.now();
@@ -118,8 +121,8 @@ export class Runner implements InvocationHost {
   };
 
   /**
-   * Calls that wait and then compute would otherwise all start at once, and pile up here where nothing orders or
-   * sheds them. Returns how long this one must stay unstarted.
+   * Returns how long a call must wait before it starts. Calls that wait and then compute would otherwise all start at
+   * once, and pile up here where nothing orders or sheds them.
    */
   #reserve({ laterMs }: Cost, now: number): number {
     if (laterMs === 0 || this.utilization < PACED_UTILIZATION) return 0;
@@ -156,7 +159,7 @@ export class Runner implements InvocationHost {
     this.costs.recordLater(owner.account, owner.laterMs);
   }
 
-  /** An aborted call has been answered, and failing is what it was asked to do. */
+  /** An aborted call's error is not logged, since its caller has been answered and the call was asked to stop. */
   #fail(call: Invocation, error: unknown): void {
     this.#finish(call, call.isAborted ? INTERNAL_ERROR : this.errors.explain(error, call.context));
   }

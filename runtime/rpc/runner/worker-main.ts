@@ -1,4 +1,4 @@
-// The entry point of a worker, be it a thread or a process.
+// This is the entry point of a worker, whether it is a thread or a process.
 import { isMainThread } from 'node:worker_threads';
 import { createLogger } from '../../log.ts';
 import { HEARTBEAT_INTERVAL_MS } from '../messages.ts';
@@ -33,7 +33,7 @@ function serve(service: LoadedService): void {
     });
   };
   process.on('exit', runner.flush);
-  // Unlike an uncaught exception, it has cut no code short, so the worker's other calls can go on.
+  // Unlike an uncaught exception, an unhandled rejection has cut no code short, so the worker's other calls can go on.
   process.on('unhandledRejection', (error) =>
     runner.errors.log(error, log, 'a promise was rejected, and nothing handled it'),
   );
@@ -63,5 +63,5 @@ process.on('uncaughtExceptionMonitor', (error) => {
   else tell({ type: 'crashing', stack: describeCrash(error) });
 });
 tell({ type: 'online', pid: process.pid });
-// Nothing listens yet, so Node notices a top-level await that can never settle.
+// Nothing keeps the event loop alive yet, so Node notices a top-level await that can never finish.
 await loadService(data, log, files).then(serve, failToLoad);

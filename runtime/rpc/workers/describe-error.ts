@@ -5,17 +5,17 @@ import { inspect } from 'node:util';
 import { copyThrown, cut, type ErrorCopy, isErrorCopy, isInstance } from './thrown.ts';
 
 const SYNTAX_CHECK_TIMEOUT_MS = 5000;
-/** A file and line, in a frame of a stack or on a line of their own. A folder's name may have brackets. */
+/** This matches a file and line, in a frame of a stack or on a line of their own. A folder's name may have brackets. */
 const PLACES = /^(?:\s+at (?:async )?(?:.*? \()??)?(?:file:\/\/)?(\/.+?:\d+)(?::\d+)?\)?$/gm;
 const RUNTIME = fileURLToPath(new URL('../../', import.meta.url));
 /** A status has 2,000 characters, and a long message must leave room for its place and its causes. */
 const MAX_LENGTH = { outermost: 1000, inner: 300 };
 const MAX_AGGREGATED = 5;
 
-/** A fault in what a module declares. Its message is all there is to say. */
+/** This error names a fault in what a module declares. Only its message is shown, with no stack. */
 export class ModuleError extends Error {}
 
-/** What was thrown, where and why, on one line. It is for the module's owner, not for callers. */
+/** Describes on one line what was thrown, where and why. The text is for the module's owner, and not for callers. */
 export function describeError(error: unknown): string {
   return describeThrown(error, ({ stack }) => findPlace(stack));
 }
@@ -36,7 +36,7 @@ export function describeLoadError(error: unknown, suspectFiles: readonly string[
   );
 }
 
-/** An uncaught exception with its whole stack, as Node would print it. */
+/** Describes an uncaught exception with its whole stack, as Node would print it. */
 export function describeCrash(error: unknown): string {
   try {
     return cut(inspect(error));
@@ -67,7 +67,7 @@ function describeThrown(thrown: unknown, placeOf: (error: ErrorCopy) => string |
   return `${isErrorCopy(copy) ? '' : 'it threw '}${describe(copy, MAX_LENGTH.outermost)}`;
 }
 
-/** A line of the module's own says more than one inside a package. */
+/** Finds the place of an error. A line of the module's own is preferred to one inside a package. */
 function findPlace(trace: string): string | undefined {
   const places = Array.from(trace.matchAll(PLACES), ([, place]) => unescape(place!)).filter(
     (place) => !place.startsWith(RUNTIME),

@@ -5,17 +5,17 @@ import { WorkerSet, type WorkerContext } from './worker-set.ts';
 import { BACKLOG_MS, type Job, type PooledWorker } from './pooled-worker.ts';
 import { hasStarted, type Progress } from './progress.ts';
 
-/** An idempotent call may itself be what ends its workers. */
+/** An idempotent call is repeated only this often, because it may itself be what ends its workers. */
 const MAX_LOST_WHILE_RUNNING = 2;
 const MAX_LOST_WHILE_WAITING = 10;
-/** Keeps every job's cost above what a sum of doubles can lose. */
+/** A job costs at least this much, so that its cost is not lost in the rounding of a large sum. */
 const MIN_COST_MS = 0.001;
 
 export interface PoolListener {
   loaded(declaration: Declaration): void;
-  /** Its gate may have opened. */
+  /** This is called when the pool may have room for more jobs. */
   roomChanged(): void;
-  /** Its workers, or its problem, may be different. */
+  /** This is called when the pool's workers or its problem may have changed. */
   changed(): void;
 }
 
@@ -26,9 +26,9 @@ export class WorkerPool implements Gate {
   readonly #context: WorkerContext;
   readonly #listener: PoolListener;
   readonly #costs = new Map<string, number>();
-  /** Jobs that have a handler but no worker. The handlers bound them. */
+  /** These jobs have a handler but no worker. The number of handlers bounds them. */
   readonly #unassigned = new Set<Job>();
-  /** Set if each job has a worker to itself: how many workers there may be. They start as they are needed. */
+  /** If each job has a worker to itself, this is how many workers there may be. They start as they are needed. */
   #exclusiveLimit: number | undefined;
   #isClosing = false;
 
@@ -48,12 +48,12 @@ export class WorkerPool implements Gate {
     });
   }
 
-  /** It stays true through a crash, or one bad call could take every pod out of its Service. */
+  /** A pool can serve even while its workers crash. Otherwise one bad call could take every pod out of its Service. */
   get canServe(): boolean {
     return this.workerSet.online.length > 0 || !this.workerSet.cannotLoad;
   }
 
-  /** The jobs that have a handler but no worker. */
+  /** Returns the jobs that have a handler but no worker. */
   get unassigned(): Job[] {
     return [...this.#unassigned];
   }
@@ -72,7 +72,7 @@ export class WorkerPool implements Gate {
     if (wanted !== this.workerSet.wanted) this.workerSet.resize(wanted);
   }
 
-  /** Its workers stop once its jobs are done. It must be given no more. */
+  /** Stops the workers once the pool's jobs are done. The pool must be given no more jobs. */
   close(): void {
     this.#isClosing = true;
     this.#assignWaiting();
@@ -100,7 +100,7 @@ export class WorkerPool implements Gate {
     this.#listener.roomChanged();
   }
 
-  /** Stops waiting for a job that was aborted. Its id stays in use until the worker answers to it. */
+  /** Stops waiting for a job that was aborted. The job's id stays in use until the worker answers for it. */
   abandon(job: Job): void {
     const { worker, method } = job;
     this.#context.log.warn(
@@ -153,7 +153,7 @@ export class WorkerPool implements Gate {
       if (!this.#place(job, performance.now())) break;
     }
     if (!this.#isClosing) return;
-    // A job that a lost worker left needs one more.
+    // A closing pool starts one more worker if a lost worker has left jobs behind.
     const wanted = Math.min(1, this.#unassigned.size);
     if (wanted !== this.workerSet.wanted) this.workerSet.resize(wanted);
   }

@@ -13,61 +13,66 @@ import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
 import type { RpcWorker } from './worker.ts';
 
-/** Unstarted calls that a worker is given at once. The rest wait in the scheduler, which can order and shed them. */
+/**
+ * A worker is given at most this much unstarted work. Other calls wait in the scheduler, which can order and shed them.
+ */
 export const BACKLOG_MS = 4;
 /** A worker that has started none of its backlog for this long is given no more. */
 const LATE_MS = 10;
-/** A worker that has said nothing for this long is kept by something. */
+/** A worker that has sent nothing for this long is blocked. */
 export const SILENT_MS = 2 * HEARTBEAT_INTERVAL_MS;
-/** The methods of this many of its latest jobs are kept. It is a power of two. */
+/** A worker remembers the methods of this many of its latest jobs. The number must be a power of two. */
 const KEPT_METHODS = 256;
 
-/** Where a job stands in its worker. */
+/** This says how a job is doing in its worker. */
 export interface JobStatus {
   readonly hasThread: boolean;
-  /** How long it has had the thread without a break. A turn too short to silence the worker counts as 0. */
+  /**
+   * The job has had the thread for this long without a break. A time too short to delay the worker's heartbeats counts
+   * as 0.
+   */
   readonly onThreadMs: number;
-  /** How long a timer or a listener has kept the worker since the job began there. */
+  /** A timer or a listener has blocked the worker for this long since the job began there. */
   readonly blockedMs: number;
-  /** The worker has not come to it, or other code keeps the worker. */
+  /** This is true if the worker has not started the job, or other code blocks the worker. */
   readonly isHeldUp: boolean;
 }
 
 export interface Job extends Abortable {
   readonly method: { readonly name: string; readonly idempotent: boolean };
-  /** Emptied once the job cannot be sent to a worker again. */
+  /** The body is emptied once the job cannot be sent to a worker again. */
   body: string;
   readonly origin: Origin;
-  /** On the clock of `performance.now()`. */
+  /** The deadline is on the clock of `performance.now()`. */
   readonly deadline: number;
   readonly startedAt: number;
-  /** Its caller has had an answer, or has gone. */
+  /** This is true if the job's caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
-  /** It is a stream that has sent a message. */
+  /** This is true if the job is a stream that has sent a message. */
   readonly hasStreamed: boolean;
   emit(signal: Outbound): void;
-  /** Only the first call counts. */
+  /** Ends the job with an outcome. Later calls of this method are ignored. */
   complete(outcome: Outcome): void;
 
   // The fields below belong to the pool.
   worker: PooledWorker | undefined;
   jobId: number;
   jobSequence: number;
-  /** Workers that were lost while it ran on them, and while it waited in them. */
+  /** These count the workers that were lost while the job ran on them, and while it waited in them. */
   lostWhileRunning: number;
   lostWhileWaiting: number;
 }
 
-/** A worker, the jobs that it has, and the one message that it gets for each turn. */
+/** Tracks a worker and its jobs, and sends the worker one message in each turn of the event loop. */
 export class PooledWorker {
   readonly name: string;
   readonly handle: RpcWorker;
   readonly bornAt = performance.now();
   state: 'loading' | 'online' | 'retiring' | 'ending' = 'loading';
-  /** It serves until its replacement is online. */
+  /** A stale worker serves only until its replacement is online. */
   isStale = false;
   pid: number | undefined;
-  /** The stack of the exception that ended it. */
+  /** This is the stack of the exception that ended the worker. */
   crashStack: string | undefined;
   heartbeat: Heartbeat = {
     type: 'heartbeat',
@@ -79,16 +84,19 @@ export class PooledWorker {
   };
   readonly meter = new WorkerMeter();
   lastMessageAt = this.bornAt;
-  /** When it entered its state. */
+  /** This is when the worker entered its present state. */
   since = this.bornAt;
 
   readonly #jobs = new SlotTable<Job>();
-  /** By sequence. A call's code can go on after the call has returned, and crash the worker then. */
+  /**
+   * Recent jobs' methods are kept by sequence number, because a call's code can go on after the call has returned, and
+   * crash the worker then.
+   */
   readonly #methods = Array.from<Job['method'] | undefined>({ length: KEPT_METHODS });
   #starts: Job[] = [];
   #signals: [Job, Inbound][] = [];
   #sequence = 0;
-  /** The summed costs of the jobs that it was given, and of those that it has started. */
+  /** These sum the costs of the jobs that the worker was given, and of those that it has started. */
   #sentMs = 0;
   #startedMs = 0;
   #waitingSince = 0;
@@ -135,7 +143,7 @@ export class PooledWorker {
     for (let row = 0; row < ids.length; row++) this.#jobs.take(ids[row]!)?.complete(outcomes[row]!);
   }
 
-  /** The worker has its own copy of a started job's body, and a call can last for ever. */
+  /** Frees the bodies of started jobs, since the worker has its own copy and a call can last for ever. */
   releaseBodies(): void {
     const progress = this.handle.progress();
     for (const job of this.jobs)
@@ -164,7 +172,7 @@ export class PooledWorker {
     });
   }
 
-  /** The method whose code has the thread. A timer's or an event's callback is nobody's. */
+  /** Returns the method whose code has the thread. The callback of a timer or an event belongs to no method. */
   methodOnThread({ running }: Progress): string | undefined {
     if (running === 0) return undefined;
     const job = this.jobs.find(({ jobSequence }) => jobSequence === running);
@@ -172,14 +180,17 @@ export class PooledWorker {
     return (job?.method ?? (isRecent ? this.#methods[running & (KEPT_METHODS - 1)] : undefined))?.name;
   }
 
-  /** The methods that may have ended it: the one on the thread, or else all that had calls running. */
+  /** Returns the methods that may have ended the worker: the one on the thread, or else all that had calls running. */
   findSuspects(progress: Progress): string[] {
     const culprit = this.methodOnThread(progress);
     const started = this.jobs.filter((job) => hasStarted(job.jobSequence, progress));
     return culprit === undefined ? [...new Set(started.map(({ method }) => method.name))] : [culprit];
   }
 
-  /** It takes two looks with no word between them, since a pod that was paused wakes with its workers' word unread. */
+  /**
+   * Returns the jobs for which to end the worker. It takes two checks with no message between them, since a pod that
+   * was paused wakes with its workers' messages unread.
+   */
   findSpinners(now: number): Job[] | undefined {
     if (now - this.lastMessageAt < SPIN_GRACE_MS) return undefined;
     const progress = this.handle.progress();
@@ -197,7 +208,7 @@ export class PooledWorker {
 
   readonly #post = (): void => {
     const jobs = this.#starts;
-    // A job that has ended since may have left its id to another.
+    // Signals for jobs that have ended are dropped, since another job may have the same id by now.
     const signals = this.#signals.filter(([job]) => this.#jobs.get(job.jobId) === job);
     this.#starts = [];
     this.#signals = [];

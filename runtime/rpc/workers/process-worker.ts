@@ -16,12 +16,18 @@ import {
   type WorkerEvents,
 } from './worker.ts';
 
-/** A process that the worker started can hold its socket open after it has gone. */
+/** The socket is given this long to close, because a child of the worker can keep it open after the worker has gone. */
 const SOCKET_CLOSE_MS = 200;
-/** V8's own young generation, three times this size, would alone pass a small ceiling. */
+/**
+ * The young generation is three times this share of the heap limit. V8's default would by itself exceed a small
+ * ceiling.
+ */
 const YOUNG_SHARE = 1 / 64;
 
-/** The supervisor is its parent. Calls go straight from this thread, over a Unix socket in a private folder. */
+/**
+ * Starts a worker as a child process of the supervisor. Calls go straight from this thread, over a Unix socket in a
+ * private folder.
+ */
 export function startProcessWorker(
   spawn: Spawn,
   data: WorkerData,

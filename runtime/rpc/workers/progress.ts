@@ -6,14 +6,14 @@ const [STARTED, RUNNING, STOPPED] = [0, 1, 2];
 export const PROGRESS_BYTES = 3 * Int32Array.BYTES_PER_ELEMENT;
 
 export interface Progress {
-  /** No later call has started. */
+  /** This is the number of the last call that has started. */
   readonly started: number;
-  /** The call whose code has the thread, or 0. */
+  /** This is the number of the call whose code has the thread, or 0. */
   readonly running: number;
 }
 
 export interface Marker {
-  /** False if the call must not start. */
+  /** Marks a call as started. It returns false if the call must not start. */
   start(sequence: number): boolean;
   resume(sequence: number): void;
 }
@@ -26,7 +26,7 @@ export function markInMemory(cells: Int32Array): Marker {
   return {
     start(sequence) {
       cells[RUNNING] = sequence;
-      // It marks and then looks, and the pool fences and then looks, so one of them sees the other.
+      // The worker marks and then checks, and the pool forbids starts and then checks, so one of them sees the other.
       Atomics.store(cells, STARTED, sequence);
       return Atomics.load(cells, STOPPED) === 0;
     },

@@ -8,7 +8,7 @@ import { toProblem } from '../../control/report.ts';
 
 export type WorkerFault = Omit<Replacement, 'time' | 'agoMs'>;
 
-/** The latest workers that a pod lost, and how many it has lost for each reason. */
+/** Keeps the latest workers that a pod lost, and the reason for each loss since the last sample. */
 export class Replacements {
   #latest: { at: number; record: Omit<Replacement, 'agoMs'> }[] = [];
   #reasons: Replacement['reason'][] = [];
@@ -25,12 +25,12 @@ export class Replacements {
     this.#reasons.push(reason);
   }
 
-  /** The oldest comes first. */
+  /** Returns the latest lost workers, the oldest first. */
   list(now: number): Replacement[] {
     return this.#latest.map(({ at, record }) => ({ ...record, agoMs: now - at }));
   }
 
-  /** One for each worker that was lost since the last time. */
+  /** Returns one reason for each worker that was lost since the last call. */
   takeReasons(): Replacement['reason'][] {
     return this.#reasons.splice(0);
   }

@@ -1,16 +1,19 @@
 import { backoffMs } from '../../control/backoff.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 
-/** Calls wait out a crash, so its backoff stays short. They are refused while the module does not load. */
+/**
+ * The backoff after a crash stays short, because calls wait through it. While the module does not load, they are
+ * refused instead.
+ */
 const AFTER_CRASH = { firstMs: 50, maxMs: 2000 };
 const AFTER_LOAD_FAILURE = { firstMs: 500, maxMs: 30_000 };
 /** Crashes further apart than this do not add up. */
 const STABLE_MS = 10_000;
 const CRASHES_UNTIL_ERRORED = 5;
 
-/** One pool's record of failures: when to start the next worker, and what to report. */
+/** Records one pool's failures, to decide when to start the next worker and what to report. */
 export class Restarts {
-  /** Why the last worker to start did not load the module, while the pool is short of it. */
+  /** This says why the last worker to start did not load the module, while the pool is short of a worker. */
   loadProblem: Problem | undefined;
   #errored: Problem | undefined;
   #loadFailures = 0;

@@ -5,25 +5,25 @@ import { WorkerPool } from './pool.ts';
 
 export const SHARED_POOL = 'shared';
 
-/** Workers beside the shared ones, by what they serve. */
+/** These are the pools besides the shared one, keyed by what they serve. */
 export type DedicatedPools = ReadonlyMap<string, { readonly workers: number; readonly isExclusive: boolean }>;
 
 export interface RevisionListener {
-  /** It has a declaration now, and must be given its dedicated pools. */
+  /** This is called when the revision has its declaration, and must be given its dedicated pools. */
   declared(revision: Revision): void;
   roomChanged(): void;
   changed(): void;
 }
 
-/** All the workers that were started for one version of the module. */
+/** A revision has all the workers that were started for one version of the module. */
 export class Revision {
-  /** What the first worker to load found. */
+  /** The declaration comes from the first worker to load. */
   declaration: Declaration | undefined;
   readonly shared: WorkerPool;
   readonly #context: WorkerContext;
   readonly #listener: RevisionListener;
   readonly #dedicatedPools = new Map<string, WorkerPool>();
-  /** Spare pools, and dedicated pools that were removed. Each is kept until it has closed. */
+  /** These are spare pools, and dedicated pools that were removed. Each is kept until it has closed. */
   #temporary: WorkerPool[] = [];
 
   constructor(context: WorkerContext, listener: RevisionListener) {
@@ -37,7 +37,7 @@ export class Revision {
     return [this.shared, ...this.#dedicatedPools.values(), ...this.#temporary];
   }
 
-  /** Whether every pool has a worker online. */
+  /** Tells whether every pool has a worker online. */
   get isComplete(): boolean {
     return [this.shared, ...this.#dedicatedPools.values()].every(
       ({ workerSet }) => workerSet.online.length > 0,

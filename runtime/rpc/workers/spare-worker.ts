@@ -5,9 +5,11 @@ import { LOAD_TIMEOUT_MS } from './worker-set.ts';
 /** Starts a pool of one worker with the current module. `onChange` is called when its workers change. */
 export type OpenPool = (onChange: () => void) => WorkerPool;
 
-/** One worker beside the shared ones, which runs only the calls that its holder sends to it. It starts on demand. */
+/**
+ * A spare worker runs beside the shared ones, and gets only the calls that its holder sends to it. It starts on demand.
+ */
 export class SpareWorker {
-  /** Whether the present worker has been given a call, whose code may still be running in it. */
+  /** This is true if the present worker has been given a call, whose code may still be running in it. */
   isUsed = false;
   readonly #openPool: OpenPool;
   #pool: WorkerPool | undefined;

@@ -1,17 +1,20 @@
 /** A call that still has the thread this long after it was due to stop is spinning. */
 export const SPIN_GRACE_MS = 100;
-/** A worker speaks four times a second, so this much silence means that something holds its thread. */
+/** A worker sends four heartbeats a second, so this much silence means that something blocks its thread. */
 const BLOCKED_MS = 1000;
 const STUCK_MS = 10_000;
 
 export interface Abortable {
-  /** From then on its worker may be ended for it. Infinity while a caller still waits for it. */
+  /**
+   * From this time on, the call's worker may be ended because of it. The time is Infinity while a caller still waits.
+   */
   readonly overdueAt: number;
 }
 
 /**
- * The calls for which a silent worker should be ended, or undefined to let it be. `running` is the call whose code
- * has the thread. A timer's or an event's callback is nobody's, so then any of the `started` calls may be at fault.
+ * Returns the calls for which a silent worker should be ended, or undefined to leave it running. `running` is the call
+ * whose code has the thread. A timer's or an event's callback belongs to no call, so then any of the `started` calls
+ * may be at fault.
  */
 export function findSpinners<Call extends Abortable>(
   now: number,

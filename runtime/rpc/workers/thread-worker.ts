@@ -35,7 +35,7 @@ export function startThreadWorker(
   port.on('message', hear);
   thread.on('error', (error) => (why = isOutOfMemory(error) ? HEAP_IS_FULL : describeError(error)));
   thread.on('exit', (code) => {
-    // Its last results and last words can still be on their way.
+    // The worker's last results and its crash report can still be on their way.
     for (let last; (last = receiveMessageOnPort(port));) hear(last.message as WorkerNotice);
     port.close();
     end(why ?? describeExit(code));

@@ -5,14 +5,14 @@ const MAX_DEPTH = 8;
 const MAX_TEXT_LENGTH = 8192;
 const MAX_ITEMS = 20;
 
-/** An error as a log has it. Its other fields are there too. */
+/** This is an error in the form in which it is logged. The copy has the error's other fields too. */
 export interface ErrorCopy {
   readonly type: string;
   readonly message: string;
   readonly stack: string;
   readonly code?: unknown;
   readonly cause?: unknown;
-  /** The errors inside an AggregateError or a SuppressedError. */
+  /** These are the errors inside an AggregateError or a SuppressedError. */
   readonly aggregateErrors?: unknown;
 }
 
@@ -69,7 +69,7 @@ export function copyThrown(thrown: unknown): unknown {
   return copy(() => thrown);
 }
 
-/** A `using` block throws a SuppressedError when its clean-up fails after it has itself. */
+/** A `using` block throws a SuppressedError when both its body and its clean-up fail. */
 function innerErrorsOf(error: Error): unknown {
   if (error instanceof AggregateError) return error.errors;
   return error instanceof SuppressedError ? [error.suppressed, error.error] : undefined;
@@ -80,7 +80,7 @@ export function isErrorCopy(copy: unknown): copy is ErrorCopy {
   return [type, message, stack].every((field) => typeof field === 'string');
 }
 
-/** `instanceof`, which a Proxy can make throw. */
+/** Works like `instanceof`, but returns false where a Proxy would make that throw. */
 export function isInstance<T>(value: unknown, type: new (...parameters: never) => T): value is T {
   try {
     return value instanceof type;
@@ -94,7 +94,7 @@ function copyPrimitive(value: unknown): unknown {
   return typeof value === 'string' || typeof value === 'symbol' ? cut(String(value)) : value;
 }
 
-/** The end stays, since that is where a stack has its frames. */
+/** Shortens a text in the middle. The end stays, since that is where a stack has its frames. */
 export function cut(text: string, maxLength = MAX_TEXT_LENGTH): string {
   if (text.length <= maxLength) return text;
   return `${text.slice(0, maxLength / 2)} [${text.length - maxLength} characters left out] ${text.slice(-maxLength / 2)}`;

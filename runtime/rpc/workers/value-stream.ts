@@ -1,4 +1,4 @@
-// What a MessagePort does, over a socket.
+// These functions send values over a socket, as a MessagePort does between threads.
 import type { Socket } from 'node:net';
 import { deserialize, serialize } from 'node:v8';
 import { FrameSplitter, LENGTH_BYTES } from '../../io/frame-splitter.ts';

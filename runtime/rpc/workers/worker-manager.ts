@@ -6,24 +6,24 @@ import type { WorkerContext } from './worker-set.ts';
 import { Revision, type DedicatedPools } from './revision.ts';
 import type { Job, JobStatus, PooledWorker } from './pooled-worker.ts';
 
-/** Each holds a full set of workers until its last call ends. */
+/** Old revisions are bounded, because each keeps a full set of workers until its last call ends. */
 const MAX_OLD_REVISIONS = 8;
 
 export interface WorkerManagerListener {
   dedicatedPoolsFor(declaration: Declaration): DedicatedPools;
-  /** The current revision, or its declaration, is a new one. */
+  /** This is called when the current revision, or its declaration, is a new one. */
   switched(): void;
   roomChanged(): void;
-  /** `isServing` or `problem` may be different. */
+  /** This is called when `isServing` or `problem` may have changed. */
   changed(): void;
 }
 
-/** All of a pod's workers. A reload starts a whole new revision, and switches to it only once it serves. */
+/** Manages all of a pod's workers. A reload starts a whole new revision, and switches to it only once it serves. */
 export class WorkerManager {
   current: Revision;
   readonly #context: WorkerContext;
   readonly #listener: WorkerManagerListener;
-  /** Reviewed at the end of the turn, so that no pool is changed from inside one of its own steps. */
+  /** Changes are reviewed at the end of the turn, so that no pool is changed from inside one of its own steps. */
   readonly #changes = new TurnBatch<void>(() => this.#review());
   #reloading: { revision: Revision; done: PromiseWithResolvers<void> } | undefined;
   #old: Revision[] = [];
@@ -51,7 +51,7 @@ export class WorkerManager {
     return this.#revisions.flatMap(({ pools }) => pools.flatMap(({ workerSet }) => [...workerSet.workers]));
   }
 
-  /** Every job that holds a handler, and where it stands. */
+  /** Returns every job that has a handler, with its status. */
   locateJobs(now: number): (JobStatus & { readonly job: Job })[] {
     const placed = this.workers.flatMap((worker) => {
       const jobs = worker.jobs.filter((job) => job.worker === worker);
@@ -74,12 +74,15 @@ export class WorkerManager {
     for (const revision of [this.current, this.#reloading?.revision]) revision?.shared.resize(workers, false);
   }
 
-  /** The settings have changed. */
+  /** Plans the dedicated pools again after the settings have changed. */
   replan(): void {
     for (const revision of [this.current, this.#reloading?.revision]) if (revision) this.#plan(revision);
   }
 
-  /** Rejects, and keeps the present workers, if the module does not load. A second call starts the first over. */
+  /**
+   * Loads the module in new workers. If it does not load, this rejects and keeps the present ones. A second call
+   * restarts the first.
+   */
   reload(): Promise<void> {
     if (this.#stopped) return Promise.reject(new Error('the pod is shutting down'));
     if (this.#old.length >= MAX_OLD_REVISIONS)

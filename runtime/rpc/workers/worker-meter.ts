@@ -1,6 +1,6 @@
 import { type Heartbeat, HEARTBEAT_INTERVAL_MS } from '../messages.ts';
 
-/** Each is a share of the time that passed. */
+/** Each figure is a share of the time that has passed. */
 export interface WorkerUse {
   readonly busy: number;
   readonly cpu: number;
@@ -12,7 +12,10 @@ export class WorkerMeter {
   #last: Heartbeat | undefined;
   #use: WorkerUse = { busy: 0, cpu: 0, byMethod: [] };
 
-  /** A worker that has said nothing since is blocked, unless that was only a moment ago. */
+  /**
+   * A worker that has sent no heartbeat since the last sample counts as blocked, unless that sample was only a moment
+   * ago.
+   */
   take(heartbeat: Heartbeat, silentMs: number, findBlocker: () => string | undefined): WorkerUse {
     const before = this.#last;
     if (heartbeat.idleMs + heartbeat.activeMs > 0) this.#last = heartbeat;

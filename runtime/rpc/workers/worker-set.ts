@@ -10,24 +10,27 @@ import type { StartWorker } from './worker.ts';
 
 export const LOAD_TIMEOUT_MS = 30_000;
 const STOP_HOOK_LIMIT_MS = 3000;
-/** A stream can last for ever. */
+/** A retiring worker is ended after this long, because a stream can last for ever. */
 const RETIREMENT_LIMIT_MS = 300_000;
 const HEALTH_CHECK_INTERVAL_MS = 50;
 const MIB = 1024 * 1024;
-/** V8's limit is a crash, so it lies beyond the ceiling, at which a worker is replaced with no call lost. */
+/**
+ * Reaching V8's heap limit is a crash, so that limit lies beyond the ceiling, at which a worker is replaced with no
+ * call lost.
+ */
 const HEAP_LIMIT_FACTOR = 1.5;
-/** Garbage counts as used until it is collected, so one reading over the ceiling proves nothing. */
+/** A worker must stay over its ceiling for this long, because garbage counts as used memory until it is collected. */
 const OVER_CEILING_MS = 1000;
 
-/** What all the workers of a pod share. */
+/** All the workers of a pod share this context. */
 export interface WorkerContext {
   readonly startWorker: StartWorker;
   readonly log: Logger;
   nextName(): string;
-  /** The ceiling for each worker. */
+  /** Returns the memory ceiling for each worker. */
   memoryBytes(): number | undefined;
   count(event: WorkerEvent): void;
-  /** The fault goes into the cluster's status, and `event` becomes the message of an event. */
+  /** Reports a lost worker. The fault goes into the cluster's status, and `event` becomes the message of an event. */
   replaced(fault: WorkerFault, event: string): void;
   noteFiles(files: readonly string[]): void;
 }
@@ -35,15 +38,15 @@ export interface WorkerContext {
 export interface WorkerSetListener {
   loaded(declaration: Declaration): void;
   results(worker: PooledWorker, results: WorkResults): void;
-  /** The worker has gone, and left these jobs. */
+  /** This is called when a worker has gone, with the jobs that it left. */
   lost(jobs: Job[], progress: Progress): void;
-  /** Its workers, or its problem, may be different. */
+  /** This is called when the set's workers or its problem may have changed. */
   changed(): void;
 }
 
 /** Keeps a number of alike workers running. It replaces those that crash, spin or outgrow their memory. */
 export class WorkerSet {
-  /** Those that take new jobs. */
+  /** These workers take new jobs. */
   online: readonly PooledWorker[] = [];
   readonly workers = new Set<PooledWorker>();
   readonly #serves: string;
@@ -78,7 +81,7 @@ export class WorkerSet {
     this.#matchSize();
   }
 
-  /** It takes no more jobs, and stops once it has finished those that it has. */
+  /** Gives a worker no more jobs, and stops it once it has finished those that it has. */
   retire(worker: PooledWorker): void {
     worker.isStale = true;
     this.#enter(worker, 'retiring');
@@ -269,7 +272,7 @@ export class WorkerSet {
   }
 }
 
-/** An error's message and the place where it was thrown. The log and the event have the whole stack. */
+/** Returns an error's message and the place where it was thrown. The log and the event have the whole stack. */
 function headOf(stack: string): string {
   return stack.split('\n', 2).join('\n');
 }

@@ -3,12 +3,12 @@ import type { WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);
-/** Node's exit code for a top-level await that nothing is left to settle. */
+/** Node exits with this code when a top-level await can never finish. */
 const UNSETTLED_AWAIT = 13;
 
-/** Something that loads the user's module and runs its functions, apart from the IO threads. */
+/** A worker is a thread or a process that loads the user's module and runs its functions, apart from the IO threads. */
 export interface RpcWorker {
-  /** On `stop` it runs the service's stop hook and exits. */
+  /** Sends the worker an order. On `stop`, the worker runs the service's stop hook and exits. */
   post(order: WorkOrder | 'stop'): void;
   progress(): Progress;
   kill(): void;
@@ -16,11 +16,14 @@ export interface RpcWorker {
 
 export interface WorkerEvents {
   onMessage(notice: WorkerNotice): void;
-  /** It starts no call after `progress`. A killed thread may still be inside a native call. The last event. */
+  /**
+   * This is the worker's last event. It starts no call after `progress`, but a killed thread may still be inside a
+   * native call.
+   */
   ended(why: string, progress: Progress): void;
 }
 
-/** No event may come before it returns. */
+/** Starts a worker. No event may come before this function returns. */
 export type StartWorker = (name: string, heapLimitMb: number | undefined, events: WorkerEvents) => RpcWorker;
 
 export interface ThreadData extends WorkerData {
