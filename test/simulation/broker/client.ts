@@ -19,7 +19,7 @@ import type { World } from './world.ts';
 /** It is the timeout of RocketMQ's remoting clients, which do not tell the broker of theirs. */
 const STOCK_TIMEOUT_MS = 3000;
 /** A timeout that falls in skipped time waits this much longer, since the broker's timers were skipped too. */
-const GRACE_MS = 300;
+const GRACE_MS = 700;
 
 /** `value` is there if the call succeeded. */
 export type Outcome<Type extends CallType> = Call<Type> & {
@@ -74,6 +74,7 @@ export class Client implements Party {
       startMs: timeline.nowMs,
       doneMs: Infinity,
       answer: undefined as Answer | undefined,
+      wasDelayed: false,
       isOk: false,
       value: undefined as Result<Type> | undefined,
     };
@@ -84,6 +85,7 @@ export class Client implements Party {
     const timeoutMs = this.#grpcTimeoutMs && this.#grpcTimeoutMs + holdMs;
     trace?.(`${this.name} #${ticket} asks ${socket.other.party.host}`, operation);
     socket.send({ type: 'call', ticket, user: this.#user, operation, bytes: 100, timeoutMs });
+    call.wasDelayed = socket.other.wasDelayed;
     return new Promise((resolve) => {
       const cancelTimeout = this.#watch(timeoutMs ?? STOCK_TIMEOUT_MS + holdMs, () => this.#giveUp(ticket));
       this.#open.set(ticket, (answer) => {

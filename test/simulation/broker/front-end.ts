@@ -77,7 +77,6 @@ export class FrontEnd {
       this.#world.timeline.fail(
         new Broken('not answered once', `${this.#process.host} answered a call twice`),
       );
-    if (reply.type === 'redirect') connection.socket.other.onClose();
     if (reply.type === 'answer' || reply.type === 'push') this.#write(connection, reply);
   }
 

@@ -9,6 +9,8 @@ export interface Call<Type extends CallType = CallType> {
   /** It is infinite unless the call succeeded, since a call that failed may take effect at any later time. */
   doneMs: number;
   answer: Answer | undefined;
+  /** Whether the network held it up on its way to the member, which cannot know that. */
+  wasDelayed: boolean;
 }
 
 /** A message as its producer knows it. Its id is in its `flag`, which every copy keeps. */

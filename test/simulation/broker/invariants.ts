@@ -208,12 +208,17 @@ function checkOrder({ history, replicated }: World) {
   }
 }
 
-/** A send that its producer gave up and repeated is not stored behind later messages of its message group. */
+/**
+ * A send that its producer gave up and repeated is not stored behind later messages of its message group,
+ * unless the network held it up before it reached a member.
+ */
 function checkLateCopies({ history, replicated }: World) {
+  const delayed = history.callsOf('send').filter(({ wasDelayed }) => wasDelayed);
+  const excused = new Set(delayed.map(({ operation }) => operation.messages[0]!.flag));
   const newest = new Map<string, number>();
   for (const { id, topic, logOffset } of replicated.copies) {
     const key = topic === TOPIC && history.sent[id]?.key;
-    if (!key) continue;
+    if (!key || excused.has(id)) continue;
     if (id < (newest.get(key) ?? 0))
       throw new Broken('late copy', `message ${id} is at log offset ${logOffset}, behind ${newest.get(key)}`);
     newest.set(key, id);

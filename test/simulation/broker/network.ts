@@ -3,6 +3,8 @@ import type { Random } from './random.ts';
 import type { Actor, Timeline } from './timeline.ts';
 
 const CLOSED = Symbol('closed');
+/** A member takes skipped time for a stall, and refuses as too old what it reads just after. Clients wait that out. */
+export const STALL_RECOVERY_MS = 350;
 
 export interface Party extends Actor {
   readonly host: string;
@@ -14,6 +16,8 @@ export class Socket<In, Out> {
   onPacket: (packet: In) => void = () => undefined;
   onClose: () => void = () => undefined;
   isOpen = true;
+  /** Whether the network has held up a packet on its way to this end. */
+  wasDelayed = false;
   readonly party: Party;
   other!: Socket<Out, In>;
   readonly #network: Network;
@@ -44,7 +48,7 @@ export class Socket<In, Out> {
   #expect(packet: In | typeof CLOSED) {
     if (!this.isOpen) return;
     this.#inbox.push(packet);
-    this.#network.carry(this.other.party, this.party, this.#arrive);
+    if (!this.#network.carry(this.other.party, this.party, this.#arrive)) this.wasDelayed = true;
   }
 
   readonly #arrive = () => {
@@ -80,10 +84,14 @@ export class Network {
     return near;
   }
 
+  /** Tells whether the packet goes without delay. */
   carry(from: { readonly host: string }, to: Party, arrive: () => void) {
     const waiting = this.#cuts.size > 0 && this.#cuts.get(`${from.host}>${to.host}`);
-    if (waiting) waiting.push(() => this.carry(from, to, arrive));
-    else this.#timeline.input(this.#random.between(0.05, this.#maxLatencyMs), arrive, to);
+    if (waiting) return (waiting.push(() => this.carry(from, to, arrive)), false);
+    const { nowMs, lastSkipEndMs } = this.#timeline;
+    const pauseMs = from.host === 'clients' ? Math.max(0, lastSkipEndMs + STALL_RECOVERY_MS - nowMs) : 0;
+    this.#timeline.input(pauseMs + this.#random.between(0.05, this.#maxLatencyMs), arrive, to);
+    return pauseMs === 0;
   }
 
   isCut(from: string, to: string) {

@@ -1,17 +1,22 @@
-// Questions between members, over the simulated network.
+// Questions and forwarded calls between members, over the simulated network.
+import type { Request } from '../../../runtime/broker/model/messages.ts';
 import {
   type AnswerTo,
+  type Batch,
+  type Link,
+  type LinkListener,
+  type LinkReply,
   PeerError,
   type Peers,
   type Question,
   type QuestionType,
 } from '../../../runtime/broker/model/peers.ts';
 import type { Address } from '../../../runtime/control/settings.ts';
+import type { Socket } from './network.ts';
 import type { Process } from './process.ts';
 
 export class SimulatedPeers implements Peers {
   readonly #process: Process;
-  readonly #open = new Set<() => void>();
 
   constructor(process: Process) {
     this.#process = process;
@@ -28,7 +33,6 @@ export class SimulatedPeers implements Peers {
     return new Promise<AnswerTo<Type>>((resolve, reject) => {
       const end = (outcome: unknown) => {
         timeout.cancel();
-        this.#open.delete(socket.onClose);
         socket.close();
         if (outcome instanceof PeerError) reject(outcome);
         else resolve(outcome as AnswerTo<Type>);
@@ -36,12 +40,29 @@ export class SimulatedPeers implements Peers {
       const timeout = this.#process.clock.after(timeoutMs, () => end(new PeerError('TimedOut', 'no answer')));
       socket.onPacket = end;
       socket.onClose = () => end(new PeerError('Unreachable', 'it hung up'));
-      this.#open.add(socket.onClose);
       socket.send(question as Question);
     });
   }
 
-  hangUp() {
-    for (const fail of this.#open) fail();
+  link({ host }: Address, listener: LinkListener<LinkReply>) {
+    const socket = this.#process.dial<Batch<LinkReply>, Batch<Request>>(host, ({ member }, far) => {
+      // The other member learns of the link only when its first batch arrives.
+      far.onPacket = (first) => {
+        const accepted = member.acceptLink(toLink(far));
+        listen(far, accepted);
+        accepted.receive(first);
+      };
+    });
+    listen(socket, listener);
+    return toLink(socket);
   }
+}
+
+function toLink<In, Out>(socket: Socket<In, Batch<Out>>): Link<Out> {
+  return { isBackedUp: false, send: (batch) => socket.send(batch), close: () => socket.close() };
+}
+
+function listen<In, Out>(socket: Socket<Batch<In>, Out>, listener: LinkListener<In>) {
+  socket.onPacket = (batch) => listener.receive(batch);
+  socket.onClose = () => listener.closed();
 }

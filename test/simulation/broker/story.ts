@@ -7,6 +7,7 @@ import { Client } from './client.ts';
 import { Faults } from './faults.ts';
 import { runHog, UNTRACKED } from './hog.ts';
 import { checkAlways, checkWithoutLosses, findUnconsumed } from './invariants.ts';
+import { STALL_RECOVERY_MS } from './network.ts';
 import { PopConsumer } from './pop-consumers.ts';
 import { Producer, TOPIC, toSend } from './producers.ts';
 import { PullConsumer } from './pull-consumers.ts';
@@ -179,7 +180,7 @@ export class Story {
       const given = new Set(history.given.map(({ group, logOffset }) => `${group} ${logOffset}`)).size;
       if (given > progress) [progress, progressAtMs] = [given, timeline.nowMs];
       if (!unconsumed || timeline.nowMs - progressAtMs > STUCK_MS) return unconsumed;
-      await timeline.skip(skipMs);
+      await this.#skip(skipMs);
     }
   }
 
@@ -192,13 +193,18 @@ export class Story {
     for (const client of this.#clients) client.close();
     await timeline.sleep(100);
     const groups = mix.groups.filter((group) => group === 'pull' || group === 'lock');
-    if (groups.length > 0) await timeline.skip(MEMBERSHIP_SKIP_MS).then(() => timeline.sleep(300));
+    if (groups.length > 0) await this.#skip(MEMBERSHIP_SKIP_MS);
     const { client } = this.#administrator;
     for (const group of groups) {
       const { value: members } = await client.call('members', { group });
       if (members?.length)
         throw new Broken('closed connection left something', `${group} still has ${members.join()}`);
     }
+  }
+
+  async #skip(ms: number) {
+    await this.#world.timeline.skip(ms);
+    await this.#world.timeline.sleep(STALL_RECOVERY_MS);
   }
 
   #judge(unconsumed: string | undefined) {

@@ -33,6 +33,7 @@ class Step {
 export class Timeline {
   nowMs = 0;
   skippedMs = 0;
+  lastSkipEndMs = -Infinity;
   steps = 0;
   readonly #queue = new TinyQueue<Step>([], (a, b) => a.atMs - b.atMs || a.order - b.order);
   #scheduled = 0;
@@ -95,6 +96,7 @@ export class Timeline {
     if (this.#skip && this.#inputsUnderWay === 0) {
       this.nowMs += this.#skip.ms;
       this.skippedMs += this.#skip.ms;
+      this.lastSkipEndMs = this.nowMs;
       this.#skip.done();
       this.#skip = undefined;
       return;
