@@ -2,8 +2,8 @@ import type { Socket } from 'node:net';
 import type { Listener } from '../control/pod-config.ts';
 import type { Settings } from '../control/settings.ts';
 import type { FrontEnd, FrontEndContext } from '../io/service.ts';
-import { STATELESS } from './model/messages.ts';
 import type { Reply, Request } from './model/messages.ts';
+import { isGrpcConnection } from './grpc/core-connection.ts';
 import type { GrpcFrontEnd } from './grpc/front-end.ts';
 import type { RemotingFrontEnd } from './remoting/front-end.ts';
 import type { Transport } from './remoting/transport.ts';
@@ -15,6 +15,10 @@ export class FrontEnds implements FrontEnd<Reply> {
   readonly #transport: Transport;
   #loading: Promise<GrpcFrontEnd> | undefined;
   #grpc: GrpcFrontEnd | undefined;
+  /** The sockets that wait for those libraries. */
+  #awaitingLoad = 0;
+  /** Counts the times that this thread has asked its clients to go elsewhere. */
+  #moves = 0;
 
   constructor(context: FrontEndContext<Request>, remoting: RemotingFrontEnd, transport: Transport) {
     this.#context = context;
@@ -27,7 +31,7 @@ export class FrontEnds implements FrontEnd<Reply> {
   }
 
   get connectionCount(): number {
-    return this.#remoting.connectionCount + (this.#grpc?.sockets.size ?? 0);
+    return this.#remoting.connectionCount + (this.#grpc?.connectionCount ?? 0) + this.#awaitingLoad;
   }
 
   adopt(socket: Socket, listener: Listener): void {
@@ -36,13 +40,17 @@ export class FrontEnds implements FrontEnd<Reply> {
     this.#loading ??= import('./grpc/front-end.ts').then(
       (module) => (this.#grpc = new module.GrpcFrontEnd(this.#context, this.#remoting)),
     );
-    void this.#loading.then(
-      (grpc) => socket.destroyed || this.#transport.accept(socket, (wire) => grpc.adopt(wire)),
-    );
+    const moves = this.#moves;
+    this.#awaitingLoad++;
+    void this.#loading.then((grpc) => {
+      this.#awaitingLoad--;
+      if (!socket.destroyed)
+        this.#transport.accept(socket, (wire) => grpc.adopt(wire, moves !== this.#moves));
+    });
   }
 
   receive(reply: Reply): void {
-    if (reply.type === 'answer' && reply.connection === STATELESS) this.#grpc?.receive(reply);
+    if (reply.type === 'answer' && isGrpcConnection(reply.connection)) this.#grpc?.receive(reply);
     else this.#remoting.receive(reply);
   }
 
@@ -51,10 +59,13 @@ export class FrontEnds implements FrontEnd<Reply> {
   }
 
   rebalance(): void {
+    this.#moves++;
     this.#remoting.rebalance();
+    this.#grpc?.rebalance();
   }
 
   async drain(): Promise<void> {
+    this.#moves++;
     await Promise.all([this.#remoting.drain(), this.#grpc?.drain()]);
   }
 }

@@ -48,6 +48,12 @@ export class FrameSplitter {
     }
   }
 
+  /** Lets go of the frame that is arriving. */
+  discard(): void {
+    this.#partial = undefined;
+    this.#filledBytes = this.#arrivingBytes = 0;
+  }
+
   #fill(partial: Buffer, chunk: Buffer, position: number): number {
     const copied = chunk.copy(partial, this.#filledBytes, position);
     this.#filledBytes += copied;
@@ -56,8 +62,7 @@ export class FrameSplitter {
     if (size > partial.length) {
       partial.copy(this.#expect(size));
     } else {
-      this.#partial = undefined;
-      this.#filledBytes = this.#arrivingBytes = 0;
+      this.discard();
       this.#onFrame(partial);
     }
     return copied;

@@ -13,13 +13,13 @@ export interface Holder {
  * sent. Past the limit the largest holder goes, so that clients who stall cannot shut out the rest.
  */
 export class HeldBytes {
-  readonly #limitBytes: number;
+  readonly limitBytes: number;
   readonly #onShed: () => void;
   readonly #holders = new Map<Holder, number>();
   #total = 0;
 
   constructor(memoryLimitBytes: number | undefined, onShed: () => void) {
-    this.#limitBytes = memoryLimitBytes
+    this.limitBytes = memoryLimitBytes
       ? Math.max(MIN_LIMIT_BYTES, memoryLimitBytes * MEMORY_SHARE)
       : DEFAULT_LIMIT_BYTES;
     this.#onShed = onShed;
@@ -32,7 +32,7 @@ export class HeldBytes {
     if (bytes < SMALL_BYTES) return void this.#holders.delete(holder);
     this.#holders.set(holder, bytes);
     this.#total += bytes;
-    if (this.#total <= this.#limitBytes) return;
+    if (this.#total <= this.limitBytes) return;
     const [largest] = this.#holders.entries().reduce((most, other) => (other[1] > most[1] ? other : most));
     this.set(largest, 0);
     this.#onShed();

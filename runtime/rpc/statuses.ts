@@ -1,8 +1,6 @@
 import { GrpcStatus } from '../grpc/status.ts';
 import { CODES } from './failures.ts';
 
-export { GrpcStatus };
-
 /** The HTTP status of each gRPC status, by its number. */
 const HTTP_OF_GRPC = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];
 

@@ -1,6 +1,6 @@
 import { connect } from 'node:http2';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { frameMessage } from '../../runtime/rpc/grpc/wire.ts';
+import { encodeTextFrame } from '../../runtime/grpc/framing.ts';
 import { startRpcPod } from '../support/pod.ts';
 import { post, request } from '../support/rpc-client.ts';
 
@@ -67,7 +67,7 @@ test.each(
       session
         .request({ ':method': 'POST', ':path': '/S/Hang', 'content-type': 'application/grpc' })
         .on('error', ignore)
-        .end(frameMessage(Buffer.concat([TEXT_PREFIX, Buffer.from(TEXT)])), 'latin1'),
+        .end(encodeTextFrame(Buffer.concat([TEXT_PREFIX, Buffer.from(TEXT)])), 'latin1'),
   }),
 )('no thread keeps the body of a call by %s whose handler has let go of it', async (_way, hang) => {
   const [weight, started] = [await ask('weigh'), await ask('started')];

@@ -3,9 +3,6 @@ import { Refusal, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import type { Filter } from '../model/shard-state.ts';
 
-export { toMs, toTime } from '../../rocketmq/wire.ts';
-export type { ApiMessage, FilterExpression, Resource, Status, Time } from '../../rocketmq/wire.ts';
-
 export const OK: Status = { code: 'OK', message: 'OK' };
 
 /** A refusal for which the API has a code of its own. */

@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { toMs, toTime } from '../../rocketmq/wire.ts';
+import type { FilterExpression, Resource, Status, Time } from '../../rocketmq/wire.ts';
 import type { LeaseReceipt, Pop, Settlement } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { retryTopic } from '../model/names.ts';
 import type { StoredMessage } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
-import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter, toMs, toTime } from './api.ts';
-import type { FilterExpression, Resource, Status, Time } from './api.ts';
+import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter } from './api.ts';
+import type { ClientCall } from './client-call.ts';
 import type { Gateway, Sender } from './gateway.ts';
-import { messagesOf, toApiMessage } from './messages.ts';
+import { messagesOf, toApiMessage, workOf } from './messages.ts';
 import { readReceipt, writeReceipt } from './receipts.ts';
 import type { Receipt } from './receipts.ts';
 import { Receiving } from './receiving.ts';
@@ -23,14 +25,13 @@ export const MAX_POLL_MS = 20_000;
 const POLL_MARGIN_MS = 500;
 /** An answer that is written later than this before the client's deadline may not be read in time. */
 const ANSWER_MARGIN_MS = 100;
-/** It bounds a receive whose client has set no deadline. */
-const MAX_RECEIVE_MS = 60_000;
 /** A consumer that has waited longer than this may have stopped reading meanwhile. */
 const RECENTLY_HEARD_MS = 1000;
 const MAX_PING_MS = 5000;
 const MAX_ACKS = 1024;
 /** It bounds one receive's bodies, once they are decompressed. The last body may go past it. */
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
+const NO_MESSAGE = [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
 
 export interface ReceiveRequest {
   readonly group?: Resource;
@@ -40,19 +41,6 @@ export interface ReceiveRequest {
   readonly invisibleDuration?: Time;
   readonly autoRenew?: boolean;
   readonly longPollingTimeout?: Time;
-}
-
-interface ReceiveCall {
-  readonly deadlineMs: number;
-  readonly gone: AbortSignal;
-  /** This thread is about to close its connections. */
-  readonly closing: AbortSignal;
-  /** Resolves to whether the client has answered a ping, which shows that it reads its connection. */
-  ping?(): Promise<boolean>;
-  /** Resolves to true once the whole answer is written to the socket, and to false once it never will be. */
-  hasLeft?(): Promise<boolean>;
-  /** Resolves after the answer is written, to whether the client read it. */
-  hasArrived(): Promise<boolean>;
 }
 
 interface ByReceipt {
@@ -72,7 +60,7 @@ export class Consuming {
   }
 
   /** Resolves to the responses of the stream. */
-  async receive(request: ReceiveRequest, sender: Sender, call: ReceiveCall): Promise<object[]> {
+  async receive(request: ReceiveRequest, sender: Sender): Promise<object[]> {
     const { group: groupName, messageQueue: { topic: topicName } = {}, autoRenew = false } = request;
     const [group, topic] = [nameOf(groupName, 'group'), nameOf(topicName, 'topic')];
     const invisibleMs = autoRenew
@@ -88,10 +76,12 @@ export class Consuming {
       renewFor: autoRenew ? sender.clientId : undefined,
       confirms: true,
     };
+    // Once the connection has gone, no ping could show that a push consumer's messages arrived.
+    if (autoRenew && sender.call.leaving.aborted) return NO_MESSAGE;
     await this.#gateway.route(topic, topicName?.resourceNamespace);
     const pollMs = request.longPollingTimeout ? toMs(request.longPollingTimeout) : Infinity;
-    const received = await this.#poll(pop, sender, call, pollMs);
-    if (!received) return [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
+    const received = await this.#poll(pop, sender, pollMs);
+    if (!received) return NO_MESSAGE;
     const isRetry = received.topic !== topic;
     const place = { intent: autoRenew ? 'Fail' : 'Extend', isRetry, shard: received.shard } as const;
     const topicOf = ({ properties }: StoredMessage): string =>
@@ -100,25 +90,27 @@ export class Consuming {
     const receipts = receiptsOf(received, messages);
     const invisibleDuration = toTime(invisibleMs);
     const responses: object[] = [];
-    let room = MAX_ANSWER_BYTES;
-    for (const [at, stored] of messages.entries()) {
-      if (room <= 0) break;
-      const receiptHandle = writeReceipt({ ...place, ...receipts[at]! });
-      const extra = { receiptHandle, deliveryAttempt: received.attempts[at]!, invisibleDuration };
-      const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
-      room -= message.body.length;
-      responses.push({ message });
-    }
+    await sender.call.inTurn(() => {
+      let room = MAX_ANSWER_BYTES;
+      for (const [at, stored] of messages.entries()) {
+        if (room <= 0) break;
+        const receiptHandle = writeReceipt({ ...place, ...receipts[at]! });
+        const extra = { receiptHandle, deliveryAttempt: received.attempts[at]!, invisibleDuration };
+        const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
+        room -= workOf(message);
+        responses.push({ message });
+      }
+    });
     this.#giveBack(pop, sender, received, receipts.splice(responses.length));
     // If this fails, the try does not count, and the message comes again when its lease ends.
-    this.#confirm(pop, sender, call, { received, receipts }).catch(() => undefined);
+    this.#confirm(pop, sender, { received, receipts }).catch(() => undefined);
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
   }
 
   /** The receipts of each shard and topic go to their master in one call. */
   async ack(
     request: ByReceipt & { entries: readonly { receiptHandle?: string }[] },
-    { user }: Sender,
+    { user, call }: Sender,
   ): Promise<object> {
     if (request.entries.length > MAX_ACKS)
       throw new ApiRefusal('BAD_REQUEST', `a request acknowledges at most ${MAX_ACKS} messages`);
@@ -131,7 +123,11 @@ export class Consuming {
       const { shard, isRetry } = receipts[0] ?? refuseReceipt();
       const names = namesOf(request, isRetry);
       const leases = receipts.map((receipt) => leaseOf(receipt!));
-      const errors = await settleAll(this.#gateway, { ...names, outcome: 'Ack' }, leases, { user, shard });
+      const errors = await settleAll(this.#gateway, { ...names, outcome: 'Ack' }, leases, {
+        user,
+        shard,
+        call,
+      });
       return errors.map((error) => (error ? statusOf(error) : OK));
     };
     await Promise.all(
@@ -158,9 +154,10 @@ export class Consuming {
   }
 
   /** Resolves only to messages that can still be written to a consumer which reads. Any others are given back. */
-  async #poll(pop: Pop, sender: Sender, call: ReceiveCall, pollMs: number): Promise<Received | undefined> {
+  async #poll(pop: Pop, sender: Sender, pollMs: number): Promise<Received | undefined> {
+    const { call } = sender;
     const startedMs = performance.now();
-    const leftMs = Math.min(call.deadlineMs - Date.now(), MAX_RECEIVE_MS);
+    const leftMs = call.deadlineMs - startedMs;
     const [pollEnd, callEnd] = [new AbortController(), new AbortController()];
     const endPoll = (): void => pollEnd.abort();
     const endCall = (): void => (pollEnd.abort(), callEnd.abort());
@@ -170,13 +167,13 @@ export class Consuming {
       setTimeout(endCall, Math.max(0, lastMs)),
     ];
     call.gone.addEventListener('abort', endCall);
-    call.closing.addEventListener('abort', endPoll);
+    call.leaving.addEventListener('abort', endPoll);
     if (call.gone.aborted) endCall();
-    if (call.closing.aborted) endPoll();
+    if (call.leaving.aborted) endPoll();
     const giveBack = (late: Received): void => this.#giveBack(pop, sender, late, receiptsOf(late));
     try {
       const signals = { pollEnd: pollEnd.signal, callEnd: callEnd.signal };
-      const received = await this.#receiving.receive({ pop, user: sender.user, ...signals, giveBack });
+      const received = await this.#receiving.receive({ pop, user: sender.user, call, ...signals, giveBack });
       if (!received) return undefined;
       // A socket takes a small answer whether or not anyone reads it, so a consumer must show that it reads before a
       // message's later tries are spent on it.
@@ -192,7 +189,7 @@ export class Consuming {
     } finally {
       timers.forEach(clearTimeout);
       call.gone.removeEventListener('abort', endCall);
-      call.closing.removeEventListener('abort', endPoll);
+      call.leaving.removeEventListener('abort', endPoll);
     }
   }
 
@@ -200,13 +197,13 @@ export class Consuming {
   async #confirm(
     pop: Pop,
     sender: Sender,
-    call: ReceiveCall,
     { received, receipts }: { readonly received: Received; readonly receipts: readonly LeaseReceipt[] },
   ): Promise<void> {
     const deliveries = { group: pop.group, topic: received.topic, messages: receipts };
     const to = { user: sender.user, shard: received.shard };
-    const arrived = pop.renewFor === undefined ? undefined : call.hasArrived();
-    if (call.hasLeft && !(await call.hasLeft())) return this.#giveBack(pop, sender, received, receipts);
+    const { call } = sender;
+    if (!(await call.hasLeft())) return this.#giveBack(pop, sender, received, receipts);
+    const arrived = pop.renewFor === undefined ? undefined : hasArrived(call);
     if (received.receipts) await this.#gateway.call('confirmDelivery', deliveries, to);
     // The master renews a push consumer's leases for longer once it has heard this.
     if (await arrived)
@@ -226,7 +223,7 @@ export class Consuming {
 
   async #settle(
     request: ByReceipt,
-    { user }: Sender,
+    { user, call }: Sender,
     outcome: Settlement['outcome'] | undefined,
     invisibleMs?: number,
   ): Promise<void> {
@@ -235,16 +232,21 @@ export class Consuming {
     await this.#gateway.call(
       'settle',
       { ...namesOf(request, isRetry), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs },
-      { user, shard },
+      { user, shard, call },
     );
   }
 }
 
-async function answersPing(call: ReceiveCall, invisibleMs: number, callEnd: AbortSignal): Promise<boolean> {
+/** For an answer that has left: whether the client read all of it while it still waited for it. */
+async function hasArrived(call: ClientCall): Promise<boolean> {
+  return (await call.ping()) && performance.now() < call.deadlineMs - ANSWER_MARGIN_MS;
+}
+
+async function answersPing(call: ClientCall, invisibleMs: number, callEnd: AbortSignal): Promise<boolean> {
   const answered = new AbortController();
   const signal = AbortSignal.any([answered.signal, callEnd]);
   const timedOut = sleep(Math.min(invisibleMs, MAX_PING_MS), false, { signal }).catch(() => false);
-  return Promise.race([call.ping?.() ?? true, timedOut]).finally(() => answered.abort());
+  return Promise.race([call.ping(), timedOut]).finally(() => answered.abort());
 }
 
 function receiptsOf(received: Received, messages = messagesOf(received)): LeaseReceipt[] {

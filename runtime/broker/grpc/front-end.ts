@@ -1,174 +1,175 @@
-import { createServer } from 'node:http2';
-import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 'node:http2';
+import type { IncomingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { BrokerSettings } from '../../control/settings.ts';
+import type { GrpcConnection } from '../../grpc/connection.ts';
+import { GrpcServer } from '../../grpc/server.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
+import { TurnQueue } from '../../grpc/turn-queue.ts';
+import type { HeldBytes } from '../../io/held-bytes.ts';
 import type { FrontEndContext } from '../../io/service.ts';
-import { isGrpcRequest, RESET_ALLOWANCE, takeStream } from '../../rpc/grpc/wire.ts';
-import { KEEP_ALIVE_TIMEOUT_MS } from '../../rpc/limits.ts';
-import { GrpcStatus } from '../../rpc/statuses.ts';
+import { MAX_MESSAGE_BYTES } from '../../rocketmq/wire.ts';
+import { planMemory } from '../model/memory-plan.ts';
 import { UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
-import { InnerClient } from '../core/inner-client.ts';
 import { encodeHost } from '../remoting/host.ts';
 import type { Keyring } from '../remoting/keyring.ts';
 import type { Wire } from '../remoting/transport.ts';
-import { ApiRefusal, statusOf } from './api.ts';
-import { methodNamed } from '../../rocketmq/methods.ts';
-import { hasArrived } from './arrival.ts';
-import { GrpcCall, refuseStream } from './call.ts';
-import { Consuming } from './consuming.ts';
+import { ApiRefusal } from './api.ts';
+import { CoreConnection } from './core-connection.ts';
 import { Gateway } from './gateway.ts';
-import type { Sender } from './gateway.ts';
-import { unaryMethods } from './methods.ts';
-import type { UnaryMethod } from './methods.ts';
-import { Sessions } from './sessions.ts';
+import type { Identity } from './gateway.ts';
+import { createMethods } from './methods.ts';
+import type { Client } from './methods.ts';
+import { Moves, RELAYS_BEFORE_MOVE } from './moves.ts';
 import { firstValue, identifySigner } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_CLIENT_ID_LENGTH = 255;
-const OPTIONS = {
-  settings: { maxConcurrentStreams: 256, initialWindowSize: 1024 * 1024 },
-  maxSessionMemory: 64,
-  ...RESET_ALLOWANCE,
-};
-const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
-/** By the API's codes. SDKs look for the refusal of a Telemetry stream only in its gRPC status. */
-const STREAM_STATUSES: Readonly<Record<string, number>> = {
-  UNAUTHORIZED: GrpcStatus.unauthenticated,
-  FORBIDDEN: GrpcStatus.permissionDenied,
-  CLIENT_ID_REQUIRED: GrpcStatus.invalidArgument,
+/** A load balancer keeps spare connections that carry nothing, and must close them first. Google's waits 600 s. */
+const IDLE_MS = 620_000;
+const LIMITS = {
+  maxMessageBytes: MAX_MESSAGE_BYTES,
+  maxStreams: 256,
+  maxWindowBytes: 1024 * 1024,
+  keepsRequests: true,
+  // SDKs compress a message's body, and never the request.
+  encodings: ['identity'],
+  prefaceMs: IDLE_MS,
+  idleMs: IDLE_MS,
+  maxFramesInTurn: 16_384,
+  // The Java SDK turns gRPC's own retries off.
+  maxGoAwayDelayMs: 500,
 };
 
-/** Where the keys and settings in force are. */
-export interface Doorkeeper {
+/** What this front end shares with remoting's: the settings and keys in force, and the thread's account of memory. */
+export interface SharedWithRemoting {
   readonly settings: BrokerSettings;
   readonly keyring: Keyring;
+  readonly held: HeldBytes;
 }
 
-interface Peer {
+interface Peer extends Client {
+  connection: GrpcConnection;
   readonly host: string;
   readonly bornHost: Uint8Array;
   readonly isSecure: boolean;
   wasUnsigned: boolean;
+  /** That of its latest call. */
+  clientId: string;
+  relayedCalls: number;
 }
 
 /** RocketMQ 5's gRPC API on one IO thread. It keeps nothing that a client would miss on another member. */
 export class GrpcFrontEnd {
-  readonly sockets = new Set<Socket>();
   readonly #context: FrontEndContext<Request>;
-  readonly #door: Doorkeeper;
-  readonly #client: InnerClient;
-  readonly #sessions: Sessions;
-  readonly #consuming: Consuming;
-  readonly #unary: Readonly<Record<string, UnaryMethod>>;
-  readonly #server = createServer(OPTIONS);
-  readonly #connections = new Set<ServerHttp2Session>();
-  readonly #closing = new AbortController();
+  readonly #shared: SharedWithRemoting;
+  readonly #server: GrpcServer<Client>;
+  readonly #sockets = new Map<Socket, Peer>();
+  /** By their numbers in the core. A client's stays until the core has answered all of its calls. */
+  readonly #coreConnections = new Map<number, { core: CoreConnection; peer: Peer | undefined }>();
+  readonly #moves = new Moves();
+  #lastNumber = 0;
+  #onDrained: (() => void) | undefined;
 
-  constructor(context: FrontEndContext<Request>, door: Doorkeeper) {
+  constructor(context: FrontEndContext<Request>, shared: SharedWithRemoting) {
     this.#context = context;
-    this.#door = door;
-    this.#client = new InnerClient((request) => context.submit(request));
-    const gateway = new Gateway(this.#client, () => door.settings);
-    this.#sessions = new Sessions(gateway);
-    this.#consuming = new Consuming(gateway);
-    this.#unary = unaryMethods(context.config.clusterName, gateway, this.#sessions, this.#consuming);
-    this.#server.on('sessionError', () => undefined);
+    this.#shared = shared;
+    const gateway = new Gateway(this.#connectToCore().core, () => shared.settings);
+    this.#server = new GrpcServer(
+      {
+        limits: { ...LIMITS, requestBytes: planMemory(context.limits.memoryBytes).intake },
+        methods: createMethods(context.config.clusterName, gateway),
+        otherwise: (stream, headers) =>
+          stream.fail(GrpcStatus.unimplemented, `this broker does not support ${String(headers[':path'])}`),
+      },
+      { held: shared.held, sweeper: context.sweeper },
+    );
   }
 
-  /** Any TLS has ended before this. */
-  adopt({ socket, isSecure, isSniffed }: Wire): void {
+  get sockets(): Iterable<Socket> {
+    return this.#sockets.keys();
+  }
+
+  get connectionCount(): number {
+    return this.#sockets.size;
+  }
+
+  /** Any TLS has ended before this. A connection that `isMisplaced` was accepted before a rebalance or a drain. */
+  adopt({ socket, isSecure, isSniffed }: Wire, isMisplaced: boolean): void {
     const host = socket.remoteAddress ?? '0.0.0.0';
-    const peer = {
+    const entry = this.#connectToCore();
+    const peer: Peer = {
+      core: entry.core,
+      // The server makes it below, before any call can ask for it.
+      connection: undefined!,
+      turns: new TurnQueue(),
+      identify: (headers) => this.#identify(headers, peer),
       host,
       isSecure,
       bornHost: encodeHost({ host, port: socket.remotePort ?? 0 }),
       wasUnsigned: false,
+      hasAskedRoute: false,
+      hasSentTransaction: false,
+      clientId: '',
+      relayedCalls: 0,
     };
-    this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
-    this.#server.once('session', (connection) => {
-      this.#connections.add(connection.on('close', () => this.#connections.delete(connection)));
-      connection.once(
-        'connect',
-        () => connection.destroyed || connection.setLocalWindowSize(CONNECTION_WINDOW_BYTES),
-      );
-      // Clients send a heartbeat every 10 s, but a load balancer keeps spare connections that carry none.
-      connection.setTimeout(KEEP_ALIVE_TIMEOUT_MS, () => connection.destroy());
-      connection.on('stream', (stream, headers) => this.#accept(stream, headers, peer));
+    peer.connection = this.#server.serve(socket, peer);
+    entry.peer = peer;
+    this.#sockets.set(socket, peer);
+    socket.on('close', () => {
+      this.#sockets.delete(socket);
+      peer.core.close();
+      if (this.#sockets.size === 0) this.#onDrained?.();
     });
-    this.#server.emit('connection', socket);
     if (!isSniffed) socket.resume();
+    if (isMisplaced) peer.connection.goAway();
   }
 
   receive(reply: Reply): void {
-    this.#client.receive(reply);
+    if (reply.type !== 'answer') return;
+    const entry = this.#coreConnections.get(reply.connection);
+    entry?.core.answer(reply.ticket, reply.answer);
+    if ('isRelayed' in reply && reply.isRelayed && entry?.peer) this.#noteRelay(entry.peer);
+  }
+
+  rebalance(): void {
+    for (const { connection } of this.#sockets.values()) connection.goAway();
   }
 
   async drain(): Promise<void> {
-    const closed = [...this.#connections].map((it) => new Promise<void>((resolve) => it.close(resolve)));
-    this.#closing.abort();
-    this.#sessions.endAll();
-    const limit = setTimeout(() => this.#connections.forEach((it) => it.destroy()), DRAIN_LIMIT_MS);
-    await Promise.all(closed);
+    if (this.#sockets.size === 0) return;
+    const limit = setTimeout(() => this.#sockets.forEach((_, socket) => socket.destroy()), DRAIN_LIMIT_MS);
+    await new Promise<void>((resolve) => {
+      this.#onDrained = resolve;
+      this.rebalance();
+    });
     clearTimeout(limit);
   }
 
-  #accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer): void {
-    takeStream(stream);
-    if (stream.destroyed || stream.closed) return;
-    if (!isGrpcRequest(headers)) return stream.resume().respond({ ':status': 415 }, { endStream: true });
-    const name = String(headers[':path']).split('/').at(-1)!;
-    const method = methodNamed(name) as ReturnType<typeof methodNamed> | undefined;
-    const isStream = name === 'ReceiveMessage' || name === 'Telemetry';
-    if (!method || method.path !== headers[':path'] || !(isStream || name in this.#unary))
-      return refuseStream(
-        stream,
-        GrpcStatus.unimplemented,
-        `this broker does not support ${String(headers[':path'])}`,
-      );
-    const call = new GrpcCall(
-      stream,
-      headers,
-      { ...method, requestStream: name === 'Telemetry' },
-      this.#context.sweeper,
-    );
-    let sender: Sender;
-    // Before the request is read, so that a stranger's takes no memory.
-    try {
-      sender = this.#identify(headers, peer);
-    } catch (error) {
-      if (name === 'Telemetry')
-        return refuseStream(
-          stream,
-          STREAM_STATUSES[statusOf(error).code] ?? GrpcStatus.internal,
-          (error as Error).message,
-        );
-      stream.resume();
-      return void answer(call, () => Promise.reject(error as Error));
-    }
-    if (name === 'Telemetry') return this.#sessions.open(call, sender);
-    call.read((request) => void answer(call, () => this.#serve(name, request, call, sender)));
+  #connectToCore(): { core: CoreConnection; peer: Peer | undefined } {
+    const number = --this.#lastNumber;
+    const submit = (request: Request): void => this.#context.submit(request);
+    const entry = {
+      core: new CoreConnection(number, submit, () => this.#coreConnections.delete(number)),
+      peer: undefined,
+    };
+    this.#coreConnections.set(number, entry);
+    return entry;
   }
 
-  async #serve(
-    name: string,
-    request: never,
-    { stream, deadlineMs }: GrpcCall,
-    sender: Sender,
-  ): Promise<object[]> {
-    if (name !== 'ReceiveMessage') return [await this.#unary[name]!(request, sender)];
-    const gone = new AbortController();
-    stream.once('close', () => gone.abort());
-    return this.#consuming.receive(request, sender, {
-      deadlineMs,
-      gone: gone.signal,
-      closing: this.#closing.signal,
-      hasArrived: () => hasArrived(stream, deadlineMs),
-    });
+  /** A producer with transactions stays, since on another member it would miss their checks for a while. */
+  #noteRelay(peer: Peer): void {
+    if (
+      ++peer.relayedCalls % RELAYS_BEFORE_MOVE !== 0 ||
+      peer.hasSentTransaction ||
+      peer.connection.leaving.aborted
+    )
+      return;
+    if (this.#moves.take(`${peer.host} ${peer.clientId}`, performance.now())) peer.connection.goAway();
   }
 
-  #identify(headers: IncomingHttpHeaders, peer: Peer): Sender {
-    const { settings, keyring } = this.#door;
+  #identify(headers: IncomingHttpHeaders, peer: Peer): Identity {
+    const { settings, keyring } = this.#shared;
     if (settings.tlsMode === 'Required' && !peer.isSecure)
       throw new ApiRefusal('FORBIDDEN', 'this cluster takes only TLS connections (spec.tls.mode)');
     const user = identifySigner(headers, settings.auth.mode, keyring, Date.now());
@@ -181,16 +182,7 @@ export class GrpcFrontEnd {
     if (user === UNSIGNED_USER && !peer.wasUnsigned)
       this.#context.submit({ type: 'unsigned', host: peer.host });
     peer.wasUnsigned ||= user === UNSIGNED_USER;
+    peer.clientId = clientId;
     return { user, clientId, bornHost: peer.bornHost };
   }
-}
-
-/** The API has its errors in the response. */
-async function answer(call: GrpcCall, work: () => Promise<object[]>): Promise<void> {
-  try {
-    call.write(await work());
-  } catch (error) {
-    call.write([{ status: statusOf(error) }]);
-  }
-  call.end();
 }

@@ -5,28 +5,43 @@ import { Refusal } from '../model/failure.ts';
 import { UNSIGNED_USER } from '../model/messages.ts';
 import type { CallType, Operation, Params, Result } from '../model/messages.ts';
 import { checkTopicName, quote } from '../model/names.ts';
-import type { InnerClient } from '../core/inner-client.ts';
 import { CREATED_QUEUES, withQueues } from '../model/topic-settings.ts';
+import type { ClientCall } from './client-call.ts';
+import type { CoreConnection } from './core-connection.ts';
 
 const ROUTE_LIFETIME_MS = 3000;
 /** No topic's name has room for a longer one. */
 const MAX_NAMESPACE_LENGTH = 127;
 
 /** Who makes a gRPC call. */
-export interface Sender {
+export interface Identity {
   readonly user: string;
   readonly clientId: string;
   readonly bornHost: Uint8Array;
 }
 
+export interface Sender extends Identity {
+  readonly call: ClientCall;
+}
+
+export interface Destination {
+  readonly user: string;
+  /** Left out, it is this member's. */
+  readonly shard?: string;
+  readonly bytes?: number;
+  /** The client's call that this is part of. It is left out for work that clients share, or that outlasts their call. */
+  readonly call?: ClientCall;
+}
+
 /** Takes calls to the master of any shard, so that clients see one broker at one address. */
 export class Gateway {
   readonly settings: () => BrokerSettings;
-  readonly #client: InnerClient;
+  readonly #shared: CoreConnection;
   readonly #routes = new LRUCache<string, Promise<ShardRoute[]>>({ max: 20_000, ttl: ROUTE_LIFETIME_MS });
 
-  constructor(client: InnerClient, settings: () => BrokerSettings) {
-    this.#client = client;
+  /** `shared` carries the calls that belong to no one client. */
+  constructor(shared: CoreConnection, settings: () => BrokerSettings) {
+    this.#shared = shared;
     this.settings = settings;
   }
 
@@ -34,21 +49,16 @@ export class Gateway {
     return this.settings().shards.map(({ name }) => name);
   }
 
-  /** Left without a shard, it goes to this member's. */
   async call<Type extends CallType>(
     type: Type,
     params: Params<Type>,
-    to: { readonly user: string; readonly shard?: string; readonly bytes?: number },
+    { user, shard, bytes = 0, call }: Destination,
   ): Promise<Result<Type>> {
-    const { user, shard, bytes = 0 } = to;
-    if (shard !== undefined && !this.shards.includes(shard))
+    if (shard !== undefined && !this.settings().shards.some(({ name }) => name === shard))
       throw new Refusal('NotFound', `the cluster has no shard ${quote(shard)}`);
-    const answer = await this.#client.call({
-      operation: { ...params, type } as Operation,
-      user,
-      shard,
-      bytes,
-    });
+    const operation = { ...params, type } as Operation;
+    const request = { operation, user, shard, bytes, deadlineMs: call?.deadlineMs };
+    const answer = await (call ? call.askCore(request) : this.#shared.ask(request));
     if (answer.type === 'failure') throw new Refusal(answer.cause, answer.message);
     return answer.value as Result<Type>;
   }

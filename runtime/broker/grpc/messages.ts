@@ -1,18 +1,17 @@
 import { hash } from 'node:crypto';
-import { unzipSync } from 'node:zlib';
 import ipaddr from 'ipaddr.js';
 import { decompressBody } from '../../control/compression.ts';
 import type { Delivery } from '../model/client-calls.ts';
 import { unsupported } from '../model/failure.ts';
 import { quote } from '../model/names.ts';
 import { MAX_BODY_BYTES } from '../model/message-record.ts';
-import { NO_BODY } from '../remoting/frame.ts';
 import { readMessage } from '../model/message-record.ts';
 import type { Message, StoredMessage } from '../model/message-record.ts';
 import { Property, joinProperties, parseProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
-import { ApiRefusal, toMs, toTime } from './api.ts';
-import type { ApiMessage, Resource } from './api.ts';
+import { toMs, toTime } from '../../rocketmq/wire.ts';
+import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
+import { ApiRefusal } from './api.ts';
 
 const SystemFlag = { prepared: 4, ofTransaction: 0xc } as const;
 /**
@@ -26,6 +25,8 @@ const SYSTEM_PROPERTIES = new Set<string>([
     RECONSUME_TIME TIMER_DELAY_LEVEL TIMER_DEL_UNIQKEY TIMER_ROLL_TIMES TRACE_ON TRANSFER_FLAG
     TRAN_PREPARED_QUEUE_OFFSET WAIT _SYS_MSG_PRIORITY_ __BORNHOST __CRC32# __LITE_TOPIC`.split(/\s+/),
 ]);
+
+const STILL_COMPRESSED = 'SLUICE_STILL_COMPRESSED';
 
 type Entry = readonly [name: string, value: string | undefined];
 
@@ -49,8 +50,9 @@ function checkSupported({ userProperties, systemProperties: system }: ApiMessage
     );
 }
 
-export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array): Message {
-  const { userProperties, systemProperties: system = { keys: [] }, body = NO_BODY } = given;
+/** `body` is the given one, decompressed. */
+export function toMessage(given: ApiMessage, body: Buffer, topic: string, bornHost: Uint8Array): Message {
+  const { userProperties, systemProperties: system = { keys: [] } } = given;
   const { messageType, deliveryTimestamp, orphanedTransactionRecoveryDuration: firstCheck } = system;
   checkSupported(given);
   const isTransactional = messageType === 'TRANSACTION';
@@ -71,7 +73,7 @@ export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array
     );
   checkSeparators(properties);
   return {
-    body: system.bodyEncoding === 'GZIP' ? unzip(body) : body,
+    body,
     properties: joinProperties(properties),
     flag: 0,
     systemFlag: isTransactional ? SystemFlag.prepared : 0,
@@ -81,21 +83,6 @@ export function toMessage(given: ApiMessage, topic: string, bornHost: Uint8Array
   };
 }
 
-/** Some SDKs give zlib's format the name GZIP, and this reads both. */
-function unzip(body: Buffer): Buffer {
-  try {
-    return unzipSync(body, { maxOutputLength: MAX_BODY_BYTES });
-  } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    throw code === 'ERR_BUFFER_TOO_LARGE'
-      ? new ApiRefusal(
-          'MESSAGE_BODY_TOO_LARGE',
-          `a body has at most ${MAX_BODY_BYTES} bytes once decompressed`,
-        )
-      : new ApiRefusal('BAD_REQUEST', `the body is marked GZIP, and cannot be decompressed: ${message}`);
-  }
-}
-
 export function messagesOf({ records }: Delivery): StoredMessage[] {
   const messages: StoredMessage[] = [];
   const bytes = Buffer.from(records.buffer, records.byteOffset, records.length);
@@ -103,12 +90,19 @@ export function messagesOf({ records }: Delivery): StoredMessage[] {
   return messages;
 }
 
+interface DeliveredMessage {
+  readonly body: Uint8Array;
+  readonly userProperties: Readonly<Record<string, string>>;
+  readonly [field: string]: unknown;
+}
+
+/** The bytes that making this message took. A body that failed to decompress may have come near the limit first. */
+export function workOf({ body, userProperties }: DeliveredMessage): number {
+  return STILL_COMPRESSED in userProperties ? MAX_BODY_BYTES : body.length;
+}
+
 /** `extra` has the system properties of this one delivery. */
-export function toApiMessage(
-  message: StoredMessage,
-  topic: Resource,
-  extra: object = {},
-): { body: Uint8Array; [field: string]: unknown } {
+export function toApiMessage(message: StoredMessage, topic: Resource, extra: object = {}): DeliveredMessage {
   const properties = parseProperties(message.properties.toString());
   // The SDKs agree on no encoding but none.
   const plain = decompressBody(message.body, message.systemFlag, MAX_BODY_BYTES);
@@ -120,7 +114,7 @@ export function toApiMessage(
     topic,
     body,
     userProperties: Object.fromEntries(
-      plain ? userProperties : [...userProperties, ['SLUICE_STILL_COMPRESSED', 'true']],
+      plain ? userProperties : [...userProperties, [STILL_COMPRESSED, 'true']],
     ),
     systemProperties: {
       tag: properties.get(Property.tag),

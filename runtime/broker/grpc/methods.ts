@@ -1,39 +1,65 @@
+import type { IncomingHttpHeaders } from 'node:http2';
+import { encodeFrames, PREFIX_BYTES } from '../../grpc/framing.ts';
+import type { GrpcMethod } from '../../grpc/server.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
+import type { GrpcStream } from '../../grpc/stream.ts';
+import { methodNamed } from '../../rocketmq/methods.ts';
+import type { ApiMethod } from '../../rocketmq/methods.ts';
+import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
 import { unsupported } from '../model/failure.ts';
-import { OK, nameOf } from './api.ts';
-import type { ApiMessage, Resource } from './api.ts';
-import type { Consuming } from './consuming.ts';
-import type { Gateway, Sender } from './gateway.ts';
+import { OK, nameOf, statusOf } from './api.ts';
+import { ClientCall } from './client-call.ts';
+import type { CallHost } from './client-call.ts';
+import { Consuming } from './consuming.ts';
+import type { Gateway, Identity, Sender } from './gateway.ts';
 import { Producing } from './producing.ts';
-import type { Sessions } from './sessions.ts';
+import { Sessions } from './sessions.ts';
+import type { ClientSettings } from './sessions.ts';
 
-export type UnaryMethod = (request: never, sender: Sender) => Promise<object>;
+/** By the API's codes. SDKs look for the refusal of a Telemetry stream only in its gRPC status. */
+const STREAM_STATUSES: Readonly<Record<string, number>> = {
+  UNAUTHORIZED: GrpcStatus.unauthenticated,
+  FORBIDDEN: GrpcStatus.permissionDenied,
+  CLIENT_ID_REQUIRED: GrpcStatus.invalidArgument,
+};
+const MESSAGE_TYPES = ['NORMAL', 'FIFO', 'DELAY', 'TRANSACTION'];
+
+/** A client's connection, as the methods see it. */
+export interface Client extends CallHost {
+  /** Throws a refusal if the headers do not let their sender in. */
+  identify(headers: IncomingHttpHeaders): Identity;
+  hasAskedRoute: boolean;
+  hasSentTransaction: boolean;
+}
+
+/** Resolves to the response, or to all of them if the method streams its answer. */
+type Handler = (request: never, sender: Sender, client: Client) => Promise<object | object[]>;
 
 interface RouteRequest {
   readonly topic?: Resource;
   readonly endpoints?: object;
 }
 
-export function unaryMethods(
-  clusterName: string,
-  gateway: Gateway,
-  sessions: Sessions,
-  consuming: Consuming,
-): Readonly<Record<string, UnaryMethod>> {
-  const producing = new Producing(gateway);
+/** The broker's table of methods, by path. */
+export function createMethods(clusterName: string, gateway: Gateway): Map<string, GrpcMethod<Client>> {
+  const [sessions, producing, consuming] = [
+    new Sessions(gateway),
+    new Producing(gateway),
+    new Consuming(gateway),
+  ];
   // One queue of one broker, at the address that the client dialled, stands for the whole topic.
   const queueFor = async ({ topic, endpoints }: RouteRequest): Promise<object> => {
     await gateway.route(nameOf(topic, 'topic'), topic?.resourceNamespace);
-    const acceptMessageTypes = ['NORMAL', 'FIFO', 'DELAY', 'TRANSACTION'];
-    return {
-      topic,
-      id: 0,
-      permission: 'READ_WRITE',
-      broker: { name: clusterName, id: 0, endpoints },
-      acceptMessageTypes,
-    };
+    const broker = { name: clusterName, id: 0, endpoints };
+    return { topic, id: 0, permission: 'READ_WRITE', broker, acceptMessageTypes: MESSAGE_TYPES };
   };
-  return {
-    QueryRoute: async (request: RouteRequest) => ({ status: OK, messageQueues: [await queueFor(request)] }),
+  const handlers: Record<string, Handler> = {
+    async QueryRoute(request: RouteRequest, sender, client) {
+      client.hasAskedRoute = true;
+      const queue = await queueFor(request);
+      sessions.noteRoute(sender, request.topic);
+      return { status: OK, messageQueues: [queue] };
+    },
     QueryAssignment: async (request: RouteRequest) => ({
       status: OK,
       assignments: [{ messageQueue: await queueFor(request) }],
@@ -46,16 +72,103 @@ export function unaryMethods(
       await sessions.leave(group, sender);
       return { status: OK };
     },
-    SendMessage(request: { messages: readonly ApiMessage[] }, sender) {
-      for (const { topic, systemProperties } of request.messages)
-        if (systemProperties?.messageType === 'TRANSACTION') sessions.noteTransaction(sender, topic);
+    SendMessage(request: { messages: readonly ApiMessage[] }, sender, client) {
+      for (const { topic, systemProperties } of request.messages) {
+        if (systemProperties?.messageType !== 'TRANSACTION') continue;
+        client.hasSentTransaction = true;
+        sessions.noteTransaction(sender, topic);
+      }
       return producing.send(request, sender);
     },
     EndTransaction: producing.endTransaction.bind(producing),
+    ReceiveMessage: consuming.receive.bind(consuming),
     AckMessage: consuming.ack.bind(consuming),
     ChangeInvisibleDuration: consuming.changeInvisible.bind(consuming),
     ForwardMessageToDeadLetterQueue: consuming.deadLetter.bind(consuming),
     RecallMessage: () => Promise.reject(unsupported('recalling a timer message')),
     SyncLiteSubscription: () => Promise.reject(unsupported('lite topics')),
   };
+  const methods = new Map<string, GrpcMethod<Client>>();
+  for (const [name, handler] of Object.entries(handlers))
+    methods.set(methodNamed(name).path, withOneRequest(methodNamed(name), handler));
+  return methods.set(methodNamed('Telemetry').path, telemetry(methodNamed('Telemetry'), sessions));
+}
+
+/** The API has its errors in the response. */
+function withOneRequest(method: ApiMethod, handler: Handler): GrpcMethod<Client> {
+  const respond = (stream: GrpcStream, responses: object | object[]): void => {
+    const all = Array.isArray(responses) ? (responses as object[]) : [responses];
+    if (!stream.isOver) stream.write(encodeFrames(all.map(method.responseSerialize)));
+    stream.finish();
+  };
+  const serve = async (
+    stream: GrpcStream,
+    request: object,
+    sender: Sender,
+    client: Client,
+  ): Promise<void> => {
+    try {
+      respond(stream, await handler(request as never, sender, client));
+    } catch (error) {
+      respond(stream, { status: statusOf(error) });
+    }
+  };
+  return (stream, headers, client) => {
+    let identity: Identity;
+    // This comes before the request is read, so that a stranger's takes no memory.
+    try {
+      identity = client.identify(headers);
+    } catch (error) {
+      return respond(stream, { status: statusOf(error) });
+    }
+    stream.readOne((frame) => {
+      const request = decode(method, frame, stream);
+      const { user, clientId, bornHost } = identity;
+      if (request)
+        void serve(
+          stream,
+          request,
+          { user, clientId, bornHost, call: new ClientCall(stream, client) },
+          client,
+        );
+    });
+  };
+}
+
+function telemetry(method: ApiMethod, sessions: Sessions): GrpcMethod<Client> {
+  return (stream, headers, client) => {
+    let identity: Identity;
+    try {
+      identity = client.identify(headers);
+    } catch (error) {
+      const { code, message = code } = statusOf(error);
+      return stream.fail(STREAM_STATUSES[code] ?? GrpcStatus.internal, message);
+    }
+    const send = (command: object, onWritten?: () => void): void =>
+      stream.write(encodeFrames([method.responseSerialize(command)]), onWritten);
+    // A client that has just started asks for a route before it opens this stream.
+    const takeSettings = sessions.open({ stream, send, identity, isResumed: !client.hasAskedRoute });
+    // Clients open the stream again, on their new connection.
+    stream.onGoAway = () => stream.finish();
+    stream.readMany((frames, isLast) => {
+      // Each message of settings replaces the one before.
+      let latest: ClientSettings | undefined;
+      for (const frame of frames)
+        if (!stream.isOver)
+          latest =
+            (decode(method, frame, stream) as { settings?: ClientSettings } | undefined)?.settings ?? latest;
+      if (isLast) stream.finish();
+      else if (latest && !stream.isOver) takeSettings(latest);
+    });
+  };
+}
+
+/** Fails the call if it cannot. */
+function decode(method: ApiMethod, frame: Buffer, stream: GrpcStream): object | undefined {
+  try {
+    return method.requestDeserialize(frame.subarray(PREFIX_BYTES));
+  } catch (error) {
+    stream.fail(GrpcStatus.invalidArgument, `the request cannot be decoded: ${(error as Error).message}`);
+    return undefined;
+  }
 }

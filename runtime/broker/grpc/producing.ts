@@ -1,10 +1,13 @@
 import { crc32 } from 'node:zlib';
+import { ExpandsTooFarError, InflationBudget } from '../../grpc/compression.ts';
+import type { ApiMessage, Resource, Status } from '../../rocketmq/wire.ts';
 import type { ShardRoute, TransactionEnd } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { CREATED_QUEUES } from '../model/topic-settings.ts';
 import { MAX_BODY_BYTES } from '../model/message-record.ts';
+import { NO_BODY } from '../remoting/frame.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
-import type { ApiMessage, Resource, Status } from './api.ts';
+import type { ClientCall } from './client-call.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { toMessage } from './messages.ts';
 
@@ -35,41 +38,35 @@ export class Producing {
   async send({ messages }: { messages: readonly ApiMessage[] }, sender: Sender): Promise<object> {
     if (messages.length === 0 || messages.length > MAX_MESSAGES)
       throw new Refusal('Invalid', `a send has 1 to ${MAX_MESSAGES} messages`);
-    // Spent as each is decompressed, since a small request can hold gigabytes.
-    const room = { bytes: MAX_BODY_BYTES };
-    const entries = await Promise.all(
-      messages.map((message) =>
-        this.#sendOne(message, sender, room).catch((error: unknown) => ({ status: statusOf(error) })),
-      ),
-    );
+    const budget = new InflationBudget(MAX_BODY_BYTES);
+    const sendOne = (message: ApiMessage): Promise<{ status: Status }> =>
+      this.#sendOne(message, sender, budget).catch((error: unknown) => ({ status: statusOf(error) }));
+    const entries =
+      messages.length === 1
+        ? [await sendOne(messages[0]!)]
+        : await Promise.all(messages.map((message) => sender.call.inTurn(() => sendOne(message))));
     return { status: overallStatus(entries), entries };
   }
 
   async endTransaction(
     request: { topic?: Resource; transactionId?: string; resolution?: string },
-    { user }: Sender,
+    { user, call }: Sender,
   ): Promise<object> {
     const [, shard, id] = /^(\S+) (\d{1,15})$/.exec(request.transactionId ?? '') ?? [];
     if (!shard) throw new ApiRefusal('INVALID_TRANSACTION_ID', 'this broker never gave that transaction id');
     const outcome = OUTCOMES.get(request.resolution) ?? 'Unknown';
     const end = { id: Number(id), producerGroup: nameOf(request.topic, 'topic'), outcome };
-    await this.#gateway.call('endTransaction', end, { user, shard });
+    await this.#gateway.call('endTransaction', end, { user, shard, call });
     return { status: OK };
   }
 
   async #sendOne(
     given: ApiMessage,
-    { user, bornHost }: Sender,
-    room: { bytes: number },
+    { user, bornHost, call }: Sender,
+    budget: InflationBudget,
   ): Promise<{ status: Status }> {
     const topic = nameOf(given.topic, 'topic');
-    const message = room.bytes < 0 ? undefined : toMessage(given, topic, bornHost);
-    room.bytes -= message?.body.length ?? 0;
-    if (!message || room.bytes < 0)
-      throw new ApiRefusal(
-        'MESSAGE_BODY_TOO_LARGE',
-        `the bodies of one send have at most ${MAX_BODY_BYTES} bytes`,
-      );
+    const message = toMessage(given, bodyOf(given, budget, call), topic, bornHost);
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
     const routes = await this.#gateway.route(topic, given.topic?.resourceNamespace);
     const { shard, queueId } = this.#place(topic, routes, messageGroup);
@@ -79,6 +76,7 @@ export class Producing {
       user,
       shard,
       bytes,
+      call,
     });
     if (status !== 'Acknowledged')
       throw new ApiRefusal(UNREPLICATED_CODES[status], 'the message may not be stored');
@@ -102,4 +100,34 @@ export class Producing {
       queueId: messageGroup ? Math.floor(number / open.length) % settings.writeQueues : -1,
     };
   }
+}
+
+/** Some SDKs give zlib's format the name GZIP, and this reads both. */
+function bodyOf(
+  { body = NO_BODY, systemProperties }: ApiMessage,
+  budget: InflationBudget,
+  call: ClientCall,
+): Buffer {
+  const isCompressed = systemProperties?.bodyEncoding === 'GZIP';
+  let plain = body;
+  try {
+    if (isCompressed) plain = budget.inflate(body);
+    else budget.spend(body.length);
+  } catch (error) {
+    if (!(error instanceof ExpandsTooFarError))
+      throw new ApiRefusal(
+        'BAD_REQUEST',
+        `the body is marked GZIP, and cannot be decompressed: ${(error as Error).message}`,
+      );
+    throw new ApiRefusal(
+      'MESSAGE_BODY_TOO_LARGE',
+      `the bodies of one send have at most ${MAX_BODY_BYTES} bytes once decompressed, counting those that fail to`,
+    );
+  }
+  if (isCompressed && !call.enlargeRequest(plain.length))
+    throw new ApiRefusal(
+      'TOO_MANY_REQUESTS',
+      'unanswered sends take all the memory that there is for decompressed bodies',
+    );
+  return plain;
 }

@@ -1,7 +1,4 @@
-import type { Settlement } from '../model/client-calls.ts';
-
-/** The API has one call for all three, so a receipt's first word says what a change of its invisible time means. */
-export type Intent = Extract<Settlement['outcome'], 'Extend' | 'Fail' | 'Undelivered'>;
+import type { Intent } from '../../rocketmq/receipts.ts';
 
 export interface Receipt {
   readonly intent: Intent;
@@ -25,8 +22,4 @@ export function readReceipt(handle: string): Receipt | undefined {
   if (!shard) return undefined;
   const [queueId, offset, attempt] = numbers.map(Number) as [number, number, number];
   return { intent: intent as Intent, isRetry: source === 'retry', shard, queueId, offset, attempt };
-}
-
-export function withIntent(handle: string, intent: Intent): string {
-  return handle.replace(/^\w+/, intent);
 }

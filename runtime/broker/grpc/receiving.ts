@@ -2,7 +2,9 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pop, Popped } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
 import { retryTopic } from '../model/names.ts';
+import type { ClientCall } from './client-call.ts';
 import type { Gateway } from './gateway.ts';
 
 const HOLD_MS = 10_000;
@@ -17,6 +19,7 @@ export interface Received extends Popped {
 export interface Receive {
   readonly pop: Pop;
   readonly user: string;
+  readonly call: ClientCall;
   /** It aborts when the consumer will wait no longer for new messages. */
   readonly pollEnd: AbortSignal;
   /** It aborts when an answer would come too late. Until then, pops that are under way are waited for. */
@@ -127,12 +130,12 @@ export class Receiving {
   }
 
   async #pop(receive: Receive, search: Search, source: Source): Promise<void> {
-    const { pop, user } = receive;
+    const { pop, user, call } = receive;
     const { shard, topic } = source;
     const filter = topic === pop.topic ? pop.filter : undefined;
     let refusal: Error | undefined;
     try {
-      const popped = await this.#gateway.call('pop', { ...pop, topic, filter }, { user, shard });
+      const popped = await this.#gateway.call('pop', { ...pop, topic, filter }, { user, shard, call });
       if (popped.attempts.length > 0) {
         if (search.isOver || search.found) receive.giveBack({ ...popped, shard });
         else search.found = { ...popped, shard };
@@ -143,8 +146,8 @@ export class Receiving {
       // A topic may be missing on a shard, and a user may read a topic without a right to all of its group's retries.
       const hasNothing = cause === 'NoTopic' || (cause === 'Forbidden' && topic !== pop.topic);
       if (!hasNothing) refusal = error as Error;
-      // What ails one shard must not hide the messages of the others, but a bad request is bad on all.
-      if (refusal && cause !== 'Unavailable' && cause !== 'Internal' && topic === pop.topic) {
+      // A pop that was cancelled with its call says nothing of the source, which other consumers share.
+      if (refusal && (call.isGivenUp || (isBadRequest(cause) && topic === pop.topic))) {
         search.fault ??= refusal;
         return;
       }
@@ -158,6 +161,11 @@ export class Receiving {
     };
     this.#rests.getOrInsertComputed(source.key, begin).clientIds.add(pop.clientId);
   }
+}
+
+/** What ails one shard must not hide the messages of the others, but a bad request is bad on all. */
+function isBadRequest(cause: Failure['cause']): boolean {
+  return cause !== 'Unavailable' && cause !== 'Internal';
 }
 
 function checkNoRefusal({ fault, refusals, pending }: Search): undefined {

@@ -2,11 +2,12 @@ import type { SubscriptionData } from '../model/client-calls.ts';
 import { MAX_BODY_BYTES } from '../model/message-record.ts';
 import { retryDelayMs } from '../model/delay-levels.ts';
 import type { GroupSettings } from '../model/shard-state.ts';
-import { OK, nameOf, statusOf, toFilter, toTime } from './api.ts';
-import type { FilterExpression, Resource } from './api.ts';
-import type { GrpcCall } from './call.ts';
+import type { GrpcStream } from '../../grpc/stream.ts';
+import { toTime } from '../../rocketmq/wire.ts';
+import type { FilterExpression, Resource } from '../../rocketmq/wire.ts';
+import { OK, nameOf, statusOf, toFilter } from './api.ts';
 import { MAX_POLL_MS } from './consuming.ts';
-import type { Gateway, Sender } from './gateway.ts';
+import type { Gateway, Identity } from './gateway.ts';
 import { messagesOf, toApiMessage } from './messages.ts';
 import { toTransactionId } from './producing.ts';
 
@@ -24,7 +25,7 @@ const ORDERED_BACKOFF = {
   ofOthers: { customizedBackoff: { next: [1000, 2000, 4000, 8000].map(toTime) } },
 };
 
-interface ClientSettings {
+export interface ClientSettings {
   readonly userAgent?: { readonly language?: string };
   readonly publishing?: { readonly topics: readonly Resource[] };
   readonly subscription?: {
@@ -33,9 +34,17 @@ interface ClientSettings {
   };
 }
 
-interface Session {
-  readonly call: GrpcCall;
-  readonly sender: Sender;
+/** One client's Telemetry stream. */
+export interface Telemetry {
+  readonly stream: GrpcStream;
+  readonly identity: Identity;
+  /** Whether the client had such a stream before, on a connection that has moved or was lost. */
+  readonly isResumed: boolean;
+  send(command: object, onWritten?: () => void): void;
+}
+
+interface Session extends Telemetry {
+  isProducer?: boolean;
   /** Those whose transactions it is asked about, with their namespaces. */
   readonly topics: Map<string, string | undefined>;
   /** A consumer's, from its last settings. Each heartbeat repeats them, since the master may be a new one. */
@@ -53,45 +62,46 @@ export class Sessions {
     setInterval(() => this.#checkTransactions(), CHECK_INTERVAL_MS).unref();
   }
 
-  open(call: GrpcCall, sender: Sender): void {
-    const session: Session = { call, sender, topics: new Map() };
-    const key = keyOf(sender);
+  /** Returns the function that takes the client's settings, each time that it sends them. */
+  open(telemetry: Telemetry): (settings: ClientSettings) => void {
+    const { stream, identity } = telemetry;
+    const session: Session = { ...telemetry, topics: new Map() };
+    const key = keyOf(identity);
     this.#sessions.set(key, session);
-    call.stream.on('close', () => this.#sessions.get(key) === session && this.#sessions.delete(key));
+    stream.onClose = () => this.#sessions.get(key) === session && this.#sessions.delete(key);
     let isFirst = true;
-    call.read(({ settings }: { settings?: ClientSettings }) => {
-      if (!settings) return;
-      if (isFirst) this.#doubtArrivals(settings.subscription?.group, sender);
+    return (settings) => {
+      if (isFirst) this.#doubtArrivals(settings.subscription?.group, identity);
       isFirst = false;
-      call.stream.pause();
+      stream.pause();
       void this.#answer(session, settings)
         .catch((error: unknown) => ({ status: statusOf(error) }))
-        .then((command) => call.write([command], () => call.stream.resume()));
-    });
+        .then((command) => session.send(command, () => stream.resume()));
+    };
+  }
+
+  /** Where a producer has sent transactions is forgotten with its last stream, but it goes on asking for those routes. */
+  noteRoute(identity: Identity, topic: Resource | undefined): void {
+    const session = this.#sessions.get(keyOf(identity));
+    if (session?.isResumed && session.isProducer) this.noteTransaction(identity, topic);
   }
 
   /** A producer need not have named a topic at its start. */
-  noteTransaction(sender: Sender, topic: Resource | undefined): void {
-    const topics = this.#sessions.get(keyOf(sender))?.topics;
+  noteTransaction(identity: Identity, topic: Resource | undefined): void {
+    const topics = this.#sessions.get(keyOf(identity))?.topics;
     if (topics && topics.size < MAX_TOPICS) topics.set(nameOf(topic, 'topic'), topic?.resourceNamespace);
   }
 
-  /** Clients open their streams again, wherever the address leads by then. */
-  endAll(): void {
-    for (const { call } of this.#sessions.values()) call.end();
-    this.#sessions.clear();
-  }
-
   /** Keeps a consumer in its group on every shard that answers. */
-  async attend(group: Resource | undefined, sender: Sender): Promise<GroupSettings> {
-    const { user, clientId } = sender;
-    const { subscriptions } = this.#sessions.get(keyOf(sender)) ?? {};
+  async attend(group: Resource | undefined, identity: Identity): Promise<GroupSettings> {
+    const { user, clientId } = identity;
+    const { subscriptions } = this.#sessions.get(keyOf(identity)) ?? {};
     const member = { group: nameOf(group, 'group'), clientId, subscriptions };
     const calls = this.#gateway.shards.map((shard) => this.#gateway.call('attend', member, { user, shard }));
     return Promise.any(calls).catch((error: AggregateError) => Promise.reject(error.errors[0] as Error));
   }
 
-  async leave(group: Resource | undefined, { user, clientId }: Sender): Promise<void> {
+  async leave(group: Resource | undefined, { user, clientId }: Identity): Promise<void> {
     if (!group?.name) return;
     const member = { group: nameOf(group, 'group'), clientId };
     await Promise.allSettled(
@@ -100,7 +110,7 @@ export class Sessions {
   }
 
   /** A consumer that opens a stream anew may have lost a connection, with the answers that were on it. */
-  #doubtArrivals(group: Resource | undefined, { user, clientId }: Sender): void {
+  #doubtArrivals(group: Resource | undefined, { user, clientId }: Identity): void {
     if (!group?.name) return;
     for (const shard of this.#gateway.shards)
       this.#gateway
@@ -109,8 +119,9 @@ export class Sessions {
   }
 
   async #answer(session: Session, settings: ClientSettings): Promise<object> {
-    const { sender } = session;
+    const { identity } = session;
     const { publishing, subscription } = settings;
+    session.isProducer = publishing !== undefined;
     session.subscriptions = subscription?.subscriptions
       ?.slice(0, MAX_TOPICS)
       .map(({ topic, expression }) => ({
@@ -118,9 +129,9 @@ export class Sessions {
         version: 0,
         ...toFilter(expression),
       }));
-    for (const topic of publishing?.topics ?? []) this.noteTransaction(sender, topic);
+    for (const topic of publishing?.topics ?? []) this.noteTransaction(identity, topic);
     const own = subscription
-      ? consumerSettings(settings, await this.attend(subscription.group, sender))
+      ? consumerSettings(settings, await this.attend(subscription.group, identity))
       : {
           backoffPolicy: PRODUCER_BACKOFF,
           publishing: { ...publishing, maxBodySize: MAX_BODY_BYTES, validateMessageType: false },
@@ -130,7 +141,7 @@ export class Sessions {
 
   #checkTransactions(): void {
     const producers = [...this.#sessions.values()].filter(({ topics }) => topics.size > 0);
-    for (const [user, sessions] of Map.groupBy(producers, ({ sender }) => sender.user)) {
+    for (const [user, sessions] of Map.groupBy(producers, ({ identity }) => identity.user)) {
       for (const shard of this.#gateway.shards) {
         const key = `${user} ${shard}`;
         if (this.#asking.has(key)) continue;
@@ -145,29 +156,27 @@ export class Sessions {
 
   async #passOnChecks(user: string, shard: string, all: readonly Session[]): Promise<void> {
     for (;;) {
-      const sessions = all.filter(({ call }) => call.isOpen && !call.stream.writableNeedDrain);
+      const sessions = all.filter(({ stream }) => !stream.isOver && !stream.isBackedUp);
       const topics = [...new Set(sessions.flatMap((it) => [...it.topics.keys()]))];
       const due = await this.#gateway.call('takeCheck', { topics }, { user, shard });
       const [prepared] = messagesOf(due);
       if (!prepared) return;
       const able = sessions.filter((it) => it.topics.has(due.topic));
       const session = able[Math.floor(Math.random() * able.length)];
-      session?.call.write([
-        {
-          recoverOrphanedTransactionCommand: {
-            message: toApiMessage(prepared, {
-              name: due.topic,
-              resourceNamespace: session.topics.get(due.topic),
-            }),
-            transactionId: toTransactionId(shard, due.logOffsets[0]!),
-          },
+      session?.send({
+        recoverOrphanedTransactionCommand: {
+          message: toApiMessage(prepared, {
+            name: due.topic,
+            resourceNamespace: session.topics.get(due.topic),
+          }),
+          transactionId: toTransactionId(shard, due.logOffsets[0]!),
         },
-      ]);
+      });
     }
   }
 }
 
-function keyOf({ user, clientId }: Sender): string {
+function keyOf({ user, clientId }: Identity): string {
   return `${user} ${clientId}`;
 }
 

@@ -1,13 +1,13 @@
 import type { LeaseReceipt, Settlement } from '../model/client-calls.ts';
 import { Refusal, staleReceipt } from '../model/failure.ts';
-import type { Gateway } from './gateway.ts';
+import type { Destination, Gateway } from './gateway.ts';
 
 /** Settles messages of one topic on one shard in one call. It resolves to each one's error, if it has one. */
 export async function settleAll(
   gateway: Gateway,
   settlement: Pick<Settlement, 'group' | 'topic' | 'outcome'>,
   receipts: readonly LeaseReceipt[],
-  to: { readonly user: string; readonly shard: string },
+  to: Destination,
 ): Promise<unknown[]> {
   const [first, ...also] = receipts;
   let firstError: unknown;

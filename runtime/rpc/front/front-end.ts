@@ -74,6 +74,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
       answer(!rejection, rejection?.status, rejection?.why, rejection?.headers);
     },
   });
+  #createGrpcTransport: ((channel: Channel) => Transport) | undefined;
   #nextConnectionId = 0;
   #onDrained: (() => void) | undefined;
 
@@ -169,8 +170,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
 
   /** Its libraries take memory that a pod with no gRPC client can save. */
   async #serveGrpc(socket: Socket): Promise<void> {
-    const { GrpcTransport } = await import('../grpc/transport.ts');
-    if (!socket.destroyed) this.#open(socket, (channel) => new GrpcTransport(channel));
+    const { createGrpcTransports } = await import('../grpc/transport.ts');
+    if (!socket.destroyed) this.#open(socket, (this.#createGrpcTransport ??= createGrpcTransports(this)));
   }
 
   #open(socket: Socket, createTransport: (channel: Channel) => Transport): void {

@@ -1,13 +1,13 @@
+import { DEFAULT_WINDOW_BYTES } from '../../grpc/limits.ts';
+import type { GrpcStream } from '../../grpc/stream.ts';
 import type { Outcome } from '../failures.ts';
 import type { Channel, PendingCall } from '../front/channel.ts';
 import type { GrpcBinding, Inbound, Origin, Outbound } from '../messages.ts';
-import type { GrpcStream } from './stream.ts';
-import { joinChunksWhilePaused, UNREAD_WINDOW_BYTES } from './unread.ts';
-import { failureTrailers } from './wire.ts';
+import { failureTrailers } from './trailers.ts';
 
 /** Joins a stream to its call. A streamed request is read only as fast as its handler asks. */
 export class GrpcCall implements PendingCall {
-  bytes = UNREAD_WINDOW_BYTES;
+  bytes = DEFAULT_WINDOW_BYTES;
   readonly #channel: Channel;
   readonly #grpc: GrpcStream;
   readonly #binding: GrpcBinding;
@@ -22,30 +22,29 @@ export class GrpcCall implements PendingCall {
     this.#binding = binding;
   }
 
-  start(origin: Origin, timeoutMs: number, onSubmit: () => void): void {
+  start(origin: Origin): void {
     const grpc = this.#grpc;
     const receivedAt = performance.now();
     const submit = (body: string): void => {
-      const readMs = performance.now() - receivedAt;
-      this.#channel.host.stages.read.record(readMs);
-      onSubmit();
-      const leftMs = timeoutMs && Math.max(timeoutMs - readMs, Number.MIN_VALUE);
+      const nowMs = performance.now();
+      this.#channel.host.stages.read.record(nowMs - receivedAt);
+      // The core takes 0 for no timeout.
+      const leftMs = grpc.deadlineMs === Infinity ? 0 : Math.max(grpc.deadlineMs - nowMs, Number.MIN_VALUE);
       this.#callId = this.#channel.submit(
         { type: 'call', method: this.#binding.method!, body, timeoutMs: leftMs },
         origin,
         this,
       );
     };
-    grpc.stream.on('close', () => this.#tell({ type: 'abort', cause: 'Cancel' }));
+    grpc.onClose = () => this.#tell({ type: 'abort', cause: 'Cancel' });
     if (this.#binding.requestStream) {
-      joinChunksWhilePaused(grpc.stream);
-      grpc.read((items, isLast) => this.#received(items, isLast));
-      grpc.stream.pause();
+      grpc.readMany((frames, isLast) => this.#received(frames, isLast));
+      grpc.pause();
       return submit('');
     }
-    grpc.readOne((body) => {
-      this.bytes = body.length;
-      submit(body);
+    grpc.readOne((frame) => {
+      this.bytes = frame.length;
+      submit(frame.toString('latin1'));
     });
   }
 
@@ -70,14 +69,14 @@ export class GrpcCall implements PendingCall {
     grpc.finish();
   }
 
-  #received(items: string[], isLast: boolean): void {
-    const { stream, isOver } = this.#grpc;
-    this.#items += items.join('');
+  #received(frames: Buffer[], isLast: boolean): void {
+    const grpc = this.#grpc;
+    this.#items += Buffer.concat(frames).toString('latin1');
     this.#hasEnded ||= isLast;
-    if (!this.#isWanted || isOver) return;
-    if (!this.#items && !this.#hasEnded) return void stream.resume();
+    if (!this.#isWanted || grpc.isOver) return;
+    if (!this.#items && !this.#hasEnded) return grpc.resume();
     this.#isWanted = false;
-    stream.pause();
+    grpc.pause();
     this.#tell({ type: 'items', items: this.#items, isLast: this.#hasEnded });
     this.#items = '';
   }

@@ -6,7 +6,7 @@ import protobuf from 'protobufjs';
 import { afterAll, expect, test } from 'vitest';
 import { EVERY_FIELD } from '../../../test/support/every-field.ts';
 import { loadProtos } from '../runner/protos.ts';
-import { frameMessage, unframeMessage } from './wire.ts';
+import { encodeTextFrame, PREFIX_BYTES } from '../../grpc/framing.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'sluice-protos-'));
 afterAll(() => rmSync(dir, { recursive: true }));
@@ -14,9 +14,10 @@ for (const [name, text] of Object.entries(EVERY_FIELD)) writeFileSync(join(dir, 
 const codec = loadProtos([join(dir, 'every.proto')], new Map(), new Set()).codecs.get('/every.Mirror/Echo');
 const client = loadSync(join(dir, 'every.proto'), { longs: String, enums: String })['every.Mirror'].Echo;
 
+const unframe = (frame) => Buffer.from(frame, 'latin1').subarray(PREFIX_BYTES);
 /** What a grpc-js client reads. It shows only the fields that were written. */
-const received = (result) => client.responseDeserialize(unframeMessage(codec.encode(result)));
-const request = (fields) => codec.decode(frameMessage(client.requestSerialize(fields)));
+const received = (result) => client.responseDeserialize(unframe(codec.encode(result)));
+const request = (fields) => codec.decode(encodeTextFrame(client.requestSerialize(fields)));
 const struct = (fields) => ({ oneStruct: { fields } });
 const loop = (name) => {
   const object = {};
@@ -220,7 +221,7 @@ test.each([true, 'done', { rowCount: 1 }])('an rpc that returns Empty ignores th
     'syntax = "proto3"; import "google/protobuf/empty.proto"; service S { rpc Call(google.protobuf.Empty) returns (google.protobuf.Empty); }',
   );
 
-  expect(unframeMessage(empty.encode(result))).toHaveLength(0);
+  expect(unframe(empty.encode(result))).toHaveLength(0);
 });
 
 test('no result does not pass for a message with a required field', () => {
@@ -263,7 +264,7 @@ test.each([
   { where: "a map's key", fields: { byString: { '~~': 'a' } } },
   { where: 'a proto2 string', fields: { legacy: { id: 1, maybeString: '~~' } } },
 ])('a request with invalid UTF-8 in $where is refused', ({ fields }) => {
-  const message = frameMessage(client.requestSerialize(fields)).replace('~~', '\xc3(');
+  const message = encodeTextFrame(client.requestSerialize(fields)).replace('~~', '\xc3(');
 
   expect(() => codec.decode(message)).toThrow(/^Invalid params: .*utf-8/i);
 });

@@ -1,12 +1,15 @@
 import { service } from 'grpc-health-check';
+import { messageIn } from '../../grpc/compression.ts';
+import { encodeTextFrame } from '../../grpc/framing.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
+import type { GrpcStream } from '../../grpc/stream.ts';
 import type { Catalog } from '../messages.ts';
-import { GrpcStatus } from '../statuses.ts';
-import type { GrpcStream } from './stream.ts';
-import { frameMessage, unframeMessage } from './wire.ts';
 
 const MAX_EXPANDED_BYTES = 4096;
 
 const { Check, Watch } = service as Record<'Check' | 'Watch', (typeof service)[string]>;
+
+export const HEALTH_PATHS = { check: Check.path, watch: Watch.path };
 
 /** grpc.health.v1 on one connection. It is answered on the IO thread and needs no token, as probes send none. */
 export class Health {
@@ -18,27 +21,21 @@ export class Health {
     this.#catalog = catalog;
   }
 
-  static serves(path: string): boolean {
-    return path === Check.path || path === Watch.path;
+  check(grpc: GrpcStream): void {
+    readName(grpc, (name) => {
+      const status = this.#statusOf(name);
+      if (status === 'SERVICE_UNKNOWN') return grpc.fail(GrpcStatus.notFound, `there is no service ${name}`);
+      grpc.write(encode(status));
+      grpc.finish();
+    });
   }
 
-  serve(grpc: GrpcStream, path: string, request: string): void {
-    let name: string;
-    try {
-      name = (Check.requestDeserialize(unframeMessage(request, MAX_EXPANDED_BYTES)) as { service: string })
-        .service;
-    } catch {
-      return grpc.fail(GrpcStatus.invalidArgument, 'the message cannot be decoded');
-    }
-    if (path === Watch.path) {
+  watch(grpc: GrpcStream): void {
+    readName(grpc, (name) => {
       this.#watches.set(grpc, { name });
-      grpc.stream.on('close', () => this.#watches.delete(grpc));
-      return this.review();
-    }
-    const status = this.#statusOf(name);
-    if (status === 'SERVICE_UNKNOWN') return grpc.fail(GrpcStatus.notFound, `there is no service ${name}`);
-    grpc.write(encode(status));
-    grpc.finish();
+      grpc.onClose = () => this.#watches.delete(grpc);
+      this.review();
+    });
   }
 
   review(): void {
@@ -64,6 +61,18 @@ export class Health {
   }
 }
 
+function readName(grpc: GrpcStream, onName: (name: string) => void): void {
+  grpc.readOne((frame) => {
+    let request;
+    try {
+      request = Check.requestDeserialize(messageIn(frame, MAX_EXPANDED_BYTES)) as { service: string };
+    } catch {
+      return grpc.fail(GrpcStatus.invalidArgument, 'the message cannot be decoded');
+    }
+    onName(request.service);
+  });
+}
+
 function encode(status: string): string {
-  return frameMessage(Check.responseSerialize({ status }));
+  return encodeTextFrame(Check.responseSerialize({ status }));
 }

@@ -9,13 +9,14 @@ import { FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
-import { GrpcStatus } from '../statuses.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
 import { createDecoder } from '../grpc/decoder.ts';
 import { definitionsIn, pathOf } from '../grpc/definitions.ts';
 import { createEncoder } from '../grpc/encoder.ts';
 import { MisfitError } from '../grpc/misfit.ts';
 import type { Reflection } from '../grpc/reflection.ts';
-import { frameMessage, unframeMessage } from '../grpc/wire.ts';
+import { ExpandsTooFarError, messageIn } from '../../grpc/compression.ts';
+import { encodeTextFrame } from '../../grpc/framing.ts';
 
 const NOT_ITS_TYPE = unsendableResult('its result is not the message that the .proto declares');
 
@@ -162,16 +163,15 @@ function createCodec({
     responseStream,
     decode(message) {
       try {
-        return requestDeserialize(unframeMessage(message));
+        return requestDeserialize(messageIn(Buffer.from(message, 'latin1'), MAX_REQUEST_BYTES));
       } catch (error) {
-        if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE')
-          throw new FailureError(EXPANDS_TOO_FAR);
+        if (error instanceof ExpandsTooFarError) throw new FailureError(EXPANDS_TOO_FAR);
         throw new FailureError(invalidParams(`the message cannot be decoded: ${(error as Error).message}`));
       }
     },
     encode(value) {
       try {
-        return frameMessage(responseSerialize(value));
+        return encodeTextFrame(responseSerialize(value));
       } catch (error) {
         if (!(error instanceof MisfitError)) throw new FailureError(NOT_ITS_TYPE, error);
         throw new FailureError(unsendableResult(`${error.path} ${error.message}`), error);

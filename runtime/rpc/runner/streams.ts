@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { costOf, splitMessages } from '../grpc/flow.ts';
+import { costOf, splitTextFrames } from '../../grpc/framing.ts';
 import { STREAM_WINDOW_BYTES } from '../limits.ts';
 import type { Inbound, Outbound } from '../messages.ts';
 
@@ -49,7 +49,7 @@ export class Streams {
       const { items } = this.#received!;
       isLast = this.#received!.isLast;
       this.#received = undefined;
-      for (const item of splitMessages(items)) {
+      for (const item of splitTextFrames(items)) {
         this.#signal.throwIfAborted();
         yield await decode(item);
         if (++messagesInTurn >= MESSAGES_PER_TURN) await nextTurn();

@@ -1,13 +1,11 @@
 import type { Readable } from 'node:stream';
-
-/** What HTTP/2's flow control lets a client send to a stream that is not being read. */
-export const UNREAD_WINDOW_BYTES = 65_535;
+import { DEFAULT_WINDOW_BYTES } from './limits.ts';
 
 /**
  * Node keeps an object for each DATA frame that a paused stream receives, so a window of empty messages takes
  * megabytes. This copies those frames into one buffer, which the stream gets as one chunk when it resumes.
  */
-export function joinChunksWhilePaused(stream: Readable): void {
+export function joinChunksWhilePaused(stream: Readable, onJoined?: () => void): void {
   const push = stream.push.bind(stream);
   let room: Buffer | undefined;
   let length = 0;
@@ -19,11 +17,12 @@ export function joinChunksWhilePaused(stream: Readable): void {
   };
   stream.on('resume', flush);
   stream.push = (chunk: Buffer | null) => {
-    if (!chunk?.length || !stream.isPaused() || length + chunk.length > UNREAD_WINDOW_BYTES) {
+    if (!chunk?.length || !stream.isPaused() || length + chunk.length > DEFAULT_WINDOW_BYTES) {
       flush();
       return push(chunk);
     }
-    length += chunk.copy((room ??= Buffer.allocUnsafe(UNREAD_WINDOW_BYTES)), length);
+    length += chunk.copy((room ??= Buffer.allocUnsafe(DEFAULT_WINDOW_BYTES)), length);
+    onJoined?.();
     // This stops Node from opening the window again.
     return false;
   };

@@ -1,0 +1,106 @@
+import type { GrpcConnection } from '../../grpc/connection.ts';
+import type { GrpcStream } from '../../grpc/stream.ts';
+import type { TurnQueue } from '../../grpc/turn-queue.ts';
+import { failure } from '../model/failure.ts';
+import { deliveredBytes } from '../model/messages.ts';
+import type { Answer } from '../model/messages.ts';
+import type { CoreCall, CoreConnection } from './core-connection.ts';
+
+/** It bounds a call whose client has set no deadline, or a distant one. */
+const MAX_CALL_MS = 60_000;
+const ANSWERED = 0;
+const GIVEN_UP = failure('Unavailable', 'the client has given the call up');
+
+/** What the calls of one client's connection share. */
+export interface CallHost {
+  readonly core: CoreConnection;
+  readonly connection: Pick<GrpcConnection, 'leaving' | 'ping'>;
+  /** For the work of calls that have begun. */
+  readonly turns: TurnQueue;
+}
+
+/** One gRPC call while it is served. What it asks of the core has its deadline, and is cancelled with it. */
+export class ClientCall {
+  /** On the clock of `performance.now()`. */
+  readonly deadlineMs: number;
+  readonly #stream: GrpcStream;
+  readonly #host: CallHost;
+  /** One for each call to the core. It becomes ANSWERED, since the number may then be given to another call. */
+  readonly #tickets: number[] = [];
+  #creditBytes = 0;
+  /** Undefined until the stream has closed. */
+  #isAnswered: boolean | undefined;
+  #gone: AbortController | undefined;
+  #left: PromiseWithResolvers<boolean> | undefined;
+
+  constructor(stream: GrpcStream, host: CallHost) {
+    this.#stream = stream;
+    this.#host = host;
+    this.deadlineMs = Math.min(stream.deadlineMs, performance.now() + MAX_CALL_MS);
+    stream.onClose = (isAnswered) => this.#closed(isAnswered);
+  }
+
+  /** It aborts when the stream closes. */
+  get gone(): AbortSignal {
+    this.#gone ??= new AbortController();
+    if (this.#isAnswered !== undefined) this.#gone.abort();
+    return this.#gone.signal;
+  }
+
+  /** This is known a moment before `gone` aborts. */
+  get isGivenUp(): boolean {
+    return this.#stream.isOver || !this.#host.core.isOpen;
+  }
+
+  /** It aborts when the connection begins to go away. */
+  get leaving(): AbortSignal {
+    return this.#host.connection.leaving;
+  }
+
+  /** The delivery credit of what it resolves to stays taken until this call's own answer has left, or never will. */
+  askCore(call: CoreCall): Promise<Answer> {
+    const { core } = this.#host;
+    if (this.isGivenUp) return Promise.resolve(GIVEN_UP);
+    return new Promise((resolve) => {
+      const at = this.#tickets.length;
+      const ticket = core.call(call, (answer) => {
+        this.#tickets[at] = ANSWERED;
+        if (this.#isAnswered === undefined) this.#creditBytes += deliveredBytes(answer);
+        else core.sent(deliveredBytes(answer));
+        resolve(answer);
+      });
+      this.#tickets[at] ??= ticket;
+    });
+  }
+
+  /** Does work that may take milliseconds, in a turn that has time for it. */
+  inTurn<Value>(work: () => Value | Promise<Value>): Promise<Value> {
+    if (this.#host.turns.isClear) return Promise.try(work);
+    return new Promise((resolve) => this.#host.turns.add(() => resolve(Promise.try(work))));
+  }
+
+  /** Counts what decompression has added to the request. Returns false if the thread has no room for that. */
+  enlargeRequest(bytes: number): boolean {
+    return this.#stream.enlargeRequest(bytes);
+  }
+
+  /** Resolves to whether the client has answered a ping, which shows that it has read all that was written before. */
+  ping(): Promise<boolean> {
+    return this.#host.connection.ping();
+  }
+
+  /** Resolves to true once the whole answer is written to the socket, and to false once it never will be. */
+  hasLeft(): Promise<boolean> {
+    if (this.#isAnswered !== undefined) return Promise.resolve(this.#isAnswered);
+    return (this.#left ??= Promise.withResolvers()).promise;
+  }
+
+  #closed(isAnswered: boolean): void {
+    const { core } = this.#host;
+    this.#isAnswered = isAnswered;
+    for (const ticket of this.#tickets) if (ticket !== ANSWERED) core.cancel(ticket);
+    core.sent(this.#creditBytes);
+    this.#left?.resolve(isAnswered);
+    this.#gone?.abort();
+  }
+}

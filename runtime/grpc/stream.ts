@@ -1,0 +1,171 @@
+import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { costOf } from './framing.ts';
+import { PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
+import { RequestReader } from './request-reader.ts';
+import { GrpcStatus, statusTrailers } from './status.ts';
+import type { StreamHost } from './stream-host.ts';
+
+const OK: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
+
+type OnWritten = (cost: number) => void;
+
+/** One HTTP/2 stream as gRPC has it: messages in, and headers, messages and a status out. A method must finish it. */
+export class GrpcStream {
+  /** Those of the response. */
+  readonly headers: OutgoingHttpHeaders;
+  /** When the caller stops waiting, on the clock of `performance.now()`. Infinity if it did not say. */
+  deadlineMs = Infinity;
+  /** Whether the request's headers name a compression. */
+  mayCompress = false;
+  /** The stream has ended, in whatever way. `isAnswered` says whether the whole answer has left. */
+  onClose: ((isAnswered: boolean) => void) | undefined;
+  /** The client has been sent GOAWAY. A call with no end of its own must finish, or it keeps the connection open. */
+  onGoAway: (() => void) | undefined;
+  readonly #stream: ServerHttp2Stream;
+  readonly #host: StreamHost;
+  #reader: RequestReader | undefined;
+  #lateMetadata: OutgoingHttpHeaders | undefined;
+  #unwrittenCost = 0;
+  #waiting: { frames: string; cost: number; onWritten: OnWritten | undefined } | undefined;
+  #isFinished = false;
+  #stalledSweeps = 0;
+
+  constructor(stream: ServerHttp2Stream, host: StreamHost, acceptedEncodings: string) {
+    this.#stream = stream;
+    this.#host = host;
+    this.headers = {
+      ':status': 200,
+      'content-type': 'application/grpc',
+      'grpc-accept-encoding': acceptedEncodings,
+    };
+  }
+
+  get isOver(): boolean {
+    return this.#isFinished || this.#stream.closed || this.#stream.destroyed;
+  }
+
+  /** Whether the client has yet to read more than a little. */
+  get isBackedUp(): boolean {
+    return this.#unwrittenCost > SMALL_BYTES;
+  }
+
+  /** Gives the request's only frame. */
+  readOne(onFrame: (frame: Buffer) => void): void {
+    this.#createReader().readOne(onFrame);
+  }
+
+  /** Gives the frames of a streamed request as they come. */
+  readMany(onFrames: (frames: Buffer[], isLast: boolean) => void): void {
+    this.#createReader().readMany(onFrames);
+  }
+
+  /** For a streamed request. Frames that have been read already may still be given. */
+  pause(): void {
+    if (!this.isOver) this.#stream.pause();
+  }
+
+  resume(): void {
+    this.#stream.resume();
+  }
+
+  /** Counts what the request has grown by, as by decompression. Returns false if the thread has no room for that. */
+  enlargeRequest(bytes: number): boolean {
+    return this.#reader!.enlarge(bytes);
+  }
+
+  /** Once the headers have gone, it goes with the trailers. */
+  addMetadata(name: string, value: string): void {
+    const fields = this.#stream.headersSent ? (this.#lateMetadata ??= {}) : this.headers;
+    // Node refuses a list for some names, and gRPC takes values with commas between them for the same.
+    fields[name] = Object.hasOwn(fields, name) ? `${String(fields[name])},${value}` : value;
+  }
+
+  /** Text frames that wait behind a write go out as one. The last one's `onWritten` then gets the sum of their costs. */
+  write(frames: string | Buffer, onWritten?: OnWritten, cost = costOf(frames)): void {
+    if (this.isOver) return;
+    if (!this.#stream.headersSent) this.#stream.respond(this.headers, { waitForTrailers: true });
+    const isIdle = this.#unwrittenCost === 0;
+    this.#unwrittenCost += cost;
+    if (isIdle || typeof frames !== 'string') {
+      this.#send(frames, cost, onWritten);
+    } else {
+      this.#waiting ??= { frames: '', cost: 0, onWritten };
+      this.#waiting.frames += frames;
+      this.#waiting.cost += cost;
+      this.#waiting.onWritten = onWritten;
+    }
+    this.#host.countTraffic(frames.length);
+    this.#host.countMemory(cost);
+  }
+
+  finish(trailers = OK): void {
+    const stream = this.#stream;
+    const wasOver = this.isOver;
+    this.#isFinished = true;
+    this.#reader?.release();
+    if (wasOver) return;
+    // What the client is still sending is dropped, or it could wait for ever on a full window.
+    if (!this.#reader) stream.on('data', this.#host.countFrame);
+    stream.resume();
+    if (!stream.headersSent) {
+      stream.respond({ ...this.headers, ...trailers }, { endStream: true });
+      return this.#resetIfStillSending();
+    }
+    this.#sendWaiting();
+    stream
+      .once('wantTrailers', () => {
+        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers);
+        this.#resetIfStillSending();
+      })
+      .end();
+  }
+
+  fail(status: number, message: string): void {
+    this.finish(statusTrailers(status, message));
+  }
+
+  /** For the connection. A request that is being served stays counted, so resetting calls frees a client no room. */
+  closed(): void {
+    if (!this.#reader?.isBeingServed) this.#reader?.release();
+    this.onClose?.(this.#stream.sentTrailers !== undefined && !this.#stream.rstCode);
+  }
+
+  /** For the connection. The stream's own timeout will not do: any traffic on its connection puts that off. */
+  sweep(): void {
+    this.#reader?.sweep();
+    if (!this.#isFinished && !this.isBackedUp) this.#stalledSweeps = 0;
+    else if (++this.#stalledSweeps * SWEEP_MS > PATIENCE_MS) this.#stream.destroy();
+  }
+
+  #createReader(): RequestReader {
+    return (this.#reader = new RequestReader(this.#stream, this.#host, this, this.mayCompress));
+  }
+
+  #send(frames: string | Buffer, cost: number, onWritten: OnWritten | undefined): void {
+    this.#stream.write(frames, 'latin1', () => {
+      this.#release(cost);
+      this.#stalledSweeps = 0;
+      this.#sendWaiting();
+      onWritten?.(cost);
+    });
+  }
+
+  #sendWaiting(): void {
+    const waiting = this.#waiting;
+    if (!waiting) return;
+    this.#waiting = undefined;
+    if (this.#stream.writable) this.#send(waiting.frames, waiting.cost, waiting.onWritten);
+    else this.#release(waiting.cost);
+  }
+
+  #release(cost: number): void {
+    this.#unwrittenCost -= cost;
+    this.#host.countMemory(-cost);
+  }
+
+  /** The client would otherwise keep its half open, and with it a connection that is closing. */
+  #resetIfStillSending(): void {
+    // Node sends trailers in an immediate of its own, and the reset must follow them.
+    if (!this.#stream.readableEnded) setImmediate(() => this.#stream.close(constants.NGHTTP2_NO_ERROR));
+  }
+}
