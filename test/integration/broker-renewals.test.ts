@@ -11,6 +11,9 @@ import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { Shard } from '../support/shard.ts';
 
+/** To the member, the steps of its clock look like one long stall, which counts against each call's deadline. */
+const CALL_TIMEOUT_MS = 12 * 3_600_000;
+
 let shard, folder, port;
 let aheadMs = 0;
 const clients = [];
@@ -33,7 +36,7 @@ function member(name, clientId, at = port) {
   const client = new BrokerClient(() => ({ address: `127.0.0.1:${at}`, accessKey: '', secretKey: '' }));
   const names = { group: { name }, topic: { name }, messageQueue: { topic: { name } } };
   const call = (method, request = {}) =>
-    client.call(method, { ...names, ...request }, { clientId, timeoutMs: 60_000 });
+    client.call(method, { ...names, ...request }, { clientId, timeoutMs: CALL_TIMEOUT_MS });
   clients.push(client);
   return {
     call,

@@ -33,9 +33,9 @@ const CODES: Record<Failure['cause'], string> = {
 
 export function statusOf(error: unknown): Status {
   if (error instanceof ApiRefusal) return { code: error.code, message: error.message };
-  const { cause, message } = toFailure(error);
+  const { cause, message, isOverload } = toFailure(error);
   // SDKs back off on this one.
-  return { code: message.startsWith('[OVERLOAD]') ? 'TOO_MANY_REQUESTS' : CODES[cause], message };
+  return { code: isOverload ? 'TOO_MANY_REQUESTS' : CODES[cause], message };
 }
 
 export function overallStatus(entries: readonly { status: Status }[]): Status {

@@ -6,8 +6,8 @@ import { deliveredBytes } from '../model/messages.ts';
 import type { Answer } from '../model/messages.ts';
 import type { CoreCall, CoreConnection } from './core-connection.ts';
 
-/** It bounds a call whose client has set no deadline, or a distant one. */
-const MAX_CALL_MS = 60_000;
+/** A deadline may be years away, and no timer can wait that long. */
+const MAX_CALL_MS = 24 * 3_600_000;
 const ANSWERED = 0;
 const GIVEN_UP = failure('Unavailable', 'the client has given the call up');
 
@@ -21,8 +21,8 @@ export interface CallHost {
 
 /** One gRPC call while it is served. What it asks of the core has its deadline, and is cancelled with it. */
 export class ClientCall {
-  /** On the clock of `performance.now()`. */
-  readonly deadlineMs: number;
+  /** On the clock of `performance.now()`. Where the client has set none, the core has its own. */
+  readonly deadlineMs: number | undefined;
   readonly #stream: GrpcStream;
   readonly #host: CallHost;
   /** One for each call to the core. It becomes ANSWERED, since the number may then be given to another call. */
@@ -36,7 +36,8 @@ export class ClientCall {
   constructor(stream: GrpcStream, host: CallHost) {
     this.#stream = stream;
     this.#host = host;
-    this.deadlineMs = Math.min(stream.deadlineMs, performance.now() + MAX_CALL_MS);
+    if (stream.deadlineMs < Infinity)
+      this.deadlineMs = Math.min(stream.deadlineMs, performance.now() + MAX_CALL_MS);
     stream.onClose = (isAnswered) => this.#closed(isAnswered);
   }
 

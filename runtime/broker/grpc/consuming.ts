@@ -25,6 +25,8 @@ export const MAX_POLL_MS = 20_000;
 const POLL_MARGIN_MS = 500;
 /** An answer that is written later than this before the client's deadline may not be read in time. */
 const ANSWER_MARGIN_MS = 100;
+/** It bounds a receive whose client has set no deadline. */
+const MAX_RECEIVE_MS = 60_000;
 /** A consumer that has waited longer than this may have stopped reading meanwhile. */
 const RECENTLY_HEARD_MS = 1000;
 const MAX_PING_MS = 5000;
@@ -157,7 +159,7 @@ export class Consuming {
   async #poll(pop: Pop, sender: Sender, pollMs: number): Promise<Received | undefined> {
     const { call } = sender;
     const startedMs = performance.now();
-    const leftMs = call.deadlineMs - startedMs;
+    const leftMs = Math.min((call.deadlineMs ?? Infinity) - startedMs, MAX_RECEIVE_MS);
     const [pollEnd, callEnd] = [new AbortController(), new AbortController()];
     const endPoll = (): void => pollEnd.abort();
     const endCall = (): void => (pollEnd.abort(), callEnd.abort());
@@ -239,7 +241,7 @@ export class Consuming {
 
 /** For an answer that has left: whether the client read all of it while it still waited for it. */
 async function hasArrived(call: ClientCall): Promise<boolean> {
-  return (await call.ping()) && performance.now() < call.deadlineMs - ANSWER_MARGIN_MS;
+  return (await call.ping()) && performance.now() < (call.deadlineMs ?? Infinity) - ANSWER_MARGIN_MS;
 }
 
 async function answersPing(call: ClientCall, invisibleMs: number, callEnd: AbortSignal): Promise<boolean> {

@@ -129,7 +129,7 @@ export class GrpcFrontEnd {
     if (reply.type !== 'answer') return;
     const entry = this.#coreConnections.get(reply.connection);
     entry?.core.answer(reply.ticket, reply.answer);
-    if ('isRelayed' in reply && reply.isRelayed && entry?.peer) this.#noteRelay(entry.peer);
+    if (reply.isRelayed && entry?.peer) this.#noteRelay(entry.peer);
   }
 
   rebalance(): void {
