@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { RECORDER_PATH } from '../../runtime/control/messages.ts';
 import type { Report } from '../../runtime/control/report.ts';
 import type { Settings } from '../../runtime/control/settings.ts';
+import { StepDetector } from '../../runtime/control/wall-clock.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { TuningStatus } from '../api/status.ts';
 import type { Observation, ShardPolicy } from '../failover/decide.ts';
@@ -55,6 +56,7 @@ export class LiveCluster {
   readonly #links = new Map<string, MemberLink>();
   readonly #drivers = new Map<string, ShardDriver>();
   readonly #startedAt = performance.now();
+  readonly #clock = new StepDetector();
   #members: Member[] = [];
   #plan: LivePlan;
   #hasNewReplacements = false;
@@ -191,6 +193,8 @@ export class LiveCluster {
     const evaluate = (): void => this.#drivers.get(group)?.evaluate();
     const link: MemberLink = new MemberLink(target, {
       opened: () => {
+        // This comes before the record, which may make the member a master that has to choose the shard's time.
+        this.#sendClock(link, group);
         this.#direct(link, group);
         this.#dismissLeavers();
         // The driver gives the stored record to every link that lacks it.
@@ -199,6 +203,7 @@ export class LiveCluster {
       },
       reported: (report, previous) => {
         if (this.#plan.isStandby) return;
+        this.#sendClock(link, group);
         if (!this.#plan.cluster.spec.paused) this.tuning.observe(target.memberName, report);
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
         this.#noteReplacements(report, previous);
@@ -257,6 +262,11 @@ export class LiveCluster {
       const link = this.#links.get(member.name);
       return link && member.group === group ? [[member, link]] : [];
     });
+  }
+
+  #sendClock(link: MemberLink, group: string): void {
+    if (this.#drivers.has(group) && !this.isStandby)
+      link.sendClock(this.#clock.read(Date.now(), performance.now()));
   }
 
   #directAll(): void {

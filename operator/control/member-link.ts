@@ -3,6 +3,7 @@ import { backoffMs } from '../../runtime/control/backoff.ts';
 import { type Directive, type Notice, MAX_CONTROL_MESSAGE_BYTES } from '../../runtime/control/messages.ts';
 import { type Problem, type Report, REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { type ReplicaStatus, SILENCE_LIMIT_MS } from '../../runtime/control/shard.ts';
+import type { ClockReading } from '../../runtime/control/wall-clock.ts';
 import { codeOf, messageOf } from '../platform/errors.ts';
 import type { OperatorIdentity } from './identity.ts';
 import { dialControl, parseNotice } from './dial.ts';
@@ -43,6 +44,7 @@ export class MemberLink {
   readonly #listener: LinkListener;
   readonly #sent = new Map<Directive['type'], string>();
   #socket: WebSocket | undefined;
+  #takesClock = false;
   #failures = 0;
   #redial: NodeJS.Timeout | undefined;
   #replicaExpiry: NodeJS.Timeout | undefined;
@@ -63,6 +65,14 @@ export class MemberLink {
       return this.#drop('it does not read');
     this.#sent.set(directive.type, text);
     this.#socket?.send(text);
+  }
+
+  /** A reading that waited behind other messages would be wrong, so none is sent while any wait. */
+  sendClock(reading: ClockReading): void {
+    if (this.pid === undefined || !this.#takesClock || this.#socket?.bufferedAmount !== 0) return;
+    this.#socket.send(
+      JSON.stringify({ type: 'command', id: 0, command: { name: 'clock', reading } } satisfies Directive),
+    );
   }
 
   stop(): void {
@@ -101,11 +111,12 @@ export class MemberLink {
     this.#listener.reported(notice.report, previous);
   }
 
-  #greeted({ memberName, pid, startedAt }: Extract<Notice, { type: 'hello' }>): void {
+  #greeted({ memberName, pid, startedAt, takesClock = false }: Extract<Notice, { type: 'hello' }>): void {
     // Pod addresses are reused, and all members of a cluster show the same certificate.
     if (memberName !== this.target.memberName) return this.#drop('another member has its address');
     this.pid = pid;
     this.startedAt = startedAt;
+    this.#takesClock = takesClock;
     this.failure = undefined;
     this.#listener.opened();
   }

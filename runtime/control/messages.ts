@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Problem, Report, STAGES } from './report.ts';
 import { Pin, Settings, Sizes } from './settings.ts';
 import { ReplicaStatus, ShardRecord } from './shard.ts';
+import { ClockReading } from './wall-clock.ts';
 
 /** The WebSocket subprotocol of the control channel: the version in its handshake. */
 export const CONTROL_PROTOCOL = 'control.v1.sluice.dev';
@@ -21,6 +22,8 @@ export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('position') }),
   z.object({ name: z.literal('stepDown'), to: z.string().max(253).optional(), isLeaving: z.boolean() }),
   z.object({ name: z.literal('promote') }),
+  /** The operator's clock, which a broker takes as a witness to its shard's time. */
+  z.object({ name: z.literal('clock'), reading: ClockReading }),
   z.object({ name: z.literal('crash') }),
   z.object({
     name: z.literal('scratchTopic'),
@@ -144,6 +147,8 @@ export const Notice = z.discriminatedUnion('type', [
     memberName: z.string().max(253),
     pid: z.int(),
     startedAt: z.iso.datetime(),
+    /** Release 0.1 lacks the command `clock`, and hangs up on whoever sends it. */
+    takesClock: z.boolean().optional(),
   }),
   z.object({ type: z.literal('report'), report: Report }),
   z.object({ type: z.literal('replica'), status: ReplicaStatus }),

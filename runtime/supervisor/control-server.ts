@@ -77,6 +77,7 @@ export class ControlServer {
       memberName: context.memberName,
       pid: process.pid,
       startedAt: new Date().toISOString(),
+      takesClock: true,
     });
   }
 

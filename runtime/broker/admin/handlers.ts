@@ -4,7 +4,7 @@ import { REDRIVE_GROUP, quote } from '../model/names.ts';
 import { findGroup } from '../features/administration.ts';
 import type { CallContext } from '../master/call-context.ts';
 import type { Handlers } from '../master/master-parts.ts';
-import { measureSpace } from '../master/space.ts';
+import { measureSpace } from '../features/space.ts';
 import { groupHandlers } from './group-admin.ts';
 import type { GroupAdminDependencies } from './group-admin.ts';
 import type { TopicAdminDependencies } from './topic-admin.ts';

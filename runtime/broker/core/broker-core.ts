@@ -7,7 +7,7 @@ import type { Settings } from '../../control/settings.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { MemberTls } from '../../io/member-tls.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
-import { reserveBytesFor } from '../master/space.ts';
+import { reserveBytesFor } from '../features/space.ts';
 import { planMemory } from '../model/memory-plan.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { PeerCalls } from '../replication/peer-calls.ts';

@@ -5,7 +5,7 @@ import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../model/names.ts';
 import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
 import { listContents } from '../features/rejoin.ts';
-import { measureSpace } from '../master/space.ts';
+import { measureSpace } from '../features/space.ts';
 import type { Term } from '../master/term.ts';
 import type { Store } from '../store/store.ts';
 

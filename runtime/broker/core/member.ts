@@ -8,6 +8,7 @@ import type { CoreHealth } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { Users } from '../features/access.ts';
+import { loggedAtMs } from '../features/clock-steps.ts';
 import type { ForwardingPeer } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import { Connections } from '../master/connections.ts';
@@ -30,6 +31,7 @@ import type { RepairTally } from './health.ts';
 import { InboundLink } from './inbound-link.ts';
 import { InnerClient } from './inner-client.ts';
 import { Siblings, describeTopics } from './siblings.ts';
+import { Timekeeper } from './timekeeper.ts';
 
 /** A member asks the other shards for their topics this often, so that it can answer a client while they are away. */
 const SIBLING_POLL_TICKS = 20;
@@ -61,6 +63,7 @@ export class Member implements StoreListener, PeerHost {
   readonly #parts: MemberParts;
   readonly #store: Store;
   readonly #replica: Replica<Buffer>;
+  readonly #timekeeper: Timekeeper;
   readonly #connections: Connections;
   readonly #departures: Departures;
   readonly #siblings: Siblings;
@@ -85,7 +88,9 @@ export class Member implements StoreListener, PeerHost {
   #isStopped = false;
 
   constructor(parts: MemberParts, settings: BrokerSettings) {
-    const { shardName, clock, store, replica, peers, memory, stages, warn } = parts;
+    const { shardName, store, replica, peers, memory, stages, warn } = parts;
+    const clock = new Timekeeper({ memberName: replica.status().name, clock: parts.clock, peers, warn });
+    this.#timekeeper = clock;
     this.#parts = parts;
     this.#store = store;
     this.#replica = replica;
@@ -155,6 +160,8 @@ export class Member implements StoreListener, PeerHost {
   /** Answers another member, of this shard or of another. */
   async answerPeer(question: Question): Promise<AnswerTo> {
     if (question.type === 'topics') return describeTopics(this.#store.state, this.#ready, question);
+    if (question.type === 'clock')
+      return this.#timekeeper.answer(question, this.#dispatcher.term !== undefined);
     // A call that no member has passed on yet may be forwarded, just as one that names this shard may.
     const shard = question.relays === undefined ? this.#parts.shardName : question.shard;
     return this.#forPeers.call({ ...question, shard, deadlineMs: undefined });
@@ -198,6 +205,8 @@ export class Member implements StoreListener, PeerHost {
     switch (command.name) {
       case 'backlogs':
         return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
+      case 'clock':
+        return Promise.resolve(this.#timekeeper.hearOperator(command.reading));
       case 'position':
         return Promise.resolve(this.#replica.status());
       case 'stepDown':
@@ -287,7 +296,10 @@ export class Member implements StoreListener, PeerHost {
     this.#replica.tick();
     this.#dispatcher.tick();
     for (const { end } of this.#links.values()) end.tick();
-    this.#dispatcher.term?.tick();
+    const { term } = this.#dispatcher;
+    const stepMs = this.#timekeeper.tick(term !== undefined);
+    if (stepMs !== undefined) term!.clockStepped(stepMs);
+    term?.tick();
     if (this.#ticks++ % SIBLING_POLL_TICKS === 0) void this.#siblings.refresh();
     this.#published = undefined;
     this.react();
@@ -297,12 +309,17 @@ export class Member implements StoreListener, PeerHost {
     if (this.#isStopped) return;
     const dispatcher = this.#dispatcher;
     const { isMaster, following, record } = this.#replica;
-    if ((dispatcher.term && !isMaster) || (dispatcher.isFollowing && !following)) dispatcher.standBy();
+    if ((dispatcher.term && !isMaster) || (dispatcher.isFollowing && !following)) {
+      this.#timekeeper.follow(undefined);
+      dispatcher.standBy();
+    }
     if (following && !dispatcher.isFollowing) {
       this.#parts.log.info({ epoch: record?.epoch, master: following.name }, 'following the master');
+      this.#timekeeper.follow(following);
       dispatcher.follow(following);
     } else if (isMaster && !dispatcher.term && this.#hasAppliedWholeLog()) {
       this.#parts.log.info({ epoch: record?.epoch, endOffset: this.#store.log.end }, 'serving as master');
+      this.#timekeeper.lead(loggedAtMs(this.#store.state));
       dispatcher.lead();
     }
     if (!this.#ready) this.#updateReadiness();

@@ -8,7 +8,7 @@ const MAX_DELAY_DAYS = 30;
 /** A producer's clock may be a little ahead. */
 const MAX_DELAY_MS = MAX_DELAY_DAYS * 24 * HOUR + MINUTE;
 const FIRST_CHECK_MS = 6000;
-/** Checks count only when a producer is there to ask. This bounds the wait for one. */
+/** A check counts only when a producer is there to be asked, so this bounds the wait for one. */
 export const MAX_TRANSACTION_AGE_MS = 7 * 24 * HOUR;
 
 const MAY_DEFER = /DELAY|TIMER_|TRAN_MSG/;
@@ -38,7 +38,8 @@ export function readRequestedDeferral(properties: string, nowMs: number): Reques
   return { kind: 'Timer', dueMs };
 }
 
-function readDueMs(properties: string, nowMs: number): number | undefined {
+/** The time that a message asks to be delivered at. Its delay counts from `nowMs`. */
+export function readDueMs(properties: string, nowMs: number): number | undefined {
   const level = readInteger(properties, Property.delayLevel) ?? 0;
   if (level > 0) return nowMs + delayOfLevel(level);
   const seconds = readInteger(properties, Property.delaySeconds);

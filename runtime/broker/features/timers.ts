@@ -3,6 +3,7 @@ import type { Deferral, Message, Placement } from '../model/message-record.ts';
 import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
 import { RecordType } from '../model/record.ts';
 import type { AppendedQueue, ShardState } from '../model/shard-state.ts';
+import { readDueMs } from './deferral.ts';
 import type { Journal } from './journal.ts';
 
 /** Stores a message that joins its queue at `dueMs`. Returns the timer's id, which is its log offset. */
@@ -13,12 +14,18 @@ export function addTimer(
   dueMs: number,
   nowMs: number,
 ): number {
+  const { lastTimer, timerShiftMs = 0 } = journal.state;
   // A timer that sorted before the last one delivered would count as delivered.
-  const deferral = { dueMs: Math.max(dueMs, journal.state.lastTimer.dueMs) };
+  const deferral = { dueMs: Math.max(dueMs + timerShiftMs, lastTimer.dueMs) };
   return journal.append(RecordType.timer, message, queue, nowMs, deferral).offset;
 }
 
-export function isPending(state: ShardState, timer: Deferral): boolean {
+/** Turns the time that a timer is filed under into the shard's time. */
+export function dueTimeOf({ timerShiftMs = 0 }: ShardState, { dueMs }: Deferral): number {
+  return dueMs - timerShiftMs;
+}
+
+function isPending(state: ShardState, timer: Deferral): boolean {
   return compareDeferrals(timer, state.lastTimer) > 0;
 }
 
@@ -28,22 +35,36 @@ export function carryTimerForward(journal: Journal, timer: Deferral, message: Me
     journal.append(RecordType.timer, message, { ...message, length: 0 }, message.storedAtMs, timer);
 }
 
-/** Puts the earliest pending timer's message in its queue. Returns false if the message or its topic is gone. */
+/** Puts the earliest pending timer's message in its queue. Returns false if it has to wait on, or if it or its topic is gone. */
 export function releaseTimer(
   journal: Journal,
-  { id, dueMs }: Deferral,
+  timer: Deferral,
   message: (Message & Placement) | undefined,
   nowMs: number,
 ): boolean {
-  const topic = message && journal.state.topicsById.get(message.topicId);
+  const { state } = journal;
+  const { id, dueMs } = timer;
+  const topic = message && state.topicsById.get(message.topicId);
   const queue = message && topic?.queues[message.queueId];
-  if (!message || !topic || !queue) {
-    journal.record({ kind: 'timerDropped', id, dueMs });
-    return false;
+  if (message && topic && queue) {
+    const askedMs = state.timerShiftMs ? askedTimeOf(message, nowMs) : nowMs;
+    if (askedMs <= nowMs) {
+      const properties = releasedProperties(message, topic.name, dueTimeOf(state, timer), nowMs);
+      journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
+      return true;
+    }
+    addTimer(journal, message, queue, askedMs, message.storedAtMs);
   }
-  const properties = releasedProperties(message, topic.name, dueMs, nowMs);
-  journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
-  return true;
+  journal.record({ kind: 'timerDropped', id, dueMs });
+  return false;
+}
+
+/**
+ * When the clock is set back, every timer keeps what was left of its wait. That is too soon for one that named a time,
+ * and for one that was set before the clock went wrong. A delay that was set in what is now the future has run.
+ */
+function askedTimeOf({ properties, storedAtMs }: Message & Placement, nowMs: number): number {
+  return readDueMs(properties, storedAtMs > nowMs ? -Infinity : storedAtMs) ?? nowMs;
 }
 
 /** Adds the properties that RocketMQ gives a delayed message. */

@@ -1,24 +1,31 @@
 import { toProblem } from '../../control/report.ts';
+import type { Problem } from '../../control/report.ts';
+import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { UnrepairedError } from '../storage/repairs.ts';
-import type { MasterParts } from './master-parts.ts';
+
+interface Dependencies {
+  readonly journal: { readonly hasEnded: boolean };
+  readonly clock: Clock;
+  readonly warn: (problem: Problem) => void;
+}
 
 /** A master's background work: one run at a time, and one more if it was asked for meanwhile. */
 export class BackgroundTask {
-  readonly #parts: MasterParts;
+  readonly #parts: Dependencies;
   readonly #name: string;
   readonly #work: () => Promise<void>;
   #isRunning = false;
   #isWanted = false;
   #lastFault: string | undefined;
 
-  constructor(parts: MasterParts, name: string, work: () => Promise<void>) {
+  constructor(parts: Dependencies, name: string, work: () => Promise<void>) {
     this.#parts = parts;
     this.#name = name;
     this.#work = work;
   }
 
-  /** It never starts within the caller's own step. */
+  /** The work never starts before this has returned. */
   request(): void {
     this.#isWanted = true;
     if (this.#isRunning) return;

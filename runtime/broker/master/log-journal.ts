@@ -5,8 +5,7 @@ import type { Stored } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Clock } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
-import type { Timer } from '../store/shard-store.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore, Timer } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { StateBudget } from '../features/state-budget.ts';
 import type { Growth } from '../features/state-budget.ts';
@@ -28,7 +27,14 @@ import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
 import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
 import type { Extent } from '../model/record.ts';
 import { Acknowledgements } from './acknowledgements.ts';
-import { FillLimit, NO_FREE_SPACE, describeFull, fits, measureSpace, segmentBytesFor } from './space.ts';
+import {
+  FillLimit,
+  NO_FREE_SPACE,
+  describeFull,
+  fits,
+  measureSpace,
+  segmentBytesFor,
+} from '../features/space.ts';
 
 const CONCURRENT_MOVES = 4;
 /** A trim takes this much of the log, apart from the snapshot that goes with it. */
@@ -42,7 +48,7 @@ export class TermEndedError extends Error {
 }
 
 interface Dependencies {
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;

@@ -8,13 +8,13 @@ import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { Peers } from '../model/peers.ts';
 import type { Store } from '../store/store.ts';
 import type { LogJournal } from './log-journal.ts';
-import type { Clock } from '../model/clock.ts';
+import type { ShardClock } from '../model/clock.ts';
 import type { Rates } from './rates.ts';
 
 /** What lasts as long as the process. */
 export interface BrokerParts {
   readonly shardName: string;
-  readonly clock: Clock;
+  readonly clock: ShardClock;
   readonly store: Store;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly peers: Peers;

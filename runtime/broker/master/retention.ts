@@ -1,41 +1,57 @@
 import { toProblem } from '../../control/report.ts';
+import type { Problem } from '../../control/report.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import type { ShardClock } from '../model/clock.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import { keptFrom, openSegment } from '../model/shard-state.ts';
-import type { Segment } from '../model/shard-state.ts';
+import type { Group, Segment } from '../model/shard-state.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
 import { BackgroundTask } from './background-task.ts';
-import type { MasterParts } from './master-parts.ts';
+import type { LogJournal } from './log-journal.ts';
 import {
   FILLING,
+  TrimPlan,
   findHolders,
+  hasSnapshotFrom,
   isDueToEnd,
-  isWorthCopying,
-  judgeSegment,
+  logTrim,
 } from '../features/retention-policy.ts';
-import { fits, measureSpace } from './space.ts';
-import type { Space } from './space.ts';
+import { fits, measureSpace } from '../features/space.ts';
+import type { Space } from '../features/space.ts';
 import type { Timers } from './timers.ts';
 import type { Transactions } from './transactions.ts';
 
-/** Planning reads the log, so a stuck one is not looked at on every tick. */
+/** Planning reads the log, so a plan that deletes nothing is not made again for this long. */
 const REST_MS = 1000;
 const WARNING_INTERVAL_MS = 60_000;
 const HELD_BY_TIMERS = 'the log is taken up by pending timers and open transactions';
 
+interface Dependencies {
+  readonly journal: LogJournal;
+  readonly store: ShardStore;
+  readonly replica: { readonly writable: boolean };
+  readonly clock: ShardClock;
+  readonly timers: Timers;
+  readonly transactions: Transactions;
+  readonly settings: () => BrokerSettings;
+  readonly warn: (problem: Problem) => void;
+}
+
 /** Deletes the oldest segments, by age or to make room. The trim is a record, so every replica deletes the same. */
 export class Retention {
-  readonly #parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions };
+  readonly #parts: Dependencies;
   readonly #task: BackgroundTask;
   #holder: string | undefined;
   #restsUntilMs = 0;
   #warnedAtMs = -Infinity;
 
-  constructor(parts: MasterParts & { readonly timers: Timers; readonly transactions: Transactions }) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
     this.#task = new BackgroundTask(parts, 'deleting old segments', () => this.#run());
     parts.journal.onRoll = () => this.#task.request();
   }
 
-  /** While the disk is filling, what keeps it from being freed. */
+  /** Says what keeps the disk from being freed, while it is filling. */
   get holder(): string | undefined {
     return fits(this.#space(), FILLING, 0) ? undefined : this.#holder;
   }
@@ -65,40 +81,23 @@ export class Retention {
     }
   }
 
-  /** The oldest segments that may go, as far as that frees enough for what it has to copy. */
   async #plan(): Promise<Segment[]> {
-    const { store, settings, journal, timers, transactions } = this.#parts;
-    const sealed = store.state.segments.filter(
-      ({ seal, offset }) => seal && offset >= keptFrom(journal.state),
-    );
-    const { usedBytes, capacityBytes } = this.#space();
-    let [count, freedBytes, copiedBytes, holder] = [0, 0, 0, undefined as string | undefined];
-    const withCopies = new Set<Segment>();
-    for (const [at, segment] of sealed.entries()) {
-      const space = { usedBytes: usedBytes - freedBytes, capacityBytes };
-      const verdict = judgeSegment(segment, space, settings().storage, this.#parts.clock.wallMs());
+    const { store, settings, journal, clock, timers, transactions } = this.#parts;
+    const plan = new TrimPlan(this.#space(), settings().storage, journal.segmentBytes);
+    let holder: string | undefined;
+    for (const segment of store.state.segments) {
+      const { offset, seal } = segment;
+      if (offset < keptFrom(journal.state)) continue;
+      const verdict = seal ? plan.judgeNext(clock.provenAgeMs(seal.atMs)) : 'Kept';
       if (verdict === 'Kept') break;
       const lengths = await store.reader.lengthsAfter(segment);
       holder = verdict === 'IfConsumed' ? this.#explainHolding(lengths) : undefined;
       if (holder) break;
-      const { end } = segment.seal!;
-      const liveBytes =
-        (await timers.pendingBytesIn(segment)) + transactions.bytesBetween(segment.offset, end);
-      freedBytes += end - segment.offset - liveBytes;
-      copiedBytes += liveBytes;
-      if (liveBytes > 0) withCopies.add(segment);
-      const hasExpiredMessages = verdict === 'Expired' && segment.messages > 0;
-      const isLargeEnough = freedBytes >= journal.segmentBytes / 2 && isWorthCopying(freedBytes, copiedBytes);
-      // A segment whose end is lost goes with the next.
-      if (lengths && (hasExpiredMessages || isLargeEnough)) count = at + 1;
+      const liveBytes = (await timers.pendingBytesIn(segment)) + transactions.bytesBetween(offset, seal!.end);
+      plan.add(segment, { verdict, liveBytes, hasEnd: lengths !== undefined });
     }
-    this.#holder = holder ?? (count === 0 && copiedBytes > 0 ? HELD_BY_TIMERS : undefined);
-    // A trim takes a replica round, so segments with nothing to copy go with the next, or fast producers would outrun it.
-    return sealed
-      .slice(0, count)
-      .filter(
-        (segment, at) => at === count - 1 || withCopies.has(segment) || withCopies.has(sealed[at + 1]!),
-      );
+    this.#holder = holder ?? (plan.isHeldByCopies ? HELD_BY_TIMERS : undefined);
+    return plan.trims();
   }
 
   #explainHolding(lengths: QueueLengths | undefined): string | undefined {
@@ -115,18 +114,12 @@ export class Retention {
     await timers.carryForward(segment);
     await transactions.carryForward(offset);
     if (!lengths) return;
-    if (!journal.state.segments.some((later) => later.hasSnapshot && later.offset >= offset))
-      journal.snapshot();
-    const before = new Map(journal.state.groups.values().map(({ name, expired }) => [name, expired]));
-    journal.record({ kind: 'trim', offset, lengths });
-    this.#warnOfLosses(before);
+    if (!hasSnapshotFrom(journal.state, offset)) journal.snapshot();
+    this.#warnOfLosses(logTrim(journal, offset, lengths));
     await journal.acknowledged();
   }
 
-  #warnOfLosses(before: ReadonlyMap<string, number>): void {
-    const losers = [...this.#parts.journal.state.groups.values()].filter(
-      ({ name, expired }) => expired > before.get(name)!,
-    );
+  #warnOfLosses(losers: readonly Group[]): void {
     if (losers.length === 0 || this.#parts.clock.monotonicMs() - this.#warnedAtMs < WARNING_INTERVAL_MS)
       return;
     this.#warnedAtMs = this.#parts.clock.monotonicMs();

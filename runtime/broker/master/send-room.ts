@@ -1,5 +1,8 @@
-import type { MasterParts } from './master-parts.ts';
-import { FillLimit, fits, measureSpace } from './space.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import { FillLimit, fits, measureSpace } from '../features/space.ts';
+import type { VolumeUse } from '../features/space.ts';
+import type { Clock } from '../model/clock.ts';
+import type { LogJournal } from './log-journal.ts';
 
 /** With less room than this, hardly any send is taken. */
 const SMALL_SEND_BYTES = 4096;
@@ -7,21 +10,28 @@ const SMALL_SEND_BYTES = 4096;
 const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
 const REFUSAL_MEMORY_MS = 60_000;
 
-/** Whether the log has room for sends. A small send that still fits does not make a full log healthy. */
+interface Dependencies {
+  readonly journal: LogJournal;
+  readonly store: VolumeUse;
+  readonly clock: Clock;
+  readonly settings: () => BrokerSettings;
+}
+
+/** Tells whether the log has room for sends. A small send that still fits does not make a full log healthy. */
 export class SendRoom {
-  readonly #parts: MasterParts;
+  readonly #parts: Dependencies;
   #refused = { bytes: 0, untilMs: 0 };
 
-  constructor(parts: MasterParts) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
   }
 
-  /** Why a send of this size is refused, if it is. */
+  /** Says why a send of this size is refused, if it is. */
   check(bytes: number): string | undefined {
     const { journal, store, settings } = this.#parts;
     const cause = journal.findNoRoom('send', bytes);
     if (!cause) return undefined;
-    // One that would not fit in an empty log says nothing of how full this one is.
+    // A send that would not fit in an empty log says nothing of how full this one is.
     if (fits({ ...measureSpace(store, settings().storage), usedBytes: 0 }, FillLimit.send, bytes))
       this.#refused = {
         bytes: Math.max(bytes, this.#refusedBytes()),

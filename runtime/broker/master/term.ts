@@ -13,6 +13,7 @@ import { Reconciler } from './reconciler.ts';
 import { compileFilter } from '../filter/filters.ts';
 import { Groups } from './groups.ts';
 import { LogJournal } from './log-journal.ts';
+import { logClockStep, mendFutureTimes } from '../features/clock-steps.ts';
 import { Locks } from '../features/locks.ts';
 import type { BrokerParts, Handlers, MasterParts } from './master-parts.ts';
 import { Offsets } from './offsets.ts';
@@ -43,6 +44,7 @@ export class Term {
 
   constructor(broker: BrokerParts) {
     const base: MasterParts = { ...broker, journal: new LogJournal(broker), rates: new Rates(broker.clock) };
+    mendFutureTimes(base.journal, base.clock.wallMs());
     const clients = new Clients(base);
     const groups = new Groups({ ...base, clients });
     const offsets = new Offsets(base);
@@ -121,6 +123,10 @@ export class Term {
   disconnect(connection: ClientConnection): void {
     this.#parts.groups.disconnect(connection);
     this.#parts.clients.remove(connection);
+  }
+
+  clockStepped(stepMs: number): void {
+    logClockStep(this.#parts.journal, stepMs, this.#parts.clock.wallMs());
   }
 
   tick(): void {

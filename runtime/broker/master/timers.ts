@@ -1,58 +1,58 @@
-import TinyQueue from 'tinyqueue';
 import { toProblem } from '../../control/report.ts';
-import { compareDeferrals, copyMessage } from '../model/message-record.ts';
-import type { Deferral, Message, Placement } from '../model/message-record.ts';
-import { compareTimers, earliestTimers, timersIn } from '../store/pending-timers.ts';
-import type { Timer } from '../store/pending-timers.ts';
-import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
-import { takeUpTo } from '../store/read-extents.ts';
-import type { AppendedQueue, Segment } from '../model/shard-state.ts';
-import { RecordType } from '../model/record.ts';
+import type { Problem } from '../../control/report.ts';
+import type { StageTimes } from '../../metrics/stages.ts';
+import { NEAR_TIMERS, NearTimers, TIMER_BATCH } from '../features/near-timers.ts';
+import { carryTimerForward, dueTimeOf, releaseTimer } from '../features/timers.ts';
+import type { ShardClock, Timeout } from '../model/clock.ts';
+import { copyMessage } from '../model/message-record.ts';
+import type { Message, Placement } from '../model/message-record.ts';
+import type { Segment } from '../model/shard-state.ts';
 import { isLost } from '../storage/repairs.ts';
-import type { Timeout } from '../model/clock.ts';
+import { takeUpTo } from '../store/read-extents.ts';
+import type { ShardStore, Timer } from '../store/shard-store.ts';
 import { BackgroundTask } from './background-task.ts';
-import type { MasterParts } from './master-parts.ts';
+import type { LogJournal } from './log-journal.ts';
 
-/** About this many of the earliest timers are in memory. The rest are only in the segments' indexes. */
-const NEAR_TIMERS = 16_384;
-const BATCH = { count: 512, bytes: 1024 * 1024 };
-/** Ticks come more often than this. */
-const LONGEST_SLEEP_MS = 1000;
-const NEVER: Deferral = { id: Infinity, dueMs: Infinity };
+/** Ticks come more often than this, so a later timer needs no alarm yet. */
+const LONGEST_ALARM_MS = 1000;
 
-/** Delivers delayed messages in the order of their times. */
+interface Dependencies {
+  readonly journal: LogJournal;
+  readonly store: ShardStore;
+  readonly replica: { readonly writable: boolean };
+  readonly clock: ShardClock;
+  readonly stages: StageTimes;
+  readonly warn: (problem: Problem) => void;
+}
+
+/** Reads delayed messages as they come due, and has them released in the order of their times. */
 export class Timers {
-  readonly #parts: MasterParts;
+  readonly #parts: Dependencies;
   readonly #task: BackgroundTask;
-  #near = new TinyQueue<Timer>([], compareTimers);
-  /** `near` has every pending timer up to this one. Undefined, it has to be filled again. */
-  #horizon: Deferral | undefined;
-  /** No new timer may come before the last that was taken for delivery. */
-  #floorMs: number;
+  readonly #near = new NearTimers();
   #alarm: Timeout | undefined;
-  /** When the earliest undelivered timer is due. Unlike `near`, it outlasts a delivery that fails. */
-  #earliestDueMs = Infinity;
+  /** The earliest undelivered timer. It is still known after a delivery has failed. */
+  #earliest: Timer | undefined;
 
-  constructor(parts: MasterParts) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
-    this.#floorMs = parts.journal.state.lastTimer.dueMs;
     this.#task = new BackgroundTask(parts, 'delivering timers', () => this.#deliverDue());
   }
 
   /** How long the earliest undelivered timer has been due. */
   get overdueMs(): number {
-    return Math.max(0, this.#parts.clock.wallMs() - this.#earliestDueMs);
+    return Math.max(0, -this.#timeUntil(this.#earliest));
   }
 
-  /** Returns its log offset. */
-  add(message: Message, queue: AppendedQueue, dueMs: number): number {
-    return this.#store(message, queue, this.#parts.clock.wallMs(), {
-      dueMs: Math.max(dueMs, this.#floorMs),
-    });
+  /** Must be called for each timer record that is appended. */
+  noteStored(timer: Timer): void {
+    if (timer.dueMs < (this.#earliest?.dueMs ?? Infinity)) this.#earliest = timer;
+    this.#near.add(timer);
+    if (this.#near.needsFilling || this.#near.first === timer) this.#task.request();
   }
 
   tick(): void {
-    if (this.#parts.journal.state.pendingTimers > 0 || this.#earliestDueMs < Infinity) this.#task.request();
+    if (this.#parts.journal.state.pendingTimers > 0 || this.#earliest) this.#task.request();
   }
 
   end(): void {
@@ -60,12 +60,9 @@ export class Timers {
   }
 
   async pendingBytesIn(segment: Segment): Promise<number> {
+    const { store, journal } = this.#parts;
     let bytes = 0;
-    for await (const timers of timersIn(
-      this.#parts.store.indexes,
-      segment,
-      this.#parts.journal.state.lastTimer,
-    ))
+    for await (const timers of store.reader.timersIn(segment, journal.state.lastTimer))
       for (const { size } of timers) bytes += size;
     return bytes;
   }
@@ -73,154 +70,83 @@ export class Timers {
   /** Copies a segment's pending timers to the end of the log. */
   async carryForward(segment: Segment): Promise<void> {
     const { store, journal } = this.#parts;
-    for await (let timers of timersIn(store.indexes, segment, journal.state.lastTimer)) {
+    for await (let timers of store.reader.timersIn(segment, journal.state.lastTimer)) {
       while (timers.length > 0) {
-        const records = await this.#read(timers);
-        for (const [at, record] of records.entries()) {
-          const message = record && copyMessage(record);
-          if (message && compareDeferrals(timers[at]!, journal.state.lastTimer) > 0)
-            this.#store(message, { ...message, length: 0 }, message.storedAtMs, timers[at]!);
-        }
-        timers = timers.slice(records.length);
+        const messages = await this.#readSome(timers);
+        for (const [at, message] of messages.entries())
+          if (message) carryTimerForward(journal, timers[at]!, message);
+        timers = timers.slice(messages.length);
         await journal.acknowledged();
       }
     }
   }
 
-  #store(
-    message: Message,
-    queue: Omit<AppendedQueue, 'first'>,
-    storedAtMs: number,
-    deferral: Partial<Deferral> & { dueMs: number },
-  ): number {
-    const extent = this.#parts.journal.append(RecordType.timer, message, queue, storedAtMs, deferral);
-    this.noteStored({ id: deferral.id ?? extent.offset, dueMs: deferral.dueMs, ...extent });
-    return extent.offset;
-  }
-
-  /** Must be called for each timer record that is appended. */
-  noteStored(timer: Timer): void {
-    this.#earliestDueMs = Math.min(this.#earliestDueMs, timer.dueMs);
-    if (this.#horizon && compareDeferrals(timer, this.#horizon) <= 0) {
-      this.#near.push(timer);
-      if (this.#near.length > 2 * NEAR_TIMERS) this.#horizon = undefined;
-    }
-    if (!this.#horizon || this.#near.peek() === timer) this.#task.request();
-  }
-
   async #deliverDue(): Promise<void> {
+    const { clock } = this.#parts;
     try {
-      while (await this.#step());
+      while (this.#near.needsFilling ? await this.#fill() : await this.#deliverBatch());
     } catch (error) {
-      this.#horizon = undefined;
+      this.#near.forget();
       throw error;
     }
-    const waitMs = (this.#near.peek()?.dueMs ?? Infinity) - this.#parts.clock.wallMs();
+    const { first } = this.#near;
+    const waitMs = this.#timeUntil(first);
     this.#alarm?.cancel();
-    if (waitMs < LONGEST_SLEEP_MS && !this.#parts.journal.findNoRoom('move'))
-      this.#alarm = this.#parts.clock.after(Math.max(0, waitMs), () => this.#task.request());
+    // A timer that is kept waiting for another reason than its time is tried again by the next tick.
+    if (first && waitMs < LONGEST_ALARM_MS && this.#mayWrite() && !this.#isInDoubt(first))
+      this.#alarm = clock.after(Math.max(1, waitMs), () => this.#task.request());
+  }
+
+  async #fill(): Promise<true> {
+    const { journal, store } = this.#parts;
+    this.#near.beginFilling();
+    await journal.acknowledged();
+    this.#near.endFilling(await store.reader.earliestTimers(journal.state.lastTimer, NEAR_TIMERS));
+    return true;
   }
 
   /** Tells whether there may be more to do now. */
-  async #step(): Promise<boolean> {
-    const { journal, replica } = this.#parts;
-    if (!this.#horizon || (this.#near.length === 0 && this.#horizon !== NEVER))
-      return this.#fill().then(() => true);
-    this.#earliestDueMs = this.#near.peek()?.dueMs ?? Infinity;
-    if (journal.findNoRoom('move') || !replica.writable) return false;
-    let due = this.#takeDue();
-    if (due.length === 0) {
-      // It may have dropped second copies of timers that are delivered.
-      this.#earliestDueMs = this.#near.peek()?.dueMs ?? Infinity;
-      return false;
-    }
+  async #deliverBatch(): Promise<boolean> {
+    const { journal, clock, stages } = this.#parts;
+    const isDue = (timer: Timer): boolean => this.#timeUntil(timer) <= 0 && !this.#isInDoubt(timer);
+    let due = this.#mayWrite() ? this.#near.takeDue(journal.state.lastTimer, isDue) : [];
+    this.#earliest = due[0] ?? this.#near.first;
+    if (due.length === 0) return false;
     while (due.length > 0) {
-      const records = await this.#read(due);
-      for (const [at, record] of records.entries()) this.#release(due[at]!, record);
-      due = due.slice(records.length);
+      const messages = await this.#readSome(due);
+      const nowMs = clock.wallMs();
+      // To release a timer is to pass all earlier ones for good, so one that came during the read has to go first.
+      if (!this.#near.isNext(due.at(-1)!)) return (this.#near.forget(), true);
+      for (const [at, message] of messages.entries())
+        if (releaseTimer(journal, due[at]!, message, nowMs))
+          stages.timerLateness.record(Math.max(0, nowMs - dueTimeOf(journal.state, due[at]!)));
+      due = due.slice(messages.length);
     }
     await journal.acknowledged();
     return true;
   }
 
-  /** Timers that are stored meanwhile join `near` directly, and a timer that is there twice is taken once. */
-  async #fill(): Promise<void> {
-    const { journal, store } = this.#parts;
-    const near = new TinyQueue<Timer>([], compareTimers);
-    [this.#near, this.#horizon] = [near, NEVER];
-    await journal.acknowledged();
-    const earliest = await earliestTimers(
-      store.indexes,
-      store.state.segments,
-      journal.state.lastTimer,
-      NEAR_TIMERS,
-    );
-    const all = [...earliest, ...near.data].sort(compareTimers);
-    if (!this.#horizon) return;
-    const horizon = all.length < NEAR_TIMERS ? NEVER : all[NEAR_TIMERS - 1]!;
-    this.#near = new TinyQueue(
-      all.filter((timer) => compareDeferrals(timer, horizon) <= 0),
-      compareTimers,
-    );
-    this.#horizon = horizon;
+  #mayWrite(): boolean {
+    return this.#parts.replica.writable && !this.#parts.journal.findNoRoom('move');
   }
 
-  #takeDue(): Timer[] {
-    const nowMs = this.#parts.clock.wallMs();
-    const due: Timer[] = [];
-    for (
-      let bytes = 0;
-      due.length < BATCH.count && bytes < BATCH.bytes && (this.#near.peek()?.dueMs ?? Infinity) <= nowMs;
-    ) {
-      const timer = this.#near.pop()!;
-      if (compareDeferrals(timer, due.at(-1) ?? this.#parts.journal.state.lastTimer) <= 0) continue;
-      due.push(timer);
-      bytes += timer.size;
-      this.#floorMs = Math.max(this.#floorMs, timer.dueMs);
-    }
-    return due;
+  #timeUntil(timer: Timer | undefined): number {
+    return timer ? dueTimeOf(this.#parts.journal.state, timer) - this.#parts.clock.wallMs() : Infinity;
   }
 
-  #release({ id, dueMs }: Timer, record: Buffer | undefined): void {
-    const { journal, stages } = this.#parts;
-    const nowMs = this.#parts.clock.wallMs();
-    const message = record && copyMessage(record);
-    // Its topic may have been deleted.
-    const topic = message && journal.state.topicsById.get(message.topicId);
-    const queue = message && topic?.queues[message.queueId];
-    if (!message || !topic || !queue) return journal.record({ kind: 'timerDropped', id, dueMs });
-    const properties = releasedProperties(message, topic.name, dueMs, nowMs);
-    journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
-    stages.timerLateness.record(Math.max(0, nowMs - dueMs));
+  #isInDoubt(timer: Timer): boolean {
+    return this.#parts.clock.isDueInDoubt(dueTimeOf(this.#parts.journal.state, timer));
   }
 
-  /** The records of some of the first timers. One that no replica has is undefined: it must not hold up the rest. */
-  async #read(timers: readonly Timer[]): Promise<(Buffer | undefined)[]> {
+  /** Reads the first few messages. One that no replica has is undefined, so that it does not hold up the rest. */
+  async #readSome(timers: readonly Timer[]): Promise<((Message & Placement) | undefined)[]> {
     try {
-      return (await this.#parts.store.reader.read(takeUpTo(timers, BATCH.bytes))).map(({ bytes }) => bytes);
+      const records = await this.#parts.store.reader.read(takeUpTo(timers, TIMER_BATCH.bytes));
+      return records.map(({ bytes }) => copyMessage(bytes));
     } catch (error) {
       if (!isLost(error)) throw error;
       this.#parts.warn(toProblem('MessageLost', `a delayed message is dropped: ${error.message}`));
       return [undefined];
     }
   }
-}
-
-/** With those that RocketMQ gives a message which it has held back. */
-function releasedProperties(
-  { properties, queueId, storedAtMs }: Message & Placement,
-  topic: string,
-  dueMs: number,
-  nowMs: number,
-): string {
-  const hasLevel = Number(findProperty(properties, Property.delayLevel)) > 0;
-  return withOptionalProperties(properties, {
-    [Property.realTopic]: topic,
-    [Property.realQueueId]: String(queueId),
-    ...(!hasLevel && {
-      [Property.timerDueMs]: String(dueMs),
-      [Property.timerStoredMs]: String(storedAtMs),
-      [Property.timerReleasedMs]: String(nowMs),
-    }),
-  });
 }

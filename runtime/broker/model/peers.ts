@@ -1,4 +1,6 @@
 import type { Address } from '../../control/settings.ts';
+import type { ClockReading } from '../../control/wall-clock.ts';
+import type { SharedTime } from './clock.ts';
 import type { Answer, CallRequest, Reply, Request } from './messages.ts';
 import type { TopicSettings } from './shard-state.ts';
 
@@ -13,6 +15,11 @@ interface Questions {
   topics: [{ readonly version: number }, TopicTable];
   /** A single call with no connection, for the master of the shard that is asked. */
   call: [SingleCall, Answer];
+  /** A replica and its master compare clocks. Release 0.1 takes this for `topics`, so its answer has neither field. */
+  clock: [
+    { readonly memberName: string; readonly reading: ClockReading },
+    { readonly reading?: ClockReading; readonly shared?: SharedTime },
+  ];
 }
 
 interface SingleCall extends Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard'> {

@@ -1,5 +1,4 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import type { Store } from '../store/store.ts';
 
 const MIB = 1024 * 1024;
 const MAX_SEGMENT_BYTES = 64 * MIB;
@@ -10,7 +9,7 @@ const SEGMENTS_PER_VOLUME = 64;
 /** The share of the capacity up to which each kind of write is taken. Trims and bookkeeping have the rest. */
 export const FillLimit = {
   send: 0.9,
-  /** Timers that come due, retries and commits: messages that the broker has taken already. */
+  /** This is for messages that the broker has taken already: timers that come due, retries and commits. */
   move: 0.95,
 } as const;
 
@@ -24,8 +23,15 @@ export function reserveBytesFor(sizeBytes: number): number {
   return Math.floor(Math.min(8 * MIB, sizeBytes / 50));
 }
 
+/** What a store knows of its volume. */
+export interface VolumeUse {
+  readonly usedBytes: number;
+  readonly freeBytes: number;
+  readonly volume: { readonly reserveBytes: number };
+}
+
 /** The volume's reserve is not for messages. */
-export function measureSpace(store: Store, { sizeBytes }: BrokerSettings['storage']): Space {
+export function measureSpace(store: VolumeUse, { sizeBytes }: BrokerSettings['storage']): Space {
   const { usedBytes, freeBytes, volume } = store;
   return {
     usedBytes,
