@@ -122,7 +122,8 @@ const ResourceList = z.strictObject({
   'ephemeral-storage': Bytes.optional().describe('Scratch space and logs on the node.'),
 });
 
-const TuningMode = z.enum(['Auto', 'Recommend', 'Disabled']);
+export const TuningMode = z.enum(['Auto', 'Recommend', 'Disabled']);
+export type TuningMode = z.infer<typeof TuningMode>;
 
 /** These spec fields describe the pods, and both kinds of cluster have them. */
 export const podFields = {

@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { ReadMessages } from '../../runtime/control/messages.ts';
 import { findCondition } from '../api/status.ts';
 import { UserError } from '../platform/errors.ts';
-import type { CommandLine } from './command-line.ts';
+import type { CommandChannel } from './command-channel.ts';
 import { confirm } from './confirm.ts';
 import { type Attempt, judgeDrill } from './drill-report.ts';
 import { Members } from './members.ts';
@@ -34,13 +34,13 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
   await confirm(`End the process of ${master.name}, the master of ${shard.name}, as a crash would?`, options);
 
   const topic = `sluice-drill-${randomBytes(4).toString('hex')}`;
-  using line = await members.connect(witness);
+  using channel = await members.connect(witness);
   using toMaster = await members.connect(master);
-  await line.command({ name: 'scratchTopic', topic, exists: true });
+  await channel.command({ name: 'scratchTopic', topic, exists: true });
   try {
     warn(`sending to ${topic}, and crashing ${master.name}`);
-    const attempts = await sendThroughCrash(line, topic, () => toMaster.command({ name: 'crash' }));
-    const report = judgeDrill(attempts, await readNumbers(line, topic));
+    const attempts = await sendThroughCrash(channel, topic, () => toMaster.command({ name: 'crash' }));
+    const report = judgeDrill(attempts, await readNumbers(channel, topic));
     await members.waitUntil('the new master', OUTAGE_LIMIT_MS, () => {
       const now = members.shard(shard.name);
       return now.epoch > shard.epoch && now.master !== undefined;
@@ -56,7 +56,7 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
     );
     if (report.lost > 0) throw new UserError(`${report.lost} acknowledged messages were lost`);
   } finally {
-    await line
+    await channel
       .command({ name: 'scratchTopic', topic, exists: false })
       .catch(() => warn(`the topic ${topic} is left; mqadmin deleteTopic removes it`));
   }
@@ -64,7 +64,7 @@ export async function drill(name: string, options: DrillOptions): Promise<void> 
 
 /** Sends one message at a time and repeats each until it is acknowledged, as an ordered producer does. */
 async function sendThroughCrash(
-  line: CommandLine,
+  channel: CommandChannel,
   topic: string,
   crash: () => Promise<unknown>,
 ): Promise<Attempt[]> {
@@ -74,7 +74,7 @@ async function sendThroughCrash(
   for (let number = 0, lastMs = performance.now(); number < lastNumber;) {
     if (interrupted.aborted) throw new UserError('the drill was interrupted');
     const bodiesBase64 = [btoa(String(number))];
-    const failure = await line
+    const failure = await channel
       .command({ name: 'send', topic, queueId: 0, bodiesBase64, properties: {} })
       .then(
         () => undefined,
@@ -94,10 +94,10 @@ async function sendThroughCrash(
   return attempts;
 }
 
-async function readNumbers(line: CommandLine, topic: string): Promise<number[]> {
+async function readNumbers(channel: CommandChannel, topic: string): Promise<number[]> {
   const numbers: number[] = [];
   for (;;) {
-    const answer = await line.command({
+    const answer = await channel.command({
       name: 'read',
       topic,
       offsets: [numbers.length],

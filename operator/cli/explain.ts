@@ -19,7 +19,7 @@ export async function explain(name: string, options: ReadOptions): Promise<void>
     [
       `${titleOf(members.resource)}, over the last ${duration(found.windowMs)}`,
       ...[drawStages, drawMethods, drawSlowCalls, drawReplacements, drawQueues].map((draw) => draw(found)),
-      stateCauses(found, tuning),
+      stateCauses(found, tuning, members.tuningMode),
     ]
       .filter(Boolean)
       .join('\n\n'),

@@ -1,3 +1,4 @@
+import type { TuningMode } from '../api/common.ts';
 import type { TuningStatus } from '../api/status.ts';
 import type { Explanation } from '../tuning/explain.ts';
 import { duration, mean, mebibytes, percent } from '../tuning/figures.ts';
@@ -125,6 +126,7 @@ function distinct(findings: Explanation['findings']): Explanation['findings'] {
 export function stateCauses(
   { findings, troubles, doubts }: ClusterExplanation,
   tuning: TuningStatus | undefined,
+  mode: TuningMode,
 ): string {
   const [first, ...others] = distinct(findings);
   const lines = troubles.map((trouble) => `Trouble: ${trouble}`);
@@ -133,11 +135,10 @@ export function stateCauses(
   lines.push(...others.slice(0, SHOWN_FINDINGS).map(({ evidence }) => `Also:  ${evidence}.`));
   lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`));
   const last = tuning?.changes?.at(-1);
-  const isAdvice = tuning?.reason.startsWith('spec.tuning.mode');
   const action = last
     ? `${last.message} (${duration(Math.max(0, Date.now() - Date.parse(last.time)))} ago)`
     : 'It has changed nothing.';
-  if (tuning) lines.push(`Tuner: ${isAdvice ? tuning.reason : action}`);
+  if (tuning) lines.push(`Tuner: ${mode === 'Auto' ? action : tuning.reason}`);
   if (tuning?.pinned)
     lines.push(`Pinned: ${tuning.pinned.join(', ')}; sluice resize --auto gives them back to the tuner.`);
   return lines.join('\n');

@@ -3,23 +3,25 @@ import { setTimeout } from 'node:timers/promises';
 import type { Command } from '../../runtime/control/messages.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { ReplicaStatus } from '../../runtime/control/shard.ts';
+import type { TuningMode } from '../api/common.ts';
 import { isDeclaration } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { BrokerClusterStatus, ClusterStatus, MemberStatus, ShardStatus } from '../api/status.ts';
+import { validStored } from '../api/validate.ts';
 import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
 import { internalTlsName } from '../controllers/context.ts';
 import { discardVolume, pathIn, readFolder } from '../local/data-dir.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import { groupOfMember, ordinalOf } from '../platform/identity.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
-import { CommandLine } from './command-line.ts';
+import { CommandChannel } from './command-channel.ts';
 import { reportProgress, titleOf } from './output.ts';
 import { findResources, type PlaceOptions } from './resources.ts';
 
 const POLL_MS = 200;
 
 /** This holds what a command must do differently on each platform to reach members. */
-interface Way {
+interface MemberAccess {
   readonly certificates: Files | undefined;
   tunnel?(member: string): Promise<Duplex>;
   /** If a platform has no `replace`, a member is restarted by asking it to exit. */
@@ -32,7 +34,7 @@ interface Way {
 export class Members {
   resource: StoredResource;
   readonly #options: PlaceOptions;
-  readonly #way: Way;
+  readonly #access: MemberAccess;
   readonly #identity: OperatorIdentity;
 
   static async find(name: string, options: PlaceOptions, kind?: Cluster['kind']): Promise<Members> {
@@ -51,7 +53,7 @@ export class Members {
 
   static async of(resource: StoredResource, options: PlaceOptions): Promise<Members> {
     const { dataDir } = options;
-    const way =
+    const access =
       dataDir === undefined
         ? await throughKubernetes(resource, options).catch(failPlainly)
         : {
@@ -59,20 +61,24 @@ export class Members {
             discard: (member: string, pid?: number) =>
               discardVolume(pathIn(dataDir, resource, 'volumes', member), pid),
           };
-    return new Members(resource, options, way);
+    return new Members(resource, options, access);
   }
 
-  private constructor(resource: StoredResource, options: PlaceOptions, way: Way) {
-    if (!way.certificates)
+  private constructor(resource: StoredResource, options: PlaceOptions, access: MemberAccess) {
+    if (!access.certificates)
       throw new UserError(`${titleOf(resource)} has no members yet; sluice status says why`);
     this.resource = resource;
     this.#options = options;
-    this.#way = way;
-    this.#identity = operatorIdentity({ data: way.certificates, location: internalTlsName(resource) });
+    this.#access = access;
+    this.#identity = operatorIdentity({ data: access.certificates, location: internalTlsName(resource) });
   }
 
   get status(): Partial<ClusterStatus> {
     return this.resource.status ?? {};
+  }
+
+  get tuningMode(): TuningMode {
+    return validStored(this.resource.kind as Cluster['kind'], this.resource)?.spec.tuning.mode ?? 'Auto';
   }
 
   /** Returns the members that the operator can reach, with the ready ones first. */
@@ -118,17 +124,17 @@ export class Members {
   }
 
   discard(member: string, pid: number | undefined): Promise<void> {
-    return this.#way.discard(member, pid).catch(failPlainly);
+    return this.#access.discard(member, pid).catch(failPlainly);
   }
 
   async command(member: MemberStatus, command: Command, timeoutMs?: number): Promise<unknown> {
-    using line = await this.connect(member);
-    return await line.command(command, timeoutMs);
+    using channel = await this.connect(member);
+    return await channel.command(command, timeoutMs);
   }
 
-  async connect({ name, control }: MemberStatus): Promise<CommandLine> {
-    const tunnel = await this.#way.tunnel?.(name).catch(failPlainly);
-    return CommandLine.open(name, `wss://${control}`, this.#identity, tunnel);
+  async connect({ name, control }: MemberStatus): Promise<CommandChannel> {
+    const tunnel = await this.#access.tunnel?.(name).catch(failPlainly);
+    return CommandChannel.open(name, `wss://${control}`, this.#identity, tunnel);
   }
 
   async refresh(): Promise<void> {
@@ -137,7 +143,8 @@ export class Members {
   }
 
   async restart(member: MemberStatus): Promise<void> {
-    await (this.#way.replace?.(member.name).catch(failPlainly) ?? this.command(member, { name: 'restart' }));
+    await (this.#access.replace?.(member.name).catch(failPlainly) ??
+      this.command(member, { name: 'restart' }));
   }
 
   /** Reads the resource until its status satisfies `isDone`. */
@@ -154,7 +161,7 @@ export class Members {
   }
 }
 
-async function throughKubernetes(resource: StoredResource, options: PlaceOptions): Promise<Way> {
+async function throughKubernetes(resource: StoredResource, options: PlaceOptions): Promise<MemberAccess> {
   const { connect } = await import('../kubernetes/reader.ts');
   const { readSecret } = await import('../kubernetes/secrets.ts');
   const { claimName } = await import('../kubernetes/objects/workloads.ts');

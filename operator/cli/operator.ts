@@ -7,7 +7,7 @@ import { type Logger, pino } from 'pino';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { registerOperatorMetrics } from '../controllers/operator-metrics.ts';
 import { Operator } from '../controllers/operator.ts';
-import { markUnattended } from '../controllers/unattended.ts';
+import { markStatusesStale } from '../controllers/stale-status.ts';
 import { ApiClient } from '../kubernetes/api-client.ts';
 import { loadKubeConfig } from '../kubernetes/kubeconfig.ts';
 import { LeaderElection, LEASE_NAME } from '../kubernetes/leader-election.ts';
@@ -77,7 +77,7 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
 async function handOver(election: LeaderElection, platform: Platform, logger: Logger): Promise<void> {
   if (!(await election.offer(SUCCESSOR_WAIT_MS))) return;
   logger.warn('no operator takes over; setting every condition to Unknown');
-  const failures = await markUnattended(platform, 'the last operator has stopped');
+  const failures = await markStatusesStale(platform, 'the last operator has stopped');
   if (failures.length > 0)
     logger.warn({ count: failures.length, error: messageOf(failures[0]) }, 'some statuses stay as they were');
 }

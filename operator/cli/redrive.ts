@@ -14,11 +14,11 @@ export async function redrive(name: string, group: string, options: RedriveOptio
   const limit = options.dryRun ? 0 : (options.count ?? Number.MAX_SAFE_INTEGER);
   let [redriven, left, exists] = [0, 0, false];
   for (const shard of members.shards) {
-    using line = await members.connect(members.masterOf(shard.name));
+    using channel = await members.connect(members.masterOf(shard.name));
     let step: Redriven | null = null;
     do {
       const command: Command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven };
-      step = Redriven.nullable().parse(await line.command(command));
+      step = Redriven.nullable().parse(await channel.command(command));
       redriven += step?.count ?? 0;
     } while (step && step.left > 0 && redriven < limit);
     left += step?.left ?? 0;

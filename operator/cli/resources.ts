@@ -23,8 +23,8 @@ export async function findResources(
   const choose = (all: StoredResource[]): StoredResource[] => (name === undefined ? all : select(all, name));
   if (options.dataDir !== undefined) return choose(await listLocal(options.dataDir, options.namespace));
   const { listResources } = await import('../kubernetes/reader.ts');
-  const { discountStale } = await import('./staleness.ts');
-  return discountStale(choose(await listResources(options)), options);
+  const { markStale } = await import('./staleness.ts');
+  return markStale(choose(await listResources(options)), options);
 }
 
 function select(resources: readonly StoredResource[], reference: string): StoredResource[] {

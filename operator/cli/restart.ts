@@ -25,9 +25,9 @@ export async function restart(name: string, options: PlaceOptions): Promise<void
       const now = members.status.members ?? [];
       const serving = now.filter((other) => other.ready && !isSameRun(other)).length;
       // A broker's member must be back in sync first. An RpcCluster that was Stalled before the restart may stay so.
-      const isSettled = members.resource.kind === 'RpcCluster' || isReady();
+      const hasRecovered = members.resource.kind === 'RpcCluster' || isReady();
       return (
-        isSettled &&
+        hasRecovered &&
         !now.some((other) => other.ready && isSameRun(other)) &&
         serving >= readyBefore + Number(!member.ready)
       );

@@ -33,11 +33,11 @@ export async function send(
   const shard = members.shard(
     options.shard ?? String(Math.floor(Math.random() * members.shards.length)),
   ).name;
-  using line = await members.connect(members.masterOf(shard));
+  using channel = await members.connect(members.masterOf(shard));
   const input = body === undefined || body === '-' ? process.stdin : Readable.from([Buffer.from(body)]);
   for await (const bodies of readBodies(input, options.lines === true)) {
     const bodiesBase64 = bodies.map((bytes) => bytes.toString('base64'));
-    const answer = await line.command({
+    const answer = await channel.command({
       name: 'send',
       topic,
       queueId: options.queue ?? -1,

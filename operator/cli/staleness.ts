@@ -1,5 +1,5 @@
-import { toUnattended } from '../controllers/unattended.ts';
-import { type Attendance, checkLease } from '../kubernetes/lease-check.ts';
+import { toStale } from '../controllers/stale-status.ts';
+import { type LeaseState, checkLease } from '../kubernetes/lease-check.ts';
 import { LEASE_NAME } from '../kubernetes/leader-election.ts';
 import { connect, type Scope } from '../kubernetes/reader.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
@@ -10,13 +10,13 @@ import { warn } from './output.ts';
 const USUAL_NAMESPACE = 'sluice-system';
 
 /** Each namespace's Lease is checked once, so that a command that polls does not repeat its warning. */
-const checks = new Map<string, Promise<Attendance>>();
+const checks = new Map<string, Promise<LeaseState>>();
 
 /**
  * Shows conditions as Unknown, with a warning, if no operator runs. An operator that was killed leaves its last ones
  * behind.
  */
-export function discountStale(resources: readonly StoredResource[], scope: Scope): Promise<StoredResource[]> {
+export function markStale(resources: readonly StoredResource[], scope: Scope): Promise<StoredResource[]> {
   return Promise.all(
     resources.map(async (resource) => {
       const { status } = resource;
@@ -26,12 +26,12 @@ export function discountStale(resources: readonly StoredResource[], scope: Scope
       const found = await checks.get(key)!;
       if (found.kind !== 'absent') return resource;
       const since = new Date(found.since ?? Date.now());
-      return { ...resource, status: toUnattended(status, 'no operator holds the lease', since) };
+      return { ...resource, status: toStale(status, 'no operator holds the lease', since) };
     }),
   );
 }
 
-async function check(named: string | undefined, scope: Scope): Promise<Attendance> {
+async function check(named: string | undefined, scope: Scope): Promise<LeaseState> {
   const namespace = named ?? USUAL_NAMESPACE;
   const lease = `the Lease ${LEASE_NAME} in ${namespace}`;
   const found = await checkLease(connect(scope).client, namespace).catch((error: unknown) => {

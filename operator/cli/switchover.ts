@@ -16,11 +16,11 @@ export async function switchover(name: string, options: SwitchoverOptions): Prom
   const members = await Members.find(name, options, 'BrokerCluster');
   const { name: shard, master, inSync, epoch } = members.shard(options.shard ?? (to && groupOfMember(to)));
   if (to !== undefined && to === master) return say(`${to} is already the master of ${shard}`);
-  const heirs = inSync.filter((member) => member !== master);
-  if (heirs.length === 0)
+  const candidates = inSync.filter((member) => member !== master);
+  if (candidates.length === 0)
     throw new UserError(`${shard} has no other member in sync, so nothing can take over`);
-  if (to !== undefined && !heirs.includes(to))
-    throw new UserError(`--to: the members that can take over are ${heirs.join(', ')}`);
+  if (to !== undefined && !candidates.includes(to))
+    throw new UserError(`--to: the members that can take over are ${candidates.join(', ')}`);
 
   await members.command(members.masterOf(shard), { name: 'stepDown', to, isLeaving: false });
   await members.waitUntil(`a new master of ${shard}`, LIMIT_MS, () => {

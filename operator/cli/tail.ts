@@ -6,7 +6,7 @@ import { decompressBody } from '../../runtime/control/compression.ts';
 import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
 import { type ReadMessage, ReadMessages } from '../../runtime/control/messages.ts';
 import { UserError } from '../platform/errors.ts';
-import type { CommandLine } from './command-line.ts';
+import type { CommandChannel } from './command-channel.ts';
 import { Members } from './members.ts';
 import { encodeItem, type OutputOptions, say, warn } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
@@ -25,7 +25,7 @@ export interface TailOptions extends PlaceOptions, OutputOptions {
 
 interface Cursor {
   readonly shard: string;
-  line: CommandLine;
+  channel: CommandChannel;
   /** The offsets are null while the shard does not have the topic. */
   offsets: number[] | null;
 }
@@ -34,10 +34,10 @@ export async function tail(name: string, topic: string, options: TailOptions): P
   const at = readStart(options.from);
   const members = await Members.find(name, options, 'BrokerCluster');
   const cursors: Cursor[] = [];
-  using lines = new DisposableStack();
+  using channels = new DisposableStack();
   for (const { name: shard } of members.shards) {
-    const line = lines.use(await members.connect(members.masterOf(shard)));
-    cursors.push({ shard, line, offsets: await findPositions(line, topic, at) });
+    const channel = channels.use(await members.connect(members.masterOf(shard)));
+    cursors.push({ shard, channel, offsets: await findPositions(channel, topic, at) });
   }
   if (cursors.every(({ offsets }) => !offsets)) {
     if (!options.follow) throw new UserError(`the topic "${topic}" does not exist`);
@@ -49,7 +49,7 @@ export async function tail(name: string, topic: string, options: TailOptions): P
   const follow = async (cursor: Cursor): Promise<void> => {
     for (let failures = 0; !stop.signal.aborted;) {
       try {
-        if (failures > 0) cursor.line = lines.use(await reconnect(members, cursor));
+        if (failures > 0) cursor.channel = channels.use(await reconnect(members, cursor));
         const messages = await readSome(cursor, topic, options);
         if (!messages) return;
         const shown = messages.sort((a, b) => a.storedAtMs - b.storedAtMs).slice(0, left);
@@ -81,18 +81,18 @@ function readStart(text: string): 'First' | 'End' | number {
 }
 
 async function findPositions(
-  line: CommandLine,
+  channel: CommandChannel,
   topic: string,
   at: 'First' | 'End' | number,
 ): Promise<number[] | null> {
   return z
     .array(z.int())
     .nullable()
-    .parse(await line.command({ name: 'positions', topic, at }));
+    .parse(await channel.command({ name: 'positions', topic, at }));
 }
 
-async function reconnect(members: Members, { shard, line }: Cursor): Promise<CommandLine> {
-  line[Symbol.dispose]();
+async function reconnect(members: Members, { shard, channel }: Cursor): Promise<CommandChannel> {
+  channel[Symbol.dispose]();
   await members.refresh();
   return members.connect(members.masterOf(shard));
 }
@@ -103,15 +103,15 @@ async function readSome(
   topic: string,
   { tags, follow }: TailOptions,
 ): Promise<ReadMessage[] | undefined> {
-  const { line, offsets: before } = cursor;
+  const { channel, offsets: before } = cursor;
   if (!before) {
     if (!follow) return undefined;
     await setTimeout(WAIT_MS / 4);
-    cursor.offsets = await findPositions(line, topic, 'First');
+    cursor.offsets = await findPositions(channel, topic, 'First');
     return [];
   }
   const command = { name: 'read', topic, offsets: before, tags, waitMs: follow ? WAIT_MS : 0 } as const;
-  const { messages, offsets } = ReadMessages.parse(await line.command(command));
+  const { messages, offsets } = ReadMessages.parse(await channel.command(command));
   cursor.offsets = offsets;
   return follow || offsets.some((offset, at) => offset !== (before[at] ?? 0)) ? messages : undefined;
 }

@@ -46,7 +46,7 @@ async function draw(members: Members): Promise<string> {
     ...[drawMembers, drawMethods, drawStages, drawReplacements, drawQueues].map((drawPart) =>
       drawPart(found),
     ),
-    stateCauses(found, tuning),
+    stateCauses(found, tuning, members.tuningMode),
   ]
     .filter(Boolean)
     .join('\n\n');

@@ -1,5 +1,5 @@
 import { RESOURCE_KINDS } from '../api/kinds.ts';
-import { markUnattended } from '../controllers/unattended.ts';
+import { markStatusesStale } from '../controllers/stale-status.ts';
 import { ApiClient } from '../kubernetes/api-client.ts';
 import { loadKubeConfig } from '../kubernetes/kubeconfig.ts';
 import { writeStatus } from '../kubernetes/statuses.ts';
@@ -13,7 +13,7 @@ export async function afterUninstall(namespaces: readonly string[]): Promise<voi
     for (const namespace of namespaces.length > 0 ? namespaces : [undefined])
       for await (const { items } of client.list<StoredResource>({ kind, namespace }))
         resources.push(...items);
-  const failures = await markUnattended(
+  const failures = await markStatusesStale(
     {
       resources: (kind) => resources.filter((it) => it.kind === kind),
       writeStatus: async (resource, status) => {

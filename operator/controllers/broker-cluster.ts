@@ -8,7 +8,7 @@ import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
 import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
 import { keysSecretNameOf, readUsers } from './broker-users.ts';
-import { chooseOwners, findClaims, pendingDeletions } from './claims.ts';
+import { chooseOwners, findDeclarations, pendingDeletions } from './claims.ts';
 import { ensureCertificates } from './cluster-steps.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
@@ -62,7 +62,7 @@ export async function reconcileBrokerCluster(
 
   const { identity, tls } = await ensureCertificates(platform, cluster);
   const { shards, rejoins } = await placeShards(context, cluster, previous);
-  const owners = chooseOwners(cluster, findClaims(platform, cluster.metadata));
+  const owners = chooseOwners(cluster, findDeclarations(platform, cluster.metadata));
   const minInSync = minInSyncInForce(cluster, previous);
   const settings = brokerSettings(cluster, [...owners.values()], shards, minInSync);
   const reports = reportsOf(context, cluster);
@@ -82,7 +82,7 @@ export async function reconcileBrokerCluster(
   }));
   const live = context.goLive({ cluster, identity, groups });
 
-  const policies = await platform.fence(cluster, baseName(cluster));
+  const policies = await platform.applyNetworkPolicy(cluster, baseName(cluster));
   await platform.retain(cluster);
   const users = await reading;
   const keysSecretName = keysSecretNameOf(cluster);

@@ -8,13 +8,16 @@ import { StalledError } from '../platform/errors.ts';
 import type { Files, Platform } from '../platform/platform.ts';
 import { baseName } from './context.ts';
 
-export interface Wiring {
+export interface BrokerConnection {
   readonly link: BrokerLink;
   readonly secret: { readonly name: string; readonly data: Files };
 }
 
 /** Returns the address, certificate and keys with which pods reach `spec.broker`, once that broker has an address. */
-export async function wireBroker(platform: Platform, cluster: RpcCluster): Promise<Wiring | undefined> {
+export async function resolveBroker(
+  platform: Platform,
+  cluster: RpcCluster,
+): Promise<BrokerConnection | undefined> {
   const { broker: reference } = cluster.spec;
   const stored =
     reference &&

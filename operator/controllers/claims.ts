@@ -6,7 +6,7 @@ import { validStored } from '../api/validate.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 
 /** Returns every Topic and ConsumerGroup that names the cluster, including those that the cluster does not allow. */
-export function findClaims(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
+export function findDeclarations(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
   return DECLARATION_KINDS.flatMap((kind) =>
     platform.resources(kind).flatMap((stored) => {
       const claim = validStored(kind, stored);

@@ -12,7 +12,7 @@ import { validStored } from '../api/validate.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { idOf, keyOf } from '../platform/identity.ts';
 import type { Platform } from '../platform/platform.ts';
-import { chooseOwners, findClaims, isAllowed, subjectOf, subjectText } from './claims.ts';
+import { chooseOwners, findDeclarations, isAllowed, subjectOf, subjectText } from './claims.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import type { Context, Outcome } from './context.ts';
 import { takesSends } from './shard-writes.ts';
@@ -45,7 +45,7 @@ export function reconcileDeclaration(context: Context, claim: Declaration): Outc
     const message = `add ${claim.metadata.namespace} to spec.allowedNamespaces of the BrokerCluster ${key.name} in ${key.namespace}`;
     return { verdict: stalled('NamespaceNotAllowed', message), details: {} };
   }
-  const rivals = findClaims(platform, key).filter((it) => declaredName(it) === name);
+  const rivals = findDeclarations(platform, key).filter((it) => declaredName(it) === name);
   const owner = chooseOwners(cluster, rivals).get(subjectText(subjectOf(claim))) ?? claim;
   if (idOf(owner) !== idOf(claim)) {
     const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${name}; delete one of the two`;
@@ -66,7 +66,7 @@ function judgeOwner(
   const { verdict: listed, counts } = judge(claim, shards);
   const verdict = (live && listed.phase === 'Ready' && judgeShards(claim, live)) || listed;
   const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
-  const details = { name: declaredName(claim), ...settleCounts(counts, previous ?? {}, new Date()) };
+  const details = { name: declaredName(claim), ...throttleCounts(counts, previous ?? {}, new Date()) };
   const reports = masters.map((master) => master?.report?.broker);
   return { verdict: judgeMembers(platform, claim, reports, previous) ?? verdict, details };
 }
@@ -101,7 +101,7 @@ function judgeMembers(
   return reconciling(CONFLICT_REASON, message);
 }
 
-function settleCounts(
+function throttleCounts(
   fresh: Counts | undefined,
   previous: Partial<DeclarationStatus>,
   now: Date,

@@ -16,7 +16,7 @@ import { ready } from './verdict.ts';
 /**
  * Links to a running cluster for failover only. A standby does this too, because failover is safe without the Lease.
  */
-export async function watchOver(
+export async function watchForFailover(
   context: Context,
   cluster: Cluster,
   isStandby: boolean,
@@ -40,7 +40,7 @@ export async function watchOver(
 /** Reports the health of what runs in a paused cluster, whatever its spec asks for by now. */
 export async function reportPaused(context: Context, cluster: Cluster): Promise<Outcome> {
   const { platform } = context;
-  const live = await watchOver(context, cluster, false);
+  const live = await watchForFailover(context, cluster, false);
   const running = platform.groups(cluster);
   // The deletion policy must follow the spec even while the cluster is paused.
   if (live && cluster.kind === 'BrokerCluster')
@@ -48,7 +48,7 @@ export async function reportPaused(context: Context, cluster: Cluster): Promise<
   if (!live || running.length === 0)
     return { verdict: ready('Paused', 'spec.paused is set, and nothing runs') };
   // A pause must not keep a port open that the namespace's policies have closed since.
-  const isolation = noticeIsolation(cluster, await platform.fence(cluster, baseName(cluster)));
+  const isolation = noticeIsolation(cluster, await platform.applyNetworkPolicy(cluster, baseName(cluster)));
   const verdict = worstOf(
     running.map(({ name, replicas, ...state }) => {
       const group = { name, replicas, state, members: live.members().filter((it) => it.group === name) };

@@ -14,11 +14,11 @@ import { messageOf, StalledError } from '../platform/errors.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 import { reconcileBrokerCluster } from './broker-cluster.ts';
-import { deletionOf, findClaims } from './claims.ts';
+import { deletionOf, findDeclarations } from './claims.ts';
 import { refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
-import { reportPaused, watchOver } from './hands-off.ts';
+import { reportPaused, watchForFailover } from './hands-off.ts';
 import { isServing } from './health.ts';
 import { type Notice, noticeIsolation } from './notices.ts';
 import { report } from './report.ts';
@@ -165,7 +165,7 @@ export class Operator implements Context {
     const clients = this.platform
       .resources('RpcCluster', broker.namespace)
       .filter((stored) => validStored('RpcCluster', stored)?.spec.broker?.name === broker.name);
-    for (const resource of [...findClaims(this.platform, broker), ...clients])
+    for (const resource of [...findDeclarations(this.platform, broker), ...clients])
       this.#queue.add(keyOf(resource));
   }
 
@@ -191,7 +191,7 @@ export class Operator implements Context {
   async #standBy(stored: StoredResource): Promise<number | undefined> {
     const cluster = stored.kind === 'BrokerCluster' && validStored(stored.kind, stored);
     if (!cluster) return undefined;
-    return (await watchOver(this, cluster, true)) ? SECRET_RECHECK_MS : RECHECK_MS.Reconciling;
+    return (await watchForFailover(this, cluster, true)) ? SECRET_RECHECK_MS : RECHECK_MS.Reconciling;
   }
 
   async #serve(stored: StoredResource): Promise<number> {
@@ -219,12 +219,12 @@ export class Operator implements Context {
     const broker = stored.kind === 'BrokerCluster' && validStored(stored.kind, stored);
     try {
       // Failover goes live first, so that no failure of the reconcile can hold it up.
-      if (broker && !this.findLive(key)) await watchOver(this, broker, false);
+      if (broker && !this.findLive(key)) await watchForFailover(this, broker, false);
       return await this.#control(checked(stored));
     } catch (error) {
       const live = this.findLive(key);
-      const { details, isWhole = true } = live ? lookAgain(live, stored) : {};
-      const notices = await this.#keepFenced(stored);
+      const { details, isWhole = true } = live ? refreshStatus(live, stored) : {};
+      const notices = await this.#reapplyNetworkPolicy(stored);
       if (error instanceof StalledError)
         return { verdict: stalled(error.reason, error.message), details, notices };
       // A brief API fault must not make a serving resource unready, and a lasting one must not hide an outage.
@@ -242,10 +242,10 @@ export class Operator implements Context {
   /**
    * Applies the NetworkPolicy after a failed reconcile, so that no port stays open that the namespace has closed since.
    */
-  async #keepFenced(stored: StoredResource): Promise<Notice[]> {
+  async #reapplyNetworkPolicy(stored: StoredResource): Promise<Notice[]> {
     const cluster = validStored(stored.kind, stored);
     if (!cluster || isDeclaration(cluster) || this.platform.members(cluster).length === 0) return [];
-    return this.platform.fence(cluster, baseName(cluster)).then(
+    return this.platform.applyNetworkPolicy(cluster, baseName(cluster)).then(
       (policies) => [noticeIsolation(cluster, policies)],
       () => [],
     );
@@ -267,20 +267,23 @@ export class Operator implements Context {
 }
 
 /** Returns what the members report by now, for a cluster whose reconcile has failed. */
-function lookAgain(
+function refreshStatus(
   live: LiveCluster,
   stored: StoredResource,
 ): { details?: Outcome['details']; isWhole?: boolean } {
   const status = stored.status as BrokerClusterStatus | undefined;
   const wanted = Number(status?.readyMembers?.split('/')[1] ?? 0);
-  const isStaffed = live.members().filter(isServing).length >= wanted;
+  const hasAllMembers = live.members().filter(isServing).length >= wanted;
   if (stored.kind === 'RpcCluster')
     return {
       details: status?.members && refreshServers(live, status as RpcClusterStatus, wanted),
-      isWhole: isStaffed,
+      isWhole: hasAllMembers,
     };
   const details = status?.shards && refreshShards(live, status);
-  return { details, isWhole: isStaffed && details?.shards?.every((it) => it.writable || it.replicas === 0) };
+  return {
+    details,
+    isWhole: hasAllMembers && details?.shards?.every((it) => it.writable || it.replicas === 0),
+  };
 }
 
 function pollIntervalOf(resource: Resource | undefined): number {

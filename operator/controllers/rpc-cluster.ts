@@ -1,7 +1,7 @@
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import type { RpcClusterStatus } from '../api/status.ts';
 import { hostAndPort, keyOf } from '../platform/identity.ts';
-import { wireBroker } from './broker-link.ts';
+import { resolveBroker } from './broker-link.ts';
 import { describeMembers, ensureCertificates, refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { fingerprintEnv, resolveEnv } from './environment.ts';
@@ -22,11 +22,11 @@ export async function reconcileRpcCluster(
   const name = baseName(cluster);
   // The NetworkPolicy comes first, since running pods must follow the namespace's policies even while the broker is
   // missing.
-  const notices = [noticeIsolation(cluster, await platform.fence(cluster, name))];
+  const notices = [noticeIsolation(cluster, await platform.applyNetworkPolicy(cluster, name))];
   const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
-  const wiring = await wireBroker(platform, cluster);
+  const connection = await resolveBroker(platform, cluster);
   // While the broker has no address, the running pods keep the settings that they have.
-  if (cluster.spec.broker && !wiring) {
+  if (cluster.spec.broker && !connection) {
     const live = context.findLive(keyOf(cluster));
     return {
       notices,
@@ -37,7 +37,7 @@ export async function reconcileRpcCluster(
       ),
     };
   }
-  const settings = { ...rpcSettings(cluster), broker: wiring?.link };
+  const settings = { ...rpcSettings(cluster), broker: connection?.link };
   const peers = platform
     .members(cluster)
     .flatMap(({ name: member, host, ports, ready, terminating }) =>
@@ -64,7 +64,7 @@ export async function reconcileRpcCluster(
       module: await resolveModule(platform, cluster),
       env,
       envFingerprint: fingerprintEnv(env, caKey),
-      brokerKeys: wiring?.secret,
+      brokerKeys: connection?.secret,
     },
     settings,
     sizes: live.tuning.sizes,

@@ -18,7 +18,7 @@ import type { Kind, KubeObject } from './objects/resources.ts';
 import { Upgrades } from './upgrades.ts';
 import type { Claim } from './volumes.ts';
 
-export interface Reach {
+export interface WatchScope {
   /** If this is left out, every namespace is watched. */
   readonly namespaces?: readonly string[];
   readonly concurrentUpgrades: number;
@@ -40,7 +40,7 @@ export class Caches {
   readonly configMapReader: ConfigMapReader;
   #watcher: Watcher | undefined;
 
-  constructor(client: ApiClient, logger: Logger, { namespaces, concurrentUpgrades }: Reach) {
+  constructor(client: ApiClient, logger: Logger, { namespaces, concurrentUpgrades }: WatchScope) {
     const resourcesOf = (kind: ResourceKind): Informer<StoredResource> =>
       new Informer(client, logger, {
         kind,

@@ -6,7 +6,7 @@ import type { ApiClient } from './api-client.ts';
 import type { Caches } from './caches.ts';
 import { buildGroupFiles, type ConfigMap } from './objects/config-maps.ts';
 import { isMadeFor, isOwnedBy, LABELS } from './objects/metadata.ts';
-import { buildPodTemplate, type PodTemplate, type Surroundings } from './objects/pod-template.ts';
+import { buildPodTemplate, type PodTemplate, type PodEnvironment } from './objects/pod-template.ts';
 import { buildDeployment, buildStatefulSet, isRolledOut, type Workload } from './objects/workloads.ts';
 import type { OwnedObjects } from './owned-objects.ts';
 import { ensureRetention } from './ownership.ts';
@@ -66,7 +66,7 @@ export class Groups {
     for (const configMap of mounted) await configMaps.apply(cluster, configMap);
     if (cluster.kind === 'BrokerCluster') await this.#markDrained(cluster, plan.name, false);
 
-    const template = buildPodTemplate(cluster, plan, files, await this.#surroundingsOf(cluster));
+    const template = buildPodTemplate(cluster, plan, files, await this.#environmentOf(cluster));
     const fingerprint = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
     const live = workloads.cache.get(cluster.metadata.namespace, plan.name);
     const inputs = digest([
@@ -92,7 +92,7 @@ export class Groups {
 
     const state = describe(applied ?? live!);
     const volumes =
-      cluster.kind === 'BrokerCluster' ? await this.#tendVolumes(cluster, plan, applied ?? live!) : {};
+      cluster.kind === 'BrokerCluster' ? await this.#reconcileVolumes(cluster, plan, applied ?? live!) : {};
     return { ...state, ...volumes, problem: state.problem ?? volumes.problem, awaitsUpgrade: !applied };
   }
 
@@ -109,7 +109,7 @@ export class Groups {
     }
   }
 
-  async #surroundingsOf({ metadata }: Cluster): Promise<Surroundings> {
+  async #environmentOf({ metadata }: Cluster): Promise<PodEnvironment> {
     this.#isOpenShift ??= await this.#client.hasApiGroup('security.openshift.io');
     const limitRanges = this.#caches.limitRanges.list(metadata.namespace);
     return { defaultImage: this.#defaultImage, assignsIds: this.#isOpenShift, limitRanges };
@@ -126,7 +126,7 @@ export class Groups {
     return buildStatefulSet(cluster, { ...plan, replicas }, template, live);
   }
 
-  async #tendVolumes(
+  async #reconcileVolumes(
     cluster: BrokerCluster,
     plan: GroupPlan,
     workload: Workload,

@@ -3,7 +3,7 @@ import { type ApiClient, statusOf } from './api-client.ts';
 import { type Lease, LEASE_NAME, TIMES } from './leader-election.ts';
 
 /** This says whether an operator holds the Lease. `since` is its last renewal, if the Lease exists. */
-export type Attendance =
+export type LeaseState =
   { readonly kind: 'held' | 'unknown' } | { readonly kind: 'absent'; readonly since?: string };
 
 /** Finds out whether an operator holds the Lease in this namespace. */
@@ -11,7 +11,7 @@ export async function checkLease(
   client: ApiClient,
   namespace: string,
   renewalMs = 1.5 * TIMES.retryMs,
-): Promise<Attendance> {
+): Promise<LeaseState> {
   const read = async (): Promise<Lease['spec']> =>
     (await client.get<Lease>({ kind: 'Lease', namespace, name: LEASE_NAME }))?.spec;
   try {

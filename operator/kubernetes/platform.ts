@@ -6,7 +6,7 @@ import type { Status } from '../api/status.ts';
 import { externalName } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
-import { Caches, type Reach } from './caches.ts';
+import { Caches, type WatchScope } from './caches.ts';
 import { EventRecorder } from './events.ts';
 import { Groups } from './groups.ts';
 import { isMadeFor, LABELS } from './objects/metadata.ts';
@@ -25,7 +25,7 @@ import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
 import { readShard, writeShard } from './shards.ts';
 import { writeStatus } from './statuses.ts';
 
-export interface KubernetesSetup extends Reach {
+export interface KubernetesSetup extends WatchScope {
   /** Clusters that name no image get this one. */
   readonly image: string;
   readonly ownNamespace: string;
@@ -105,7 +105,7 @@ export class KubernetesPlatform implements P.Platform {
     return this.#caches.services.withdraw(cluster, service);
   }
 
-  async fence(cluster: Cluster, name: string): Promise<readonly string[]> {
+  async applyNetworkPolicy(cluster: Cluster, name: string): Promise<readonly string[]> {
     const { networkPolicies, pods } = this.#caches;
     if (!cluster.spec.networkPolicy.enabled) return networkPolicies.withdraw(cluster, name).then(() => []);
     const { namespace } = cluster.metadata;

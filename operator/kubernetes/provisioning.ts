@@ -43,15 +43,15 @@ export class Provisioning {
     plan: GroupPlan,
     live: Workload | undefined,
   ): number {
-    const seats = memberNames(plan.name, plan.replicas).map((member) => {
+    const placements = memberNames(plan.name, plan.replicas).map((member) => {
       const claim = this.#caches.claims.get(namespace, claimName(member));
       const pod = this.#caches.pods.get(namespace, member);
       return {
         hasVolume: claim !== undefined && hasHadVolume(claim),
-        isSettled: Boolean(pod && (pod.spec?.nodeName ?? findSchedulingProblem(pod, Date.now()))),
+        isSchedulingOver: Boolean(pod && (pod.spec?.nodeName ?? findSchedulingProblem(pod, Date.now()))),
       };
     });
-    return countAdmitted(seats, live?.spec?.replicas ?? 0);
+    return countAdmitted(placements, live?.spec?.replicas ?? 0);
   }
 
   /** A claim template cannot change, so a corrected one takes a new StatefulSet, which adopts the pods. */

@@ -15,7 +15,7 @@ const FAILURES_IN_A_CRASH_LOOP = 3;
 const STOP_GRACE_MS = { draining: 30_000, abrupt: 7000 };
 const PROBE = { whileUnreadyMs: 50, whileReadyMs: 1000, timeoutMs: 3000 };
 const MAX_LINE_LENGTH = 16_384;
-const LAST_WORDS_LENGTH = 1000;
+const LAST_OUTPUT_LENGTH = 1000;
 
 /** A member's process starts with these values. */
 export interface Launch {
@@ -46,7 +46,7 @@ export class MemberProcess {
   readonly #stopping = new AbortController();
   readonly #stopped: Promise<void>;
   #child: ChildProcess | undefined;
-  #lastWords = '';
+  #lastOutput = '';
 
   constructor(name: string, listener: MemberListener) {
     this.name = name;
@@ -85,7 +85,7 @@ export class MemberProcess {
       const wasSteady = this.ready && performance.now() - startedAt >= STEADY_AFTER_MS;
       failures = wasSteady || this.#child?.exitCode === 0 ? 1 : failures + 1;
       if (failures >= FAILURES_IN_A_CRASH_LOOP) {
-        const message = `its process ${ending}, and keeps failing. ${this.#lastWords}`.trim();
+        const message = `its process ${ending}, and keeps failing. ${this.#lastOutput}`.trim();
         this.problem = { reason: 'CrashLoopBackOff', message };
       }
       this.ports = undefined;
@@ -110,7 +110,7 @@ export class MemberProcess {
       detached: true,
     });
     this.#child = child;
-    this.#lastWords = '';
+    this.#lastOutput = '';
     for (const stream of [child.stdout, child.stderr]) if (stream) this.#relay(stream);
 
     const running = new AbortController();
@@ -149,7 +149,7 @@ export class MemberProcess {
   #relay(stream: Readable): void {
     let partial = '';
     stream.setEncoding('utf8').on('data', (text: string) => {
-      this.#lastWords = (this.#lastWords + text).slice(-LAST_WORDS_LENGTH);
+      this.#lastOutput = (this.#lastOutput + text).slice(-LAST_OUTPUT_LENGTH);
       const lines = (partial + text).split(/\r?\n/);
       partial = lines.pop() ?? '';
       if (partial.length > MAX_LINE_LENGTH) {

@@ -6,7 +6,7 @@ import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 import { baseName } from '../controllers/context.ts';
-import { markUnattended } from '../controllers/unattended.ts';
+import { markStatusesStale } from '../controllers/stale-status.ts';
 import { findHolder, type Manifests } from '../manifests/manifests.ts';
 import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type * as P from '../platform/platform.ts';
@@ -106,7 +106,7 @@ export class LocalPlatform implements P.Platform {
   async stop(): Promise<void> {
     this.#watcher = undefined;
     // Statuses are marked as stale first, because the socket goes on answering until the last member has ended.
-    await markUnattended(this, 'sluice dev is stopping');
+    await markStatusesStale(this, 'sluice dev is stopping');
     const groups = [...this.#entries.values()].flatMap((entry) => [...entry.groups.values()]);
     await Promise.all([this.#services.stop(), ...groups.map((group) => group.stop())]);
     await this.#release?.();
@@ -177,7 +177,7 @@ export class LocalPlatform implements P.Platform {
   }
 
   /** Members listen only on loopback, so they need no network policy. */
-  fence(): Promise<string[]> {
+  applyNetworkPolicy(): Promise<string[]> {
     return Promise.resolve([]);
   }
 

@@ -34,7 +34,7 @@ export interface Platform {
    * Closes the internal ports to outsiders, as far as the spec asks and the platform can. Resolves to the names of
    * other policies that close the remaining ports, which then stay closed.
    */
-  fence(cluster: Cluster, name: string): Promise<readonly string[]>;
+  applyNetworkPolicy(cluster: Cluster, name: string): Promise<readonly string[]>;
   run(cluster: Cluster, plan: GroupPlan): Promise<GroupState>;
   /**
    * Makes evictions leave this many ready members of a group. With no number, evictions may take one member at a time.

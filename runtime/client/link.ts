@@ -30,7 +30,7 @@ export interface Awaiting {
 
 export interface LinkListener {
   /** This is called when the link opens, and whenever its pod sends a new list of peers. */
-  heardOf(link: Link, notice: PeersNotice): void;
+  onPeers(link: Link, notice: PeersNotice): void;
   /** This is called when the link stops taking calls. `status` is set if the server refused its handshake. */
   lost(link: Link, why: string, status?: number): void;
 }
@@ -128,7 +128,7 @@ export class Link {
    * Pings a silent pod and drops a dead one, since a pod on a lost node closes nothing. Silence is counted in calls of
    * this method, so a pause of the client blames no pod.
    */
-  checkPulse(intervalMs: number): void {
+  checkLiveness(intervalMs: number): void {
     if (this.#webSocket.readyState === WebSocket.CONNECTING) return;
     this.#silentMs += intervalMs;
     if (this.#silentMs >= DEAD_AFTER_MS) this.#webSocket.terminate();
@@ -153,7 +153,7 @@ export class Link {
     if (message.method === CLIENT_NOTICES.peers) {
       const notice = message.params as PeersNotice;
       this.member = notice.self;
-      return this.#listener.heardOf(this, notice);
+      return this.#listener.onPeers(this, notice);
     }
     if (message.method === CLIENT_NOTICES.goAway) this.#giveUp('the pod asked for a new connection');
     const call = this.#awaiting.get(message.id!);

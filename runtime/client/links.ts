@@ -5,7 +5,7 @@ import { backoffMs } from '../control/backoff.ts';
 import type { Peer } from '../control/settings.ts';
 import { Link } from './link.ts';
 
-const PULSE_MS = 1000;
+const LIVENESS_INTERVAL_MS = 1000;
 const REDIAL = { firstMs: 100, maxMs: 30_000 };
 const MAX_PEERS = 64;
 
@@ -27,7 +27,7 @@ export class Links {
   readonly #active = new Map<Link, Peer | undefined>();
   readonly #all = new Set<Link>();
   readonly #failures = new Map<string, { count: number; retryAt: number }>();
-  readonly #pulse = setInterval(() => this.#tick(), PULSE_MS).unref();
+  readonly #livenessTimer = setInterval(() => this.#tick(), LIVENESS_INTERVAL_MS).unref();
   /** The seed makes the clients of a large cluster choose different pods. */
   readonly #seed = Math.random();
   #peers: readonly Peer[] = [];
@@ -57,7 +57,7 @@ export class Links {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#pulse);
+    clearInterval(this.#livenessTimer);
     this.#peers = [];
     this.#active.clear();
     for (const link of this.#all) link.close();
@@ -71,7 +71,7 @@ export class Links {
   }
 
   #tick(): void {
-    for (const link of this.#all) link.checkPulse(PULSE_MS);
+    for (const link of this.#all) link.checkLiveness(LIVENESS_INTERVAL_MS);
     this.#matchPeers();
   }
 
@@ -112,7 +112,7 @@ export class Links {
       ? `${url.protocol}//${isIPv6(peer.host) ? `[${peer.host}]` : peer.host}:${peer.port}/`
       : url.href;
     const link = new Link(address, { ...identity, ...tls, headers } as unknown as ClientOptions, {
-      heardOf: (_, { self, peers }) => {
+      onPeers: (_, { self, peers }) => {
         if (!this.#active.has(link)) return;
         // Pod addresses are reused, so the pod that answered may not be the one that was dialled.
         if (peer && self !== peer.name) return this.#lose(link, peer, true);

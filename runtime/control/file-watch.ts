@@ -9,7 +9,7 @@ const POLL_MS = 200;
 export class FileWatch {
   readonly #files = new Set<string>();
   readonly #onChange: () => void;
-  #settling: NodeJS.Timeout | undefined;
+  #debounce: NodeJS.Timeout | undefined;
 
   constructor(onChange: () => void) {
     this.#onChange = onChange;
@@ -20,14 +20,14 @@ export class FileWatch {
       this.#files.add(file);
       watchFile(file, { interval: POLL_MS, persistent: false }, (now, before) => {
         if (now.mtimeMs === before.mtimeMs && now.ino === before.ino) return;
-        clearTimeout(this.#settling);
-        this.#settling = setTimeout(this.#onChange, POLL_MS / 2);
+        clearTimeout(this.#debounce);
+        this.#debounce = setTimeout(this.#onChange, POLL_MS / 2);
       });
     }
   }
 
   close(): void {
-    clearTimeout(this.#settling);
+    clearTimeout(this.#debounce);
     for (const file of this.#files) unwatchFile(file);
   }
 }

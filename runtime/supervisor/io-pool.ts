@@ -16,7 +16,7 @@ export interface IoPoolContext {
   readonly memberName: string;
   readonly log: Logger;
   readonly limits: () => Limits;
-  readonly heard: (event: ThreadEvent) => void;
+  readonly onEvent: (event: ThreadEvent) => void;
   /** This is called when the core's thread has gone, and with it everything that the pod shares. */
   readonly coreLost: (error: Error) => void;
 }
@@ -39,7 +39,7 @@ export class IoPool {
   #draining = false;
 
   readonly #listener: IoThreadListener = {
-    heard: (thread, event) => this.#heard(thread, event),
+    onEvent: (thread, event) => this.#onEvent(thread, event),
     exited: (thread, error) => this.#exited(thread, error),
   };
 
@@ -132,17 +132,17 @@ export class IoPool {
     for (const thread of before) if (hasGrown || !after.includes(thread)) thread.send({ type: 'rebalance' });
   }
 
-  #heard(thread: IoThread, event: ThreadEvent): void {
+  #onEvent(thread: IoThread, event: ThreadEvent): void {
     if (event.type === 'started') {
       this.#context.log.info({ ioThread: thread.id }, 'an IO thread started');
       this.#updateRotation();
       if (thread === this.core) this.#coreStarted.resolve();
     }
-    if (thread.isVacant && this.#retired.delete(thread)) {
+    if (thread.isIdle && this.#retired.delete(thread)) {
       this.#context.log.info({ ioThread: thread.id }, 'a retired IO thread has no connections left');
       thread.terminate();
     }
-    this.#context.heard(event);
+    this.#context.onEvent(event);
   }
 
   #exited(thread: IoThread, error: Error): void {

@@ -8,7 +8,7 @@ import { UtilizationMeter } from '../metrics/utilization.ts';
 const SCRIPT = new URL('../io-thread/main.js', import.meta.url);
 
 export interface IoThreadListener {
-  heard(thread: IoThread, event: ThreadEvent): void;
+  onEvent(thread: IoThread, event: ThreadEvent): void;
   exited(thread: IoThread, error: Error): void;
 }
 
@@ -20,7 +20,7 @@ export class IoThread {
   /** The traffic is that of the thread's last sample. */
   traffic: Traffic | undefined;
   /** This is true if the thread's last sample showed no connection, and no socket has been sent to it since. */
-  isVacant = true;
+  isIdle = true;
 
   readonly #worker: Worker;
   #socketsSent = 0;
@@ -40,7 +40,7 @@ export class IoThread {
     let failure: Error | undefined;
     this.#worker.on('message', (event: ThreadEvent) => {
       this.#note(event);
-      listener.heard(this, event);
+      listener.onEvent(this, event);
     });
     this.#worker.on('error', (error: Error) => (failure = error));
     this.#worker.on('exit', (code) => {
@@ -55,7 +55,7 @@ export class IoThread {
 
   adopt(socket: Socket, listener: Listener): void {
     this.#socketsSent++;
-    this.isVacant = false;
+    this.isIdle = false;
     this.send({ type: 'adopt', socket, listener }, socket);
   }
 
@@ -76,7 +76,7 @@ export class IoThread {
       this.utilization.take();
     } else if (event.type === 'threadSample') {
       this.traffic = event.sample.traffic;
-      this.isVacant = this.traffic.connections === 0 && event.sample.adopted === this.#socketsSent;
+      this.isIdle = this.traffic.connections === 0 && event.sample.adopted === this.#socketsSent;
     } else if (event.type === 'finished' && event.step === this.#finishStep?.step) {
       this.#finishStep.resolve();
     }

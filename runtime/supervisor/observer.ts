@@ -89,7 +89,7 @@ export class Observer {
       settledMs: sinceResizeMs,
       sizes,
       threads,
-      load: { ...load, ...mostTelling(load) },
+      load: { ...load, ...selectMethods(load) },
     };
     this.#reports = [...this.#reports, { ...report, ready: health.ready }].slice(-KEPT_REPORTS);
     return { ...health, ...report };
@@ -117,7 +117,7 @@ function withThreadTimes({ methods, workers, windowMs }: CoreSample): MethodLoad
 }
 
 /** Selects the methods in trouble and then the busiest, as many as a report can list. */
-function mostTelling({ methods, states }: Load): Pick<Load, 'methods' | 'states'> {
+function selectMethods({ methods, states }: Load): Pick<Load, 'methods' | 'states'> {
   const stateOf = new Map(states.map((state) => [state.name, state]));
   const ranked = methods.map((method) => {
     const state = stateOf.get(method.name);

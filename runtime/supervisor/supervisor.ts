@@ -71,7 +71,7 @@ export class Supervisor {
       memberName,
       log,
       limits: () => readLimits(this.#observer.cgroup),
-      heard: (event) => this.#heard(event),
+      onEvent: (event) => this.#onEvent(event),
       coreLost: (error) => fail(error, 'IO thread 0 failed, and the pod cannot run without it'),
     });
   }
@@ -144,7 +144,7 @@ export class Supervisor {
     if (command.name === 'pin') {
       // The new pin must be later than the one that it replaces, whatever this node's clock says.
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };
-      return Promise.resolve(this.#publishNews());
+      return Promise.resolve(this.#publishChange());
     }
     const id = this.#nextCommandId++;
     const answer = Promise.withResolvers<unknown>();
@@ -172,7 +172,7 @@ export class Supervisor {
     }
   }
 
-  #heard(event: ThreadEvent): void {
+  #onEvent(event: ThreadEvent): void {
     switch (event.type) {
       case 'replica':
         return this.#control.publish(event);
@@ -212,14 +212,14 @@ export class Supervisor {
 
   #enter(phase: 'serving' | 'shutting down'): void {
     this.#phase = phase;
-    this.#publishNews();
+    this.#publishChange();
   }
 
   /**
    * Publishes a change of readiness or of the pin. The window has no length, because the last one has been reported
    * already.
    */
-  #publishNews(): void {
+  #publishChange(): void {
     if (this.#report) this.#publish({ ...this.#report, windowMs: 0 });
   }
 

@@ -34,17 +34,17 @@ export function buildSpreading(
   };
 }
 
-export interface Seat {
+export interface MemberPlacement {
   readonly hasVolume: boolean;
   /** This is true once the member's pod has a node, or has been unschedulable for a long time. */
-  readonly isSettled: boolean;
+  readonly isSchedulingOver: boolean;
 }
 
 /**
  * Returns how many of a shard's members to ask for now. Scaling down removes the last ones, so new members are
  * scheduled in order and the first get the free nodes. A member that has a volume may hold messages, so it never waits.
  */
-export function countAdmitted(seats: readonly Seat[], asked: number): number {
-  const count = Math.max(1, asked, seats.findLastIndex(({ hasVolume }) => hasVolume) + 1);
-  return Math.min(seats.length, seats[count - 1]?.isSettled ? count + 1 : count);
+export function countAdmitted(placements: readonly MemberPlacement[], asked: number): number {
+  const count = Math.max(1, asked, placements.findLastIndex(({ hasVolume }) => hasVolume) + 1);
+  return Math.min(placements.length, placements[count - 1]?.isSchedulingOver ? count + 1 : count);
 }

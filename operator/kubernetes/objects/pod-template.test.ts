@@ -10,11 +10,11 @@ const LISTENERS = ['nameService', 'remoting', 'messaging', 'replication', 'exter
 const broker = (spec = {}) => BrokerCluster.parse(brokerCluster('e', spec));
 const tls = { secretName: 'certificate' };
 
-function podOf(spec = {}, surroundings = {}) {
+function podOf(spec = {}, environment = {}) {
   const plan = { name: 'e-broker-0', listeners: LISTENERS, tls: {}, workload: { kind: 'BrokerCluster' } };
   const files = { config: { metadata: { name: 'config' } } };
   const usual = { defaultImage: 'sluice', assignsIds: false, limitRanges: [] };
-  return buildPodTemplate(broker(spec), plan, files, { ...usual, ...surroundings }).spec;
+  return buildPodTemplate(broker(spec), plan, files, { ...usual, ...environment }).spec;
 }
 const overriding = (spec) => ({ podTemplate: { spec } });
 const ranged = (limit) => ({ limitRanges: [{ spec: { limits: [limit] } }, { spec: { limits: null } }] });
@@ -29,8 +29,8 @@ test.each([
     ranged({ min: { cpu: 1 }, max: { storage: '1Gi' } }),
     { cpu: '1', memory: '256Mi' },
   ],
-])('the resources %j beside %j request %j', (resources, surroundings, requests) => {
-  expect(podOf({ resources }, surroundings).containers[0].resources.requests).toEqual(requests);
+])('the resources %j beside %j request %j', (resources, environment, requests) => {
+  expect(podOf({ resources }, environment).containers[0].resources.requests).toEqual(requests);
 });
 
 test('on OpenShift no id is named, and elsewhere only the volume group and the user of foreign images', () => {
@@ -131,7 +131,7 @@ test('a given affinity adds to the spreading, and given spread constraints repla
   });
 });
 
-// v: has a volume. s: is settled. b: both.
+// v: has a volume. s: its scheduling is over. b: both.
 test.each([
   ['...', 0, 1],
   ['...', 1, 1],
@@ -142,11 +142,11 @@ test.each([
   ['bb', 3, 2],
   ['', 3, 0],
 ])('of the members %j, with %i asked for, %i are admitted', (states, asked, admitted) => {
-  const seats = states
+  const placements = states
     .split('')
-    .map((it) => ({ hasVolume: 'vb'.includes(it), isSettled: 'sb'.includes(it) }));
+    .map((it) => ({ hasVolume: 'vb'.includes(it), isSchedulingOver: 'sb'.includes(it) }));
 
-  expect(countAdmitted(seats, asked)).toBe(admitted);
+  expect(countAdmitted(placements, asked)).toBe(admitted);
 });
 
 test('ports that speak TLS say so by name and by protocol', () => {

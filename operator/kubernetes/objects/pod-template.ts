@@ -24,7 +24,7 @@ export interface PodTemplate {
 }
 
 /** A pod's spec depends on these facts besides its resource. */
-export interface Surroundings {
+export interface PodEnvironment {
   readonly defaultImage: string;
   /** OpenShift gives each pod a user and a volume group from its namespace's range, and refuses any other. */
   readonly assignsIds: boolean;
@@ -43,7 +43,7 @@ export function buildPodTemplate(
   cluster: Cluster,
   plan: GroupPlan,
   files: GroupFiles,
-  surroundings: Surroundings,
+  environment: PodEnvironment,
 ): PodTemplate {
   const labels = labelsOf(cluster, plan.name);
   const mounts = buildMounts(cluster, plan, files);
@@ -54,15 +54,15 @@ export function buildPodTemplate(
     securityContext: {
       runAsNonRoot: true,
       // Kubernetes gives this group every file of a volume, so that one user can write files that another created.
-      fsGroup: surroundings.assignsIds ? undefined : IMAGE_ID,
+      fsGroup: environment.assignsIds ? undefined : IMAGE_ID,
       seccompProfile: { type: 'RuntimeDefault' },
     },
     ...buildSpreading(cluster, labels),
-    containers: [buildContainer(cluster, plan, mounts, surroundings)],
+    containers: [buildContainer(cluster, plan, mounts, environment)],
     volumes: mounts.map(({ name, emptyDir, configMap, secret }) => ({ name, emptyDir, configMap, secret })),
   };
   const merged = applyOverrides(base, overrides);
-  const spec = surroundings.assignsIds ? merged : withUsers(merged, cluster);
+  const spec = environment.assignsIds ? merged : withUsers(merged, cluster);
   const env = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
   const revision = digest([spec, given, plan.tls.ca, env]);
   return {
@@ -96,7 +96,7 @@ function buildContainer(
   cluster: Cluster,
   plan: GroupPlan,
   mounts: Mount[],
-  { defaultImage, limitRanges }: Surroundings,
+  { defaultImage, limitRanges }: PodEnvironment,
 ): V1Container {
   const isBroker = cluster.kind === 'BrokerCluster';
   const probe = (path: string): object => ({

@@ -8,7 +8,7 @@ import type { Method } from './service-plan.ts';
 const OVERDUE_MS = 3000;
 const OVERDUE_FACTOR = 2;
 /** Fewer overdue calls than this may just be large ones. */
-const TELLING_CALLS = 3;
+const SIGNIFICANT_CALLS = 3;
 /** A method with no timeout is hung even with one call, once that has run this long. */
 const LONE_CALL_MS = 60_000;
 
@@ -64,8 +64,9 @@ export function describeMethod(
     !call.isHeldUp && call.onThreadMs === 0 && !mayLast(method, history, call);
   const stalled =
     quietMs <= times.meanMs ? [] : running.filter((call) => !isOvertaken(call) && isWaiting(call));
-  const isTelling = new Set([...overdue, ...stalled]).size >= TELLING_CALLS && (hasSucceeded || !hasTimeout);
-  const isHung = isTelling || (!hasTimeout && now - firstStartedAt > LONE_CALL_MS);
+  const isSignificant =
+    new Set([...overdue, ...stalled]).size >= SIGNIFICANT_CALLS && (hasSucceeded || !hasTimeout);
+  const isHung = isSignificant || (!hasTimeout && now - firstStartedAt > LONE_CALL_MS);
   const isSilent =
     method.isStreaming &&
     !history.hasReturned &&

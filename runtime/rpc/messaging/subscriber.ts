@@ -84,7 +84,7 @@ export class Subscriber {
     this.#host = host;
     // Each message that waits in quarantine listens to this signal.
     setMaxListeners(0, this.#stopping.signal);
-    this.#running = Promise.all([this.#keepReceiving(), this.#keepAttending()]);
+    this.#running = Promise.all([this.#keepReceiving(), this.#keepSendingHeartbeats()]);
   }
 
   /** Gives back the messages that no handler has, and resolves once the others have been settled too. */
@@ -110,7 +110,7 @@ export class Subscriber {
    * Sends heartbeats so that the group counts this consumer. Their failures are ignored, since receives report what is
    * wrong.
    */
-  async #keepAttending(): Promise<void> {
+  async #keepSendingHeartbeats(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
       this.#call('Heartbeat', { clientType: 'SIMPLE_CONSUMER' }).catch(() => undefined);

@@ -20,7 +20,7 @@ export interface Cost {
 /** Estimates how much of the thread's time a call of each method takes. */
 export class Costs {
   readonly #byMethod = new Map<string, Cost>();
-  #news: [string, number][] = [];
+  #changes: [string, number][] = [];
 
   get threadMs(): Heartbeat['threadMs'] {
     return [...this.#byMethod.values()].map(({ method, threadMs }) => [method, threadMs]);
@@ -51,13 +51,13 @@ export class Costs {
     const ms = cost.ms + cost.laterMs;
     if (ms < cost.reportedMs * NOTABLE_CHANGE && ms * NOTABLE_CHANGE > cost.reportedMs) return;
     cost.reportedMs = ms;
-    this.#news.push([cost.method, ms]);
+    this.#changes.push([cost.method, ms]);
   }
 
   takeChanges(): WorkResults['costs'] {
-    const news = this.#news;
-    this.#news = [];
-    return news;
+    const changes = this.#changes;
+    this.#changes = [];
+    return changes;
   }
 }
 

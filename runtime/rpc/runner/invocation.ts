@@ -1,9 +1,7 @@
 import type { Logger } from 'pino';
-import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context, Message, Schema, Validation } from '../../service/index.ts';
-import { invalidParams, methodNotFound, onlyByGrpc, unsendableResult } from '../failures.ts';
+import { invalidParams, methodNotFound } from '../failures.ts';
 import type { GrpcCodec } from './protos.ts';
-import { MAX_RESPONSE_LENGTH } from '../limits.ts';
 import type { Inbound, Origin, Outbound, WorkOrder } from '../messages.ts';
 import { CallContext, type ContextSource } from './context.ts';
 import { FailureError } from './errors.ts';
@@ -11,16 +9,15 @@ import type { Implementation } from './implementation.ts';
 import type { LoadedService } from './load-service.ts';
 import { readMessage, readRequest } from './params.ts';
 import { Publications } from './publications.ts';
+import { type ResultEncoder, withinLimit } from './result-encoder.ts';
 import { Streams } from './streams.ts';
 
-const NOT_JSON = unsendableResult('its result cannot be written as JSON');
-const TOO_LONG = unsendableResult(`its result is over ${MAX_RESPONSE_LENGTH} characters`);
 const MAX_ISSUES = 20;
 
 export interface InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
-  readonly warnOfNull: (cause: string) => void;
+  readonly results: ResultEncoder;
   emit(id: number, signal: Outbound): void;
 }
 
@@ -139,21 +136,7 @@ export class Invocation implements ContextSource {
   }
 
   #encodeJson(result: unknown): string {
-    if (typeof result === 'object' && result !== null && Symbol.asyncIterator in result)
-      throw new FailureError(onlyByGrpc(this.method));
-    let json: string | undefined;
-    try {
-      json = stringifyExact(result, {
-        // Only Sluice's own client asks for times.
-        isReadExactly: this.origin.wantsTimes,
-        onNoValue: (what) => this.#host.warnOfNull(`the result of ${this.method} has ${what}`),
-      });
-    } catch (error) {
-      const failure =
-        error instanceof InexactError ? unsendableResult(`its result has ${error.message}`) : NOT_JSON;
-      throw new FailureError(failure, error);
-    }
-    return withinLimit(json ?? '');
+    return this.#host.results.encode(result, this.method, this.origin.wantsTimes);
   }
 }
 
@@ -168,11 +151,6 @@ function validate(schema: Schema, value: unknown): unknown {
     const why = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('; ');
     throw new FailureError(invalidParams(why, JSON.stringify({ issues })));
   });
-}
-
-function withinLimit(encoded: string): string {
-  if (encoded.length > MAX_RESPONSE_LENGTH) throw new FailureError(TOO_LONG);
-  return encoded;
 }
 
 function andThen<Result>(value: unknown, next: (value: unknown) => Result): Result | Promise<Result> {

@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import { warnRarely } from '../../log.ts';
 import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../failures.ts';
 import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../messages.ts';
 import type { Marker } from '../workers/progress.ts';
@@ -8,6 +7,7 @@ import { type Cost, Costs } from './costs.ts';
 import { ErrorReporter } from './errors.ts';
 import { Invocation, type InvocationHost } from './invocation.ts';
 import type { LoadedService } from './load-service.ts';
+import { ResultEncoder } from './result-encoder.ts';
 
 export interface RunnerContext {
   readonly log: Logger;
@@ -26,7 +26,7 @@ const PACED_UTILIZATION = 0.7;
 export class Runner implements InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
-  readonly warnOfNull: InvocationHost['warnOfNull'];
+  readonly results: ResultEncoder;
   readonly costs = new Costs();
   readonly errors = new ErrorReporter();
   /** This is the worker's recent utilization. An idle worker paces nothing, since calls behind a paced one wait too. */
@@ -54,7 +54,7 @@ export class Runner implements InvocationHost {
   constructor(service: LoadedService, { log, marker, send }: RunnerContext) {
     this.service = service;
     this.log = log;
-    this.warnOfNull = warnRarely(log, 'sent null for a value that JSON does not have');
+    this.results = new ResultEncoder(log);
     this.#send = send;
     this.#attribution = new Attribution(marker);
   }

@@ -11,7 +11,7 @@ const REASON = 'NoOperator';
  * Returns the status with every condition Unknown. The other fields are kept, since the next operator resumes from
  * them.
  */
-export function toUnattended(status: Status, cause: string, since: Date): Status {
+export function toStale(status: Status, cause: string, since: Date): Status {
   const ready = findCondition(status, 'Ready');
   if (!ready || ready.reason === REASON) return status;
   const message = `${cause}, so this status is stale; the last reason was ${ready.reason}`;
@@ -29,7 +29,7 @@ export function toUnattended(status: Status, cause: string, since: Date): Status
  * Marks every status as stale when the last operator stops, and returns the errors of failed writes. Clusters go first,
  * in case time runs out.
  */
-export async function markUnattended(
+export async function markStatusesStale(
   platform: Pick<Platform, 'resources' | 'writeStatus'>,
   cause: string,
 ): Promise<unknown[]> {
@@ -37,7 +37,7 @@ export async function markUnattended(
   const now = new Date();
   const resources = RESOURCE_KINDS.flatMap((kind) => platform.resources(kind));
   await pLimit(CONCURRENT_WRITES).map(resources, async (resource) => {
-    const status = resource.status && toUnattended(resource.status, cause, now);
+    const status = resource.status && toStale(resource.status, cause, now);
     if (status && status !== resource.status)
       await platform.writeStatus(resource, status).catch((error: unknown) => failures.push(error));
   });

@@ -12,7 +12,7 @@ const ANSWER_TIMEOUT_MS = 60_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** This is a control connection over which the CLI sends commands to one member. */
-export class CommandLine {
+export class CommandChannel {
   readonly #member: string;
   readonly #socket: WebSocket;
   readonly #tunnel: Duplex | undefined;
@@ -24,13 +24,17 @@ export class CommandLine {
     url: string,
     identity: OperatorIdentity,
     tunnel?: Duplex,
-  ): Promise<CommandLine> {
-    const line = new CommandLine(member, dialControl(url, identity, HANDSHAKE_TIMEOUT_MS, tunnel), tunnel);
+  ): Promise<CommandChannel> {
+    const channel = new CommandChannel(
+      member,
+      dialControl(url, identity, HANDSHAKE_TIMEOUT_MS, tunnel),
+      tunnel,
+    );
     try {
-      await once(line.#socket, 'open');
-      return line;
+      await once(channel.#socket, 'open');
+      return channel;
     } catch (error) {
-      line[Symbol.dispose]();
+      channel[Symbol.dispose]();
       throw new UserError(`${member}: ${messageOf(error)}`);
     }
   }
