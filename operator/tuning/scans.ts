@@ -2,7 +2,7 @@
 // finish, but the largest at which sends stay about as fast as they are with no scans.
 import { SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
 import { type Report, SEND_BOUNDS_MS } from '../../runtime/control/report.ts';
-import type { Sizes } from '../../runtime/control/settings.ts';
+import type { Access, Sizes } from '../../runtime/control/settings.ts';
 import { STARTING_SCAN_HANDLERS } from './bounds.ts';
 import { rangeOf, withHandlers } from './executor-sizes.ts';
 import { duration, maxBy, sum } from './figures.ts';
@@ -11,9 +11,12 @@ import { type MemberReports, type Proposal, sinceResize, type Situation } from '
 /** Clients also wait before their sends are read, which a broker cannot time, so these are well under 2. */
 const SLOWED = 1.5;
 const UNDISTURBED = 1.2;
-/** Scans get at least this share of the time, and enough to read this many times the bytes that are sent. */
+/** Scans get at least this share of the time. */
 const LEAST_SHARE = 0.03;
+/** They also get enough to read this many times the bytes that are sent, so that consumers can catch up. */
 const CATCH_UP_FACTOR = 4;
+/** And enough to wait no longer than this, since clients give a query up after 3 s. */
+const MAX_SCAN_WAIT_MS = 1000;
 /** A 99th percentile needs this many sends. */
 const ENOUGH_SENDS = 100;
 const MAX_WINDOWS = 5;
@@ -83,7 +86,7 @@ function wishOf({ sizes }: Situation, member: MemberReports, memory: ScanMemory)
   }
   const least = leastCapacity(reports);
   if (capacity < (least < 1 ? SMALL_STEP * least : 1))
-    return { capacity: least, why: `consumers of ${name} must be able to catch up with its sends` };
+    return { capacity: least, why: `consumers of ${name} must be able to catch up, and must not time out` };
   const unloaded = memory.unloaded?.[name]?.counts ?? [];
   if (sum(unloaded) < ENOUGH_SENDS)
     return {
@@ -116,10 +119,12 @@ function lowered(capacity: number, least: number, wanted: number): number {
 }
 
 function leastCapacity(reports: readonly Report[]): number {
-  const bytesOf = (access: string): number =>
-    sum(reports.flatMap(({ load }) => load.methods.map((it) => (it.access === access && it.bytes) || 0)));
-  const needed =
-    (Math.min(1, busyOf(reports)) * CATCH_UP_FACTOR * bytesOf('Write')) / Math.max(1, bytesOf('Scan'));
+  const methods = reports.flatMap(({ load }) => load.methods);
+  const total = (access: Access, figure: 'bytes' | 'waitMs' | 'completed'): number =>
+    sum(methods.map((it) => (it.access === access && it[figure]) || 0));
+  const toCatchUp = (CATCH_UP_FACTOR * total('Write', 'bytes')) / Math.max(1, total('Scan', 'bytes'));
+  const toBeInTime = total('Scan', 'waitMs') / Math.max(1, total('Scan', 'completed')) / MAX_SCAN_WAIT_MS;
+  const needed = Math.min(1, busyOf(reports)) * Math.max(toCatchUp, toBeInTime);
   return Math.min(1, Math.max(LEAST_SHARE, needed));
 }
 

@@ -136,7 +136,14 @@ export class Scheduler {
     call.tally.unserved++;
   }
 
-  /** For a call that has run. Calling it again does nothing. */
+  /** Counts the bytes of a call that waits outside the scheduler, or returns the refusal if they do not fit. */
+  holdBytes(call: Call): Refusal | undefined {
+    if (!this.#bytes.hasRoomFor(call)) return this.#bytes.refusal;
+    this.#bytes.hold(call);
+    return undefined;
+  }
+
+  /** For a call that has run, or whose bytes were held. Calling it again does nothing. */
   releaseBytes(call: Call): void {
     this.#bytes.release(call);
   }

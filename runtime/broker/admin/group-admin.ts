@@ -45,7 +45,7 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       deleteGroup(journal, groups.memberships, request, settings(), clock.monotonicMs());
       await journal.acknowledged();
     },
-    progress: (params, call) => call.read('Scan', () => findProgress(parts, params)),
+    progress: (params, call) => call.read('Read', () => findProgress(parts, params)),
     consumers({ group }) {
       const found = [...groups.clientsOf(group).values()].flatMap(({ heartbeat }) => {
         const membership = heartbeat?.memberships.find((candidate) => candidate.group === group);
@@ -108,12 +108,10 @@ async function reset(
       ? findTopic(store.state, topic).queues
       : [findQueue(store.state, { topic, queueId })];
   const targets: QueueOffset[] = [];
-  for (const queue of queues)
-    targets.push({
-      topic,
-      queueId: queue.queueId,
-      offset: await call.read('Scan', () => findTarget(parts, queue, request)),
-    });
+  await call.read(typeof request.to === 'object' && 'timeMs' in request.to ? 'Scan' : 'Read', async () => {
+    for (const queue of queues)
+      targets.push({ topic, queueId: queue.queueId, offset: await findTarget(parts, queue, request) });
+  });
   // The topic may have been deleted and made again during the reads, and these offsets are in the old one.
   if (journal.state.topics.get(topic)?.id !== queues[0]!.topicId) throw noTopic(topic);
   offsets.flush();

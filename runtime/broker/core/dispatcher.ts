@@ -51,13 +51,13 @@ export class Dispatcher implements CallHost {
   #isHolding = false;
 
   constructor(parts: Parts, scheduler: Scheduler) {
-    const { clock, peers, memory, settings } = parts;
+    const { clock, peers, settings } = parts;
     this.#parts = parts;
     this.scheduler = scheduler;
     this.clock = clock;
     const limits = {
       clock,
-      maxHeldBytes: memory.heldCalls,
+      scheduler,
       maxHoldMs: () => settings().replication.timeoutMs,
     };
     this.#forwarderParts = { ...limits, peers, redirect: (call) => this.#redirect(call) };

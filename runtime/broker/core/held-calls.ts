@@ -1,4 +1,5 @@
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { BrokerCall } from '../master/broker-call.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload } from '../model/failure.ts';
@@ -9,7 +10,8 @@ const FULL = new Overload('too many calls are waiting for the master').failure;
 
 export interface HoldLimits {
   readonly clock: Clock;
-  readonly maxHeldBytes: number;
+  /** The calls' bytes count against its cap. */
+  readonly scheduler: Scheduler;
   readonly maxHoldMs: () => number;
 }
 
@@ -21,7 +23,6 @@ export class HeldCalls {
   readonly #limits: HoldLimits;
   readonly #calls = new Set<BrokerCall>();
   readonly #deadlines: DeadlineWatch<BrokerCall>;
-  #bytes = 0;
 
   /** `refusal` gives the answer to a call that has waited too long. With none, it stays until it is taken. */
   constructor(limits: HoldLimits, refusal: () => Failure | undefined) {
@@ -42,9 +43,10 @@ export class HeldCalls {
   }
 
   hold(call: BrokerCall): void {
-    const { clock, maxHeldBytes, maxHoldMs } = this.#limits;
-    if (this.size >= MAX_CALLS || this.#bytes + call.bytes > maxHeldBytes) return call.answer(FULL);
-    this.#bytes += call.bytes;
+    const { clock, scheduler, maxHoldMs } = this.#limits;
+    if (this.size >= MAX_CALLS) return call.answer(FULL);
+    const refusal = scheduler.holdBytes(call);
+    if (refusal) return call.refuse(refusal);
     this.#calls.add(call);
     this.#deadlines.set(call, Math.min(call.deadline, clock.monotonicMs() + maxHoldMs()));
   }
@@ -52,7 +54,7 @@ export class HeldCalls {
   /** Tells whether the call was held here. */
   remove(call: BrokerCall): boolean {
     if (!this.#calls.delete(call)) return false;
-    this.#bytes -= call.bytes;
+    this.#limits.scheduler.releaseBytes(call);
     this.#deadlines.delete(call);
     return true;
   }

@@ -99,8 +99,16 @@ export class BrokerCall extends Call implements CallContext {
     this.answer(GIVEN_UP);
   }
 
-  read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value> {
-    return new ScheduledRead(this.#host, kind, this).perform(work);
+  async read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value> {
+    const { connection, request } = this;
+    const turn = connection.credit.beginRead('Lookup');
+    try {
+      if (turn) await turn;
+      const read = new ScheduledRead(this.#host.scheduler, kind, this);
+      return await read.perform(work, request.outlivesConnection ? undefined : connection);
+    } finally {
+      connection.credit.endRead('Lookup');
+    }
   }
 
   async deliver<Value extends Delivery>(
@@ -129,22 +137,26 @@ export class BrokerCall extends Call implements CallContext {
     prepaidBytes: number,
   ): Promise<Value | number> {
     const { connection } = this;
-    let admittedBytes = 0;
+    const { credit } = connection;
+    const read = new ScheduledRead(this.#host.scheduler, kind, this);
     let refusedBytes = 0;
     const admit = (bytes: number): boolean => {
-      const isPrepaid = admittedBytes + bytes <= prepaidBytes;
-      if (!isPrepaid && !connection.credit.take(bytes)) {
+      const isPrepaid = read.readBytes + bytes <= prepaidBytes;
+      if (!isPrepaid && !credit.take(bytes)) {
         refusedBytes = bytes;
         return false;
       }
       if (!isPrepaid) this.#creditBytes += bytes;
-      admittedBytes += bytes;
+      read.readBytes += bytes;
       return true;
     };
+    const begin = (): Promise<Value> => {
+      if (this.isAbandoned) throw new ConnectionClosedError();
+      return credit.pool.nextTurnIfSpent()?.then(begin) ?? work(admit);
+    };
     this.#creditBytes += prepaidBytes;
-    if (connection.isClosed) throw new ConnectionClosedError();
-    const value = await new ScheduledRead(this.#host, kind, this).perform(() => work(admit), connection);
-    if (admittedBytes > 0 || refusedBytes === 0) return value;
+    const value = await read.perform(begin, connection);
+    if (read.readBytes > 0 || refusedBytes === 0) return value;
     this.releaseCredit();
     return refusedBytes;
   }

@@ -10,7 +10,7 @@ export type Admit = (bytes: number) => boolean;
 export interface CallContext {
   readonly access: Access;
   readonly connection: ClientConnection;
-  /** Runs `work` under a handler, waiting for one if need be. It must not wait for replicas, or call this again. */
+  /** Runs `work` under a handler, waiting for one if need be. The work must not wait for replicas, or ask for another handler. */
   read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value>;
   /**
    * The same for messages that go into the answer, which first waits for the connection's credit. `work` passes

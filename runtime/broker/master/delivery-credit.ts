@@ -1,27 +1,25 @@
 import type { Clock } from '../model/clock.ts';
-import { Refusal } from '../model/failure.ts';
+import { Overload } from '../model/failure.ts';
 
 /** A connection may hold this much while the pool has room. */
 export const WINDOW_BYTES = 4 * 1024 * 1024;
 /** A connection may always hold this much, whatever the others hold. */
 export const GUARANTEED_BYTES = 128 * 1024;
-/** A connection has this many reads, and as many scans, running or waiting for a handler. */
+/** From each of its lines, a connection has this many reads running or waiting for a handler. */
 const MAX_READS = 4;
 /** Once this many calls wait for credit in all, a connection may have only the guaranteed number waiting. */
 const MAX_WAITING_CALLS = 10_000;
 const GUARANTEED_WAITING_CALLS = 32;
 /** Large messages wait this long for room in the pool that is held by connections which take nothing. */
 export const STALL_MS = 500;
+/** One message can wake thousands of pulls. The replicas would hear nothing while one turn copied it for them all. */
+const TURN_BYTES = 8 * 1024 * 1024;
 
 /** A read is short, and is mostly served from memory. A scan goes to the disk, or through many messages. */
 export type ReadKind = 'Read' | 'Scan';
 
-/** The call has done nothing, and the client may repeat it at once. */
-export class BusyError extends Refusal {
-  constructor(cause: string) {
-    super('Unavailable', `[OVERLOAD] ${cause}`);
-  }
-}
+/** A connection's reads wait in lines of their own. A lookup puts no message in its answer, so it needs no credit. */
+type Line = ReadKind | 'Lookup';
 
 interface LargeRead {
   readonly credit: DeliveryCredit;
@@ -39,6 +37,8 @@ export class DeliveryPool {
   #usedBytes = 0;
   #servesNewest = false;
   #isWatching = false;
+  #turnBytes = 0;
+  #nextTurn: Promise<void> | undefined;
 
   constructor(maxBytes: number, clock: Clock) {
     this.#maxBytes = maxBytes;
@@ -51,6 +51,22 @@ export class DeliveryPool {
 
   get isFull(): boolean {
     return this.#usedBytes >= this.#maxBytes;
+  }
+
+  /** Returns a promise if this turn of the event loop has read enough for all connections together. */
+  nextTurnIfSpent(): Promise<void> | undefined {
+    return this.#turnBytes < TURN_BYTES ? undefined : this.#nextTurn;
+  }
+
+  noteRead(bytes: number): void {
+    this.#turnBytes += bytes;
+    this.#nextTurn ??= new Promise((resume) =>
+      this.#clock.soon(() => {
+        this.#turnBytes = 0;
+        this.#nextTurn = undefined;
+        resume();
+      }),
+    );
   }
 
   /** Notes that a connection's part of the pool has changed. */
@@ -107,9 +123,9 @@ export class DeliveryPool {
  * not read runs out of its own credit, so only its own calls wait.
  */
 export class DeliveryCredit {
-  readonly #pool: DeliveryPool;
-  readonly #reads: Record<ReadKind, number> = { Read: 0, Scan: 0 };
-  readonly #waiting: Record<ReadKind, (() => void)[]> = { Read: [], Scan: [] };
+  readonly pool: DeliveryPool;
+  readonly #reads: Record<Line, number> = { Read: 0, Scan: 0, Lookup: 0 };
+  readonly #waiting: Record<Line, (() => void)[]> = { Read: [], Scan: [], Lookup: [] };
   #heldBytes = 0;
   #pooledBytes = 0;
   #releases = 0;
@@ -119,7 +135,7 @@ export class DeliveryCredit {
   #isClosed = false;
 
   constructor(pool: DeliveryPool) {
-    this.#pool = pool;
+    this.pool = pool;
   }
 
   get heldBytes(): number {
@@ -132,31 +148,34 @@ export class DeliveryCredit {
   }
 
   /** Returns a promise if the read must wait for its turn. Each read that begins must call `endRead`. */
-  beginRead(kind: ReadKind): Promise<void> | undefined {
-    const waiting = this.#waiting[kind];
-    if (waiting.length === 0 && this.#mayBegin(kind)) {
-      this.#reads[kind]++;
+  beginRead(line: Line): Promise<void> | undefined {
+    const waiting = this.#waiting[line];
+    if (waiting.length === 0 && this.#mayBegin(line)) {
+      this.#reads[line]++;
       return undefined;
     }
-    if (waiting.length >= GUARANTEED_WAITING_CALLS && this.#pool.waitingCalls >= MAX_WAITING_CALLS)
-      throw new BusyError('too many calls of this connection wait for it to read its answers');
-    this.#pool.waitingCalls++;
+    if (waiting.length >= GUARANTEED_WAITING_CALLS && this.pool.waitingCalls >= MAX_WAITING_CALLS)
+      throw new Overload('too many calls of this connection are waiting to read');
+    this.pool.waitingCalls++;
     return new Promise((resume) => waiting.push(resume));
   }
 
-  endRead(kind: ReadKind): void {
-    this.#reads[kind]--;
-    this.#resume(kind);
+  endRead(line: Line): void {
+    this.#reads[line]--;
+    this.#resume(line);
   }
 
   /** Counts the bytes if there is room for them, and tells whether there was. */
   take(bytes: number): boolean {
     const isGuaranteed = this.#heldBytes + bytes <= GUARANTEED_BYTES;
-    const hasRoom =
-      isGuaranteed || (this.#heldBytes < WINDOW_BYTES && !this.#pool.isFull && !this.#isStalled);
-    if (hasRoom) this.add(bytes);
-    else this.#isExhausted = this.#heldBytes > 0;
-    return hasRoom;
+    const hasRoom = isGuaranteed || (this.#heldBytes < WINDOW_BYTES && !this.pool.isFull && !this.#isStalled);
+    if (!hasRoom) {
+      this.#isExhausted = this.#heldBytes > 0;
+      return false;
+    }
+    this.add(bytes);
+    this.pool.noteRead(bytes);
+    return true;
   }
 
   /**
@@ -165,7 +184,7 @@ export class DeliveryCredit {
    */
   takeLarge(bytes: number): Promise<boolean> {
     if (bytes <= GUARANTEED_BYTES || this.#heldBytes > 0 || this.#isClosed) return Promise.resolve(false);
-    return new Promise((resume) => this.#pool.enqueue({ credit: this, bytes, resume }));
+    return new Promise((resume) => this.pool.enqueue({ credit: this, bytes, resume }));
   }
 
   /** Counts bytes that are in memory already, whether or not there is room. */
@@ -192,20 +211,20 @@ export class DeliveryCredit {
   /** Gives everything back to the pool. Waiting reads go on, and find their connection closed. */
   close(): void {
     this.#isClosed = true;
-    this.#pool.withdraw(this);
+    this.pool.withdraw(this);
     this.release(0);
   }
 
-  #mayBegin(kind: ReadKind): boolean {
-    if (this.#isClosed) return true;
-    return this.#reads[kind] < MAX_READS && !this.#isExhausted && this.#heldBytes < WINDOW_BYTES;
+  #mayBegin(line: Line): boolean {
+    const hasCredit = this.#isClosed || (!this.#isExhausted && this.#heldBytes < WINDOW_BYTES);
+    return this.#reads[line] < MAX_READS && (hasCredit || line === 'Lookup');
   }
 
-  #resume(kind: ReadKind): void {
-    const waiting = this.#waiting[kind];
-    while (waiting.length > 0 && this.#mayBegin(kind)) {
-      this.#reads[kind]++;
-      this.#pool.waitingCalls--;
+  #resume(line: Line): void {
+    const waiting = this.#waiting[line];
+    while (waiting.length > 0 && this.#mayBegin(line)) {
+      this.#reads[line]++;
+      this.pool.waitingCalls--;
       waiting.shift()!();
     }
   }
@@ -214,6 +233,6 @@ export class DeliveryCredit {
     const before = this.#pooledBytes;
     const isCounted = !this.#isClosed && !this.#isStalled;
     this.#pooledBytes = isCounted ? Math.max(0, this.#heldBytes - GUARANTEED_BYTES) : 0;
-    if (this.#pooledBytes !== before) this.#pool.update(this, before, this.#pooledBytes);
+    if (this.#pooledBytes !== before) this.pool.update(this, before, this.#pooledBytes);
   }
 }

@@ -1,6 +1,6 @@
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { Clock } from '../model/clock.ts';
-import { Refusal } from '../model/failure.ts';
+import { Overload } from '../model/failure.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ClientConnection } from './client-connection.ts';
 
@@ -31,7 +31,7 @@ export class HeldPulls {
   /** Resolves when the queue, if one is given, is woken, when the time is up, or when the connection closes. */
   hold(connection: ClientConnection, holdMs: number, queue?: AcknowledgedQueue): Promise<void> {
     if (this.#count >= MAX_HELD_PULLS && connection.resourceCount >= GUARANTEED_HELD_PULLS)
-      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_HELD_PULLS} pulls are waiting already`);
+      throw new Overload(`${MAX_HELD_PULLS} pulls are waiting already`);
     return new Promise((resume) => {
       const held: HeldPull = { queue, resume, forgetClose: connection.onClose(() => this.#release(held)) };
       this.#byQueue.set(queue, (this.#byQueue.get(queue) ?? new Set<HeldPull>()).add(held));

@@ -13,11 +13,11 @@ import { pullAgain } from '../model/client-calls.ts';
 import type { Pull, Pulled } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { toDelivery } from '../model/delivery.ts';
+import { Overload } from '../model/failure.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Admit, CallContext } from './call-context.ts';
-import { BusyError } from './delivery-credit.ts';
 import type { Groups } from './groups.ts';
 import { HeldPulls } from './held-pulls.ts';
 import { TermEndedError } from './log-journal.ts';
@@ -100,7 +100,7 @@ export class Pulls {
     try {
       return await call.deliver(kind, (admit) => this.#read(request, queue, screen, admit));
     } catch (error) {
-      if (error instanceof BusyError) return pullAgain(request);
+      if (error instanceof Overload) return pullAgain(request);
       throw error;
     }
   }

@@ -1,45 +1,36 @@
 import { Call } from '../../scheduler/call.ts';
 import type { CallClass, Refusal } from '../../scheduler/call.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import type { Clock } from '../model/clock.ts';
-import { deliveredBytes, result } from '../model/messages.ts';
+import { Overload } from '../model/failure.ts';
 import { ConnectionClosedError } from './client-connection.ts';
 import type { ClientConnection } from './client-connection.ts';
-import { BusyError } from './delivery-credit.ts';
 import type { ReadKind } from './delivery-credit.ts';
 
-/** Each connection has only a few reads scheduled, so a queue need not refuse any, which would make consumers back off. */
+/** Each connection has only a few reads scheduled, so a full queue need not refuse any and make consumers back off. */
 const CLASSES: Record<ReadKind, CallClass> = {
   Read: { name: 'read', priority: 'Normal', access: 'Read', isBoundedByService: true },
   Scan: { name: 'scan', priority: 'Normal', access: 'Scan', isBoundedByService: true },
 };
 
-export interface ReadHost {
-  readonly scheduler: Scheduler;
-  readonly clock: Clock;
-}
-
 /** One read of the store for a call. It holds a handler from its start to its end. */
 export class ScheduledRead extends Call {
-  readonly #host: ReadHost;
+  readonly #scheduler: Scheduler;
   #started: PromiseWithResolvers<void> | undefined;
 
-  constructor(host: ReadHost, kind: ReadKind, { caller, deadline }: Call) {
+  constructor(scheduler: Scheduler, kind: ReadKind, { caller, deadline }: Call) {
     super(CLASSES[kind], 0, caller, deadline);
-    this.#host = host;
+    this.#scheduler = scheduler;
   }
 
-  /** If `connection` closes while this waits for a handler, the work is not done. */
-  async perform<Value>(work: () => Promise<Value>, connection?: ClientConnection): Promise<Value> {
-    const { scheduler } = this.#host;
-    scheduler.submit(this);
+  /** If `connection` is given, and closes before this has a handler, the work is not done. */
+  async perform<Value>(work: () => Promise<Value>, connection: ClientConnection | undefined): Promise<Value> {
+    if (connection?.isClosed) throw new ConnectionClosedError();
+    this.#scheduler.submit(this);
     if (this.state !== 'Running') await this.#waitForHandler(connection);
     try {
-      const value = await work();
-      this.readBytes ||= deliveredBytes(result(value));
-      return value;
+      return await work();
     } finally {
-      scheduler.finish(this);
+      this.#scheduler.finish(this);
     }
   }
 
@@ -48,17 +39,16 @@ export class ScheduledRead extends Call {
   }
 
   refuse({ message }: Refusal): void {
-    this.#fail(new BusyError(message));
+    this.#fail(new Overload(message));
   }
 
   expire(): void {
-    this.#fail(new BusyError('the call passed its deadline while it waited for a handler'));
+    this.#fail(new Overload('the call passed its deadline while it waited to read'));
   }
 
   async #waitForHandler(connection: ClientConnection | undefined): Promise<void> {
     const forget = connection?.onClose(() => {
-      this.#host.scheduler.cancel(this);
-      this.#fail(new ConnectionClosedError());
+      if (this.#scheduler.cancel(this)) this.#fail(new ConnectionClosedError());
     });
     try {
       await (this.#started ??= Promise.withResolvers()).promise;

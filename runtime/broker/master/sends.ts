@@ -10,7 +10,7 @@ import type { MemoryPlan } from '../model/memory-plan.ts';
 import { groupOfTopic } from '../model/names.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Clients } from './clients.ts';
-import type { Origin } from './master-parts.ts';
+import type { CallContext } from './call-context.ts';
 import type { Rates } from './rates.ts';
 import type { SendRoom } from './send-room.ts';
 
@@ -31,9 +31,9 @@ interface Dependencies {
 }
 
 /** Appends a send if the shard can take it now. With the status `Acknowledged`, the caller must wait for the replicas. */
-export function send(parts: Dependencies, request: Send, origin: Origin): Stored {
+export function send(parts: Dependencies, request: Send, call: CallContext): Stored {
   const { journal, clock, rates, stages } = parts;
-  const { access } = origin;
+  const { access } = call;
   const { writable } = parts.replica;
   const settings = parts.settings();
   const startedMs = clock.monotonicMs();
@@ -45,7 +45,7 @@ export function send(parts: Dependencies, request: Send, origin: Origin): Stored
   const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
   const { topic, queueId, queueOffset, logOffsets, producerGroup } = appendSend(journal, request, context);
   // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
-  if (producerGroup !== undefined) parts.clients.addProducer(origin, producerGroup);
+  if (producerGroup !== undefined) parts.clients.addProducer(call, producerGroup);
   rates.sent(topic, logOffsets.length);
   stages.append.record(clock.monotonicMs() - startedMs);
   return { status: writable ? 'Acknowledged' : 'NoReplica', queueId, queueOffset, logOffsets };

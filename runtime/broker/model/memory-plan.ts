@@ -16,7 +16,7 @@ const FULL_SIZES = {
   intake: 72 * MIB,
   /** Topics, groups, offsets, locks and transactions, as JSON. The heap holds about ten times that. */
   state: 24 * MIB,
-  heldCalls: 64 * MIB,
+  /** Messages on their way to consumers, beyond the little that each connection may always have. */
   deliveries: 16 * MIB,
 };
 

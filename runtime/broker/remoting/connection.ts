@@ -24,10 +24,8 @@ import { readRequest, writeAnswer } from './requests.ts';
 import type { Wire } from './transport.ts';
 
 const IDLE_TIMEOUT_MS = 120_000;
-/** Past any of these, the connection is not read until it has caught up. */
+/** Past this, the connection is not read, and is pushed nothing, until its client has taken its answers. */
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
-const MAX_OPEN_BYTES = 32 * 1024 * 1024;
-const MAX_OPEN_CALLS = 32_768;
 /** A connection that is closed over a failure stays open this long, so that the client's retries learn the cause. */
 const CLOSING_DELAY_MS = 200;
 
@@ -98,6 +96,10 @@ export class Connection implements Sender {
 
   get socket(): Socket {
     return this.#client.socket;
+  }
+
+  get openCalls(): number {
+    return this.#open.size;
   }
 
   get arrivingBytes(): number {
@@ -237,11 +239,8 @@ export class Connection implements Sender {
     if (socket.destroyed) return;
     if (unsentBytes === 0) this.#returnCredit();
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
-    const isFull =
-      this.#open.size > MAX_OPEN_CALLS ||
-      this.openBytes + (this.#relay?.master.unsentBytes ?? 0) > MAX_OPEN_BYTES;
     const mayRead = this.#host.intake.mayRead(this, this.#frames);
-    this.#client.setPaused(isBackedUp || isFull || !mayRead || this.#isDraining);
+    this.#client.setPaused(isBackedUp || !mayRead || this.#isDraining);
     this.#relay?.master.setPaused(isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
     if (

@@ -1,11 +1,15 @@
 /** A connection with less than this is always read, so that consumers and routes go on. */
 const SMALL_BYTES = 16 * 1024;
+/** No one connection has more than this open, so that it leaves room for the others. */
+const MAX_SENDER_BYTES = 32 * 1024 * 1024;
+const MAX_SENDER_CALLS = 32_768;
 /** A frame that has stopped arriving lends out the room that it has not filled, and later loses its connection. */
 const SWEEP_MS = 250;
 const LAST_SWEEP = 20;
 
 export interface Sender {
-  /** Of requests that are not yet answered. */
+  /** The requests that are not yet answered. */
+  readonly openCalls: number;
   readonly openBytes: number;
   /** The whole size of the frame that is arriving, and how much of it has. */
   readonly arrivingBytes: number;
@@ -54,7 +58,7 @@ export class Intake {
       frame: isArriving ? frame : undefined,
       quietSweeps: 0,
     });
-    return isLetIn;
+    return isLetIn && openBytes <= MAX_SENDER_BYTES && sender.openCalls <= MAX_SENDER_CALLS;
   }
 
   release(sender: Sender): void {
