@@ -9,6 +9,7 @@ export type Invariant =
   | 'two lock holders'
   | 'delivery after ack'
   | 'two lease holders'
+  | 'attempt repeated'
   | 'try spent unseen'
   | 'bystander dead-lettered'
   | 'out of order'

@@ -43,6 +43,7 @@ export class Client implements Party {
   readonly #open = new Map<number, (answer: Answer | undefined) => void>();
   #socket: Socket<ToClient, ToMember> | undefined;
   #lastTicket = 0;
+  #isStopped = false;
 
   constructor(world: World, name: string, user: string, protocol?: 'Remoting' | 'Grpc') {
     const { random } = world;
@@ -62,7 +63,7 @@ export class Client implements Party {
   }
 
   get isRunning() {
-    return this.world.phase !== 'Over';
+    return !this.#isStopped;
   }
 
   call<Type extends CallType>(type: Type, params: Params<Type>): Promise<Outcome<Type>> {
@@ -79,7 +80,9 @@ export class Client implements Party {
       value: undefined as Result<Type> | undefined,
     };
     history.calls.push(call);
-    if (!this.isRunning && this.name !== 'admin') return new Promise(() => undefined);
+    if (this.#isStopped) return new Promise(() => undefined);
+    this.world.onCall?.();
+    if (this.#open.size === 0 && this.#isRestless()) this.close();
     const [ticket, socket] = [++this.#lastTicket, this.#connect()];
     const holdMs = 'holdMs' in params ? params.holdMs : 0;
     const timeoutMs = this.#grpcTimeoutMs && this.#grpcTimeoutMs + holdMs;
@@ -132,10 +135,20 @@ export class Client implements Party {
     for (const end of this.#open.values()) end(undefined);
   }
 
+  /** It makes no more calls. */
+  stop() {
+    this.#isStopped = true;
+  }
+
+  #isRestless() {
+    return this.isInStorm && this.world.random.chance(this.world.mix.restlessness);
+  }
+
   #connect() {
     if (this.#socket) return this.#socket;
     const { random, operator, mix } = this.world;
-    const host = random.pick(operator.route.length > 0 && random.chance(0.75) ? operator.route : mix.members);
+    const isRouted = operator.route.length > 0 && random.chance(0.75) && !this.#isRestless();
+    const host = random.pick(isRouted ? operator.route : mix.members);
     const socket = this.world.dial<ToClient, ToMember>(this, host, ({ frontEnd }, far) =>
       frontEnd.accept(far),
     );

@@ -145,10 +145,16 @@ function checkLeases(world: World) {
       if (deletions.some(({ startMs, doneMs }) => startMs < toMs && doneMs > fromMs)) continue;
       if (acknowledgedAtMs(one) <= other.call.startMs)
         throw new Broken('delivery after ack', `${describe(other)} after the ack of ${describe(one)}`);
+      if (one.attempt === other.attempt && !deliveries.some(wasGivenBack))
+        throw new Broken('attempt repeated', `${describe(one)} and ${describe(other)}`);
       if (toMs + toleranceOf(world) < Math.min(leaseEndMs(one), leaseEndMs(other)))
         throw new Broken('two lease holders', `${describe(one)} and ${describe(other)}`);
     }
   }
+}
+
+function wasGivenBack({ settlements }: Given) {
+  return settlements.some(({ call }) => call.operation.outcome === 'Undelivered');
 }
 
 function acknowledgedAtMs({ settlements }: Given) {

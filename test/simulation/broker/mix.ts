@@ -61,7 +61,7 @@ export function drawMix(random: Random) {
     mode: size > 1 && random.chance(0.2) ? ('Async' as const) : ('Sync' as const),
     timeoutMs: random.pick([500, 1000, 2500]),
     faults,
-    stormMs: random.between(2000, 8000),
+    stormMs: random.between(2000, 11_000),
     faultGapMs: random.pick([500, 1200, 2500]),
     networkMs: random.pick([0.5, 3, 20]),
     flushMs: random.pick([0.5, 5, 30]),
@@ -76,6 +76,8 @@ export function drawMix(random: Random) {
     groups: remakes ? ['pop' as const] : [...new Set(several(CONSUMER_KINDS, 2))],
     /** How often a consumer does anything but finish its message. */
     trouble: random.pick([0, 0.15, 0.4]),
+    /** How often a client connects anew before a call, and how often it then picks any member. */
+    restlessness: random.pick([0, 0, 0.1, 0.4]),
     /** Whether an administrator deletes the topic, or its groups, and makes them again. */
     remakes,
     redrives: random.chance(0.2),
@@ -116,7 +118,7 @@ export function settingsFor(mix: Mix): BrokerSettings {
     auth: {
       mode: 'Required',
       users: [
-        user('shop', ['orders', 'probes']),
+        user('shop', ['*']),
         user('hog', ['hog*']),
         { ...user('admin', []), administer: ['*'] },
       ],

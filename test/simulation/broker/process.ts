@@ -43,6 +43,7 @@ export class Process implements Party {
   readonly replica: Replica<Buffer>;
   readonly links = new ReplicationLinks(this);
   readonly frontEnd: FrontEnd;
+  readonly scheduler: Scheduler;
   readonly member: Member;
   readonly #world: World;
   readonly #machine: Machine;
@@ -72,6 +73,7 @@ export class Process implements Party {
       },
       disk.fencedEpoch,
     );
+    this.scheduler = new Scheduler(world.settings.scheduler, world.mix.handlers, STAGES, undefined, this.clock);
     this.frontEnd = new FrontEnd(world, this);
     this.member = new Member(
       {
@@ -80,7 +82,7 @@ export class Process implements Party {
         store: this.store,
         replica: this.replica,
         peers: new SimulatedPeers(this),
-        scheduler: new Scheduler(world.settings.scheduler, world.mix.handlers, STAGES, undefined, this.clock),
+        scheduler: this.scheduler,
         memory: MEMORY,
         stages: STAGES,
         repairs: new RepairTally((problem) => this.#warn(problem)),

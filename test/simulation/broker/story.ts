@@ -1,4 +1,5 @@
 // The course of one run: a shard is set up, goes through a storm of faults under load, heals, and is judged.
+import type { CallType, Params } from '../../../runtime/broker/model/messages.ts';
 import { retryTopic } from '../../../runtime/broker/model/names.ts';
 import { Property } from '../../../runtime/broker/model/properties.ts';
 import { Administrator, PROBE_TOPIC } from './administrator.ts';
@@ -17,10 +18,8 @@ import type { World } from './world.ts';
 const RECOVERY_LIMIT_MS = 20_000;
 /** Consumers that are given nothing new for this long are stuck. No timer, retry, lock or check of a run is as long. */
 const STUCK_MS = 150_000;
-/** No call is held for longer than this. */
-const ANSWER_LIMIT_MS = 90_000;
-/** A new master keeps the members of its groups for 35 s, and any master keeps a silent one for 120 s. */
-const MEMBERSHIP_SKIP_MS = 40_000;
+/** It is longer than any call is held, and than a new master keeps the members of its groups. */
+const LAST_SKIP_MS = 40_000;
 
 export class Story {
   readonly #world: World;
@@ -50,7 +49,6 @@ export class Story {
     await this.#checkService();
     const unconsumed = await this.#awaitConsumption();
 
-    world.phase = 'Over';
     await this.#checkNothingIsLeft();
     this.#judge(unconsumed);
   }
@@ -94,13 +92,25 @@ export class Story {
   async #storm() {
     const { timeline, random, mix, machines } = this.#world;
     for (let leftMs = mix.stormMs; leftMs > 0;) {
-      const gapMs = random.between(0.1, 1.9) * mix.faultGapMs;
+      // A fault that comes right after another meets the election which that one caused.
+      const gapMs = random.chance(0.2) ? random.between(0, 100) : random.between(0.1, 1.9) * mix.faultGapMs;
       await timeline.sleep(Math.min(gapMs, leftMs));
       if ((leftMs -= gapMs) <= 0) return;
       const areClocksRight = machines.every(({ clockErrorMs }) => clockErrorMs === 0);
       if (areClocksRight && random.chance(0.12)) await timeline.skip(random.pick([5000, 12_000, 35_000]));
-      else this.#faults.inject(random.pick(mix.faults));
+      else await this.#strike();
     }
+  }
+
+  /** Calls take little of a run's time, so most faults are aimed at one. */
+  async #strike() {
+    const world = this.#world;
+    const { timeline, random, mix } = world;
+    if (random.chance(0.7)) {
+      await Promise.race([timeline.sleep(500), new Promise<void>((resolve) => (world.onCall = resolve))]);
+      await timeline.sleep(random.between(0, 2 * mix.networkMs + mix.flushMs));
+    }
+    this.#faults.inject(random.pick(mix.faults));
   }
 
   async #heal() {
@@ -149,20 +159,24 @@ export class Story {
     const world = this.#world;
     const client = new Client(world, 'probe', 'shop');
     this.#clients.push(client);
-    const probe = async (properties?: Record<string, string>) => {
+    const probe = async <Type extends CallType>(type: Type, params: Params<Type>) => {
       for (let tries = 1; ; tries++) {
-        const { isOk, answer } = await client.call('send', toSend(PROBE_TOPIC, 0, UNTRACKED, properties));
-        if (isOk || tries === 3) return isOk ? undefined : JSON.stringify(answer ?? 'no answer');
+        const { isOk, answer } = await client.call(type, params);
+        if (isOk || tries === 3) return isOk ? undefined : `a ${type} gets ${JSON.stringify(answer ?? 'no answer')}`;
         await client.pause(1000);
         await this.#awaitRecovery();
       }
     };
-    const refusal = await probe();
+    const refusal = await probe('send', toSend(PROBE_TOPIC, 0, UNTRACKED));
     if (refusal) throw new Broken('writable shard refuses writes', refusal);
     if (world.mix.remakes) await this.#administrator.restore();
     if (!world.mix.hasHog) return;
-    const starved = await probe({ [Property.isTransactional]: 'true', [Property.producerGroup]: 'probe' });
-    if (starved) throw new Broken('starved by another user', `a transaction gets ${starved}`);
+    const transaction = { [Property.isTransactional]: 'true', [Property.producerGroup]: 'probe' };
+    const starved =
+      (await probe('send', toSend(PROBE_TOPIC, 0, UNTRACKED, transaction))) ??
+      (await probe('send', { ...toSend('new', 0, UNTRACKED), createQueues: 1 })) ??
+      (await probe('commit', { group: 'new', topic: 'new', queueId: 0, offset: 0 }));
+    if (starved) throw new Broken('starved by another user', starved);
   }
 
   /** Returns what was never consumed. */
@@ -186,15 +200,17 @@ export class Story {
 
   async #checkNothingIsLeft() {
     const { timeline, processes, mix } = this.#world;
-    const [stale] = processes.flatMap(({ frontEnd }) =>
-      frontEnd.openCalls.filter(({ sinceMs }) => timeline.nowMs - sinceMs > ANSWER_LIMIT_MS).toArray(),
-    );
-    if (stale) throw new Broken('not answered once', `a ${stale.type} from ${stale.sinceMs} has no answer`);
+    for (const client of this.#clients) client.stop();
+    await timeline.sleep(2 * mix.networkMs);
+    await this.#skip(LAST_SKIP_MS);
+    const [open] = processes.flatMap(({ frontEnd }) => frontEnd.openCalls.toArray());
+    if (open) throw new Broken('not answered once', `a ${open.type} from ${open.sinceMs} has no answer`);
     for (const client of this.#clients) client.close();
-    await timeline.sleep(100);
+    await timeline.sleep(10 * (mix.networkMs + mix.flushMs));
+    for (const { host, scheduler } of processes)
+      if (scheduler.heldBytes > 0) throw new Broken('closed connection left something', `${host} holds bytes of calls`);
     const groups = mix.groups.filter((group) => group === 'pull' || group === 'lock');
-    if (groups.length > 0) await this.#skip(MEMBERSHIP_SKIP_MS);
-    const { client } = this.#administrator;
+    const client = new Client(this.#world, 'inspector', 'admin');
     for (const group of groups) {
       const { value: members } = await client.call('members', { group });
       if (members?.length)

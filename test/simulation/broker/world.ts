@@ -50,8 +50,10 @@ export interface Options {
 
 export class World {
   /** In the storm there are faults and clients misbehave. After it, all do their best. */
-  phase: 'Setup' | 'Storm' | 'Healing' | 'Over' = 'Setup';
+  phase: 'Setup' | 'Storm' | 'Healing' = 'Setup';
   settings;
+  /** Called as a client makes a call. */
+  onCall: (() => void) | undefined;
   readonly random;
   readonly mix;
   readonly network;
