@@ -5,7 +5,7 @@ import type { Params, Result } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { deleteGroup, findGroup, resetOffsets, updateGroup } from '../features/administration.ts';
 import type { LogJournal } from '../master/log-journal.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Rates } from '../master/rates.ts';
 import type { Groups } from '../master/groups.ts';
@@ -19,7 +19,7 @@ import type { AcknowledgedQueue } from '../model/shard-state.ts';
 
 export interface GroupAdminDependencies {
   readonly journal: LogJournal;
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly clock: Clock;
   readonly rates: Rates;
   readonly groups: Groups;

@@ -7,7 +7,7 @@ import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
 import { listContents } from '../features/rejoin.ts';
 import { measureSpace } from '../features/space.ts';
 import type { Term } from '../master/term.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 
 /** The clients that a move from Permissive to Required would shut out. */
 export class UnsignedClients {
@@ -36,7 +36,7 @@ export class RepairTally {
 }
 
 interface Parts {
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly settings: BrokerSettings;
   readonly term: Term | undefined;
   readonly diskStuck: boolean;

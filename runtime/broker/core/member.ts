@@ -20,8 +20,7 @@ import { MAX_RECORD_BYTES } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 import type { Replica } from '../replication/replica.ts';
-import type { StoreListener } from '../store/shard-store.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore, StoreListener } from '../store/shard-store.ts';
 import { Commands } from './commands.ts';
 import { Departures } from './departures.ts';
 import { Dispatcher } from './dispatcher.ts';
@@ -44,7 +43,7 @@ const QUESTIONS_SOURCE = -2;
 export interface MemberParts {
   readonly shardName: string;
   readonly clock: Clock;
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly replica: Replica<Buffer>;
   readonly peers: Peers;
   readonly scheduler: Scheduler;
@@ -61,7 +60,7 @@ export interface MemberParts {
 /** One member of a shard: its role, and the calls that it serves or passes on. It does no I/O of its own. */
 export class Member implements StoreListener, PeerHost {
   readonly #parts: MemberParts;
-  readonly #store: Store;
+  readonly #store: ShardStore;
   readonly #replica: Replica<Buffer>;
   readonly #timekeeper: Timekeeper;
   readonly #connections: Connections;

@@ -6,7 +6,7 @@ import type { Users } from '../features/access.ts';
 import type { CallContext } from './call-context.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { Peers } from '../model/peers.ts';
-import type { Store } from '../store/store.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import type { LogJournal } from './log-journal.ts';
 import type { ShardClock } from '../model/clock.ts';
 import type { Rates } from './rates.ts';
@@ -15,7 +15,7 @@ import type { Rates } from './rates.ts';
 export interface BrokerParts {
   readonly shardName: string;
   readonly clock: ShardClock;
-  readonly store: Store;
+  readonly store: ShardStore;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly peers: Peers;
   /** It stays until pops.ts uses `CallContext.deliver`. */
