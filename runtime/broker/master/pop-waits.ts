@@ -1,5 +1,5 @@
 import type { Clock } from '../model/clock.ts';
-import { Refusal } from '../model/failure.ts';
+import { Overload } from '../model/failure.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ClientConnection } from './client-connection.ts';
 
@@ -38,7 +38,7 @@ export class PopWaits {
   ): Promise<void> {
     if (isOver()) return;
     if (this.#count >= MAX_WAITS && connection.resourceCount >= GUARANTEED_WAITS)
-      throw new Refusal('Unavailable', `[OVERLOAD] ${MAX_WAITS} consumers are waiting already`);
+      throw new Overload(`${MAX_WAITS} consumers are waiting already`);
     await new Promise<void>((resume) => {
       const forgetClose = connection.onClose(() => this.#end(topic, wait));
       this.#count++;
