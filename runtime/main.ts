@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
-import { createLogger } from './log.ts';
+import { createLogger } from './logging/logger.ts';
 import { Supervisor } from './supervisor/supervisor.ts';
 
 const log = createLogger(process.env[POD_ENV.memberName] ?? '', 'supervisor');

@@ -37,6 +37,8 @@ export interface MemberView extends Member {
   readonly startedAt?: string;
   readonly report?: Report;
   readonly linkFailure?: string;
+  /** This is true if the member's certificate is not accepted, as after a new CA. Only replacing it mends that. */
+  readonly isUntrusted?: boolean;
 }
 
 export interface LiveContext {
@@ -128,7 +130,7 @@ export class LiveCluster {
       const target = targets.get(name);
       if (target && !this.#links.has(name)) this.#links.set(name, this.#createLink(target, group));
     }
-    this.#dismissLeavers();
+    this.#askTerminatingToStepDown();
     for (const driver of this.#drivers.values()) driver.evaluate();
   }
 
@@ -142,6 +144,7 @@ export class LiveCluster {
           startedAt: link?.startedAt,
           report: link?.report,
           linkFailure: link?.failure,
+          isUntrusted: link?.isUntrusted,
         };
       })
       .toSorted((a, b) => a.name.localeCompare(b.name));
@@ -173,7 +176,7 @@ export class LiveCluster {
    * Tells terminating members to step down before they get their signal, so that they can forward calls while their
    * Service moves.
    */
-  #dismissLeavers(): void {
+  #askTerminatingToStepDown(): void {
     for (const { name } of this.#members.filter(
       ({ terminating, group }) => terminating && this.#drivers.has(group),
     ))
@@ -196,7 +199,7 @@ export class LiveCluster {
         // This comes before the record, which may make the member a master that has to choose the shard's time.
         this.#sendClock(link, group);
         this.#direct(link, group);
-        this.#dismissLeavers();
+        this.#askTerminatingToStepDown();
         // The driver gives the stored record to every link that lacks it.
         evaluate();
         this.#context.changed();

@@ -11,6 +11,16 @@ import { dialControl, parseNotice } from './dial.ts';
 const REDIAL = { firstMs: 25, maxMs: 500 };
 const HANDSHAKE_TIMEOUT_MS = 2000;
 const DEAD_LINK_MS = 4 * REPORT_INTERVAL_MS;
+/** Node gives these codes for a certificate that has expired or that another CA has issued. */
+const UNTRUSTED_CODES = new Set<string | undefined>([
+  'CERT_HAS_EXPIRED',
+  'CERT_SIGNATURE_FAILURE',
+  'DEPTH_ZERO_SELF_SIGNED_CERT',
+  'SELF_SIGNED_CERT_IN_CHAIN',
+  'UNABLE_TO_GET_ISSUER_CERT',
+  'UNABLE_TO_GET_ISSUER_CERT_LOCALLY',
+  'UNABLE_TO_VERIFY_LEAF_SIGNATURE',
+]);
 
 export interface LinkTarget {
   readonly memberName: string;
@@ -40,6 +50,8 @@ export class MemberLink {
   replica: ReplicaStatus | undefined;
   /** This says why the last connection failed. */
   failure: string | undefined;
+  /** This is true if the last connection failed because the member's certificate was not accepted. */
+  isUntrusted = false;
 
   readonly #listener: LinkListener;
   readonly #sent = new Map<Directive['type'], string>();
@@ -90,7 +102,10 @@ export class MemberLink {
       watchdog.refresh();
       this.#receive(data);
     });
-    socket.on('error', (error) => (this.failure = codeOf(error) ?? messageOf(error)));
+    socket.on('error', (error) => {
+      this.failure = codeOf(error) ?? messageOf(error);
+      this.isUntrusted = UNTRUSTED_CODES.has(codeOf(error));
+    });
     socket.on('close', () => {
       clearTimeout(watchdog);
       this.#closed();
@@ -118,6 +133,7 @@ export class MemberLink {
     this.startedAt = startedAt;
     this.#takesClock = takesClock;
     this.failure = undefined;
+    this.isUntrusted = false;
     this.#listener.opened();
   }
 
@@ -135,6 +151,7 @@ export class MemberLink {
 
   #drop(why: string): void {
     this.failure = why;
+    this.isUntrusted = false;
     this.#socket?.terminate();
   }
 

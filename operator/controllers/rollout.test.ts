@@ -49,6 +49,12 @@ test.each([
     reason: 'MemberUnreachable',
   },
   {
+    when: 'one has a certificate of an earlier CA',
+    shard: shardWith({ c: { report: undefined, linkFailure: 'CERT_SIGNATURE_FAILURE', isUntrusted: true } }),
+    next: 'c',
+    reason: 'MemberUnreachable',
+  },
+  {
     when: 'the new spec crashes',
     shard: shardWith({ b: { ...NEW, ...CRASHING } }, 'ac'),
     reason: 'CrashLoopBackOff',

@@ -14,18 +14,10 @@ export function chooseReplacement(
   const isMaster = ({ name }: MemberView): boolean => name === record?.master?.name;
   const outdated = outdatedMembers(group).toSorted((a, b) => Number(isMaster(a)) - Number(isMaster(b)));
   // A member that cannot run is replaced at once, because that is how a corrected spec repairs the shard.
-  const broken = outdated.find((member) => (member.problem && !member.ready) || isOfAnotherCa(member));
+  const broken = outdated.find((member) => (member.problem && !member.ready) || member.isUntrusted);
   if (broken) return broken;
 
   const inSync = members.filter(({ name }) => record?.inSync.some((disk) => disk.name === name));
   const isWhole = writable && state.available >= replicas && inSync.filter(isServing).length >= replicas;
   return isWhole ? outdated[0] : undefined;
-}
-
-/**
- * Tells whether the member's certificate is not accepted, as after a new CA is issued. Only replacing the member mends
- * that.
- */
-function isOfAnotherCa({ linkFailure = '' }: MemberView): boolean {
-  return /CERT|UNABLE_TO_VERIFY/.test(linkFailure);
 }

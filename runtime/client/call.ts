@@ -1,6 +1,6 @@
 import { backoffMs } from '../control/backoff.ts';
 import { InexactError, stringifyExact } from '../control/exact-json.ts';
-import { CODES } from '../rpc/failures.ts';
+import { CODES } from '../rpc/model/failures.ts';
 import { CallError, type ErrorBody } from './errors.ts';
 import type { Awaiting, Link, Response } from './link.ts';
 import type { CallOptions, LateResponse } from './types.ts';

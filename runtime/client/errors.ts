@@ -1,4 +1,4 @@
-import { CODES } from '../rpc/failures.ts';
+import { CODES } from '../rpc/model/failures.ts';
 
 export interface ErrorBody {
   readonly code: number;

@@ -1,6 +1,6 @@
 // Users import this module as `sluice-operator/client`.
 import { EventEmitter } from 'node:events';
-import { CODES } from '../rpc/failures.ts';
+import { CODES } from '../rpc/model/failures.ts';
 import { findExcess } from '../rpc/model/nesting.ts';
 import { MAX_REQUEST_BYTES } from '../rpc/limits.ts';
 import { DeadlineWatch } from '../scheduler/deadline-watch.ts';

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { type ClientOptions, WebSocket } from 'ws';
 import { InexactError, parseExact } from '../control/exact-json.ts';
 import { TurnBatch } from '../io/turn-batch.ts';
-import { unsendableResult } from '../rpc/failures.ts';
+import { unsendableResult } from '../rpc/model/failures.ts';
 import { connectionLost, type ErrorBody, MOVED } from './errors.ts';
 import {
   CANCEL_METHOD,

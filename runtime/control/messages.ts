@@ -4,13 +4,15 @@ import { Pin, Settings, Sizes } from './settings.ts';
 import { ReplicaStatus, ShardRecord } from './shard.ts';
 import { ClockReading } from './wall-clock.ts';
 
-/** The WebSocket subprotocol of the control channel: the version in its handshake. */
+/** This WebSocket subprotocol carries the control protocol's version in the handshake. */
 export const CONTROL_PROTOCOL = 'control.v1.sluice.dev';
-/** An operator that records warnings as events dials this path, and is sent those that none has recorded. */
+/**
+ * An operator that records warnings as events dials this path, and is sent the warnings that no operator has recorded.
+ */
 export const RECORDER_PATH = '/recorder';
 export const MAX_CONTROL_MESSAGE_BYTES = 8 * 1024 * 1024;
 
-/** What the CLI asks of one member. */
+/** A command is a request from the CLI to one member. */
 export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('restart') }),
   z.object({ name: z.literal('pin'), sizes: Pin.shape.sizes }),
@@ -60,10 +62,10 @@ export const Command = z.discriminatedUnion('name', [
 ]);
 export type Command = z.infer<typeof Command>;
 
-/** The answer to `workers` is a list of these. */
+/** The answer to the `workers` command is a list of these rows. */
 export const WorkerRow = z.object({
   name: z.string(),
-  /** `shared`, `priority`, or the method that it is kept for. */
+  /** A worker serves `shared`, `priority`, `quarantine`, or the method that it is kept for. */
   serves: z.string(),
   state: z.enum(['loading', 'online', 'retiring']),
   pid: z.int().optional(),
@@ -75,31 +77,31 @@ export type WorkerRow = z.infer<typeof WorkerRow>;
 
 export const SlowCall = z.object({
   method: z.string(),
-  /** When it ended, on the clock of `Date.now()`. */
+  /** This is when the call ended, on the clock of `Date.now()`. */
   atMs: z.number(),
   stagesMs: z.partialRecord(z.enum(STAGES), z.number()),
 });
 export type SlowCall = z.infer<typeof SlowCall>;
 
-/** The answer to `inspect`: the last few seconds, and the latest slow calls. Both have the oldest first. */
+/** The `inspect` command answers with the last few reports and the latest slow calls, each with the oldest first. */
 export const Inspection = z.object({
   reports: z.array(Report),
   slowCalls: z.array(SlowCall),
-  /** Since its latest report. */
+  /** This much time has passed since the member's latest report. */
   silentMs: z.number().default(0),
 });
 export type Inspection = z.infer<typeof Inspection>;
 
-/** The answer to `backlogs` is a list of these: queues where a group has messages left. */
+/** The `backlogs` command answers with one of these for each queue in which a group has messages left. */
 export const Backlog = z.object({
   group: z.string(),
   topic: z.string(),
   queueId: z.int(),
   messages: z.int(),
   oldestAgeMs: z.number(),
-  /** Since its offset last moved, or since this master began. */
+  /** This much time has passed since the group's offset last moved, or since this master began. */
   stillForMs: z.number(),
-  /** The member of the group that last pulled it. */
+  /** This member of the group pulled the queue last. */
   owner: z.string().optional(),
 });
 export type Backlog = z.infer<typeof Backlog>;
@@ -118,15 +120,17 @@ export const ReadMessage = z.object({
 });
 export type ReadMessage = z.infer<typeof ReadMessage>;
 
-/** The answer to `read`: some messages, and where each queue goes on. */
+/** The `read` command answers with some messages, and with the next offset of each queue. */
 export const ReadMessages = z.object({ messages: z.array(ReadMessage), offsets: z.array(z.int()) });
 export type ReadMessages = z.infer<typeof ReadMessages>;
 
-/** `before` is where the dead letters ended at first, so that those that fail again are left alone. */
+/** `before` is where the dead letters ended when the redrive began, so that messages that fail again are left alone. */
 export const Redriven = z.object({ count: z.int(), left: z.int(), before: z.int() });
 export type Redriven = z.infer<typeof Redriven>;
 
-/** From the operator. But for a command, each states what should be, so sending one again is harmless. */
+/**
+ * The operator sends directives to a pod. Each but a command states what should be, so sending it again is harmless.
+ */
 export const Directive = z.discriminatedUnion('type', [
   z.object({ type: z.literal('configure'), settings: Settings }),
   z.object({
@@ -140,7 +144,9 @@ export const Directive = z.discriminatedUnion('type', [
 ]);
 export type Directive = z.infer<typeof Directive>;
 
-/** From a pod. A new connection gets `hello`, and then the latest report and replica status. */
+/**
+ * A pod sends notices to the operator. A new connection gets `hello`, and then the latest report and replica status.
+ */
 export const Notice = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('hello'),

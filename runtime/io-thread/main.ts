@@ -1,7 +1,7 @@
 // This is the entry point of an IO thread. An uncaught error ends the thread, and the supervisor sees why.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
-import { createLogger, warnRarely } from '../log.ts';
+import { createLogger, warnRarely } from '../logging/logger.ts';
 import { StageTimes } from '../metrics/stages.ts';
 import { BufferSweeper } from '../io/buffer-sweeper.ts';
 import { CoreHost } from './core-host.ts';

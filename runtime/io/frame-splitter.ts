@@ -1,21 +1,26 @@
 export const LENGTH_BYTES = 4;
-/** A frame gets all its room only once this much of it has come: promising one costs its sender nothing. */
+/**
+ * A frame's whole buffer is allocated only once this much has arrived, because announcing a large frame costs its
+ * sender nothing.
+ */
 const FIRST_ROOM_BYTES = 192 * 1024;
 
 export class FrameTooLargeError extends Error {
   override readonly name = 'FrameTooLargeError';
 }
 
-/** Cuts a byte stream into frames that each have the u32 length of what follows, `lengthAt` bytes in. */
+/** Cuts a byte stream into frames. At `lengthAt`, each frame has the length of what follows as a u32. */
 export class FrameSplitter {
   readonly #maxBytes: number;
   readonly #prefixBytes: number;
   readonly #onFrame: (frame: Buffer) => void;
-  /** A frame that spans chunks, or its length while that is incomplete. */
+  /** This collects a frame that spans chunks, or its length prefix while that is incomplete. */
   #partial: Buffer | undefined;
   #filledBytes = 0;
   #arrivingBytes = 0;
-  /** Given, frames that span chunks and fit are put together here, and last only until `onFrame` returns. */
+  /**
+   * If this is set, frames that span chunks and fit are assembled here. They are valid only until `onFrame` returns.
+   */
   room: Buffer | undefined;
 
   /** `onFrame` gets each frame with its length in front. */
@@ -29,7 +34,7 @@ export class FrameSplitter {
     return this.#filledBytes;
   }
 
-  /** The whole size of the frame that those begin, as far as it is known. */
+  /** Returns the whole size of the frame that is arriving, as far as it is known. */
   get arrivingBytes(): number {
     return this.#arrivingBytes;
   }

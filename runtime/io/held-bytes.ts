@@ -1,7 +1,7 @@
 const DEFAULT_LIMIT_BYTES = 512 * 1024 * 1024;
 const MIN_LIMIT_BYTES = 32 * 1024 * 1024;
 const MEMORY_SHARE = 1 / 8;
-/** Less than this is not worth keeping track of. */
+/** A holder of less than this is not worth tracking. */
 const SMALL_BYTES = 16 * 1024;
 
 export interface Holder {
@@ -9,8 +9,8 @@ export interface Holder {
 }
 
 /**
- * What one IO thread holds for its clients: requests that have not all arrived, and responses that are not yet
- * sent. Past the limit the largest holder goes, so that clients who stall cannot shut out the rest.
+ * Counts the memory that one IO thread uses for its clients: requests that are still arriving, and responses that are
+ * not yet sent. Past the limit the largest holder is destroyed, so that clients who stall cannot shut out the rest.
  */
 export class HeldBytes {
   readonly limitBytes: number;
@@ -25,7 +25,7 @@ export class HeldBytes {
     this.#onShed = onShed;
   }
 
-  /** Set it to 0 when the holder closes. */
+  /** Sets how much a holder has in memory. Set it to 0 when the holder closes. */
   set(holder: Holder, bytes: number): void {
     if (bytes < SMALL_BYTES && this.#total === 0) return;
     this.#total -= this.#holders.get(holder) ?? 0;

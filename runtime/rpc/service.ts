@@ -7,7 +7,7 @@ import { RpcCore } from './core/core.ts';
 import { Callers } from './front/callers.ts';
 import { RpcFrontEnd } from './front/front-end.ts';
 import { openServerTls } from '../io/server-tls.ts';
-import type { Reply, Request } from './messages.ts';
+import type { Reply, Request } from './model/messages.ts';
 import { startProcessWorker } from './workers/process-worker.ts';
 import { startThreadWorker } from './workers/thread-worker.ts';
 
@@ -20,7 +20,10 @@ export interface WorkerPoolCore extends Core<Request> {
 export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
   const { tokensDir, serverTlsDir } = RpcWorkload.parse(context.config.workload);
   const callers = await Callers.open(tokensDir, context.log);
-  return new RpcFrontEnd(context, callers, await openServerTls(serverTlsDir, context.log));
+  const tls = await openServerTls(serverTlsDir, context.log);
+  return new RpcFrontEnd(context, callers, tls, async (host) =>
+    (await import('./grpc/transport.ts')).createGrpcTransports(host),
+  );
 }
 
 export async function createCore(context: CoreContext<Reply>): Promise<WorkerPoolCore> {

@@ -15,7 +15,10 @@ import { TLS_NAMES } from '../control/pod-config.ts';
 import { REPORT_INTERVAL_MS } from '../control/report.ts';
 import { SILENCE_LIMIT_MS } from '../control/shard.ts';
 
-/** Operators, standbys and command lines. The oldest makes way, so dead peers cannot lock a live one out. */
+/**
+ * This limits the connections of operators, standbys and the CLI. The oldest makes way, so dead peers cannot lock a
+ * live one out.
+ */
 const MAX_OPERATORS = 16;
 const MAX_SOCKETS = 256;
 const HANDSHAKE_TIMEOUT_MS = 5000;
@@ -23,7 +26,10 @@ const POLICY_VIOLATION = 1008;
 const MAX_CLOSE_REASON_BYTES = 123;
 const MAX_UNRECORDED_WARNINGS = 64;
 
-/** A pod whose core is frozen still accepts connections, and must not greet them with its last good news. */
+/**
+ * A new connection gets a notice only while it is this fresh, because a pod whose core is frozen still accepts
+ * connections.
+ */
 const FRESH_FOR_MS: Partial<Record<Notice['type'], number>> = {
   report: 2 * REPORT_INTERVAL_MS,
   replica: SILENCE_LIMIT_MS,
@@ -32,20 +38,20 @@ const FRESH_FOR_MS: Partial<Record<Notice['type'], number>> = {
 export interface ControlContext {
   readonly memberName: string;
   readonly log: Logger;
-  /** Throws to refuse the directive. */
+  /** Applies a directive, or throws to refuse it. */
   readonly obey: (directive: Exclude<Directive, { type: 'command' }>) => void;
   readonly perform: (command: Command) => Promise<unknown>;
 }
 
-/** The pod's end of the control channel. */
+/** This is the pod's end of the control channel. */
 export class ControlServer {
   readonly server: Server;
   readonly #context: ControlContext;
   readonly #operators = new Set<WebSocket>();
-  /** The last notice of each type, in the order that a new connection gets them. */
+  /** This has the last notice of each type, in the order in which a new connection gets them. */
   readonly #latest = new Map<Notice['type'], { text: string; untilMs: number }>();
   readonly #recorders = new WeakSet<WebSocket>();
-  /** Warnings that came while no operator was there to record them. */
+  /** These warnings came while no operator was there to record them. */
   #unrecorded: string[] = [];
 
   constructor(context: ControlContext) {
@@ -141,7 +147,7 @@ export class ControlServer {
     } catch (error) {
       const problem = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
       this.#context.log.warn({ problem }, 'refused a directive');
-      // Printable ASCII, so that characters count bytes.
+      // The reason is reduced to printable ASCII, so that its length in characters is its length in bytes.
       const reason = problem.replaceAll(/[^ -~]+/g, ' ').trim();
       operator.close(POLICY_VIOLATION, reason.slice(0, MAX_CLOSE_REASON_BYTES));
     }

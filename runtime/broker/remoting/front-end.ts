@@ -4,7 +4,7 @@ import { BrokerSettings } from '../../control/settings.ts';
 import type { Address, Settings } from '../../control/settings.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
-import { warnRarely } from '../../log.ts';
+import { warnRarely } from '../../logging/logger.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';

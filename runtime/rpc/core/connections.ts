@@ -1,4 +1,4 @@
-import type { Reply } from '../messages.ts';
+import type { Reply } from '../model/messages.ts';
 import type { Connection } from './rpc-call.ts';
 
 const CANCEL = { type: 'abort', cause: 'Cancel' } as const;

@@ -1,13 +1,13 @@
 import type { Command } from '../../control/messages.ts';
-import type { Outcome } from '../failures.ts';
+import type { Outcome } from '../model/failures.ts';
 import { encodeResponse } from '../front/json-rpc.ts';
-import type { CallRequest } from '../messages.ts';
+import type { CallRequest } from '../model/messages.ts';
 import type { Connection, RpcCall } from './rpc-call.ts';
 
 /** Returns the call, unless it was answered without reaching the scheduler. */
 export type Submit = (from: Connection, request: CallRequest) => RpcCall | undefined;
 
-export const INNER_ORIGIN = { metadataJson: '{}', flow: undefined, grpcPath: undefined, wantsTimes: false };
+export const INNER_ORIGIN = { metadataJson: '{}', flow: undefined, grpcPath: undefined, isOwnClient: false };
 
 /** Makes the call of `sluice call`, and resolves to the text of its JSON-RPC response. */
 export async function callAsOperator(

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { CANCELLED, CODES, EXPIRED_RUNNING, type Outcome, WORKER_LOST } from '../failures.ts';
-import type { Origin } from '../messages.ts';
+import { CANCELLED, CODES, EXPIRED_RUNNING, type Outcome, WORKER_LOST } from '../model/failures.ts';
+import type { CallSource } from '../model/messages.ts';
 import type { MessageRun, RunResult } from '../messaging/subscriber.ts';
 import { type PooledWorker, SILENT_MS } from '../workers/pooled-worker.ts';
 import { callInside, INNER_ORIGIN, type Submit } from './inner-calls.ts';
@@ -11,7 +11,7 @@ const WORKER_POLL_MS = 25;
 /** Offers a broker's message to its method as a call. */
 export function runMessage(
   method: string,
-  message: Origin['message'],
+  message: CallSource['message'],
   body: Buffer,
   submit: Submit,
 ): MessageRun {

@@ -1,9 +1,24 @@
 import { Call, type Ending, type Refusal } from '../../scheduler/call.ts';
 import type { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { CANCELLED, CODES, EXPIRED_RUNNING, EXPIRED_WAITING, type Outcome, refused } from '../failures.ts';
-import type { AbortCause, CallRequest, Inbound, Origin, Outbound, Publication, Reply } from '../messages.ts';
-import { httpStatusOf } from '../statuses.ts';
+import {
+  CANCELLED,
+  CODES,
+  EXPIRED_RUNNING,
+  EXPIRED_WAITING,
+  type Outcome,
+  refused,
+} from '../model/failures.ts';
+import type {
+  AbortCause,
+  CallRequest,
+  Inbound,
+  CallSource,
+  Outbound,
+  Publication,
+  Reply,
+} from '../model/messages.ts';
+import { httpStatusOf } from '../model/statuses.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
 import type { MethodHistory } from './method-history.ts';
@@ -52,7 +67,7 @@ export interface CallEnvironment {
 export class RpcCall extends Call implements Job {
   readonly method: Method;
   body: string;
-  readonly origin: Origin;
+  readonly origin: CallSource;
   isAnswered = false;
   hasStreamed = false;
   overdueAt = Infinity;
@@ -211,7 +226,7 @@ export class RpcCall extends Call implements Job {
     const from = this.#from;
     if (from.calls[this.#callId] === this) from.calls[this.#callId] = undefined;
     from.reply(
-      this.origin.wantsTimes
+      this.origin.isOwnClient
         ? [from.id, this.#callId, outcome, this.#describeTimes()]
         : [from.id, this.#callId, outcome],
     );

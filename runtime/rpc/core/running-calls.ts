@@ -1,6 +1,6 @@
 // A hung call and a slow one look the same from outside. They are told apart by what the method's calls usually take.
 import type { MethodState } from '../../control/method-state.ts';
-import { CODES } from '../failures.ts';
+import { CODES } from '../model/failures.ts';
 import type { MethodHistory } from './method-history.ts';
 import type { Method } from './service-plan.ts';
 

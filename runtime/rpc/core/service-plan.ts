@@ -10,7 +10,7 @@ import type { MethodSettings, RpcSettings, Visibility } from '../../control/sett
 import type { CallClass } from '../../scheduler/call.ts';
 import { candidatesFor } from '../../scheduler/routes.ts';
 import { Routes } from '../front/routes.ts';
-import type { Catalog, Declaration } from '../messages.ts';
+import type { Catalog, Declaration } from '../model/messages.ts';
 import { type DedicatedPools, SHARED_POOL } from '../workers/revision.ts';
 
 const PRIORITY_POOL = 'priority';

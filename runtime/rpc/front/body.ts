@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { unzip } from 'node:zlib';
 import pLimit from 'p-limit';
-import { type Failure, parseError } from '../failures.ts';
+import { type Failure, parseError } from '../model/failures.ts';
 import { MAX_REQUEST_BYTES } from '../limits.ts';
 
 /** `inflate` reads these values of Content-Encoding. */

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Logger } from 'pino';
 import { followSecret } from '../../io/mounted-secret.ts';
-import type { Origin } from '../messages.ts';
+import type { CallSource } from '../model/messages.ts';
 
 const BEARER = /^Bearer +(\S.*)$/i;
 const FLOW_HEADER = 'sluice-caller';
@@ -40,18 +40,18 @@ export class Callers {
    */
   identify(
     headers: IncomingHttpHeaders,
-    way: Pick<Origin, 'address' | 'grpcPath' | 'wantsTimes'>,
-    last?: Origin,
-  ): Origin | undefined {
+    way: Pick<CallSource, 'address' | 'grpcPath' | 'isOwnClient'>,
+    last?: CallSource,
+  ): CallSource | undefined {
     const name = this.#nameOf(headers);
     if (this.#names && name === undefined) return undefined;
-    const { address, grpcPath, wantsTimes } = way;
+    const { address, grpcPath, isOwnClient } = way;
     const metadataJson = JSON.stringify(
       name === undefined ? headers : { ...headers, authorization: undefined },
     );
     if (last?.metadataJson === metadataJson && last.name === name && last.grpcPath === grpcPath) return last;
     const flow = headers[FLOW_HEADER]?.toString().slice(0, MAX_FLOW_LENGTH);
-    return { address, name, metadataJson, flow, grpcPath, wantsTimes };
+    return { address, name, metadataJson, flow, grpcPath, isOwnClient };
   }
 
   #nameOf({ authorization = '' }: IncomingHttpHeaders): string | undefined {

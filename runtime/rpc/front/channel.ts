@@ -3,8 +3,16 @@ import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import { SlotTable } from '../../io/slot-table.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { Outcome } from '../failures.ts';
-import type { CallRequest, Catalog, GrpcBinding, Inbound, Origin, Outbound, Request } from '../messages.ts';
+import type { Outcome } from '../model/failures.ts';
+import type {
+  CallRequest,
+  Catalog,
+  GrpcBinding,
+  Inbound,
+  CallSource,
+  Outbound,
+  Request,
+} from '../model/messages.ts';
 import type { Callers } from './callers.ts';
 import type { Routes } from './routes.ts';
 
@@ -37,7 +45,7 @@ export interface PendingCall {
   readonly bytes: number;
   /** The caller can cancel the call by this id. */
   readonly idJson?: string | undefined;
-  settle(outcome: Outcome, timesJson?: string): void;
+  answer(outcome: Outcome, timesJson?: string): void;
   signal?(signal: Outbound): void;
 }
 
@@ -74,7 +82,7 @@ export class Channel {
   }
 
   /** Sends a call to the core and returns its id. The call may have been answered by then. */
-  submit({ type, method, body, timeoutMs }: Submission, origin: Origin, call: PendingCall): number {
+  submit({ type, method, body, timeoutMs }: Submission, origin: CallSource, call: PendingCall): number {
     const callId = this.#pending.add(call);
     this.pendingBytes += call.bytes;
     this.host.submit([type, this.id, callId, method, body, call.bytes, origin, timeoutMs]);
@@ -91,11 +99,11 @@ export class Channel {
     if (callId >= 0) this.host.submit(['signal', this.id, callId, { type: 'abort', cause: 'Cancel' }]);
   }
 
-  settle(callId: number, outcome: Outcome, timesJson: string | undefined): void {
+  answer(callId: number, outcome: Outcome, timesJson: string | undefined): void {
     const call = this.#pending.take(callId);
     if (!call) return;
     this.pendingBytes -= call.bytes;
-    call.settle(outcome, timesJson);
+    call.answer(outcome, timesJson);
   }
 
   receive(callId: number, signal: Outbound): void {

@@ -8,7 +8,7 @@ import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import type { ServerTls } from '../../io/server-tls.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
-import { warnRarely } from '../../log.ts';
+import { warnRarely } from '../../logging/logger.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import {
   HEADERS_TIMEOUT_MS,
@@ -16,7 +16,7 @@ import {
   MAX_REQUEST_BYTES,
   REQUEST_TIMEOUT_MS,
 } from '../limits.ts';
-import type { Catalog, GrpcBinding, Reply, Request } from '../messages.ts';
+import type { Catalog, GrpcBinding, Reply, Request } from '../model/messages.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';
 import {
@@ -33,12 +33,15 @@ import { WebSocketTransport } from './websocket-transport.ts';
 const TIMEOUT_CHECK_INTERVAL_MS = 1000;
 const DRAINING: Rejection = { status: 503, why: 'the pod is shutting down' };
 
+/** Loads a protocol's code, and resolves to a function that makes the transport of one connection. */
+type LoadTransports = (host: TransportHost) => Promise<(channel: Channel) => Transport>;
+
 interface Connection {
   readonly channel: Channel;
   transport: Transport;
 }
 
-/** One IO thread's connections, of every protocol. */
+/** Serves one IO thread's connections, of every protocol. */
 export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly stages: StageTimes;
   readonly callers: Callers;
@@ -51,7 +54,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   peersJson = '';
 
   readonly #context: FrontEndContext<Request>;
-  /** Those that are still shaking hands included. */
+  /** This includes the sockets that are still in their TLS handshake. */
   readonly #sockets = new Set<Socket>();
   readonly #channels = new Map<number, Channel>();
   readonly #connections = new Map<Socket, Connection>();
@@ -74,13 +77,20 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
       answer(!rejection, rejection?.status, rejection?.why, rejection?.headers);
     },
   });
-  #createGrpcTransport: ((channel: Channel) => Transport) | undefined;
+  readonly #loadGrpc: LoadTransports;
+  #grpcTransports: ReturnType<LoadTransports> | undefined;
   #nextConnectionId = 0;
   #onDrained: (() => void) | undefined;
 
-  constructor(context: FrontEndContext<Request>, callers: Callers, tls: ServerTls | undefined) {
+  constructor(
+    context: FrontEndContext<Request>,
+    callers: Callers,
+    tls: ServerTls | undefined,
+    loadGrpc: LoadTransports,
+  ) {
     const warn = warnRarely(context.log, 'closed a client connection');
     this.#context = context;
+    this.#loadGrpc = loadGrpc;
     this.stages = context.stages;
     this.callers = callers;
     this.sweeper = context.sweeper;
@@ -131,7 +141,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   }
 
   receive(reply: Reply): void {
-    if (!('type' in reply)) return this.#channels.get(reply[0])?.settle(reply[1], reply[2], reply[3]);
+    if (!('type' in reply)) return this.#channels.get(reply[0])?.answer(reply[1], reply[2], reply[3]);
     if (reply.type === 'signal')
       return this.#channels.get(reply.connectionId)?.receive(reply.callId, reply.signal);
     this.catalog = reply.catalog;
@@ -168,10 +178,10 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     socket.resume();
   }
 
-  /** Its libraries take memory that a pod with no gRPC client can save. */
+  /** The gRPC code is loaded at the first connection, so that a pod with no gRPC client saves its memory. */
   async #serveGrpc(socket: Socket): Promise<void> {
-    const { createGrpcTransports } = await import('../grpc/transport.ts');
-    if (!socket.destroyed) this.#open(socket, (this.#createGrpcTransport ??= createGrpcTransports(this)));
+    const createTransport = await (this.#grpcTransports ??= this.#loadGrpc(this));
+    if (!socket.destroyed) this.#open(socket, createTransport);
   }
 
   #open(socket: Socket, createTransport: (channel: Channel) => Transport): void {
@@ -205,7 +215,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
       const way = {
         address: channel.address,
         grpcPath: undefined,
-        wantsTimes: webSocket.protocol === CLIENT_PROTOCOL,
+        isOwnClient: webSocket.protocol === CLIENT_PROTOCOL,
       };
       connection.transport = new WebSocketTransport(
         webSocket,

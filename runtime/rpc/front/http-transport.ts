@@ -1,9 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isAllowedHost, UNKNOWN_HOST } from '../../io/allowed-hosts.ts';
-import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../failures.ts';
+import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../model/failures.ts';
 import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
-import type { Origin } from '../messages.ts';
-import { httpStatusOf } from '../statuses.ts';
+import type { CallSource } from '../model/messages.ts';
+import { httpStatusOf } from '../model/statuses.ts';
 import { CODINGS, inflate, NO_CODINGS } from './body.ts';
 import { NO_TOKEN } from './callers.ts';
 import type { Channel, PendingCall, Transport } from './channel.ts';
@@ -69,8 +69,8 @@ export function findSiteRejection(
 /** Serves JSON-RPC and routes over the HTTP requests of one connection. */
 export class HttpTransport implements Transport {
   readonly #channel: Channel;
-  readonly #way: Pick<Origin, 'address' | 'grpcPath' | 'wantsTimes'>;
-  #origin: Origin | undefined;
+  readonly #way: Pick<CallSource, 'address' | 'grpcPath' | 'isOwnClient'>;
+  #origin: CallSource | undefined;
   /** This is the Host header of the last request that was let in, which need not be checked again. */
   #knownHost: string | undefined;
   #unanswered = 0;
@@ -81,7 +81,7 @@ export class HttpTransport implements Transport {
 
   constructor(channel: Channel) {
     this.#channel = channel;
-    this.#way = { address: channel.address, grpcPath: undefined, wantsTimes: false };
+    this.#way = { address: channel.address, grpcPath: undefined, isOwnClient: false };
   }
 
   serve(request: IncomingMessage, response: ServerResponse): void {
@@ -175,14 +175,14 @@ export class HttpTransport implements Transport {
   #callRoute(
     match: RouteMatch,
     given: Buffer,
-    { origin, timeoutMs }: { origin: Origin; timeoutMs: number },
+    { origin, timeoutMs }: { origin: CallSource; timeoutMs: number },
     response: ServerResponse,
   ): void {
     const body = toCallBody(match, given);
     if (typeof body !== 'string') return this.#answerRoute(response, body);
     const call: PendingCall = {
       bytes: body.length,
-      settle: (outcome) => this.#answerRoute(response, outcome),
+      answer: (outcome) => this.#answerRoute(response, outcome),
       signal: (signal) => signal.type === 'metadata' && response.appendHeader(signal.name, signal.value),
     };
     this.#channel.submit({ type: 'route', method: match.method, body, timeoutMs }, origin, call);

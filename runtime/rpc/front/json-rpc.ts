@@ -1,5 +1,5 @@
 import { CANCEL_METHOD } from '../model/client-protocol.ts';
-import { type Failure, invalidRequest, type Outcome, parseError } from '../failures.ts';
+import { type Failure, invalidRequest, type Outcome, parseError } from '../model/failures.ts';
 import { MAX_BATCH_CALLS } from '../limits.ts';
 import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
 

@@ -1,6 +1,6 @@
 import createRouter, { type HTTPMethod } from 'find-my-way';
-import { type Failure, invalidRequest, parseError } from '../failures.ts';
-import type { Catalog } from '../messages.ts';
+import { type Failure, invalidRequest, parseError } from '../model/failures.ts';
+import type { Catalog } from '../model/messages.ts';
 import { decodeText } from './body.ts';
 import { findExcess } from '../model/nesting.ts';
 

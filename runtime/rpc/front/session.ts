@@ -1,6 +1,6 @@
-import { type Failure, type Outcome, unsendableResult } from '../failures.ts';
+import { type Failure, type Outcome, unsendableResult } from '../model/failures.ts';
 import { MAX_RESPONSE_LENGTH } from '../limits.ts';
-import type { Origin } from '../messages.ts';
+import type { CallSource } from '../model/messages.ts';
 import { decodeText } from './body.ts';
 import type { Channel, PendingCall } from './channel.ts';
 import { type DecodedRequest, decodeMessage, encodeResponse, NO_ID } from './json-rpc.ts';
@@ -9,7 +9,7 @@ const BATCH_TOO_LONG = unsendableResult(`its batch's results are over ${MAX_RESP
 
 /** An exchange says who sent a message, and takes the response to it. */
 export interface Exchange {
-  readonly origin: Origin;
+  readonly origin: CallSource;
   /** Requests that state no timeout get this one, which is 0 for none. */
   readonly timeoutMs: number;
   /** While this is set, every new call is answered with it. */
@@ -43,7 +43,7 @@ export function handleMessage(
     submit(channel, request, exchange, {
       bytes,
       idJson,
-      settle: (outcome) => batch.settle(idJson, outcome),
+      answer: (outcome) => batch.answer(idJson, outcome),
     });
   }
 }
@@ -54,12 +54,12 @@ function submit(
   { origin, timeoutMs, refusal }: Exchange,
   call: PendingCall,
 ): void {
-  if (request.failure) return call.settle(request.failure);
+  if (request.failure) return call.answer(request.failure);
   if (request.cancels !== undefined) {
     channel.cancel(request.cancels);
-    return call.settle('');
+    return call.answer('');
   }
-  if (refusal) return call.settle(refusal);
+  if (refusal) return call.answer(refusal);
   request.timeoutMs ||= timeoutMs;
   channel.submit(request, origin, call);
 }
@@ -75,7 +75,7 @@ class OpenRequest implements PendingCall {
     this.#exchange = exchange;
   }
 
-  settle(outcome: Outcome, timesJson?: string): void {
+  answer(outcome: Outcome, timesJson?: string): void {
     this.#exchange.respond(this.idJson && encodeResponse(this.idJson, outcome, timesJson));
   }
 }
@@ -83,15 +83,15 @@ class OpenRequest implements PendingCall {
 class Batch {
   readonly #exchange: Exchange;
   readonly #responses: string[] = [];
-  #unsettled: number;
+  #unanswered: number;
   #length = 0;
 
   constructor(size: number, exchange: Exchange) {
-    this.#unsettled = size;
+    this.#unanswered = size;
     this.#exchange = exchange;
   }
 
-  settle(idJson: string | undefined, outcome: Outcome): void {
+  answer(idJson: string | undefined, outcome: Outcome): void {
     if (idJson !== undefined) {
       const whole = encodeResponse(idJson, outcome);
       const response =
@@ -99,7 +99,7 @@ class Batch {
       this.#length += response.length;
       this.#responses.push(response);
     }
-    if (--this.#unsettled > 0) return;
+    if (--this.#unanswered > 0) return;
     this.#exchange.respond(this.#responses.length > 0 ? `[${this.#responses.join(',')}]` : undefined);
   }
 }

@@ -2,9 +2,9 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { WebSocket } from 'ws';
 import { CLIENT_NOTICES, CLIENT_PROTOCOL, GOING_AWAY } from '../model/client-protocol.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
-import { type Failure, SHUTTING_DOWN } from '../failures.ts';
+import { type Failure, SHUTTING_DOWN } from '../model/failures.ts';
 import { MAX_PENDING_BYTES, MAX_PENDING_CALLS, MAX_UNSENT_BYTES, STALLED_READER_MS } from '../limits.ts';
-import type { Origin } from '../messages.ts';
+import type { CallSource } from '../model/messages.ts';
 import type { Channel, Transport } from './channel.ts';
 import { type Exchange, handleMessage } from './session.ts';
 import { encodeTextFrames } from './text-frames.ts';
@@ -20,7 +20,7 @@ const CONTROL_FRAME_BYTES = 6;
  * turn.
  */
 export class WebSocketTransport implements Transport, Exchange {
-  readonly origin: Origin;
+  readonly origin: CallSource;
   readonly timeoutMs = 0;
   refusal: Failure | undefined;
 
@@ -33,7 +33,7 @@ export class WebSocketTransport implements Transport, Exchange {
   #partialBytes = 0;
   #toldPeers = '';
 
-  constructor(webSocket: WebSocket, channel: Channel, origin: Origin, headers: IncomingHttpHeaders) {
+  constructor(webSocket: WebSocket, channel: Channel, origin: CallSource, headers: IncomingHttpHeaders) {
     const { socket } = channel;
     this.origin = origin;
     this.#webSocket = webSocket;

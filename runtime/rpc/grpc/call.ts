@@ -1,8 +1,8 @@
 import { DEFAULT_WINDOW_BYTES } from '../../grpc/limits.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
-import type { Outcome } from '../failures.ts';
+import type { Outcome } from '../model/failures.ts';
 import type { Channel, PendingCall } from '../front/channel.ts';
-import type { GrpcBinding, Inbound, Origin, Outbound } from '../messages.ts';
+import type { GrpcBinding, Inbound, CallSource, Outbound } from '../model/messages.ts';
 import { failureTrailers } from './trailers.ts';
 
 /** Joins a stream to its call. A streamed request is read only as fast as its handler asks. */
@@ -22,7 +22,7 @@ export class GrpcCall implements PendingCall {
     this.#binding = binding;
   }
 
-  start(origin: Origin): void {
+  start(origin: CallSource): void {
     const grpc = this.#grpc;
     const receivedAt = performance.now();
     const submit = (body: string): void => {
@@ -60,7 +60,7 @@ export class GrpcCall implements PendingCall {
     }
   }
 
-  settle(outcome: Outcome): void {
+  answer(outcome: Outcome): void {
     const grpc = this.#grpc;
     if (typeof outcome !== 'string') return grpc.finish(failureTrailers(outcome));
     const readyAt = performance.now();

@@ -3,7 +3,7 @@ import { messageIn } from '../../grpc/compression.ts';
 import { encodeTextFrame } from '../../grpc/framing.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
-import type { Catalog } from '../messages.ts';
+import type { Catalog } from '../model/messages.ts';
 
 const MAX_EXPANDED_BYTES = 4096;
 

@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http2';
 import { statusTrailers } from '../../grpc/status.ts';
-import type { Failure } from '../failures.ts';
-import { grpcStatusOf } from '../statuses.ts';
+import type { Failure } from '../model/failures.ts';
+import { grpcStatusOf } from '../model/statuses.ts';
 
 /** Clients commonly allow 8 KiB of trailers. */
 const MAX_DATA_LENGTH = 2048;

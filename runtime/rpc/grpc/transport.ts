@@ -4,11 +4,11 @@ import { DEFAULT_WINDOW_BYTES } from '../../grpc/limits.ts';
 import { type GrpcMethod, GrpcServer } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
-import { NOT_LOADED } from '../failures.ts';
+import { NOT_LOADED } from '../model/failures.ts';
 import { NO_TOKEN } from '../front/callers.ts';
 import type { Channel, Transport, TransportHost } from '../front/channel.ts';
 import { HEADERS_TIMEOUT_MS, MAX_REQUEST_BYTES, MAX_STREAMS } from '../limits.ts';
-import type { Origin } from '../messages.ts';
+import type { CallSource } from '../model/messages.ts';
 import { GrpcCall } from './call.ts';
 import { Health, HEALTH_PATHS } from './health.ts';
 import { failureTrailers } from './trailers.ts';
@@ -45,7 +45,7 @@ class GrpcTransport implements Transport {
   readonly health: Health;
   readonly #channel: Channel;
   readonly #connection: GrpcConnection;
-  #origin: Origin | undefined;
+  #origin: CallSource | undefined;
 
   constructor(channel: Channel, server: GrpcServer<GrpcTransport>) {
     this.#channel = channel;
@@ -80,7 +80,7 @@ class GrpcTransport implements Transport {
     const { host, address } = this.#channel;
     const origin = (this.#origin = host.callers.identify(
       metadata,
-      { address, grpcPath, wantsTimes: false },
+      { address, grpcPath, isOwnClient: false },
       this.#origin,
     ));
     if (!origin) return stream.fail(GrpcStatus.unauthenticated, NO_TOKEN);

@@ -6,7 +6,7 @@ import { backoffMs } from '../../control/backoff.ts';
 import { CREDENTIAL_FILES } from '../../control/pod-config.ts';
 import type { RpcSettings } from '../../control/settings.ts';
 import type { SecretValues } from '../../io/mounted-secret.ts';
-import type { Publication } from '../messages.ts';
+import type { Publication } from '../model/messages.ts';
 import { BrokerClient, isPassing } from './broker-client.ts';
 import { Quarantine, type QuarantineHost } from './quarantine.ts';
 import { Subscriber, type SubscriberHost } from './subscriber.ts';

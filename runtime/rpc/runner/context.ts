@@ -1,7 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Logger } from 'pino';
 import type { Caller, Context, Trace } from '../../service/index.ts';
-import type { AbortCause, Origin, Outbound } from '../messages.ts';
+import type { AbortCause, CallSource, Outbound } from '../model/messages.ts';
 
 const TRACEPARENT = /^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}$/;
 /** These headers frame the response, so only the server may set them. */
@@ -13,7 +13,7 @@ const MAX_METADATA_LENGTH = 8192;
 export interface ContextSource {
   readonly method: string;
   readonly deadline: number | undefined;
-  readonly origin: Origin;
+  readonly origin: CallSource;
   /** This is the `meta` member of a JSON-RPC request. */
   readonly meta: unknown;
   readonly workerLog: Logger;

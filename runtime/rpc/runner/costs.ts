@@ -1,4 +1,4 @@
-import type { Heartbeat, WorkResults } from '../messages.ts';
+import type { Heartbeat, WorkResults } from '../model/messages.ts';
 
 const SPAN = 8;
 /** A pause of the collector or the kernel is not the method's cost, so one call can at most about double it. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Duration, parseDurationMs } from '../../control/duration.ts';
 import { methodFields, NamedExecutorSettings } from '../../control/settings.ts';
 import type { Schema, Service as ServiceDefinition } from '../../service/index.ts';
-import type { Declaration } from '../messages.ts';
+import type { Declaration } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Implementation } from './implementation.ts';
 

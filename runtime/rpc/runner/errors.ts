@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
-import { CODES, type Failure, INTERNAL_ERROR } from '../failures.ts';
+import { CODES, type Failure, INTERNAL_ERROR } from '../model/failures.ts';
 import type { Context } from '../../service/index.ts';
 import { isInstance } from '../workers/thrown.ts';
 

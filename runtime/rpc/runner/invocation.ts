@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
 import type { Context, Message, Schema, Validation } from '../../service/index.ts';
-import { invalidParams, methodNotFound } from '../failures.ts';
+import { invalidParams, methodNotFound } from '../model/failures.ts';
 import type { GrpcCodec } from './protos.ts';
-import type { Inbound, Origin, Outbound, WorkOrder } from '../messages.ts';
+import type { Inbound, CallSource, Outbound, WorkOrder } from '../model/messages.ts';
 import { CallContext, type ContextSource } from './context.ts';
 import { FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
@@ -25,7 +25,7 @@ export interface InvocationHost {
 export class Invocation implements ContextSource {
   readonly id: number;
   readonly method: string;
-  readonly origin: Origin;
+  readonly origin: CallSource;
   readonly deadline: number | undefined;
   readonly context: CallContext = new CallContext(this);
   meta: unknown = undefined;
@@ -136,7 +136,7 @@ export class Invocation implements ContextSource {
   }
 
   #encodeJson(result: unknown): string {
-    return this.#host.results.encode(result, this.method, this.origin.wantsTimes);
+    return this.#host.results.encode(result, this.method, this.origin.isOwnClient);
   }
 }
 

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { SERVICE, type Service } from '../../service/index.ts';
 import type { GrpcCodec, Protos } from './protos.ts';
 import { MAX_METHODS } from '../limits.ts';
-import type { Declaration, WorkerData } from '../messages.ts';
+import type { Declaration, WorkerData } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Definition } from './definition.ts';
 import type { Implementation } from './implementation.ts';

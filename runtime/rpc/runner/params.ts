@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { InexactError, parseExact } from '../../control/exact-json.ts';
-import { invalidParams } from '../failures.ts';
+import { invalidParams } from '../model/failures.ts';
 import { FailureError } from './errors.ts';
 
 /** This decoder drops a byte order mark. */

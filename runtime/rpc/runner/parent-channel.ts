@@ -3,7 +3,7 @@ import { openSync } from 'node:fs';
 import { connect } from 'node:net';
 import { getHeapStatistics } from 'node:v8';
 import { workerData } from 'node:worker_threads';
-import type { Heartbeat, WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
+import type { Heartbeat, WorkerData, WorkerNotice, WorkOrder } from '../model/messages.ts';
 import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
 import type { ProcessData, ThreadData } from '../workers/worker.ts';

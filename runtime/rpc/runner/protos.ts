@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import protobuf from 'protobufjs8';
-import { invalidParams, unsendableResult } from '../failures.ts';
-import type { GrpcBinding } from '../messages.ts';
+import { invalidParams, unsendableResult } from '../model/failures.ts';
+import type { GrpcBinding } from '../model/messages.ts';
 import { CallContext } from './context.ts';
 import { FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
@@ -33,7 +33,7 @@ interface Rpc extends Omit<GrpcBinding, 'method'> {
 }
 
 export interface GrpcCodec extends Pick<GrpcBinding, 'requestStream' | 'responseStream'> {
-  /** Both have messages with their prefix, as latin1 text. */
+  /** Both functions work on messages that have their gRPC prefix, as latin1 text. */
   decode(message: string): unknown;
   encode(value: unknown): string;
 }

@@ -1,6 +1,6 @@
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context } from '../../service/index.ts';
-import type { Inbound, Outbound } from '../messages.ts';
+import type { Inbound, Outbound } from '../model/messages.ts';
 
 /** Tracks one call's publications until the broker has answered them. */
 export class Publications {

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { InexactError, stringifyExact, type WriteOptions } from '../../control/exact-json.ts';
-import { warnRarely } from '../../log.ts';
-import { onlyByGrpc, unsendableResult } from '../failures.ts';
+import { warnRarely } from '../../logging/logger.ts';
+import { onlyByGrpc, unsendableResult } from '../model/failures.ts';
 import { MAX_RESPONSE_LENGTH } from '../limits.ts';
 import { FailureError } from './errors.ts';
 

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../failures.ts';
-import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../messages.ts';
+import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../model/failures.ts';
+import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../model/messages.ts';
 import type { Marker } from '../workers/progress.ts';
 import { Attribution, type Owner } from './attribution.ts';
 import { type Cost, Costs } from './costs.ts';

@@ -1,12 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import { costOf, splitTextFrames } from '../../grpc/framing.ts';
 import { STREAM_WINDOW_BYTES } from '../limits.ts';
-import type { Inbound, Outbound } from '../messages.ts';
+import type { Inbound, Outbound } from '../model/messages.ts';
 
-/** About a millisecond's worth. */
+/** This many messages take about a millisecond. */
 const MESSAGES_PER_TURN = 512;
 
-/** Counted over all the streams of this worker. */
+/** This counts the messages of all the streams in this worker. */
 let messagesInTurn = 0;
 let lastTurn = Promise.resolve();
 
@@ -21,7 +21,10 @@ function nextTurn(): Promise<void> {
   }));
 }
 
-/** Both directions of a streaming call, in the worker. Each holds a bounded amount, so a slow side slows the other. */
+/**
+ * Carries both directions of a streaming call in the worker. Each buffers a bounded amount, so a slow side slows the
+ * other.
+ */
 export class Streams {
   readonly #emit: (signal: Outbound) => void;
   readonly #signal: AbortSignal;
@@ -34,7 +37,7 @@ export class Streams {
     this.#signal = signal;
   }
 
-  /** An abort must have reached the signal already. */
+  /** Takes a signal for the call. If it is an abort, the call's AbortSignal must have been aborted first. */
   receive(signal: Inbound): void {
     if (signal.type === 'items') this.#received = signal;
     else if (signal.type === 'written') this.#unwrittenCost -= signal.cost;

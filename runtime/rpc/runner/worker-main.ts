@@ -1,7 +1,7 @@
 // This is the entry point of a worker, whether it is a thread or a process.
 import { isMainThread } from 'node:worker_threads';
-import { createLogger } from '../../log.ts';
-import { HEARTBEAT_INTERVAL_MS } from '../messages.ts';
+import { createLogger } from '../../logging/logger.ts';
+import { HEARTBEAT_INTERVAL_MS } from '../model/messages.ts';
 import { describeCrash, describeLoadError } from '../workers/describe-error.ts';
 import { copyThrown } from '../workers/thrown.ts';
 import { loadService, type LoadedService } from './load-service.ts';

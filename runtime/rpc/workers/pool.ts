@@ -1,6 +1,12 @@
 import type { Gate } from '../../scheduler/executor.ts';
-import { EXPIRED_RUNNING, EXPIRED_WAITING, NOT_LOADED, WORKER_LOST, WORKERS_LOST } from '../failures.ts';
-import type { Declaration, Inbound, WorkResults } from '../messages.ts';
+import {
+  EXPIRED_RUNNING,
+  EXPIRED_WAITING,
+  NOT_LOADED,
+  WORKER_LOST,
+  WORKERS_LOST,
+} from '../model/failures.ts';
+import type { Declaration, Inbound, WorkResults } from '../model/messages.ts';
 import { WorkerSet, type WorkerContext } from './worker-set.ts';
 import { BACKLOG_MS, type Job, type PooledWorker } from './pooled-worker.ts';
 import { hasStarted, type Progress } from './progress.ts';

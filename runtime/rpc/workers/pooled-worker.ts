@@ -1,13 +1,13 @@
 import { SlotTable } from '../../io/slot-table.ts';
-import type { Outcome } from '../failures.ts';
+import type { Outcome } from '../model/failures.ts';
 import {
   type Inbound,
-  type Origin,
+  type CallSource,
   type Outbound,
   type Heartbeat,
   HEARTBEAT_INTERVAL_MS,
   type WorkResults,
-} from '../messages.ts';
+} from '../model/messages.ts';
 import { hasStarted, type Progress } from './progress.ts';
 import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
@@ -42,7 +42,7 @@ export interface Job extends Abortable {
   readonly method: { readonly name: string; readonly idempotent: boolean };
   /** The body is emptied once the job cannot be sent to a worker again. */
   body: string;
-  readonly origin: Origin;
+  readonly origin: CallSource;
   /** The deadline is on the clock of `performance.now()`. */
   readonly deadline: number;
   readonly startedAt: number;

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Spawn } from '../../io/service.ts';
-import type { WorkerData, WorkerNotice } from '../messages.ts';
+import type { WorkerData, WorkerNotice } from '../model/messages.ts';
 import { readFromFile } from './progress.ts';
 import { readValues, writeValue } from './value-stream.ts';
 import {

@@ -1,5 +1,5 @@
 import type { Problem } from '../../control/report.ts';
-import type { Declaration } from '../messages.ts';
+import type { Declaration } from '../model/messages.ts';
 import type { WorkerContext } from './worker-set.ts';
 import { WorkerPool } from './pool.ts';
 

@@ -1,5 +1,5 @@
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
-import type { WorkerData, WorkerNotice } from '../messages.ts';
+import type { WorkerData, WorkerNotice } from '../model/messages.ts';
 import { describeError } from './describe-error.ts';
 import { forbidStarts, PROGRESS_BYTES, readFromMemory } from './progress.ts';
 import {

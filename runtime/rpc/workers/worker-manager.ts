@@ -1,7 +1,7 @@
 import type { WorkerRow } from '../../control/messages.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
-import type { Declaration } from '../messages.ts';
+import type { Declaration } from '../model/messages.ts';
 import type { WorkerContext } from './worker-set.ts';
 import { Revision, type DedicatedPools } from './revision.ts';
 import type { Job, JobStatus, PooledWorker } from './pooled-worker.ts';

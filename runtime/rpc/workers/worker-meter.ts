@@ -1,4 +1,4 @@
-import { type Heartbeat, HEARTBEAT_INTERVAL_MS } from '../messages.ts';
+import { type Heartbeat, HEARTBEAT_INTERVAL_MS } from '../model/messages.ts';
 
 /** Each figure is a share of the time that has passed. */
 export interface WorkerUse {

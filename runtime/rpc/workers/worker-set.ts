@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Problem } from '../../control/report.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
-import type { Declaration, WorkerNotice, WorkResults } from '../messages.ts';
+import type { Declaration, WorkerNotice, WorkResults } from '../model/messages.ts';
 import { type Job, PooledWorker } from './pooled-worker.ts';
 import type { Progress } from './progress.ts';
 import type { WorkerFault } from './replacements.ts';

@@ -1,5 +1,5 @@
 import type { MessagePort } from 'node:worker_threads';
-import type { WorkerData, WorkerNotice, WorkOrder } from '../messages.ts';
+import type { WorkerData, WorkerNotice, WorkOrder } from '../model/messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);

@@ -1,7 +1,7 @@
-import { GrpcStatus } from '../grpc/status.ts';
+import { GrpcStatus } from '../../grpc/status.ts';
 import { CODES } from './failures.ts';
 
-/** The HTTP status of each gRPC status, by its number. */
+/** This is the HTTP status of each gRPC status, indexed by its number. */
 const HTTP_OF_GRPC = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];
 
 const SERVER_STATUSES = new Map<number, { http: number; grpc: number }>([

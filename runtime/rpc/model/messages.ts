@@ -1,13 +1,13 @@
-import type { NamedExecutors } from '../control/executors.ts';
-import type { MethodSettings } from '../control/settings.ts';
-import type { Message } from '../service/index.ts';
+import type { NamedExecutors } from '../../control/executors.ts';
+import type { MethodSettings } from '../../control/settings.ts';
+import type { Message } from '../../service/index.ts';
 import type { Outcome } from './failures.ts';
 
 // The messages that every call sends between threads are tuples and columns, which clone several times faster than
 // objects.
 
 /** This says who is calling, and how. Calls share one object where they can, since a batch clones it only once. */
-export interface Origin {
+export interface CallSource {
   readonly address: string;
   /** This is the name of the caller's token. */
   readonly name: string | undefined;
@@ -17,7 +17,7 @@ export interface Origin {
   /** A gRPC call has a path. Its body and result are protobuf messages, as latin1 text. */
   readonly grpcPath: string | undefined;
   /** This is true for Sluice's own client, which reads JSON exactly and gets the stage times with each reply. */
-  readonly wantsTimes: boolean;
+  readonly isOwnClient: boolean;
   /** A call for a broker's message has this. Its body is then latin1 text. */
   readonly message?: Omit<Message, 'body'>;
   /** A gRPC reflection call has the paths of the rpcs that it must not show. */
@@ -35,7 +35,7 @@ export type CallRequest = readonly [
   method: string,
   body: string,
   bytes: number,
-  origin: Origin,
+  origin: CallSource,
   /** This is the caller's timeout, or 0 for none. */
   timeoutMs: number,
 ];
@@ -90,7 +90,7 @@ export type Request =
   | readonly [type: 'closed', connectionId: number];
 
 /** Every call of an open connection gets exactly one answer, including notifications and cancelled calls. */
-type Settlement = readonly [connectionId: number, callId: number, outcome: Outcome, timesJson?: string];
+type Answer = readonly [connectionId: number, callId: number, outcome: Outcome, timesJson?: string];
 
 export interface GrpcBinding {
   readonly path: string;
@@ -109,7 +109,7 @@ export interface Catalog {
 
 /** The core sends these to a front end. */
 export type Reply =
-  | Settlement
+  | Answer
   | {
       readonly type: 'signal';
       readonly connectionId: number;
@@ -135,7 +135,7 @@ export interface WorkOrder {
   readonly ids: readonly number[];
   readonly methods: readonly string[];
   readonly bodies: readonly string[];
-  readonly origins: readonly Origin[];
+  readonly origins: readonly CallSource[];
   /** Each deadline is on the clock of `Date.now()`, or 0 for none. */
   readonly deadlines: readonly number[];
   /** The worker sends this mark back once all these calls have started. */

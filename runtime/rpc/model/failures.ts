@@ -1,4 +1,4 @@
-import type { Refusal } from '../scheduler/call.ts';
+import type { Refusal } from '../../scheduler/call.ts';
 
 export interface Failure {
   readonly code: number;
