@@ -17,7 +17,7 @@ export class GrpcStream {
   deadlineMs = Infinity;
   /** Whether the request's headers name a compression. */
   mayCompress = false;
-  /** The stream has ended, in whatever way. `isAnswered` says whether the whole answer has left. */
+  /** The stream has ended, in whatever way. `isAnswered` says whether all of the answer's messages have left. */
   onClose: ((isAnswered: boolean) => void) | undefined;
   /** The client has been sent GOAWAY. A call with no end of its own must finish, or it keeps the connection open. */
   onGoAway: (() => void) | undefined;
@@ -28,6 +28,8 @@ export class GrpcStream {
   #unwrittenCost = 0;
   #waiting: { frames: string; cost: number; onWritten: OnWritten | undefined } | undefined;
   #isFinished = false;
+  /** Whether any of its messages was never written. */
+  #hasDropped = false;
   #stalledSweeps = 0;
 
   constructor(stream: ServerHttp2Stream, host: StreamHost, acceptedEncodings: string) {
@@ -82,7 +84,7 @@ export class GrpcStream {
 
   /** Text frames that wait behind a write go out as one. The last one's `onWritten` then gets the sum of their costs. */
   write(frames: string | Buffer, onWritten?: OnWritten, cost = costOf(frames)): void {
-    if (this.isOver) return;
+    if (this.isOver) return void (this.#hasDropped = true);
     if (!this.#stream.headersSent) this.#stream.respond(this.headers, { waitForTrailers: true });
     const isIdle = this.#unwrittenCost === 0;
     this.#unwrittenCost += cost;
@@ -103,7 +105,7 @@ export class GrpcStream {
     const wasOver = this.isOver;
     this.#isFinished = true;
     this.#reader?.release();
-    if (wasOver) return;
+    if (wasOver) return void (this.#hasDropped ||= !stream.headersSent);
     // What the client is still sending is dropped, or it could wait for ever on a full window.
     if (!this.#reader) stream.on('data', this.#host.countFrame);
     stream.resume();
@@ -127,7 +129,7 @@ export class GrpcStream {
   /** For the connection. A request that is being served stays counted, so resetting calls frees a client no room. */
   closed(): void {
     if (!this.#reader?.isBeingServed) this.#reader?.release();
-    this.onClose?.(this.#stream.sentTrailers !== undefined && !this.#stream.rstCode);
+    this.onClose?.(this.#isFinished && this.#unwrittenCost === 0 && !this.#hasDropped);
   }
 
   /** For the connection. The stream's own timeout will not do: any traffic on its connection puts that off. */
@@ -143,6 +145,7 @@ export class GrpcStream {
 
   #send(frames: string | Buffer, cost: number, onWritten: OnWritten | undefined): void {
     this.#stream.write(frames, 'latin1', () => {
+      this.#hasDropped ||= this.#stream.closed || this.#stream.destroyed;
       this.#release(cost);
       this.#stalledSweeps = 0;
       this.#sendWaiting();

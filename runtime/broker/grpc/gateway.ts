@@ -59,7 +59,7 @@ export class Gateway {
     const operation = { ...params, type } as Operation;
     const request = { operation, user, shard, bytes, deadlineMs: call?.deadlineMs };
     const answer = await (call ? call.askCore(request) : this.#shared.ask(request));
-    if (answer.type === 'failure') throw new Refusal(answer.cause, answer.message);
+    if (answer.type === 'failure') throw Refusal.of(answer);
     return answer.value as Result<Type>;
   }
 

@@ -34,6 +34,11 @@ export class Refusal extends Error {
     super(message);
     this.failure = { ...failure(cause, message), isCutOff };
   }
+
+  /** Makes an answer into an error again, with all that it says. */
+  static of(answer: Failure): Refusal {
+    return Object.assign(new Refusal(answer.cause, answer.message), { failure: answer });
+  }
 }
 
 /** The message begins as RocketMQ's own does, which users search their logs for. */
