@@ -21,6 +21,7 @@ function receive(shards) {
   const received = new Receiving({ shards: Object.keys(shards), call }).receive({
     pop: { group: 'workers', topic: 'jobs' },
     user: 'user',
+    call: { isGivenUp: false },
     pollEnd: pollEnd.signal,
     callEnd: callEnd.signal,
     giveBack,

@@ -1,0 +1,91 @@
+// Which deliveries count against maxRetries, on real members. Each group has no retries, so a wrong count loses its message.
+import { once } from 'node:events';
+import { connect as connectHttp2 } from 'node:http2';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
+import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
+import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
+import { Shard } from '../support/shard.ts';
+
+const GROUPS = ['crashing', 'unread', 'outage'];
+const RECEIVE = { batchSize: 8, invisibleDuration: { seconds: 1 }, longPollingTimeout: { seconds: 1 } };
+let shard, client;
+
+const namesOf = (name) => ({ group: { name }, topic: { name }, messageQueue: { topic: { name } } });
+const call = (method, name, request) =>
+  client.call(method, { ...namesOf(name), ...request }, { clientId: 'tester', timeoutMs: 30_000 });
+const send = (name, body = Buffer.from('job')) =>
+  call('SendMessage', name, { messages: [{ topic: { name }, body }] });
+const attemptsIn = async (name, request) =>
+  (await call('ReceiveMessage', name, { ...RECEIVE, ...request })).flatMap(
+    ({ message }) => message?.systemProperties.deliveryAttempt ?? [],
+  );
+
+/** A receive on a connection of its own, which goes to a follower. */
+function openReceive(name, settings = {}) {
+  const { path, requestSerialize } = methodNamed('ReceiveMessage');
+  const session = connectHttp2(`http://127.0.0.1:${shard.followers[0].ports.messaging}`, { settings });
+  const headers = {
+    ':method': 'POST',
+    ':path': path,
+    'content-type': 'application/grpc',
+    'x-mq-client-id': name,
+  };
+  const request = { ...namesOf(name), ...RECEIVE, longPollingTimeout: { seconds: 20 } };
+  const stream = session.request(headers).on('error', () => undefined);
+  return { session, stream: stream.end(encodeFrames([requestSerialize(request)])) };
+}
+
+beforeAll(async () => {
+  const groups = GROUPS.map((name) => ({ name, isOrdered: false, maxRetries: 0 }));
+  const topics = ['orders', ...GROUPS].map((name) => ({ name, queues: 1 }));
+  shard = await Shard.start({
+    settings: { auth: { mode: 'None' }, groups, topics, replication: { timeoutMs: 1000 } },
+  });
+  client = new BrokerClient(() => ({
+    address: `127.0.0.1:${shard.master.ports.messaging}`,
+    accessKey: '',
+    secretKey: '',
+  }));
+});
+afterAll(async () => {
+  client?.close();
+  await shard?.stop();
+});
+
+test.concurrent('a consumer that dies as soon as it reads a message has spent a try', async ({ expect }) => {
+  await send('crashing');
+  const { session, stream } = openReceive('crashing');
+  await once(stream.resume(), 'trailers');
+  session.destroy();
+  const deadLetters = { messageQueue: { topic: { name: '%DLQ%crashing' } } };
+
+  await expect
+    .poll(async () => [await attemptsIn('crashing'), await attemptsIn('auditors', deadLetters)])
+    .toEqual([[], [1]]);
+});
+
+test.concurrent('one that goes away before it has read its answer has not', async ({ expect }) => {
+  await send('unread', Buffer.alloc(100_000));
+  const { session, stream } = openReceive('unread', { initialWindowSize: 1000 });
+  await once(stream, 'response');
+  session.destroy();
+
+  expect(await attemptsIn('unread', { longPollingTimeout: { seconds: 20 } })).toEqual([1]);
+});
+
+test('while the replicas are away a receive is told so, and no try is spent', async () => {
+  await send('outage');
+  const { followers } = shard;
+  shard.operatorAway = true;
+  for (const pod of followers) pod.process.kill('SIGSTOP');
+  try {
+    for (let receives = 0; receives < 2; receives++)
+      await expect(attemptsIn('outage')).rejects.toMatchObject({ code: 'HA_NOT_AVAILABLE' });
+  } finally {
+    for (const pod of followers) pod.process.kill('SIGCONT');
+    shard.operatorAway = false;
+  }
+
+  expect(await attemptsIn('outage', { longPollingTimeout: { seconds: 20 } })).toEqual([1]);
+});
