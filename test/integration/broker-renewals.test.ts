@@ -1,4 +1,4 @@
-// How long a push consumer keeps its messages. The member's monotonic clock is moved on through a file.
+// How long a push consumer keeps its messages. The time that the member's leases see is moved on through a file.
 import { once } from 'node:events';
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { connect as connectHttp2 } from 'node:http2';
@@ -11,24 +11,15 @@ import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { Shard } from '../support/shard.ts';
 
-/** To the member, the steps of its clock look like one long stall, which counts against each call's deadline. */
-const CALL_TIMEOUT_MS = 12 * 3_600_000;
+const LEASES = new URL('../../dist/runtime/broker/features/leases.js', import.meta.url);
 
 let shard, folder, port;
 let aheadMs = 0;
 const clients = [];
 
-async function moveClock(ms) {
-  await writeFile(join(folder, 'next'), String((aheadMs += ms)));
+async function pass(minutes) {
+  await writeFile(join(folder, 'next'), String((aheadMs += minutes * 60_000)));
   await rename(join(folder, 'next'), join(folder, 'clock'));
-}
-
-/** A member that is silent for 35 s has left, so time passes in steps, with a heartbeat from the living after each. */
-async function pass(minutes, ...living) {
-  for (let steps = 0; steps < minutes * 2; steps++) {
-    await moveClock(30_000);
-    await Promise.all(living.map((it) => it.attend()));
-  }
 }
 
 /** A member of the group with this name, which reads the topic with this name. */
@@ -36,7 +27,7 @@ function member(name, clientId, at = port) {
   const client = new BrokerClient(() => ({ address: `127.0.0.1:${at}`, accessKey: '', secretKey: '' }));
   const names = { group: { name }, topic: { name }, messageQueue: { topic: { name } } };
   const call = (method, request = {}) =>
-    client.call(method, { ...names, ...request }, { clientId, timeoutMs: CALL_TIMEOUT_MS });
+    client.call(method, { ...names, ...request }, { clientId, timeoutMs: 60_000 });
   clients.push(client);
   return {
     call,
@@ -64,12 +55,20 @@ async function holder(name) {
 
 beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), 'sluice-clock-'));
-  await moveClock(0);
+  await pass(0);
+  // A step of the whole process's clock would look like a stall, and end every call and membership.
   const clock = `
-    const now = performance.now.bind(performance);
-    performance.now = () => now() + Number(require('node:fs').readFileSync(__dirname + '/clock', 'utf8'));`;
-  await writeFile(join(folder, 'clock.cjs'), clock);
-  const execArgv = ['--require', join(folder, 'clock.cjs')];
+    import { readFileSync } from 'node:fs';
+    import { Leases } from '${LEASES.href}';
+    for (const name of ['runningIn', 'log', 'start', 'doubtArrivals']) {
+      const method = Leases.prototype[name];
+      Leases.prototype[name] = function (...args) {
+        const nowMs = args.pop() + Number(readFileSync(import.meta.dirname + '/clock', 'utf8'));
+        return method.call(this, ...args, nowMs);
+      };
+    }`;
+  await writeFile(join(folder, 'clock.mjs'), clock);
+  const execArgv = ['--import', join(folder, 'clock.mjs')];
   shard = await Shard.start({ replicas: 1, execArgv, settings: { auth: { mode: 'None' } } });
   port = shard.master.ports.messaging;
 });
@@ -80,14 +79,14 @@ afterAll(async () => {
 });
 
 test('a message that reached its consumer stays with it for 3 hours', async () => {
-  const [finishing, stuck] = await Promise.all([holder('finished'), holder('stuck')]);
+  const [finishing] = await Promise.all([holder('finished'), holder('stuck')]);
 
-  await pass(175, finishing, stuck);
+  await pass(175);
 
   expect(await Promise.all([rivalGets('finished', 1), rivalGets('stuck', 1)])).toEqual([[], []]);
   const [{ status }] = await finishing.call('AckMessage', { entries: [finishing.message] });
   expect(status.code).toBe('OK');
-  await pass(6, stuck);
+  await pass(6);
   expect(await rivalGets('stuck', 20)).toEqual([2]);
 });
 
@@ -125,15 +124,15 @@ test('one whose answer is lost comes again after 15 minutes, though its consumer
     .catch(() => undefined);
   await lost;
 
-  await pass(14, direct);
+  await pass(14);
   expect(await rivalGets('lost', 1)).toEqual([]);
-  await pass(1, direct);
+  await pass(1);
 
   expect(await rivalGets('lost', 20)).toEqual([2]);
 });
 
 test('so does one that may have been lost behind a proxy, as its consumer connected again just after', async () => {
-  const proxied = await holder('proxied');
+  await holder('proxied');
   const telemetry = methodNamed('Telemetry');
   const session = connectHttp2(`http://127.0.0.1:${port}`);
   const headers = { ':method': 'POST', ':path': telemetry.path, 'content-type': 'application/grpc' };
@@ -143,7 +142,7 @@ test('so does one that may have been lost behind a proxy, as its consumer connec
   await once(stream, 'data');
   session.destroy();
 
-  await pass(15, proxied);
+  await pass(15);
 
   expect(await rivalGets('proxied', 20)).toEqual([2]);
 });

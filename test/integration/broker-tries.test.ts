@@ -1,13 +1,14 @@
 // Which deliveries count against maxRetries, on real members. Each group has no retries, so a wrong count loses its message.
 import { once } from 'node:events';
 import { connect as connectHttp2 } from 'node:http2';
+import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { Shard } from '../support/shard.ts';
 
-const GROUPS = ['crashing', 'unread', 'outage'];
+const GROUPS = ['crashing', 'unread', 'deaf', 'outage'];
 const RECEIVE = { batchSize: 8, invisibleDuration: { seconds: 1 }, longPollingTimeout: { seconds: 1 } };
 let shard, client;
 
@@ -22,9 +23,9 @@ const attemptsIn = async (name, request) =>
   );
 
 /** A receive on a connection of its own, which goes to a follower. */
-function openReceive(name, settings = {}) {
+function openReceive(name, settings = {}, port = shard.followers[0].ports.messaging) {
   const { path, requestSerialize } = methodNamed('ReceiveMessage');
-  const session = connectHttp2(`http://127.0.0.1:${shard.followers[0].ports.messaging}`, { settings });
+  const session = connectHttp2(`http://127.0.0.1:${port}`, { settings });
   const headers = {
     ':method': 'POST',
     ':path': path,
@@ -73,6 +74,26 @@ test.concurrent('one that goes away before it has read its answer has not', asyn
 
   expect(await attemptsIn('unread', { longPollingTimeout: { seconds: 20 } })).toEqual([1]);
 });
+
+test.concurrent(
+  'nor has one that reads nothing, though its socket would take the answer',
+  async ({ expect }) => {
+    await send('deaf');
+    const refused = Promise.withResolvers();
+    await using relay = createServer((near) => {
+      const far = connect(shard.master.ports.messaging, '127.0.0.1');
+      near.on('close', () => far.destroy());
+      near.pipe(far).on('data', (chunk) => chunk.includes('given back') && refused.resolve());
+    }).listen(0, '127.0.0.1');
+    await once(relay, 'listening');
+    const { session } = openReceive('deaf', {}, relay.address().port);
+    using _ = { [Symbol.dispose]: () => session.destroy() };
+
+    await refused.promise;
+
+    expect(await attemptsIn('deaf', { longPollingTimeout: { seconds: 20 } })).toEqual([1]);
+  },
+);
 
 test('while the replicas are away a receive is told so, and no try is spent', async () => {
   await send('outage');
