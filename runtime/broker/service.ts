@@ -1,8 +1,8 @@
 import { BrokerWorkload } from '../control/pod-config.ts';
 import { openMemberTls } from '../io/member-tls.ts';
-import type { CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
+import type { FrontEnd, FrontEndContext } from '../io/service.ts';
 import { BrokerCore } from './core/broker-core.ts';
-import type { MemberCore } from './core/member-core.ts';
+import type { MemberContext, MemberCore } from './core/member-core.ts';
 import type { Reply, Request } from './model/messages.ts';
 import { createStalledCore } from './core/stalled-core.ts';
 import { openServerTls } from '../io/server-tls.ts';
@@ -23,7 +23,7 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
   return new FrontEnds(context, new RemotingFrontEnd(context, shardName, keys, transport), transport);
 }
 
-export async function createCore(context: CoreContext<Reply>): Promise<MemberCore> {
+export async function createCore(context: MemberContext): Promise<MemberCore> {
   const { workload, tlsDir } = context.config;
   const tls = await openMemberTls(tlsDir, context.log);
   try {

@@ -86,7 +86,7 @@ function obey(command: Command): void {
       host?.configure(command.settings);
       return frontEnd.configure(command.settings);
     case 'rebalance':
-      return frontEnd.rebalance?.();
+      return frontEnd.rebalance();
     case 'shutDown':
       return void shutDown(command.step);
     default:

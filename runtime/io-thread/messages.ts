@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { MessagePort } from 'node:worker_threads';
 import type { Command as OperatorCommand } from '../control/messages.ts';
 import type { Listener, PodConfig } from '../control/pod-config.ts';
-import type { ExecutorLoad, MethodLoad, Problem, ReplicaLoad } from '../control/report.ts';
+import type { ExecutorLoad, MethodLoad, Problem, ReplicaLoad, Report } from '../control/report.ts';
 import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../control/shard.ts';
 import type { Limits } from '../metrics/cgroup.ts';
@@ -42,7 +42,7 @@ export interface CoreSample {
   readonly sinceResizeMs: number;
   /** These sizes were in force for the whole window. */
   readonly sizes: Sizes;
-  readonly health: CoreHealth;
+  readonly health: CoreHealth & Pick<Report, 'broker'>;
   readonly executors: ExecutorLoad[];
   readonly methods: MethodLoad[];
   readonly replicas: ReplicaLoad[];

@@ -1,6 +1,7 @@
 // This is the only module that knows both services. A pod loads the code of its own service alone.
 import type { Settings, Sizes } from '../control/settings.ts';
-import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
+import type { ReplicaStatus } from '../control/shard.ts';
+import type { Core, CoreContext, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
 import type { WorkerSample } from '../metrics/samples.ts';
 import type { Command, CoreSample } from './messages.ts';
 
@@ -16,6 +17,12 @@ const NO_WORKERS: WorkerSample = {
   replacedFor: [],
 };
 
+/** IO thread 0 offers all of this, and each service declares the part that it uses. */
+interface HostContext extends CoreContext<unknown> {
+  readonly spawn: Spawn;
+  publishReplicaStatus(status: ReplicaStatus): void;
+}
+
 /** This wraps a service's core with what IO thread 0 does differently for each service. */
 export interface HostedCore {
   readonly core: Core<unknown>;
@@ -29,7 +36,7 @@ export interface HostedCore {
 /** The thread only carries a service's requests and replies, so it does not know their types. */
 export interface Service {
   createFrontEnd(context: FrontEndContext<unknown>): Promise<FrontEnd<unknown>>;
-  createCore(context: CoreContext<unknown>): Promise<HostedCore>;
+  createCore(context: HostContext): Promise<HostedCore>;
 }
 
 export function loadService(kind: Settings['kind']): Promise<Service> {

@@ -2,9 +2,8 @@ import type { Socket } from 'node:net';
 import type { Logger } from 'pino';
 import type { Command } from '../control/messages.ts';
 import type { Listener, PodConfig } from '../control/pod-config.ts';
-import type { Problem, Report } from '../control/report.ts';
+import type { Problem } from '../control/report.ts';
 import type { Settings } from '../control/settings.ts';
-import type { ReplicaStatus } from '../control/shard.ts';
 import type { Limits } from '../metrics/cgroup.ts';
 import type { StageTimes } from '../metrics/stages.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -42,7 +41,7 @@ export interface FrontEnd<Reply> {
    * This is called when the set of IO threads changes. It makes the present connections reconnect where the protocol
    * can do that with no failed call. A retired thread gets no new sockets, and exits once `connectionCount` is 0.
    */
-  rebalance?(): void;
+  rebalance(): void;
   /** At shutdown, asks clients to go elsewhere as far as the protocol allows, and resolves once the last has gone. */
   drain(): Promise<void>;
 }
@@ -64,13 +63,11 @@ export interface CoreContext<Reply> extends ThreadContext {
   broadcast(reply: Reply): void;
   /** Reports a warning, which becomes an event of the cluster. */
   warn(warning: Problem): void;
-  readonly spawn: Spawn;
-  publishReplicaStatus(status: ReplicaStatus): void;
   /** Asks for `health` to be read and reported now, and not at the next report. */
   healthChanged(): void;
 }
 
-export interface CoreHealth extends Pick<Report, 'broker'> {
+export interface CoreHealth {
   readonly ready: boolean;
   readonly problem?: Problem;
 }

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { RpcWorkload } from '../control/pod-config.ts';
 import type { Sizes } from '../control/settings.ts';
-import type { Core, CoreContext, FrontEnd, FrontEndContext } from '../io/service.ts';
+import type { Core, CoreContext, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
 import type { WorkerSample } from '../metrics/samples.ts';
 import { RpcCore } from './core/core.ts';
 import { Callers } from './front/callers.ts';
@@ -10,6 +10,11 @@ import { openServerTls } from '../io/server-tls.ts';
 import type { Reply, Request } from './model/messages.ts';
 import { startProcessWorker } from './workers/process-worker.ts';
 import { startThreadWorker } from './workers/thread-worker.ts';
+
+export interface WorkerPoolContext extends CoreContext<Reply> {
+  /** Starts a worker that is a process of its own. */
+  readonly spawn: Spawn;
+}
 
 /** IO thread 0 asks this of an RpcCluster's core, beyond what it asks of any core. */
 export interface WorkerPoolCore extends Core<Request> {
@@ -26,7 +31,7 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
   );
 }
 
-export async function createCore(context: CoreContext<Reply>): Promise<WorkerPoolCore> {
+export async function createCore(context: WorkerPoolContext): Promise<WorkerPoolCore> {
   const workload = RpcWorkload.parse(context.config.workload);
   const { modulePath, protoPaths = [], isolation, keysDir } = workload;
   const core = new RpcCore(context, workload, (name, heapLimitMb, events) => {

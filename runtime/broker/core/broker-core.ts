@@ -6,7 +6,6 @@ import { BrokerSettings } from '../../control/settings.ts';
 import type { Settings } from '../../control/settings.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { MemberTls } from '../../io/member-tls.ts';
-import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
 import { reserveBytesFor } from '../features/space.ts';
 import { planMemory } from '../model/memory-plan.ts';
 import type { Reply, Request } from '../model/messages.ts';
@@ -17,10 +16,11 @@ import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { RepairTally } from './health.ts';
 import { Member } from './member.ts';
+import type { MemberContext, MemberCore, MemberHealth } from './member-core.ts';
 import { systemClock } from './system-clock.ts';
 
 /** Connects a member to the real world: its files, the sockets to its peers, the system's clock and the pod. */
-export class BrokerCore implements Core<Request> {
+export class BrokerCore implements MemberCore {
   readonly #store: Store;
   readonly #port: PeerPort;
   readonly #replicator: Replicator;
@@ -29,7 +29,7 @@ export class BrokerCore implements Core<Request> {
   #isStopped = false;
 
   private constructor(
-    context: CoreContext<Reply>,
+    context: MemberContext,
     shardName: string,
     opened: { store: Store; port: PeerPort; repairs: RepairTally; settings: BrokerSettings },
   ) {
@@ -75,7 +75,7 @@ export class BrokerCore implements Core<Request> {
   }
 
   static async open(
-    context: CoreContext<Reply>,
+    context: MemberContext,
     { dataDir, shardName }: BrokerWorkload,
     tls: MemberTls,
   ): Promise<BrokerCore> {
@@ -122,7 +122,7 @@ export class BrokerCore implements Core<Request> {
     this.#member.configure(this.#settings);
   }
 
-  health(): CoreHealth {
+  health(): MemberHealth {
     return this.#member.health();
   }
 

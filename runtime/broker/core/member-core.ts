@@ -1,11 +1,21 @@
 import type { Socket } from 'node:net';
-import type { ReplicaLoad } from '../../control/report.ts';
-import type { ShardRecord } from '../../control/shard.ts';
-import type { Core } from '../../io/service.ts';
-import type { Request } from '../model/messages.ts';
+import type { BrokerReport, ReplicaLoad } from '../../control/report.ts';
+import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
+import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
+import type { Reply, Request } from '../model/messages.ts';
 
-/** What IO thread 0 asks of a broker's core, beyond what it asks of any core. */
+export interface MemberContext extends CoreContext<Reply> {
+  /** Sends the replica's status to the operator. */
+  publishReplicaStatus(status: ReplicaStatus): void;
+}
+
+export interface MemberHealth extends CoreHealth {
+  readonly broker?: BrokerReport;
+}
+
+/** IO thread 0 asks this of a broker's core, beyond what it asks of any core. */
 export interface MemberCore extends Core<Request> {
+  health(): MemberHealth;
   /** Takes a socket from the replication listener. */
   adoptPeer(socket: Socket): void;
   /** Takes the role that the shard's record gives this member. */

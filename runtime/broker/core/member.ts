@@ -4,7 +4,6 @@ import type { Command } from '../../control/messages.ts';
 import type { Problem } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
-import type { CoreHealth } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import { Users } from '../features/access.ts';
@@ -29,6 +28,7 @@ import { UnsignedClients, describeHealth } from './health.ts';
 import type { RepairTally } from './health.ts';
 import { InboundLink } from './inbound-link.ts';
 import { InnerClient } from './inner-client.ts';
+import type { MemberHealth } from './member-core.ts';
 import { Siblings, describeTopics } from './siblings.ts';
 import { Timekeeper } from './timekeeper.ts';
 
@@ -188,7 +188,7 @@ export class Member implements StoreListener, PeerHost {
     this.#dispatcher.term?.declarations.apply();
   }
 
-  health(): CoreHealth {
+  health(): MemberHealth {
     const parts = {
       store: this.#store,
       settings: this.#settings,

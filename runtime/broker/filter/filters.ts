@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { Refusal } from '../model/failure.ts';
 import { Property, findProperty } from '../model/properties.ts';
 import type { Filter } from '../model/shard-state.ts';
+import { splitTags } from '../model/tags.ts';
 import { compileSql } from './sql.ts';
 
 const MAX_FILTER_LENGTH = 4096;
@@ -21,13 +22,4 @@ export function compileFilter(filter: Filter | undefined): Matcher | undefined {
   return tags.length === 0
     ? undefined
     : (properties) => tags.includes(findProperty(properties, Property.tag) ?? '');
-}
-
-/** None stands for all. */
-export function splitTags(expression: string): string[] {
-  if (expression.trim() === '*') return [];
-  return expression
-    .split('||')
-    .map((tag) => tag.trim())
-    .filter(Boolean);
 }

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Filter } from '../model/shard-state.ts';
-import { compileFilter, splitTags } from './filters.ts';
+import { splitTags } from '../model/tags.ts';
+import { compileFilter } from './filters.ts';
 import type { Matcher } from './filters.ts';
 import { tokenize } from './sql-tokens.ts';
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClientFacts, SubscriptionData } from '../model/client-calls.ts';
 import { unsupported } from '../model/failure.ts';
 import type { Operation, Result } from '../model/messages.ts';
-import { splitTags } from '../filter/filters.ts';
+import { splitTags } from '../model/tags.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import { byQueue, codec, withBody } from './codec.ts';
 import type { Codecs } from './codec.ts';
