@@ -8,7 +8,7 @@ import type { ShardRecord } from '../../control/shard.ts';
 import type { MemberTls } from '../../io/member-tls.ts';
 import { reserveBytesFor } from '../features/space.ts';
 import { planMemory } from '../model/memory-plan.ts';
-import type { Reply, Request } from '../model/messages.ts';
+import type { Request } from '../model/messages.ts';
 import { PeerCalls } from '../replication/peer-calls.ts';
 import { PeerPort } from '../replication/peer-port.ts';
 import { Replicator } from '../replication/replicator.ts';
