@@ -7,7 +7,10 @@ import { PRIVATE_FILES } from './identity.ts';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 86_400_000;
-const CA_VALIDITY_MS = 20 * 365 * DAY_MS;
+/** Certificates are valid from this date, so that a clock that is wrong at either end cannot put one in the future. */
+const NOT_BEFORE = new Date(0);
+/** RFC 5280 gives this date for no expiry. The CA is never renewed, so its end must not depend on a clock. */
+const NEVER = new Date('9999-12-31T23:59:59Z');
 const VALIDITY_MS = 365 * DAY_MS;
 /**
  * Certificates are renewed this early so that they outlast an operator that is away, or a cluster that is paused, for
@@ -24,7 +27,8 @@ interface Authority {
 export async function issueCertificates(): Promise<Files> {
   const keys = await generateKeys();
   const ca = await x509.X509CertificateGenerator.createSelfSigned({
-    ...validity(Date.now(), CA_VALIDITY_MS),
+    notBefore: NOT_BEFORE,
+    notAfter: NEVER,
     name: 'CN=Sluice cluster CA',
     keys,
     signingAlgorithm: ALGORITHM,
@@ -76,7 +80,8 @@ async function issue(
 ): Promise<{ cert: string; key: string }> {
   const keys = await generateKeys();
   const cert = await x509.X509CertificateGenerator.create({
-    ...validity(nowMs, VALIDITY_MS),
+    notBefore: NOT_BEFORE,
+    notAfter: new Date(nowMs + VALIDITY_MS),
     subject: `CN=${name}`,
     issuer: authority.subject,
     publicKey: keys.publicKey,
@@ -89,11 +94,6 @@ async function issue(
     ],
   });
   return { cert: cert.toString('pem'), key: toPem(keys.privateKey) };
-}
-
-/** The validity starts a day early, for nodes whose clocks are behind. */
-function validity(nowMs: number, lengthMs: number): { notBefore: Date; notAfter: Date } {
-  return { notBefore: new Date(nowMs - DAY_MS), notAfter: new Date(nowMs + lengthMs) };
 }
 
 function generateKeys(): Promise<webcrypto.CryptoKeyPair> {

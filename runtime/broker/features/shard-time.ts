@@ -167,10 +167,11 @@ export class ShardTime {
     if (confirmed.length > 1 && 2 * countSteady(confirmed, patienceMs, monotonicMs) >= confirmed.length)
       return true;
 
-    // The time at the start was a guess, which gives way at once to any time that fits the log better.
-    const { offsetMs } = confirmed[0]!;
-    if (offsetMs > this.#offsetMs!) return this.#isLowerBound;
-    return monotonicMs + offsetMs >= (this.#outage?.fromMs ?? Infinity);
+    const stepMs = confirmed[0]!.offsetMs - this.#offsetMs!;
+    if (stepMs > 0) return this.#isLowerBound;
+    // An outage was not as long as it seemed, if a clock that says so has lasted longer than the one at the start did.
+    const outageMs = this.#outage ? this.#outage.toMs - this.#outage.fromMs : 0;
+    return -stepMs <= outageMs && monotonicMs - doubtedSinceMs >= doubtedSinceMs - this.#setAtMs;
   }
 
   #acceptOutage(monotonicMs: number): void {
