@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { LimitFunction } from 'p-limit';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Stored } from '../model/client-calls.ts';
@@ -66,6 +67,7 @@ export class LogJournal implements Journal {
   readonly #parts: Dependencies;
   readonly #acknowledgements: Acknowledgements;
   readonly #moves = pLimit(CONCURRENT_MOVES);
+  readonly #movesByConnection = new WeakMap<object, LimitFunction>();
   #segmentBytes = 0;
   #hasEnded = false;
 
@@ -130,13 +132,20 @@ export class LogJournal implements Journal {
     return this.budget.describeShortage();
   }
 
-  /** Runs work that reads a stored message and appends it again. Few run at once, since a tiny request can ask for 4 MiB. */
-  move<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#moves(async () => {
+  /**
+   * Runs work that reads a stored message and appends it again. Few run at once, since a tiny request can ask for
+   * 4 MiB. Only a few of one connection's wait for that, so connections take turns.
+   */
+  move<Result>(work: () => Promise<Result>, connection: object): Promise<Result> {
+    const ofConnection = this.#movesByConnection.getOrInsertComputed(connection, () =>
+      pLimit(CONCURRENT_MOVES),
+    );
+    const run = async (): Promise<Result> => {
       const { store, memory } = this.#parts;
       if (store.log.end - store.log.durableEnd > memory.unwritten / 2) await this.acknowledged();
       return work();
-    });
+    };
+    return ofConnection(() => this.#moves(run));
   }
 
   record(change: Change): void {

@@ -114,7 +114,8 @@ export class Pops {
     access.checkGroup(journal.state, 'subscribe', request.group);
     const { stale, spent, mayFreeOthers } = this.#leases.settle(request, clock.now());
     if (!request.also && stale.length > 0) throw staleReceipt();
-    for (const placed of spent) await journal.move(() => call.read('Read', () => this.#deadLetter(placed)));
+    for (const placed of spent)
+      await journal.move(() => call.read('Read', () => this.#deadLetter(placed)), call.connection);
     if (mayFreeOthers) this.#waits.check(request.topic);
     await journal.acknowledged();
     return request.also && { stale };

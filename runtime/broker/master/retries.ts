@@ -35,7 +35,7 @@ export async function retry(
       clock.wallMs(),
     );
     if (outcome === 'DeadLetter') rates.sent(deadLetterTopic(group), 1);
-  });
+  }, call.connection);
   await journal.acknowledged();
 }
 

@@ -48,12 +48,15 @@ export class Transactions {
     this.#task = new BackgroundTask(parts, 'checking transactions', () => this.#runRound());
   }
 
-  async end(request: TransactionEnd, { access }: CallContext): Promise<void> {
+  async end(request: TransactionEnd, { access, connection }: CallContext): Promise<void> {
     const { journal, clock } = this.#parts;
     const outcome = endTransaction(journal, request, access);
     if (outcome === 'Nothing') return;
     if (outcome === 'ToCommit')
-      await journal.move(() => this.#withMessage(request, (open) => commit(journal, open, clock.wallMs())));
+      await journal.move(
+        () => this.#withMessage(request, (open) => commit(journal, open, clock.wallMs())),
+        connection,
+      );
     await journal.acknowledged();
   }
 
