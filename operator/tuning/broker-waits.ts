@@ -1,6 +1,6 @@
 import { SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
 import type { Report } from '../../runtime/control/report.ts';
-import { duration, percent } from './figures.ts';
+import { duration } from './figures.ts';
 import type { Finding } from './finding.ts';
 import type { Pool } from './pools.ts';
 
@@ -28,7 +28,7 @@ export function findScanWaits(member: string, pool: Pool, { sizes }: Report): Fi
   if (isPaced)
     return {
       cause: 'Handlers',
-      evidence: `the tuner lets reads of backlogs on ${member} run for ${percent(sizes.scanShare!)} of the time, so that its sends stay fast, and ${Math.round(waiting)} wait`,
+      evidence: `the tuner holds back reads of backlogs on ${member}, so that its sends stay fast, and ${Math.round(waiting)} wait`,
       remedy:
         'nothing if the backlogs may take their time; to favour them, set spec.scheduler.readRatio and scanRatio, or raise spec.shards',
     };

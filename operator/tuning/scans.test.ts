@@ -65,11 +65,11 @@ function startBroker(handlers) {
   const bounds = resolveBounds('BrokerCluster', { handlers });
   const broker = { sizes: startingSizes(bounds), changes: [], run };
   let [history, reports, now] = [{}, [], 0];
-  function run(seconds, load) {
+  function run(seconds, ...loads) {
     for (const end = now + seconds * 1000; now < end; now += 1000) {
-      reports = [...reports, reportOf(broker.sizes, load)].slice(-10);
+      reports = loads.map((load, at) => [...(reports[at] ?? []), reportOf(broker.sizes, load)].slice(-10));
       const decision = tune({
-        members: [{ name: 'a-0', reports, ageMs: 0 }],
+        members: reports.map((own, at) => ({ name: `a-${at}`, reports: own, ageMs: 0 })),
         bounds,
         sizes: broker.sizes,
         history,
@@ -156,6 +156,23 @@ test('sends that have become slower for another reason do not hold scans back fo
   expect(broker.run(700, { readers: 200, sendMs: 20, harmMs: 1 })).toBe(8);
 });
 
+test('a flood of sends before the scans does not pass for their usual time', () => {
+  const broker = startBroker();
+  broker.run(3, { sends: 50_000, sendMs: 40 });
+  broker.run(5, {});
+
+  expect(broker.run(10, { readers: 200 })).toBeLessThanOrEqual(0.1);
+});
+
+test('a shard whose disk is filling keeps its scans, though they slow the sends of another', () => {
+  const broker = startBroker();
+  broker.run(5, {}, {});
+
+  expect(broker.run(20, { readers: 200 }, { readers: 200, holder: 'the group slow' })).toBe(8);
+  expect(broker.changes).toEqual([]);
+  expect(broker.run(10, { readers: 200 }, { readers: 200, sends: 0 })).toBeLessThanOrEqual(0.1);
+});
+
 test('the handlers stay within the range that the user gave', () => {
   const broker = startBroker({ min: 60, max: 61 });
   broker.run(5, {});
@@ -173,7 +190,9 @@ test('explain says who waits for scans, and why', () => {
 
   expect(diagnose('a-0', reportOf(paced, { readers: 200 }))).toMatchObject([
     {
-      evidence: expect.stringContaining('run for 5% of the time, so that its sends stay fast, and 200 wait'),
+      evidence: expect.stringContaining(
+        'holds back reads of backlogs on a-0, so that its sends stay fast, and 200 wait',
+      ),
     },
   ]);
   expect(diagnose('a-0', reportOf(pinned, { readers: 200 }))).toMatchObject([
