@@ -2,7 +2,7 @@
 import { EventEmitter } from 'node:events';
 import { CODES } from '../rpc/model/failures.ts';
 import { findExcess } from '../rpc/model/nesting.ts';
-import { MAX_REQUEST_BYTES } from '../rpc/limits.ts';
+import { MAX_REQUEST_BYTES } from '../rpc/model/limits.ts';
 import { DeadlineWatch } from '../scheduler/deadline-watch.ts';
 import { type CallHost, ClientCall } from './call.ts';
 import { CallError, notSent } from './errors.ts';

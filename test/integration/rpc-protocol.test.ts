@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { text as readText } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { MAX_REQUEST_BYTES, MAX_RESPONSE_LENGTH } from '../../runtime/rpc/limits.ts';
+import { MAX_REQUEST_BYTES, MAX_RESPONSE_LENGTH } from '../../runtime/rpc/model/limits.ts';
 import { post, request, RpcClient } from '../support/rpc-client.ts';
 import { startTestService } from '../support/rpc-module.ts';
 

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { afterAll, beforeAll, test } from 'vitest';
-import { MAX_REQUEST_BYTES } from '../../runtime/rpc/limits.ts';
+import { MAX_REQUEST_BYTES } from '../../runtime/rpc/model/limits.ts';
 import { connectShop, startShop } from '../support/grpc-service.ts';
 import { keepCalling, request, RpcClient } from '../support/rpc-client.ts';
 import { startTestService } from '../support/rpc-module.ts';

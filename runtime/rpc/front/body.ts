@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import { unzip } from 'node:zlib';
 import pLimit from 'p-limit';
 import { type Failure, parseError } from '../model/failures.ts';
-import { MAX_REQUEST_BYTES } from '../limits.ts';
+import { MAX_REQUEST_BYTES } from '../model/limits.ts';
 
 /** `inflate` reads these values of Content-Encoding. */
 export const CODINGS = ['gzip', 'x-gzip', 'deflate'];

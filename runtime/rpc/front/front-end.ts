@@ -15,7 +15,7 @@ import {
   KEEP_ALIVE_TIMEOUT_MS,
   MAX_REQUEST_BYTES,
   REQUEST_TIMEOUT_MS,
-} from '../limits.ts';
+} from '../model/limits.ts';
 import type { Catalog, GrpcBinding, Reply, Request } from '../model/messages.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isAllowedHost, UNKNOWN_HOST } from '../../io/allowed-hosts.ts';
 import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../model/failures.ts';
-import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../limits.ts';
+import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../model/limits.ts';
 import type { CallSource } from '../model/messages.ts';
 import { httpStatusOf } from '../model/statuses.ts';
 import { CODINGS, inflate, NO_CODINGS } from './body.ts';

@@ -1,6 +1,6 @@
 import { CANCEL_METHOD } from '../model/client-protocol.ts';
 import { type Failure, invalidRequest, type Outcome, parseError } from '../model/failures.ts';
-import { MAX_BATCH_CALLS } from '../limits.ts';
+import { MAX_BATCH_CALLS } from '../model/limits.ts';
 import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
 
 interface ValidRequest {

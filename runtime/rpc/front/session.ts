@@ -1,5 +1,5 @@
 import { type Failure, type Outcome, unsendableResult } from '../model/failures.ts';
-import { MAX_RESPONSE_LENGTH } from '../limits.ts';
+import { MAX_RESPONSE_LENGTH } from '../model/limits.ts';
 import type { CallSource } from '../model/messages.ts';
 import { decodeText } from './body.ts';
 import type { Channel, PendingCall } from './channel.ts';

@@ -3,7 +3,12 @@ import type { WebSocket } from 'ws';
 import { CLIENT_NOTICES, CLIENT_PROTOCOL, GOING_AWAY } from '../model/client-protocol.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { type Failure, SHUTTING_DOWN } from '../model/failures.ts';
-import { MAX_PENDING_BYTES, MAX_PENDING_CALLS, MAX_UNSENT_BYTES, STALLED_READER_MS } from '../limits.ts';
+import {
+  MAX_PENDING_BYTES,
+  MAX_PENDING_CALLS,
+  MAX_UNSENT_BYTES,
+  STALLED_READER_MS,
+} from '../model/limits.ts';
 import type { CallSource } from '../model/messages.ts';
 import type { Channel, Transport } from './channel.ts';
 import { type Exchange, handleMessage } from './session.ts';

@@ -7,7 +7,7 @@ import type { GrpcStream } from '../../grpc/stream.ts';
 import { NOT_LOADED } from '../model/failures.ts';
 import { NO_TOKEN } from '../front/callers.ts';
 import type { Channel, Transport, TransportHost } from '../front/channel.ts';
-import { HEADERS_TIMEOUT_MS, MAX_REQUEST_BYTES, MAX_STREAMS } from '../limits.ts';
+import { HEADERS_TIMEOUT_MS, MAX_REQUEST_BYTES, MAX_STREAMS } from '../model/limits.ts';
 import type { CallSource } from '../model/messages.ts';
 import { GrpcCall } from './call.ts';
 import { Health, HEALTH_PATHS } from './health.ts';

@@ -1,4 +1,4 @@
-import { MAX_JSON_PARTS, MAX_NESTING } from '../limits.ts';
+import { MAX_JSON_PARTS, MAX_NESTING } from './limits.ts';
 
 const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT, COMMA, COLON] =
   Buffer.from('"\\[]{},:');

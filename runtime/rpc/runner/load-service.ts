@@ -2,7 +2,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Logger } from 'pino';
 import { SERVICE, type Service } from '../../service/index.ts';
 import type { GrpcCodec, Protos } from './protos.ts';
-import { MAX_METHODS } from '../limits.ts';
+import { MAX_METHODS } from '../model/limits.ts';
 import type { Declaration, WorkerData } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Definition } from './definition.ts';

@@ -8,7 +8,7 @@ import { CallContext } from './context.ts';
 import { FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
 import { ModuleError } from '../workers/describe-error.ts';
-import { MAX_REQUEST_BYTES } from '../limits.ts';
+import { MAX_REQUEST_BYTES } from '../model/limits.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import { createDecoder } from '../grpc/decoder.ts';
 import { definitionsIn, pathOf } from '../grpc/definitions.ts';

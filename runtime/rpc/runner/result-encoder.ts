@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { InexactError, stringifyExact, type WriteOptions } from '../../control/exact-json.ts';
 import { warnRarely } from '../../logging/logger.ts';
 import { onlyByGrpc, unsendableResult } from '../model/failures.ts';
-import { MAX_RESPONSE_LENGTH } from '../limits.ts';
+import { MAX_RESPONSE_LENGTH } from '../model/limits.ts';
 import { FailureError } from './errors.ts';
 
 const NOT_JSON = unsendableResult('its result cannot be written as JSON');

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { costOf, splitTextFrames } from '../../grpc/framing.ts';
-import { STREAM_WINDOW_BYTES } from '../limits.ts';
+import { STREAM_WINDOW_BYTES } from '../model/limits.ts';
 import type { Inbound, Outbound } from '../model/messages.ts';
 
 /** This many messages take about a millisecond. */

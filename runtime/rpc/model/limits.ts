@@ -1,13 +1,13 @@
 const MIB = 1024 * 1024;
 
-/** An HTTP body, or a WebSocket or gRPC message. */
+/** This limits an HTTP body, or a WebSocket or gRPC message. */
 export const MAX_REQUEST_BYTES = 4 * MIB;
 export const MAX_NESTING = 256;
-/** Objects, arrays and fields in one request. */
+/** This limits the objects, arrays and fields in one request. */
 export const MAX_JSON_PARTS = 500_000;
 export const MAX_METHODS = 1000;
 export const MAX_BATCH_CALLS = 1000;
-/** In characters of JSON: one result, and the results of one batch together. */
+/** This limits the characters of JSON in one result, and in all the results of one batch. */
 export const MAX_RESPONSE_LENGTH = 16 * MIB;
 
 /** A WebSocket is not read while it has this much unanswered. That bounds what waits between threads. */
@@ -18,13 +18,16 @@ export const MAX_UNSENT_BYTES = 64 * MIB;
 /** A connection is closed if responses wait for it and it takes none of them for this long. */
 export const STALLED_READER_MS = 30_000;
 
-/** For each gRPC connection. */
+/** This limits the streams of each gRPC connection. */
 export const MAX_STREAMS = 4096;
 /** A streaming method waits while this much of what it has sent is unwritten. */
 export const STREAM_WINDOW_BYTES = 256 * 1024;
 
-/** Also for a TLS handshake, and for the preface of HTTP/2. */
+/** This timeout also applies to a TLS handshake, and to the preface of HTTP/2. */
 export const HEADERS_TIMEOUT_MS = 10_000;
 export const REQUEST_TIMEOUT_MS = 30_000;
-/** A load balancer must close first, or it sends a request as we close. Google's waits longest, for 600 s. */
+/**
+ * A load balancer must close an idle connection first, or it may send a request as the server closes. Google's waits
+ * longest, for 600 s.
+ */
 export const KEEP_ALIVE_TIMEOUT_MS = 620_000;
