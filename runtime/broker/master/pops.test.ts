@@ -35,6 +35,16 @@ describe('tries', () => {
     expect(await master.pop()).toMatchObject([{ body: 'job', attempt: 1 }]);
   });
 
+  test('a pop whose read fails after its term has ended goes to the next master', async () => {
+    const master = withJob();
+    master.duringRead = () => {
+      master.parts.journal.hasEnded = true;
+      throw new Error('the log has been cut');
+    };
+
+    await expect(master.pop()).rejects.toMatchObject({ name: 'TermEndedError' });
+  });
+
   test('a lease does not run out while it waits for the replicas', async () => {
     const master = withJob();
     master.replicate = async () => master.pass(5000);

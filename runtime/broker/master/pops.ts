@@ -83,7 +83,9 @@ export class Pops {
       if (batch.messages.length > 0) await journal.acknowledged();
       return { ...delivery, ...this.#handOut(batch.messages, request) };
     } catch (error) {
-      if (!journal.hasEnded) this.#leases.giveBack(batch.messages, clock.monotonicMs());
+      // A read may fail because the log was cut after this term, and the next master can serve the pop.
+      if (journal.hasEnded) throw new TermEndedError();
+      this.#leases.giveBack(batch.messages, clock.monotonicMs());
       throw error;
     } finally {
       if (batch.deadLetterCount > 0) this.#parts.rates.sent(deadLetterTopic(group), batch.deadLetterCount);
