@@ -9,6 +9,7 @@ import type { Failure } from '../model/failure.ts';
 import { STATELESS, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, CallRequest, Request } from '../model/messages.ts';
 import type { LinkReply, Peers } from '../model/peers.ts';
+import { defaultPatienceMs } from './deadlines.ts';
 import { HeldCalls } from './held-calls.ts';
 import type { HoldLimits } from './held-calls.ts';
 import { LinkEnd } from './link-end.ts';
@@ -16,6 +17,8 @@ import { LinkEnd } from './link-end.ts';
 const REDIAL_DELAY_MS = 100;
 /** Calls for another shard fail after this many dials in a row, so that their clients can turn to the rest. */
 const MAX_FAILED_DIALS = 3;
+/** A copy of a send lasts for seconds, in which a member opens no more links than this. */
+const MAX_LOST_LINKS = 8;
 /** No call has this ticket, so its answer is dropped. */
 const NO_TICKET = 0;
 
@@ -54,6 +57,8 @@ export class Forwarder {
   #address: Address | undefined;
   #link: LinkEnd<Request, LinkReply> | undefined;
   #redial: Timeout | undefined;
+  /** The far ends of the last links that were lost with calls on them. */
+  #lostEnds: number[] = [];
   #failedDials = 0;
   #lastTicket = NO_TICKET;
 
@@ -158,6 +163,7 @@ export class Forwarder {
 
   #opened(): void {
     this.#failedDials = 0;
+    if (this.#lostEnds.length > 0) this.#link!.replace(this.#lostEnds);
     for (const { heartbeat } of this.#byNumber.values())
       if (heartbeat) this.#link!.send(heartbeat, heartbeat.bytes);
     this.#sendHeld();
@@ -168,6 +174,9 @@ export class Forwarder {
     const unanswered = [...this.#unanswered.values()];
     // The held calls came later, so they go back in behind the unanswered ones.
     const held = unanswered.length > 0 ? this.#held.takeAll() : [];
+    const farEnd = this.#link?.peerId;
+    if (farEnd !== undefined && unanswered.length > 0)
+      this.#lostEnds = [...this.#lostEnds, farEnd].slice(-MAX_LOST_LINKS);
     this.#link = undefined;
     this.#unanswered.clear();
     for (const forwarded of this.#byConnection.values()) forwarded.owedBytes = 0;
@@ -178,8 +187,13 @@ export class Forwarder {
       else this.#held.hold(call);
     }
     for (const call of held) this.#held.hold(call);
-    if (this.#shard !== undefined && ++this.#failedDials >= MAX_FAILED_DIALS)
-      for (const call of this.#held.takeAll()) call.answer(this.#unreachable);
+    if (this.#shard !== undefined && ++this.#failedDials >= MAX_FAILED_DIALS) this.#refuseHeld();
+  }
+
+  #refuseHeld(): void {
+    const nowMs = this.#parts.clock.monotonicMs();
+    for (const call of this.#held.values())
+      if (call.mayLandUntilMs <= nowMs && this.#held.remove(call)) call.answer(this.#unreachable);
   }
 
   #dialAgain(): void {
@@ -206,7 +220,7 @@ export class Forwarder {
       bytes,
       user,
       operation,
-      deadlineMs: link.toPeerTime(call.deadline),
+      deadlineMs: link.toPeerTime(this.#deadlineOnLink(call)),
       outlivesConnection,
       shard: this.#shard,
     };
@@ -215,6 +229,15 @@ export class Forwarder {
       forwarded.heartbeat = { ...request, ticket: NO_TICKET, deadlineMs: undefined };
     this.#unanswered.set(request.ticket, call);
     link.send(request, bytes);
+  }
+
+  /** A send gets no longer than the default, so that a copy on a lost link is soon harmless. */
+  #deadlineOnLink(call: BrokerCall): number {
+    const { operation, outlivesConnection } = call.request;
+    if (operation.type !== 'send' || outlivesConnection) return call.deadline;
+    const { clock, maxHoldMs } = this.#parts;
+    const limitMs = clock.monotonicMs() + defaultPatienceMs(operation, maxHoldMs());
+    return (call.mayLandUntilMs = Math.min(call.deadline, limitMs));
   }
 
   #track(connection: ClientConnection): Forwarded {

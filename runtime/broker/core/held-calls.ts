@@ -48,7 +48,9 @@ export class HeldCalls {
     const refusal = scheduler.holdBytes(call);
     if (refusal) return call.refuse(refusal);
     this.#calls.add(call);
-    this.#deadlines.set(call, Math.min(call.deadline, clock.monotonicMs() + maxHoldMs()));
+    // A client that was refused too soon could have its next sends overtaken by the copy.
+    const untilMs = Math.max(clock.monotonicMs() + maxHoldMs(), call.mayLandUntilMs);
+    this.#deadlines.set(call, Math.min(call.deadline, untilMs));
   }
 
   /** Tells whether the call was held here. */

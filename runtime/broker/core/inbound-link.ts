@@ -7,6 +7,7 @@ import { LinkEnd } from './link-end.ts';
 interface Dependencies {
   readonly clock: Clock;
   readonly receive: (request: Request) => void;
+  readonly replaced: (endIds: readonly number[]) => void;
   readonly closed: () => void;
 }
 
@@ -16,8 +17,8 @@ export class InboundLink {
   /** Answers with messages wait here while the link is backed up. Their connections' credit bounds them. */
   readonly #deliveries = new Map<LinkReply, number>();
 
-  constructor(link: Link<LinkReply>, { clock, receive, closed }: Dependencies) {
-    this.end = new LinkEnd(clock, () => link, { receive, closed, drained: () => this.#sendDeliveries() });
+  constructor(link: Link<LinkReply>, { clock, ...handler }: Dependencies) {
+    this.end = new LinkEnd(clock, () => link, { ...handler, drained: () => this.#sendDeliveries() });
   }
 
   /** Small replies go ahead of deliveries, so that no send waits behind a consumer's backlog for its answer. */

@@ -19,12 +19,16 @@ export interface LinkHandler<In> {
   /** The peer's first batch has come. */
   opened?(): void;
   receive(message: In): void;
+  replaced?(endIds: readonly number[]): void;
   drained(): void;
   closed(): void;
 }
 
 /** One end of a link. It batches messages by turn, finds a dead peer by its silence, and reads the peer's clock. */
 export class LinkEnd<Out, In> implements LinkListener<In> {
+  readonly id: number;
+  /** The `id` of the other end, once the link is open. */
+  peerId: number | undefined;
   readonly #clock: Clock;
   readonly #link: Link<Out>;
   readonly #handler: LinkHandler<In>;
@@ -39,8 +43,9 @@ export class LinkEnd<Out, In> implements LinkListener<In> {
   constructor(clock: Clock, connect: (listener: LinkListener<In>) => Link<Out>, handler: LinkHandler<In>) {
     this.#clock = clock;
     this.#handler = handler;
+    this.id = clock.random();
     this.#link = connect(this);
-    this.#write([]);
+    this.#write({ messages: [], endId: this.id });
   }
 
   get isOpen(): boolean {
@@ -67,10 +72,15 @@ export class LinkEnd<Out, In> implements LinkListener<In> {
     else if (length === 1) this.#clock.soon(this.#flush);
   }
 
+  /** Has the peer close these ends of earlier links, if they are its own. */
+  replace(endIds: readonly number[]): void {
+    this.#write({ messages: [], replaces: endIds });
+  }
+
   tick(): void {
     this.#peerAheadMs -= DRIFT_MS;
     if (++this.#silentTicks > (this.isOpen ? SILENT_TICKS : OPENING_TICKS)) this.close();
-    else if (++this.#ticks % HEARTBEAT_TICKS === 0) this.#write([]);
+    else if (++this.#ticks % HEARTBEAT_TICKS === 0) this.#write({ messages: [] });
   }
 
   /** What has not been written yet is dropped. */
@@ -81,14 +91,16 @@ export class LinkEnd<Out, In> implements LinkListener<In> {
     this.#handler.closed();
   }
 
-  receive({ sentAtMs, messages }: Batch<In>): void {
+  receive({ sentAtMs, messages, endId, replaces }: Batch<In>): void {
     if (this.isClosed) return;
     this.#silentTicks = 0;
     this.#peerAheadMs = Math.max(this.#peerAheadMs, sentAtMs - this.#clock.monotonicMs());
     if (this.#state === 'Opening') {
       this.#state = 'Open';
+      this.peerId = endId;
       this.#handler.opened?.();
     }
+    if (replaces) this.#handler.replaced?.(replaces);
     for (const message of messages) if (this.isOpen) this.#handler.receive(message);
   }
 
@@ -105,10 +117,10 @@ export class LinkEnd<Out, In> implements LinkListener<In> {
     if (messages.length === 0) return;
     this.#batch = [];
     this.#batchBytes = 0;
-    this.#write(messages);
+    this.#write({ messages });
   };
 
-  #write(messages: Out[]): void {
-    if (!this.isClosed) this.#link.send({ sentAtMs: this.#clock.monotonicMs(), messages });
+  #write(batch: Omit<Batch<Out>, 'sentAtMs'>): void {
+    if (!this.isClosed) this.#link.send({ sentAtMs: this.#clock.monotonicMs(), ...batch });
   }
 }

@@ -172,6 +172,9 @@ export class Member implements StoreListener, PeerHost {
     const inbound: InboundLink = new InboundLink(link, {
       clock: this.#parts.clock,
       receive: (request) => this.receive(sourceId, request, inbound.end),
+      replaced: (endIds) => {
+        for (const { end } of this.#links.values()) if (endIds.includes(end.id)) end.close();
+      },
       closed: () => {
         this.#links.delete(sourceId);
         this.#connections.sourceGone(sourceId);

@@ -40,6 +40,8 @@ export class BrokerCall extends Call implements CallContext {
   readonly peer: ForwardingPeer | undefined;
   /** Its ticket on the link that this member last forwarded it on. */
   linkTicket = 0;
+  /** Until then, a copy of this send that was left on a lost link could still be stored. */
+  mayLandUntilMs = 0;
   /** The host sets it when the call begins to run. */
   access!: Access;
   readonly #host: CallHost;

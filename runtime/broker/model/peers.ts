@@ -49,6 +49,10 @@ export interface Batch<Message> {
   /** In the sender's monotonic time. */
   readonly sentAtMs: number;
   readonly messages: readonly Message[];
+  /** The sender's end of the link goes by this random number. */
+  readonly endId?: number;
+  /** The sender has given up its links to these ends, so nothing that is still on its way there may be acted on. */
+  readonly replaces?: readonly number[];
 }
 
 /** One end of a stream of batches, which arrive in order until it closes. Its methods never call its listener. */
