@@ -1,0 +1,85 @@
+// A frozen process reads its old requests as if they were new. The waits here are the lengths of the freezes.
+import { readFileSync, readdirSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+import { describe, test } from 'vitest';
+import { ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import type { Command } from '../../runtime/broker/remoting/frame.ts';
+import { sendFrame } from '../support/raw-sends.ts';
+import { Shard } from '../support/shard.ts';
+import { until } from '../support/until.ts';
+
+/** One freeze is shorter than a send's deadline, and the other is longer. */
+const [SHORT_MS, LONG_MS] = [1000, 3000];
+
+function threadStates(pid) {
+  const stats = readdirSync(`/proc/${pid}/task`).map((id) =>
+    readFileSync(`/proc/${pid}/task/${id}/stat`, 'utf8'),
+  );
+  return stats.map((stat) => stat[stat.lastIndexOf(')') + 2]);
+}
+
+async function whileFrozen(pod, durationMs, work) {
+  pod.process.kill('SIGSTOP');
+  try {
+    // Each thread stops only when it next runs.
+    await until(() => threadStates(pod.process.pid).every((state) => state === 'T'));
+    await Promise.all([work(), setTimeout(durationMs)]);
+  } finally {
+    pod.process.kill('SIGCONT');
+  }
+}
+
+describe.concurrent.for([
+  ['a frozen master', 'master', 'master'],
+  ['a frozen follower', 'follower', 'follower'],
+  ['the link to a frozen master', 'master', 'follower'],
+] as const)('a send that lay in the socket of %s', ([, frozen, dialled]) => {
+  test('is dropped if its caller has gone or its time has run out, unless it is one-way', async ({
+    expect,
+  }) => {
+    await using shard = await Shard.start({ replicas: 2 });
+    shard.operatorAway = true;
+    const pods = { master: shard.master, follower: shard.followers[0] };
+    using stays = await shard.connect(pods[dialled]);
+    using leaves = await shard.connect(pods[dialled]);
+    for (const client of [stays, leaves]) await client.route('orders');
+    /** What a queue has once a later send is acknowledged. A member that feels cut off may close a connection. */
+    const stored = async (queueId) => {
+      await until(async () => {
+        using client = await shard.connect(pods[dialled]);
+        return (await client.send('orders', queueId, 'later')).code === 0;
+      });
+      using reader = await shard.connect();
+      return (await reader.readQueue('orders', queueId)).filter((body) => body !== 'later');
+    };
+
+    await whileFrozen(pods[frozen], SHORT_MS, () =>
+      leaves.socket.end(
+        Buffer.concat([sendFrame(0, 'given up', 'two-way'), sendFrame(0, 'one-way', 'one-way')]),
+      ),
+    );
+    expect(await stored(0)).toEqual(['one-way']);
+
+    const late = Promise.withResolvers<Command>();
+    await whileFrozen(pods[frozen], LONG_MS, () => late.resolve(stays.send('orders', 1, 'late')));
+    expect((await late.promise).code).toBe(ResponseCode.serviceNotAvailable);
+    expect(await stored(1)).toEqual([]);
+  });
+});
+
+test.concurrent('a held send whose caller has closed does not reach the next master', async ({ expect }) => {
+  await using shard = await Shard.start({ settings: { replication: { timeoutMs: 30_000 } } });
+  const { master, followers, record } = shard;
+  using stays = await shard.connect(followers[0]);
+  using leaves = await shard.connect(followers[0]);
+  shard.operatorAway = true;
+  await master.stop();
+
+  await new Promise((closed) => leaves.socket.end(sendFrame(0, 'given up', 'two-way')).on('close', closed));
+  const wanted = stays.send('orders', 0, 'wanted');
+  shard.operatorAway = false;
+  await shard.awaitMasterAfter(record!.epoch);
+
+  expect((await wanted).code).toBe(0);
+  expect(await stays.readQueue('orders', 0)).toEqual(['wanted']);
+});
