@@ -34,7 +34,7 @@ export interface Appended {
   readonly queueId: number;
   readonly queueOffset: number;
   readonly logOffsets: readonly number[];
-  /** Set if the send has opened a transaction. */
+  /** Set if the send has opened a transaction whose checks may be pushed to its connection. */
   readonly producerGroup?: string;
 }
 
@@ -80,7 +80,7 @@ export function appendSend(journal: Journal, request: Send, context: SendContext
   if (!deferral) return at(journal.append(RecordType.message, message, queue, nowMs).offset);
   if (deferral.kind === 'Timer') return at(addTimer(journal, message, queue, deferral.dueMs, nowMs));
   const id = prepare(journal, message, queue, { dueMs: deferral.dueMs, user: access.user }, nowMs);
-  return { ...at(id), producerGroup: producerGroupOf(message) };
+  return request.takesChecks ? at(id) : { ...at(id), producerGroup: producerGroupOf(message) };
 }
 
 /** A batch is stored whole or not at all, so it has no message that could be refused by itself. RocketMQ agrees. */

@@ -70,7 +70,14 @@ export class Producing {
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
     const routes = await this.#gateway.route(topic, given.topic?.resourceNamespace);
     const { shard, queueId } = this.#place(topic, routes, messageGroup);
-    const send = { topic, queueId, messages: [message], createQueues: CREATED_QUEUES, maxRetries: undefined };
+    const send = {
+      topic,
+      queueId,
+      messages: [message],
+      createQueues: CREATED_QUEUES,
+      maxRetries: undefined,
+      takesChecks: true,
+    };
     const bytes = message.body.length + message.properties.length;
     const { status, queueOffset, logOffsets } = await this.#gateway.call('send', send, {
       user,

@@ -24,6 +24,8 @@ export interface Send extends QueueName {
   readonly createQueues: number;
   /** For a send to a retry topic. Left out, it is the group's. */
   readonly maxRetries: number | undefined;
+  /** The producer fetches the checks of its transactions with `takeCheck`, so none may be pushed to its connection. */
+  readonly takesChecks?: boolean;
 }
 
 export interface Stored {
