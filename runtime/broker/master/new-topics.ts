@@ -1,28 +1,37 @@
+import type { Problem } from '../../control/report.ts';
 import type { Shard } from '../../control/settings.ts';
+import type { Journal } from '../features/journal.ts';
+import { admitGroups } from '../features/new-topics.ts';
+import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
 import type { Operation } from '../model/messages.ts';
-import { isInternalGroup } from '../model/names.ts';
-import { subscriptionOf } from '../model/shard-state.ts';
-import type { Topic } from '../model/shard-state.ts';
+import type { Peers } from '../model/peers.ts';
 import { BackgroundTask } from './background-task.ts';
-import type { Features } from './features.ts';
-import { startAtFirst } from '../features/topics.ts';
 
-/** A shard holds calls through its elections, and a call that times out ends a connection that others use. */
-const ANSWER_TIMEOUT_MS = 30_000;
+/** A shard may hold the call through an election before it serves it. */
+const ANSWER_TIMEOUT_MS = 10_000;
+
+interface Dependencies {
+  readonly shardName: string;
+  readonly journal: Journal & { readonly hasEnded: boolean };
+  readonly clock: Clock;
+  readonly peers: Peers;
+  readonly settings: () => { readonly shards: readonly Shard[] };
+  readonly warn: (problem: Problem) => void;
+}
 
 /**
  * A topic that is new on this shard may have groups on the others, as when the shard itself is new. They are to read
  * these queues from the first message, even if they are offline now, so the other shards are asked for their names.
  */
 export class NewTopics {
-  readonly #parts: Features;
+  readonly #parts: Dependencies;
   readonly #task: BackgroundTask;
   /** No topic was waiting when the state had this `topicsChangedAt`. */
   #doneAt = -1;
 
-  constructor(parts: Features) {
+  constructor(parts: Dependencies) {
     this.#parts = parts;
     this.#task = new BackgroundTask(parts, 'finding the groups of new topics', () => this.#findGroups());
   }
@@ -37,19 +46,9 @@ export class NewTopics {
     const others = settings().shards.filter(({ name }) => name !== shardName);
     for (const topic of [...topics.values()].filter(({ awaitsGroups }) => awaitsGroups)) {
       const groups = await Promise.all(others.map((shard) => this.#ask(shard, topic.name)));
-      if (topics.get(topic.name) === topic) this.#admit(topic, new Set(groups.flat()));
+      if (topics.get(topic.name) === topic) admitGroups(journal, topic, new Set(groups.flat()));
     }
     this.#doneAt = topicsChangedAt;
-  }
-
-  #admit({ name, settings, queues }: Topic, names: ReadonlySet<string>): void {
-    const { journal, groups } = this.#parts;
-    for (const group of names.values().filter((it) => !isInternalGroup(it))) {
-      if (!subscriptionOf(journal.state, group, name)) groups.ensureSubscription(group, name, 'Shared');
-      startAtFirst(journal, group, name, 0, queues.length);
-    }
-    journal.checkRoom('bookkeeping');
-    journal.record({ kind: 'topic', name, settings, awaitsGroups: false });
   }
 
   async #ask({ name, peerAddress }: Shard, topic: string): Promise<string[]> {
