@@ -5,7 +5,7 @@ import { appendSend, measureMessages } from '../features/sends.ts';
 import { drainingOf } from '../features/unread.ts';
 import type { Send, Stored } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
-import { Refusal } from '../model/failure.ts';
+import { Overload, Refusal } from '../model/failure.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import { groupOfTopic } from '../model/names.ts';
 import type { ShardStore } from '../store/shard-store.ts';
@@ -66,8 +66,7 @@ function checkShard(
       replica.isAlone,
     );
   }
-  if (end - durableEnd > memory.unwritten)
-    throw new Refusal('Unavailable', "[OVERLOAD] the master's disk is not keeping up");
+  if (end - durableEnd > memory.unwritten) throw new Overload("the master's disk is not keeping up");
   const full = sendRoom.check(bytes);
   if (full)
     throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
