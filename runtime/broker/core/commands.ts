@@ -54,7 +54,7 @@ export class Commands {
     return answer.value as Result<Type>;
   }
 
-  /** One after another on one connection, so they keep their order. */
+  /** The calls are made one after another in the same turn, so the messages keep their order. */
   #send({ topic, queueId, bodiesBase64, properties: given }: Named<'send'>): Promise<SentMessage[]> {
     const facts = {
       flag: 0,

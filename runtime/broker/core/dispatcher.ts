@@ -197,13 +197,13 @@ export class Dispatcher implements CallHost {
 
   /** Only a peer's deadline was set by a clock that ran while this process did not. */
   #deadlineOf(
-    { deadlineMs, operation }: CallRequest,
+    { deadlineMs, unreadMs = 0, operation }: CallRequest,
     nowMs: number,
     peer: ForwardingPeer | undefined,
   ): number {
     if (deadlineMs !== undefined) return peer ? deadlineMs : deadlineMs - this.#stalls.unreadMs;
     const { timeoutMs } = this.#parts.settings().replication;
-    return nowMs - this.#stalls.unreadMs + defaultPatienceMs(operation, timeoutMs);
+    return nowMs - Math.max(unreadMs, this.#stalls.unreadMs) + defaultPatienceMs(operation, timeoutMs);
   }
 
   #route(call: BrokerCall, nowMs = this.#stalls.check()): void {

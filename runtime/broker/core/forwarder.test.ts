@@ -262,6 +262,16 @@ describe('a deadline', () => {
     expect(member.clock.monotonicMs()).toBeGreaterThanOrEqual(2500);
   });
 
+  test('counts the time for which the connection was not read', () => {
+    const member = startMember();
+    const master = member.follow();
+
+    member.call(send('stale'), { unreadMs: 3000 });
+    member.call(send('in time'), { unreadMs: 1000 });
+
+    expect(master.topics()).toEqual(['in time']);
+  });
+
   test('counts from the start of a freeze, and the retry of a call that this refuses is taken', () => {
     const member = startMember();
     const master = member.follow();

@@ -17,7 +17,7 @@ import { LinkEnd } from './link-end.ts';
 const REDIAL_DELAY_MS = 100;
 /** Calls for another shard fail after this many dials in a row, so that their clients can turn to the rest. */
 const MAX_FAILED_DIALS = 3;
-/** A copy of a send lasts for seconds, in which a member opens no more links than this. */
+/** A new link names this many of the lost ones. The calls on older ones have passed their deadlines. */
 const MAX_LOST_LINKS = 8;
 /** No call has this ticket, so its answer is dropped. */
 const NO_TICKET = 0;

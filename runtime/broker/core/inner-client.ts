@@ -4,7 +4,7 @@ import { STATELESS, deliveredBytes } from '../model/messages.ts';
 
 export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard' | 'deadlineMs'>;
 
-/** Makes calls for commands, for other members and for gRPC clients. They reach the master wherever it is. */
+/** Makes calls that have no connection, for commands and for other members. They reach the master wherever it is. */
 export class InnerClient {
   readonly #submit: (request: Request) => void;
   readonly #waiting = new Tickets<(answer: Answer) => void>();

@@ -17,12 +17,12 @@ export interface NameParts {
   readonly shardName: string;
   readonly settings: () => BrokerSettings;
   readonly state: () => ShardState;
-  /** Until then, a topic that it does not know may still exist. */
+  /** Until this member has caught up, a topic that it does not know may still exist. */
   readonly isCaughtUp: () => boolean;
   readonly siblings: Siblings;
 }
 
-/** What RocketMQ's name servers do. A shard's address never changes, so a route needs no master and no operator. */
+/** Answers as RocketMQ's name servers do. A shard's address never changes, so a route needs no master and no operator. */
 export async function serveName(
   parts: NameParts,
   operation: Operation<keyof NameCalls>,

@@ -17,18 +17,18 @@ export function describeTopics(
   return { version, topics: [...topics.values()].map(({ name, settings }) => [name, settings]) };
 }
 
-interface Known {
+interface KnownTopics {
   version: number;
   topics: Map<string, TopicSettings>;
-  /** Lookups do not wait for a shard that kept the last one waiting in vain. A quick refusal costs nothing. */
+  /** The last question to this shard timed out, so lookups do not wait for the next. */
   isSilent: boolean;
 }
 
-/** The topics of the cluster's other shards, asked of them directly. */
+/** Keeps the topics of the cluster's other shards, which it asks their members for. */
 export class Siblings {
   readonly #peers: Peers;
   readonly #others: () => readonly Shard[];
-  readonly #known = new Map<string, Known>();
+  readonly #known = new Map<string, KnownTopics>();
   readonly #asking = new Set<string>();
   #round: Promise<void> = Promise.resolve();
   #nextRound: Promise<void> | undefined;
@@ -63,7 +63,7 @@ export class Siblings {
     if (!known.isSilent) await asked;
   }
 
-  async #ask({ name, peerAddress }: Shard, known: Known): Promise<void> {
+  async #ask({ name, peerAddress }: Shard, known: KnownTopics): Promise<void> {
     this.#asking.add(name);
     try {
       const question = { type: 'topics', version: known.version } as const;

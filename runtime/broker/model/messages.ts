@@ -34,6 +34,8 @@ export interface CallRequest {
    * it after that. Left out, the core allows it a stock client's timeout.
    */
   readonly deadlineMs?: number;
+  /** How long it may have waited because its connection was not being read. That counts against the default. */
+  readonly unreadMs?: number;
   /** Its caller may not wait for the answer, so it is carried out even if its connection closes first. */
   readonly outlivesConnection?: boolean;
   /** The shard that it is for, if that may be another. */

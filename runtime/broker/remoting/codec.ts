@@ -21,21 +21,25 @@ export interface AdvertisedShard extends Stamps {
 }
 
 /** The client's end of a connection. */
-export interface Peer {
+export interface ClientEnd {
   readonly bornHost: Uint8Array;
   readonly address: string;
 }
 
 /** How one request code is read, and its answer written. `read` throws a Refusal for a request that it cannot take. */
 export interface Codec<Type extends CallType = CallType> {
-  read(request: Command, peer: Peer, shard: AdvertisedShard): Operation<Type>;
+  read(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation<Type>;
   write(value: Result<Type>, request: Command, shard: AdvertisedShard): Content;
 }
 
 export type Codecs = Readonly<Record<number, Codec>>;
 
 export function codec<Type extends CallType>(
-  read: (request: Command, peer: Peer, shard: AdvertisedShard) => Operation<Type> & { readonly type: Type },
+  read: (
+    request: Command,
+    client: ClientEnd,
+    shard: AdvertisedShard,
+  ) => Operation<Type> & { readonly type: Type },
   write: Codec<NoInfer<Type>>['write'] = () => SUCCESS,
 ): Codec {
   return { read, write } as unknown as Codec;

@@ -8,7 +8,7 @@ import { pullAgain } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
-import type { Peer, AdvertisedShard } from './codec.ts';
+import type { ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
 import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './frame.ts';
@@ -56,7 +56,7 @@ export class Connection implements Sender {
   readonly #host: ConnectionHost;
   readonly #client: FrameSocket;
   readonly #wire: Wire;
-  readonly #peer: Peer;
+  readonly #clientEnd: ClientEnd;
   readonly #open = new Tickets<OpenCall>();
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
@@ -75,7 +75,7 @@ export class Connection implements Sender {
     this.id = id;
     this.#host = host;
     this.#wire = wire;
-    this.#peer = { bornHost: encodeHost(address), address: formatAddress(address) };
+    this.#clientEnd = { bornHost: encodeHost(address), address: formatAddress(address) };
     this.#client = new FrameSocket(
       socket,
       {
@@ -171,7 +171,7 @@ export class Connection implements Sender {
     let user, operation;
     try {
       user = this.#host.identify(command, this.#wire.isSecure);
-      operation = readRequest(command, this.#peer, this.#advertised);
+      operation = readRequest(command, this.#clientEnd, this.#advertised);
     } catch (error) {
       return this.#respond(command, toFailure(error));
     }
@@ -186,14 +186,15 @@ export class Connection implements Sender {
       user,
       operation,
       deadlineMs: deadlineOf(command, operation),
+      unreadMs: this.#client.unreadMs,
       outlivesConnection: outlivesConnection(command, operation),
     });
   }
 
-  /** The answer to a question of the master's. */
+  /** Takes the client's answer to a question of the master's. */
   #response({ opaque: id, code, remark, fields: given, body }: Command, frame: Buffer): void {
     if (this.#relay) return this.#relay.master.write(frame);
-    // A member would refuse this key, and with it the whole link that the answer is forwarded on.
+    // The decoder of a link refuses this key, and would close the link that all forwarded clients share.
     const fields = Object.fromEntries(Object.entries(given).filter(([name]) => name !== '__proto__'));
     this.#host.submit({ type: 'told', connection: this.id, id, answer: { code, remark, fields, body } });
   }

@@ -3,7 +3,7 @@ import type { Delivery, LockRequest, Pulled } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import type { Filter } from '../model/shard-state.ts';
 import { codec, messageId, toMessageQueue, withBody, withFields } from './codec.ts';
-import type { Codecs, Peer, AdvertisedShard } from './codec.ts';
+import type { Codecs, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import * as fastjson from './fastjson.ts';
 import { atLeast, boolean, groupQueue, integer, jsonBody, optionalCount, queueName, text } from './fields.ts';
@@ -121,12 +121,12 @@ export const CONSUMER_CODECS: Codecs = {
     (timeMs) => withFields({ timestamp: String(timeMs) }),
   ),
   [RequestCode.lock]: codec(
-    ({ body }, _peer, shard) => ({ type: 'lock', ...readLocks(body, shard) }),
+    ({ body }, _client, shard) => ({ type: 'lock', ...readLocks(body, shard) }),
     (queues, _request, shard) =>
       withBody({ lockOKMQSet: queues.map((queue) => toMessageQueue(queue, shard)) }),
   ),
-  [RequestCode.unlock]: codec(({ body }, _peer, shard) => ({ type: 'unlock', ...readLocks(body, shard) })),
-  [RequestCode.sendBack]: codec(({ fields }, _peer, shard) => ({
+  [RequestCode.unlock]: codec(({ body }, _client, shard) => ({ type: 'unlock', ...readLocks(body, shard) })),
+  [RequestCode.sendBack]: codec(({ fields }, _client, shard) => ({
     type: 'retry',
     group: text(fields, 'group'),
     logOffset: atLeast(0, fields, 'offset'),
@@ -196,7 +196,7 @@ function writeMessages(found: Delivery, _request: Command, shard: AdvertisedShar
   return { code: ResponseCode.success, body: encodeMessages(found, shard) };
 }
 
-function readHeartbeat({ body, language, version }: Command, { address }: Peer): Operation<'heartbeat'> {
+function readHeartbeat({ body, language, version }: Command, { address }: ClientEnd): Operation<'heartbeat'> {
   const { clientID, producerDataSet, consumerDataSet } = jsonBody(body, HeartbeatData);
   return {
     type: 'heartbeat',

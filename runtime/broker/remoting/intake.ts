@@ -3,7 +3,7 @@ const SMALL_BYTES = 16 * 1024;
 /** No one connection has more than this open, so that it leaves room for the others. */
 const MAX_SENDER_BYTES = 32 * 1024 * 1024;
 const MAX_SENDER_CALLS = 32_768;
-/** A frame that has stopped arriving lends out the room that it has not filled, and later loses its connection. */
+/** A frame that stops arriving gives up the room that it has not filled after one sweep, and its connection later. */
 const SWEEP_MS = 250;
 const LAST_SWEEP = 20;
 
@@ -39,7 +39,10 @@ export class Intake {
     setInterval(() => this.#sweep(), SWEEP_MS).unref();
   }
 
-  /** `frame` counts the sender's whole frames. One that was let in is read to its end, or none could finish. */
+  /**
+   * `frame` is how many whole frames the sender has sent. A frame that was let in is always read to its end, since
+   * partial frames could otherwise fill all the room.
+   */
   mayRead(sender: Sender, frame: number): boolean {
     const { openBytes, arrivingBytes } = sender;
     if (openBytes + arrivingBytes < SMALL_BYTES) {

@@ -2,7 +2,7 @@ import type { Stored, TransactionEnd } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import { findProperty, withProperties } from '../model/properties.ts';
 import { REGION, codec, messageId } from './codec.ts';
-import type { Codecs, Peer, AdvertisedShard } from './codec.ts';
+import type { Codecs, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
@@ -50,18 +50,18 @@ const STORED_CODES: Record<Stored['status'], number> = {
 };
 const OUTCOMES: Record<number, TransactionEnd['outcome']> = { 8: 'Commit', 12: 'Rollback' };
 
-const compactSend = codec((request, peer) => readSend(request, COMPACT_SEND_FIELDS, peer), writeStored);
+const compactSend = codec((request, client) => readSend(request, COMPACT_SEND_FIELDS, client), writeStored);
 
 export const PRODUCER_CODECS: Codecs = {
-  [RequestCode.send]: codec((request, peer) => readSend(request, SEND_FIELDS, peer), writeStored),
+  [RequestCode.send]: codec((request, client) => readSend(request, SEND_FIELDS, client), writeStored),
   [RequestCode.sendCompact]: compactSend,
   [RequestCode.sendBatch]: compactSend,
   [RequestCode.sendReply]: codec(
-    (request, peer, shard) => readReply(request, SEND_FIELDS, peer, shard),
+    (request, client, shard) => readReply(request, SEND_FIELDS, client, shard),
     writeReplied,
   ),
   [RequestCode.sendReplyCompact]: codec(
-    (request, peer, shard) => readReply(request, COMPACT_SEND_FIELDS, peer, shard),
+    (request, client, shard) => readReply(request, COMPACT_SEND_FIELDS, client, shard),
     writeReplied,
   ),
   [RequestCode.endTransaction]: codec(({ fields }) => ({
@@ -75,7 +75,7 @@ export const PRODUCER_CODECS: Codecs = {
 function readSend(
   { fields, body }: Command,
   names: typeof SEND_FIELDS,
-  { bornHost }: Peer,
+  { bornHost }: ClientEnd,
 ): Operation<'send'> {
   const entries = boolean(fields, names.batch)
     ? decodeBatch(body, MAX_BATCH_MESSAGES)
@@ -116,10 +116,10 @@ function withoutCluster(properties: string): string {
 function readReply(
   request: Command,
   names: typeof SEND_FIELDS,
-  peer: Peer,
+  client: ClientEnd,
   shard: AdvertisedShard,
 ): Operation<'reply'> {
-  const { topic, messages } = readSend(request, names, peer);
+  const { topic, messages } = readSend(request, names, client);
   const { body, properties, flag, systemFlag, bornAtMs } = messages[0]!;
   const clientId = findProperty(properties, 'REPLY_TO_CLIENT');
   if (!clientId) throw invalid('a reply needs the property REPLY_TO_CLIENT');
@@ -135,7 +135,7 @@ function readReply(
     ...Object.fromEntries(Object.entries(numbers).map(([name, value]) => [name, String(value)])),
     topic,
     properties,
-    bornHost: peer.address,
+    bornHost: client.address,
     storeHost: formatAddress(shard.settings.shards.find(({ name }) => name === shard.shardName)!.address),
   };
   return { type: 'reply', clientId, message: { code: RequestCode.pushReply, fields, body } };

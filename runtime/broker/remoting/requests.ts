@@ -2,7 +2,7 @@ import { unsupported } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import type { Answer, CallType, Operation, Result } from '../model/messages.ts';
 import { BROKER_ADMIN_CODECS } from './broker-admin-codecs.ts';
-import type { Codec, Peer, AdvertisedShard } from './codec.ts';
+import type { Codec, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, UNSUPPORTED_FEATURES } from './codes.ts';
 import { CONSUMER_CODECS } from './consumer-codecs.ts';
 import type { Command, Content } from './frame.ts';
@@ -35,9 +35,9 @@ const FAILURE_CODES: Record<Failure['cause'], number> = {
 const QUERIES: readonly number[] = [RequestCode.queryOffset, RequestCode.queryByKey];
 
 /** What a request asks of the core. It throws a Refusal for one that cannot be taken. */
-export function readRequest(request: Command, peer: Peer, shard: AdvertisedShard): Operation {
+export function readRequest(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation {
   const codec = CODECS.get(request.code);
-  if (codec) return codec.read(request, peer, shard);
+  if (codec) return codec.read(request, client, shard);
   const feature = UNSUPPORTED_FEATURES[request.code];
   throw unsupported(`${feature ? `${feature}: ` : ''}request code ${request.code}`);
 }

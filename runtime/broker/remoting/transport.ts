@@ -20,16 +20,16 @@ export interface Wire {
   reset(): void;
 }
 
-/** Plain or TLS on the same port, by the first byte, as in RocketMQ. */
+/** Takes plain and TLS connections on the same port, and tells them apart by the first byte, as RocketMQ does. */
 export class Transport {
   #memberContext!: SecureContext;
   readonly #startTls: ((socket: Socket) => void) | undefined;
-  /** By the client's address, which is all that a TLS socket and the one under it openly share. */
+  /** The connections in their handshakes, by address, since that is all that ties a TLS socket to the one under it. */
   readonly #opening = new Map<string, (secure: Socket) => void>();
 
   constructor(serverTls: ServerTls | undefined, memberTls: MemberTls) {
     memberTls((tls) => (this.#memberContext = createSecureContext(tls)));
-    // A member that forwards a client knows the master by the cluster's own CA, whoever issued the clients' certificate.
+    // A follower of release 0.1 forwards clients to this port, and trusts only the cluster's own CA.
     this.#startTls = serverTls?.(
       {
         ALPNProtocols: ['h2'],
