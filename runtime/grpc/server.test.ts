@@ -48,7 +48,7 @@ async function serve(method) {
       session,
       open: () => session.request(headers).on('error', ignore),
       /** Resolves once the server has read what was written before. */
-      async sync() {
+      sync: async () => {
         for (let count = 0; count < 2; count++) await promisify(session.ping.bind(session))();
       },
     };

@@ -1,10 +1,12 @@
 // What each of RocketMQ 5's SDKs is tested with. A driver's consumers fail the messages that begin with "fail".
 import { deflateSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect as expectHere, test } from 'vitest';
+import { Forwarder } from '../../../operator/local/forwarder.ts';
 import { type Dev, sluice, startDev } from '../../support/dev.ts';
 import { serverCertificate } from '../../support/pod.ts';
 import { RemotingClient } from '../../support/remoting-client.ts';
 import { brokerCluster, consumerGroup } from '../../support/resources.ts';
+import { CREDENTIALS, Shard } from '../../support/shard.ts';
 import { type Command, type ConsumerOptions, type Driver, startDriver } from '../driver.ts';
 
 const clusterRef = { name: 'events' };
@@ -240,6 +242,55 @@ export function testSdk(sdk: string, command: Command) {
       await producer.send('unsigned', { body: 'hello' });
 
       await expect.poll(consumer.bodies).toEqual(['hello']);
+    });
+
+    test('clients move to the master and between IO threads, and miss nothing', async ({ expect }) => {
+      const { cert, key } = await serverCertificate();
+      const serverTls = { 'tls.crt': cert, 'tls.key': key };
+      await using shard = await Shard.start({ replicas: 2, serverTls, sizes: { ioThreads: 3 } });
+      const { master, followers } = shard;
+      const count = (line: string) => master.output.split(line).length - 1;
+      const resize = (ioThreads: number) =>
+        master.send({ type: 'resize', sizes: { handlers: 30, ioThreads, workers: 0 } });
+      const service = await Forwarder.listen(0);
+      await using _stopping = { [Symbol.asyncDispose]: () => service.stop() };
+      let [member, dials] = [followers[0]!, 0];
+      service.targets = () => (dials++, [member.ports.messaging!]);
+      const nameServer = `127.0.0.1:${service.port}`;
+      await using own = await startDriver(`${sdk} moves`, command, { nameServer, keys: CREDENTIALS });
+      const topic = 'orders';
+      const producer = await own.producer({ group: 'movers', topic });
+      const consumers = await Promise.all(KINDS.map((kind) => own.consumer({ topic, group: kind, kind })));
+      const sent: string[] = [];
+      const sendUntil = (isDone: () => unknown, mode?: 'transaction') =>
+        Promise.all(
+          Array.from({ length: 3 }, async () => {
+            while (!isDone()) {
+              const body = String(sent.length);
+              sent.push(body);
+              await producer.send(topic, { body, properties: mode && { local: 'commit' } }, { mode });
+            }
+          }),
+        );
+
+      member = master;
+      const dialsOfFollower = dials;
+      await sendUntil(() => dials > dialsOfFollower);
+      // No SDK sends a transaction or its commit again, so any call that fails shows.
+      resize(1);
+      await sendUntil(() => count('a retired IO thread has no connections left') === 2, 'transaction');
+      const dialsBefore = dials;
+      resize(2);
+      await sendUntil(() => dials > dialsBefore, 'transaction');
+      sent.push('checked');
+      await producer.send(
+        topic,
+        { body: 'checked', properties: { local: 'unknown' } },
+        { mode: 'transaction' },
+      );
+
+      for (const { bodies } of consumers) await expect.poll(() => new Set(bodies())).toEqual(new Set(sent));
+      expect(producer.checked.map(({ body }) => body)).toContain('checked');
     });
 
     test('a wrong key is refused', async ({ expect }) => {
