@@ -262,13 +262,14 @@ export function testSdk(sdk: string, command: Command) {
       const producer = await own.producer({ group: 'movers', topic });
       const consumers = await Promise.all(KINDS.map((kind) => own.consumer({ topic, group: kind, kind })));
       const sent: string[] = [];
-      const sendUntil = (isDone: () => unknown, mode?: 'transaction') =>
+      const sendUntil = (isDone: () => unknown, mode: 'sync' | 'transaction' = 'sync') =>
         Promise.all(
           Array.from({ length: 3 }, async () => {
             while (!isDone()) {
               const body = String(sent.length);
               sent.push(body);
-              await producer.send(topic, { body, properties: mode && { local: 'commit' } }, { mode });
+              const properties = mode === 'sync' ? undefined : { local: 'commit' };
+              await producer.send(topic, { body, properties }, { mode });
             }
           }),
         );
