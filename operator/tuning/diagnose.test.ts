@@ -24,8 +24,10 @@ const causesOf = (report) => diagnose('a-0', report).map(({ cause }) => cause);
 test('a report of 0.1.0 is read, and its late calls are still named', () => {
   const newFields = new Set(['states', 'replacements', 'cancelled', 'lateOnThread', 'lateHeldUp']);
   const report = reportWith({ completed: 10, late: 10, runMs: 10_000 });
-  const old = JSON.stringify(report, (key, value) => (newFields.has(key) ? undefined : value));
+  const sent = { ...report, sinceResizeMs: undefined, settledMs: 1234 };
+  const old = JSON.stringify(sent, (key, value) => (newFields.has(key) ? undefined : value));
 
+  expect(Report.parse(JSON.parse(old)).sinceResizeMs).toBe(1234);
   expect(causesOf(Report.parse(JSON.parse(old)))).toEqual(['Dependency']);
 });
 

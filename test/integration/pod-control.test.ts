@@ -21,6 +21,8 @@ test('a new connection gets hello and then the latest report', async () => {
     { type: 'hello', memberName: 'hello-0', pid: pod.process.pid },
     { type: 'report', report: { ready: true, sizes: { handlers: 30, ioThreads: 2, workers: 1 } } },
   ]);
+  // An operator of 0.1.0 drops the connection of a pod whose report lacks this field.
+  expect(notices[1].report.settledMs).toBeTypeOf('number');
 });
 
 test('a pod whose core is frozen greets a new connection with no report', async () => {

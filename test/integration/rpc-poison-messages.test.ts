@@ -37,7 +37,8 @@ const inline = `
       if (fault === 'late') setTimeout(strike, 20);
       else await strike();
     } else if (!count('struck')) {
-      await new Promise(() => {});
+      while (!count('struck')) await sleep(10);
+      await sleep(500);
     }
     note('handled');
   }`;
@@ -51,14 +52,20 @@ const CASES = [
   { name: 'heap', fault: 'heap', maxRetries: 0, workers: { isolation: 'Process', maxMemory: '64Mi' } },
 ];
 const OTHERS = [
+  { name: 'replicas', maxRetries: 1, replicas: 2 },
+  { name: 'ordered', maxRetries: 0 },
+  { name: 'reloaded', maxRetries: 0, method: { maxConcurrency: 2 } },
   { name: 'late', maxRetries: 0 },
   { name: 'drained', maxRetries: 0, method: { maxConcurrency: 2 } },
 ];
 
 let dev;
 const cli = (args, input?) => sluice([...args, '--data-dir', dev.dataDir], input);
-const send = (name, fault, numbers) =>
-  cli(['send', 'events', name, '--lines'], numbers.map((n) => JSON.stringify({ n, fault })).join('\n'));
+const send = (name, fault, numbers, ...flags) =>
+  cli(
+    ['send', 'events', name, '--lines', ...flags],
+    numbers.map((n) => JSON.stringify({ n, fault })).join('\n'),
+  );
 const notes = (name, event) =>
   readFileSync(join(folder, name), { encoding: 'utf8', flag: 'a+' })
     .split('\n')
@@ -71,10 +78,10 @@ beforeAll(async () => {
   dev = await startDev({
     manifests: [
       brokerCluster('events', { replicasPerShard: 1 }),
-      ...[...CASES, ...OTHERS].flatMap(({ name, maxRetries, method, workers }) => [
+      ...[...CASES, ...OTHERS].flatMap(({ name, maxRetries, method, workers, replicas = 1 }) => [
         consumerGroup(`${name}-group`, { clusterRef: { name: 'events' }, maxRetries }),
         rpcCluster(name, {
-          replicas: 1,
+          replicas,
           broker: { name: 'events' },
           module: { inline },
           methods: { handle: { subscribe: { topic: name, group: `${name}-group` }, ...method } },
@@ -104,6 +111,38 @@ test.concurrent.for(CASES)(
     expect(await call((await dev.endpoints(name)).http, 'ping')).toBe('pong');
   },
 );
+
+test.concurrent('with two pods, only the poison spends tries, wherever it goes', async ({ expect }) => {
+  await send('replicas', 'exit', [...SOUND, 0]);
+
+  await expect.poll(() => groupOf('replicas'), WAIT).toMatchObject({ lag: 0, deadLetters: 1 });
+  expect(handled('replicas')).toEqual(SOUND);
+  expect(notes('replicas', 'handled').filter(({ attempt }) => attempt > 1)).toEqual([]);
+});
+
+test.concurrent('an interrupted message keeps its place in its message group', async ({ expect }) => {
+  await send('ordered', 'exit', SOUND, '--property', '__SHARDINGKEY=one', '--queue', '0');
+  await send('ordered', 'exit', [0]);
+
+  await expect.poll(() => groupOf('ordered'), WAIT).toMatchObject({ lag: 0, deadLetters: 1 });
+  const sound = (event) =>
+    notes('ordered', event)
+      .map(({ n }) => n)
+      .filter(Boolean);
+  expect(sound('handled')).toEqual(SOUND);
+  expect(sound('started').slice(0, 2)).toEqual([1, 1]);
+});
+
+test.concurrent('a reload costs no running or waiting message a try', async ({ expect }) => {
+  await send('reloaded', 'gate', SOUND);
+  await expect.poll(() => notes('reloaded', 'started'), WAIT).toHaveLength(2);
+
+  expect(await cli(['reload', 'reloaded'])).toMatchObject({ code: 0 });
+  appendFileSync(join(folder, 'reloaded'), '{"event":"opened"}\n');
+
+  await expect.poll(() => handled('reloaded'), WAIT).toEqual(SOUND);
+  expect(notes('reloaded', 'started')).toHaveLength(SOUND.length);
+});
 
 test.concurrent('a crash after the handler has returned is blamed on no message', async ({ expect }) => {
   await send('late', 'late', [...SOUND, 0]);
