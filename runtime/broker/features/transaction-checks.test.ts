@@ -24,7 +24,7 @@ function setUp() {
     expect(() => {
       for (;;) open(group, dueMs);
     }).toThrow(`more transactions of the producer group "${group}" are refused`);
-  return { journal, messageAt, open, plan, fill };
+  return { journal, messageAt, checks, open, plan, fill };
 }
 
 const summarise = (steps) => [
@@ -40,6 +40,17 @@ test("a round of checks reaches one producer group's transaction behind a thousa
 
   expect(steps).toHaveLength(256);
   expect(summarise(steps.slice(0, 2))).toEqual(['Check hog', 'Check tills']);
+});
+
+test('a gRPC producer is given only what is due, open and of its own topics', () => {
+  const { journal, checks, open, plan } = setUp();
+  const [ended, due] = [open('orders'), open('orders'), open('orders', 2), open('tills')];
+  const find = (topic, mayEnd = true) => checks.findDue([topic], { mayEnd: () => mayEnd } as never, 1)?.id;
+  plan(1);
+
+  journal.record({ kind: 'rolledBack', id: ended });
+
+  expect([find('orders'), find('orders', false), find('tills')]).toEqual([due, undefined, undefined]);
 });
 
 test('a transaction with no producer waits for seven proven days while there is room', () => {

@@ -111,10 +111,8 @@ export class TransactionChecks {
       return false;
     // A gRPC producer is known to be there only by the checks that it takes.
     if (prepared.checks > 0 && wallMs - prepared.dueMs < RECONNECT_MS) return false;
-    const ageMs = context.provenAgeMs(prepared.storedAtMs);
-    if (ageMs > MAX_TRANSACTION_AGE_MS) return true;
-    return (
-      ageMs > CROWDED_AGE_MS && context.isCrowdedBy({ of: 'transactions', ...holdersOfTransaction(prepared) })
-    );
+    const isInTheWay = context.isCrowdedBy({ of: 'transactions', ...holdersOfTransaction(prepared) });
+    const maxAgeMs = isInTheWay ? CROWDED_AGE_MS : MAX_TRANSACTION_AGE_MS;
+    return wallMs - prepared.storedAtMs > maxAgeMs && context.provenAgeMs(prepared.storedAtMs) > maxAgeMs;
   }
 }
