@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ShardRecord } from '../../runtime/control/shard.ts';
+import { ShardSpec } from '../failover/shard-spec.ts';
 import { API_VERSION, Metadata } from './common.ts';
 
 export const BrokerShard = z
@@ -7,7 +7,7 @@ export const BrokerShard = z
     apiVersion: z.literal(API_VERSION),
     kind: z.literal('BrokerShard'),
     metadata: Metadata,
-    spec: ShardRecord.describe('The record. The operator changes it by compare-and-swap.'),
+    spec: ShardSpec.describe('The record. The operator changes it by compare-and-swap.'),
   })
   .describe(
     "The operator's record of one shard's epoch, master and in-sync set. Do not edit it, and keep it as long as the volumes.",

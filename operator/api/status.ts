@@ -113,7 +113,9 @@ export const ShardStatus = z.object({
   name: z.string().describe("The shard's BrokerShard, and its RocketMQ broker name."),
   epoch: count.describe('Rises with every election.'),
   master: z.string().optional().describe('The member that takes writes. Absent during an election.'),
-  inSync: z.array(z.string()).describe('The members that hold every acknowledged message.'),
+  inSync: z
+    .array(z.string())
+    .describe('The members that keep up with the master. Writes wait for a quorum of them.'),
   replicas: count.describe('The members that it has, or is getting.'),
   writable: z
     .boolean()

@@ -1,3 +1,4 @@
+import { disksToFence } from '../../runtime/control/shard.ts';
 import { UserError } from '../platform/errors.ts';
 import { groupOfMember, memberNames } from '../platform/identity.ts';
 import { confirm } from './confirm.ts';
@@ -44,12 +45,16 @@ async function checkSafety(
   const positions = await members.positions(shard);
   if (positions.some(({ name, role }) => name === member && role === 'Master'))
     throw new UserError(`${member} is the master of ${shard}; move that first with sluice switchover`);
-  if (
-    acceptDataLoss ||
-    positions.some(({ name, isInSync }) => name !== member && isInSync && inSync.includes(name))
-  )
-    return;
+  const others = positions.filter(
+    ({ name, isInSync }) => name !== member && isInSync && inSync.includes(name),
+  );
+  const needed = Math.max(1, ...others.map(({ quorum }) => disksToFence({ inSync, quorum })));
+  if (acceptDataLoss || others.length >= needed) return;
+  const few =
+    others.length === 0
+      ? `no other in-sync member of ${shard} is`
+      : `too few other in-sync members of ${shard} are`;
   throw new UserError(
-    `no other in-sync member of ${shard} is in reach, so the volume of ${member} may hold the only copy of acknowledged messages. If it is gone for good, give --accept-data-loss`,
+    `${few} in reach, so the volume of ${member} may hold the only copy of acknowledged messages. If it is gone for good, give --accept-data-loss`,
   );
 }

@@ -1,6 +1,6 @@
 import type { BrokerReport } from '../../runtime/control/report.ts';
 import type { Reader, Shard } from '../../runtime/control/settings.ts';
-import type { ShardRecord } from '../../runtime/control/shard.ts';
+import { type ShardRecord, disksToFence } from '../../runtime/control/shard.ts';
 import { type BrokerCluster, minInSyncOf } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import { memberNames, ordinalOf } from '../platform/identity.ts';
@@ -47,13 +47,16 @@ export function layOutShards(cluster: BrokerCluster, known: readonly KnownShard[
     });
 }
 
-/** Members past the wanted count stay, or come back, while too few of the rest hold every acknowledged message. */
+/** Members past the wanted count stay, or come back, while the rest are too few to take writes or to elect a master. */
 function countMembers(cluster: BrokerCluster, shard: KnownShard | undefined): number {
   const wanted = cluster.spec.replicasPerShard;
   const inSync = shard?.record?.inSync.map(({ name }) => ordinalOf(name)) ?? [];
   if (inSync.length === 0) return Math.max(wanted, shard?.replicas ?? 0);
   const staying = inSync.filter((ordinal) => ordinal < wanted).length;
-  return staying >= minInSyncOf(cluster) ? wanted : Math.max(wanted, ...inSync.map((ordinal) => ordinal + 1));
+  if (staying < minInSyncOf(cluster)) return Math.max(wanted, ...inSync.map((ordinal) => ordinal + 1));
+  // The set shrinks as the others go, and an election then needs fewer.
+  const lastNeeded = inSync.toSorted((a, b) => a - b)[disksToFence(shard!.record!) - 1]!;
+  return Math.max(wanted, lastNeeded + 1);
 }
 
 /**

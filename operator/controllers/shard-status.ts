@@ -1,3 +1,4 @@
+import { disksToFence } from '../../runtime/control/shard.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { describeMembers } from './cluster-steps.ts';
@@ -48,5 +49,7 @@ export function countProtected(
   const behind = live
     .members()
     .filter((it) => it.group === name && it.ready && !it.terminating && !inSync.includes(it.name));
-  return Math.max(0, Math.min(minInSync, replicas - 1)) + behind.length;
+  const { record } = live.shard(name);
+  const needed = Math.max(minInSync, record ? disksToFence(record) : 0);
+  return Math.max(0, Math.min(needed, replicas - 1)) + behind.length;
 }

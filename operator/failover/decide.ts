@@ -1,37 +1,10 @@
-import {
-  type Disk,
-  MAX_REPLICAS_PER_SHARD,
-  type ReplicaStatus,
-  type ShardRecord,
-} from '../../runtime/control/shard.ts';
+import { MAX_REPLICAS_PER_SHARD, disksToFence, quorumFor } from '../../runtime/control/shard.ts';
+import type { ShardRecord } from '../../runtime/control/shard.ts';
+import { isInSync, names, toSet, wait } from './decision.ts';
+import type { Decision, Observation, ShardPolicy } from './decision.ts';
+import { awaitEveryDisk, elect, withMaster } from './election.ts';
 
-/** The latest status of a replica that the operator can reach now, and where its siblings reach it. */
-export interface Observation extends ReplicaStatus {
-  readonly host: string;
-  readonly replicationPort: number;
-  readonly remotingPort: number;
-}
-
-export interface ShardPolicy {
-  /** Every member that the shard should have, reachable or not. */
-  readonly members: readonly string[];
-  readonly minInSync: number;
-}
-
-type WaitReason = 'WaitingForDisks' | 'Fencing' | 'NoSafeCandidate' | 'MasterUnreachable';
-type WriteReason =
-  'RecordRebuilt' | 'ElectionStarted' | 'MasterElected' | 'InSyncChanged' | 'PromotedWithDataLoss';
-
-export type Decision =
-  | { readonly kind: 'steady' }
-  | { readonly kind: 'wait'; readonly reason: WaitReason; readonly message: string }
-  | {
-      readonly kind: 'write';
-      readonly reason: WriteReason;
-      readonly message: string;
-      /** To be written only if the stored record is still the one that the decision was made from. */
-      readonly record: ShardRecord;
-    };
+export type { Decision, Observation, ShardPolicy };
 
 /** With no record, a forced promotion has to pass the epoch of any disk that comes back later. */
 const UNSEEN_EPOCHS = 1000;
@@ -74,7 +47,7 @@ function force(
   if (!record || replicas.some((replica) => isAhead(replica, record))) {
     const epoch = Math.max(...replicas.map((replica) => replica.epoch)) + UNSEEN_EPOCHS;
     return startElection(
-      { epoch, version: 0, inSync: record?.inSync ?? [] },
+      { epoch, version: 0, inSync: record?.inSync ?? [], quorum: record?.quorum },
       `${member} is to be promoted by force`,
     );
   }
@@ -86,7 +59,7 @@ function force(
     kind: 'write',
     reason: 'PromotedWithDataLoss',
     message,
-    record: { ...withMaster(record, forced, []), forcedPromotion },
+    record: { ...withMaster(record, forced, { inSync: [] }), forcedPromotion },
   };
 }
 
@@ -124,32 +97,38 @@ function watchMaster(
   const master = replicas.find((replica) => replica.name === name);
   const heirs = replicas.filter((replica) => replica !== master && isInSync(record, replica));
   const witnesses = heirs.filter((replica) => replica.epoch === record.epoch && replica.masterLost);
-  if (!master) {
-    const [witness] = witnesses;
-    return witness
-      ? startElection(record, `${witness.name} confirms that the master ${name} is gone`)
-      : wait(
-          'MasterUnreachable',
-          `cannot reach the master ${name}, and no in-sync replica confirms that it is gone`,
-        );
-  }
-  if (master.incarnation !== incarnation) return startElection(record, `the master ${name} restarted`);
-  if (master.cutOff && witnesses.length >= policy.minInSync)
-    return startElection(record, `the master ${name} is cut off from ${names(witnesses)}`);
   const able = replicas.filter((replica) => !replica.diskStuck);
-  const wish = wishToStepDown(master);
-  if (
-    wish &&
-    able.length >= policy.minInSync &&
-    heirs.some((replica) => !replica.leaving && !replica.diskStuck)
-  )
+  // The master may still have a quorum, which an election that cannot finish would only take away.
+  const canElect = able.filter((replica) => isInSync(record, replica)).length >= disksToFence(record);
+  if (!master) return watchAbsentMaster(record, name, witnesses, canElect);
+  if (master.incarnation !== incarnation) return startElection(record, `the master ${name} restarted`);
+  if (canElect && master.cutOff && witnesses.length >= policy.minInSync)
+    return startElection(record, `the master ${name} is cut off from ${names(witnesses)}`);
+  const wish = canElect && able.length >= policy.minInSync && wishToStepDown(record, master);
+  if (wish && heirs.some((replica) => !replica.leaving && !replica.diskStuck))
     return startElection(record, `the master ${name} ${wish}`);
-  return reviewProposal(record, master, policy);
+  return reviewProposal(record, master, policy) ?? introduceQuorum(record, replicas, policy);
 }
 
-function wishToStepDown({ leaving, handover, diskStuck }: Observation): string | undefined {
-  if (diskStuck) return 'has a stuck disk';
-  return leaving ? 'is shutting down' : handover && 'hands over';
+function watchAbsentMaster(
+  record: ShardRecord,
+  name: string,
+  [witness]: readonly Observation[],
+  canElect: boolean,
+): Decision {
+  if (witness && canElect)
+    return startElection(record, `${witness.name} confirms that the master ${name} is gone`);
+  const obstacle = witness
+    ? `an election needs ${disksToFence(record)} of the disks of ${names(record.inSync)}`
+    : 'no in-sync replica confirms that it is gone';
+  return wait('MasterUnreachable', `cannot reach the master ${name}, and ${obstacle}`);
+}
+
+function wishToStepDown(record: ShardRecord, master: Observation): string | undefined {
+  if (master.diskStuck) return 'has a stuck disk';
+  // It may have been the only safe candidate, and would be again until its replicas have caught up.
+  if (disksToFence(record) > 1 && !master.writable) return undefined;
+  return master.leaving ? 'is shutting down' : master.handover && 'hands over';
 }
 
 /** The members that the shard's address should lead to. Those that are not master hold and forward requests. */
@@ -163,139 +142,54 @@ function isAhead(replica: Observation, record: ShardRecord): boolean {
   return replica.epoch === record.epoch ? replica.version > record.version : replica.epoch > record.epoch;
 }
 
-function isInSync(record: ShardRecord, { diskId }: Disk): boolean {
-  return record.inSync.some((member) => member.diskId === diskId);
-}
-
 function rebuildRecord(replicas: readonly Observation[], policy: ShardPolicy): Decision {
-  const missing = absentFrom(replicas, policy.members);
-  if (missing.length > 0) return waitForDisks(missing);
+  const waiting = awaitEveryDisk(replicas, policy);
+  if (waiting) return waiting;
   const epoch = Math.max(...replicas.map((replica) => replica.epoch)) + 1;
   const message = `every disk has answered; electing a master for epoch ${epoch}`;
   return { kind: 'write', reason: 'RecordRebuilt', message, record: { epoch, version: 1, inSync: [] } };
 }
 
 /** The new epoch is recorded before anyone is fenced, which freezes the in-sync set. */
-function startElection({ epoch, version, inSync }: ShardRecord, message: string): Decision {
-  const record = { epoch: epoch + 1, version: version + 1, inSync };
+function startElection({ epoch, version, inSync, quorum }: ShardRecord, message: string): Decision {
+  const record = { epoch: epoch + 1, version: version + 1, inSync, quorum };
   return { kind: 'write', reason: 'ElectionStarted', message, record };
 }
 
-function elect(record: ShardRecord, replicas: readonly Observation[], policy: ShardPolicy): Decision {
-  const setIsKnown = record.inSync.length > 0;
-  const missing = setIsKnown ? [] : absentFrom(replicas, policy.members);
-  if (missing.length > 0) return waitForDisks(missing);
-
-  const candidates = setIsKnown ? replicas.filter((replica) => isInSync(record, replica)) : replicas;
-  if (candidates.length === 0) {
-    return wait(
-      'NoSafeCandidate',
-      `waiting for the disk of one of ${names(record.inSync)}: only they hold every acknowledged message`,
-    );
-  }
-  // A master could acknowledge nothing yet, and a second log may show that this one has lost its tail.
-  if (replicas.length < policy.minInSync) {
-    return wait(
-      'WaitingForDisks',
-      `a master needs ${policy.minInSync} members (spec.replication.minInSync); waiting for one of ${absentFrom(replicas, policy.members).join(', ')}`,
-    );
-  }
-  // An unfenced replica may still be acknowledging the old master, so its position means nothing yet.
-  const unfenced = candidates.filter(
-    (replica) => replica.role !== 'Fenced' || replica.epoch !== record.epoch,
-  );
-  if (unfenced.length > 0)
-    return wait('Fencing', `waiting for ${names(unfenced)} to adopt epoch ${record.epoch}`);
-
-  if (!setIsKnown) return electFromAllDisks(record, candidates, policy);
-  const staying = candidates.filter((replica) => !replica.leaving);
-  const inSync = staying.length >= policy.minInSync ? staying : record.inSync;
-  return promote(record, preferred(candidates), inSync);
-}
-
-/** Any in-sync disk is safe to elect, so wishes can narrow the choice as long as they leave one. */
-function preferred(candidates: readonly Observation[]): readonly Observation[] {
-  const heir = candidates.find((replica) => replica.handover?.to)?.handover?.to;
-  const wishes = [
-    (replica: Observation): boolean => !replica.leaving,
-    (replica: Observation): boolean => !replica.handover && !replica.cutOff,
-    (replica: Observation): boolean => replica.name === heir,
-  ];
-  return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), candidates);
-}
-
-/** With no set to go by, the most advanced log holds every acknowledged write unless all its copies were wiped. */
-function electFromAllDisks(
-  record: ShardRecord,
-  disks: readonly Observation[],
-  policy: ShardPolicy,
-): Decision {
-  const blank = disks.filter((disk) => disk.lastEpoch === 0);
-  if (blank.length === disks.length) return promote(record, disks, disks);
-  if (blank.length < policy.minInSync) return promote(record, disks, []);
-  return wait(
-    'NoSafeCandidate',
-    `the record is missing and the disks of ${names(blank)} are empty: they may have held the only copies of acknowledged messages`,
-  );
-}
-
-function promote(record: ShardRecord, candidates: readonly Observation[], inSync: readonly Disk[]): Decision {
-  const best = candidates.reduce((one, other) =>
-    (other.lastEpoch - one.lastEpoch ||
-      other.endOffset - one.endOffset ||
-      one.name.localeCompare(other.name)) > 0
-      ? other
-      : one,
-  );
-  const message = `${best.name} is master in epoch ${record.epoch}`;
-  return { kind: 'write', reason: 'MasterElected', message, record: withMaster(record, best, inSync) };
-}
-
-function withMaster(
-  { epoch, version }: ShardRecord,
-  chosen: Observation,
-  inSync: readonly Disk[],
-): ShardRecord {
-  const { name, incarnation, host, replicationPort, remotingPort } = chosen;
-  return {
-    epoch,
-    version: version + 1,
-    master: { name, incarnation, host, replicationPort, remotingPort },
-    inSync: toSet(inSync),
-  };
-}
-
-function reviewProposal(record: ShardRecord, { proposal }: Observation, policy: ShardPolicy): Decision {
-  if (proposal?.epoch !== record.epoch || proposal.version !== record.version) return { kind: 'steady' };
-  if (proposal.inSync.length < policy.minInSync) return { kind: 'steady' };
+function reviewProposal(record: ShardRecord, master: Observation, policy: ShardPolicy): Decision | undefined {
+  if (master.epoch !== record.epoch || master.version !== record.version) return undefined;
+  if (master.asksForRenewal) return renew(record, `${master.name} is about to change the in-sync set`);
+  const proposal = master.quorumProposal ?? master.proposal;
+  if (proposal?.epoch !== record.epoch || proposal.version !== record.version) return undefined;
+  if (proposal.inSync.length < policy.minInSync) return undefined;
   const inSync = toSet(proposal.inSync);
   return {
     kind: 'write',
     reason: 'InSyncChanged',
     message: `the in-sync set is now ${names(inSync)}`,
-    record: { ...record, version: record.version + 1, inSync },
+    record: { ...record, version: record.version + 1, inSync, quorum: proposal.quorum },
   };
 }
 
-function toSet(disks: readonly Disk[]): Disk[] {
-  return disks.map(({ name, diskId }) => ({ name, diskId })).toSorted((a, b) => a.name.localeCompare(b.name));
+/** What all of a set hold, any quorum of it holds, so this needs no proposal. It waits until every member is upgraded. */
+function introduceQuorum(
+  record: ShardRecord,
+  replicas: readonly Observation[],
+  policy: ShardPolicy,
+): Decision {
+  const { length } = record.inSync;
+  const quorum = quorumFor(length, policy.minInSync);
+  const accepting = replicas.filter((replica) => replica.acceptsQuorum && isInSync(record, replica));
+  if (record.quorum !== undefined || quorum === length || accepting.length < length)
+    return { kind: 'steady' };
+  return renew({ ...record, quorum }, `writes now wait for ${quorum} of ${names(record.inSync)}`);
 }
 
-function absentFrom(replicas: readonly Observation[], members: readonly string[]): string[] {
-  return members.filter((name) => !replicas.some((replica) => replica.name === name));
-}
-
-function waitForDisks(missing: readonly string[]): Decision {
-  return wait(
-    'WaitingForDisks',
-    `no in-sync set is recorded, so every disk is needed; waiting for ${missing.join(', ')}`,
-  );
-}
-
-function wait(reason: WaitReason, message: string): Decision {
-  return { kind: 'wait', reason, message };
-}
-
-function names(disks: readonly Disk[]): string {
-  return disks.map((disk) => disk.name).join(', ');
+function renew(record: ShardRecord, message: string): Decision {
+  return {
+    kind: 'write',
+    reason: 'RecordRenewed',
+    message,
+    record: { ...record, version: record.version + 1 },
+  };
 }

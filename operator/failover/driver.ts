@@ -110,11 +110,12 @@ export class ShardDriver {
       this.#writtenRevision = this.#stored.revision;
       this.#port.publish(this.#stored.record);
       const { reason, message } = decision;
-      this.#port.recordEvent({
-        type: reason === 'ElectionStarted' || reason === 'PromotedWithDataLoss' ? 'Warning' : 'Normal',
-        reason,
-        message,
-      });
+      if (reason !== 'RecordRenewed')
+        this.#port.recordEvent({
+          type: reason === 'ElectionStarted' || reason === 'PromotedWithDataLoss' ? 'Warning' : 'Normal',
+          reason,
+          message,
+        });
       this.#tasks.add('decide');
     }
     this.#schedule('route');

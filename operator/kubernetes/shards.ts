@@ -1,5 +1,6 @@
-import { ShardRecord } from '../../runtime/control/shard.ts';
+import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster } from '../api/kinds.ts';
+import { ShardSpec, fromSpec, toSpec } from '../failover/shard-spec.ts';
 import type { StoredShard } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { metadataOf } from './objects/metadata.ts';
@@ -29,10 +30,11 @@ export async function writeShard(
   client: ApiClient,
   cluster: Cluster,
   name: string,
-  spec: ShardRecord,
+  record: ShardRecord,
   replaces: string | undefined,
 ): Promise<StoredShard> {
   const target = shardTarget(cluster, name);
+  const spec = toSpec(record);
   if (replaces !== undefined) {
     return toStored(await client.set(target, { '/metadata/resourceVersion': replaces, '/spec': spec }));
   }
@@ -48,5 +50,5 @@ function shardTarget({ metadata: { namespace } }: Cluster, name: string): Target
 }
 
 function toStored({ spec, metadata: { resourceVersion = '' } }: ShardObject): StoredShard {
-  return { record: ShardRecord.parse(spec), revision: resourceVersion };
+  return { record: fromSpec(ShardSpec.parse(spec)), revision: resourceVersion };
 }

@@ -1,5 +1,6 @@
-import { ShardRecord } from '../../runtime/control/shard.ts';
+import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster } from '../api/kinds.ts';
+import { ShardSpec, fromSpec, toSpec } from '../failover/shard-spec.ts';
 import { messageOf } from '../platform/errors.ts';
 import type { StoredShard } from '../platform/platform.ts';
 import { pathIn, readTextIfPresent, writeDurably } from './data-dir.ts';
@@ -17,7 +18,7 @@ export class ShardStore {
     const revision = await readTextIfPresent(path);
     if (revision === undefined) return undefined;
     try {
-      return { record: ShardRecord.parse(JSON.parse(revision)), revision };
+      return { record: fromSpec(ShardSpec.parse(JSON.parse(revision))), revision };
     } catch (error) {
       const advice = 'delete it to have it rebuilt from the disks';
       throw new Error(`${path} is not a shard record; ${advice}: ${messageOf(error)}`, { cause: error });
@@ -27,7 +28,7 @@ export class ShardStore {
   async write(cluster: Cluster, shard: string, record: ShardRecord, replaces?: string): Promise<StoredShard> {
     const path = this.#pathOf(cluster, shard);
     if ((await readTextIfPresent(path)) !== replaces) throw new Error(`${path} changed since it was read`);
-    const revision = `${JSON.stringify(record, undefined, 2)}\n`;
+    const revision = `${JSON.stringify(toSpec(record), undefined, 2)}\n`;
     await writeDurably(path, revision);
     return { record, revision };
   }

@@ -12,7 +12,7 @@ export const Disk = z.object({
 });
 export type Disk = z.infer<typeof Disk>;
 
-const InSyncSet = z.array(Disk).max(MAX_REPLICAS_PER_SHARD);
+export const InSyncSet = z.array(Disk).max(MAX_REPLICAS_PER_SHARD);
 
 export const ForcedPromotion = z.object({
   epoch: count.describe('The epoch that it began.'),
@@ -26,7 +26,7 @@ export const Removal = z.object({
 });
 export type Removal = z.infer<typeof Removal>;
 
-/** The spec of a BrokerShard. It changes only by compare-and-swap, and replicas take their roles from it. */
+/** What a BrokerShard stores. It changes only by compare-and-swap, and replicas take their roles from it. */
 export const ShardRecord = z.object({
   epoch: count.describe('Rises with every election.'),
   version: count.describe('Rises with every change to this record.'),
@@ -40,9 +40,10 @@ export const ShardRecord = z.object({
     })
     .optional()
     .describe('Absent during an election.'),
-  inSync: InSyncSet.describe(
-    'The disks that hold every acknowledged write. Empty while that is unknown: an election then waits for every disk.',
-  ),
+  /** The disks that count towards a quorum. It is empty while they are unknown, and an election then needs every disk. */
+  inSync: InSyncSet,
+  /** How many of those disks hold each acknowledged write. If it is absent, all of them do. */
+  quorum: count.min(1).optional(),
   forcedPromotion: ForcedPromotion.optional().describe(
     'The last use of `sluice promote --accept-data-loss`.',
   ),
@@ -55,9 +56,31 @@ export const ShardRecord = z.object({
 });
 export type ShardRecord = z.infer<typeof ShardRecord>;
 
+/** It is at least 2 where the set allows, or an election would need every disk, the lost master's included. */
+export function quorumFor(setSize: number, minInSync: number): number {
+  return Math.min(setSize, Math.max(minInSync, 2));
+}
+
+/** This many disks of the in-sync set include one of every quorum. */
+export function disksToFence({ inSync, quorum }: { inSync: readonly unknown[]; quorum?: number }): number {
+  return inSync.length - (quorum ?? inSync.length) + 1;
+}
+
 /** A master's request to change the in-sync set of the record that has this epoch and version. */
-export const Proposal = z.object({ epoch: count, version: count, inSync: InSyncSet });
+export const Proposal = z.object({
+  epoch: count,
+  version: count,
+  inSync: InSyncSet,
+  quorum: ShardRecord.shape.quorum,
+});
 export type Proposal = z.infer<typeof Proposal>;
+
+/**
+ * `MissingStart`: the oldest segments are gone and no snapshot stands for them, so only a checkpoint gives a state, and
+ * a copy of the log would have none. `NoState`: there is no checkpoint either. `DamagedTail`: it ends at damage.
+ */
+export const LogDefect = z.enum(['MissingStart', 'NoState', 'DamagedTail']);
+export type LogDefect = z.infer<typeof LogDefect>;
 
 export const ReplicaStatus = Disk.extend({
   incarnation: identifier,
@@ -86,7 +109,17 @@ export const ReplicaStatus = Disk.extend({
   cutOff: z.boolean().optional(),
   /** A person wants it promoted, whatever that loses. */
   forced: z.boolean().optional(),
+  logDefect: LogDefect.optional(),
+  /** Whether it would have the set recorded with a quorum. A member of release 0.1 leaves this out. */
+  acceptsQuorum: z.boolean().optional(),
+  /** The quorum of the record that it acts on. */
+  quorum: ShardRecord.shape.quorum,
+  /** As master it wants the record written again under a new version, before it proposes a set with a quorum. */
+  asksForRenewal: z.boolean().optional(),
+  /** A set whose disks each hold every acknowledged write. */
   proposal: Proposal.optional(),
+  /** A set with a quorum. It has its own field, since an operator of release 0.1 would record it without the quorum. */
+  quorumProposal: Proposal.optional(),
 });
 export type ReplicaStatus = z.infer<typeof ReplicaStatus>;
 

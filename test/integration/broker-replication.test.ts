@@ -140,7 +140,7 @@ test('a frozen follower is dropped, sends go on, and it rejoins with the same by
 
   frozen!.process.kill('SIGSTOP');
   await sendAll(shard, numbered(500));
-  expect(inSync(shard)).not.toContain(frozen!.name);
+  await expect.poll(() => inSync(shard)).not.toContain(frozen!.name);
   frozen!.process.kill('SIGCONT');
 
   await expect.poll(() => inSync(shard)).toEqual(shard.members);

@@ -981,7 +981,7 @@ spec:
                         type: string
                       inSync:
                         type: array
-                        description: The members that hold every acknowledged message.
+                        description: The members that keep up with the master. Writes wait for a quorum of them.
                         items:
                           type: string
                       replicas:

@@ -95,7 +95,7 @@ spec:
                 inSync:
                   maxItems: 9
                   type: array
-                  description: "The disks that hold every acknowledged write. Empty while that is unknown: an election then waits for every disk."
+                  description: The disks that each hold every acknowledged write. If it is empty and there is no `quorum`, an election waits for every disk.
                   items:
                     type: object
                     required:
@@ -110,6 +110,36 @@ spec:
                         type: string
                         maxLength: 253
                         description: Identity of the data on the disk. A wiped disk gets a new one.
+                quorum:
+                  description: Takes the place of `inSync` while writes wait for only some of the in-sync set.
+                  type: object
+                  required:
+                    - inSync
+                    - size
+                  properties:
+                    inSync:
+                      maxItems: 9
+                      type: array
+                      description: The in-sync set.
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - diskId
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 253
+                            description: The member that had the disk.
+                          diskId:
+                            type: string
+                            maxLength: 253
+                            description: Identity of the data on the disk. A wiped disk gets a new one.
+                    size:
+                      type: integer
+                      minimum: 1
+                      description: How many of its disks hold each acknowledged write.
+                      format: int64
                 forcedPromotion:
                   description: The last use of `sluice promote --accept-data-loss`.
                   type: object

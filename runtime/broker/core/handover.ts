@@ -5,7 +5,7 @@ import type { Dispatcher } from './dispatcher.ts';
 /** If the replicas or the operator take longer than these, the master goes on serving. */
 const DRAIN_LIMIT_MS = 500;
 const ELECTION_LIMIT_MS = 1500;
-/** One that is shutting down cannot, so it waits this much more for what only it has. */
+/** A master that is shutting down cannot go on, so it waits this much longer for what only it has. */
 const LAST_DRAIN_LIMIT_MS = 2500;
 
 interface Parts {
@@ -19,7 +19,8 @@ interface Parts {
 
 /**
  * A planned change of master. New calls wait while those in flight are answered, and only then is the operator
- * asked for an election. So no send is stored twice, and in Async mode the replicas have all that was acknowledged.
+ * asked for an election. So no send is stored twice, the chosen heir is safe to elect, and in Async mode the
+ * replicas have all that was acknowledged.
  */
 export class Handover {
   readonly #parts: Parts;
@@ -51,13 +52,15 @@ export class Handover {
   }
 
   async #handOver(isLeaving: boolean, to: string | undefined): Promise<void> {
-    const { clock, replica, dispatcher, log, react } = this.#parts;
+    const { clock, replica, dispatcher, react } = this.#parts;
     dispatcher.hold();
     dispatcher.term?.tick();
-    const isDrained = await this.#drain(DRAIN_LIMIT_MS, () => replica.replicatedOffset >= log.end);
+    const isDrained = await this.#drain(DRAIN_LIMIT_MS, () => replica.isDrainedTo(to));
     if (!isDrained && !isLeaving && !replica.leaving) {
       dispatcher.release();
-      throw new Error(`the replicas did not catch up within ${DRAIN_LIMIT_MS} ms, so the master stays`);
+      throw new Error(
+        `${to ?? 'the replicas'} did not catch up within ${DRAIN_LIMIT_MS} ms, so the master stays`,
+      );
     }
     // Only Async mode acknowledges ahead of the replicas.
     await this.#drain(LAST_DRAIN_LIMIT_MS, () => replica.replicatedOffset >= replica.commit);

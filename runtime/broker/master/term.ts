@@ -44,6 +44,8 @@ export class Term {
 
   constructor(broker: BrokerParts) {
     const base: MasterParts = { ...broker, journal: new LogJournal(broker), rates: new Rates(broker.clock) };
+    // A replica that copied this log could get no state from it.
+    if (broker.store.log.defect === 'MissingStart') base.journal.snapshot();
     mendFutureTimes(base.journal, base.clock.wallMs());
     const clients = new Clients(base);
     const groups = new Groups({ ...base, clients });

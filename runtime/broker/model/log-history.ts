@@ -1,3 +1,5 @@
+import type { LogDefect } from '../../control/shard.ts';
+
 /** Where an epoch's records begin in a log. */
 export interface EpochStart {
   readonly epoch: number;
@@ -17,4 +19,21 @@ export interface LogHistory {
 /** A live, read-only view of the local log's positions. */
 export interface LogPosition extends LogHistory {
   readonly durableEnd: number;
+  readonly defect?: LogDefect;
+}
+
+/** What tells whether a log can give a state. */
+export interface LogBasis {
+  readonly start: number;
+  /** Whether the log has a whole snapshot, which stands for all that came before it. */
+  readonly hasSnapshot: boolean;
+  readonly hasCheckpoint: boolean;
+  readonly isDamaged: boolean;
+}
+
+export function findLogDefect(log: LogBasis): LogDefect | undefined {
+  const lacksStart = log.start > 0 && !log.hasSnapshot;
+  if (lacksStart && !log.hasCheckpoint) return 'NoState';
+  if (log.isDamaged) return 'DamagedTail';
+  return lacksStart ? 'MissingStart' : undefined;
 }

@@ -107,3 +107,10 @@ export function visitRecords(bytes: Buffer, offset: number, visit: RecordVisitor
 function checksum(bytes: Buffer, position: number, size: number, offset: number): number {
   return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + position + 4, size - 4), offset % 2 ** 32);
 }
+
+/** A snapshot is a run of records, of which the last is empty. */
+export function endsSnapshot(bytes: Buffer, position: number): boolean {
+  return (
+    recordType(bytes, position) === RecordType.snapshot && recordSize(bytes, position) === ENVELOPE_BYTES
+  );
+}

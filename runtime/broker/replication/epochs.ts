@@ -12,15 +12,15 @@ function sharedLength(ours: LogHistory, theirs: LogHistory): number {
   return Math.min(ours.epochs[last + 1]?.offset ?? ours.end, theirNext?.offset ?? theirs.end);
 }
 
-/** Where a follower goes on from, and whether it must first drop all that it has. */
+/** Where a follower goes on from, and whether it must first drop all that it has. One that `isNeeded` drops only what is trimmed. */
 export function meetingPoint(
   master: LogHistory,
   follower: LogHistory,
-  isInSync: boolean,
+  isNeeded: boolean,
 ): { from: number; restarts: boolean } {
   const shared = sharedLength(master, follower);
   // After a forced promotion, a cut may take the snapshot that stood for what the follower has deleted.
-  const mayLoseItsState = !isInSync && shared < follower.end && follower.start > master.start;
+  const mayLoseItsState = !isNeeded && shared < follower.end && follower.start > master.start;
   const restarts = shared < master.start || shared < follower.start || mayLoseItsState;
   return { from: restarts ? master.start : shared, restarts };
 }

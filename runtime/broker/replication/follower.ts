@@ -14,6 +14,7 @@ export class Follower<Records> {
   readonly #newLink: () => Link;
   #link: Link | undefined;
   #welcomed = false;
+  #isRecordSaved = false;
   #silentTicks = 0;
   #ackedOffset = 0;
   #masterCommit = 0;
@@ -45,6 +46,8 @@ export class Follower<Records> {
       this.#welcomed = true;
       this.masterLost = false;
       this.#acknowledge();
+      if (!this.#isRecordSaved) emit({ kind: 'saveRecord', record: this.#record });
+      this.#isRecordSaved = true;
     } else if (message.type === 'records') {
       emit({ kind: 'store', link, records: message.records });
       this.#masterCommit = message.commit;

@@ -1,50 +1,54 @@
-import type { Disk, Proposal, ShardRecord } from '../../control/shard.ts';
+import { quorumFor } from '../../control/shard.ts';
+import type { Disk, ShardRecord } from '../../control/shard.ts';
 import { meetingPoint } from './epochs.ts';
-import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
+import { InSyncSet } from './in-sync-set.ts';
+import type { Copy } from './in-sync-set.ts';
+import { Peer } from './peer.ts';
+import { TICK_MS } from './protocol.ts';
 import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
 /** Unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge whole ones. */
 const WINDOW_BYTES = 16 * 1024 * 1024;
-/** Writes start to wait on a returning replica once it is this close, so that it can close the gap under load. */
-const JOIN_DISTANCE_BYTES = 4 * 1024 * 1024;
-const PROBATION_TICKS = 2 * PATIENCE_TICKS;
+/** What the master has not flushed stays in its memory, so the replicas may get only this far ahead of its disk. */
+const MAX_UNFLUSHED_BYTES = 16 * 1024 * 1024;
 
-interface Peer extends Disk {
-  link: Link | undefined;
-  sentOffset: number;
-  ackedOffset: number;
-  silentTicks: number;
-  /** Ticks since the log ended at `lagMark`, which the peer has yet to reach. */
-  lagTicks: number;
-  lagMark: number;
-  /** After it has held writes up: the ticks that it must still be prompt for, before they wait on it again. */
-  probationTicks: number;
-  /** This much of the log's end is not shipped yet, to keep a catch-up from starving the writes. */
-  withheldBytes: number;
-  /**
-   * `member`: in the recorded set, or in a proposal that may yet be recorded. `joining`: waited on, but
-   * not yet proposed, so it can be let go at once. Writes wait on both.
-   */
-  standing: 'outside' | 'joining' | 'member';
+/** What the replica wants of its master's role. */
+export interface Intentions {
+  readonly acceptsQuorum: boolean;
+  readonly handover: { readonly to?: string } | undefined;
 }
 
 /** A replica's part as the master of one epoch: ship the log, decide what is acknowledged, and keep the in-sync set. */
 export class Master<Records> {
-  proposal: Proposal | undefined;
   /** Everything before this offset may be acknowledged to clients. It is 0 until the epoch record is replicated. */
   commit = 0;
-  /** Every disk that an election could choose holds this much. In Async mode `commit` runs ahead of it. */
+  /** Every log that an election could choose holds this much. In Async mode `commit` runs ahead of it. */
   replicatedOffset = 0;
+  readonly set: InSyncSet;
   readonly #around: Surroundings<Records>;
+  readonly #intentions: Intentions;
+  readonly #own: Copy;
   readonly #epochOffset: number;
   #record: ShardRecord;
   #peers: Peer[] = [];
 
-  constructor(around: Surroundings<Records>, record: ShardRecord) {
+  constructor(around: Surroundings<Records>, record: ShardRecord, intentions: Intentions) {
+    const { self, log, emit } = around;
     this.#around = around;
     this.#record = record;
-    this.#epochOffset = around.log.end;
-    around.emit({ kind: 'startEpoch', epoch: record.epoch });
+    this.#intentions = intentions;
+    this.#own = {
+      name: self.name,
+      diskId: self.diskId,
+      get flushedOffset() {
+        return log.durableEnd;
+      },
+    };
+    this.set = new InSyncSet(record.epoch);
+    this.#epochOffset = log.end;
+    emit({ kind: 'startEpoch', epoch: record.epoch });
+    // The recorded members are given time to connect.
+    for (const disk of record.inSync) if (disk.diskId !== self.diskId) this.#peerFor(disk).isWanted = true;
     this.adopt(record);
   }
 
@@ -52,23 +56,34 @@ export class Master<Records> {
     const { mode, minInSync } = this.#around.policy();
     if (this.commit === 0) return false;
     if (mode === 'Async') return minInSync === 1 || !this.isAlone;
-    const healthyMembers = this.#peers.reduce((sum, peer) => sum + Number(isHealthyMember(peer)), 1);
-    return Math.min(healthyMembers, this.#record.inSync.length) >= minInSync;
+    let healthy = 0;
+    for (const copy of this.set.recorded.copies) if (!(copy instanceof Peer) || copy.isHealthy) healthy++;
+    return healthy >= minInSync;
   }
 
   /** It hears none of its replicas, as when it is the one cut off. */
   get isAlone(): boolean {
-    return this.#peers.length > 0 && this.#peers.every((peer) => peer.silentTicks >= PATIENCE_TICKS);
+    return this.#peers.length > 0 && this.#peers.every((peer) => peer.isSilent);
   }
 
-  /** A higher version rules out every proposal built on the one before, so only its own set is waited on. */
+  /** Whether every disk that may hold an acknowledged record is connected. */
+  get reachesWholeSet(): boolean {
+    const { copies } = this.set.recorded;
+    return copies.length > 0 && copies.every((copy) => !(copy instanceof Peer) || copy.link !== undefined);
+  }
+
+  /** Whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
+  isDrainedTo(heir: string | undefined): boolean {
+    const { end } = this.#around.log;
+    return this.replicatedOffset >= end && (heir === undefined || this.#hasWholeLog(heir));
+  }
+
   adopt(record: ShardRecord): void {
     this.#record = record;
-    this.proposal = undefined;
-    for (const peer of this.#peers) peer.standing = 'outside';
-    for (const disk of record.inSync) {
-      if (disk.diskId !== this.#around.self.diskId) this.#peerFor(disk).standing = 'member';
-    }
+    const copies = record.inSync.map((disk) =>
+      disk.diskId === this.#own.diskId ? this.#own : this.#peerFor(disk),
+    );
+    this.set.adopt(record.version, { copies, quorum: record.quorum });
     this.#reviewSet();
   }
 
@@ -76,20 +91,20 @@ export class Master<Records> {
     if (message.type === 'hello') return this.#welcome(link, message);
     const peer = this.#peers.find((candidate) => candidate.link === link);
     if (!peer || message.type !== 'ack') return this.#around.emit({ kind: 'close', link });
-    peer.silentTicks = 0;
-    peer.ackedOffset = message.offset;
-    if (peer.ackedOffset >= peer.lagMark) {
-      peer.lagMark = this.#around.log.end;
-      peer.lagTicks = 0;
-    }
-    if (peer.standing !== 'member') this.#reviewSet();
+    peer.acknowledged(message.offset, this.#around.log.end);
+    if (!peer.isWanted) this.#reviewSet();
     this.logChanged();
   }
 
   logChanged(): void {
-    this.#advanceCommit();
+    if (this.set.isChanging) this.#reviewSet();
+    else this.#advanceCommit();
+    // An election can choose the heir only if no other replica is ahead of it, so it gets each record first.
+    const heir = this.#intentions.handover?.to;
+    const isHeirFirst = heir !== undefined && !this.#hasWholeLog(heir);
     for (const peer of this.#peers) {
-      const to = Math.min(this.#around.log.end - peer.withheldBytes, peer.ackedOffset + WINDOW_BYTES);
+      if (isHeirFirst && peer.name !== heir) continue;
+      const to = Math.min(this.#around.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }
   }
@@ -98,19 +113,18 @@ export class Master<Records> {
     const peer = this.#peers.find((candidate) => candidate.link === link);
     if (!peer) return;
     peer.link = undefined;
-    peer.silentTicks = PATIENCE_TICKS;
+    peer.gone();
     this.#reviewSet();
   }
 
   tick(): void {
     for (const peer of this.#peers) {
-      peer.lagTicks++;
-      if (++peer.silentTicks >= PATIENCE_TICKS) this.#disconnect(peer);
-      else peer.probationTicks = nextProbation(peer);
+      peer.tick();
+      if (peer.isSilent) this.#disconnect(peer);
       this.#ship(peer, peer.sentOffset);
-      this.#pace(peer);
     }
     this.#reviewSet();
+    for (const peer of this.#peers) this.#pace(peer);
     this.logChanged();
   }
 
@@ -118,27 +132,40 @@ export class Master<Records> {
     for (const peer of this.#peers) this.#disconnect(peer);
   }
 
+  #hasWholeLog(name: string): boolean {
+    return this.#peers.some((peer) => peer.name === name && peer.flushedOffset >= this.#around.log.end);
+  }
+
   #welcome(link: Link, hello: Hello): void {
     const { emit, log, self } = this.#around;
-    if (hello.record.epoch !== this.#record.epoch || hello.diskId === self.diskId)
-      return emit({ kind: 'close', link });
+    const { epoch, inSync, forcedPromotion } = this.#record;
+    if (hello.record.epoch !== epoch || hello.diskId === self.diskId) return emit({ kind: 'close', link });
     const peer = this.#peerFor(hello);
+    for (const other of this.#peers) if (other !== peer && other.name === peer.name) other.gone();
     this.#disconnect(peer);
-    const { from, restarts } = meetingPoint(log, hello, peer.standing === 'member');
-    peer.link = link;
-    peer.sentOffset = from;
-    peer.ackedOffset = Math.min(peer.ackedOffset, from);
-    peer.silentTicks = 0;
+    // While the set is unknown, any disk may have the only other copy of an acknowledged write.
+    const isNeeded = this.#isBound(peer) || (inSync.length === 0 && forcedPromotion?.epoch !== epoch);
+    const { from, restarts } = meetingPoint(log, hello, isNeeded);
+    peer.connected(link, from, log.end);
     this.#pace(peer);
     emit({ kind: 'send', link, signal: { type: 'welcome', from, restarts } });
   }
 
-  /** Nothing is withheld from a replica that writes wait for, or could not go on without. */
+  /** Nothing is withheld from a replica that keeps up or has nearly caught up, or that writes cannot go on without. */
   #pace(peer: Peer): void {
     const { log, policy } = this.#around;
     const step = Math.ceil((policy().catchUpBytesPerSecond * TICK_MS) / 1000);
-    const isPaced = peer.standing === 'outside' && this.writable;
+    const isPaced = !peer.isWanted && !peer.isNear(log.end) && this.#hasEnoughWanted();
     peer.withheldBytes = isPaced ? Math.max(0, log.end - peer.sentOffset - step) : 0;
+  }
+
+  /** Whether writes are acknowledged without the replicas that are not wanted. */
+  #hasEnoughWanted(): boolean {
+    const isWanted = (copy: Copy): boolean => !(copy instanceof Peer) || copy.isWanted;
+    return (
+      this.writable &&
+      this.set.binding.every(({ copies, quorum = copies.length }) => copies.filter(isWanted).length >= quorum)
+    );
   }
 
   #ship(peer: Peer, to: number): void {
@@ -156,59 +183,44 @@ export class Master<Records> {
   #advanceCommit(): void {
     const { log, policy } = this.#around;
     const { mode, minInSync } = policy();
-    let everywhere = log.durableEnd;
-    for (const peer of this.#peers) {
-      if (peer.standing !== 'outside') everywhere = Math.min(everywhere, peer.ackedOffset);
-    }
-    // Until the epoch record is on every in-sync disk, an election could still drop what came before it.
-    if (everywhere > this.#epochOffset && this.#record.inSync.length >= minInSync) {
-      this.replicatedOffset = Math.max(this.replicatedOffset, everywhere);
-    }
+    let held = this.set.heldOffset(minInSync);
+    if (held - log.durableEnd > MAX_UNFLUSHED_BYTES) held = log.durableEnd;
+    // Until a quorum has the epoch record, an election could still choose a log without what came before it.
+    if (held > this.#epochOffset) this.replicatedOffset = Math.max(this.replicatedOffset, held);
     const acknowledgeAlone = mode === 'Async' && this.replicatedOffset > 0;
     this.commit = Math.max(this.commit, acknowledgeAlone ? log.durableEnd : this.replicatedOffset);
   }
 
   #reviewSet(): void {
-    const { log, policy, self } = this.#around;
-    this.#peers = this.#peers.filter((peer) => peer.standing === 'member' || peer.link !== undefined);
-    for (const peer of this.#peers) {
-      if (peer.standing === 'member') continue;
-      const isTrusted = peer.probationTicks === 0 || !this.writable;
-      const near = isTrusted && isHealthy(peer) && log.end - peer.ackedOffset <= JOIN_DISTANCE_BYTES;
-      peer.standing = near || (peer.standing === 'joining' && isHealthy(peer)) ? 'joining' : 'outside';
-      if (peer.standing === 'joining') peer.withheldBytes = 0;
-    }
+    const { minInSync } = this.#around.policy();
+    const copies = [this.#own, ...this.#chooseWanted()];
+    const hasQuorum = this.set.recorded.quorum !== undefined && this.#intentions.acceptsQuorum;
+    const quorum = hasQuorum ? quorumFor(copies.length, minInSync) : undefined;
     const floor = Math.max(this.replicatedOffset, this.#epochOffset + 1);
-    const wanted = this.#peers.filter(
-      (peer) => isHealthyMember(peer) || (peer.standing === 'joining' && peer.ackedOffset >= floor),
-    );
-    if (wanted.length + 1 >= policy().minInSync && !this.#isSettledOn(wanted)) {
-      for (const peer of wanted) peer.standing = 'member';
-      const inSync = [self, ...wanted].map(({ name, diskId }) => ({ name, diskId }));
-      this.proposal = { epoch: this.#record.epoch, version: this.#record.version, inSync };
-    }
+    if (copies.length >= minInSync) this.set.moveTowards({ copies, quorum }, floor);
+    else this.set.stay();
     this.#advanceCommit();
   }
 
-  /** An open proposal may still be recorded, so it is settled only by a new version, even one with the same set. */
-  #isSettledOn(wanted: readonly Peer[]): boolean {
-    if (this.proposal || wanted.length + 1 !== this.#record.inSync.length) return false;
-    return wanted.every((peer) => peer.standing === 'member');
+  #chooseWanted(): Peer[] {
+    this.#peers = this.#peers.filter((peer) => peer.link !== undefined || this.#isBound(peer));
+    for (const peer of this.#peers) peer.isWanted &&= peer.isHealthy;
+    for (const peer of this.#peers) {
+      if (peer.isWanted || !peer.isHealthy || !peer.hasCaughtUp(this.#around.log.end)) continue;
+      peer.isWanted = !peer.isOnProbation || !this.#hasEnoughWanted();
+      if (peer.isWanted) peer.withheldBytes = 0;
+    }
+    return this.#peers.filter((peer) => peer.isWanted);
   }
 
-  #peerFor({ name, diskId }: Disk): Peer {
-    const known = this.#peers.find((peer) => peer.diskId === diskId);
+  #isBound(peer: Peer): boolean {
+    return this.set.binding.some(({ copies }) => copies.includes(peer));
+  }
+
+  #peerFor(disk: Disk): Peer {
+    const known = this.#peers.find((peer) => peer.diskId === disk.diskId);
     if (known) return known;
-    const progress = {
-      sentOffset: 0,
-      ackedOffset: 0,
-      silentTicks: 0,
-      lagTicks: 0,
-      lagMark: 0,
-      probationTicks: 0,
-      withheldBytes: 0,
-    };
-    const peer: Peer = { name, diskId, link: undefined, standing: 'outside', ...progress };
+    const peer = new Peer(disk);
     this.#peers.push(peer);
     return peer;
   }
@@ -217,18 +229,4 @@ export class Master<Records> {
     if (peer.link !== undefined) this.#around.emit({ kind: 'close', link: peer.link });
     peer.link = undefined;
   }
-}
-
-function nextProbation({ standing, lagTicks, probationTicks }: Peer): number {
-  if (standing !== 'outside' && lagTicks >= PATIENCE_TICKS) return PROBATION_TICKS;
-  if (probationTicks === 0) return 0;
-  return lagTicks > PATIENCE_TICKS / 2 ? PROBATION_TICKS : probationTicks - 1;
-}
-
-function isHealthy(peer: Peer): boolean {
-  return peer.silentTicks < PATIENCE_TICKS && peer.lagTicks < PATIENCE_TICKS;
-}
-
-function isHealthyMember(peer: Peer): boolean {
-  return peer.standing === 'member' && isHealthy(peer);
 }

@@ -32,6 +32,7 @@ export interface Shipment<Records> {
 /** What a replica asks of the world. Effects are carried out in order, and none calls back into the replica. */
 export type Effect<Records> =
   | { readonly kind: 'saveFence'; readonly epoch: number }
+  | { readonly kind: 'saveRecord'; readonly record: ShardRecord }
   | { readonly kind: 'startEpoch'; readonly epoch: number }
   | { readonly kind: 'store'; readonly link: Link; readonly records: Records }
   | { readonly kind: 'truncate' | 'restart'; readonly offset: number }

@@ -1,13 +1,17 @@
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
 import { Follower } from './follower.ts';
 import { Master } from './master.ts';
-import { PATIENCE_TICKS } from './protocol.ts';
+import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
 import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
 /** Twice the patience with a peer: a master is worth waiting for, and a busy disk is not a dead one. */
 const STUCK_TICKS = 2 * PATIENCE_TICKS;
 /** A forced promotion that no operator acts on lapses, so that it cannot surprise anyone later. */
 const FORCED_TICKS = 20 * PATIENCE_TICKS;
+/** A restarted replica gives the operator this long to send a record, before it goes by the one on its disk. */
+const RECALL_TICKS = 2;
+/** After a record has lost its quorum field, a member asks for none for five minutes, and then tries again. */
+const NO_QUORUM_TICKS = 300_000 / TICK_MS;
 
 /**
  * One run of one replica, as a state machine that does no I/O and reads no clock. It starts with no
@@ -18,6 +22,8 @@ export class Replica<Records> {
   leaving = false;
   /** It lasts until the next role. */
   handover: ReplicaStatus['handover'];
+  #ticks = 0;
+  #noQuorumUntilTick = 0;
   #forcedTicks = 0;
   #stuckTicks = 0;
   /** As master, with no replica to be heard. It lasts until the next role. */
@@ -25,11 +31,14 @@ export class Replica<Records> {
   #lastProgress = '';
   readonly #around: Surroundings<Records>;
   #savedEpoch: number;
+  /** The record under which an earlier run last followed a master. */
+  readonly #savedRecord: ShardRecord | undefined;
   #record: ShardRecord | undefined;
   #role: Master<Records> | Follower<Records> | undefined;
   #lastDialled: Link = 0;
 
-  constructor(around: Surroundings<Records>, savedEpoch: number) {
+  constructor(around: Surroundings<Records>, savedEpoch: number, savedRecord?: ShardRecord) {
+    this.#savedRecord = savedRecord;
     this.#around = around;
     this.#savedEpoch = savedEpoch;
   }
@@ -38,7 +47,7 @@ export class Replica<Records> {
     return this.#record;
   }
 
-  /** Everything before this offset is acknowledged and on the local disk. It is 0 while that is unknown. */
+  /** Everything before this offset is acknowledged and in the local log. It is 0 while that is unknown. */
   get commit(): number {
     return this.#role?.commit ?? 0;
   }
@@ -65,6 +74,15 @@ export class Replica<Records> {
     return this.#role instanceof Master && this.#role.isAlone;
   }
 
+  /** Whether it is master, and every disk that may hold an acknowledged record is connected. */
+  get reachesWholeSet(): boolean {
+    return this.#role instanceof Master && this.#role.reachesWholeSet;
+  }
+
+  get acceptsQuorum(): boolean {
+    return this.#ticks >= this.#noQuorumUntilTick;
+  }
+
   get diskStuck(): boolean {
     return this.#stuckTicks >= STUCK_TICKS && this.#progress() === this.#lastProgress;
   }
@@ -73,14 +91,21 @@ export class Replica<Records> {
     return this.#role instanceof Follower ? this.#role.caughtUp : this.commit > 0;
   }
 
+  /** Whether it is master, its whole log is replicated, and the member `heir`, if one is named, has all of it. */
+  isDrainedTo(heir: string | undefined): boolean {
+    return this.#role instanceof Master && this.#role.isDrainedTo(heir);
+  }
+
   status(): ReplicaStatus {
+    const set = this.#role instanceof Master ? this.#role.set : undefined;
+    const proposal = set?.proposal;
     const { log, self } = this.#around;
     return {
       name: self.name,
       diskId: self.diskId,
       incarnation: self.incarnation,
       epoch: this.#savedEpoch,
-      version: this.#record?.epoch === this.#savedEpoch ? this.#record.version : 0,
+      version: this.#version(),
       role: this.#roleName(),
       lastEpoch: log.epochs.at(-1)?.epoch ?? 0,
       endOffset: log.end,
@@ -92,14 +117,22 @@ export class Replica<Records> {
       diskStuck: this.diskStuck,
       cutOff: this.#aloneTicks >= PATIENCE_TICKS,
       forced: this.#forcedTicks > 0 && !this.isMaster && !this.following,
-      proposal: this.#role instanceof Master ? this.#role.proposal : undefined,
+      logDefect: log.defect,
+      acceptsQuorum: this.acceptsQuorum,
+      quorum: this.#record?.quorum,
+      asksForRenewal: set?.asksForRenewal,
+      ...(proposal?.quorum ? { quorumProposal: proposal } : { proposal }),
     };
   }
 
-  /** Records may come late, twice or out of order; only one newer than any before has an effect. */
+  /** Records may come late, twice or out of order; only one newer than any before is adopted. */
   assign(record: ShardRecord): void {
     const { epoch, version } = this.#record ?? { epoch: this.#savedEpoch, version: 0 };
-    if (record.epoch < epoch || (record.epoch === epoch && record.version <= version)) return;
+    if (record.epoch < epoch || (record.epoch === epoch && record.version < version)) return;
+    this.#noticeDroppedSet(record);
+    // The same version may have come first without its quorum, by way of a member or operator of release 0.1.
+    const isFuller = record.quorum !== undefined && this.#record?.quorum === undefined;
+    if (record.epoch === epoch && record.version === version && !isFuller) return;
     this.#record = record;
     if (record.epoch > epoch) {
       this.#role?.stop();
@@ -118,8 +151,10 @@ export class Replica<Records> {
   }
 
   receive(link: Link, message: Signal | Shipment<Records>): void {
-    if (message.type === 'hello') this.assign(message.record);
-    if (this.#role) this.#role.receive(link, message);
+    // A follower may dial an address that has passed to another member, even of another shard.
+    const isMisdialled = message.type === 'hello' && message.record.master?.name !== this.#around.self.name;
+    if (message.type === 'hello' && !isMisdialled) this.assign(message.record);
+    if (this.#role && !isMisdialled) this.#role.receive(link, message);
     else this.#around.emit({ kind: 'close', link });
   }
 
@@ -137,6 +172,7 @@ export class Replica<Records> {
   }
 
   tick(): void {
+    if (++this.#ticks === RECALL_TICKS && !this.#record && this.#savedRecord) this.assign(this.#savedRecord);
     const progress = this.#progress();
     this.#stuckTicks = progress !== '' && progress === this.#lastProgress ? this.#stuckTicks + 1 : 0;
     this.#lastProgress = progress;
@@ -144,6 +180,16 @@ export class Replica<Records> {
     this.#role?.tick();
     // One that never served does not count, or a shard with no two members in touch would elect for ever.
     if (this.isMaster) this.#aloneTicks = this.isAlone && this.commit > 0 ? this.#aloneTicks + 1 : 0;
+  }
+
+  /** Only an operator or a CRD of release 0.1 empties the set within an epoch. It must get a set that it can read. */
+  #noticeDroppedSet({ epoch, inSync }: ShardRecord): void {
+    if (inSync.length === 0 && this.#record?.epoch === epoch && this.#record.inSync.length > 0)
+      this.#noQuorumUntilTick = this.#ticks + NO_QUORUM_TICKS;
+  }
+
+  #version(): number {
+    return this.#record?.epoch === this.#savedEpoch ? this.#record.version : 0;
   }
 
   /** How far the disk is with what it has been given to do, or nothing if it has done it all. */
@@ -161,7 +207,7 @@ export class Replica<Records> {
     this.#aloneTicks = 0;
     const { self } = this.#around;
     // A record that names an earlier run of this member gives no role: that run may have lost writes that followers have.
-    if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record);
+    if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record, this);
     else if (master.name !== self.name) {
       this.#role = new Follower(this.#around, { ...record, master }, () => --this.#lastDialled);
     }

@@ -38,7 +38,7 @@ export class Replicator implements Copies {
 
   constructor(options: ReplicatorOptions) {
     const { memberName, store, policy } = options;
-    const { diskId, fencedEpoch } = store.identity;
+    const { diskId, fencedEpoch, record } = store.identity;
     this.#options = options;
     const self = { name: memberName, diskId, incarnation: this.#incarnation };
     const targets: EffectTargets = {
@@ -55,7 +55,7 @@ export class Replicator implements Copies {
         options.log.info({ from: effect.offset }, "copying the master's log from its start");
       performEffect(effect, targets);
     };
-    this.replica = new Replica({ self, log: store.log, policy, emit }, fencedEpoch);
+    this.replica = new Replica({ self, log: store.log, policy, emit }, fencedEpoch, record);
     store.repairs.copies = this;
     options.port.serve(REPLICATION_PROTOCOL, (socket) =>
       this.#links.size < MAX_LINKS ? this.#attach(++this.#lastAccepted, socket) : socket.destroy(),
@@ -63,9 +63,7 @@ export class Replicator implements Copies {
   }
 
   get isComplete(): boolean {
-    const { record, isMaster } = this.replica;
-    const linked = [...this.#links.values()].filter((peer) => peer.sharesLog).length;
-    return isMaster && linked >= (record?.inSync.length ?? 0) - 1;
+    return this.replica.reachesWholeSet;
   }
 
   async *fetch(offset: number): AsyncGenerator<Buffer> {

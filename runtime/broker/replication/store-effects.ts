@@ -28,6 +28,8 @@ export function performEffect(effect: Effect<Buffer>, targets: EffectTargets): v
       return store.restart(effect.offset);
     case 'saveFence':
       return store.saveFence(effect.epoch, () => targets.onFenceSaved(effect.epoch));
+    case 'saveRecord':
+      return store.saveRecord?.(effect.record);
     default:
       return targets.onLink(effect);
   }

@@ -1,4 +1,11 @@
-import { RecordType, recordChecksum, recordSize, recordText, recordType } from '../model/record.ts';
+import {
+  RecordType,
+  endsSnapshot,
+  recordChecksum,
+  recordSize,
+  recordText,
+  recordType,
+} from '../model/record.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
 import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
 import { decodeChange } from '../model/changes.ts';
@@ -14,7 +21,6 @@ import {
 import { Property, findProperty } from '../model/properties.ts';
 import { newSegment, openSegment } from '../model/shard-state.ts';
 import type { Queue, ShardState, View } from '../model/shard-state.ts';
-import { endsSnapshot } from './snapshot.ts';
 
 /** Applies the next record, and returns the queue that it added a message to. */
 export function applyRecord<V extends View>(

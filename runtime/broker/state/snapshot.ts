@@ -1,4 +1,4 @@
-import { ENVELOPE_BYTES, RecordType, recordSize, recordType } from '../model/record.ts';
+import { ENVELOPE_BYTES, RecordType, endsSnapshot, recordSize, recordType } from '../model/record.ts';
 import type {
   Group,
   PreparedMessage,
@@ -87,10 +87,6 @@ export function snapshotPieces(state: ShardState): Buffer[] {
   const bytes = Buffer.from(encodeState(state));
   const count = Math.ceil(bytes.length / PIECE_BYTES) + 1;
   return Array.from({ length: count }, (_, at) => bytes.subarray(at * PIECE_BYTES, (at + 1) * PIECE_BYTES));
-}
-
-export function endsSnapshot(bytes: Buffer, position: number): boolean {
-  return recordSize(bytes, position) === ENVELOPE_BYTES;
 }
 
 /** The snapshot of the segment at `offset`. `readRecord` gives undefined past the end of what may be read. */

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { ShardRecord } from '../../control/shard.ts';
 import { readIfPresent, replaceFile } from './durable-file.ts';
 import type { Recovery } from './recovery.ts';
 import type { Volume } from './volume.ts';
@@ -13,6 +14,8 @@ const Identity = z.object({
   flushedOffset: z.int(),
   /** Set while writes are acknowledged before they are flushed: the boot whose page cache holds them. */
   unflushedInBoot: z.string().optional(),
+  /** The record under which it last followed a master. It leads back there while the operator is away. */
+  record: ShardRecord.optional(),
 });
 export type Identity = z.infer<typeof Identity>;
 
@@ -42,6 +45,7 @@ function identityAtStart(
     diskId: stored && !findIdentityFault(stored, bootId, recovery) ? stored.diskId : newId,
     fencedEpoch: stored?.fencedEpoch ?? 0,
     flushedOffset: recovery.end,
+    record: stored?.record,
   };
 }
 

@@ -1,10 +1,13 @@
 import pLimit from 'p-limit';
+import type { LogDefect } from '../../control/shard.ts';
+import { findLogDefect } from '../model/log-history.ts';
 import type { EpochStart, LogPosition } from '../model/log-history.ts';
 import { BlockCache } from './block-cache.ts';
 import {
   DamagedLogError,
   ENVELOPE_BYTES,
   RecordType,
+  endsSnapshot,
   recordEpoch,
   recordText,
   recordType,
@@ -27,9 +30,18 @@ export interface LogListener {
   failed(error: unknown): void;
 }
 
-export interface LogOptions {
+/** What was found in the log's files at start. */
+export interface RecoveredLog {
   readonly end: number;
   readonly epochs: EpochStart[];
+  /** An offset within each whole snapshot. */
+  readonly snapshots: number[];
+  readonly hasCheckpoint: boolean;
+  /** The files go on past a damaged record at `end`. */
+  readonly isDamaged: boolean;
+}
+
+export interface LogOptions extends RecoveredLog {
   readonly cacheBytes: number;
 }
 
@@ -46,6 +58,9 @@ export class Log implements LogPosition {
   /** Cuts, deletions and repairs. */
   readonly #surgery = pLimit(1);
   #epochs: EpochStart[];
+  #snapshots: number[];
+  #hasCheckpoint: boolean;
+  #isDamaged: boolean;
   #durableEnd: number;
   /** Of the segments that are not yet written. */
   #newStarts: number[] = [];
@@ -57,7 +72,11 @@ export class Log implements LogPosition {
   #turnEndScheduled = false;
   #writing = false;
 
-  constructor(segments: Segments, { end, epochs, cacheBytes }: LogOptions, listener: LogListener) {
+  constructor(segments: Segments, options: LogOptions, listener: LogListener) {
+    const { end, epochs, cacheBytes } = options;
+    this.#snapshots = options.snapshots;
+    this.#hasCheckpoint = options.hasCheckpoint;
+    this.#isDamaged = options.isDamaged;
     this.#segments = segments;
     this.#epochs = epochs;
     this.#listener = listener;
@@ -82,6 +101,17 @@ export class Log implements LogPosition {
     return this.#epochs;
   }
 
+  get defect(): LogDefect | undefined {
+    const { start } = this;
+    const hasSnapshot = (this.#snapshots.at(-1) ?? -1) >= start;
+    return findLogDefect({
+      start,
+      hasSnapshot,
+      hasCheckpoint: this.#hasCheckpoint,
+      isDamaged: this.#isDamaged,
+    });
+  }
+
   startEpoch(epoch: number, incarnation: string): void {
     this.#epochs.push({ epoch, offset: this.end, incarnation });
     this.appendText(RecordType.epoch, incarnation);
@@ -98,6 +128,7 @@ export class Log implements LogPosition {
     const record = this.#tail.extend(ENVELOPE_BYTES + payloadBytes);
     fill(record);
     sealRecord(record, offset, this.#epochs.at(-1)?.epoch ?? 0, type);
+    if (type === RecordType.snapshot && endsSnapshot(record, 0)) this.#snapshots.push(offset);
     this.#scheduleTurnEnd();
     return record;
   }
@@ -108,7 +139,11 @@ export class Log implements LogPosition {
 
   /** Appends whole records of a master's log. */
   appendCopied(bytes: Buffer): void {
-    const { length } = visitSoundRecords(bytes, this.end, noteLandmarks(this.#epochs, this.#newStarts));
+    const { length } = visitSoundRecords(
+      bytes,
+      this.end,
+      noteLandmarks(this.#epochs, this.#newStarts, this.#snapshots),
+    );
     if (length > 0) {
       bytes.copy(this.#tail.extend(length), 0, 0, length);
       this.#scheduleTurnEnd();
@@ -121,6 +156,7 @@ export class Log implements LogPosition {
     this.#tail.cut(offset);
     this.#epochs = this.#epochs.filter((start) => start.offset < offset);
     this.#newStarts = this.#newStarts.filter((start) => start < offset);
+    this.#snapshots = this.#snapshots.filter((at) => at < offset);
     this.#durableEnd = Math.min(this.#durableEnd, offset);
     const writtenEnd = this.#durableEnd;
     this.#takeBack(prepared, () => this.#segments.cut(writtenEnd));
@@ -131,6 +167,8 @@ export class Log implements LogPosition {
     this.#tail.restart(offset);
     this.#epochs = [];
     this.#newStarts = [];
+    this.#snapshots = [];
+    this.#hasCheckpoint = false;
     this.#durableEnd = this.#restartOffset = offset;
     this.#takeBack(prepared, async () => {
       await this.#segments.restart(offset);
@@ -152,6 +190,7 @@ export class Log implements LogPosition {
         ),
       );
       await this.#segments.dropBefore(offset);
+      this.#snapshots = this.#snapshots.filter((at) => at >= offset);
     });
   }
 
@@ -233,6 +272,7 @@ export class Log implements LogPosition {
 
   #takeBack(prepared: Promise<void>, cut: () => Promise<void>): void {
     this.generation++;
+    this.#isDamaged = false;
     this.blocks.clear();
     this.#cuts.push(() => prepared.then(() => this.#surgery(cut)));
     this.#scheduleTurnEnd();
@@ -279,8 +319,12 @@ export class Log implements LogPosition {
   }
 }
 
-/** Adds the epochs and the segments that begin among the records visited. */
-export function noteLandmarks(epochs: EpochStart[], segmentStarts: number[]): RecordVisitor {
+/** Adds the epochs and the segments that begin among the records visited, and the snapshots that end there. */
+export function noteLandmarks(
+  epochs: EpochStart[],
+  segmentStarts: number[],
+  snapshots: number[] = [],
+): RecordVisitor {
   return (bytes, position, offset) => {
     const type = recordType(bytes, position);
     if (type === RecordType.epoch) {
@@ -288,6 +332,8 @@ export function noteLandmarks(epochs: EpochStart[], segmentStarts: number[]): Re
     } else if (type === RecordType.segment) {
       segmentStarts.push(offset);
       if (epochs.length === 0) epochs.push(readSegmentRecord(bytes, position).epoch);
+    } else if (type === RecordType.snapshot && endsSnapshot(bytes, position)) {
+      snapshots.push(offset);
     }
   };
 }

@@ -2,13 +2,12 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { Indexes } from '../index/indexes.ts';
-import type { EpochStart } from '../model/log-history.ts';
+import { findLogDefect } from '../model/log-history.ts';
 import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
 import { lockFolder } from '../storage/folder-lock.ts';
 import { Log, noteLandmarks } from '../storage/log.ts';
-import type { LogListener } from '../storage/log.ts';
+import type { LogListener, RecoveredLog } from '../storage/log.ts';
 import { OpenFiles } from '../storage/open-files.ts';
-import { RecordType, recordType } from '../model/record.ts';
 import { recoverLog } from '../storage/recovery.ts';
 import type { Recovery } from '../storage/recovery.ts';
 import { Repairs } from '../storage/repairs.ts';
@@ -20,7 +19,6 @@ import { Projection } from './projection.ts';
 import type { ProjectionListener } from './projection.ts';
 import { rebuildIndex } from './scrubber.ts';
 import { keptFrom } from '../model/shard-state.ts';
-import { endsSnapshot } from '../state/snapshot.ts';
 import { Store } from './store.ts';
 
 export interface StoreOptions {
@@ -102,15 +100,14 @@ async function recover(
   segments: Segments,
   checkpoint: Checkpoint | undefined,
   flushedOffset: number,
-): Promise<Recovery & { epochs: EpochStart[] }> {
+): Promise<Recovery & RecoveredLog> {
   const epochs = [...(checkpoint?.epochs ?? [])];
-  const noteEpochs = noteLandmarks(epochs, []);
-  let hasState = checkpoint !== undefined || segments.start === 0;
+  const snapshots = (checkpoint?.state.segments ?? []).filter((it) => it.hasSnapshot).map((it) => it.offset);
   const from = checkpoint?.state.appliedOffset ?? segments.start;
-  const recovery = await recoverLog(segments, from, flushedOffset, (bytes, position, offset) => {
-    noteEpochs(bytes, position, offset);
-    hasState ||= recordType(bytes, position) === RecordType.snapshot && endsSnapshot(bytes, position);
-  });
-  // Its first files are lost, or it was being copied and had not reached a snapshot.
-  return hasState ? { ...recovery, epochs } : { end: from, isDamaged: true, tornBytes: 0, epochs: [] };
+  const recovery = await recoverLog(segments, from, flushedOffset, noteLandmarks(epochs, [], snapshots));
+  const found = { ...recovery, epochs, snapshots, hasCheckpoint: checkpoint !== undefined };
+  // With no state, its first files are lost, or it was being copied and had not reached a snapshot.
+  return findLogDefect({ ...found, start: segments.start, hasSnapshot: snapshots.length > 0 }) === 'NoState'
+    ? { ...found, end: from, isDamaged: true, tornBytes: 0, epochs: [] }
+    : found;
 }

@@ -113,7 +113,8 @@ export class Projection {
     const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
     this.#nextCheckpointOffset = offset + content.length * CHECKPOINT_SPACING;
     this.#inBackground(async () => {
-      if (!log.flushEachWrite) await log.sync();
+      // The replicas may have acknowledged the checkpoint's last record before this disk has it.
+      if (!log.flushEachWrite || log.durableEnd <= offset) await log.sync();
       await volume.withRoom(() => replaceFile(checkpointPath, content));
     });
   }

@@ -1,3 +1,4 @@
+import type { ShardRecord } from '../../control/shard.ts';
 import type { LogPosition } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
@@ -63,7 +64,7 @@ export interface ShardStore {
   readonly state: AcknowledgedState;
   readonly log: ShardLog;
   readonly reader: ShardReader;
-  readonly identity: { readonly diskId: string; readonly fencedEpoch: number };
+  readonly identity: { readonly diskId: string; readonly fencedEpoch: number; readonly record?: ShardRecord };
   readonly usedBytes: number;
   readonly freeBytes: number;
   /** `isExhausted` means that a write has found no room, even in the reserve. */
@@ -82,6 +83,8 @@ export interface ShardStore {
   tick(): void;
 
   saveFence(epoch: number, onSaved: () => void): void;
+  /** Keeps the record for the next run, which finds it in `identity`. */
+  saveRecord?(record: ShardRecord): void;
   /** Drops whatever the files hold after a damaged record. It comes before the first write in a new role. */
   giveUpDamagedTail(): void;
   truncate(offset: number): void;

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { ShardRecord } from '../../control/shard.ts';
 import type { Indexes } from '../index/indexes.ts';
 import type { DiskIdentity, Identity } from '../storage/disk-identity.ts';
 import type { Log } from '../storage/log.ts';
@@ -88,6 +89,10 @@ export class Store implements ShardStore {
     this.#orFail(this.#parts.disk.save({ fencedEpoch }).then(onSaved));
   }
 
+  saveRecord(record: ShardRecord): void {
+    this.#orFail(this.#parts.disk.save({ record }));
+  }
+
   /** Comes before the first write. What follows damage is given up only now, when another log takes its place. */
   giveUpDamagedTail(): void {
     if (this.#tailDamage !== undefined) this.truncate(this.log.end);
@@ -117,7 +122,7 @@ export class Store implements ShardStore {
     this.#orFail(this.#deleting(() => this.indexes.dropWhere(() => true)));
   }
 
-  /** Deletes what has been trimmed, once every in-sync disk has the trim: no election can take it back then. */
+  /** Deletes what has been trimmed, once a quorum has the trim: no election can take it back then. */
   reclaim(replicatedOffset: number): void {
     const offset = keptFrom(this.state);
     if (offset <= this.log.start || this.state.trimmedAt > replicatedOffset || this.#deleting.activeCount > 0)

@@ -1,6 +1,5 @@
 // What clients have been told, and the promises that hold them to it.
 import assert from 'node:assert/strict';
-import type { Lease } from '../../../runtime/broker/model/shard-state.ts';
 import type { ShardRecord } from '../../../runtime/control/shard.ts';
 import type { Disk, Entry, Process, Write } from './member.ts';
 
@@ -8,20 +7,19 @@ export class History {
   readonly acknowledged: Write[] = [];
   /** The highest consumer offset whose commit was acknowledged. */
   committed = 0;
-  /** Popped messages that consumers have yet to acknowledge. */
-  readonly held: Lease[] = [];
-  /** Queue offsets whose ack was answered. */
-  readonly settled = new Set<number>();
-  readonly #receipts = new Set<string>();
-  /** By offset, all that any member has treated as acknowledged, and so as there for consumers. */
-  readonly #delivered: Entry[] = [];
+  /** Every disk that there has been, the wiped ones too. */
+  readonly disks: Disk[] = [];
+  /** By offset, all that any member has treated as replicated. In Sync mode that is what was acknowledged. */
+  readonly #replicated: Entry[] = [];
   /** A disk's entries are replaced when it flushes, so those that were checked need not be again. */
   readonly #checkedLengths = new WeakMap<Entry[], number>();
 
   observe(process: Process) {
     const { name, entries, replica } = process;
-    for (let offset = Math.max(process.start, process.checkedOffset); offset < replica.commit; offset++) {
-      const first = (this.#delivered[offset] ??= entries[offset]!);
+    assert(!replica.isMaster || process.defect !== 'NoState', `no state: ${name} is master with none`);
+    const from = Math.max(process.start, process.checkedOffset);
+    for (let offset = from; offset < replica.replicatedOffset; offset++) {
+      const first = (this.#replicated[offset] ??= entries[offset]!);
       if (first !== entries[offset])
         assert.fail(`two contents: ${name} would deliver ${entries[offset]?.id} in place of ${first.id}`);
       process.checkedOffset = offset + 1;
@@ -31,47 +29,49 @@ export class History {
       this.#acknowledge(process, process.writes.shift()!);
   }
 
-  /** Any in-sync disk may be elected, so each must hold everything. */
+  /** However the disks to fence are chosen, one must hold everything. So fewer than that many may lack anything. */
   checkDisks(record: ShardRecord | undefined, disks: Iterable<Disk>) {
-    for (const { diskId, entries, start } of disks) {
-      if (!record?.inSync.some((disk) => disk.diskId === diskId)) continue;
-      this.checkHolds(`in-sync ${diskId}`, entries, Math.max(start, this.#checkedLengths.get(entries) ?? 0));
-      this.#checkedLengths.set(entries, this.#delivered.length);
+    if (!record) return;
+    let mayLack = record.inSync.length - (record.quorum ?? record.inSync.length);
+    for (const disk of disks) {
+      const lacking = record.inSync.some(({ diskId }) => diskId === disk.diskId) && this.#findLacking(disk);
+      if (lacking && mayLack-- === 0)
+        assert.fail(`lost: an election could choose ${disk.diskId}, which lacks ${lacking.id}`);
     }
   }
 
   checkSomeDiskHolds(disks: readonly Disk[]) {
-    const holdsAll = ({ entries, start }: Disk) =>
-      this.#delivered.every((entry, offset) => offset < start || entries[offset] === entry);
-    assert(disks.some(holdsAll), 'lost: no disk has all that was acknowledged');
+    assert(
+      disks.some((disk) => !this.#findLacking(disk)),
+      'lost: no disk has all that was acknowledged',
+    );
   }
 
-  checkHolds(who: string, entries: readonly Entry[], from: number) {
-    for (let offset = from; offset < this.#delivered.length; offset++) {
-      const entry = this.#delivered[offset];
-      if (entry && entries[offset] !== entry)
-        assert.fail(`lost: ${who} lacks ${entry.id}, which was acknowledged or consumed`);
-    }
+  checkHolds(who: string, log: { entries: Entry[]; start: number }) {
+    const lacking = this.#findLacking(log);
+    if (lacking) assert.fail(`lost: ${who} lacks ${lacking.id}, which was acknowledged or consumed`);
   }
 
-  #checkPops(name: string, { delivers = [], settles, revives }: Write) {
-    assert(!revives, `popped twice: ${name} delivered a message after its ack`);
-    for (const { offset, attempts } of delivers) {
-      const receipt = `attempt ${attempts} of message ${offset}`;
-      assert(!this.#receipts.has(receipt), `popped twice: ${name} repeated ${receipt}`);
-      this.#receipts.add(receipt);
-    }
-    this.held.push(...delivers);
-    if (settles !== undefined) this.settled.add(settles);
+  #findLacking({ entries, start }: { entries: Entry[]; start: number }) {
+    const replicated = this.#replicated;
+    let offset = Math.max(start, this.#checkedLengths.get(entries) ?? 0);
+    while (offset < replicated.length && (!replicated[offset] || entries[offset] === replicated[offset]))
+      offset++;
+    this.#checkedLengths.set(entries, offset);
+    return replicated[offset];
   }
 
-  #acknowledge({ name, entries, start }: Process, write: Write) {
+  #acknowledge({ name, entries, start, policy }: Process, write: Write) {
     this.acknowledged.push(write);
-    this.#checkPops(name, write);
+    // Async mode promises one flushed copy. It may lose that in a failover, and offsets may then go back.
+    const needed = policy.mode === 'Async' ? 1 : write.minInSync;
+    const copies = this.disks.filter((disk) => disk.flushed.has(write.entry)).length;
+    assert(copies >= Math.min(needed, policy.minInSync), `too few copies: ${write.entry.id} has ${copies}`);
+    if (policy.mode === 'Async') return;
     this.committed = Math.max(this.committed, write.entry.committed ?? 0);
     if (write.atLeast === undefined) return;
     // A snapshot stands for the commits that were trimmed.
-    const known = [...this.#delivered.slice(0, start), ...entries.slice(start, write.offset)];
+    const known = [...this.#replicated.slice(0, start), ...entries.slice(start, write.offset)];
     const answer = known.reduce((highest, entry) => Math.max(highest, entry?.committed ?? 0), 0);
     assert(
       answer >= write.atLeast,

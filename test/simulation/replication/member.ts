@@ -1,27 +1,35 @@
 // One member of a simulated shard: a disk that outlives processes, and the real Replica running on it.
-import type { EpochStart } from '../../../runtime/broker/model/log-history.ts';
-import type { Effect, ReplicationPolicy } from '../../../runtime/broker/replication/protocol.ts';
+import { type EpochStart, findLogDefect } from '../../../runtime/broker/model/log-history.ts';
+import type {
+  Effect,
+  Link,
+  ReplicationPolicy,
+  Shipment,
+  Signal,
+} from '../../../runtime/broker/replication/protocol.ts';
 import { Replica } from '../../../runtime/broker/replication/replica.ts';
-import { EMPTY_QUEUE, type Queue, type QueueStep } from './pops.ts';
+import type { ShardRecord } from '../../../runtime/control/shard.ts';
+import { withoutQuorum } from './release-0.1.ts';
 
 /** A record. Each takes one unit of offset. */
 export interface Entry {
   readonly id: string;
   readonly epoch: EpochStart;
-  readonly queue: Queue;
   /** On a consumer's commit. */
   readonly committed?: number;
   /** On a trim: where the log starts from then on. */
   readonly trimTo?: number;
+  /** It stands for all that came before it. Every trim has one. */
+  readonly isSnapshot?: boolean;
 }
 
-export interface Write extends QueueStep {
+export interface Write {
   readonly entry: Entry;
   readonly offset: number;
   /** On a question for the committed offset: the highest that had been acknowledged when it was asked. */
   readonly atLeast?: number;
-  /** On a pop: it delivers a message whose ack had been answered when it was asked. */
-  readonly revives?: boolean;
+  /** The master's setting when the write was taken. */
+  readonly minInSync: number;
 }
 
 export class Disk {
@@ -29,6 +37,11 @@ export class Disk {
   entries: Entry[] = [];
   start = 0;
   fencedEpoch = 0;
+  record: ShardRecord | undefined;
+  /** It has a state from which the log goes on, though the log's start may be lost. */
+  hasCheckpoint = false;
+  /** Every entry that it has ever flushed. */
+  readonly flushed = new Set<Entry>();
   readonly diskId: string;
 
   constructor(diskId: string) {
@@ -40,6 +53,9 @@ export class Process {
   readonly name: string;
   readonly incarnation: string;
   readonly disk: Disk;
+  readonly policy: ReplicationPolicy;
+  /** It behaves as a member of release 0.1. */
+  readonly isOld: boolean;
   readonly replica: Replica<Entry[]>;
   readonly entries: Entry[] = [];
   start: number;
@@ -50,9 +66,11 @@ export class Process {
   /** Epochs that are on their way to the disk. */
   readonly fences: number[] = [];
   writes: Write[] = [];
+  #hasCheckpoint: boolean;
+  #lastSnapshot = -1;
 
   constructor(
-    self: { name: string; incarnation: string },
+    self: { name: string; incarnation: string; isOld: boolean },
     disk: Disk,
     policy: ReplicationPolicy,
     toNetwork: (process: Process, effect: Effect<Entry[]>) => void,
@@ -60,6 +78,9 @@ export class Process {
     this.name = self.name;
     this.incarnation = self.incarnation;
     this.disk = disk;
+    this.policy = policy;
+    this.isOld = self.isOld;
+    this.#hasCheckpoint = disk.hasCheckpoint;
     this.start = this.entries.length = disk.start;
     this.append(disk.entries.slice(disk.start));
     this.durableEnd = this.entries.length;
@@ -67,20 +88,32 @@ export class Process {
       if (!this.#store(effect)) toNetwork(this, effect);
     };
     const around = { self: { ...self, diskId: disk.diskId }, log: this, policy: () => policy, emit };
-    this.replica = new Replica(around, disk.fencedEpoch);
+    this.replica = new Replica(around, disk.fencedEpoch, self.isOld ? undefined : disk.record);
   }
 
   get end() {
     return this.entries.length;
   }
 
-  get queue() {
-    return this.entries.at(-1)?.queue ?? EMPTY_QUEUE;
+  get defect() {
+    const { start } = this;
+    const hasSnapshot = this.#lastSnapshot >= start;
+    return findLogDefect({ start, hasSnapshot, hasCheckpoint: this.#hasCheckpoint, isDamaged: false });
+  }
+
+  assign(record: ShardRecord) {
+    this.replica.assign(this.isOld ? withoutQuorum(record) : record);
+  }
+
+  receive(link: Link, message: Signal | Shipment<Entry[]>) {
+    const isOldHello = this.isOld && message.type === 'hello';
+    this.replica.receive(link, isOldHello ? { ...message, record: withoutQuorum(message.record) } : message);
   }
 
   append(entries: readonly Entry[]) {
     for (const entry of entries) {
       if (this.epochs.at(-1) !== entry.epoch) this.epochs.push(entry.epoch);
+      if (entry.isSnapshot) this.#lastSnapshot = this.end;
       this.entries.push(entry);
     }
   }
@@ -90,6 +123,7 @@ export class Process {
     const trimTo =
       this.entries.slice(this.start, this.replica.replicatedOffset).findLast((it) => it.trimTo)?.trimTo ?? 0;
     if (trimTo <= this.start) return;
+    this.flush();
     this.disk.start = this.start = trimTo;
     this.epochs = this.epochs.slice(this.epochs.indexOf(this.entries[trimTo]!.epoch));
   }
@@ -104,6 +138,8 @@ export class Process {
   flush(end = this.end) {
     this.disk.entries = this.entries.slice(0, end);
     this.disk.start = this.start;
+    this.disk.hasCheckpoint = this.#hasCheckpoint;
+    for (const entry of this.entries.slice(this.durableEnd, end)) this.disk.flushed.add(entry);
     this.durableEnd = end;
     this.replica.logChanged();
   }
@@ -116,16 +152,20 @@ export class Process {
   #store(effect: Effect<Entry[]>) {
     if (effect.kind === 'saveFence') {
       this.fences.push(effect.epoch);
+    } else if (effect.kind === 'saveRecord') {
+      this.disk.record = effect.record;
     } else if (effect.kind === 'startEpoch') {
       const epoch = { epoch: effect.epoch, offset: this.end, incarnation: this.incarnation };
-      this.append([{ id: `epoch ${effect.epoch}`, epoch, queue: this.queue }]);
+      this.append([{ id: `epoch ${effect.epoch}`, epoch }]);
     } else if (effect.kind === 'store') {
       this.append(effect.records);
     } else if (effect.kind === 'truncate' || effect.kind === 'restart') {
       const { kind, offset } = effect;
       if (kind === 'restart')
         [this.entries.length, this.epochs, this.start, this.durableEnd] = [0, [], offset, offset];
+      this.#hasCheckpoint &&= kind !== 'restart';
       this.entries.length = offset;
+      this.#lastSnapshot = this.entries.findLastIndex((entry) => entry?.isSnapshot);
       this.epochs = this.epochs.filter((start) => start.offset < offset);
       this.durableEnd = Math.min(this.durableEnd, offset);
       this.checkedOffset = Math.min(this.checkedOffset, offset);

@@ -3,78 +3,124 @@ import { execFile } from 'node:child_process';
 import { cp, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
+import { test } from 'vitest';
 
 const ROOT = join(import.meta.dirname, '../../..');
-const [POP_POLICY, LEASES] = ['runtime/broker/features/pop-policy.ts', 'runtime/broker/state/leases.ts'];
 const SOURCES = [
   'runtime/broker/replication',
-  POP_POLICY,
-  LEASES,
   'runtime/broker/model',
   'runtime/control',
   'operator/failover',
-  'test/simulation',
+  'test/simulation/replication',
 ];
-const [DECIDE, WORLD] = ['operator/failover/decide.ts', 'test/simulation/replication/world.ts'];
-const [REPLICA, MASTER, FOLLOWER] = ['replica', 'master', 'follower'].map(
+const WORLD = 'test/simulation/replication/world.ts';
+const [DECIDE, DECISION, ELECTION, SPEC] = ['decide', 'decision', 'election', 'shard-spec'].map(
+  (name) => `operator/failover/${name}.ts`,
+);
+const [REPLICA, MASTER, FOLLOWER, SET] = ['replica', 'master', 'follower', 'in-sync-set'].map(
   (name) => `runtime/broker/replication/${name}.ts`,
 );
 
-const MUTANTS = {
-  '1. a restarted master keeps its epoch': [
+/** Each has a seed that finds it, where the search begins, and then its edits. */
+const UNSAFE = {
+  'a restarted master keeps its epoch': [
+    0,
     [REPLICA, 'master.incarnation === self.incarnation', 'master.name === self.name'],
     [DECIDE, 'master.incarnation !== incarnation', 'false'],
   ],
-  '2. a conflict does not restart the decision': [
+  'a conflict does not restart the decision': [
+    0,
     [
       WORLD,
       'resourceVersion !== this.stored.resourceVersion',
       'resourceVersion !== this.stored.resourceVersion && record.master && this.record',
     ],
   ],
-  '3. a replica is recorded before it is waited on': [
-    [MASTER, "for (const peer of wanted) peer.standing = 'member';", ''],
-    [MASTER, "if (peer.standing !== 'outside') everywhere", "if (peer.standing === 'member') everywhere"],
+  'a set is proposed before it holds what was acknowledged': [0, [SET, 'heldBy(wanted) < floor', 'false']],
+  'writes do not wait for a proposed set': [0, [SET, 'Math.min(offset, heldBy(proposed))', 'offset']],
+  'writes stop waiting for the recorded set once another is proposed': [
+    0,
+    [SET, 'heldBy(this.#recorded, minInSync)', 'heldBy(this.#proposed[0] ?? this.#recorded, minInSync)'],
   ],
-  '3. a replica is not waited on before its removal is recorded': [
-    [
-      MASTER,
-      "if (peer.standing !== 'outside') everywhere",
-      "if (peer.standing !== 'outside' && isHealthy(peer)) everywhere",
-    ],
-  ],
-  '4. the set shrinks below minInSync': [
-    [
-      WORLD,
-      'new Process(self, this.disks.get(name)!, this.policy,',
-      'new Process(self, this.disks.get(name)!, { ...this.policy, minInSync: 1 },',
-    ],
+  'the set shrinks below minInSync': [
+    0,
+    [MASTER, 'copies.length >= minInSync', 'true'],
+    [MASTER, 'heldOffset(minInSync)', 'heldOffset(1)'],
     [DECIDE, 'proposal.inSync.length < policy.minInSync', 'false'],
   ],
-  '5. a new master serves before its epoch record is acknowledged': [
-    [MASTER, 'this.#epochOffset = around.log.end;', 'this.commit = this.#epochOffset = around.log.end;'],
+  'a raised minInSync counts only once it is recorded': [
+    0,
+    [MASTER, 'heldOffset(minInSync)', 'heldOffset(1)'],
   ],
-  '6. with no record, an election does not wait for every disk': [
+  'a new master serves before its epoch record is acknowledged': [
+    0,
     [
-      DECIDE,
-      'return members.filter((name) => !replicas.some((replica) => replica.name === name));',
-      'return replicas.length > 0 ? [] : [...members];',
+      MASTER,
+      'this.#epochOffset = log.end;',
+      'this.commit = this.replicatedOffset = this.#epochOffset = log.end;',
     ],
   ],
-  '6. a disk is known by the name of its member': [
-    [
-      DECIDE,
-      '{ diskId }: Disk): boolean {\n  return record.inSync.some((member) => member.diskId === diskId);',
-      '{ name }: Disk): boolean {\n  return record.inSync.some((member) => member.name === name);',
-    ],
+  'an election fences too few disks': [
+    0,
+    ['runtime/control/shard.ts', 'inSync.length - (quorum ?? inSync.length) + 1', '1'],
   ],
-  'a divergent tail is not cut': [[FOLLOWER, 'else if (message.from < log.end)', 'else if (false)']],
-  'an ack leaves its lease': [[LEASES, 'if (at >= 0) cursor.leases.splice(at, 1);', '']],
-  'a delivery is not counted': [[LEASES, 'else cursor.leases[at] = lease;', '']],
+  'a wish may choose a log that is behind': [0, [ELECTION, 'compareLogs(voter, candidate) <= 0', 'true']],
+  'the longest log wins, whatever its epoch': [0, [ELECTION, 'one.lastEpoch - other.lastEpoch || ', '']],
+  'an election shrinks a set that has a quorum': [0, [ELECTION, 'disksToFence(record) > 1', 'false']],
+  'an election forgets the quorum': [
+    0,
+    [DECIDE, 'version: version + 1, inSync, quorum', 'version: version + 1, inSync'],
+  ],
+  'with no record, an election does not wait for every disk': [
+    0,
+    [ELECTION, 'if (absent.length === 0) return undefined;', 'if (replicas.length > 0) return undefined;'],
+  ],
+  'a disk is known by the name of its member': [
+    0,
+    [DECISION, '{ diskId }: Disk', '{ name }: Disk'],
+    [DECISION, 'member.diskId === diskId', 'member.name === name'],
+  ],
+  'a divergent tail is not cut': [0, [FOLLOWER, 'else if (message.from < log.end)', 'else if (false)']],
+  'an Async master takes its own disk for a quorum': [
+    0,
+    [REPLICA, 'this.#role.replicatedOffset', 'this.#role.commit'],
+  ],
+  'an old operator can read a set that has a quorum': [0, [SPEC, '...record, inSync: [],', '...record,']],
+  'an old operator can read a proposal that has a quorum': [
+    0,
+    [REPLICA, '{ quorumProposal: proposal }', '{ proposal }'],
+  ],
+  'an old master inherits a set that has a quorum': [
+    0,
+    [ELECTION, 'knowsQuorums ? record : { inSync: [] }', 'record'],
+  ],
+  'a log that lacks its start is elected, and copied without a snapshot': [
+    0,
+    [REPLICA, 'logDefect: log.defect,', ''],
+    [WORLD, 'this.#snapshotIfNeeded(process);', ''],
+  ],
 };
 
-test.for(Object.entries(MUTANTS))('%s', { timeout: 300_000 }, async ([, edits]) => {
+/** These lose nothing, but stop writes while the operator is away. */
+const UNAVAILABLE = {
+  'a master proposes with no sign of the operator': [0, [SET, ' && !this.#isRenewed;', ' && false;']],
+  'a restarted replica does not remember its master': [
+    0,
+    [REPLICA, 'this.assign(this.#savedRecord)', 'void 0'],
+  ],
+};
+
+const MUTANTS = [
+  ...Object.entries(UNSAFE).map(([name, [seed, ...edits]]) => ({ name, seed, edits, checks: 'safety' })),
+  ...Object.entries(UNAVAILABLE).map(([name, [seed, ...edits]]) => ({ name, seed, edits, checks: 'all' })),
+];
+const FINDINGS = {
+  safety: /Error: seed \d+: (lost|two contents|offset went back|too few copies|no state)/,
+  all: /Error: seed \d+: no service without the operator/,
+};
+
+test.concurrent.for(MUTANTS)('$name', { timeout: 300_000 }, async (mutant, { expect, onTestFinished }) => {
+  const { seed, edits, checks } = mutant;
   await mkdir(join(ROOT, 'build'), { recursive: true });
   const copy = await mkdtemp(join(ROOT, 'build/mutant-'));
   onTestFinished(() => rm(copy, { recursive: true }));
@@ -85,13 +131,8 @@ test.for(Object.entries(MUTANTS))('%s', { timeout: 300_000 }, async ([, edits]) 
     await writeFile(join(copy, file), source.replace(sound, broken));
   }
 
-  const run = promisify(execFile)(
-    process.execPath,
-    ['test/simulation/replication/main.ts', '0', '3000', 'safety'],
-    {
-      cwd: copy,
-    },
-  );
+  const args = ['test/simulation/replication/main.ts', String(seed), '3000', checks];
+  const run = promisify(execFile)(process.execPath, args, { cwd: copy });
 
-  await expect(run).rejects.toThrow(/Error: seed \d+: (lost|two contents|offset went back|popped twice)/);
+  await expect(run).rejects.toThrow(FINDINGS[checks]);
 });

@@ -63,12 +63,11 @@ export class Network {
 
   #deliver(end: End) {
     const packet = end.inbox.shift()!;
-    const { replica } = end.process!;
     if (packet === 'closed') {
       end.open = false;
-      replica.linkClosed(end.link);
+      end.process!.replica.linkClosed(end.link);
     } else {
-      replica.receive(end.link, packet);
+      end.process!.receive(end.link, packet);
     }
   }
 

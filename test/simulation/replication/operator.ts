@@ -1,7 +1,7 @@
 // A simulated operator around the real decision. What it knows may be stale, and what it says may arrive late.
 import { type Observation, type ShardPolicy, decideShard } from '../../../operator/failover/decide.ts';
-import type { ShardRecord } from '../../../runtime/control/shard.ts';
-import type { Process } from './member.ts';
+import type { ReplicaStatus, ShardRecord } from '../../../runtime/control/shard.ts';
+import { withoutNewFields, withoutStoredQuorum } from './release-0.1.ts';
 
 /** The BrokerShard in the API server. */
 export interface Stored {
@@ -18,22 +18,28 @@ export class Operator {
   /** One that it has given up on. It may land all the same. */
   abandoned: Stored | undefined;
   waitingFor: string | undefined;
+  /** It behaves as the operator of release 0.1. */
+  isOld = false;
 
   constructor(name: string) {
     this.name = name;
   }
 
-  observe(process: Process): Observation {
-    return Object.assign(process.replica.status(), {
-      host: process.name,
-      replicationPort: 1,
-      remotingPort: 1,
-    });
+  /** The stored record, as this operator reads it. */
+  get record() {
+    const { record } = this.known;
+    return record && this.isOld ? withoutStoredQuorum(record) : record;
+  }
+
+  observe(process: { name: string; isOld?: boolean; replica: { status(): ReplicaStatus } }): Observation {
+    const place = { host: process.name, replicationPort: 1, remotingPort: 1 };
+    const status = Object.assign(process.replica.status(), place);
+    return this.isOld || process.isOld ? withoutNewFields(status) : status;
   }
 
   /** The write that it would send now. */
   decide(policy: ShardPolicy): Stored | undefined {
-    const decision = decideShard(this.known.record, [...this.observations.values()], policy);
+    const decision = decideShard(this.record, [...this.observations.values()], policy);
     this.waitingFor = decision.kind === 'wait' ? decision.reason : undefined;
     return decision.kind === 'write' ? { ...this.known, record: decision.record } : undefined;
   }

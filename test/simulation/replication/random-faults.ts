@@ -6,12 +6,10 @@ import type { Operator } from './operator.ts';
 import { World } from './world.ts';
 
 const STEPS = 1500;
-const SHAPES = [
-  { members: ['a', 'b', 'c'], minInSync: 2 },
-  { members: ['a', 'b'], minInSync: 1 },
-  { members: ['a', 'b', 'c'], minInSync: 2 },
-  { members: ['a', 'b', 'c', 'd', 'e'], minInSync: 3 },
-];
+/** The members and minInSync. The default shape is played most. */
+const SHAPES = ['3/2', '2/1', '3/2', '3/1', '5/3', '3/2', '3/3', '4/2', '5/2'];
+/** What a run has beside the usual faults. Their number shares no factor with that of the shapes. */
+const THEMES = ['usual', 'upgrade', 'Async', 'usual', 'minInSync', 'upgrade', 'lost start'] as const;
 const WRITES = [
   'message',
   'message',
@@ -24,6 +22,15 @@ const WRITES = [
   'trim',
 ] as const;
 
+interface Budget {
+  readonly theme: (typeof THEMES)[number];
+  /** The promise covers the loss of fewer than minInSync disks. */
+  wipes: number;
+  lostStarts: number;
+  /** minInSync never goes below this. */
+  readonly leastInSync: number;
+}
+
 type Random = ReturnType<typeof seededRandom>;
 
 /** The multiplicative generator of Park and Miller. */
@@ -33,7 +40,7 @@ function seededRandom(seed: number) {
   return { below, pick: <Item>(items: readonly Item[]) => items[below(items.length)]! };
 }
 
-function injectFault(world: World, { below, pick }: Random, budget: { wipes: number }) {
+function injectFault(world: World, { below, pick }: Random, budget: Budget) {
   const { members } = world.policy;
   const name = below(2) === 0 ? pick(members) : (world.record?.master?.name ?? pick(members));
   const replica = world.processes.get(name)?.replica;
@@ -51,12 +58,34 @@ function injectFault(world: World, { below, pick }: Random, budget: { wipes: num
     () => block(`^(late|${operator.name})>api$`),
     () => replica && (replica.leaving = true),
     () => replica?.isMaster && (replica.handover = { to: pick(members) }),
-    // The promise covers the loss of fewer than minInSync disks.
     () => budget.wipes-- > 0 && world.wipe(name),
     // Worst for a master: its replicas go first.
     () => members.forEach((member) => member !== world.record?.master?.name && world.kill(member)),
     () => below(4) === 0 && world.deleteRecord(),
   ])();
+}
+
+function injectThemeFault(world: World, { below, pick }: Random, budget: Budget) {
+  const { members } = world.policy;
+  const name = pick(members);
+  if (budget.theme === 'minInSync') {
+    world.policy.minInSync = budget.leastInSync + below(members.length - budget.leastInSync + 1);
+  } else if (budget.theme === 'upgrade') {
+    // Each part is upgraded and rolled back on its own.
+    const isOld = below(3) === 0;
+    pick<() => unknown>([
+      () => (world.oldMembers[isOld ? 'add' : 'delete'](name), world.kill(name), world.start(name)),
+      () => (pick(world.operators).isOld = isOld),
+      () => (world.hasOldCrd = isOld),
+    ])();
+  } else if (budget.theme === 'lost start') {
+    const process = world.processes.get(name);
+    const start = Math.min(process?.replica.replicatedOffset ?? 0, process?.durableEnd ?? 0) - 1;
+    if (start <= (process?.start ?? 0) || process!.disk.start !== process!.start || budget.lostStarts-- <= 0)
+      return;
+    world.loseStart(name, start);
+    members.forEach((member) => (world.kill(member), world.start(member)));
+  }
 }
 
 function repair(world: World, { below, pick }: Random, name = pick(world.policy.members)) {
@@ -69,13 +98,14 @@ function hasOneCopy({ record, acknowledged }: World) {
   return record?.inSync.length === 1 && acknowledged.at(-1)?.entry.epoch.epoch === record.epoch;
 }
 
-function act(world: World, random: Random, budget: { wipes: number }) {
+function act(world: World, random: Random, budget: Budget) {
   const roll = random.below(1000);
   const process = world.processes.get(random.pick(world.policy.members));
   const operator = random.pick(world.operators);
   if (hasOneCopy(world) && roll < 20 && budget.wipes-- > 0) world.wipe(world.inSync![0]!);
-  else if (roll < 10) injectFault(world, random, budget);
-  else if (roll < 30) repair(world, random);
+  else if (roll < 8) injectFault(world, random, budget);
+  else if (roll < 26) repair(world, random);
+  else if (roll < 32) injectThemeFault(world, random, budget);
   else if (roll >= 130 && roll < 230) world.send(random.pick(world.policy.members), random.pick(WRITES));
   else if (!actAlone(roll, process, operator)) random.pick(world.steps())?.run();
 }
@@ -113,16 +143,42 @@ function checkHealed(world: World) {
     `no service after the faults end (${world.operators[0]!.waitingFor}): ${JSON.stringify([world.record, statuses])}`,
   );
   assert.deepEqual(world.inSync, world.policy.members, 'no service: a member never rejoined');
-  for (const { diskId, entries, start } of world.disks.values())
-    world.clients.checkHolds(diskId, entries, start);
+  for (const disk of world.disks.values()) world.clients.checkHolds(disk.diskId, disk);
+}
+
+/** With the operators away, each replica in turn is killed or frozen, and writes go on without a tick's delay. */
+function checkWithoutOperator(world: World, { below }: Random) {
+  const { master, quorum, inSync } = world.record!;
+  if (quorum === undefined || quorum === inSync.length || world.oldMembers.size > 0) return 0;
+  for (const name of world.policy.members.filter((member) => member !== master!.name)) {
+    const isFrozen = below(2) === 0;
+    world.blocked = [/op|standby/, ...(isFrozen ? [new RegExp(`^${name}[>:]|>${name}$`)] : [])];
+    if (!isFrozen) world.kill(name);
+    for (const ticks of [0, PATIENCE_TICKS + 1]) {
+      world.run(ticks);
+      const entry = world.send(master!.name);
+      world.take(() => undefined);
+      world.run();
+      assert(world.isAcknowledged(entry), `no service without the operator and ${name}`);
+    }
+    world.blocked = [/op|standby/];
+    if (!isFrozen) world.start(name);
+    world.run(PATIENCE_TICKS);
+  }
+  return 1;
 }
 
 /** Throws if a promise is broken. */
 export function simulate(seed: number, checksService = true) {
   const random = seededRandom(seed);
-  const { members, minInSync } = SHAPES[seed % SHAPES.length]!;
-  const world = new World(members, minInSync);
-  const budget = { wipes: minInSync - 1 };
+  const [size, minInSync] = SHAPES[seed % SHAPES.length]!.split('/').map(Number) as [number, number];
+  const members = ['a', 'b', 'c', 'd', 'e'].slice(0, size);
+  const theme = THEMES[seed % THEMES.length]!;
+  const world = new World(members, minInSync, theme === 'Async' ? 'Async' : 'Sync');
+  const leastInSync = theme === 'minInSync' ? 1 + random.below(minInSync) : minInSync;
+  const budget = { theme, wipes: leastInSync - 1, lostStarts: 1, leastInSync };
+  // Most runs begin with a shard that serves, so that their faults fall on a set with a quorum.
+  if (random.below(4) > 0) world.run();
   for (let count = 0; count < STEPS; count++) world.take(() => act(world, random, budget));
 
   world.blocked = [];
@@ -131,10 +187,11 @@ export function simulate(seed: number, checksService = true) {
   const forced = Number(promoteIfAsked(world));
   world.clients.checkSomeDiskHolds([...world.disks.values()]);
   if (checksService) checkHealed(world);
+  const unattended = checksService ? checkWithoutOperator(world, random) : 0;
   const elections = new Set(world.history.map(({ epoch }) => epoch)).size;
   return {
     acknowledged: world.acknowledged.length,
-    settled: world.clients.settled.size,
+    unattended,
     elections,
     forced,
     trims: Number(world.disks.get('a')!.start > 0),
@@ -142,7 +199,7 @@ export function simulate(seed: number, checksService = true) {
 }
 
 export function simulateMany(firstSeed: number, runs: number, checksService = true) {
-  const totals = { acknowledged: 0, settled: 0, elections: 0, forced: 0, trims: 0 };
+  const totals = { acknowledged: 0, unattended: 0, elections: 0, forced: 0, trims: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     try {
       for (const [name, count] of Object.entries(simulate(seed, checksService)))

@@ -1,30 +1,10 @@
 // The world checks after every step that nothing acknowledged is lost. Each test stages the race that one rule closes.
 import { describe, expect, test } from 'vitest';
 import { PATIENCE_TICKS } from '../../../runtime/broker/replication/protocol.ts';
-import { World } from './world.ts';
+import { LONG, block, runningShard, sendAndWait } from './scenario.ts';
 
-const LONG = 3 * PATIENCE_TICKS;
-
-/** A shard whose master is `a`, with one acknowledged message. The standby operator is away. */
-function runningShard(members?, minInSync?) {
-  const world = new World(members, minInSync);
-  world.run(2);
-  block(world);
-  expect(world.record.master.name).toBe('a');
-  expect(sendAndWait(world, 'a')).toBe(true);
-  return world;
-}
-
-function block(world, ...patterns) {
-  world.blocked = [/standby/, ...patterns];
-}
-
-function sendAndWait(world, name = world.record.master.name, ticks = 0) {
-  const entry = world.send(name);
-  world.take(() => undefined);
-  world.run(ticks);
-  return world.isAcknowledged(entry);
-}
+/** While a member is of release 0.1, the set has no quorum. */
+const WAITING_FOR_ALL = { old: ['c'] };
 
 describe('1. an epoch belongs to one run of one process', () => {
   test('a restarted master has no role until a new election', () => {
@@ -49,7 +29,7 @@ describe('1. an epoch belongs to one run of one process', () => {
 
 describe('2. record first, then fence', () => {
   test('a shrink that races the election loses', () => {
-    const world = runningShard();
+    const world = runningShard(undefined, undefined, WAITING_FOR_ALL);
     // The standby hears of the master's wish to drop c, and its write is slow.
     world.blocked = [/^(a>c|c>a)$/, /op:decide/, /standby>api/];
     world.run(LONG);
@@ -94,8 +74,24 @@ describe('2. record first, then fence', () => {
 });
 
 describe('3. grow: wait on the replica, then record; shrink: record, then stop waiting', () => {
-  test('writes wait for a dead replica until its removal is recorded', () => {
+  test('writes wait for a proposed quorum as well as the recorded one', () => {
     const world = runningShard();
+    block(world, /op>a$/);
+    world.kill('c');
+    world.run();
+    block(world, /op>api/);
+    world.run();
+    expect(world.operators[0].write.record.inSync).toHaveLength(2);
+    world.start('c');
+    world.run(2);
+
+    block(world, /op>api/, /b:flush/);
+
+    expect(sendAndWait(world)).toBe(false);
+  });
+
+  test('with no quorum, writes wait for a dead replica until its removal is recorded', () => {
+    const world = runningShard(undefined, undefined, WAITING_FOR_ALL);
     block(world, /op>api/);
     world.kill('c');
 
@@ -107,7 +103,7 @@ describe('3. grow: wait on the replica, then record; shrink: record, then stop w
   });
 
   test('a late write cannot admit a replica that has fallen behind since it was proposed', () => {
-    const world = runningShard();
+    const world = runningShard(undefined, undefined, WAITING_FOR_ALL);
     world.kill('c');
     world.run(1);
     world.start('c');
@@ -211,7 +207,7 @@ describe('a stuck disk', () => {
     const world = runningShard();
     block(world, new RegExp(`${name}:(flush|fence)`));
 
-    sendAndWait(world, 'a', LONG);
+    expect(sendAndWait(world, 'a', 2 * LONG)).toBe(true);
 
     expect(world.inSync).toEqual(['a', 'b', 'c'].filter((other) => other !== name));
     expect(sendAndWait(world)).toBe(true);
@@ -241,7 +237,7 @@ test('a far-behind replica catches up no faster than its rate, while writes go o
   world.kill('c');
   world.run(1);
   world.processes.get('a').append(Array(5_000_000).fill(world.processes.get('a').entries.at(-1)));
-  world.policy.catchUpBytesPerSecond = 400_000;
+  world.processes.get('a').policy.catchUpBytesPerSecond = 400_000;
   world.take(() => undefined);
   world.run();
 

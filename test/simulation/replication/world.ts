@@ -3,13 +3,14 @@
 //   "op>a" a record arrives   "op:decide"   "op>api" a write lands    "api>op" a watch catches up
 //   "late>api" a write that its operator gave up on lands
 import assert from 'node:assert/strict';
+import { isDeepStrictEqual } from 'node:util';
 import type { Observation } from '../../../operator/failover/decide.ts';
 import type { ShardRecord } from '../../../runtime/control/shard.ts';
 import { History } from './history.ts';
 import { Disk, type Entry, Process } from './member.ts';
 import { Network } from './network.ts';
 import { Operator, type Stored } from './operator.ts';
-import { type Queue, type QueueStep, ack, pop } from './pops.ts';
+import { proposeSurvivors, withoutStoredQuorum } from './release-0.1.ts';
 
 const MAX_STEPS_TO_REST = 10_000;
 
@@ -18,11 +19,13 @@ export interface Step {
   run: () => void;
 }
 
-/** A question also pops, and a commit also acknowledges a popped message. */
+/** A commit stores a consumer's offset, and a question asks for it. */
 type WriteKind = 'message' | 'commit' | 'question' | 'trim';
 
+type Mode = 'Sync' | 'Async';
+
 export class World {
-  readonly policy: { members: string[]; minInSync: number; mode: 'Sync'; catchUpBytesPerSecond: number };
+  readonly policy: { members: string[]; minInSync: number; mode: Mode; catchUpBytesPerSecond: number };
   readonly disks = new Map<string, Disk>();
   readonly processes = new Map<string, Process>();
   readonly operators = [new Operator('op'), new Operator('standby')];
@@ -32,12 +35,16 @@ export class World {
   readonly clients = new History();
   /** Steps whose names match cannot happen. */
   blocked: RegExp[] = [];
+  /** These members start as release 0.1. */
+  readonly oldMembers = new Set<string>();
+  /** The API server has the CRD of release 0.1. */
+  hasOldCrd = false;
   readonly #network = new Network((name) => this.processes.get(name));
   readonly #told = new WeakMap<Process, Map<Operator, ShardRecord>>();
   #serial = 0;
 
-  constructor(members = ['a', 'b', 'c'], minInSync = 2) {
-    this.policy = { members, minInSync, mode: 'Sync', catchUpBytesPerSecond: 40 };
+  constructor(members = ['a', 'b', 'c'], minInSync = 2, mode: Mode = 'Sync') {
+    this.policy = { members, minInSync, mode, catchUpBytesPerSecond: 40 };
     for (const name of members) {
       this.wipe(name);
       this.start(name);
@@ -53,8 +60,8 @@ export class World {
   }
 
   start(name: string) {
-    const self = { name, incarnation: `${name}-run-${++this.#serial}` };
-    const process = new Process(self, this.disks.get(name)!, this.policy, (from, effect) =>
+    const self = { name, incarnation: `${name}-run-${++this.#serial}`, isOld: this.oldMembers.has(name) };
+    const process = new Process(self, this.#openDisk(name), { ...this.policy }, (from, effect) =>
       this.#network.perform(from, effect),
     );
     this.processes.set(name, process);
@@ -70,7 +77,15 @@ export class World {
 
   wipe(name: string) {
     this.kill(name);
-    this.disks.set(name, new Disk(`${name}-disk-${++this.#serial}`));
+    const disk = new Disk(`${name}-disk-${++this.#serial}`);
+    this.disks.set(name, disk);
+    this.clients.disks.push(disk);
+  }
+
+  /** Deletes the oldest entries of a member's log behind its back. Its checkpoint still gives it a state. */
+  loseStart(name: string, start: number) {
+    this.kill(name);
+    Object.assign(this.disks.get(name)!, { start, hasCheckpoint: true });
   }
 
   deleteRecord() {
@@ -86,17 +101,15 @@ export class World {
     const process = this.processes.get(name);
     if (!process?.replica.writable) return undefined;
     const { commit } = process.replica;
-    const step = this.#stepQueue(process.queue, kind);
     const entry: Entry = {
-      queue: step.queue,
       id: `${kind} ${++this.#serial}`,
       epoch: process.epochs.at(-1)!,
       committed: kind === 'commit' ? commit : undefined,
       trimTo: kind === 'trim' ? commit - 1 : undefined,
+      isSnapshot: kind === 'trim',
     };
     process.writes.push({
-      ...step,
-      revives: step.delivers?.some(({ offset }) => this.clients.settled.has(offset)),
+      minInSync: process.policy.minInSync,
       entry,
       offset: process.end,
       atLeast: kind === 'question' ? this.clients.committed : undefined,
@@ -129,6 +142,11 @@ export class World {
       if (process.needsFlush) steps.push({ name: `${process.name}:flush`, run: () => process.flush() });
       if (process.fences.length > 0)
         steps.push({ name: `${process.name}:fence`, run: () => process.saveFence() });
+      if (process.policy.minInSync !== this.policy.minInSync)
+        steps.push({
+          name: `${process.name}:configure`,
+          run: () => void Object.assign(process.policy, this.policy),
+        });
     }
     return this.blocked.length === 0 ? steps : steps.filter(({ name }) => !this.#isBlocked(name));
   }
@@ -137,16 +155,35 @@ export class World {
   take(step: () => void) {
     step();
     for (const process of this.processes.values()) {
+      this.#snapshotIfNeeded(process);
       process.replica.logChanged();
       this.clients.observe(process);
     }
     this.clients.checkDisks(this.record, this.disks.values());
   }
 
-  #stepQueue(queue: Queue, kind: WriteKind): QueueStep {
-    if (kind === 'question') return pop(queue);
-    if (kind === 'commit') return ack(queue, this.clients.held.pop());
-    return { queue: { ...queue, length: queue.length + Number(kind === 'message') } };
+  /** A store that opens a log with no state keeps none of it, and takes a new id. */
+  #openDisk(name: string) {
+    const { start, entries, hasCheckpoint, fencedEpoch, record } = this.disks.get(name)!;
+    if (start > 0 && !hasCheckpoint && !entries.slice(start).some((entry) => entry.isSnapshot)) {
+      this.wipe(name);
+      Object.assign(this.disks.get(name)!, { fencedEpoch, record });
+    }
+    return this.disks.get(name)!;
+  }
+
+  /** A term begins with a snapshot if the log has lost its start. */
+  #snapshotIfNeeded(process: Process) {
+    if (!process.replica.isMaster || process.replica.commit === 0 || process.defect !== 'MissingStart')
+      return;
+    process.append([{ id: `snapshot ${++this.#serial}`, epoch: process.epochs.at(-1)!, isSnapshot: true }]);
+  }
+
+  #observe(operator: Operator, process: Process): Observation {
+    const status = operator.observe(process);
+    if (!process.isOld || !process.replica.isMaster || status.proposal) return status;
+    const isUp = (diskId: string) => [...this.processes.values()].some(({ disk }) => disk.diskId === diskId);
+    return { ...status, proposal: proposeSurvivors(process.replica.record!, isUp) };
   }
 
   #isBlocked(name: string) {
@@ -169,7 +206,8 @@ export class World {
     const steps: Step[] = [];
     const { name, observations, known } = operator;
     const process = this.processes.get(member);
-    const status = process && !this.#isBlocked(`${member}>${name}`) ? operator.observe(process) : undefined;
+    const status =
+      process && !this.#isBlocked(`${member}>${name}`) ? this.#observe(operator, process) : undefined;
     if (!status && observations.has(member)) {
       steps.push({ name: `${name}:loses ${member}`, run: () => void observations.delete(member) });
     } else if (status && !isSame(status, observations.get(member))) {
@@ -180,7 +218,7 @@ export class World {
     if (told && record && told.get(operator) !== record) {
       steps.push({
         name: `${name}>${member}`,
-        run: () => (told.set(operator, record), process.replica.assign(record)),
+        run: () => (told.set(operator, record), process.assign(operator.record!)),
       });
     }
     return steps;
@@ -199,13 +237,15 @@ export class World {
 
   #store({ record, resourceVersion }: Stored) {
     if (resourceVersion !== this.stored.resourceVersion) return;
-    this.stored = { record, resourceVersion: this.stored.resourceVersion + 1 };
-    this.history.push(record!);
+    const kept = this.hasOldCrd ? withoutStoredQuorum(record!) : record!;
+    this.stored = { record: kept, resourceVersion: this.stored.resourceVersion + 1 };
+    this.history.push(kept);
   }
 }
 
 function isSame(one: Observation, other: Observation | undefined) {
-  for (const key in one)
-    if (one[key as keyof Observation] !== other?.[key as keyof Observation]) return false;
+  if (!other || one.proposal !== other.proposal || one.quorumProposal !== other.quorumProposal)
+    return isDeepStrictEqual(one, other);
+  for (const key in one) if (one[key as keyof Observation] !== other[key as keyof Observation]) return false;
   return true;
 }

@@ -1,0 +1,84 @@
+import type { Disk } from '../../control/shard.ts';
+import { PATIENCE_TICKS } from './protocol.ts';
+import type { Link } from './protocol.ts';
+
+/** A returning replica has to come only this close to the log's end, which it can do under load. */
+const NEAR_BYTES = 4 * 1024 * 1024;
+const PROBATION_TICKS = 2 * PATIENCE_TICKS;
+
+/** What a master knows of one replica: how far it has come, and whether it keeps up. */
+export class Peer implements Disk {
+  readonly name: string;
+  readonly diskId: string;
+  link: Link | undefined;
+  sentOffset = 0;
+  /** Everything before this offset is on its disk. */
+  flushedOffset = 0;
+  /** This much of the log's end is not shipped yet, to keep a catch-up from starving the writes. */
+  withheldBytes = 0;
+  /** Whether the master wants it in the in-sync set. */
+  isWanted = false;
+  #silentTicks = 0;
+  /** The ticks since the log ended at `lagMark`, which the peer has yet to reach. */
+  #lagTicks = 0;
+  #lagMark = 0;
+  /** Where the log ended when the peer connected. */
+  #joinMark = 0;
+  /** After it has lagged, it must be prompt for this many ticks before it is wanted again. */
+  #probationTicks = 0;
+
+  constructor({ name, diskId }: Disk) {
+    this.name = name;
+    this.diskId = diskId;
+  }
+
+  get isSilent(): boolean {
+    return this.#silentTicks >= PATIENCE_TICKS;
+  }
+
+  get isHealthy(): boolean {
+    return !this.isSilent && this.#lagTicks < PATIENCE_TICKS;
+  }
+
+  get isOnProbation(): boolean {
+    return this.#probationTicks > 0;
+  }
+
+  isNear(logEnd: number): boolean {
+    return logEnd - this.flushedOffset <= NEAR_BYTES;
+  }
+
+  hasCaughtUp(logEnd: number): boolean {
+    return this.isNear(logEnd) && this.flushedOffset >= this.#joinMark;
+  }
+
+  connected(link: Link, from: number, logEnd: number): void {
+    this.link = link;
+    this.sentOffset = from;
+    this.flushedOffset = Math.min(this.flushedOffset, from);
+    this.#silentTicks = 0;
+    this.#joinMark = logEnd;
+  }
+
+  acknowledged(offset: number, logEnd: number): void {
+    this.#silentTicks = 0;
+    this.flushedOffset = offset;
+    if (offset < this.#lagMark) return;
+    this.#lagMark = logEnd;
+    this.#lagTicks = 0;
+  }
+
+  /** Its link has closed, or its member has come back with another disk. */
+  gone(): void {
+    this.#silentTicks = PATIENCE_TICKS;
+  }
+
+  tick(): void {
+    this.#lagTicks++;
+    this.#silentTicks++;
+    if (this.isSilent) return;
+    const hasLagged = this.isWanted && this.#lagTicks >= PATIENCE_TICKS;
+    const isSlowAgain = this.isOnProbation && this.#lagTicks > PATIENCE_TICKS / 2;
+    this.#probationTicks = hasLagged || isSlowAgain ? PROBATION_TICKS : Math.max(0, this.#probationTicks - 1);
+  }
+}
