@@ -140,6 +140,24 @@ spec:
                       minimum: 1
                       description: How many of its disks hold each acknowledged write.
                       format: int64
+                missedElection:
+                  description: The disks of the in-sync set that were out of reach in the last election, until the set next changes.
+                  maxItems: 9
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - diskId
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 253
+                        description: The member that had the disk.
+                      diskId:
+                        type: string
+                        maxLength: 253
+                        description: Identity of the data on the disk. A wiped disk gets a new one.
                 forcedPromotion:
                   description: The last use of `sluice promote --accept-data-loss`.
                   type: object

@@ -167,7 +167,13 @@ function reviewProposal(record: ShardRecord, master: Observation, policy: ShardP
     kind: 'write',
     reason: 'InSyncChanged',
     message: `the in-sync set is now ${names(inSync)}`,
-    record: { ...record, version: record.version + 1, inSync, quorum: proposal.quorum },
+    record: {
+      ...record,
+      version: record.version + 1,
+      inSync,
+      quorum: proposal.quorum,
+      missedElection: undefined,
+    },
   };
 }
 

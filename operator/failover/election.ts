@@ -16,7 +16,7 @@ export function elect(record: ShardRecord, replicas: readonly Observation[], pol
     );
   }
   if (voters.length < needed) {
-    const absent = record.inSync.filter(({ diskId }) => !voters.some((voter) => voter.diskId === diskId));
+    const absent = unfencedDisks(record, voters);
     return wait(
       'NoSafeCandidate',
       `waiting for the disk of ${needed - voters.length} of ${names(absent)}: an acknowledged message may be on no other`,
@@ -83,6 +83,7 @@ function preferred(
 interface RecordedSet {
   readonly inSync: readonly Disk[];
   readonly quorum?: number;
+  readonly missedElection?: Disk[];
 }
 
 /** The in-sync set that a new master starts with. */
@@ -95,7 +96,8 @@ function inheritedSet(
   const knowsQuorums = chosen.acceptsQuorum !== undefined;
   // Some members may lag, so only the master can change the set, once it has brought enough of them up to date.
   // A master of release 0.1 would take each of them to hold everything, so it is given no set and builds its own.
-  if (disksToFence(record) > 1) return knowsQuorums ? record : { inSync: [] };
+  if (disksToFence(record) > 1)
+    return knowsQuorums ? { ...record, missedElection: unfencedDisks(record, voters) } : { inSync: [] };
   const staying = voters.filter((replica) => !replica.leaving);
   const inSync = staying.length >= minInSync ? staying : record.inSync;
   const keepsQuorum = knowsQuorums && record.quorum !== undefined;
@@ -153,7 +155,7 @@ function promote(record: ShardRecord, chosen: Observation, set: RecordedSet): De
 export function withMaster(
   { epoch, version }: ShardRecord,
   { name, incarnation, host, replicationPort, remotingPort }: Observation,
-  { inSync, quorum }: RecordedSet,
+  { inSync, quorum, missedElection }: RecordedSet,
 ): ShardRecord {
   return {
     epoch,
@@ -161,7 +163,12 @@ export function withMaster(
     master: { name, incarnation, host, replicationPort, remotingPort },
     inSync: toSet(inSync),
     quorum,
+    missedElection,
   };
+}
+
+function unfencedDisks({ inSync }: ShardRecord, voters: readonly Observation[]): Disk[] {
+  return inSync.filter(({ diskId }) => !voters.some((voter) => voter.diskId === diskId));
 }
 
 function absentFrom(replicas: readonly Observation[], members: readonly string[]): string[] {

@@ -44,6 +44,9 @@ export const ShardRecord = z.object({
   inSync: InSyncSet,
   /** How many of those disks hold each acknowledged write. If it is absent, all of them do. */
   quorum: count.min(1).optional(),
+  missedElection: InSyncSet.optional().describe(
+    'The disks of the in-sync set that were out of reach in the last election, until the set next changes.',
+  ),
   forcedPromotion: ForcedPromotion.optional().describe(
     'The last use of `sluice promote --accept-data-loss`.',
   ),

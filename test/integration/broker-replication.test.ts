@@ -196,6 +196,7 @@ test('a frozen master is replaced, and the tail that only it had is cut', async 
   shard.operatorAway = false;
   await shard.awaitMasterAfter(epoch);
   await sendAll(shard, ['after']);
+  await expect.poll(() => inSync(shard)).not.toContain(old.name);
   old.process.kill('SIGCONT');
   shard.unreachable.clear();
 

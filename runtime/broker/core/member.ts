@@ -215,7 +215,7 @@ export class Member implements StoreListener, PeerHost {
         return this.#handover.run(command.isLeaving, command.to);
       case 'promote':
         // A copy that never reached a snapshot has nothing to go on from.
-        if (this.#store.log.epochs.length === 0 && this.#store.log.end > 0) this.#store.restart(0);
+        if (this.#store.log.defect === 'NoState') this.#store.restart(0);
         this.#replica.force();
         return Promise.resolve(this.react());
       default:
@@ -252,7 +252,9 @@ export class Member implements StoreListener, PeerHost {
 
   applied(grown: ReadonlySet<AcknowledgedQueue>): void {
     this.#dispatcher.term?.applied(grown);
-    if (!this.#dispatcher.term) this.#updateRole();
+    if (this.#dispatcher.term) return;
+    this.#updateRole();
+    if (this.#dispatcher.term) this.#publishStatus();
   }
 
   /** Acts on whatever the last input did to the replica. The role comes first: a deposed master acknowledges nothing. */
@@ -262,7 +264,13 @@ export class Member implements StoreListener, PeerHost {
     this.#store.advance(this.#replica.commit);
     this.#store.reclaim(this.#replica.replicatedOffset);
     this.#handover.observe();
+    this.#publishStatus();
+  }
+
+  #publishStatus(): void {
     const status = this.#replica.status();
+    // A master takes no write until it has applied its whole log.
+    status.writable &&= this.#dispatcher.term !== undefined;
     if (!this.#published || isNews(status, this.#published)) {
       this.#published = status;
       this.#parts.publishStatus(status);

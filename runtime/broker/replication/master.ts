@@ -47,8 +47,9 @@ export class Master<Records> {
     this.set = new InSyncSet(record.epoch);
     this.#epochOffset = log.end;
     emit({ kind: 'startEpoch', epoch: record.epoch });
-    // The recorded members are given time to connect.
+    // The recorded members are given time to connect, unless the operator could not reach them either.
     for (const disk of record.inSync) if (disk.diskId !== self.diskId) this.#peerFor(disk).isWanted = true;
+    for (const disk of record.missedElection ?? []) this.#peerFor(disk).gone();
     this.adopt(record);
   }
 

@@ -92,7 +92,7 @@ const UNSAFE = {
   ],
   'an old master inherits a set that has a quorum': [
     0,
-    [ELECTION, 'knowsQuorums ? record : { inSync: [] }', 'record'],
+    [ELECTION, 'chosen.acceptsQuorum !== undefined', 'true'],
   ],
   'a log that lacks its start is elected, and copied without a snapshot': [
     0,
