@@ -168,19 +168,3 @@ function countByKey(leases: readonly Lease[]): Map<string, number> {
   for (const { key } of leases) if (key !== undefined) counts.set(key, (counts.get(key) ?? 0) + 1);
   return counts;
 }
-
-/** It stays until the replication simulator calls `scan`. */
-export function leaseNew(
-  cursor: Omit<Progress, 'bookmarks'>,
-  candidates: readonly Omit<Candidate, 'messageGroup'>[],
-  maxCount: number,
-  untilMs: number,
-): { leases: Lease[]; scanned: number } {
-  const limits = { maxCount, maxLeases: MAX_LEASES, mayPark: true };
-  const all = candidates.map((it) => ({ ...it, messageGroup: '' }));
-  const { next, taken } = scan({ ...cursor, bookmarks: new Map() }, cursor.next, all, limits);
-  return {
-    leases: taken.map(({ offset }) => ({ offset, untilMs, attempts: 1 })),
-    scanned: next - cursor.next,
-  };
-}
