@@ -117,7 +117,6 @@ export class Member implements StoreListener, PeerHost {
         peers,
         replica,
         settings: () => this.#settings,
-        deliveries: { deliver: (_threadId, read) => read(), sent: () => undefined },
         siblings: this.#siblings,
         users: () => this.#users,
         state: () => store.state,

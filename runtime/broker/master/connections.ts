@@ -12,7 +12,7 @@ export interface ConnectionsParts {
   readonly closed: (connection: ClientConnection, isByClient: boolean) => void;
 }
 
-/** A member's open connections. Each comes from a source: an IO thread, or whatever else brings in calls. */
+/** A member's open connections. Each comes from a source: an IO thread, another member's link, or the core itself. */
 export class Connections {
   readonly #parts: ConnectionsParts;
   readonly #pool: DeliveryPool;
@@ -33,33 +33,29 @@ export class Connections {
     return this.#bySource.get(sourceId)?.get(number);
   }
 
-  /** Makes a connection that belongs to no source. Its maker must close it. */
-  create(number: number, reply: (reply: Reply) => void): ClientConnection {
-    const credit = new DeliveryCredit(this.#pool);
-    return new ClientConnection(++this.#lastId, number, { clock: this.#parts.clock, credit, reply });
-  }
-
-  /** Closes a connection that `create` made. */
-  end(connection: ClientConnection, isByClient: boolean): void {
-    if (connection.isClosed) return;
-    connection.close();
-    this.#parts.closed(connection, isByClient);
-  }
-
   close(sourceId: number, number: number, isByClient: boolean): void {
     const connection = this.find(sourceId, number);
     this.#bySource.get(sourceId)?.delete(number);
-    if (connection) this.end(connection, isByClient);
+    if (connection) this.#end(connection, isByClient);
   }
 
   sourceGone(sourceId: number): void {
     const connections = this.#bySource.get(sourceId);
     this.#bySource.delete(sourceId);
-    for (const connection of connections?.values() ?? []) this.end(connection, false);
+    for (const connection of connections?.values() ?? []) this.#end(connection, false);
+  }
+
+  #end(connection: ClientConnection, isByClient: boolean): void {
+    connection.close();
+    this.#parts.closed(connection, isByClient);
   }
 
   #open(sourceId: number, number: number): ClientConnection {
-    const connection = this.create(number, (reply) => this.#parts.reply(sourceId, reply));
+    const connection = new ClientConnection(++this.#lastId, number, {
+      clock: this.#parts.clock,
+      credit: new DeliveryCredit(this.#pool),
+      reply: (reply) => this.#parts.reply(sourceId, reply),
+    });
     this.#bySource.getOrInsertComputed(sourceId, () => new Map()).set(number, connection);
     return connection;
   }

@@ -18,11 +18,6 @@ export interface BrokerParts {
   readonly store: ShardStore;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly peers: Peers;
-  /** It stays until pops.ts uses `CallContext.deliver`. */
-  readonly deliveries: {
-    deliver<Value>(threadId: unknown, read: () => Promise<Value>): Promise<Value>;
-    sent(threadId: unknown, bytes: number): void;
-  };
   readonly memory: MemoryPlan;
   readonly stages: StageTimes;
   readonly settings: () => BrokerSettings;
@@ -35,9 +30,6 @@ export interface MasterParts extends BrokerParts {
   readonly journal: LogJournal;
   readonly rates: Rates;
 }
-
-/** It stays until its last user takes a CallContext. */
-export type Origin = CallContext & { readonly threadId?: undefined };
 
 /** Each returns its result, or throws a Refusal. */
 export type Handlers<Type extends CallType> = {
