@@ -8,7 +8,7 @@ import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
 import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
 import { keysSecretNameOf, readUsers } from './broker-users.ts';
-import { chooseOwners, findDeclarations, pendingDeletions } from './claims.ts';
+import { chooseOwners, findDeclarations, pendingDeletions } from './declaration-owners.ts';
 import { ensureCertificates } from './cluster-steps.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import { baseName, type Context, type Outcome } from './context.ts';

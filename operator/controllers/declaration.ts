@@ -12,7 +12,7 @@ import { validStored } from '../api/validate.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
 import { idOf, keyOf } from '../platform/identity.ts';
 import type { Platform } from '../platform/platform.ts';
-import { chooseOwners, findDeclarations, isAllowed, subjectOf, subjectText } from './claims.ts';
+import { chooseOwners, findDeclarations, isAllowed, subjectOf, subjectText } from './declaration-owners.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import type { Context, Outcome } from './context.ts';
 import { takesSends } from './shard-writes.ts';
@@ -30,74 +30,74 @@ type Counts = Pick<DeclarationStatus, 'messages' | 'lag' | 'consumers' | 'deadLe
  * Only reports the status of a Topic or ConsumerGroup. The BrokerCluster's controller sends the declaration to the
  * members.
  */
-export function reconcileDeclaration(context: Context, claim: Declaration): Outcome<DeclarationStatus> {
+export function reconcileDeclaration(context: Context, declaration: Declaration): Outcome<DeclarationStatus> {
   const { platform } = context;
-  const key = clusterKeyOf(claim);
+  const key = clusterKeyOf(declaration);
   const stored = platform.resource(key);
   const cluster = stored && validStored('BrokerCluster', stored);
-  const name = declaredName(claim);
+  const name = declaredName(declaration);
   // The resource is not Stalled, because it is often applied a moment before its cluster.
   if (!cluster) {
     const message = `spec.clusterRef: there is no BrokerCluster "${key.name}" in namespace ${key.namespace}`;
     return { verdict: reconciling('ClusterNotFound', message), details: {} };
   }
-  if (!isAllowed(cluster, claim)) {
-    const message = `add ${claim.metadata.namespace} to spec.allowedNamespaces of the BrokerCluster ${key.name} in ${key.namespace}`;
+  if (!isAllowed(cluster, declaration)) {
+    const message = `add ${declaration.metadata.namespace} to spec.allowedNamespaces of the BrokerCluster ${key.name} in ${key.namespace}`;
     return { verdict: stalled('NamespaceNotAllowed', message), details: {} };
   }
   const rivals = findDeclarations(platform, key).filter((it) => declaredName(it) === name);
-  const owner = chooseOwners(cluster, rivals).get(subjectText(subjectOf(claim))) ?? claim;
-  if (idOf(owner) !== idOf(claim)) {
+  const owner = chooseOwners(cluster, rivals).get(subjectText(subjectOf(declaration))) ?? declaration;
+  if (idOf(owner) !== idOf(declaration)) {
     const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${name}; delete one of the two`;
     return { verdict: stalled('Conflict', message), details: {} };
   }
   if (cluster.spec.hibernated)
     return { verdict: ready('Hibernated', `${key.name} is hibernated`), details: { name } };
-  return judgeOwner(platform, claim, context.findLive(key));
+  return judgeOwner(platform, declaration, context.findLive(key));
 }
 
 function judgeOwner(
   platform: Platform,
-  claim: Declaration,
+  declaration: Declaration,
   live: LiveCluster | undefined,
 ): Outcome<DeclarationStatus> {
   const masters = [...(live?.masters().values() ?? [])];
   const shards = masters.length > 0 ? masters.map((master) => master?.report?.broker?.declared) : [undefined];
-  const { verdict: listed, counts } = judge(claim, shards);
-  const verdict = (live && listed.phase === 'Ready' && judgeShards(claim, live)) || listed;
-  const previous = platform.resource(keyOf(claim))?.status as DeclarationStatus | undefined;
-  const details = { name: declaredName(claim), ...throttleCounts(counts, previous ?? {}, new Date()) };
+  const { verdict: listed, counts } = judge(declaration, shards);
+  const verdict = (live && listed.phase === 'Ready' && judgeShards(declaration, live)) || listed;
+  const previous = platform.resource(keyOf(declaration))?.status as DeclarationStatus | undefined;
+  const details = { name: declaredName(declaration), ...throttleCounts(counts, previous ?? {}, new Date()) };
   const reports = masters.map((master) => master?.report?.broker);
-  return { verdict: judgeMembers(platform, claim, reports, previous) ?? verdict, details };
+  return { verdict: judgeMembers(platform, declaration, reports, previous) ?? verdict, details };
 }
 
 /**
  * A Topic whose shards take no writes is not Stalled, because its cluster is and one alert is enough. A group is not
  * affected by a full log.
  */
-function judgeShards(claim: Declaration, live: LiveCluster): Verdict | undefined {
-  const cluster = claim.spec.clusterRef.name;
-  const members = claim.kind === 'Topic' ? live.members() : [];
+function judgeShards(declaration: Declaration, live: LiveCluster): Verdict | undefined {
+  const cluster = declaration.spec.clusterRef.name;
+  const members = declaration.kind === 'Topic' ? live.members() : [];
   const failing = [...live.masters().keys()].filter((name) => !takesSends(live.shard(name), members));
   if (failing.length === 0) return undefined;
   return reconciling(
     'ShardNotWritable',
-    `${cluster} has ${declaredName(claim)}, but writes fail on ${failing.join(', ')}; the BrokerCluster's status says why`,
+    `${cluster} has ${declaredName(declaration)}, but writes fail on ${failing.join(', ')}; the BrokerCluster's status says why`,
   );
 }
 
 /** A conflict is not Stalled, since a deploy that changes a filter passes through one and must not be failed for it. */
 function judgeMembers(
   platform: Platform,
-  claim: Declaration,
+  declaration: Declaration,
   reports: readonly (BrokerReport | undefined)[],
   previous: DeclarationStatus | undefined,
 ): Verdict | undefined {
-  const conflict = gatherConflicts(reports).find(({ group }) => group === declaredName(claim));
-  if (!conflict || claim.kind !== 'ConsumerGroup') return undefined;
+  const conflict = gatherConflicts(reports).find(({ group }) => group === declaredName(declaration));
+  if (!conflict || declaration.kind !== 'ConsumerGroup') return undefined;
   const message = describeConflicts([conflict]);
   if (findCondition(previous, 'Ready')?.reason !== CONFLICT_REASON)
-    platform.recordEvent(claim, { type: 'Warning', reason: CONFLICT_REASON, message });
+    platform.recordEvent(declaration, { type: 'Warning', reason: CONFLICT_REASON, message });
   return reconciling(CONFLICT_REASON, message);
 }
 
@@ -114,20 +114,22 @@ function throttleCounts(
 }
 
 function judge(
-  claim: Declaration,
+  declaration: Declaration,
   shards: readonly (Declared | undefined)[],
 ): { verdict: Verdict; counts?: Counts } {
-  const [cluster, name] = [claim.spec.clusterRef.name, declaredName(claim)];
+  const [cluster, name] = [declaration.spec.clusterRef.name, declaredName(declaration)];
   const refusal = shards
     .flatMap((shard) => shard?.refused ?? [])
-    .find((it) => it.kind === claim.kind && it.name === name);
+    .find((it) => it.kind === declaration.kind && it.name === name);
   if (refusal) return { verdict: stalled('RefusedByBroker', refusal.cause) };
-  const counts = claim.kind === 'Topic' ? countTopic(claim, shards) : countGroup(claim, shards);
+  const counts =
+    declaration.kind === 'Topic' ? countTopic(declaration, shards) : countGroup(declaration, shards);
   if (!counts)
     return {
       verdict: reconciling('WaitingForMaster', `waiting for the masters of ${cluster} to list ${name}`),
     };
-  const what = claim.kind === 'Topic' ? `the topic, with ${claim.spec.queues} queues` : 'the group';
+  const what =
+    declaration.kind === 'Topic' ? `the topic, with ${declaration.spec.queues} queues` : 'the group';
   return { verdict: ready('Created', `${cluster} has ${what}`), counts };
 }
 

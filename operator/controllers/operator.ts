@@ -14,7 +14,7 @@ import { messageOf, StalledError } from '../platform/errors.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 import { reconcileBrokerCluster } from './broker-cluster.ts';
-import { deletionOf, findDeclarations } from './claims.ts';
+import { deletionOf, findDeclarations } from './declaration-owners.ts';
 import { refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
@@ -139,10 +139,10 @@ export class Operator implements Context {
    * no operator sees keeps the data.
    */
   #noteDeletion(resource: StoredResource): void {
-    const claim = isDeclaration(resource) && validStored(resource.kind, resource);
-    const deletion = claim && deletionOf(claim, resource);
-    if (!this.#leads || !claim || !deletion) return;
-    const cluster = clusterKeyOf(claim);
+    const declaration = isDeclaration(resource) && validStored(resource.kind, resource);
+    const deletion = declaration && deletionOf(declaration, resource);
+    if (!this.#leads || !declaration || !deletion) return;
+    const cluster = clusterKeyOf(declaration);
     // If the deletion waited for the pause to end, it would remove messages that were sent in the meantime.
     if (validStored('BrokerCluster', this.platform.resource(cluster) ?? {})?.spec.paused) return;
     this.#deletions.set(keyText(cluster), [...this.askedDeletions(cluster), deletion]);
@@ -176,10 +176,10 @@ export class Operator implements Context {
   async #forgetPredecessor(key: ResourceKey, stored: StoredResource | undefined): Promise<void> {
     const id = keyText(key);
     if (!stored) for (const memory of [this.#judged, this.#deletions]) memory.delete(id);
-    const claim = this.#declared.get(id);
-    if (claim && (!stored || claim.metadata.uid !== stored.metadata.uid)) {
+    const declaration = this.#declared.get(id);
+    if (declaration && (!stored || declaration.metadata.uid !== stored.metadata.uid)) {
       this.#declared.delete(id);
-      this.#queue.add(clusterKeyOf(claim));
+      this.#queue.add(clusterKeyOf(declaration));
     }
     const live = this.#live.get(id);
     if (live && (!stored || live.uid !== stored.metadata.uid || live.isStandby === this.#leads)) {

@@ -1,7 +1,7 @@
 import type { BrokerReport } from '../../runtime/control/report.ts';
 import type { BrokerSettings, Deletion, Rejoin } from '../../runtime/control/settings.ts';
 import type { Removal } from '../../runtime/control/shard.ts';
-import { subjectText } from './claims.ts';
+import { subjectText } from './declaration-owners.ts';
 import type { Reports } from './shard-layout.ts';
 import { reconciling, type Verdict } from './verdict.ts';
 

@@ -38,23 +38,23 @@ export function toConditions(
     notices,
   }: Pick<BrokerClusterStatus, 'tuning' | 'shards'> & { notices?: readonly Notice[] } = {},
 ): Condition[] {
-  const claims = (['Ready', 'Reconciling', 'Stalled'] as const).map((type): Claim => {
+  const assessments = (['Ready', 'Reconciling', 'Stalled'] as const).map((type): Assessment => {
     const holds = type === verdict.phase;
     return type === 'Ready' || holds
       ? { ...verdict, type, holds }
       : { type, holds, reason: `Not${type}`, message: '' };
   });
-  if (tuning) claims.push(judgeSaturation(tuning));
-  if (tuning && !shards) claims.push(judgeCalls(tuning));
-  if (shards) claims.push(judgeStorage(shards, verdict));
+  if (tuning) assessments.push(judgeSaturation(tuning));
+  if (tuning && !shards) assessments.push(judgeCalls(tuning));
+  if (shards) assessments.push(judgeStorage(shards, verdict));
   for (const type of NOTICE_TYPES) {
     const before = findCondition(previous, type);
     const notice = notices?.find((it) => it.type === type);
-    if (notice) claims.push(notice);
+    if (notice) assessments.push(notice);
     else if (before && before.status !== 'Unknown')
-      claims.push({ ...before, holds: before.status === 'True' });
+      assessments.push({ ...before, holds: before.status === 'True' });
   }
-  return claims.map(({ type, holds, reason, message }) => {
+  return assessments.map(({ type, holds, reason, message }) => {
     const status = holds ? 'True' : 'False';
     const before = findCondition(previous, type);
     return {
@@ -73,7 +73,7 @@ export function toTimestamp(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-interface Claim extends Pick<Condition, 'type' | 'reason' | 'message'> {
+interface Assessment extends Pick<Condition, 'type' | 'reason' | 'message'> {
   readonly holds: boolean;
 }
 
@@ -81,7 +81,7 @@ interface Claim extends Pick<Condition, 'type' | 'reason' | 'message'> {
  * Saturated is true when the pods themselves are the limit. A limit outside them is named too, but more pods would not
  * lift it.
  */
-function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningStatus): Claim {
+function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningStatus): Assessment {
   const limit = secondLimit && isOfThePod(secondLimit.cause) ? secondLimit : first;
   if (!limit) return { type: 'Saturated', holds: false, reason: 'NotSaturated', message: '' };
   const holds = isOfThePod(limit.cause);
@@ -95,14 +95,14 @@ function judgeSaturation({ limit: first, secondLimit, replicasNeeded }: TuningSt
 }
 
 /** Failing calls leave the cluster Ready, since a rollout cannot mend a dependency and its other methods may serve. */
-function judgeCalls({ limit, secondLimit }: TuningStatus): Claim {
+function judgeCalls({ limit, secondLimit }: TuningStatus): Assessment {
   const fault = [limit, secondLimit].find((it) => it?.losesCalls);
   return fault
     ? { type: 'Failing', holds: true, reason: fault.cause, message: `${fault.evidence}; ${fault.remedy}` }
     : { type: 'Failing', holds: false, reason: 'NotFailing', message: '' };
 }
 
-function judgeStorage(shards: readonly ShardStatus[], verdict: Verdict): Claim {
+function judgeStorage(shards: readonly ShardStatus[], verdict: Verdict): Assessment {
   const causes = shards.flatMap(({ name, storageHeldBy }) =>
     storageHeldBy ? `${name} is filling: ${storageHeldBy}` : [],
   );

@@ -82,7 +82,7 @@ export class Groups {
       [LABELS.inputs]: inputs,
     });
     const applied = await upgrades.takeTurn(live, wanted, async (turn) => {
-      if (turn === 'Hold') return undefined;
+      if (turn === 'Wait') return undefined;
       return workloads.apply(
         cluster,
         turn === 'Upgrade' ? withLabels(wanted, { [LABELS.upgrading]: 'true' }) : wanted,

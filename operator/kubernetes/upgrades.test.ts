@@ -21,7 +21,7 @@ test('of workloads that ask at the same moment, one gets the turn, and the next 
     ['a', 'b'].map((name) => turnOf(upgrades, workload(name, 'old'), workload(name, 'new'))),
   );
 
-  expect(turns).toEqual(['Upgrade', 'Hold']);
+  expect(turns).toEqual(['Upgrade', 'Wait']);
   expect(upgrades.nextInLine(stuck, false)).toEqual([]);
   expect(upgrades.nextInLine(workload('a', 'new', { [LABELS.upgrading]: 'true' }), false)).toMatchObject([
     { name: 'b' },
@@ -29,7 +29,7 @@ test('of workloads that ask at the same moment, one gets the turn, and the next 
 });
 
 test.each([
-  { what: 'a sound one', live: workload('a', 'old'), wanted: workload('a', 'new'), turn: 'Hold' },
+  { what: 'a sound one', live: workload('a', 'old'), wanted: workload('a', 'new'), turn: 'Wait' },
   { what: 'the stuck one', live: stuck, wanted: workload('first', 'new'), turn: 'Upgrade' },
   { what: 'its rollback', live: stuck, wanted: workload('first', 'old'), turn: 'Apply' },
   {

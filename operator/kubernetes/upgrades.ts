@@ -3,8 +3,8 @@ import type { ResourceKey } from '../platform/platform.ts';
 import { clusterOf, LABELS } from './objects/metadata.ts';
 import { isWhole, type Workload } from './objects/workloads.ts';
 
-/** `Hold` leaves the workload as it is. `Upgrade` applies it, and marks it as one of those that are being upgraded. */
-export type Turn = 'Apply' | 'Upgrade' | 'Hold';
+/** `Wait` leaves the workload as it is. `Upgrade` applies it, and marks it as one of those that are being upgraded. */
+export type Turn = 'Apply' | 'Upgrade' | 'Wait';
 
 /**
  * Tells whether the pods of a healthy workload would be replaced because of a new operator, and not a change by the
@@ -46,7 +46,7 @@ export class Upgrades {
     const busy = this.#workloads().filter((it) => holdsTurn(it, wanted));
     if (busy.length + this.#starting.size >= this.#limit) {
       this.#waiting.set(keyText(cluster), cluster);
-      return act('Hold');
+      return act('Wait');
     }
     this.#starting.add(live.metadata.uid);
     return act('Upgrade').finally(() => this.#starting.delete(live.metadata.uid));

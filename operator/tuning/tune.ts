@@ -96,7 +96,7 @@ export function tune(input: TuningInput): TuningDecision {
     decidedAt: now,
     replicas: noteReplicas(situation, bottleneckOf(history), history.replicas),
   };
-  if (input.isFrozen) return hold(situation, noted);
+  if (input.isFrozen) return keepSizes(situation, noted);
   const fitted = clampSizes(sizes, situation.bounds);
   if (!isDeepStrictEqual(fitted, sizes) && members.some(({ reports }) => isOutOfCpu(reports.at(-1)!.load)))
     return decide(sizes, { sizes: fitted, why: `a pod may use only ${cores} cores` }, forget(noted));
@@ -139,10 +139,10 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
       peakNeeds,
       shrinkBackoff: { ...before.shrinkBackoff, shrunkAt: situation.now },
     });
-  return hold(situation, { ...history, peakNeeds });
+  return keepSizes(situation, { ...history, peakNeeds });
 }
 
-function hold(situation: Situation, history: TuningHistory): TuningDecision {
+function keepSizes(situation: Situation, history: TuningHistory): TuningDecision {
   return decide(situation.sizes, undefined, withLimit(situation, history, false));
 }
 

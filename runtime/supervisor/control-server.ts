@@ -39,7 +39,7 @@ export interface ControlContext {
   readonly memberName: string;
   readonly log: Logger;
   /** Applies a directive, or throws to refuse it. */
-  readonly obey: (directive: Exclude<Directive, { type: 'command' }>) => void;
+  readonly applyDirective: (directive: Exclude<Directive, { type: 'command' }>) => void;
   readonly perform: (command: Command) => Promise<unknown>;
 }
 
@@ -143,7 +143,7 @@ export class ControlServer {
     try {
       const directive = Directive.parse(JSON.parse((data as Buffer).toString()));
       if (directive.type === 'command') void this.#answer(operator, directive.id, directive.command);
-      else this.#context.obey(directive);
+      else this.#context.applyDirective(directive);
     } catch (error) {
       const problem = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
       this.#context.log.warn({ problem }, 'refused a directive');

@@ -64,7 +64,7 @@ export class Supervisor {
     this.#control = new ControlServer({
       memberName,
       log,
-      obey: (it) => this.#obey(it),
+      applyDirective: (it) => this.#applyDirective(it),
       perform: (it) => this.#perform(it),
     });
     this.#pool = new IoPool(config, {
@@ -153,7 +153,7 @@ export class Supervisor {
     return answer.promise.finally(() => this.#commands.delete(id));
   }
 
-  #obey(directive: Exclude<Directive, { type: 'command' }>): void {
+  #applyDirective(directive: Exclude<Directive, { type: 'command' }>): void {
     if (directive.type === 'resize' && (directive.pin?.atMs ?? 0) > (this.#pin?.atMs ?? 0))
       this.#pin = directive.pin;
     if (directive.type === 'resize') this.#observer.metrics.setReplicasNeeded(directive.replicasNeeded);

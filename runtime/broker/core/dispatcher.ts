@@ -6,7 +6,7 @@ import type { ClientConnection } from '../master/client-connection.ts';
 import { TermEndedError } from '../master/log-journal.ts';
 import type { BrokerParts } from '../master/master-parts.ts';
 import { Term } from '../master/term.ts';
-import type { Relayed } from '../model/admin-calls.ts';
+import type { Relayed } from '../model/client-calls.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { failure, toFailure } from '../model/failure.ts';

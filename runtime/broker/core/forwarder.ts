@@ -1,7 +1,7 @@
 import type { Address } from '../../control/settings.ts';
 import type { BrokerCall } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
-import type { Relayed } from '../model/admin-calls.ts';
+import type { Relayed } from '../model/client-calls.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Timeout } from '../model/clock.ts';
 import { failure } from '../model/failure.ts';

@@ -1,4 +1,4 @@
-import type { Relayed } from '../model/admin-calls.ts';
+import type { Relayed } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, Refusal } from '../model/failure.ts';
 import { STATELESS, deliveredBytes } from '../model/messages.ts';

@@ -1,6 +1,6 @@
 import type { Redriven } from '../../control/messages.ts';
 import type { GroupSettings, TopicSettings } from './shard-state.ts';
-import type { ClientFacts, Membership, QueueName } from './client-calls.ts';
+import type { ClientFacts, Membership, QueueName, Relayed } from './client-calls.ts';
 
 interface QueueRange extends QueueName {
   readonly first: number;
@@ -46,14 +46,6 @@ export interface Vitals {
   readonly capacityBytes: number;
   readonly oldestAtMs: number;
   readonly pendingTimers: number;
-}
-
-/** A request that the broker passes on to a client, and the client's answer. Neither means anything to the core. */
-export interface Relayed {
-  readonly code: number;
-  readonly remark?: string;
-  readonly fields: Readonly<Record<string, string | undefined>>;
-  readonly body: Uint8Array;
 }
 
 type Named = { readonly name: string };

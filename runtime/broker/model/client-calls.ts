@@ -1,7 +1,14 @@
 import type { Address } from '../../control/settings.ts';
 import type { Message } from './message-record.ts';
 import type { Filter, GroupSettings, TopicSettings } from './shard-state.ts';
-import type { Relayed } from './admin-calls.ts';
+
+/** A request that the broker passes on to a client, and the client's answer. Neither means anything to the core. */
+export interface Relayed {
+  readonly code: number;
+  readonly remark?: string;
+  readonly fields: Readonly<Record<string, string | undefined>>;
+  readonly body: Uint8Array;
+}
 
 export interface QueueName {
   readonly topic: string;

@@ -1,6 +1,6 @@
 import type { Address } from '../../control/settings.ts';
-import type { AdminCalls, QueueOffset, Relayed } from './admin-calls.ts';
-import type { ClientCalls, Delivery, NameCalls } from './client-calls.ts';
+import type { AdminCalls, QueueOffset } from './admin-calls.ts';
+import type { ClientCalls, Delivery, NameCalls, Relayed } from './client-calls.ts';
 import type { Failure } from './failure.ts';
 
 type Calls = ClientCalls & AdminCalls & NameCalls;

@@ -13,7 +13,7 @@ export interface ParentChannel {
   readonly data: WorkerData;
   readonly marker: Marker;
   readonly tell: (notice: WorkerNotice) => void;
-  readonly listen: (obey: (order: WorkOrder | 'stop') => void) => void;
+  readonly listen: (handleOrder: (order: WorkOrder | 'stop') => void) => void;
   readonly measure: () => Pick<Heartbeat, 'cpuMs' | 'memoryBytes'>;
 }
 
@@ -27,7 +27,7 @@ export function linkAsThread(): ParentChannel {
     data,
     marker: markInMemory(progress),
     tell: (notice) => port.postMessage(notice),
-    listen: (obey) => port.on('message', obey),
+    listen: (handleOrder) => port.on('message', handleOrder),
     measure: () => {
       const heap = getHeapStatistics();
       return {
@@ -51,7 +51,7 @@ export async function linkAsProcess(): Promise<ParentChannel> {
     data,
     marker,
     tell: (notice) => writeValue(socket, notice),
-    listen: (obey) => readValues(socket.ref(), obey),
+    listen: (handleOrder) => readValues(socket.ref(), handleOrder),
     measure: () => ({
       cpuMs: toMs(process.cpuUsage()),
       memoryBytes: Math.max(0, process.memoryUsage.rss() - startingBytes),

@@ -59,7 +59,7 @@ export class Runner implements InvocationHost {
     this.#attribution = new Attribution(marker);
   }
 
-  obey(order: WorkOrder): void {
+  handleOrder(order: WorkOrder): void {
     const calls = order.ids.map((id, row) => (this.#open[id] = new Invocation(this, order, row)));
     for (const [id, signal] of order.signals) this.#open[id]?.receive(signal);
     if (calls.length > 0 && this.#inbox.push({ calls, mark: order.mark, next: 0 }) === 1) this.#runSlice();

@@ -37,7 +37,7 @@ function serve(service: LoadedService): void {
   process.on('unhandledRejection', (error) =>
     runner.errors.log(error, log, 'a promise was rejected, and nothing handled it'),
   );
-  listen((order) => (order === 'stop' ? void stop(service) : runner.obey(order)));
+  listen((order) => (order === 'stop' ? void stop(service) : runner.handleOrder(order)));
   tell({ type: 'loaded', declaration: service.declaration, files: [...files] });
   sendHeartbeat();
   setInterval(sendHeartbeat, HEARTBEAT_INTERVAL_MS);

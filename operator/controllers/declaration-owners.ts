@@ -9,9 +9,11 @@ import type { Platform, ResourceKey, StoredResource } from '../platform/platform
 export function findDeclarations(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
   return DECLARATION_KINDS.flatMap((kind) =>
     platform.resources(kind).flatMap((stored) => {
-      const claim = validStored(kind, stored);
-      const key = claim && clusterKeyOf(claim);
-      return claim && key?.name === cluster.name && key.namespace === cluster.namespace ? [claim] : [];
+      const declaration = validStored(kind, stored);
+      const key = declaration && clusterKeyOf(declaration);
+      return declaration && key?.name === cluster.name && key.namespace === cluster.namespace
+        ? [declaration]
+        : [];
     }),
   );
 }
@@ -23,8 +25,8 @@ export function isAllowed(
   return [metadata.namespace, ...(spec.allowedNamespaces ?? [])].some((it) => it === namespace || it === '*');
 }
 
-export function subjectOf(claim: Declaration): Deletion {
-  return { kind: claim.kind, name: declaredName(claim) };
+export function subjectOf(declaration: Declaration): Deletion {
+  return { kind: declaration.kind, name: declaredName(declaration) };
 }
 
 export function subjectText({ kind, name }: Deletion): string {
@@ -36,15 +38,15 @@ export function subjectText({ kind, name }: Deletion): string {
  */
 export function chooseOwners(
   cluster: BrokerCluster,
-  claims: readonly Declaration[],
+  declarations: readonly Declaration[],
 ): Map<string, Declaration> {
   const seniority = ({ metadata }: Declaration): string =>
     `${metadata.creationTimestamp ?? ''} ${metadata.namespace} ${metadata.name}`;
   const owners = new Map<string, Declaration>();
-  for (const claim of claims.filter((it) => isAllowed(cluster, it))) {
-    const subject = subjectText(subjectOf(claim));
+  for (const declaration of declarations.filter((it) => isAllowed(cluster, it))) {
+    const subject = subjectText(subjectOf(declaration));
     const rival = owners.get(subject);
-    if (!rival || seniority(claim) < seniority(rival)) owners.set(subject, claim);
+    if (!rival || seniority(declaration) < seniority(rival)) owners.set(subject, declaration);
   }
   return owners;
 }
@@ -53,9 +55,9 @@ export function chooseOwners(
  * Returns what the broker must delete along with a deleted resource. A resource that never owned its name deletes
  * nothing.
  */
-export function deletionOf(claim: Declaration, { status }: StoredResource): Deletion | undefined {
-  const wasOwner = (status as DeclarationStatus | undefined)?.name === declaredName(claim);
-  return wasOwner && claim.spec.deletionPolicy === 'Delete' ? subjectOf(claim) : undefined;
+export function deletionOf(declaration: Declaration, { status }: StoredResource): Deletion | undefined {
+  const wasOwner = (status as DeclarationStatus | undefined)?.name === declaredName(declaration);
+  return wasOwner && declaration.spec.deletionPolicy === 'Delete' ? subjectOf(declaration) : undefined;
 }
 
 /**
