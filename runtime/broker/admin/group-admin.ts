@@ -13,7 +13,8 @@ import type { CallContext } from '../master/call-context.ts';
 import type { Clients } from '../master/clients.ts';
 import type { Offsets } from '../master/offsets.ts';
 import type { Pulls } from '../master/pulls.ts';
-import type { Handlers } from '../master/master-parts.ts';
+import { redrive } from '../master/retries.ts';
+import type { Handlers } from '../master/call-context.ts';
 import { findQueue, findTopic, noTopic } from '../features/topics.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 
@@ -27,7 +28,6 @@ export interface GroupAdminDependencies {
   readonly offsets: Offsets;
   readonly pulls: Pulls;
   readonly settings: () => BrokerSettings;
-  readonly redrive: Handlers<'redrive'>['redrive'];
 }
 
 type GroupCalls =
@@ -65,7 +65,7 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       call.access.check(journal.state, 'administer', params.topic);
       return reset(parts, params, call);
     },
-    redrive: parts.redrive,
+    redrive: (params) => redrive(parts, params),
   };
 }
 

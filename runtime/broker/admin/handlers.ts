@@ -3,7 +3,7 @@ import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, quote } from '../model/names.ts';
 import { findGroup } from '../features/administration.ts';
 import type { CallContext } from '../master/call-context.ts';
-import type { Handlers } from '../master/master-parts.ts';
+import type { Handlers } from '../master/call-context.ts';
 import { measureSpace } from '../features/space.ts';
 import { groupHandlers } from './group-admin.ts';
 import type { GroupAdminDependencies } from './group-admin.ts';

@@ -7,7 +7,7 @@ import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Rates } from '../master/rates.ts';
 import type { Memberships } from '../features/memberships.ts';
-import type { Handlers } from '../master/master-parts.ts';
+import type { Handlers } from '../master/call-context.ts';
 import { findTopic } from '../features/topics.ts';
 import { isShared } from '../model/shard-state.ts';
 

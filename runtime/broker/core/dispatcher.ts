@@ -1,11 +1,10 @@
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Users } from '../features/access.ts';
 import { BrokerCall, GIVEN_UP } from '../master/broker-call.ts';
 import type { CallHost, ForwardingPeer } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import { TermEndedError } from '../master/log-journal.ts';
-import type { BrokerParts } from '../master/master-parts.ts';
-import { Term } from '../master/term.ts';
 import type { Relayed } from '../model/client-calls.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
@@ -13,6 +12,7 @@ import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import { result } from '../model/messages.ts';
 import type { Answer, CallRequest } from '../model/messages.ts';
+import type { Peers } from '../model/peers.ts';
 import { defaultPatienceMs } from './deadlines.ts';
 import { Forwarder } from './forwarder.ts';
 import type { ForwarderParts } from './forwarder.ts';
@@ -21,6 +21,7 @@ import { isNameCall, serveName } from './name-service.ts';
 import type { NameParts } from './name-service.ts';
 import { OpenCalls } from './open-calls.ts';
 import { StallWatch } from './stall-watch.ts';
+import type { Term } from './term.ts';
 
 const NO_MASTER = {
   ...failure('Unavailable', 'the shard has no master; the conditions of its BrokerCluster say why'),
@@ -28,7 +29,13 @@ const NO_MASTER = {
 };
 
 type Master = NonNullable<ShardRecord['master']>;
-type Parts = BrokerParts & NameParts;
+
+interface Parts extends NameParts {
+  readonly clock: Clock;
+  readonly peers: Peers;
+  readonly users: () => Users;
+  readonly startTerm: () => Term;
+}
 
 /**
  * Sends each call where it can be answered: to this member's term as master, to the master that it follows, or to
@@ -132,7 +139,7 @@ export class Dispatcher implements CallHost {
   }
 
   lead(): void {
-    this.#term = new Term(this.#parts);
+    this.#term = this.#parts.startTerm();
     this.#toMaster.forgetClients();
     this.#routeHeld();
   }

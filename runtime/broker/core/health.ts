@@ -6,7 +6,7 @@ import { isInternalGroup } from '../model/names.ts';
 import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
 import { listContents } from '../features/rejoin.ts';
 import { measureSpace } from '../features/space.ts';
-import type { Term } from '../master/term.ts';
+import type { Term } from './term.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 
 /** The clients that a move from Permissive to Required would shut out. */
@@ -52,12 +52,12 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
   return {
     problem: findProblem(parts),
     broker: {
-      declared: term?.declarations.describe(),
+      declared: term?.reconciler.describe(),
       readers: term && settings.shards.some((shard) => shard.draining) ? listReaders(term.state) : undefined,
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       logOffset: store.state.appliedOffset,
       contents: term && settings.listsContents ? listContents(store.state) : undefined,
-      hasRejoined: term?.declarations.hasRejoined,
+      hasRejoined: term?.reconciler.hasRejoined,
       ...measureSpace(store, settings.storage),
       holder: term?.holder,
       conflicts: term?.conflicts

@@ -30,6 +30,7 @@ import { InboundLink } from './inbound-link.ts';
 import { InnerClient } from './inner-client.ts';
 import type { MemberHealth } from './member-core.ts';
 import { Siblings, describeTopics } from './siblings.ts';
+import { Term } from './term.ts';
 import { Timekeeper } from './timekeeper.ts';
 
 /** A member asks the other shards for their topics this often, so that it can answer a client while they are away. */
@@ -106,21 +107,18 @@ export class Member implements StoreListener, PeerHost {
     this.#siblings = new Siblings(peers, () =>
       this.#settings.shards.filter(({ name }) => name !== shardName),
     );
+    const current = { settings: () => this.#settings, users: () => this.#users };
     this.#dispatcher = new Dispatcher(
       {
-        store,
-        clock,
-        memory,
-        stages,
         shardName,
-        warn,
+        clock,
         peers,
-        replica,
-        settings: () => this.#settings,
+        ...current,
         siblings: this.#siblings,
-        users: () => this.#users,
         state: () => store.state,
         isCaughtUp: () => this.#ready,
+        startTerm: () =>
+          new Term({ shardName, clock, store, replica, peers, memory, stages, warn, ...current }),
       },
       parts.scheduler,
     );
@@ -187,7 +185,7 @@ export class Member implements StoreListener, PeerHost {
   configure(settings: BrokerSettings): void {
     this.#settings = settings;
     this.#users = new Users(settings.auth);
-    this.#dispatcher.term?.declarations.apply();
+    this.#dispatcher.term?.reconciler.apply();
   }
 
   health(): MemberHealth {

@@ -1,5 +1,6 @@
 import type { Access } from '../features/access.ts';
 import type { Delivery } from '../model/client-calls.ts';
+import type { CallType, Params, Result } from '../model/messages.ts';
 import type { ClientConnection } from './client-connection.ts';
 import type { ReadKind } from './delivery-credit.ts';
 
@@ -18,3 +19,8 @@ export interface CallContext {
    */
   deliver<Value extends Delivery>(kind: ReadKind, work: (admit: Admit) => Promise<Value>): Promise<Value>;
 }
+
+/** The code that serves each type of call. It returns the result, or throws a Refusal. */
+export type Handlers<Type extends CallType> = {
+  readonly [T in Type]: (params: Params<T>, call: CallContext) => Result<T> | Promise<Result<T>>;
+};

@@ -1,22 +1,23 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { Journal } from '../features/journal.ts';
 import { appendSend, measureMessages } from '../features/sends.ts';
 import { drainingOf } from '../features/unread.ts';
 import type { Send, Stored } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, Refusal } from '../model/failure.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
+import { result } from '../model/messages.ts';
 import { groupOfTopic } from '../model/names.ts';
 import type { ShardStore } from '../store/shard-store.ts';
+import type { BrokerCall } from './broker-call.ts';
 import type { Clients } from './clients.ts';
-import type { CallContext } from './call-context.ts';
+import type { LogJournal } from './log-journal.ts';
 import type { Rates } from './rates.ts';
 import type { SendRoom } from './send-room.ts';
 
 interface Dependencies {
   readonly shardName: string;
-  readonly journal: Journal;
+  readonly journal: LogJournal;
   readonly store: ShardStore;
   readonly replica: { readonly writable: boolean; readonly isAlone: boolean };
   readonly clock: Clock;
@@ -30,25 +31,41 @@ interface Dependencies {
   readonly holder: () => string | undefined;
 }
 
-/** Appends a send if the shard can take it now. With the status `Acknowledged`, the caller must wait for the replicas. */
-export function send(parts: Dependencies, request: Send, call: CallContext): Stored {
-  const { journal, clock, rates, stages } = parts;
-  const { access } = call;
-  const { writable } = parts.replica;
-  const settings = parts.settings();
-  const startedMs = clock.monotonicMs();
-  access.check(journal.state, 'publish', request.topic);
-  // A shard that is being removed still takes its consumers' retries.
-  if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
-    throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
-  checkShard(parts, writable, measureMessages(request.messages));
-  const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
-  const { topic, queueId, queueOffset, logOffsets, producerGroup } = appendSend(journal, request, context);
-  // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
-  if (producerGroup !== undefined) parts.clients.addProducer(call, producerGroup);
-  rates.sent(topic, logOffsets.length);
-  stages.append.record(clock.monotonicMs() - startedMs);
-  return { status: writable ? 'Acknowledged' : 'NoReplica', queueId, queueOffset, logOffsets };
+/** Appends each send that the shard can take now, and answers it once the replicas have it. */
+export class Sends {
+  readonly #parts: Dependencies;
+
+  constructor(parts: Dependencies) {
+    this.#parts = parts;
+  }
+
+  send(request: Send, call: BrokerCall): void {
+    const parts = this.#parts;
+    const { journal, clock, rates, stages } = parts;
+    const { access } = call;
+    const { writable } = parts.replica;
+    const settings = parts.settings();
+    const startedMs = clock.monotonicMs();
+    access.check(journal.state, 'publish', request.topic);
+    // A shard that is being removed still takes its consumers' retries.
+    if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
+      throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
+    checkShard(parts, writable, measureMessages(request.messages));
+    const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
+    const { topic, queueId, queueOffset, logOffsets, producerGroup } = appendSend(journal, request, context);
+    // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
+    if (producerGroup !== undefined) parts.clients.addProducer(call, producerGroup);
+    rates.sent(topic, logOffsets.length);
+    stages.append.record(clock.monotonicMs() - startedMs);
+    const stored: Stored = {
+      status: writable ? 'Acknowledged' : 'NoReplica',
+      queueId,
+      queueOffset,
+      logOffsets,
+    };
+    if (writable) journal.answerOnceAcknowledged(call, stored);
+    else call.answer(result(stored));
+  }
 }
 
 function checkShard(
