@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { memoryJournal, messageWith } from '../../../test/support/memory-journal.ts';
 import { encodeChange } from '../model/changes.ts';
-import { logClockStep, mendFutureTimes } from './clock-steps.ts';
+import { logClockStep, loggedAtMs, mendFutureTimes } from './clock-steps.ts';
 import { readDueMs } from './deferral.ts';
 import { NearTimers } from './near-timers.ts';
 import { addTimer, dueTimeOf, releaseTimer } from './timers.ts';
@@ -103,6 +103,14 @@ test('a log with times from a wrong clock is mended once', () => {
   expect(journal.state.appliedOffset).toBe(appliedOffset);
   expect(journal.state.segments).toMatchObject([{ seal: { atMs: START_MS } }, { atMs: START_MS }]);
   expect([pass(5 * SECOND - 1), pass(1)]).toEqual([[], ['held up']]);
+});
+
+test('a log with nothing but a timer has a time to hold a wrong clock against', () => {
+  const { journal, send } = setUp();
+
+  send('tomorrow', { TIMER_DELIVER_MS: START_MS + DAY });
+
+  expect(loggedAtMs(journal.state)).toBe(START_MS);
 });
 
 test('a step is stored as a change that release 0.1 applies to no effect', () => {

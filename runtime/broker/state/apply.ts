@@ -10,6 +10,7 @@ import { readSegmentRecord } from '../model/segment-record.ts';
 import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
 import { decodeChange } from '../model/changes.ts';
 import {
+  isDeferred,
   isInQueue,
   messageQueueId,
   messageQueueOffset,
@@ -31,6 +32,8 @@ export function applyRecord<V extends View>(
   const offset = state.appliedOffset;
   const type = recordType(bytes, position);
   state.appliedOffset += recordSize(bytes, position);
+  // A timer or a transaction may be a copy of an old one, so its time serves only in a log that has no other.
+  if (isDeferred(type)) state.loggedAtMs ??= messageStoredAtMs(bytes, position);
   if (type !== RecordType.message) applyOther(state, bytes, position, offset);
   return isInQueue(type) ? addMessage(state, bytes, position) : undefined;
 }
