@@ -40,7 +40,14 @@ export class Handover {
       replica.leaving = true;
       react();
     }
-    if (hasHeir) this.#running ??= this.#handOver(isLeaving, to).finally(() => (this.#running = undefined));
+    if (hasHeir && !this.#running) {
+      replica.isDraining = true;
+      this.#running = this.#handOver(isLeaving, to).finally(() => {
+        this.#running = undefined;
+        // A master that is shutting down may be replaced at any moment.
+        replica.isDraining = replica.leaving;
+      });
+    }
     return this.#running ?? Promise.resolve();
   }
 

@@ -15,6 +15,7 @@ const MAX_UNFLUSHED_BYTES = 16 * 1024 * 1024;
 /** What the replica wants of its master's role. */
 export interface Intentions {
   readonly acceptsQuorum: boolean;
+  readonly isDraining: boolean;
   readonly handover: { readonly to?: string } | undefined;
 }
 
@@ -188,7 +189,7 @@ export class Master<Records> {
     if (held - log.durableEnd > MAX_UNFLUSHED_BYTES) held = log.durableEnd;
     // Until a quorum has the epoch record, an election could still choose a log without what came before it.
     if (held > this.#epochOffset) this.replicatedOffset = Math.max(this.replicatedOffset, held);
-    const acknowledgeAlone = mode === 'Async' && this.replicatedOffset > 0;
+    const acknowledgeAlone = mode === 'Async' && this.replicatedOffset > 0 && !this.#intentions.isDraining;
     this.commit = Math.max(this.commit, acknowledgeAlone ? log.durableEnd : this.replicatedOffset);
   }
 

@@ -20,7 +20,9 @@ const NO_QUORUM_TICKS = 300_000 / TICK_MS;
 export class Replica<Records> {
   /** Set at shutdown, to ask the operator for another master. */
   leaving = false;
-  /** It lasts until the next role. */
+  /** Set during a planned handover. Even in Async mode, a master then acknowledges only what is replicated. */
+  isDraining = false;
+  /** The wish to have another master. It lasts until the next role. */
   handover: ReplicaStatus['handover'];
   #ticks = 0;
   #noQuorumUntilTick = 0;

@@ -178,6 +178,8 @@ test('in Async mode a write needs one disk, and a drained handover loses none', 
   expect([sendAndWait(world), replicaOf(world, 'a').isDrainedTo('b')]).toEqual([true, false]);
   const { entry } = world.acknowledged.at(-1);
 
+  replicaOf(world, 'a').isDraining = true;
+  expect(sendAndWait(world)).toBe(false);
   block(world, /^a>c$/);
   world.run();
   expect(replicaOf(world, 'a').isDrainedTo('b')).toBe(true);
