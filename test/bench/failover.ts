@@ -5,11 +5,14 @@ import { CLIENTS } from '../clients/clients.ts';
 import { fetchRocketMq } from '../support/rocketmq.ts';
 import type { Schedule } from './schedule.ts';
 import { runOnLoopback } from './own-network.ts';
+import { measureReplicaFaults } from './failover-replicas.ts';
 import type { Outcome } from './failover-rounds.ts';
 
 /** A round of RocketMQ's takes about a minute. */
 const ROUNDS = { sluice: 20, rocketmq: 3 };
 const TARGETS_MS: Record<string, number> = { switchover: 250, kill: 1000, freeze: 2500 };
+const REPLICA_ROUNDS = 5;
+const REPLICA_TARGET_MS = 50;
 
 export const title = 'Failover: the longest gap between acknowledged sends, as median and worst';
 
@@ -21,7 +24,7 @@ function measure(side: string, rounds: number): Promise<Outcome[]> {
 function describe(side: string, { fault, sender, gapsMs, failures, limitMs }: Outcome) {
   const sorted = gapsMs.map((gap) => gap ?? Infinity).sort((a, b) => a - b);
   const spell = (ms: number) =>
-    ms === Infinity ? `over ${limitMs / 1000} s` : `${(ms / 1000).toFixed(2)} s`;
+    ms === Infinity ? `over ${limitMs / 1000} s` : `${(ms / 1000).toFixed(ms < 100 ? 3 : 2)} s`;
   const figures = `${spell(sorted[sorted.length >> 1]!)}, ${spell(sorted.at(-1)!)}`;
   return `${side} ${fault}, ${sender}: ${figures} of ${sorted.length}; ${failures} failed sends`;
 }
@@ -37,6 +40,13 @@ export async function run({ only }: Schedule) {
       lines.push(describe(side, outcome));
       if (side === 'sluice' && outcome.sender === 'probe')
         met &&= outcome.gapsMs.every((gap) => gap !== null && gap < TARGETS_MS[outcome.fault]!);
+    }
+  }
+  if (only?.includes('sluice') ?? true) {
+    for (const outcome of await measureReplicaFaults(REPLICA_ROUNDS)) {
+      lines.push(describe('sluice', outcome));
+      met &&=
+        outcome.failures === 0 && outcome.gapsMs.every((gap) => gap !== null && gap < REPLICA_TARGET_MS);
     }
   }
   return { lines, met };

@@ -1,4 +1,5 @@
-// `make test-faults`: rounds of kill -9, SIGSTOP and full disks against `sluice dev`, each volume on a tmpfs of its own.
+// `make test-faults`: rounds of kill -9, SIGSTOP, full disks and a record that cannot be written, against
+// `sluice dev`, each volume on a tmpfs of its own.
 import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
@@ -13,7 +14,7 @@ import { findViolations, nameOf } from './history.ts';
 import { startPopping } from './popping.ts';
 import { QUEUES, TOPIC, startWorkload } from './workload.ts';
 
-const ROUNDS = Number(process.argv[2] ?? 9);
+const ROUNDS = Number(process.argv[2] ?? 12);
 const VOLUME_BYTES = 256 * 2 ** 20;
 const ZEROS = Buffer.alloc(VOLUME_BYTES);
 const HEAL_LIMIT_MS = 60_000;
@@ -28,7 +29,8 @@ const dataDir = cleanUp.adopt(await mkdtemp(join(tmpdir(), 'sluice-faults-')), (
   rm(path, { recursive: true }),
 );
 const volumeOf = (name: string) => join(dataDir, 'default/volumes', name);
-for (const path of [0, 1, 2].map((at) => volumeOf(`events-broker-0-${at}`))) {
+const recordsFolder = join(dataDir, 'default/shards');
+for (const path of [recordsFolder, ...[0, 1, 2].map((at) => volumeOf(`events-broker-0-${at}`))]) {
   await mkdir(path, { recursive: true });
   execFileSync('mount', ['-t', 'tmpfs', '-o', `size=${VOLUME_BYTES}`, 'none', path]);
   cleanUp.defer(() => void execFileSync('umount', ['--lazy', path]));
@@ -68,6 +70,17 @@ const FAULTS: Record<string, (member: Member) => Promise<unknown>> = {
   },
 };
 
+/** The operator can record nothing, as when the API server is away. Sends must go on while the member is struck. */
+async function strikeUnattended(fault: (member: Member) => Promise<unknown>, replica: Member) {
+  execFileSync('mount', ['-o', 'remount,ro', recordsFolder]);
+  const { size } = history.acknowledged;
+  process.kill(replica.pid, 'SIGSTOP');
+  await until(() => history.acknowledged.size > size + 100, HEAL_LIMIT_MS);
+  process.kill(replica.pid, 'SIGCONT');
+  await fault(replica);
+  execFileSync('mount', ['-o', 'remount,rw', recordsFolder]);
+}
+
 async function heal() {
   const isWhole = async () =>
     (await dev.status('events')).conditions!.some((it) => it.type === 'Ready' && it.status === 'True');
@@ -86,12 +99,15 @@ for (let round = 0; round < ROUNDS; round++) {
   await heal();
   const [master, ...replicas] = (await dev.ps()).sort((a, b) => a.role.localeCompare(b.role)) as Member[];
   const [name, fault] = Object.entries(FAULTS)[round % 3]!;
-  const victims = [[master!], [replicas[randomInt(2)]!], [master!, ...replicas.slice(randomInt(2))]][
-    Math.floor(round / 3) % 3
-  ]!;
-  await Promise.all(victims.map(fault));
+  const one = [replicas[randomInt(2)]!];
+  const turn = Math.floor(round / 3) % 4;
+  const victims = [[master!], one, [master!, ...replicas.slice(randomInt(2))], one][turn]!;
+  const isUnattended = turn === 3;
+  await Promise.all(
+    victims.map((victim) => (isUnattended ? strikeUnattended(fault, victim) : fault(victim))),
+  );
   console.log(
-    `round ${round + 1}: ${name} ${victims.map((it) => (it === master ? 'master' : 'replica')).join(', ')}`,
+    `round ${round + 1}: ${name} ${victims.map((it) => (it === master ? 'master' : 'replica')).join(', ')}${isUnattended ? ', with no record written' : ''}`,
   );
 }
 await heal();

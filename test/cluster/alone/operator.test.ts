@@ -104,6 +104,29 @@ test('with no operator the broker goes on, and the next operator replaces a mast
   await here.ready(ALL);
 });
 
+test('with no operator, each replica in turn is deleted and comes back, and no send fails', async () => {
+  const { master, inSync } = await here.shard();
+  const target = await here.target();
+  await using load = await SendLoad.start(target, 4);
+  await operator.kubectl('scale deployment/sluice-operator --replicas 0');
+  await eventually(() => operator.names('pods')).toEqual([]);
+
+  for (const replica of inSync.filter((name) => name !== master)) {
+    await here.kubectl(`delete pod ${replica} --grace-period=1`);
+    await load.acknowledgeMore(200);
+    await eventually(() =>
+      here.kubectl(`get pod ${replica} -o jsonpath={.status.containerStatuses[0].ready}`),
+    ).toBe('true');
+  }
+
+  await load.stop();
+  await operator.kubectl('scale deployment/sluice-operator --replicas 2');
+  expect([inSync.length, load.failures]).toEqual([3, 0]);
+  expect((await readBack(target, load.acknowledged)).lost).toEqual([]);
+  await eventually(() => operator.names('pods')).toHaveLength(2);
+  await here.ready(ALL);
+});
+
 test('sends go on through a restart of the API server, and the same operators then act on a change', async () => {
   await using load = await SendLoad.start(await here.target(), 1);
   const runs = await operator.podRuns('sluice');
