@@ -105,7 +105,7 @@ spec:
                   properties:
                     mode:
                       default: Sync
-                      description: "`Sync` acknowledges a send once every in-sync replica has it. `Async` does not wait, so a failover can lose acknowledged messages."
+                      description: "`Sync` acknowledges a send once a quorum of the in-sync members has it: `minInSync` of them, and at least 2 if there are 2. `Async` does not wait, so a failover can lose acknowledged messages."
                       type: string
                       enum:
                         - Sync

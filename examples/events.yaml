@@ -1,4 +1,4 @@
-# A master and two replicas. A send is acknowledged once every in-sync member has it on disk.
+# A master and two replicas. A send is acknowledged once two of the three have it on disk.
 apiVersion: sluice.dev/v1alpha1
 kind: BrokerCluster
 metadata:

@@ -23,7 +23,7 @@ const replicaCount = z.int().min(1).max(MAX_REPLICAS_PER_SHARD);
 
 const Replication = z.strictObject({
   mode: ReplicationMode.default('Sync').describe(
-    '`Sync` acknowledges a send once every in-sync replica has it. `Async` does not wait, so a failover can lose acknowledged messages.',
+    '`Sync` acknowledges a send once a quorum of the in-sync members has it: `minInSync` of them, and at least 2 if there are 2. `Async` does not wait, so a failover can lose acknowledged messages.',
   ),
   minInSync: replicaCount
     .optional()
