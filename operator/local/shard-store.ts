@@ -5,7 +5,10 @@ import { messageOf } from '../platform/errors.ts';
 import type { StoredShard } from '../platform/platform.ts';
 import { pathIn, readTextIfPresent, writeDurably } from './data-dir.ts';
 
-/** A file for each shard's record. Its text is its revision. The folder's lock makes this the only writer. */
+/**
+ * Keeps each shard's record in a file, whose text serves as its revision. The data folder's lock makes this the only
+ * writer.
+ */
 export class ShardStore {
   readonly #dataDir: string;
 
