@@ -1,7 +1,7 @@
 import type { ServerHttp2Stream } from 'node:http2';
 import type { FrameSplitter } from '../io/frame-splitter.ts';
 import { createSplitter } from './framing.ts';
-import { PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
+import { DEFAULT_WINDOW_BYTES, PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import type { Reservation } from './request-budget.ts';
 import { GrpcStatus } from './status.ts';
 import type { StreamHost } from './stream-host.ts';
@@ -32,6 +32,9 @@ export class RequestReader {
   #reservation: Reservation | undefined;
   #isWaitingForRoom = false;
   #isStreamed = false;
+  #isPaused = false;
+  #hasJoined = false;
+  #isWaitingForTurn = false;
   #hasEnded = false;
   #isReleased = false;
   #arrivingSweeps = 0;
@@ -56,6 +59,7 @@ export class RequestReader {
     const { turns } = this.#host;
     this.#recount();
     this.#stream.on('data', (chunk: Buffer) => {
+      this.#host.countFrame();
       if (!this.#take(chunk)) return;
       const { arrivingBytes } = this.#splitter;
       if (this.#frames.length + Math.sign(arrivingBytes) > 1) return this.#refuseCount();
@@ -70,32 +74,47 @@ export class RequestReader {
     });
   }
 
-  /** Gives frames as they come, and sets `isLast` with the last. A paused stream's client has to wait. */
+  /** Gives the frames of each chunk that completes any, and then none with `isLast`. */
   readMany(onFrames: (frames: Buffer[], isLast: boolean) => void): void {
-    let isQueued = false;
-    const deliver = (): void => {
-      isQueued = false;
-      if (this.#call.isOver) return;
+    const { turns, countFrame } = this.#host;
+    const split = (chunk: Buffer): void => {
+      if (!this.#take(chunk)) return;
       const frames = this.#frames;
-      [this.#frames, this.#frameBytes, this.#arrivingSweeps] = [[], 0, 0];
+      [this.#frames, this.#frameBytes] = [[], 0];
       this.#recount();
-      onFrames(frames, this.#hasEnded);
+      if (frames.length === 0) return;
+      this.#arrivingSweeps = 0;
+      onFrames(frames, false);
     };
-    const deliverInTurn = (): void => {
-      if (isQueued) return;
-      isQueued = true;
-      if (this.#host.turns.isClear) deliver();
-      else this.#host.turns.add(deliver);
+    const end = (): void => {
+      if (this.#end()) onFrames([], true);
     };
     this.#isStreamed = true;
     this.#recount();
-    joinChunksWhilePaused(this.#stream, this.#host.countFrame);
-    this.#stream.on('data', (chunk: Buffer) => {
-      if (!this.#take(chunk)) return;
+    joinChunksWhilePaused(this.#stream, () => {
+      this.#hasJoined = true;
+      countFrame();
       this.#recount();
-      if (this.#frames.length > 0) deliverInTurn();
     });
-    this.#stream.on('end', () => this.#end() && deliverInTurn());
+    this.#stream.on('data', (chunk: Buffer) => {
+      countFrame();
+      if (this.#call.isOver) return;
+      if (turns.isClear) return split(chunk);
+      this.#isWaitingForTurn = true;
+      this.#regulate();
+      turns.add(() => {
+        this.#isWaitingForTurn = false;
+        split(chunk);
+        this.#regulate();
+      });
+    });
+    this.#stream.on('end', () => (turns.isClear ? end() : turns.add(end)));
+  }
+
+  /** For a streamed request, whose client then has to wait once it has filled its window. */
+  setPaused(isPaused: boolean): void {
+    this.#isPaused = isPaused;
+    this.#regulate();
   }
 
   /** Counts what the request has grown by, as by decompression. Returns false if the thread has no room for that. */
@@ -141,7 +160,6 @@ export class RequestReader {
 
   /** Returns whether the call goes on. */
   #take(chunk: Buffer): boolean {
-    this.#host.countFrame();
     if (this.#call.isOver) return false;
     this.#host.countTraffic(chunk.length);
     const known = this.#frames.length;
@@ -165,6 +183,11 @@ export class RequestReader {
     if (this.#splitter.heldBytes > 0)
       this.#call.fail(GrpcStatus.internal, 'the request ends inside a message');
     return !this.#call.isOver;
+  }
+
+  #regulate(): void {
+    if ((this.#isPaused || this.#isWaitingForTurn) && !this.#call.isOver) this.#stream.pause();
+    else this.#stream.resume();
   }
 
   #refuseCount(): void {
@@ -204,9 +227,15 @@ export class RequestReader {
   #measure(): number {
     const { heldBytes, arrivingBytes } = this.#splitter;
     const { limits, windowBytes } = this.#host;
-    if (this.#isStreamed) return (limits.keepsRequests ? STREAM_BYTES : 0) + heldBytes + this.#frameBytes;
+    if (this.#isStreamed)
+      return heldBytes + (limits.keepsRequests ? STREAM_BYTES + this.#measureUnread() : 0);
     if (this.#isWaitingForRoom) return STREAM_BYTES + Math.min(arrivingBytes, windowBytes);
     return STREAM_BYTES + (this.#reservation ? 0 : arrivingBytes + this.#frameBytes);
+  }
+
+  /** A stream that was sent frames while it was paused keeps one more buffer, in which they were joined. */
+  #measureUnread(): number {
+    return this.#stream.readableLength + (this.#hasJoined ? DEFAULT_WINDOW_BYTES : 0);
   }
 }
 

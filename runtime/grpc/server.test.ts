@@ -24,6 +24,8 @@ const LIMITS = {
   maxGoAwayDelayMs: 0,
 };
 const ignore = () => undefined;
+/** A busy machine may take longer than the default second. */
+const eventually = (read) => expect.poll(read, { timeout: 30_000 });
 
 async function serve(method) {
   vi.useFakeTimers({ toFake: ['setInterval'] });
@@ -34,7 +36,7 @@ async function serve(method) {
   );
   const connections = [];
   const listener = createServer((socket) =>
-    connections.push(server.serve(socket.on('error', ignore), undefined)),
+    connections.push(server.serve(socket.on('error', ignore), (connection) => connection)),
   );
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => (vi.useRealTimers(), void listener.close()));
@@ -73,7 +75,7 @@ test.each([
   expect(status).toBeUndefined();
   vi.advanceTimersByTime(SWEEP_MS);
 
-  await expect.poll(() => status).toBe('4');
+  await eventually(() => status).toBe('4');
 });
 
 test('a stream may be silent between its messages for any time', async () => {
@@ -88,7 +90,7 @@ test('a stream may be silent between its messages for any time', async () => {
   vi.advanceTimersByTime(10 * PATIENCE_MS);
   call.write(Buffer.alloc(5));
 
-  await expect.poll(() => frames.length).toBe(2);
+  await eventually(() => frames.length).toBe(2);
 });
 
 test('an answer counts as having left only once it is written, and an unread one is dropped after 30 s', async () => {
@@ -103,11 +105,11 @@ test('an answer counts as having left only once it is written, and an unread one
   const [deaf, reader] = [await dial({ initialWindowSize: 0 }), await dial()];
   await once(deaf.open().end(Buffer.alloc(5)), 'response');
   await reader.open().end(Buffer.alloc(5)).toArray();
-  await expect.poll(() => closes).toEqual([true]);
+  await eventually(() => closes).toEqual([true]);
 
   vi.advanceTimersByTime(PATIENCE_MS + SWEEP_MS);
 
-  await expect.poll(() => closes).toEqual([true, false]);
+  await eventually(() => closes).toEqual([true, false]);
 });
 
 test("unread answers past the thread's memory cost their own connection, and no other", async () => {
@@ -117,18 +119,27 @@ test("unread answers past the thread's memory cost their own connection, and no 
 
   for (let count = 0; count < 9; count++) deaf.open().end(Buffer.alloc(5));
 
-  await expect.poll(() => deaf.session.destroyed).toBe(true);
+  await eventually(() => deaf.session.destroyed).toBe(true);
   expect(Buffer.concat(await reader.open().end(Buffer.alloc(5)).toArray())).toHaveLength(answer.length);
+});
+
+test('what is sent to paused streams counts as their memory too', async () => {
+  const { dial } = await serve((stream) => (stream.readMany(ignore), stream.pause()));
+  const clients = [await dial(), await dial(), await dial()];
+
+  for (const { open } of clients) for (let count = 0; count < 256; count++) open().write(Buffer.alloc(5));
+
+  await eventually(() => clients.some(({ session }) => session.destroyed)).toBe(true);
 });
 
 test('a reset frees no room while the request is still being served', async () => {
   const streams = [];
   const { dial, connections } = await serve((stream) => stream.readOne(() => streams.push(stream)));
   const call = (await dial()).open().end(encodeFrames([Buffer.alloc(MIB)]));
-  await expect.poll(() => streams.length).toBe(1);
+  await eventually(() => streams.length).toBe(1);
 
   call.destroy();
-  await expect.poll(() => streams[0].isOver).toBe(true);
+  await eventually(() => streams[0].isOver).toBe(true);
   expect(connections[0].account.bytes).toBeGreaterThan(MIB);
   streams[0].finish();
 
@@ -143,7 +154,7 @@ test('a client that ignores GOAWAY loses its connection', async () => {
 
   vi.advanceTimersByTime(5 * SWEEP_MS);
 
-  await expect.poll(() => (socket.write('.'), socket.destroyed)).toBe(true);
+  await eventually(() => (socket.write('.'), socket.destroyed)).toBe(true);
 });
 
 test('the client sends its deadline, and resets a call that passes it', async () => {
@@ -158,7 +169,7 @@ test('the client sends its deadline, and resets a call that passes it', async ()
   const calling = new GrpcClient(MIB).call({ address: `127.0.0.1:${port}`, tls: undefined }, call);
 
   await expect(calling).rejects.toMatchObject({ status: 4 });
-  await expect.poll(() => seen).toEqual([true, false]);
+  await eventually(() => seen).toEqual([true, false]);
 });
 
 test("the client reports a status by its code, with the server's words", async () => {

@@ -41,13 +41,14 @@ export class GrpcServer<Client> {
   }
 
   /** Takes a socket whose TLS handshake, if it has one, is over. */
-  serve(socket: Socket, client: Client): GrpcConnection {
+  serve<Own extends Client>(socket: Socket, createClient: (connection: GrpcConnection) => Own): Own {
     const connection = new GrpcConnection(socket, this.#host, (stream, headers) =>
       this.#begin(stream, headers, client),
     );
+    const client = createClient(connection);
     this.#connections.add(connection);
     socket.on('close', () => this.#connections.delete(connection));
-    return connection;
+    return client;
   }
 
   #begin(stream: GrpcStream, headers: IncomingHttpHeaders, client: Client): void {

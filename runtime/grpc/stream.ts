@@ -63,11 +63,11 @@ export class GrpcStream {
 
   /** For a streamed request. Frames that have been read already may still be given. */
   pause(): void {
-    if (!this.isOver) this.#stream.pause();
+    this.#reader!.setPaused(true);
   }
 
   resume(): void {
-    this.#stream.resume();
+    this.#reader!.setPaused(false);
   }
 
   /** Counts what the request has grown by, as by decompression. Returns false if the thread has no room for that. */

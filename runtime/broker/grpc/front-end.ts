@@ -49,7 +49,7 @@ export interface SharedWithRemoting {
 }
 
 interface Peer extends Client {
-  connection: GrpcConnection;
+  readonly connection: GrpcConnection;
   readonly host: string;
   readonly bornHost: Uint8Array;
   readonly isSecure: boolean;
@@ -98,10 +98,9 @@ export class GrpcFrontEnd {
   adopt({ socket, isSecure, isSniffed }: Wire, isMisplaced: boolean): void {
     const host = socket.remoteAddress ?? '0.0.0.0';
     const entry = this.#connectToCore();
-    const peer: Peer = {
+    const peer: Peer = this.#server.serve<Peer>(socket, (connection) => ({
       core: entry.core,
-      // The server makes it below, before any call can ask for it.
-      connection: undefined!,
+      connection,
       turns: new TurnQueue(),
       identify: (headers) => this.#identify(headers, peer),
       host,
@@ -112,8 +111,7 @@ export class GrpcFrontEnd {
       hasSentTransaction: false,
       clientId: '',
       relayedCalls: 0,
-    };
-    peer.connection = this.#server.serve(socket, peer);
+    }));
     entry.peer = peer;
     this.#sockets.set(socket, peer);
     socket.on('close', () => {

@@ -37,7 +37,11 @@ export function createGrpcTransports(host: TransportHost): (channel: Channel) =>
     { limits, methods, otherwise: (stream, headers, transport) => transport.callModule(stream, headers) },
     host,
   );
-  return (channel) => new GrpcTransport(channel, server);
+  return (channel) => {
+    const transport = server.serve(channel.socket, (connection) => new GrpcTransport(channel, connection));
+    channel.socket.resume();
+    return transport;
+  };
 }
 
 /** gRPC over one HTTP/2 connection. Messages pass through as bytes: workers decode them. */
@@ -47,11 +51,10 @@ class GrpcTransport implements Transport {
   readonly #connection: GrpcConnection;
   #origin: CallSource | undefined;
 
-  constructor(channel: Channel, server: GrpcServer<GrpcTransport>) {
+  constructor(channel: Channel, connection: GrpcConnection) {
     this.#channel = channel;
     this.health = new Health(() => channel.host.catalog);
-    this.#connection = server.serve(channel.socket, this);
-    channel.socket.resume();
+    this.#connection = connection;
   }
 
   /** Clients send again, elsewhere, the calls that crossed the GOAWAY. */
