@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { TRUSTED_USER, UNSIGNED_USER } from '../../dist/runtime/broker/calls/messages.js';
-import { identifySigner } from '../../dist/runtime/broker/grpc/signature.js';
+import { TRUSTED_USER, UNSIGNED_USER } from '../../dist/runtime/broker/model/messages.js';
+import { FormerClock, identifySigner } from '../../dist/runtime/broker/grpc/signature.js';
 import { Keyring } from '../../dist/runtime/broker/remoting/keyring.js';
 
 const NOW_MS = Date.parse('2030-01-31T09:00:00Z');
@@ -69,3 +69,19 @@ test('a wrong key is refused in Permissive mode too, and no header is read with 
   expect(() => identify(wrong, 'Permissive')).toThrow(/does not match/);
   expect(identify(wrong, 'None')).toBe(TRUSTED_USER);
 });
+
+test.each([4, -4])(
+  'after a step of %i days, dates by the clock before it are taken for 15 minutes',
+  (days) => {
+    const clock = new FormerClock();
+    clock.read(NOW_MS, 0);
+    const identifyAfter = (ms) => {
+      const wallMs = NOW_MS + ms + days * 86_400_000;
+      const headers = signed(new Date(NOW_MS + ms).toISOString());
+      return identifySigner(headers, 'Required', keyring, wallMs, clock.read(wallMs, ms));
+    };
+
+    expect([identifyAfter(1000), identifyAfter(14 * 60_000)]).toEqual(['shop', 'shop']);
+    expect(() => identifyAfter(15 * 60_000)).toThrow("from the broker's clock");
+  },
+);

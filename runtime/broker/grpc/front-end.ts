@@ -21,7 +21,7 @@ import type { Identity } from './gateway.ts';
 import { createMethods } from './methods.ts';
 import type { Client } from './methods.ts';
 import { Moves, RELAYS_BEFORE_MOVE } from './moves.ts';
-import { firstValue, identifySigner } from './signature.ts';
+import { FormerClock, firstValue, identifySigner } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_CLIENT_ID_LENGTH = 255;
@@ -62,6 +62,7 @@ interface Peer extends Client {
 /** RocketMQ 5's gRPC API on one IO thread. It keeps nothing that a client would miss on another member. */
 export class GrpcFrontEnd {
   readonly #context: FrontEndContext<Request>;
+  readonly #formerClock = new FormerClock();
   readonly #shared: SharedWithRemoting;
   readonly #server: GrpcServer<Client>;
   readonly #sockets = new Map<Socket, Peer>();
@@ -170,7 +171,9 @@ export class GrpcFrontEnd {
     const { settings, keyring } = this.#shared;
     if (settings.tlsMode === 'Required' && !peer.isSecure)
       throw new ApiRefusal('FORBIDDEN', 'this cluster takes only TLS connections (spec.tls.mode)');
-    const user = identifySigner(headers, settings.auth.mode, keyring, Date.now());
+    const nowMs = Date.now();
+    const formerMs = this.#formerClock.read(nowMs, performance.now());
+    const user = identifySigner(headers, settings.auth.mode, keyring, nowMs, formerMs);
     const clientId = firstValue(headers['x-mq-client-id']);
     if (!clientId || clientId.length > MAX_CLIENT_ID_LENGTH)
       throw new ApiRefusal(

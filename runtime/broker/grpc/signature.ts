@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http2';
 import type { BrokerSettings } from '../../control/settings.ts';
+import { CLOCK_TOLERANCE_MS } from '../../control/wall-clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
@@ -9,6 +10,7 @@ import { ApiRefusal } from './api.ts';
 
 const HOUR_MS = 3_600_000;
 const MAX_SKEW_MINUTES = 15;
+const MAX_SKEW_MS = MAX_SKEW_MINUTES * 60_000;
 /** Despite the Z, the Java, Go, Python and C# SDKs write their local time in this form. */
 const LOCAL_DATE = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/;
 const ZONE_HOURS = { westmost: 12, eastmost: 14 };
@@ -16,6 +18,21 @@ const ZONE_HOURS = { westmost: 12, eastmost: 14 };
 const ZONED_DATE = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
 /** Java and C# count years so under a Thai locale. */
 const BUDDHIST_ERA = { firstYear: 2500, offset: 543 };
+
+/** Keeps the time from before a step of the wall clock for a while, so that a wrong clock shuts no client out. */
+export class FormerClock {
+  #offsetMs = 0;
+  #untilMs = -Infinity;
+
+  /** Returns what the clock would say had it not stepped lately. */
+  read(wallMs: number, monotonicMs: number): number {
+    const formerMs = monotonicMs + this.#offsetMs;
+    if (monotonicMs < this.#untilMs && Math.abs(wallMs - formerMs) > CLOCK_TOLERANCE_MS) return formerMs;
+    this.#offsetMs = wallMs - monotonicMs;
+    this.#untilMs = monotonicMs + MAX_SKEW_MS;
+    return wallMs;
+  }
+}
 
 /** Go signs a send again for each retry, and adds every header once more. Node keeps the first authorization. */
 export function firstValue(header: string | string[] | undefined): string {
@@ -28,6 +45,7 @@ export function identifySigner(
   mode: BrokerSettings['auth']['mode'],
   keyring: Keyring,
   nowMs: number,
+  formerMs = nowMs,
 ): string {
   if (mode === 'None') return TRUSTED_USER;
   const { authorization = '' } = headers;
@@ -40,26 +58,31 @@ export function identifySigner(
   } catch (error) {
     throw error instanceof Refusal ? new ApiRefusal('UNAUTHORIZED', error.message) : error;
   }
-  if (user !== UNSIGNED_USER) checkDate(date, nowMs);
+  if (user !== UNSIGNED_USER) checkDate(date, nowMs, formerMs);
   return user;
 }
 
-function checkDate(date: string, nowMs: number): void {
+function checkDate(date: string, nowMs: number, formerMs: number): void {
   const isZoned = ZONED_DATE.test(date);
-  const aheadMs = (isZoned ? Date.parse(date) : readAsUtc(date)) - nowMs;
+  const dateMs = isZoned ? Date.parse(date) : readAsUtc(date);
+  const aheadMs = dateMs - nowMs;
   if (Number.isNaN(aheadMs))
     throw new ApiRefusal(
       'UNAUTHORIZED',
       `the signature's x-mq-date-time is ${quote(date)}, and must be a time such as 20300131T090000Z`,
     );
-  const zoneHours = isZoned ? 0 : ZONE_HOURS[aheadMs < 0 ? 'westmost' : 'eastmost'];
-  if (Math.abs(aheadMs) <= zoneHours * HOUR_MS + MAX_SKEW_MINUTES * 60_000) return;
+  if (isCloseEnough(aheadMs, isZoned) || isCloseEnough(dateMs - formerMs, isZoned)) return;
   const what = aheadMs < 0 ? 'has expired' : 'is dated in the future';
   const distance = `more than ${MAX_SKEW_MINUTES} minutes from the broker's clock${isZoned ? '' : ' in any time zone'}`;
   throw new ApiRefusal(
     'UNAUTHORIZED',
     `the signature ${what}: its x-mq-date-time ${date} is ${distance} (it is ${new Date(nowMs).toISOString()}); check the client's clock`,
   );
+}
+
+function isCloseEnough(aheadMs: number, isZoned: boolean): boolean {
+  const zoneHours = isZoned ? 0 : ZONE_HOURS[aheadMs < 0 ? 'westmost' : 'eastmost'];
+  return Math.abs(aheadMs) <= zoneHours * HOUR_MS + MAX_SKEW_MS;
 }
 
 function readAsUtc(date: string): number {
