@@ -36,7 +36,9 @@ export const ShardRecord = z.object({
       incarnation: identifier.describe('The one run of its process that holds the epoch.'),
       host: Address.shape.host.describe('Where its replicas reach it.'),
       replicationPort: Address.shape.port.describe('The port that its replicas copy the log from.'),
-      remotingPort: Address.shape.port.describe('The port that its replicas forward clients to.'),
+      remotingPort: Address.shape.port.describe(
+        'The port that clients are forwarded to while a member is of release 0.1.',
+      ),
     })
     .optional()
     .describe('Absent during an election.'),

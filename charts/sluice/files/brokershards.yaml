@@ -90,7 +90,7 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 65535
-                      description: The port that its replicas forward clients to.
+                      description: The port that clients are forwarded to while a member is of release 0.1.
                       format: int64
                 inSync:
                   maxItems: 9
