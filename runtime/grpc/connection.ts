@@ -10,7 +10,8 @@ import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BufferSweeper } from '../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../io/held-bytes.ts';
-import { type GrpcLimits, SWEEP_MS } from './limits.ts';
+import { SlotTable } from '../io/slot-table.ts';
+import { type GrpcLimits, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import { Account, type RequestBudget } from './request-budget.ts';
 import { GrpcStream } from './stream.ts';
 import type { StreamHost } from './stream-host.ts';
@@ -54,9 +55,11 @@ export class GrpcConnection implements StreamHost {
   readonly #host: ConnectionHost;
   readonly #socket: Socket;
   readonly #session: ServerHttp2Session;
-  readonly #streams = new Set<GrpcStream>();
+  /** The discarded tables of a Set would keep finished calls alive until a full collection. */
+  readonly #streams = new SlotTable<GrpcStream>();
   readonly #leaving = new AbortController();
   #memoryBytes = 0;
+  #reportedBytes = 0;
   #frames = 0;
   /** Counts the streams that have opened, and those that have closed. */
   #changes = 0;
@@ -123,7 +126,9 @@ export class GrpcConnection implements StreamHost {
 
   countMemory(change: number): void {
     this.#memoryBytes += change;
-    if (!this.#socket.destroyed) this.#host.held.set(this.#socket, this.#memoryBytes);
+    // Most calls change it by too little to be worth reporting.
+    if (Math.abs(this.#memoryBytes - this.#reportedBytes) < SMALL_BYTES || this.#socket.destroyed) return;
+    this.#host.held.set(this.#socket, (this.#reportedBytes = this.#memoryBytes));
   }
 
   countTraffic(bytes: number): void {
@@ -138,7 +143,7 @@ export class GrpcConnection implements StreamHost {
 
   /** Ends whatever is overdue. */
   sweep(): void {
-    for (const stream of this.#streams) stream.sweep();
+    for (const stream of this.#streams.values()) stream.sweep();
     if (this.#streams.size > 0) return;
     this.#idleMs += SWEEP_MS;
     const { prefaceMs, idleMs } = this.limits;
@@ -150,13 +155,13 @@ export class GrpcConnection implements StreamHost {
 
   #open(raw: ServerHttp2Stream, encodings: string): GrpcStream {
     const stream = new GrpcStream(raw, this, encodings);
-    this.#streams.add(stream);
+    const slot = this.#streams.add(stream);
     this.#changes++;
     this.#idleMs = 0;
     raw.on('close', () => {
       // Node keeps a closed stream until a full collection, and its listeners would keep the whole call with it.
       raw.removeAllListeners().on('error', ignore);
-      this.#streams.delete(stream);
+      this.#streams.take(slot);
       this.#changes++;
       stream.closed();
       if (this.#hasSentGoAway && this.#streams.size === 0) this.#session.close();
@@ -180,6 +185,6 @@ export class GrpcConnection implements StreamHost {
     if (this.#streams.size > 0) this.#session.goaway();
     else this.#session.close();
     this.turns.resume();
-    for (const stream of this.#streams) stream.onGoAway?.();
+    for (const stream of this.#streams.values()) stream.onGoAway?.();
   }
 }
