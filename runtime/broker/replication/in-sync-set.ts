@@ -19,7 +19,6 @@ export interface Membership {
  * the master keeps the promise of each one that may be: the recorded one, and all that it has proposed since.
  */
 export class InSyncSet {
-  proposal: Proposal | undefined;
   /**
    * A proposal binds the master until the operator answers. So before it proposes a quorum, the master has the
    * operator renew the record. While the operator is away it thus stays free to count on any of the recorded disks.
@@ -27,6 +26,7 @@ export class InSyncSet {
   asksForRenewal = false;
   readonly #epoch: number;
   #version = 0;
+  #proposal: Proposal | undefined;
   #recorded: Membership = { copies: [], quorum: undefined };
   /** The stored record may have lost the set, which then has to be proposed again even if it is unchanged. */
   #mayBeUnrecorded = false;
@@ -43,6 +43,14 @@ export class InSyncSet {
     return this.#recorded;
   }
 
+  get proposalWithQuorum(): Proposal | undefined {
+    return this.#proposal?.quorum ? this.#proposal : undefined;
+  }
+
+  get proposalWithoutQuorum(): Proposal | undefined {
+    return this.#proposal?.quorum ? undefined : this.#proposal;
+  }
+
   get isChanging(): boolean {
     return this.#next !== undefined;
   }
@@ -56,7 +64,7 @@ export class InSyncSet {
   adopt(version: number, membership: Membership): void {
     this.#isRenewed = this.asksForRenewal;
     this.#version = version;
-    this.proposal = undefined;
+    this.#proposal = undefined;
     // A set that was dropped from the record may be stored all the same, so every promise stands.
     this.#mayBeUnrecorded = membership.copies.length === 0;
     if (this.#mayBeUnrecorded) return;
@@ -81,9 +89,9 @@ export class InSyncSet {
     this.#next = canPropose ? wanted : undefined;
     if (!canPropose || heldBy(wanted) < floor) return;
     if (!isOpen) this.#proposed.push({ ...wanted, version: this.#version });
-    if (!this.proposal || !isSame({ ...this.proposal, copies: this.proposal.inSync }, wanted)) {
+    if (!this.#proposal || !isSame({ ...this.#proposal, copies: this.#proposal.inSync }, wanted)) {
       const inSync = wanted.copies.map(({ name, diskId }) => ({ name, diskId }));
-      this.proposal = { epoch: this.#epoch, version: this.#version, inSync, quorum: wanted.quorum };
+      this.#proposal = { epoch: this.#epoch, version: this.#version, inSync, quorum: wanted.quorum };
     }
     this.stay();
   }

@@ -77,7 +77,9 @@ export class Master<Records> {
   /** Whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
   isDrainedTo(heir: string | undefined): boolean {
     const { end } = this.#around.log;
-    return this.replicatedOffset >= end && (heir === undefined || this.#hasWholeLog(heir));
+    return (
+      this.replicatedOffset >= end && (heir === undefined || this.#peerNamed(heir)?.flushedOffset === end)
+    );
   }
 
   adopt(record: ShardRecord): void {
@@ -102,10 +104,10 @@ export class Master<Records> {
     if (this.set.isChanging) this.#reviewSet();
     else this.#advanceCommit();
     // An election can choose the heir only if no other replica is ahead of it, so it gets each record first.
-    const heir = this.#intentions.handover?.to;
-    const isHeirFirst = heir !== undefined && !this.#hasWholeLog(heir);
+    const heir = this.#peerNamed(this.#intentions.handover?.to);
+    const isHeirFirst = heir !== undefined && heir.flushedOffset < this.#around.log.end;
     for (const peer of this.#peers) {
-      if (isHeirFirst && peer.name !== heir) continue;
+      if (isHeirFirst && peer !== heir) continue;
       const to = Math.min(this.#around.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }
@@ -134,8 +136,9 @@ export class Master<Records> {
     for (const peer of this.#peers) this.#disconnect(peer);
   }
 
-  #hasWholeLog(name: string): boolean {
-    return this.#peers.some((peer) => peer.name === name && peer.flushedOffset >= this.#around.log.end);
+  /** The member of this name, if it keeps up. */
+  #peerNamed(name: string | undefined): Peer | undefined {
+    return name === undefined ? undefined : this.#peers.find((peer) => peer.name === name && peer.isWanted);
   }
 
   #welcome(link: Link, hello: Hello): void {

@@ -100,7 +100,6 @@ export class Replica<Records> {
 
   status(): ReplicaStatus {
     const set = this.#role instanceof Master ? this.#role.set : undefined;
-    const proposal = set?.proposal;
     const { log, self } = this.#around;
     return {
       name: self.name,
@@ -123,7 +122,8 @@ export class Replica<Records> {
       acceptsQuorum: this.acceptsQuorum,
       quorum: this.#record?.quorum,
       asksForRenewal: set?.asksForRenewal,
-      ...(proposal?.quorum ? { quorumProposal: proposal } : { proposal }),
+      proposal: set?.proposalWithoutQuorum,
+      quorumProposal: set?.proposalWithQuorum,
     };
   }
 
