@@ -12,6 +12,16 @@ const shard = (at, replicas, inSync?, drainingSince?) => ({
   record: inSync && { epoch: 1, version: 1, inSync: inSync.map((it) => ({ name: `e-broker-${at}-${it}` })) },
 });
 
+test('a shard with a quorum lets members go in steps that leave enough for an election', () => {
+  const count = (inSync) => {
+    const known = shard(0, inSync.length, inSync);
+    const withQuorum = { ...known, record: { ...known.record, quorum: 2 } };
+    return layOutShards(clusterWith({ replicasPerShard: 3 }), [withQuorum], NOW)[0].replicas;
+  };
+
+  expect([count([0, 1, 2, 3, 4]), count([0, 1, 2, 3])]).toEqual([4, 3]);
+});
+
 test.each([
   { wanted: 3, running: 5, inSync: [0, 1, 2, 3, 4], members: 3 },
   { wanted: 3, running: 5, inSync: [0, 3], members: 4 },

@@ -81,3 +81,32 @@ test('the record remembers the disk of a member that is out of sync, and that th
   expect(shrunk).toMatchObject({ outOfSync: disks(['c']), removal });
   expect(propose(shrunk, ['a', 'b', 'c'])).toMatchObject({ outOfSync: undefined, removal });
 });
+
+const UNKNOWN_SET = { ...ELECTION, inSync: [] };
+const NO_STATE = { logDefect: 'NoState', lastEpoch: 0 };
+
+test.each([
+  { when: 'no log gives a state', a: NO_STATE, b: NO_STATE, c: NO_STATE, master: undefined },
+  {
+    when: 'one is damaged and one is empty',
+    a: { logDefect: 'DamagedTail' },
+    b: { lastEpoch: 0 },
+    master: undefined,
+  },
+  { when: 'the longest is damaged', a: { logDefect: 'DamagedTail', endOffset: 200 }, master: 'b' },
+  { when: 'one of the longest lacks its start', a: { logDefect: 'MissingStart' }, master: 'b' },
+  { when: 'the longest has no state', a: { logDefect: 'NoState', endOffset: 200 }, master: undefined },
+])('with no recorded set, the master is $master when $when', (wanted) => {
+  const replicas = POLICY.members.map((name) => fenced(name, wanted[name]));
+
+  expect(decideShard(UNKNOWN_SET, replicas, POLICY).record?.master.name).toBe(wanted.master);
+});
+
+test('an in-sync log with no state is never elected, and the wait says why', () => {
+  const replicas = [fenced('a', { logDefect: 'NoState' }), fenced('b', { diskId: 'new' })];
+
+  expect(decideShard(ELECTION, replicas, POLICY)).toMatchObject({
+    reason: 'NoSafeCandidate',
+    message: expect.stringContaining('the log of a lacks its oldest segments'),
+  });
+});

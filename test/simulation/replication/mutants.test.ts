@@ -1,18 +1,7 @@
-// Each test breaks one rule in a copy of the source, and expects the random simulation to lose something by it.
-import { execFile } from 'node:child_process';
-import { cp, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { promisify } from 'node:util';
+// Each test breaks one rule in the source, and expects the random simulation to lose something by it.
 import { test } from 'vitest';
+import { runMutant } from '../mutant.ts';
 
-const ROOT = join(import.meta.dirname, '../../..');
-const SOURCES = [
-  'runtime/broker/replication',
-  'runtime/broker/model',
-  'runtime/control',
-  'operator/failover',
-  'test/simulation/replication',
-];
 const WORLD = 'test/simulation/replication/world.ts';
 const [DECIDE, DECISION, ELECTION, SPEC] = ['decide', 'decision', 'election', 'shard-spec'].map(
   (name) => `operator/failover/${name}.ts`,
@@ -24,32 +13,32 @@ const [REPLICA, MASTER, FOLLOWER, SET] = ['replica', 'master', 'follower', 'in-s
 /** Each has a seed that finds it, where the search begins, and then its edits. */
 const UNSAFE = {
   'a restarted master keeps its epoch': [
-    0,
+    34,
     [REPLICA, 'master.incarnation === self.incarnation', 'master.name === self.name'],
     [DECIDE, 'master.incarnation !== incarnation', 'false'],
   ],
   'a conflict does not restart the decision': [
-    0,
+    883,
     [
       WORLD,
       'resourceVersion !== this.stored.resourceVersion',
       'resourceVersion !== this.stored.resourceVersion && record.master && this.record',
     ],
   ],
-  'a set is proposed before it holds what was acknowledged': [0, [SET, 'heldBy(wanted) < floor', 'false']],
-  'writes do not wait for a proposed set': [0, [SET, 'Math.min(offset, heldBy(proposed))', 'offset']],
+  'a set is proposed before it holds what was acknowledged': [20, [SET, 'heldBy(wanted) < floor', 'false']],
+  'writes do not wait for a proposed set': [1, [SET, 'Math.min(offset, heldBy(proposed))', 'offset']],
   'writes stop waiting for the recorded set once another is proposed': [
-    0,
+    1,
     [SET, 'heldBy(this.#recorded, minInSync)', 'heldBy(this.#proposed[0] ?? this.#recorded, minInSync)'],
   ],
   'the set shrinks below minInSync': [
-    0,
+    6,
     [MASTER, 'copies.length >= minInSync', 'true'],
     [MASTER, 'heldOffset(minInSync)', 'heldOffset(1)'],
     [DECIDE, 'proposal.inSync.length < policy.minInSync', 'false'],
   ],
   'a raised minInSync counts only once it is recorded': [
-    0,
+    4,
     [MASTER, 'heldOffset(minInSync)', 'heldOffset(1)'],
   ],
   'a new master serves before its epoch record is acknowledged': [
@@ -61,41 +50,41 @@ const UNSAFE = {
     ],
   ],
   'an election fences too few disks': [
-    0,
+    8,
     ['runtime/control/shard.ts', 'inSync.length - (quorum ?? inSync.length) + 1', '1'],
   ],
-  'a wish may choose a log that is behind': [0, [ELECTION, 'compareLogs(voter, candidate) <= 0', 'true']],
-  'the longest log wins, whatever its epoch': [0, [ELECTION, 'one.lastEpoch - other.lastEpoch || ', '']],
-  'an election shrinks a set that has a quorum': [0, [ELECTION, 'disksToFence(record) > 1', 'false']],
+  'a wish may choose a log that is behind': [153, [ELECTION, 'compareLogs(voter, candidate) <= 0', 'true']],
+  'the longest log wins, whatever its epoch': [2267, [ELECTION, 'one.lastEpoch - other.lastEpoch || ', '']],
+  'an election shrinks a set that has a quorum': [8, [ELECTION, 'disksToFence(record) > 1', 'false']],
   'an election forgets the quorum': [
-    0,
+    8,
     [DECIDE, 'version: version + 1, inSync, quorum', 'version: version + 1, inSync'],
   ],
   'with no record, an election does not wait for every disk': [
-    0,
+    713,
     [ELECTION, 'if (absent.length === 0) return undefined;', 'if (replicas.length > 0) return undefined;'],
   ],
   'a disk is known by the name of its member': [
-    0,
+    6,
     [DECISION, '{ diskId }: Disk', '{ name }: Disk'],
     [DECISION, 'member.diskId === diskId', 'member.name === name'],
   ],
-  'a divergent tail is not cut': [0, [FOLLOWER, 'else if (message.from < log.end)', 'else if (false)']],
+  'a divergent tail is not cut': [5, [FOLLOWER, 'else if (message.from < log.end)', 'else if (false)']],
   'an Async master takes its own disk for a quorum': [
-    0,
+    2,
     [REPLICA, 'this.#role.replicatedOffset', 'this.#role.commit'],
   ],
-  'an old operator can read a set that has a quorum': [0, [SPEC, '...record, inSync: [],', '...record,']],
+  'an old operator can read a set that has a quorum': [22, [SPEC, '...record, inSync: [],', '...record,']],
   'an old operator can read a proposal that has a quorum': [
-    0,
-    [REPLICA, '{ quorumProposal: proposal }', '{ proposal }'],
+    313,
+    [SET, 'this.#proposal?.quorum ? undefined : this.#proposal', 'this.#proposal'],
   ],
   'an old master inherits a set that has a quorum': [
-    0,
+    134,
     [ELECTION, 'chosen.acceptsQuorum !== undefined', 'true'],
   ],
   'a log that lacks its start is elected, and copied without a snapshot': [
-    0,
+    20,
     [REPLICA, 'logDefect: log.defect,', ''],
     [WORLD, 'this.#snapshotIfNeeded(process);', ''],
   ],
@@ -105,7 +94,7 @@ const UNSAFE = {
 const UNAVAILABLE = {
   'a master proposes with no sign of the operator': [0, [SET, ' && !this.#isRenewed;', ' && false;']],
   'a restarted replica does not remember its master': [
-    0,
+    2,
     [REPLICA, 'this.assign(this.#savedRecord)', 'void 0'],
   ],
 };
@@ -119,20 +108,10 @@ const FINDINGS = {
   all: /Error: seed \d+: no service without the operator/,
 };
 
-test.concurrent.for(MUTANTS)('$name', { timeout: 300_000 }, async (mutant, { expect, onTestFinished }) => {
+test.concurrent.for(MUTANTS)('$name', { timeout: 300_000 }, async (mutant, { expect, signal }) => {
   const { seed, edits, checks } = mutant;
-  await mkdir(join(ROOT, 'build'), { recursive: true });
-  const copy = await mkdtemp(join(ROOT, 'build/mutant-'));
-  onTestFinished(() => rm(copy, { recursive: true }));
-  for (const folder of SOURCES) await cp(join(ROOT, folder), join(copy, folder), { recursive: true });
-  for (const [file, sound, broken] of edits) {
-    const source = await readFile(join(copy, file), 'utf8');
-    expect(source).toContain(sound);
-    await writeFile(join(copy, file), source.replace(sound, broken));
-  }
 
-  const args = ['test/simulation/replication/main.ts', String(seed), '3000', checks];
-  const run = promisify(execFile)(process.execPath, args, { cwd: copy });
+  const run = runMutant(edits, ['test/simulation/replication/main.ts', String(seed), '3000', checks], signal);
 
   await expect(run).rejects.toThrow(FINDINGS[checks]);
 });

@@ -65,27 +65,50 @@ function injectFault(world: World, { below, pick }: Random, budget: Budget) {
   ])();
 }
 
-function injectThemeFault(world: World, { below, pick }: Random, budget: Budget) {
+function mixReleases(world: World, { below, pick }: Random) {
+  const name = pick(world.policy.members);
+  const isOld = below(3) === 0;
+  const restartAs = (old: boolean) => {
+    world.oldMembers[old ? 'add' : 'delete'](name);
+    world.kill(name);
+    world.start(name);
+  };
+  // Each part is upgraded and rolled back on its own.
+  pick<() => unknown>([
+    () => restartAs(isOld),
+    () => (pick(world.operators).isOld = isOld),
+    () => (world.hasOldCrd = isOld),
+    () => world.record?.quorum && (restartAs(true), world.kill(world.record.master?.name ?? '')),
+    () => world.blocked.push(new RegExp(`^${name}:flush$`)),
+  ])();
+}
+
+/** While the whole shard is down, one log loses its start, and perhaps another member its disk. */
+function loseStart(world: World, { pick }: Random, budget: Budget) {
   const { members } = world.policy;
-  const name = pick(members);
-  if (budget.theme === 'minInSync') {
-    world.policy.minInSync = budget.leastInSync + below(members.length - budget.leastInSync + 1);
-  } else if (budget.theme === 'upgrade') {
-    // Each part is upgraded and rolled back on its own.
-    const isOld = below(3) === 0;
-    pick<() => unknown>([
-      () => (world.oldMembers[isOld ? 'add' : 'delete'](name), world.kill(name), world.start(name)),
-      () => (pick(world.operators).isOld = isOld),
-      () => (world.hasOldCrd = isOld),
-    ])();
-  } else if (budget.theme === 'lost start') {
-    const process = world.processes.get(name);
-    const start = Math.min(process?.replica.replicatedOffset ?? 0, process?.durableEnd ?? 0) - 1;
-    if (start <= (process?.start ?? 0) || process!.disk.start !== process!.start || budget.lostStarts-- <= 0)
-      return;
-    world.loseStart(name, start);
-    members.forEach((member) => (world.kill(member), world.start(member)));
-  }
+  const [name, other] = [pick(members), pick(members)];
+  const process = world.processes.get(name);
+  if (!process || process.disk.start !== process.start) return;
+  const start = Math.min(process.replica.replicatedOffset, process.durableEnd) - 1;
+  if (start <= process.start || budget.lostStarts-- <= 0) return;
+  world.loseStart(name, start);
+  if (other !== name && budget.wipes-- > 0) world.wipe(other);
+  for (const member of members) world.kill(member);
+  for (const member of members) world.start(member);
+}
+
+function injectThemeFault(world: World, random: Random, budget: Budget) {
+  const { theme, leastInSync } = budget;
+  if (theme === 'upgrade') mixReleases(world, random);
+  else if (theme === 'lost start') loseStart(world, random, budget);
+  else if (theme === 'minInSync')
+    world.policy.minInSync = leastInSync + random.below(world.policy.members.length - leastInSync + 1);
+}
+
+/** A trim brings a snapshot, which would hide the loss of a log's start. */
+function write(world: World, { pick }: Random, { theme }: Budget) {
+  const kind = pick(WRITES);
+  world.send(pick(world.policy.members), theme === 'lost start' && kind === 'trim' ? 'message' : kind);
 }
 
 function repair(world: World, { below, pick }: Random, name = pick(world.policy.members)) {
@@ -106,7 +129,7 @@ function act(world: World, random: Random, budget: Budget) {
   else if (roll < 8) injectFault(world, random, budget);
   else if (roll < 26) repair(world, random);
   else if (roll < 32) injectThemeFault(world, random, budget);
-  else if (roll >= 130 && roll < 230) world.send(random.pick(world.policy.members), random.pick(WRITES));
+  else if (roll >= 130 && roll < 230) write(world, random, budget);
   else if (!actAlone(roll, process, operator)) random.pick(world.steps())?.run();
 }
 
@@ -138,11 +161,9 @@ function checkHealed(world: World) {
   world.take(() => undefined);
   world.run(1);
   const statuses = [...world.processes.values()].map(({ replica }) => replica.status());
-  assert(
-    world.isAcknowledged(last),
-    `no service after the faults end (${world.operators[0]!.waitingFor}): ${JSON.stringify([world.record, statuses])}`,
-  );
-  assert.deepEqual(world.inSync, world.policy.members, 'no service: a member never rejoined');
+  const facts = `(${world.operators[0]!.waitingFor}): ${JSON.stringify([world.record, statuses])}`;
+  assert(world.isAcknowledged(last), `no service after the faults end ${facts}`);
+  assert.deepEqual(world.inSync, world.policy.members, `no service: a member never rejoined ${facts}`);
   for (const disk of world.disks.values()) world.clients.checkHolds(disk.diskId, disk);
 }
 
