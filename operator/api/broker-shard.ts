@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ShardSpec } from '../failover/shard-spec.ts';
+import { ShardSpec } from './shard-spec.ts';
 import { API_VERSION, Metadata } from './common.ts';
 
 export const BrokerShard = z

@@ -1,6 +1,6 @@
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster } from '../api/kinds.ts';
-import { ShardSpec, fromSpec, toSpec } from '../failover/shard-spec.ts';
+import { ShardSpec, fromSpec, toSpec } from '../api/shard-spec.ts';
 import type { StoredShard } from '../platform/platform.ts';
 import type { ApiClient } from './api-client.ts';
 import { metadataOf } from './objects/metadata.ts';

@@ -1,6 +1,6 @@
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { Cluster } from '../api/kinds.ts';
-import { ShardSpec, fromSpec, toSpec } from '../failover/shard-spec.ts';
+import { ShardSpec, fromSpec, toSpec } from '../api/shard-spec.ts';
 import { messageOf } from '../platform/errors.ts';
 import type { StoredShard } from '../platform/platform.ts';
 import { pathIn, readTextIfPresent, writeDurably } from './data-dir.ts';

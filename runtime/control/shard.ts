@@ -71,7 +71,7 @@ export function disksToFence({ inSync, quorum }: { inSync: readonly unknown[]; q
   return inSync.length - (quorum ?? inSync.length) + 1;
 }
 
-/** A master's request to change the in-sync set of the record that has this epoch and version. */
+/** With a proposal, a master asks to change the in-sync set of the record that has this epoch and version. */
 export const Proposal = z.object({
   epoch: count,
   version: count,
@@ -89,30 +89,37 @@ export type LogDefect = z.infer<typeof LogDefect>;
 
 export const ReplicaStatus = Disk.extend({
   incarnation: identifier,
-  /** The newest epoch that it has durably adopted. It acknowledges nothing from an older one. */
+  /** This is the newest epoch that the replica has durably adopted. It acknowledges nothing from an older one. */
   epoch: count,
-  /** The version of the record that it acts on, or 0 if it has had none in this run. */
+  /** The replica acts on this version of the record. It is 0 if this process has had no record yet. */
   version: count,
-  /** `Fenced`: it has no role, and its whole log is on disk. */
+  /** A `Fenced` replica has no role, and its whole log is on disk. */
   role: z.enum(['None', 'Fenced', 'Follower', 'Master']),
-  /** The epoch of its last record, or 0 with an empty log. */
+  /** This is the epoch of the replica's last log record, or 0 if its log is empty. */
   lastEpoch: count,
   endOffset: count,
-  /** Whether the record that it acts on has its disk in the in-sync set. */
+  /** This is true if the record that the replica acts on has its disk in the in-sync set. */
   isInSync: z.boolean().optional(),
-  /** A follower's verdict on its master. */
+  /** This is true if a follower believes that its master has gone. */
   masterLost: z.boolean(),
-  /** A master whose epoch record is acknowledged and that has enough replicas to acknowledge writes. */
+  /**
+   * This is true of a master whose epoch record is acknowledged, and that has enough replicas to acknowledge writes.
+   */
   writable: z.boolean(),
-  /** It is shutting down, and would rather not be master. */
+  /** This is true if the member is shutting down, and so should not become master. */
   leaving: z.boolean(),
-  /** A master that has answered its calls and would have another take over, while it stays a replica. */
+  /**
+   * A master sets this when it has answered its calls and wants another member to take over, while it stays a replica.
+   */
   handover: z.object({ to: identifier.optional() }).optional(),
-  /** Its disk has finished nothing for some time, so it can neither acknowledge nor be fenced. */
+  /**
+   * This is true if the replica's disk has finished nothing for some time, so that it can neither acknowledge nor be
+   * fenced.
+   */
   diskStuck: z.boolean().optional(),
-  /** As master it has heard no replica for some time. */
+  /** This is true of a master that has heard from no replica for some time. */
   cutOff: z.boolean().optional(),
-  /** A person wants it promoted, whatever that loses. */
+  /** This is true if a person has asked to promote this replica, whatever that loses. */
   forced: z.boolean().optional(),
   logDefect: LogDefect.optional(),
   /** Whether it would have the set recorded with a quorum. A member of release 0.1 leaves this out. */
@@ -128,7 +135,7 @@ export const ReplicaStatus = Disk.extend({
 });
 export type ReplicaStatus = z.infer<typeof ReplicaStatus>;
 
-/** A replica sends its status on every change but of `endOffset`, and at least this often. */
+/** A replica sends its status at least this often, and on every change except one of `endOffset`. */
 export const STATUS_INTERVAL_MS = 250;
 /** A replica or master that has said nothing for this long counts as gone. */
 export const SILENCE_LIMIT_MS = 1500;

@@ -3,9 +3,10 @@ import { test } from 'vitest';
 import { runMutant } from '../mutant.ts';
 
 const WORLD = 'test/simulation/replication/world.ts';
-const [DECIDE, DECISION, ELECTION, SPEC] = ['decide', 'decision', 'election', 'shard-spec'].map(
+const [DECIDE, DECISION, ELECTION] = ['decide', 'decision', 'election'].map(
   (name) => `operator/failover/${name}.ts`,
 );
+const SPEC = 'operator/api/shard-spec.ts';
 const [REPLICA, MASTER, FOLLOWER, SET] = ['replica', 'master', 'follower', 'in-sync-set'].map(
   (name) => `runtime/broker/replication/${name}.ts`,
 );

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { toSpec } from '../../../operator/failover/shard-spec.ts';
+import { toSpec } from '../../../operator/api/shard-spec.ts';
 import { LONG, block, restart, runningShard, sendAndWait } from './scenario.ts';
 
 const FIVE = ['a', 'b', 'c', 'd', 'e'];

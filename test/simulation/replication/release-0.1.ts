@@ -1,6 +1,6 @@
 // How the members, the operator and the CRD of release 0.1 differ from today's, in a shard that is being upgraded.
 import type { Observation } from '../../../operator/failover/decide.ts';
-import { fromSpec, toSpec } from '../../../operator/failover/shard-spec.ts';
+import { fromSpec, toSpec } from '../../../operator/api/shard-spec.ts';
 import type { ShardRecord } from '../../../runtime/control/shard.ts';
 
 /** What the old operator reads of a stored record, and what the old CRD keeps of it. */
