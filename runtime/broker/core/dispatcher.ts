@@ -152,7 +152,10 @@ export class Dispatcher implements CallHost {
 
   /** Unanswered calls wait for the next master. A send among them may end up stored twice, as after a client's retry. */
   standBy(): void {
-    const queued = this.#open.all().filter((call) => this.scheduler.cancel(call));
+    const queued = this.#open
+      .all()
+      .filter((call) => this.scheduler.cancel(call))
+      .sort((a, b) => a.sequence - b.sequence);
     const appended = this.#term?.end() ?? [];
     const forwarded = this.#toMaster.stop();
     const held = this.#held.takeAll();

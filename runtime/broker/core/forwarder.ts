@@ -1,10 +1,11 @@
 import type { Address } from '../../control/settings.ts';
+import { Tickets } from '../../io/tickets.ts';
 import type { BrokerCall } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import type { Relayed } from '../model/client-calls.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Timeout } from '../model/clock.ts';
-import { failure } from '../model/failure.ts';
+import { Overload, failure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import { STATELESS, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, CallRequest, Request } from '../model/messages.ts';
@@ -21,6 +22,8 @@ const MAX_FAILED_DIALS = 3;
 const MAX_LOST_LINKS = 8;
 /** No call has this ticket, so its answer is dropped. */
 const NO_TICKET = 0;
+const MAX_UNANSWERED = 500_000;
+const FULL = new Overload('too many forwarded calls are unanswered').failure;
 
 export interface ForwarderParts extends HoldLimits {
   readonly peers: Peers;
@@ -50,8 +53,8 @@ export class Forwarder {
   readonly #shard: string | undefined;
   readonly #unreachable: Failure;
   readonly #held: HeldCalls;
-  /** The calls on the link, by their tickets there, in the order that they were sent. */
-  readonly #unanswered = new Map<number, BrokerCall>();
+  /** The calls on the link, by their tickets there. */
+  #unanswered = new Tickets<BrokerCall>();
   readonly #byConnection = new Map<ClientConnection, Forwarded>();
   readonly #byNumber = new Map<number, Forwarded>();
   #address: Address | undefined;
@@ -60,7 +63,7 @@ export class Forwarder {
   /** The far ends of the last links that were lost with calls on them. */
   #lostEnds: number[] = [];
   #failedDials = 0;
-  #lastTicket = NO_TICKET;
+  #sentCount = 0;
 
   constructor(parts: ForwarderParts, otherShard?: string) {
     this.#parts = parts;
@@ -136,7 +139,7 @@ export class Forwarder {
       // The other member will answer only the calls that outlive the connection.
       for (const call of calls)
         if (call.isAbandoned && this.#unanswered.get(call.linkTicket) === call)
-          this.#unanswered.delete(call.linkTicket);
+          this.#unanswered.take(call.linkTicket);
       if (this.#link?.isOpen) this.#link.send({ type: 'closed', connection: forwarded.number });
     }
     this.#byConnection.delete(connection);
@@ -171,14 +174,14 @@ export class Forwarder {
 
   /** A send that was on the link may end up stored twice, as after a client's retry. */
   #lost(): void {
-    const unanswered = [...this.#unanswered.values()];
+    const unanswered = this.#unanswered.values().sort((a, b) => a.linkSequence - b.linkSequence);
     // The held calls came later, so they go back in behind the unanswered ones.
     const held = unanswered.length > 0 ? this.#held.takeAll() : [];
     const farEnd = this.#link?.peerId;
     if (farEnd !== undefined && unanswered.length > 0)
       this.#lostEnds = [...this.#lostEnds, farEnd].slice(-MAX_LOST_LINKS);
     this.#link = undefined;
-    this.#unanswered.clear();
+    this.#unanswered = new Tickets();
     for (const forwarded of this.#byConnection.values()) forwarded.owedBytes = 0;
     if (this.#address) this.#redial = this.#parts.clock.after(REDIAL_DELAY_MS, () => this.#dialAgain());
     for (const call of unanswered) {
@@ -211,12 +214,13 @@ export class Forwarder {
   }
 
   #send(link: LinkEnd<Request, LinkReply>, call: BrokerCall): void {
+    if (this.#unanswered.size >= MAX_UNANSWERED) return call.answer(FULL);
     const { bytes, user, operation, outlivesConnection } = call.request;
     const forwarded = call.connection.isClosed ? undefined : this.#track(call.connection);
     const request: CallRequest = {
       type: 'call',
       connection: forwarded?.number ?? STATELESS,
-      ticket: (call.linkTicket = ++this.#lastTicket),
+      ticket: (call.linkTicket = this.#unanswered.add(call)),
       bytes,
       user,
       operation,
@@ -227,7 +231,7 @@ export class Forwarder {
     if (forwarded && operation.type === 'leave') forwarded.heartbeat = undefined;
     if (forwarded && operation.type === 'heartbeat')
       forwarded.heartbeat = { ...request, ticket: NO_TICKET, deadlineMs: undefined };
-    this.#unanswered.set(request.ticket, call);
+    call.linkSequence = this.#sentCount++;
     link.send(request, bytes);
   }
 
@@ -255,10 +259,22 @@ export class Forwarder {
 
   #receive(reply: LinkReply): void {
     if (reply.type === 'push') return this.#byNumber.get(reply.connection)?.connection.push(reply.push);
-    const call = this.#unanswered.get(reply.ticket);
-    this.#unanswered.delete(reply.ticket);
+    const call = this.#takeAnswered(reply);
     if (reply.type === 'answer') this.#answer(call, reply.connection, reply.answer);
     else if (call) this.#parts.redirect(call);
+  }
+
+  /** The ticket of a closed connection's call is free again, so its late answer must not be taken for another's. */
+  #takeAnswered({
+    connection: number,
+    ticket,
+  }: {
+    connection: number;
+    ticket: number;
+  }): BrokerCall | undefined {
+    const call = this.#unanswered.get(ticket);
+    if (!call || (number !== STATELESS && number !== call.connection.id)) return undefined;
+    return this.#unanswered.take(ticket);
   }
 
   #answer(call: BrokerCall | undefined, number: number, answer: Answer): void {

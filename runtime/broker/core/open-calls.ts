@@ -1,35 +1,36 @@
+import { SlotTable } from '../../io/slot-table.ts';
 import type { BrokerCall } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 
-/** The unanswered calls of each open connection, by ticket, so that a caller that leaves can take them back. */
+/** The unanswered calls of each open connection, so that a caller that leaves can take them back. */
 export class OpenCalls {
-  readonly #byConnection = new Map<ClientConnection, Map<number, BrokerCall>>();
+  readonly #byConnection = new Map<ClientConnection, SlotTable<BrokerCall>>();
 
   add(call: BrokerCall): void {
-    this.#byConnection.getOrInsertComputed(call.connection, newTable).set(call.request.ticket, call);
+    let calls = this.#byConnection.get(call.connection);
+    if (!calls) this.#byConnection.set(call.connection, (calls = new SlotTable()));
+    call.openSlot = calls.add(call);
   }
 
-  delete({ connection, request }: BrokerCall): void {
-    this.#byConnection.get(connection)?.delete(request.ticket);
+  delete(call: BrokerCall): void {
+    const calls = this.#byConnection.get(call.connection);
+    if (calls?.get(call.openSlot) === call) calls.take(call.openSlot);
   }
 
+  /** It searches, since only gRPC calls are cancelled, and a gRPC connection has few. */
   find(connection: ClientConnection, ticket: number): BrokerCall | undefined {
-    return this.#byConnection.get(connection)?.get(ticket);
+    const calls = this.#byConnection.get(connection);
+    return calls?.get(calls.findSlot(({ request }) => request.ticket === ticket));
   }
 
-  /** The calls of each connection are in the order that they came. */
   all(): BrokerCall[] {
-    return [...this.#byConnection.values()].flatMap((calls) => [...calls.values()]);
+    return [...this.#byConnection.values()].flatMap((calls) => calls.values());
   }
 
   /** Forgets a connection that has closed, and returns its calls. */
   close(connection: ClientConnection): BrokerCall[] {
-    const calls = [...(this.#byConnection.get(connection)?.values() ?? [])];
+    const calls = this.#byConnection.get(connection)?.values() ?? [];
     this.#byConnection.delete(connection);
     return calls;
   }
-}
-
-function newTable(): Map<number, BrokerCall> {
-  return new Map();
 }

@@ -38,8 +38,11 @@ export class BrokerCall extends Call implements CallContext {
   readonly connection: ClientConnection;
   readonly request: CallRequest;
   readonly peer: ForwardingPeer | undefined;
-  /** Its ticket on the link that this member last forwarded it on. */
+  /** Its place among the open calls of its connection. */
+  openSlot = 0;
+  /** Its ticket on the link that this member last forwarded it on, and its place in the order of that link's calls. */
   linkTicket = 0;
+  linkSequence = 0;
   /** Until then, a copy of this send that was left on a lost link could still be stored. */
   mayLandUntilMs = 0;
   /** The host sets it when the call begins to run. */
