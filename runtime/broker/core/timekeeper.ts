@@ -121,7 +121,8 @@ export class Timekeeper implements ShardClock {
       // A master of release 0.1 would answer with all its topics each time.
       if (!reading) return this.follow(undefined);
       this.#time.hear(master.name, reading, now.monotonicMs);
-      if (!shared) return;
+      // A new master has replicas before it serves. Without its time, this member's next term would begin by a guess.
+      if (!shared) return void (this.#askAtMs = now.monotonicMs);
       this.#time.adopt(shared, delayMs, now);
       this.#hasTime = true;
     } catch (error) {
