@@ -11,6 +11,7 @@ import { loggedAtMs } from '../features/clock-steps.ts';
 import type { ForwardingPeer } from '../master/broker-call.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import { Connections } from '../master/connections.ts';
+import type { ConnectionUsage } from '../master/connections.ts';
 import type { Clock, Timeout } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import type { Reply, Request } from '../model/messages.ts';
@@ -131,6 +132,10 @@ export class Member implements StoreListener, PeerHost {
     });
     this.#ticker = clock.after(TICK_MS, () => this.#tick());
     this.react();
+  }
+
+  get connectionUsage(): ConnectionUsage {
+    return this.#connections.usage;
   }
 
   receive(sourceId: number, request: Request, peer?: ForwardingPeer): void {

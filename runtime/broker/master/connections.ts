@@ -12,16 +12,29 @@ export interface ConnectionsParts {
   readonly closed: (connection: ClientConnection, isByClient: boolean) => void;
 }
 
+/** What clients' connections hold. With no client connected, it is all 0. */
+export interface ConnectionUsage {
+  readonly open: number;
+  readonly pooledBytes: number;
+  readonly waitingCalls: number;
+}
+
 /** A member's open connections. Each comes from a source: an IO thread, another member's link, or the core itself. */
 export class Connections {
   readonly #parts: ConnectionsParts;
   readonly #pool: DeliveryPool;
   readonly #bySource = new Map<number, Map<number, ClientConnection>>();
   #lastId = 0;
+  #openCount = 0;
 
   constructor(parts: ConnectionsParts) {
     this.#parts = parts;
     this.#pool = new DeliveryPool(parts.deliveryBytes, parts.clock);
+  }
+
+  get usage(): ConnectionUsage {
+    const { usedBytes: pooledBytes, waitingCalls } = this.#pool;
+    return { open: this.#openCount, pooledBytes, waitingCalls };
   }
 
   /** A connection opens with its first call. Keep the object: a lookup after it has closed would open it again. */
@@ -46,6 +59,7 @@ export class Connections {
   }
 
   #end(connection: ClientConnection, isByClient: boolean): void {
+    if (!connection.isStateless) this.#openCount--;
     connection.close();
     this.#parts.closed(connection, isByClient);
   }
@@ -56,6 +70,7 @@ export class Connections {
       credit: new DeliveryCredit(this.#pool),
       reply: (reply) => this.#parts.reply(sourceId, reply),
     });
+    if (!connection.isStateless) this.#openCount++;
     this.#bySource.getOrInsertComputed(sourceId, () => new Map()).set(number, connection);
     return connection;
   }

@@ -29,7 +29,7 @@ export function performEffect(effect: Effect<Buffer>, targets: EffectTargets): v
     case 'saveFence':
       return store.saveFence(effect.epoch, () => targets.onFenceSaved(effect.epoch));
     case 'saveRecord':
-      return store.saveRecord?.(effect.record);
+      return store.saveRecord(effect.record);
     default:
       return targets.onLink(effect);
   }

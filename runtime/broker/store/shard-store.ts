@@ -84,7 +84,7 @@ export interface ShardStore {
 
   saveFence(epoch: number, onSaved: () => void): void;
   /** Keeps the record for the next run, which finds it in `identity`. */
-  saveRecord?(record: ShardRecord): void;
+  saveRecord(record: ShardRecord): void;
   /** Drops whatever the files hold after a damaged record. It comes before the first write in a new role. */
   giveUpDamagedTail(): void;
   truncate(offset: number): void;

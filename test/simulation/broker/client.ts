@@ -82,7 +82,7 @@ export class Client implements Party {
     history.calls.push(call);
     if (this.#isStopped) return new Promise(() => undefined);
     this.world.onCall?.();
-    if (this.#open.size === 0 && this.#isRestless()) this.close();
+    if (this.#isRestless() && this.world.random.below(1 + this.#open.size) === 0) this.close();
     const [ticket, socket] = [++this.#lastTicket, this.#connect()];
     const holdMs = 'holdMs' in params ? params.holdMs : 0;
     const timeoutMs = this.#grpcTimeoutMs && this.#grpcTimeoutMs + holdMs;
@@ -177,7 +177,8 @@ export class Client implements Party {
   }
 
   #failed(type: CallType, { cause, message, isCutOff }: Extract<Answer, { type: 'failure' }>) {
-    if (cause === 'Internal') this.world.timeline.fail(new Broken('internal error', `${type}: ${message}`));
+    if (cause === 'Internal' && !this.world.hasFailedReads)
+      this.world.timeline.fail(new Broken('internal error', `${type}: ${message}`));
     if (isCutOff) this.close();
   }
 }

@@ -1,11 +1,14 @@
 // The faults. Each lasts a while, and all are undone when the storm ends.
 import { RecordType, recordType } from '../../../runtime/broker/model/record.ts';
+import { keptFrom } from '../../../runtime/broker/model/shard-state.ts';
 import type { Disk } from './memory-log.ts';
 import type { Fault } from './mix.ts';
 import type { Machine } from './process.ts';
 import type { World } from './world.ts';
 
 const CLOCK_ERRORS_MS = [10_000, 3_600_000, 4 * 86_400_000];
+const START_UP_MS = 2000;
+const RESTARTS = new Set<Fault>(['kill', 'powerCut', 'shutdown', 'wipe', 'lostFirstSegment', 'replicasAway']);
 
 type Undo = () => void;
 
@@ -75,11 +78,15 @@ export class Faults {
 
   lostFirstSegment(machine: Machine) {
     if (!findSecondSegment(machine.disk) || !this.#mayDamage(machine)) return undefined;
+    const { machines, replicated, random } = this.#world;
+    const others = machines.filter((other) => other !== machine);
+    const isWhole = ({ process }: Machine) => process && process.store.log.durableEnd >= replicated.end;
+    // Without a checkpoint it would count as a second new disk, which is more than the promise covers.
+    const keepsItsState = machine.process?.store.log.checkpoint !== undefined;
+    if (machines.length === 3 && machines.every(isWhole) && keepsItsState && random.chance(0.5))
+      return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!);
     const undo = this.kill(machine);
-    const { disk } = machine;
-    disk.start = findSecondSegment(disk)?.offset ?? disk.start;
-    disk.records = disk.records.filter(({ offset }) => offset >= disk.start);
-    this.#damaged.add(machine);
+    this.#removeFirstSegment(machine);
     return undo;
   }
 
@@ -137,10 +144,18 @@ export class Faults {
     return () => undefined;
   }
 
+  /**
+   * A shard that starts takes its time from most of the clocks. So clocks go wrong together, by the same amount, only
+   * once every member has run for a while, and only in runs in which none restarts.
+   */
   clockJump(machine: Machine) {
-    const { random } = this.#world;
-    machine.clockErrorMs = random.pick(CLOCK_ERRORS_MS) * random.pick([1, -1]);
-    return () => void (machine.clockErrorMs = 0);
+    const { random, machines, mix, timeline } = this.#world;
+    const errorMs = random.pick(CLOCK_ERRORS_MS) * random.pick([1, -1]) * (1 + machines.indexOf(machine));
+    const haveStarted = timeline.nowMs > START_UP_MS && !mix.faults.some((fault) => RESTARTS.has(fault));
+    const areTogether = haveStarted && random.chance(0.3);
+    const victims = areTogether ? machines : [machine];
+    for (const victim of victims) victim.clockErrorMs = errorMs;
+    return () => victims.forEach((victim) => (victim.clockErrorMs = 0));
   }
 
   retiredThread({ process }: Machine) {
@@ -157,6 +172,23 @@ export class Faults {
     };
   }
 
+  /** The member with the only whole log is the last to start. */
+  #coldStartWithOneWholeDisk(lacking: Machine, wiped: Machine, whole: Machine) {
+    const world = this.#world;
+    for (const machine of world.machines) world.end(machine, 'Kill');
+    this.#removeFirstSegment(lacking);
+    this.#replaceDisk(wiped);
+    for (const machine of [lacking, wiped]) world.start(machine);
+    return () => world.start(whole);
+  }
+
+  #removeFirstSegment(machine: Machine) {
+    const { disk } = machine;
+    disk.start = findSecondSegment(disk)?.offset ?? disk.start;
+    disk.records = disk.records.filter(({ offset }) => offset >= disk.start);
+    this.#damaged.add(machine);
+  }
+
   #replaceDisk(machine: Machine) {
     machine.disk = this.#world.newDisk(machine.name);
     this.#damaged.add(machine);
@@ -164,12 +196,13 @@ export class Faults {
 
   /** The promise covers the loss of fewer than `minInSync` disks at a time. */
   #mayDamage(machine: Machine) {
-    const { operator, mix } = this.#world;
+    const { operator, mix, machines } = this.#world;
     for (const damaged of this.#damaged) {
       const isRecorded = operator.record?.inSync.some(({ diskId }) => diskId === damaged.disk.diskId);
-      if (isRecorded && damaged.process?.replica.caughtUp) this.#damaged.delete(damaged);
+      if (isRecorded && damaged.process?.replica.caughtUp && !lacksMessages(damaged))
+        this.#damaged.delete(damaged);
     }
-    return new Set([...this.#damaged, machine]).size < mix.minInSync;
+    return new Set([...this.#damaged, ...machines.filter(lacksMessages), machine]).size < mix.minInSync;
   }
 
   #hostsBut(name: string) {
@@ -188,9 +221,14 @@ export class Faults {
   }
 
   #chooseDuration() {
-    const { random } = this.#world;
-    return random.between(0.5, 1) * random.pick([50, 1000, 3000, 6000]);
+    const { random, mix } = this.#world;
+    return random.between(0.5, 1) * random.pick(mix.faultMs);
   }
+}
+
+/** A log that lacks its start, or was copied from one that does, is no copy of the messages that were there. */
+function lacksMessages({ process }: Machine) {
+  return process !== undefined && process.store.log.start > keptFrom(process.store.state);
 }
 
 function findSecondSegment({ records, start }: Disk) {

@@ -1,6 +1,6 @@
 // A log of real record bytes in memory. It reaches its disk only when a flush ends, which is a step of its own.
 import assert from 'node:assert/strict';
-import type { EpochStart } from '../../../runtime/broker/model/log-history.ts';
+import { type EpochStart, findLogDefect } from '../../../runtime/broker/model/log-history.ts';
 import {
   ENVELOPE_BYTES,
   type LoggedRecord,
@@ -12,15 +12,17 @@ import {
 import type { SegmentRecord } from '../../../runtime/broker/model/segment-record.ts';
 import { noteLandmarks } from '../../../runtime/broker/storage/log.ts';
 import type { ShardLog } from '../../../runtime/broker/store/shard-store.ts';
+import type { ShardRecord } from '../../../runtime/control/shard.ts';
 
 /** What outlives a process. */
 export class Disk {
-  readonly diskId: string;
+  diskId: string;
   fencedEpoch = 0;
+  record: ShardRecord | undefined;
   start = 0;
   records: LoggedRecord[] = [];
-  /** The state just after the first record of the segment at `offset`, and the epochs before it. */
-  checkpoint: { offset: number; record: Buffer; state: string; epochs: EpochStart[] } | undefined;
+  /** The state just after the first record of the segment at `offset`. */
+  checkpoint: { offset: number; record: Buffer; state: string } | undefined;
 
   constructor(diskId: string) {
     this.diskId = diskId;
@@ -45,6 +47,8 @@ export class MemoryLog implements ShardLog {
   generation = 0;
   readonly #disk: Disk;
   readonly #host: LogHost;
+  #snapshots: number[] = [];
+  #hasCheckpoint: boolean;
   #flushedGeneration = 0;
   #isTurnEndScheduled = false;
   #isFlushing = false;
@@ -55,6 +59,23 @@ export class MemoryLog implements ShardLog {
     this.start = this.end = disk.start;
     for (const { bytes } of disk.records) this.#add(bytes);
     this.durableEnd = this.end;
+    this.#hasCheckpoint = this.checkpoint !== undefined;
+    if (this.defect !== 'NoState') return;
+    // As in the real store, a log that gives no state counts as an empty one on a new disk.
+    [this.records, this.epochs, this.end, this.durableEnd] = [[], [], this.start, this.start];
+    disk.diskId += '+';
+  }
+
+  get defect() {
+    const { start } = this;
+    const hasSnapshot = (this.#snapshots.at(-1) ?? -1) >= start;
+    return findLogDefect({ start, hasSnapshot, hasCheckpoint: this.#hasCheckpoint, isDamaged: false });
+  }
+
+  /** The disk's checkpoint, if this log has the record that it ends with. */
+  get checkpoint() {
+    const { checkpoint } = this.#disk;
+    return checkpoint && this.at(checkpoint.offset)?.bytes.equals(checkpoint.record) ? checkpoint : undefined;
   }
 
   /** The index of the first record at or after an offset. */
@@ -107,6 +128,7 @@ export class MemoryLog implements ShardLog {
   truncate(offset: number) {
     this.records.length = this.indexOf(offset);
     this.epochs = this.epochs.filter((start) => start.offset < offset);
+    this.#snapshots = this.#snapshots.filter((at) => at < offset);
     this.end = offset;
     this.durableEnd = Math.min(this.durableEnd, offset);
     this.generation++;
@@ -115,6 +137,7 @@ export class MemoryLog implements ShardLog {
 
   restart(offset: number) {
     this.truncate(0);
+    this.#hasCheckpoint = false;
     this.start = this.end = this.durableEnd = offset;
   }
 
@@ -142,7 +165,7 @@ export class MemoryLog implements ShardLog {
   }
 
   #add(bytes: Buffer) {
-    noteLandmarks(this.epochs, [])(bytes, 0, this.end);
+    noteLandmarks(this.epochs, [], this.#snapshots)(bytes, 0, this.end);
     this.records.push({ offset: this.end, bytes });
     this.end += bytes.length;
   }

@@ -32,17 +32,29 @@ import type { MemoryLog } from './memory-log.ts';
 
 const CACHED_MESSAGES = 2;
 
+export interface ReaderHost {
+  /** Resolves once the disk has finished a read. */
+  read(): Promise<void>;
+  /** Returns the records that a range of the shard's log had. The real store learns of them from its indexes. */
+  recordsOnce(from: number, to: number): LoggedRecord[];
+  /** Tells whether a record that this disk lacks can be had from another member. */
+  isAtPeer(record: LoggedRecord): boolean;
+}
+
+interface Stored {
+  readonly log: MemoryLog;
+  readonly state: AcknowledgedState;
+}
+
 export class MemoryReader implements ShardReader {
-  readonly #log: MemoryLog;
-  readonly #state: () => AcknowledgedState;
-  readonly #wait: () => Promise<void>;
+  readonly #store: Stored;
+  readonly #host: ReaderHost;
   /** For each queue, the log offsets of its messages by their queue offsets. */
   readonly #queues = new Map<number, number[]>();
 
-  constructor(log: MemoryLog, state: () => AcknowledgedState, wait: () => Promise<void>) {
-    this.#log = log;
-    this.#state = state;
-    this.#wait = wait;
+  constructor(store: Stored, host: ReaderHost) {
+    this.#store = store;
+    this.#host = host;
   }
 
   index({ offset, bytes }: LoggedRecord) {
@@ -65,7 +77,7 @@ export class MemoryReader implements ShardReader {
       if (!admit(record.bytes.length)) break;
       found.push(record);
     }
-    await this.#wait();
+    await this.#host.read();
     return found;
   }
 
@@ -75,7 +87,7 @@ export class MemoryReader implements ShardReader {
 
   async read(extents: readonly Extent[]) {
     const found = extents.map(({ offset }) => this.#require(offset));
-    await this.#wait();
+    await this.#host.read();
     return found;
   }
 
@@ -95,59 +107,73 @@ export class MemoryReader implements ShardReader {
   }
 
   async messageAt(offset: number) {
-    const [record] = this.#applied(offset, offset + 1);
+    const [record] = this.applied(offset, offset + 1);
     const isMessage = record && this.#isOfKnownTopic(record);
-    await this.#wait();
+    await this.#host.read();
     return isMessage ? record : undefined;
   }
 
   async *withKey(topicId: number, key: string) {
-    await this.#wait();
-    for (const record of this.#applied(0, Infinity).toReversed()) {
+    await this.#host.read();
+    for (const record of this.applied(0, Infinity).toReversed()) {
       const isOfTopic = isInQueue(recordType(record.bytes, 0)) && messageTopicId(record.bytes, 0) === topicId;
       if (isOfTopic && messageProperties(record.bytes).includes(key)) yield record;
     }
   }
 
   async lengthsAfter({ seal }: Segment) {
-    const record = this.#log.at(seal!.end);
-    await this.#wait();
+    const record = this.#store.log.at(seal!.end);
+    await this.#host.read();
     return record && readSegmentRecord(record.bytes, 0).lengths;
   }
 
   async *timersIn({ offset, seal }: Segment, after: Deferral) {
     const timers = this.#timersBetween(offset, seal?.end ?? Infinity, after);
     if (timers.length === 0) return;
-    await this.#wait();
+    await this.#host.read();
     yield timers;
   }
 
   async earliestTimers(after: Deferral, count: number) {
     const timers = this.#timersBetween(0, Infinity, after).slice(0, count);
-    await this.#wait();
+    await this.#host.read();
     return timers;
+  }
+
+  /** The records of a range that are applied and not trimmed. */
+  applied(from: number, to: number) {
+    const { log, state } = this.#store;
+    const [start, end] = [Math.max(from, keptFrom(state)), Math.min(to, state.appliedOffset)];
+    return [...this.#missing(start, end), ...log.between(start, end)];
+  }
+
+  /** The records of a range that should be kept, but whose segment this disk lacks. */
+  #missing(from: number, to: number) {
+    const { log, state } = this.#store;
+    return from < log.start
+      ? this.#host.recordsOnce(Math.max(from, keptFrom(state)), Math.min(to, log.start))
+      : [];
   }
 
   #isOfKnownTopic({ bytes }: LoggedRecord) {
     const type = recordType(bytes, 0);
-    return (isInQueue(type) || isDeferred(type)) && this.#state().topicsById.has(messageTopicId(bytes, 0));
+    return (
+      (isInQueue(type) || isDeferred(type)) && this.#store.state.topicsById.has(messageTopicId(bytes, 0))
+    );
   }
 
   #timersBetween(from: number, to: number, after: Deferral) {
-    return this.#applied(from, to)
+    return this.applied(from, to)
       .filter(({ bytes }) => recordType(bytes, 0) === RecordType.timer)
       .map(({ offset, bytes }) => ({ ...readDeferral(bytes, 0), offset, size: bytes.length }))
       .filter((timer) => compareDeferrals(timer, after) > 0)
       .toSorted(compareTimers);
   }
 
-  #applied(from: number, to: number) {
-    const state = this.#state();
-    return this.#log.between(Math.max(from, keptFrom(state)), Math.min(to, state.appliedOffset));
-  }
-
   #require(offset: number) {
-    const record = this.#log.at(offset);
+    const [record = this.#store.log.at(offset)] = this.#missing(offset, offset + 1).filter((it) =>
+      this.#host.isAtPeer(it),
+    );
     if (!record) throw new UnrepairedError(`the log has no record at offset ${offset}`, false);
     return record;
   }

@@ -9,12 +9,11 @@ import {
 import { applyRecord } from '../../../runtime/broker/state/apply.ts';
 import { decodeState, encodeState, readSnapshot } from '../../../runtime/broker/state/snapshot.ts';
 import type { ShardStore } from '../../../runtime/broker/store/shard-store.ts';
+import type { ShardRecord } from '../../../runtime/control/shard.ts';
 import { type Disk, type LogHost, MemoryLog } from './memory-log.ts';
-import { MemoryReader } from './memory-reader.ts';
+import { MemoryReader, type ReaderHost } from './memory-reader.ts';
 
-export interface StoreHost extends LogHost {
-  /** Resolves once the disk has finished a read. */
-  read(): Promise<void>;
+export interface StoreHost extends LogHost, ReaderHost {
   applied(grown: ReadonlySet<AcknowledgedQueue>): void;
 }
 
@@ -38,11 +37,7 @@ export class MemoryStore implements ShardStore {
     this.#host = host;
     this.identity = disk;
     this.log = new MemoryLog(disk, host);
-    this.reader = new MemoryReader(
-      this.log,
-      () => this.state,
-      () => host.read(),
-    );
+    this.reader = new MemoryReader(this, host);
     this.#rewind();
   }
 
@@ -64,7 +59,11 @@ export class MemoryStore implements ShardStore {
       if (queue) grown.add(queue);
       this.reader.index(record);
       if (recordType(record.bytes, 0) === RecordType.segment)
-        this.#saveCheckpoint(record.offset, record.bytes);
+        this.identity.checkpoint = {
+          offset: record.offset,
+          record: record.bytes,
+          state: encodeState(this.state),
+        };
     }
     this.#host.applied(grown);
   }
@@ -93,6 +92,10 @@ export class MemoryStore implements ShardStore {
     });
   }
 
+  saveRecord(record: ShardRecord) {
+    this.#host.write(() => (this.identity.record = record));
+  }
+
   giveUpDamagedTail() {}
 
   truncate(offset: number) {
@@ -109,22 +112,16 @@ export class MemoryStore implements ShardStore {
     return new Promise<void>((resolve) => this.#host.write(resolve));
   }
 
-  #saveCheckpoint(offset: number, record: Buffer) {
-    const epochs = this.log.epochs.filter((start) => start.offset < offset);
-    this.identity.checkpoint = { offset, record, epochs, state: encodeState(this.state) };
-  }
-
   #rewind() {
-    const { checkpoint } = this.identity;
-    const isUsable = checkpoint && this.log.at(checkpoint.offset)?.bytes.equals(checkpoint.record);
+    const { checkpoint } = this.log;
     this.#targetOffset = 0;
-    this.#startFrom(isUsable ? decodeState(checkpoint.state) : emptyState());
-    this.#hasState = isUsable || this.log.start === 0;
+    this.#startFrom(checkpoint ? decodeState(checkpoint.state) : emptyState());
+    this.#hasState = checkpoint !== undefined || this.log.start === 0;
   }
 
   #startFrom(state: AcknowledgedState) {
     this.state = state;
-    for (const record of this.log.between(0, state.appliedOffset)) this.reader.index(record);
+    for (const record of this.reader.applied(0, Infinity)) this.reader.index(record);
   }
 
   async #seekSnapshot() {

@@ -62,6 +62,8 @@ export function drawMix(random: Random) {
     timeoutMs: random.pick([500, 1000, 2500]),
     faults,
     stormMs: random.between(2000, 11_000),
+    /** A fault lasts from half of one of these times to all of it. */
+    faultMs: several([50, 1000, 3000, 6000, 9000], 3),
     faultGapMs: random.pick([500, 1200, 2500]),
     networkMs: random.pick([0.5, 3, 20]),
     flushMs: random.pick([0.5, 5, 30]),
@@ -117,11 +119,7 @@ export function settingsFor(mix: Mix): BrokerSettings {
     storage: { sizeBytes: mix.sizeBytes, flush: 'Sync', retentionMs: 3 * DAY_MS, whenFull: 'Reject' },
     auth: {
       mode: 'Required',
-      users: [
-        user('shop', ['*']),
-        user('hog', ['hog*']),
-        { ...user('admin', []), administer: ['*'] },
-      ],
+      users: [user('shop', ['*']), user('hog', ['hog*']), { ...user('admin', []), administer: ['*'] }],
     },
     autoCreateTopics: true,
     topics: [],

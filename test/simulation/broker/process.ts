@@ -6,6 +6,7 @@ import { planMemory } from '../../../runtime/broker/model/memory-plan.ts';
 import { Replica } from '../../../runtime/broker/replication/replica.ts';
 import { type EffectTargets, performEffect } from '../../../runtime/broker/replication/store-effects.ts';
 import type { Problem } from '../../../runtime/control/report.ts';
+import type { ReplicaStatus } from '../../../runtime/control/shard.ts';
 import { StageTimes } from '../../../runtime/metrics/stages.ts';
 import { Scheduler } from '../../../runtime/scheduler/scheduler.ts';
 import { Broken } from './broken.ts';
@@ -36,6 +37,7 @@ export interface Machine {
 export class Process implements Party {
   hasEnded = false;
   frozenSteps: (() => void)[] | undefined;
+  publishedStatus: ReplicaStatus | undefined;
   readonly host: string;
   readonly sockets = new Set<Socket<never, never>>();
   readonly clock: Clock;
@@ -72,8 +74,15 @@ export class Process implements Party {
         emit: (effect) => performEffect(effect, targets),
       },
       disk.fencedEpoch,
+      disk.record,
     );
-    this.scheduler = new Scheduler(world.settings.scheduler, world.mix.handlers, STAGES, undefined, this.clock);
+    this.scheduler = new Scheduler(
+      world.settings.scheduler,
+      world.mix.handlers,
+      STAGES,
+      undefined,
+      this.clock,
+    );
     this.frontEnd = new FrontEnd(world, this);
     this.member = new Member(
       {
@@ -90,6 +99,7 @@ export class Process implements Party {
         reply: (threadId, reply) => this.frontEnd.receive(threadId, reply),
         warn: (problem) => this.#warn(problem),
         publishStatus: (status) => {
+          this.publishedStatus = status;
           world.replicated.observe(this);
           world.operator.hear(this, status);
         },
@@ -142,6 +152,12 @@ export class Process implements Party {
         mix.readMs === 0 || random.chance(0.5)
           ? DONE
           : new Promise((resolve) => timeline.input(random.between(0, mix.readMs), resolve, this)),
+      recordsOnce: (from, to) => this.#world.replicated.between(from, to),
+      isAtPeer: ({ offset }) => {
+        const isThere = this.#world.processes.some((peer) => peer.store.log.at(offset) !== undefined);
+        this.#world.hasFailedReads ||= !isThere;
+        return isThere;
+      },
       applied: (grown) => this.member.applied(grown),
       changed: () => {
         this.member.changed();

@@ -26,7 +26,12 @@ export class PullConsumer {
 
   /** Consumes a queue that is its own. After each crash it goes on from its group's offset. */
   async run(queue: QueueName) {
-    while (this.client.isRunning) await this.#consume(queue, 15_000, () => !hasTrouble(this.client, 0.3));
+    while (this.client.isRunning)
+      await this.#consume(
+        queue,
+        this.#world.random.pick([1000, 15_000]),
+        () => !hasTrouble(this.client, 0.3),
+      );
   }
 
   /** Takes turns at a queue with the other members of its group. */

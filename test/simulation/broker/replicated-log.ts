@@ -58,6 +58,12 @@ export class ReplicatedLog {
     return this.#end;
   }
 
+  between(from: number, to: number) {
+    if (to <= from) return [];
+    const all = this.#records.entries().map(([offset, bytes]) => ({ offset, bytes }));
+    return all.filter(({ offset }) => offset >= from && offset < to).toArray();
+  }
+
   observe({ host, replica, store: { log, state } }: Process) {
     if (!replica.isMaster) return;
     const { commit, handover, leaving, record } = replica;

@@ -2,10 +2,11 @@
 import { chooseRoute } from '../../../operator/failover/decide.ts';
 import { type ReplicaStatus, type ShardRecord, SILENCE_LIMIT_MS } from '../../../runtime/control/shard.ts';
 import { Operator } from '../replication/operator.ts';
-import type { Process } from './process.ts';
+import { type Process, START_OF_TIME_MS } from './process.ts';
 import type { World } from './world.ts';
 
 const API_LATENCY_MS = 30;
+const REPORT_INTERVAL_MS = 1000;
 
 export class ShardOperator {
   readonly host = 'operator';
@@ -16,6 +17,7 @@ export class ShardOperator {
   readonly #operator = new Operator('operator');
   readonly #heardAtMs = new Map<string, number>();
   readonly #told = new WeakMap<Process, ShardRecord>();
+  readonly #toldTimeAtMs = new WeakMap<Process, number>();
 
   constructor(world: World) {
     this.#world = world;
@@ -38,6 +40,8 @@ export class ShardOperator {
     this.#heardAtMs.set(host, nowMs);
     this.#operator.observations.set(host, { host, replicationPort: 1, remotingPort: 1, ...status });
     for (const [name, atMs] of this.#heardAtMs) if (nowMs - atMs > SILENCE_LIMIT_MS) this.lose(name);
+    const isTimeDue = timeline.nowMs - (this.#toldTimeAtMs.get(process) ?? Infinity) >= REPORT_INTERVAL_MS;
+    if (isTimeDue && !network.isCut(this.host, host)) this.#tellTime(process);
     this.#tell(process);
     this.#decide();
   }
@@ -69,6 +73,19 @@ export class ShardOperator {
     const { record } = this;
     if (!record || this.#told.get(process) === record) return;
     this.#told.set(process, record);
-    this.#world.network.carry(this, process, () => process.member.assign(record));
+    this.#world.network.carry(this, process, () => {
+      this.#tellTime(process);
+      process.member.assign(record);
+    });
+  }
+
+  /** The operator's clock is always right. */
+  #tellTime(process: Process) {
+    const { nowMs } = this.#world.timeline;
+    this.#toldTimeAtMs.set(process, nowMs);
+    void process.member.obey({
+      name: 'clock',
+      reading: { wallMs: START_OF_TIME_MS + nowMs, steadyMs: nowMs },
+    });
   }
 }

@@ -2,6 +2,7 @@
 import type { CallType, Params } from '../../../runtime/broker/model/messages.ts';
 import { retryTopic } from '../../../runtime/broker/model/names.ts';
 import { Property } from '../../../runtime/broker/model/properties.ts';
+import { TICK_MS } from '../../../runtime/broker/replication/protocol.ts';
 import { Administrator, PROBE_TOPIC } from './administrator.ts';
 import { Broken } from './broken.ts';
 import { Client } from './client.ts';
@@ -21,6 +22,9 @@ const STUCK_MS = 150_000;
 /** It is longer than any call is held, and than a new master keeps the members of its groups. */
 const LAST_SKIP_MS = 40_000;
 
+/** Takes the place of the random faults. */
+export type Script = (world: World, faults: Faults) => Promise<void>;
+
 export class Story {
   readonly #world: World;
   readonly #faults: Faults;
@@ -33,15 +37,17 @@ export class Story {
     this.#administrator = new Administrator(world);
   }
 
-  async tell() {
+  async tell(script?: Script) {
     const world = this.#world;
     for (const machine of world.machines) world.start(machine);
     await this.#awaitRecovery();
     await this.#administrator.setUp();
+    // Within two ticks every replica has had the shard's time from the master.
+    if (world.mix.faults.includes('clockJump')) await world.timeline.sleep(2 * TICK_MS);
 
     world.phase = 'Storm';
     this.#startClients();
-    await this.#storm();
+    await (script?.(world, this.#faults) ?? this.#storm());
 
     world.phase = 'Healing';
     world.trace?.('HEALING');
@@ -151,7 +157,7 @@ export class Story {
       const isCurrent = status?.epoch === operator.record?.epoch && !status?.handover && !status?.proposal;
       return isCurrent && status?.isInSync && process!.replica.caughtUp;
     });
-    return isInSync && master?.process?.replica.writable === true;
+    return isInSync && master?.process?.publishedStatus?.writable === true;
   }
 
   /** A client may need a few tries, since an election that the last faults caused may still be to come. */
@@ -162,7 +168,8 @@ export class Story {
     const probe = async <Type extends CallType>(type: Type, params: Params<Type>) => {
       for (let tries = 1; ; tries++) {
         const { isOk, answer } = await client.call(type, params);
-        if (isOk || tries === 3) return isOk ? undefined : `a ${type} gets ${JSON.stringify(answer ?? 'no answer')}`;
+        if (isOk || tries === 3)
+          return isOk ? undefined : `a ${type} gets ${JSON.stringify(answer ?? 'no answer')}`;
         await client.pause(1000);
         await this.#awaitRecovery();
       }
@@ -207,8 +214,11 @@ export class Story {
     if (open) throw new Broken('not answered once', `a ${open.type} from ${open.sinceMs} has no answer`);
     for (const client of this.#clients) client.close();
     await timeline.sleep(10 * (mix.networkMs + mix.flushMs));
-    for (const { host, scheduler } of processes)
-      if (scheduler.heldBytes > 0) throw new Broken('closed connection left something', `${host} holds bytes of calls`);
+    for (const { host, scheduler, member } of processes) {
+      const held = { ...member.connectionUsage, callBytes: scheduler.heldBytes };
+      if (Object.values(held).some((amount) => amount !== 0))
+        throw new Broken('closed connection left something', `${host} holds ${JSON.stringify(held)}`);
+    }
     const groups = mix.groups.filter((group) => group === 'pull' || group === 'lock');
     const client = new Client(this.#world, 'inspector', 'admin');
     for (const group of groups) {

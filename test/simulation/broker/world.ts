@@ -52,6 +52,8 @@ export class World {
   /** In the storm there are faults and clients misbehave. After it, all do their best. */
   phase: 'Setup' | 'Storm' | 'Healing' = 'Setup';
   settings;
+  /** A member needed a record that its disk had lost, while no other member that has it was running. */
+  hasFailedReads = false;
   /** Called as a client makes a call. */
   onCall: (() => void) | undefined;
   readonly random;

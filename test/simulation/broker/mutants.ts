@@ -1,0 +1,214 @@
+// Each mutant takes one rule out of the source. Random seeds must then break the promise that rests on that rule.
+import type { Edit } from '../mutant.ts';
+import type { Invariant } from './broken.ts';
+import type { Mix } from './mix.ts';
+
+interface Mutant {
+  readonly breaks: Invariant;
+  readonly edits: readonly Edit[];
+  /** It narrows what the seeds draw, which only shortens the search. */
+  readonly mix?: Partial<Mix>;
+}
+
+const THREE = { members: ['a', 'b', 'c'], minInSync: 2, mode: 'Sync' as const };
+const ONE = { members: ['a'], minInSync: 1, mode: 'Sync' as const };
+const LONG = { faultMs: [9000], stormMs: 11_000, faultGapMs: 2500 };
+const CRASHES: Partial<Mix> = {
+  ...ONE,
+  faults: ['powerCut'],
+  faultMs: [50],
+  faultGapMs: 300,
+  flushMs: 100,
+  producers: ['plain'],
+  sendGapMs: 150,
+};
+
+function edit(file: string, sound: string, broken: string): Edit {
+  return [`runtime/broker/${file}.ts`, sound, broken];
+}
+
+export const MUTANTS: Record<string, Mutant> = {
+  'a delivery counts as a try before it is confirmed': {
+    breaks: 'try spent unseen',
+    edits: [
+      edit('features/leases', 'attempts - unseen - (isInDoubt ? 1 : 0)', 'attempts'),
+      edit('master/pops', 'if (replica.writable) return;', 'return;'),
+    ],
+    mix: {
+      ...THREE,
+      ...LONG,
+      groups: ['pop'],
+      faults: ['replicasAway'],
+      maxRetries: 0,
+      timeoutMs: 500,
+      sendGapMs: 150,
+      flushMs: 30,
+    },
+  },
+  'all parts and holders share one state budget': {
+    breaks: 'starved by another user',
+    edits: [
+      edit(
+        'features/state-budget',
+        'return this.#shares[of].findObstacle(',
+        "return this.usedBytes + amount > this.#maxBytes ? 'Full' : undefined; (",
+      ),
+    ],
+    mix: { hasHog: true },
+  },
+  'a receipt names only an offset and an attempt': {
+    breaks: 'deleted topic touched its successor',
+    edits: [edit('features/receipt-numbers', '(logOffset % SERIALS)', '0')],
+    mix: {
+      remakes: true,
+      groups: ['pop'],
+      trouble: 0.9,
+      queues: 1,
+      ...ONE,
+      producers: ['plain'],
+      faults: ['absentOperator'],
+      sendGapMs: 400,
+      stormMs: 15_000,
+    },
+  },
+  "a master believes its machine's clock for retention": {
+    breaks: 'never consumed',
+    edits: [
+      edit('features/shard-time', 'if (this.#offsetMs === undefined) return wallMs;', 'return wallMs;'),
+      edit('features/shard-time', 'if (this.#backersOf(this.#offsetMs!).length === 0) return 0;', ''),
+    ],
+    mix: {
+      ...ONE,
+      faults: ['clockJump'],
+      producers: ['plain'],
+      groups: ['pop'],
+      trouble: 0.7,
+      remakes: false,
+      faultMs: [3000],
+    },
+  },
+  "a master believes its machine's clock for timers": {
+    breaks: 'early timer',
+    edits: [
+      edit('features/shard-time', 'if (this.#offsetMs === undefined) return wallMs;', 'return wallMs;'),
+    ],
+    mix: { faults: ['clockJump'], producers: ['timer'] },
+  },
+  'a log that lacks its start is as good as any': {
+    breaks: 'writable shard refuses writes',
+    edits: [
+      edit('core/member', 'status.writable &&= this.#dispatcher.term !== undefined;', ''),
+      edit('replication/replica', 'logDefect: log.defect,', ''),
+      edit('core/term', "log.defect === 'MissingStart'", 'log.start < 0'),
+    ],
+    mix: { ...THREE, faults: ['lostFirstSegment'], maxBodyBytes: 8192, sizeBytes: 2 ** 24, faultMs: [3000] },
+  },
+  'a replica that has lost its master does not dial again': {
+    breaks: 'no service',
+    edits: [edit('replication/follower', 'if (this.#link === undefined) this.#dial();\n    else if', 'if')],
+    mix: { ...THREE, faults: ['partition'], faultMs: [3000] },
+  },
+  'an IO thread that retires keeps its connections': {
+    breaks: 'closed connection left something',
+    edits: [edit('core/member', 'this.#connections.sourceGone(threadId);', '')],
+    mix: { faults: ['retiredThread'] },
+  },
+  'a call that its caller has given up is still carried out': {
+    breaks: 'late copy',
+    edits: [
+      edit('master/broker-call', 'return nowMs < this.deadline && !this.isAbandoned;', 'return true;'),
+      edit('core/dispatcher', 'this.#deadlineOf(request, nowMs, peer)', 'Infinity'),
+      edit('core/stall-watch', 'gapMs > STALL_MS', 'false'),
+    ],
+    mix: { ...THREE, ...LONG, faults: ['freeze'], producers: ['grouped'] },
+  },
+  'a message that ran on a lost worker spends a try': {
+    breaks: 'bystander dead-lettered',
+    edits: [
+      [
+        'runtime/rpc/messaging/quarantine.ts',
+        'const worker = await',
+        "return 'Failed'; const worker = await",
+      ],
+    ],
+    mix: { groups: ['subscribe'], remakes: false },
+  },
+  'a send is answered before the replicas have it': {
+    breaks: 'lost',
+    edits: [edit('master/sends', 'if (writable)', 'if (false)')],
+    mix: CRASHES,
+  },
+  'consumers see what the replicas do not have': {
+    breaks: 'unacknowledged delivery',
+    edits: [
+      edit(
+        'core/member',
+        'advance(this.#replica.commit)',
+        'advance(this.#dispatcher.term ? this.#store.log.end : this.#replica.commit)',
+      ),
+    ],
+    mix: { ...THREE, ...LONG, faults: ['isolation'], groups: ['pull'], remakes: false, producers: ['plain'] },
+  },
+  'a rollback commits': {
+    breaks: 'uncommitted delivery',
+    edits: [edit('features/transactions', "outcome === 'Commit'", 'true')],
+    mix: { producers: ['transaction'] },
+  },
+  'a deposed master tells an offset': {
+    breaks: 'offset went back',
+    edits: [edit('master/offsets', 'await journal.confirmed();', '')],
+    mix: {
+      ...THREE,
+      ...LONG,
+      faults: ['isolation'],
+      groups: ['pull'],
+      remakes: false,
+      restlessness: 0.4,
+      trouble: 0.7,
+      producers: ['plain'],
+      sendGapMs: 150,
+    },
+  },
+  'a deposed master grants a lock': {
+    breaks: 'two lock holders',
+    edits: [edit('core/term', 'await journal.confirmed();\n        return granted;', 'return granted;')],
+    mix: { ...THREE, faults: ['isolation'], groups: ['lock'], remakes: false, restlessness: 0.4 },
+  },
+  'an ack is answered before the replicas have it': {
+    breaks: 'delivery after ack',
+    edits: [
+      edit('master/pops', 'await journal.acknowledged();\n    return request.also', 'return request.also'),
+    ],
+    mix: { ...CRASHES, groups: ['pop'] },
+  },
+  'a new master ends every lease': {
+    breaks: 'two lease holders',
+    edits: [
+      edit('features/leases', 'return inheritedEndMs(lease, this.#electedAt) > nowMs;', 'return false;'),
+    ],
+    mix: { groups: ['pop'], faults: ['kill'], trouble: 0.4 },
+  },
+  'a message is delivered before the replicas have its lease': {
+    breaks: 'attempt repeated',
+    edits: [edit('master/pops', 'if (batch.messages.length > 0) await journal.acknowledged();', '')],
+    mix: { ...CRASHES, groups: ['pop'] },
+  },
+  'a message does not wait for the one before it in its message group': {
+    breaks: 'out of order',
+    edits: [edit('features/pop-policy', 'return isUnordered ||', 'return true ||')],
+    mix: { groups: ['pop'], producers: ['grouped'], trouble: 0.4 },
+  },
+  'a waiting pop is forgotten when its term ends': {
+    breaks: 'not answered once',
+    edits: [edit('master/pops', 'this.#waits.end();', '')],
+    mix: { ...THREE, groups: ['pop'], faults: ['handover'] },
+  },
+  'a consumer stays in its group when its connection closes': {
+    breaks: 'closed connection left something',
+    edits: [
+      edit('core/term', 'this.#groups.disconnect(connection);', ''),
+      edit('core/member', 'if (isByClient)', 'if (false)'),
+    ],
+    mix: { groups: ['pull'], remakes: false },
+  },
+};
