@@ -16,8 +16,8 @@ async function resize(pod: Pod, ioThreads: number) {
   await pod.until(() => pod.report?.load.ioThreads.length === ioThreads);
 }
 
-describe.concurrent('delivery credit', () => {
-  test('pulls that were held on an IO thread which has retired keep none', async ({ expect }) => {
+describe('delivery credit', () => {
+  test.concurrent('pulls that were held on an IO thread which has retired keep none', async ({ expect }) => {
     await using shard = await Shard.start({ replicas: 1 });
     const pod = shard.master;
     using client = await shard.connect();
@@ -38,7 +38,7 @@ describe.concurrent('delivery credit', () => {
     expect((await client.pull('orders', 3, 0, WHOLE)).messages).toHaveLength(1);
   });
 
-  test.for(['the master', 'a follower'])(
+  test.concurrent.for(['the master', 'a follower'])(
     'forty connections to %s that do not read hold little memory, and another group reads on',
     async (where, { expect }) => {
       await using shard = await Shard.start({ replicas: where === 'the master' ? 1 : 2 });
@@ -66,7 +66,7 @@ describe.concurrent('delivery credit', () => {
   );
 });
 
-describe.concurrent('a consumer that closes its connection', () => {
+describe('a consumer that closes its connection', () => {
   const membersAt = async (shard: Shard) => {
     using client = await shard.connect();
     return await client.members('readers');
@@ -84,41 +84,45 @@ describe.concurrent('a consumer that closes its connection', () => {
     await shard.awaitMasterAfter(epoch);
   }
 
-  test('during an election leaves its group, whichever member it was connected to', async ({ expect }) => {
-    await using shard = await Shard.start();
-    const [first, second] = shard.followers as [Pod, Pod];
-    const clients = await Promise.all([first, second, shard.master].map((pod) => shard.connect(pod)));
-    for (const [at, client] of clients.entries()) await client.heartbeat(`client-${at}`, 'readers');
+  test.concurrent(
+    'during an election leaves its group, whichever member it was connected to',
+    async ({ expect }) => {
+      await using shard = await Shard.start();
+      const [first, second] = shard.followers as [Pod, Pod];
+      const clients = await Promise.all([first, second, shard.master].map((pod) => shard.connect(pod)));
+      for (const [at, client] of clients.entries()) await client.heartbeat(`client-${at}`, 'readers');
 
-    await loseMaster(shard, async () => {
-      for (const client of clients) client.socket.destroy();
-      await first.until(() => first.report!.load.network.connections === 0);
-    });
+      await loseMaster(shard, async () => {
+        for (const client of clients) client.socket.destroy();
+        await first.until(() => first.report!.load.network.connections === 0);
+      });
 
-    // The third lost its connection with the master, so it is expected back.
-    await awaitMembers(shard, ['client-2']);
-    expect(await membersAt(shard)).toEqual(['client-2']);
-  });
+      // The third lost its connection with the master, so it is expected back.
+      await awaitMembers(shard, ['client-2']);
+      expect(await membersAt(shard)).toEqual(['client-2']);
+    },
+  );
 
-  test('just before an election leaves its group, though the old master never told its replicas', async ({
-    expect,
-  }) => {
-    await using shard = await Shard.start();
-    const follower = shard.followers[0]!;
-    using leaver = await shard.connect(follower);
-    using stayer = await shard.connect(follower);
-    await leaver.heartbeat('leaver', 'readers');
-    await stayer.heartbeat('stayer', 'readers');
-    shard.master.process.kill('SIGSTOP');
+  test.concurrent(
+    'just before an election leaves its group, though the old master never told its replicas',
+    async ({ expect }) => {
+      await using shard = await Shard.start();
+      const follower = shard.followers[0]!;
+      using leaver = await shard.connect(follower);
+      using stayer = await shard.connect(follower);
+      await leaver.heartbeat('leaver', 'readers');
+      await stayer.heartbeat('stayer', 'readers');
+      shard.master.process.kill('SIGSTOP');
 
-    leaver.socket.destroy();
-    await loseMaster(shard, async () => undefined);
+      leaver.socket.destroy();
+      await loseMaster(shard, async () => undefined);
 
-    await awaitMembers(shard, ['stayer']);
-    expect(await membersAt(shard)).toEqual(['stayer']);
-  });
+      await awaitMembers(shard, ['stayer']);
+      expect(await membersAt(shard)).toEqual(['stayer']);
+    },
+  );
 
-  test('stays in its group if it has another by then', async ({ expect }) => {
+  test.concurrent('stays in its group if it has another by then', async ({ expect }) => {
     await using shard = await Shard.start({ replicas: 2 });
     const follower = shard.followers[0]!;
     const old = await shard.connect(follower);
