@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { constants } from 'node:http2';
 import { connect } from 'node:net';
+import { promisify } from 'node:util';
 import { deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
@@ -83,6 +84,26 @@ test('a receive decompresses at most one stored body that fails', async () => {
   expect(answer.toString('latin1').split('SLUICE_STILL_COMPRESSED')).toHaveLength(2);
 });
 
+test("a connection that reads no answer is given only its credit's worth of messages, and others theirs", async () => {
+  const queue = { topic: { name: 'unread' } };
+  const receiveOf = (name) => ({ group: { name }, messageQueue: queue, invisibleDuration: { seconds: 60 } });
+  await many(100, () =>
+    rawCall(bystander, 'SendMessage', { messages: [{ ...queue, body: Buffer.alloc(100 * 1024) }] }),
+  );
+  using deaf = await dialGrpc(port, { initialWindowSize: 0 });
+  let answered = 0;
+  for (let count = 0; count < 100; count++)
+    openCall(deaf, 'ReceiveMessage')
+      .on('response', () => answered++)
+      .end(requestFrame('ReceiveMessage', receiveOf('deaf')));
+  await expect.poll(() => answered).toBeGreaterThan(0);
+
+  const answers = await many(100, () => rawCall(bystander, 'ReceiveMessage', receiveOf('hearing')));
+
+  expect(answers.map(({ status }) => status.code)).toEqual(Array(100).fill('OK'));
+  expect(answered).toBeLessThan(50);
+});
+
 test('a request with millions of fields is refused before they are all made', async () => {
   const emptyMessages = Buffer.alloc(4 * MIB, Buffer.of(0x0a, 0));
 
@@ -112,19 +133,29 @@ test('large sends that are more than the memory holds are read in turn', async (
   expect(answers.map(({ status }) => status.code)).toEqual(Array(16).fill('OK'));
 });
 
-test.each([1, 6])('%i connections whose large requests never finish shut nobody out', async (count) => {
+/** Opens sends of 4 MiB that lack their last byte, and resolves once the master takes no more of them. */
+async function stall(streamCount) {
   const unfinished = requestFrame('SendMessage', sendOf(Buffer.alloc(4 * MIB))).subarray(0, -1);
-  const sessions = await many(count, () => dialGrpc(port));
-  let takenCount = 0;
-  for (const session of sessions)
-    for (let streams = 0; streams < 256 / count ** 2; streams++)
-      openCall(session, 'SendMessage').write(unfinished, (error) => error || takenCount++);
-  await expect.poll(() => takenCount).toBeGreaterThan(0);
+  const session = await dialGrpc(port);
+  for (let count = 0; count < streamCount; count++) openCall(session, 'SendMessage').write(unfinished);
+  for (let seen = -MIB; session.socket.bytesWritten - seen > 1024 && seen < 128 * MIB;) {
+    seen = session.socket.bytesWritten;
+    for (let count = 0; count < 3; count++) await promisify(session.ping.bind(session))();
+  }
+  return session;
+}
 
-  const codes = [await send(Buffer.from('small')), await send(Buffer.alloc(4 * MIB))];
+test("a connection's unfinished requests are read only as far as its share, and shut nobody out", async () => {
+  using session = await stall(256);
 
-  expect(codes).toEqual(['OK', 'OK']);
-  expect(takenCount).toBeLessThan(32);
+  expect(session.socket.bytesWritten).toBeLessThan(32 * MIB);
+  expect([await send(Buffer.from('small')), await send(Buffer.alloc(4 * MIB))]).toEqual(['OK', 'OK']);
+});
+
+test('unfinished requests that fill the memory make way for one that arrives', async () => {
+  const sessions = await many(6, () => stall(4));
+
+  expect([await send(Buffer.from('small')), await send(Buffer.alloc(4 * MIB))]).toEqual(['OK', 'OK']);
   for (const session of sessions) session.destroy();
 });
 
