@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
-.PHONY: help build crds format check test test-package test-clients test-faults bench demo clean
+.PHONY: help build crds format check test test-package test-clients test-faults simulate bench demo clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -45,6 +45,10 @@ test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl
 
 test-faults: build ## Kill, freeze and fill members under load, and check the history (needs root); option: ROUNDS=200
 	unshare --mount node test/faults/main.ts $(ROUNDS)
+
+simulate: build ## Play seeds in the simulators of replication and of whole brokers; options: SEEDS=100000 FIRST_SEED=0
+	node test/simulation/replication/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
+	node test/simulation/broker/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
 
 demo: build ## Run examples/ on this machine: load, tuning, a killed master, and the count lost
 	@node test/demo/main.ts

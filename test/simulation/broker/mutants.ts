@@ -118,9 +118,23 @@ export const MUTANTS: Record<string, Mutant> = {
     edits: [
       edit('master/broker-call', 'return nowMs < this.deadline && !this.isAbandoned;', 'return true;'),
       edit('core/dispatcher', 'this.#deadlineOf(request, nowMs, peer)', 'Infinity'),
+      edit(
+        'master/broker-call',
+        'get isAbandoned(): boolean {',
+        'get isAbandoned(): boolean { return false;',
+      ),
       edit('core/stall-watch', 'gapMs > STALL_MS', 'false'),
     ],
-    mix: { ...THREE, ...LONG, faults: ['freeze'], producers: ['grouped'] },
+    mix: {
+      ...THREE,
+      ...LONG,
+      faults: ['freeze'],
+      producers: ['grouped'],
+      queues: 1,
+      groups: ['pop'],
+      faultGapMs: 4000,
+      sendGapMs: 400,
+    },
   },
   'a message that ran on a lost worker spends a try': {
     breaks: 'bystander dead-lettered',

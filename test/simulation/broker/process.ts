@@ -20,7 +20,7 @@ import type { World } from './world.ts';
 
 export const START_OF_TIME_MS = Date.UTC(2030, 0);
 /** These limits are small, so that a short run can reach them. */
-const MEMORY = { ...planMemory(undefined), deliveries: 128 * 1024, state: 48 * 1024 };
+const MEMORY = { ...planMemory(undefined), deliveries: 128 * 1024, state: 96 * 1024 };
 /** Nothing reads these, so all runs share them. */
 const STAGES = new StageTimes();
 const DONE = Promise.resolve();
