@@ -7,6 +7,12 @@ const YEAR_MS = 365 * 86_400_000;
 
 afterEach(() => vi.useRealTimers());
 
+test('a CA lasts 20 years', async () => {
+  const { validToDate } = new X509Certificate((await issueCertificates())[TLS_FILES.ca]);
+
+  expect((validToDate.getTime() - Date.now()) / YEAR_MS).toBeCloseTo(20);
+});
+
 test.each([2, -30])(
   'certificates from a clock that was wrong by %i years are valid once it is right',
   async (years) => {

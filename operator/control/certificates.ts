@@ -9,8 +9,9 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 86_400_000;
 /** Certificates are valid from this date, so that a clock that is wrong at either end cannot put one in the future. */
 const NOT_BEFORE = new Date(0);
-/** RFC 5280 gives this date for no expiry. The CA is never renewed, so its end must not depend on a clock. */
-const NEVER = new Date('9999-12-31T23:59:59Z');
+const CA_VALIDITY_MS = 20 * 365 * DAY_MS;
+/** A clock that is before this date is wrong. The CA is never renewed, so such a clock must not bring its end forward. */
+const EARLIEST_TRUE_TIME_MS = Date.UTC(2026, 0);
 const VALIDITY_MS = 365 * DAY_MS;
 /**
  * Certificates are renewed this early so that they outlast an operator that is away, or a cluster that is paused, for
@@ -28,7 +29,7 @@ export async function issueCertificates(): Promise<Files> {
   const keys = await generateKeys();
   const ca = await x509.X509CertificateGenerator.createSelfSigned({
     notBefore: NOT_BEFORE,
-    notAfter: NEVER,
+    notAfter: new Date(Math.max(Date.now(), EARLIEST_TRUE_TIME_MS) + CA_VALIDITY_MS),
     name: 'CN=Sluice cluster CA',
     keys,
     signingAlgorithm: ALGORITHM,
