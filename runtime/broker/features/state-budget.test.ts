@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import type { Change } from '../model/changes.ts';
+import { planMemory } from '../model/memory-plan.ts';
 import { DEFAULT_GROUP_SETTINGS, emptyState } from '../model/shard-state.ts';
 import { withQueues } from '../model/topic-settings.ts';
 import { applyChange } from '../state/changes.ts';
@@ -92,6 +93,17 @@ describe('a holder at its limit stops no other', () => {
     expect(budget.allows(1, { of: 'groupCount', user: 'billing' })).toBe(true);
     expect(budget.allows(1, { of: 'groupCount' })).toBe(true);
   });
+});
+
+test('with no memory limit, one holder can have the 24 MiB that release 0.1 allows', () => {
+  const PARTS = ['topics', 'groups', 'subscriptions', 'offsets', 'leases', 'members', 'locks'] as const;
+  const promisedBytes = 24 * 2 ** 20;
+  const { budget, open } = setUp(planMemory(undefined).state);
+  expect(PARTS.filter((of) => !budget.allows(promisedBytes, { of }))).toEqual([]);
+
+  fill(() => open('p'.repeat(120)));
+
+  expect(budget.usedBytes).toBeGreaterThan(promisedBytes);
 });
 
 test('a state that is over its budget leaves consumers their share, and has room again once it shrinks', () => {

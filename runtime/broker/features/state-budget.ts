@@ -7,16 +7,19 @@ import type { HolderType, Holders, Holding } from './fair-share.ts';
 import { measureState, measureTouched, measureTransaction } from './state-usage.ts';
 import type { Resource, StateCount, StatePart, Tally } from './state-usage.ts';
 
-/** Each part has this share of the budget for itself. The remaining 35% go to whichever needs them first. */
+/**
+ * Each part has this share of the budget for itself, and the rest goes to whichever needs it first. They add up to under
+ * a third, so that nobody is refused until the state has half of the budget.
+ */
 const RESERVED: Record<StatePart, number> = {
   leases: 0.2,
-  offsets: 0.1,
-  subscriptions: 0.1,
-  transactions: 0.075,
-  topics: 0.05,
-  groups: 0.05,
-  members: 0.05,
-  locks: 0.025,
+  offsets: 0.03,
+  subscriptions: 0.03,
+  transactions: 0.02,
+  topics: 0.015,
+  groups: 0.015,
+  members: 0.015,
+  locks: 0.005,
 };
 const PARTS = Object.keys(RESERVED) as StatePart[];
 
@@ -150,7 +153,7 @@ export class StateBudget {
       ? [`the shard has ${share.used} of at most ${limit}`, '']
       : [
           `${things} take ${share.used} of the ${limit} bytes that a shard has for them`,
-          ', or raise spec.resources.limits.memory to as much as 1Gi',
+          ', or raise spec.resources.limits.memory to as much as 2Gi',
         ];
     return `more ${things}${whose} are refused: ${usage}${holdings && `, and ${holdings}`}; end or delete some${remedy}`;
   }

@@ -1,6 +1,8 @@
 const MIB = 1024 * 1024;
 /** With this much, or no limit, every buffer has its full size. */
 const AMPLE_BYTES = 1024 * MIB;
+/** The state reaches its full size only with this much. */
+const AMPLE_FOR_STATE_BYTES = 2048 * MIB;
 /** The largest message must fit in each. */
 const MIN_BYTES = 5 * MIB;
 
@@ -15,13 +17,15 @@ const FULL_SIZES = {
   /** The unanswered requests of each IO thread. */
   intake: 72 * MIB,
   /** Topics, groups, offsets, locks and transactions, as JSON. The heap holds about ten times that. */
-  state: 24 * MIB,
+  state: 48 * MIB,
   /** Messages on their way to consumers, beyond the little that each connection may always have. */
   deliveries: 16 * MIB,
 };
 
-export function planMemory(limitBytes: number | undefined): MemoryPlan {
-  const share = Math.min(1, (limitBytes ?? AMPLE_BYTES) / AMPLE_BYTES);
-  const sizes = Object.entries(FULL_SIZES).map(([name, bytes]) => [name, Math.max(MIN_BYTES, bytes * share)]);
+export function planMemory(limitBytes = Infinity): MemoryPlan {
+  const sizes = Object.entries(FULL_SIZES).map(([name, bytes]) => {
+    const share = Math.min(1, limitBytes / (name === 'state' ? AMPLE_FOR_STATE_BYTES : AMPLE_BYTES));
+    return [name, Math.max(MIN_BYTES, bytes * share)];
+  });
   return Object.fromEntries(sizes) as MemoryPlan;
 }
