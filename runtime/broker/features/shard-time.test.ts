@@ -231,6 +231,18 @@ describe('a shard that was off for a week', () => {
   });
 });
 
+test.each([
+  { errorMs: 4 * DAY, isInDoubt: true },
+  { errorMs: 0, isInDoubt: false },
+])('a timer that is due soon after a start, by clocks $errorMs ms ahead', ({ errorMs, isInDoubt }) => {
+  const clocks = new Clocks([errorMs, errorMs], { loggedAtMs: EPOCH_MS - 20 * SECOND });
+
+  expect([-SECOND, 30 * SECOND].map((it) => clocks.isDueInDoubt(EPOCH_MS + it))).toEqual([
+    isInDoubt,
+    isInDoubt,
+  ]);
+});
+
 test('nothing has an age while no clock bears out the time in the log', () => {
   const clocks = new Clocks([0], { loggedAtMs: EPOCH_MS + 4 * DAY, hasOperator: false });
 

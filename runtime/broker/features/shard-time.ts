@@ -6,6 +6,8 @@ import type { Now, Outage, SharedTime } from '../model/clock.ts';
 export const MAJORITY_PATIENCE_MS = 60_000;
 /** The same for a step of the master's clock alone, and for an outage that ages what is stored. */
 export const PATIENCE_MS = 15 * 60_000;
+/** A shorter outage is an ordinary restart, which must not make timers wait. */
+const LONG_OUTAGE_MS = 60_000;
 /** Timers that came due in a long outage wait until a clock has run steadily for this long. */
 export const OVERDUE_PATIENCE_MS = 10_000;
 /** A reading may have waited in a queue, so a step needs readings that came this long after the first doubt. */
@@ -136,7 +138,8 @@ export class ShardTime {
   /** Tells whether a timer is due only by a clock that may yet turn out to have been wrong when the shard started. */
   isDueInDoubt(dueMs: number, monotonicMs: number): boolean {
     const outage = this.#outage;
-    if (!outage || dueMs > outage.toMs || dueMs < outage.fromMs + MAJORITY_PATIENCE_MS) return false;
+    if (!outage || outage.toMs - outage.fromMs < LONG_OUTAGE_MS) return false;
+    if (dueMs <= outage.fromMs || dueMs > outage.toMs) return false;
     return countSteady(this.#backersOf(this.#offsetMs!), OVERDUE_PATIENCE_MS, monotonicMs) === 0;
   }
 

@@ -64,6 +64,34 @@ test('after the clock is set forwards, a timer comes at its fixed time', () => {
   expect([pass(SECOND - 1), pass(1)]).toEqual([[], ['fixed time']]);
 });
 
+test.each([10 * SECOND, 8 * HOUR])(
+  'a delay that is set while a step of %i ms is in doubt keeps its length',
+  (stepMs) => {
+    const { send, pass, step } = setUp();
+    send('from before', { TIMER_DELAY_MS: HOUR + stepMs });
+    pass(HOUR - 30 * SECOND);
+    send('in doubt', { TIMER_DELAY_SEC: 60 });
+    pass(30 * SECOND);
+
+    step(stepMs);
+    send('after', { TIMER_DELAY_SEC: 40 });
+
+    const waits = [0, 20 * SECOND, 10 * SECOND - 1, 1, 10 * SECOND];
+    expect(waits.map(pass)).toEqual([['from before'], [], [], ['in doubt'], ['after']]);
+  },
+);
+
+test('a step forwards that is taken back holds up no delay', () => {
+  const { send, pass, step } = setUp();
+  send('delay', { TIMER_DELAY_SEC: 60 });
+  step(4 * DAY);
+  expect(pass(SECOND)).toEqual([]);
+
+  step(-4 * DAY);
+
+  expect([pass(59 * SECOND - 1), pass(1)]).toEqual([[], ['delay']]);
+});
+
 test.each([4 * DAY, -4 * DAY])(
   'a step of %i ms makes no segment or transaction older, nor dates one ahead',
   (stepMs) => {

@@ -5,6 +5,10 @@ import { RecordType } from '../model/record.ts';
 import type { AppendedQueue, ShardState } from '../model/shard-state.ts';
 import { readDueMs } from './deferral.ts';
 import type { Journal } from './journal.ts';
+import { MAJORITY_PATIENCE_MS, PATIENCE_MS } from './shard-time.ts';
+
+/** The shard's time may have been behind for this long before it steps forwards. */
+const LONGEST_DOUBT_MS = PATIENCE_MS + MAJORITY_PATIENCE_MS;
 
 /** Stores a message that joins its queue at `dueMs`. Returns the timer's id, which is its log offset. */
 export function addTimer(
@@ -47,7 +51,7 @@ export function releaseTimer(
   const topic = message && state.topicsById.get(message.topicId);
   const queue = message && topic?.queues[message.queueId];
   if (message && topic && queue) {
-    const askedMs = state.timerShiftMs ? askedTimeOf(message, nowMs) : nowMs;
+    const askedMs = askedTimeOf(state, message, nowMs);
     if (askedMs <= nowMs) {
       const properties = releasedProperties(message, topic.name, dueTimeOf(state, timer), nowMs);
       journal.append(RecordType.released, { ...message, properties }, queue, nowMs, { id, dueMs });
@@ -60,11 +64,25 @@ export function releaseTimer(
 }
 
 /**
- * When the clock is set back, every timer keeps what was left of its wait. That is too soon for one that named a time,
- * and for one that was set before the clock went wrong. A delay that was set in what is now the future has run.
+ * After a step of the shard's time, a timer may be filed too early, so its message has the last word. A step back leaves
+ * every timer what was left of its wait, which is too little for one that named a time. A step forwards takes its length
+ * off every wait, which is wrong for a delay that was set while the shard's time was behind.
  */
-function askedTimeOf({ properties, storedAtMs }: Message & Placement, nowMs: number): number {
-  return readDueMs(properties, storedAtMs > nowMs ? -Infinity : storedAtMs) ?? nowMs;
+function askedTimeOf(
+  state: ShardState,
+  { properties, storedAtMs }: Message & Placement,
+  nowMs: number,
+): number {
+  if (!state.timerShiftMs && !state.stepForwards) return nowMs;
+  return readDueMs(properties, startOfDelay(state, storedAtMs, nowMs)) ?? nowMs;
+}
+
+function startOfDelay({ stepForwards }: ShardState, storedAtMs: number, nowMs: number): number {
+  // A delay that was set in what is now the future has run.
+  if (storedAtMs > nowMs) return -Infinity;
+  if (!stepForwards) return storedAtMs;
+  const { fromMs, stepMs } = stepForwards;
+  return storedAtMs <= fromMs && storedAtMs > fromMs - LONGEST_DOUBT_MS ? storedAtMs + stepMs : storedAtMs;
 }
 
 /** Adds the properties that RocketMQ gives a delayed message. */

@@ -198,6 +198,8 @@ export interface ShardState<V extends View = View> {
   pendingTimers: number;
   /** Timers are filed under their time plus this, so that their order survives a clock that is set back. */
   timerShiftMs?: number;
+  /** The last step of the shard's time, if that was forwards, and the time that it began at. */
+  stepForwards?: { readonly fromMs: number; readonly stepMs: number };
   /** The latest time that a record has. Release 0.1 does not keep it up. */
   loggedAtMs?: number;
   readonly topics: Map<string, Topic<V>>;

@@ -21,5 +21,6 @@ export function applyClockStep(state: ShardState, { atMs, stepMs, timerShiftMs }
     state.preparedMessages.set(id, { ...prepared, storedAtMs, dueMs });
   }
   state.timerShiftMs = timerShiftMs;
+  state.stepForwards = stepMs > 0 ? { fromMs: atMs - stepMs, stepMs } : undefined;
   state.loggedAtMs = atMs;
 }
