@@ -1,8 +1,8 @@
 import TinyQueue from 'tinyqueue';
 import { compareDeferrals } from '../model/message-record.ts';
 import type { Deferral } from '../model/message-record.ts';
-import { compareTimers } from '../store/pending-timers.ts';
-import type { Timer } from '../store/shard-store.ts';
+import { compareTimers } from '../model/timer.ts';
+import type { Timer } from '../model/timer.ts';
 
 /** About this many of the earliest timers are in memory. The rest are only in the segments' indexes. */
 export const NEAR_TIMERS = 16_384;

@@ -9,7 +9,8 @@ import type { Message, Placement } from '../model/message-record.ts';
 import type { Segment } from '../model/shard-state.ts';
 import { isLost } from '../storage/repairs.ts';
 import { takeUpTo } from '../store/read-extents.ts';
-import type { ShardStore, Timer } from '../store/shard-store.ts';
+import type { Timer } from '../model/timer.ts';
+import type { ShardStore } from '../store/shard-store.ts';
 import { BackgroundTask } from './background-task.ts';
 import type { LogJournal } from './log-journal.ts';
 

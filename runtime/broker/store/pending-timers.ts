@@ -5,16 +5,10 @@ import type { Lists } from '../index/lists.ts';
 import { compareDeferrals } from '../model/message-record.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Segment } from '../model/shard-state.ts';
-import type { Timer } from './shard-store.ts';
+import { compareTimers } from '../model/timer.ts';
+import type { Timer } from '../model/timer.ts';
 
 const TIMERS_PER_READ = 512;
-
-export type { Timer };
-
-/** Of two copies of a timer, the newer comes first: the older one's segment is about to go. */
-export function compareTimers(a: Timer, b: Timer): number {
-  return compareDeferrals(a, b) || b.offset - a.offset;
-}
 
 /** A segment's timers that come after `after`, in order, a few at a time. */
 export async function* timersIn(

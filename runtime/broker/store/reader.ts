@@ -18,7 +18,8 @@ import {
 } from '../model/message-record.ts';
 import type { Deferral } from '../model/message-record.ts';
 import { earliestTimers, timersIn } from './pending-timers.ts';
-import type { QueueRange, ShardReader, Timer } from './shard-store.ts';
+import type { Timer } from '../model/timer.ts';
+import type { QueueRange, ShardReader } from './shard-store.ts';
 import { readExtents, takeUpTo } from './read-extents.ts';
 import { keptFrom } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, Segment, AcknowledgedState } from '../model/shard-state.ts';

@@ -4,6 +4,7 @@ import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
 import type { QueueLengths, SegmentRecord } from '../model/segment-record.ts';
 import type { AcknowledgedQueue, AcknowledgedState, Segment } from '../model/shard-state.ts';
+import type { Timer } from '../model/timer.ts';
 
 export interface QueueRange {
   readonly from: number;
@@ -11,9 +12,6 @@ export interface QueueRange {
   /** The first record is returned whatever its size. */
   readonly maxBytes: number;
 }
-
-/** A delayed message: when it is due, and where its record is. */
-export interface Timer extends Deferral, Extent {}
 
 /** The end of the log. An append returns its record at once, and reaches the disk later. */
 export interface ShardLog extends LogPosition {

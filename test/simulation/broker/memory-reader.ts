@@ -26,7 +26,7 @@ import {
   type Segment,
 } from '../../../runtime/broker/model/shard-state.ts';
 import { UnrepairedError } from '../../../runtime/broker/storage/repairs.ts';
-import { compareTimers } from '../../../runtime/broker/store/pending-timers.ts';
+import { compareTimers } from '../../../runtime/broker/model/timer.ts';
 import type { QueueRange, ShardReader } from '../../../runtime/broker/store/shard-store.ts';
 import type { MemoryLog } from './memory-log.ts';
 
