@@ -2,13 +2,14 @@
 import { once } from 'node:events';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect, createServer } from 'node:net';
+import { Client, Metadata, credentials, status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
 import { Shard } from '../support/shard.ts';
 
-const GROUPS = ['crashing', 'unread', 'deaf', 'outage'];
+const GROUPS = ['crashing', 'unread', 'deaf', 'oversized', 'outage'];
 const RECEIVE = { batchSize: 8, invisibleDuration: { seconds: 1 }, longPollingTimeout: { seconds: 1 } };
 let shard, client;
 
@@ -92,6 +93,32 @@ test.concurrent(
     await refused.promise;
 
     expect(await attemptsIn('deaf', { longPollingTimeout: { seconds: 20 } })).toEqual([1]);
+  },
+);
+
+test.concurrent(
+  "a message that is too large for Node's SDK becomes a dead letter, and the next one is delivered",
+  async ({ expect }) => {
+    await send('oversized', Buffer.alloc(4 * 2 ** 20));
+    await send('oversized', Buffer.from('next'));
+    // The SDK leaves this library's limit of 4 MiB as it is.
+    const stock = new Client(`127.0.0.1:${shard.master.ports.messaging}`, credentials.createInsecure());
+    using _ = { [Symbol.dispose]: () => stock.close() };
+    const { path, requestSerialize, responseDeserialize } = methodNamed('ReceiveMessage');
+    const request = { ...namesOf('oversized'), ...RECEIVE, invisibleDuration: { seconds: 3 } };
+    const metadata = Metadata.fromHttp2Headers({ 'x-mq-client-id': 'stock' });
+    const receive = () =>
+      stock.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, metadata).toArray();
+    const deadLetters = { messageQueue: { topic: { name: '%DLQ%oversized' } } };
+
+    await expect(receive()).rejects.toMatchObject({ code: status.RESOURCE_EXHAUSTED });
+
+    const { message } = (await receive()).find((response) => response.message);
+    expect(String(message.body)).toBe('next');
+    await call('AckMessage', 'oversized', { entries: [message.systemProperties] });
+    await expect
+      .poll(async () => [await attemptsIn('oversized'), await attemptsIn('auditors', deadLetters)])
+      .toEqual([[], [1]]);
   },
 );
 

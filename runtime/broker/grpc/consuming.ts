@@ -33,6 +33,8 @@ const MAX_PING_MS = 5000;
 const MAX_ACKS = 1024;
 /** It bounds one receive's bodies, once they are decompressed. The last body may go past it. */
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
+/** With its properties, a body above this size may pass 4 MiB, which is as much as Node's SDK takes in one message. */
+const LARGE_BODY_BYTES = 4 * 1024 * 1024 - 128 * 1024;
 const NO_MESSAGE = [{ status: { code: 'MESSAGE_NOT_FOUND', message: 'no new message' } }];
 
 export interface ReceiveRequest {
@@ -49,6 +51,14 @@ interface ByReceipt {
   readonly group?: Resource;
   readonly topic?: Resource;
   readonly receiptHandle?: string;
+}
+
+/** The messages that were put in one receive's answer. */
+interface Answered {
+  readonly received: Received;
+  readonly receipts: readonly LeaseReceipt[];
+  /** Those of the receipts whose messages a client may refuse for their size. */
+  readonly large: readonly LeaseReceipt[];
 }
 
 /** Serves receives, and the calls by which consumers then settle each message. */
@@ -92,6 +102,7 @@ export class Consuming {
     const receipts = receiptsOf(received, messages);
     const invisibleDuration = toTime(invisibleMs);
     const responses: object[] = [];
+    const large: LeaseReceipt[] = [];
     await sender.call.inTurn(() => {
       let room = MAX_ANSWER_BYTES;
       for (const [at, stored] of messages.entries()) {
@@ -101,11 +112,12 @@ export class Consuming {
         const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
         room -= workOf(message);
         responses.push({ message });
+        if (message.body.length > LARGE_BODY_BYTES) large.push(receipts[at]!);
       }
     });
     this.#giveBack(pop, sender, received, receipts.splice(responses.length));
     // If this fails, the try does not count, and the message comes again when its lease ends.
-    this.#confirm(pop, sender, { received, receipts }).catch(() => undefined);
+    this.#confirm(pop, sender, { received, receipts, large }).catch(() => undefined);
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
   }
 
@@ -196,20 +208,37 @@ export class Consuming {
   }
 
   /** A try counts once its answer has left, even if the consumer then crashes before it says anything. */
-  async #confirm(
-    pop: Pop,
-    sender: Sender,
-    { received, receipts }: { readonly received: Received; readonly receipts: readonly LeaseReceipt[] },
-  ): Promise<void> {
+  async #confirm(pop: Pop, sender: Sender, answered: Answered): Promise<void> {
+    const { received, receipts } = answered;
     const deliveries = { group: pop.group, topic: received.topic, messages: receipts };
     const to = { user: sender.user, shard: received.shard };
     const { call } = sender;
-    if (!(await call.hasLeft())) return this.#giveBack(pop, sender, received, receipts);
+    if (!(await call.hasLeft())) return this.#settleUnread(pop, sender, answered);
     const arrived = pop.renewFor === undefined ? undefined : hasArrived(call);
     if (received.receipts) await this.#gateway.call('confirmDelivery', deliveries, to);
     // The master renews a push consumer's leases for longer once it has heard this.
     if (await arrived)
       await this.#gateway.call('confirmArrival', { ...deliveries, clientId: sender.clientId }, to);
+  }
+
+  /**
+   * A client cancels its call at a message that is too large for it. That spends a try of the message, which would
+   * otherwise come again for ever and spoil every answer.
+   */
+  async #settleUnread(pop: Pop, sender: Sender, { received, receipts, large }: Answered): Promise<void> {
+    const { user, call } = sender;
+    const { group, invisibleMs } = pop;
+    const wasAwaited = large.length > 0 && isBeforeDeadline(call);
+    const refused = wasAwaited && (await answersPing(call, invisibleMs)) ? large : [];
+    const unread = receipts.filter((receipt) => !refused.includes(receipt));
+    this.#giveBack(pop, sender, received, unread);
+    if (refused.length === 0) return;
+    const settlement =
+      pop.renewFor === undefined
+        ? ({ outcome: 'Extend', invisibleMs } as const)
+        : ({ outcome: 'Fail' } as const);
+    const { topic, shard } = received;
+    await settleAll(this.#gateway, { group, topic, ...settlement }, refused, { user, shard });
   }
 
   /** If this fails the messages come again when their leases end, and the try still does not count. */
@@ -241,12 +270,16 @@ export class Consuming {
 
 /** For an answer that has left: whether the client read all of it while it still waited for it. */
 async function hasArrived(call: ClientCall): Promise<boolean> {
-  return (await call.ping()) && performance.now() < (call.deadlineMs ?? Infinity) - ANSWER_MARGIN_MS;
+  return (await call.ping()) && isBeforeDeadline(call);
 }
 
-async function answersPing(call: ClientCall, invisibleMs: number, callEnd: AbortSignal): Promise<boolean> {
+function isBeforeDeadline(call: ClientCall): boolean {
+  return performance.now() < (call.deadlineMs ?? Infinity) - ANSWER_MARGIN_MS;
+}
+
+async function answersPing(call: ClientCall, invisibleMs: number, callEnd?: AbortSignal): Promise<boolean> {
   const answered = new AbortController();
-  const signal = AbortSignal.any([answered.signal, callEnd]);
+  const signal = callEnd ? AbortSignal.any([answered.signal, callEnd]) : answered.signal;
   const timedOut = sleep(Math.min(invisibleMs, MAX_PING_MS), false, { signal }).catch(() => false);
   return Promise.race([call.ping(), timedOut]).finally(() => answered.abort());
 }

@@ -5,7 +5,7 @@ import type { Destination, Gateway } from './gateway.ts';
 /** Settles messages of one topic on one shard in one call. It resolves to each one's error, if it has one. */
 export async function settleAll(
   gateway: Gateway,
-  settlement: Pick<Settlement, 'group' | 'topic' | 'outcome'>,
+  settlement: Pick<Settlement, 'group' | 'topic' | 'outcome' | 'invisibleMs'>,
   receipts: readonly LeaseReceipt[],
   to: Destination,
 ): Promise<unknown[]> {
