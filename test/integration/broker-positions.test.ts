@@ -57,3 +57,25 @@ test('a reader past the end of a topic that was made anew skips nothing, whateve
 
   expect(await movedTo(client, 'remade', 0, 4)).toBe(0);
 });
+
+test('a pull that is held when its topic is deleted goes to the start, so it skips nothing of a successor', async () => {
+  using client = await fill('held');
+  using admin = await shard.connectAdmin();
+  const pulled = async () => {
+    const { body } = await admin.request(RequestCode.consumeStats, {
+      consumerGroup: 'readers',
+      topic: 'held',
+    });
+    return Math.max(0, ...[...String(body).matchAll(/"pullOffset":(\d+)/g)].map((match) => Number(match[1])));
+  };
+  await client.commit('readers', 'held', 0, 1);
+  const held = movedTo(client, 'held', 0, 3, { sysFlag: 2, suspendTimeoutMillis: 15_000 });
+  await expect.poll(pulled).toBe(3);
+
+  await admin.request(RequestCode.deleteTopic, { topic: 'held' });
+  using _successor = await fill('held');
+
+  expect(await held).toBe(0);
+  await client.commit('readers', 'held', 0, 1);
+  expect(await pulled()).toBe(1);
+});

@@ -45,6 +45,10 @@ export class HeldPulls {
     for (const queue of queues) for (const held of this.#byQueue.get(queue) ?? []) this.#release(held);
   }
 
+  wakeWhere(isDue: (queue: AcknowledgedQueue) => boolean): void {
+    this.wake(this.#byQueue.keys().filter((queue) => queue && isDue(queue)));
+  }
+
   wakeAll(): void {
     this.wake(this.#byQueue.keys());
   }

@@ -55,7 +55,8 @@ export class Offsets {
   }
 
   activity({ group, topic, queueId }: GroupQueue): Activity {
-    const key = `${queueId} ${topic} ${group.slice(0, 255)}`;
+    // The topic's id keeps the activity of a deleted topic from being shown for another of the same name.
+    const key = `${queueId} ${this.#parts.journal.state.topics.get(topic)?.id} ${group.slice(0, 255)}`;
     const known = this.#activities.get(key);
     if (known) return known;
     const activity = { movedAtMs: this.#startedAtMs };

@@ -41,6 +41,7 @@ interface Dependencies {
 export class Pulls {
   readonly #parts: Dependencies;
   readonly #held: HeldPulls;
+  #topicsChangedAt: number | undefined;
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
@@ -53,6 +54,7 @@ export class Pulls {
     const { offset, holdMs } = request;
     checkMayConsume(journal.state, store.state, request, access);
     const queue = findQueue(store.state, request);
+    if (this.#isDeleted(queue)) return this.#sendToStart(request);
     let screen = groups.screenPull(connection, request);
     if (request.commitOffset !== undefined) offsets.note(request, request.commitOffset, call);
     Object.assign(offsets.activity(request), { pullerId: connection.id, pulledOffset: offset });
@@ -65,6 +67,7 @@ export class Pulls {
     }
     if (journal.hasEnded) throw new TermEndedError();
 
+    if (this.#isDeleted(queue)) return this.#sendToStart(request);
     if (isMisplaced(journal, request, queue)) {
       const reset = takeReset(journal, request, access);
       // A deposed master must not move a consumer.
@@ -81,11 +84,25 @@ export class Pulls {
   }
 
   wake(queues: Iterable<AcknowledgedQueue>): void {
+    const { topicsChangedAt } = this.#parts.store.state;
     this.#held.wake(queues);
+    if (topicsChangedAt !== this.#topicsChangedAt) this.#held.wakeWhere((queue) => this.#isDeleted(queue));
+    this.#topicsChangedAt = topicsChangedAt;
   }
 
   end(): void {
     this.#held.wakeAll();
+  }
+
+  #isDeleted({ topicId }: AcknowledgedQueue): boolean {
+    return !this.#parts.journal.state.topicsById.has(topicId);
+  }
+
+  /** A consumer that kept its offset in a deleted topic would skip that many messages of a topic with the same name. */
+  async #sendToStart(request: Pull): Promise<Pulled> {
+    // The deletion may yet be lost with this master.
+    await this.#parts.journal.acknowledged();
+    return pulled(request.offset === 0 ? 'AtEnd' : 'OffsetMoved', request, 0, { first: 0, length: 0 });
   }
 
   /** An overloaded broker has the consumer ask again, which it does at once. After an error it would pause for seconds. */
@@ -141,7 +158,7 @@ function pulled(
   status: Pulled['status'],
   { topic }: Pull,
   nextOffset: number,
-  queue: AcknowledgedQueue,
+  queue: Pick<AcknowledgedQueue, 'first' | 'length'>,
   found: LoggedRecord[] = [],
 ): Pulled {
   return {
