@@ -17,7 +17,8 @@ export async function redrive(name: string, group: string, options: RedriveOptio
     using channel = await members.connect(members.masterOf(shard.name));
     let step: Redriven | null = null;
     do {
-      const command: Command = { name: 'redrive', group, before: step?.before, maxCount: limit - redriven };
+      const { before, topicId }: Partial<Redriven> = step ?? {};
+      const command: Command = { name: 'redrive', group, before, topicId, maxCount: limit - redriven };
       step = Redriven.nullable().parse(await channel.command(command));
       redriven += step?.count ?? 0;
     } while (step && step.left > 0 && redriven < limit);

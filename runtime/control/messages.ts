@@ -58,7 +58,13 @@ export const Command = z.discriminatedUnion('name', [
     tags: z.string(),
     waitMs: z.number(),
   }),
-  z.object({ name: z.literal('redrive'), group: z.string(), before: z.int().optional(), maxCount: z.int() }),
+  z.object({
+    name: z.literal('redrive'),
+    group: z.string(),
+    before: z.int().optional(),
+    topicId: z.int().optional(),
+    maxCount: z.int(),
+  }),
 ]);
 export type Command = z.infer<typeof Command>;
 
@@ -124,8 +130,16 @@ export type ReadMessage = z.infer<typeof ReadMessage>;
 export const ReadMessages = z.object({ messages: z.array(ReadMessage), offsets: z.array(z.int()) });
 export type ReadMessages = z.infer<typeof ReadMessages>;
 
-/** `before` is where the dead letters ended when the redrive began, so that messages that fail again are left alone. */
-export const Redriven = z.object({ count: z.int(), left: z.int(), before: z.int() });
+/**
+ * `before` is where the dead letters ended when the redrive began, so that messages that fail again are left alone.
+ * `topicId` names the topic that it is an offset in. The redrive's next step repeats both.
+ */
+export const Redriven = z.object({
+  count: z.int(),
+  left: z.int(),
+  before: z.int(),
+  topicId: z.int().optional(),
+});
 export type Redriven = z.infer<typeof Redriven>;
 
 /**

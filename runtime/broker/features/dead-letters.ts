@@ -50,8 +50,10 @@ export function deadLetter(
 export function planRedrive(
   state: AppendedState,
   queue: AcknowledgedQueue,
-  { group, maxCount, before = queue.length }: Params<'redrive'>,
+  { group, maxCount, before: askedEnd = queue.length, topicId = queue.topicId }: Params<'redrive'>,
 ): RedrivePlan {
+  // The dead letters that the redrive began with are gone if their topic has been made again since its last step.
+  const before = topicId === queue.topicId ? Math.min(askedEnd, queue.length) : 0;
   const from = firstNotRedriven(state, group, queue);
   return { group, queue, from, before, maxCount: Math.min(MAX_REDRIVEN_COUNT, maxCount, before - from) };
 }
@@ -80,7 +82,8 @@ export function logRedrive(
     const offsets = { 0: from + taken.length };
     journal.record({ kind: 'subscription', group: REDRIVE_GROUP, topic: topic.name, offsets });
   }
-  return { count: taken.length, left: Math.max(0, before - firstNotRedriven(state, group, queue)), before };
+  const left = Math.max(0, before - firstNotRedriven(state, group, queue));
+  return { count: taken.length, left, before, topicId: topic.id };
 }
 
 function firstNotRedriven(state: AppendedState, group: string, queue: AcknowledgedQueue): number {

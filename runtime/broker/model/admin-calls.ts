@@ -69,7 +69,10 @@ export interface AdminCalls {
   askConsumer: [OfGroup & { readonly clientId: string; readonly question: Relayed }, Relayed];
   resetOffsets: [Reset, QueueOffset[]];
   /** Sends some dead letters round again, from queue offsets below `before`. Null if the shard lacks the group. */
-  redrive: [OfGroup & { readonly before?: number; readonly maxCount: number }, Redriven | null];
+  redrive: [
+    OfGroup & { readonly before?: number; readonly topicId?: number; readonly maxCount: number },
+    Redriven | null,
+  ];
   /** Of messages sent to a topic or, with a group, delivered from it. */
   rate: [OfTopic & Partial<OfGroup>, Rate];
   totalRate: [{ readonly of: 'sent' | 'delivered' }, Rate];
