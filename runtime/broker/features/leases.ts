@@ -21,6 +21,8 @@ interface LeaseMemory {
   endsAtMs: number;
   /** The consumer was given the message, which the log may not say yet. */
   isConfirmed?: boolean;
+  /** The consumer said that it had failed on the message, so it did not crash on it. */
+  hasFailed?: boolean;
   renewal?: Renewal;
 }
 
@@ -78,6 +80,13 @@ export class Leases {
 
   isSpent(place: NamedCursor, lease: Lease): boolean {
     return this.triesOf(place, lease) > this.settingsOf(place.group).maxRetries;
+  }
+
+  /** Tells whether the message has one try left, and its consumer may have crashed during the one before. */
+  isSuspect(place: NamedCursor, lease: Lease): boolean {
+    const tries = lease.attempts > 0 ? this.triesOf(place, lease) : 0;
+    if (tries === 0 || tries !== this.settingsOf(place.group).maxRetries) return false;
+    return !this.#memories.get(place.cursor)?.get(lease.offset)?.hasFailed;
   }
 
   /** Returns the lease as it is now, unless it has ended or changed hands since it was looked up. */
@@ -208,6 +217,8 @@ export class Leases {
     const decisions = known.map((lease) => this.#decide({ place, lease }, request, now.wallMs));
     const leases = decisions.filter((it) => it !== 'Spent');
     if (leases.length > 0) this.log(place, { leases }, now.monotonicMs);
+    if (request.outcome === 'Fail')
+      for (const { offset } of leases) this.#memoriesOf(place).get(offset)!.hasFailed = true;
     const spent = known.filter((_, at) => decisions[at] === 'Spent').map((lease) => ({ place, lease }));
     this.confirmDelivery(spent);
     return spent;

@@ -31,7 +31,7 @@ export function orderKeyOf(
 
 /** Returns the leases that may be delivered now. Of those with one key, only the oldest ever may. */
 export function findDue(
-  { leases }: Pick<Progress, 'leases'>,
+  leases: readonly Lease[],
   isUnavailable: (lease: Lease) => boolean,
   maxCount: number,
 ): Lease[] {

@@ -60,7 +60,7 @@ export function hasWork(
   const progress = progressOf(place.cursor, queue.first);
   if (planScan(progress, queue.length)) return true;
   if (hasOnlyGrown || progress.leases.length === 0) return false;
-  return findDue(progress, unavailableIn(context, place, screen, nowMs), 1).length > 0;
+  return findDue(progress.leases, unavailableIn(context, place, screen, nowMs), 1).length > 0;
 }
 
 /**
@@ -79,6 +79,7 @@ export class PopBatch {
   readonly #subscription: Subscription;
   readonly #screen: Screen | undefined;
   #bytes = 0;
+  #hasSuspect = false;
 
   constructor(context: PopContext, request: Pop, subscription: Subscription, screen: Screen | undefined) {
     this.#context = context;
@@ -88,7 +89,7 @@ export class PopBatch {
   }
 
   get isFull(): boolean {
-    return this.#countLeft <= 0 || this.#bytes >= MAX_BYTES;
+    return this.#hasSuspect || this.#countLeft <= 0 || this.#bytes >= MAX_BYTES;
   }
 
   /** These clients cannot choose where to start, so a group with no offset starts at the first message. */
@@ -106,12 +107,9 @@ export class PopBatch {
     const place = this.#placeOf(queue);
     const all = place ? leasesOf(place.cursor) : [];
     if (!place || all.length === 0) return [];
+    const due = findDue(all, unavailableIn(this.#context, place, this.#screen, nowMs), this.#countLeft);
     const runs: Lease[][] = [];
-    for (const lease of findDue(
-      { leases: all },
-      unavailableIn(this.#context, place, this.#screen, nowMs),
-      this.#countLeft,
-    )) {
+    for (const lease of this.#keepSuspectsApart(place, due)) {
       const run = runs.at(-1);
       if (run?.at(-1)!.offset === lease.offset - 1 && lease.offset !== queue.first) run.push(lease);
       else runs.push([lease]);
@@ -142,6 +140,7 @@ export class PopBatch {
         else if (verdict === 'Skip' && lease.attempts === 0) done.push(lease.offset);
         else {
           const unseen = lease.attempts - leases.triesOf(place, lease) || undefined;
+          this.#hasSuspect ||= leases.isSuspect(place, lease);
           taken.push({ place, record, lease: this.#nextLease({ ...lease, unseen }, now) });
         }
       }
@@ -193,6 +192,17 @@ export class PopBatch {
 
   get #countLeft(): number {
     return Math.min(this.#request.maxCount, MAX_COUNT) - this.messages.length;
+  }
+
+  /**
+   * A consumer that crashes on one message spends a try of every message that came with it, and those come again
+   * together. So each has its last try in a pop of its own, and only the one at fault becomes a dead letter.
+   */
+  #keepSuspectsApart(place: NamedCursor, due: Lease[]): Lease[] {
+    const isSuspect = (lease: Lease): boolean => this.#context.leases.isSuspect(place, lease);
+    const suspect = due.find(isSuspect);
+    if (!suspect) return due;
+    return this.messages.length === 0 ? [suspect] : due.filter((lease) => !isSuspect(lease));
   }
 
   #scanWithinBudget(progress: Progress, from: number, candidates: readonly Candidate[]): Scanned {

@@ -93,6 +93,31 @@ describe('tries', () => {
     expect(master.deadLetters).toEqual(['job']);
   });
 
+  test.for([0, 2, 4])(
+    'a message that crashes its consumer takes none of its batch to the dead letters, from place %d',
+    async (place) => {
+      const master = new PopMaster({ maxRetries: 2 });
+      const sound = ['a', 'b', 'c', 'd'];
+      for (const body of sound.toSpliced(place, 0, 'poison')) master.send(body);
+      const handled = [];
+      const runUntilCrash = async () => {
+        for (let batch; (batch = await master.receive()).length > 0;)
+          for (const message of batch) {
+            if (message.body === 'poison') return;
+            handled.push(message.body);
+            await master.settle(message);
+          }
+      };
+
+      for (let starts = 0; starts < 5; starts++) {
+        await runUntilCrash();
+        master.pass(1000);
+      }
+
+      expect([handled, master.deadLetters]).toEqual([sound, ['poison']]);
+    },
+  );
+
   test('a member of release 0.1 settles by the attempt, and its deliveries count with no confirmation', async () => {
     const master = withJob({ maxRetries: 0 });
     master.send('other');
@@ -234,6 +259,21 @@ describe('deletions', () => {
 
     expect([await redriveAll(), await redriveAll()]).toMatchObject([{ count: 0 }, { count: 1 }]);
     expect(master.bodiesIn('%RETRY%workers')).toEqual(['new']);
+  });
+
+  test('a redrive ends when its dead-letter topic is made again between two pages', async () => {
+    const master = new PopMaster();
+    const kill = (body) =>
+      retry(master.parts, { group: NAMES.group, logOffset: master.send(body), delayLevel: -1 }, CALL);
+    for (const body of ['first', 'second', 'third']) await kill(body);
+    const page = await redrive(master.parts, { group: NAMES.group, maxCount: 1 }, CALL);
+    master.record({ kind: 'topicDeleted', name: '%DLQ%workers' });
+    await kill('new');
+
+    const next = await redrive(master.parts, { ...page, group: NAMES.group, maxCount: 10 }, CALL);
+
+    expect(next).toMatchObject({ count: 0, left: 0 });
+    expect(master.bodiesIn('%RETRY%workers')).toEqual(['first']);
   });
 });
 
