@@ -169,7 +169,10 @@ export class Term {
   /** Returns the call's result. A send has no promise: it answers itself when the replicas have it. */
   serve(call: BrokerCall): Promise<unknown> | undefined {
     const { operation } = call.request;
-    if (operation.type === 'send') return void this.#sends.send(operation, call);
+    if (operation.type === 'send') {
+      this.#sends.send(operation, call);
+      return undefined;
+    }
     const handle = this.#handlers[operation.type as Served] as (
       params: unknown,
       call: CallContext,
