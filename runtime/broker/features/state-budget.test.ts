@@ -104,6 +104,7 @@ test('with no memory limit, one holder can have the 24 MiB that release 0.1 allo
   fill(() => open('p'.repeat(120)));
 
   expect(budget.usedBytes).toBeGreaterThan(promisedBytes);
+  expect(budget.describeShortage()).toMatch(/end or delete some$/);
 });
 
 test('a state that is over its budget leaves consumers their share, and has room again once it shrinks', () => {

@@ -1,5 +1,6 @@
 import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
+import { planMemory } from '../model/memory-plan.ts';
 import { quote } from '../model/names.ts';
 import type { AppendedState } from '../model/shard-state.ts';
 import { FairShare, limitForOneUser } from './fair-share.ts';
@@ -153,7 +154,9 @@ export class StateBudget {
       ? [`the shard has ${share.used} of at most ${limit}`, '']
       : [
           `${things} take ${share.used} of the ${limit} bytes that a shard has for them`,
-          ', or raise spec.resources.limits.memory to as much as 2Gi',
+          this.#maxBytes < planMemory().state
+            ? ', or raise spec.resources.limits.memory to as much as 2Gi'
+            : '',
         ];
     return `more ${things}${whose} are refused: ${usage}${holdings && `, and ${holdings}`}; end or delete some${remedy}`;
   }
