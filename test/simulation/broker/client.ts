@@ -69,10 +69,13 @@ export class Client implements Party {
   call<Type extends CallType>(type: Type, params: Params<Type>): Promise<Outcome<Type>> {
     const { timeline, history, trace } = this.world;
     const operation = { type, ...params } as Operation<Type> & Operation;
+    const holdMs = 'holdMs' in params ? params.holdMs : 0;
+    const patienceMs = (this.#grpcTimeoutMs ?? STOCK_TIMEOUT_MS) + holdMs;
     const call = {
       client: this.name,
       operation,
       startMs: timeline.nowMs,
+      deadlineMs: timeline.nowMs + patienceMs,
       doneMs: Infinity,
       answer: undefined as Answer | undefined,
       wasDelayed: false,
@@ -84,13 +87,18 @@ export class Client implements Party {
     this.world.onCall?.();
     if (this.#isRestless() && this.world.random.below(1 + this.#open.size) === 0) this.close();
     const [ticket, socket] = [++this.#lastTicket, this.#connect()];
-    const holdMs = 'holdMs' in params ? params.holdMs : 0;
-    const timeoutMs = this.#grpcTimeoutMs && this.#grpcTimeoutMs + holdMs;
+    const timeoutMs = this.#grpcTimeoutMs && patienceMs;
     trace?.(`${this.name} #${ticket} asks ${socket.other.party.host}`, operation);
-    socket.send({ type: 'call', ticket, user: this.#user, operation, bytes: 100, timeoutMs });
-    call.wasDelayed = socket.other.wasDelayed;
+    call.wasDelayed = socket.send({
+      type: 'call',
+      ticket,
+      user: this.#user,
+      operation,
+      bytes: 100,
+      timeoutMs,
+    });
     return new Promise((resolve) => {
-      const cancelTimeout = this.#watch(timeoutMs ?? STOCK_TIMEOUT_MS + holdMs, () => this.#giveUp(ticket));
+      const cancelTimeout = this.#watch(patienceMs, () => this.#giveUp(ticket));
       this.#open.set(ticket, (answer) => {
         cancelTimeout();
         this.#open.delete(ticket);
@@ -140,15 +148,21 @@ export class Client implements Party {
     this.#isStopped = true;
   }
 
+  /** Its next call goes to this member. */
+  turnTo(host: string) {
+    this.close();
+    this.#connect(host);
+  }
+
   #isRestless() {
     return this.isInStorm && this.world.random.chance(this.world.mix.restlessness);
   }
 
-  #connect() {
+  #connect(wanted?: string) {
     if (this.#socket) return this.#socket;
     const { random, operator, mix } = this.world;
     const isRouted = operator.route.length > 0 && random.chance(0.75) && !this.#isRestless();
-    const host = random.pick(isRouted ? operator.route : mix.members);
+    const host = wanted ?? random.pick(isRouted ? operator.route : mix.members);
     const socket = this.world.dial<ToClient, ToMember>(this, host, ({ frontEnd }, far) =>
       frontEnd.accept(far),
     );

@@ -77,12 +77,16 @@ export class Faults {
   }
 
   lostFirstSegment(machine: Machine) {
-    if (!findSecondSegment(machine.disk) || !this.#mayDamage(machine)) return undefined;
+    const second = findSecondSegment(machine.disk);
+    if (!second || !this.#mayDamage(machine)) return undefined;
     const { machines, replicated, random } = this.#world;
     const others = machines.filter((other) => other !== machine);
     const isWhole = ({ process }: Machine) => process && process.store.log.durableEnd >= replicated.end;
     // Without a checkpoint it would count as a second new disk, which is more than the promise covers.
-    const keepsItsState = machine.process?.store.log.checkpoint !== undefined;
+    const { checkpoint, records } = machine.disk;
+    const keepsItsState = records.some(
+      ({ offset, bytes }) => offset >= second.offset && bytes === checkpoint?.record,
+    );
     if (machines.length === 3 && machines.every(isWhole) && keepsItsState && random.chance(0.5))
       return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!);
     const undo = this.kill(machine);

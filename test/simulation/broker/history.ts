@@ -6,6 +6,8 @@ export interface Call<Type extends CallType = CallType> {
   readonly client: string;
   readonly operation: Operation<Type>;
   readonly startMs: number;
+  /** When its client would give it up. */
+  readonly deadlineMs: number;
   /** It is infinite unless the call succeeded, since a call that failed may take effect at any later time. */
   doneMs: number;
   answer: Answer | undefined;

@@ -3,9 +3,10 @@ import type { Settled } from '../../../runtime/broker/model/client-calls.ts';
 import { deadLetterTopic, retryTopic } from '../../../runtime/broker/model/names.ts';
 import { Broken } from './broken.ts';
 import type { Call, Given, History } from './history.ts';
+import { START_OF_TIME_MS } from './process.ts';
 import { TOPIC } from './producers.ts';
 import { LOCK_TRUST_MS } from './pull-consumers.ts';
-import { toCopy } from './replicated-log.ts';
+import { type Copy, toCopy } from './replicated-log.ts';
 import { isPoisonous } from './subscriber.ts';
 import type { World } from './world.ts';
 
@@ -214,21 +215,30 @@ function checkOrder({ history, replicated }: World) {
   }
 }
 
-/**
- * A send that its producer gave up and repeated is not stored behind later messages of its message group,
- * unless the network held it up before it reached a member.
- */
-function checkLateCopies({ history, replicated }: World) {
-  const delayed = history.callsOf('send').filter(({ wasDelayed }) => wasDelayed);
-  const excused = new Set(delayed.map(({ operation }) => operation.messages[0]!.flag));
+/** A send that was repeated is not stored behind later messages of its message group. */
+function checkLateCopies(world: World) {
   const newest = new Map<string, number>();
-  for (const { id, topic, logOffset } of replicated.copies) {
-    const key = topic === TOPIC && history.sent[id]?.key;
-    if (!key || excused.has(id)) continue;
-    if (id < (newest.get(key) ?? 0))
-      throw new Broken('late copy', `message ${id} is at log offset ${logOffset}, behind ${newest.get(key)}`);
-    newest.set(key, id);
+  for (const copy of world.replicated.copies) {
+    const { id, topic, logOffset } = copy;
+    const key = topic === TOPIC && world.history.sent[id]?.key;
+    if (!key) continue;
+    const newestId = newest.get(key) ?? 0;
+    if (id >= newestId) newest.set(key, id);
+    else if (!mayBeLate(world, copy))
+      throw new Broken('late copy', `message ${id} is at log offset ${logOffset}, behind ${newestId}`);
   }
+}
+
+/** These are the exceptions that docs/guarantees.md lists, in which no member can know that a copy is late. */
+function mayBeLate(world: World, { id, storedAtMs }: Copy) {
+  const { history, counts, mix } = world;
+  const mayHaveMissedElection = counts.partition + counts.isolation > 0 && counts.elections > 0;
+  const slackMs = mix.networkMs + toleranceOf(world);
+  return history.callsOf('send').some(({ operation, wasDelayed, deadlineMs, answer }) => {
+    if (operation.messages[0]!.flag !== id) return false;
+    const isInTime = storedAtMs - START_OF_TIME_MS <= deadlineMs + slackMs;
+    return wasDelayed || (isInTime && (answer === undefined || mayHaveMissedElection));
+  });
 }
 
 function* pairsOf<Item>(items: readonly Item[]) {

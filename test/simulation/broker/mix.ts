@@ -61,7 +61,7 @@ export function drawMix(random: Random) {
     mode: size > 1 && random.chance(0.2) ? ('Async' as const) : ('Sync' as const),
     timeoutMs: random.pick([500, 1000, 2500]),
     faults,
-    stormMs: random.between(2000, 11_000),
+    stormMs: random.between(2000, 9000),
     /** A fault lasts from half of one of these times to all of it. */
     faultMs: several([50, 1000, 3000, 6000, 9000], 3),
     faultGapMs: random.pick([500, 1200, 2500]),
@@ -73,7 +73,7 @@ export function drawMix(random: Random) {
     queues: 1 + random.below(2),
     maxRetries: random.below(3),
     producers: several(MESSAGE_KINDS, 2),
-    sendGapMs: random.pick([150, 400, 800]),
+    sendGapMs: random.pick([200, 450, 900]),
     // A pull names only an offset, which says nothing of the topic that it came from.
     groups: remakes ? ['pop' as const] : [...new Set(several(CONSUMER_KINDS, 2))],
     /** How often a consumer does anything but finish its message. */

@@ -16,8 +16,6 @@ export class Socket<In, Out> {
   onPacket: (packet: In) => void = () => undefined;
   onClose: () => void = () => undefined;
   isOpen = true;
-  /** Whether the network has held up a packet on its way to this end. */
-  wasDelayed = false;
   readonly party: Party;
   other!: Socket<Out, In>;
   readonly #network: Network;
@@ -29,8 +27,9 @@ export class Socket<In, Out> {
     party.sockets.add(this as unknown as Socket<never, never>);
   }
 
+  /** Tells whether the network holds the packet up. */
   send(packet: Out) {
-    if (this.isOpen) this.other.#expect(packet);
+    return this.isOpen && this.other.#expect(packet);
   }
 
   /** What has been sent still arrives. `onClose` is called only at the other end. */
@@ -46,9 +45,9 @@ export class Socket<In, Out> {
   }
 
   #expect(packet: In | typeof CLOSED) {
-    if (!this.isOpen) return;
+    if (!this.isOpen) return false;
     this.#inbox.push(packet);
-    if (!this.#network.carry(this.other.party, this.party, this.#arrive)) this.wasDelayed = true;
+    return this.#network.carry(this.other.party, this.party, this.#arrive);
   }
 
   readonly #arrive = () => {
@@ -84,14 +83,17 @@ export class Network {
     return near;
   }
 
-  /** Tells whether the packet goes without delay. */
+  /** Tells whether it holds the packet up. */
   carry(from: { readonly host: string }, to: Party, arrive: () => void) {
     const waiting = this.#cuts.size > 0 && this.#cuts.get(`${from.host}>${to.host}`);
-    if (waiting) return (waiting.push(() => this.carry(from, to, arrive)), false);
+    if (waiting) {
+      waiting.push(() => this.carry(from, to, arrive));
+      return true;
+    }
     const { nowMs, lastSkipEndMs } = this.#timeline;
     const pauseMs = from.host === 'clients' ? Math.max(0, lastSkipEndMs + STALL_RECOVERY_MS - nowMs) : 0;
     this.#timeline.input(pauseMs + this.#random.between(0.05, this.#maxLatencyMs), arrive, to);
-    return pauseMs === 0;
+    return pauseMs > 0;
   }
 
   isCut(from: string, to: string) {

@@ -59,7 +59,7 @@ export class SimulatedPeers implements Peers {
 }
 
 function toLink<In, Out>(socket: Socket<In, Batch<Out>>): Link<Out> {
-  return { isBackedUp: false, send: (batch) => socket.send(batch), close: () => socket.close() };
+  return { isBackedUp: false, send: (batch) => void socket.send(batch), close: () => socket.close() };
 }
 
 function listen<In, Out>(socket: Socket<Batch<In>, Out>, listener: LinkListener<In>) {

@@ -29,9 +29,4 @@ export class Random {
   pick<Item>(items: readonly Item[]) {
     return items[this.below(items.length)]!;
   }
-
-  /** Each item is taken with the given probability. */
-  some<Item>(items: readonly Item[], probability: number) {
-    return items.filter(() => this.chance(probability));
-  }
 }

@@ -21,22 +21,24 @@ export interface Copy {
   readonly id: number;
   readonly logOffset: number;
   readonly topicId: number;
+  readonly storedAtMs: number;
   /** It is undefined if the topic was deleted at once. */
   readonly topic: string | undefined;
   readonly isInQueue: boolean;
-  /** A record that a timer or a transaction was moved by is not a producer's. */
+  /** It is false for the records of timers and transactions. */
   readonly isPlain: boolean;
 }
 
 export function toCopy({ offset, bytes }: LoggedRecord, state?: ShardState): Copy | undefined {
   const type = recordType(bytes, 0);
   if (!isInQueue(type) && !isDeferred(type)) return undefined;
-  const { flag: id, topicId } = readMessage(bytes, 0);
+  const { flag: id, topicId, storedAtMs } = readMessage(bytes, 0);
   const topic = state?.topicsById.get(topicId)?.name;
   return {
     id,
     logOffset: offset,
     topicId,
+    storedAtMs,
     topic,
     isInQueue: isInQueue(type),
     isPlain: type === RecordType.message,

@@ -24,7 +24,7 @@ export class ReplicationLinks {
       );
       return this.#attach(link, socket);
     }
-    if (effect.kind === 'send') return this.#sockets.get(link)?.send(effect.signal);
+    if (effect.kind === 'send') return void this.#sockets.get(link)?.send(effect.signal);
     const { log } = this.#process.store;
     // Records that have been deleted cannot be read, which ends the connection.
     if (effect.kind === 'close' || (effect.to > effect.from && effect.from < log.start))
