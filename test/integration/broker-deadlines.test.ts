@@ -1,4 +1,5 @@
 // A frozen process reads its old requests as if they were new. The waits here are the lengths of the freezes.
+import { once } from 'node:events';
 import { readFileSync, readdirSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { describe, test } from 'vitest';
@@ -29,6 +30,12 @@ async function whileFrozen(pod, durationMs, work) {
   }
 }
 
+async function sendAndTimeOut({ socket }, ...frames) {
+  socket.write(Buffer.concat(frames));
+  await setTimeout(SHORT_MS);
+  await new Promise((resume) => socket.end(resume));
+}
+
 describe.concurrent.for([
   ['a frozen master', 'master', 'master'],
   ['a frozen follower', 'follower', 'follower'],
@@ -54,9 +61,7 @@ describe.concurrent.for([
     };
 
     await whileFrozen(pods[frozen], SHORT_MS, () =>
-      leaves.socket.end(
-        Buffer.concat([sendFrame(0, 'given up', 'two-way'), sendFrame(0, 'one-way', 'one-way')]),
-      ),
+      sendAndTimeOut(leaves, sendFrame(0, 'given up', 'two-way'), sendFrame(0, 'one-way', 'one-way')),
     );
     expect(await stored(0)).toEqual(['one-way']);
 
@@ -67,19 +72,24 @@ describe.concurrent.for([
   });
 });
 
-test.concurrent('a held send whose caller has closed does not reach the next master', async ({ expect }) => {
+test.concurrent('a held send reaches the next master unless its caller timed out', async ({ expect }) => {
   await using shard = await Shard.start({ settings: { replication: { timeoutMs: 30_000 } } });
   const { master, followers, record } = shard;
   using stays = await shard.connect(followers[0]);
   using leaves = await shard.connect(followers[0]);
+  using shutsDown = await shard.connect(followers[0]);
   shard.operatorAway = true;
   await master.stop();
 
-  await new Promise((closed) => leaves.socket.end(sendFrame(0, 'given up', 'two-way')).on('close', closed));
+  await once(shutsDown.socket.end(sendFrame(0, 'last words', 'two-way')), 'close');
+  await Promise.all([
+    once(leaves.socket, 'close'),
+    sendAndTimeOut(leaves, sendFrame(0, 'given up', 'two-way')),
+  ]);
   const wanted = stays.send('orders', 0, 'wanted');
   shard.operatorAway = false;
   await shard.awaitMasterAfter(record!.epoch);
 
   expect((await wanted).code).toBe(0);
-  expect(await stays.readQueue('orders', 0)).toEqual(['wanted']);
+  expect(await stays.readQueue('orders', 0)).toEqual(['last words', 'wanted']);
 });

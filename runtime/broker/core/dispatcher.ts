@@ -13,7 +13,7 @@ import type { Failure } from '../model/failure.ts';
 import { result } from '../model/messages.ts';
 import type { Answer, CallRequest } from '../model/messages.ts';
 import type { Peers } from '../model/peers.ts';
-import { defaultPatienceMs } from './deadlines.ts';
+import { SHORTEST_TIMEOUT_MS, defaultPatienceMs } from './deadlines.ts';
 import { Forwarder } from './forwarder.ts';
 import type { ForwarderParts } from './forwarder.ts';
 import { HeldCalls } from './held-calls.ts';
@@ -53,6 +53,8 @@ export class Dispatcher implements CallHost {
   readonly #toShards = new Map<string, Forwarder>();
   /** These have a remoting connection of their own to a master of release 0.1. */
   readonly #redirected = new Set<ClientConnection>();
+  /** Connections that their clients have closed, each with what closes it here once its sends are answered. */
+  readonly #lingering = new Map<ClientConnection, () => void>();
   #term: Term | undefined;
   #master: Master | undefined;
   #isHolding = false;
@@ -112,7 +114,23 @@ export class Dispatcher implements CallHost {
     else connection.told(id, answer);
   }
 
+  /**
+   * The client has closed its connection. If it has waited for a send, it has given its sends up, and `close` runs at
+   * once. Otherwise it is a producer that shuts down behind its last sends, and `close` runs once they are answered.
+   */
+  linger(connection: ClientConnection, close: () => void): void {
+    const { timeoutMs } = this.#parts.settings().replication;
+    const recentMs = this.#stalls.check() - SHORTEST_TIMEOUT_MS;
+    const isRecent = ({ request, deadline }: BrokerCall): boolean =>
+      request.deadlineMs === undefined &&
+      deadline - defaultPatienceMs(request.operation, timeoutMs) > recentMs;
+    const sends = this.#openSends(connection);
+    if (sends.length > 0 && sends.every(isRecent)) this.#lingering.set(connection, close);
+    else close();
+  }
+
   closed(connection: ClientConnection): void {
+    this.#lingering.delete(connection);
     const calls = this.#open.close(connection);
     for (const forwarder of this.#forwarders()) forwarder.closed(connection, calls);
     for (const call of calls) if (call.isAbandoned) this.#withdraw(call);
@@ -123,6 +141,7 @@ export class Dispatcher implements CallHost {
   tick(): void {
     this.#stalls.check();
     for (const forwarder of this.#forwarders()) forwarder.tick();
+    for (const [connection, close] of this.#lingering) if (this.#openSends(connection).length === 0) close();
     const { shards } = this.#parts.settings();
     for (const shard of this.#toShards.keys())
       if (!shards.some(({ name }) => name === shard)) this.#stopForwarding(shard);
@@ -203,6 +222,13 @@ export class Dispatcher implements CallHost {
     if (connection.isClosed && call.peer && request.outlivesConnection)
       connection.reply({ type: 'answer', connection: connection.number, ticket, answer });
     else connection.answer(ticket, answer, isRelayed);
+  }
+
+  /** The unanswered sends that the connection's close would take back. */
+  #openSends(connection: ClientConnection): BrokerCall[] {
+    return this.#open
+      .of(connection)
+      .filter(({ request }) => request.operation.type === 'send' && !request.outlivesConnection);
   }
 
   /** Only a peer's deadline was set by a clock that ran while this process did not. */

@@ -79,6 +79,8 @@ function startMember({ timeoutMs = 2500, maxQueueBytes = 1000 } = {}) {
     answers,
     connection: (number = 1) => connections.of(0, number),
     close: (number = 1) => connections.close(0, number, true),
+    hangUp: (number = 1) =>
+      dispatcher.linger(connections.of(0, number), () => connections.close(0, number, true)),
     freeze: (ms) => void (frozenMs += ms),
     call(
       operation,
@@ -324,6 +326,78 @@ describe('a caller that leaves', () => {
     member.dispatcher.standBy();
 
     expect(member.follow().topics()).toEqual(['one-way']);
+  });
+});
+
+describe('a producer that shuts down', () => {
+  test('right behind its sends has them carried out, also by the next master, and is closed after that', () => {
+    const member = startMember();
+    member.follow().isBackedUp = true;
+    for (const topic of ['a', 'b']) member.call(send(topic));
+    pass(100);
+
+    member.hangUp();
+    pass(1000);
+    member.dispatcher.standBy();
+
+    const master = member.follow();
+    expect(master.topics()).toEqual(['a', 'b']);
+    for (const call of master.heard()) master.answer(call, result('stored'));
+    pass(TICK_MS);
+    expect(master.heard().slice(2)).toMatchObject([{ type: 'closed' }]);
+  });
+
+  test('is closed at its deadline if there is no master', () => {
+    const member = startMember();
+    const connection = member.connection();
+    member.call(send('a'));
+
+    member.hangUp();
+    pass(2500 + 2 * TICK_MS);
+
+    expect(connection.isClosed).toBe(true);
+  });
+
+  test.for([
+    ['has waited', (member) => void (member.call(send('old')), pass(600))],
+    ['lay unread', (member) => member.call(send('old'), { unreadMs: 600 })],
+    ['may have lain behind a freeze', (member) => member.freeze(1000)],
+  ] as const)('after a send that %s has given up all its sends', ([, wait]) => {
+    const member = startMember();
+    wait(member);
+    member.call(send('recent'));
+
+    member.hangUp();
+    pass(500);
+
+    expect(member.follow().topics()).toEqual([]);
+  });
+});
+
+describe('a member that stalls', () => {
+  test('for less than a deadline refuses no send', () => {
+    const member = startMember();
+    const master = member.follow();
+    member.freeze(1400);
+    member.call(send('a'));
+
+    pass(200);
+
+    expect([master.topics(), member.answers]).toEqual([['a'], []]);
+  });
+
+  test('again and again, as when it is throttled, goes on serving', () => {
+    const member = startMember();
+    const master = member.follow();
+    const topics = Array.from({ length: 10 }, (_, at) => `${at}`);
+
+    for (const topic of topics) {
+      member.freeze(700);
+      member.call(send(topic));
+      pass(50);
+    }
+
+    expect([master.topics(), member.answers]).toEqual([topics, []]);
   });
 });
 

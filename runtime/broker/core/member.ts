@@ -140,8 +140,6 @@ export class Member implements StoreListener, PeerHost {
 
   receive(sourceId: number, request: Request, peer?: ForwardingPeer): void {
     if (request.type === 'unsigned') return this.#unsigned.note(request.host);
-    if (request.type === 'closed')
-      return this.#connections.close(sourceId, request.connection, request.isByClient ?? false);
     if (request.type === 'call') {
       const connection = this.#connections.of(sourceId, request.connection);
       connection.noteMemberships(request);
@@ -151,7 +149,10 @@ export class Member implements StoreListener, PeerHost {
     if (!connection) return;
     if (request.type === 'sent') this.#dispatcher.sent(connection, request.bytes);
     else if (request.type === 'cancel') this.#dispatcher.cancel(connection, request.ticket);
-    else this.#dispatcher.told(connection, request.id, request.answer);
+    else if (request.type === 'told') this.#dispatcher.told(connection, request.id, request.answer);
+    else if (!request.isByClient) this.#connections.close(sourceId, connection.number, false);
+    else
+      this.#dispatcher.linger(connection, () => this.#connections.close(sourceId, connection.number, true));
   }
 
   threadGone(threadId: number): void {

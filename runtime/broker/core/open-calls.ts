@@ -23,13 +23,17 @@ export class OpenCalls {
     return calls?.get(calls.findSlot(({ request }) => request.ticket === ticket));
   }
 
+  of(connection: ClientConnection): BrokerCall[] {
+    return this.#byConnection.get(connection)?.values() ?? [];
+  }
+
   all(): BrokerCall[] {
     return [...this.#byConnection.values()].flatMap((calls) => calls.values());
   }
 
   /** Forgets a connection that has closed, and returns its calls. */
   close(connection: ClientConnection): BrokerCall[] {
-    const calls = this.#byConnection.get(connection)?.values() ?? [];
+    const calls = this.of(connection);
     this.#byConnection.delete(connection);
     return calls;
   }

@@ -1,3 +1,4 @@
+import { SILENCE_LIMIT_MS } from '../../control/shard.ts';
 import type { Clock } from '../model/clock.ts';
 import { TICK_MS } from '../replication/protocol.ts';
 
@@ -6,6 +7,8 @@ const STALL_MS = 2.5 * TICK_MS;
 /** A recovery is counted in steps, so that it has enough turns of the event loop even on a busy machine. */
 const STEP_MS = 20;
 const STALLED_MS_PER_STEP = 200;
+/** A step that is overdue runs before any input is read, so one is not enough. */
+const MIN_STEPS = 2;
 const MAX_STEPS = 15;
 
 /**
@@ -44,7 +47,9 @@ export class StallWatch {
         this.#stalledAtMs = this.#lastRanAtMs;
         this.#clock.after(STEP_MS, () => this.#step());
       }
-      const steps = Math.min(MAX_STEPS, Math.ceil(gapMs / STALLED_MS_PER_STEP));
+      // A throttled process stalls again and again, and would serve nothing if each stall began its recovery anew.
+      const isThrottled = this.isRecovering && gapMs < SILENCE_LIMIT_MS;
+      const steps = isThrottled ? MIN_STEPS : Math.min(MAX_STEPS, Math.ceil(gapMs / STALLED_MS_PER_STEP));
       this.#stepsLeft = Math.max(this.#stepsLeft, steps);
     }
     return (this.#lastRanAtMs = nowMs);
