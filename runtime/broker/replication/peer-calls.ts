@@ -12,6 +12,8 @@ import type {
   Question,
   QuestionType,
 } from '../model/peers.ts';
+import { REPLIES, REQUESTS } from './link-codec.ts';
+import type { LinkCodec } from './link-codec.ts';
 import { linkToOldMember } from './old-member-link.ts';
 import type { PeerPort } from './peer-port.ts';
 import { readValues, writeValue } from './peer-socket.ts';
@@ -35,9 +37,9 @@ export class PeerCalls implements Peers {
       answerQuestions(socket, (question) => host.answerPeer(question)),
     );
     port.serve(LINK_PROTOCOL, (socket) => {
-      const listener = host.acceptLink(linkOver(socket, (batch) => this.#write(socket, batch)));
+      const listener = host.acceptLink(linkOver(socket, (batch) => this.#write(socket, REPLIES, batch)));
       watch(socket, listener);
-      this.#read(socket, listener);
+      this.#read(socket, REQUESTS, listener);
     });
   }
 
@@ -63,8 +65,8 @@ export class PeerCalls implements Peers {
     watch(socket, listener);
     socket.once('secureConnect', () => {
       if (socket.alpnProtocol !== LINK_PROTOCOL) return void (send = linkToOldMember(socket, listener));
-      this.#read(socket, listener);
-      send = (batch) => this.#write(socket, batch);
+      this.#read(socket, REPLIES, listener);
+      send = (batch) => this.#write(socket, REQUESTS, batch);
     });
     return linkOver(socket, (batch) => send?.(batch));
   }
@@ -80,15 +82,16 @@ export class PeerCalls implements Peers {
     return asker;
   }
 
-  #read<In>(socket: TLSSocket, listener: LinkListener<In>): void {
-    readValues(socket, (batch, bytes) => {
-      listener.receive(batch as Batch<In>);
+  #read<In>(socket: TLSSocket, codec: LinkCodec<In>, listener: LinkListener<In>): void {
+    readValues(socket, (value, bytes) => {
+      const batch = value as Batch<unknown>;
+      listener.receive({ ...batch, messages: batch.messages.map(codec.unpack) });
       this.#noteBytes(bytes);
     });
   }
 
-  #write(socket: TLSSocket, batch: Batch<unknown>): void {
-    this.#noteBytes(writeValue(socket, batch));
+  #write<Out>(socket: TLSSocket, codec: LinkCodec<Out>, batch: Batch<Out>): void {
+    this.#noteBytes(writeValue(socket, { ...batch, messages: batch.messages.map(codec.pack) }));
   }
 }
 
