@@ -86,3 +86,40 @@ test('one whose address leads only to a follower is soon left in peace', async (
   // Each of the follower's two IO threads sends it away four times.
   expect(await countDials('forwarded', shard.followers, 1400)).toBe(9);
 });
+
+test('neither relays nor a new thread move a client that could lose a call by it, but a stop does', async () => {
+  const [follower] = shard.followers;
+  const node = { 'x-mq-language': 'HTTP', 'user-agent': 'grpc-node-js/1.14.0' };
+  const transaction = {
+    messages: [{ ...SEND.messages[0], systemProperties: { messageType: 'TRANSACTION' } }],
+  };
+  const start = async (metadata, ...requests) => {
+    const session = await dialGrpc(follower.ports.messaging);
+    const client = {
+      isSentAway: false,
+      send: (request = SEND) => rawCall(session, 'SendMessage', request, metadata),
+    };
+    session.on('goaway', () => (client.isSentAway = true));
+    for (const request of requests) await client.send(request);
+    return client;
+  };
+  const java = { 'x-mq-language': 'JAVA', 'user-agent': 'grpc-java-netty/1.50.0' };
+  const staying = [
+    await start(java, SEND),
+    await start({ 'x-mq-language': 'PYTHON', 'user-agent': 'grpc-python-asyncio/1.76.0' }, SEND),
+    await start(node, transaction),
+  ];
+  await Promise.all(staying.flatMap(({ send }) => Array.from({ length: 120 }, () => send())));
+  const [starting, moving, silent] = [await start(java), await start(node, SEND), await start({})];
+
+  follower.send({ type: 'resize', sizes: { handlers: 30, ioThreads: 3, workers: 0 } });
+  await expect.poll(() => moving.isSentAway).toBe(true);
+  await starting.send();
+  await expect.poll(() => silent.isSentAway).toBe(true);
+
+  staying.push(starting);
+  for (const { send } of staying) expect((await send()).status.code).toBe('OK');
+  expect(staying.map(({ isSentAway }) => isSentAway)).toEqual([false, false, false, false]);
+  void follower.stop('SIGTERM');
+  await expect.poll(() => staying.every(({ isSentAway }) => isSentAway)).toBe(true);
+});

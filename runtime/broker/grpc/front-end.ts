@@ -20,11 +20,13 @@ import { Gateway } from './gateway.ts';
 import type { Identity } from './gateway.ts';
 import { createMethods } from './methods.ts';
 import type { Client } from './methods.ts';
-import { Moves, RELAYS_BEFORE_MOVE } from './moves.ts';
+import { Moves, RELAYS_BEFORE_MOVE, repeatsRefusedCalls } from './moves.ts';
 import { FormerClock, firstValue, identifySigner } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_CLIENT_ID_LENGTH = 255;
+/** An SDK makes a call on a new connection within this time, which shows whether it is safe to move. */
+const FIRST_CALL_MS = 3000;
 /** A load balancer keeps spare connections that carry nothing, and must close them first. Google's waits 600 s. */
 const IDLE_MS = 620_000;
 const LIMITS = {
@@ -37,7 +39,7 @@ const LIMITS = {
   prefaceMs: IDLE_MS,
   idleMs: IDLE_MS,
   maxFramesInTurn: 16_384,
-  // The Java SDK turns gRPC's own retries off.
+  // A member that stops must send GOAWAY even to clients that do not repeat a refused call.
   maxGoAwayDelayMs: 500,
 };
 
@@ -54,7 +56,7 @@ interface Peer extends Client {
   readonly bornHost: Uint8Array;
   readonly isSecure: boolean;
   wasUnsigned: boolean;
-  /** That of its latest call. */
+  /** It is empty until the first call, and then that of the latest. */
   clientId: string;
   relayedCalls: number;
 }
@@ -70,6 +72,7 @@ export class GrpcFrontEnd {
   readonly #coreConnections = new Map<number, { core: CoreConnection; peer: Peer | undefined }>();
   readonly #moves = new Moves();
   #lastNumber = 0;
+  #isDraining = false;
   #onDrained: (() => void) | undefined;
 
   constructor(context: FrontEndContext<Request>, shared: SharedWithRemoting) {
@@ -95,7 +98,7 @@ export class GrpcFrontEnd {
     return this.#sockets.size;
   }
 
-  /** Any TLS has ended before this. A connection that `isMisplaced` was accepted before a rebalance or a drain. */
+  /** Any TLS has ended before this. A connection that `isMisplaced` was accepted before a rebalance. */
   adopt({ socket, isSecure, isSniffed }: Wire, isMisplaced: boolean): void {
     const host = socket.remoteAddress ?? '0.0.0.0';
     const entry = this.#connectToCore();
@@ -109,7 +112,7 @@ export class GrpcFrontEnd {
       bornHost: encodeHost({ host, port: socket.remotePort ?? 0 }),
       wasUnsigned: false,
       hasAskedRoute: false,
-      hasSentTransaction: false,
+      mustStay: false,
       clientId: '',
       relayedCalls: 0,
     }));
@@ -121,7 +124,8 @@ export class GrpcFrontEnd {
       if (this.#sockets.size === 0) this.#onDrained?.();
     });
     if (!isSniffed) socket.resume();
-    if (isMisplaced) peer.connection.goAway();
+    if (this.#isDraining) peer.connection.goAway();
+    else if (isMisplaced) this.#move(peer);
   }
 
   receive(reply: Reply): void {
@@ -132,15 +136,16 @@ export class GrpcFrontEnd {
   }
 
   rebalance(): void {
-    for (const { connection } of this.#sockets.values()) connection.goAway();
+    for (const peer of this.#sockets.values()) this.#move(peer);
   }
 
   async drain(): Promise<void> {
+    this.#isDraining = true;
     if (this.#sockets.size === 0) return;
     const limit = setTimeout(() => this.#sockets.forEach((_, socket) => socket.destroy()), DRAIN_LIMIT_MS);
     await new Promise<void>((resolve) => {
       this.#onDrained = resolve;
-      this.rebalance();
+      for (const { connection } of this.#sockets.values()) connection.goAway();
     });
     clearTimeout(limit);
   }
@@ -156,19 +161,23 @@ export class GrpcFrontEnd {
     return entry;
   }
 
-  /** A producer with transactions stays, since on another member it would miss their checks for a while. */
+  #move(peer: Peer): void {
+    const moveIfSafe = (): void => {
+      if (!peer.mustStay) peer.connection.goAway();
+    };
+    if (peer.clientId) moveIfSafe();
+    else setTimeout(moveIfSafe, FIRST_CALL_MS).unref();
+  }
+
   #noteRelay(peer: Peer): void {
-    if (
-      ++peer.relayedCalls % RELAYS_BEFORE_MOVE !== 0 ||
-      peer.hasSentTransaction ||
-      peer.connection.leaving.aborted
-    )
+    if (++peer.relayedCalls % RELAYS_BEFORE_MOVE !== 0 || peer.mustStay || peer.connection.leaving.aborted)
       return;
     if (this.#moves.take(`${peer.host} ${peer.clientId}`, performance.now())) peer.connection.goAway();
   }
 
   #identify(headers: IncomingHttpHeaders, peer: Peer): Identity {
     const { settings, keyring } = this.#shared;
+    peer.mustStay ||= !repeatsRefusedCalls(headers);
     if (settings.tlsMode === 'Required' && !peer.isSecure)
       throw new ApiRefusal('FORBIDDEN', 'this cluster takes only TLS connections (spec.tls.mode)');
     const nowMs = Date.now();

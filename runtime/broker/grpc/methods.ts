@@ -29,7 +29,8 @@ export interface Client extends CallHost {
   /** Throws a refusal if the headers do not let their sender in. */
   identify(headers: IncomingHttpHeaders): Identity;
   hasAskedRoute: boolean;
-  hasSentTransaction: boolean;
+  /** A move could cost this client a call, so it is sent away only when the member stops. */
+  mustStay: boolean;
 }
 
 /** Resolves to the response, or to all of them if the method streams its answer. */
@@ -75,7 +76,8 @@ export function createMethods(clusterName: string, gateway: Gateway): Map<string
     SendMessage(request: { messages: readonly ApiMessage[] }, sender, client) {
       for (const { topic, systemProperties } of request.messages) {
         if (systemProperties?.messageType !== 'TRANSACTION') continue;
-        client.hasSentTransaction = true;
+        // On a new connection it would miss the checks of its transactions for a while.
+        client.mustStay = true;
         sessions.noteTransaction(sender, topic);
       }
       return producing.send(request, sender);

@@ -1,3 +1,4 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import { LRUCache } from 'lru-cache';
 
 /** A connection is worth moving once this many of its calls have been relayed. */
@@ -6,6 +7,17 @@ export const RELAYS_BEFORE_MOVE = 100;
 const MAX_MOVES = 4;
 const FORGET_AFTER_MS = 600_000;
 const MAX_CLIENTS = 10_000;
+
+/**
+ * Tells whether a client sends a call again that crossed a GOAWAY. Node cannot send the warning GOAWAY that would let
+ * such a call in, and the Java and Python SDKs turn gRPC's own retries off, so their user would see it fail. Of the
+ * SDKs, which all name their language, only the one for Node.js is known to be safe.
+ */
+export function repeatsRefusedCalls(headers: IncomingHttpHeaders): boolean {
+  return (
+    headers['x-mq-language'] === undefined || (headers['user-agent']?.includes('grpc-node-js/') ?? false)
+  );
+}
 
 /**
  * Decides which clients a follower sends away, in the hope that their address leads to the master next time. Some

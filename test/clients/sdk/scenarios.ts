@@ -244,14 +244,16 @@ export function testSdk(sdk: string, command: Command) {
       await expect.poll(consumer.bodies).toEqual(['hello']);
     });
 
-    test('clients move to the master and between IO threads, and miss nothing', async ({ expect }) => {
+    test('clients move to the master and between IO threads if they safely can, and miss nothing', async ({
+      expect,
+    }) => {
       const { cert, key } = await serverCertificate();
       const serverTls = { 'tls.crt': cert, 'tls.key': key };
       await using shard = await Shard.start({ replicas: 2, serverTls, sizes: { ioThreads: 3 } });
       const { master, followers } = shard;
       const count = (line: string) => master.output.split(line).length - 1;
-      const resize = (ioThreads: number) =>
-        master.send({ type: 'resize', sizes: { handlers: 30, ioThreads, workers: 0 } });
+      const resize = (ioThreads: number, resized = master) =>
+        resized.send({ type: 'resize', sizes: { handlers: 30, ioThreads, workers: 0 } });
       const service = await Forwarder.listen(0);
       await using _stopping = { [Symbol.asyncDispose]: () => service.stop() };
       let [member, dials] = [followers[0]!, 0];
@@ -276,13 +278,20 @@ export function testSdk(sdk: string, command: Command) {
 
       member = master;
       const dialsOfFollower = dials;
-      await sendUntil(() => dials > dialsOfFollower);
-      // No SDK sends a transaction or its commit again, so any call that fails shows.
-      resize(1);
-      await sendUntil(() => count('a retired IO thread has no connections left') === 2, 'transaction');
-      const dialsBefore = dials;
-      resize(2);
-      await sendUntil(() => dials > dialsBefore, 'transaction');
+      if (sdk === 'Node.js SDK') {
+        await sendUntil(() => dials > dialsOfFollower);
+        resize(1);
+        await sendUntil(() => count('a retired IO thread has no connections left') === 2);
+        const dialsBefore = dials;
+        resize(2);
+        await sendUntil(() => dials > dialsBefore);
+      } else {
+        await sendUntil(() => sent.length >= 120);
+        resize(1, followers[0]);
+        // No SDK sends a transaction or its commit again, so any call that fails shows.
+        await sendUntil(() => sent.length >= 150, 'transaction');
+        expect(dials).toBe(dialsOfFollower);
+      }
       sent.push('checked');
       await producer.send(
         topic,
