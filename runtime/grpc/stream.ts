@@ -27,6 +27,7 @@ export class GrpcStream {
   #lateMetadata: OutgoingHttpHeaders | undefined;
   #unwrittenCost = 0;
   #waiting: { frames: string; cost: number; onWritten: OnWritten | undefined } | undefined;
+  #keptBytes = 0;
   #isFinished = false;
   /** Whether any of its messages was never written. */
   #hasDropped = false;
@@ -73,6 +74,13 @@ export class GrpcStream {
   /** Counts what the request has grown by, as by decompression. Returns false if the thread has no room for that. */
   enlargeRequest(bytes: number): boolean {
     return this.#reader!.enlarge(bytes);
+  }
+
+  /** Sets how much memory the method keeps for this stream. It counts as the connection's until the stream closes. */
+  setKeptBytes(bytes: number): void {
+    const change = (this.isOver ? 0 : bytes) - this.#keptBytes;
+    this.#keptBytes += change;
+    this.#host.countMemory(change);
   }
 
   /** Once the headers have gone, it goes with the trailers. */
@@ -129,6 +137,7 @@ export class GrpcStream {
   /** For the connection. A request that is being served stays counted, so resetting calls frees a client no room. */
   closed(): void {
     if (!this.#reader?.isBeingServed) this.#reader?.release();
+    if (this.#keptBytes > 0) this.setKeptBytes(0);
     this.onClose?.(this.#isFinished && this.#unwrittenCost === 0 && !this.#hasDropped);
   }
 

@@ -1,14 +1,12 @@
 // How long a push consumer keeps its messages. The time that the member's leases see is moved on through a file.
 import { once } from 'node:events';
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
-import { connect as connectHttp2 } from 'node:http2';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { methodNamed } from '../../dist/runtime/rocketmq/methods.js';
-import { encodeFrames } from '../../dist/runtime/grpc/framing.js';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
+import { dialGrpc, openCall, requestFrame } from '../support/raw-grpc.ts';
 import { Shard } from '../support/shard.ts';
 
 const LEASES = new URL('../../dist/runtime/broker/features/leases.js', import.meta.url);
@@ -53,6 +51,15 @@ async function holder(name) {
   return { ...consumer, message };
 }
 
+/** Opens a Telemetry stream for the holder of this group, and resolves to its connection once it has its settings. */
+async function connectAgain(name) {
+  const session = await dialGrpc(port);
+  const stream = openCall(session, 'Telemetry', { 'x-mq-client-id': 'slow' });
+  stream.write(requestFrame('Telemetry', { settings: { subscription: { group: { name } } } }));
+  await once(stream, 'data');
+  return session;
+}
+
 beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), 'sluice-clock-'));
   await pass(0);
@@ -60,7 +67,7 @@ beforeAll(async () => {
   const clock = `
     import { readFileSync } from 'node:fs';
     import { Leases } from '${LEASES.href}';
-    for (const name of ['runningIn', 'log', 'start', 'doubtArrivals']) {
+    for (const name of ['runningIn', 'log', 'start', 'announceMove', 'doubtArrivals']) {
       const method = Leases.prototype[name];
       Leases.prototype[name] = function (...args) {
         const nowMs = args.pop() + Number(readFileSync(import.meta.dirname + '/clock', 'utf8'));
@@ -133,16 +140,22 @@ test('one whose answer is lost comes again after 15 minutes, though its consumer
 
 test('so does one that may have been lost behind a proxy, as its consumer connected again just after', async () => {
   await holder('proxied');
-  const telemetry = methodNamed('Telemetry');
-  const session = connectHttp2(`http://127.0.0.1:${port}`);
-  const headers = { ':method': 'POST', ':path': telemetry.path, 'content-type': 'application/grpc' };
-  const stream = session.request({ ...headers, 'x-mq-client-id': 'slow' });
-  const settings = { subscription: { group: { name: 'proxied' } } };
-  stream.write(encodeFrames([telemetry.requestSerialize({ settings })]));
-  await once(stream, 'data');
-  session.destroy();
+  (await connectAgain('proxied')).destroy();
 
   await pass(15);
 
   expect(await rivalGets('proxied', 20)).toEqual([2]);
+});
+
+test('a consumer that the broker sent away keeps its messages, until it connects once more', async () => {
+  using first = await connectAgain('moved');
+  using other = await connectAgain('moved-and-lost');
+  await Promise.all([holder('moved'), holder('moved-and-lost')]);
+  shard.master.send({ type: 'resize', sizes: { handlers: 30, ioThreads: 2, workers: 0 } });
+  await Promise.all([once(first, 'goaway'), once(other, 'goaway')]);
+  for (const name of ['moved', 'moved-and-lost', 'moved-and-lost']) (await connectAgain(name)).destroy();
+
+  await pass(16);
+
+  expect(await Promise.all([rivalGets('moved', 1), rivalGets('moved-and-lost', 20)])).toEqual([[], [2]]);
 });

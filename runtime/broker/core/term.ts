@@ -241,6 +241,7 @@ export class Term {
       settle: (params, call) => pops.settle(params, call),
       confirmDelivery: (params, call) => pops.confirmDelivery(params, call),
       confirmArrival: (params, call) => pops.confirmArrival(params, call),
+      announceMove: (params, call) => pops.announceMove(params, call),
       doubtArrivals: (params, call) => pops.doubtArrivals(params, call),
       attend: (params, call) => groups.attend(params, call),
       takeCheck: (params, call) => transactions.takeCheck(params, call),

@@ -8,6 +8,9 @@ const MAX_RENEWAL_MS = 3 * 3_600_000;
 const MAX_DOUBTFUL_RENEWAL_MS = 15 * 60_000;
 /** A consumer whose connection broke has opened another within this time, or has dropped out of its group. */
 const RECONNECT_MS = 2 * 60_000;
+/** A consumer that was sent away opens its next stream after about a second. A later one may follow a real loss. */
+const MOVE_MS = 10_000;
+const MAX_MOVES = 10_000;
 /** A lease that seems to have ended longer than this before an election may have been timed by a clock that is behind. */
 const MAX_TRUSTED_OVERDUE_MS = 60_000;
 
@@ -30,6 +33,24 @@ export function isRenewed(
 /** A proxy answers pings in its client's place, and may have lost the last messages with that client's connection. */
 export function doubtArrival(renewal: Renewal | undefined, clientId: string, nowMs: number): void {
   if (renewal?.clientId === clientId && nowMs - renewal.sinceMs < RECONNECT_MS) renewal.hasArrived = false;
+}
+
+/** Remembers the consumers that a member has just sent away, whose new connection casts no doubt on their messages. */
+export class AnnouncedMoves {
+  readonly #timesMs = new Map<string, number>();
+
+  add(consumer: string, nowMs: number): void {
+    this.#timesMs.delete(consumer);
+    if (this.#timesMs.size >= MAX_MOVES) this.#timesMs.delete(this.#timesMs.keys().next().value!);
+    this.#timesMs.set(consumer, nowMs);
+  }
+
+  /** Tells whether a move explains this consumer's new connection. Each move explains only one. */
+  take(consumer: string, nowMs: number): boolean {
+    const announcedMs = this.#timesMs.get(consumer) ?? -Infinity;
+    this.#timesMs.delete(consumer);
+    return nowMs - announcedMs < MOVE_MS;
+  }
 }
 
 /**

@@ -11,7 +11,7 @@ import { findCursor, isCurrent, leasesOf, logProgress } from './cursors.ts';
 import type { NamedCursor, ProgressChange } from './cursors.ts';
 import { deadLetter, sourceOf } from './dead-letters.ts';
 import type { Journal } from './journal.ts';
-import { doubtArrival, inheritedEndMs, isRenewed } from './lease-times.ts';
+import { AnnouncedMoves, doubtArrival, inheritedEndMs, isRenewed } from './lease-times.ts';
 import type { Renewal } from './lease-times.ts';
 import { MAX_LEASES } from './pop-policy.ts';
 import { isReceiptOf } from './receipt-numbers.ts';
@@ -51,6 +51,7 @@ export class Leases {
   readonly #memories = new WeakMap<Cursor, Map<number, LeaseMemory>>();
   /** Most messages are acknowledged at once, so confirmations wait for the next tick, and few are ever logged. */
   readonly #withUnlogged = new Map<Cursor, NamedCursor>();
+  readonly #moves = new AnnouncedMoves();
 
   constructor(journal: Journal, electedAt: Now) {
     this.#journal = journal;
@@ -163,7 +164,12 @@ export class Leases {
     }
   }
 
+  announceMove(group: string, clientId: string, nowMs: number): void {
+    this.#moves.add(`${group} ${clientId}`, nowMs);
+  }
+
   doubtArrivals(group: string, clientId: string, nowMs: number): void {
+    if (this.#moves.take(`${group} ${clientId}`, nowMs)) return;
     for (const { popped = {} } of this.#journal.state.groups.get(group)?.subscriptions.values() ?? [])
       for (const cursor of Object.values(popped))
         for (const { renewal } of this.#memories.get(cursor)?.values() ?? [])

@@ -150,8 +150,6 @@ function telemetry(method: ApiMethod, sessions: Sessions): GrpcMethod<Client> {
       stream.write(encodeFrames([method.responseSerialize(command)]), onWritten);
     // A client that has just started asks for a route before it opens this stream.
     const takeSettings = sessions.open({ stream, send, identity, isResumed: !client.hasAskedRoute });
-    // Clients open the stream again, on their new connection.
-    stream.onGoAway = () => stream.finish();
     stream.readMany((frames, isLast) => {
       // Each message of settings replaces the one before.
       let latest: ClientSettings | undefined;
@@ -160,7 +158,11 @@ function telemetry(method: ApiMethod, sessions: Sessions): GrpcMethod<Client> {
           latest =
             (decode(method, frame, stream) as { settings?: ClientSettings } | undefined)?.settings ?? latest;
       if (isLast) stream.finish();
-      else if (latest && !stream.isOver) takeSettings(latest);
+      else if (latest && !stream.isOver)
+        takeSettings(
+          latest,
+          frames.reduce((sum, { length }) => sum + length, 0),
+        );
     });
   };
 }

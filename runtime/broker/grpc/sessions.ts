@@ -13,6 +13,8 @@ import { toTransactionId } from './producing.ts';
 
 const CHECK_INTERVAL_MS = 2000;
 const MAX_TOPICS = 1024;
+/** A topic or a subscription takes about this much memory beside its text. */
+const ENTRY_BYTES = 128;
 const BATCH_SIZE = 32;
 const RETRY_LEVELS = 16;
 const PRODUCER_BACKOFF = {
@@ -49,6 +51,10 @@ interface Session extends Telemetry {
   readonly topics: Map<string, string | undefined>;
   /** A consumer's, from its last settings. Each heartbeat repeats them, since the master may be a new one. */
   subscriptions?: readonly SubscriptionData[];
+  /** The group that a consumer named in its first settings. */
+  group?: string;
+  /** The memory that its topics take, and that its last settings do. */
+  readonly bytes: { topics: number; settings: number };
 }
 
 /** The Telemetry streams: clients get their settings there, and producers are asked about transactions. */
@@ -62,17 +68,29 @@ export class Sessions {
     setInterval(() => this.#checkTransactions(), CHECK_INTERVAL_MS).unref();
   }
 
-  /** Returns the function that takes the client's settings, each time that it sends them. */
-  open(telemetry: Telemetry): (settings: ClientSettings) => void {
+  /** Returns the function that takes the client's settings and their size, each time that it sends them. */
+  open(telemetry: Telemetry): (settings: ClientSettings, bytes: number) => void {
     const { stream, identity } = telemetry;
-    const session: Session = { ...telemetry, topics: new Map() };
+    const session: Session = { ...telemetry, topics: new Map(), bytes: { topics: 0, settings: 0 } };
     const key = keyOf(identity);
     this.#sessions.set(key, session);
     stream.onClose = () => this.#sessions.get(key) === session && this.#sessions.delete(key);
+    // Clients open the stream again, on their new connection.
+    stream.onGoAway = () => {
+      this.#tellMasters('announceMove', session);
+      stream.finish();
+    };
     let isFirst = true;
-    return (settings) => {
-      if (isFirst) this.#doubtArrivals(settings.subscription?.group, identity);
+    return (settings, bytes) => {
+      if (isFirst) {
+        session.group = settings.subscription?.group?.name;
+        // A consumer that opens a stream anew may have lost a connection, with the answers that were on it.
+        this.#tellMasters('doubtArrivals', session);
+      }
       isFirst = false;
+      const entries = settings.subscription?.subscriptions?.length ?? 0;
+      session.bytes.settings = bytes + entries * ENTRY_BYTES;
+      countMemory(session);
       stream.pause();
       void this.#answer(session, settings)
         .catch((error: unknown) => ({ status: statusOf(error) }))
@@ -88,8 +106,13 @@ export class Sessions {
 
   /** A producer need not have named a topic at its start. */
   noteTransaction(identity: Identity, topic: Resource | undefined): void {
-    const topics = this.#sessions.get(keyOf(identity))?.topics;
-    if (topics && topics.size < MAX_TOPICS) topics.set(nameOf(topic, 'topic'), topic?.resourceNamespace);
+    const session = this.#sessions.get(keyOf(identity));
+    if (!session || session.topics.size >= MAX_TOPICS) return;
+    const [name, namespace] = [nameOf(topic, 'topic'), topic?.resourceNamespace];
+    if (session.topics.has(name)) return;
+    session.topics.set(name, namespace);
+    session.bytes.topics += name.length + (namespace?.length ?? 0) + ENTRY_BYTES;
+    countMemory(session);
   }
 
   /** Keeps a consumer in its group on every shard that answers. */
@@ -109,13 +132,13 @@ export class Sessions {
     );
   }
 
-  /** A consumer that opens a stream anew may have lost a connection, with the answers that were on it. */
-  #doubtArrivals(group: Resource | undefined, { user, clientId }: Identity): void {
-    if (!group?.name) return;
+  #tellMasters(
+    type: 'announceMove' | 'doubtArrivals',
+    { group, identity: { user, clientId } }: Session,
+  ): void {
+    if (!group) return;
     for (const shard of this.#gateway.shards)
-      this.#gateway
-        .call('doubtArrivals', { group: group.name, clientId }, { user, shard })
-        .catch(() => undefined);
+      this.#gateway.call(type, { group, clientId }, { user, shard }).catch(() => undefined);
   }
 
   async #answer(session: Session, settings: ClientSettings): Promise<object> {
@@ -174,6 +197,10 @@ export class Sessions {
       });
     }
   }
+}
+
+function countMemory({ stream, bytes, group = '' }: Session): void {
+  stream.setKeptBytes(bytes.topics + bytes.settings + group.length);
 }
 
 function keyOf({ user, clientId }: Identity): string {

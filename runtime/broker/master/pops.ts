@@ -135,6 +135,12 @@ export class Pops {
     this.#leases.confirmArrival(leases, request.clientId);
   }
 
+  announceMove({ group, clientId }: Params<'announceMove'>, { access }: CallContext): void {
+    access.checkGroup(this.#parts.journal.state, 'subscribe', group);
+    if (this.#parts.journal.state.groups.has(group))
+      this.#leases.announceMove(group, clientId, this.#parts.clock.monotonicMs());
+  }
+
   doubtArrivals({ group, clientId }: Params<'doubtArrivals'>, { access }: CallContext): void {
     access.checkGroup(this.#parts.journal.state, 'subscribe', group);
     this.#leases.doubtArrivals(group, clientId, this.#parts.clock.monotonicMs());

@@ -198,9 +198,11 @@ export interface ClientCalls {
   settle: [Settlement, Settled | undefined];
   /** The messages were written to their consumer, so this try counts. */
   confirmDelivery: [Deliveries, void];
-  /** A push consumer has read the messages. A master of release 0.1 fails this call and the next, which does no harm. */
+  /** A push consumer has read the messages. A master of release 0.1 fails this call and the next two, which does no harm. */
   confirmArrival: [Deliveries & { readonly clientId: string }, void];
   doubtArrivals: [{ readonly group: string; readonly clientId: string }, void];
+  /** A member has sent this consumer away, so its next connection is no sign of a lost one. */
+  announceMove: [{ readonly group: string; readonly clientId: string }, void];
   attend: [Attendance, GroupSettings];
   /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */
   takeCheck: [{ readonly topics: readonly string[] }, Delivery];
