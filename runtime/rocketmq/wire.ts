@@ -19,6 +19,9 @@ export interface FilterExpression {
   readonly expression?: string;
 }
 
+/** Sluice's broker sets this property on a message whose last try this is, if the try before it got no answer. */
+export const SUSPECT_PROPERTY = 'SLUICE_SUSPECT';
+
 export interface ApiMessage {
   readonly topic?: Resource;
   readonly userProperties: Readonly<Record<string, string>>;

@@ -10,6 +10,7 @@ import type { Publication } from '../model/messages.ts';
 import { BrokerClient, isPassing } from './broker-client.ts';
 import { Quarantine, type QuarantineHost } from './quarantine.ts';
 import { Subscriber, type SubscriberHost } from './subscriber.ts';
+import { SuspectGate } from './suspect-gate.ts';
 
 /** These tries and their pauses outlast a failover. */
 const PUBLISH = { tries: 7, firstMs: 100, maxMs: 2000, timeoutMs: 6000 };
@@ -35,7 +36,7 @@ export class Messaging {
   #openBytes = 0;
   #clash: string | undefined;
 
-  constructor(host: Omit<SubscriberHost, 'client' | 'quarantine'> & QuarantineHost) {
+  constructor(host: Omit<SubscriberHost, 'client' | 'quarantine' | 'suspects'> & QuarantineHost) {
     const client = new BrokerClient(() => {
       if (!this.#settings) throw new Error('the operator has not said where the broker is');
       const [accessKey = '', secretKey = ''] = Object.values(CREDENTIAL_FILES).map((name) =>
@@ -43,7 +44,7 @@ export class Messaging {
       );
       return { ...this.#settings, accessKey, secretKey };
     });
-    this.#host = { ...host, client, quarantine: new Quarantine(host) };
+    this.#host = { ...host, client, quarantine: new Quarantine(host), suspects: new SuspectGate() };
   }
 
   get fault(): string | undefined {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import type { ApiMessage } from '../../rocketmq/wire.ts';
+import { type ApiMessage, SUSPECT_PROPERTY } from '../../rocketmq/wire.ts';
 import { withIntent } from '../../rocketmq/receipts.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import type { Subscription } from '../../control/settings.ts';
@@ -10,6 +10,7 @@ import type { Message } from '../../service/index.ts';
 import type { SpareWorker } from '../workers/spare-worker.ts';
 import { type BrokerClient, isPassing } from './broker-client.ts';
 import type { Quarantine, RunOutcome } from './quarantine.ts';
+import type { SuspectGate } from './suspect-gate.ts';
 
 const BATCH = 128;
 /**
@@ -48,6 +49,7 @@ export interface MessageRun {
 export interface SubscriberHost {
   readonly client: BrokerClient;
   readonly quarantine: Quarantine;
+  readonly suspects: SuspectGate;
   /** Returns how many messages the method may have in the pod's queues and handlers. */
   window(method: string): number;
   run(method: string, message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): MessageRun;
@@ -158,9 +160,25 @@ export class Subscriber {
     );
     for (const { message } of responses) {
       if (!message) continue;
-      const handled = this.#handle(message).finally(() => (this.#open.delete(handled), this.#onRoom?.()));
-      this.#open.add(handled);
+      if (SUSPECT_PROPERTY in message.userProperties) await this.#takeSuspect(message);
+      else void this.#take(message);
     }
+  }
+
+  #take(message: Received): Promise<void> {
+    const handled = this.#handle(message).finally(() => (this.#open.delete(handled), this.#onRoom?.()));
+    this.#open.add(handled);
+    return handled;
+  }
+
+  /** Resolves when more may be fetched. The handler sees the properties that the message has on any other try. */
+  #takeSuspect(message: Received): Promise<void> {
+    const { [SUSPECT_PROPERTY]: _, ...userProperties } = message.userProperties;
+    const receiptHandle = withIntent(message.systemProperties.receiptHandle, 'Undelivered');
+    return this.#host.suspects.pass({
+      handle: () => this.#take({ ...message, userProperties }),
+      giveBack: () => this.#settle('ChangeInvisibleDuration', { receiptHandle }),
+    });
   }
 
   async #awaitRoom(): Promise<void> {
