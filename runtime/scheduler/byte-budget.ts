@@ -4,7 +4,7 @@ import type { Call, Refusal } from './call.ts';
 /** Each priority above Normal may always hold this share of the cap, however much the others hold. */
 const RESERVED_SHARE = 1 / 8;
 
-/** The pod-wide cap on the bytes of calls that are queued, running or not yet answered. */
+/** Caps the bytes of all the pod's calls that are queued, running or not yet answered. */
 export class ByteBudget {
   heldBytes = 0;
   refusal!: Refusal;

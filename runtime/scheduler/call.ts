@@ -4,30 +4,33 @@ import type { Access, Priority } from '../control/settings.ts';
 
 export interface Refusal {
   readonly cause: 'QueueLength' | 'QueueBytes' | 'QueueDelay';
-  /** The field of the cluster's resource that raises the cap. */
+  /** This field of the cluster's resource raises the cap. */
   readonly field: string;
-  /** A sentence for the caller that names the cap and the field. */
+  /** This sentence tells the caller the cap and the field. */
   readonly message: string;
 }
 
 export interface CallClass {
-  /** What it is counted under. */
+  /** The class's calls are counted under this name. */
   readonly name: string;
   readonly priority: Priority;
   readonly access: Access;
-  /** A named executor, which serves it if it exists. */
+  /** The executor of this name serves the class, if it exists. */
   readonly executor?: string;
-  /** The service bounds how many of these wait, so they take no place in a queue's length, and it refuses none. */
+  /**
+   * The service bounds how many of these calls wait, so they do not count towards a queue's length, and a full queue
+   * takes them.
+   */
   readonly isBoundedByService?: boolean;
 }
 
-/** The calls of one class, and the executor that serves them now. */
+/** A route ties the calls of one class to the executor that serves them now. */
 export interface Route {
-  /** The first of these that exists serves it, or else `default`. */
+  /** The first of these executors that exists serves the class, or else `default` does. */
   readonly candidates: readonly string[];
-  /** Kept here, so that running calls count against whichever executor takes their class over. */
+  /** Running calls are counted here, so that they count against whichever executor takes their class over. */
   running: number;
-  /** Its executor's place among the scheduler's. */
+  /** This is the index of the route's executor among the scheduler's. */
   executorIndex: number;
 }
 
@@ -36,7 +39,7 @@ export type Tally = Pick<
   'arrived' | 'unserved' | 'completed' | 'cancelled' | keyof Losses | 'waitMs' | 'runMs' | 'bytes'
 >;
 
-/** How a call that ran ended, for its caller. */
+/** This says how a call that ran ended, as its caller saw it. */
 export type Ending = 'timely' | 'cancelled' | keyof Losses;
 
 export function countLoss(losses: Losses, loss: keyof Losses): void {
@@ -45,8 +48,8 @@ export function countLoss(losses: Losses, loss: keyof Losses): void {
 }
 
 /**
- * A unit of work. A service extends this class, and the scheduler keeps its own records in the same object, so
- * scheduling allocates nothing. Unless a call is cancelled, exactly one of `run`, `refuse` and `expire` is called.
+ * A call is a unit of work. A service extends this class, and the scheduler keeps its own records in the same object,
+ * so scheduling allocates nothing. Unless a call is cancelled, exactly one of `run`, `refuse` and `expire` is called.
  */
 export abstract class Call {
   readonly callClass: CallClass;
@@ -54,29 +57,29 @@ export abstract class Call {
   /** Callers take turns in a Fair queue, and a caller's flows take turns within its own. */
   readonly caller: number | string;
   flow: number | string = 0;
-  /** How long before its deadline it should start, to be likely to finish. */
+  /** The call is likely to finish if it starts this long before its deadline. */
   expectedMs = 0;
-  /** In the monotonic time of the scheduler's clock. */
+  /** The deadline is in the monotonic time of the scheduler's clock. */
   readonly deadline: number;
-  /** Its caller stopped waiting for it. */
+  /** This is set when the caller has stopped waiting for the call. */
   isUnwanted = false;
-  /** It ended in an error that is the server's fault. */
+  /** This is set when the call has ended in an error that is the server's fault. */
   hasFailed = false;
-  /** What it has read, which is counted with its own bytes in its method's load. */
+  /** The bytes that the call has read are counted with its own bytes in its method's load. */
   readBytes = 0;
 
   // The fields below belong to the scheduler.
   state: 'New' | 'Queued' | 'Running' | 'Done' = 'New';
   holdsBytes = false;
-  /** Order of arrival. */
+  /** Calls are numbered in their order of arrival. */
   sequence = 0;
   submittedAt = 0;
   startedAt = 0;
-  /** When it was counted as completed, if that was before it gave its handler back. */
+  /** The call was counted as completed at this time, if that was before it gave its handler back. */
   countedAt: number | undefined = undefined;
   route!: Route;
   tally!: Tally;
-  /** Its place in the order of a Deadline queue. */
+  /** A Deadline queue orders its calls by this time. */
   dueAt = 0;
   heapIndex = 0;
   older: Call | undefined = undefined;
@@ -89,10 +92,15 @@ export abstract class Call {
     this.deadline = deadline;
   }
 
-  /** It has a handler, and keeps that and its bytes until it gives them back to the scheduler. Must not throw. */
+  /**
+   * Starts the call, which keeps its handler and its bytes until it gives them back to the scheduler. This must not
+   * throw.
+   */
   abstract run(): void;
-  /** It will never run, and holds nothing. */
+  /** Tells the call that it is refused. It will never run, and has nothing to give back. */
   abstract refuse(refusal: Refusal, retryAfterMs: number): void;
-  /** Its deadline passed before it got a handler. It will never run, and holds nothing. */
+  /**
+   * Tells the call that its deadline passed before it got a handler. It will never run, and has nothing to give back.
+   */
   abstract expire(): void;
 }

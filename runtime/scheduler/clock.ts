@@ -1,4 +1,4 @@
-/** The scheduler's only source of time, so that a simulator can run it. */
+/** This clock is the scheduler's only source of time, so that a simulator can run it. */
 export interface SchedulerClock {
   monotonicMs(): number;
   /** The timeout does not keep the process alive. */

@@ -1,15 +1,16 @@
 import type { Call } from './call.ts';
 import { FifoQueue } from './fifo-queue.ts';
 
-/** Above the pauses of a garbage collector or a CPU quota, which are not overload. */
+/** The target wait is longer than the pauses of a garbage collector or a CPU quota, which are not overload. */
 const MIN_TARGET_MS = 100;
 const TARGET_IN_SERVICE_TIMES = 2;
 /** A full queue of the default length drains in ten service times, so a lone burst is never shed. */
 const INTERVAL_IN_TARGETS = 5;
 
 /**
- * First in, first out until the wait has stayed above the target for a whole interval. From then on it sheds calls
- * older than twice the target and serves the newest first, whose callers are the likeliest to be still waiting.
+ * This queue is first in, first out until the wait has stayed above the target for a whole interval. From then on it
+ * sheds calls older than twice the target and serves the newest first, whose callers are the likeliest to be still
+ * waiting.
  */
 export class CoDelQueue extends FifoQueue {
   #aboveTargetSince = Infinity;

@@ -7,10 +7,13 @@ const MAX_DEFERRAL_MS = 5000;
 const SCAN_HALF_LIFE_MS = 5000;
 const MAX_SCANNERS = 10_000;
 
-/** Earliest deadline first, ties in order of arrival. A binary heap in which each call knows its place. */
+/**
+ * Serves the earliest deadline first, and ties in order of arrival. It is a binary heap in which each call knows its
+ * place.
+ */
 export class DeadlineQueue implements CallQueue {
   readonly #heap: Call[] = [];
-  /** The least recent first. */
+  /** The caller that scanned least recently comes first. */
   readonly #scanners = new Map<string, { spentMs: number; at: number }>();
 
   get size(): number {

@@ -1,6 +1,6 @@
 import { processClock, type SchedulerClock } from './clock.ts';
 
-/** Sweeps are at least this far apart, which bounds their cost and is how late one can be. */
+/** Sweeps are at least this far apart, which bounds their cost. A deadline may be noticed this much too late. */
 const SWEEP_GAP_MS = 10;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -14,7 +14,7 @@ const QUEUES = {
   CoDel: (): CallQueue => new CoDelQueue(),
   Fair: createFairQueue,
 };
-/** The share of its wait that a call needs to spare, for its answer to reach the caller of a busy pod. */
+/** A call needs this share of its wait to spare, so that its answer reaches the caller of a busy pod in time. */
 const DEADLINE_MARGIN = 0.2;
 const MAX_REST_MS = 250;
 const TIMER_SLACK_MS = 1;
@@ -24,7 +24,7 @@ const SERVICE_TIME_SPAN = 32;
 
 type Counts = Omit<ExecutorLoad, 'name' | 'handlers' | 'isFixed' | 'running' | 'queued'>;
 
-/** Keeps calls in their queue, where they can be ordered and shed, while whatever runs them has no room. */
+/** A gate keeps calls in their queue, where they can be ordered and shed, while whatever runs them has no room. */
 export interface Gate {
   isOpen(now: number): boolean;
 }
@@ -45,14 +45,17 @@ function noCounts(): Counts {
   };
 }
 
-/** One pool of handlers and its accounts. One thread owns its queues, so they are one of their joint capacity. */
+/**
+ * An executor is one pool of handlers and its accounts. One thread owns its queues, so a single queue of their joint
+ * capacity stands for them.
+ */
 export class Executor {
   readonly name: string;
   readonly overdue: Refusal;
   full!: Refusal;
   queue: CallQueue = new FifoQueue();
   gate: Gate | undefined = undefined;
-  /** Below 1, it rests after each call, so as to be busy for this share of the time. */
+  /** With a share below 1, the executor rests after each call, so that it is busy for this share of the time. */
   timeShare = 1;
   restsUntil = 0;
   lastQueuedAt = 0;
@@ -60,7 +63,7 @@ export class Executor {
   isFixed = false;
   capacity = 0;
   running = 0;
-  /** The queued calls that take no place in the queue's length. */
+  /** This counts the queued calls that take no place in the queue's length. */
   uncounted = 0;
   serviceMs = 0;
   dispatching = false;
@@ -76,7 +79,9 @@ export class Executor {
     this.overdue = { cause: 'QueueDelay', field, message };
   }
 
-  /** Its queue must be empty. Until the service gives a queue of its own, `Custom` is first in, first out. */
+  /**
+   * The executor's queue must be empty. Until the service gives a queue of its own, `Custom` is first in, first out.
+   */
   configure(plan: ExecutorPlan, { type, queueType }: SchedulerSettings, custom = QUEUES.Fifo): void {
     const { name } = this;
     const order = type === 'Fifo' || isReservedExecutor(name) ? 'Fifo' : queueType;
@@ -92,12 +97,12 @@ export class Executor {
     this.full = { cause: 'QueueLength', field, message };
   }
 
-  /** Calls that wait at the gate have the places of the handlers that they would hold. */
+  /** While the gate is closed, each idle handler adds a place to the queue. */
   get isFull(): boolean {
     return this.queue.size - this.uncounted >= this.capacity + Math.max(0, this.handlers - this.running);
   }
 
-  /** About how long the calls that wait now will take to start. */
+  /** Estimates how long the calls that wait now will take to start. */
   get retryAfterMs(): number {
     const drainMs = ((this.queue.size + 1) * this.serviceMs) / Math.max(1, this.running);
     return Math.ceil(Math.min(Math.max(drainMs, RETRY_AFTER.minMs), RETRY_AFTER.maxMs));
@@ -117,7 +122,9 @@ export class Executor {
     return isShortOfTime && this.queue.size > 0 && now - this.lastQueuedAt < waitedMs / 2;
   }
 
-  /** Call before `running` or the queue changes. Accruing as time passes counts calls that outlast a window. */
+  /**
+   * Call this before `running` or the queue changes. Accruing as time passes counts the calls that outlast a window.
+   */
   accrue(now: number): void {
     const elapsedMs = now - this.#accruedAt;
     if (elapsedMs <= 0) return;
@@ -140,7 +147,7 @@ export class Executor {
   /** Adds the rest that a call has earned, and returns how long the executor now rests. */
   restAfter(heldMs: number, now: number): number {
     const restMs = Math.min(MAX_REST_MS, heldMs * (1 / this.timeShare - 1));
-    // Timers come late, and the time that is lost so is made up by the next calls.
+    // Timers fire late, and the next calls make up for the time that is lost in that way.
     this.restsUntil = Math.max(this.restsUntil + heldMs, now - TIMER_SLACK_MS) + restMs;
     return this.restsUntil - now;
   }

@@ -3,7 +3,7 @@ import type { CallQueue } from './call-queue.ts';
 import { FifoQueue } from './fifo-queue.ts';
 
 interface Line extends CallQueue {
-  /** The call that it would give up first. */
+  /** The queue would give this call up first. */
   readonly newest: Call | undefined;
 }
 
@@ -12,14 +12,14 @@ export function createFairQueue(): CallQueue {
   return new Turns('caller', () => new Turns('flow', () => new FifoQueue()));
 }
 
-/** Lines that take turns. When the queue is full, the longest makes room for the others. */
+/** Serves its subqueues in turn. When the whole queue is full, the longest subqueue makes room for the others. */
 class Turns implements Line {
   size = 0;
   readonly #key: 'caller' | 'flow';
   readonly #createLine: () => Line;
-  /** In the order of their turns. No line is empty. */
+  /** The subqueues are in the order of their turns, and none is empty. */
   readonly #lines = new Map<number | string, Line>();
-  /** Updated as calls arrive, so it finds a flood without a search. */
+  /** The longest subqueue is tracked as calls arrive, so that a flood is found without a search. */
   #longest: Line | undefined;
   #lastServed: number | string = '';
 
@@ -48,7 +48,7 @@ class Turns implements Line {
   }
 
   take(): Call | undefined {
-    // The line that had the last turn goes to the back only now, behind those that came while its call ran.
+    // The subqueue that had the last turn goes to the back only now, behind those that came while its call ran.
     const served = this.#lines.get(this.#lastServed);
     if (served && this.#lines.size > 1 && this.#lines.delete(this.#lastServed))
       this.#lines.set(this.#lastServed, served);
@@ -63,7 +63,7 @@ class Turns implements Line {
 
   findDisplaced(newcomer: Call): Call | undefined {
     const line = this.#lines.get(newcomer[this.#key]);
-    // A flood that is being refused pushes nothing, and must still be found.
+    // A flood whose calls are being refused pushes nothing, so its length is noted here too.
     if (line) this.#noteLength(line);
     const isOutnumbered = (this.#longest?.size ?? 0) > (line?.size ?? 0) + 1;
     return isOutnumbered ? this.newest : line?.findDisplaced?.(newcomer);

@@ -1,7 +1,7 @@
 import type { Call } from './call.ts';
 import type { CallQueue } from './call-queue.ts';
 
-/** A list linked through the calls themselves, so that any call leaves it in constant time. */
+/** This queue is a list linked through the calls themselves, so that any call leaves it in constant time. */
 export class FifoQueue implements CallQueue {
   size = 0;
   oldest: Call | undefined;

@@ -22,7 +22,7 @@ const NOTHING: Tally = {
   bytes: 0,
 };
 
-/** Each method's route and counts. Methods come from declarations, never from callers. */
+/** Keeps each method's route and counts. Methods come from declarations and never from callers, so they are bounded. */
 export class MethodAccounts {
   readonly #routes: Routes;
   readonly #byName = new Map<string, Account>();
@@ -39,7 +39,7 @@ export class MethodAccounts {
     return account;
   }
 
-  /** What each method did since the last time. */
+  /** Returns what each method did since this was last called. */
   take(executors: readonly { readonly name: string }[]): MethodLoad[] {
     return [...this.#byName.values()].map(({ callClass: { name, access }, route, tally }) => {
       const load = { name, access, executor: executors[route.executorIndex]!.name, ...tally, threadMs: 0 };

@@ -13,7 +13,7 @@ const BY_PRIORITY = {
   MetaTransition: ['metaTransition'],
 };
 
-/** The executors that may serve a class of calls before `default`, the first choice first. */
+/** Returns the executors that may serve a class of calls before `default`, in order of preference. */
 export function candidatesFor({ name, executor, priority, access }: CallClass): string[] {
   return [
     ...(executor === undefined ? [] : [executor]),
@@ -23,7 +23,10 @@ export function candidatesFor({ name, executor, priority, access }: CallClass): 
   ];
 }
 
-/** Which executor serves each class of call. Classes come from declarations, never from callers. */
+/**
+ * Decides which executor serves each class of call. Classes come from declarations and never from callers, so they are
+ * bounded.
+ */
 export class Routes {
   readonly #byCandidates = new Map<string, Route>();
   #executors: readonly string[] = [];
@@ -40,7 +43,10 @@ export class Routes {
     return route;
   }
 
-  /** Returns how many calls are running on each of the executors, of which a default one comes first. */
+  /**
+   * Assigns each class to one of the executors, of which the first is the default. It returns how many calls run on
+   * each.
+   */
   assign(executors: readonly string[]): number[] {
     this.#executors = executors;
     const running = executors.map(() => 0);

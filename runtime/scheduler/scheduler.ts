@@ -12,11 +12,11 @@ import { MethodAccounts } from './method-accounts.ts';
 import type { CallQueue } from './call-queue.ts';
 import { Routes } from './routes.ts';
 
-/** What a service adds to the settings. */
+/** A service adds these to the scheduler's settings. */
 export interface SchedulerExtension {
   readonly executors?: NamedExecutors;
   readonly gateOf?: (executor: string) => Gate | undefined;
-  /** For the queue type `Custom`. */
+  /** This makes the queues when the queue type is `Custom`. */
   readonly createQueue?: () => CallQueue;
 }
 
@@ -76,7 +76,7 @@ export class Scheduler {
     this.#rebuild();
   }
 
-  /** Call it when a gate may have opened. Executors that share one take turns to go first. */
+  /** Call this when a gate may have opened. Executors that share a gate take turns to go first. */
   resume(): void {
     const executors = this.#executors;
     const first = this.#firstToResume;
@@ -143,7 +143,7 @@ export class Scheduler {
     return undefined;
   }
 
-  /** For a call that has run, or whose bytes were held. Calling it again does nothing. */
+  /** Gives back the bytes of a call that has run, or that `holdBytes` counted. Calling it again does nothing. */
   releaseBytes(call: Call): void {
     this.#bytes.release(call);
   }
@@ -154,7 +154,9 @@ export class Scheduler {
     this.freeHandler(call);
   }
 
-  /** Takes a waiting call out of its queue, and calls none of its methods. False if it was not waiting. */
+  /**
+   * Takes a waiting call out of its queue, and calls none of its methods. It returns false if the call was not waiting.
+   */
   cancel(call: Call): boolean {
     if (call.state !== 'Queued') return false;
     const executor = this.#executorOf(call);
@@ -164,7 +166,7 @@ export class Scheduler {
     return true;
   }
 
-  /** What each executor did since the last time. */
+  /** Returns what each executor did since this was last called. */
   takeLoad(): ExecutorLoad[] {
     const now = this.#clock.monotonicMs();
     return this.#executors.map((executor) => executor.takeLoad(now));
@@ -264,7 +266,10 @@ export class Scheduler {
     call.state = state;
   }
 
-  /** Tells whether it took any call. One that finishes inside `run` comes back here; the flag makes that a loop. */
+  /**
+   * Starts waiting calls, and tells whether it took any. A call that finishes inside `run` comes back here, and a flag
+   * turns that recursion into a loop.
+   */
   #dispatch(executor: Executor, startedAt: number): boolean {
     if (executor.dispatching || !executor.canStart(startedAt)) return false;
     executor.dispatching = true;

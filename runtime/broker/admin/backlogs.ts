@@ -16,7 +16,9 @@ interface Dependencies {
   readonly clients: Clients;
 }
 
-/** Queues where a group has messages left. If there are many, those whose offsets have stood still longest. */
+/**
+ * Returns the queues where a group has messages left. Of many, it keeps those whose offsets have stood still longest.
+ */
 export function findBacklogs({ store, offsets, clients, clock }: Dependencies): Promise<Backlog[]> {
   const { wallMs, monotonicMs } = clock.now();
   const { topics, groups } = store.state;

@@ -33,7 +33,7 @@ export interface GroupAdminDependencies {
 type GroupCalls =
   'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets' | 'redrive';
 
-/** Whoever calls these has checked the right to administer the group. */
+/** The caller of these handlers must have checked the right to administer the group. */
 export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCalls> {
   const { journal, groups, settings, clock } = parts;
   return {
@@ -94,7 +94,9 @@ async function findProgress(
   };
 }
 
-/** A running consumer learns of it from its next pull. A broadcast one keeps its own offsets, so it is told. */
+/**
+ * A running consumer learns of a reset from its next pull. A broadcasting one keeps its own offsets, so it gets a push.
+ */
 async function reset(
   parts: GroupAdminDependencies,
   request: Reset,

@@ -7,12 +7,12 @@ import { compileSql } from './sql.ts';
 
 const MAX_FILTER_LENGTH = 4096;
 
-/** Tells from a message's properties whether a consumer wants it. */
+/** A matcher tells from a message's properties whether a consumer wants it. */
 export type Matcher = (properties: string) => boolean;
 
 const compiled = new LRUCache<string, Matcher>({ max: 256, memoMethod: compileSql });
 
-/** Undefined, every message matches. */
+/** Returns undefined for a filter that every message matches. */
 export function compileFilter(filter: Filter | undefined): Matcher | undefined {
   if (!filter) return undefined;
   if (filter.expression.length > MAX_FILTER_LENGTH)

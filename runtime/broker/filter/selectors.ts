@@ -5,25 +5,28 @@ import { compileFilter } from './filters.ts';
 import type { Matcher } from './filters.ts';
 import { tokenize } from './sql-tokens.ts';
 
-/** From this many different filters on one topic, none is evaluated for another member, and nothing is skipped. */
+/**
+ * Once a group has this many different filters on one topic, none is evaluated for another member, and nothing is
+ * skipped.
+ */
 export const MAX_FILTERS = 8;
 
-/** A filter that is ready to be compared with others, and to be applied. */
+/** A selector is a compiled filter, which can be applied and compared with others. */
 export interface Selector extends Filter {
-  /** It is the same for filters that differ only in their spelling. */
+  /** Filters that differ only in their spelling have the same key. */
   readonly key: string;
-  /** Undefined, every message matches. */
+  /** The matcher is undefined if every message matches. */
   readonly matcher: Matcher | undefined;
 }
 
 /** `ForOther` leaves a message where it is, for a member that wants it. */
 export type Verdict = 'Deliver' | 'Skip' | 'ForOther';
-/** Judges a message by its properties, for one consumer. */
+/** This function decides from a message's properties what one consumer does with it. */
 export type Screen = (properties: string) => Verdict;
 
 const selectors = new LRUCache<string, Selector>({ max: 1024 });
 
-/** Throws a Refusal for a filter that is not valid. */
+/** Compiles a filter, and throws a Refusal if it is not valid. */
 export function toSelector({ language, expression }: Filter): Selector {
   const text = language + expression;
   const known = selectors.get(text);
@@ -45,14 +48,17 @@ export function matches({ matcher }: Selector, properties: string): boolean {
   return matcher?.(properties) ?? true;
 }
 
-/** Whether the first is sure to match every message that the second does. */
+/** Tells whether `wide` is sure to match every message that `narrow` does. */
 export function covers(wide: Selector, narrow: Selector): boolean {
   if (!wide.matcher || wide.key === narrow.key) return true;
   if (!narrow.matcher || wide.language === 'Sql' || narrow.language === 'Sql') return false;
   return new Set(splitTags(wide.expression)).isSupersetOf(new Set(splitTags(narrow.expression)));
 }
 
-/** A message is skipped only if none of the `others` in the group wants it. Undefined, every message is delivered. */
+/**
+ * A message is skipped only if none of the `others` in the group wants it. This returns undefined if every message is
+ * delivered.
+ */
 export function screenBeside({ matcher }: Selector, others: readonly Selector[]): Screen | undefined {
   if (!matcher) return undefined;
   if (others.length === 0) return (properties) => (matcher(properties) ? 'Deliver' : 'Skip');
@@ -62,7 +68,9 @@ export function screenBeside({ matcher }: Selector, others: readonly Selector[])
   };
 }
 
-/** For a consumer whose filter is one of these, without saying which. A message waits unless they all agree on it. */
+/**
+ * This serves a consumer whose filter is an unknown one of the candidates. A message waits unless they all agree on it.
+ */
 export function screenAmong(candidates: readonly Selector[]): Screen | undefined {
   if (candidates.every(({ matcher }) => !matcher)) return undefined;
   if (candidates.length >= MAX_FILTERS) return () => 'ForOther';

@@ -3,7 +3,7 @@ import { quote } from '../model/names.ts';
 
 export interface Token {
   readonly kind: 'number' | 'text' | 'name' | 'symbol' | 'end';
-  /** A keyword is a symbol, in capitals. */
+  /** A keyword counts as a symbol, and its value is in capitals. */
   readonly value: string;
   readonly at: number;
 }

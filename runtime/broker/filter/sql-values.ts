@@ -1,11 +1,11 @@
-/** Undefined is SQL's NULL, and as a truth value, unknown. A property is always text. */
+/** Undefined stands for SQL's NULL, which as a truth value means unknown. A property is always text. */
 export type Value = string | number | bigint | boolean | undefined;
 export type Truth = boolean | undefined;
 
 const INTEGER = /^[-+]?\d{1,40}$/;
 const DECIMAL = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i;
 
-/** Ids are often past 2^53, so whole numbers stay exact. */
+/** Ids are often above 2^53, so such whole numbers are kept exact as bigints. */
 export function toNumber(text: string): number | bigint | undefined {
   if (INTEGER.test(text)) return BigInt(text);
   return DECIMAL.test(text) ? Number(text) : undefined;
@@ -26,7 +26,7 @@ export function equal(a: Value, b: Value): Truth {
   return order === undefined ? undefined : order === 0;
 }
 
-/** As numbers. */
+/** Compares two values as numbers. */
 export function compare(a: Value, b: Value): number | undefined {
   const [x, y] = [a, b].map((value) => (typeof value === 'string' ? toNumber(value) : value));
   if (x === undefined || y === undefined || typeof x === 'boolean' || typeof y === 'boolean')

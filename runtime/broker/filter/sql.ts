@@ -18,7 +18,10 @@ const ORDERS: Readonly<Record<string, (order: number) => boolean>> = {
 const TEXT_TESTS = { CONTAINS: 'includes', STARTSWITH: 'startsWith', ENDSWITH: 'endsWith' } as const;
 const CONSTANTS: Readonly<Record<string, Value>> = { TRUE: true, FALSE: false, NULL: undefined };
 
-/** RocketMQ's dialect, over a message's properties. A message matches only if the result is true, and not unknown. */
+/**
+ * Compiles RocketMQ's SQL dialect over a message's properties. A message matches only if the result is true, not
+ * unknown.
+ */
 export function compileSql(source: string): Expression<boolean> {
   const condition = new Parser(tokenize(source)).whole();
   return (properties) => condition(properties) === true;
@@ -47,7 +50,7 @@ class Parser {
     return this.#chain('OR', true, () => this.#chain('AND', false, () => this.#term()));
   }
 
-  /** A list and not a tree, so that a long chain takes no stack. */
+  /** Parses a chain into a list and not a tree, so that a long chain takes no stack. */
   #chain(word: string, decisive: boolean, parse: () => Expression<Truth>): Expression<Truth> {
     const parts = [parse()];
     while (this.#take(word)) parts.push(parse());
@@ -86,7 +89,7 @@ class Parser {
     return negate(test);
   }
 
-  /** Those that NOT may stand before. */
+  /** Parses the tests that NOT may stand before. */
   #test(left: Expression<Value>): Expression<Truth> | undefined {
     if (this.#take('BETWEEN')) {
       const from = ordered(left, '>=', this.#number());
@@ -139,7 +142,7 @@ class Parser {
   }
 }
 
-/** OR if `decisive` is true, and AND if it is false. */
+/** Joins the parts with OR if `decisive` is true, and with AND if it is false. */
 function join(parts: readonly Expression<Truth>[], decisive: boolean): Expression<Truth> {
   return (properties) => {
     let result: Truth = !decisive;

@@ -5,14 +5,14 @@ import type { List, Lists } from './lists.ts';
 import type { SegmentIndex } from './segment-index.ts';
 
 /**
- * The file is numbers (f64) in pages, each of which ends in a checksum. The numbers are the count of lists, a row
+ * An index file has f64 numbers in pages, and each page ends in a checksum. The numbers are the count of lists, a row
  * for each list (key, first, start, length) in the order of the keys, and then the lists.
  */
 export const PAGE_BYTES = 4096;
 const PAGE_WORDS = PAGE_BYTES / Float64Array.BYTES_PER_ELEMENT - 1;
 const ROW_WORDS = 4;
 const REMEMBERED_LISTS = 256;
-/** Seeds the checksums, so that an index of another shape is rebuilt like a damaged one. */
+/** The version seeds the checksums, so that an index of another shape is rebuilt like a damaged one. */
 const INDEX_VERSION = 1;
 
 export class DamagedIndexError extends Error {
@@ -76,7 +76,7 @@ export class IndexFile implements Lists {
     return NO_LIST;
   }
 
-  /** Reads every page. */
+  /** Reads every page, so that any damage is found. */
   async check(): Promise<void> {
     const [count = 0] = await this.#read(0, 1);
     const [start = 0, length = 0] = await this.#read(count * ROW_WORDS - 1, count * ROW_WORDS + 1);
@@ -95,6 +95,6 @@ export class IndexFile implements Lists {
 
 function pageChecksum(page: Float64Array, number: number, seal: number): number {
   const seed = crc32(`${INDEX_VERSION} ${number}`, seal);
-  // Never 0, which is what a missing page reads as.
+  // A checksum is never 0, because a missing page reads as zeros.
   return 1 + crc32(new Uint8Array(page.buffer, page.byteOffset, PAGE_WORDS * page.BYTES_PER_ELEMENT), seed);
 }

@@ -21,11 +21,13 @@ export interface IndexesOptions {
   readonly rebuild: (segment: Segment) => Promise<SegmentIndex>;
 }
 
-/** The index of every segment: the open one's in memory, and the rest in files that are never flushed. */
+/**
+ * Keeps the index of every segment. The open segment's is in memory, and the rest are in files that are never flushed.
+ */
 export class Indexes {
   open = new SegmentIndex(0, []);
   readonly #options: IndexesOptions;
-  /** Sealed, and on their way to their files. */
+  /** These indexes are sealed, but not yet written to their files. */
   readonly #unwritten = new Map<number, SegmentIndex>();
   readonly #fileBytes = new Map<number, number>();
   readonly #rebuilds = new Map<number, Promise<Lists>>();
@@ -45,12 +47,12 @@ export class Indexes {
     return indexes;
   }
 
-  /** Of the files. */
+  /** Returns the total size of the index files. */
   get bytes(): number {
     return this.#bytes;
   }
 
-  /** Returns the work of writing the index that was open. */
+  /** Opens the next index, and returns a function that writes the sealed one. */
   seal(segment: Segment, next: SegmentIndex): () => Promise<void> {
     const index = this.open;
     this.open = next;
@@ -119,7 +121,7 @@ export class Indexes {
     this.#options.files.forget(this.#path(offset));
     this.#setSize(offset, bytes.length);
     if (this.#unwritten.get(offset) === index) this.#unwritten.delete(offset);
-    // A rebuild may have found what the pages of an earlier one lack.
+    // A rebuilt index may have entries that the cached pages of the earlier one lack.
     for (const name of [...this.#pages.keys()].filter((key) => key.startsWith(`${offset} `)))
       this.#pages.delete(name);
   }

@@ -10,7 +10,10 @@ export interface Lists {
 }
 
 export interface List {
-  /** For a queue, the queue offset of its first message in the segment, or of its next if it has none here. */
+  /**
+   * In a queue's list, this is the queue offset of its first message in the segment, or of its next if it has none
+   * here.
+   */
   readonly first: number;
   readonly length: number;
   read(from: number, to: number): ArrayLike<number> | Promise<ArrayLike<number>>;
@@ -18,7 +21,7 @@ export interface List {
 
 export const NO_LIST: List = { first: 0, length: 0, read: () => [] };
 
-/** Three numbers for each timer, in order of delivery: when it is due, its id, and its extent. */
+/** The list of timers is in order of delivery, and has three numbers for each: its due time, its id and its extent. */
 export const TIMERS_KEY = -1;
 export const TIMER_WORDS = 3;
 export const KEY_BUCKETS = 256;
@@ -34,7 +37,7 @@ export function bucketKey(bucket: number): number {
   return -2 - bucket;
 }
 
-/** A record's position in its segment and its size, as one number. */
+/** Packs a record's position in its segment and its size into one number. */
 export function packExtent(position: number, size: number): number {
   return position * SIZE_LIMIT + size;
 }
@@ -43,7 +46,7 @@ export function unpackExtent(segmentOffset: number, word: number): Extent {
   return { offset: segmentOffset + Math.floor(word / SIZE_LIMIT), size: word % SIZE_LIMIT };
 }
 
-/** FNV-1a. Its lowest byte is the key's bucket. */
+/** Hashes a key with FNV-1a. The hash's lowest byte is the key's bucket. */
 export function hashKey(topicId: number, bytes: Buffer, from: number, to: number): number {
   let hash = 0x811c9dc5 ^ topicId;
   for (let at = from; at < to; at++) hash = Math.imul(hash ^ bytes[at]!, 0x01000193);
@@ -54,7 +57,7 @@ export function packKey(hash: number, position: number): number {
   return (hash >>> 8) * POSITION_LIMIT + position;
 }
 
-/** The position in a bucket's entry, if the entry may be of the key with this hash. */
+/** Returns the position in a bucket's entry, if the entry may belong to the key with this hash. */
 export function matchKey(hash: number, word: number): number | undefined {
   const position = word - packKey(hash, 0);
   return position >= 0 && position < POSITION_LIMIT ? position : undefined;

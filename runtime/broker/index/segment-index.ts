@@ -40,7 +40,7 @@ export interface BuiltList {
   words: number[];
 }
 
-/** The index of one segment while it is in memory. It derives from that segment's records alone. */
+/** This is the index of one segment while it is in memory. It derives from that segment's records alone. */
 export class SegmentIndex implements Lists {
   readonly offset: number;
   readonly #lists = new Map<number, BuiltList>();
@@ -69,7 +69,7 @@ export class SegmentIndex implements Lists {
       const key = queueKey(messageTopicId(bytes, position), messageQueueId(bytes, position));
       const queueOffset = messageQueueOffset(bytes, position);
       const { first, words } = this.#lists.get(key) ?? this.#add(key, queueOffset);
-      // Damage that a rebuild had to pass over.
+      // Zeros stand for the damaged records that a rebuild had to pass over.
       while (first + words.length < queueOffset) words.push(0);
       words.push(extent);
       this.#weight++;
@@ -89,14 +89,14 @@ export class SegmentIndex implements Lists {
     return { first, length: words.length, read: (from, to) => words.slice(from, to) };
   }
 
-  /** Where a queue's message is in the log, if it is in this segment. */
+  /** Returns the log offset of a queue's message, if the message is in this segment. */
   logOffsetOf(key: number, queueOffset: number): number | undefined {
     const list = this.#lists.get(key);
     const word = list?.words[queueOffset - list.first];
     return word === undefined ? undefined : unpackExtent(this.offset, word).offset;
   }
 
-  /** In the order of their keys. */
+  /** Returns every list, in the order of their keys. */
   all(): [number, BuiltList][] {
     this.#sortTimers();
     return [...this.#lists].sort(([a], [b]) => a - b);
@@ -108,7 +108,7 @@ export class SegmentIndex implements Lists {
     return list;
   }
 
-  /** Works on the bytes, since it runs for every message on every replica. */
+  /** This works on the bytes without decoding them, since it runs for every message on every replica. */
   #addKeys(bytes: Buffer, position: number, place: number): void {
     const topicId = messageTopicId(bytes, position);
     const end = messageBodyAt(bytes, position);
@@ -133,7 +133,7 @@ export class SegmentIndex implements Lists {
     this.#weight++;
   }
 
-  /** Into a new array, so that a list that was handed out stays in order. */
+  /** Sorts into a new array, so that a list that was handed out stays in order. */
   #sortTimers(): void {
     const { words } = this.#timers;
     if (words.length === this.#sortedTimerWords) return;

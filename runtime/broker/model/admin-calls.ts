@@ -12,7 +12,7 @@ export interface Progress extends QueueName {
   readonly length: number;
   readonly committed: number;
   readonly pulled: number;
-  /** Of the last message consumed. */
+  /** This is when the last consumed message was stored. */
   readonly storedAtMs: number;
 }
 
@@ -23,14 +23,14 @@ export interface QueueOffset extends QueueName {
 export interface Reset {
   readonly group: string;
   readonly topic: string;
-  /** Left out, it is every queue. */
+  /** Without a queue id, the reset applies to every queue. */
   readonly queueId: number | undefined;
   readonly to: 'End' | { readonly timeMs: number } | { readonly offset: number };
-  /** If not, offsets only go back. */
+  /** Unless this is set, offsets move only backwards. */
   readonly maySkip: boolean;
 }
 
-/** A count over the last minute, hour and day, or as much of them as this master has served. */
+/** A rate counts over the last minute, hour and day, or over as much of them as this master has served. */
 export type Rate = Record<'minute' | 'hour' | 'day', { readonly sum: number; readonly perSecond: number }>;
 
 export interface Vitals {
@@ -52,7 +52,7 @@ type Named = { readonly name: string };
 type OfGroup = { readonly group: string };
 type OfTopic = { readonly topic: string };
 
-/** For each call that needs the right to administer, what it says and what it gets. */
+/** This lists the parameters and the result of each call that needs the right to administer. */
 export interface AdminCalls {
   setTopic: [Named & { readonly settings: TopicSettings }, void];
   deleteTopic: [Named, void];
@@ -61,19 +61,22 @@ export interface AdminCalls {
   setGroup: [Named & { readonly settings: GroupSettings }, void];
   deleteGroup: [Named & { readonly keepsOffsets: boolean }, void];
   groupSettings: [Partial<Named>, (Named & { readonly settings: GroupSettings })[]];
-  /** `onlyShared` leaves out the groups that broadcast the topic, or that subscribe to it no more. */
+  /** `onlyShared` leaves out the groups that broadcast the topic, or that have stopped subscribing to it. */
   groupsOfTopic: [OfTopic & { readonly onlyShared?: boolean }, string[]];
   progress: [OfGroup & Partial<OfTopic>, { readonly queues: Progress[]; readonly perSecond: number }];
   consumers: [OfGroup, (ClientFacts & Membership)[]];
   producers: [OfGroup, ClientFacts[]];
   askConsumer: [OfGroup & { readonly clientId: string; readonly question: Relayed }, Relayed];
   resetOffsets: [Reset, QueueOffset[]];
-  /** Sends some dead letters round again, from queue offsets below `before`. Null if the shard lacks the group. */
+  /**
+   * Delivers again some dead letters whose queue offsets are below `before`. It gives null if the shard lacks the
+   * group.
+   */
   redrive: [
     OfGroup & { readonly before?: number; readonly topicId?: number; readonly maxCount: number },
     Redriven | null,
   ];
-  /** Of messages sent to a topic or, with a group, delivered from it. */
+  /** Returns the rate of the messages sent to a topic or, if a group is named, of those delivered to that group. */
   rate: [OfTopic & Partial<OfGroup>, Rate];
   totalRate: [{ readonly of: 'sent' | 'delivered' }, Rate];
   allProducers: [object, { readonly group: string; readonly client: ClientFacts }[]];

@@ -2,26 +2,26 @@ import type { Deferral } from './message-record.ts';
 import type { QueueLengths } from './segment-record.ts';
 import type { ByQueue, GroupSettings, Lease, Subscription, TopicSettings } from './shard-state.ts';
 
-/** A pop, or what became of popped messages, in one queue. */
+/** This change records a pop in one queue, or what became of popped messages there. */
 export interface PopChange {
   readonly kind: 'pop';
   readonly group: string;
   readonly topic: string;
   readonly queueId: number;
   readonly next?: number;
-  /** New ones come in the order of their offsets. */
+  /** New leases are listed in the order of their offsets. */
   readonly leases?: readonly Lease[];
   readonly done?: readonly number[];
-  /** It comes with `next`. A `next` without it ends the cursor's lookahead. */
+  /** A lookahead comes only with `next`. A change that has `next` and no lookahead ends the cursor's lookahead. */
   readonly lookahead?: LookaheadChange;
 }
 
 export interface LookaheadChange {
-  /** The version that this changes. Without it, this begins a new lookahead. */
+  /** This is the version of the lookahead to change. Without it, the change begins a new lookahead. */
   readonly after?: number;
   readonly version: number;
   readonly next: number;
-  /** These two list only what is new or changed. Null removes a bookmark. */
+  /** `leases` and `bookmarks` list only what is new or changed. A null offset removes a bookmark. */
   readonly leases: readonly Lease[];
   readonly bookmarks: readonly (readonly [messageGroup: string, offset: number | null])[];
 }
@@ -31,13 +31,13 @@ export interface SubscriptionChange {
   readonly group: string;
   readonly topic: string;
   readonly mode?: Subscription['mode'];
-  /** These two are replaced whenever `mode` is given. */
+  /** `filters` and `sql` are replaced whenever `mode` is given. */
   readonly filters?: Subscription['filters'];
   readonly sql?: string;
-  /** Each ends the reset of its queue. */
+  /** Committing an offset ends any pending reset of its queue. */
   readonly offsets?: ByQueue<number>;
   readonly resets?: ByQueue<number>;
-  /** Null unlocks. */
+  /** A null client id unlocks the queue. */
   readonly locks?: ByQueue<string | null>;
 }
 
@@ -45,9 +45,9 @@ export interface TopicChange {
   readonly kind: 'topic';
   readonly name: string;
   readonly settings: TopicSettings;
-  /** Left out, it stays as it is. */
+  /** If this is left out, the topic keeps its present value. */
   readonly awaitsGroups?: boolean;
-  /** It counts only if the topic is new. */
+  /** The creator is recorded only if the topic is new. */
   readonly creator?: string;
 }
 
@@ -59,7 +59,7 @@ export interface ClockStep {
   readonly timerShiftMs: number;
 }
 
-/** The payload, as JSON, of a record that carries no message. */
+/** A change is the JSON payload of a record that carries no message. */
 export type Change =
   | TopicChange
   | { readonly kind: 'topicDeleted' | 'groupDeleted'; readonly name: string }
@@ -85,7 +85,10 @@ interface StoredSubscriptionChange extends Omit<SubscriptionChange, 'kind' | 'mo
   readonly subscription?: Subscription['mode'];
 }
 
-/** Release 0.1 refuses a kind that it does not know, so it is shown the rollback of a transaction that never was. */
+/**
+ * Release 0.1 refuses a kind that it does not know, so a clock step is stored as the rollback of a transaction that
+ * never existed.
+ */
 interface StoredClockStep {
   readonly kind: 'rolledBack';
   readonly id: -1;

@@ -1,6 +1,6 @@
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 
-/** RocketMQ's defaults. */
+/** These are RocketMQ's default delay levels. */
 const DELAY_LEVELS_MS = [
   ...[1, 5, 10, 30].map((seconds) => seconds * SECOND),
   ...[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 30].map((minutes) => minutes * MINUTE),

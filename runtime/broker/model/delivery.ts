@@ -2,7 +2,10 @@ import type { Delivery } from './client-calls.ts';
 import { recordSize } from './record.ts';
 import type { LoggedRecord } from './record.ts';
 
-/** A part of a buffer is copied, since a view would take the whole of it along to another thread. */
+/**
+ * Joins records into a delivery. A part of a buffer is copied, since a view would take the whole buffer to another
+ * thread.
+ */
 export function toDelivery(topic: string, found: readonly LoggedRecord[]): Delivery {
   const pieces = found.map(({ bytes }) => {
     const size = recordSize(bytes, 0);

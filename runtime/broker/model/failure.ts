@@ -1,6 +1,6 @@
 export interface Failure {
   readonly type: 'failure';
-  /** Only `Unavailable` may pass by itself. */
+  /** Of these causes, only `Unavailable` may pass by itself. */
   readonly cause:
     | 'Unavailable'
     | 'NoTopic'
@@ -25,7 +25,7 @@ export function failure(cause: Failure['cause'], message: string): Failure {
   return { type: 'failure', cause, message };
 }
 
-/** Thrown by whatever serves a call, to answer it with a failure. */
+/** Code that serves a call throws this to answer the call with a failure. */
 export class Refusal extends Error {
   override readonly name = 'Refusal';
   readonly failure: Failure;
@@ -35,13 +35,13 @@ export class Refusal extends Error {
     this.failure = { ...failure(cause, message), isCutOff };
   }
 
-  /** Makes an answer into an error again, with all that it says. */
+  /** Turns a failed answer back into an error, with all its fields. */
   static of(answer: Failure): Refusal {
     return Object.assign(new Refusal(answer.cause, answer.message), { failure: answer });
   }
 }
 
-/** The message begins as RocketMQ's own does, which users search their logs for. */
+/** An overload's message begins as RocketMQ's own does, because users search their logs for those words. */
 export class Overload extends Refusal {
   override readonly failure: Failure;
 

@@ -1,31 +1,31 @@
 import type { LogDefect } from '../../control/shard.ts';
 
-/** Where an epoch's records begin in a log. */
+/** This says where an epoch's records begin in a log. */
 export interface EpochStart {
   readonly epoch: number;
   readonly offset: number;
-  /** Of the epoch's master. It tells apart epochs of the same number from unrelated clusters. */
+  /** The incarnation of the epoch's master tells apart epochs of the same number from unrelated clusters. */
   readonly incarnation: string;
 }
 
 export interface LogHistory {
-  /** Oldest first, from the one in force at `start` or earlier. */
+  /** The epochs are listed oldest first, beginning no later than the one in force at `start`. */
   readonly epochs: readonly EpochStart[];
   /** What came before this offset has been deleted. */
   readonly start: number;
   readonly end: number;
 }
 
-/** A live, read-only view of the local log's positions. */
+/** This is a live, read-only view of the local log's positions. */
 export interface LogPosition extends LogHistory {
   readonly durableEnd: number;
   readonly defect?: LogDefect;
 }
 
-/** What tells whether a log can give a state. */
+/** These facts decide whether a state can be built from a log. */
 export interface LogBasis {
   readonly start: number;
-  /** Whether the log has a whole snapshot, which stands for all that came before it. */
+  /** A whole snapshot in the log stands for all the records before it. */
   readonly hasSnapshot: boolean;
   readonly hasCheckpoint: boolean;
   readonly isDamaged: boolean;

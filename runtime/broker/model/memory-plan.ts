@@ -1,24 +1,26 @@
 const MIB = 1024 * 1024;
-/** With this much, or no limit, every buffer has its full size. */
+/** With this much memory, or with no limit, every buffer has its full size. */
 const AMPLE_BYTES = 1024 * MIB;
-/** The state reaches its full size only with this much. */
+/** The state reaches its full size only with this much memory. */
 const AMPLE_FOR_STATE_BYTES = 2048 * MIB;
-/** The largest message must fit in each. */
+/** The largest message must fit in each buffer. */
 const MIN_BYTES = 5 * MIB;
 
-/** The bounds of a broker's buffers, in bytes. */
+/** A plan bounds each of a broker's buffers, in bytes. */
 export type MemoryPlan = Record<keyof typeof FULL_SIZES, number>;
 
 const FULL_SIZES = {
-  /** The end of the log. Half as much again holds what was last read from its files. */
+  /** The cache keeps the end of the log. A further half of this size keeps what was last read from the log's files. */
   cache: 32 * MIB,
   /** Sends that timed out give their bytes back to the scheduler, so a stuck disk needs a bound of its own. */
   unwritten: 128 * MIB,
-  /** The unanswered requests of each IO thread. */
+  /** This bounds the unanswered requests of each IO thread. */
   intake: 72 * MIB,
-  /** Topics, groups, offsets, locks and transactions, as JSON. The heap holds about ten times that. */
+  /**
+   * This bounds topics, groups, offsets, locks and transactions, as JSON. They take about ten times that on the heap.
+   */
   state: 48 * MIB,
-  /** Messages on their way to consumers, beyond the little that each connection may always have. */
+  /** This bounds the messages on their way to consumers, beyond the little that each connection may always have. */
   deliveries: 16 * MIB,
 };
 

@@ -2,16 +2,16 @@ import { ENVELOPE_BYTES, RecordType, recordSize, recordType, sealRecord } from '
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 
-/** A message as its producer gave it. */
+/** This is a message as its producer gave it. */
 export interface Message {
   readonly body: Uint8Array;
-  /** Name, 0x01, value, 0x02, repeated. */
+  /** Each property is written as its name, 0x01, its value and 0x02. */
   readonly properties: string;
   readonly flag: number;
-  /** RocketMQ's sysFlag: how the body is compressed. */
+  /** This is RocketMQ's sysFlag, which says how the body is compressed. */
   readonly systemFlag: number;
   readonly bornAtMs: number;
-  /** The producer's IP and port, in 8 or 20 bytes. */
+  /** The producer's IP address and port take 8 or 20 bytes. */
   readonly bornHost: Uint8Array;
   readonly reconsumeTimes: number;
 }
@@ -23,23 +23,25 @@ export interface Placement {
   readonly storedAtMs: number;
 }
 
-/** What a timer or a half message is known by, also once it is copied forward or delivered. */
+/** A deferral identifies a timer or a prepared message, even after it has been copied forward or delivered. */
 export interface Deferral {
-  /** The log offset at which it was first stored. */
+  /** The id is the log offset at which the message was first stored. */
   readonly id: number;
-  /** When a timer is delivered, or a transaction is first checked. */
+  /** A timer is delivered at this time, and a transaction is first checked at it. */
   readonly dueMs: number;
 }
 
-/** Every record that carries a message ends in a hold, but for a plain one. */
+/** Every message record except a plain one ends in a deferral of this size. */
 export const DEFERRAL_BYTES = 16;
 
-/** Its byte fields are views of the record. */
+/** The byte fields of a stored message are views of its record. */
 export interface StoredMessage extends Omit<Message, 'properties'>, Placement {
   readonly properties: Buffer;
 }
 
-/** Where each fixed field is in a message record. The born host, the properties and the body follow them. */
+/**
+ * These are the positions of a message record's fixed fields. The born host, the properties and the body follow them.
+ */
 const At = {
   topicId: ENVELOPE_BYTES,
   queueId: ENVELOPE_BYTES + 4,
@@ -97,7 +99,7 @@ export function writeMessage(record: Buffer, message: Message, placement: Placem
   record.set(message.body, propertiesAt + propertiesBytes);
 }
 
-/** A record that is in no log, for a delivery that differs from what is stored. */
+/** Makes a record that is in no log, for a delivery that differs from what is stored. */
 export function toRecord(message: Message & Placement): Buffer {
   const record = Buffer.alloc(ENVELOPE_BYTES + messagePayloadBytes(message));
   writeMessage(record, message, message);
@@ -133,7 +135,7 @@ export function messageProperties(record: Buffer): string {
   return record.toString('utf8', messagePropertiesAt(record, 0), messageBodyAt(record, 0));
 }
 
-/** A stored message, ready to be stored again. */
+/** Reads a stored message in the form in which it can be stored again. */
 export function copyMessage(record: Buffer): Message & Placement {
   const message = readMessage(record, 0);
   return { ...message, properties: message.properties.toString() };

@@ -13,36 +13,39 @@ export type Operation<Type extends CallType = CallType> = {
 
 export type Answer = Failure | { readonly type: 'result'; readonly value: unknown };
 
-/** Users apart from those of the settings. No Secret can have these names. */
+/** These users are not in the settings. No Secret can have their names. */
 export const UNSIGNED_USER = '(unsigned)';
 export const TRUSTED_USER = '(trusted)';
 
-/** The connection of calls that have none: nothing can be pushed to it. */
+/** Calls that have no connection carry this number. Nothing can be pushed to it. */
 export const STATELESS = 0;
 
 export interface CallRequest {
   readonly type: 'call';
-  /** The front end's numbers for the connection and, within it, for the call. */
+  /** The front end numbers each connection, and each call within it. */
   readonly connection: number;
   readonly ticket: number;
   readonly bytes: number;
-  /** Whose signature it had. */
+  /** This user signed the request. */
   readonly user: string;
   readonly operation: Operation;
   /**
-   * When its caller stops waiting, in this process's monotonic time, which all threads share. Nothing begins to act on
-   * it after that. Left out, the core allows it a stock client's timeout.
+   * The caller stops waiting at this time, on the monotonic clock that all threads of the process share. Nothing begins
+   * to act on the call after that. Without a deadline, the core allows a stock client's timeout.
    */
   readonly deadlineMs?: number;
-  /** How long it may have waited because its connection was not being read. That counts against the default. */
+  /**
+   * The call may have waited this long because its connection was not being read. That counts against the default
+   * timeout.
+   */
   readonly unreadMs?: number;
-  /** Its caller may not wait for the answer, so it is carried out even if its connection closes first. */
+  /** The caller may not wait for the answer, so the call is carried out even if its connection closes first. */
   readonly outlivesConnection?: boolean;
-  /** The shard that it is for, if that may be another. */
+  /** This names the shard that the call is for, if that may not be the member's own. */
   readonly shard?: string;
 }
 
-/** From a front end to the core. */
+/** A front end sends these to the core. */
 export type Request =
   | CallRequest
   /** `isByClient` is false when this side ended the connection, so that its client is expected back. */
@@ -55,7 +58,7 @@ export type Request =
   /** A connection's first unsigned request was let through. */
   | { readonly type: 'unsigned'; readonly host: string };
 
-/** What the broker tells a client unasked. */
+/** The broker sends a push to a client without being asked. */
 export type Push =
   | { readonly kind: 'membersChanged'; readonly group: string }
   | { readonly kind: 'checkTransaction'; readonly id: number; readonly prepared: Delivery }
@@ -67,7 +70,7 @@ export type Push =
     }
   | { readonly kind: 'question'; readonly id: number; readonly question: Relayed };
 
-/** From the core to a front end. */
+/** The core sends these to a front end. */
 export type Reply =
   | {
       readonly type: 'answer';
@@ -92,7 +95,7 @@ export function result(value: unknown): Answer {
   return { type: 'result', value };
 }
 
-/** The bytes of an answer that count against its connection's credit until they are `sent`. */
+/** Returns the bytes of an answer that count against its connection's credit until they are `sent`. */
 export function deliveredBytes(answer: Answer): number {
   return answer.type === 'result'
     ? ((answer.value as Partial<Delivery> | undefined)?.records?.length ?? 0)

@@ -7,17 +7,17 @@ const MAX_TOPIC_LENGTH = 127;
 const MAX_GROUP_LENGTH = MAX_TOPIC_LENGTH - RETRY_PREFIX.length;
 const NAME = /^[\w%|-]+$/;
 
-/** Clients that trace send here. */
+/** Clients send their message traces to this topic. */
 export const TRACE_TOPIC = 'RMQ_SYS_TRACE_TOPIC';
-/** Holds the messages of transactions whose producers never said how they ended. */
+/** This topic keeps the messages of transactions whose producers never said how they ended. */
 export const ABANDONED_TOPIC = 'TRANS_CHECK_MAX_TIME_TOPIC';
 
-/** Its offset in a dead-letter queue says how far that has been redriven. */
+/** This group's offset in a dead-letter queue says how far that queue has been redriven. */
 export const REDRIVE_GROUP = 'SLUICE_REDRIVE';
 /** mqadmin reads messages as a consumer of this group. */
 const TOOLS_GROUP = 'TOOLS_CONSUMER';
 
-/** RocketMQ keeps these for itself, and its tools give them special meanings. */
+/** RocketMQ keeps these topics for itself, and its tools give them special meanings. */
 const RESERVED_TOPIC =
   /^(TBW102|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|(RMQ_SYS|rmq_sys)_.*)$/;
 
@@ -29,7 +29,7 @@ export function deadLetterTopic(group: string): string {
   return DEAD_LETTER_PREFIX + group;
 }
 
-/** The group that a retry or dead-letter topic belongs to. */
+/** Returns the group that a retry or dead-letter topic belongs to. */
 export function groupOfTopic(topic: string): string | undefined {
   if (topic.startsWith(RETRY_PREFIX)) return topic.slice(RETRY_PREFIX.length);
   return topic.startsWith(DEAD_LETTER_PREFIX) ? topic.slice(DEAD_LETTER_PREFIX.length) : undefined;
@@ -39,7 +39,7 @@ export function isBrokersOwn(topic: string): boolean {
   return topic === ABANDONED_TOPIC || RESERVED_TOPIC.test(topic);
 }
 
-/** No application consumes as one of these, so they are never behind. */
+/** No application consumes as an internal group, so such a group is never reported as behind. */
 export function isInternalGroup(group: string): boolean {
   return group === REDRIVE_GROUP || group === TOOLS_GROUP;
 }
@@ -63,12 +63,12 @@ export function checkProducerGroupName(name: string): void {
   checkName('producer group', name, 255);
 }
 
-/** A client's text, made short and safe to put in a remark or a log. */
+/** Makes a client's text short and safe to put in a remark or a log. */
 export function quote(text: string): string {
   return JSON.stringify(text.slice(0, 2 * MAX_TOPIC_LENGTH));
 }
 
-/** Whether a topic or group could have this name. */
+/** Tells whether a topic or group could have this name. */
 export function isName(name: string, maxLength: number = MAX_TOPIC_LENGTH): boolean {
   return name.length <= maxLength && NAME.test(name);
 }

@@ -4,16 +4,16 @@ import type { SharedTime } from './clock.ts';
 import type { Answer, CallRequest, Reply, Request } from './messages.ts';
 import type { TopicSettings } from './shard-state.ts';
 
-/** A shard's topics. They are left out if the asker has this version. */
+/** This table lists a shard's topics, but leaves them out if the asker already has this version. */
 export interface TopicTable {
   readonly version: number;
   readonly topics?: readonly (readonly [name: string, TopicSettings])[];
 }
 
-/** For each question that one member asks another, what it says and what it gets. */
+/** This lists the parameters and the result of each question that one member asks another. */
 interface Questions {
   topics: [{ readonly version: number }, TopicTable];
-  /** A single call with no connection, for the master of the shard that is asked. */
+  /** Passes a single call that has no connection to the master of the shard that is asked. */
   call: [SingleCall, Answer];
   /** A replica and its master compare clocks. Release 0.1 takes this for `topics`, so its answer has neither field. */
   clock: [
@@ -23,7 +23,7 @@ interface Questions {
 }
 
 interface SingleCall extends Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard'> {
-  /** How many members have passed it on. Only members of release 0.1 count that. */
+  /** This counts the members that have passed the call on. Only members of release 0.1 keep the count. */
   readonly relays?: number;
 }
 
@@ -44,9 +44,9 @@ export class PeerError extends Error {
   }
 }
 
-/** What one end of a link says in one turn. With no messages it is a heartbeat. */
+/** A batch is what one end of a link sends in one turn. A batch with no messages is a heartbeat. */
 export interface Batch<Message> {
-  /** In the sender's monotonic time. */
+  /** This time is on the sender's monotonic clock. */
   readonly sentAtMs: number;
   readonly messages: readonly Message[];
   /** The sender's end of the link goes by this random number. */
@@ -55,9 +55,11 @@ export interface Batch<Message> {
   readonly replaces?: readonly number[];
 }
 
-/** One end of a stream of batches, which arrive in order until it closes. Its methods never call its listener. */
+/**
+ * A link is one end of a stream of batches, which arrive in order until it closes. Its methods never call its listener.
+ */
 export interface Link<Out> {
-  /** It holds so much that is not yet written that senders should wait until it has `drained`. */
+  /** The link has so much unwritten that senders should wait until it has `drained`. */
   readonly isBackedUp: boolean;
   send(batch: Batch<Out>): void;
   close(): void;
@@ -69,24 +71,27 @@ export interface LinkListener<In> {
   closed(): void;
 }
 
-/** What comes back on a link. A redirect stands for the answer of a member of release 0.1 that cannot take the call. */
+/**
+ * These replies come back on a link. A redirect stands for the answer of a member of release 0.1 that cannot take the
+ * call.
+ */
 export type LinkReply =
   Extract<Reply, { type: 'answer' | 'push' }> | Omit<Extract<Reply, { type: 'redirect' }>, 'master'>;
 
-/** A member, as its peers see it. */
+/** A member serves its peers through this interface. */
 export interface PeerHost {
   answerPeer(question: Question): Promise<AnswerTo>;
   acceptLink(link: Link<LinkReply>): LinkListener<Request>;
 }
 
-/** The other members of the cluster, of this shard or of another. */
+/** This reaches the other members of the cluster, in this shard or in another. */
 export interface Peers {
-  /** Rejects with a PeerError. */
+  /** Asks one question, and rejects with a PeerError if it gets no answer. */
   ask<Type extends QuestionType>(
     address: Address,
     question: Question<Type> & { readonly type: Type },
     timeoutMs: number,
   ): Promise<AnswerTo<Type>>;
-  /** Opens a link on which to forward calls. One that cannot be opened closes, or stays silent. */
+  /** Opens a link on which to forward calls. A link that cannot be opened closes, or stays silent. */
   link(address: Address, listener: LinkListener<LinkReply>): Link<Request>;
 }

@@ -1,4 +1,4 @@
-/** A message's properties are one text: name, 0x01, value, 0x02, repeated. The names are RocketMQ's. */
+/** A message's properties are one text, in which each is a name, 0x01, a value and 0x02. The names are RocketMQ's. */
 export const Property = {
   tag: 'TAGS',
   keys: 'KEYS',
@@ -17,7 +17,7 @@ export const Property = {
   isTransactional: 'TRAN_MSG',
   producerGroup: 'PGROUP',
   firstCheckSeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
-  /** Ours. A half message has it until it is committed. */
+  /** This property is Sluice's own. A prepared message has it until it is committed. */
   user: 'SLUICE_USER',
   realTopic: 'REAL_TOPIC',
   realQueueId: 'REAL_QID',
@@ -25,7 +25,10 @@ export const Property = {
   originId: 'ORIGIN_MESSAGE_ID',
 } as const;
 
-/** Clients read the length as a signed 16 bits. The rest is kept for what a retry and a delivery must add. */
+/**
+ * Clients read the properties' length as a signed 16-bit number. 512 bytes are kept for what a retry and a delivery
+ * add.
+ */
 export const MAX_PROPERTIES_BYTES = 32_767 - 512;
 
 export function isOverLimit(properties: string): boolean {
@@ -56,7 +59,7 @@ export function withProperties(
   return joinProperties(new Map([...parseProperties(properties), ...Object.entries(changes)]));
 }
 
-/** For properties that only inform a consumer. They are left out if there is no room for them. */
+/** Adds properties that only inform a consumer, and leaves them out if there is no room for them. */
 export function withOptionalProperties(
   properties: string,
   additions: Readonly<Record<string, string | undefined>>,

@@ -1,6 +1,8 @@
 import { crc32 } from 'node:zlib';
 
-/** The envelope: checksum u32, size u32 (the envelope included), epoch u32, type u8. Big-endian. */
+/**
+ * Each record begins with a big-endian envelope: checksum u32, size u32 (the envelope included), epoch u32, type u8.
+ */
 export const ENVELOPE_BYTES = 13;
 export const MAX_RECORD_BYTES = 8 * 1024 * 1024;
 
@@ -18,12 +20,12 @@ export const RecordType = {
 } as const;
 export type RecordType = (typeof RecordType)[keyof typeof RecordType];
 
-/** Called with a record that starts at `position` in `bytes` and at `offset` in the log. */
+/** A visitor is called with a record that starts at `position` in `bytes` and at `offset` in the log. */
 export type RecordVisitor = (bytes: Buffer, position: number, offset: number) => void;
 
 export class DamagedLogError extends Error {
   override readonly name = 'DamagedLogError';
-  /** Where the damaged record begins. */
+  /** The damaged record begins at this log offset. */
   readonly offset: number;
 
   constructor(offset: number) {
@@ -37,7 +39,7 @@ export interface LoggedRecord {
   readonly bytes: Buffer;
 }
 
-/** Where a record is. */
+/** An extent says where a record is in the log. */
 export interface Extent {
   readonly offset: number;
   readonly size: number;
@@ -71,7 +73,7 @@ export function sealRecord(record: Buffer, offset: number, epoch: number, type: 
   record.writeUInt32BE(checksum(record, 0, record.length, offset), 0);
 }
 
-/** `partial`: the bytes end before the record does. */
+/** Checks one record. The result `partial` means that the bytes end before the record does. */
 export function inspectRecord(
   bytes: Buffer,
   position: number,
@@ -97,13 +99,16 @@ export function visitSoundRecords(
   }
 }
 
-/** For whole records that are known to be sound. */
+/** Visits whole records that are known to be sound, without checking them. */
 export function visitRecords(bytes: Buffer, offset: number, visit: RecordVisitor): void {
   for (let position = 0; position < bytes.length; position += recordSize(bytes, position))
     visit(bytes, position, offset + position);
 }
 
-/** Seeded with the offset, so that a record is sound only in its own place, and never as part of a message's body. */
+/**
+ * The checksum is seeded with the offset, so that a record is sound only in its own place, and never inside a message's
+ * body.
+ */
 function checksum(bytes: Buffer, position: number, size: number, offset: number): number {
   return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + position + 4, size - 4), offset % 2 ** 32);
 }

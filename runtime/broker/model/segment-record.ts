@@ -1,10 +1,10 @@
 import type { EpochStart } from './log-history.ts';
 import { recordText } from './record.ts';
 
-/** For each topic that has had messages: its id, and then how many each of its queues has had. */
+/** Each entry has the id of a topic that has had messages, and then how many each of its queues has had. */
 export type QueueLengths = readonly (readonly [topicId: number, ...lengths: number[]])[];
 
-/** The record that begins every segment but the first. With it, a segment needs nothing from those before it. */
+/** This record begins every segment but the first. With it, a segment needs nothing from the segments before it. */
 export interface SegmentRecord {
   readonly atMs: number;
   readonly epoch: EpochStart;

@@ -4,7 +4,7 @@ import type { Extent } from './record.ts';
 import type { Deferral } from './message-record.ts';
 
 export const MAX_QUEUES_PER_TOPIC = 1024;
-/** About what one offset adds to the state. */
+/** One offset adds about this many bytes to the state. */
 export const OFFSET_BYTES = 16;
 
 /**
@@ -25,38 +25,40 @@ export interface Queue<V extends View = View> {
   readonly [view]?: V;
   readonly topicId: number;
   readonly queueId: number;
-  /** The queue offset of the oldest message that is kept. */
+  /** This is the queue offset of the oldest message that is kept. */
   first: number;
-  /** The queue offset of the next message. */
+  /** The next message gets this queue offset. */
   length: number;
 }
 
 export interface TopicSettings {
-  /** How many queues routes list for consumers, and for producers. */
+  /** Routes list `readQueues` queues for consumers, and `writeQueues` for producers. */
   readonly readQueues: number;
   readonly writeQueues: number;
   readonly isReadable: boolean;
   readonly isWritable: boolean;
-  /** RocketMQ's `message.type` attribute. */
+  /** This is RocketMQ's `message.type` attribute. */
   readonly messageType?: string;
 }
 
 export interface Topic<V extends View = View> {
-  /** Never used again, so that a deleted topic's messages do not come back under its name. */
+  /** An id is never used again, so that a deleted topic's messages do not come back under its name. */
   readonly id: number;
   readonly name: string;
-  /** Where the record that made it ends. Absent in a state that 0.1.0 wrote. */
+  /** The record that created the topic ends at this log offset. A state that 0.1.0 wrote lacks it. */
   readonly createdAt?: number;
-  /** The user whose client made it as a side effect. It counts against that user's share of the state. */
+  /**
+   * This user's client created the topic as a side effect, so the topic counts against that user's share of the state.
+   */
   readonly creator?: string;
   settings: TopicSettings;
-  /** Of a retry or dead-letter topic: the topics that its messages were copied from. */
+  /** A retry or dead-letter topic lists here the topics that its messages were copied from. */
   sources?: readonly string[];
-  /** The other shards have yet to say which groups read it there. */
+  /** The other shards have yet to say which groups read this topic there. */
   awaitsGroups?: boolean;
-  /** A deleted topic had its name, so consumers may still come with offsets in that one. */
+  /** A deleted topic had the same name, so consumers may still come with offsets in that one. */
   isRemade?: boolean;
-  /** Every queue that it has ever had. */
+  /** This has every queue that the topic has ever had. */
   readonly queues: Queue<V>[];
 }
 
@@ -66,33 +68,38 @@ export interface Filter {
 }
 
 export interface LoggedFilter extends Filter {
-  /** The client id of one member that has it. */
+  /** This is the client id of one member that uses the filter. */
   readonly member: string;
-  /** The highest that a member's subscription had as it took this filter. */
+  /** This is the highest version that a member's subscription had when it took this filter. */
   readonly version: number;
 }
 
 export type ByQueue<Value> = Record<number, Value>;
 
-/** A popped message that is not yet settled. */
+/** A lease stands for a popped message that is not yet settled. */
 export interface Lease {
   readonly offset: number;
   readonly untilMs: number;
-  /** How long it was given for. It bounds the lease on a master whose clock differs. */
+  /** The lease was given for this long, which bounds it on a master whose clock differs. */
   readonly forMs?: number;
-  /** It is 0 while the message waits behind another of its message group, or for a member whose filter it matches. */
+  /**
+   * The count is 0 while the message waits behind another of its message group, or for a member whose filter it
+   * matches.
+   */
   readonly attempts: number;
   /** No consumer is known to have been given the latest attempt. */
   readonly isUnconfirmed?: boolean;
-  /** How many of the earlier attempts were never confirmed. They do not count against `maxRetries`. */
+  /** This many of the earlier attempts were never confirmed. They do not count against `maxRetries`. */
   readonly unseen?: number;
-  /** The number in the latest attempt's receipt. */
+  /** This is the number in the latest attempt's receipt. */
   readonly receipt?: number;
-  /** Of the leases with one key, only the oldest is delivered. It is the message group. */
+  /** The key is the message group. Of the leases with one key, only the oldest is delivered. */
   readonly key?: string;
 }
 
-/** How far a group has popped a queue. The leases are in the order of their offsets, and all before `next`. */
+/**
+ * A cursor says how far a group has popped a queue. Its leases are in the order of their offsets, all before `next`.
+ */
 export interface Cursor {
   next: number;
   readonly leases: Lease[];
@@ -100,32 +107,32 @@ export interface Cursor {
 }
 
 /**
- * What was popped beyond a cursor that has stopped at a message group which has to wait. Release 0.1 ignores it.
- * Without it, the messages from the cursor on are delivered again, and none is skipped.
+ * A lookahead has what was popped beyond a cursor that has stopped at a message group which has to wait. Release 0.1
+ * ignores it. Without it, the messages from the cursor on are delivered again, and none is skipped.
  */
 export interface Lookahead {
-  /** The log offset of its latest change. */
+  /** The version is the log offset of the lookahead's latest change. */
   readonly version: number;
-  /** The cursor's `next` at that change. */
+  /** The cursor's `next` had this value at the latest change. */
   readonly from: number;
   readonly next: number;
   readonly leases: Lease[];
-  /** Each is a message group that was passed, and the offset from which its messages have no lease. */
+  /** Each bookmark has a message group that was passed over, and the offset from which its messages have no lease. */
   readonly bookmarks: readonly (readonly [messageGroup: string, offset: number])[];
 }
 
-/** A group's use of one topic. */
+/** A subscription is one group's use of one topic. */
 export interface Subscription {
-  /** Absent for a group that only commits offsets. `Dropped`: its members subscribe to other topics now. */
+  /** A group that only commits offsets has no mode. `Dropped` means that its members now subscribe to other topics. */
   mode?: 'Shared' | 'Broadcast' | 'Dropped';
-  /** The different filters of its members, unless they all take every message. */
+  /** This lists the different filters of the group's members, unless they all take every message. */
   filters?: readonly LoggedFilter[];
-  /** The first SQL among `filters`. It is all that release 0.1 logs and reads of them. */
+  /** This is the first SQL expression among `filters`. It is all that release 0.1 logs and reads of them. */
   sql?: string;
   readonly offsets: ByQueue<number>;
-  /** Offsets that an administrator has set, and that the consumer has yet to hear of. */
+  /** An administrator has set these offsets, and the consumer has yet to hear of them. */
   readonly resets: ByQueue<number>;
-  /** Client ids. */
+  /** This has the client id that holds each queue's lock. */
   readonly locks: ByQueue<string>;
   popped?: ByQueue<Cursor>;
 }
@@ -144,63 +151,74 @@ export interface GroupSettings {
 
 export interface Group {
   readonly name: string;
-  /** As for a topic. */
+  /** The record that created the group ends at this log offset. A state that 0.1.0 wrote lacks it. */
   readonly createdAt?: number;
-  /** As for a topic, until the group is declared or given settings. */
+  /** The group counts against this user's share of the state, until it is declared or given settings. */
   creator?: string;
   settings: GroupSettings;
-  /** By topic name. */
+  /** Subscriptions are keyed by topic name. */
   readonly subscriptions: Map<string, Subscription>;
-  /** Client ids. */
+  /** Members are known by their client ids. */
   readonly members: Set<string>;
-  /** Messages that were deleted before it had consumed them. */
+  /** This counts the messages that were deleted before the group had consumed them. */
   expired: number;
 }
 
-/** The half message of an open transaction. `dueMs` is its next check. */
+/**
+ * A prepared message (RocketMQ's half message) belongs to an open transaction. `dueMs` is the time of its next check.
+ */
 export interface PreparedMessage extends Deferral, Extent {
   readonly producerGroup: string;
   readonly topicId: number;
   readonly storedAtMs: number;
   readonly user: string;
   readonly checks: number;
-  /** Its producer committed it while the disk had no room. */
+  /** The producer committed the transaction while the disk had no room. */
   readonly isCommitted?: boolean;
 }
 
 export interface Segment {
   readonly offset: number;
-  /** Set once the next begins. The checksum is of the next one's first record, which vouches for all before it. */
+  /**
+   * A segment is sealed when the next begins. The checksum is of the next one's first record, which vouches for all
+   * before it.
+   */
   seal?: { readonly end: number; readonly atMs: number; readonly checksum: number };
   atMs: number;
-  /** Those in queues. */
+  /** This counts only the messages that are in queues. */
   messages: number;
-  /** Of its timers, or 0. */
+  /** The segment's last timer is due at this time, which is 0 if it has no timer. */
   lastDueMs: number;
   hasSnapshot: boolean;
 }
 
-/** What a log adds up to. It is the same on every replica, and does not grow with messages or timers. */
+/**
+ * The state is the result of applying a log. It is the same on every replica, and does not grow with messages or
+ * timers.
+ */
 export interface ShardState<V extends View = View> {
   /** Every record before this offset is applied. */
   appliedOffset: number;
-  /** The ones that are kept, oldest first. Replaced, never changed, so that a read can hold on to it. */
+  /**
+   * The kept segments are listed oldest first. The array is replaced and never changed, so that a read can keep using
+   * it.
+   */
   segments: readonly Segment[];
-  /** Where the last trim's record ends. */
+  /** The last trim's record ends at this log offset. */
   trimmedAt: number;
   nextTopicId: number;
-  /** Where the last record that changed a topic ends. */
+  /** The last record that changed a topic ends at this log offset. */
   topicsChangedAt: number;
-  /** The last topics and groups that were deleted, the oldest first. */
+  /** This lists the last topics and groups that were deleted, the oldest first. */
   tombstones?: readonly Tombstone[];
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
   lastTimer: Deferral;
   pendingTimers: number;
   /** Timers are filed under their time plus this, so that their order survives a clock that is set back. */
   timerShiftMs?: number;
-  /** The last step of the shard's time, if that was forwards, and the time that it began at. */
+  /** If the last step of the shard's time was forwards, this has its size and the time at which it began. */
   stepForwards?: { readonly fromMs: number; readonly stepMs: number };
-  /** The latest time that a record has. Release 0.1 does not keep it up. */
+  /** This is the latest time that any record has. Release 0.1 does not update it. */
   loggedAtMs?: number;
   readonly topics: Map<string, Topic<V>>;
   readonly topicsById: Map<number, Topic<V>>;
@@ -243,7 +261,7 @@ export function openSegment(state: ShardState): Segment {
   return state.segments.at(-1)!;
 }
 
-/** Whether the group's members share the topic, and so have their offsets here. */
+/** Tells whether the group's members share the topic, and so keep their offsets on the broker. */
 export function isShared({ mode = 'Shared' }: Subscription): boolean {
   return mode === 'Shared';
 }

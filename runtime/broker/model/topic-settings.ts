@@ -1,6 +1,6 @@
 import type { TopicSettings } from './shard-state.ts';
 
-/** What RocketMQ's producers give a topic that they create. */
+/** RocketMQ's producers give this many queues to a topic that they create. */
 export const CREATED_QUEUES = 4;
 
 export function withQueues(queues: number): TopicSettings {

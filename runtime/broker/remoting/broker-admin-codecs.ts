@@ -9,7 +9,7 @@ import { text } from './fields.ts';
 import { VERSION } from './frame.ts';
 import type { Command, Content } from './frame.ts';
 
-/** RocketMQ's tools read these, and they measure parts that this broker does not have. */
+/** RocketMQ's tools read these figures, which measure parts that this broker does not have. */
 const ABSENT_FIGURES = [
   'pageCacheLockTimeMills',
   'sendThreadPoolQueueSize',
@@ -62,7 +62,7 @@ function readStats({ fields }: Command): Operation<'rate' | 'totalRate'> {
   if (name === 'GROUP_GET_NUMS') return { type: 'rate', topic, group: group ?? '' };
   if (name === 'BROKER_PUT_NUMS' || name === 'BROKER_GET_NUMS')
     return { type: 'totalRate', of: name === 'BROKER_PUT_NUMS' ? 'sent' : 'delivered' };
-  // The exporter logs any other code as a fault, for each topic and group.
+  // RocketMQ's exporter logs any other code as a fault, once for each topic and group.
   throw new Refusal('NotFound', `this broker does not support the statistic ${quote(name)}`);
 }
 
@@ -77,7 +77,7 @@ function writeRuntimeInfo(vitals: Vitals): Content {
     bootTimestamp: vitals.startedAtMs,
     putTps: perSecond(vitals.sent),
     getTransferredTps: perSecond(vitals.delivered),
-    // As RocketMQ 4 spells it.
+    // RocketMQ 4 spells the name this way.
     getTransferedTps: perSecond(vitals.delivered),
     msgPutTotalTodayNow: vitals.sentTotal,
     msgGetTotalTodayNow: vitals.deliveredTotal,
@@ -104,7 +104,7 @@ function toGiB(bytes: number): string {
   return `${(bytes / 1024 ** 3).toFixed(3)} GiB`;
 }
 
-/** The settings that RocketMQ has a name for, as Java properties. */
+/** Writes the settings that RocketMQ has a name for, as Java properties. */
 function writeConfig({ clusterName, shardName, settings }: AdvertisedShard): Content {
   const { replication, storage, auth, autoCreateTopics, shards } = settings;
   const { host, port } = shards.find(({ name }) => name === shardName)!.address;

@@ -10,23 +10,26 @@ import type { Stamps } from './message-layout.ts';
 
 export const REGION = 'DefaultRegion';
 
-/** How the shard appears to the clients of one listener. */
+/** This is how the shard appears to the clients of one listener. */
 export interface AdvertisedShard extends Stamps {
   readonly clusterName: string;
   readonly shardName: string;
   readonly settings: BrokerSettings;
-  /** By shard name. */
+  /** Addresses are keyed by shard name. */
   readonly addresses: ReadonlyMap<string, Address>;
   readonly messageIdPrefix: string;
 }
 
-/** The client's end of a connection. */
+/** This describes the client's end of a connection. */
 export interface ClientEnd {
   readonly bornHost: Uint8Array;
   readonly address: string;
 }
 
-/** How one request code is read, and its answer written. `read` throws a Refusal for a request that it cannot take. */
+/**
+ * A codec reads the requests of one code and writes their answers. `read` throws a Refusal for a request that it cannot
+ * take.
+ */
 export interface Codec<Type extends CallType = CallType> {
   read(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation<Type>;
   write(value: Result<Type>, request: Command, shard: AdvertisedShard): Content;
@@ -56,7 +59,7 @@ export function describeShard(
     settings.shards.map((shard) => [shard.name, (isExternal && shard.externalAddress) || shard.address]),
   );
   const own = addresses.get(shardName)!;
-  // A message id has room for an IP address, and none for a name.
+  // A message id has room for an IP address, but not for a host name.
   const storeHost = encodeHost(
     isIP(own.host) ? own : settings.shards.find(({ name }) => name === shardName)!.address,
   );
@@ -66,7 +69,7 @@ export function describeShard(
     settings,
     addresses,
     storeHost,
-    // Java 5 traces no message that lacks a region.
+    // The Java 5 client does not trace a message that lacks a region.
     stamp: Buffer.from(withProperties('', { MSG_REGION: REGION, CLUSTER: clusterName })),
     messageIdPrefix: storeHost.toString('hex').toUpperCase(),
   };
@@ -96,7 +99,10 @@ export function byQueue<Row extends QueueName>(
   return new Map(rows.map((row) => [toMessageQueue(row, shard), describe(row)]));
 }
 
-/** JSON, but a Map's keys are written as they are: RocketMQ's Java code expects bare numbers and objects there. */
+/**
+ * Writes JSON, except that a Map's keys are left unquoted, because RocketMQ's Java code expects bare numbers and
+ * objects there.
+ */
 function toFastjson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(toFastjson).join(',')}]`;
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);

@@ -1,5 +1,8 @@
 export const RequestCode = {
-  /** Our own. A member that forwards an outside client says this first, so that routes and ids suit that client. */
+  /**
+   * This code is Sluice's own. A member that forwards an outside client sends it first, so that routes and ids suit
+   * that client.
+   */
   fromOutside: 32_700,
   send: 10,
   pull: 11,
@@ -78,7 +81,10 @@ export const ResponseCode = {
   goAway: 1500,
 } as const;
 
-/** Requests that stock clients make for features this broker lacks, so that the refusal can name the feature. */
+/**
+ * Stock clients make these requests for features that this broker lacks. They are listed so that a refusal can name the
+ * feature.
+ */
 export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
   25: "changing its settings by admin request (edit the BrokerCluster's manifest)",
   100: "the name server's key-value store",
@@ -95,5 +101,5 @@ export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
   ),
 };
 
-/** The topic whose route a producer borrows for a topic that does not exist yet. */
+/** A producer borrows this topic's route for a topic that does not exist yet. */
 export const TEMPLATE_TOPIC = { name: 'TBW102', queues: 8 } as const;

@@ -24,7 +24,7 @@ import { readRequest, writeAnswer } from './requests.ts';
 import type { Wire } from './transport.ts';
 
 const IDLE_TIMEOUT_MS = 120_000;
-/** Past this, the connection is not read, and is pushed nothing, until its client has taken its answers. */
+/** With this much unsent, a connection is not read and gets no pushes until its client has taken its answers. */
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 /** A connection that is closed over a failure stays open this long, so that the client's retries learn the cause. */
 const CLOSING_DELAY_MS = 200;
@@ -36,7 +36,7 @@ export interface ConnectionHost extends RelayHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
-  /** Returns whose request it is, or throws a Refusal. */
+  /** Returns the user who made the request, or throws a Refusal. */
   identify(command: Command, isSecure: boolean): string;
   submit(request: Request): void;
   closed(connection: Connection, error: Error | undefined, isByClient: boolean): void;
@@ -48,7 +48,7 @@ interface OpenCall {
   readonly operation: Operation;
 }
 
-/** One client's connection. It turns requests into calls, and is not read while too many of those are open. */
+/** Serves one client's connection. It turns requests into calls, and stops reading while too many of those are open. */
 export class Connection implements Sender {
   readonly id: number;
   readonly reconnects = new Reconnects();
@@ -60,7 +60,7 @@ export class Connection implements Sender {
   readonly #open = new Tickets<OpenCall>();
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
-  /** The bytes of messages that the core counts against this connection's credit until they are written. */
+  /** The core counts these bytes of messages against this connection's credit until they are written. */
   #owedBytes = 0;
   #wasReset = false;
   #isDraining = false;
@@ -151,7 +151,7 @@ export class Connection implements Sender {
     if (this.#client.unsentBytes <= MAX_UNSENT_BYTES) this.#client.write(writePush(push, this.#advertised));
   }
 
-  /** Reads no more, and closes once all but its pulls are answered. */
+  /** Stops reading, and closes the connection once all its requests but pulls are answered. */
   drain(): void {
     this.#isDraining = true;
     this.regulate();
@@ -165,7 +165,7 @@ export class Connection implements Sender {
   #request(command: Command, frame: Buffer): void {
     this.#frames++;
     if (command.flag & Flag.response) return this.#response(command, frame);
-    // A follower of release 0.1 says this first, for a client that came to its external listener.
+    // A follower of release 0.1 sends this first, for a client that came to its external listener.
     if (command.code === RequestCode.fromOutside && command.flag & Flag.oneway)
       return void (this.#isExternal = true);
     let user, operation;
@@ -254,7 +254,9 @@ export class Connection implements Sender {
   }
 }
 
-/** Java 4.9 takes any error for "no offset" and then skips its backlog, so a passing fault is left to time out. */
+/**
+ * Java 4.9 takes any error for "no offset" and then skips its backlog, so a passing fault gets no answer and times out.
+ */
 function isUnsafeToSend(operation: Operation, answer: Answer): boolean {
   if (operation.type !== 'committed' || answer.type !== 'failure') return false;
   return answer.cause === 'Unavailable' || answer.cause === 'Internal';

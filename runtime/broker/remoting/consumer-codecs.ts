@@ -25,7 +25,7 @@ const ClientId = fastjson.string(z.string().min(1).max(255));
 const SubscriptionData = fastjson.object({
   topic: Name,
   subString: fastjson.string(z.string().optional()),
-  // Go's are nanoseconds, beyond the safe integers.
+  // The Go client's versions are nanoseconds, which are beyond the safe integers.
   subVersion: fastjson.number(z.number().default(0)),
   expressionType: fastjson.string(z.string().max(64).optional()),
 });
@@ -158,7 +158,7 @@ export const CONSUMER_CODECS: Codecs = {
   ),
 };
 
-/** 1 if the search is for the last message at or before a time, and not the first at or after it. */
+/** Returns 1 if the search is for the last message at or before a time, and 0 if for the first at or after it. */
 function upperBound({ fields }: Command): number {
   return Number(fields.boundaryType?.toUpperCase() === 'UPPER');
 }
@@ -169,7 +169,7 @@ function readPull({ fields }: Command): Operation<'pull'> {
     type: 'pull',
     ...groupQueue(fields),
     offset: integer(fields, 'queueOffset'),
-    // Go's pull consumer asks for 0 by default, and RocketMQ gives it one.
+    // Go's pull consumer asks for 0 messages by default, and RocketMQ gives it one.
     maxCount: Math.max(1, integer(fields, 'maxMsgNums')),
     maxBytes: Math.max(0, integer(fields, 'maxMsgBytes', 0)) || DEFAULT_PULL_BYTES,
     holdMs: flag & PullFlag.hold ? integer(fields, 'suspendTimeoutMillis', 0) : 0,

@@ -2,14 +2,14 @@
 import JSON5 from 'json5';
 import { z } from 'zod';
 
-/** The lenient parser is slow, and it reads a header before anyone is identified. */
+/** The lenient parser's input is bounded, because it is slow and reads a header before anyone is identified. */
 const MAX_LENIENT_LENGTH = 128 * 1024;
 const BOOLEANS = new Map([
   ...['true', '1', 't', 'y'].map((word) => [word, true] as const),
   ...['false', '0', 'f', 'n'].map((word) => [word, false] as const),
 ]);
 
-/** Beside JSON it takes a closing NUL, bare keys, single quotes, comments and raw control characters. */
+/** Parses JSON, and also accepts a closing NUL, bare keys, single quotes, comments and raw control characters. */
 export function parse(source: string): unknown {
   try {
     return JSON.parse(source);

@@ -30,7 +30,7 @@ export function boolean(fields: Fields, name: string, fallback = false): boolean
   return written === undefined ? fallback : (fastjson.toBoolean(written) ?? fallback);
 }
 
-/** Clients leave such a field out, or give -1. */
+/** Reads a count that a client may leave out, or give as -1. */
 export function optionalCount(fields: Fields, name: string): number | undefined {
   const value = integer(fields, name, -1);
   return value < 0 ? undefined : value;

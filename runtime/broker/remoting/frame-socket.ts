@@ -16,7 +16,7 @@ export interface FrameListener {
   closed(error: Error | undefined): void;
 }
 
-/** A socket that carries remoting frames, with one write for each turn of the event loop. */
+/** Carries remoting frames on a socket, with one write for each turn of the event loop. */
 export class FrameSocket {
   readonly socket: Socket;
   readonly #reader: BudgetedReader;

@@ -4,13 +4,15 @@ import { readText, writeText } from '../../io/short-texts.ts';
 import * as fastjson from './fastjson.ts';
 
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
-/** Of what clients send. The answer to a batch has an id for each message, so its header may fill a frame. */
+/**
+ * This bounds only what clients send. The answer to a batch has an id for each message, so its header may fill a frame.
+ */
 export const MAX_CLIENT_HEADER_BYTES = 1024 * 1024;
 const HEADER_AT = LENGTH_BYTES + 4;
 const BINARY_FIXED_BYTES = 21;
-/** RocketMQ 4.9.8. Clients choose features by the version in a heartbeat's answer. */
+/** This number means RocketMQ 4.9.8. Clients choose features by the version in a heartbeat's answer. */
 export const VERSION = 409;
-/** By their numbers in a binary header. */
+/** A binary header names a language by its index in this list. */
 const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(' ');
 
 const HeaderNumber = fastjson.number(z.number()).catch(0);
@@ -30,14 +32,14 @@ export const NO_BODY = Buffer.alloc(0);
 
 export type Fields = Readonly<Record<string, string | undefined>>;
 
-/** A request or a response of RocketMQ's remoting protocol. */
+/** A command is a request or a response of RocketMQ's remoting protocol. */
 export interface Command {
-  /** Whether the header is binary, not JSON. */
+  /** This is true if the header is binary, and false if it is JSON. */
   readonly binary: boolean;
   readonly code: number;
   readonly language: string;
   readonly version: number;
-  /** The request id. */
+  /** RocketMQ calls the request id `opaque`. */
   readonly opaque: number;
   readonly flag: number;
   readonly remark: string | undefined;
@@ -45,7 +47,7 @@ export interface Command {
   readonly body: Buffer;
 }
 
-/** What a command says, apart from how it is addressed. */
+/** Content is what a command says, apart from how it is addressed. */
 export interface Content {
   readonly code: number;
   readonly remark?: string;
@@ -57,7 +59,7 @@ class MalformedFrameError extends Error {
   override readonly name = 'MalformedFrameError';
 }
 
-/** Throws if the frame, which has its length in front, is not a command. */
+/** Decodes a frame that has its length in front, and throws if it is not a command. */
 export function decodeCommand(frame: Buffer, maxHeaderBytes = MAX_FRAME_BYTES): Command {
   const encoding = frame.readUInt8(LENGTH_BYTES);
   const headerBytes = frame.readUIntBE(LENGTH_BYTES + 1, 3);
@@ -73,7 +75,7 @@ export function encodeCommand(binary: boolean, opaque: number, flag: number, con
   return content.body ? Buffer.concat([head, content.body]) : head;
 }
 
-/** All of a frame but its body. */
+/** Encodes all of a frame but its body. */
 export function encodeHead(binary: boolean, opaque: number, flag: number, content: Content): Buffer {
   const head = (binary ? encodeBinary : encodeJson)(opaque, flag, content);
   head.writeUInt32BE(head.length + (content.body?.length ?? 0) - LENGTH_BYTES);
@@ -92,7 +94,7 @@ function decodeJson(frame: Buffer, bodyAt: number): Command {
   >;
   for (const name in fields) {
     const value = fields[name];
-    // The C++ client writes numbers bare.
+    // The C++ client writes numbers without quotes.
     if (typeof value !== 'string') fields[name] = value === null ? undefined : JSON.stringify(value);
   }
   return {
@@ -108,7 +110,7 @@ function decodeJson(frame: Buffer, bodyAt: number): Command {
   };
 }
 
-/** Nearly every header needs no conversion, and the schema would cost a send more than parsing it does. */
+/** Nearly every header needs no conversion, and checking it with the schema would cost more than parsing it does. */
 function isPlainHeader(given: unknown): given is JsonHeader {
   const { code, language, version, opaque, flag, remark, extFields } = (given ?? {}) as Record<
     string,
@@ -185,7 +187,7 @@ function encodeBinary(opaque: number, flag: number, content: Content): Buffer {
   return frame;
 }
 
-/** Returns where it ends. */
+/** Writes a value, and returns the position after it. */
 function putValue(frame: Buffer, text: string, at: number): number {
   const length = writeText(frame, text, at + 4);
   return frame.writeUInt32BE(length, at) + length;

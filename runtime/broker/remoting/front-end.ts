@@ -23,7 +23,10 @@ import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 
-/** RocketMQ's remoting protocol on one IO thread. The name service's port and the broker's serve the same requests. */
+/**
+ * Serves RocketMQ's remoting protocol on one IO thread. The name service's port and the broker's take the same
+ * requests.
+ */
 export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly stages: StageTimes;
   readonly held: HeldBytes;
@@ -117,7 +120,8 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     const { auth, tlsMode } = this.settings;
     if (tlsMode === 'Required' && !isSecure)
       throw new Refusal('Forbidden', 'this cluster takes only TLS connections (spec.tls.mode)');
-    // Routes are open, as on a RocketMQ name server: clients report a refused lookup as a missing topic.
+    // Anyone may look up a route, as on a RocketMQ name server, because clients report a refused lookup as a missing
+    // topic.
     return command.code === RequestCode.route
       ? UNSIGNED_USER
       : identifySigner(command, auth.mode, this.keyring);
@@ -132,7 +136,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   closed({ id }: Connection, error: Error | undefined, isByClient: boolean): void {
-    // A system error is the client going away, which is no news.
+    // A system error only means that the client has gone, so it is not logged.
     if (error && !('syscall' in error))
       this.#warn(`it does not speak RocketMQ's remoting protocol: ${error.message}`);
     this.#connections.delete(id);

@@ -98,7 +98,7 @@ export const GROUP_ADMIN_CODECS: Codecs = {
   [RequestCode.resetOffsets]: codec(readReset, (offsets, _request, shard) =>
     withBody({ offsetTable: byQueue(offsets, shard, ({ offset }) => offset) }),
   ),
-  // Every group pulls, so there is nothing to store.
+  // Every remoting group pulls, so there is no request mode to store.
   [RequestCode.setRequestMode]: codec(({ body }) => {
     if (jsonBody(body, RequestMode).mode !== 'PULL')
       throw unsupported('pop consumption on the remoting protocol');

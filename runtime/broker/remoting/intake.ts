@@ -1,4 +1,4 @@
-/** A connection with less than this is always read, so that consumers and routes go on. */
+/** A connection with less than this open is always read, so that consumers and route lookups go on. */
 const SMALL_BYTES = 16 * 1024;
 /** No one connection has more than this open, so that it leaves room for the others. */
 const MAX_SENDER_BYTES = 32 * 1024 * 1024;
@@ -8,25 +8,25 @@ const SWEEP_MS = 250;
 const LAST_SWEEP = 20;
 
 export interface Sender {
-  /** The requests that are not yet answered. */
+  /** This counts the requests that are not yet answered. */
   readonly openCalls: number;
   readonly openBytes: number;
-  /** The whole size of the frame that is arriving, and how much of it has. */
+  /** These are the whole size of the frame that is arriving, and how much of it has come. */
   readonly arrivingBytes: number;
   readonly partialBytes: number;
-  /** Asks `mayRead` again. */
+  /** Makes the sender ask `mayRead` again. */
   regulate(): void;
   reset(): void;
 }
 
 interface Claim {
   readonly bytes: number;
-  /** The frame that was let in and is arriving. */
+  /** This is the number of the frame that was admitted and is still arriving. */
   readonly frame: number | undefined;
   readonly quietSweeps: number;
 }
 
-/** Bounds the requests that one IO thread holds. Past the bound, senders are not read, and take turns. */
+/** Bounds the requests that one IO thread keeps. Past the bound, senders take turns to be read. */
 export class Intake {
   readonly #maxBytes: number;
   readonly #claims = new Map<Sender, Claim>();

@@ -9,7 +9,7 @@ interface Key {
   readonly secretKey: SigningKey;
 }
 
-/** The users by their access keys. */
+/** Finds users by their access keys. */
 export class Keyring {
   readonly #keys = new Map<string | undefined, Key>();
 
@@ -20,7 +20,7 @@ export class Keyring {
     }
   }
 
-  /** Whose request it is. It throws a Refusal for a stranger's. `sign` gives the signature that a key would make. */
+  /** Returns the user who signed a request, or throws a Refusal. `sign` gives the signature that a key would make. */
   identify(
     mode: BrokerSettings['auth']['mode'],
     accessKey: string | undefined,

@@ -5,15 +5,15 @@ import type { StoredMessage } from '../model/message-record.ts';
 import { recordSize } from '../model/record.ts';
 
 const MAGIC = 0xdaa320a7;
-/** A message's size apart from its two hosts, body, topic and properties. */
+/** A message takes this many bytes apart from its two hosts, its body, its topic and its properties. */
 const FIXED_BYTES = 75;
 const IPV4_HOST_BYTES = 8;
 const SystemFlag = { bornHostV6: 0x10, storeHostV6: 0x20 } as const;
 
-/** What the log does not hold, and every message gets on its way out. */
+/** Stamps are not in the log, and are added to every message on its way out. */
 export interface Stamps {
   readonly storeHost: Buffer;
-  /** Properties. */
+  /** These encoded properties are added to the message's own. */
   readonly stamp: Buffer;
 }
 
@@ -83,11 +83,14 @@ export interface BatchEntry {
   readonly properties: string;
 }
 
-/** The messages in the body of a batch send, or undefined if it is not one. It stops at one more than `max`. */
+/**
+ * Returns the messages in the body of a batch send, or undefined if it is malformed. It stops at one more than `max`.
+ */
 export function decodeBatch(bytes: Buffer, max: number): BatchEntry[] | undefined {
   const entries = [];
   for (let at = 0; at < bytes.length && entries.length <= max;) {
-    // Each begins with its size, a magic and a checksum that nobody fills in, its flag and its body's length.
+    // Each message begins with its size, a magic value and a checksum that nobody fills in, its flag and its body's
+    // length.
     const bodyAt = at + 20;
     const bodyEnd = bodyAt <= bytes.length ? bodyAt + bytes.readUInt32BE(at + 16) : Infinity;
     const end = bodyEnd + 2 <= bytes.length ? bodyEnd + 2 + bytes.readUInt16BE(bodyEnd) : Infinity;

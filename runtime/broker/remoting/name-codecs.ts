@@ -38,9 +38,9 @@ export const NAME_CODECS: Codecs = {
     () => ({ type: 'topicNames' }),
     (names) => withBody({ topicList: names.filter(isBrokersOwn) }),
   ),
-  // A route goes with its topic, which the tools have deleted by then.
+  // A route disappears with its topic, which the tools have deleted before they send this.
   [RequestCode.deleteRoute]: codec(() => ({ type: 'shards' })),
-  // The tools delete a topic's order setting with it. None is ever stored.
+  // The tools delete a topic's order setting with the topic. This broker never stores one.
   [RequestCode.deleteKeyValue]: codec(() => ({ type: 'shards' })),
 };
 

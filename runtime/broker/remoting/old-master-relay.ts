@@ -24,13 +24,13 @@ export interface RelayClient {
 }
 
 /**
- * One client's own connection to a master of release 0.1, which knows a client only by a remoting connection. It
- * carries the client's heartbeats and pulls, and the master's requests, in the frames that they came in.
+ * This is one client's own connection to a master of release 0.1, which knows a client only by a remoting connection.
+ * It carries the client's heartbeats and pulls, and the master's requests, in the frames that they came in.
  */
 export class OldMasterRelay {
   readonly master: FrameSocket;
   readonly #client: RelayClient;
-  /** The tickets of the unanswered requests, by request id. */
+  /** This has the ticket of each unanswered request, by request id. */
   readonly #tickets = new Map<number, number>();
 
   constructor(host: RelayHost, address: Address, client: RelayClient) {

@@ -2,12 +2,14 @@ import type { CallRequest, CallType, Operation } from '../model/messages.ts';
 import { Flag } from './frame.ts';
 import type { Command } from './frame.ts';
 
-/** Nobody gives a one-way send up, so it is better stored late than lost. */
+/** No client waits for a one-way send or repeats it, so it is better stored late than lost. */
 const ONE_WAY_SEND_PATIENCE_MS = 60_000;
-/** Go's client may send these and not wait, and it never marks a request as one-way. */
+/** Go's client may send these calls without waiting, and it never marks a request as one-way. */
 const GO_ONE_WAY = new Set<CallType>(['send', 'commit', 'endTransaction', 'unlock']);
 
-/** Whether the client may close its connection before the answer, and still mean the request to be carried out. */
+/**
+ * Tells whether the client may close its connection before the answer, and still mean the request to be carried out.
+ */
 export function outlivesConnection({ flag, language }: Command, { type }: Operation): boolean {
   return (flag & Flag.oneway) !== 0 || (language === 'GO' && GO_ONE_WAY.has(type));
 }

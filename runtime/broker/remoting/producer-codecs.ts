@@ -10,8 +10,8 @@ import { formatAddress } from './host.ts';
 import { decodeBatch } from './message-layout.ts';
 
 /**
- * A master appends a batch in one turn, and is replaced if it is silent for long. Clients give each message an id,
- * and fewer than this of such messages fit in the size limit of a send.
+ * A batch is bounded because a master appends it in one turn, and is replaced if it is silent for long. Clients give
+ * each message an id, so their batches reach the size limit of a send before this count.
  */
 const MAX_BATCH_MESSAGES = 65_536;
 
@@ -152,7 +152,7 @@ function writeStored(
 ): Content {
   const msgId = logOffsets.map((offset) => messageId(shard, offset)).join(',');
   const fields = { msgId, queueId: String(queueId), queueOffset: String(queueOffset) };
-  // Java assumes these, while Go traces nothing without them.
+  // The Java client assumes these fields, while the Go client traces nothing without them.
   const tracing = language === 'JAVA' ? undefined : { TRACE_ON: 'true', MSG_REGION: REGION };
   return { code: STORED_CODES[status], fields: tracing ? { ...fields, ...tracing } : fields };
 }

@@ -8,7 +8,7 @@ import { Flag, encodeCommand } from './frame.ts';
 import type { Content } from './frame.ts';
 import { encodeMessages } from './message-layout.ts';
 
-/** The frame of a request from the broker to a client. */
+/** Encodes the frame of a request from the broker to a client. */
 export function writePush(push: Push, shard: AdvertisedShard): Buffer {
   if (push.kind !== 'question') return encodeCommand(false, 0, Flag.oneway, describeNotice(push, shard));
   return encodeCommand(false, push.id, 0, { ...push.question, body: Buffer.from(push.question.body) });

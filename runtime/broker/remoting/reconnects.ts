@@ -4,7 +4,7 @@ import type { Command } from './frame.ts';
 
 /** Java clients after 5.3.1 reconnect on GO_AWAY, and repeat the request once. Any other client fails the request. */
 const LAST_VERSION_WITHOUT_GO_AWAY = 475;
-/** A younger connection is left alone, since that one repeat must not meet a second GO_AWAY. */
+/** A connection younger than this is left alone, since a client's one repeat must not meet a second GO_AWAY. */
 const MIN_AGE_MS = 3000;
 
 /** Decides when the client of one connection is made to connect again. */
@@ -14,7 +14,7 @@ export class Reconnects {
   #isConsumer = false;
   #isClosing = false;
 
-  /** The client should reach another IO thread, if it can do that with no failed call. */
+  /** Asks that the client move to another IO thread, if it can do that with no failed call. */
   request(): void {
     this.#isWanted = true;
   }

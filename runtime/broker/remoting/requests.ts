@@ -17,7 +17,7 @@ const CODECS = new Map<number, Codec>(
     .map(([code, codec]) => [Number(code), codec]),
 );
 
-/** Every synchronous client retries 14, while most give up on 2, RocketMQ's own code for overload. */
+/** Every synchronous client retries code 14, while most give up on code 2, which is RocketMQ's own for overload. */
 const FAILURE_CODES: Record<Failure['cause'], number> = {
   Unavailable: ResponseCode.serviceNotAvailable,
   NoTopic: ResponseCode.topicNotExist,
@@ -34,7 +34,7 @@ const FAILURE_CODES: Record<Failure['cause'], number> = {
 };
 const QUERIES: readonly number[] = [RequestCode.queryOffset, RequestCode.queryByKey];
 
-/** What a request asks of the core. It throws a Refusal for one that cannot be taken. */
+/** Returns what a request asks of the core, or throws a Refusal for one that cannot be taken. */
 export function readRequest(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation {
   const codec = CODECS.get(request.code);
   if (codec) return codec.read(request, client, shard);

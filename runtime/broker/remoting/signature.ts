@@ -3,13 +3,16 @@ import type { Keyring } from './keyring.ts';
 import type { Command, Fields } from './frame.ts';
 import type { SigningKey } from './signing-key.ts';
 
-/** A client names the same fields request after request. */
+/** The last sorted names are kept, because a client names the same fields in request after request. */
 let lastNames: { readonly given: readonly string[]; readonly order: readonly number[] } = {
   given: [],
   order: [],
 };
 
-/** RocketMQ's signature, in Base64: HMAC-SHA1 over the fields' values, in the order of their names, and then the body. */
+/**
+ * Returns RocketMQ's signature in Base64. It is HMAC-SHA1 over the fields' values, in the order of their names, and
+ * then the body.
+ */
 export function sign(fields: Fields, body: Uint8Array, key: SigningKey): string {
   const given = Object.keys(fields);
   if (given.length !== lastNames.given.length || given.some((name, at) => name !== lastNames.given[at])) {
@@ -23,7 +26,7 @@ export function sign(fields: Fields, body: Uint8Array, key: SigningKey): string 
   return key.sign(text, body, 'base64');
 }
 
-/** The user whose key signed the request. */
+/** Returns the user whose key signed the request. */
 export function identifySigner(
   command: Command,
   mode: BrokerSettings['auth']['mode'],
@@ -35,7 +38,7 @@ export function identifySigner(
   );
 }
 
-/** Go sends a token that it does not sign, and Java up to 4.9.3 a query's flag. */
+/** The Go client does not sign its token, and Java clients up to 4.9.3 do not sign a query's flag. */
 function signedFields({ fields, language, version }: Command): Fields {
   if (language === 'GO') return fields.SecurityToken ? { ...fields, SecurityToken: '' } : fields;
   return version <= 399 && fields._UNIQUE_KEY_QUERY ? { ...fields, _UNIQUE_KEY_QUERY: '' } : fields;

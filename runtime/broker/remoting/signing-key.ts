@@ -7,12 +7,12 @@ const scratch = new ArrayBuffer(64 * 1024);
 const scratchBytes = Buffer.from(scratch);
 
 /**
- * HMAC-SHA1, as RFC 2104's two hashes. `createHmac` leaves a native object for each use that only a full
- * collection frees, which took a fifth of a busy master's time.
+ * Computes HMAC-SHA1 as RFC 2104's two hashes. `createHmac` leaves a native object for each use that only a full
+ * collection frees, which would take a fifth of a busy master's time.
  */
 export class SigningKey {
   readonly #innerPad: Uint8Array;
-  /** The outer pad, and room for the inner digest. */
+  /** This buffer has the outer pad, and then room for the inner digest. */
   readonly #outer: Buffer;
 
   constructor(secret: string) {
@@ -37,7 +37,10 @@ export class SigningKey {
   }
 }
 
-/** Takes the same time wherever they differ. `timingSafeEqual` needs two buffers, which cost as much as the hash. */
+/**
+ * The comparison takes the same time wherever the signatures differ. `timingSafeEqual` would need two buffers, which
+ * cost as much as the hash.
+ */
 export function isSameSignature(given: string, expected: string): boolean {
   let difference = given.length ^ expected.length;
   for (let at = 0; at < expected.length; at++) difference |= given.charCodeAt(at) ^ expected.charCodeAt(at);

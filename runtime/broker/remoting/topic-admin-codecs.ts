@@ -10,7 +10,7 @@ import { Permission, permissionOf } from './name-codecs.ts';
 
 const MESSAGE_TYPE = /^\+message\.type=(UNSPECIFIED|NORMAL|FIFO|DELAY|TRANSACTION|MIXED)$/;
 
-/** RocketMQ's tools want one with every list of settings, and use it only to page. */
+/** RocketMQ's tools want a data version with every list of settings, and use it only for paging. */
 export const DATA_VERSION = { counter: 0, stateVersion: 0, timestamp: 0 };
 
 export const TOPIC_ADMIN_CODECS: Codecs = {

@@ -14,9 +14,12 @@ const FIRST_BYTE_TIMEOUT_MS = 120_000;
 export interface Wire {
   readonly socket: Socket;
   readonly isSecure: boolean;
-  /** Its first bytes have been read, and put back. */
+  /** The socket's first bytes have been read and put back. */
   readonly isSniffed?: boolean;
-  /** After a reset Java clients fail their waiting requests at once; after an orderly close, older ones wait them out. */
+  /**
+   * Resets the connection. Java clients then fail their waiting requests at once, while after an orderly close older
+   * ones wait for them to time out.
+   */
   reset(): void;
 }
 
@@ -24,7 +27,7 @@ export interface Wire {
 export class Transport {
   #memberContext!: SecureContext;
   readonly #startTls: ((socket: Socket) => void) | undefined;
-  /** The connections in their handshakes, by address, since that is all that ties a TLS socket to the one under it. */
+  /** Connections in their handshakes are keyed by address, since nothing else ties a TLS socket to the one under it. */
   readonly #opening = new Map<string, (secure: Socket) => void>();
 
   constructor(serverTls: ServerTls | undefined, memberTls: MemberTls) {

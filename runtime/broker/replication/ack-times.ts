@@ -1,9 +1,9 @@
 import type { ReplicaLoad } from '../../control/report.ts';
 
-/** Later ones go untimed until the follower has caught up with these. */
+/** At most this many shipments are timed at once. Later ones go untimed until the follower has caught up. */
 const MAX_TIMED_SHIPMENTS = 1024;
 
-/** How long one follower takes to acknowledge what it is sent. */
+/** Measures how long one follower takes to acknowledge what it is sent. */
 export class AckTimes {
   readonly #name: string;
   readonly #shipments: { end: number; atMs: number }[] = [];

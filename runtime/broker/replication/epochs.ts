@@ -1,6 +1,9 @@
 import type { EpochStart, LogHistory } from '../model/log-history.ts';
 
-/** The length of the prefix that two logs share. One process writes an epoch, so within it logs differ only in length. */
+/**
+ * Returns the length of the prefix that two logs share. One process writes an epoch, so within it logs differ only in
+ * length.
+ */
 function sharedLength(ours: LogHistory, theirs: LogHistory): number {
   const placeInTheirs = ({ epoch, offset, incarnation }: EpochStart): number =>
     theirs.epochs.findLastIndex(
@@ -12,7 +15,10 @@ function sharedLength(ours: LogHistory, theirs: LogHistory): number {
   return Math.min(ours.epochs[last + 1]?.offset ?? ours.end, theirNext?.offset ?? theirs.end);
 }
 
-/** Where a follower goes on from, and whether it must first drop all that it has. One that `isNeeded` drops only what is trimmed. */
+/**
+ * Returns where a follower continues, and whether it must first drop all that it has. A follower that `isNeeded` drops
+ * only what is trimmed.
+ */
 export function meetingPoint(
   master: LogHistory,
   follower: LogHistory,

@@ -4,10 +4,13 @@ import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
 export type RecordWithMaster = ShardRecord & Required<Pick<ShardRecord, 'master'>>;
 
-/** A replica's part in one epoch under another's mastership: copy its log, acknowledge, and notice when it is gone. */
+/**
+ * This is a replica's role in an epoch of another master. It copies that master's log, acknowledges it, and notices
+ * when the master is gone.
+ */
 export class Follower<Records> {
   masterLost = false;
-  /** Whether the master has told it how much is acknowledged, and it holds that much. */
+  /** This is true once the master has said how much is acknowledged, and the follower has that much. */
   caughtUp = false;
   readonly #around: Surroundings<Records>;
   readonly #record: RecordWithMaster;
@@ -31,7 +34,7 @@ export class Follower<Records> {
     return Math.min(this.#masterCommit, this.#around.log.durableEnd);
   }
 
-  /** Its master, while that is answering. */
+  /** Returns the follower's master, while that is answering. */
   get master(): ShardRecord['master'] {
     return this.#welcomed ? this.#record.master : undefined;
   }

@@ -3,20 +3,20 @@ import type { Disk, Proposal } from '../../control/shard.ts';
 /** While no operator answers, a master stops at this many different proposals. */
 const MAX_OPEN_PROPOSALS = 32;
 
-/** A disk with the master's log on it, the master's own included. */
+/** A copy is a disk with the master's log on it. The master's own disk is one. */
 export interface Copy extends Disk {
   readonly flushedOffset: number;
 }
 
-/** The promise that `quorum` of the copies hold each acknowledged write. With no `quorum`, all of them do. */
+/** A membership promises that `quorum` of the copies hold each acknowledged write. With no `quorum`, all of them do. */
 export interface Membership {
   readonly copies: readonly Copy[];
   readonly quorum: number | undefined;
 }
 
 /**
- * A master's view of the in-sync set, and its changes to it. An election goes by whichever membership is stored, so
- * the master keeps the promise of each one that may be: the recorded one, and all that it has proposed since.
+ * Keeps a master's view of the in-sync set, and its changes to it. An election goes by whichever membership is stored,
+ * so the master keeps the promise of each one that may be: the recorded one, and all that it has proposed since.
  */
 export class InSyncSet {
   /**
@@ -31,7 +31,7 @@ export class InSyncSet {
   /** The stored record may have lost the set, which then has to be proposed again even if it is unchanged. */
   #mayBeUnrecorded = false;
   #proposed: (Membership & { readonly version: number })[] = [];
-  /** Writes wait for this one already. It is proposed as soon as it holds all that was acknowledged before. */
+  /** Writes already wait for this membership. It is proposed as soon as it holds all that was acknowledged before. */
   #next: Membership | undefined;
   #isRenewed = false;
 
@@ -55,7 +55,7 @@ export class InSyncSet {
     return this.#next !== undefined;
   }
 
-  /** Every membership whose promise the master keeps. */
+  /** Returns every membership whose promise the master keeps. */
   get binding(): Membership[] {
     return [this.#recorded, ...this.#proposed, ...(this.#next ? [this.#next] : [])];
   }
@@ -72,7 +72,7 @@ export class InSyncSet {
     this.#proposed = this.#proposed.filter((proposed) => proposed.version >= version);
   }
 
-  /** The offset up to which every promise is kept, with at least `minInSync` copies. */
+  /** Returns the offset up to which every promise is kept, with at least `minInSync` copies. */
   heldOffset(minInSync: number): number {
     let offset = heldBy(this.#recorded, minInSync);
     for (const proposed of this.#proposed) offset = Math.min(offset, heldBy(proposed));
@@ -96,7 +96,7 @@ export class InSyncSet {
     this.stay();
   }
 
-  /** Begins no further change. What has been proposed stays binding. */
+  /** Cancels any change that is not yet proposed. What has been proposed stays binding. */
   stay(): void {
     this.#next = undefined;
     this.asksForRenewal = false;
@@ -104,7 +104,10 @@ export class InSyncSet {
   }
 }
 
-/** The furthest offset that a quorum has flushed. It runs for every acknowledgement, so it counts and does not sort. */
+/**
+ * Returns the furthest offset that a quorum has flushed. It runs for every acknowledgement, so it counts and does not
+ * sort.
+ */
 function heldBy({ copies, quorum = copies.length }: Membership, atLeast = 1): number {
   let held = 0;
   for (const { flushedOffset } of copies) {

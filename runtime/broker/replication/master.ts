@@ -7,19 +7,25 @@ import { Peer } from './peer.ts';
 import { TICK_MS } from './protocol.ts';
 import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
-/** Unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge whole ones. */
+/**
+ * This bounds the unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge
+ * whole ones.
+ */
 const WINDOW_BYTES = 16 * 1024 * 1024;
 /** What the master has not flushed stays in its memory, so the replicas may get only this far ahead of its disk. */
 const MAX_UNFLUSHED_BYTES = 16 * 1024 * 1024;
 
-/** What the replica wants of its master's role. */
+/** A replica steers its master role through these fields, which may change at any time. */
 export interface Intentions {
   readonly acceptsQuorum: boolean;
   readonly isDraining: boolean;
   readonly handover: { readonly to?: string } | undefined;
 }
 
-/** A replica's part as the master of one epoch: ship the log, decide what is acknowledged, and keep the in-sync set. */
+/**
+ * This is a replica's role as the master of one epoch. It ships the log, decides what is acknowledged, and keeps the
+ * in-sync set.
+ */
 export class Master<Records> {
   /** Everything before this offset may be acknowledged to clients. It is 0 until the epoch record is replicated. */
   commit = 0;
@@ -63,18 +69,18 @@ export class Master<Records> {
     return healthy >= minInSync;
   }
 
-  /** It hears none of its replicas, as when it is the one cut off. */
+  /** Tells whether the master hears none of its replicas, as when it is cut off. */
   get isAlone(): boolean {
     return this.#peers.length > 0 && this.#peers.every((peer) => peer.isSilent);
   }
 
-  /** Whether every disk that may hold an acknowledged record is connected. */
+  /** Tells whether every disk that may hold an acknowledged record is connected. */
   get reachesWholeSet(): boolean {
     const { copies } = this.set.recorded;
     return copies.length > 0 && copies.every((copy) => !(copy instanceof Peer) || copy.link !== undefined);
   }
 
-  /** Whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
+  /** Tells whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
   isDrainedTo(heir: string | undefined): boolean {
     const { end } = this.#around.log;
     return (
@@ -136,7 +142,7 @@ export class Master<Records> {
     for (const peer of this.#peers) this.#disconnect(peer);
   }
 
-  /** The member of this name, if it keeps up. */
+  /** Returns the member of this name, if it keeps up. */
   #peerNamed(name: string | undefined): Peer | undefined {
     return name === undefined ? undefined : this.#peers.find((peer) => peer.name === name && peer.isWanted);
   }
@@ -164,7 +170,7 @@ export class Master<Records> {
     peer.withheldBytes = isPaced ? Math.max(0, log.end - peer.sentOffset - step) : 0;
   }
 
-  /** Whether writes are acknowledged without the replicas that are not wanted. */
+  /** Tells whether writes can be acknowledged without the replicas that are not wanted. */
   #hasEnoughWanted(): boolean {
     const isWanted = (copy: Copy): boolean => !(copy instanceof Peer) || copy.isWanted;
     return (

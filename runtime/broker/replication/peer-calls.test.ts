@@ -8,7 +8,7 @@ import { PeerPort } from './peer-port.ts';
 
 const question = (version) => ({ type: 'topics', version }) as const;
 
-/** A member whose answer to each version is in the test's hands. */
+/** Starts a member whose answer to each version the test controls. */
 async function startPeer() {
   const answers = [0, 1, 2].map(() => Promise.withResolvers<unknown>());
   const port = new PeerPort((use) => use(MEMBER_TLS), pino({ enabled: false }));

@@ -6,22 +6,22 @@ import type { Shipment, Signal } from './protocol.ts';
 import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';
 import type { RepairFrame } from './wire.ts';
 
-/** Both ends speak several times a second, so this only clears away peers that never said hello. */
+/** Both ends send several times a second, so this timeout only clears away peers that never said hello. */
 const IDLE_TIMEOUT_MS = 10_000;
 /** A follower copies each shipment at once, so it needs no new buffer for one that is at most a slab. */
 const SHIPMENT_ROOM_BYTES = 1025 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
-/** One connection between two replicas. The master's window bounds what is queued on it. */
+/** This is one connection between two replicas. The master's window bounds what is queued on it. */
 export class PeerLink {
   /** From the welcome on, the follower's log is a prefix of the master's. */
   sharesLog = false;
   readonly #socket: TLSSocket;
   readonly #store: Store;
   readonly #wanted = new Map<number, PromiseWithResolvers<Buffer>>();
-  /** Settles when the shipments that wait for the disk have been written; later ones go behind them. */
+  /** This resolves when the shipments that wait for the disk have been written. Later shipments go behind them. */
   #backlog: Promise<void> | undefined;
-  /** Only whole records are shipped, so this can be past what was asked for. */
+  /** Only whole records are shipped, so this offset can be past the one that was asked for. */
   #shippedOffset = 0;
 
   constructor(
@@ -78,7 +78,7 @@ export class PeerLink {
     this.#backlog = backlog;
   }
 
-  /** The other end's records from `offset` on. */
+  /** Fetches the other end's records from `offset` on. */
   fetch(offset: number): Promise<Buffer> {
     const answer = this.#wanted.get(offset) ?? Promise.withResolvers<Buffer>();
     this.#wanted.set(offset, answer);

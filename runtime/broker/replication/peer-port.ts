@@ -8,7 +8,10 @@ import type { MemberTls } from '../../io/member-tls.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 5000;
 
-/** Connections between the members of one cluster, over mutual TLS. The handshake names a protocol and its version. */
+/**
+ * Makes connections between the members of one cluster, over mutual TLS. The handshake names a protocol and its
+ * version.
+ */
 export class PeerPort {
   readonly #protocols = new Map<string, (socket: TLSSocket) => void>();
   #secureContext!: SecureContext;
@@ -44,8 +47,8 @@ export class PeerPort {
   }
 
   /**
-   * Of several protocols, the peer takes the first that it knows. With `room`, every chunk is read into that, and
-   * lasts only until its `data` event ends.
+   * Of several protocols, the peer takes the first that it knows. If `room` is given, every chunk is read into that
+   * buffer, and lasts only until its `data` event ends.
    */
   dial({ host, port }: Address, protocol: string | string[], room?: Buffer): TLSSocket {
     const identity = { secureContext: this.#secureContext, servername: TLS_NAMES.member };

@@ -6,25 +6,25 @@ import type { Link } from './protocol.ts';
 const NEAR_BYTES = 4 * 1024 * 1024;
 const PROBATION_TICKS = 2 * PATIENCE_TICKS;
 
-/** What a master knows of one replica: how far it has come, and whether it keeps up. */
+/** This is what a master knows of one replica: how far it has come, and whether it keeps up. */
 export class Peer implements Disk {
   readonly name: string;
   readonly diskId: string;
   link: Link | undefined;
   sentOffset = 0;
-  /** Everything before this offset is on its disk. */
+  /** Everything before this offset is on the peer's disk. */
   flushedOffset = 0;
   /** This much of the log's end is not shipped yet, to keep a catch-up from starving the writes. */
   withheldBytes = 0;
-  /** Whether the master wants it in the in-sync set. */
+  /** This is true while the master wants the peer in the in-sync set. */
   isWanted = false;
   #silentTicks = 0;
-  /** The ticks since the log ended at `lagMark`, which the peer has yet to reach. */
+  /** This counts the ticks since the log ended at `lagMark`, which the peer has yet to reach. */
   #lagTicks = 0;
   #lagMark = 0;
-  /** Where the log ended when the peer connected. */
+  /** The log ended at this offset when the peer connected. */
   #joinMark = 0;
-  /** After it has lagged, it must be prompt for this many ticks before it is wanted again. */
+  /** A peer that has lagged must be prompt for this many ticks before it is wanted again. */
   #probationTicks = 0;
 
   constructor({ name, diskId }: Disk) {
@@ -68,7 +68,7 @@ export class Peer implements Disk {
     this.#lagTicks = 0;
   }
 
-  /** Its link has closed, or its member has come back with another disk. */
+  /** Notes that the peer's link has closed, or that its member has come back with another disk. */
   gone(): void {
     this.#silentTicks = PATIENCE_TICKS;
   }

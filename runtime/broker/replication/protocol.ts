@@ -3,13 +3,17 @@ import type { Disk, ShardRecord } from '../../control/shard.ts';
 import type { LogHistory, LogPosition } from '../model/log-history.ts';
 
 export const TICK_MS = STATUS_INTERVAL_MS;
-/** Patience is counted in ticks, so that a process that was itself paused does not blame its peers. */
+/** A peer's silence is counted in ticks, so that a process that was itself paused does not blame its peers. */
 export const PATIENCE_TICKS = SILENCE_LIMIT_MS / TICK_MS;
 
-/** An ordered connection between two replicas. Dialled links are negative and accepted ones positive. */
+/**
+ * This number names an ordered connection between two replicas. Dialled links are negative and accepted ones positive.
+ */
 export type Link = number;
 
-/** A follower's first message. It carries the record in case the master has not heard of its election yet. */
+/**
+ * A hello is a follower's first message. It carries the record in case the master has not heard of its election yet.
+ */
 export interface Hello extends Disk, LogHistory {
   readonly type: 'hello';
   readonly record: ShardRecord;
@@ -19,17 +23,17 @@ export type Signal =
   | Hello
   /** The follower must cut its log to `from`, where shipping begins, or else drop all of it. */
   | { readonly type: 'welcome'; readonly from: number; readonly restarts: boolean }
-  /** Cumulative: the follower has everything before `offset` on disk. */
+  /** An ack is cumulative. It says that the follower has everything before `offset` on disk. */
   | { readonly type: 'ack'; readonly offset: number };
 
-/** The next records of the master's log. With none, it is a heartbeat. */
+/** A shipment has the next records of the master's log. One with no records is a heartbeat. */
 export interface Shipment<Records> {
   readonly type: 'records';
   readonly records: Records;
   readonly commit: number;
 }
 
-/** What a replica asks of the world. Effects are carried out in order, and none calls back into the replica. */
+/** An effect is I/O that a replica asks for. Effects are carried out in order, and none calls back into the replica. */
 export type Effect<Records> =
   | { readonly kind: 'saveFence'; readonly epoch: number }
   | { readonly kind: 'saveRecord'; readonly record: ShardRecord }
@@ -50,11 +54,11 @@ export type Effect<Records> =
 export interface ReplicationPolicy {
   readonly mode: 'Sync' | 'Async';
   readonly minInSync: number;
-  /** How fast a replica outside the set may close its gap. What is written meanwhile comes on top. */
+  /** A replica outside the set may close its gap at this rate. What is written meanwhile comes on top. */
   readonly catchUpBytesPerSecond: number;
 }
 
-/** What a replica shares with the role that it plays. */
+/** A replica shares this context with the role that it plays. */
 export interface Surroundings<Records> {
   readonly self: Disk & { readonly incarnation: string };
   readonly log: LogPosition;

@@ -18,7 +18,7 @@ export function answerQuestions(socket: TLSSocket, answer: (question: Question) 
   });
 }
 
-/** The asking end of a socket. One question that fails leaves the others to be answered. */
+/** This is the asking end of a socket. One question that fails leaves the others to be answered. */
 export class Asker {
   readonly #socket: TLSSocket;
   readonly #waiting = new Map<number, PromiseWithResolvers<unknown>>();
@@ -58,7 +58,7 @@ export class Asker {
     }
   }
 
-  /** The socket is closed once no question is open on it. */
+  /** Closes the socket once no question is open on it. */
   retire(): void {
     this.#isRetired = true;
     if (this.#waiting.size === 0) this.#socket.destroy();

@@ -4,7 +4,9 @@ import { Master } from './master.ts';
 import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
 import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
 
-/** Twice the patience with a peer: a master is worth waiting for, and a busy disk is not a dead one. */
+/**
+ * A disk gets twice as long as a silent peer, because a master is worth waiting for and a busy disk is not a dead one.
+ */
 const STUCK_TICKS = 2 * PATIENCE_TICKS;
 /** A forced promotion that no operator acts on lapses, so that it cannot surprise anyone later. */
 const FORCED_TICKS = 20 * PATIENCE_TICKS;
@@ -14,26 +16,26 @@ const RECALL_TICKS = 2;
 const NO_QUORUM_TICKS = 300_000 / TICK_MS;
 
 /**
- * One run of one replica, as a state machine that does no I/O and reads no clock. It starts with no
- * role and takes one from the shard's record. `Records` is whatever carries log content on a link.
+ * This is one run of one replica, as a state machine that does no I/O and reads no clock. It starts with no role and
+ * takes one from the shard's record. `Records` is whatever carries log content on a link.
  */
 export class Replica<Records> {
-  /** Set at shutdown, to ask the operator for another master. */
+  /** This is set at shutdown, to ask the operator for another master. */
   leaving = false;
-  /** Set during a planned handover. Even in Async mode, a master then acknowledges only what is replicated. */
+  /** This is set during a planned handover. Even in Async mode, a master then acknowledges only what is replicated. */
   isDraining = false;
-  /** The wish to have another master. It lasts until the next role. */
+  /** This asks the operator for another master. It lasts until the next role. */
   handover: ReplicaStatus['handover'];
   #ticks = 0;
   #noQuorumUntilTick = 0;
   #forcedTicks = 0;
   #stuckTicks = 0;
-  /** As master, with no replica to be heard. It lasts until the next role. */
+  /** This counts the ticks in which the replica, as master, has heard no other. The next role resets it. */
   #aloneTicks = 0;
   #lastProgress = '';
   readonly #around: Surroundings<Records>;
   #savedEpoch: number;
-  /** The record under which an earlier run last followed a master. */
+  /** An earlier run last followed a master under this record. */
   readonly #savedRecord: ShardRecord | undefined;
   #record: ShardRecord | undefined;
   #role: Master<Records> | Follower<Records> | undefined;
@@ -63,7 +65,7 @@ export class Replica<Records> {
     return this.#role instanceof Master;
   }
 
-  /** The master that it is copying from now. */
+  /** Returns the master from which the replica is copying now. */
   get following(): ShardRecord['master'] {
     return this.#role instanceof Follower ? this.#role.master : undefined;
   }
@@ -76,7 +78,7 @@ export class Replica<Records> {
     return this.#role instanceof Master && this.#role.isAlone;
   }
 
-  /** Whether it is master, and every disk that may hold an acknowledged record is connected. */
+  /** Tells whether the replica is master, and every disk that may hold an acknowledged record is connected. */
   get reachesWholeSet(): boolean {
     return this.#role instanceof Master && this.#role.reachesWholeSet;
   }
@@ -93,7 +95,7 @@ export class Replica<Records> {
     return this.#role instanceof Follower ? this.#role.caughtUp : this.commit > 0;
   }
 
-  /** Whether it is master, its whole log is replicated, and the member `heir`, if one is named, has all of it. */
+  /** Tells whether the replica is master, its whole log is replicated, and any named `heir` has all of it. */
   isDrainedTo(heir: string | undefined): boolean {
     return this.#role instanceof Master && this.#role.isDrainedTo(heir);
   }
@@ -160,7 +162,7 @@ export class Replica<Records> {
     else this.#around.emit({ kind: 'close', link });
   }
 
-  /** The log has grown, or more of it is on disk. */
+  /** Notes that the log has grown, or that more of it is on disk. */
   logChanged(): void {
     this.#role?.logChanged();
   }
@@ -180,7 +182,7 @@ export class Replica<Records> {
     this.#lastProgress = progress;
     this.#forcedTicks = this.isMaster || this.following ? 0 : Math.max(0, this.#forcedTicks - 1);
     this.#role?.tick();
-    // One that never served does not count, or a shard with no two members in touch would elect for ever.
+    // A master that never served does not count, or a shard with no two members in touch would elect for ever.
     if (this.isMaster) this.#aloneTicks = this.isAlone && this.commit > 0 ? this.#aloneTicks + 1 : 0;
   }
 
@@ -194,7 +196,7 @@ export class Replica<Records> {
     return this.#record?.epoch === this.#savedEpoch ? this.#record.version : 0;
   }
 
-  /** How far the disk is with what it has been given to do, or nothing if it has done it all. */
+  /** Describes how far the disk has come with its work. The text is empty if it has done it all. */
   #progress(): string {
     const { log } = this.#around;
     if (log.durableEnd < log.end) return `log ${log.durableEnd}`;
@@ -208,7 +210,8 @@ export class Replica<Records> {
     this.handover = undefined;
     this.#aloneTicks = 0;
     const { self } = this.#around;
-    // A record that names an earlier run of this member gives no role: that run may have lost writes that followers have.
+    // A record that names an earlier run of this member gives no role, since that run may have lost writes that
+    // followers have.
     if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record, this);
     else if (master.name !== self.name) {
       this.#role = new Follower(this.#around, { ...record, master }, () => --this.#lastDialled);

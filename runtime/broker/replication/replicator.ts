@@ -22,7 +22,7 @@ export interface ReplicatorOptions {
   readonly port: PeerPort;
   readonly log: Logger;
   readonly policy: () => ReplicationPolicy;
-  /** Called after input from the network or the disk has reached the replica. */
+  /** This is called after input from the network or the disk has reached the replica. */
   readonly onChange: () => void;
 }
 
@@ -74,7 +74,7 @@ export class Replicator implements Copies {
     return [...this.#ackTimes.values()].map((times) => times.take(this.#options.store.log.end));
   }
 
-  /** The replica is not told, so that it asks for nothing more. */
+  /** Closes without telling the replica, so that it asks for nothing more. */
   close(): void {
     for (const peer of this.#links.values()) peer.close();
     this.#links.clear();

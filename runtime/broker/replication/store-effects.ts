@@ -3,7 +3,7 @@ import type { Effect } from './protocol.ts';
 
 export type LinkEffect = Extract<Effect<Buffer>, { kind: 'dial' | 'send' | 'ship' | 'close' }>;
 
-/** Where a replica's effects go. */
+/** A replica's effects are carried out on these targets. */
 export interface EffectTargets {
   readonly store: ShardStore;
   readonly incarnation: string;

@@ -4,13 +4,16 @@ import { LENGTH_BYTES } from '../../io/frame-splitter.ts';
 import { MAX_RECORD_BYTES } from '../model/record.ts';
 import type { Shipment, Signal } from './protocol.ts';
 
-/** Negotiated in the TLS handshake, so that replicas with different versions refuse each other. */
+/** The TLS handshake negotiates this name, so that replicas with different versions refuse each other. */
 export const REPLICATION_PROTOCOL = 'replication.v1.sluice.dev';
 
 /** After the length, a frame has a kind u8, and then either a signal as JSON, or an offset f64 and log bytes. */
 const Kind = { signal: 0, records: 1, want: 2, copy: 3 } as const;
 
-/** For repairs. Either end may want the records at an offset, and the other answers with a copy, empty if it has none. */
+/**
+ * In a repair, either end may want the records at an offset. The other answers with a copy, which is empty if it has
+ * none.
+ */
 export interface RepairFrame {
   readonly type: 'want' | 'copy';
   readonly offset: number;
@@ -42,7 +45,7 @@ export function encodeSignal(signal: Signal): Buffer {
   return frame;
 }
 
-/** What goes in front of `length` bytes of the log. A shipment's offset is the commit. */
+/** Encodes the header that goes in front of `length` bytes of the log. A shipment's offset is the commit offset. */
 export function encodeHeader(kind: 'records' | RepairFrame['type'], length: number, at: number): Buffer {
   const header = Buffer.allocUnsafe(SHIPMENT_HEADER_BYTES);
   header.writeUInt32BE(SHIPMENT_HEADER_BYTES - LENGTH_BYTES + length);

@@ -127,7 +127,7 @@ function ensureSubscription({ subscriptions }: Group, topic: string): Subscripti
 
 function changeSubscription(group: Group, change: SubscriptionChange): void {
   const subscription = ensureSubscription(group, change.topic);
-  // Popping starts again from an offset that was set another way.
+  // When an offset is set by anything but a pop, popping starts again from that offset.
   if (subscription.popped)
     for (const queueId in { ...change.offsets, ...change.resets })
       delete subscription.popped[Number(queueId)];

@@ -35,7 +35,7 @@ interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' |
   readonly halves: PreparedMessage[];
 }
 
-/** The state as JSON, for the log and for checkpoints. */
+/** Encodes the state as JSON, for the log and for checkpoints. */
 export function encodeState(state: ShardState): string {
   const { topics, topicsById: _, groups, preparedMessages, ...rest } = state;
   return JSON.stringify({
@@ -82,14 +82,14 @@ export function decodeState<V extends View>(text: string): ShardState<V> {
   };
 }
 
-/** The payloads of a snapshot's records. They follow a segment's first record, and an empty one ends them. */
+/** Returns the payloads of a snapshot's records. They follow a segment's first record, and an empty one ends them. */
 export function snapshotPieces(state: ShardState): Buffer[] {
   const bytes = Buffer.from(encodeState(state));
   const count = Math.ceil(bytes.length / PIECE_BYTES) + 1;
   return Array.from({ length: count }, (_, at) => bytes.subarray(at * PIECE_BYTES, (at + 1) * PIECE_BYTES));
 }
 
-/** The snapshot of the segment at `offset`. `readRecord` gives undefined past the end of what may be read. */
+/** Reads the snapshot of the segment at `offset`. `readRecord` gives undefined past the end of what may be read. */
 export async function readSnapshot(
   offset: number,
   readRecord: (offset: number) => Promise<Buffer | undefined>,

@@ -1,21 +1,21 @@
 const BLOCK_BYTES = 256 * 1024;
-/** Any more readers at once go without it. */
+/** At most this many blocks load at once. Further readers read the files without the cache. */
 const MAX_LOADS = 4;
 
 interface Block {
   readonly bytes: Buffer;
-  /** Until it is filled. */
+  /** This promise is set until the block is filled. */
   loading: Promise<void> | undefined;
 }
 
 /**
- * Recently read parts of the log's files. A topic's queues lie interleaved in the log, so without it a group that
- * drains eight queues would read every byte eight times.
+ * Caches recently read parts of the log's files. A topic's queues lie interleaved in the log, so without this cache a
+ * group that drains eight queues would read every byte eight times.
  */
 export class BlockCache {
   readonly #read: (from: number, into: Buffer) => Promise<void>;
   readonly #maxBlocks: number;
-  /** By number, the oldest first. */
+  /** Blocks are keyed by their numbers, and the oldest comes first. */
   readonly #blocks = new Map<number, Block>();
   #loads = 0;
 
@@ -35,7 +35,7 @@ export class BlockCache {
     return true;
   }
 
-  /** Tries to get the block that has `offset`, if it ends by `end`. The files must not change before that. */
+  /** Tries to load the block that has `offset`, if it ends by `end`. The files must not change before `end`. */
   async load(offset: number, end: number): Promise<void> {
     const number = Math.floor(offset / BLOCK_BYTES);
     const known = this.#blocks.get(number);
@@ -47,7 +47,7 @@ export class BlockCache {
     block.loading = this.#read(number * BLOCK_BYTES, block.bytes)
       .then(
         () => void (block.loading = undefined),
-        // The read that goes without it meets the same error.
+        // The error is dropped, because the uncached read that follows meets it too.
         () => void this.#blocks.delete(number),
       )
       .finally(() => this.#loads--);

@@ -12,14 +12,16 @@ const Identity = z.object({
   fencedEpoch: z.int(),
   /** The log has been flushed at least this far, so a shorter one has lost records. */
   flushedOffset: z.int(),
-  /** Set while writes are acknowledged before they are flushed: the boot whose page cache holds them. */
+  /** While writes are acknowledged before they are flushed, this names the boot whose page cache has them. */
   unflushedInBoot: z.string().optional(),
-  /** The record under which it last followed a master. It leads back there while the operator is away. */
+  /**
+   * The disk last followed a master under this record. The member finds that master by it while the operator is away.
+   */
   record: ShardRecord.optional(),
 });
 export type Identity = z.infer<typeof Identity>;
 
-/** Why a disk that has been in use cannot go on under its id. */
+/** Returns the reason, if any, why a disk that has been in use cannot go on under its id. */
 export function findIdentityFault(
   stored: Identity | undefined,
   bootId: string,
@@ -60,13 +62,13 @@ export async function readIdentity(folder: string): Promise<Identity | undefined
   }
 }
 
-/** The one file beside the log that does not derive from it. */
+/** Keeps the identity file, which is the only file beside the log that does not derive from it. */
 export class DiskIdentity {
   readonly bootId: string;
   readonly #write: (text: string) => Promise<void>;
   readonly #oneAtATime = pLimit(1);
   #value: Identity;
-  /** What the file goes on saying while a damaged log is untouched, so that restoring the log restores the disk. */
+  /** The file keeps this identity while a damaged log is untouched, so that restoring the log restores the disk. */
   #damaged: Identity | undefined;
 
   private constructor(write: (text: string) => Promise<void>, bootId: string, value: Identity) {
@@ -102,7 +104,7 @@ export class DiskIdentity {
     return this.#oneAtATime(() => this.#write(`${JSON.stringify(value)}\n`));
   }
 
-  /** Comes before any cut of the log. */
+  /** This must finish before the log is cut. */
   saveCut(offset: number): Promise<void> {
     this.#damaged = undefined;
     return this.save({ flushedOffset: Math.min(this.#value.flushedOffset, offset) });

@@ -10,7 +10,7 @@ export function nameAt(offset: number, extension: string): string {
   return String(offset).padStart(20, '0') + extension;
 }
 
-/** The offsets that a folder's files are named after, in order. */
+/** Returns the offsets that a folder's files are named after, in order. */
 export async function listOffsets(folder: string, extension: string): Promise<number[]> {
   await mkdir(folder, { recursive: true });
   return (await readdir(folder))

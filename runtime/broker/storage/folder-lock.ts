@@ -7,8 +7,8 @@ export class FolderInUseError extends Error {
 }
 
 /**
- * Keeps two processes off one log, as when a pod is force-deleted and its successor starts on the same
- * node. The lock is a socket, which the kernel closes however its holder dies. Returns the release.
+ * Keeps two processes off one log, as when a pod is force-deleted and its successor starts on the same node. The lock
+ * is a socket, which the kernel closes however its holder dies. The returned function releases the lock.
  */
 export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   const handle = await open(folder, 'r');

@@ -23,18 +23,18 @@ import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
 
 export interface LogListener {
-  /** At the end of a turn that appended, and whenever more is on disk. */
+  /** This is called at the end of a turn that appended, and whenever more of the log is on disk. */
   changed(): void;
   wrote(elapsedMs: number, bytes: number): void;
   /** A failed write or flush leaves the files in an unknown state. The log does nothing more. */
   failed(error: unknown): void;
 }
 
-/** What was found in the log's files at start. */
+/** This is what was found in the log's files at start. */
 export interface RecoveredLog {
   readonly end: number;
   readonly epochs: EpochStart[];
-  /** An offset within each whole snapshot. */
+  /** This has one offset within each whole snapshot. */
   readonly snapshots: number[];
   readonly hasCheckpoint: boolean;
   /** The files go on past a damaged record at `end`. */
@@ -45,28 +45,28 @@ export interface LogOptions extends RecoveredLog {
   readonly cacheBytes: number;
 }
 
-/** A shard's log. Appends go to memory; one write and one flush at a time take all that has gathered. */
+/** This is a shard's log. Appends go to memory, and each write and flush takes all that has gathered since the last. */
 export class Log implements LogPosition {
-  /** When false, `durableEnd` means written, and only `sync` flushes. */
+  /** When this is false, `durableEnd` means written, and only `sync` flushes. */
   flushEachWrite = true;
-  /** Rises when records are taken back, so that work begun before can tell. */
+  /** The generation rises when records are taken back, so that work which began earlier can tell that it is stale. */
   generation = 0;
   readonly blocks: BlockCache;
   readonly #segments: Segments;
   readonly #listener: LogListener;
   readonly #tail: Tail;
-  /** Cuts, deletions and repairs. */
+  /** Cuts, deletions and repairs of the files run one at a time. */
   readonly #surgery = pLimit(1);
   #epochs: EpochStart[];
   #snapshots: number[];
   #hasCheckpoint: boolean;
   #isDamaged: boolean;
   #durableEnd: number;
-  /** Of the segments that are not yet written. */
+  /** The segments that are not yet written begin at these offsets. */
   #newStarts: number[] = [];
-  /** Done before anything more is written. */
+  /** These cuts are made before anything more is written. */
   #cuts: (() => Promise<void>)[] = [];
-  /** Set until the files of an abandoned log are gone. */
+  /** This is set until the files of an abandoned log are gone. */
   #restartOffset: number | undefined;
   #syncWaiters: (() => void)[] = [];
   #turnEndScheduled = false;
@@ -122,7 +122,7 @@ export class Log implements LogPosition {
     return this.appendText(RecordType.segment, JSON.stringify({ ...facts, epoch: this.#epochs.at(-1) }));
   }
 
-  /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. Returns the record. */
+  /** Appends a record and returns it. `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. */
   append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): Buffer {
     const offset = this.end;
     const record = this.#tail.extend(ENVELOPE_BYTES + payloadBytes);
@@ -176,7 +176,7 @@ export class Log implements LogPosition {
     });
   }
 
-  /** The records that make the earlier ones needless are flushed first. */
+  /** Deletes the segments before `offset`. The records that make them needless are flushed first. */
   async dropBefore(offset: number): Promise<void> {
     const { generation } = this;
     await this.sync();
@@ -208,7 +208,9 @@ export class Log implements LogPosition {
     });
   }
 
-  /** The bytes of a range if they are in memory, in pieces that end between records. They last for this turn. */
+  /**
+   * Returns the bytes of a range if they are in memory, in pieces that end between records. They last for this turn.
+   */
   cached(from: number, to: number): Buffer[] | undefined {
     return from >= this.#tail.start ? this.#tail.views(from, to) : undefined;
   }
@@ -226,7 +228,7 @@ export class Log implements LogPosition {
     for (const offset of [from, to - 1]) await this.blocks.load(offset, this.#durableEnd);
   }
 
-  /** Like `cached`, for a range that may end inside a record. It is then made longer. */
+  /** Works like `cached`, but lengthens a range that ends inside a record. */
   cachedWhole(from: number, to: number): Buffer[] | undefined {
     return this.cached(from, this.#tail.boundaryFrom(to));
   }
@@ -236,7 +238,7 @@ export class Log implements LogPosition {
     return this.#tail.hold(from);
   }
 
-  /** Unchecked bytes. */
+  /** Reads bytes without checking their checksums. */
   async read(from: number, to: number, into: Buffer = Buffer.allocUnsafe(to - from)): Promise<Buffer> {
     const split = Math.min(Math.max(from, this.#tail.start), to);
     let filled = split - from;
@@ -245,7 +247,7 @@ export class Log implements LogPosition {
     return into.subarray(0, filled);
   }
 
-  /** Some of the first records of a range: at least one, and about `bytes` of them. */
+  /** Reads the first records of a range. It returns at least one, and about `bytes` in all. */
   async readRecords(from: number, to: number, bytes?: number): Promise<Buffer> {
     const records = await readSound(this, from, to, bytes);
     if (records.length === 0) throw new DamagedLogError(from);
@@ -303,12 +305,12 @@ export class Log implements LogPosition {
   async #writeBatch(): Promise<void> {
     const startedMs = performance.now();
     const { durableEnd, generation } = this;
-    // A backlog goes a segment at a time, so that a disk which is at work is seen to be.
+    // A backlog is written a segment at a time, so that a slow disk shows progress and is not taken for a stuck one.
     const end = this.#newStarts.filter((start) => start > durableEnd)[1] ?? this.end;
     const waiters = end === this.end ? this.#syncWaiters.splice(0) : [];
     await this.#segments.write(durableEnd, this.#tail.views(durableEnd, end), [...this.#newStarts]);
     if (this.flushEachWrite || waiters.length > 0) await this.#segments.sync();
-    // A cut came meanwhile. It takes this batch off the files, and what stays of it is written again.
+    // A cut came during the write. It takes this batch off the files, and what remains of the batch is written again.
     if (generation !== this.generation) return void this.#syncWaiters.push(...waiters);
     this.#durableEnd = end;
     while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
@@ -319,7 +321,10 @@ export class Log implements LogPosition {
   }
 }
 
-/** Adds the epochs and the segments that begin among the records visited, and the snapshots that end there. */
+/**
+ * Returns a visitor that adds to these lists the epochs and segments that begin, and the snapshots that end, in its
+ * records.
+ */
 export function noteLandmarks(
   epochs: EpochStart[],
   segmentStarts: number[],

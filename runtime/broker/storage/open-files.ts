@@ -5,10 +5,10 @@ import pLimit from 'p-limit';
 import { hasCode } from './durable-file.ts';
 
 const MAX_OPEN_FILES = 128;
-/** Half of Node's thread pool, so that a flush never queues behind reads. */
+/** Reads take at most half of Node's thread pool, so that a flush never queues behind them. */
 const CONCURRENT_READS = 2;
 
-/** The descriptors of a store's segments and indexes. */
+/** Keeps the descriptors of a store's segments and indexes. */
 export class OpenFiles {
   readonly #reads = pLimit(CONCURRENT_READS);
   readonly #handles = new LRUCache<string, Promise<FileHandle>>({
@@ -31,7 +31,9 @@ export class OpenFiles {
     return handle;
   }
 
-  /** What is missing or unreadable comes as zeros, which no checksum passes. So all damage is found one way. */
+  /**
+   * Bytes that are missing or unreadable come as zeros, which fail every checksum. So all damage is found in one way.
+   */
   read(path: string, into: Uint8Array, position: number): Promise<void> {
     return this.#reads(async () => {
       let filled = 0;

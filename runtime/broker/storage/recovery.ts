@@ -15,7 +15,10 @@ export interface Readable {
   read(from: number, to: number): Promise<Buffer>;
 }
 
-/** About `bytes` of whole, sound records from `from` on. None means that the first is damaged, or ends after `to`. */
+/**
+ * Reads about `bytes` of whole, sound records from `from` on. It returns none if the first is damaged or ends after
+ * `to`.
+ */
 export async function readSound(
   source: Readable,
   from: number,
@@ -30,14 +33,14 @@ export async function readSound(
 }
 
 export interface Recovery {
-  /** Where the sound records end. */
+  /** The sound records end at this offset. */
   readonly end: number;
-  /** What follows them is no torn write: it may hold acknowledged messages, so it was not cut. */
+  /** What follows `end` is not a torn write. It may hold acknowledged messages, so it was not cut. */
   readonly isDamaged: boolean;
   readonly tornBytes: number;
 }
 
-/** Checks the log from `from` on, and cuts a torn last write. It is known to be flushed up to `flushedOffset`. */
+/** Checks the log from `from` on, and cuts a torn last write. The log is known to be flushed up to `flushedOffset`. */
 export async function recoverLog(
   segments: Segments,
   from: number,
@@ -57,14 +60,17 @@ export async function recoverLog(
   return { end, isDamaged, tornBytes: isDamaged ? 0 : size - end };
 }
 
-/** After a failed flush Linux keeps the pages as if they were on disk. Only writing them again makes a flush mean it. */
+/**
+ * After a failed flush, Linux treats the pages as if they were on disk. A flush stores them only if they are written
+ * again.
+ */
 async function flushAgain(segments: Segments, from: number, to: number): Promise<void> {
   for (let offset = from; offset < to; offset += SCAN_BYTES)
     await segments.write(offset, [await segments.read(offset, Math.min(to, offset + SCAN_BYTES))], []);
   await segments.sync();
 }
 
-/** The offset of the first sound record in a range, or else its end. */
+/** Returns the offset of the first sound record in a range, or else the range's end. */
 export async function findSoundRecord(source: Readable, from: number, to: number): Promise<number> {
   for (let start = from; start < to; start += MAX_RECORD_BYTES) {
     const bytes = await source.read(start, Math.min(to, start + 2 * MAX_RECORD_BYTES));
@@ -76,7 +82,7 @@ export async function findSoundRecord(source: Readable, from: number, to: number
   return to;
 }
 
-/** Spares a checksum at nearly every position: epochs stay far below 2^24, and types below 16. */
+/** This check saves a checksum at nearly every position, because epochs stay far below 2^24 and types below 16. */
 function hasPlausibleType(bytes: Buffer, position: number): boolean {
   const type = bytes[position + ENVELOPE_BYTES - 1] ?? 0;
   return type > 0 && type < 16 && bytes[position + 8] === 0;

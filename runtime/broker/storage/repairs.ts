@@ -2,22 +2,27 @@ import type { Log } from './log.ts';
 import { DamagedLogError } from '../model/record.ts';
 import { readSound } from './recovery.ts';
 
-/** Consumers that are stuck on a record ask for it again and again. */
+/**
+ * A failed repair is not tried again for this long, since consumers that are stuck on a record ask for it repeatedly.
+ */
 const RETRY_MS = 2000;
 const MAX_REPAIRS_PER_READ = 8;
 const MAX_KNOWN_DAMAGE = 256;
 
-/** The other replicas, as a source of sound records. */
+/** The other replicas are a source of sound records. */
 export interface Copies {
-  /** From each replica in reach in turn, its records from `offset` on. They are empty if it has none. */
+  /**
+   * Yields the records from `offset` on, from each reachable replica in turn. A replica that has none yields an empty
+   * buffer.
+   */
   fetch(offset: number): AsyncIterable<Buffer>;
-  /** Whether every in-sync replica is in reach. */
+  /** This is true while every in-sync replica is in reach. */
   readonly isComplete: boolean;
 }
 
 export class UnrepairedError extends Error {
   override readonly name = 'UnrepairedError';
-  /** No replica has it, so waiting will not help. */
+  /** No replica has the record, so waiting will not help. */
   readonly isLost: boolean;
 
   constructor(what: string, isLost: boolean) {
@@ -30,7 +35,7 @@ export class UnrepairedError extends Error {
 export interface RepairsOptions {
   readonly log: Log;
   readonly pathAt: (offset: number) => string;
-  /** Records before this are deleted, or about to be. */
+  /** Records before this offset are deleted, or about to be. */
   readonly keptFrom: () => number;
   readonly repaired: (message: string) => void;
 }
@@ -46,7 +51,7 @@ export class Repairs {
     this.#options = options;
   }
 
-  /** The first damage that is known and not repaired. */
+  /** Returns the first damage that is known and not repaired. */
   get unrepaired(): UnrepairedError | undefined {
     for (const [offset, { error, generation }] of this.#failed) {
       if (offset >= this.#options.keptFrom() && generation === this.#options.log.generation) return error;
@@ -55,7 +60,7 @@ export class Repairs {
     return undefined;
   }
 
-  /** Runs `read` again after each repair. */
+  /** Runs `read`, repairs any damage that it meets, and then runs it again. */
   async heal<Result>(read: () => Promise<Result>): Promise<Result> {
     for (let repairs = 0; ; repairs++) {
       const { generation } = this.#options.log;
@@ -95,7 +100,7 @@ export class Repairs {
         throw new Error(`the record at log offset ${offset} has been deleted`);
     };
     checkKept();
-    // The repair of a neighbour may have covered it.
+    // The repair of a neighbouring record may have mended this one too.
     if ((await readSound(log, offset, log.end, 0)).length > 0) return void this.#failed.delete(offset);
     const wasComplete = this.copies?.isComplete === true;
     for await (const copy of this.copies?.fetch(offset) ?? []) {

@@ -6,12 +6,12 @@ import type { Volume } from './volume.ts';
 
 const MAGIC = 'SLUICELG';
 const FORMAT_VERSION = 1;
-/** The magic, and the format version u32. */
+/** A segment file's header has a magic value and then the format version as a u32. */
 const HEADER_BYTES = 12;
 const HEADER = Buffer.alloc(HEADER_BYTES, MAGIC);
 HEADER.writeUInt32BE(FORMAT_VERSION, MAGIC.length);
 
-/** The log's bytes, in files that each begin with a record. Reads may run at any time. */
+/** Keeps the log's bytes in files that each begin with a record. Reads may run at any time. */
 export class Segments {
   readonly #folder: string;
   readonly #files: OpenFiles;
@@ -75,7 +75,8 @@ export class Segments {
 
   /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
   async write(offset: number, pieces: readonly Buffer[], starts: readonly number[]): Promise<void> {
-    // One system call for all the pieces: each costs a turn of the event loop, and under load those are long.
+    // All the pieces go in one system call, since each call costs a turn of the event loop, and turns are long under
+    // load.
     for (let rest = pieces.filter(({ length }) => length > 0); rest.length > 0;) {
       if (offset === 0 || starts.includes(offset)) await this.#begin(offset);
       const start = this.#starts.findLast((candidate) => candidate <= offset);
@@ -97,7 +98,7 @@ export class Segments {
       await (await this.#files.get(this.#path(start))).datasync();
   }
 
-  /** Durable, and newest file first, so that a crash part-way leaves no gap. */
+  /** Cuts the log durably. The newest file goes first, so that a crash part-way leaves no gap. */
   async cut(offset: number): Promise<void> {
     if (offset >= this.#end) return;
     while ((this.#starts.at(-1) ?? -1) >= offset) await this.#remove(this.#starts.pop()!);
@@ -139,7 +140,9 @@ export class Segments {
     await syncFolder(this.#folder);
   }
 
-  /** A header with no magic is damage. Records vouch for themselves, so it is written again. */
+  /**
+   * A header with no magic value is damaged. It is simply written again, since the records have their own checksums.
+   */
   async #checkHeader(start: number, repaired: (message: string) => void): Promise<void> {
     const path = this.#path(start);
     const header = Buffer.alloc(HEADER_BYTES);

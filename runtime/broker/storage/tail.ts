@@ -8,11 +8,9 @@ interface Slab {
 }
 
 /**
- * The newest bytes of the log, in memory: what is still to be written, and what replicas and consumers
- * that keep up will read next. No record spans two slabs.
- *
- * Slabs are used again, since V8 would need a full collection for each 64 MiB of them. So a view lasts only
- * until the next `evict`, unless it is under a `hold`.
+ * Keeps the newest bytes of the log in memory: what is still to be written, and what replicas and consumers that keep
+ * up will read next. No record spans two slabs. Slabs are used again, since V8 would need a full collection for each 64
+ * MiB of them. So a view lasts only until the next `evict`, unless `pin` protects it.
  */
 export class Tail {
   readonly #slabs: Slab[] = [];
@@ -52,7 +50,7 @@ export class Tail {
     return slab.bytes.subarray(slab.length, (slab.length += size));
   }
 
-  /** The bytes from `from`, which is at or after `start`, up to `to`. */
+  /** Returns the bytes from `from`, which is at or after `start`, up to `to`. */
   views(from: number, to: number): Buffer[] {
     const views = [];
     let index = this.#slabs.findLastIndex((slab) => slab.offset <= from);
@@ -64,7 +62,7 @@ export class Tail {
     return views;
   }
 
-  /** A place between records at or soon after `offset`. */
+  /** Returns a boundary between records at or soon after `offset`. */
   boundaryFrom(offset: number): number {
     const slab = this.#slabs.findLast((candidate) => candidate.offset < offset);
     return slab ? slab.offset + slab.length : offset;

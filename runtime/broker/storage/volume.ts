@@ -5,9 +5,9 @@ import { hasCode } from './durable-file.ts';
 
 const RETRY_MS = 250;
 
-/** The room on a store's volume. A file holds some back, for when something else has taken all the rest. */
+/** Tracks the room on a store's volume. A file reserves some, for when something else has taken all the rest. */
 export class Volume {
-  /** As of the last `look`, with the reserve counted as free. */
+  /** This is the free room at the last `look`, with the reserve counted as free. */
   freeBytes = Infinity;
   readonly reserveBytes: number;
   readonly #folder: string;
@@ -20,7 +20,7 @@ export class Volume {
     this.reserveBytes = reserveBytes;
   }
 
-  /** A write has found no room, the reserve included. */
+  /** Tells whether a write has found no room, even in the reserve. */
   get isExhausted(): boolean {
     return this.#waitingWrites > 0;
   }
@@ -36,7 +36,9 @@ export class Volume {
     }
   }
 
-  /** Waits for room if `write` finds none. Never for a flush of earlier writes, which must not be tried twice. */
+  /**
+   * Waits for room if `write` finds none. Never use it to flush earlier writes, since a flush must not be tried twice.
+   */
   async withRoom<Result>(write: () => Promise<Result>): Promise<Result> {
     for (let isFirst = true; ; isFirst = false) {
       try {

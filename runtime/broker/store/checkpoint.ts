@@ -7,25 +7,30 @@ import type { Segments } from '../storage/segments.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 import { decodeState, encodeState } from '../state/snapshot.ts';
 
-/** Seeds the checksum, so that a checkpoint of another shape is rebuilt from the log like a damaged one. */
+/** The version seeds the checksum, so that a checkpoint of another shape is rebuilt from the log like a damaged one. */
 const CHECKPOINT_VERSION = 1;
 
-/** The state just after a segment's first record. It saves replaying the whole log, and nothing is lost with it. */
+/**
+ * A checkpoint has the state just after a segment's first record. It saves replaying the whole log, and losing it loses
+ * no data.
+ */
 export interface Checkpoint {
   readonly state: AcknowledgedState;
   readonly epochs: readonly EpochStart[];
 }
 
-/** Three lines: a checksum of the other two, the epochs and the state. */
+/** A checkpoint has three lines: a checksum of the other two, the epochs and the state. */
 export function encodeCheckpoint({ state, epochs }: Checkpoint): string {
   const content = `${JSON.stringify(epochs)}\n${encodeState(state)}`;
   return `${crc32(content, CHECKPOINT_VERSION)}\n${content}`;
 }
 
-/** Why there is no checkpoint to start from. One from before the log's start is `outdated`, which is no fault. */
+/**
+ * This says why there is no checkpoint to start from. One from before the log's start is `outdated`, which is no fault.
+ */
 export type NoCheckpoint = 'missing' | 'damaged' | 'outdated' | 'not of this log';
 
-/** The stored checkpoint, if it is whole and the log still has the record that it ends with. */
+/** Returns the stored checkpoint, if it is whole and the log still has the record that it ends with. */
 export async function readCheckpoint(path: string, segments: Segments): Promise<Checkpoint | NoCheckpoint> {
   const bytes = await readIfPresent(path);
   if (!bytes) return 'missing';

@@ -25,12 +25,12 @@ export interface StoreOptions {
   readonly folder: string;
   readonly listener: LogListener & ProjectionListener & { read(bytes: number): void };
   readonly logger: Logger;
-  /** How much of the log's end is kept in memory. */
+  /** This much of the log's end is kept in memory. */
   readonly cacheBytes: number;
   readonly reserveBytes: number;
 }
 
-/** Takes time in proportion to the log after the last checkpoint. */
+/** Opening a store takes time in proportion to the log after the last checkpoint. */
 export async function openStore({ folder, listener, logger, ...sizes }: StoreOptions): Promise<Store> {
   await mkdir(folder, { recursive: true });
   // Node ends a process whose open files are collected, and a replica that cannot open its log stays up to say why.
@@ -106,7 +106,7 @@ async function recover(
   const from = checkpoint?.state.appliedOffset ?? segments.start;
   const recovery = await recoverLog(segments, from, flushedOffset, noteLandmarks(epochs, [], snapshots));
   const found = { ...recovery, epochs, snapshots, hasCheckpoint: checkpoint !== undefined };
-  // With no state, its first files are lost, or it was being copied and had not reached a snapshot.
+  // A log gives no state if its first files are lost, or if it was being copied and had not reached a snapshot.
   return findLogDefect({ ...found, start: segments.start, hasSnapshot: snapshots.length > 0 }) === 'NoState'
     ? { ...found, end: from, isDamaged: true, tornBytes: 0, epochs: [] }
     : found;

@@ -10,7 +10,7 @@ import type { Timer } from '../model/timer.ts';
 
 const TIMERS_PER_READ = 512;
 
-/** A segment's timers that come after `after`, in order, a few at a time. */
+/** Yields a segment's timers that come after `after`, in order, a few at a time. */
 export async function* timersIn(
   indexes: Indexes,
   segment: Segment,
@@ -24,7 +24,7 @@ export async function* timersIn(
   }
 }
 
-/** The first timers of all the segments that come after `after`, in order. */
+/** Returns the first timers of all the segments that come after `after`, in order. */
 export async function earliestTimers(
   indexes: Indexes,
   segments: readonly Segment[],

@@ -16,11 +16,14 @@ import { emptyState, openSegment } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import { readSnapshot } from '../state/snapshot.ts';
 
-/** A checkpoint is written as a segment begins, but only after this many times its own size of log. */
+/**
+ * A checkpoint is written as a segment begins, but only once the log has grown by this many times the checkpoint's
+ * size.
+ */
 const CHECKPOINT_SPACING = 16;
 
 export interface ProjectionListener {
-  /** More records are applied. `grown` is valid only during the call. */
+  /** This is called when more records are applied. `grown` is valid only during the call. */
   applied(grown: ReadonlySet<AcknowledgedQueue>): void;
   repaired(kind: RepairKind, message: string): void;
   failed(error: unknown): void;
@@ -42,11 +45,11 @@ export class Projection {
   readonly #parts: ProjectionParts;
   readonly #background = pLimit(1);
   readonly #grown = new Set<AcknowledgedQueue>();
-  /** Set while the log's start is gone and no state is known: the segments from here on may have a snapshot. */
+  /** While the log's start is gone and no state is known, the search for a snapshot goes on from this offset. */
   #seekOffset: number | undefined;
   #targetOffset = 0;
   #nextCheckpointOffset = 0;
-  /** Work in the background. Nothing is applied in the foreground meanwhile. */
+  /** This counts the work in the background. Nothing is applied in the foreground while there is any. */
   #pauses = 0;
 
   private constructor(parts: ProjectionParts) {
@@ -66,7 +69,10 @@ export class Projection {
     return this.#state;
   }
 
-  /** Applies the log up to `commit`: at once if those records are in memory, which they are but for a restart. */
+  /**
+   * Applies the log up to `commit`. It does so at once if the records are in memory, as they are except after a
+   * restart.
+   */
   advance(commit: number): void {
     this.#targetOffset = Math.max(this.#targetOffset, commit);
     const from = this.#state.appliedOffset;
@@ -76,7 +82,9 @@ export class Projection {
     else this.#pauseFor(() => this.#replaySome());
   }
 
-  /** Only an Async master applies records that a later master may lack. It goes back to a state from before them. */
+  /**
+   * Only an Async master applies records that a later master may lack. If they are cut, it returns to an earlier state.
+   */
   logTruncated(offset: number): void {
     if (offset < Math.max(this.#targetOffset, this.#state.appliedOffset)) this.logRestarted();
   }
@@ -160,14 +168,14 @@ export class Projection {
     this.#grown.clear();
   }
 
-  /** `work` tells whether to go on at once. If not, the next `advance` does. */
+  /** Pauses for `work`, whose result tells whether to resume at once. Otherwise the next `advance` resumes. */
   #pauseFor(work: () => Promise<boolean>): void {
     const { log } = this.#parts;
     const { generation } = log;
     this.#pauses++;
     this.#inBackground(async () => {
       const goesOn = await work().catch((error: unknown) => {
-        // The records were cut while they were read, or have to wait for a replica to repair them.
+        // It is no fault if the records were cut while they were read, or have to wait for a replica to repair them.
         if (generation === log.generation && !(error instanceof UnrepairedError)) throw error;
         return false;
       });

@@ -2,10 +2,12 @@ import type { Log } from '../storage/log.ts';
 import { DamagedLogError, inspectRecord } from '../model/record.ts';
 import type { Extent, LoggedRecord } from '../model/record.ts';
 
-/** Records this close together come in one read: skipping the bytes between them costs more than reading them. */
+/**
+ * Records this close together come in one read, because skipping the bytes between them costs more than reading them.
+ */
 const MAX_GAP_BYTES = 32 * 1024;
 const MAX_SPAN_BYTES = 1024 * 1024;
-/** With this many in a span, the records between them are likely to be wanted soon. */
+/** If a span has this many wanted records, those between them are likely to be wanted soon. */
 const MIN_TO_CACHE = 8;
 
 interface Span {
@@ -58,7 +60,7 @@ function stopAtDamage(before: LoggedRecord[], offset: number): LoggedRecord[] {
   return before;
 }
 
-/** The first is taken whatever its size. */
+/** Returns the first extents that fit the limit. The very first is taken whatever its size. */
 export function takeUpTo<Sized extends Extent>(extents: readonly Sized[], maxBytes: number): Sized[] {
   let total = 0;
   return extents.filter((extent, at) => (total += extent.size) <= maxBytes || at === 0);

@@ -39,14 +39,15 @@ export interface ReaderParts {
 /** Finds acknowledged messages. A damaged one is repaired first, or else fails the read. */
 export class Reader implements ShardReader {
   readonly #parts: ReaderParts;
-  /** Where each queue was last read, since its next read is nearly always there or in the next. */
+  /**
+   * This has the segment where each queue was last read, since its next read is nearly always there or in the next one.
+   */
   readonly #lastRead = new WeakMap<AcknowledgedQueue, Segment>();
 
   constructor(parts: ReaderParts) {
     this.#parts = parts;
   }
 
-  /** At least one of a range's messages, unless the queue does not hold the first. */
   async readQueue(
     queue: AcknowledgedQueue,
     range: QueueRange,
@@ -70,12 +71,10 @@ export class Reader implements ShardReader {
     return offset !== undefined && log.cached(offset, offset) !== undefined;
   }
 
-  /** At least the first. */
   read(extents: readonly Extent[]): Promise<LoggedRecord[]> {
     return this.#parts.repairs.heal(() => readExtents(this.#parts.log, extents));
   }
 
-  /** Undefined too if it is lost for good. */
   async findOne(queue: AcknowledgedQueue, from: number): Promise<LoggedRecord | undefined> {
     return this.readOne(queue, from).catch(unlessLost);
   }
@@ -89,7 +88,6 @@ export class Reader implements ShardReader {
     return record && readMessage(record.bytes, 0).storedAtMs;
   }
 
-  /** The queue offset of the first message stored at or after a time. */
   async firstStoredFrom(queue: AcknowledgedQueue, timeMs: number): Promise<number> {
     let low = queue.first;
     for (let high = queue.length; low < high;) {
@@ -100,7 +98,7 @@ export class Reader implements ShardReader {
     return low;
   }
 
-  /** The message at a log offset that a client named, which may be anywhere. Only the index can vouch for it. */
+  /** A client may name any offset, so only the index can tell whether a message begins there. */
   async messageAt(offset: number): Promise<LoggedRecord | undefined> {
     const { log } = this.#parts;
     const state = this.#parts.state();
@@ -117,7 +115,6 @@ export class Reader implements ShardReader {
     return record?.offset === offset ? record : undefined;
   }
 
-  /** Messages that may have the key, the newest first. */
   async *withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncGenerator<LoggedRecord> {
     const { indexes, repairs, log, state } = this.#parts;
     const keyBytes = Buffer.from(key);
@@ -137,7 +134,6 @@ export class Reader implements ShardReader {
     }
   }
 
-  /** How long the queues were when a sealed segment ended, unless that record is lost for good. */
   async lengthsAfter({ seal }: Segment): Promise<QueueLengths | undefined> {
     const { repairs, log } = this.#parts;
     const record = await repairs.readRecords(seal!.end, log.end, 0).catch(unlessLost);
@@ -152,7 +148,7 @@ export class Reader implements ShardReader {
     return earliestTimers(this.#parts.indexes, this.#parts.state().segments, after, count);
   }
 
-  /** The range's extents in the one segment that has its first message. */
+  /** Returns the range's extents in the one segment that has its first message. */
   async #locate(queue: AcknowledgedQueue, { from, maxCount }: QueueRange): Promise<Extent[]> {
     const { indexes } = this.#parts;
     const { segments } = this.#parts.state();

@@ -57,7 +57,7 @@ export async function rebuildIndex(source: Source, { offset, seal }: Segment): P
   return index;
 }
 
-/** Some records, or none if the first is lost for good. */
+/** Reads some records, or none if the first is lost for good. */
 async function readPassingLosses(
   { log, repairs }: Source,
   from: number,

@@ -13,7 +13,7 @@ export interface QueueRange {
   readonly maxBytes: number;
 }
 
-/** The end of the log. An append returns its record at once, and reaches the disk later. */
+/** A master appends through this interface. An append returns its record at once, and reaches the disk later. */
 export interface ShardLog extends LogPosition {
   /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. */
   append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): Buffer;
@@ -56,9 +56,9 @@ export interface ShardReader {
   earliestTimers(after: Deferral, count: number): Promise<Timer[]>;
 }
 
-/** All that a member needs from its storage. The simulator has a store that is in memory. */
+/** This is all that a member needs from its storage. The simulator has a store that is in memory. */
 export interface ShardStore {
-  /** The state as the acknowledged part of the log has it. It is replaced when the log is cut. */
+  /** This is the state that the acknowledged part of the log gives. It is replaced when the log is cut. */
   readonly state: AcknowledgedState;
   readonly log: ShardLog;
   readonly reader: ShardReader;
@@ -67,7 +67,7 @@ export interface ShardStore {
   readonly freeBytes: number;
   /** `isExhausted` means that a write has found no room, even in the reserve. */
   readonly volume: { readonly reserveBytes: number; readonly isExhausted: boolean };
-  /** Describes damage that is known and not repaired. */
+  /** This describes damage that is known and not repaired. */
   readonly damage: string | undefined;
 
   /** Tells whether the segment that begins at `offset` has to end early, because its index is full. */
@@ -83,17 +83,17 @@ export interface ShardStore {
   saveFence(epoch: number, onSaved: () => void): void;
   /** Keeps the record for the next run, which finds it in `identity`. */
   saveRecord(record: ShardRecord): void;
-  /** Drops whatever the files hold after a damaged record. It comes before the first write in a new role. */
+  /** Drops whatever the files hold after a damaged record. Call it before the first write in a new role. */
   giveUpDamagedTail(): void;
   truncate(offset: number): void;
   /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
   restart(offset: number): void;
 }
 
-/** What a store tells its member. */
+/** A store tells its member of changes through this listener. */
 export interface StoreListener {
-  /** Called at the end of a turn that appended, and whenever more of the log is on disk. */
+  /** This is called at the end of a turn that appended, and whenever more of the log is on disk. */
   changed(): void;
-  /** Called when more records are applied. `grown` is valid only during the call. */
+  /** This is called when more records are applied. `grown` is valid only during the call. */
   applied(grown: ReadonlySet<AcknowledgedQueue>): void;
 }

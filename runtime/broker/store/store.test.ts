@@ -89,7 +89,7 @@ async function reopenAndRead(folder) {
   return await read(store);
 }
 
-/** The folder as kill -9 leaves it: flushed, and not marked so. */
+/** Returns a folder as kill -9 leaves it, with records that are flushed but not marked as flushed. */
 async function crashedWith(bodies) {
   const [live, copy] = [await newFolder(), await newFolder()];
   await using store = await openStore(live);

@@ -12,18 +12,20 @@ import type { ShardStore } from './shard-store.ts';
 import { keptFrom } from '../model/shard-state.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 
-/** Saving the mark costs two flushes. */
+/** The flushed offset is saved only this often, because saving it costs two flushes. */
 const MARK_INTERVAL_MS = 2000;
 
 interface Parts extends ProjectionParts {
   readonly projection: Projection;
   readonly disk: DiskIdentity;
-  /** Set if the log's files go on past a damaged record, at which the log ends for now. */
+  /** This is set if the log's files go on past a damaged record, at which the log ends for now. */
   readonly damage: string | undefined;
   readonly held: AsyncDisposable;
 }
 
-/** All that a replica keeps in its folder: the log, the state that derives from it, and the disk's identity. */
+/**
+ * A store is all that a replica keeps in its folder: the log, the state that derives from it, and the disk's identity.
+ */
 export class Store implements ShardStore {
   readonly log: Log;
   readonly projection: Projection;
@@ -54,7 +56,6 @@ export class Store implements ShardStore {
     this.#lookedAtOffset = this.log.end;
   }
 
-  /** As the acknowledged part of the log has it. */
   get state(): AcknowledgedState {
     return this.projection.state;
   }
@@ -93,7 +94,7 @@ export class Store implements ShardStore {
     this.#orFail(this.#parts.disk.save({ record }));
   }
 
-  /** Comes before the first write. What follows damage is given up only now, when another log takes its place. */
+  /** What follows a damaged record is given up only now, when another log takes its place. */
   giveUpDamagedTail(): void {
     if (this.#tailDamage !== undefined) this.truncate(this.log.end);
   }
@@ -122,7 +123,7 @@ export class Store implements ShardStore {
     this.#orFail(this.#deleting(() => this.indexes.dropWhere(() => true)));
   }
 
-  /** Deletes what has been trimmed, once a quorum has the trim: no election can take it back then. */
+  /** Deletes what has been trimmed once a quorum has the trim, since no election can take it back then. */
   reclaim(replicatedOffset: number): void {
     const offset = keptFrom(this.state);
     if (offset <= this.log.start || this.state.trimmedAt > replicatedOffset || this.#deleting.activeCount > 0)
@@ -136,7 +137,6 @@ export class Store implements ShardStore {
     );
   }
 
-  /** Resolves when the deletions that have begun are done. */
   reclaimed(): Promise<void> {
     return this.#deleting(() => undefined);
   }
@@ -156,7 +156,7 @@ export class Store implements ShardStore {
 
   tick(): void {
     if (this.#upkeep.activeCount === 0) this.#orFail(this.#upkeep(() => this.#lookAfterDisk()));
-    // Damage that cannot be repaired now is on record, and the next step meets it again.
+    // Damage that cannot be repaired now is remembered, and the scrubber's next step meets it again.
     if (this.#scrubbing.activeCount === 0)
       this.#scrubbing(() => this.#scrubber.step(this.state)).catch(() => undefined);
   }
@@ -169,7 +169,7 @@ export class Store implements ShardStore {
     await this.release();
   }
 
-  /** Lets go of the folder, and writes nothing. */
+  /** Releases the folder without writing anything. */
   async release(): Promise<void> {
     await this.#parts.held[Symbol.asyncDispose]();
   }

@@ -15,7 +15,7 @@ const codec = loadProtos([join(dir, 'every.proto')], new Map(), new Set()).codec
 const client = loadSync(join(dir, 'every.proto'), { longs: String, enums: String })['every.Mirror'].Echo;
 
 const unframe = (frame) => Buffer.from(frame, 'latin1').subarray(PREFIX_BYTES);
-/** What a grpc-js client reads. It shows only the fields that were written. */
+/** Returns what a grpc-js client reads, which shows only the fields that were written. */
 const received = (result) => client.responseDeserialize(unframe(codec.encode(result)));
 const request = (fields) => codec.decode(encodeTextFrame(client.requestSerialize(fields)));
 const struct = (fields) => ({ oneStruct: { fields } });
@@ -31,7 +31,7 @@ class Row {
   }
 }
 
-/** As an ORM's rows are. */
+/** This class is shaped like an ORM's rows. */
 class Model {
   state = { isNew: false };
   dataValues;

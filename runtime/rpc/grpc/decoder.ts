@@ -1,7 +1,7 @@
 import protobuf, { type Field, type Type } from 'protobufjs8';
 import { isValueType } from './well-known.ts';
 
-/** As protobuf's JSON has them. */
+/** These options give values as protobuf's JSON has them. */
 const AS_JSON = { longs: String, enums: String, defaults: true, oneofs: true };
 
 /**
@@ -24,7 +24,7 @@ protobuf.util.longToHash = String;
 
 const prepared = new WeakSet<Type>();
 
-/** Gives a request as its handler sees it. */
+/** Returns a function that decodes a request into what its handler sees. */
 export function createDecoder(type: Type): (bytes: Buffer) => unknown {
   prepare(type);
   return (bytes) => type.toObject(type.decode(new StrictReader(bytes)), AS_JSON);

@@ -13,7 +13,7 @@ import { definitionsIn, isPackage, pathOf } from './definitions.ts';
 
 type Use = (type: ReflectionObject) => string;
 
-/** An encoded FileDescriptorProto for each file of a resolved root: its messages, enums and services. */
+/** Returns an encoded FileDescriptorProto for each file of a resolved root, with its messages, enums and services. */
 export function describeFiles(root: Namespace, hiddenPaths: readonly string[]): Buffer[] {
   return [...Map.groupBy(definitionsIn(root), fileOf)].map(([name, definitions]) => {
     const imports = new Set<string>();

@@ -10,7 +10,7 @@ type Fields = Record<string, unknown> & { [IS_UNSENT]?: IsUnsent };
 
 interface FieldWriter {
   readonly field: Field;
-  /** Unset for a proto3 `optional`, which is a oneof of one member. */
+  /** This is unset for a proto3 `optional` field, which is a oneof of one member. */
   readonly oneof: OneOf | undefined;
   readonly takesNull: boolean;
   readonly write: Write;
@@ -26,9 +26,12 @@ const BOOL_KEYS = new Map<unknown, boolean>([
 
 const messageWriters = new WeakMap<Type, MessageWriter>();
 
-/** The encoder throws a `MisfitError` for a result that the type cannot hold. No result is the empty message. */
+/**
+ * The encoder throws a `MisfitError` for a result that the type cannot hold. A missing result becomes the empty
+ * message.
+ */
 export function createEncoder(type: Type): (result: unknown) => Buffer {
-  // Such an rpc says that its caller wants no result, so nothing is lost.
+  // An rpc that returns Empty says that its caller wants no result, so nothing is lost by dropping it.
   if (type.fullName === '.google.protobuf.Empty') return () => Buffer.alloc(0);
   if (isValueType(type))
     return (result) => (result === undefined ? Buffer.alloc(0) : encode(type, result, 0));
@@ -122,7 +125,7 @@ class MessageWriter {
   }
 }
 
-/** Null leaves any field but a Value unset. It leaves that unset too beside another member of its oneof. */
+/** Null leaves a field unset, unless the field is a Value and no other member of its oneof is given. */
 function isUnset({ field, oneof, takesNull }: FieldWriter, item: unknown, fields: Fields): boolean {
   if (item !== null) return false;
   return (
@@ -207,7 +210,7 @@ function taggedWriter(field: Field, id: number): Write {
     const write = scalarWriter(field);
     return (writer, value) => write(writer.uint32(tag), value);
   }
-  // It is found on first use, since a type may contain itself.
+  // The writer is looked up on first use, since a type may contain itself.
   let message: MessageWriter | undefined;
   return (writer, value, depth) => {
     message ??= writerOf(resolvedType);

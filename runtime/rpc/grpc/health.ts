@@ -11,7 +11,7 @@ const { Check, Watch } = service as Record<'Check' | 'Watch', (typeof service)[s
 
 export const HEALTH_PATHS = { check: Check.path, watch: Watch.path };
 
-/** grpc.health.v1 on one connection. It is answered on the IO thread and needs no token, as probes send none. */
+/** Serves grpc.health.v1 on one connection. It is answered on the IO thread and needs no token, as probes send none. */
 export class Health {
   readonly #catalog: () => Catalog;
   readonly #watches = new Map<GrpcStream, { name: string; told?: string }>();
@@ -46,7 +46,7 @@ export class Health {
     }
   }
 
-  /** A watch would keep its connection open for ever. */
+  /** Ends the watches, which would otherwise keep their connection open for ever. */
   drain(): void {
     this.#isDraining = true;
     this.review();

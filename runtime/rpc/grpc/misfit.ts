@@ -1,13 +1,16 @@
 const MAX_QUOTED_LENGTH = 40;
-/** The whole sentence must fit in a status message. */
+/** A path is shortened to this length, so that the whole error fits in a status message. */
 const MAX_PATH_LENGTH = 160;
 
-/** A value in a result that its field cannot hold. The message is the rest of a sentence that begins with the path. */
+/**
+ * This error means that a field cannot hold a value in a result. Its message is the rest of a sentence that begins with
+ * the path.
+ */
 export class MisfitError extends Error {
   override readonly name = 'MisfitError';
   #path = '';
 
-  /** Such as `result.items[2].price`. */
+  /** Returns the value's path, such as `result.items[2].price`. */
   get path(): string {
     const path = `result${this.#path}`;
     const half = MAX_PATH_LENGTH / 2;
@@ -30,12 +33,12 @@ export function mustBe(expected: string, value: unknown): MisfitError {
   return new MisfitError(`must be ${expected}, but is ${describe(value)}`);
 }
 
-/** False for arrays, Dates, Maps, promises and the like, whose content is not in their properties. */
+/** Returns false for arrays, Dates, Maps, promises and the like, whose content is not in their properties. */
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return Object.prototype.toString.call(value) === '[object Object]';
 }
 
-/** The caller reads this, so an object shows only its kind. */
+/** The rpc's caller reads this text, so an object shows only its kind. */
 function describe(value: unknown): string {
   if (typeof value === 'string')
     return (

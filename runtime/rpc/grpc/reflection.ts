@@ -9,7 +9,7 @@ interface Version {
   readonly handlers: { ServerReflectionInfo(stream: object): void };
 }
 
-/** Both versions of the service, each known by the path of its one rpc. */
+/** Serves both versions of gRPC reflection, each of which is known by the path of its one rpc. */
 export class Reflection {
   readonly #root: Root;
   #hidden = '';

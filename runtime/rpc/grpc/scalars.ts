@@ -1,4 +1,4 @@
-// protobufjs casts whatever it is given. These let through only what a field holds unchanged.
+// protobufjs casts whatever it is given. These writers let through only the values that a field holds unchanged.
 import type { Enum, Long, Writer } from 'protobufjs8';
 import { MisfitError, mustBe } from './misfit.ts';
 
@@ -10,7 +10,9 @@ const INTEGER = /^(-?\d{1,20})(?:\.0+)?$/;
 const DECIMAL = /^-?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const NOT_FINITE = new Set<unknown>(['NaN', 'Infinity', '-Infinity']);
 
-/** Gives a number where that is exact. An integer may be a number, or anything whose text is one. */
+/**
+ * The returned function gives a number where that is exact. It takes a number, or anything whose text is an integer.
+ */
 export function integersFrom(min: bigint, max: bigint): (value: unknown) => number | bigint {
   const [lowest, highest] = [Number(min), Number(max)];
   return (value) => {
@@ -26,14 +28,14 @@ export function integersFrom(min: bigint, max: bigint): (value: unknown) => numb
   };
 }
 
-/** NaN if it is not an integer. */
+/** Returns NaN for a value that is not an integer. */
 function parseInteger(value: unknown): number | bigint {
   const digits = INTEGER.exec(textOf(value) ?? '')?.[1];
   const number = Number(digits);
   return digits === undefined || Number.isSafeInteger(number) ? number : BigInt(digits);
 }
 
-/** The package `long` marks its values so, whichever copy of it made them. */
+/** The package `long` marks its values in this way, whichever copy of it made them. */
 function isLong(value: unknown): boolean {
   return (value as { __isLong__?: boolean } | null | undefined)?.__isLong__ === true;
 }
@@ -82,7 +84,7 @@ export function toText(value: unknown): string {
   return text;
 }
 
-/** A string, or the text that stands for a number or for an object such as a URL, a decimal or a database's id. */
+/** Returns a string as it is, or the text of a number or of an object such as a URL, a decimal or a database's id. */
 export function textOf(value: unknown): string | undefined {
   if (typeof value === 'string') return value;
   if (typeof value === 'number')
@@ -92,14 +94,20 @@ export function textOf(value: unknown): string | undefined {
   return typeof json === 'string' ? json : undefined;
 }
 
-/** What an object's `toJSON` gives. Bytes and invalid Dates stay as they are, since theirs would hide what they are. */
+/**
+ * Returns what an object's `toJSON` gives. Bytes and invalid Dates stay as they are, since `toJSON` would hide their
+ * kind.
+ */
 export function jsonOf(data: unknown): unknown {
   const { toJSON } = Object(data) as { toJSON?: unknown };
   if (typeof toJSON !== 'function' || ArrayBuffer.isView(data)) return data;
   return (toJSON.call(data) as unknown) ?? (data instanceof Date ? data : null);
 }
 
-/** A string is Base64, as in protobuf's JSON. Node's decoder skips what it cannot read, so the text is made again. */
+/**
+ * A string is Base64, as in protobuf's JSON. Node's decoder skips what it cannot read, so the bytes are encoded again
+ * as a check.
+ */
 function toBytes(value: unknown): Uint8Array {
   if (value instanceof Uint8Array) return value;
   if (typeof value === 'string') {

@@ -20,7 +20,7 @@ export function createGrpcTransports(host: TransportHost): (channel: Channel) =>
     maxStreams: MAX_STREAMS,
     maxWindowBytes: DEFAULT_WINDOW_BYTES,
     requestBytes: host.held.limitBytes / 2,
-    // The scheduler counts a request from then on.
+    // Once a request has been read, the scheduler counts its bytes.
     keepsRequests: false,
     encodings: ['identity', 'gzip', 'deflate'],
     prefaceMs: HEADERS_TIMEOUT_MS,
@@ -44,7 +44,7 @@ export function createGrpcTransports(host: TransportHost): (channel: Channel) =>
   };
 }
 
-/** gRPC over one HTTP/2 connection. Messages pass through as bytes: workers decode them. */
+/** Serves gRPC over one HTTP/2 connection. Messages pass through as bytes, and workers decode them. */
 class GrpcTransport implements Transport {
   readonly health: Health;
   readonly #channel: Channel;
@@ -57,7 +57,7 @@ class GrpcTransport implements Transport {
     this.#connection = connection;
   }
 
-  /** Clients send again, elsewhere, the calls that crossed the GOAWAY. */
+  /** Clients repeat on a new connection the calls that crossed the GOAWAY. */
   askToReconnect(): void {
     this.#connection.goAway();
   }

@@ -26,7 +26,7 @@ const VALUE_KINDS = new Set<unknown>([
 ]);
 const NULL = { nullValue: 'NULL_VALUE' };
 
-/** The years 1 to 9999, and 10,000 years either way. Other languages refuse what lies outside. */
+/** Other languages refuse a timestamp outside the years 1 to 9999, and a duration of over 10,000 years either way. */
 const TIMESTAMP_RANGES = {
   seconds: integersFrom(-62_135_596_800n, 253_402_300_799n),
   nanos: integersFrom(0n, 999_999_999n),
@@ -36,7 +36,7 @@ const DURATION_RANGES = {
   nanos: integersFrom(-999_999_999n, 999_999_999n),
 };
 
-/** It is the one type for which null is a value. */
+/** google.protobuf.Value is the only type for which null is a value. */
 export function isValueType(type: ReflectionObject | null): boolean {
   return type?.fullName === '.google.protobuf.Value';
 }
@@ -119,7 +119,7 @@ function toAny(value: unknown, { type, encode }: ConversionContext): unknown {
   };
 }
 
-/** Whether it is `{ stringValue: 'a' }` or the like, rather than data. */
+/** Tells whether the value is a message such as `{ stringValue: 'a' }`, rather than data. */
 function isValueMessage(value: unknown): value is Record<string, unknown> {
   if (!isRecord(value)) return false;
   const names = Object.keys(value);
@@ -127,7 +127,7 @@ function isValueMessage(value: unknown): value is Record<string, unknown> {
   return value.kind === undefined ? names.length > 0 : VALUE_KINDS.has(value.kind) && names.length > 1;
 }
 
-/** Whether it is `{ fields: { a: { stringValue: 'a' } } }` or the like, rather than data. */
+/** Tells whether the value is a message such as `{ fields: { a: { stringValue: 'a' } } }`, rather than data. */
 function isStructMessage(value: unknown): boolean {
   if (!isRecord(value) || !isRecord(value.fields) || Object.keys(value).length > 1) return false;
   const values = Object.values(value.fields);
@@ -188,7 +188,7 @@ function dataToList(data: unknown[], depth: number): object {
 
 const WRAPPED = ['Double', 'Float', 'Int64', 'UInt64', 'Int32', 'UInt32', 'Bool', 'String', 'Bytes'];
 
-/** By the type's full name. */
+/** Conversions are keyed by the type's full name. */
 export const CONVERSIONS: ReadonlyMap<string, Conversion> = new Map(
   Object.entries<Conversion>({
     Timestamp: toTimestamp,
