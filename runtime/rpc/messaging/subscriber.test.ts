@@ -68,9 +68,10 @@ test("another method's suspect is given back, and fetched again when the first h
 });
 
 test('a slow suspect holds up its subscription for a bounded time', async () => {
-  const { expectRunning } = startPod({ orders: ['A', 'b'] });
+  const { givenBack, expectRunning } = startPod({ orders: ['A', 'b'] });
 
   await expectRunning('A');
   await vi.advanceTimersByTimeAsync(MAX_ALONE_MS);
   await expectRunning('A', 'b');
+  expect(givenBack).toEqual([]);
 });

@@ -11,7 +11,10 @@ export class SuspectGate {
 
   /** Handles the suspect, or gives it back if the pod has another. It resolves when the pod may take the next one. */
   async pass(suspect: { handle(): Promise<void>; giveBack(): Promise<void> }): Promise<void> {
-    if (this.#opened) return void (await Promise.all([this.#opened, suspect.giveBack()]));
+    if (this.#opened) {
+      await Promise.all([this.#opened, suspect.giveBack()]);
+      return;
+    }
     const { promise, resolve } = Promise.withResolvers<void>();
     const timer = setTimeout(resolve, MAX_ALONE_MS);
     this.#opened = promise;
