@@ -334,7 +334,7 @@ const step = fc.oneof(
   { weight: 1, arbitrary: fc.tuple(fc.constant('configure'), configuration) },
 );
 
-test('through any mix of steps, every call settles once, no handler idles while a call waits, and nothing leaks', async () => {
+test('through any mix of steps, every call ends once, no handler idles while a call waits, and nothing leaks', async () => {
   await fc.assert(
     fc.property(configuration, fc.array(step, { maxLength: 150, size: 'max' }), (first, steps) => {
       const { scheduler, started, submit, finishAll } = setUp(first.handlers, first.settings);

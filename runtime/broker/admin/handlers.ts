@@ -1,4 +1,4 @@
-import type { AdminCalls, Vitals } from '../model/admin-calls.ts';
+import type { AdminCalls, BrokerStats } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, quote } from '../model/names.ts';
 import { findGroup } from '../features/administration.ts';
@@ -43,8 +43,8 @@ export function adminHandlers(parts: Dependencies): Handlers<keyof AdminCalls> {
         .flatMap(({ producerGroups, heartbeat }) =>
           heartbeat ? [...producerGroups].map((group) => ({ group, client: heartbeat.client })) : [],
         ),
-    totalRate: ({ of }) => readVitals(parts)[of],
-    vitals: () => readVitals(parts),
+    totalRate: ({ of }) => readStats(parts)[of],
+    vitals: () => readStats(parts),
   };
   return guard(all, (_params, { access }) => access.checkAdministrator());
 }
@@ -59,7 +59,7 @@ function guard<Table extends object>(table: Table, check: Handler): Table {
   return Object.fromEntries(guarded) as Table;
 }
 
-function readVitals({ store, rates, settings, clock }: Dependencies): Vitals {
+function readStats({ store, rates, settings, clock }: Dependencies): BrokerStats {
   const { log, state } = store;
   const [oldest] = state.segments;
   return {

@@ -33,7 +33,7 @@ export interface Reset {
 /** A rate counts over the last minute, hour and day, or over as much of them as this master has served. */
 export type Rate = Record<'minute' | 'hour' | 'day', { readonly sum: number; readonly perSecond: number }>;
 
-export interface Vitals {
+export interface BrokerStats {
   readonly startedAtMs: number;
   readonly sent: Rate;
   readonly delivered: Rate;
@@ -80,5 +80,5 @@ export interface AdminCalls {
   rate: [OfTopic & Partial<OfGroup>, Rate];
   totalRate: [{ readonly of: 'sent' | 'delivered' }, Rate];
   allProducers: [object, { readonly group: string; readonly client: ClientFacts }[]];
-  vitals: [object, Vitals];
+  vitals: [object, BrokerStats];
 }

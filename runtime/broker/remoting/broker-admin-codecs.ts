@@ -1,4 +1,4 @@
-import type { Rate, Vitals } from '../model/admin-calls.ts';
+import type { Rate, BrokerStats } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Operation } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
@@ -66,7 +66,7 @@ function readStats({ fields }: Command): Operation<'rate' | 'totalRate'> {
   throw new Refusal('NotFound', `this broker does not support the statistic ${quote(name)}`);
 }
 
-function writeRuntimeInfo(vitals: Vitals): Content {
+function writeRuntimeInfo(stats: BrokerStats): Content {
   const perSecond = ({ minute, hour, day }: Rate): string =>
     [minute, hour, day].map((it) => it.perSecond.toFixed(2)).join(' ');
   const figures = {
@@ -74,26 +74,26 @@ function writeRuntimeInfo(vitals: Vitals): Content {
     brokerVersion: VERSION,
     brokerVersionDesc: 'V4_9_8(Sluice)',
     brokerActive: true,
-    bootTimestamp: vitals.startedAtMs,
-    putTps: perSecond(vitals.sent),
-    getTransferredTps: perSecond(vitals.delivered),
+    bootTimestamp: stats.startedAtMs,
+    putTps: perSecond(stats.sent),
+    getTransferredTps: perSecond(stats.delivered),
     // RocketMQ 4 spells the name this way.
-    getTransferedTps: perSecond(vitals.delivered),
-    msgPutTotalTodayNow: vitals.sentTotal,
-    msgGetTotalTodayNow: vitals.deliveredTotal,
-    earliestMessageTimeStamp: vitals.oldestAtMs,
-    commitLogMinOffset: vitals.logStart,
-    commitLogMaxOffset: vitals.logEnd,
-    commitLogDiskRatio: (vitals.usedBytes / vitals.capacityBytes).toFixed(4),
-    remainHowManyDataToFlush: `${vitals.unflushedBytes} B`,
-    consumeQueueDiskRatio: (vitals.usedBytes / vitals.capacityBytes).toFixed(4),
-    commitLogDirCapacity: `Total : ${toGiB(vitals.capacityBytes)}, Free : ${toGiB(vitals.capacityBytes - vitals.usedBytes)}.`,
-    getFoundTps: perSecond(vitals.delivered),
-    getTotalTps: perSecond(vitals.delivered),
+    getTransferedTps: perSecond(stats.delivered),
+    msgPutTotalTodayNow: stats.sentTotal,
+    msgGetTotalTodayNow: stats.deliveredTotal,
+    earliestMessageTimeStamp: stats.oldestAtMs,
+    commitLogMinOffset: stats.logStart,
+    commitLogMaxOffset: stats.logEnd,
+    commitLogDiskRatio: (stats.usedBytes / stats.capacityBytes).toFixed(4),
+    remainHowManyDataToFlush: `${stats.unflushedBytes} B`,
+    consumeQueueDiskRatio: (stats.usedBytes / stats.capacityBytes).toFixed(4),
+    commitLogDirCapacity: `Total : ${toGiB(stats.capacityBytes)}, Free : ${toGiB(stats.capacityBytes - stats.usedBytes)}.`,
+    getFoundTps: perSecond(stats.delivered),
+    getTotalTps: perSecond(stats.delivered),
     getMissTps: '0.00 0.00 0.00',
-    putMessageTimesTotal: vitals.sentTotal,
+    putMessageTimesTotal: stats.sentTotal,
     putMessageDistributeTime: ABSENT_PUT_TIMES.map((range) => `[${range}]:0`).join(' '),
-    timerCongestNum: vitals.pendingTimers,
+    timerCongestNum: stats.pendingTimers,
   };
   return withBody({
     table: Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, String(value)])),

@@ -1,6 +1,6 @@
 import type { ShardRecord } from '../../control/shard.ts';
 import { PATIENCE_TICKS } from './protocol.ts';
-import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
+import type { Link, Shipment, Signal, RoleContext } from './protocol.ts';
 
 export type RecordWithMaster = ShardRecord & Required<Pick<ShardRecord, 'master'>>;
 
@@ -12,7 +12,7 @@ export class Follower<Records> {
   masterLost = false;
   /** This is true once the master has said how much is acknowledged, and the follower has that much. */
   caughtUp = false;
-  readonly #around: Surroundings<Records>;
+  readonly #context: RoleContext<Records>;
   readonly #record: RecordWithMaster;
   readonly #newLink: () => Link;
   #link: Link | undefined;
@@ -22,8 +22,8 @@ export class Follower<Records> {
   #ackedOffset = 0;
   #masterCommit = 0;
 
-  constructor(around: Surroundings<Records>, record: RecordWithMaster, newLink: () => Link) {
-    this.#around = around;
+  constructor(context: RoleContext<Records>, record: RecordWithMaster, newLink: () => Link) {
+    this.#context = context;
     this.#record = record;
     this.#newLink = newLink;
     this.#dial();
@@ -31,7 +31,7 @@ export class Follower<Records> {
 
   /** Everything before this offset is acknowledged, and on the local disk. */
   get commit(): number {
-    return Math.min(this.#masterCommit, this.#around.log.durableEnd);
+    return Math.min(this.#masterCommit, this.#context.log.durableEnd);
   }
 
   /** Returns the follower's master, while that is answering. */
@@ -40,7 +40,7 @@ export class Follower<Records> {
   }
 
   receive(link: Link, message: Signal | Shipment<Records>): void {
-    const { emit, log } = this.#around;
+    const { emit, log } = this.#context;
     if (link !== this.#link) return emit({ kind: 'close', link });
     this.#silentTicks = 0;
     if (message.type === 'welcome') {
@@ -59,7 +59,7 @@ export class Follower<Records> {
   }
 
   logChanged(): void {
-    if (this.#welcomed && this.#around.log.durableEnd > this.#ackedOffset) this.#acknowledge();
+    if (this.#welcomed && this.#context.log.durableEnd > this.#ackedOffset) this.#acknowledge();
   }
 
   linkClosed(link: Link): void {
@@ -77,12 +77,12 @@ export class Follower<Records> {
 
   stop(): void {
     if (this.#link === undefined) return;
-    this.#around.emit({ kind: 'close', link: this.#link });
+    this.#context.emit({ kind: 'close', link: this.#link });
     this.linkClosed(this.#link);
   }
 
   #dial(): void {
-    const { emit, log, self } = this.#around;
+    const { emit, log, self } = this.#context;
     const record = this.#record;
     const link = this.#newLink();
     this.#link = link;
@@ -105,7 +105,11 @@ export class Follower<Records> {
 
   #acknowledge(): void {
     if (this.#link === undefined) return;
-    this.#ackedOffset = this.#around.log.durableEnd;
-    this.#around.emit({ kind: 'send', link: this.#link, signal: { type: 'ack', offset: this.#ackedOffset } });
+    this.#ackedOffset = this.#context.log.durableEnd;
+    this.#context.emit({
+      kind: 'send',
+      link: this.#link,
+      signal: { type: 'ack', offset: this.#ackedOffset },
+    });
   }
 }

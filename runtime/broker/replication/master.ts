@@ -5,7 +5,7 @@ import { InSyncSet } from './in-sync-set.ts';
 import type { Copy } from './in-sync-set.ts';
 import { Peer } from './peer.ts';
 import { TICK_MS } from './protocol.ts';
-import type { Hello, Link, Shipment, Signal, Surroundings } from './protocol.ts';
+import type { Hello, Link, Shipment, Signal, RoleContext } from './protocol.ts';
 
 /**
  * This bounds the unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge
@@ -32,16 +32,16 @@ export class Master<Records> {
   /** Every log that an election could choose holds this much. In Async mode `commit` runs ahead of it. */
   replicatedOffset = 0;
   readonly set: InSyncSet;
-  readonly #around: Surroundings<Records>;
+  readonly #context: RoleContext<Records>;
   readonly #intentions: Intentions;
   readonly #own: Copy;
   readonly #epochOffset: number;
   #record: ShardRecord;
   #peers: Peer[] = [];
 
-  constructor(around: Surroundings<Records>, record: ShardRecord, intentions: Intentions) {
-    const { self, log, emit } = around;
-    this.#around = around;
+  constructor(context: RoleContext<Records>, record: ShardRecord, intentions: Intentions) {
+    const { self, log, emit } = context;
+    this.#context = context;
     this.#record = record;
     this.#intentions = intentions;
     this.#own = {
@@ -61,7 +61,7 @@ export class Master<Records> {
   }
 
   get writable(): boolean {
-    const { mode, minInSync } = this.#around.policy();
+    const { mode, minInSync } = this.#context.policy();
     if (this.commit === 0) return false;
     if (mode === 'Async') return minInSync === 1 || !this.isAlone;
     let healthy = 0;
@@ -82,7 +82,7 @@ export class Master<Records> {
 
   /** Tells whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
   isDrainedTo(heir: string | undefined): boolean {
-    const { end } = this.#around.log;
+    const { end } = this.#context.log;
     return (
       this.replicatedOffset >= end && (heir === undefined || this.#peerNamed(heir)?.flushedOffset === end)
     );
@@ -100,8 +100,8 @@ export class Master<Records> {
   receive(link: Link, message: Signal | Shipment<Records>): void {
     if (message.type === 'hello') return this.#welcome(link, message);
     const peer = this.#peers.find((candidate) => candidate.link === link);
-    if (!peer || message.type !== 'ack') return this.#around.emit({ kind: 'close', link });
-    peer.acknowledged(message.offset, this.#around.log.end);
+    if (!peer || message.type !== 'ack') return this.#context.emit({ kind: 'close', link });
+    peer.acknowledged(message.offset, this.#context.log.end);
     if (!peer.isWanted) this.#reviewSet();
     this.logChanged();
   }
@@ -111,10 +111,10 @@ export class Master<Records> {
     else this.#advanceCommit();
     // An election can choose the heir only if no other replica is ahead of it, so it gets each record first.
     const heir = this.#peerNamed(this.#intentions.handover?.to);
-    const isHeirFirst = heir !== undefined && heir.flushedOffset < this.#around.log.end;
+    const isHeirFirst = heir !== undefined && heir.flushedOffset < this.#context.log.end;
     for (const peer of this.#peers) {
       if (isHeirFirst && peer !== heir) continue;
-      const to = Math.min(this.#around.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
+      const to = Math.min(this.#context.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }
   }
@@ -148,7 +148,7 @@ export class Master<Records> {
   }
 
   #welcome(link: Link, hello: Hello): void {
-    const { emit, log, self } = this.#around;
+    const { emit, log, self } = this.#context;
     const { epoch, inSync, forcedPromotion } = this.#record;
     if (hello.record.epoch !== epoch || hello.diskId === self.diskId) return emit({ kind: 'close', link });
     const peer = this.#peerFor(hello);
@@ -164,7 +164,7 @@ export class Master<Records> {
 
   /** Nothing is withheld from a replica that keeps up or has nearly caught up, or that writes cannot go on without. */
   #pace(peer: Peer): void {
-    const { log, policy } = this.#around;
+    const { log, policy } = this.#context;
     const step = Math.ceil((policy().catchUpBytesPerSecond * TICK_MS) / 1000);
     const isPaced = !peer.isWanted && !peer.isNear(log.end) && this.#hasEnoughWanted();
     peer.withheldBytes = isPaced ? Math.max(0, log.end - peer.sentOffset - step) : 0;
@@ -181,7 +181,7 @@ export class Master<Records> {
 
   #ship(peer: Peer, to: number): void {
     if (peer.link === undefined) return;
-    this.#around.emit({
+    this.#context.emit({
       kind: 'ship',
       link: peer.link,
       from: peer.sentOffset,
@@ -192,7 +192,7 @@ export class Master<Records> {
   }
 
   #advanceCommit(): void {
-    const { log, policy } = this.#around;
+    const { log, policy } = this.#context;
     const { mode, minInSync } = policy();
     let held = this.set.heldOffset(minInSync);
     if (held - log.durableEnd > MAX_UNFLUSHED_BYTES) held = log.durableEnd;
@@ -203,7 +203,7 @@ export class Master<Records> {
   }
 
   #reviewSet(): void {
-    const { minInSync } = this.#around.policy();
+    const { minInSync } = this.#context.policy();
     const copies = [this.#own, ...this.#chooseWanted()];
     const hasQuorum = this.set.recorded.quorum !== undefined && this.#intentions.acceptsQuorum;
     const quorum = hasQuorum ? quorumFor(copies.length, minInSync) : undefined;
@@ -217,7 +217,7 @@ export class Master<Records> {
     this.#peers = this.#peers.filter((peer) => peer.link !== undefined || this.#isBound(peer));
     for (const peer of this.#peers) peer.isWanted &&= peer.isHealthy;
     for (const peer of this.#peers) {
-      if (peer.isWanted || !peer.isHealthy || !peer.hasCaughtUp(this.#around.log.end)) continue;
+      if (peer.isWanted || !peer.isHealthy || !peer.hasCaughtUp(this.#context.log.end)) continue;
       peer.isWanted = !peer.isOnProbation || !this.#hasEnoughWanted();
       if (peer.isWanted) peer.withheldBytes = 0;
     }
@@ -237,7 +237,7 @@ export class Master<Records> {
   }
 
   #disconnect(peer: Peer): void {
-    if (peer.link !== undefined) this.#around.emit({ kind: 'close', link: peer.link });
+    if (peer.link !== undefined) this.#context.emit({ kind: 'close', link: peer.link });
     peer.link = undefined;
   }
 }

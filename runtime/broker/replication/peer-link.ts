@@ -110,7 +110,7 @@ export class PeerLink {
   }
 
   #write(pieces: readonly Buffer[], commit: number): void {
-    const release = this.#store.log.hold(this.#shippedOffset);
+    const release = this.#store.log.pin(this.#shippedOffset);
     const all = pieces.length > 0 ? pieces : [NO_BYTES];
     this.#socket.cork();
     for (const piece of all) {

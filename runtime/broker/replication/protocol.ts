@@ -59,7 +59,7 @@ export interface ReplicationPolicy {
 }
 
 /** A replica shares this context with the role that it plays. */
-export interface Surroundings<Records> {
+export interface RoleContext<Records> {
   readonly self: Disk & { readonly incarnation: string };
   readonly log: LogPosition;
   readonly policy: () => ReplicationPolicy;

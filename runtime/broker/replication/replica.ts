@@ -2,7 +2,7 @@ import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
 import { Follower } from './follower.ts';
 import { Master } from './master.ts';
 import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
-import type { Link, Shipment, Signal, Surroundings } from './protocol.ts';
+import type { Link, Shipment, Signal, RoleContext } from './protocol.ts';
 
 /**
  * A disk gets twice as long as a silent peer, because a master is worth waiting for and a busy disk is not a dead one.
@@ -33,7 +33,7 @@ export class Replica<Records> {
   /** This counts the ticks in which the replica, as master, has heard no other. The next role resets it. */
   #aloneTicks = 0;
   #lastProgress = '';
-  readonly #around: Surroundings<Records>;
+  readonly #context: RoleContext<Records>;
   #savedEpoch: number;
   /** An earlier run last followed a master under this record. */
   readonly #savedRecord: ShardRecord | undefined;
@@ -41,9 +41,9 @@ export class Replica<Records> {
   #role: Master<Records> | Follower<Records> | undefined;
   #lastDialled: Link = 0;
 
-  constructor(around: Surroundings<Records>, savedEpoch: number, savedRecord?: ShardRecord) {
+  constructor(context: RoleContext<Records>, savedEpoch: number, savedRecord?: ShardRecord) {
     this.#savedRecord = savedRecord;
-    this.#around = around;
+    this.#context = context;
     this.#savedEpoch = savedEpoch;
   }
 
@@ -102,7 +102,7 @@ export class Replica<Records> {
 
   status(): ReplicaStatus {
     const set = this.#role instanceof Master ? this.#role.set : undefined;
-    const { log, self } = this.#around;
+    const { log, self } = this.#context;
     return {
       name: self.name,
       diskId: self.diskId,
@@ -141,7 +141,7 @@ export class Replica<Records> {
     if (record.epoch > epoch) {
       this.#role?.stop();
       this.#role = undefined;
-      this.#around.emit({ kind: 'saveFence', epoch: record.epoch });
+      this.#context.emit({ kind: 'saveFence', epoch: record.epoch });
     } else if (this.#role instanceof Master) {
       this.#role.adopt(record);
     } else {
@@ -156,10 +156,10 @@ export class Replica<Records> {
 
   receive(link: Link, message: Signal | Shipment<Records>): void {
     // A follower may dial an address that has passed to another member, even of another shard.
-    const isMisdialled = message.type === 'hello' && message.record.master?.name !== this.#around.self.name;
+    const isMisdialled = message.type === 'hello' && message.record.master?.name !== this.#context.self.name;
     if (message.type === 'hello' && !isMisdialled) this.assign(message.record);
     if (this.#role && !isMisdialled) this.#role.receive(link, message);
-    else this.#around.emit({ kind: 'close', link });
+    else this.#context.emit({ kind: 'close', link });
   }
 
   /** Notes that the log has grown, or that more of it is on disk. */
@@ -198,7 +198,7 @@ export class Replica<Records> {
 
   /** Describes how far the disk has come with its work. The text is empty if it has done it all. */
   #progress(): string {
-    const { log } = this.#around;
+    const { log } = this.#context;
     if (log.durableEnd < log.end) return `log ${log.durableEnd}`;
     return (this.#record?.epoch ?? 0) > this.#savedEpoch ? `fence ${this.#savedEpoch}` : '';
   }
@@ -209,18 +209,18 @@ export class Replica<Records> {
     const { master } = record;
     this.handover = undefined;
     this.#aloneTicks = 0;
-    const { self } = this.#around;
+    const { self } = this.#context;
     // A record that names an earlier run of this member gives no role, since that run may have lost writes that
     // followers have.
-    if (master.incarnation === self.incarnation) this.#role = new Master(this.#around, record, this);
+    if (master.incarnation === self.incarnation) this.#role = new Master(this.#context, record, this);
     else if (master.name !== self.name) {
-      this.#role = new Follower(this.#around, { ...record, master }, () => --this.#lastDialled);
+      this.#role = new Follower(this.#context, { ...record, master }, () => --this.#lastDialled);
     }
   }
 
   #roleName(): ReplicaStatus['role'] {
     if (this.#role) return this.#role instanceof Master ? 'Master' : 'Follower';
-    const { log } = this.#around;
+    const { log } = this.#context;
     return this.#record?.epoch === this.#savedEpoch && log.durableEnd === log.end ? 'Fenced' : 'None';
   }
 }

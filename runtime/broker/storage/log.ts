@@ -56,7 +56,7 @@ export class Log implements LogPosition {
   readonly #listener: LogListener;
   readonly #tail: Tail;
   /** Cuts, deletions and repairs of the files run one at a time. */
-  readonly #surgery = pLimit(1);
+  readonly #fileChanges = pLimit(1);
   #epochs: EpochStart[];
   #snapshots: number[];
   #hasCheckpoint: boolean;
@@ -180,7 +180,7 @@ export class Log implements LogPosition {
   async dropBefore(offset: number): Promise<void> {
     const { generation } = this;
     await this.sync();
-    await this.#surgery(async () => {
+    await this.#fileChanges(async () => {
       if (generation !== this.generation) return;
       this.#epochs.splice(
         0,
@@ -196,7 +196,7 @@ export class Log implements LogPosition {
 
   /** Writes a peer's copy of some records over damaged ones, and tells whether the copy was of any use. */
   patch(offset: number, copy: Buffer, generation: number): Promise<boolean> {
-    return this.#surgery(async () => {
+    return this.#fileChanges(async () => {
       const starts: number[] = [];
       const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
       const { length } = visitSoundRecords(written, offset, noteLandmarks([], starts));
@@ -234,8 +234,8 @@ export class Log implements LogPosition {
   }
 
   /** Makes cached bytes from this offset on last until the returned function is called. */
-  hold(from: number): () => void {
-    return this.#tail.hold(from);
+  pin(from: number): () => void {
+    return this.#tail.pin(from);
   }
 
   /** Reads bytes without checking their checksums. */
@@ -276,7 +276,7 @@ export class Log implements LogPosition {
     this.generation++;
     this.#isDamaged = false;
     this.blocks.clear();
-    this.#cuts.push(() => prepared.then(() => this.#surgery(cut)));
+    this.#cuts.push(() => prepared.then(() => this.#fileChanges(cut)));
     this.#scheduleTurnEnd();
   }
 

@@ -17,7 +17,7 @@ test.each([
   const tail = new Tail(0, 2 * MIB);
   writeSlabs(tail, 1, 1);
   const [view] = tail.views(0, MIB);
-  const release = tail.hold(MIB - 1);
+  const release = tail.pin(MIB - 1);
   if (!isHeld) release();
 
   writeSlabs(tail, 5, 2);

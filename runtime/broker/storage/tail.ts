@@ -15,7 +15,7 @@ interface Slab {
 export class Tail {
   readonly #slabs: Slab[] = [];
   readonly #spares: Buffer[] = [];
-  readonly #holds = new Set<{ readonly from: number }>();
+  readonly #pins = new Set<{ readonly from: number }>();
   readonly #cacheBytes: number;
   #end: number;
   #heldBytes = 0;
@@ -79,10 +79,10 @@ export class Tail {
   }
 
   /** Views from this offset on stay as they are until the returned function is called. */
-  hold(from: number): () => void {
-    const hold = { from };
-    this.#holds.add(hold);
-    return () => this.#holds.delete(hold);
+  pin(from: number): () => void {
+    const pin = { from };
+    this.#pins.add(pin);
+    return () => this.#pins.delete(pin);
   }
 
   restart(offset: number): void {
@@ -103,6 +103,6 @@ export class Tail {
 
   #canReuse({ offset, length, bytes }: Slab): boolean {
     if (bytes.length !== SLAB_BYTES || this.#spares.length >= MAX_SPARE_SLABS) return false;
-    return this.#holds.values().every(({ from }) => from >= offset + length);
+    return this.#pins.values().every(({ from }) => from >= offset + length);
   }
 }

@@ -47,7 +47,7 @@ export const DEFERRED: Scenario[] = [
     feature: 'transaction commit and rollback',
     clients: LIBRARIES,
     async run(stage) {
-      // A check-back settles nothing here, so only the producer's first answer can.
+      // A check-back decides nothing here, so only the producer's first answer can.
       await using _producer = await transact(stage, {
         dropped: { local: 'rollback', check: 'unknown' },
         kept: { local: 'commit', check: 'unknown' },

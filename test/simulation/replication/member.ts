@@ -87,8 +87,8 @@ export class Process {
     const emit = (effect: Effect<Entry[]>) => {
       if (!this.#store(effect)) toNetwork(this, effect);
     };
-    const around = { self: { ...self, diskId: disk.diskId }, log: this, policy: () => policy, emit };
-    this.replica = new Replica(around, disk.fencedEpoch, self.isOld ? undefined : disk.record);
+    const context = { self: { ...self, diskId: disk.diskId }, log: this, policy: () => policy, emit };
+    this.replica = new Replica(context, disk.fencedEpoch, self.isOld ? undefined : disk.record);
   }
 
   get end() {
