@@ -114,12 +114,14 @@ export class Pops {
     const { access } = call;
     access.check(journal.state, 'subscribe', request.topic);
     access.checkGroup(journal.state, 'subscribe', request.group);
+    const endBefore = journal.state.appliedOffset;
     const { stale, spent, mayFreeOthers } = this.#leases.settle(request, clock.now());
     if (!request.also && stale.length > 0) throw staleReceipt();
     for (const placed of spent)
       await journal.move(() => call.read('Read', () => this.#deadLetter(placed)), call.connection);
     if (mayFreeOthers) this.#waits.check(request.topic);
-    await journal.acknowledged();
+    // With nothing logged, the lease may be one that a newer master gave, so the replicas must confirm this one.
+    await (journal.state.appliedOffset === endBefore ? journal.confirmed() : journal.acknowledged());
     return request.also && { stale };
   }
 

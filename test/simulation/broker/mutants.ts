@@ -191,7 +191,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'an ack is answered before the replicas have it': {
     breaks: 'delivery after ack',
     edits: [
-      edit('master/pops', 'await journal.acknowledged();\n    return request.also', 'return request.also'),
+      edit('master/pops', 'journal.confirmed() : journal.acknowledged()', 'journal.confirmed() : undefined'),
     ],
     mix: { ...CRASHES, groups: ['pop'] },
   },

@@ -1,5 +1,9 @@
-// Faults that random seeds have found, each staged on purpose. A run that breaks any promise rejects.
+// Faults that random seeds reach only rarely, each staged on purpose. A run that breaks any promise rejects.
 import { expect, test } from 'vitest';
+import { PROBE_TOPIC } from './administrator.ts';
+import { Client } from './client.ts';
+import { UNTRACKED } from './hog.ts';
+import { toSend } from './producers.ts';
 import { simulateMany } from './simulate.ts';
 
 const SEEDS = 10;
@@ -56,4 +60,50 @@ test('an Async master that hands over shows consumers no timer that its heir lac
 
   expect(handovers).toBeGreaterThan(0);
   expect(asyncLosses).toBe(0);
+});
+
+/** Cuts the master off until another serves, and returns a client and the two members' names. */
+async function deposeUnnoticed(world, faults) {
+  const deposed = world.master.name;
+  faults.inject('isolation', world.master, 60_000);
+  while (!world.master || world.master.name === deposed) await world.timeline.sleep(100);
+  const client = new Client(world, 'staged', 'shop');
+  client.turnTo(world.master.name);
+  return { client, deposed };
+}
+
+const QUIET = {
+  ...THREE,
+  mode: 'Sync',
+  faults: [],
+  producers: [],
+  groups: [],
+  networkMs: 1,
+  flushMs: 1,
+  restlessness: 0,
+};
+
+test('a deposed master does not take the ack of a lease that it knows nothing of', async () => {
+  const answers = [];
+  const script = async (world, faults) => {
+    const { client, deposed } = await deposeUnnoticed(world, faults);
+    const name = { group: 'staged', topic: PROBE_TOPIC };
+    await client.insist('send', toSend(PROBE_TOPIC, 0, UNTRACKED));
+    const { value } = await client.insist('pop', { ...name, maxCount: 1, invisibleMs: 1000, confirms: true });
+    client.turnTo(deposed);
+    const { answer } = await client.call('settle', {
+      ...name,
+      queueId: 0,
+      offset: 0,
+      attempt: value.receipts[0],
+      outcome: 'Ack',
+    });
+    answers.push(answer?.type);
+    client.close();
+  };
+
+  await simulateMany(0, SEEDS, { mix: QUIET, script });
+
+  expect(answers).toContain('failure');
+  expect(answers).not.toContain('result');
 });
