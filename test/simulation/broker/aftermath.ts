@@ -11,7 +11,7 @@ import { TOPIC, toSend } from './producers.ts';
 import type { World } from './world.ts';
 
 const RECOVERY_LIMIT_MS = 20_000;
-/** Consumers that are given nothing new for this long are stuck. No timer, retry, lock or check of a run is as long. */
+/** Consumers that are given no new message or try for this long are stuck. No timer, retry, lock or check of a run is as long. */
 const STUCK_MS = 150_000;
 /** It is longer than any call is held, and than a new master keeps the members of its groups. */
 const LAST_SKIP_MS = 40_000;
@@ -89,7 +89,7 @@ export class Aftermath {
         world,
         world.master?.process?.store.state.topics.get(TOPIC)?.id ?? -1,
       );
-      const given = new Set(history.given.map(({ group, logOffset }) => `${group} ${logOffset}`)).size;
+      const given = new Set(history.given.map((it) => `${it.group} ${it.logOffset} ${it.attempt}`)).size;
       if (given > progress) [progress, progressAtMs] = [given, timeline.nowMs];
       if (!unconsumed || timeline.nowMs - progressAtMs > STUCK_MS) return unconsumed;
       await this.#skip(skipMs);
