@@ -2,7 +2,7 @@ import type { Address } from '../../control/settings.ts';
 import type { Message } from './message-record.ts';
 import type { Filter, GroupSettings, TopicSettings } from './shard-state.ts';
 
-/** A request that the broker passes on to a client, and the client's answer. Neither means anything to the core. */
+/** The broker relays such a request to a client, and the client's answer back. The core interprets neither. */
 export interface Relayed {
   readonly code: number;
   readonly remark?: string;
@@ -21,22 +21,22 @@ export interface GroupQueue extends QueueName {
 
 export interface SubscriptionData extends Filter {
   readonly topic: string;
-  /** Rises when the consumer subscribes anew. */
+  /** The version rises when the consumer subscribes anew. */
   readonly version: number;
 }
 
 export interface Send extends QueueName {
   readonly messages: readonly Message[];
-  /** How many queues to create the topic with if it is missing. With 0, it is not created. */
+  /** A missing topic is created with this many queues. With 0, it is not created. */
   readonly createQueues: number;
-  /** For a send to a retry topic. Left out, it is the group's. */
+  /** This limit applies to a send to a retry topic. Without it, the group's limit applies. */
   readonly maxRetries: number | undefined;
   /** The producer fetches the checks of its transactions with `takeCheck`, so none may be pushed to its connection. */
   readonly takesChecks?: boolean;
 }
 
 export interface Stored {
-  /** Anything but `Acknowledged` is given only under `onTimeout: RocketMQCodes`. */
+  /** A status other than `Acknowledged` is given only under `onTimeout: RocketMQCodes`. */
   readonly status: 'Acknowledged' | 'FlushTimeout' | 'NoReplica' | 'ReplicaTimeout';
   readonly queueId: number;
   readonly queueOffset: number;
@@ -47,15 +47,18 @@ export interface Pull extends GroupQueue {
   readonly offset: number;
   readonly maxCount: number;
   readonly maxBytes: number;
-  /** How long to wait at the end of the queue. */
+  /** A pull that is at the end of its queue waits this long for a message. */
   readonly holdMs: number;
   readonly commitOffset: number | undefined;
-  /** Left out, it is the filter of this connection's last heartbeat, if that is `filterVersion` or newer. */
+  /**
+   * Without a filter, the pull uses that of this connection's last heartbeat, if its version is `filterVersion` or
+   * newer.
+   */
   readonly filter: Filter | undefined;
   readonly filterVersion: number;
 }
 
-/** Messages of one topic, as their log records back to back. */
+/** A delivery has messages of one topic, as their log records back to back. */
 export interface Delivery {
   readonly topic: string;
   readonly records: Uint8Array;
@@ -75,47 +78,50 @@ export interface Pop {
   readonly maxCount: number;
   readonly invisibleMs: number;
   readonly filter: Filter | undefined;
-  /** The consumer, whose filter then counts for its group. */
+  /** This names the consumer, whose filter then counts for its group. */
   readonly clientId?: string;
-  /** A member of the group, for as long as which the messages stay invisible. */
+  /** The messages stay invisible for as long as this client is a member of the group. */
   readonly renewFor: string | undefined;
   /** The caller uses `receipts`, and calls `confirmDelivery`. A member of release 0.1 does neither. */
   readonly confirms?: boolean;
 }
 
 export interface Popped extends Delivery {
-  /** For each message, counting from 1. */
+  /** This has the number of each message's attempt, counting from 1. */
   readonly attempts: readonly number[];
-  /** For each message, the number to settle it by. Where a master gives none, that is the attempt. */
+  /** This has the number by which to settle each message. If a master gives none, the attempt serves as that number. */
   readonly receipts?: readonly number[];
-  /** Whether one of the messages may become a dead letter after this delivery. */
+  /** This is set if one of the messages may become a dead letter after this delivery. */
   readonly hasLastTry?: boolean;
 }
 
-/** Names one delivery of a message to a group. */
+/** A receipt names one delivery of a message to a group. */
 export interface LeaseReceipt {
   readonly queueId: number;
   readonly offset: number;
-  /** The receipt's number. Members of release 0.1 pass it on under this name. */
+  /** This is the receipt's number. Members of release 0.1 pass it on under this name. */
   readonly attempt: number;
 }
 
-/** What a consumer says of messages that it popped. */
+/** A settlement is what a consumer reports about messages that it popped. */
 export interface Settlement extends GroupQueue, LeaseReceipt {
-  /** `Fail` waits at least the retry backoff, and `Extend` just `invisibleMs`. `Undelivered` gives the attempt back. */
+  /**
+   * After `Fail` the message waits at least the retry backoff, and after `Extend` just `invisibleMs`. `Undelivered`
+   * gives the attempt back.
+   */
   readonly outcome: 'Ack' | 'Fail' | 'Extend' | 'DeadLetter' | 'Undelivered';
   readonly invisibleMs?: number;
-  /** More messages with the same outcome. A master of release 0.1 ignores them, and answers for the first alone. */
+  /** These messages have the same outcome. A master of release 0.1 ignores them, and answers for the first alone. */
   readonly also?: readonly LeaseReceipt[];
 }
 
-/** The answer to a settlement that has `also`. */
+/** A master gives this answer to a settlement that has `also`. */
 export interface Settled {
-  /** The indexes of the receipts that were refused, where 0 is the settlement's own. */
+  /** These are the indexes of the receipts that were refused, where 0 is the settlement's own. */
   readonly stale: readonly number[];
 }
 
-/** Popped messages of one topic. */
+/** This names popped messages of one topic. */
 export interface Deliveries {
   readonly group: string;
   readonly topic: string;
@@ -125,17 +131,17 @@ export interface Deliveries {
 export interface Membership {
   readonly group: string;
   readonly isBroadcast: boolean;
-  /** For an administrator to read, in the client's own words. */
+  /** The client describes itself with this text, which is only shown to administrators. */
   readonly consumeType: string;
   readonly startsFrom: string;
   readonly subscriptions: readonly SubscriptionData[];
 }
 
-/** The heartbeat of a consumer that pops. */
+/** A consumer that pops sends this as its heartbeat. */
 export interface Attendance {
   readonly group: string;
   readonly clientId: string;
-  /** All that it subscribes to, if it has said. */
+  /** These are all the consumer's subscriptions, if it has reported them. */
   readonly subscriptions?: readonly SubscriptionData[];
 }
 
@@ -161,10 +167,10 @@ export interface LockRequest {
 export interface Retry {
   readonly group: string;
   readonly logOffset: number;
-  /** 0 leaves it to the broker, and below 0 means the dead-letter queue. */
+  /** A level of 0 leaves the delay to the broker, and a negative one sends the message to the dead-letter queue. */
   readonly delayLevel: number;
   readonly maxRetries: number | undefined;
-  /** What the message is known by, if this is its first retry. */
+  /** The message goes by this id from now on, if this is its first retry. */
   readonly originId: string;
 }
 
@@ -189,7 +195,7 @@ export interface ShardRoute {
   readonly settings: TopicSettings;
 }
 
-/** For each call that a producer or a consumer makes, what it says and what it gets, in no wire format. */
+/** This lists the parameters and the result of each call that a producer or a consumer makes, whatever its protocol. */
 export interface ClientCalls {
   send: [Send, Stored];
   pull: [Pull, Pulled];
@@ -204,7 +210,10 @@ export interface ClientCalls {
   /** A member has sent this consumer away, so its next connection is no sign of a lost one. */
   announceMove: [{ readonly group: string; readonly clientId: string }, void];
   attend: [Attendance, GroupSettings];
-  /** A transaction that is due for a check, if there is one, for a producer that no connection stands for. */
+  /**
+   * Returns a transaction that is due for a check, if there is one. It is for a producer to which checks cannot be
+   * pushed.
+   */
   takeCheck: [{ readonly topics: readonly string[] }, Delivery];
   /** Hands the answer to a request to the client that made it. */
   reply: [{ readonly clientId: string; readonly message: Relayed }, void];
@@ -215,9 +224,9 @@ export interface ClientCalls {
   checkFilter: [Filter, void];
   members: [{ readonly group: string }, string[]];
   commit: [GroupQueue & { readonly offset: number }, void];
-  /** `zeroIfYoung`: whether a group with no offset starts a young queue from its beginning. */
+  /** With `zeroIfYoung`, a group that has no offset starts a young queue from its beginning. */
   committed: [GroupQueue & { readonly zeroIfYoung: boolean }, number];
-  /** A number is a time: the answer is the first message stored at or after it. */
+  /** A number in `at` is a time, and the answer is then the first message stored at or after it. */
   position: [QueueName & { readonly at: 'First' | 'End' | number }, number];
   oldestTime: [QueueName, number];
   lock: [LockRequest, QueueName[]];
@@ -228,15 +237,18 @@ export interface ClientCalls {
   findByOffset: [{ readonly logOffset: number }, Delivery];
 }
 
-/** Any member answers these, for every shard. */
+/** Any member answers these calls, for every shard. */
 export interface NameCalls {
-  /** `assumed` stands for the topic on the shards that lack it. */
+  /** The settings in `assumed` stand for the topic on the shards that lack it. */
   route: [{ readonly topic: string; readonly assumed?: TopicSettings }, ShardRoute[]];
   topicNames: [object, string[]];
   shards: [object, Omit<ShardRoute, 'settings'>[]];
 }
 
-/** For a pull that must not be run again as it is: the offset that it commits may be stale by now. */
+/**
+ * Returns an answer that makes the client pull again. The broker must not repeat a pull itself, since the offset that
+ * it commits may be stale by now.
+ */
 export function pullAgain({ topic, offset }: Pull): Pulled {
   const offsets = { nextOffset: offset, firstOffset: 0, endOffset: offset };
   return { status: 'NoneMatched', topic, ...offsets, records: new Uint8Array(), logOffsets: [] };

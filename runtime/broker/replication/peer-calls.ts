@@ -23,13 +23,13 @@ const LINK_PROTOCOL = 'forwarding.v1.sluice.dev';
 /** A link with more than this unwritten is backed up. It is over a socket's high-water mark, so `drain` will follow. */
 const MAX_UNSENT_BYTES = 512 * 1024;
 
-/** Questions and links between members, over mutual TLS. */
+/** Carries questions and links between members, over mutual TLS. */
 export class PeerCalls implements Peers {
   readonly #port: PeerPort;
   readonly #noteBytes: (bytes: number) => void;
   readonly #askers = new Map<string, Asker>();
 
-  /** `noteBytes` is told how much has passed through buffers that will soon be dead. */
+  /** `noteBytes` is told how many bytes have passed through buffers that will soon be garbage. */
   constructor(port: PeerPort, host: PeerHost, noteBytes: (bytes: number) => void) {
     this.#port = port;
     this.#noteBytes = noteBytes;
