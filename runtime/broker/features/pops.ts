@@ -72,6 +72,8 @@ export class PopBatch {
   deadLetterCount = 0;
   /** Whether it has found messages that another consumer can take. */
   hasLeftWork = false;
+  /** The batch has a single message, which may have crashed its consumer and is on its last try. */
+  hasSuspect = false;
   /** Why a message that is out of tries could not be moved to the dead letters. */
   refusal: Refusal | undefined;
   readonly #context: PopContext;
@@ -79,7 +81,6 @@ export class PopBatch {
   readonly #subscription: Subscription;
   readonly #screen: Screen | undefined;
   #bytes = 0;
-  #hasSuspect = false;
 
   constructor(context: PopContext, request: Pop, subscription: Subscription, screen: Screen | undefined) {
     this.#context = context;
@@ -89,7 +90,7 @@ export class PopBatch {
   }
 
   get isFull(): boolean {
-    return this.#hasSuspect || this.#countLeft <= 0 || this.#bytes >= MAX_BYTES;
+    return this.hasSuspect || this.#countLeft <= 0 || this.#bytes >= MAX_BYTES;
   }
 
   /** These clients cannot choose where to start, so a group with no offset starts at the first message. */
@@ -140,7 +141,7 @@ export class PopBatch {
         else if (verdict === 'Skip' && lease.attempts === 0) done.push(lease.offset);
         else {
           const unseen = lease.attempts - leases.triesOf(place, lease) || undefined;
-          this.#hasSuspect ||= leases.isSuspect(place, lease);
+          this.hasSuspect ||= leases.isSuspect(place, lease);
           taken.push({ place, record, lease: this.#nextLease({ ...lease, unseen }, now) });
         }
       }

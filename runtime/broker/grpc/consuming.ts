@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { toMs, toTime } from '../../rocketmq/wire.ts';
-import type { FilterExpression, Resource, Status, Time } from '../../rocketmq/wire.ts';
+import { SUSPECT_PROPERTY, toMs, toTime } from '../../rocketmq/wire.ts';
+import type { ApiMessage, FilterExpression, Resource, Status, Time } from '../../rocketmq/wire.ts';
 import type { LeaseReceipt, Pop, Settlement } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { retryTopic } from '../model/names.ts';
@@ -111,7 +111,7 @@ export class Consuming {
         const extra = { receiptHandle, deliveryAttempt: received.attempts[at]!, invisibleDuration };
         const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
         room -= workOf(message);
-        responses.push({ message });
+        responses.push({ message: received.isSuspect ? markSuspect(message) : message });
         if (message.body.length > LARGE_BODY_BYTES) large.push(receipts[at]!);
       }
     });
@@ -291,6 +291,10 @@ function receiptsOf(received: Received, messages = messagesOf(received)): LeaseR
     offset: queueOffset,
     attempt: numbers[at]!,
   }));
+}
+
+function markSuspect(message: Pick<ApiMessage, 'userProperties'>): object {
+  return { ...message, userProperties: { ...message.userProperties, [SUSPECT_PROPERTY]: 'true' } };
 }
 
 function leaseOf({ queueId, offset, attempt }: Receipt): LeaseReceipt {

@@ -9,7 +9,7 @@ import { readMessage } from '../model/message-record.ts';
 import type { Message, StoredMessage } from '../model/message-record.ts';
 import { Property, joinProperties, parseProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
-import { toMs, toTime } from '../../rocketmq/wire.ts';
+import { SUSPECT_PROPERTY, toMs, toTime } from '../../rocketmq/wire.ts';
 import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
 import { ApiRefusal } from './api.ts';
 
@@ -109,6 +109,8 @@ export function toApiMessage(message: StoredMessage, topic: Resource, extra: obj
   const body = plain ?? message.body;
   const deliverAtMs = Number(properties.get(Property.deliverAtMs) ?? properties.get(Property.timerDueMs));
   const messageGroup = properties.get(Property.messageGroup);
+  // A consumer may send a suspect on with all its properties, and that copy is no suspect.
+  properties.delete(SUSPECT_PROPERTY);
   const userProperties = [...properties].filter(([name]) => !SYSTEM_PROPERTIES.has(name));
   return {
     topic,

@@ -81,7 +81,8 @@ export class Pops {
         );
       });
       if (batch.messages.length > 0) await journal.acknowledged();
-      return { ...delivery, ...this.#handOut(batch.messages, request) };
+      const isSuspect = batch.hasSuspect || undefined;
+      return { ...delivery, ...this.#handOut(batch.messages, request), isSuspect };
     } catch (error) {
       // A read may fail because the log was cut after this term, and the next master can serve the pop.
       if (journal.hasEnded) throw new TermEndedError();

@@ -93,6 +93,8 @@ export interface Popped extends Delivery {
   readonly receipts?: readonly number[];
   /** This is set if one of the messages may become a dead letter after this delivery. */
   readonly hasLastTry?: boolean;
+  /** This is set if the only message is on its last try, and its consumer may have crashed during the try before. */
+  readonly isSuspect?: boolean;
 }
 
 /** A receipt names one delivery of a message to a group. */
