@@ -84,7 +84,7 @@ export class PopMaster {
     };
     const rates = { sent() {}, delivered() {} };
     this.parts = { shardName: 'broker', journal, store: { state, reader }, clock, replica, rates };
-    this.pops = new Pops(this.parts, { filters: { screenPop() {} } }, { activity: () => ({}) });
+    this.pops = new Pops(this.parts, { filters: { classifierForPop() {} } }, { activity: () => ({}) });
   }
 
   record(change) {

@@ -243,7 +243,7 @@ export class Term {
       confirmArrival: (params, call) => pops.confirmArrival(params, call),
       announceMove: (params, call) => pops.announceMove(params, call),
       doubtArrivals: (params, call) => pops.doubtArrivals(params, call),
-      attend: (params, call) => groups.attend(params, call),
+      attend: (params, call) => groups.popHeartbeat(params, call),
       takeCheck: (params, call) => transactions.takeCheck(params, call),
       reply: (params, call) => this.#clients.reply(params, call),
       heartbeat: (params, call) => groups.heartbeat(params, call),

@@ -35,7 +35,8 @@ function afterLeaving(ofGone: string, ofStays: string, lastedMs = 0) {
   group.remove('gone', lastedMs);
   const tick = (nowMs: number) =>
     group.expire(new Set(['stays', 'back']), nowMs).map(({ filter }) => filter.member);
-  const verdict = (tag: string) => group.screen('stays', 'orders', tags(ofStays))?.(`TAGS\u0001${tag}\u0002`);
+  const verdict = (tag: string) =>
+    group.classifier('stays', 'orders', tags(ofStays))?.(`TAGS\u0001${tag}\u0002`);
   return { group, tick, verdict };
 }
 

@@ -1,8 +1,8 @@
 import type { SubscriptionData } from '../model/client-calls.ts';
-import { covers, screenBeside, toSelector } from '../filter/selectors.ts';
-import type { Screen, Selector } from '../filter/selectors.ts';
+import { covers, classifierBeside, toSelector } from '../filter/selectors.ts';
+import type { Classifier, Selector } from '../filter/selectors.ts';
 import type { Group, LoggedFilter } from '../model/shard-state.ts';
-import { findConflict, gatherFilters, screenRetries, sharing } from './subscription-policy.ts';
+import { findConflict, gatherFilters, classifierForRetries, sharing } from './subscription-policy.ts';
 import type { FiltersInUse, MemberFilter, MemberTopics } from './subscription-policy.ts';
 
 /** Every client that is alive sends a heartbeat in this time. */
@@ -21,7 +21,7 @@ const ABSENCE_MS = { min: HEARD_WITHIN_MS, max: 10 * 60_000 };
 /** The log does not say how long a conflict has lasted. */
 const LOGGED_ABSENCE_MS = 2 * 60_000;
 const MAX_ABSENCES = 4096;
-const MAX_SCREENS = 4096;
+const MAX_CLASSIFIERS = 4096;
 
 interface Subscriber {
   readonly sinceMs: number;
@@ -48,7 +48,7 @@ interface View {
   readonly members: ReadonlyMap<string, MemberTopics>;
   /** The absences that want messages which no present member does. */
   readonly awaited: readonly Absence[];
-  readonly screens: Map<string, Screen | undefined>;
+  readonly classifiers: Map<string, Classifier | undefined>;
 }
 
 export function fromLog(filter: LoggedFilter, isBroadcast: boolean): MemberFilter {
@@ -163,20 +163,22 @@ export class GroupSubscriptions {
   }
 
   /** During a conflict it is the same function each time, for as long as no subscription changes. */
-  screen(member: string | undefined, topic: string, own: Selector): Screen | undefined {
-    const { inUse, screens } = this.#look();
+  classifier(member: string | undefined, topic: string, own: Selector): Classifier | undefined {
+    const { inUse, classifiers } = this.#look();
     const others = sharing(inUse.get(topic)).filter(({ key }) => key !== own.key);
-    if (others.length === 0 || this.#broadcasts(member)) return screenBeside(own, []);
+    if (others.length === 0 || this.#broadcasts(member)) return classifierBeside(own, []);
     // A consumer that is no member can ask with any number of filters.
-    if (screens.size > MAX_SCREENS) screens.clear();
-    return screens.getOrInsertComputed(`${topic} ${own.key}`, () => screenBeside(own, others));
+    if (classifiers.size > MAX_CLASSIFIERS) classifiers.clear();
+    return classifiers.getOrInsertComputed(`${topic} ${own.key}`, () => classifierBeside(own, others));
   }
 
-  screenRetries(member: string | undefined): Screen | undefined {
-    const { inUse, conflict, members, screens } = this.#look();
+  classifierForRetries(member: string | undefined): Classifier | undefined {
+    const { inUse, conflict, members, classifiers } = this.#look();
     if (!conflict || this.#broadcasts(member)) return undefined;
     const own = members.get(member ?? '');
-    return screens.getOrInsertComputed(`% ${own?.member ?? ''}`, () => screenRetries(own?.filters, inUse));
+    return classifiers.getOrInsertComputed(`% ${own?.member ?? ''}`, () =>
+      classifierForRetries(own?.filters, inUse),
+    );
   }
 
   #broadcasts(member: string | undefined): boolean {
@@ -246,7 +248,7 @@ export class GroupSubscriptions {
     const inUse = together(absent);
     const conflict = findConflict(together(awaited), members);
     this.#wasMixed = inUse.values().some((filters) => sharing(filters).length > 1);
-    return (this.#view = { inUse, conflict, members: byName, awaited, screens: new Map() });
+    return (this.#view = { inUse, conflict, members: byName, awaited, classifiers: new Map() });
   }
 }
 

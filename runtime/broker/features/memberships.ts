@@ -1,4 +1,4 @@
-import type { Attendance, Membership, SubscriptionData } from '../model/client-calls.ts';
+import type { PopHeartbeat, Membership, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { checkTopicName, quote, retryTopic } from '../model/names.ts';
 import type { GroupSettings } from '../model/shard-state.ts';
@@ -92,7 +92,11 @@ export class Memberships<Connection = unknown> {
   }
 
   /** Takes the heartbeat of a consumer that pops. No connection stands for it, so it stays while it repeats this. */
-  attend({ group, clientId, subscriptions }: Attendance, access: Access, nowMs: number): GroupSettings {
+  popHeartbeat(
+    { group, clientId, subscriptions }: PopHeartbeat,
+    access: Access,
+    nowMs: number,
+  ): GroupSettings {
     const journal = this.#journal;
     access.checkGroup(journal.state, 'subscribe', group);
     if (!this.#groups.get(group)?.has(clientId)) this.#makeRoomForMember(group, clientId, access);

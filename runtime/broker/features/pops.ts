@@ -1,4 +1,4 @@
-import type { Screen } from '../filter/selectors.ts';
+import type { Classifier } from '../filter/selectors.ts';
 import type { Pop } from '../model/client-calls.ts';
 import type { Now } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
@@ -26,8 +26,8 @@ const GUARANTEED_LEASES = 8;
 export interface PopContext {
   readonly journal: Journal;
   readonly leases: Leases;
-  /** The leases that each screen has left to other members, so that their messages are not read again and again. */
-  readonly leftToOthers: WeakMap<Screen, WeakSet<Lease>>;
+  /** The leases that each classifier has left to other members, so that their messages are not read again and again. */
+  readonly leftToOthers: WeakMap<Classifier, WeakSet<Lease>>;
 }
 
 /** Messages that a pop wants read. */
@@ -51,7 +51,11 @@ export interface PoppedMessage extends PlacedLease {
 /** Tells whether a pop may find something in the queue. With `hasOnlyGrown`, the leases need no new look. */
 export function hasWork(
   context: PopContext,
-  { group, topic, screen }: Pick<Pop, 'group' | 'topic'> & { readonly screen: Screen | undefined },
+  {
+    group,
+    topic,
+    classifier,
+  }: Pick<Pop, 'group' | 'topic'> & { readonly classifier: Classifier | undefined },
   { queue, hasOnlyGrown }: { readonly queue: AcknowledgedQueue; readonly hasOnlyGrown: boolean },
   nowMs: number,
 ): boolean {
@@ -60,7 +64,7 @@ export function hasWork(
   const progress = progressOf(place.cursor, queue.first);
   if (planScan(progress, queue.length)) return true;
   if (hasOnlyGrown || progress.leases.length === 0) return false;
-  return findDue(progress.leases, unavailableIn(context, place, screen, nowMs), 1).length > 0;
+  return findDue(progress.leases, unavailableIn(context, place, classifier, nowMs), 1).length > 0;
 }
 
 /**
@@ -79,14 +83,19 @@ export class PopBatch {
   readonly #context: PopContext;
   readonly #request: Pop;
   readonly #subscription: Subscription;
-  readonly #screen: Screen | undefined;
+  readonly #classifier: Classifier | undefined;
   #bytes = 0;
 
-  constructor(context: PopContext, request: Pop, subscription: Subscription, screen: Screen | undefined) {
+  constructor(
+    context: PopContext,
+    request: Pop,
+    subscription: Subscription,
+    classifier: Classifier | undefined,
+  ) {
     this.#context = context;
     this.#request = request;
     this.#subscription = subscription;
-    this.#screen = screen;
+    this.#classifier = classifier;
   }
 
   get isFull(): boolean {
@@ -108,7 +117,7 @@ export class PopBatch {
     const place = this.#placeOf(queue);
     const all = place ? leasesOf(place.cursor) : [];
     if (!place || all.length === 0) return [];
-    const due = findDue(all, unavailableIn(this.#context, place, this.#screen, nowMs), this.#countLeft);
+    const due = findDue(all, unavailableIn(this.#context, place, this.#classifier, nowMs), this.#countLeft);
     const runs: Lease[][] = [];
     for (const lease of this.#keepSuspectsApart(place, due)) {
       const run = runs.at(-1);
@@ -135,7 +144,7 @@ export class PopBatch {
         if (lease.offset < queue.first) done.push(lease.offset);
       } else if (leases.isSpent(place, lease)) this.#deadLetter({ place, lease, record }, now);
       else {
-        const verdict = this.#screen?.(messageProperties(record.bytes));
+        const verdict = this.#classifier?.(messageProperties(record.bytes));
         // A message that was tried before goes to any consumer, if no member wants it any more.
         if (verdict === 'ForOther') this.#leaveToOthers(lease);
         else if (verdict === 'Skip' && lease.attempts === 0) done.push(lease.offset);
@@ -158,7 +167,7 @@ export class PopBatch {
     const planned = progress && planScan(progress, queue.length);
     if (!planned) return undefined;
     const { from, end } = planned;
-    const count = isFirst && !this.#screen && from === progress.next ? this.#countLeft : SCAN_COUNT;
+    const count = isFirst && !this.#classifier && from === progress.next ? this.#countLeft : SCAN_COUNT;
     return { place, queue, range: this.rangeOf(from, Math.min(count, end - from)) };
   }
 
@@ -169,7 +178,7 @@ export class PopBatch {
     const candidates = records.map(({ bytes }): Candidate => {
       const properties = messageProperties(bytes);
       const messageGroup = messageGroupOf(properties);
-      const verdict = this.#screen?.(properties) ?? 'Deliver';
+      const verdict = this.#classifier?.(properties) ?? 'Deliver';
       return { verdict, messageGroup, key: orderKeyOf(settings, messageGroup) };
     });
     const { next, bookmarks, taken } = this.#scanWithinBudget(
@@ -254,7 +263,7 @@ export class PopBatch {
   }
 
   #leaveToOthers(lease: Lease): void {
-    this.#context.leftToOthers.getOrInsertComputed(this.#screen!, () => new WeakSet()).add(lease);
+    this.#context.leftToOthers.getOrInsertComputed(this.#classifier!, () => new WeakSet()).add(lease);
   }
 
   #add(messages: readonly PoppedMessage[]): void {
@@ -282,10 +291,10 @@ export class PopBatch {
 function unavailableIn(
   { leases, leftToOthers }: PopContext,
   place: NamedCursor,
-  screen: Screen | undefined,
+  classifier: Classifier | undefined,
   nowMs: number,
 ): (lease: Lease) => boolean {
   const isRunning = leases.runningIn(place, nowMs);
-  const left = screen && leftToOthers.get(screen);
+  const left = classifier && leftToOthers.get(classifier);
   return left ? (lease) => left.has(lease) || isRunning(lease) : isRunning;
 }

@@ -1,4 +1,4 @@
-import type { Screen } from '../filter/selectors.ts';
+import type { Classifier } from '../filter/selectors.ts';
 import type { Pull } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { messageProperties } from '../model/message-record.ts';
@@ -78,9 +78,9 @@ function placeFromPastEnd(
 export function isFilterScan(
   { offset }: Pull,
   queue: AcknowledgedQueue,
-  screen: Screen | undefined,
+  classifier: Classifier | undefined,
 ): boolean {
-  return screen !== undefined && queue.length - offset > MAX_FILTERED_READ;
+  return classifier !== undefined && queue.length - offset > MAX_FILTERED_READ;
 }
 
 /** Chooses one pull's messages. It says what to read, and takes what was read, until it asks for no more. */
@@ -92,28 +92,28 @@ export class PullSelection {
   isBlocked = false;
   readonly #from: number;
   readonly #maxCount: number;
-  readonly #screen: Screen | undefined;
+  readonly #classifier: Classifier | undefined;
   #roomBytes: number;
   #isDone = false;
 
-  constructor({ offset, maxCount, maxBytes }: Pull, screen: Screen | undefined) {
+  constructor({ offset, maxCount, maxBytes }: Pull, classifier: Classifier | undefined) {
     this.#from = offset;
     this.#maxCount = Math.min(maxCount, MAX_COUNT);
     this.#roomBytes = Math.min(maxBytes, MAX_BYTES);
-    this.#screen = screen;
+    this.#classifier = classifier;
   }
 
   /** A filter reads in steps, so that one which passes many messages does not pay for one which passes few. */
   nextRange(): { from: number; maxCount: number; maxBytes: number } | undefined {
     if (this.#isDone) return undefined;
-    const maxCount = this.#screen ? Math.max(this.#maxCount, MIN_FILTER_STEP) : this.#maxCount;
+    const maxCount = this.#classifier ? Math.max(this.#maxCount, MIN_FILTER_STEP) : this.#maxCount;
     return { from: this.#from + this.scanned, maxCount, maxBytes: this.#roomBytes };
   }
 
   take(records: LoggedRecord[]): void {
-    const screen = this.#screen;
-    if (screen) {
-      const wantsMore = records.length > 0 && records.every((record) => this.#examine(record, screen));
+    const classifier = this.#classifier;
+    if (classifier) {
+      const wantsMore = records.length > 0 && records.every((record) => this.#examine(record, classifier));
       this.#isDone = !wantsMore || this.scanned >= MAX_COUNT || this.#roomBytes <= 0;
     } else {
       this.found = records;
@@ -123,10 +123,10 @@ export class PullSelection {
   }
 
   /** Tells whether to go on to the next message. */
-  #examine(record: LoggedRecord, screen: Screen): boolean {
+  #examine(record: LoggedRecord, classifier: Classifier): boolean {
     this.#roomBytes -= record.bytes.length;
     if (this.#roomBytes < 0 && this.scanned > 0) return false;
-    const verdict = screen(messageProperties(record.bytes));
+    const verdict = classifier(messageProperties(record.bytes));
     this.isBlocked = verdict === 'ForOther';
     if (this.isBlocked) return false;
     this.scanned++;

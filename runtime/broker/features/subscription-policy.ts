@@ -1,6 +1,6 @@
 import { quote } from '../model/names.ts';
 import { matches } from '../filter/selectors.ts';
-import type { Screen, Selector } from '../filter/selectors.ts';
+import type { Classifier, Selector } from '../filter/selectors.ts';
 import { Property, findProperty } from '../model/properties.ts';
 
 /** One member's filter on one topic. */
@@ -64,7 +64,10 @@ export function describe({ member, language, expression, isAbsent }: MemberFilte
  * A group's retry topic has messages of all its topics, and no filter. One waits for a member that subscribes to it.
  * If there is none, any member gets it.
  */
-export function screenRetries(own: MemberTopics['filters'] | undefined, inUse: FiltersInUse): Screen {
+export function classifierForRetries(
+  own: MemberTopics['filters'] | undefined,
+  inUse: FiltersInUse,
+): Classifier {
   return (properties) => {
     const topic = findProperty(properties, Property.retryTopic) ?? '';
     const filter = own?.get(topic);

@@ -1,8 +1,8 @@
 import type { Heartbeat, Membership, Pop, Pull, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { isInternalGroup, retryTopic } from '../model/names.ts';
-import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from '../filter/selectors.ts';
-import type { Screen } from '../filter/selectors.ts';
+import { MAX_FILTERS, classifierAmong, classifierBeside, toSelector } from '../filter/selectors.ts';
+import type { Classifier } from '../filter/selectors.ts';
 import { subscriptionOf } from '../model/shard-state.ts';
 import type { Filter, LoggedFilter, Subscription } from '../model/shard-state.ts';
 import { GroupSubscriptions, HEARD_WITHIN_MS, fromLog } from './group-subscriptions.ts';
@@ -55,35 +55,35 @@ export class Subscriptions {
     known?.remove(clientId, nowMs);
   }
 
-  screenPull(request: Pull, heartbeat: Heartbeat | undefined, nowMs: number): Screen | undefined {
+  classifierForPull(request: Pull, heartbeat: Heartbeat | undefined, nowMs: number): Classifier | undefined {
     const { group, topic, filter, filterVersion } = request;
     const known = this.#groups.get(group);
     const clientId = heartbeat?.client.clientId;
     if (filter && clientId && known?.has(clientId)) this.#ask(clientId, request, nowMs);
-    if (filter || topic === retryTopic(group)) return this.screenOf({ group, topic, filter, clientId });
+    if (filter || topic === retryTopic(group)) return this.classifierOf({ group, topic, filter, clientId });
     const subscription = findSubscription(heartbeat, request);
     return subscription && subscription.version >= filterVersion
-      ? this.screenOf({ group, topic, filter: subscription, clientId })
-      : this.#screenUnknown(request);
+      ? this.classifierOf({ group, topic, filter: subscription, clientId })
+      : this.#classifierForUnknown(request);
   }
 
-  screenPop(request: Pop, nowMs: number): Screen | undefined {
+  classifierForPop(request: Pop, nowMs: number): Classifier | undefined {
     const { group, clientId } = request;
     if (clientId && !isInternalGroup(group)) {
       const hasLeft = !this.#groups.get(group)?.has(clientId) && this.#departed.has(`${group} ${clientId}`);
       if (!hasLeft) this.#ask(clientId, request, nowMs);
     }
-    return this.screenOf(request);
+    return this.classifierOf(request);
   }
 
   /** For a consumer that names its filter. Unlike a pull or a pop, this does not make the filter count for the group. */
-  screenOf({ group, topic, filter = EVERYTHING, clientId }: Consumer): Screen | undefined {
+  classifierOf({ group, topic, filter = EVERYTHING, clientId }: Consumer): Classifier | undefined {
     const known = this.#groups.get(group);
-    if (known?.conflict && topic === retryTopic(group)) return known.screenRetries(clientId);
+    if (known?.conflict && topic === retryTopic(group)) return known.classifierForRetries(clientId);
     // Most consumers take every message.
     if (filter.expression === '*' && filter.language === 'Tag') return undefined;
     const own = toSelector(filter);
-    return known ? known.screen(clientId, topic, own) : screenBeside(own, []);
+    return known ? known.classifier(clientId, topic, own) : classifierBeside(own, []);
   }
 
   /** Returns a warning for each group that has begun to skip messages. */
@@ -115,7 +115,7 @@ export class Subscriptions {
   }
 
   /** For a pull that names no filter and comes before its connection's heartbeat, as after a change of master. */
-  #screenUnknown({ group, topic, filterVersion }: Pull): Screen | undefined {
+  #classifierForUnknown({ group, topic, filterVersion }: Pull): Classifier | undefined {
     const candidates =
       this.#groups.get(group)?.inUse.get(topic) ??
       loggedFilters(subscriptionOf(this.#journal.state, group, topic));
@@ -123,7 +123,7 @@ export class Subscriptions {
     const isNewer = candidates.every(
       ({ language, version }) => language === 'Tag' && version < filterVersion,
     );
-    return isNewer && sharing(candidates).length <= 1 ? undefined : screenAmong(candidates);
+    return isNewer && sharing(candidates).length <= 1 ? undefined : classifierAmong(candidates);
   }
 
   /** Members that were all away come back one by one, so the first must heed the logged filters of the others. */

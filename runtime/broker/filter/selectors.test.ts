@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { MAX_FILTERS, screenAmong, screenBeside, toSelector } from './selectors.ts';
+import { MAX_FILTERS, classifierAmong, classifierBeside, toSelector } from './selectors.ts';
 
 const tags = (expression: string) => toSelector({ language: 'Tag', expression });
 const sql = (expression: string) => toSelector({ language: 'Sql', expression });
@@ -18,18 +18,22 @@ test.for([
 });
 
 test('a message is skipped only if no member wants it', () => {
-  expect(tagged.map(screenBeside(tags('a'), [])!)).toEqual(['Deliver', 'Skip', 'Skip']);
-  expect(tagged.map(screenBeside(tags('a'), [sql("TAGS = 'b'")])!)).toEqual(['Deliver', 'ForOther', 'Skip']);
-  expect(tagged.map(screenBeside(tags('a'), [tags('*')])!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
+  expect(tagged.map(classifierBeside(tags('a'), [])!)).toEqual(['Deliver', 'Skip', 'Skip']);
+  expect(tagged.map(classifierBeside(tags('a'), [sql("TAGS = 'b'")])!)).toEqual([
+    'Deliver',
+    'ForOther',
+    'Skip',
+  ]);
+  expect(tagged.map(classifierBeside(tags('a'), [tags('*')])!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
 });
 
 test('a consumer with one of several filters gets what they agree on', () => {
-  expect(tagged.map(screenAmong([tags('a'), tags('a || b')])!)).toEqual(['Deliver', 'ForOther', 'Skip']);
+  expect(tagged.map(classifierAmong([tags('a'), tags('a || b')])!)).toEqual(['Deliver', 'ForOther', 'Skip']);
 });
 
 test('beside too many filters nothing is skipped', () => {
   const many = Array.from({ length: MAX_FILTERS }, (_, at) => tags(`other-${at}`));
 
-  expect(tagged.map(screenBeside(tags('a'), many)!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
-  expect(tagged.map(screenAmong(many)!)).toEqual(['ForOther', 'ForOther', 'ForOther']);
+  expect(tagged.map(classifierBeside(tags('a'), many)!)).toEqual(['Deliver', 'ForOther', 'ForOther']);
+  expect(tagged.map(classifierAmong(many)!)).toEqual(['ForOther', 'ForOther', 'ForOther']);
 });

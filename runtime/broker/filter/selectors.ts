@@ -22,7 +22,7 @@ export interface Selector extends Filter {
 /** `ForOther` leaves a message where it is, for a member that wants it. */
 export type Verdict = 'Deliver' | 'Skip' | 'ForOther';
 /** This function decides from a message's properties what one consumer does with it. */
-export type Screen = (properties: string) => Verdict;
+export type Classifier = (properties: string) => Verdict;
 
 const selectors = new LRUCache<string, Selector>({ max: 1024 });
 
@@ -59,7 +59,7 @@ export function covers(wide: Selector, narrow: Selector): boolean {
  * A message is skipped only if none of the `others` in the group wants it. This returns undefined if every message is
  * delivered.
  */
-export function screenBeside({ matcher }: Selector, others: readonly Selector[]): Screen | undefined {
+export function classifierBeside({ matcher }: Selector, others: readonly Selector[]): Classifier | undefined {
   if (!matcher) return undefined;
   if (others.length === 0) return (properties) => (matcher(properties) ? 'Deliver' : 'Skip');
   return (properties) => {
@@ -71,7 +71,7 @@ export function screenBeside({ matcher }: Selector, others: readonly Selector[])
 /**
  * This serves a consumer whose filter is an unknown one of the candidates. A message waits unless they all agree on it.
  */
-export function screenAmong(candidates: readonly Selector[]): Screen | undefined {
+export function classifierAmong(candidates: readonly Selector[]): Classifier | undefined {
   if (candidates.every(({ matcher }) => !matcher)) return undefined;
   if (candidates.length >= MAX_FILTERS) return () => 'ForOther';
   return (properties) => {

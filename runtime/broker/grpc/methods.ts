@@ -66,7 +66,7 @@ export function createMethods(clusterName: string, gateway: Gateway): Map<string
       assignments: [{ messageQueue: await queueFor(request) }],
     }),
     async Heartbeat({ group, clientType = 'PRODUCER' }: { group?: Resource; clientType?: string }, sender) {
-      if (clientType !== 'PRODUCER') await sessions.attend(group, sender);
+      if (clientType !== 'PRODUCER') await sessions.popHeartbeat(group, sender);
       return { status: OK };
     },
     async NotifyClientTermination({ group }: { group?: Resource }, sender) {

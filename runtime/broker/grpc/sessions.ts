@@ -116,7 +116,7 @@ export class Sessions {
   }
 
   /** Keeps a consumer in its group on every shard that answers. */
-  async attend(group: Resource | undefined, identity: Identity): Promise<GroupSettings> {
+  async popHeartbeat(group: Resource | undefined, identity: Identity): Promise<GroupSettings> {
     const { user, clientId } = identity;
     const { subscriptions } = this.#sessions.get(keyOf(identity)) ?? {};
     const member = { group: nameOf(group, 'group'), clientId, subscriptions };
@@ -154,7 +154,7 @@ export class Sessions {
       }));
     for (const topic of publishing?.topics ?? []) this.noteTransaction(identity, topic);
     const own = subscription
-      ? consumerSettings(settings, await this.attend(subscription.group, identity))
+      ? consumerSettings(settings, await this.popHeartbeat(subscription.group, identity))
       : {
           backoffPolicy: PRODUCER_BACKOFF,
           publishing: { ...publishing, maxBodySize: MAX_BODY_BYTES, validateMessageType: false },

@@ -3,8 +3,8 @@ import type { Problem } from '../../control/report.ts';
 import { ensureSubscription } from '../features/groups.ts';
 import { Memberships } from '../features/memberships.ts';
 import { Subscriptions } from '../features/subscriptions.ts';
-import type { Screen } from '../filter/selectors.ts';
-import type { Attendance, Heartbeat, Pull } from '../model/client-calls.ts';
+import type { Classifier } from '../filter/selectors.ts';
+import type { PopHeartbeat, Heartbeat, Pull } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Params } from '../model/messages.ts';
 import type { GroupSettings, Subscription } from '../model/shard-state.ts';
@@ -55,8 +55,8 @@ export class Groups {
     if (memberships.length > 0) await journal.acknowledged();
   }
 
-  attend(attendance: Attendance, { access }: CallContext): GroupSettings {
-    const settings = this.memberships.attend(attendance, access, this.#parts.clock.monotonicMs());
+  popHeartbeat(heartbeat: PopHeartbeat, { access }: CallContext): GroupSettings {
+    const settings = this.memberships.popHeartbeat(heartbeat, access, this.#parts.clock.monotonicMs());
     this.#notify();
     return settings;
   }
@@ -89,9 +89,13 @@ export class Groups {
     return new Map(connections.map(([clientId, { id }]) => [clientId, this.#parts.clients.find(id)!]));
   }
 
-  screenPull(connection: ClientConnection, request: Pull): Screen | undefined {
+  classifierForPull(connection: ClientConnection, request: Pull): Classifier | undefined {
     const { clients, clock } = this.#parts;
-    return this.filters.screenPull(request, clients.find(connection.id)?.heartbeat, clock.monotonicMs());
+    return this.filters.classifierForPull(
+      request,
+      clients.find(connection.id)?.heartbeat,
+      clock.monotonicMs(),
+    );
   }
 
   ensureSubscription(group: string, topic: string, mode?: Subscription['mode']): void {

@@ -68,8 +68,8 @@ export class Pops {
     this.#checkWritable();
     ensureGroup(journal, group, call.access.user);
     const subscription = ensureSubscription(journal, group, topic, 'Shared');
-    const screen = this.#groups.filters.screenPop(request, clock.monotonicMs());
-    const batch = new PopBatch(this.#context, request, subscription, screen);
+    const classifier = this.#groups.filters.classifierForPop(request, clock.monotonicMs());
+    const batch = new PopBatch(this.#context, request, subscription, classifier);
     const inTurn = this.#turns.getOrInsertComputed(subscription, () => pLimit(1));
     try {
       // The wait for credit comes before the turn, so a consumer that does not read keeps no other one waiting.
@@ -101,7 +101,11 @@ export class Pops {
     access.check(journal.state, 'subscribe', topic);
     await this.#waits.until(connection, topic, holdMs, (grown) => {
       const hasOnlyGrown = grown !== undefined;
-      const consumer = { group, topic, screen: grown ? undefined : this.#groups.filters.screenOf(request) };
+      const consumer = {
+        group,
+        topic,
+        classifier: grown ? undefined : this.#groups.filters.classifierOf(request),
+      };
       const nowMs = clock.monotonicMs();
       return (grown ? [grown] : this.#queuesOf(topic)).some((queue) =>
         hasWork(this.#context, consumer, { queue, hasOnlyGrown }, nowMs),

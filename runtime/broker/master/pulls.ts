@@ -8,7 +8,7 @@ import {
   takeReset,
 } from '../features/pulls.ts';
 import { findQueue } from '../features/topics.ts';
-import type { Screen } from '../filter/selectors.ts';
+import type { Classifier } from '../filter/selectors.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Pull, Pulled } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
@@ -55,7 +55,7 @@ export class Pulls {
     checkMayConsume(journal.state, store.state, request, access);
     const queue = findQueue(store.state, request);
     if (this.#isDeleted(queue)) return this.#sendToStart(request);
-    let screen = groups.screenPull(connection, request);
+    let classifier = groups.classifierForPull(connection, request);
     if (request.commitOffset !== undefined) offsets.note(request, request.commitOffset, call);
     Object.assign(offsets.activity(request), { pullerId: connection.id, pulledOffset: offset });
     if (shouldHold(journal, request, queue)) {
@@ -63,7 +63,7 @@ export class Pulls {
       // A reset must be left for a consumer that can hear of it.
       if (connection.isClosed) return pullAgain(request);
       // Members may have come or gone meanwhile.
-      screen = groups.screenPull(connection, request);
+      classifier = groups.classifierForPull(connection, request);
     }
     if (journal.hasEnded) throw new TermEndedError();
 
@@ -76,7 +76,7 @@ export class Pulls {
       if (place !== offset) return pulled('OffsetMoved', request, place, queue);
     }
     if (offset === queue.length) return pulled('AtEnd', request, offset, queue);
-    const answer = await this.#deliver(request, queue, screen, call);
+    const answer = await this.#deliver(request, queue, classifier, call);
     // The next message is for another member, which new messages do not change, so only time ends this wait.
     if (answer.status === 'AtEnd' && holdMs > 0)
       await this.#held.hold(connection, Math.min(holdMs, CONFLICT_HOLD_MS));
@@ -109,13 +109,13 @@ export class Pulls {
   async #deliver(
     request: Pull,
     queue: AcknowledgedQueue,
-    screen: Screen | undefined,
+    classifier: Classifier | undefined,
     call: CallContext,
   ): Promise<Pulled> {
     const isInMemory = this.#parts.store.reader.isInMemory(queue, request.offset);
-    const kind = isInMemory && !isFilterScan(request, queue, screen) ? 'Read' : 'Scan';
+    const kind = isInMemory && !isFilterScan(request, queue, classifier) ? 'Read' : 'Scan';
     try {
-      return await call.deliver(kind, (admit) => this.#read(request, queue, screen, admit));
+      return await call.deliver(kind, (admit) => this.#read(request, queue, classifier, admit));
     } catch (error) {
       if (error instanceof Overload) return pullAgain(request);
       throw error;
@@ -125,13 +125,13 @@ export class Pulls {
   async #read(
     request: Pull,
     queue: AcknowledgedQueue,
-    screen: Screen | undefined,
+    classifier: Classifier | undefined,
     admit: Admit,
   ): Promise<Pulled> {
     const { journal, store, rates } = this.#parts;
     // The term may have ended while this waited for credit or for a handler.
     if (journal.hasEnded) throw new TermEndedError();
-    const selection = new PullSelection(request, screen);
+    const selection = new PullSelection(request, classifier);
     for (let range; (range = selection.nextRange());) {
       try {
         selection.take(await store.reader.readQueue(queue, range, admit));

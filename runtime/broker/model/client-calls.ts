@@ -140,7 +140,7 @@ export interface Membership {
 }
 
 /** A consumer that pops sends this as its heartbeat. */
-export interface Attendance {
+export interface PopHeartbeat {
   readonly group: string;
   readonly clientId: string;
   /** These are all the consumer's subscriptions, if it has reported them. */
@@ -211,7 +211,7 @@ export interface ClientCalls {
   doubtArrivals: [{ readonly group: string; readonly clientId: string }, void];
   /** A member has sent this consumer away, so its next connection is no sign of a lost one. */
   announceMove: [{ readonly group: string; readonly clientId: string }, void];
-  attend: [Attendance, GroupSettings];
+  attend: [PopHeartbeat, GroupSettings];
   /**
    * Returns a transaction that is due for a check, if there is one. It is for a producer to which checks cannot be
    * pushed.
