@@ -187,6 +187,33 @@ test('a flood of one-byte frames costs its connection', async () => {
   await expect.poll(() => socket.destroyed).toBe(true);
 });
 
+test.each([
+  {
+    kind: 'topics',
+    settingsOf: (text) => ({ publishing: { topics: [{ name: 'orders', resourceNamespace: text }] } }),
+  },
+  {
+    kind: 'filters',
+    settingsOf: (expression) => ({
+      subscription: { group: { name: 'hoarders' }, subscriptions: [{ topic, expression: { expression } }] },
+    }),
+  },
+])('the $kind that Telemetry streams leave in memory count toward its bound', async ({ settingsOf }) => {
+  using session = await dialGrpc(port);
+  const frame = requestFrame('Telemetry', { settings: settingsOf('x'.repeat(3 * MIB)) });
+  let count = 0;
+
+  // One stream at a time, each answered and read, so that only what the broker keeps adds up.
+  for (; count < 16 && !session.destroyed; count++) {
+    const stream = openCall(session, 'Telemetry', { 'x-mq-client-id': `hoarder-${count}` });
+    stream.write(frame);
+    await new Promise((resolve) => stream.on('data', resolve).on('close', resolve));
+  }
+
+  expect(count).toBeGreaterThan(2);
+  await expect.poll(() => session.destroyed).toBe(true);
+});
+
 test('a send that is reset while the shard has no master is never stored', async () => {
   const [follower] = shard.followers;
   using session = await dialGrpc(follower.ports.messaging);
@@ -218,31 +245,4 @@ test('a send that is reset while the shard has no master is never stored', async
   bystander = await dialGrpc(shard.master.ports.messaging);
 
   expect(await offsetOf()).toBe(before + 1);
-});
-
-test.each([
-  {
-    kind: 'topics',
-    settingsOf: (text) => ({ publishing: { topics: [{ name: 'orders', resourceNamespace: text }] } }),
-  },
-  {
-    kind: 'filters',
-    settingsOf: (expression) => ({
-      subscription: { group: { name: 'hoarders' }, subscriptions: [{ topic, expression: { expression } }] },
-    }),
-  },
-])('the $kind that Telemetry streams leave in memory count toward its bound', async ({ settingsOf }) => {
-  using session = await dialGrpc(port);
-  const frame = requestFrame('Telemetry', { settings: settingsOf('x'.repeat(3 * MIB)) });
-  let count = 0;
-
-  // One stream at a time, each answered and read, so that only what the broker keeps adds up.
-  for (; count < 16 && !session.destroyed; count++) {
-    const stream = openCall(session, 'Telemetry', { 'x-mq-client-id': `hoarder-${count}` });
-    stream.write(frame);
-    await new Promise((resolve) => stream.on('data', resolve).on('close', resolve));
-  }
-
-  expect(count).toBeGreaterThan(2);
-  await expect.poll(() => session.destroyed).toBe(true);
 });
