@@ -24,6 +24,8 @@ const READERS = 200;
 const BODY = Buffer.alloc(1024);
 /** More than the readers can finish, so that none reaches what another has brought into the cache. */
 const BACKLOG_PER_SECOND = 250_000;
+/** The log's end is in the broker's memory, so this many messages follow those that are read. */
+const IN_MEMORY_COUNT = 40_000;
 const SEND_EVERY_MS = 2;
 /** The readers all begin at once, which is not what is measured. */
 const LEAD_MS = 200;
@@ -43,7 +45,7 @@ export async function run({ rounds, roundMs, warmUpMs }: Schedule): Promise<Verd
   await using broker = await startSluice({ copies: 3, flush: 'Sync', isSigned: true }, { isPinned: true });
   const { address, credentials, shard } = broker;
   const queueLength = Math.ceil((BACKLOG_PER_SECOND * (roundMs + LEAD_MS)) / 1000 / QUEUES);
-  const topic = await fill(broker, { count: queueLength * QUEUES });
+  const topic = await fill(broker, { count: queueLength * QUEUES + IN_MEMORY_COUNT });
   execFileSync('sync');
   await using readers = await startReaders({
     address,
