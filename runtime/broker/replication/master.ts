@@ -4,7 +4,7 @@ import { meetingPoint } from './epochs.ts';
 import { InSyncSet } from './in-sync-set.ts';
 import type { Copy } from './in-sync-set.ts';
 import { Peer } from './peer.ts';
-import { TICK_MS } from './protocol.ts';
+import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
 import type { Hello, Link, Shipment, Signal, RoleContext } from './protocol.ts';
 
 /**
@@ -38,6 +38,8 @@ export class Master<Records> {
   readonly #epochOffset: number;
   #record: ShardRecord;
   #peers: Peer[] = [];
+  /** For this many ticks writes have waited for replicas that are gone, and that only the operator can drop. */
+  #blockedTicks = 0;
 
   constructor(context: RoleContext<Records>, record: ShardRecord, intentions: Intentions) {
     const { self, log, emit } = context;
@@ -64,8 +66,9 @@ export class Master<Records> {
     const { mode, minInSync } = this.#context.policy();
     if (this.commit === 0) return false;
     if (mode === 'Async') return minInSync === 1 || !this.isAlone;
+    if (this.#blockedTicks >= PATIENCE_TICKS && !this.#hasQuorumsOf(isHealthy)) return false;
     let healthy = 0;
-    for (const copy of this.set.recorded.copies) if (!(copy instanceof Peer) || copy.isHealthy) healthy++;
+    for (const copy of this.set.recorded.copies) if (isHealthy(copy)) healthy++;
     return healthy >= minInSync;
   }
 
@@ -134,6 +137,7 @@ export class Master<Records> {
       this.#ship(peer, peer.sentOffset);
     }
     this.#reviewSet();
+    this.#blockedTicks = this.#hasQuorumsOf(isHealthy) ? 0 : this.#blockedTicks + 1;
     for (const peer of this.#peers) this.#pace(peer);
     this.logChanged();
   }
@@ -172,10 +176,13 @@ export class Master<Records> {
 
   /** Tells whether writes can be acknowledged without the replicas that are not wanted. */
   #hasEnoughWanted(): boolean {
-    const isWanted = (copy: Copy): boolean => !(copy instanceof Peer) || copy.isWanted;
-    return (
-      this.writable &&
-      this.set.binding.every(({ copies, quorum = copies.length }) => copies.filter(isWanted).length >= quorum)
+    return this.writable && this.#hasQuorumsOf(isWanted);
+  }
+
+  /** Whether the copies that pass the test make a quorum of every set that writes wait for. */
+  #hasQuorumsOf(test: (copy: Copy) => boolean): boolean {
+    return this.set.binding.every(
+      ({ copies, quorum = copies.length }) => copies.filter(test).length >= quorum,
     );
   }
 
@@ -240,4 +247,12 @@ export class Master<Records> {
     if (peer.link !== undefined) this.#context.emit({ kind: 'close', link: peer.link });
     peer.link = undefined;
   }
+}
+
+function isHealthy(copy: Copy): boolean {
+  return !(copy instanceof Peer) || copy.isHealthy;
+}
+
+function isWanted(copy: Copy): boolean {
+  return !(copy instanceof Peer) || copy.isWanted;
 }

@@ -77,6 +77,30 @@ describe('a write waits for a quorum', () => {
   });
 });
 
+describe('a master that waits for the operator to drop a replica', () => {
+  test.each([
+    { shard: 'two members', members: ['a', 'b'], minInSync: 1, old: [], lost: ['b'] },
+    { shard: 'three members', members: undefined, minInSync: 1, old: [], lost: ['b', 'c'] },
+    { shard: 'a member of release 0.1', members: undefined, minInSync: 2, old: ['b'], lost: ['c'] },
+  ])(
+    'holds writes for a moment, and then is not writable, with $shard',
+    ({ members, minInSync, old, lost }) => {
+      const world = runningShard(members, minInSync, { old });
+      block(world, /op/);
+      for (const name of lost) world.kill(name);
+      world.run(1);
+      expect([replicaOf(world, 'a').writable, sendAndWait(world)]).toEqual([true, false]);
+
+      world.run(LONG);
+
+      expect(replicaOf(world, 'a').writable).toBe(false);
+      block(world);
+      world.run();
+      expect(sendAndWait(world)).toBe(true);
+    },
+  );
+});
+
 describe('an election fences a disk of every quorum', () => {
   test('so a lagging member waits for one that has the write, whatever else answers', () => {
     const world = shardWhereCLags();
