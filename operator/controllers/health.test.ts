@@ -71,3 +71,12 @@ test('one fault does not hide another', () => {
     worstOf([ready('Serving', 'fine'), reconciling('Electing', 'down'), stalled('InvalidSecret', 'bad')]),
   ).toEqual(stalled('InvalidSecret', 'bad; down'));
 });
+
+test.each([
+  { needsPerson: true, phase: 'Stalled' },
+  { needsPerson: undefined, phase: 'Reconciling' },
+])('an election that lacks disks is $phase where needsPerson is $needsPerson', ({ needsPerson, phase }) => {
+  const waiting = { kind: 'wait', reason: 'NoSafeCandidate', message: 'too few disks', needsPerson };
+
+  expect(judge({}, { record: { inSync: record.inSync }, writable: false, waiting }).phase).toBe(phase);
+});

@@ -96,7 +96,8 @@ function explainOutage(name: string, { record, waiting, failure, writable }: Sha
   if (waiting?.reason === 'MasterUnreachable')
     return reconciling(waiting.reason, `it is not known whether ${name} takes writes: ${waiting.message}`);
   if (waiting) {
-    const judge = waiting.reason === 'NoSafeCandidate' && record?.inSync.length === 0 ? stalled : reconciling;
+    const isSetLost = waiting.reason === 'NoSafeCandidate' && record?.inSync.length === 0;
+    const judge = waiting.needsPerson || isSetLost ? stalled : reconciling;
     return judge(waiting.reason, `${outage}: ${waiting.message}`);
   }
   if (!record?.master) return reconciling('Electing', `${outage}: electing a master`);

@@ -110,3 +110,37 @@ test('an in-sync log with no state is never elected, and the wait says why', () 
     message: expect.stringContaining('the log of a lacks its oldest segments'),
   });
 });
+
+const QUORUM_ELECTION = { ...ELECTION, inSync: disks(['a', 'b', 'c']), quorum: 2 };
+
+test('a disk counts once towards an election, though another member runs on a clone of it', () => {
+  const clone = { diskId: 'disk-b' };
+  const lost = { masterLost: true };
+  const led = { ...LED_BY_A, inSync: QUORUM_ELECTION.inSync, quorum: 2 };
+
+  const watching = decideShard(led, [replica('b', lost), replica('c', { ...clone, ...lost })], POLICY);
+  const electing = decideShard(QUORUM_ELECTION, [fenced('b'), fenced('c', clone)], POLICY);
+  const choosing = decideShard(
+    QUORUM_ELECTION,
+    [fenced('a', { endOffset: 120, leaving: true }), fenced('b'), fenced('c', clone)],
+    POLICY,
+  );
+
+  expect([watching.reason, electing.reason]).toEqual(['MasterUnreachable', 'NoSafeCandidate']);
+  expect(choosing.record.master.name).toBe('a');
+});
+
+test.each([
+  { when: 'two have new disks', b: [fenced('b', { diskId: 'new-b' })], needsPerson: true },
+  { when: 'one has a new disk and one may come', b: [], needsPerson: false },
+])('an election that lacks disks says whether waiting can help, when $when', ({ b, needsPerson }) => {
+  const decision = decideShard(
+    QUORUM_ELECTION,
+    [fenced('a', { diskId: 'new-a' }), ...b, fenced('c')],
+    POLICY,
+  );
+
+  expect(decision.reason).toBe('NoSafeCandidate');
+  expect(decision.needsPerson ?? false).toBe(needsPerson);
+  expect(decision.message).toContain(needsPerson ? 'sluice promote' : 'waiting for the disk of 1 of');
+});

@@ -1,6 +1,6 @@
 import { MAX_REPLICAS_PER_SHARD, disksToFence, quorumFor } from '../../runtime/control/shard.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
-import { isInSync, names, toSet, wait } from './decision.ts';
+import { countDisks, isInSync, names, toSet, wait } from './decision.ts';
 import type { Decision, Observation, ShardPolicy } from './decision.ts';
 import { awaitEveryDisk, elect, withMaster } from './election.ts';
 
@@ -99,7 +99,7 @@ function watchMaster(
   const witnesses = heirs.filter((replica) => replica.epoch === record.epoch && replica.masterLost);
   const able = replicas.filter((replica) => !replica.diskStuck);
   // The master may still have a quorum, which an election that cannot finish would only take away.
-  const canElect = able.filter((replica) => isInSync(record, replica)).length >= disksToFence(record);
+  const canElect = countDisks(able.filter((replica) => isInSync(record, replica))) >= disksToFence(record);
   if (!master) return watchAbsentMaster(record, name, witnesses, canElect);
   if (master.incarnation !== incarnation) return startElection(record, `the master ${name} restarted`);
   if (canElect && master.cutOff && witnesses.length >= policy.minInSync)

@@ -24,7 +24,13 @@ type WriteReason =
 
 export type Decision =
   | { readonly kind: 'steady' }
-  | { readonly kind: 'wait'; readonly reason: WaitReason; readonly message: string }
+  | {
+      readonly kind: 'wait';
+      readonly reason: WaitReason;
+      readonly message: string;
+      /** No member's return can end this wait. */
+      readonly needsPerson?: true;
+    }
   | {
       readonly kind: 'write';
       readonly reason: WriteReason;
@@ -35,6 +41,15 @@ export type Decision =
 
 export function wait(reason: WaitReason, message: string): Decision {
   return { kind: 'wait', reason, message };
+}
+
+export function waitForPerson(message: string): Decision {
+  return { kind: 'wait', reason: 'NoSafeCandidate', message, needsPerson: true };
+}
+
+/** Members that run on clones of one volume have the same disk, which counts once. */
+export function countDisks(disks: readonly Disk[]): number {
+  return new Set(disks.map((disk) => disk.diskId)).size;
 }
 
 export function isInSync(record: ShardRecord, { diskId }: Disk): boolean {

@@ -1,13 +1,12 @@
 import { disksToFence, quorumFor } from '../../runtime/control/shard.ts';
 import type { Disk, ShardRecord } from '../../runtime/control/shard.ts';
-import { isInSync, names, toSet, wait } from './decision.ts';
+import { countDisks, isInSync, names, toSet, wait, waitForPerson } from './decision.ts';
 import type { Decision, Observation, ShardPolicy } from './decision.ts';
 
 /** The next step for a record that has no master. */
 export function elect(record: ShardRecord, replicas: readonly Observation[], policy: ShardPolicy): Decision {
   if (record.inSync.length === 0) return electFromAllDisks(record, replicas, policy);
   const voters = replicas.filter((replica) => isInSync(record, replica));
-  const needed = disksToFence(record);
   // A master could acknowledge nothing yet, and a second log may show that this one has lost its tail.
   if (voters.length > 0 && replicas.length < policy.minInSync) {
     return wait(
@@ -15,14 +14,27 @@ export function elect(record: ShardRecord, replicas: readonly Observation[], pol
       `a master needs ${policy.minInSync} members (spec.replication.minInSync); waiting for one of ${absentFrom(replicas, policy.members).join(', ')}`,
     );
   }
-  if (voters.length < needed) {
-    const absent = unfencedDisks(record, voters);
-    return wait(
-      'NoSafeCandidate',
-      `waiting for the disk of ${needed - voters.length} of ${names(absent)}: an acknowledged message may be on no other`,
-    );
-  }
+  if (countDisks(voters) < disksToFence(record)) return waitForVoters(record, voters, replicas);
   return awaitFences(record, voters) ?? electFromVoters(record, voters, replicas, policy);
+}
+
+/** A member that is in reach with another disk will not bring its recorded one back. */
+function waitForVoters(
+  record: ShardRecord,
+  voters: readonly Observation[],
+  replicas: readonly Observation[],
+): Decision {
+  const lacking = disksToFence(record) - countDisks(voters);
+  const absent = unfencedDisks(record, voters);
+  const replaced = absent.filter(({ name }) => replicas.some((replica) => replica.name === name));
+  if (absent.length - replaced.length < lacking)
+    return waitForPerson(
+      `the disks of ${names(replaced)} are new, and an acknowledged message may have been only on their old ones: restore a volume, or use sluice promote`,
+    );
+  return wait(
+    'NoSafeCandidate',
+    `waiting for the disk of ${lacking} of ${names(absent)}: an acknowledged message may be on no other`,
+  );
 }
 
 /** An unfenced replica may still be acknowledging the old master, so its position means nothing yet. */
@@ -39,10 +51,10 @@ function electFromVoters(
   policy: ShardPolicy,
 ): Decision {
   // Any `disksToFence` voters include one that has every acknowledged write, so a log as long as theirs has too.
-  const safe = voters.filter(
-    (candidate) =>
-      voters.filter((voter) => compareLogs(voter, candidate) <= 0).length >= disksToFence(record),
-  );
+  const safe = voters.filter((candidate) => {
+    const longer = voters.filter((voter) => compareLogs(voter, candidate) > 0);
+    return countDisks(voters) - countDisks(longer) >= disksToFence(record);
+  });
   const absent = absentFrom(
     replicas,
     record.inSync.map(({ name }) => name),

@@ -54,7 +54,7 @@ const UNSAFE = {
     8,
     ['runtime/control/shard.ts', 'inSync.length - (quorum ?? inSync.length) + 1', '1'],
   ],
-  'a wish may choose a log that is behind': [153, [ELECTION, 'compareLogs(voter, candidate) <= 0', 'true']],
+  'a wish may choose a log that is behind': [153, [ELECTION, 'compareLogs(voter, candidate) > 0', 'false']],
   'the longest log wins, whatever its epoch': [2267, [ELECTION, 'one.lastEpoch - other.lastEpoch || ', '']],
   'an election shrinks a set that has a quorum': [8, [ELECTION, 'disksToFence(record) > 1', 'false']],
   'an election forgets the quorum': [
