@@ -95,8 +95,8 @@ function watchMaster(
   policy: ShardPolicy,
 ): Decision {
   const master = replicas.find((replica) => replica.name === name);
-  const heirs = replicas.filter((replica) => replica !== master && isInSync(record, replica));
-  const witnesses = heirs.filter((replica) => replica.epoch === record.epoch && replica.masterLost);
+  const successors = replicas.filter((replica) => replica !== master && isInSync(record, replica));
+  const witnesses = successors.filter((replica) => replica.epoch === record.epoch && replica.masterLost);
   const able = replicas.filter((replica) => !replica.diskStuck);
   // The master may still have a quorum, which an election that cannot finish would only take away.
   const canElect = countDisks(able.filter((replica) => isInSync(record, replica))) >= disksToFence(record);
@@ -105,7 +105,7 @@ function watchMaster(
   if (canElect && master.cutOff && witnesses.length >= policy.minInSync)
     return startElection(record, `the master ${name} is cut off from ${names(witnesses)}`);
   const wish = canElect && able.length >= policy.minInSync && wishToStepDown(record, master);
-  if (wish && heirs.some((replica) => !replica.leaving && !replica.diskStuck))
+  if (wish && successors.some((replica) => !replica.leaving && !replica.diskStuck))
     return startElection(record, `the master ${name} ${wish}`);
   return reviewProposal(record, master, policy) ?? introduceQuorum(record, replicas, policy);
 }

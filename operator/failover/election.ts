@@ -83,11 +83,11 @@ function preferred(
   candidates: readonly Observation[],
   voters: readonly Observation[],
 ): readonly Observation[] {
-  const heir = voters.find((replica) => replica.handover?.to)?.handover?.to;
+  const successor = voters.find((replica) => replica.handover?.to)?.handover?.to;
   const wishes = [
     (replica: Observation): boolean => !replica.leaving,
     (replica: Observation): boolean => !replica.handover && !replica.cutOff,
-    (replica: Observation): boolean => replica.name === heir,
+    (replica: Observation): boolean => replica.name === successor,
   ];
   return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), candidates);
 }

@@ -19,7 +19,7 @@ interface Parts {
 
 /**
  * A planned change of master. New calls wait while those in flight are answered, and only then is the operator
- * asked for an election. So no send is stored twice, the chosen heir is safe to elect, and in Async mode the
+ * asked for an election. So no send is stored twice, the chosen successor is safe to elect, and in Async mode the
  * replicas have all that was acknowledged.
  */
 export class Handover {

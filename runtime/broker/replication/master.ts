@@ -83,11 +83,12 @@ export class Master<Records> {
     return copies.length > 0 && copies.every((copy) => !(copy instanceof Peer) || copy.link !== undefined);
   }
 
-  /** Tells whether the whole log is replicated, and is on the disk of the member `heir` if one is named. */
-  isDrainedTo(heir: string | undefined): boolean {
+  /** Tells whether the whole log is replicated, and is on the disk of the member `successor` if one is named. */
+  isDrainedTo(successor: string | undefined): boolean {
     const { end } = this.#context.log;
     return (
-      this.replicatedOffset >= end && (heir === undefined || this.#peerNamed(heir)?.flushedOffset === end)
+      this.replicatedOffset >= end &&
+      (successor === undefined || this.#peerNamed(successor)?.flushedOffset === end)
     );
   }
 
@@ -112,11 +113,11 @@ export class Master<Records> {
   logChanged(): void {
     if (this.set.isChanging) this.#reviewSet();
     else this.#advanceCommit();
-    // An election can choose the heir only if no other replica is ahead of it, so it gets each record first.
-    const heir = this.#peerNamed(this.#intentions.handover?.to);
-    const isHeirFirst = heir !== undefined && heir.flushedOffset < this.#context.log.end;
+    // An election can choose the successor only if no other replica is ahead of it, so it gets each record first.
+    const successor = this.#peerNamed(this.#intentions.handover?.to);
+    const isSuccessorFirst = successor !== undefined && successor.flushedOffset < this.#context.log.end;
     for (const peer of this.#peers) {
-      if (isHeirFirst && peer !== heir) continue;
+      if (isSuccessorFirst && peer !== successor) continue;
       const to = Math.min(this.#context.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }

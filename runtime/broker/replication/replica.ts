@@ -95,9 +95,9 @@ export class Replica<Records> {
     return this.#role instanceof Follower ? this.#role.caughtUp : this.commit > 0;
   }
 
-  /** Tells whether the replica is master, its whole log is replicated, and any named `heir` has all of it. */
-  isDrainedTo(heir: string | undefined): boolean {
-    return this.#role instanceof Master && this.#role.isDrainedTo(heir);
+  /** Tells whether the replica is master, its whole log is replicated, and any named `successor` has all of it. */
+  isDrainedTo(successor: string | undefined): boolean {
+    return this.#role instanceof Master && this.#role.isDrainedTo(successor);
   }
 
   status(): ReplicaStatus {

@@ -33,7 +33,7 @@ test("a replica that is elected soon after the shard's start goes on with the sh
   expect(timersFired).toBeGreaterThan(0);
 });
 
-test('an Async master that hands over shows consumers no timer that its heir lacks', async () => {
+test('an Async master that hands over shows consumers no timer that its successor lacks', async () => {
   const mix = {
     ...THREE,
     mode: 'Async',

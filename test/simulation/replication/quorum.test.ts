@@ -128,7 +128,7 @@ describe('an election fences a disk of every quorum', () => {
     expect(sendAndWait(world)).toBe(true);
   });
 
-  test('and passes over an heir that lacks the write', () => {
+  test('and passes over a successor that lacks the write', () => {
     const world = shardWhereCLags();
     expect(replicaOf(world, 'a').isDrainedTo('c')).toBe(false);
 
@@ -138,7 +138,7 @@ describe('an election fences a disk of every quorum', () => {
     expect(world.record.master.name).toBe('b');
   });
 
-  test('but takes a drained heir, though the master writes on and the other replica is faster', () => {
+  test('but takes a drained successor, though the master writes on and the other replica is faster', () => {
     const world = runningShard();
     expect(replicaOf(world, 'a').isDrainedTo('c')).toBe(true);
     replicaOf(world, 'a').handover = { to: 'c' };

@@ -223,7 +223,7 @@ describe('a stuck disk', () => {
   });
 });
 
-test('a master that hands over stays in the set, under the heir that it named', () => {
+test('a master that hands over stays in the set, under the successor that it named', () => {
   const world = runningShard();
 
   world.processes.get('a').replica.handover = { to: 'c' };
