@@ -142,7 +142,7 @@ export class Log implements LogPosition {
     const { length } = visitSoundRecords(
       bytes,
       this.end,
-      noteLandmarks(this.#epochs, this.#newStarts, this.#snapshots),
+      collectBoundaries(this.#epochs, this.#newStarts, this.#snapshots),
     );
     if (length > 0) {
       bytes.copy(this.#tail.extend(length), 0, 0, length);
@@ -199,7 +199,7 @@ export class Log implements LogPosition {
     return this.#fileChanges(async () => {
       const starts: number[] = [];
       const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
-      const { length } = visitSoundRecords(written, offset, noteLandmarks([], starts));
+      const { length } = visitSoundRecords(written, offset, collectBoundaries([], starts));
       if (length === 0 || generation !== this.generation) return false;
       await this.#segments.write(offset, [copy.subarray(0, length)], starts);
       await this.#segments.sync(offset, offset + length);
@@ -325,7 +325,7 @@ export class Log implements LogPosition {
  * Returns a visitor that adds to these lists the epochs and segments that begin, and the snapshots that end, in its
  * records.
  */
-export function noteLandmarks(
+export function collectBoundaries(
   epochs: EpochStart[],
   segmentStarts: number[],
   snapshots: number[] = [],

@@ -5,7 +5,7 @@ import { Indexes } from '../index/indexes.ts';
 import { findLogDefect } from '../model/log-history.ts';
 import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
 import { lockFolder } from '../storage/folder-lock.ts';
-import { Log, noteLandmarks } from '../storage/log.ts';
+import { Log, collectBoundaries } from '../storage/log.ts';
 import type { LogListener, RecoveredLog } from '../storage/log.ts';
 import { OpenFiles } from '../storage/open-files.ts';
 import { recoverLog } from '../storage/recovery.ts';
@@ -104,7 +104,7 @@ async function recover(
   const epochs = [...(checkpoint?.epochs ?? [])];
   const snapshots = (checkpoint?.state.segments ?? []).filter((it) => it.hasSnapshot).map((it) => it.offset);
   const from = checkpoint?.state.appliedOffset ?? segments.start;
-  const recovery = await recoverLog(segments, from, flushedOffset, noteLandmarks(epochs, [], snapshots));
+  const recovery = await recoverLog(segments, from, flushedOffset, collectBoundaries(epochs, [], snapshots));
   const found = { ...recovery, epochs, snapshots, hasCheckpoint: checkpoint !== undefined };
   // A log gives no state if its first files are lost, or if it was being copied and had not reached a snapshot.
   return findLogDefect({ ...found, start: segments.start, hasSnapshot: snapshots.length > 0 }) === 'NoState'

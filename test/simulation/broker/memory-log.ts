@@ -10,7 +10,7 @@ import {
   visitSoundRecords,
 } from '../../../runtime/broker/model/record.ts';
 import type { SegmentRecord } from '../../../runtime/broker/model/segment-record.ts';
-import { noteLandmarks } from '../../../runtime/broker/storage/log.ts';
+import { collectBoundaries } from '../../../runtime/broker/storage/log.ts';
 import type { ShardLog } from '../../../runtime/broker/store/shard-store.ts';
 import type { ShardRecord } from '../../../runtime/control/shard.ts';
 
@@ -165,7 +165,7 @@ export class MemoryLog implements ShardLog {
   }
 
   #add(bytes: Buffer) {
-    noteLandmarks(this.epochs, [], this.#snapshots)(bytes, 0, this.end);
+    collectBoundaries(this.epochs, [], this.#snapshots)(bytes, 0, this.end);
     this.records.push({ offset: this.end, bytes });
     this.end += bytes.length;
   }
