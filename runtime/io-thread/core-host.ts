@@ -89,11 +89,11 @@ export class CoreHost {
     if (this.#latestBroadcast) receive(this.#latestBroadcast);
   }
 
-  obey(command: Command): void {
+  handleCommand(command: Command): void {
     switch (command.type) {
       case 'adoptPeer':
       case 'record':
-        return this.#hosted.obeyReplication(command);
+        return this.#hosted.handleReplicationCommand(command);
       case 'attach':
         return this.#attach(command.threadId, command.port);
       case 'resize':
@@ -143,7 +143,7 @@ export class CoreHost {
 
   async #answer(id: number, command: OperatorCommand): Promise<void> {
     try {
-      this.#emit({ type: 'answer', id, result: await this.core.obey(command) });
+      this.#emit({ type: 'answer', id, result: await this.core.handleCommand(command) });
     } catch (error) {
       this.#emit({ type: 'answer', id, failure: (error as Error).message });
     }

@@ -38,7 +38,7 @@ const maxConnections = Math.min(
 const warnOfRefusal = warnRarely(log, 'refused a connection');
 let adopted = 0;
 
-supervisor.on('message', obey);
+supervisor.on('message', handleCommand);
 setInterval(() => {
   const { stages } = context;
   const times = {
@@ -75,7 +75,7 @@ async function startAcrossPort(port: MessagePort): Promise<FrontEnd<unknown>> {
   return started;
 }
 
-function obey(command: Command): void {
+function handleCommand(command: Command): void {
   switch (command.type) {
     case 'adopt':
       adopted++;
@@ -90,7 +90,7 @@ function obey(command: Command): void {
     case 'shutDown':
       return void shutDown(command.step);
     default:
-      return host?.obey(command);
+      return host?.handleCommand(command);
   }
 }
 

@@ -28,7 +28,7 @@ export interface HostedCore {
   readonly core: Core<unknown>;
   sample(): Pick<CoreSample, 'replicas' | 'workers'>;
   resize(sizes: Sizes): void;
-  obeyReplication(command: Extract<Command, { type: 'adoptPeer' | 'record' }>): void;
+  handleReplicationCommand(command: Extract<Command, { type: 'adoptPeer' | 'record' }>): void;
   /** This is the first step of a shutdown, before the front ends drain. */
   leave(): Promise<void>;
 }
@@ -53,7 +53,8 @@ async function loadRpc(): Promise<Service> {
         core,
         sample: () => ({ replicas: [], workers: core.sampleWorkers() }),
         resize: (sizes) => core.resize(sizes),
-        obeyReplication: ({ type }) => context.log.warn({ type }, 'an RpcCluster does not replicate'),
+        handleReplicationCommand: ({ type }) =>
+          context.log.warn({ type }, 'an RpcCluster does not replicate'),
         leave: () => Promise.resolve(),
       };
     },
@@ -71,7 +72,7 @@ async function loadBroker(): Promise<Service> {
         sample: () => ({ replicas: core.sampleReplicas(), workers: NO_WORKERS }),
         // A broker has no workers, and the host resizes the scheduler.
         resize: () => undefined,
-        obeyReplication: (command) =>
+        handleReplicationCommand: (command) =>
           command.type === 'record' ? core.assign(command.record) : core.adoptPeer(command.socket),
         leave: () => core.leave(),
       };

@@ -82,7 +82,7 @@ export interface Core<Request> {
   configure(settings: Settings): void;
   health(): CoreHealth;
   /** Runs a command from the control channel. It resolves to the answer, which must survive JSON. */
-  obey(command: Command): Promise<unknown>;
+  handleCommand(command: Command): Promise<unknown>;
   /** This is the last step of a shutdown. */
   stop(): Promise<void>;
 }

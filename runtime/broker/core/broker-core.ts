@@ -130,8 +130,8 @@ export class BrokerCore implements MemberCore {
     return this.#replicator.takeLoad();
   }
 
-  obey(command: Command): Promise<unknown> {
-    return this.#member.obey(command);
+  handleCommand(command: Command): Promise<unknown> {
+    return this.#member.handleCommand(command);
   }
 
   adoptPeer(socket: Socket): void {

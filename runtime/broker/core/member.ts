@@ -206,7 +206,7 @@ export class Member implements StoreListener, PeerHost {
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
 
-  obey(command: Command): Promise<unknown> {
+  handleCommand(command: Command): Promise<unknown> {
     switch (command.name) {
       case 'backlogs':
         return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);

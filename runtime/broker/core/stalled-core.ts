@@ -22,7 +22,7 @@ export function createStalledCore(context: CoreContext<Reply>, error: Error): Me
     threadGone() {},
     configure() {},
     health: () => ({ ready: false, problem }),
-    obey: () => Promise.resolve([]),
+    handleCommand: () => Promise.resolve([]),
     adoptPeer: (socket) => void socket.destroy(),
     assign() {},
     sampleReplicas: () => [],

@@ -238,7 +238,7 @@ test('through any mix of cancel, expiry, resize, reload and worker death, every 
         crash: onWorker('crash'),
         wait: (ms) => vi.advanceTimersByTime(ms),
         resize: (count) => core.resize({ workers: count }),
-        reload: () => void core.obey({ name: 'reload' }).catch(() => undefined),
+        reload: () => void core.handleCommand({ name: 'reload' }).catch(() => undefined),
         configure: (choice) =>
           core.configure({
             ...settings,

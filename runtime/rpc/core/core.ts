@@ -196,7 +196,7 @@ export class RpcCore implements Core<Request> {
     };
   }
 
-  obey(command: Command): Promise<unknown> {
+  handleCommand(command: Command): Promise<unknown> {
     if (command.name === 'call')
       return callAsOperator(command, (from, request) => this.#submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);

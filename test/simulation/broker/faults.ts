@@ -141,7 +141,7 @@ export class Faults {
     const { master, counts, mix, random } = this.#world;
     const process = master?.process;
     if (!process || process.frozenSteps) return undefined;
-    process.member.obey({ name: 'stepDown', isLeaving: false, to: random.pick(mix.members) }).then(
+    process.member.handleCommand({ name: 'stepDown', isLeaving: false, to: random.pick(mix.members) }).then(
       () => (counts.handovers += Number(process.replica.following !== undefined)),
       () => undefined,
     );

@@ -83,7 +83,7 @@ export class ShardOperator {
   #tellTime(process: Process) {
     const { nowMs } = this.#world.timeline;
     this.#toldTimeAtMs.set(process, nowMs);
-    void process.member.obey({
+    void process.member.handleCommand({
       name: 'clock',
       reading: { wallMs: START_OF_TIME_MS + nowMs, steadyMs: nowMs },
     });
