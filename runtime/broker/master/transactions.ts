@@ -51,7 +51,9 @@ export class Transactions {
   async end(request: TransactionEnd, { access, connection }: CallContext): Promise<void> {
     const { journal, clock } = this.#parts;
     const outcome = endTransaction(journal, request, access);
-    if (outcome === 'Nothing') return;
+    if (request.outcome === 'Unknown') return;
+    // A deposed master may not have heard of the transaction, and an earlier end of it may not be acknowledged yet.
+    if (outcome === 'Nothing') return journal.confirmed();
     if (outcome === 'ToCommit')
       await journal.move(
         () => this.#withMessage(request, (open) => commit(journal, open, clock.wallMs())),

@@ -107,3 +107,19 @@ test('a deposed master does not take the ack of a lease that it knows nothing of
   expect(answers).toContain('failure');
   expect(answers).not.toContain('result');
 });
+
+test('a deposed master does not take the commit of a transaction that it knows nothing of', async () => {
+  const answers = [];
+  const script = async (world, faults) => {
+    const { client, deposed } = await deposeUnnoticed(world, faults);
+    client.turnTo(deposed);
+    const end = { producerGroup: 'staged', id: 2 ** 40, outcome: 'Commit' };
+    answers.push((await client.call('endTransaction', end)).answer?.type);
+    client.close();
+  };
+
+  await simulateMany(0, SEEDS, { mix: QUIET, script });
+
+  expect(answers).toContain('failure');
+  expect(answers).not.toContain('result');
+});
