@@ -93,3 +93,36 @@ test.concurrent('a held send reaches the next master unless its caller timed out
   expect((await wanted).code).toBe(0);
   expect(await stays.readQueue('orders', 0)).toEqual(['last words', 'wanted']);
 });
+
+test.concurrent(
+  'a send that a busy member left unread is stored only if its caller still waits',
+  async ({ expect }) => {
+    // With little memory, a few sends that wait for a master keep a member from reading any more.
+    const execArgv = [`--import=data:text/javascript,process.constrainedMemory=()=>${256 * 2 ** 20}`];
+    await using shard = await Shard.start({ execArgv, settings: { replication: { timeoutMs: 30_000 } } });
+    const {
+      master,
+      followers: [busy],
+      record,
+    } = shard;
+    const connect = () => shard.connect(busy, { timeoutMs: 30_000 });
+    const crowd = await Promise.all(Array.from({ length: 20 }, connect));
+    using stays = await connect();
+    using leaves = await connect();
+    shard.operatorAway = true;
+    await master.stop();
+    for (const client of crowd) client.send('orders', 1, Buffer.alloc(2_000_000)).catch(() => undefined);
+    await busy.until(() => busy.report!.load.network.receiveQueueBytes > 200_000);
+
+    // Its close is read at the same time as the send, so only the pause shows that it timed out.
+    leaves.socket.end(sendFrame(0, 'given up'.padEnd(200_000), 'two-way'));
+    const wanted = stays.send('orders', 0, 'wanted'.padEnd(200_000));
+    await setTimeout(LONG_MS);
+    shard.operatorAway = false;
+    await shard.awaitMasterAfter(record!.epoch);
+
+    await until(() => leaves.socket.destroyed);
+    expect((await wanted).code).toBe(0);
+    expect((await stays.readQueue('orders', 0)).map((body) => body.trim())).toEqual(['wanted']);
+  },
+);

@@ -4,8 +4,6 @@ import type { CallType, Operation } from '../model/messages.ts';
 const WRITE_PATIENCE_MS = 2500;
 /** The shortest timeout that a stock client has for a pull, beyond the time for which it asks that it be held. */
 const READ_PATIENCE_MS = 10_000;
-/** A client that closes its connection sooner than this after a send has not timed out. It is shutting down. */
-export const SHORTEST_TIMEOUT_MS = 500;
 /** If one of these ran after its caller had given it up, it could undo or overtake what the caller did next. */
 const WRITES = new Set<CallType>(['send', 'retry', 'reply', 'commit', 'lock', 'unlock']);
 

@@ -10,10 +10,10 @@ import { pullAgain } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
-import { result } from '../model/messages.ts';
+import { SHORTEST_TIMEOUT_MS, result } from '../model/messages.ts';
 import type { Answer, CallRequest } from '../model/messages.ts';
 import type { Peers } from '../model/peers.ts';
-import { SHORTEST_TIMEOUT_MS, defaultPatienceMs } from './deadlines.ts';
+import { defaultPatienceMs } from './deadlines.ts';
 import { Forwarder } from './forwarder.ts';
 import type { ForwarderParts } from './forwarder.ts';
 import { HeldCalls } from './held-calls.ts';
@@ -233,13 +233,13 @@ export class Dispatcher implements CallHost {
 
   /** Only a peer's deadline was set by a clock that ran while this process did not. */
   #deadlineOf(
-    { deadlineMs, unreadMs = 0, operation }: CallRequest,
+    { deadlineMs, operation }: CallRequest,
     nowMs: number,
     peer: ForwardingPeer | undefined,
   ): number {
     if (deadlineMs !== undefined) return peer ? deadlineMs : deadlineMs - this.#stalls.unreadMs;
     const { timeoutMs } = this.#parts.settings().replication;
-    return nowMs - Math.max(unreadMs, this.#stalls.unreadMs) + defaultPatienceMs(operation, timeoutMs);
+    return nowMs - this.#stalls.unreadMs + defaultPatienceMs(operation, timeoutMs);
   }
 
   #route(call: BrokerCall, nowMs = this.#stalls.check()): void {

@@ -264,16 +264,6 @@ describe('a deadline', () => {
     expect(member.clock.monotonicMs()).toBeGreaterThanOrEqual(2500);
   });
 
-  test('counts the time for which the connection was not read', () => {
-    const member = startMember();
-    const master = member.follow();
-
-    member.call(send('stale'), { unreadMs: 3000 });
-    member.call(send('in time'), { unreadMs: 1000 });
-
-    expect(master.topics()).toEqual(['in time']);
-  });
-
   test('counts from the start of a freeze, and the retry of a call that this refuses is taken', () => {
     const member = startMember();
     const master = member.follow();
@@ -360,7 +350,6 @@ describe('a producer that shuts down', () => {
 
   test.for([
     ['has waited', (member) => void (member.call(send('old')), pass(600))],
-    ['lay unread', (member) => member.call(send('old'), { unreadMs: 600 })],
     ['may have lain behind a freeze', (member) => member.freeze(1000)],
   ] as const)('after a send that %s has given up all its sends', ([, wait]) => {
     const member = startMember();

@@ -45,7 +45,6 @@ export class Sends {
     const { access } = call;
     const { writable } = parts.replica;
     const settings = parts.settings();
-    const startedMs = clock.monotonicMs();
     access.check(journal.state, 'publish', request.topic);
     // A shard that is being removed still takes its consumers' retries.
     if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
@@ -56,7 +55,7 @@ export class Sends {
     // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
     if (producerGroup !== undefined) parts.clients.addProducer(call, producerGroup);
     rates.sent(topic, logOffsets.length);
-    stages.append.record(clock.monotonicMs() - startedMs);
+    stages.append.record(clock.monotonicMs() - call.startedAt);
     const stored: Stored = {
       status: writable ? 'Acknowledged' : 'NoReplica',
       queueId,

@@ -20,6 +20,9 @@ export const TRUSTED_USER = '(trusted)';
 /** Calls that have no connection carry this number. Nothing can be pushed to it. */
 export const STATELESS = 0;
 
+/** A client that closes its connection sooner than this after a send has not timed out. It is shutting down. */
+export const SHORTEST_TIMEOUT_MS = 500;
+
 export interface CallRequest {
   readonly type: 'call';
   /** The front end numbers each connection, and each call within it. */
@@ -34,11 +37,6 @@ export interface CallRequest {
    * to act on the call after that. Without a deadline, the core allows a stock client's timeout.
    */
   readonly deadlineMs?: number;
-  /**
-   * The call may have waited this long because its connection was not being read. That counts against the default
-   * timeout.
-   */
-  readonly unreadMs?: number;
   /** The caller may not wait for the answer, so the call is carried out even if its connection closes first. */
   readonly outlivesConnection?: boolean;
   /** This names the shard that the call is for, if that may not be the member's own. */

@@ -15,6 +15,7 @@ import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './fram
 import type { Command } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
+import { LateCalls } from './late-calls.ts';
 import { OldMasterRelay } from './old-master-relay.ts';
 import type { RelayHost } from './old-master-relay.ts';
 import { deadlineOf, outlivesConnection } from './patience.ts';
@@ -58,6 +59,7 @@ export class Connection implements Sender {
   readonly #wire: Wire;
   readonly #clientEnd: ClientEnd;
   readonly #open = new Tickets<OpenCall>();
+  readonly #calls = new LateCalls((call) => this.#host.submit(call));
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
   /** The core counts these bytes of messages against this connection's credit until they are written. */
@@ -82,6 +84,7 @@ export class Connection implements Sender {
         command: (command, frame) => this.#request(command, frame),
         flowed: (bytes) => this.#flowed(bytes),
         closed: (error) => {
+          this.#calls.close();
           this.#relay?.close();
           host.held.set(socket, 0);
           host.intake.release(this);
@@ -178,7 +181,7 @@ export class Connection implements Sender {
     if (user === UNSIGNED_USER && operation.type !== 'route') this.#noteUnsigned();
     if (this.reconnects.shouldGoAway(command, operation)) return this.#sendAway(command);
     this.openBytes += frame.length;
-    this.#host.submit({
+    this.#calls.submit({
       type: 'call',
       connection: this.id,
       ticket: this.#open.add({ command, frame, operation }),
@@ -186,7 +189,6 @@ export class Connection implements Sender {
       user,
       operation,
       deadlineMs: deadlineOf(command, operation),
-      unreadMs: this.#client.unreadMs,
       outlivesConnection: outlivesConnection(command, operation),
     });
   }
@@ -241,7 +243,9 @@ export class Connection implements Sender {
     if (unsentBytes === 0) this.#returnCredit();
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
     const mayRead = this.#host.intake.mayRead(this, this.#frames);
-    this.#client.setPaused(isBackedUp || !mayRead || this.#isDraining);
+    const isPaused = isBackedUp || !mayRead || this.#isDraining;
+    this.#client.setPaused(isPaused);
+    this.#calls.setPaused(isPaused);
     this.#relay?.master.setPaused(isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
     if (

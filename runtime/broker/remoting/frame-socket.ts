@@ -73,10 +73,6 @@ export class FrameSocket {
     return this.#splitter.arrivingBytes;
   }
 
-  get unreadMs(): number | undefined {
-    return this.#reader.unreadMs;
-  }
-
   get unsentBytes(): number {
     return this.#batchedBytes + this.socket.writableLength;
   }

@@ -82,8 +82,7 @@ function packSend(call: CallRequest, send: Send): PackedSend {
   ];
 }
 
-/** On a link, the time that a call lay unread is part of its deadline. */
-function unpackSend(packed: PackedSend): EveryField<Omit<CallRequest, 'unreadMs'>> {
+function unpackSend(packed: PackedSend): EveryField<CallRequest> {
   const operation: EveryField<Send> & { type: 'send' } = {
     type: 'send',
     topic: packed[7],
