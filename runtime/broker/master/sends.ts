@@ -75,7 +75,7 @@ function checkShard(
   const { replication } = settings();
   const { end, durableEnd } = store.log;
   if (!writable && replication.onTimeout === 'Error') {
-    const cause = `fewer than ${replication.minInSync} replicas are in sync (spec.replication.minInSync)`;
+    const cause = `too few replicas are in sync for a quorum (spec.replication.minInSync is ${replication.minInSync})`;
     throw new Refusal(
       'Unavailable',
       `SLAVE_NOT_AVAILABLE: ${cause}; the message was not stored`,
