@@ -35,12 +35,12 @@ export class Handover {
   /** Resolves when this member follows another, or has given up. With `isLeaving` it wants no role again. */
   run(isLeaving: boolean, to?: string): Promise<void> {
     const { replica, dispatcher, react } = this.#parts;
-    const hasHeir = dispatcher.term !== undefined && (replica.record?.inSync.length ?? 0) > 1;
-    if (isLeaving && (this.#running || !hasHeir)) {
+    const hasSuccessor = dispatcher.term !== undefined && (replica.record?.inSync.length ?? 0) > 1;
+    if (isLeaving && (this.#running || !hasSuccessor)) {
       replica.leaving = true;
       react();
     }
-    if (hasHeir && !this.#running) {
+    if (hasSuccessor && !this.#running) {
       replica.isDraining = true;
       this.#running = this.#handOver(isLeaving, to).finally(() => {
         this.#running = undefined;

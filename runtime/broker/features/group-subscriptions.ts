@@ -42,7 +42,7 @@ export interface Absence {
   readonly untilMs: number;
 }
 
-interface View {
+interface Summary {
   readonly inUse: FiltersInUse;
   readonly conflict: string | undefined;
   readonly members: ReadonlyMap<string, MemberTopics>;
@@ -67,9 +67,9 @@ export class GroupSubscriptions {
   readonly #absences = new Map<string, Absence>();
   readonly #sinceMs: number;
   #conflictSinceMs: number | undefined;
-  /** Whether a topic had several filters in the last view. Many members can then leave without a new view for each. */
+  /** Whether a topic had several filters in the last summary. Many members can then leave without a new summary for each. */
   #wasMixed = false;
-  #view: View | undefined;
+  #summary: Summary | undefined;
 
   constructor(nowMs: number, inherited?: Pick<Group, 'members' | 'subscriptions'>) {
     this.#sinceMs = nowMs;
@@ -87,11 +87,11 @@ export class GroupSubscriptions {
   }
 
   get inUse(): FiltersInUse {
-    return this.#look().inUse;
+    return this.#summarize().inUse;
   }
 
   get conflict(): string | undefined {
-    return this.#look().conflict;
+    return this.#summarize().conflict;
   }
 
   get conflictSinceMs(): number | undefined {
@@ -147,7 +147,7 @@ export class GroupSubscriptions {
 
   /** Returns the absences that are over, and whose messages are skipped from now on. */
   expire(members: ReadonlySet<string> | undefined, nowMs: number): Absence[] {
-    const over = this.#look().awaited.filter(({ untilMs }) => untilMs <= nowMs);
+    const over = this.#summarize().awaited.filter(({ untilMs }) => untilMs <= nowMs);
     for (const [key, { untilMs }] of this.#absences) if (untilMs <= nowMs) this.#forget(this.#absences, key);
     if (nowMs - this.#sinceMs > HEARD_WITHIN_MS)
       for (const member of this.#unheard) this.#forget(this.#unheard, member);
@@ -164,7 +164,7 @@ export class GroupSubscriptions {
 
   /** During a conflict it is the same function each time, for as long as no subscription changes. */
   classifier(member: string | undefined, topic: string, own: Selector): Classifier | undefined {
-    const { inUse, classifiers } = this.#look();
+    const { inUse, classifiers } = this.#summarize();
     const others = sharing(inUse.get(topic)).filter(({ key }) => key !== own.key);
     if (others.length === 0 || this.#broadcasts(member)) return classifierBeside(own, []);
     // A consumer that is no member can ask with any number of filters.
@@ -173,7 +173,7 @@ export class GroupSubscriptions {
   }
 
   classifierForRetries(member: string | undefined): Classifier | undefined {
-    const { inUse, conflict, members, classifiers } = this.#look();
+    const { inUse, conflict, members, classifiers } = this.#summarize();
     if (!conflict || this.#broadcasts(member)) return undefined;
     const own = members.get(member ?? '');
     return classifiers.getOrInsertComputed(`% ${own?.member ?? ''}`, () =>
@@ -218,12 +218,12 @@ export class GroupSubscriptions {
   }
 
   #changed(): void {
-    this.#view = undefined;
+    this.#summary = undefined;
     this.isUnlogged = true;
   }
 
-  #look(): View {
-    if (this.#view) return this.#view;
+  #summarize(): Summary {
+    if (this.#summary) return this.#summary;
     const members = [...this.#subscribers].map(([member, it]) => ({
       member,
       isComplete: !it.isBroadcast && (it.listed ? it.listed.size > 0 : it.hasNamedAllTopics),
@@ -248,7 +248,7 @@ export class GroupSubscriptions {
     const inUse = together(absent);
     const conflict = findConflict(together(awaited), members);
     this.#wasMixed = inUse.values().some((filters) => sharing(filters).length > 1);
-    return (this.#view = { inUse, conflict, members: byName, awaited, classifiers: new Map() });
+    return (this.#summary = { inUse, conflict, members: byName, awaited, classifiers: new Map() });
   }
 }
 

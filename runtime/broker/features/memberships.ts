@@ -19,7 +19,7 @@ const CONNECTED_LIFETIME_MS = 120_000;
 const UNCONNECTED_LIFETIME_MS = 35_000;
 const MAX_MEMBERS_PER_GROUP = 2000;
 
-interface Member<Connection> {
+interface GroupMember<Connection> {
   readonly expiresAtMs: number;
   /** These two come with a remoting heartbeat. */
   readonly connection?: Connection;
@@ -42,7 +42,7 @@ export interface Notice<Connection> {
 export class Memberships<Connection = unknown> {
   readonly #journal: Journal;
   readonly #subscriptions: Subscriptions;
-  readonly #groups = new Map<string, Map<string, Member<Connection>>>();
+  readonly #groups = new Map<string, Map<string, GroupMember<Connection>>>();
   readonly #changedGroups = new Set<string>();
   #notices: Notice<Connection>[] = [];
 
@@ -144,7 +144,7 @@ export class Memberships<Connection = unknown> {
     return notices;
   }
 
-  #put(group: string, clientId: string, member: Member<Connection>): void {
+  #put(group: string, clientId: string, member: GroupMember<Connection>): void {
     const members = this.#groups.getOrInsertComputed(group, () => new Map());
     const isNew = !members.has(clientId);
     members.set(clientId, member);
@@ -175,7 +175,7 @@ export class Memberships<Connection = unknown> {
     journal.checkGrowth(nameBytes(clientId), { of: 'members', group });
   }
 
-  #removeWhere(isGone: (member: Member<Connection>) => boolean, nowMs: number): void {
+  #removeWhere(isGone: (member: GroupMember<Connection>) => boolean, nowMs: number): void {
     for (const [group, members] of this.#groups)
       for (const [clientId, member] of members) if (isGone(member)) this.leave(group, clientId, nowMs);
   }

@@ -5,7 +5,7 @@ import { Overload } from '../model/failure.ts';
 export const WINDOW_BYTES = 4 * 1024 * 1024;
 /** A connection may always hold this much, whatever the others hold. */
 export const GUARANTEED_BYTES = 128 * 1024;
-/** From each of its lines, a connection has this many reads running or waiting for a handler. */
+/** From each of its read queues, a connection has this many reads running or waiting for a handler. */
 const MAX_READS = 4;
 /** Once this many calls wait for credit in all, a connection may have only the guaranteed number waiting. */
 const MAX_WAITING_CALLS = 10_000;
@@ -18,8 +18,8 @@ const TURN_BYTES = 8 * 1024 * 1024;
 /** A read is short, and is mostly served from memory. A scan goes to the disk, or through many messages. */
 export type ReadKind = 'Read' | 'Scan';
 
-/** A connection's reads wait in lines of their own. A lookup puts no message in its answer, so it needs no credit. */
-type Line = ReadKind | 'Lookup';
+/** A connection's reads wait in queues of their own. A lookup puts no message in its answer, so it needs no credit. */
+type ReadQueue = ReadKind | 'Lookup';
 
 interface LargeRead {
   readonly credit: DeliveryCredit;
@@ -124,8 +124,8 @@ export class DeliveryPool {
  */
 export class DeliveryCredit {
   readonly pool: DeliveryPool;
-  readonly #reads: Record<Line, number> = { Read: 0, Scan: 0, Lookup: 0 };
-  readonly #waiting: Record<Line, (() => void)[]> = { Read: [], Scan: [], Lookup: [] };
+  readonly #reads: Record<ReadQueue, number> = { Read: 0, Scan: 0, Lookup: 0 };
+  readonly #waiting: Record<ReadQueue, (() => void)[]> = { Read: [], Scan: [], Lookup: [] };
   #heldBytes = 0;
   #pooledBytes = 0;
   #releases = 0;
@@ -148,10 +148,10 @@ export class DeliveryCredit {
   }
 
   /** Returns a promise if the read must wait for its turn. Each read that begins must call `endRead`. */
-  beginRead(line: Line): Promise<void> | undefined {
-    const waiting = this.#waiting[line];
-    if (waiting.length === 0 && this.#mayBegin(line)) {
-      this.#reads[line]++;
+  beginRead(queue: ReadQueue): Promise<void> | undefined {
+    const waiting = this.#waiting[queue];
+    if (waiting.length === 0 && this.#mayBegin(queue)) {
+      this.#reads[queue]++;
       return undefined;
     }
     if (waiting.length >= GUARANTEED_WAITING_CALLS && this.pool.waitingCalls >= MAX_WAITING_CALLS)
@@ -160,9 +160,9 @@ export class DeliveryCredit {
     return new Promise((resume) => waiting.push(resume));
   }
 
-  endRead(line: Line): void {
-    this.#reads[line]--;
-    this.#resume(line);
+  endRead(queue: ReadQueue): void {
+    this.#reads[queue]--;
+    this.#resume(queue);
   }
 
   /** Counts the bytes if there is room for them, and tells whether there was. */
@@ -215,15 +215,15 @@ export class DeliveryCredit {
     this.release(0);
   }
 
-  #mayBegin(line: Line): boolean {
+  #mayBegin(queue: ReadQueue): boolean {
     const hasCredit = this.#isClosed || (!this.#isExhausted && this.#heldBytes < WINDOW_BYTES);
-    return this.#reads[line] < MAX_READS && (hasCredit || line === 'Lookup');
+    return this.#reads[queue] < MAX_READS && (hasCredit || queue === 'Lookup');
   }
 
-  #resume(line: Line): void {
-    const waiting = this.#waiting[line];
-    while (waiting.length > 0 && this.#mayBegin(line)) {
-      this.#reads[line]++;
+  #resume(queue: ReadQueue): void {
+    const waiting = this.#waiting[queue];
+    while (waiting.length > 0 && this.#mayBegin(queue)) {
+      this.#reads[queue]++;
       this.pool.waitingCalls--;
       waiting.shift()!();
     }

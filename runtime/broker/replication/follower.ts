@@ -1,6 +1,6 @@
 import type { ShardRecord } from '../../control/shard.ts';
 import { PATIENCE_TICKS } from './protocol.ts';
-import type { Link, Shipment, Signal, RoleContext } from './protocol.ts';
+import type { LinkId, Shipment, Signal, RoleContext } from './protocol.ts';
 
 export type RecordWithMaster = ShardRecord & Required<Pick<ShardRecord, 'master'>>;
 
@@ -14,15 +14,15 @@ export class Follower<Records> {
   caughtUp = false;
   readonly #context: RoleContext<Records>;
   readonly #record: RecordWithMaster;
-  readonly #newLink: () => Link;
-  #link: Link | undefined;
+  readonly #newLink: () => LinkId;
+  #link: LinkId | undefined;
   #welcomed = false;
   #isRecordSaved = false;
   #silentTicks = 0;
   #ackedOffset = 0;
   #masterCommit = 0;
 
-  constructor(context: RoleContext<Records>, record: RecordWithMaster, newLink: () => Link) {
+  constructor(context: RoleContext<Records>, record: RecordWithMaster, newLink: () => LinkId) {
     this.#context = context;
     this.#record = record;
     this.#newLink = newLink;
@@ -39,7 +39,7 @@ export class Follower<Records> {
     return this.#welcomed ? this.#record.master : undefined;
   }
 
-  receive(link: Link, message: Signal | Shipment<Records>): void {
+  receive(link: LinkId, message: Signal | Shipment<Records>): void {
     const { emit, log } = this.#context;
     if (link !== this.#link) return emit({ kind: 'close', link });
     this.#silentTicks = 0;
@@ -62,7 +62,7 @@ export class Follower<Records> {
     if (this.#welcomed && this.#context.log.durableEnd > this.#ackedOffset) this.#acknowledge();
   }
 
-  linkClosed(link: Link): void {
+  linkClosed(link: LinkId): void {
     if (link !== this.#link) return;
     this.#link = undefined;
     this.#welcomed = false;

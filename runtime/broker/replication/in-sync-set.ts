@@ -8,14 +8,14 @@ export interface Copy extends Disk {
   readonly flushedOffset: number;
 }
 
-/** A membership promises that `quorum` of the copies hold each acknowledged write. With no `quorum`, all of them do. */
-export interface Membership {
+/** A configuration promises that `quorum` of the copies hold each acknowledged write. With no `quorum`, all of them do. */
+export interface Configuration {
   readonly copies: readonly Copy[];
   readonly quorum: number | undefined;
 }
 
 /**
- * Keeps a master's view of the in-sync set, and its changes to it. An election goes by whichever membership is stored,
+ * Keeps a master's view of the in-sync set, and its changes to it. An election goes by whichever configuration is stored,
  * so the master keeps the promise of each one that may be: the recorded one, and all that it has proposed since.
  */
 export class InSyncSet {
@@ -27,19 +27,19 @@ export class InSyncSet {
   readonly #epoch: number;
   #version = 0;
   #proposal: Proposal | undefined;
-  #recorded: Membership = { copies: [], quorum: undefined };
+  #recorded: Configuration = { copies: [], quorum: undefined };
   /** The stored record may have lost the set, which then has to be proposed again even if it is unchanged. */
   #mayBeUnrecorded = false;
-  #proposed: (Membership & { readonly version: number })[] = [];
-  /** Writes already wait for this membership. It is proposed as soon as it holds all that was acknowledged before. */
-  #next: Membership | undefined;
+  #proposed: (Configuration & { readonly version: number })[] = [];
+  /** Writes already wait for this configuration. It is proposed as soon as it holds all that was acknowledged before. */
+  #next: Configuration | undefined;
   #isRenewed = false;
 
   constructor(epoch: number) {
     this.#epoch = epoch;
   }
 
-  get recorded(): Membership {
+  get recorded(): Configuration {
     return this.#recorded;
   }
 
@@ -55,20 +55,20 @@ export class InSyncSet {
     return this.#next !== undefined;
   }
 
-  /** Returns every membership whose promise the master keeps. */
-  get binding(): Membership[] {
+  /** Returns every configuration whose promise the master keeps. */
+  get binding(): Configuration[] {
     return [this.#recorded, ...this.#proposed, ...(this.#next ? [this.#next] : [])];
   }
 
   /** A new version rules out every proposal that was made on an earlier one. */
-  adopt(version: number, membership: Membership): void {
+  adopt(version: number, configuration: Configuration): void {
     this.#isRenewed = this.asksForRenewal;
     this.#version = version;
     this.#proposal = undefined;
     // A set that was dropped from the record may be stored all the same, so every promise stands.
-    this.#mayBeUnrecorded = membership.copies.length === 0;
+    this.#mayBeUnrecorded = configuration.copies.length === 0;
     if (this.#mayBeUnrecorded) return;
-    this.#recorded = membership;
+    this.#recorded = configuration;
     this.#proposed = this.#proposed.filter((proposed) => proposed.version >= version);
   }
 
@@ -80,7 +80,7 @@ export class InSyncSet {
   }
 
   /** Takes the next step towards `wanted`, which has to hold the log up to `floor` before it is proposed. */
-  moveTowards(wanted: Membership, floor: number): void {
+  moveTowards(wanted: Configuration, floor: number): void {
     const isOpen = this.#proposed.some((it) => it.version === this.#version && isSame(it, wanted));
     if (!this.#mayBeUnrecorded && this.#proposed.length === 0 && isSame(wanted, this.#recorded))
       return this.stay();
@@ -108,7 +108,7 @@ export class InSyncSet {
  * Returns the furthest offset that a quorum has flushed. It runs for every acknowledgement, so it counts and does not
  * sort.
  */
-function heldBy({ copies, quorum = copies.length }: Membership, atLeast = 1): number {
+function heldBy({ copies, quorum = copies.length }: Configuration, atLeast = 1): number {
   let held = 0;
   for (const { flushedOffset } of copies) {
     let count = 0;
@@ -118,7 +118,7 @@ function heldBy({ copies, quorum = copies.length }: Membership, atLeast = 1): nu
   return held;
 }
 
-function isSame(one: { copies: readonly Disk[]; quorum?: number }, other: Membership): boolean {
+function isSame(one: { copies: readonly Disk[]; quorum?: number }, other: Configuration): boolean {
   return (
     one.quorum === other.quorum &&
     one.copies.length === other.copies.length &&

@@ -5,7 +5,7 @@ import { InSyncSet } from './in-sync-set.ts';
 import type { Copy } from './in-sync-set.ts';
 import { Peer } from './peer.ts';
 import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
-import type { Hello, Link, Shipment, Signal, RoleContext } from './protocol.ts';
+import type { Hello, LinkId, Shipment, Signal, RoleContext } from './protocol.ts';
 
 /**
  * This bounds the unacknowledged bytes on one link. It must exceed the largest record, since followers acknowledge
@@ -101,7 +101,7 @@ export class Master<Records> {
     this.#reviewSet();
   }
 
-  receive(link: Link, message: Signal | Shipment<Records>): void {
+  receive(link: LinkId, message: Signal | Shipment<Records>): void {
     if (message.type === 'hello') return this.#welcome(link, message);
     const peer = this.#peers.find((candidate) => candidate.link === link);
     if (!peer || message.type !== 'ack') return this.#context.emit({ kind: 'close', link });
@@ -123,7 +123,7 @@ export class Master<Records> {
     }
   }
 
-  linkClosed(link: Link): void {
+  linkClosed(link: LinkId): void {
     const peer = this.#peers.find((candidate) => candidate.link === link);
     if (!peer) return;
     peer.link = undefined;
@@ -152,7 +152,7 @@ export class Master<Records> {
     return name === undefined ? undefined : this.#peers.find((peer) => peer.name === name && peer.isWanted);
   }
 
-  #welcome(link: Link, hello: Hello): void {
+  #welcome(link: LinkId, hello: Hello): void {
     const { emit, log, self } = this.#context;
     const { epoch, inSync, forcedPromotion } = this.#record;
     if (hello.record.epoch !== epoch || hello.diskId === self.diskId) return emit({ kind: 'close', link });

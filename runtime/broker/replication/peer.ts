@@ -1,6 +1,6 @@
 import type { Disk } from '../../control/shard.ts';
 import { PATIENCE_TICKS } from './protocol.ts';
-import type { Link } from './protocol.ts';
+import type { LinkId } from './protocol.ts';
 
 /** A returning replica has to come only this close to the log's end, which it can do under load. */
 const NEAR_BYTES = 4 * 1024 * 1024;
@@ -10,7 +10,7 @@ const PROBATION_TICKS = 2 * PATIENCE_TICKS;
 export class Peer implements Disk {
   readonly name: string;
   readonly diskId: string;
-  link: Link | undefined;
+  link: LinkId | undefined;
   sentOffset = 0;
   /** Everything before this offset is on the peer's disk. */
   flushedOffset = 0;
@@ -52,7 +52,7 @@ export class Peer implements Disk {
     return this.isNear(logEnd) && this.flushedOffset >= this.#joinMark;
   }
 
-  connected(link: Link, from: number, logEnd: number): void {
+  connected(link: LinkId, from: number, logEnd: number): void {
     this.link = link;
     this.sentOffset = from;
     this.flushedOffset = Math.min(this.flushedOffset, from);

@@ -9,7 +9,7 @@ export const PATIENCE_TICKS = SILENCE_LIMIT_MS / TICK_MS;
 /**
  * This number names an ordered connection between two replicas. Dialled links are negative and accepted ones positive.
  */
-export type Link = number;
+export type LinkId = number;
 
 /**
  * A hello is a follower's first message. It carries the record in case the master has not heard of its election yet.
@@ -38,18 +38,18 @@ export type Effect<Records> =
   | { readonly kind: 'saveFence'; readonly epoch: number }
   | { readonly kind: 'saveRecord'; readonly record: ShardRecord }
   | { readonly kind: 'startEpoch'; readonly epoch: number }
-  | { readonly kind: 'store'; readonly link: Link; readonly records: Records }
+  | { readonly kind: 'store'; readonly link: LinkId; readonly records: Records }
   | { readonly kind: 'truncate' | 'restart'; readonly offset: number }
-  | { readonly kind: 'dial'; readonly link: Link; readonly host: string; readonly port: number }
-  | { readonly kind: 'send'; readonly link: Link; readonly signal: Signal }
+  | { readonly kind: 'dial'; readonly link: LinkId; readonly host: string; readonly port: number }
+  | { readonly kind: 'send'; readonly link: LinkId; readonly signal: Signal }
   | {
       readonly kind: 'ship';
-      readonly link: Link;
+      readonly link: LinkId;
       readonly from: number;
       readonly to: number;
       readonly commit: number;
     }
-  | { readonly kind: 'close'; readonly link: Link };
+  | { readonly kind: 'close'; readonly link: LinkId };
 
 export interface ReplicationPolicy {
   readonly mode: 'Sync' | 'Async';

@@ -2,7 +2,7 @@ import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
 import { Follower } from './follower.ts';
 import { Master } from './master.ts';
 import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
-import type { Link, Shipment, Signal, RoleContext } from './protocol.ts';
+import type { LinkId, Shipment, Signal, RoleContext } from './protocol.ts';
 
 /**
  * A disk gets twice as long as a silent peer, because a master is worth waiting for and a busy disk is not a dead one.
@@ -39,7 +39,7 @@ export class Replica<Records> {
   readonly #savedRecord: ShardRecord | undefined;
   #record: ShardRecord | undefined;
   #role: Master<Records> | Follower<Records> | undefined;
-  #lastDialled: Link = 0;
+  #lastDialled: LinkId = 0;
 
   constructor(context: RoleContext<Records>, savedEpoch: number, savedRecord?: ShardRecord) {
     this.#savedRecord = savedRecord;
@@ -154,7 +154,7 @@ export class Replica<Records> {
     this.#takeRole();
   }
 
-  receive(link: Link, message: Signal | Shipment<Records>): void {
+  receive(link: LinkId, message: Signal | Shipment<Records>): void {
     // A follower may dial an address that has passed to another member, even of another shard.
     const isMisdialled = message.type === 'hello' && message.record.master?.name !== this.#context.self.name;
     if (message.type === 'hello' && !isMisdialled) this.assign(message.record);
@@ -167,7 +167,7 @@ export class Replica<Records> {
     this.#role?.logChanged();
   }
 
-  linkClosed(link: Link): void {
+  linkClosed(link: LinkId): void {
     this.#role?.linkClosed(link);
   }
 

@@ -7,7 +7,7 @@ import type { Copies } from '../storage/repairs.ts';
 import { AckTimes } from './ack-times.ts';
 import { PeerLink } from './peer-link.ts';
 import type { PeerPort } from './peer-port.ts';
-import type { Effect, Link, ReplicationPolicy } from './protocol.ts';
+import type { Effect, LinkId, ReplicationPolicy } from './protocol.ts';
 import { Replica } from './replica.ts';
 import { performEffect } from './store-effects.ts';
 import type { EffectTargets, LinkEffect } from './store-effects.ts';
@@ -31,10 +31,10 @@ export class Replicator implements Copies {
   readonly replica: Replica<Buffer>;
   readonly #options: ReplicatorOptions;
   readonly #incarnation = randomUUID();
-  readonly #links = new Map<Link, PeerLink>();
-  readonly #ackTimes = new Map<Link, AckTimes>();
+  readonly #links = new Map<LinkId, PeerLink>();
+  readonly #ackTimes = new Map<LinkId, AckTimes>();
   readonly #readRoom = Buffer.allocUnsafeSlow(TLS_RECORD_BYTES);
-  #lastAccepted: Link = 0;
+  #lastAccepted: LinkId = 0;
 
   constructor(options: ReplicatorOptions) {
     const { memberName, store, policy } = options;
@@ -97,7 +97,7 @@ export class Replicator implements Copies {
     }
   }
 
-  #attach(link: Link, socket: TLSSocket): void {
+  #attach(link: LinkId, socket: TLSSocket): void {
     const { store, onChange } = this.#options;
     const peer = new PeerLink(
       socket,

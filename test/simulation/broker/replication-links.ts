@@ -1,5 +1,5 @@
 // Carries a replica's signals and records over the simulated network.
-import type { Link, Shipment, Signal } from '../../../runtime/broker/replication/protocol.ts';
+import type { LinkId, Shipment, Signal } from '../../../runtime/broker/replication/protocol.ts';
 import type { LinkEffect } from '../../../runtime/broker/replication/store-effects.ts';
 import type { Socket } from './network.ts';
 import type { Process } from './process.ts';
@@ -9,7 +9,7 @@ const NO_BYTES = Buffer.alloc(0);
 
 export class ReplicationLinks {
   readonly #process: Process;
-  readonly #sockets = new Map<Link, Socket<Packet, Packet>>();
+  readonly #sockets = new Map<LinkId, Socket<Packet, Packet>>();
   #lastAccepted = 0;
 
   constructor(process: Process) {
@@ -34,7 +34,7 @@ export class ReplicationLinks {
     this.#sockets.get(link)?.send({ type: 'records', records, commit: effect.commit });
   }
 
-  #attach(link: Link, socket: Socket<Packet, Packet>) {
+  #attach(link: LinkId, socket: Socket<Packet, Packet>) {
     this.#sockets.set(link, socket);
     socket.onClose = () => this.#closed(link);
     socket.onPacket = (packet) => {
@@ -43,12 +43,12 @@ export class ReplicationLinks {
     };
   }
 
-  #close(link: Link) {
+  #close(link: LinkId) {
     this.#sockets.get(link)?.close();
     this.#process.clock.soon(() => this.#closed(link));
   }
 
-  #closed(link: Link) {
+  #closed(link: LinkId) {
     if (!this.#sockets.delete(link)) return;
     this.#process.replica.linkClosed(link);
     this.#process.react();

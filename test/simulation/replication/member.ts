@@ -2,7 +2,7 @@
 import { type EpochStart, findLogDefect } from '../../../runtime/broker/model/log-history.ts';
 import type {
   Effect,
-  Link,
+  LinkId,
   ReplicationPolicy,
   Shipment,
   Signal,
@@ -105,7 +105,7 @@ export class Process {
     this.replica.assign(this.isOld ? withoutQuorum(record) : record);
   }
 
-  receive(link: Link, message: Signal | Shipment<Entry[]>) {
+  receive(link: LinkId, message: Signal | Shipment<Entry[]>) {
     const isOldHello = this.isOld && message.type === 'hello';
     this.replica.receive(link, isOldHello ? { ...message, record: withoutQuorum(message.record) } : message);
   }

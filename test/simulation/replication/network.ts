@@ -1,5 +1,5 @@
 // Ordered connections between simulated replicas. Nothing arrives until a step delivers it.
-import type { Effect, Link, Shipment, Signal } from '../../../runtime/broker/replication/protocol.ts';
+import type { Effect, LinkId, Shipment, Signal } from '../../../runtime/broker/replication/protocol.ts';
 import type { Entry, Process } from './member.ts';
 
 type Packet = Signal | Shipment<Entry[]> | 'closed';
@@ -9,7 +9,7 @@ interface End {
   readonly name: string;
   /** Undefined if nothing was listening. */
   readonly process: Process | undefined;
-  readonly link: Link;
+  readonly link: LinkId;
   readonly inbox: Packet[];
   other: End;
   open: boolean;
@@ -71,7 +71,7 @@ export class Network {
     }
   }
 
-  #dial(process: Process, link: Link, host: string) {
+  #dial(process: Process, link: LinkId, host: string) {
     const target = this.#listener(host);
     const near = { name: process.name, process, link, inbox: [], open: true } as unknown as End;
     const far: End = {
