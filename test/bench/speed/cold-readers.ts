@@ -67,9 +67,14 @@ export async function run({ rounds, roundMs, warmUpMs }: Schedule): Promise<Verd
     dropCache(shard.dataDir(shard.master.name));
     const bytesBefore = diskReadBytes(pids);
     const reading = readers.read(roundMs + LEAD_MS);
-    await timeSends(producer, LEAD_MS);
-    const sends = await timeSends(producer, roundMs);
-    const [count] = await Promise.all([reading, sendUntil(producer, reading)]);
+    const sendBeside = async () => {
+      await timeSends(producer, LEAD_MS);
+      const timed = await timeSends(producer, roundMs);
+      await sendUntil(producer, reading);
+      return timed;
+    };
+    const [count, sends] = await Promise.all([reading, sendBeside()]);
+    if (count < READERS) throw new Error(`${READERS} readers got only ${count} messages`);
     if (diskReadBytes(pids) - bytesBefore < count * BODY.length * 0.9)
       throw new Error('the backlog was cached');
     return { ...sends, readPerSecond: (count * 1000) / (roundMs + LEAD_MS) };
@@ -143,7 +148,12 @@ async function timeSends(producer: RemotingClient, durationMs: number) {
     return performance.now() - startMs;
   };
   ownDelay.enable();
-  const pace = setInterval(() => sends.push(sendOne()), SEND_EVERY_MS);
+  const pace = setInterval(() => {
+    const send = sendOne();
+    // A failure is thrown below. Unhandled until then, it would end the process and leave the brokers running.
+    send.catch(() => undefined);
+    sends.push(send);
+  }, SEND_EVERY_MS);
   await setTimeout(durationMs);
   clearInterval(pace);
   const latenciesMs = await Promise.all(sends);
