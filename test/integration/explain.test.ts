@@ -17,6 +17,14 @@ test.each(['reader', 'disk', 'stuck-consumer'])('explain names the planted fault
   await expect.poll(async () => verdictIn(await explain(dev))).toMatch(FAULTS[name].says);
 });
 
+test("top shows a broker's executors, members, sends and stages", async () => {
+  await using running = new AsyncDisposableStack();
+  const dev = await FAULTS['stuck-consumer'].plant(running);
+  const top = async () => (await sluice(['top', '--data-dir', dev.dataDir])).stdout;
+
+  await expect.poll(top).toMatch(/default\.scan \d+\)[^]*^shop-broker-0-2 [^]*^send +[1-9][^]*^flush /m);
+});
+
 test.concurrent.for([
   'hang-among-healthy',
   'hang-until-aborted',

@@ -229,6 +229,28 @@ test.each([
   },
 );
 
+test.each([
+  ['Fifo', 'aaab'],
+  ['Fair', 'aaba'],
+])(
+  'with the queue type %s, one handler serves the scans of two connections as %s',
+  async (queueType, expected) => {
+    const { connect } = setUp(1, { queueType });
+    const disk = Promise.withResolvers();
+    let order = '';
+    const scan = (client, name) =>
+      client.call('findByKey', (call) => call.read('Scan', () => ((order += name), disk.promise)));
+    const busy = connect();
+    many(3, () => scan(busy, 'a'));
+    scan(connect(), 'b');
+
+    disk.resolve();
+    await turns();
+
+    expect(order).toBe(expected);
+  },
+);
+
 test('a flood of lookups on one connection puts only a few ahead of another connection', async () => {
   const { connect } = setUp(1);
   const order = [];
