@@ -129,7 +129,7 @@ function findSlowPeers(
     findings.push({
       cause: 'Replica',
       evidence,
-      remedy: `check the node, network and disk of ${name}, since sends wait for every replica in sync`,
+      remedy: `check the node, network and disk of ${name}`,
     });
   }
   if (stalledReader && stalledReader.forMs > STALLED_READER_MS) {
