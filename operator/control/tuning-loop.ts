@@ -76,7 +76,11 @@ export class TuningLoop {
       this.#changed();
     }
     if (report.windowMs < SHORTEST_WINDOW_MS) return;
-    const reports = [...(this.#members.get(member)?.reports ?? []), report].slice(-KEPT_REPORTS);
+    // The tuner waits for every member to show the present sizes, which one that drops `scanShare` would never do.
+    const { scanShare } = this.sizes;
+    const kept =
+      report.ignoresScanShare && scanShare ? { ...report, sizes: { ...report.sizes, scanShare } } : report;
+    const reports = [...(this.#members.get(member)?.reports ?? []), kept].slice(-KEPT_REPORTS);
     // A member that is loading its module or its log is busy without any load, so its reports are ignored.
     if (report.ready) this.#members.set(member, { reports, receivedAt: this.#now() });
     else this.forget(member);

@@ -99,10 +99,15 @@ export function clampSizes(sizes: Sizes, bounds: Bounds): Sizes {
   };
 }
 
+/** Returns how many of a broker's handlers are for scans, unless the tuner holds them back. */
+export function startingScanHandlers(handlers: number): number {
+  return Math.min(Math.floor(handlers / 3), STARTING_SCAN_HANDLERS);
+}
+
 /** Returns nothing if there are too few handlers for each part to have one. */
 function splitBroker(handlers: number): [string, number][] {
   const third = Math.floor(handlers / 3);
-  const scans = Math.min(third, STARTING_SCAN_HANDLERS);
+  const scans = startingScanHandlers(handlers);
   if (third === 0) return [];
   return [
     [SPLIT_EXECUTORS.Write, third],

@@ -1,5 +1,6 @@
 import { SPLIT_EXECUTORS } from '../../runtime/control/executors.ts';
 import type { Report } from '../../runtime/control/report.ts';
+import { startingScanHandlers } from './bounds.ts';
 import { duration } from './figures.ts';
 import type { Finding } from './finding.ts';
 import type { Pool } from './pools.ts';
@@ -24,10 +25,11 @@ export function findScanWaits(member: string, pool: Pool, { sizes }: Report): Fi
       remedy:
         'give spec.scheduler.handlers a range and leave its type Simple, or set spec.scheduler.readRatio',
     };
-  const isPaced = name === SPLIT_EXECUTORS.Scan && sizes.scanShare !== undefined && waiting > 1;
-  if (isPaced)
+  const isHeldBack = sizes.scanShare !== undefined || pool.handlers < startingScanHandlers(sizes.handlers);
+  if (name === SPLIT_EXECUTORS.Scan && isHeldBack && (isShort || waiting > 1))
     return {
       cause: 'Handlers',
+      isIntended: true,
       evidence: `the tuner holds back reads of backlogs on ${member}, so that its sends stay fast, and ${Math.round(waiting)} wait`,
       remedy:
         'nothing if the backlogs may take their time; to favour them, set spec.scheduler.readRatio and scanRatio, or raise spec.shards',

@@ -36,6 +36,8 @@ export interface Finding {
   readonly isOutage?: boolean;
   /** A presumed finding rests only on the method having had no success yet, so its first success refutes it. */
   readonly isPresumed?: boolean;
+  /** The tuner causes this on purpose, so `explain` states it and the status does not call it a limit. */
+  readonly isIntended?: boolean;
   /** The finding is known to have been true for this long. */
   readonly lastedMs?: number;
 }

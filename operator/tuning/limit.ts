@@ -30,6 +30,7 @@ export function isOfThePod(cause: Cause): boolean {
 export function findLimits({ members }: Situation, pastKnee: readonly string[]): Finding[] {
   return shareHistory(members.map(({ name, reports }) => ({ name, report: reports.at(-1)! })))
     .flatMap(({ name, report }) => diagnose(name, report, pastKnee))
+    .filter(({ isIntended }) => !isIntended)
     .sort(byCause);
 }
 

@@ -2,6 +2,9 @@ import { expect, test } from 'vitest';
 import { planExecutors } from '../../runtime/control/executors.ts';
 import { Report, SEND_BOUNDS_MS } from '../../runtime/control/report.ts';
 import { SimulatedPod } from '../../test/simulation/tuner/queueing.ts';
+import { brokerCluster } from '../../test/support/resources.ts';
+import { validateResource } from '../api/validate.ts';
+import { TuningLoop } from '../control/tuning-loop.ts';
 import { resolveBounds, startingSizes } from './bounds.ts';
 import { diagnose } from './diagnose.ts';
 import { tune } from './tune.ts';
@@ -10,8 +13,12 @@ const IDLE = new SimulatedPod().run({ handlers: 30, ioThreads: 1, workers: 1 }, 
 const SCHEDULER = { type: 'Simple', queueType: 'Fifo', handlerFactor: 0.1, readRatio: 0, scanRatio: 0 };
 const SCAN_BYTES_PER_SECOND = 150e6;
 
-/** A broker whose slowest sends are delayed in proportion to the time that scans run. */
-function reportOf(sizes, { sends = 500, sendBytes = 1000, sendMs = 1, readers = 0, harmMs = 10, holder }) {
+/**
+ * A broker whose slowest sends are delayed in proportion to the time that scans run. With `handlerRate`, each handler
+ * reads that many bytes a second and adds its own delay.
+ */
+function reportOf(sizes, given) {
+  const { sends = 500, sendBytes = 1000, sendMs = 1, readers = 0, harmMs = 10, holder, handlerRate } = given;
   const plans = planExecutors(SCHEDULER, sizes.handlers, {}, sizes.executors);
   const executorOf = (part) => (sizes.executors ? `default.${part}` : 'default');
   const scanHandlers = plans.find(({ name }) => name === executorOf('scan')).handlers;
@@ -21,7 +28,7 @@ function reportOf(sizes, { sends = 500, sendBytes = 1000, sendMs = 1, readers = 
   const times = SEND_BOUNDS_MS.map(() => 0);
   const record = (ms, count) => (times[SEND_BOUNDS_MS.findIndex((bound) => ms < bound)] += count);
   record(sendMs / 2, sends * 0.9);
-  record(sendMs + busy * harmMs + sendWaitMs, sends * 0.1);
+  record(sendMs + (handlerRate ? running : busy) * harmMs + sendWaitMs, sends * 0.1);
   const method = (name, access, part, calls, more) => ({
     ...IDLE.load.methods[0],
     name,
@@ -53,12 +60,15 @@ function reportOf(sizes, { sends = 500, sendBytes = 1000, sendMs = 1, readers = 
         waitMs: sends * sendWaitMs,
       }),
       method('scan', 'Scan', 'scan', 4000 * busy, {
-        bytes: busy * SCAN_BYTES_PER_SECOND,
+        bytes: handlerRate ? running * handlerRate : busy * SCAN_BYTES_PER_SECOND,
         runMs: scans.busyMs,
       }),
     ],
   };
-  return { ...Report.parse({ ...IDLE, sizes, sinceResizeMs: 250, load }), broker: { holder } };
+  return {
+    ...Report.parse({ ...IDLE, sizes, sinceResizeMs: 250, load }),
+    broker: { holder, scanFanOut: given.groups },
+  };
 }
 
 function startBroker(handlers) {
@@ -76,7 +86,7 @@ function startBroker(handlers) {
         now,
       });
       if (decision.changed) broker.changes.push(decision.history.lastChange);
-      ({ sizes: broker.sizes, history } = decision);
+      ({ sizes: broker.sizes, limits: broker.limits, history } = decision);
     }
     return broker.sizes.scanShare ?? broker.sizes.executors?.['default.scan'];
   }
@@ -149,11 +159,94 @@ test.each([
   expect(capacity).toBeLessThanOrEqual(most);
 });
 
-test('sends that have become slower for another reason do not hold scans back for good', () => {
+test.each([2, 4, 20, 200])(
+  'sends that take %d ms for another reason do not keep scans held back',
+  (sendMs) => {
+    const broker = startBroker();
+    const load = { readers: 200, sendMs, harmMs: 0.05 };
+    broker.run(5, {});
+
+    expect(broker.run(25, load)).toBe(8);
+    expect(broker.run(700, load)).toBe(8);
+    const { length } = broker.changes;
+    broker.run(700, load);
+    expect(broker.changes).toHaveLength(length);
+  },
+);
+
+test('sends are protected again once a slow disk has recovered', () => {
+  const broker = startBroker();
+  broker.run(5, {});
+  expect(broker.run(25, { readers: 200, sendMs: 100 })).toBe(8);
+
+  expect(broker.run(20, { readers: 200 })).toBeLessThanOrEqual(0.1);
+});
+
+test('a few bad seconds cost scans their speed for about a minute', () => {
+  const broker = startBroker();
+  broker.run(5, {});
+  expect(broker.run(4, { readers: 200, sendMs: 20, harmMs: 0.05 })).toBeLessThan(1);
+
+  expect(broker.run(70, { readers: 200, harmMs: 0.05 })).toBe(8);
+});
+
+test.each([5, 20, 30])('each of %d groups that are behind on one topic gains on its producers', (groups) => {
   const broker = startBroker();
   broker.run(5, {});
 
-  expect(broker.run(700, { readers: 200, sendMs: 20, harmMs: 1 })).toBe(8);
+  const capacity = broker.run(20, { readers: 200, sendBytes: 2000, groups });
+
+  expect(capacity).toBeLessThan(8);
+  expect((Math.min(1, capacity) * SCAN_BYTES_PER_SECOND) / groups).toBeGreaterThan(1.4 * 500 * 2000);
+});
+
+test('on a disk where one handler cannot outrun the producers, scans keep several', () => {
+  const broker = startBroker();
+  const load = { readers: 200, sendBytes: 10_000, handlerRate: 4e6 };
+  broker.run(5, {});
+
+  expect(broker.run(20, load) * load.handlerRate).toBeGreaterThan(2 * 500 * load.sendBytes);
+  const { length } = broker.changes;
+  broker.run(200, load);
+  expect(broker.changes).toHaveLength(length);
+});
+
+test.each([
+  ['a share of the time', {}],
+  ['fewer handlers', { sendBytes: 10_000, handlerRate: 8e6 }],
+])('scans that are held to %s are no limit of the pod', (_, load) => {
+  const broker = startBroker();
+  broker.run(5, {});
+
+  expect(broker.run(30, { readers: 200, ...load })).toBeLessThan(8);
+  expect(broker.limits).toEqual([]);
+});
+
+test('a member of 0.1.0, which drops scanShare from its sizes, does not stop the tuner', () => {
+  let now = 0;
+  const { value: cluster } = validateResource('BrokerCluster', brokerCluster('a', {}));
+  const loop = new TuningLoop(
+    cluster,
+    undefined,
+    () => undefined,
+    () => now,
+  );
+  const run = (seconds, load) => {
+    for (const end = now + seconds * 1000; now < end; now += 1000) {
+      const { scanShare: _, ...known } = loop.sizes;
+      const { sinceResizeMs: settledMs, broker: _broker, ...old } = reportOf(known, { sends: 0 });
+      const report = reportOf(loop.sizes, load);
+      loop.observe('a-0', Report.parse({ ...old, settledMs }));
+      loop.observe('a-1', report);
+    }
+  };
+  run(5, {});
+  run(10, { readers: 200 });
+  expect(loop.sizes.scanShare).toBeLessThan(1);
+
+  run(8, { readers: 200, sends: 0 });
+
+  expect(loop.sizes.scanShare).toBeUndefined();
 });
 
 test('a flood of sends before the scans does not pass for their usual time', () => {

@@ -222,6 +222,8 @@ export const BrokerReport = z.object({
   capacityBytes: amount,
   /** A master whose disk is filling says here what keeps space from being freed. */
   holder: z.string().max(MAX_PROBLEM_LENGTH).optional(),
+  /** A master reports how many groups that read a backlog must read each message that is sent, on average. */
+  scanFanOut: amount.optional(),
   pendingTimers: amount,
   /** A master reports how long ago its earliest undelivered timer was due. */
   timerOverdueMs: amount.default(0),
@@ -248,6 +250,8 @@ const ReportFields = z.object({
    * one.
    */
   settledMs: amount.optional(),
+  /** This is true for a pod of 0.1.0, which drops `scanShare` from the sizes that it is given. */
+  ignoresScanShare: z.boolean().optional(),
   /** This is what /readyz answers. */
   ready: z.boolean(),
   problem: Problem.optional(),
@@ -262,7 +266,10 @@ const ReportFields = z.object({
 
 /** A report is what a pod measured since its last one. A pod of 0.1.0 sends `settledMs` and no `sinceResizeMs`. */
 export const Report = z.preprocess(
-  (sent: { settledMs?: unknown } | null) => ({ sinceResizeMs: sent?.settledMs, ...sent }),
+  (sent: { settledMs?: unknown; sinceResizeMs?: unknown } | null) =>
+    sent?.sinceResizeMs === undefined
+      ? { ...sent, sinceResizeMs: sent?.settledMs, ignoresScanShare: true }
+      : sent,
   ReportFields,
 );
 export type Report = z.infer<typeof Report>;

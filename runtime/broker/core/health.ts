@@ -59,7 +59,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       contents: term && settings.listsContents ? listContents(store.state) : undefined,
       hasRejoined: term?.reconciler.hasRejoined,
       ...measureSpace(store, settings.storage),
-      holder: term?.holder,
+      ...(term && { holder: term.holder, scanFanOut: term.scanFanOut }),
       conflicts: term?.conflicts
         .slice(0, MAX_REPORTED_GROUPS)
         .map(({ group, message }) => ({ group, message: toProblem('', message).message })),

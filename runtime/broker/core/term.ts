@@ -144,6 +144,10 @@ export class Term {
     return this.#retention.holder;
   }
 
+  get scanFanOut(): number {
+    return this.#rates.scanFanOut.mean;
+  }
+
   /** Says why sends are refused for want of disk space, if they are. */
   get fullness(): string | undefined {
     return this.#sendRoom.describeShortage();

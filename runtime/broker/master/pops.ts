@@ -71,9 +71,11 @@ export class Pops {
     const classifier = this.#groups.filters.classifierForPop(request, clock.monotonicMs());
     const batch = new PopBatch(this.#context, request, subscription, classifier);
     const inTurn = this.#turns.getOrInsertComputed(subscription, () => pLimit(1));
+    const kind = this.#kindOfRead(subscription, topic);
+    if (kind === 'Scan') this.#parts.rates.scanFanOut.noteScan(topic, group);
     try {
       // The wait for credit comes before the turn, so a consumer that does not read keeps no other one waiting.
-      const delivery = await call.deliver(this.#kindOfRead(subscription, topic), async (admit) => {
+      const delivery = await call.deliver(kind, async (admit) => {
         await inTurn(() => this.#fill(batch, request, admit));
         return toDelivery(
           topic,

@@ -114,6 +114,7 @@ export class Pulls {
   ): Promise<Pulled> {
     const isInMemory = this.#parts.store.reader.isInMemory(queue, request.offset);
     const kind = isInMemory && !isFilterScan(request, queue, classifier) ? 'Read' : 'Scan';
+    if (kind === 'Scan') this.#parts.rates.scanFanOut.noteScan(request.topic, request.group);
     try {
       return await call.deliver(kind, (admit) => this.#read(request, queue, classifier, admit));
     } catch (error) {

@@ -1,5 +1,6 @@
 import type { Clock } from '../model/clock.ts';
 import type { Rate } from '../model/admin-calls.ts';
+import { ScanFanOut } from './scan-fan-out.ts';
 
 const MAX_COUNTERS = 20_000;
 const SAMPLES = 6;
@@ -12,11 +13,12 @@ interface Counter {
   readonly past: Record<keyof Rate, number[]>;
 }
 
-/** How many messages this master has taken and delivered lately, for RocketMQ's tools. */
+/** How many messages this master has taken and delivered lately, for RocketMQ's tools and for the tuner. */
 export class Rates {
   readonly startedAtMs: number;
   readonly allSent = newCounter();
   readonly allDelivered = newCounter();
+  readonly scanFanOut: ScanFanOut;
   readonly #counters = new Map<string, Counter>();
   readonly #clock: Clock;
   /** When the samples in each counter's `past` were taken. */
@@ -27,6 +29,10 @@ export class Rates {
     this.#clock = clock;
     this.startedAtMs = wallMs;
     this.#times = { minute: [monotonicMs], hour: [monotonicMs], day: [monotonicMs] };
+    this.scanFanOut = new ScanFanOut(
+      (topic) => (topic === undefined ? this.allSent : this.#counters.get(topic))?.total ?? 0,
+      monotonicMs,
+    );
   }
 
   sent(topic: string, count: number): void {
@@ -54,6 +60,7 @@ export class Rates {
 
   tick(): void {
     const nowMs = this.#clock.monotonicMs();
+    this.scanFanOut.tick(nowMs);
     for (const span of SPANS.filter((name) => nowMs - this.#times[name][0]! >= SPANS_MS[name] / SAMPLES)) {
       remember(this.#times[span], nowMs);
       for (const { total, past } of [this.allSent, this.allDelivered, ...this.#counters.values()])
