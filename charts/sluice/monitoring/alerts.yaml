@@ -6,7 +6,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: No Sluice operator leads, so a shard that loses a member may stop taking sends.
+          summary: No Sluice operator leads, so a shard that loses its master stops taking sends.
       - alert: SluiceShardDown
         expr: sluice_shard_writable == 0
         for: 1m
