@@ -1,11 +1,13 @@
 // `make test-faults`: rounds of kill -9, SIGSTOP, full disks and a record that cannot be written, against
 // `sluice dev`, each volume on a tmpfs of its own.
-import { execFileSync } from 'node:child_process';
+import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { Members } from '../../operator/cli/members.ts';
 import { startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
@@ -70,15 +72,33 @@ const FAULTS: Record<string, (member: Member) => Promise<unknown>> = {
   },
 };
 
+const mountRecords = (mode: 'ro' | 'rw') =>
+  spawnSync('mount', ['-o', `remount,${mode}`, recordsFolder]).status === 0;
+
+/** Status lags, so the members are asked. A member that is out of the set, or on its way out, does not count. */
+async function isSetWhole() {
+  const members = await Members.find('events', { dataDir });
+  const positions = await members.positions('events-broker-0');
+  const master = positions.find(({ role }) => role === 'Master');
+  const isChanging = master?.asksForRenewal || master?.proposal || master?.quorumProposal;
+  const inSync = positions.filter(({ isInSync, version }) => isInSync && version === master?.version);
+  return inSync.length === 3 && master?.quorum === 2 && !isChanging;
+}
+
 /** The operator can record nothing, as when the API server is away. Sends must go on while the member is struck. */
 async function strikeUnattended(fault: (member: Member) => Promise<unknown>, replica: Member) {
-  execFileSync('mount', ['-o', 'remount,ro', recordsFolder]);
+  await until(async () => {
+    if ((await isSetWhole()) && mountRecords('ro') && (await isSetWhole())) return true;
+    assert(mountRecords('rw'));
+    return false;
+  }, HEAL_LIMIT_MS);
   const { size } = history.acknowledged;
   process.kill(replica.pid, 'SIGSTOP');
-  await until(() => history.acknowledged.size > size + 100, HEAL_LIMIT_MS);
-  process.kill(replica.pid, 'SIGCONT');
+  await until(() => history.acknowledged.size > size + 100, HEAL_LIMIT_MS).finally(() =>
+    process.kill(replica.pid, 'SIGCONT'),
+  );
   await fault(replica);
-  execFileSync('mount', ['-o', 'remount,rw', recordsFolder]);
+  assert(mountRecords('rw'));
 }
 
 async function heal() {
