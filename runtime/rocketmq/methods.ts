@@ -5,7 +5,7 @@ import protobuf, { type Type } from 'protobufjs';
 const SERVICE_NAME = 'apache.rocketmq.v2.MessagingService';
 const AS_OBJECT = { longs: Number, enums: String, arrays: true, objects: true };
 /** Decoding makes objects for each field, and 4 MiB can hold two million fields, which would take seconds. */
-export const MAX_REQUEST_FIELDS = 65_536;
+const MAX_REQUEST_FIELDS = 65_536;
 /** A field has at most this many tags and lengths, counting those of the key and the value in a map's entry. */
 const NUMBERS_OF_A_FIELD = 6;
 

@@ -1,13 +1,12 @@
 import { toProblem } from '../../control/report.ts';
 import type { Problem } from '../../control/report.ts';
-import { ensureSubscription } from '../features/groups.ts';
 import { Memberships } from '../features/memberships.ts';
 import { Subscriptions } from '../features/subscriptions.ts';
 import type { Classifier } from '../filter/selectors.ts';
 import type { PopHeartbeat, Heartbeat, Pull } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Params } from '../model/messages.ts';
-import type { GroupSettings, Subscription } from '../model/shard-state.ts';
+import type { GroupSettings } from '../model/shard-state.ts';
 import { ConnectionClosedError } from './client-connection.ts';
 import type { ClientConnection } from './client-connection.ts';
 import type { Client, Clients } from './clients.ts';
@@ -96,10 +95,6 @@ export class Groups {
       clients.find(connection.id)?.heartbeat,
       clock.monotonicMs(),
     );
-  }
-
-  ensureSubscription(group: string, topic: string, mode?: Subscription['mode']): void {
-    ensureSubscription(this.#parts.journal, group, topic, mode);
   }
 
   disconnect(connection: ClientConnection): void {
