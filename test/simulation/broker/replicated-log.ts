@@ -49,6 +49,8 @@ export class ReplicatedLog {
   readonly copies: Copy[] = [];
   readonly #records = new Map<number, Buffer>();
   #end = 0;
+  /** A master that has lost its first segment cannot show these parts. A later master may. */
+  readonly #gaps: [from: number, to: number][] = [];
   readonly #timeline: Timeline;
   readonly #reigns = new Map<number, Reign>();
 
@@ -63,7 +65,10 @@ export class ReplicatedLog {
   between(from: number, to: number) {
     if (to <= from) return [];
     const all = this.#records.entries().map(([offset, bytes]) => ({ offset, bytes }));
-    return all.filter(({ offset }) => offset >= from && offset < to).toArray();
+    return all
+      .filter(({ offset }) => offset >= from && offset < to)
+      .toArray()
+      .sort((a, b) => a.offset - b.offset);
   }
 
   observe({ host, replica, store: { log, state } }: Process) {
@@ -80,11 +85,15 @@ export class ReplicatedLog {
     reign.isHandingOver = handover !== undefined && !leaving;
     if (replicatedOffset === reign.checkedOffset && commit === reign.commit) return;
     for (const { offset, bytes } of log.between(reign.checkedOffset, replicatedOffset)) {
-      if (offset >= this.#end) {
+      const end = offset + bytes.length;
+      if (offset > this.#end) this.#gaps.push([this.#end, offset]);
+      const gap = this.#gaps.find(([from, to]) => offset >= from && end <= to);
+      if (offset >= this.#end || gap) {
         const copy = toCopy({ offset, bytes }, state);
-        if (copy) this.copies.push(copy);
+        if (copy) this.copies.splice(this.copies.findLastIndex((it) => it.logOffset < offset) + 1, 0, copy);
         this.#records.set(offset, bytes);
-        this.#end = offset + bytes.length;
+        if (gap) gap[0] = end;
+        else this.#end = end;
       } else if (!this.#has({ offset, bytes })) {
         this.#timeline.fail(
           new Broken('lost', `the master ${host} has another record at log offset ${offset}`),
