@@ -18,10 +18,18 @@ export class OffsetCommits {
   }
 
   /**
+   * Takes the offset that a pull carries, and tells whether the group has moved. It never moves a group back, since the
+   * copy of a pull that was left on a lost link can come after later commits.
+   */
+  note(name: GroupQueue, offset: number, access: Access): boolean {
+    return offset > (this.#newest(name) ?? -1) && this.#take(name, offset, access);
+  }
+
+  /**
    * Takes an offset for the next `flush`, and tells whether the group has moved. An offset from before a reset is
    * passed over. So is one past the queue's end, which is from a deleted topic of the same name.
    */
-  note(name: GroupQueue, offset: number, access: Access): boolean {
+  #take(name: GroupQueue, offset: number, access: Access): boolean {
     const journal = this.#journal;
     const { group, topic, queueId } = name;
     const newest = this.#newest(name);
@@ -35,7 +43,7 @@ export class OffsetCommits {
     return true;
   }
 
-  /** Like `note`, for a consumer that waits to hear that its offset is stored. */
+  /** Logs the offset of a consumer that waits to hear that it is stored. This one may go back. */
   commit(request: Params<'commit'>, access: Access): boolean {
     const journal = this.#journal;
     access.check(journal.state, 'subscribe', request.topic);
@@ -43,7 +51,7 @@ export class OffsetCommits {
     if (request.offset > length)
       throw new Refusal('Invalid', `the queue ends at offset ${length}, before ${request.offset}`);
     journal.checkRoom('bookkeeping');
-    const hasMoved = this.note(request, request.offset, access);
+    const hasMoved = this.#take(request, request.offset, access);
     this.flush();
     return hasMoved;
   }

@@ -123,3 +123,25 @@ test('a deposed master does not take the commit of a transaction that it knows n
   expect(answers).toContain('failure');
   expect(answers).not.toContain('result');
 });
+
+test('a pull that comes after a later commit does not move its group back, but a commit does', async () => {
+  const offsets = [];
+  const script = async (world) => {
+    const client = new Client(world, 'staged', 'shop');
+    const queue = { group: 'staged', topic: PROBE_TOPIC, queueId: 0 };
+    const filter = { language: 'Tag', expression: '*' };
+    const pull = { ...queue, offset: 1, holdMs: 0, maxCount: 1, maxBytes: 1024, filter, filterVersion: 0 };
+    const committed = async () => (await client.insist('committed', { ...queue, zeroIfYoung: false })).value;
+    for (let count = 0; count < 3; count++) await client.insist('send', toSend(PROBE_TOPIC, 0, UNTRACKED));
+    await client.insist('commit', { ...queue, offset: 3 });
+    await client.insist('pull', { ...pull, commitOffset: 1 });
+    offsets.push(await committed());
+    await client.insist('commit', { ...queue, offset: 2 });
+    offsets.push(await committed());
+    client.close();
+  };
+
+  await simulateMany(0, 1, { mix: QUIET, script });
+
+  expect(offsets).toEqual([3, 2]);
+});
