@@ -28,7 +28,7 @@ export async function tellStory(stage: Stage) {
   heading('Load on both clusters');
   console.log(`add({ a: 2, b: 3 }) = ${String(await call(stage.rpcUrl, 'add', { a: 2, b: 3 }))}`);
   await using sends = await SendLoad.start(stage.target, 16);
-  console.log('events: 16 sends at a time to the topic orders, each flushed by every in-sync replica');
+  console.log('events: 16 sends at a time to the topic orders, each flushed by a quorum of the members');
   await showTuning(stage);
   await showFailover(stage, sends);
 

@@ -74,27 +74,26 @@ test('a member that lacks its oldest segment is passed over, and repaired', asyn
   await expect.poll(() => readAll(shard)).toEqual(BODIES);
 });
 
-test(
-  'where every log lacks its oldest segment, a copy of one can still become the master',
-  async ({ expect }) => {
-    const settings = { ...SMALL_SEGMENTS, replication: { minInSync: 1 } };
-    await using shard = await Shard.start({ replicas: 2, settings });
-    await sendAll(shard, BODIES);
-    const [damaged, wiped] = shard.members;
+test('where every log lacks its oldest segment, a copy of one can still become the master', async ({
+  expect,
+}) => {
+  const settings = { ...SMALL_SEGMENTS, replication: { minInSync: 1 } };
+  await using shard = await Shard.start({ replicas: 2, settings });
+  await sendAll(shard, BODIES);
+  const [damaged, wiped] = shard.members;
 
-    await shard.restartAll(async () => {
-      await loseFirstSegment(shard, damaged);
-      await rm(shard.dataDir(wiped), { recursive: true });
-    });
-    const { replica } = shard.pods.get(wiped);
-    await until(() => shard.record.inSync.some(({ diskId }) => diskId === replica.diskId));
-    await sendAll(shard, ['last']);
-    await shard.killMaster();
+  await shard.restartAll(async () => {
+    await loseFirstSegment(shard, damaged);
+    await rm(shard.dataDir(wiped), { recursive: true });
+  });
+  const { replica } = shard.pods.get(wiped);
+  await until(() => shard.record.inSync.some(({ diskId }) => diskId === replica.diskId));
+  await sendAll(shard, ['last']);
+  await shard.killMaster();
 
-    using client = await shard.connect();
-    expect((await client.pull('orders', 0, BODIES.length)).messages.map(({ body }) => String(body))).toEqual([
-      'last',
-    ]);
-    await expect.poll(() => shard.master.report.problem?.reason).toBe('StorageDamaged');
-  },
-);
+  using client = await shard.connect();
+  expect((await client.pull('orders', 0, BODIES.length)).messages.map(({ body }) => String(body))).toEqual([
+    'last',
+  ]);
+  await expect.poll(() => shard.master.report.problem?.reason).toBe('StorageDamaged');
+});
