@@ -1,4 +1,5 @@
 import type { BrokerClusterStatus } from '../api/status.ts';
+import { rankForPromotion } from '../failover/election.ts';
 import { UserError } from '../platform/errors.ts';
 import { groupOfMember } from '../platform/identity.ts';
 import { Members } from './members.ts';
@@ -16,9 +17,7 @@ export interface PromoteOptions extends PlaceOptions {
 export async function promote(name: string, options: PromoteOptions): Promise<void> {
   const members = await Members.find(name, options, 'BrokerCluster');
   const shard = members.shard(options.shard ?? (options.member && groupOfMember(options.member)));
-  const disks = (await members.positions(shard.name)).sort(
-    (a, b) => b.lastEpoch - a.lastEpoch || b.endOffset - a.endOffset,
-  );
+  const disks = rankForPromotion(await members.positions(shard.name));
   const serving = disks.find(({ role }) => role === 'Master');
   if (serving)
     throw new UserError(
@@ -42,6 +41,8 @@ export async function promote(name: string, options: PromoteOptions): Promise<vo
       ...disks.map((disk) => [disk.name, disk.lastEpoch, disk.endOffset]),
     ]),
   );
+  for (const { name: member } of disks.filter(({ logDefect }) => logDefect === 'NoState'))
+    say(`the log of ${member} lacks its start, so promoting it would begin an empty shard`);
   if (!options.acceptDataLoss) {
     throw new UserError(
       `promoting ${chosen.name} discards, on every member, all that is past the end of its log, acknowledged or not. ` +

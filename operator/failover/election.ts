@@ -1,4 +1,4 @@
-import { disksToFence, quorumFor } from '../../runtime/control/shard.ts';
+import { type ReplicaStatus, disksToFence, quorumFor } from '../../runtime/control/shard.ts';
 import type { Disk, ShardRecord } from '../../runtime/control/shard.ts';
 import { countDisks, isInSync, names, toSet, wait, waitForPerson } from './decision.ts';
 import type { Decision, Observation, ShardPolicy } from './decision.ts';
@@ -149,7 +149,7 @@ export function awaitEveryDisk(replicas: readonly Observation[], policy: ShardPo
   );
 }
 
-function compareLogs(one: Observation, other: Observation): number {
+function compareLogs(one: ReplicaStatus, other: ReplicaStatus): number {
   return one.lastEpoch - other.lastEpoch || one.endOffset - other.endOffset;
 }
 
@@ -185,4 +185,10 @@ function unfencedDisks({ inSync }: ShardRecord, voters: readonly Observation[]):
 
 function absentFrom(replicas: readonly Observation[], members: readonly string[]): string[] {
   return members.filter((name) => !replicas.some((replica) => replica.name === name));
+}
+
+/** Puts first the log whose forced promotion would lose least. A log that gives no state would be dropped whole. */
+export function rankForPromotion(logs: readonly ReplicaStatus[]): ReplicaStatus[] {
+  const lacksState = ({ logDefect }: ReplicaStatus): number => Number(logDefect === 'NoState');
+  return logs.toSorted((a, b) => lacksState(a) - lacksState(b) || compareLogs(b, a));
 }

@@ -1,5 +1,6 @@
 // One seeded run: faults and repairs at random under load, and then a check that the shard has healed.
 import assert from 'node:assert/strict';
+import { rankForPromotion } from '../../../operator/failover/election.ts';
 import { PATIENCE_TICKS } from '../../../runtime/broker/replication/protocol.ts';
 import type { Process } from './member.ts';
 import type { Operator } from './operator.ts';
@@ -147,11 +148,8 @@ function actAlone(roll: number, process: Process | undefined, operator: Operator
 /** With the record deleted, disks that never got a record look like wiped ones, so the shard waits for a person. */
 function promoteIfAsked(world: World) {
   if (world.inSync?.length !== 0 || world.operators[0]!.waitingFor !== 'NoSafeCandidate') return false;
-  const [longest] = [...world.processes.values()].toSorted(
-    (one, other) =>
-      (other.epochs.at(-1)?.epoch ?? 0) - (one.epochs.at(-1)?.epoch ?? 0) || other.end - one.end,
-  );
-  longest!.replica.force();
+  const [best] = rankForPromotion([...world.processes.values()].map(({ replica }) => replica.status()));
+  world.processes.get(best!.name)!.replica.force();
   world.run(3 * PATIENCE_TICKS);
   return true;
 }
