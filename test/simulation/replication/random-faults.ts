@@ -145,9 +145,14 @@ function actAlone(roll: number, process: Process | undefined, operator: Operator
   return true;
 }
 
-/** With the record deleted, disks that never got a record look like wiped ones, so the shard waits for a person. */
-function promoteIfAsked(world: World) {
-  if (world.inSync?.length !== 0 || world.operators[0]!.waitingFor !== 'NoSafeCandidate') return false;
+/**
+ * A shard may wait for a person in two cases. With the record deleted, disks that never got a record look like wiped
+ * ones. And once `minInSync` disks are damaged, a crash can cost another that was copying a log with no start.
+ */
+function promoteIfAsked(world: World, { wipes, lostStarts }: Budget) {
+  const lostTooMany = wipes <= 0 && lostStarts <= 0 && world.droppedCopies > 0;
+  const mayWait = world.inSync?.length === 0 || lostTooMany;
+  if (!mayWait || world.operators[0]!.waitingFor !== 'NoSafeCandidate') return false;
   const [best] = rankForPromotion([...world.processes.values()].map(({ replica }) => replica.status()));
   world.processes.get(best!.name)!.replica.force();
   world.run(3 * PATIENCE_TICKS);
@@ -203,7 +208,7 @@ export function simulate(seed: number, checksService = true) {
   world.blocked = [];
   for (const name of members) repair(world, random, name);
   world.run(5 * PATIENCE_TICKS);
-  const forced = Number(promoteIfAsked(world));
+  const forced = Number(promoteIfAsked(world, budget));
   world.clients.checkSomeDiskHolds([...world.disks.values()]);
   if (checksService) checkHealed(world);
   const unattended = checksService ? checkWithoutOperator(world, random) : 0;

@@ -41,6 +41,8 @@ export class World {
   hasOldCrd = false;
   readonly #network = new Network((name) => this.processes.get(name));
   readonly #told = new WeakMap<Process, Map<Operator, ShardRecord>>();
+  /** This counts the logs that were opened with no state, and so became new disks. */
+  droppedCopies = 0;
   #serial = 0;
 
   constructor(members = ['a', 'b', 'c'], minInSync = 2, mode: Mode = 'Sync') {
@@ -166,6 +168,7 @@ export class World {
   #openDisk(name: string) {
     const { start, entries, hasCheckpoint, fencedEpoch, record } = this.disks.get(name)!;
     if (start > 0 && !hasCheckpoint && !entries.slice(start).some((entry) => entry.isSnapshot)) {
+      this.droppedCopies++;
       this.wipe(name);
       Object.assign(this.disks.get(name)!, { fencedEpoch, record });
     }
