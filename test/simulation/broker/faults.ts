@@ -79,9 +79,13 @@ export class Faults {
   lostFirstSegment(machine: Machine) {
     const second = findSecondSegment(machine.disk);
     if (!second || !this.#mayDamage(machine)) return undefined;
-    const { machines, replicated, random } = this.#world;
+    const { machines, replicated, random, operator } = this.#world;
     const others = machines.filter((other) => other !== machine);
-    const isWhole = ({ process }: Machine) => process && process.store.log.durableEnd >= replicated.end;
+    // A disk that is not yet recorded still counts as lost, and wiping another would be more than the promise covers.
+    const isWhole = ({ process, disk }: Machine) =>
+      process &&
+      process.store.log.durableEnd >= replicated.end &&
+      operator.record?.inSync.some(({ diskId }) => diskId === disk.diskId);
     // Without a checkpoint it would count as a second new disk, which is more than the promise covers.
     const { checkpoint, records } = machine.disk;
     const keepsItsState = records.some(
