@@ -139,7 +139,7 @@ export class PopMaster {
 
   #append(message, queue) {
     const { topicId, queueId } = queue;
-    const bytes = toRecord({ ...message, topicId, queueId, queueOffset: queue.length++, storedAtMs: 0 });
+    const bytes = toRecord({ ...message, topicId, queueId, queueOffset: queue.length++, storedAtMs: 0 }, '');
     const record = { offset: this.state.appliedOffset, bytes };
     this.state.appliedOffset += bytes.length;
     this.#records.getOrInsert(topicId, []).push(record);

@@ -219,7 +219,7 @@ export class RemotingClient extends EventEmitter<{ request: [Command] }> {
   }
 }
 
-const STAMP = /^MSG_REGION.\w+.CLUSTER.[\w-]+./;
+const STAMP = /MSG_REGION.\w+.CLUSTER.[\w-]+.$/;
 
 /** For IPv4 hosts. The properties are without those that the broker puts on every message. */
 export function decodeMessages(bytes: Buffer) {

@@ -138,7 +138,7 @@ export function logCheck(
       [Property.realQueueId]: String(message.queueId),
     },
   );
-  return { topic, records: toRecord({ ...message, properties }), logOffsets: [id] };
+  return { topic, records: toRecord({ ...message, properties }, topic), logOffsets: [id] };
 }
 
 /** Copies a prepared message to the end of the log, so that its segment can be deleted. */

@@ -46,11 +46,9 @@ export function unpackExtent(segmentOffset: number, word: number): Extent {
   return { offset: segmentOffset + Math.floor(word / SIZE_LIMIT), size: word % SIZE_LIMIT };
 }
 
-/** Hashes a key with FNV-1a. The hash's lowest byte is the key's bucket. */
-export function hashKey(topicId: number, bytes: Buffer, from: number, to: number): number {
-  let hash = 0x811c9dc5 ^ topicId;
-  for (let at = from; at < to; at++) hash = Math.imul(hash ^ bytes[at]!, 0x01000193);
-  return hash >>> 0;
+/** Ties the hash of a key to its topic. The result's lowest byte is the key's bucket. */
+export function hashKey(topicId: number, keyHash: number): number {
+  return (keyHash ^ Math.imul(topicId, 0x9e3779b1)) >>> 0;
 }
 
 export function packKey(hash: number, position: number): number {

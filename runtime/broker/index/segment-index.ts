@@ -1,13 +1,13 @@
 import {
   isInQueue,
-  messageBodyAt,
   messagePropertiesAt,
   messageQueueId,
   messageQueueOffset,
   messageTopicId,
   readDeferral,
 } from '../model/message-record.ts';
-import { Property } from '../model/properties.ts';
+import { Head, Trait, uint32At } from '../model/layout.ts';
+import { visitKeys } from '../model/property-hashes.ts';
 import { RecordType, recordSize, recordType } from '../model/record.ts';
 import { eachLength } from '../model/segment-record.ts';
 import type { QueueLengths } from '../model/segment-record.ts';
@@ -25,15 +25,9 @@ import {
 } from './lists.ts';
 import type { List, Lists } from './lists.ts';
 
-const MAX_KEYS_PER_MESSAGE = 128;
 /** With this many numbers in its index, a segment ends early. A timer counts for more, as timers are sorted. */
 const MAX_WEIGHT = 768 * 1024;
 const TIMER_WEIGHT = 8;
-
-const KEYS = Buffer.from(`${Property.keys}\u0001`);
-const UNIQUE_KEY = Buffer.from(`${Property.uniqueKey}\u0001`);
-const END_OF_PROPERTY = 2;
-const SPACE = 32;
 
 export interface BuiltList {
   readonly first: number;
@@ -108,24 +102,14 @@ export class SegmentIndex implements Lists {
     return list;
   }
 
-  /** This works on the bytes without decoding them, since it runs for every message on every replica. */
   #addKeys(bytes: Buffer, position: number, place: number): void {
     const topicId = messageTopicId(bytes, position);
-    const end = messageBodyAt(bytes, position);
-    let room = MAX_KEYS_PER_MESSAGE;
-    for (let at = messagePropertiesAt(bytes, position); at < end; at++) {
-      const isList = startsWith(bytes, at, KEYS);
-      const name = isList ? KEYS : startsWith(bytes, at, UNIQUE_KEY) && UNIQUE_KEY;
-      let keyAt = at + (name ? name.length : 0);
-      for (at = keyAt; ; at++) {
-        const isEnd = at >= end || bytes[at] === END_OF_PROPERTY;
-        if (name && (isEnd || bytes[at] === SPACE)) {
-          if (at > keyAt && (!isList || room-- > 0)) this.#addKey(hashKey(topicId, bytes, keyAt, at), place);
-          keyAt = at + 1;
-        }
-        if (isEnd) break;
-      }
-    }
+    const unique = uint32At(bytes, position + Head.uniqueKeyHash);
+    if (unique) this.#addKey(hashKey(topicId, unique), place);
+    if (bytes[position + Head.traits]! & Trait.hasKeys)
+      visitKeys(bytes, messagePropertiesAt(bytes, position), position + recordSize(bytes, position), (hash) =>
+        this.#addKey(hashKey(topicId, hash), place),
+      );
   }
 
   #addKey(hash: number, place: number): void {
@@ -143,9 +127,4 @@ export class SegmentIndex implements Lists {
     for (const at of order) this.#timers.words.push(words[at]!, words[at + 1]!, words[at + 2]!);
     this.#sortedTimerWords = words.length;
   }
-}
-
-function startsWith(bytes: Buffer, at: number, prefix: Buffer): boolean {
-  for (let index = 0; index < prefix.length; index++) if (bytes[at + index] !== prefix[index]) return false;
-  return true;
 }

@@ -16,11 +16,11 @@ import { encodeChange } from '../model/changes.ts';
 import type { Change } from '../model/changes.ts';
 import type { Journal, WriteKind } from '../features/journal.ts';
 import {
-  DEFERRAL_BYTES,
   isInQueue,
-  messagePayloadBytes,
+  layOutMessage,
+  messageRecordBytes,
+  placeMessage,
   writeDeferral,
-  writeMessage,
 } from '../model/message-record.ts';
 import type { Deferral, Message } from '../model/message-record.ts';
 import { openSegment } from '../model/shard-state.ts';
@@ -167,8 +167,10 @@ export class LogJournal implements Journal {
     const offset = log.end;
     const { topicId, queueId, length } = queue;
     const due = deferral && { id: deferral.id ?? offset, dueMs: deferral.dueMs ?? 0 };
-    const record = log.append(type, messagePayloadBytes(message) + (due ? DEFERRAL_BYTES : 0), (bytes) => {
-      writeMessage(bytes, message, {
+    const topic = this.state.topicsById.get(topicId)?.name ?? '';
+    const record = log.append(type, messageRecordBytes(type, message, topic) - ENVELOPE_BYTES, (bytes) => {
+      layOutMessage(bytes, type, message, topic);
+      placeMessage(bytes, {
         topicId,
         queueId,
         queueOffset: isInQueue(type) ? length : 0,

@@ -1,4 +1,17 @@
-import { ENVELOPE_BYTES, RecordType, recordSize, recordType, sealRecord } from './record.ts';
+import {
+  CONTENT_LENGTHS_BYTES,
+  DEFERRAL_BYTES,
+  Envelope,
+  Head,
+  IPV6_HOST_BYTES,
+  RecordType,
+  Trait,
+  bornHostBytes,
+  headBytes,
+  uint32At,
+} from './layout.ts';
+import { noteProperties } from './property-hashes.ts';
+import { crcOf, recordSize, sealRecord } from './record.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 
@@ -23,7 +36,7 @@ export interface Placement {
   readonly storedAtMs: number;
 }
 
-/** A deferral identifies a timer or a prepared message, even after it has been copied forward or delivered. */
+/** A deferral identifies a timer or a prepared message, even after it has been delivered. */
 export interface Deferral {
   /** The id is the log offset at which the message was first stored. */
   readonly id: number;
@@ -31,30 +44,10 @@ export interface Deferral {
   readonly dueMs: number;
 }
 
-/** Every message record except a plain one ends in a deferral of this size. */
-export const DEFERRAL_BYTES = 16;
-
 /** The byte fields of a stored message are views of its record. */
 export interface StoredMessage extends Omit<Message, 'properties'>, Placement {
   readonly properties: Buffer;
 }
-
-/**
- * These are the positions of a message record's fixed fields. The born host, the properties and the body follow them.
- */
-const At = {
-  topicId: ENVELOPE_BYTES,
-  queueId: ENVELOPE_BYTES + 4,
-  queueOffset: ENVELOPE_BYTES + 8,
-  storedAtMs: ENVELOPE_BYTES + 16,
-  bornAtMs: ENVELOPE_BYTES + 24,
-  flag: ENVELOPE_BYTES + 32,
-  systemFlag: ENVELOPE_BYTES + 36,
-  reconsumeTimes: ENVELOPE_BYTES + 40,
-  propertiesBytes: ENVELOPE_BYTES + 44,
-  bornHostBytes: ENVELOPE_BYTES + 46,
-  bornHost: ENVELOPE_BYTES + 47,
-} as const;
 
 export function isInQueue(type: number): boolean {
   return type === RecordType.message || type === RecordType.released || type === RecordType.committed;
@@ -65,11 +58,11 @@ export function isDeferred(type: number): boolean {
 }
 
 export function writeDeferral(record: Buffer, { id, dueMs }: Deferral): void {
-  record.writeDoubleBE(dueMs, record.writeDoubleBE(id, record.length - DEFERRAL_BYTES));
+  record.writeDoubleBE(dueMs, record.writeDoubleBE(id, Head.bornHost + bornHostBytes(record, 0)));
 }
 
 export function readDeferral(bytes: Buffer, position: number): Deferral {
-  const at = position + recordSize(bytes, position) - DEFERRAL_BYTES;
+  const at = position + Head.bornHost + bornHostBytes(bytes, position);
   return { id: bytes.readDoubleBE(at), dueMs: bytes.readDoubleBE(at + 8) };
 }
 
@@ -78,61 +71,88 @@ export function compareDeferrals(a: Deferral, b: Deferral): number {
   return a.dueMs - b.dueMs || a.id - b.id;
 }
 
-export function messagePayloadBytes({ bornHost, properties, body }: Message): number {
-  return At.bornHost - ENVELOPE_BYTES + bornHost.length + Buffer.byteLength(properties) + body.length;
+export function messageRecordBytes(
+  type: RecordType,
+  { bornHost, properties, body }: Message,
+  topic: string,
+): number {
+  const head = Head.bornHost + bornHost.length + (type === RecordType.message ? 0 : DEFERRAL_BYTES);
+  return (
+    head + body.length + CONTENT_LENGTHS_BYTES + Buffer.byteLength(topic) + Buffer.byteLength(properties)
+  );
 }
 
-export function writeMessage(record: Buffer, message: Message, placement: Placement): void {
-  const propertiesAt = At.bornHost + message.bornHost.length;
-  const propertiesBytes = record.write(message.properties, propertiesAt);
-  record.writeUInt32BE(placement.topicId, At.topicId);
-  record.writeUInt32BE(placement.queueId, At.queueId);
-  record.writeDoubleBE(placement.queueOffset, At.queueOffset);
-  record.writeDoubleBE(placement.storedAtMs, At.storedAtMs);
-  record.writeDoubleBE(message.bornAtMs, At.bornAtMs);
-  record.writeInt32BE(message.flag | 0, At.flag);
-  record.writeInt32BE(message.systemFlag | 0, At.systemFlag);
-  record.writeInt32BE(message.reconsumeTimes | 0, At.reconsumeTimes);
-  record.writeUInt16BE(propertiesBytes, At.propertiesBytes);
-  record.writeUInt8(message.bornHost.length, At.bornHostBytes);
-  record.set(message.bornHost, At.bornHost);
-  record.set(message.body, propertiesAt + propertiesBytes);
+/** Writes all of a record that does not depend on its place, so any thread can do it. */
+export function layOutMessage(record: Buffer, type: RecordType, message: Message, topic: string): void {
+  const { body, bornHost } = message;
+  record[Envelope.type] = type;
+  record[Head.traits] = bornHost.length === IPV6_HOST_BYTES ? Trait.hasIpv6Host : 0;
+  record.writeDoubleBE(message.bornAtMs, Head.bornAtMs);
+  record.writeInt32BE(message.flag | 0, Head.flag);
+  record.writeInt32BE(message.systemFlag | 0, Head.systemFlag);
+  record.writeInt32BE(message.reconsumeTimes | 0, Head.reconsumeTimes);
+  record.writeUInt32BE(body.length, Head.bodyBytes);
+  record.set(bornHost, Head.bornHost);
+  const bodyAt = headBytes(record, 0);
+  const topicAt = bodyAt + body.length + 1;
+  record.set(body, bodyAt);
+  const topicBytes = (record[topicAt - 1] = record.write(topic, topicAt));
+  const propertiesAt = topicAt + topicBytes + 2;
+  record.writeUInt16BE(record.write(message.properties, propertiesAt), propertiesAt - 2);
+  const bodyChecksum = crcOf(record, bodyAt, topicAt - 1, 0);
+  record.writeUInt32BE(bodyChecksum, Head.bodyChecksum);
+  record.writeUInt32BE(crcOf(record, topicAt - 1, record.length, bodyChecksum), Head.contentChecksum);
+  noteProperties(record, 0, propertiesAt, record.length);
+}
+
+export function placeMessage(record: Buffer, placement: Placement): void {
+  record.writeUInt16BE(placement.queueId, Head.queueId);
+  record.writeUInt32BE(placement.topicId, Head.topicId);
+  record.writeDoubleBE(placement.queueOffset, Head.queueOffset);
+  record.writeDoubleBE(placement.storedAtMs, Head.storedAtMs);
 }
 
 /** Makes a record that is in no log, for a delivery that differs from what is stored. */
-export function toRecord(message: Message & Placement): Buffer {
-  const record = Buffer.alloc(ENVELOPE_BYTES + messagePayloadBytes(message));
-  writeMessage(record, message, message);
-  sealRecord(record, 0, 0, RecordType.message);
+export function toRecord(
+  message: Message & Placement,
+  topic: string,
+  type: RecordType = RecordType.message,
+): Buffer {
+  const record = Buffer.alloc(messageRecordBytes(type, message, topic));
+  layOutMessage(record, type, message, topic);
+  placeMessage(record, message);
+  sealRecord(record, 0, 0, type);
   return record;
 }
 
 export function messageTopicId(bytes: Buffer, position: number): number {
-  return bytes.readUInt32BE(position + At.topicId);
+  return uint32At(bytes, position + Head.topicId);
 }
 
 export function messageQueueId(bytes: Buffer, position: number): number {
-  return bytes.readUInt32BE(position + At.queueId);
+  return (bytes[position + Head.queueId]! << 8) | bytes[position + Head.queueId + 1]!;
 }
 
 export function messageQueueOffset(bytes: Buffer, position: number): number {
-  return bytes.readDoubleBE(position + At.queueOffset);
+  return bytes.readDoubleBE(position + Head.queueOffset);
 }
 
 export function messageStoredAtMs(bytes: Buffer, position: number): number {
-  return bytes.readDoubleBE(position + At.storedAtMs);
+  return bytes.readDoubleBE(position + Head.storedAtMs);
 }
 
+function messageBodyEnd(bytes: Buffer, position: number): number {
+  return position + headBytes(bytes, position) + uint32At(bytes, position + Head.bodyBytes);
+}
+
+/** The properties go on to the record's end. */
 export function messagePropertiesAt(bytes: Buffer, position: number): number {
-  return position + At.bornHost + bytes.readUInt8(position + At.bornHostBytes);
-}
-
-export function messageBodyAt(bytes: Buffer, position: number): number {
-  return messagePropertiesAt(bytes, position) + bytes.readUInt16BE(position + At.propertiesBytes);
+  const bodyEnd = messageBodyEnd(bytes, position);
+  return bodyEnd + bytes[bodyEnd]! + CONTENT_LENGTHS_BYTES;
 }
 
 export function messageProperties(record: Buffer): string {
-  return record.toString('utf8', messagePropertiesAt(record, 0), messageBodyAt(record, 0));
+  return record.toString('utf8', messagePropertiesAt(record, 0), recordSize(record, 0));
 }
 
 /** Reads a stored message in the form in which it can be stored again. */
@@ -142,20 +162,18 @@ export function copyMessage(record: Buffer): Message & Placement {
 }
 
 export function readMessage(bytes: Buffer, position: number): StoredMessage {
-  const propertiesAt = messagePropertiesAt(bytes, position);
-  const bodyAt = messageBodyAt(bytes, position);
-  const deferralBytes = recordType(bytes, position) === RecordType.message ? 0 : DEFERRAL_BYTES;
+  const bornHostAt = position + Head.bornHost;
   return {
     topicId: messageTopicId(bytes, position),
     queueId: messageQueueId(bytes, position),
     queueOffset: messageQueueOffset(bytes, position),
     storedAtMs: messageStoredAtMs(bytes, position),
-    bornAtMs: bytes.readDoubleBE(position + At.bornAtMs),
-    flag: bytes.readInt32BE(position + At.flag),
-    systemFlag: bytes.readInt32BE(position + At.systemFlag),
-    reconsumeTimes: bytes.readInt32BE(position + At.reconsumeTimes),
-    bornHost: bytes.subarray(position + At.bornHost, propertiesAt),
-    properties: bytes.subarray(propertiesAt, bodyAt),
-    body: bytes.subarray(bodyAt, position + recordSize(bytes, position) - deferralBytes),
+    bornAtMs: bytes.readDoubleBE(position + Head.bornAtMs),
+    flag: bytes.readInt32BE(position + Head.flag),
+    systemFlag: bytes.readInt32BE(position + Head.systemFlag),
+    reconsumeTimes: bytes.readInt32BE(position + Head.reconsumeTimes),
+    bornHost: bytes.subarray(bornHostAt, bornHostAt + bornHostBytes(bytes, position)),
+    properties: bytes.subarray(messagePropertiesAt(bytes, position), position + recordSize(bytes, position)),
+    body: bytes.subarray(position + headBytes(bytes, position), messageBodyEnd(bytes, position)),
   };
 }

@@ -1,24 +1,17 @@
 import { crc32 } from 'node:zlib';
+import {
+  ENVELOPE_BYTES,
+  Envelope,
+  Head,
+  RecordType,
+  headBytes,
+  int32At,
+  isMessage,
+  uint32At,
+} from './layout.ts';
 
-/**
- * Each record begins with a big-endian envelope: checksum u32, size u32 (the envelope included), epoch u32, type u8.
- */
-export const ENVELOPE_BYTES = 13;
+export { ENVELOPE_BYTES, RecordType };
 export const MAX_RECORD_BYTES = 8 * 1024 * 1024;
-
-export const RecordType = {
-  epoch: 1,
-  barrier: 2,
-  message: 3,
-  change: 4,
-  segment: 5,
-  snapshot: 6,
-  timer: 7,
-  prepared: 8,
-  released: 9,
-  committed: 10,
-} as const;
-export type RecordType = (typeof RecordType)[keyof typeof RecordType];
 
 /** A visitor is called with a record that starts at `position` in `bytes` and at `offset` in the log. */
 export type RecordVisitor = (bytes: Buffer, position: number, offset: number) => void;
@@ -46,19 +39,19 @@ export interface Extent {
 }
 
 export function recordChecksum(bytes: Buffer, position: number): number {
-  return bytes.readUInt32BE(position);
+  return uint32At(bytes, position + Envelope.checksum);
 }
 
 export function recordSize(bytes: Buffer, position: number): number {
-  return bytes.readUInt32BE(position + 4);
+  return uint32At(bytes, position + Envelope.size);
 }
 
 export function recordEpoch(bytes: Buffer, position: number): number {
-  return bytes.readUInt32BE(position + 8);
+  return uint32At(bytes, position + Envelope.epoch);
 }
 
 export function recordType(bytes: Buffer, position: number): number {
-  return bytes.readUInt8(position + 12);
+  return bytes[position + Envelope.type]!;
 }
 
 export function recordText(bytes: Buffer, position: number): string {
@@ -67,33 +60,46 @@ export function recordText(bytes: Buffer, position: number): string {
 
 /** Fills in the envelope of a record whose payload is in place. */
 export function sealRecord(record: Buffer, offset: number, epoch: number, type: RecordType): void {
-  record.writeUInt32BE(record.length, 4);
-  record.writeUInt32BE(epoch, 8);
-  record.writeUInt8(type, 12);
-  record.writeUInt32BE(checksum(record, 0, record.length, offset), 0);
+  record.writeUInt32BE(record.length, Envelope.size);
+  record.writeUInt32BE(epoch, Envelope.epoch);
+  record.writeUInt8(type, Envelope.type);
+  record.writeUInt32BE(checksum(record, 0, record.length, offset), Envelope.checksum);
 }
 
-/** Checks one record. The result `partial` means that the bytes end before the record does. */
-export function inspectRecord(
-  bytes: Buffer,
-  position: number,
-  offset: number,
-): 'sound' | 'partial' | 'damaged' {
+/** The verdict `partial` means that the bytes end before the record does. */
+export type Inspection = (bytes: Buffer, position: number, offset: number) => 'sound' | 'partial' | 'damaged';
+
+/** Checks all of a record. */
+export const inspectRecord: Inspection = (bytes, position, offset) => {
+  const verdict = inspectHead(bytes, position, offset);
+  if (verdict !== 'sound' || !isMessage(recordType(bytes, position))) return verdict;
+  const found = crcOf(
+    bytes,
+    position + headBytes(bytes, position),
+    position + recordSize(bytes, position),
+    0,
+  );
+  return found === uint32At(bytes, position + Head.contentChecksum) ? 'sound' : 'damaged';
+};
+
+/** Checks all of a record but a message's content. */
+export const inspectHead: Inspection = (bytes, position, offset) => {
   if (bytes.length - position < ENVELOPE_BYTES) return 'partial';
   const size = recordSize(bytes, position);
   if (size < ENVELOPE_BYTES || size > MAX_RECORD_BYTES) return 'damaged';
   if (bytes.length - position < size) return 'partial';
   return recordChecksum(bytes, position) === checksum(bytes, position, size, offset) ? 'sound' : 'damaged';
-}
+};
 
 /** Visits the sound records at the start of `bytes`, and tells how many bytes they take and what follows them. */
 export function visitSoundRecords(
   bytes: Buffer,
   offset: number,
   visit?: RecordVisitor,
+  inspect = inspectRecord,
 ): { length: number; next: 'partial' | 'damaged' } {
   for (let position = 0; ; position += recordSize(bytes, position)) {
-    const verdict = inspectRecord(bytes, position, offset + position);
+    const verdict = inspect(bytes, position, offset + position);
     if (verdict !== 'sound') return { length: position, next: verdict };
     visit?.(bytes, position, offset + position);
   }
@@ -110,7 +116,19 @@ export function visitRecords(bytes: Buffer, offset: number, visit: RecordVisitor
  * body.
  */
 function checksum(bytes: Buffer, position: number, size: number, offset: number): number {
-  return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + position + 4, size - 4), offset % 2 ** 32);
+  const from = position + Envelope.size;
+  if (!isMessage(recordType(bytes, position))) return crcOf(bytes, from, position + size, offset % 2 ** 32);
+  // A head is too short to be worth a call of crc32. Each step can be undone, so no change to one word goes unnoticed.
+  let hash = offset | 0;
+  for (let at = from, end = position + headBytes(bytes, position); at < end; at += 4) {
+    hash = Math.imul(hash ^ int32At(bytes, at), 0x9e3779b1);
+    hash ^= hash >>> 15;
+  }
+  return hash >>> 0;
+}
+
+export function crcOf(bytes: Uint8Array, from: number, to: number, seed: number): number {
+  return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + from, to - from), seed);
 }
 
 /** A snapshot is a run of records, of which the last is empty. */

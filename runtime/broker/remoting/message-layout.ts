@@ -1,13 +1,17 @@
-import { crc32 } from 'node:zlib';
 import type { Delivery } from '../model/client-calls.ts';
-import { readMessage } from '../model/message-record.ts';
-import type { StoredMessage } from '../model/message-record.ts';
+import { Head, IPV4_HOST_BYTES, bornHostBytes, headBytes, int32At } from '../model/layout.ts';
+import {
+  messagePropertiesAt,
+  messageQueueId,
+  messageQueueOffset,
+  messageStoredAtMs,
+} from '../model/message-record.ts';
 import { recordSize } from '../model/record.ts';
 
 const MAGIC = 0xdaa320a7;
-/** A message takes this many bytes apart from its two hosts, its body, its topic and its properties. */
-const FIXED_BYTES = 75;
-const IPV4_HOST_BYTES = 8;
+/** A message takes this many bytes apart from its two hosts and its content. */
+const FIXED_BYTES = 72;
+const END_OF_PROPERTY = 2;
 const SystemFlag = { bornHostV6: 0x10, storeHostV6: 0x20 } as const;
 
 /** Stamps are not in the log, and are added to every message on its way out. */
@@ -18,63 +22,70 @@ export interface Stamps {
 }
 
 /** Turns log records into the body of a pull's answer. */
-export function encodeMessages(
-  { records: bytes, logOffsets, topic }: Delivery,
-  { storeHost, stamp }: Stamps,
-): Buffer {
+export function encodeMessages({ records: bytes, logOffsets }: Delivery, stamps: Stamps): Buffer {
   const records = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  const topicBytes = Buffer.from(topic);
-  const messages = [];
-  for (let position = 0; position < records.length; position += recordSize(records, position)) {
-    messages.push(readMessage(records, position));
+  const growth = FIXED_BYTES - Head.bornHost + stamps.storeHost.length + 1 + stamps.stamp.length;
+  const out = Buffer.allocUnsafe(records.length + logOffsets.length * growth);
+  const writer = new MessageWriter(out, stamps);
+  let position = 0;
+  for (const logOffset of logOffsets) {
+    writer.write(records, position, logOffset);
+    position += recordSize(records, position);
   }
-  const sizeOf = ({ bornHost, body, properties }: StoredMessage): number =>
-    FIXED_BYTES +
-    bornHost.length +
-    storeHost.length +
-    body.length +
-    topicBytes.length +
-    stamp.length +
-    properties.length;
-  const out = Buffer.allocUnsafe(messages.reduce((sum, message) => sum + sizeOf(message), 0));
-  const view = new DataView(out.buffer, out.byteOffset, out.length);
-  let at = 0;
-  const put = (bytes: Uint8Array): void => {
-    out.set(bytes, at);
-    at += bytes.length;
-  };
-  const putInt = (value: number): void => {
-    view.setInt32(at, value | 0);
-    at += 4;
-  };
-  const putLong = (value: number): void => {
-    putInt(Math.floor(value / 2 ** 32));
-    putInt(value);
-  };
-  messages.forEach((message, index) => {
-    putInt(sizeOf(message));
-    putInt(MAGIC);
-    putInt(crc32(message.body) & 0x7fffffff);
-    putInt(message.queueId);
-    putInt(message.flag);
-    putLong(message.queueOffset);
-    putLong(logOffsets[index] ?? 0);
-    putInt(systemFlagOf(message, storeHost));
-    putLong(message.bornAtMs);
-    put(message.bornHost);
-    putLong(message.storedAtMs);
-    put(storeHost);
-    putInt(message.reconsumeTimes);
-    putLong(0);
-    putInt(message.body.length);
-    put(message.body);
-    at = out.writeUInt8(topicBytes.length, at);
-    put(topicBytes);
-    at = out.writeUInt16BE(stamp.length + message.properties.length, at);
-    put(stamp);
-    put(message.properties);
-  });
-  return out;
+  return out.subarray(0, writer.length);
+}
+
+class MessageWriter {
+  length = 0;
+  readonly #out: Buffer;
+  readonly #view: DataView;
+  readonly #stamps: Stamps;
+
+  constructor(out: Buffer, stamps: Stamps) {
+    this.#out = out;
+    this.#view = new DataView(out.buffer, out.byteOffset, out.length);
+    this.#stamps = stamps;
+  }
+
+  write(bytes: Buffer, position: number, logOffset: number): void {
+    const { storeHost, stamp } = this.#stamps;
+    const start = this.length;
+    const hostBytes = bornHostBytes(bytes, position);
+    this.length += 4;
+    this.#putInt(MAGIC);
+    this.#putInt(int32At(bytes, position + Head.bodyChecksum) & 0x7fffffff);
+    this.#putInt(messageQueueId(bytes, position));
+    this.#putInt(int32At(bytes, position + Head.flag));
+    this.#putLong(messageQueueOffset(bytes, position));
+    this.#putLong(logOffset);
+    this.#putInt(systemFlagOf(int32At(bytes, position + Head.systemFlag), hostBytes, storeHost.length));
+    this.#putLong(bytes.readDoubleBE(position + Head.bornAtMs));
+    for (let at = 0; at < hostBytes; at += 4) this.#putInt(int32At(bytes, position + Head.bornHost + at));
+    this.#putLong(messageStoredAtMs(bytes, position));
+    for (let at = 0; at < storeHost.length; at += 4) this.#putInt(int32At(storeHost, at));
+    this.#putInt(int32At(bytes, position + Head.reconsumeTimes));
+    this.#putLong(0);
+    this.#putInt(int32At(bytes, position + Head.bodyBytes));
+    const end = position + recordSize(bytes, position);
+    this.length += bytes.copy(this.#out, this.length, position + headBytes(bytes, position), end);
+    const propertiesAt = this.length - (end - messagePropertiesAt(bytes, position));
+    if (propertiesAt < this.length && bytes[end - 1] !== END_OF_PROPERTY)
+      this.#out[this.length++] = END_OF_PROPERTY;
+    this.#out.set(stamp, this.length);
+    this.length += stamp.length;
+    this.#view.setUint16(propertiesAt - 2, this.length - propertiesAt);
+    this.#view.setInt32(start, this.length - start);
+  }
+
+  #putInt(value: number): void {
+    this.#view.setInt32(this.length, value | 0);
+    this.length += 4;
+  }
+
+  #putLong(value: number): void {
+    this.#putInt(Math.floor(value / 2 ** 32));
+    this.#putInt(value);
+  }
 }
 
 export interface BatchEntry {
@@ -102,10 +113,10 @@ export function decodeBatch(bytes: Buffer, max: number): BatchEntry[] | undefine
   return entries.length > 0 ? entries : undefined;
 }
 
-function systemFlagOf({ systemFlag, bornHost }: StoredMessage, storeHost: Buffer): number {
+function systemFlagOf(systemFlag: number, bornBytes: number, storeBytes: number): number {
   return (
     (systemFlag & ~(SystemFlag.bornHostV6 | SystemFlag.storeHostV6)) |
-    (bornHost.length > IPV4_HOST_BYTES ? SystemFlag.bornHostV6 : 0) |
-    (storeHost.length > IPV4_HOST_BYTES ? SystemFlag.storeHostV6 : 0)
+    (bornBytes > IPV4_HOST_BYTES ? SystemFlag.bornHostV6 : 0) |
+    (storeBytes > IPV4_HOST_BYTES ? SystemFlag.storeHostV6 : 0)
   );
 }

@@ -8,6 +8,7 @@ import {
   ENVELOPE_BYTES,
   RecordType,
   endsSnapshot,
+  inspectHead,
   recordEpoch,
   recordText,
   recordType,
@@ -137,12 +138,13 @@ export class Log implements LogPosition {
     return this.append(type, Buffer.byteLength(text), (record) => record.write(text, ENVELOPE_BYTES));
   }
 
-  /** Appends whole records of a master's log. */
+  /** Appends whole records of a master's log. The master has checked their content, and TLS vouches for the way. */
   appendCopied(bytes: Buffer): void {
     const { length } = visitSoundRecords(
       bytes,
       this.end,
       collectBoundaries(this.#epochs, this.#newStarts, this.#snapshots),
+      inspectHead,
     );
     if (length > 0) {
       bytes.copy(this.#tail.extend(length), 0, 0, length);

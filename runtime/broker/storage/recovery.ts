@@ -1,6 +1,7 @@
 import {
   ENVELOPE_BYTES,
   MAX_RECORD_BYTES,
+  RecordType,
   inspectRecord,
   recordSize,
   visitRecords,
@@ -82,8 +83,8 @@ export async function findSoundRecord(source: Readable, from: number, to: number
   return to;
 }
 
-/** This check saves a checksum at nearly every position, because epochs stay far below 2^24 and types below 16. */
+/** This check saves a checksum at nearly every position, because epochs stay far below 2^24 and there are few types. */
 function hasPlausibleType(bytes: Buffer, position: number): boolean {
   const type = bytes[position + ENVELOPE_BYTES - 1] ?? 0;
-  return type > 0 && type < 16 && bytes[position + 8] === 0;
+  return type > 0 && type <= RecordType.committed && bytes[position + 8] === 0;
 }

@@ -7,7 +7,7 @@ test('a page that cannot be read does not hide the sound records after it in its
   const [badPage, disk] = [8192, Buffer.alloc(1024 * 1024)];
   const extents = Array.from({ length: 32 }, (_, at) => ({ offset: 102_400 + at * 1024, size: 1024 }));
   for (const { offset, size } of extents)
-    sealRecord(disk.subarray(offset, offset + size), offset, 1, RecordType.message);
+    sealRecord(disk.subarray(offset, offset + size), offset, 1, RecordType.change);
   const readInto = async (from, into) =>
     void disk.copy(into.fill(0), 0, from, from <= badPage ? badPage : undefined);
   const log = new Log(

@@ -1,5 +1,6 @@
 import type { Indexes } from '../index/indexes.ts';
 import { KEY_BUCKETS, bucketKey, hashKey, matchKey, queueKey, unpackExtent } from '../index/lists.ts';
+import { hashText } from '../model/property-hashes.ts';
 import type { Log } from '../storage/log.ts';
 import { recordType } from '../model/record.ts';
 import type { Extent, LoggedRecord } from '../model/record.ts';
@@ -117,8 +118,7 @@ export class Reader implements ShardReader {
 
   async *withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncGenerator<LoggedRecord> {
     const { indexes, repairs, log, state } = this.#parts;
-    const keyBytes = Buffer.from(key);
-    const hash = hashKey(topicId, keyBytes, 0, keyBytes.length);
+    const hash = hashKey(topicId, hashText(key));
     for (const segment of state().segments.toReversed()) {
       if (segment.offset < keptFrom(state())) return;
       if (segment.messages === 0 || segment.atMs > toMs || (segment.seal?.atMs ?? Infinity) < fromMs)

@@ -1,0 +1,61 @@
+import { Head, Trait } from './layout.ts';
+import { Property } from './properties.ts';
+
+const MAX_KEYS_PER_MESSAGE = 128;
+const END_OF_PROPERTY = 2;
+const SPACE = 32;
+const [TAG, KEYS, UNIQUE_KEY] = [Property.tag, Property.keys, Property.uniqueKey].map((name) =>
+  Buffer.from(`${name}\u0001`),
+) as [Buffer, Buffer, Buffer];
+
+/** The index knows a tag or a key by this hash, which is never 0. */
+export function hashText(text: string): number {
+  const bytes = Buffer.from(text);
+  return hashBytes(bytes, 0, bytes.length);
+}
+
+/** Puts in the head at `position` what the index needs to know of the properties between `from` and `to`. */
+export function noteProperties(bytes: Buffer, position: number, from: number, to: number): void {
+  let tagHash = 0;
+  let uniqueKeyHash = 0;
+  for (let at = from, end; at < to; at = end + 1) {
+    end = endOf(bytes, at, to, END_OF_PROPERTY);
+    if (startsWith(bytes, at, end, TAG)) tagHash ||= hashBytes(bytes, at + TAG.length, end);
+    else if (startsWith(bytes, at, end, UNIQUE_KEY))
+      uniqueKeyHash ||= hashBytes(bytes, at + UNIQUE_KEY.length, end);
+    else if (startsWith(bytes, at, end, KEYS)) bytes[position + Head.traits]! |= Trait.hasKeys;
+  }
+  bytes.writeUInt32BE(tagHash, position + Head.tagHash);
+  bytes.writeUInt32BE(uniqueKeyHash, position + Head.uniqueKeyHash);
+}
+
+/** Visits the hashes of the keys in the properties between `from` and `to`. */
+export function visitKeys(bytes: Buffer, from: number, to: number, visit: (hash: number) => void): void {
+  let at = from;
+  while (at < to && !startsWith(bytes, at, to, KEYS)) at = endOf(bytes, at, to, END_OF_PROPERTY) + 1;
+  const listEnd = endOf(bytes, at, to, END_OF_PROPERTY);
+  at += KEYS.length;
+  for (let count = 0, end; at < listEnd && count < MAX_KEYS_PER_MESSAGE; at = end + 1) {
+    end = endOf(bytes, at, listEnd, SPACE);
+    if (end === at) continue;
+    visit(hashBytes(bytes, at, end));
+    count++;
+  }
+}
+
+/** This is FNV-1a. */
+function hashBytes(bytes: Buffer, from: number, to: number): number {
+  let hash = 0x811c9dc5 | 0;
+  for (let at = from; at < to; at++) hash = Math.imul(hash ^ bytes[at]!, 0x01000193);
+  return hash >>> 0 || 1;
+}
+
+function endOf(bytes: Buffer, at: number, to: number, separator: number): number {
+  while (at < to && bytes[at] !== separator) at++;
+  return at;
+}
+
+function startsWith(bytes: Buffer, at: number, end: number, prefix: Buffer): boolean {
+  for (let index = 0; index < prefix.length; index++) if (bytes[at + index] !== prefix[index]) return false;
+  return at + prefix.length <= end;
+}
