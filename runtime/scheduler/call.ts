@@ -42,9 +42,9 @@ export type Tally = Pick<
 /** This says how a call that ran ended, as its caller saw it. */
 export type Ending = 'timely' | 'cancelled' | keyof Losses;
 
-export function countLoss(losses: Losses, loss: keyof Losses): void {
-  losses[loss]++;
-  if (loss === 'lateOnThread' || loss === 'lateHeldUp') losses.late++;
+export function countLoss(losses: Losses, loss: keyof Losses, count = 1): void {
+  losses[loss] += count;
+  if (loss === 'lateOnThread' || loss === 'lateHeldUp') losses.late += count;
 }
 
 /**
@@ -61,6 +61,8 @@ export abstract class Call {
   expectedMs = 0;
   /** The deadline is in the monotonic time of the scheduler's clock. */
   readonly deadline: number;
+  /** The call stands for this many requests in the metrics. It still takes one handler and one place in a queue. */
+  count = 1;
   /** This is set when the caller has stopped waiting for the call. */
   isUnwanted = false;
   /** This is set when the call has ended in an error that is the server's fault. */

@@ -134,13 +134,13 @@ export class Executor {
     else this.counts.waitMs += elapsedMs * this.queue.size;
   }
 
-  noteArrival(): void {
-    this.counts.arrived++;
+  noteArrival(count: number): void {
+    this.counts.arrived += count;
     this.counts.peak = Math.max(this.counts.peak, this.running + this.queue.size + 1);
   }
 
-  noteCompletion(heldMs: number): void {
-    this.counts.completed++;
+  noteCompletion(heldMs: number, count: number): void {
+    this.counts.completed += count;
     this.serviceMs += (heldMs - this.serviceMs) / (this.serviceMs === 0 ? 1 : SERVICE_TIME_SPAN);
   }
 

@@ -94,11 +94,11 @@ export class Scheduler {
     const { route, tally } = this.#accounts.of(call.callClass);
     call.route = route;
     call.tally = tally;
-    tally.arrived++;
+    tally.arrived += call.count;
     call.submittedAt = now;
     const executor = this.#executorOf(call);
     executor.accrue(now);
-    executor.noteArrival();
+    executor.noteArrival(call.count);
 
     if (call.deadline <= now) return this.#expire(executor, call);
     if (!this.#bytes.hasRoomFor(call)) return this.#refuse(executor, call, this.#bytes.refusal);
@@ -116,7 +116,7 @@ export class Scheduler {
     executor.accrue(now);
     executor.running--;
     call.route.running--;
-    executor.noteCompletion(now - call.startedAt);
+    executor.noteCompletion(now - call.startedAt, call.count);
     executor.queue.noteRun?.(call, now);
     this.#account(executor, call, now);
     if (executor.timeShare < 1)
@@ -133,7 +133,7 @@ export class Scheduler {
 
   /** Counts a cancelled call whose caller gave up because it waited too long for a handler. */
   countUnserved(call: Call): void {
-    call.tally.unserved++;
+    call.tally.unserved += call.count;
   }
 
   /** Counts the bytes of a call that waits outside the scheduler, or returns the refusal if they do not fit. */
@@ -185,27 +185,31 @@ export class Scheduler {
 
   #account(executor: Executor, call: Call, now: number): void {
     const isLate = now >= call.deadline || call.isUnwanted;
-    if (isLate) executor.counts.late++;
-    else if (call.hasFailed) executor.counts.failed++;
+    if (isLate) executor.counts.late += call.count;
+    else if (call.hasFailed) executor.counts.failed += call.count;
     if (call.countedAt !== undefined) call.tally.runMs += now - call.countedAt;
     else if (isLate) this.#count(call, 'late', now);
     else this.#count(call, call.hasFailed ? 'failed' : 'timely', now);
 
     const queue = Math.max(0, call.startedAt - call.submittedAt);
     const handler = now - call.startedAt;
-    this.#stages.handler.record(handler);
+    this.#stages.handler.record(handler, call.count);
     if (queue + handler >= SLOW_CALL_MS)
       this.#stages.slowCalls.record(call.callClass.name, queue + handler, { queue, handler });
   }
 
-  #count({ tally, submittedAt, startedAt, bytes, readBytes }: Call, ending: Ending, now: number): void {
-    tally.completed++;
+  #count(
+    { tally, submittedAt, startedAt, bytes, readBytes, count }: Call,
+    ending: Ending,
+    now: number,
+  ): void {
+    tally.completed += count;
     tally.bytes += bytes + readBytes;
-    tally.waitMs += Math.max(0, startedAt - submittedAt);
+    tally.waitMs += count * Math.max(0, startedAt - submittedAt);
     tally.runMs += now - startedAt;
     if (ending === 'timely') return;
-    if (ending === 'cancelled') tally.cancelled++;
-    else countLoss(tally, ending);
+    if (ending === 'cancelled') tally.cancelled += count;
+    else countLoss(tally, ending, count);
   }
 
   #rebuild(): void {
@@ -300,7 +304,7 @@ export class Scheduler {
     call.startedAt = now;
     executor.running++;
     call.route.running++;
-    this.#stages.queue.record(Math.max(0, now - call.submittedAt));
+    this.#stages.queue.record(Math.max(0, now - call.submittedAt), call.count);
     call.run();
   }
 
@@ -309,16 +313,16 @@ export class Scheduler {
   }
 
   #expire(executor: Executor, call: Call): void {
-    executor.counts.expired++;
-    call.tally.unserved++;
+    executor.counts.expired += call.count;
+    call.tally.unserved += call.count;
     this.#drop(call);
     call.expire();
   }
 
   #refuse(executor: Executor, call: Call, refusal: Refusal): void {
-    executor.counts.refused++;
-    if (refusal.cause === 'QueueBytes') executor.counts.refusedForBytes++;
-    call.tally.unserved++;
+    executor.counts.refused += call.count;
+    if (refusal.cause === 'QueueBytes') executor.counts.refusedForBytes += call.count;
+    call.tally.unserved += call.count;
     this.#drop(call);
     call.refuse(refusal, executor.retryAfterMs);
   }

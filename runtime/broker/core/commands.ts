@@ -9,6 +9,7 @@ import { CREATED_QUEUES, withQueues } from '../model/topic-settings.ts';
 import { readMessage } from '../model/message-record.ts';
 import { Property, parseProperties, withProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
+import { bundleOne } from '../model/send-bundle.ts';
 import type { InnerClient } from './inner-client.ts';
 
 /** In Base64, the answer has to fit the control channel even with a last message of the largest size. */
@@ -70,10 +71,10 @@ export class Commands {
         const messages = [{ ...facts, properties, body: Buffer.from(text, 'base64') }];
         const isHeld = readRequestedDeferral(properties, this.#clock.wallMs()) !== undefined;
         const request = { topic, queueId, messages, createQueues: CREATED_QUEUES, maxRetries: undefined };
-        const stored = await this.call('send', request, text.length);
+        const stored = await this.call('send', bundleOne(request), text.length);
         if (stored.status !== 'Acknowledged')
           throw new Error(`a message may not be stored: ${stored.status}`);
-        return { id, queueId: stored.queueId, queueOffset: isHeld ? undefined : stored.queueOffset };
+        return { id, queueId: stored.queueIds[0]!, queueOffset: isHeld ? undefined : stored.queueOffsets[0] };
       }),
     );
   }

@@ -13,7 +13,7 @@ import { systemClock } from './system-clock.ts';
 
 const PEER_AHEAD_MS = 1_000_000;
 const MASTER = { name: 'other', host: 'master', replicationPort: 1, remotingPort: 2 };
-const send = (topic) => ({ type: 'send', topic });
+const send = (topic) => ({ type: 'send', topic, queueIds: [0] });
 const pull = { type: 'pull', topic: 'orders', offset: 7, holdMs: 15_000 };
 const delivery = (bytes) => result({ records: new Uint8Array(bytes) });
 const pass = (ms) => vi.advanceTimersByTime(ms);

@@ -26,6 +26,8 @@ export interface Journal {
     storedAtMs: number,
     deferral?: Partial<Deferral>,
   ): Extent;
+  /** Appends plain messages that are laid out already to one queue, and adds the offset of each to `logOffsets`. */
+  appendLaidOut(records: Buffer, queue: AppendedQueue, storedAtMs: number, logOffsets: number[]): void;
   /** Says why the log cannot take `bytes` more of this kind of write, if it cannot. */
   findNoRoom(kind: WriteKind, bytes?: number): string | undefined;
   /** Throws a Refusal where `findNoRoom` gives a cause. */

@@ -5,6 +5,7 @@ import type { ShardRoute, TransactionEnd } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { CREATED_QUEUES } from '../model/topic-settings.ts';
 import { MAX_BODY_BYTES } from '../model/message-record.ts';
+import { bundleOne } from '../model/send-bundle.ts';
 import { NO_BODY } from '../remoting/frame.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
 import type { ClientCall } from './client-call.ts';
@@ -70,16 +71,16 @@ export class Producing {
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
     const routes = await this.#gateway.route(topic, given.topic?.resourceNamespace);
     const { shard, queueId } = this.#place(topic, routes, messageGroup);
-    const send = {
+    const send = bundleOne({
       topic,
       queueId,
       messages: [message],
       createQueues: CREATED_QUEUES,
       maxRetries: undefined,
       takesChecks: true,
-    };
+    });
     const bytes = message.body.length + message.properties.length;
-    const { status, queueOffset, logOffsets } = await this.#gateway.call('send', send, {
+    const { status, queueOffsets, logOffsets } = await this.#gateway.call('send', send, {
       user,
       shard,
       bytes,
@@ -88,7 +89,7 @@ export class Producing {
     if (status !== 'Acknowledged')
       throw new ApiRefusal(UNREPLICATED_CODES[status], 'the message may not be stored');
     const transactionId = messageType === 'TRANSACTION' ? toTransactionId(shard, logOffsets[0]!) : undefined;
-    const entry = { status: OK, messageId, transactionId, offset: queueOffset };
+    const entry = { status: OK, messageId, transactionId, offset: queueOffsets[0] };
     return entry;
   }
 

@@ -1,10 +1,10 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import { SLOW_CALL_MS } from '../../metrics/slow-calls.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { Stored } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { result } from '../model/messages.ts';
+import type { Stored } from '../model/send-bundle.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { TimedQueue } from './timed-queue.ts';
@@ -68,10 +68,10 @@ export class Acknowledgements {
   #time({ call, sinceMs }: Waiter, nowMs: number): void {
     const { stages } = this.#parts;
     const replica = nowMs - sinceMs;
-    stages.replica.record(replica);
+    stages.replica.record(replica, call?.count);
     if (!call) return;
-    stages.store.record(replica);
-    stages.send.record(nowMs - call.submittedAt);
+    stages.store.record(replica, call.count);
+    stages.send.record(nowMs - call.submittedAt, call.count);
     if (replica < SLOW_CALL_MS) return;
     const stagesMs = { queue: call.startedAt - call.submittedAt, append: sinceMs - call.startedAt, replica };
     stages.slowCalls.record(call.callClass.name, nowMs - call.submittedAt, stagesMs);
@@ -90,7 +90,9 @@ export class Acknowledgements {
       'Unavailable',
       `${cause} took over ${timeoutMs} ms (spec.replication.timeout); the write may or may not be kept`,
     );
-    if (waiter.call) waiter.call.answer(refusal.failure);
-    else waiter.done.reject(refusal);
+    if (!waiter.call) return waiter.done.reject(refusal);
+    // A send that was refused keeps its own cause.
+    const refusals = waiter.stored.refusals?.map((own) => own ?? refusal.failure);
+    waiter.call.answer(refusals ? result({ ...waiter.stored, refusals }) : refusal.failure);
   }
 }

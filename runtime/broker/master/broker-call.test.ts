@@ -67,7 +67,7 @@ function setUp(handlers = 30, settings = {}) {
         if (bytes > 0) connection.credit.release(bytes);
       },
       call(type, serve) {
-        const request = { operation: { type }, bytes: 0, serve };
+        const request = { operation: { type, queueIds: [0] }, bytes: 0, serve };
         new BrokerCall(host, connection, request, { deadlineMs: Infinity }).start();
       },
       /** Each asks for a mebibyte of messages, or for one that is larger. */

@@ -59,6 +59,7 @@ export class BrokerCall extends Call implements CallContext {
   ) {
     const { bytes, operation } = request;
     super(WRITES.has(operation.type) ? SEND : CONTROL, bytes, connection.id, deadlineMs);
+    if (operation.type === 'send') this.count = operation.queueIds.length;
     this.#host = host;
     this.connection = connection;
     this.request = request;

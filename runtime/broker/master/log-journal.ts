@@ -2,10 +2,10 @@ import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import type { Stored } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Clock } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
+import type { Stored } from '../model/send-bundle.ts';
 import type { Timer } from '../model/timer.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
@@ -26,7 +26,7 @@ import type { Deferral, Message } from '../model/message-record.ts';
 import { openSegment } from '../model/shard-state.ts';
 import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
 import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
-import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
+import { ENVELOPE_BYTES, RecordType, recordSize } from '../model/record.ts';
 import type { Extent } from '../model/record.ts';
 import { Acknowledgements } from './acknowledgements.ts';
 import {
@@ -183,6 +183,23 @@ export class LogJournal implements Journal {
     else this.#apply(record);
     if (type === RecordType.timer) this.onTimer?.({ ...due!, offset, size: record.length });
     return { offset, size: record.length };
+  }
+
+  appendLaidOut(records: Buffer, queue: AppendedQueue, storedAtMs: number, logOffsets: number[]): void {
+    const { log } = this.#parts.store;
+    const { topicId, queueId } = queue;
+    for (let at = 0, end; at < records.length; at = end) {
+      end = at + recordSize(records, at);
+      this.#prepare();
+      logOffsets.push(log.end);
+      const laidOut = records.subarray(at, end);
+      this.#apply(
+        log.append(RecordType.message, laidOut.length - ENVELOPE_BYTES, (bytes) => {
+          bytes.set(laidOut);
+          placeMessage(bytes, { topicId, queueId, queueOffset: queue.length, storedAtMs });
+        }),
+      );
+    }
   }
 
   roll(): void {

@@ -1,13 +1,16 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
-import { appendSend, measureMessages } from '../features/sends.ts';
+import { appendPlain, appendSend, isPlain } from '../features/sends.ts';
+import type { Appended, SendContext } from '../features/sends.ts';
 import { drainingOf } from '../features/unread.ts';
-import type { Send, Stored } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, Refusal } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import { result } from '../model/messages.ts';
 import { groupOfTopic } from '../model/names.ts';
+import { joinOutcomes, splitBundle } from '../model/send-bundle.ts';
+import type { SendBundle, Stored } from '../model/send-bundle.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import type { Clients } from './clients.ts';
@@ -39,39 +42,69 @@ export class Sends {
     this.#parts = parts;
   }
 
-  send(request: Send, call: BrokerCall): void {
+  send(bundle: SendBundle, call: BrokerCall): void {
     const parts = this.#parts;
-    const { journal, clock, rates, stages } = parts;
+    const { journal, clock, stages } = parts;
     const { access } = call;
     const { writable } = parts.replica;
     const settings = parts.settings();
-    access.check(journal.state, 'publish', request.topic);
+    access.check(journal.state, 'publish', bundle.topic);
     // A shard that is being removed still takes its consumers' retries.
-    if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(request.topic))
+    if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(bundle.topic))
       throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
-    checkShard(parts, writable, measureMessages(request.messages));
+    checkShard(parts, writable);
     const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
-    const { topic, queueId, queueOffset, logOffsets, producerGroup } = appendSend(journal, request, context);
+    const stored =
+      call.count === 1
+        ? this.#appendOne(bundle, call, context)
+        : (this.#appendTogether(bundle, call, context) ?? this.#appendEach(bundle, call, context));
+    stages.append.record(clock.monotonicMs() - call.startedAt, call.count);
+    if (!writable) call.answer(result({ ...stored, status: 'NoReplica' }));
+    else if (stored.refusals?.every(Boolean)) call.answer(result(stored));
+    else journal.answerOnceAcknowledged(call, stored);
+  }
+
+  /** Appends nothing unless every send is plain and can be taken. */
+  #appendTogether(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored | undefined {
+    const { journal } = this.#parts;
+    if (!isPlain(bundle) || journal.findNoRoom('send', bundle.records.length)) return undefined;
+    const outcome = orFailure(() => this.#note(appendPlain(journal, bundle, context), call));
+    return 'status' in outcome ? outcome : undefined;
+  }
+
+  #appendEach(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored {
+    const outcomes = splitBundle(bundle).map((send) =>
+      orFailure(() => this.#appendOne(send, call, { ...context, draw: this.#parts.clock.random() })),
+    );
+    return joinOutcomes(bundle, outcomes);
+  }
+
+  #appendOne(send: SendBundle, call: BrokerCall, context: SendContext): Stored {
+    const { journal, sendRoom, holder } = this.#parts;
+    const full = sendRoom.check(send.records.length);
+    if (full)
+      throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
+    return this.#note(appendSend(journal, send, context), call);
+  }
+
+  #note({ topic, queueIds, queueOffsets, logOffsets, producerGroup }: Appended, call: BrokerCall): Stored {
     // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
-    if (producerGroup !== undefined) parts.clients.addProducer(call, producerGroup);
-    rates.sent(topic, logOffsets.length);
-    stages.append.record(clock.monotonicMs() - call.startedAt);
-    const stored: Stored = {
-      status: writable ? 'Acknowledged' : 'NoReplica',
-      queueId,
-      queueOffset,
-      logOffsets,
-    };
-    if (writable) journal.answerOnceAcknowledged(call, stored);
-    else call.answer(result(stored));
+    if (producerGroup !== undefined) this.#parts.clients.addProducer(call, producerGroup);
+    this.#parts.rates.sent(topic, logOffsets.length);
+    return { status: 'Acknowledged', queueIds, queueOffsets, logOffsets };
   }
 }
 
-function checkShard(
-  { store, settings, sendRoom, memory, holder, replica }: Dependencies,
-  writable: boolean,
-  bytes: number,
-): void {
+function orFailure(append: () => Stored): Stored | Failure {
+  try {
+    return append();
+  } catch (error) {
+    if (error instanceof Refusal) return error.failure;
+    throw error;
+  }
+}
+
+function checkShard({ store, settings, memory, replica }: Dependencies, writable: boolean): void {
   const { replication } = settings();
   const { end, durableEnd } = store.log;
   if (!writable && replication.onTimeout === 'Error') {
@@ -83,7 +116,4 @@ function checkShard(
     );
   }
   if (end - durableEnd > memory.unwritten) throw new Overload("the master's disk is not keeping up");
-  const full = sendRoom.check(bytes);
-  if (full)
-    throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
 }

@@ -1,5 +1,5 @@
 import type { Address } from '../../control/settings.ts';
-import type { Message } from './message-record.ts';
+import type { SendBundle, Stored } from './send-bundle.ts';
 import type { Filter, GroupSettings, TopicSettings } from './shard-state.ts';
 
 /** The broker relays such a request to a client, and the client's answer back. The core interprets neither. */
@@ -23,24 +23,6 @@ export interface SubscriptionData extends Filter {
   readonly topic: string;
   /** The version rises when the consumer subscribes anew. */
   readonly version: number;
-}
-
-export interface Send extends QueueName {
-  readonly messages: readonly Message[];
-  /** A missing topic is created with this many queues. With 0, it is not created. */
-  readonly createQueues: number;
-  /** This limit applies to a send to a retry topic. Without it, the group's limit applies. */
-  readonly maxRetries: number | undefined;
-  /** The producer fetches the checks of its transactions with `takeCheck`, so none may be pushed to its connection. */
-  readonly takesChecks?: boolean;
-}
-
-export interface Stored {
-  /** A status other than `Acknowledged` is given only under `onTimeout: RocketMQCodes`. */
-  readonly status: 'Acknowledged' | 'FlushTimeout' | 'NoReplica' | 'ReplicaTimeout';
-  readonly queueId: number;
-  readonly queueOffset: number;
-  readonly logOffsets: readonly number[];
 }
 
 export interface Pull extends GroupQueue {
@@ -199,7 +181,7 @@ export interface ShardRoute {
 
 /** This lists the parameters and the result of each call that a producer or a consumer makes, whatever its protocol. */
 export interface ClientCalls {
-  send: [Send, Stored];
+  send: [SendBundle, Stored];
   pull: [Pull, Pulled];
   pop: [Pop, Popped];
   awaitPop: [Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'> & { readonly holdMs: number }, void];

@@ -66,7 +66,8 @@ export const Head = {
   bornHost: 76,
 } as const;
 
-export const Trait = { hasKeys: 1, hasIpv6Host: 2 } as const;
+/** A message with `mayDefer` has a property that could ask for a delay or a transaction. */
+export const Trait = { hasKeys: 1, hasIpv6Host: 2, mayDefer: 4 } as const;
 export const IPV4_HOST_BYTES = 8;
 export const IPV6_HOST_BYTES = 20;
 /** A deferral has an id and a due time, each an f64. */
@@ -94,4 +95,11 @@ export function int32At(bytes: Uint8Array, at: number): number {
 
 export function uint32At(bytes: Uint8Array, at: number): number {
   return int32At(bytes, at) >>> 0;
+}
+
+export function setInt32At(bytes: Uint8Array, at: number, value: number): void {
+  bytes[at] = value >> 24;
+  bytes[at + 1] = value >> 16;
+  bytes[at + 2] = value >> 8;
+  bytes[at + 3] = value;
 }

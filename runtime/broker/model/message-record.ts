@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import {
   CONTENT_LENGTHS_BYTES,
   DEFERRAL_BYTES,
@@ -8,6 +9,7 @@ import {
   Trait,
   bornHostBytes,
   headBytes,
+  setInt32At,
   uint32At,
 } from './layout.ts';
 import { noteProperties } from './property-hashes.ts';
@@ -27,6 +29,13 @@ export interface Message {
   /** The producer's IP address and port take 8 or 20 bytes. */
   readonly bornHost: Uint8Array;
   readonly reconsumeTimes: number;
+}
+
+/** Text may be given as UTF-8, which saves a front end from decoding it. */
+export type Text = string | Uint8Array;
+
+export interface NewMessage extends Omit<Message, 'properties'> {
+  readonly properties: Text;
 }
 
 export interface Placement {
@@ -71,45 +80,66 @@ export function compareDeferrals(a: Deferral, b: Deferral): number {
   return a.dueMs - b.dueMs || a.id - b.id;
 }
 
+export function textBytes(text: Text): number {
+  return typeof text === 'string' ? Buffer.byteLength(text) : text.length;
+}
+
 export function messageRecordBytes(
   type: RecordType,
-  { bornHost, properties, body }: Message,
-  topic: string,
+  { bornHost, properties, body }: NewMessage,
+  topic: Text,
 ): number {
   const head = Head.bornHost + bornHost.length + (type === RecordType.message ? 0 : DEFERRAL_BYTES);
-  return (
-    head + body.length + CONTENT_LENGTHS_BYTES + Buffer.byteLength(topic) + Buffer.byteLength(properties)
-  );
+  return head + body.length + CONTENT_LENGTHS_BYTES + textBytes(topic) + textBytes(properties);
 }
 
-/** Writes all of a record that does not depend on its place, so any thread can do it. */
-export function layOutMessage(record: Buffer, type: RecordType, message: Message, topic: string): void {
+/**
+ * Writes all of a record that does not depend on its place, so any thread can do it. The rest of the head is cleared.
+ * Returns the position after the record.
+ */
+export function layOutMessage(
+  bytes: Buffer,
+  type: RecordType,
+  message: NewMessage,
+  topic: Text,
+  position = 0,
+): number {
   const { body, bornHost } = message;
-  record[Envelope.type] = type;
-  record[Head.traits] = bornHost.length === IPV6_HOST_BYTES ? Trait.hasIpv6Host : 0;
-  record.writeDoubleBE(message.bornAtMs, Head.bornAtMs);
-  record.writeInt32BE(message.flag | 0, Head.flag);
-  record.writeInt32BE(message.systemFlag | 0, Head.systemFlag);
-  record.writeInt32BE(message.reconsumeTimes | 0, Head.reconsumeTimes);
-  record.writeUInt32BE(body.length, Head.bodyBytes);
-  record.set(bornHost, Head.bornHost);
-  const bodyAt = headBytes(record, 0);
-  const topicAt = bodyAt + body.length + 1;
-  record.set(body, bodyAt);
-  const topicBytes = (record[topicAt - 1] = record.write(topic, topicAt));
-  const propertiesAt = topicAt + topicBytes + 2;
-  record.writeUInt16BE(record.write(message.properties, propertiesAt), propertiesAt - 2);
-  const bodyChecksum = crcOf(record, bodyAt, topicAt - 1, 0);
-  record.writeUInt32BE(bodyChecksum, Head.bodyChecksum);
-  record.writeUInt32BE(crcOf(record, topicAt - 1, record.length, bodyChecksum), Head.contentChecksum);
-  noteProperties(record, 0, propertiesAt, record.length);
+  for (let at = 0; at < Head.bornAtMs; at += 4) setInt32At(bytes, position + at, 0);
+  bytes[position + Envelope.type] = type;
+  bytes[position + Head.traits] = bornHost.length === IPV6_HOST_BYTES ? Trait.hasIpv6Host : 0;
+  bytes.writeDoubleBE(message.bornAtMs, position + Head.bornAtMs);
+  setInt32At(bytes, position + Head.flag, message.flag);
+  setInt32At(bytes, position + Head.systemFlag, message.systemFlag);
+  setInt32At(bytes, position + Head.reconsumeTimes, message.reconsumeTimes);
+  setInt32At(bytes, position + Head.bodyBytes, body.length);
+  put(bytes, position + Head.bornHost, bornHost);
+  const bodyEnd = put(bytes, position + headBytes(bytes, position), body);
+  const topicEnd = put(bytes, bodyEnd + 1, topic);
+  bytes[bodyEnd] = topicEnd - bodyEnd - 1;
+  const propertiesAt = topicEnd + 2;
+  const end = put(bytes, propertiesAt, message.properties);
+  bytes.writeUInt16BE(end - propertiesAt, topicEnd);
+  setInt32At(bytes, position + Envelope.size, end - position);
+  const bodyChecksum = body.length === 0 ? 0 : crc32(body);
+  setInt32At(bytes, position + Head.bodyChecksum, bodyChecksum);
+  setInt32At(bytes, position + Head.contentChecksum, crcOf(bytes, bodyEnd, end, bodyChecksum));
+  noteProperties(bytes, position, propertiesAt, end);
+  return end;
 }
 
-export function placeMessage(record: Buffer, placement: Placement): void {
-  record.writeUInt16BE(placement.queueId, Head.queueId);
-  record.writeUInt32BE(placement.topicId, Head.topicId);
-  record.writeDoubleBE(placement.queueOffset, Head.queueOffset);
-  record.writeDoubleBE(placement.storedAtMs, Head.storedAtMs);
+/** Returns the position after what it has written. */
+function put(bytes: Buffer, at: number, value: Text): number {
+  if (typeof value === 'string') return at + bytes.write(value, at);
+  bytes.set(value, at);
+  return at + value.length;
+}
+
+export function placeMessage(bytes: Buffer, placement: Placement, position = 0): void {
+  bytes.writeUInt16BE(placement.queueId, position + Head.queueId);
+  setInt32At(bytes, position + Head.topicId, placement.topicId);
+  bytes.writeDoubleBE(placement.queueOffset, position + Head.queueOffset);
+  bytes.writeDoubleBE(placement.storedAtMs, position + Head.storedAtMs);
 }
 
 /** Makes a record that is in no log, for a delivery that differs from what is stored. */

@@ -1,4 +1,4 @@
-import { Head, Trait } from './layout.ts';
+import { Head, Trait, setInt32At } from './layout.ts';
 import { Property } from './properties.ts';
 
 const MAX_KEYS_PER_MESSAGE = 128;
@@ -8,13 +8,16 @@ const [TAG, KEYS, UNIQUE_KEY] = [Property.tag, Property.keys, Property.uniqueKey
   Buffer.from(`${name}\u0001`),
 ) as [Buffer, Buffer, Buffer];
 
+/** The name of every property that can defer a message begins with one of these. */
+const DEFERRING = [Property.delayLevel, 'TIMER_', Property.isTransactional].map((name) => Buffer.from(name));
+
 /** The index knows a tag or a key by this hash, which is never 0. */
 export function hashText(text: string): number {
   const bytes = Buffer.from(text);
   return hashBytes(bytes, 0, bytes.length);
 }
 
-/** Puts in the head at `position` what the index needs to know of the properties between `from` and `to`. */
+/** Puts in the head at `position` what the core and the index need to know of the properties between `from` and `to`. */
 export function noteProperties(bytes: Buffer, position: number, from: number, to: number): void {
   let tagHash = 0;
   let uniqueKeyHash = 0;
@@ -24,9 +27,10 @@ export function noteProperties(bytes: Buffer, position: number, from: number, to
     else if (startsWith(bytes, at, end, UNIQUE_KEY))
       uniqueKeyHash ||= hashBytes(bytes, at + UNIQUE_KEY.length, end);
     else if (startsWith(bytes, at, end, KEYS)) bytes[position + Head.traits]! |= Trait.hasKeys;
+    else if (mayDefer(bytes, at, end)) bytes[position + Head.traits]! |= Trait.mayDefer;
   }
-  bytes.writeUInt32BE(tagHash, position + Head.tagHash);
-  bytes.writeUInt32BE(uniqueKeyHash, position + Head.uniqueKeyHash);
+  setInt32At(bytes, position + Head.tagHash, tagHash);
+  setInt32At(bytes, position + Head.uniqueKeyHash, uniqueKeyHash);
 }
 
 /** Visits the hashes of the keys in the properties between `from` and `to`. */
@@ -41,6 +45,11 @@ export function visitKeys(bytes: Buffer, from: number, to: number, visit: (hash:
     visit(hashBytes(bytes, at, end));
     count++;
   }
+}
+
+function mayDefer(bytes: Buffer, at: number, end: number): boolean {
+  for (const prefix of DEFERRING) if (startsWith(bytes, at, end, prefix)) return true;
+  return false;
 }
 
 /** This is FNV-1a. */

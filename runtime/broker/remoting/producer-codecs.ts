@@ -1,6 +1,8 @@
-import type { Stored, TransactionEnd } from '../model/client-calls.ts';
+import type { TransactionEnd } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import { findProperty, withProperties } from '../model/properties.ts';
+import { bundleOne } from '../model/send-bundle.ts';
+import type { Send, SendTerms, Stored } from '../model/send-bundle.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
@@ -50,10 +52,16 @@ const STORED_CODES: Record<Stored['status'], number> = {
 };
 const OUTCOMES: Record<number, TransactionEnd['outcome']> = { 8: 'Commit', 12: 'Rollback' };
 
-const compactSend = codec((request, client) => readSend(request, COMPACT_SEND_FIELDS, client), writeStored);
+const compactSend = codec(
+  (request, client) => ({ type: 'send', ...bundleOne(readSend(request, COMPACT_SEND_FIELDS, client)) }),
+  writeStored,
+);
 
 export const PRODUCER_CODECS: Codecs = {
-  [RequestCode.send]: codec((request, client) => readSend(request, SEND_FIELDS, client), writeStored),
+  [RequestCode.send]: codec(
+    (request, client) => ({ type: 'send', ...bundleOne(readSend(request, SEND_FIELDS, client)) }),
+    writeStored,
+  ),
   [RequestCode.sendCompact]: compactSend,
   [RequestCode.sendBatch]: compactSend,
   [RequestCode.sendReply]: codec(
@@ -76,7 +84,7 @@ function readSend(
   { fields, body }: Command,
   names: typeof SEND_FIELDS,
   { bornHost }: ClientEnd,
-): Operation<'send'> {
+): SendTerms & Send {
   const entries = boolean(fields, names.batch)
     ? decodeBatch(body, MAX_BATCH_MESSAGES)
     : [{ body, flag: integer(fields, names.flag, 0), properties: fields[names.properties] ?? '' }];
@@ -89,7 +97,6 @@ function readSend(
   const askedQueues =
     fields[names.template] === TEMPLATE_TOPIC.name ? integer(fields, names.createQueues, 0) : 0;
   return {
-    type: 'send',
     topic: text(fields, names.topic),
     queueId: integer(fields, names.queueId),
     createQueues: Math.min(askedQueues, TEMPLATE_TOPIC.queues),
@@ -120,7 +127,8 @@ function readReply(
   shard: AdvertisedShard,
 ): Operation<'reply'> {
   const { topic, messages } = readSend(request, names, client);
-  const { body, properties, flag, systemFlag, bornAtMs } = messages[0]!;
+  const { body, flag, systemFlag, bornAtMs } = messages[0]!;
+  const properties = messages[0]!.properties as string;
   const clientId = findProperty(properties, 'REPLY_TO_CLIENT');
   if (!clientId) throw invalid('a reply needs the property REPLY_TO_CLIENT');
   const numbers = { flag, sysFlag: systemFlag, bornTimestamp: bornAtMs, storeTimestamp: Date.now() };
@@ -142,11 +150,15 @@ function readReply(
 }
 
 function writeReplied(_: void, request: Command, shard: AdvertisedShard): Content {
-  return writeStored({ status: 'Acknowledged', queueId: 0, queueOffset: 0, logOffsets: [0] }, request, shard);
+  return writeStored(
+    { status: 'Acknowledged', queueIds: [0], queueOffsets: [0], logOffsets: [0] },
+    request,
+    shard,
+  );
 }
 
 function writeStored(
-  { status, queueId, queueOffset, logOffsets }: Stored,
+  { status, queueIds: [queueId], queueOffsets: [queueOffset], logOffsets }: Stored,
   { language }: Command,
   shard: AdvertisedShard,
 ): Content {

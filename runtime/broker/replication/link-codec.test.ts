@@ -1,7 +1,9 @@
 import { decode, encode } from '@msgpack/msgpack';
 import { expect, test } from 'vitest';
 import { failure } from '../model/failure.ts';
+import { Envelope, Head } from '../model/layout.ts';
 import { result } from '../model/messages.ts';
+import { bundleSends } from '../model/send-bundle.ts';
 import { REPLIES, REQUESTS } from './link-codec.ts';
 
 const carry = (codec, message) =>
@@ -16,9 +18,18 @@ const message = {
   bornHost: new Uint8Array(8),
   reconsumeTimes: 5,
 };
-const send = { type: 'send', topic: 'orders', queueId: 6, createQueues: 7, messages: [message, message] };
+const bundle = bundleSends({ topic: 'orders', createQueues: 7, maxRetries: undefined }, [
+  { queueId: 6, messages: [message, message] },
+  { queueId: -1, messages: [message] },
+]);
+const send = { type: 'send', ...bundle, records: new Uint8Array(bundle.records) };
 const call = { type: 'call', connection: 8, ticket: 9, bytes: 10, user: 'till', operation: send };
-const stored = { status: 'Acknowledged', queueId: 1, queueOffset: 2 ** 40, logOffsets: [3, 2 ** 50] };
+const stored = {
+  status: 'Acknowledged',
+  queueIds: [1, 0],
+  queueOffsets: [2 ** 40, 0],
+  logOffsets: [3, 2 ** 50],
+};
 
 test.for([
   call,
@@ -35,9 +46,29 @@ test.for([
   expect(carry(REQUESTS, request)).toEqual(request);
 });
 
+const withByte = (at, value) => ({ records: send.records.with(at, value) });
+
+test.for([
+  { queueIds: [6] },
+  { queueIds: [6, 0.5] },
+  { queueIds: [], messageCounts: [], records: new Uint8Array() },
+  { messageCounts: [2, 2] },
+  { messageCounts: [1, 1] },
+  { messageCounts: [3, 0] },
+  { topic: 'others' },
+  { records: send.records.subarray(0, -1) },
+  withByte(Envelope.type, 4),
+  withByte(Envelope.size + 3, 0),
+  withByte(Head.bodyBytes + 3, 3),
+  withByte(-1, 0),
+])('malformed sends %# are not taken from a link', (change) => {
+  expect(() => carry(REQUESTS, { ...call, operation: { ...send, ...change } })).toThrow('malformed sends');
+});
+
 test.for([
   result(stored),
   result({ ...stored, status: 'ReplicaTimeout' }),
+  result({ ...stored, refusals: [null, failure('Invalid', 'no such queue')] }),
   result(undefined),
   result(null),
   result(['a']),

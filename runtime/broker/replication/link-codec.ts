@@ -1,10 +1,10 @@
 // Nearly all that a link carries is sends and their answers. As lists they take much less time to write and read than
 // as objects, whose field names would be spelled out each time.
-import type { Send, Stored } from '../model/client-calls.ts';
-import type { Message } from '../model/message-record.ts';
+import { checkBundle } from '../model/bundle-check.ts';
 import { result } from '../model/messages.ts';
 import type { CallRequest, Request } from '../model/messages.ts';
 import type { LinkReply } from '../model/peers.ts';
+import type { SendBundle, Stored } from '../model/send-bundle.ts';
 
 /** With this type, a field that is added to the model and not to its list does not compile. */
 type EveryField<Value> = { [Field in keyof Required<Value>]: Value[Field] };
@@ -25,7 +25,7 @@ export const REQUESTS: LinkCodec<Request> = {
 
 export const REPLIES: LinkCodec<LinkReply> = {
   pack: (reply) =>
-    reply.type === 'answer' && reply.answer.type === 'result' && isStored(reply.answer.value)
+    reply.type === 'answer' && reply.answer.type === 'result' && isWhollyStored(reply.answer.value)
       ? packStored(reply.connection, reply.ticket, reply.answer.value)
       : reply,
   unpack: (packed) => (Array.isArray(packed) ? unpackStored(packed as PackedStored) : (packed as LinkReply)),
@@ -41,30 +41,22 @@ type PackedSend = [
   outlivesConnection: boolean | null,
   shard: string | null,
   topic: string,
-  queueId: number,
   createQueues: number,
   maxRetries: number | null,
   takesChecks: boolean | null,
-  messages: PackedMessage[],
-];
-type PackedMessage = [
-  body: Uint8Array,
-  properties: string,
-  flag: number,
-  systemFlag: number,
-  bornAtMs: number,
-  bornHost: Uint8Array,
-  reconsumeTimes: number,
+  records: Uint8Array,
+  queueIds: readonly number[],
+  messageCounts: readonly number[],
 ];
 type PackedStored = [
   connection: number,
   ticket: number,
-  queueId: number,
-  queueOffset: number,
+  queueIds: readonly number[],
+  queueOffsets: readonly number[],
   logOffsets: readonly number[],
 ];
 
-function packSend(call: CallRequest, send: Send): PackedSend {
+function packSend(call: CallRequest, send: SendBundle): PackedSend {
   return [
     call.connection,
     call.ticket,
@@ -74,24 +66,27 @@ function packSend(call: CallRequest, send: Send): PackedSend {
     call.outlivesConnection ?? null,
     call.shard ?? null,
     send.topic,
-    send.queueId,
     send.createQueues,
     send.maxRetries ?? null,
     send.takesChecks ?? null,
-    send.messages.map(packMessage),
+    send.records,
+    send.queueIds,
+    send.messageCounts,
   ];
 }
 
 function unpackSend(packed: PackedSend): EveryField<CallRequest> {
-  const operation: EveryField<Send> & { type: 'send' } = {
+  const operation: EveryField<SendBundle> & { type: 'send' } = {
     type: 'send',
     topic: packed[7],
-    queueId: packed[8],
-    createQueues: packed[9],
-    maxRetries: packed[10] ?? undefined,
-    takesChecks: packed[11] ?? undefined,
-    messages: packed[12].map(unpackMessage),
+    createQueues: packed[8],
+    maxRetries: packed[9] ?? undefined,
+    takesChecks: packed[10] ?? undefined,
+    records: packed[11],
+    queueIds: packed[12],
+    messageCounts: packed[13],
   };
+  checkBundle(operation);
   return {
     type: 'call',
     connection: packed[0],
@@ -105,37 +100,27 @@ function unpackSend(packed: PackedSend): EveryField<CallRequest> {
   };
 }
 
-function packMessage({
-  body,
-  properties,
-  flag,
-  systemFlag,
-  bornAtMs,
-  bornHost,
-  reconsumeTimes,
-}: Message): PackedMessage {
-  return [body, properties, flag, systemFlag, bornAtMs, bornHost, reconsumeTimes];
-}
-
-function unpackMessage(packed: PackedMessage): EveryField<Message> {
-  const [body, properties, flag, systemFlag, bornAtMs, bornHost, reconsumeTimes] = packed;
-  return { body, properties, flag, systemFlag, bornAtMs, bornHost, reconsumeTimes };
-}
-
 /** No other answer has this status. */
-function isStored(value: unknown): value is Stored {
-  return (value as Partial<Stored> | undefined)?.status === 'Acknowledged';
+function isWhollyStored(value: unknown): value is Stored {
+  const stored = value as Partial<Stored> | undefined;
+  return stored?.status === 'Acknowledged' && !stored.refusals;
 }
 
 function packStored(
   connection: number,
   ticket: number,
-  { queueId, queueOffset, logOffsets }: Stored,
+  { queueIds, queueOffsets, logOffsets }: Stored,
 ): PackedStored {
-  return [connection, ticket, queueId, queueOffset, logOffsets];
+  return [connection, ticket, queueIds, queueOffsets, logOffsets];
 }
 
-function unpackStored([connection, ticket, queueId, queueOffset, logOffsets]: PackedStored): LinkReply {
-  const stored: EveryField<Stored> = { status: 'Acknowledged', queueId, queueOffset, logOffsets };
+function unpackStored([connection, ticket, queueIds, queueOffsets, logOffsets]: PackedStored): LinkReply {
+  const stored: EveryField<Stored> = {
+    status: 'Acknowledged',
+    queueIds,
+    queueOffsets,
+    logOffsets,
+    refusals: undefined,
+  };
   return { type: 'answer', connection, ticket, answer: result(stored) };
 }

@@ -1,7 +1,9 @@
 import type { TLSSocket } from 'node:tls';
 import { STATELESS, TRUSTED_USER } from '../model/messages.ts';
-import type { Answer, CallRequest, Request } from '../model/messages.ts';
+import type { Answer, CallRequest, Operation, Request } from '../model/messages.ts';
 import type { Batch, LinkListener, LinkReply, Question } from '../model/peers.ts';
+import { askOldMember } from './old-sends.ts';
+import type { OldSend } from './old-sends.ts';
 import { Asker } from './questions.ts';
 
 /** Any member answers this call by itself or from its master, so it stands in for a heartbeat. */
@@ -22,9 +24,17 @@ export function linkToOldMember(
   const forward = (call: CallRequest): void => {
     const { connection, ticket, operation, user, bytes, shard } = call;
     if (needsConnection(call)) return queueMicrotask(() => receive({ type: 'redirect', connection, ticket }));
-    asker
-      .ask({ type: 'call', operation, user, bytes, shard, relays: 1 })
-      .then((answer) => receive({ type: 'answer', connection, ticket, answer: answer as Answer }), hangUp);
+    const ask = (asked: Operation | OldSend, askedBytes: number): Promise<Answer> =>
+      asker.ask({
+        type: 'call',
+        operation: asked as Operation,
+        user,
+        bytes: askedBytes,
+        shard,
+        relays: 1,
+      }) as Promise<Answer>;
+    const answering = operation.type === 'send' ? askOldMember(operation, ask) : ask(operation, bytes);
+    answering.then((answer) => receive({ type: 'answer', connection, ticket, answer }), hangUp);
   };
   queueMicrotask(receive);
   return ({ messages }) => {

@@ -1,6 +1,6 @@
 import type { TLSSocket } from 'node:tls';
 import type { Address } from '../../control/settings.ts';
-import type { Request } from '../model/messages.ts';
+import type { Answer, Request } from '../model/messages.ts';
 import type {
   AnswerTo,
   Batch,
@@ -15,6 +15,8 @@ import type {
 import { REPLIES, REQUESTS } from './link-codec.ts';
 import type { LinkCodec } from './link-codec.ts';
 import { linkToOldMember } from './old-member-link.ts';
+import { answerOldMember } from './old-sends.ts';
+import type { OldSend } from './old-sends.ts';
 import type { PeerPort } from './peer-port.ts';
 import { readValues, writeValue } from './peer-socket.ts';
 import { Asker, QUESTIONS_PROTOCOL, answerQuestions } from './questions.ts';
@@ -33,9 +35,7 @@ export class PeerCalls implements Peers {
   constructor(port: PeerPort, host: PeerHost, noteBytes: (bytes: number) => void) {
     this.#port = port;
     this.#noteBytes = noteBytes;
-    port.serve(QUESTIONS_PROTOCOL, (socket) =>
-      answerQuestions(socket, (question) => host.answerPeer(question)),
-    );
+    port.serve(QUESTIONS_PROTOCOL, (socket) => answerQuestions(socket, (question) => answer(host, question)));
     port.serve(LINK_PROTOCOL, (socket) => {
       const listener = host.acceptLink(linkOver(socket, (batch) => this.#write(socket, REPLIES, batch)));
       watch(socket, listener);
@@ -93,6 +93,15 @@ export class PeerCalls implements Peers {
   #write<Out>(socket: TLSSocket, codec: LinkCodec<Out>, batch: Batch<Out>): void {
     this.#noteBytes(writeValue(socket, { ...batch, messages: batch.messages.map(codec.pack) }));
   }
+}
+
+/** A send comes as a question only in the form that release 0.1 gives it. */
+function answer(host: PeerHost, question: Question): Promise<AnswerTo> {
+  if (question.type !== 'call' || question.operation.type !== 'send') return host.answerPeer(question);
+  return answerOldMember(
+    question.operation as unknown as OldSend,
+    (operation) => host.answerPeer({ ...question, operation }) as Promise<Answer>,
+  );
 }
 
 function linkOver<Out>(socket: TLSSocket, send: (batch: Batch<Out>) => void): Link<Out> {

@@ -1,4 +1,5 @@
 // The promises, judged on what clients saw. Where a message was stored is looked up in the replicated log.
+import { readMessage } from '../../../runtime/broker/model/message-record.ts';
 import type { Settled } from '../../../runtime/broker/model/client-calls.ts';
 import { deadLetterTopic, retryTopic } from '../../../runtime/broker/model/names.ts';
 import { Broken } from './broken.ts';
@@ -235,7 +236,7 @@ function mayBeLate(world: World, { id, storedAtMs }: Copy) {
   const mayHaveMissedElection = counts.partition + counts.isolation > 0 && counts.elections > 0;
   const slackMs = mix.networkMs + toleranceOf(world);
   return history.callsOf('send').some(({ operation, wasDelayed, deadlineMs, answer }) => {
-    if (operation.messages[0]!.flag !== id) return false;
+    if (readMessage(operation.records as Buffer, 0).flag !== id) return false;
     const isInTime = storedAtMs - START_OF_TIME_MS <= deadlineMs + slackMs;
     return wasDelayed || (isInTime && (answer === undefined || mayHaveMissedElection));
   });

@@ -1,6 +1,7 @@
 // Producers that behave as stock ones do: they repeat a send that fails, and answer checks of their transactions.
-import type { Send, TransactionEnd } from '../../../runtime/broker/model/client-calls.ts';
+import type { TransactionEnd } from '../../../runtime/broker/model/client-calls.ts';
 import { joinProperties, Property } from '../../../runtime/broker/model/properties.ts';
+import { bundleOne, type SendBundle } from '../../../runtime/broker/model/send-bundle.ts';
 import { Client, readDelivery } from './client.ts';
 import type { Sent } from './history.ts';
 import type { MessageKind } from './mix.ts';
@@ -16,7 +17,7 @@ export function toSend(
   id: number,
   properties: Record<string, string> = {},
   bodyBytes = 1,
-): Send {
+): SendBundle {
   const message = {
     flag: id,
     body: BODY.subarray(0, bodyBytes),
@@ -26,7 +27,7 @@ export function toSend(
     bornHost: BORN_HOST,
     reconsumeTimes: 0,
   };
-  return { topic, queueId, messages: [message], createQueues: 0, maxRetries: undefined };
+  return bundleOne({ topic, queueId, messages: [message], createQueues: 0, maxRetries: undefined });
 }
 
 export function factsOf({ name }: Client) {
