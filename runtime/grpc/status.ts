@@ -1,4 +1,5 @@
-import type { OutgoingHttpHeaders } from 'node:http2';
+/** By their names, in lower case. */
+export type Trailers = Record<string, string | number>;
 
 export const GrpcStatus = {
   ok: 0,
@@ -20,7 +21,7 @@ const MAX_MESSAGE_LENGTH = 400;
 /** gRPC escapes `%` and all but printable ASCII. HTTP/2 also forbids a space at either end of a value. */
 const ESCAPED = /[^ -$&-~]+|^ | $/g;
 
-export function statusTrailers(status: number, message: string): OutgoingHttpHeaders {
+export function statusTrailers(status: number, message: string): Trailers {
   const text = message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed().replaceAll(ESCAPED, encodeURIComponent);
   return { 'grpc-status': status, 'grpc-message': text };
 }

@@ -1,6 +1,6 @@
-import type { IncomingHttpHeaders } from 'node:http2';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { CLOCK_TOLERANCE_MS } from '../../control/wall-clock.ts';
+import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
@@ -34,14 +34,14 @@ export class FormerClock {
   }
 }
 
-/** Go signs a send again for each retry, and adds every header once more. Node keeps the first authorization. */
-export function firstValue(header: string | string[] | undefined): string {
-  return String(header ?? '').split(', ', 1)[0]!;
+/** Go signs a send again for each retry, and adds every header once more. The server keeps the first authorization. */
+export function firstValue(header: string | undefined): string {
+  return (header ?? '').split(', ', 1)[0]!;
 }
 
 /** The signature covers only the date, so whoever reads it can use it for any call until that date is too old. */
 export function identifySigner(
-  headers: IncomingHttpHeaders,
+  headers: RequestHeaders,
   mode: BrokerSettings['auth']['mode'],
   keyring: Keyring,
   nowMs: number,
