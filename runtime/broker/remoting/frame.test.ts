@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { SEEDED, anyRequest } from '../../../test/support/any-request.ts';
 import { Refusal } from '../model/failure.ts';
 import { decodeCommand, encodeCommand } from './frame.ts';
-import { decodeBatch } from './message-layout.ts';
+import { decodeBatch } from './batch-body.ts';
 import { readRequest } from './requests.ts';
 
 const text = fc.string({ unit: 'grapheme' });

@@ -3,13 +3,13 @@ import type { Operation } from '../model/messages.ts';
 import { findProperty, withProperties } from '../model/properties.ts';
 import { bundleOne } from '../model/send-bundle.ts';
 import type { Send, SendTerms, Stored } from '../model/send-bundle.ts';
+import { decodeBatch } from './batch-body.ts';
 import { REGION, codec, messageId } from './codec.ts';
 import type { Codecs, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, TEMPLATE_TOPIC } from './codes.ts';
 import { atLeast, boolean, integer, invalid, optionalCount, text } from './fields.ts';
 import type { Command, Content } from './frame.ts';
 import { formatAddress } from './host.ts';
-import { decodeBatch } from './message-layout.ts';
 
 /**
  * A batch is bounded because a master appends it in one turn, and is replaced if it is silent for long. Clients give
