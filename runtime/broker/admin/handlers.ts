@@ -61,7 +61,6 @@ function guard<Table extends object>(table: Table, check: Handler): Table {
 
 function readStats({ store, rates, settings, clock }: Dependencies): BrokerStats {
   const { log, state } = store;
-  const [oldest] = state.segments;
   return {
     startedAtMs: rates.startedAtMs,
     sent: rates.rate(rates.allSent),
@@ -72,7 +71,7 @@ function readStats({ store, rates, settings, clock }: Dependencies): BrokerStats
     logEnd: log.end,
     unflushedBytes: log.end - log.durableEnd,
     ...measureSpace(store, settings().storage),
-    oldestAtMs: oldest!.atMs || (oldest!.seal?.atMs ?? clock.wallMs()),
+    oldestAtMs: state.segment.atMs || clock.wallMs(),
     pendingTimers: state.pendingTimers,
   };
 }

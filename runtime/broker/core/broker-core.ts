@@ -101,6 +101,7 @@ export class BrokerCore implements MemberCore {
         failed: crash,
       },
     });
+    store.sizeBytes = settings.storage.sizeBytes;
     await store.setFlushEachWrite(settings.storage.flush === 'Sync');
     const port = new PeerPort(tls, log);
     const core = new BrokerCore(context, shardName, { store, port, repairs, settings });
@@ -118,6 +119,7 @@ export class BrokerCore implements MemberCore {
 
   configure(settings: Settings): void {
     this.#settings = BrokerSettings.parse(settings);
+    this.#store.sizeBytes = this.#settings.storage.sizeBytes;
     this.#store.setFlushEachWrite(this.#settings.storage.flush === 'Sync').catch(crash);
     this.#member.configure(this.#settings);
   }

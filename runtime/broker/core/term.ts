@@ -21,7 +21,6 @@ import { Pulls } from '../master/pulls.ts';
 import { findByKey, findByOffset } from '../master/queries.ts';
 import { Rates } from '../master/rates.ts';
 import { Reconciler } from '../master/reconciler.ts';
-import { Retention } from '../master/retention.ts';
 import { retry } from '../master/retries.ts';
 import { SendRoom } from '../master/send-room.ts';
 import { Sends } from '../master/sends.ts';
@@ -71,7 +70,6 @@ export class Term {
   readonly #pops: Pops;
   readonly #timers: Timers;
   readonly #transactions: Transactions;
-  readonly #retention: Retention;
   readonly #newTopics: NewTopics;
   readonly #handlers: Handlers<Served>;
 
@@ -104,7 +102,6 @@ export class Term {
     this.#sendRoom = sendRoom;
     this.#locks = new Locks(journal, clock.monotonicMs());
     this.#pops = new Pops({ shardName, journal, store, clock, replica, rates }, groups, offsets);
-    this.#retention = new Retention({ journal, store, replica, clock, timers, transactions, settings, warn });
     this.#sends = new Sends({
       shardName,
       journal,
@@ -141,7 +138,7 @@ export class Term {
 
   /** While the disk is filling, this says what keeps the oldest messages from being deleted. */
   get holder(): string | undefined {
-    return this.#retention.holder;
+    return undefined;
   }
 
   get scanFanOut(): number {
@@ -208,7 +205,7 @@ export class Term {
     this.#transactions.tick();
     this.#rates.tick();
     this.#pops.tick();
-    this.#retention.tick();
+    this.#journal.resize();
     this.#newTopics.tick();
   }
 

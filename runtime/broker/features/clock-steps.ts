@@ -1,11 +1,10 @@
 import { CLOCK_TOLERANCE_MS } from '../../control/wall-clock.ts';
-import { openSegment } from '../model/shard-state.ts';
 import type { ShardState } from '../model/shard-state.ts';
 import type { Journal } from './journal.ts';
 
 /** The latest time that the log is known to have reached, or 0. */
 export function loggedAtMs(state: ShardState): number {
-  return Math.max(state.loggedAtMs ?? 0, openSegment(state).atMs);
+  return Math.max(state.loggedAtMs ?? 0, state.segment.atMs);
 }
 
 /** Logs that the shard's time has stepped to `nowMs`. The times that timers are filed under never go backwards. */
@@ -17,11 +16,11 @@ export function logClockStep(journal: Journal, stepMs: number, nowMs: number): v
 
 /** A log may have times from a wrong clock, which would hold up timers and keep segments until they had come. */
 export function mendFutureTimes(journal: Journal, nowMs: number): void {
-  const { segments, preparedMessages, lastTimer, timerShiftMs = 0 } = journal.state;
+  const { segment, preparedMessages, lastTimer, timerShiftMs = 0 } = journal.state;
   const isAhead = (timeMs: number): boolean => timeMs > nowMs + CLOCK_TOLERANCE_MS;
   if (
     isAhead(lastTimer.dueMs - timerShiftMs) ||
-    segments.some(({ atMs, seal }) => isAhead(atMs) || isAhead(seal?.atMs ?? 0)) ||
+    isAhead(segment.atMs) ||
     preparedMessages.values().some(({ storedAtMs }) => isAhead(storedAtMs))
   )
     logClockStep(journal, 0, nowMs);

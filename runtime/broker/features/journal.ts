@@ -22,7 +22,7 @@ export interface Journal {
   append(
     type: RecordType,
     message: Message,
-    queue: Omit<AppendedQueue, 'first'>,
+    queue: AppendedQueue,
     storedAtMs: number,
     deferral?: Partial<Deferral>,
   ): Extent;

@@ -1,10 +1,6 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 
 const MIB = 1024 * 1024;
-const MAX_SEGMENT_BYTES = 64 * MIB;
-const MIN_SEGMENT_BYTES = 16 * 1024;
-/** The last 5% must hold a segment's timers while they are copied forward. */
-const SEGMENTS_PER_VOLUME = 64;
 
 /** The share of the capacity up to which each kind of write is taken. Trims and bookkeeping have the rest. */
 export const FillLimit = {
@@ -41,10 +37,6 @@ export function measureSpace(store: VolumeUse, { sizeBytes }: BrokerSettings['st
 
 export function fits({ usedBytes, capacityBytes }: Space, limit: number, bytes: number): boolean {
   return usedBytes + bytes < capacityBytes * limit;
-}
-
-export function segmentBytesFor({ capacityBytes }: Space): number {
-  return Math.max(MIN_SEGMENT_BYTES, Math.min(MAX_SEGMENT_BYTES, capacityBytes / SEGMENTS_PER_VOLUME));
 }
 
 export const NO_FREE_SPACE = 'the volume has too little free space';

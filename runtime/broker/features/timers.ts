@@ -1,4 +1,3 @@
-import { compareDeferrals } from '../model/message-record.ts';
 import type { Deferral, Message, Placement } from '../model/message-record.ts';
 import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
 import { RecordType } from '../model/record.ts';
@@ -27,16 +26,6 @@ export function addTimer(
 /** Turns the time that a timer is filed under into the shard's time. */
 export function dueTimeOf({ timerShiftMs = 0 }: ShardState, { dueMs }: Deferral): number {
   return dueMs - timerShiftMs;
-}
-
-function isPending(state: ShardState, timer: Deferral): boolean {
-  return compareDeferrals(timer, state.lastTimer) > 0;
-}
-
-/** Copies a timer to the end of the log, so that its segment can be deleted. */
-export function carryTimerForward(journal: Journal, timer: Deferral, message: Message & Placement): void {
-  if (isPending(journal.state, timer))
-    journal.append(RecordType.timer, message, { ...message, length: 0 }, message.storedAtMs, timer);
 }
 
 /** Puts the earliest pending timer's message in its queue. Returns false if it has to wait on, or if it or its topic is gone. */

@@ -27,13 +27,6 @@ export function topicOf(state: ShardState, { topicId }: PreparedMessage): string
   return state.topicsById.get(topicId)?.name;
 }
 
-export function preparedBetween(state: ShardState, from: number, to: number): PreparedMessage[] {
-  return state.preparedMessages
-    .values()
-    .filter(({ offset }) => offset >= from && offset < to)
-    .toArray();
-}
-
 export function producerGroupOf({ properties }: Message): string {
   return findProperty(properties, Property.producerGroup) ?? '';
 }
@@ -139,14 +132,6 @@ export function logCheck(
     },
   );
   return { topic, records: toRecord({ ...message, properties }, topic), logOffsets: [id] };
-}
-
-/** Copies a prepared message to the end of the log, so that its segment can be deleted. */
-export function carryTransactionForward(
-  journal: Journal,
-  { prepared, message, queue }: OpenTransaction,
-): void {
-  journal.append(RecordType.prepared, message, queue, prepared.storedAtMs, prepared);
 }
 
 function asEnded(message: Message, changes: Record<string, string | undefined>): Message {

@@ -1,39 +1,53 @@
-import { rm, stat, writeFile } from 'node:fs/promises';
+import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import type { Segment } from '../model/shard-state.ts';
-import { listOffsets, nameAt } from '../storage/durable-file.ts';
+import { listFiles, syncFolder } from '../storage/durable-file.ts';
+import type { LogRange } from '../model/shard-state.ts';
+import { parseFileName, rangeName } from '../storage/log-files.ts';
+import type { LogFile } from '../storage/log-files.ts';
 import type { OpenFiles } from '../storage/open-files.ts';
-import type { Volume } from '../storage/volume.ts';
+import { NO_ROOM, unlessOutOfRoom } from '../storage/volume.ts';
 import { DamagedIndexError, IndexFile, PAGE_BYTES, checkPage, encodeIndex } from './index-file.ts';
+import { SUMMARY_KEY } from './lists.ts';
 import type { Lists } from './lists.ts';
-import { SegmentIndex } from './segment-index.ts';
+import { MemoryIndex } from './memory-index.ts';
+import { Summary } from './summary.ts';
 
 const CACHED_PAGES = 1024;
 const CACHED_FILES = 16;
+/** This much of the indexes for which the volume has no room stays in memory. The rest are built again when needed. */
+const UNWRITTEN_BYTES = 24 * 1024 * 1024;
 
 export interface IndexesOptions {
   readonly folder: string;
   readonly files: OpenFiles;
-  readonly volume: Volume;
-  /** Makes a sealed segment's index again from its records. */
-  readonly rebuild: (segment: Segment) => Promise<SegmentIndex>;
+  /** Tells whether the volume can spare this many bytes. */
+  readonly hasRoom: (bytes: number) => boolean;
+  /** Makes a file's index again from its records. `isExpected` means that it was left out for want of room. */
+  readonly rebuild: (file: LogFile, isExpected: boolean) => Promise<MemoryIndex>;
 }
 
-/**
- * Keeps the index of every segment. The open segment's is in memory, and the rest are in files that are never flushed.
- */
+/** Keeps the index of every file. The open segment's is in memory, and the rest are in files that are never flushed. */
 export class Indexes {
-  open = new SegmentIndex(0, []);
+  open = new MemoryIndex();
+  /** A read may still name a segment as open after it has been sealed. */
+  readonly #ofOpenFiles = new WeakMap<LogFile, MemoryIndex>();
   readonly #options: IndexesOptions;
-  /** These indexes are sealed, but not yet written to their files. */
-  readonly #unwritten = new Map<number, SegmentIndex>();
-  readonly #fileBytes = new Map<number, number>();
-  readonly #rebuilds = new Map<number, Promise<Lists>>();
+  /** These indexes are whole, and about to be written. */
+  readonly #writing = new Map<string, MemoryIndex>();
+  readonly #unwritten = new LRUCache<string, Uint8Array>({
+    maxSize: UNWRITTEN_BYTES,
+    sizeCalculation: ({ length }) => Math.min(length, UNWRITTEN_BYTES),
+  });
+  readonly #lackedRoom = new Set<string>();
+  readonly #fileBytes = new Map<string, number>();
+  readonly #summaries = new WeakMap<LogFile, Summary>();
+  readonly #rebuilds = new Map<string, Promise<Lists>>();
   readonly #oneRebuild = pLimit(1);
   readonly #pages = new LRUCache<string, Float64Array>({ max: CACHED_PAGES });
-  readonly #recentFiles = new LRUCache<number, IndexFile>({ max: CACHED_FILES });
+  readonly #recentFiles = new LRUCache<LogFile, IndexFile>({ max: CACHED_FILES });
   #bytes = 0;
 
   private constructor(options: IndexesOptions) {
@@ -42,8 +56,7 @@ export class Indexes {
 
   static async open(options: IndexesOptions): Promise<Indexes> {
     const indexes = new Indexes(options);
-    for (const offset of await listOffsets(options.folder, '.index'))
-      indexes.#setSize(offset, (await stat(indexes.#path(offset))).size);
+    for (const [name, bytes] of await listFiles(options.folder)) indexes.#setSize(name, bytes);
     return indexes;
   }
 
@@ -52,88 +65,138 @@ export class Indexes {
     return this.#bytes;
   }
 
-  /** Opens the next index, and returns a function that writes the sealed one. */
-  seal(segment: Segment, next: SegmentIndex): () => Promise<void> {
-    const index = this.open;
-    this.open = next;
-    this.#recentFiles.delete(segment.offset);
-    this.#unwritten.set(segment.offset, index);
-    return () => this.#write(segment, index);
+  bytesOf(file: LogFile): number {
+    return this.#fileBytes.get(nameOf(file)) ?? 0;
   }
 
-  /** Runs `read` on a segment's index. If that proves damaged or missing, it is rebuilt and `read` runs again. */
-  async use<Result>(segment: Segment, read: (lists: Lists) => Promise<Result>): Promise<Result> {
-    const inMemory = segment.seal ? this.#unwritten.get(segment.offset) : this.open;
+  begin(open: LogFile): void {
+    this.#ofOpenFiles.set(open, (this.open = new MemoryIndex()));
+  }
+
+  /** Takes the whole index of a file that will not change, and returns a function that writes it. */
+  add(file: LogFile, index: MemoryIndex): () => Promise<void> {
+    this.#writing.set(nameOf(file), index);
+    this.#summaries.set(file, index.summary);
+    return () => this.#write(file, index);
+  }
+
+  /** Runs `read` on a file's index. If that proves damaged or missing, it is rebuilt and `read` runs again. */
+  async use<Result>(file: LogFile, read: (lists: Lists) => Promise<Result>): Promise<Result> {
     try {
-      return await read(inMemory ?? this.#file(segment));
+      return await read(this.#ofOpenFiles.get(file) ?? this.#listsOf(file));
     } catch (error) {
       if (!(error instanceof DamagedIndexError)) throw error;
-      return read(await this.#rebuild(segment));
+      return read(await this.#rebuild(file));
     }
   }
 
-  check(segment: Segment): Promise<void> {
-    return this.use(segment, async (lists) => (lists instanceof IndexFile ? lists.check() : undefined));
+  summaryOf(file: LogFile): Summary | Promise<Summary> {
+    return this.#ofOpenFiles.get(file)?.summary ?? this.#summaries.get(file) ?? this.#loadSummary(file);
   }
 
-  async dropWhere(isGone: (offset: number) => boolean): Promise<void> {
-    for (const offset of [...this.#fileBytes.keys()].filter(isGone)) {
-      await rm(this.#path(offset), { force: true });
-      this.#options.files.forget(this.#path(offset));
-      this.#setSize(offset, 0);
-    }
+  check(file: LogFile): Promise<void> {
+    return this.use(file, async (lists) => (lists instanceof IndexFile ? lists.check() : undefined));
   }
 
-  #file({ offset, seal }: Segment): IndexFile {
-    const file =
-      this.#recentFiles.get(offset) ??
-      new IndexFile((number) => {
-        const name = `${offset} ${seal!.checksum} ${number}`;
-        return this.#pages.get(name) ?? this.#loadPage(name, offset, number, seal!.checksum);
-      });
-    this.#recentFiles.set(offset, file);
-    return file;
+  /** Deletes the indexes that are not wanted, and files with other names, such as the indexes of release 0.1. */
+  async sweep(isWanted: (of: LogRange & { readonly generation: number }) => boolean): Promise<void> {
+    const isGone = (name: string): boolean => {
+      const file = parseFileName(name.replace(/\.index$/, '.sorted'), 0);
+      return !file || !isWanted(file);
+    };
+    const gone = [...this.#fileBytes.keys(), ...this.#lackedRoom].filter(isGone);
+    for (const name of gone) await this.#remove(name);
+    if (gone.length > 0) await syncFolder(this.#options.folder);
   }
 
-  async #loadPage(name: string, offset: number, number: number, seal: number): Promise<Float64Array> {
+  #listsOf(file: LogFile): Lists {
+    const known = this.#recentFiles.get(file);
+    if (known) return known;
+    const name = nameOf(file);
+    const inMemory = this.#writing.get(name);
+    if (inMemory) return inMemory;
+    const lists = new IndexFile(
+      (number) => this.#pages.get(`${name} ${number}`) ?? this.#loadPage(name, number),
+    );
+    this.#recentFiles.set(file, lists);
+    return lists;
+  }
+
+  async #loadSummary(file: LogFile): Promise<Summary> {
+    const summary = await this.use(file, async (lists) => {
+      const list = await lists.list(SUMMARY_KEY);
+      return Summary.decode(await list.read(0, list.length));
+    });
+    this.#summaries.set(file, summary);
+    return summary;
+  }
+
+  async #loadPage(name: string, number: number): Promise<Float64Array> {
     const bytes = new Uint8Array(PAGE_BYTES);
-    await this.#options.files.read(this.#path(offset), bytes, number * PAGE_BYTES);
-    const page = checkPage(new Float64Array(bytes.buffer), number, seal);
-    this.#pages.set(name, page);
+    const unwritten = this.#unwritten.get(name);
+    if (unwritten) bytes.set(unwritten.subarray(number * PAGE_BYTES, (number + 1) * PAGE_BYTES));
+    else await this.#options.files.read(this.#path(name), bytes, number * PAGE_BYTES);
+    const page = checkPage(new Float64Array(bytes.buffer), number, crc32(name));
+    this.#pages.set(`${name} ${number}`, page);
     return page;
   }
 
-  #rebuild(segment: Segment): Promise<Lists> {
-    const rebuild =
-      this.#rebuilds.get(segment.offset) ??
+  #rebuild(file: LogFile): Promise<Lists> {
+    const name = nameOf(file);
+    return this.#rebuilds.getOrInsertComputed(name, () =>
       this.#oneRebuild(async () => {
-        const index = await this.#options.rebuild(segment);
-        await this.#write(segment, index);
+        const index = await this.#options.rebuild(file, this.#lackedRoom.has(name));
+        await this.add(file, index)();
         return index;
-      }).finally(() => this.#rebuilds.delete(segment.offset));
-    this.#rebuilds.set(segment.offset, rebuild);
-    return rebuild;
+      }).finally(() => this.#rebuilds.delete(name)),
+    );
   }
 
-  async #write({ offset, seal }: Segment, index: SegmentIndex): Promise<void> {
-    const bytes = encodeIndex(index, seal!.checksum);
-    await this.#options.volume.withRoom(() => writeFile(this.#path(offset), bytes));
-    this.#options.files.forget(this.#path(offset));
-    this.#setSize(offset, bytes.length);
-    if (this.#unwritten.get(offset) === index) this.#unwritten.delete(offset);
-    // A rebuilt index may have entries that the cached pages of the earlier one lack.
-    for (const name of [...this.#pages.keys()].filter((key) => key.startsWith(`${offset} `)))
-      this.#pages.delete(name);
+  async #write(file: LogFile, index: MemoryIndex): Promise<void> {
+    const name = nameOf(file);
+    const bytes = encodeIndex(index, crc32(name));
+    await this.#remove(name);
+    const written = this.#options.hasRoom(bytes.length)
+      ? await writeFile(this.#path(name), bytes).catch(unlessOutOfRoom)
+      : NO_ROOM;
+    if (written === NO_ROOM) {
+      await this.#remove(name);
+      this.#lackedRoom.add(name);
+      this.#unwritten.set(name, bytes);
+    } else {
+      this.#setSize(name, bytes.length);
+    }
+    this.#forget(name);
+    this.#recentFiles.delete(file);
+    if (this.#writing.get(name) === index) this.#writing.delete(name);
   }
 
-  #setSize(offset: number, bytes: number): void {
-    this.#recentFiles.delete(offset);
-    this.#bytes += bytes - (this.#fileBytes.get(offset) ?? 0);
-    if (bytes > 0) this.#fileBytes.set(offset, bytes);
-    else this.#fileBytes.delete(offset);
+  async #remove(name: string): Promise<void> {
+    await rm(this.#path(name), { force: true });
+    this.#forget(name);
+    this.#unwritten.delete(name);
+    this.#lackedRoom.delete(name);
+    this.#setSize(name, undefined);
   }
 
-  #path(offset: number): string {
-    return join(this.#options.folder, nameAt(offset, '.index'));
+  /** A rebuilt index may have entries that the cached pages of the earlier one lack. */
+  #forget(name: string): void {
+    this.#options.files.forget(this.#path(name));
+    for (const key of [...this.#pages.keys()].filter((it) => it.startsWith(`${name} `)))
+      this.#pages.delete(key);
   }
+
+  #setSize(name: string, bytes: number | undefined): void {
+    this.#bytes += (bytes ?? 0) - (this.#fileBytes.get(name) ?? 0);
+    if (bytes === undefined) this.#fileBytes.delete(name);
+    else this.#fileBytes.set(name, bytes);
+  }
+
+  #path(name: string): string {
+    return join(this.#options.folder, name);
+  }
+}
+
+function nameOf(file: LogFile): string {
+  return `${rangeName(file)}.index`;
 }

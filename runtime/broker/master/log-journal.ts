@@ -23,22 +23,18 @@ import {
   writeDeferral,
 } from '../model/message-record.ts';
 import type { Deferral, Message } from '../model/message-record.ts';
-import { openSegment } from '../model/shard-state.ts';
+import { segmentBytesFor } from '../model/segment-size.ts';
+import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
 import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
 import { ENVELOPE_BYTES, RecordType, recordSize } from '../model/record.ts';
 import type { Extent } from '../model/record.ts';
 import { Acknowledgements } from './acknowledgements.ts';
-import {
-  FillLimit,
-  NO_FREE_SPACE,
-  describeFull,
-  fits,
-  measureSpace,
-  segmentBytesFor,
-} from '../features/space.ts';
+import { FillLimit, NO_FREE_SPACE, describeFull, fits, measureSpace } from '../features/space.ts';
 
 const CONCURRENT_MOVES = 4;
+/** A segment begins with a snapshot once the log has grown by this many times the size of the state. */
+const SNAPSHOT_SPACING = 16;
 /** A trim takes this much of the log, apart from the snapshot that goes with it. */
 const TRIM_BYTES = 8192;
 /** A snapshot may take this many times what the budget has counted. */
@@ -79,6 +75,8 @@ export class LogJournal implements Journal {
     this.budget = new StateBudget(this.state, parts.memory.state);
     this.#acknowledgements = new Acknowledgements(parts);
     this.resize();
+    if (this.state.format < VOLUME_FORMAT)
+      this.#apply(parts.store.log.appendText(RecordType.format, String(VOLUME_FORMAT)));
   }
 
   get hasEnded(): boolean {
@@ -98,7 +96,9 @@ export class LogJournal implements Journal {
   }
 
   resize(): void {
-    this.#segmentBytes = segmentBytesFor(measureSpace(this.#parts.store, this.#parts.settings().storage));
+    this.#segmentBytes = segmentBytesFor(
+      measureSpace(this.#parts.store, this.#parts.settings().storage).capacityBytes,
+    );
   }
 
   findNoRoom(kind: WriteKind, bytes = 0): string | undefined {
@@ -158,7 +158,7 @@ export class LogJournal implements Journal {
   append(
     type: RecordType,
     message: Message,
-    queue: Omit<AppendedQueue, 'first'>,
+    queue: AppendedQueue,
     storedAtMs: number,
     deferral?: Partial<Deferral>,
   ): Extent {
@@ -181,7 +181,7 @@ export class LogJournal implements Journal {
     if (type === RecordType.prepared || type === RecordType.committed)
       this.#applyToTransaction(due!.id, record);
     else this.#apply(record);
-    if (type === RecordType.timer) this.onTimer?.({ ...due!, offset, size: record.length });
+    if (type === RecordType.timer) this.onTimer?.({ ...due!, topicId, offset, size: record.length });
     return { offset, size: record.length };
   }
 
@@ -202,18 +202,9 @@ export class LogJournal implements Journal {
     }
   }
 
-  roll(): void {
-    this.#checkTerm();
-    const lengths = [...this.state.topics.values()]
-      .filter(({ queues }) => queues.some(({ length }) => length > 0))
-      .map(({ id, queues }) => [id, ...queues.map(({ length }) => length)] as const);
-    this.#apply(this.#parts.store.log.startSegment({ atMs: this.#parts.clock.wallMs(), lengths }));
-    this.onRoll?.();
-  }
-
-  /** Begins a segment with the whole state, after which the segments before it can go. */
+  /** Begins a segment with the whole state, after which the store can free what is dead in the segments before it. */
   snapshot(): void {
-    this.roll();
+    this.#startSegment(true);
     const { log } = this.#parts.store;
     for (const piece of snapshotPieces(this.state))
       this.#apply(
@@ -256,9 +247,22 @@ export class LogJournal implements Journal {
 
   #prepare(): void {
     this.#checkTerm();
-    const { offset } = openSegment(this.state);
+    const { offset } = this.state.segment;
     if (this.state.appliedOffset - offset >= this.#segmentBytes || this.#parts.store.isIndexFull(offset))
-      this.roll();
+      this.#roll();
+  }
+
+  #roll(): void {
+    const { appliedOffset, snapshot } = this.state;
+    if (appliedOffset - (snapshot?.end ?? 0) >= SNAPSHOT_SPACING * this.budget.usedBytes) this.snapshot();
+    else this.#startSegment(false);
+  }
+
+  #startSegment(hasSnapshot: boolean): void {
+    this.#checkTerm();
+    const { store, clock } = this.#parts;
+    this.#apply(store.log.startSegment({ atMs: clock.wallMs(), format: VOLUME_FORMAT, hasSnapshot }));
+    this.onRoll?.();
   }
 
   #applyToTransaction(id: number, record: Buffer): void {

@@ -2,11 +2,10 @@ import { toProblem } from '../../control/report.ts';
 import type { Problem } from '../../control/report.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { NEAR_TIMERS, NearTimers, TIMER_BATCH } from '../features/near-timers.ts';
-import { carryTimerForward, dueTimeOf, releaseTimer } from '../features/timers.ts';
+import { dueTimeOf, releaseTimer } from '../features/timers.ts';
 import type { ShardClock, Timeout } from '../model/clock.ts';
 import { copyMessage } from '../model/message-record.ts';
 import type { Message, Placement } from '../model/message-record.ts';
-import type { Segment } from '../model/shard-state.ts';
 import { isLost } from '../storage/repairs.ts';
 import { takeUpTo } from '../store/read-extents.ts';
 import type { Timer } from '../model/timer.ts';
@@ -58,28 +57,6 @@ export class Timers {
 
   end(): void {
     this.#alarm?.cancel();
-  }
-
-  async pendingBytesIn(segment: Segment): Promise<number> {
-    const { store, journal } = this.#parts;
-    let bytes = 0;
-    for await (const timers of store.reader.timersIn(segment, journal.state.lastTimer))
-      for (const { size } of timers) bytes += size;
-    return bytes;
-  }
-
-  /** Copies a segment's pending timers to the end of the log. */
-  async carryForward(segment: Segment): Promise<void> {
-    const { store, journal } = this.#parts;
-    for await (let timers of store.reader.timersIn(segment, journal.state.lastTimer)) {
-      while (timers.length > 0) {
-        const messages = await this.#readSome(timers);
-        for (const [at, message] of messages.entries())
-          if (message) carryTimerForward(journal, timers[at]!, message);
-        timers = timers.slice(messages.length);
-        await journal.acknowledged();
-      }
-    }
   }
 
   async #deliverDue(): Promise<void> {

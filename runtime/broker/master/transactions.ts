@@ -1,15 +1,7 @@
 import { toProblem } from '../../control/report.ts';
 import type { Problem } from '../../control/report.ts';
 import { TransactionChecks } from '../features/transaction-checks.ts';
-import {
-  abandon,
-  carryTransactionForward,
-  commit,
-  endTransaction,
-  findOpen,
-  logCheck,
-  preparedBetween,
-} from '../features/transactions.ts';
+import { abandon, commit, endTransaction, findOpen, logCheck } from '../features/transactions.ts';
 import type { OpenTransaction } from '../features/transactions.ts';
 import type { Delivery, TransactionEnd } from '../model/client-calls.ts';
 import type { ShardClock } from '../model/clock.ts';
@@ -73,17 +65,6 @@ export class Transactions {
 
   tick(): void {
     if (this.#checks.tick()) this.#task.request();
-  }
-
-  bytesBetween(from: number, to: number): number {
-    return preparedBetween(this.#parts.journal.state, from, to).reduce((sum, { size }) => sum + size, 0);
-  }
-
-  /** Copies the prepared messages before `offset` to the end of the log. */
-  async carryForward(offset: number): Promise<void> {
-    const { journal } = this.#parts;
-    for (const prepared of preparedBetween(journal.state, 0, offset))
-      await this.#withMessage(prepared, (open) => carryTransactionForward(journal, open));
   }
 
   async #runRound(): Promise<void> {

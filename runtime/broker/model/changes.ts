@@ -1,6 +1,5 @@
 import type { Deferral } from './message-record.ts';
-import type { QueueLengths } from './segment-record.ts';
-import type { ByQueue, GroupSettings, Lease, Subscription, TopicSettings } from './shard-state.ts';
+import type { ByQueue, GroupSettings, Lease, LogRange, Subscription, TopicSettings } from './shard-state.ts';
 
 /** This change records a pop in one queue, or what became of popped messages there. */
 export interface PopChange {
@@ -59,6 +58,23 @@ export interface ClockStep {
   readonly timerShiftMs: number;
 }
 
+/** The oldest messages of some of a topic's queues are gone. */
+export interface Expiry {
+  readonly kind: 'expired';
+  readonly topicId: number;
+  /** Each entry has a queue's new first offset, and the bytes of the records that it passes. */
+  readonly queues: readonly (readonly [queueId: number, first: number, bytes: number])[];
+  /** The messages lie within this range, so only its files need another look. */
+  readonly range: LogRange;
+}
+
+/** A master of format 1 logs that the log now starts at `offset`, where the queues of each topic had these lengths. */
+export interface Trim {
+  readonly kind: 'trim';
+  readonly offset: number;
+  readonly lengths: readonly (readonly [topicId: number, ...lengths: number[]])[];
+}
+
 /** A change is the JSON payload of a record that carries no message. */
 export type Change =
   | TopicChange
@@ -76,8 +92,8 @@ export type Change =
   | ({ readonly kind: 'checked' | 'timerDropped' } & Deferral)
   | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
   | { readonly kind: 'source'; readonly topic: string; readonly source: string }
-  /** The log now starts at `offset`, where the queues had these lengths. */
-  | { readonly kind: 'trim'; readonly offset: number; readonly lengths: QueueLengths };
+  | Expiry
+  | Trim;
 
 /** Volume format 1 has other names for a subscription and its mode. */
 interface StoredSubscriptionChange extends Omit<SubscriptionChange, 'kind' | 'mode'> {

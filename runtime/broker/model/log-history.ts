@@ -11,7 +11,7 @@ export interface EpochStart {
 export interface LogHistory {
   /** The epochs are listed oldest first, beginning no later than the one in force at `start`. */
   readonly epochs: readonly EpochStart[];
-  /** What came before this offset has been deleted. */
+  /** The log has every record from this offset on. Of the earlier ones, only live messages are kept. */
   readonly start: number;
   readonly end: number;
 }
@@ -29,11 +29,13 @@ export interface LogBasis {
   readonly hasSnapshot: boolean;
   readonly hasCheckpoint: boolean;
   readonly isDamaged: boolean;
+  /** Some file before `start` is missing. */
+  readonly hasGaps?: boolean;
 }
 
 export function findLogDefect(log: LogBasis): LogDefect | undefined {
   const lacksStart = log.start > 0 && !log.hasSnapshot;
   if (lacksStart && !log.hasCheckpoint) return 'NoState';
   if (log.isDamaged) return 'DamagedTail';
-  return lacksStart ? 'MissingStart' : undefined;
+  return lacksStart || log.hasGaps ? 'MissingStart' : undefined;
 }

@@ -3,6 +3,7 @@ import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
 import type { Extent } from './record.ts';
 import type { Deferral } from './message-record.ts';
 
+export const VOLUME_FORMAT = 2;
 export const MAX_QUEUES_PER_TOPIC = 1024;
 /** One offset adds about this many bytes to the state. */
 export const OFFSET_BYTES = 16;
@@ -29,6 +30,8 @@ export interface Queue<V extends View = View> {
   first: number;
   /** The next message gets this queue offset. */
   length: number;
+  /** The records from `first` on take this many bytes. */
+  bytes: number;
 }
 
 export interface TopicSettings {
@@ -58,6 +61,8 @@ export interface Topic<V extends View = View> {
   awaitsGroups?: boolean;
   /** A deleted topic had the same name, so consumers may still come with offsets in that one. */
   isRemade?: boolean;
+  /** Its queues' `bytes` leave out the messages that a snapshot of format 1 stood for. */
+  isUnmeasured?: boolean;
   /** This has every queue that the topic has ever had. */
   readonly queues: Queue<V>[];
 }
@@ -177,19 +182,18 @@ export interface PreparedMessage extends Deferral, Extent {
   readonly isCommitted?: boolean;
 }
 
+/** A segment is the part of the log that goes into one file. */
 export interface Segment {
   readonly offset: number;
-  /**
-   * A segment is sealed when the next begins. The checksum is of the next one's first record, which vouches for all
-   * before it.
-   */
-  seal?: { readonly end: number; readonly atMs: number; readonly checksum: number };
-  atMs: number;
-  /** This counts only the messages that are in queues. */
-  messages: number;
-  /** The segment's last timer is due at this time, which is 0 if it has no timer. */
-  lastDueMs: number;
-  hasSnapshot: boolean;
+  readonly atMs: number;
+  /** The checksum of the segment's first record. */
+  readonly checksum: number;
+}
+
+/** A range of log offsets. */
+export interface LogRange {
+  readonly start: number;
+  readonly end: number;
 }
 
 /**
@@ -199,13 +203,16 @@ export interface Segment {
 export interface ShardState<V extends View = View> {
   /** Every record before this offset is applied. */
   appliedOffset: number;
-  /**
-   * The kept segments are listed oldest first. The array is replaced and never changed, so that a read can keep using
-   * it.
-   */
-  segments: readonly Segment[];
-  /** The last trim's record ends at this log offset. */
-  trimmedAt: number;
+  /** The log has no record of a later volume format than this. */
+  format: number;
+  /** Records are appended to this segment. */
+  segment: Segment;
+  /** The last whole snapshot, from the start of its segment. Only messages are still needed from the log before it. */
+  snapshot?: LogRange;
+  /** A master of format 1 has deleted everything before this offset. */
+  keptFrom: number;
+  /** The last change that ended the life of any messages found them in this range. */
+  lastExpiry?: LogRange;
   nextTopicId: number;
   /** The last record that changed a topic ends at this log offset. */
   topicsChangedAt: number;
@@ -233,15 +240,12 @@ export const DEFAULT_GROUP_SETTINGS: GroupSettings = {
   maxRetries: DEFAULT_MAX_RETRIES,
 };
 
-export function newSegment(offset: number, atMs: number): Segment {
-  return { offset, seal: undefined, atMs, messages: 0, lastDueMs: 0, hasSnapshot: false };
-}
-
 export function emptyState<V extends View>(): ShardState<V> {
   return {
     appliedOffset: 0,
-    segments: [newSegment(0, 0)],
-    trimmedAt: 0,
+    format: 1,
+    segment: { offset: 0, atMs: 0, checksum: 0 },
+    keptFrom: 0,
     nextTopicId: 0,
     topicsChangedAt: 0,
     lastTimer: { id: 0, dueMs: 0 },
@@ -251,14 +255,6 @@ export function emptyState<V extends View>(): ShardState<V> {
     groups: new Map(),
     preparedMessages: new Map(),
   };
-}
-
-export function keptFrom(state: ShardState): number {
-  return state.segments[0]!.offset;
-}
-
-export function openSegment(state: ShardState): Segment {
-  return state.segments.at(-1)!;
 }
 
 /** Tells whether the group's members share the topic, and so keep their offsets on the broker. */

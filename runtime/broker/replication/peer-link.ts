@@ -1,7 +1,6 @@
 import type { TLSSocket } from 'node:tls';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import type { Store } from '../store/store.ts';
-import { readSound } from '../storage/recovery.ts';
 import type { Shipment, Signal } from './protocol.ts';
 import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';
 import type { RepairFrame } from './wire.ts';
@@ -91,12 +90,11 @@ export class PeerLink {
   }
 
   #repair({ type, offset, records }: RepairFrame): void {
-    const { log } = this.#store;
     if (type === 'copy') {
       this.#wanted.get(offset)?.resolve(Buffer.from(records));
       return void this.#wanted.delete(offset);
     }
-    readSound(log, offset, Math.max(offset, log.end)).then(
+    this.#store.reader.copyFrom(offset).then(
       (copy) => this.#socket.write(Buffer.concat([encodeHeader('copy', copy.length, offset), copy])),
       (error: unknown) => this.#socket.destroy(error as Error),
     );

@@ -20,7 +20,7 @@ import {
   readMessage,
 } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
-import { newSegment, openSegment } from '../model/shard-state.ts';
+import { isFormat1Message, upgradeRecord } from '../model/format-1-record.ts';
 import type { Queue, ShardState, View } from '../model/shard-state.ts';
 
 /** Applies the next record, and returns the queue that it added a message to. */
@@ -30,12 +30,14 @@ export function applyRecord<V extends View>(
   position: number,
 ): Queue<V> | undefined {
   const offset = state.appliedOffset;
+  const size = recordSize(bytes, position);
+  state.appliedOffset += size;
+  if (isFormat1Message(recordType(bytes, position))) [bytes, position] = [upgradeRecord(bytes, position), 0];
   const type = recordType(bytes, position);
-  state.appliedOffset += recordSize(bytes, position);
   // A timer or a transaction may be a copy of an old one, so its time serves only in a log that has no other.
   if (isDeferred(type)) state.loggedAtMs ??= messageStoredAtMs(bytes, position);
   if (type !== RecordType.message) applyOther(state, bytes, position, offset);
-  return isInQueue(type) ? addMessage(state, bytes, position) : undefined;
+  return isInQueue(type) ? addMessage(state, bytes, position, size) : undefined;
 }
 
 function applyOther(state: ShardState, bytes: Buffer, position: number, offset: number): void {
@@ -54,7 +56,11 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
     case RecordType.segment:
       return addSegment(state, bytes, position, offset);
     case RecordType.snapshot:
-      openSegment(state).hasSnapshot ||= endsSnapshot(bytes, position);
+      if (endsSnapshot(bytes, position))
+        state.snapshot = { start: state.segment.offset, end: state.appliedOffset };
+      return;
+    case RecordType.format:
+      state.format = Number(recordText(bytes, position));
       return;
     case RecordType.epoch:
     case RecordType.barrier:
@@ -64,26 +70,29 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
   }
 }
 
-function addMessage<V extends View>(state: ShardState<V>, bytes: Buffer, position: number): Queue<V> {
+function addMessage<V extends View>(
+  state: ShardState<V>,
+  bytes: Buffer,
+  position: number,
+  size: number,
+): Queue<V> {
   const topic = state.topicsById.get(messageTopicId(bytes, position));
   const queue = topic?.queues[messageQueueId(bytes, position)];
   if (queue?.length !== messageQueueOffset(bytes, position))
     throw new Error(`the message before log offset ${state.appliedOffset} is not the next of its queue`);
   queue.length++;
-  openSegment(state).messages++;
+  queue.bytes += size;
   state.loggedAtMs = messageStoredAtMs(bytes, position);
   return queue;
 }
 
 function addTimer(state: ShardState, bytes: Buffer, position: number, offset: number): void {
-  const { id, dueMs } = readDeferral(bytes, position);
-  const segment = openSegment(state);
-  segment.lastDueMs = Math.max(segment.lastDueMs, dueMs);
-  if (id === offset) state.pendingTimers++;
+  // Format 1 has copies of timers, under the id of the first.
+  if (readDeferral(bytes, position).id === offset) state.pendingTimers++;
 }
 
 function addPrepared(
-  { preparedMessages }: ShardState,
+  { preparedMessages, appliedOffset }: ShardState,
   bytes: Buffer,
   position: number,
   offset: number,
@@ -101,12 +110,11 @@ function addPrepared(
     storedAtMs,
     checks: 0,
   };
-  preparedMessages.set(deferral.id, { ...known, offset, size: recordSize(bytes, position) });
+  preparedMessages.set(deferral.id, { ...known, offset, size: appliedOffset - offset });
 }
 
 function addSegment(state: ShardState, bytes: Buffer, position: number, offset: number): void {
   const { atMs } = readSegmentRecord(bytes, position);
-  openSegment(state).seal = { end: offset, atMs, checksum: recordChecksum(bytes, position) };
-  state.segments = [...state.segments, newSegment(offset, atMs)];
+  state.segment = { offset, atMs, checksum: recordChecksum(bytes, position) };
   state.loggedAtMs = atMs;
 }

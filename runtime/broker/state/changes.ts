@@ -1,12 +1,10 @@
 import type { Deletion } from '../../control/settings.ts';
-import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../model/names.ts';
-import { eachLength } from '../model/segment-record.ts';
-import type { QueueLengths } from '../model/segment-record.ts';
+import { applyExpiry, applyTrim } from './expiry.ts';
 import { applyClockStep } from './clock-step.ts';
 import { applyPop } from './leases.ts';
 import type { Change, SubscriptionChange, TopicChange } from '../model/changes.ts';
 import type { Deferral } from '../model/message-record.ts';
-import { DEFAULT_GROUP_SETTINGS, isShared } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, PreparedMessage, Subscription, Topic, ShardState } from '../model/shard-state.ts';
 
 const MAX_TOMBSTONES = 2048;
@@ -46,7 +44,9 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'clockStepped':
       return applyClockStep(state, change);
     case 'trim':
-      return trim(state, change.offset, change.lengths);
+      return applyTrim(state, change);
+    case 'expired':
+      return applyExpiry(state, change);
     default:
       throw writtenByNewerRelease(`kind ${(change as { kind: string }).kind}`);
   }
@@ -90,12 +90,13 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups, creator }: 
   state.topics.set(name, topic);
   state.topicsById.set(topic.id, topic);
   while (topic.queues.length < Math.max(settings.readQueues, settings.writeQueues))
-    topic.queues.push({ topicId: topic.id, queueId: topic.queues.length, first: 0, length: 0 });
+    topic.queues.push({ topicId: topic.id, queueId: topic.queues.length, first: 0, length: 0, bytes: 0 });
 }
 
 function deleteTopic(state: ShardState, name: string): void {
   state.topicsById.delete(state.topics.get(name)?.id ?? -1);
   state.topics.delete(name);
+  state.lastExpiry = { start: 0, end: state.appliedOffset };
   addTombstone(state, { kind: 'Topic', name });
   state.topicsChangedAt = state.appliedOffset;
   for (const { subscriptions } of state.groups.values()) subscriptions.delete(name);
@@ -140,30 +141,4 @@ function changeSubscription(group: Group, change: SubscriptionChange): void {
     if (clientId === null) delete subscription.locks[Number(queueId)];
     else subscription.locks[Number(queueId)] = clientId;
   }
-}
-
-function countExpired(state: ShardState, lengths: QueueLengths): void {
-  const firsts = new Map(lengths.map(([topicId, ...ofQueues]) => [topicId, ofQueues]));
-  for (const group of state.groups.values()) {
-    for (const [name, subscription] of group.subscriptions) {
-      // Dead letters that were never redriven are a loss to the group that they belong to.
-      const loser = group.name === REDRIVE_GROUP ? state.groups.get(groupOfTopic(name) ?? '') : group;
-      if (!loser || isInternalGroup(loser.name) || !isShared(subscription)) continue;
-      for (const { topicId, queueId, first } of state.topics.get(name)?.queues ?? [])
-        loser.expired += Math.max(
-          0,
-          (firsts.get(topicId)?.[queueId] ?? 0) - Math.max(first, subscription.offsets[queueId] ?? 0),
-        );
-    }
-  }
-}
-
-function trim(state: ShardState, offset: number, lengths: QueueLengths): void {
-  countExpired(state, lengths);
-  for (const [topicId, queueId, length] of eachLength(lengths)) {
-    const queue = state.topicsById.get(topicId)?.queues[queueId];
-    if (queue) queue.first = length;
-  }
-  state.segments = state.segments.filter((segment) => segment.offset >= offset);
-  state.trimmedAt = state.appliedOffset;
 }

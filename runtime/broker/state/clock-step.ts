@@ -7,11 +7,7 @@ import type { ShardState } from '../model/shard-state.ts';
  */
 export function applyClockStep(state: ShardState, { atMs, stepMs, timerShiftMs }: ClockStep): void {
   const keepAge = (sinceMs: number): number => Math.min(sinceMs + Math.max(0, stepMs), atMs);
-  for (const segment of state.segments) {
-    // A search by time passes over segments that began after it, so a beginning must not move forwards.
-    segment.atMs = Math.min(segment.atMs, atMs);
-    if (segment.seal) segment.seal = { ...segment.seal, atMs: keepAge(segment.seal.atMs) };
-  }
+  state.segment = { ...state.segment, atMs: Math.min(state.segment.atMs, atMs) };
   for (const [id, prepared] of state.preparedMessages) {
     const storedAtMs = keepAge(prepared.storedAtMs);
     const isWaitingForFirstCheck = prepared.checks === 0 && !prepared.isCommitted;

@@ -16,7 +16,7 @@ interface StoredTopic {
   readonly id: number;
   readonly name: string;
   readonly settings: TopicSettings;
-  readonly queues: [first: number, length: number][];
+  readonly queues: [first: number, length: number, bytes?: number][];
 }
 
 /** Volume format 1 has other names for subscriptions, their modes and prepared messages. */
@@ -35,6 +35,31 @@ interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' |
   readonly halves: PreparedMessage[];
 }
 
+/** Format 1 lists every kept segment. A seal has the checksum of the next segment's first record. */
+interface Format1Snapshot extends Omit<Snapshot, 'format' | 'segment' | 'keptFrom'> {
+  readonly trimmedAt: number;
+  readonly segments: readonly {
+    readonly offset: number;
+    readonly atMs: number;
+    readonly hasSnapshot: boolean;
+    readonly seal?: { readonly end: number; readonly checksum: number };
+  }[];
+}
+
+function upgradeSnapshot(stored: Format1Snapshot): Snapshot {
+  const { segments, trimmedAt: _, ...rest } = stored;
+  const { offset, atMs } = segments.at(-1)!;
+  const withSnapshot = segments.findLast(({ hasSnapshot }) => hasSnapshot);
+  return {
+    ...rest,
+    format: 1,
+    segment: { offset, atMs, checksum: segments.at(-2)?.seal?.checksum ?? 0 },
+    snapshot: withSnapshot?.seal && { start: withSnapshot.offset, end: withSnapshot.seal.end },
+    keptFrom: segments[0]!.offset,
+    topics: rest.topics.map((topic) => ({ ...topic, isUnmeasured: true })),
+  };
+}
+
 /** Encodes the state as JSON, for the log and for checkpoints. */
 export function encodeState(state: ShardState): string {
   const { topics, topicsById: _, groups, preparedMessages, ...rest } = state;
@@ -42,7 +67,7 @@ export function encodeState(state: ShardState): string {
     ...rest,
     topics: [...topics.values()].map((topic) => ({
       ...topic,
-      queues: topic.queues.map(({ first, length }) => [first, length]),
+      queues: topic.queues.map(({ first, length, bytes }) => [first, length, bytes]),
     })),
     groups: [...groups.values()].map(({ subscriptions, ...group }) => ({
       ...group,
@@ -57,10 +82,17 @@ export function encodeState(state: ShardState): string {
 }
 
 export function decodeState<V extends View>(text: string): ShardState<V> {
-  const { halves, ...snapshot } = JSON.parse(text) as Snapshot;
+  const stored = JSON.parse(text) as Snapshot | Format1Snapshot;
+  const { halves, ...snapshot } = 'segments' in stored ? upgradeSnapshot(stored) : stored;
   const topics: Topic<V>[] = snapshot.topics.map((topic) => ({
     ...topic,
-    queues: topic.queues.map(([first, length], queueId) => ({ topicId: topic.id, queueId, first, length })),
+    queues: topic.queues.map(([first, length, bytes = 0], queueId) => ({
+      topicId: topic.id,
+      queueId,
+      first,
+      length,
+      bytes,
+    })),
   }));
   return {
     ...snapshot,

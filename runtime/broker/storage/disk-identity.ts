@@ -3,12 +3,15 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { ShardRecord } from '../../control/shard.ts';
+import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import { readIfPresent, replaceFile } from './durable-file.ts';
 import type { Recovery } from './recovery.ts';
 import type { Volume } from './volume.ts';
 
 const Identity = z.object({
   diskId: z.string(),
+  /** The release that last opened the volume writes this format. Release 0.1 leaves it out. */
+  format: z.int().optional(),
   fencedEpoch: z.int(),
   /** The log has been flushed at least this far, so a shorter one has lost records. */
   flushedOffset: z.int(),
@@ -45,6 +48,7 @@ function identityAtStart(
 ): Identity {
   return {
     diskId: stored && !findIdentityFault(stored, bootId, recovery) ? stored.diskId : newId,
+    format: VOLUME_FORMAT,
     fencedEpoch: stored?.fencedEpoch ?? 0,
     flushedOffset: recovery.end,
     record: stored?.record,
@@ -52,6 +56,14 @@ function identityAtStart(
 }
 
 export async function readIdentity(folder: string): Promise<Identity | undefined> {
+  const identity = await parseIdentity(folder);
+  if ((identity?.format ?? 1) <= VOLUME_FORMAT) return identity;
+  throw new Error(
+    `${folder} has format version ${identity?.format}; this release of Sluice reads up to version ${VOLUME_FORMAT}`,
+  );
+}
+
+async function parseIdentity(folder: string): Promise<Identity | undefined> {
   const bytes = await readIfPresent(pathIn(folder));
   try {
     return bytes && Identity.parse(JSON.parse(bytes.toString()));

@@ -1,22 +1,16 @@
-import { mkdir, open, readdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return codes.includes((error as NodeJS.ErrnoException).code ?? '');
 }
 
-/** Files are named after log offsets, so that their names sort as the log does. */
-export function nameAt(offset: number, extension: string): string {
-  return String(offset).padStart(20, '0') + extension;
-}
-
-/** Returns the offsets that a folder's files are named after, in order. */
-export async function listOffsets(folder: string, extension: string): Promise<number[]> {
+/** Returns the size of each file of a folder, which it makes if need be. */
+export async function listFiles(folder: string): Promise<Map<string, number>> {
   await mkdir(folder, { recursive: true });
-  return (await readdir(folder))
-    .filter((name) => name === nameAt(Number.parseInt(name, 10), extension))
-    .map((name) => Number.parseInt(name, 10))
-    .sort((a, b) => a - b);
+  const sizes = new Map<string, number>();
+  for (const name of await readdir(folder)) sizes.set(name, (await stat(join(folder, name))).size);
+  return sizes;
 }
 
 /** Makes the creation, renaming or removal of a folder's files survive a power cut. */
@@ -27,7 +21,13 @@ export async function syncFolder(path: string): Promise<void> {
 
 /** After a crash the file has either its old content or the new. */
 export async function replaceFile(path: string, content: string | Uint8Array[]): Promise<void> {
-  await writeFile(`${path}.new`, content, { flush: true });
+  try {
+    await writeFile(`${path}.new`, content, { flush: true });
+  } catch (error) {
+    // What was written would keep the last room of a full volume.
+    await rm(`${path}.new`, { force: true });
+    throw error;
+  }
   await rename(`${path}.new`, path);
   await syncFolder(dirname(path));
 }

@@ -20,8 +20,12 @@ import type { RecordVisitor } from '../model/record.ts';
 import { readSound } from './recovery.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
 import type { SegmentRecord } from '../model/segment-record.ts';
+import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
+
+/** A follower that is behind the log's start can keep its files if one of this many past epochs is its last. */
+const MAX_PAST_EPOCHS = 256;
 
 export interface LogListener {
   /** This is called at the end of a turn that appended, and whenever more of the log is on disk. */
@@ -52,6 +56,10 @@ export class Log implements LogPosition {
   flushEachWrite = true;
   /** The generation rises when records are taken back, so that work which began earlier can tell that it is stale. */
   generation = 0;
+  /** Tells whether some file before the log's start is missing. */
+  hasGaps = (): boolean => false;
+  /** A write waits for what this returns, which frees room on a volume that is nearly full. */
+  makeRoom = (): Promise<void> | undefined => undefined;
   readonly blocks: BlockCache;
   readonly #segments: Segments;
   readonly #listener: LogListener;
@@ -98,6 +106,13 @@ export class Log implements LogPosition {
     return this.#durableEnd;
   }
 
+  /** The segments from the log's start on begin at these offsets. */
+  get segmentStarts(): number[] {
+    return [
+      ...new Set([...(this.#restartOffset === undefined ? this.#segments.starts : []), ...this.#newStarts]),
+    ].filter((start) => start < this.end);
+  }
+
   get epochs(): readonly EpochStart[] {
     return this.#epochs;
   }
@@ -110,6 +125,7 @@ export class Log implements LogPosition {
       hasSnapshot,
       hasCheckpoint: this.#hasCheckpoint,
       isDamaged: this.#isDamaged,
+      hasGaps: this.hasGaps(),
     });
   }
 
@@ -130,6 +146,7 @@ export class Log implements LogPosition {
     fill(record);
     sealRecord(record, offset, this.#epochs.at(-1)?.epoch ?? 0, type);
     if (type === RecordType.snapshot && endsSnapshot(record, 0)) this.#snapshots.push(offset);
+    if (type === RecordType.format) this.#segments.format = VOLUME_FORMAT;
     this.#scheduleTurnEnd();
     return record;
   }
@@ -143,7 +160,7 @@ export class Log implements LogPosition {
     const { length } = visitSoundRecords(
       bytes,
       this.end,
-      collectBoundaries(this.#epochs, this.#newStarts, this.#snapshots),
+      collectBoundaries(this.#epochs, this.#newStarts, this.#snapshots, this.#segments),
       inspectHead,
     );
     if (length > 0) {
@@ -165,7 +182,7 @@ export class Log implements LogPosition {
   }
 
   /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
-  restart(offset: number, prepared: Promise<void>): void {
+  restart(offset: number, prepared: Promise<unknown>): void {
     this.#tail.restart(offset);
     this.#epochs = [];
     this.#newStarts = [];
@@ -178,22 +195,22 @@ export class Log implements LogPosition {
     });
   }
 
-  /** Deletes the segments before `offset`. The records that make them needless are flushed first. */
-  async dropBefore(offset: number): Promise<void> {
-    const { generation } = this;
-    await this.sync();
-    await this.#fileChanges(async () => {
-      if (generation !== this.generation) return;
-      this.#epochs.splice(
-        0,
-        Math.max(
-          0,
-          this.#epochs.findLastIndex((start) => start.offset < offset),
-        ),
-      );
-      await this.#segments.dropBefore(offset);
-      this.#snapshots = this.#snapshots.filter((at) => at >= offset);
-    });
+  /** Runs a change to the files once no other is under way. */
+  changeFiles<Result>(change: () => Promise<Result>): Promise<Result> {
+    return this.#fileChanges(change);
+  }
+
+  /** Flushes what has been written, without waiting for writes that may have found no room. */
+  async syncWritten(): Promise<void> {
+    if (!this.flushEachWrite) await this.#fileChanges(() => this.#segments.sync());
+  }
+
+  /** Moves the log's start to the segment at `offset`. The catalog has the files before it from then on. */
+  release(offset: number): void {
+    this.#segments.release(offset);
+    this.#snapshots = this.#snapshots.filter((at) => at >= this.start);
+    const inForce = this.#epochs.findLastIndex((start) => start.offset < this.start);
+    this.#epochs.splice(0, Math.max(0, inForce - MAX_PAST_EPOCHS));
   }
 
   /** Writes a peer's copy of some records over damaged ones, and tells whether the copy was of any use. */
@@ -202,7 +219,7 @@ export class Log implements LogPosition {
       const starts: number[] = [];
       const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
       const { length } = visitSoundRecords(written, offset, collectBoundaries([], starts));
-      if (length === 0 || generation !== this.generation) return false;
+      if (length === 0 || generation !== this.generation || offset < this.start) return false;
       await this.#segments.write(offset, [copy.subarray(0, length)], starts);
       await this.#segments.sync(offset, offset + length);
       this.blocks.clear();
@@ -274,7 +291,7 @@ export class Log implements LogPosition {
     });
   }
 
-  #takeBack(prepared: Promise<void>, cut: () => Promise<void>): void {
+  #takeBack(prepared: Promise<unknown>, cut: () => Promise<void>): void {
     this.generation++;
     this.#isDamaged = false;
     this.blocks.clear();
@@ -305,6 +322,9 @@ export class Log implements LogPosition {
   }
 
   async #writeBatch(): Promise<void> {
+    const room = this.makeRoom();
+    if (room) await room;
+    if (this.#cuts.length > 0) return;
     const startedMs = performance.now();
     const { durableEnd, generation } = this;
     // A backlog is written a segment at a time, so that a slow disk shows progress and is not taken for a stuck one.
@@ -325,12 +345,13 @@ export class Log implements LogPosition {
 
 /**
  * Returns a visitor that adds to these lists the epochs and segments that begin, and the snapshots that end, in its
- * records.
+ * records. It also raises the volume's format to theirs.
  */
 export function collectBoundaries(
   epochs: EpochStart[],
   segmentStarts: number[],
   snapshots: number[] = [],
+  volume = { format: 1 },
 ): RecordVisitor {
   return (bytes, position, offset) => {
     const type = recordType(bytes, position);
@@ -338,7 +359,11 @@ export function collectBoundaries(
       epochs.push({ epoch: recordEpoch(bytes, position), offset, incarnation: recordText(bytes, position) });
     } else if (type === RecordType.segment) {
       segmentStarts.push(offset);
-      if (epochs.length === 0) epochs.push(readSegmentRecord(bytes, position).epoch);
+      const { epoch, format = 1 } = readSegmentRecord(bytes, position);
+      if (epochs.length === 0) epochs.push(epoch);
+      volume.format = Math.max(volume.format, format);
+    } else if (type === RecordType.format) {
+      volume.format = VOLUME_FORMAT;
     } else if (type === RecordType.snapshot && endsSnapshot(bytes, position)) {
       snapshots.push(offset);
     }

@@ -1,5 +1,8 @@
 import type { Log } from './log.ts';
-import { DamagedLogError } from '../model/record.ts';
+import { DamagedLogError, inspectRecord, recordSize } from '../model/record.ts';
+import type { Catalog } from './catalog.ts';
+import type { LogFile } from './log-files.ts';
+import { toFrames } from './sorted-file.ts';
 import { readSound } from './recovery.ts';
 
 /**
@@ -32,11 +35,24 @@ export class UnrepairedError extends Error {
   }
 }
 
+/** The record at a position of a file before the log's start is damaged. In a sorted file, so may its offset be. */
+export class DamagedFileError extends DamagedLogError {
+  readonly file: LogFile;
+  readonly position: number;
+  /** The record's size, if the index has it. */
+  readonly size: number | undefined;
+
+  constructor(offset: number, file: LogFile, position: number, size?: number) {
+    super(offset);
+    this.file = file;
+    this.position = position;
+    this.size = size;
+  }
+}
+
 export interface RepairsOptions {
   readonly log: Log;
-  readonly pathAt: (offset: number) => string;
-  /** Records before this offset are deleted, or about to be. */
-  readonly keptFrom: () => number;
+  readonly catalog: Catalog;
   readonly repaired: (message: string) => void;
 }
 
@@ -45,7 +61,10 @@ export class Repairs {
   copies: Copies | undefined;
   readonly #options: RepairsOptions;
   readonly #running = new Map<number, Promise<void>>();
-  readonly #failed = new Map<number, { error: UnrepairedError; atMs: number; generation: number }>();
+  readonly #failed = new Map<
+    number,
+    { damage: DamagedLogError; error: UnrepairedError; atMs: number; generation: number }
+  >();
 
   constructor(options: RepairsOptions) {
     this.#options = options;
@@ -53,8 +72,8 @@ export class Repairs {
 
   /** Returns the first damage that is known and not repaired. */
   get unrepaired(): UnrepairedError | undefined {
-    for (const [offset, { error, generation }] of this.#failed) {
-      if (offset >= this.#options.keptFrom() && generation === this.#options.log.generation) return error;
+    for (const [offset, { damage, error, generation }] of this.#failed) {
+      if (this.#isKept(damage, generation)) return error;
       this.#failed.delete(offset);
     }
     return undefined;
@@ -68,7 +87,9 @@ export class Repairs {
         return await read();
       } catch (error) {
         if (!(error instanceof DamagedLogError) || repairs === MAX_REPAIRS_PER_READ) throw error;
-        await this.#repairOnce(error.offset, generation);
+        // The file may have been replaced during the read, which then only has to look again.
+        if (this.#isKept(error, generation)) await this.#repairOnce(error, generation);
+        else if (generation !== this.#options.log.generation) throw error;
       }
     }
   }
@@ -79,44 +100,65 @@ export class Repairs {
 
   /** Tries the known damage again, since a replica may have come back. */
   async retry(): Promise<void> {
-    for (const [offset, { generation }] of this.#failed)
-      await this.#repairOnce(offset, generation).catch(() => undefined);
+    for (const { damage, generation } of this.#failed.values())
+      await this.#repairOnce(damage, generation).catch(() => undefined);
   }
 
-  #repairOnce(offset: number, generation: number): Promise<void> {
+  #isKept(damage: DamagedLogError, generation: number): boolean {
+    const { log, catalog } = this.#options;
+    return (
+      generation === log.generation &&
+      (damage instanceof DamagedFileError ? catalog.has(damage.file) : damage.offset >= log.start)
+    );
+  }
+
+  #repairOnce(damage: DamagedLogError, generation: number): Promise<void> {
+    const { offset } = damage;
     const failed = this.#failed.get(offset);
     if (failed && performance.now() - failed.atMs < RETRY_MS) return Promise.reject(failed.error);
     const repair =
       this.#running.get(offset) ??
-      this.#repair(offset, generation).finally(() => this.#running.delete(offset));
+      this.#repair(damage, generation).finally(() => this.#running.delete(offset));
     this.#running.set(offset, repair);
     return repair;
   }
 
-  async #repair(offset: number, generation: number): Promise<void> {
-    const { log, pathAt, keptFrom, repaired } = this.#options;
-    const checkKept = (): void => {
-      if (offset < keptFrom() || generation !== log.generation)
-        throw new Error(`the record at log offset ${offset} has been deleted`);
-    };
-    checkKept();
+  async #repair(damage: DamagedLogError, generation: number): Promise<void> {
+    const { log, catalog, repaired } = this.#options;
+    const { offset } = damage;
+    const isInFile = damage instanceof DamagedFileError;
+    const path = catalog.pathOf(isInFile ? damage.file : catalog.fileAt(offset));
     // The repair of a neighbouring record may have mended this one too.
-    if ((await readSound(log, offset, log.end, 0)).length > 0) return void this.#failed.delete(offset);
+    if (!isInFile && (await readSound(log, offset, log.end, 0)).length > 0)
+      return void this.#failed.delete(offset);
     const wasComplete = this.copies?.isComplete === true;
-    for await (const copy of this.copies?.fetch(offset) ?? []) {
-      checkKept();
-      if (!(await log.patch(offset, copy, generation))) continue;
+    for await (const copy of this.#fetch(offset)) {
+      if (!this.#isKept(damage, generation)) return;
+      if (!(await (isInFile ? this.#patchFile(damage, copy) : log.patch(offset, copy, generation)))) continue;
       this.#failed.delete(offset);
-      return repaired(`${pathAt(offset)} was damaged at log offset ${offset}, and is repaired from a peer`);
+      return repaired(`${path} was damaged at log offset ${offset}, and is repaired from a peer`);
     }
-    checkKept();
+    if (!this.#isKept(damage, generation)) return;
     const error = new UnrepairedError(
-      `${pathAt(offset)} is damaged at log offset ${offset}`,
+      `${path} is damaged at log offset ${offset}`,
       wasComplete && this.copies!.isComplete,
     );
     if (this.#failed.size < MAX_KNOWN_DAMAGE || this.#failed.has(offset))
-      this.#failed.set(offset, { error, atMs: performance.now(), generation });
+      this.#failed.set(offset, { damage, error, atMs: performance.now(), generation });
     throw error;
+  }
+
+  #fetch(offset: number): AsyncIterable<Buffer> | [] {
+    return this.copies && Number.isSafeInteger(offset) && offset >= 0 ? this.copies.fetch(offset) : [];
+  }
+
+  async #patchFile({ offset, file, position, size }: DamagedFileError, copy: Buffer): Promise<boolean> {
+    if (inspectRecord(copy, 0, offset) !== 'sound') return false;
+    const bytes = copy.subarray(0, recordSize(copy, 0));
+    if (file.kind === 'log') return this.#options.catalog.patch(file, position, bytes);
+    return (
+      bytes.length === size && this.#options.catalog.patch(file, position, toFrames([{ offset, bytes }]))
+    );
   }
 }
 

@@ -1,43 +1,36 @@
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { listOffsets, nameAt, replaceFile, syncFolder } from './durable-file.ts';
+import { replaceFile, syncFolder } from './durable-file.ts';
+import { HEADER_BYTES, segmentName } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
+import { headerOf, writeFormat } from './segment-header.ts';
 import type { Volume } from './volume.ts';
 
-const MAGIC = 'SLUICELG';
-const FORMAT_VERSION = 1;
-/** A segment file's header has a magic value and then the format version as a u32. */
-const HEADER_BYTES = 12;
-const HEADER = Buffer.alloc(HEADER_BYTES, MAGIC);
-HEADER.writeUInt32BE(FORMAT_VERSION, MAGIC.length);
+export interface FoundSegments {
+  readonly starts: readonly number[];
+  readonly end: number;
+  readonly format: number;
+}
 
-/** Keeps the log's bytes in files that each begin with a record. Reads may run at any time. */
+/** Keeps the bytes from the log's start on, in files that each begin with a record. Reads may run at any time. */
 export class Segments {
+  /** The next write may have records of this volume format, so the last file's header says so by then. */
+  format: number;
   readonly #folder: string;
   readonly #files: OpenFiles;
   readonly #volume: Volume;
   #starts: number[];
   #lastPath = { start: -1, path: '' };
-  #end = 0;
+  #end: number;
+  #writtenFormat: number;
 
-  private constructor(folder: string, files: OpenFiles, volume: Volume, starts: number[]) {
+  constructor(folder: string, files: OpenFiles, volume: Volume, found: FoundSegments) {
     this.#folder = folder;
     this.#files = files;
     this.#volume = volume;
-    this.#starts = starts;
-  }
-
-  static async open(
-    folder: string,
-    files: OpenFiles,
-    volume: Volume,
-    repaired: (message: string) => void,
-  ): Promise<Segments> {
-    const segments = new Segments(folder, files, volume, await listOffsets(folder, '.log'));
-    for (const start of segments.#starts) await segments.#checkHeader(start, repaired);
-    const last = segments.#starts.at(-1);
-    if (last !== undefined) segments.#end = last + (await stat(segments.#path(last))).size - HEADER_BYTES;
-    return segments;
+    this.#starts = [...found.starts];
+    this.#end = found.end;
+    this.format = this.#writtenFormat = found.format;
   }
 
   get starts(): readonly number[] {
@@ -75,6 +68,7 @@ export class Segments {
 
   /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
   async write(offset: number, pieces: readonly Buffer[], starts: readonly number[]): Promise<void> {
+    if (this.#writtenFormat < this.format) await this.#raiseFormat();
     // All the pieces go in one system call, since each call costs a turn of the event loop, and turns are long under
     // load.
     for (let rest = pieces.filter(({ length }) => length > 0); rest.length > 0;) {
@@ -115,9 +109,15 @@ export class Segments {
     this.#end = offset;
   }
 
-  /** Deletes the files that end at or before `offset`, the oldest first. */
-  async dropBefore(offset: number): Promise<void> {
-    while ((this.#starts[1] ?? Infinity) <= offset) await this.#remove(this.#starts.shift()!);
+  /** Leaves the files that end at or before `offset` to the catalog. */
+  release(offset: number): void {
+    while ((this.#starts[1] ?? Infinity) <= offset) this.#starts.shift();
+  }
+
+  async #raiseFormat(): Promise<void> {
+    const last = this.#starts.at(-1);
+    this.#writtenFormat = this.format;
+    if (last !== undefined) await writeFormat(this.#files, this.#path(last), this.format);
   }
 
   /** A new last segment waits for the one before it to be flushed, so that only the last can ever be torn. */
@@ -125,7 +125,7 @@ export class Segments {
     const path = this.#path(offset);
     if (this.#starts.includes(offset) && (await stat(path).catch(() => undefined))) return;
     if (offset >= this.#end) await this.sync();
-    await this.#volume.withRoom(() => replaceFile(path, [HEADER]));
+    await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]));
     this.#files.forget(path);
     // A repair may have put some of this segment's records in the one before, while this one was missing.
     const before = offset < this.#end ? this.#starts.findLast((start) => start < offset) : undefined;
@@ -140,27 +140,9 @@ export class Segments {
     await syncFolder(this.#folder);
   }
 
-  /**
-   * A header with no magic value is damaged. It is simply written again, since the records have their own checksums.
-   */
-  async #checkHeader(start: number, repaired: (message: string) => void): Promise<void> {
-    const path = this.#path(start);
-    const header = Buffer.alloc(HEADER_BYTES);
-    await this.#files.read(path, header, 0);
-    const version = header.readUInt32BE(MAGIC.length);
-    if (header.toString('latin1', 0, MAGIC.length) !== MAGIC || version === 0) {
-      await (await this.#files.get(path)).write(HEADER, 0, HEADER_BYTES, 0);
-      repaired(`the header of ${path} was damaged, and is written again`);
-    } else if (version !== FORMAT_VERSION) {
-      throw new Error(
-        `${path} has format version ${version}; this release of Sluice reads version ${FORMAT_VERSION}`,
-      );
-    }
-  }
-
   #path(start: number): string {
     if (this.#lastPath.start !== start)
-      this.#lastPath = { start, path: join(this.#folder, nameAt(start, '.log')) };
+      this.#lastPath = { start, path: join(this.#folder, segmentName(start)) };
     return this.#lastPath.path;
   }
 }

@@ -4,6 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import { hasCode } from './durable-file.ts';
 
 const RETRY_MS = 250;
+export const NO_ROOM = Symbol('no room');
 
 /** Tracks the room on a store's volume. A file reserves some, for when something else has taken all the rest. */
 export class Volume {
@@ -30,9 +31,7 @@ export class Volume {
     const { bavail, bsize } = await statfs(this.#folder);
     this.freeBytes = bavail * bsize + heldBytes;
     if (heldBytes < this.reserveBytes && this.freeBytes > 2 * this.reserveBytes) {
-      await writeFile(this.#reservePath, Buffer.alloc(this.reserveBytes)).catch((error: unknown) => {
-        if (!isOutOfRoom(error)) throw error;
-      });
+      await writeFile(this.#reservePath, Buffer.alloc(this.reserveBytes)).catch(unlessOutOfRoom);
     }
   }
 
@@ -40,21 +39,25 @@ export class Volume {
    * Waits for room if `write` finds none. Never use it to flush earlier writes, since a flush must not be tried twice.
    */
   async withRoom<Result>(write: () => Promise<Result>): Promise<Result> {
-    for (let isFirst = true; ; isFirst = false) {
-      try {
-        return await write();
-      } catch (error) {
-        if (!isOutOfRoom(error)) throw error;
-      }
-      await rm(this.#reservePath, { force: true });
-      if (isFirst) continue;
+    for (;;) {
+      const result = await this.ifRoom(write);
+      if (result !== NO_ROOM) return result;
       this.#waitingWrites++;
       await setTimeout(RETRY_MS);
       this.#waitingWrites--;
     }
   }
+
+  /** Tries `write` again without the reserve if it finds no room, but does not wait for any. */
+  async ifRoom<Result>(write: () => Promise<Result>): Promise<Result | typeof NO_ROOM> {
+    const result = await write().catch(unlessOutOfRoom);
+    if (result !== NO_ROOM) return result;
+    await rm(this.#reservePath, { force: true });
+    return write().catch(unlessOutOfRoom);
+  }
 }
 
-function isOutOfRoom(error: unknown): boolean {
-  return hasCode(error, 'ENOSPC', 'EDQUOT');
+export function unlessOutOfRoom(error: unknown): typeof NO_ROOM {
+  if (!hasCode(error, 'ENOSPC', 'EDQUOT')) throw error;
+  return NO_ROOM;
 }

@@ -7,8 +7,8 @@ import type { Segments } from '../storage/segments.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 import { decodeState, encodeState } from '../state/snapshot.ts';
 
-/** The version seeds the checksum, so that a checkpoint of another shape is rebuilt from the log like a damaged one. */
-const CHECKPOINT_VERSION = 1;
+/** The version seeds the checksum, so that release 0.1 rebuilds a later checkpoint from the log like a damaged one. */
+const CHECKPOINT_VERSIONS = [2, 1];
 
 /**
  * A checkpoint has the state just after a segment's first record. It saves replaying the whole log, and losing it loses
@@ -22,7 +22,7 @@ export interface Checkpoint {
 /** A checkpoint has three lines: a checksum of the other two, the epochs and the state. */
 export function encodeCheckpoint({ state, epochs }: Checkpoint): string {
   const content = `${JSON.stringify(epochs)}\n${encodeState(state)}`;
-  return `${crc32(content, CHECKPOINT_VERSION)}\n${content}`;
+  return `${crc32(content, CHECKPOINT_VERSIONS[0])}\n${content}`;
 }
 
 /**
@@ -35,11 +35,12 @@ export async function readCheckpoint(path: string, segments: Segments): Promise<
   const bytes = await readIfPresent(path);
   if (!bytes) return 'missing';
   const [checksum, epochs = '', text = ''] = String(bytes).split('\n');
-  if (checksum !== String(crc32(`${epochs}\n${text}`, CHECKPOINT_VERSION))) return 'damaged';
+  if (!CHECKPOINT_VERSIONS.some((version) => checksum === String(crc32(`${epochs}\n${text}`, version))))
+    return 'damaged';
   const state = decodeState<'Acknowledged'>(text);
-  const seal = state.segments.at(-2)?.seal;
-  if (!seal || seal.end < segments.start) return 'outdated';
-  const record = await readSound(segments, seal.end, state.appliedOffset);
-  if (record.length === 0 || recordChecksum(record, 0) !== seal.checksum) return 'not of this log';
+  const { segment } = state;
+  if (segment.offset < segments.start) return 'outdated';
+  const record = await readSound(segments, segment.offset, state.appliedOffset);
+  if (record.length === 0 || recordChecksum(record, 0) !== segment.checksum) return 'not of this log';
   return { state, epochs: JSON.parse(epochs) as EpochStart[] };
 }

@@ -14,11 +14,12 @@ import { Repairs } from '../storage/repairs.ts';
 import { Segments } from '../storage/segments.ts';
 import { Volume } from '../storage/volume.ts';
 import { readCheckpoint } from './checkpoint.ts';
-import type { Checkpoint } from './checkpoint.ts';
+import type { Checkpoint, NoCheckpoint } from './checkpoint.ts';
 import { Projection } from './projection.ts';
 import type { ProjectionListener } from './projection.ts';
-import { rebuildIndex } from './scrubber.ts';
-import { keptFrom } from '../model/shard-state.ts';
+import { rebuildIndex } from './rebuild-index.ts';
+import { Catalog } from '../storage/catalog.ts';
+import { coverReleased, findFiles, findUnbrokenStart } from '../storage/find-files.ts';
 import { Store } from './store.ts';
 
 export interface StoreOptions {
@@ -41,18 +42,17 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
 
   const volume = new Volume(folder, sizes.reserveBytes);
   const stored = await readIdentity(folder);
-  const segments = await Segments.open(join(folder, 'log'), files, volume, (message) =>
-    listener.repaired('header', message),
-  );
+  const logFolder = join(folder, 'log');
+  const listing = await findFiles(logFolder, files, (message) => listener.repaired('header', message));
+  const segments = new Segments(logFolder, files, volume, listing.segments);
   const checkpointPath = join(folder, 'checkpoint');
   const found = await readCheckpoint(checkpointPath, segments);
   const checkpoint = typeof found === 'string' ? undefined : found;
+  segments.release(findUnbrokenStart(listing.files, checkpoint?.state.segment.offset ?? 0));
   const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
   const disk = await DiskIdentity.open(folder, volume, stored, recovery);
   const { end, tornBytes, isDamaged } = recovery;
-  // The first checkpoint is written as the second segment begins.
-  const isNeedless = found === 'outdated' || (found === 'missing' && (segments.starts.at(-1) ?? 0) === 0);
-  if (typeof found === 'string' && !isNeedless)
+  if (typeof found === 'string' && !isNeedless(found, segments))
     listener.repaired('checkpoint', `${checkpointPath} is ${found}, so the state is rebuilt from the log`);
   if (tornBytes > 0)
     listener.repaired(
@@ -67,33 +67,42 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
     );
 
   const log = new Log(segments, { ...recovery, cacheBytes: sizes.cacheBytes }, listener);
-  const repairs: Repairs = new Repairs({
+  const catalog = new Catalog(
+    logFolder,
+    files,
     log,
-    pathAt: (offset) => segments.pathAt(offset),
-    keptFrom: () => keptFrom(projection.state),
-    repaired: (message) => listener.repaired('record', message),
-  });
+    await coverReleased(logFolder, files, listing.files, log.start),
+  );
+  const repairs = new Repairs({ log, catalog, repaired: (message) => listener.repaired('record', message) });
+  let store: Store | undefined;
   const indexes = await Indexes.open({
     folder: join(folder, 'index'),
     files,
-    volume,
-    rebuild: async (segment) => {
-      const index = await rebuildIndex({ log, repairs }, segment);
-      listener.repaired(
-        'index',
-        `the index of ${segments.pathAt(segment.offset)} was missing or damaged, and is rebuilt`,
-      );
+    hasRoom: (bytes) => store?.hasRoom(bytes) ?? true,
+    rebuild: async (file, isExpected) => {
+      const index = await rebuildIndex({ log, catalog, repairs }, file);
+      if (!isExpected && !listing.format1Starts.has(file.start))
+        listener.repaired(
+          'index',
+          `the index of ${catalog.pathOf(file)} was missing or damaged, and is rebuilt`,
+        );
       return index;
     },
   });
-  const parts = { log, segments, indexes, repairs, volume, checkpointPath, listener };
+  const parts = { log, segments, catalog, indexes, repairs, volume, checkpointPath, listener };
   const projection = await Projection.open(parts, checkpoint?.state);
   await volume.look();
 
   const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);
   logger.info({ endOffset: end, replayBytes, tornBytes, diskId: disk.value.diskId }, 'opened the log');
   const damage = isDamaged ? `${segments.pathAt(end)} is damaged at log offset ${end}` : undefined;
-  return new Store({ ...parts, projection, disk, damage, held: held.move() });
+  store = new Store({ ...parts, projection, disk, damage, held: held.move() });
+  return store;
+}
+
+/** The first checkpoint is written as the second segment begins. */
+function isNeedless(reason: NoCheckpoint, segments: Segments): boolean {
+  return reason === 'outdated' || (reason === 'missing' && (segments.starts.at(-1) ?? 0) === 0);
 }
 
 async function recover(
@@ -102,7 +111,7 @@ async function recover(
   flushedOffset: number,
 ): Promise<Recovery & RecoveredLog> {
   const epochs = [...(checkpoint?.epochs ?? [])];
-  const snapshots = (checkpoint?.state.segments ?? []).filter((it) => it.hasSnapshot).map((it) => it.offset);
+  const snapshots = checkpoint?.state.snapshot ? [checkpoint.state.snapshot.start] : [];
   const from = checkpoint?.state.appliedOffset ?? segments.start;
   const recovery = await recoverLog(segments, from, flushedOffset, collectBoundaries(epochs, [], snapshots));
   const found = { ...recovery, epochs, snapshots, hasCheckpoint: checkpoint !== undefined };

@@ -1,33 +1,34 @@
 import TinyQueue from 'tinyqueue';
 import type { Indexes } from '../index/indexes.ts';
-import { TIMERS_KEY, TIMER_WORDS, unpackExtent } from '../index/lists.ts';
+import { TIMERS_KEY, TIMER_WORDS, unpackPlace } from '../index/lists.ts';
 import type { Lists } from '../index/lists.ts';
 import { compareDeferrals } from '../model/message-record.ts';
 import type { Deferral } from '../model/message-record.ts';
-import type { Segment } from '../model/shard-state.ts';
 import { compareTimers } from '../model/timer.ts';
 import type { Timer } from '../model/timer.ts';
+import type { LogFile } from '../storage/log-files.ts';
 
 const TIMERS_PER_READ = 512;
 
-/** Yields a segment's timers that come after `after`, in order, a few at a time. */
+/** Yields a file's timers that come after `after`, in order, a few at a time. */
 export async function* timersIn(
   indexes: Indexes,
-  segment: Segment,
+  file: LogFile,
   after: Deferral,
 ): AsyncGenerator<Timer[], undefined> {
-  while (segment.lastDueMs > 0 && segment.lastDueMs >= after.dueMs) {
-    const timers = await indexes.use(segment, (lists) => readAfter(lists, segment.offset, after));
+  const { lastDueMs } = await indexes.summaryOf(file);
+  while (lastDueMs > 0 && lastDueMs >= after.dueMs) {
+    const timers = await indexes.use(file, (lists) => readAfter(lists, after));
     if (timers.length === 0) return;
     after = timers.at(-1)!;
     yield timers;
   }
 }
 
-/** Returns the first timers of all the segments that come after `after`, in order. */
+/** Returns the first timers of all the files that come after `after`, in order. */
 export async function earliestTimers(
   indexes: Indexes,
-  segments: readonly Segment[],
+  files: readonly LogFile[],
   after: Deferral,
   count: number,
 ): Promise<Timer[]> {
@@ -38,7 +39,7 @@ export async function earliestTimers(
     const { value: timers = [] } = await rest.next();
     for (const timer of timers) heads.push({ timer, rest: timer === timers.at(-1) ? rest : undefined });
   };
-  for (const segment of segments) await draw(timersIn(indexes, segment, after));
+  for (const file of files) await draw(timersIn(indexes, file, after));
   const earliest = [];
   for (let head; earliest.length < count && (head = heads.pop());) {
     earliest.push(head.timer);
@@ -47,14 +48,14 @@ export async function earliestTimers(
   return earliest;
 }
 
-async function readAfter(lists: Lists, segmentOffset: number, after: Deferral): Promise<Timer[]> {
+async function readAfter(lists: Lists, after: Deferral): Promise<Timer[]> {
   const list = await lists.list(TIMERS_KEY);
   const read = async (from: number, to: number): Promise<Timer[]> => {
     const words = await list.read(from * TIMER_WORDS, Math.min(list.length, to * TIMER_WORDS));
     return Array.from({ length: words.length / TIMER_WORDS }, (_, index) => {
       const at = index * TIMER_WORDS;
-      const { offset, size } = unpackExtent(segmentOffset, words[at + 2]!);
-      return { dueMs: words[at]!, id: words[at + 1]!, offset, size };
+      const { position: topicId, size } = unpackPlace(words[at + 3]!);
+      return { dueMs: words[at]!, id: words[at + 1]!, offset: words[at + 2]!, size, topicId };
     });
   };
   let low = 0;

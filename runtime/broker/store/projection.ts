@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { RepairKind } from '../../control/report.ts';
 import type { Indexes } from '../index/indexes.ts';
-import { SegmentIndex } from '../index/segment-index.ts';
+import type { Catalog } from '../storage/catalog.ts';
 import { replaceFile } from '../storage/durable-file.ts';
 import type { Log } from '../storage/log.ts';
 import { RecordType, recordType, visitRecords } from '../model/record.ts';
@@ -9,16 +9,16 @@ import { UnrepairedError } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
 import type { Segments } from '../storage/segments.ts';
-import type { Volume } from '../storage/volume.ts';
+import { unlessOutOfRoom } from '../storage/volume.ts';
 import { applyRecord } from '../state/apply.ts';
 import { encodeCheckpoint, readCheckpoint } from './checkpoint.ts';
-import { emptyState, openSegment } from '../model/shard-state.ts';
-import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
+import { emptyState } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, AcknowledgedState, LogRange } from '../model/shard-state.ts';
 import { readSnapshot } from '../state/snapshot.ts';
 
 /**
- * A checkpoint is written as a segment begins, but only once the log has grown by this many times the checkpoint's
- * size.
+ * A checkpoint is written with each snapshot. A master of format 1 logs few of those, so one is also written as a segment
+ * begins once the log has grown by this many times the checkpoint's size.
  */
 const CHECKPOINT_SPACING = 16;
 
@@ -32,16 +32,19 @@ export interface ProjectionListener {
 export interface ProjectionParts {
   readonly log: Log;
   readonly segments: Segments;
+  readonly catalog: Catalog;
   readonly indexes: Indexes;
   readonly repairs: Repairs;
-  readonly volume: Volume;
   readonly checkpointPath: string;
   readonly listener: ProjectionListener;
 }
 
 /** Keeps the state and the indexes up with the acknowledged part of the log, on master and follower alike. */
 export class Projection {
+  /** Called when messages in a range of the log have died. */
+  onExpiry: ((range: LogRange) => void) | undefined;
   #state: AcknowledgedState = emptyState();
+  #rewinds = 0;
   readonly #parts: ProjectionParts;
   readonly #background = pLimit(1);
   readonly #grown = new Set<AcknowledgedQueue>();
@@ -69,6 +72,11 @@ export class Projection {
     return this.#state;
   }
 
+  /** This is false from a cut of the log until the state has been taken back too. */
+  get isCurrent(): boolean {
+    return this.#rewinds === 0;
+  }
+
   /**
    * Applies the log up to `commit`. It does so at once if the records are in memory, as they are except after a
    * restart.
@@ -92,10 +100,12 @@ export class Projection {
   logRestarted(): void {
     const { log, segments, checkpointPath } = this.#parts;
     this.#targetOffset = 0;
+    this.#rewinds++;
     this.#pauseFor(async () => {
       await log.sync();
       const checkpoint = await readCheckpoint(checkpointPath, segments);
       await this.#startFrom(typeof checkpoint === 'string' ? undefined : checkpoint.state);
+      this.#rewinds--;
       return true;
     });
   }
@@ -106,36 +116,42 @@ export class Projection {
   }
 
   readonly #apply = (bytes: Buffer, position: number, offset: number): void => {
+    const { lastExpiry } = this.#state;
+    const { indexes, catalog } = this.#parts;
     const queue = applyRecord(this.#state, bytes, position);
     if (queue) this.#grown.add(queue);
+    else if (this.#state.lastExpiry !== lastExpiry) this.onExpiry?.(this.#state.lastExpiry!);
     if (recordType(bytes, position) === RecordType.segment) this.#beginSegment(bytes, position, offset);
-    else this.#parts.indexes.open.add(bytes, position, offset);
+    else indexes.open.add(bytes, position, offset, offset - catalog.open.start);
   };
 
   #beginSegment(bytes: Buffer, position: number, offset: number): void {
-    const { log, indexes, volume, checkpointPath } = this.#parts;
+    const { log, catalog, indexes, checkpointPath } = this.#parts;
     const state = this.#state;
-    const next = new SegmentIndex(offset, readSegmentRecord(bytes, position).lengths);
-    this.#inBackground(indexes.seal(state.segments.at(-2)!, next));
-    if (offset < this.#nextCheckpointOffset) return;
+    this.#inBackground(indexes.add(catalog.seal(offset), indexes.open));
+    indexes.begin(catalog.open);
+    const { format, hasSnapshot } = readSegmentRecord(bytes, position);
+    if (format ? !hasSnapshot : offset < this.#nextCheckpointOffset) return;
     const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
     this.#nextCheckpointOffset = offset + content.length * CHECKPOINT_SPACING;
     this.#inBackground(async () => {
       // The replicas may have acknowledged the checkpoint's last record before this disk has it.
-      if (!log.flushEachWrite || log.durableEnd <= offset) await log.sync();
-      await volume.withRoom(() => replaceFile(checkpointPath, content));
+      await (log.durableEnd <= offset ? log.sync() : log.syncWritten());
+      // The log has a snapshot too, so a volume with no room can do without.
+      await replaceFile(checkpointPath, content).catch(unlessOutOfRoom);
     });
   }
 
   /** `state` ends with the first record of its last segment. */
   async #startFrom(state: AcknowledgedState | undefined): Promise<void> {
-    const { log, indexes } = this.#parts;
-    const { offset } = openSegment(state ?? emptyState());
-    const lengths = state ? readSegmentRecord(await log.readRecords(offset, log.end, 0), 0).lengths : [];
-    indexes.open = new SegmentIndex(offset, lengths);
+    const { log, catalog, indexes } = this.#parts;
+    catalog.rewind(state?.segment.offset ?? log.start);
+    indexes.begin(catalog.open);
     this.#state = state ?? emptyState();
     this.#seekOffset = state || log.start === 0 ? undefined : log.start;
     this.#nextCheckpointOffset = 0;
+    this.onExpiry?.({ start: 0, end: Infinity });
+    await indexes.sweep((range) => catalog.isIndexed(range));
   }
 
   async #seekSnapshot(): Promise<boolean> {

@@ -66,7 +66,7 @@ export function takeUpTo<Sized extends Extent>(extents: readonly Sized[], maxByt
   return extents.filter((extent, at) => (total += extent.size) <= maxBytes || at === 0);
 }
 
-function groupNeighbours(extents: readonly Extent[]): Span[] {
+export function groupNeighbours(extents: readonly Extent[]): Span[] {
   const spans: Span[] = [];
   for (const extent of extents) {
     const span = spans.at(-1);

@@ -1,37 +1,32 @@
 import type { Indexes } from '../index/indexes.ts';
-import { KEY_BUCKETS, bucketKey, hashKey, matchKey, queueKey, unpackExtent } from '../index/lists.ts';
+import { ENTRY_WORDS, findKey, hashKey, hashOffset, queueKey, unpackPlace } from '../index/lists.ts';
+import type { Place } from '../index/lists.ts';
+import { isFormat1Message, upgradeRecord } from '../model/format-1-record.ts';
+import { isMessage } from '../model/layout.ts';
+import {
+  isDeferred,
+  messageQueueId,
+  messageQueueOffset,
+  messageStoredAtMs,
+  messageTopicId,
+} from '../model/message-record.ts';
+import type { Deferral } from '../model/message-record.ts';
 import { hashText } from '../model/property-hashes.ts';
-import type { Log } from '../storage/log.ts';
-import { recordType } from '../model/record.ts';
+import { DamagedLogError, recordType } from '../model/record.ts';
 import type { Extent, LoggedRecord } from '../model/record.ts';
+import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
+import type { Timer } from '../model/timer.ts';
+import { hasRecords, isGap } from '../storage/log-files.ts';
 import { readSound } from '../storage/recovery.ts';
 import { UnrepairedError, unlessLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
-import { readSegmentRecord } from '../model/segment-record.ts';
-import type { QueueLengths } from '../model/segment-record.ts';
-import {
-  isDeferred,
-  isInQueue,
-  messageQueueId,
-  messageQueueOffset,
-  messageTopicId,
-  readMessage,
-} from '../model/message-record.ts';
-import type { Deferral } from '../model/message-record.ts';
-import { earliestTimers, timersIn } from './pending-timers.ts';
-import type { Timer } from '../model/timer.ts';
+import { earliestTimers } from './pending-timers.ts';
+import { FileEntries, QueueLocator } from './queue-locator.ts';
+import { readPlaces, readPosition } from './read-places.ts';
+import type { Files } from './read-places.ts';
 import type { QueueRange, ShardReader } from './shard-store.ts';
-import { readExtents, takeUpTo } from './read-extents.ts';
-import { keptFrom } from '../model/shard-state.ts';
-import type { AcknowledgedQueue, Segment, AcknowledgedState } from '../model/shard-state.ts';
 
-/** A plain message record is at least this long. */
-const MIN_MESSAGE_BYTES = 60;
-
-export type { QueueRange };
-
-export interface ReaderParts {
-  readonly log: Log;
+export interface ReaderParts extends Files {
   readonly indexes: Indexes;
   readonly repairs: Repairs;
   readonly state: () => AcknowledgedState;
@@ -40,13 +35,11 @@ export interface ReaderParts {
 /** Finds acknowledged messages. A damaged one is repaired first, or else fails the read. */
 export class Reader implements ShardReader {
   readonly #parts: ReaderParts;
-  /**
-   * This has the segment where each queue was last read, since its next read is nearly always there or in the next one.
-   */
-  readonly #lastRead = new WeakMap<AcknowledgedQueue, Segment>();
+  readonly #locator: QueueLocator;
 
   constructor(parts: ReaderParts) {
     this.#parts = parts;
+    this.#locator = new QueueLocator(parts);
   }
 
   async readQueue(
@@ -54,39 +47,81 @@ export class Reader implements ShardReader {
     range: QueueRange,
     admit?: (bytes: number) => boolean,
   ): Promise<LoggedRecord[]> {
-    const isHeldNow = (): boolean => range.from >= queue.first && range.from < queue.length;
+    let admitted: number | undefined;
+    const read = async (): Promise<LoggedRecord[]> => {
+      const entries = await this.entries(queue, range.from, admitted ?? range.maxCount);
+      const places = choosePlaces(entries, range.maxBytes, admitted === undefined ? admit : undefined);
+      admitted = places.length;
+      if (entries.length > 0 && entries.size(0) === 0)
+        throw new UnrepairedError(`message ${range.from} of this queue is damaged`, true);
+      return readPlaces(this.#parts, entries.file, places);
+    };
     try {
-      if (!isHeldNow()) return [];
-      const extents = takeUpTo(await this.#locate(queue, range), range.maxBytes);
-      const refusedAt = admit ? extents.findIndex(({ size }) => !admit(size)) : -1;
-      return await this.read(refusedAt < 0 ? extents : extents.slice(0, refusedAt));
+      return (await this.#parts.repairs.heal(read)).map(this.#upgrade);
     } catch (error) {
-      if (isHeldNow()) throw error;
+      if (holds(queue, range.from)) throw error;
       return [];
     }
   }
 
-  isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean {
-    const { indexes, log } = this.#parts;
-    const offset = indexes.open.logOffsetOf(queueKey(queue.topicId, queue.queueId), queueOffset);
-    return offset !== undefined && log.cached(offset, offset) !== undefined;
+  async entries(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<FileEntries> {
+    const { catalog, state } = this.#parts;
+    const found =
+      holds(queue, from) && (await this.#whileFilesStay(() => this.#locator.locate(queue, from, maxCount)));
+    if (found && 'file' in found) return new FileEntries(found.file, found.words, state().appliedOffset);
+    const isAbsent = found && holds(queue, from);
+    if (isAbsent) this.#checkNoGap(`message ${from} of this queue`);
+    const lost = isAbsent ? Math.min((found.next ?? queue.length) - from, maxCount) : 0;
+    return new FileEntries(catalog.open, new Float64Array(lost * ENTRY_WORDS), state().appliedOffset);
   }
 
-  read(extents: readonly Extent[]): Promise<LoggedRecord[]> {
-    return this.#parts.repairs.heal(() => readExtents(this.#parts.log, extents));
+  isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean {
+    const { indexes, catalog, log } = this.#parts;
+    const word = indexes.open.placeOf(queueKey(queue.topicId, queue.queueId), queueOffset);
+    if (word === undefined) return false;
+    const offset = catalog.open.start + unpackPlace(word).position;
+    return log.cached(offset, offset) !== undefined;
+  }
+
+  async read(extents: readonly Extent[]): Promise<LoggedRecord[]> {
+    return (await this.#parts.repairs.heal(() => this.readStored(extents))).map(this.#upgrade);
+  }
+
+  /** Reads at least the first of the records as they are stored, and repairs nothing. */
+  async readStored(extents: readonly Extent[]): Promise<LoggedRecord[]> {
+    const [first] = extents;
+    if (!first) return [];
+    const file = this.#parts.catalog.fileAt(first.offset);
+    const count = extents.findIndex(({ offset }) => offset < file.start || offset >= file.end);
+    const inFile = count < 0 ? extents : extents.slice(0, count);
+    if (file.kind === 'log')
+      return readPlaces(
+        this.#parts,
+        file,
+        inFile.map(({ offset, size }) => ({ position: offset - file.start, size })),
+      );
+    const record = await this.#findInSorted(first.offset);
+    if (record) return [record];
+    if (isGap(file)) this.#checkNoGap(`the record at log offset ${first.offset}`);
+    throw new UnrepairedError(`the record at log offset ${first.offset} is damaged`, true);
+  }
+
+  /** Returns the sound records from a log offset on, as they are stored. Before the log's start that is at most one. */
+  async copyFrom(offset: number): Promise<Buffer> {
+    const { log, catalog } = this.#parts;
+    if (offset >= log.start) return readSound(log, offset, Math.max(offset, log.end));
+    const file = catalog.fileAt(offset);
+    if (file.kind === 'log') return readSound(catalog.sourceOf(file), offset, file.end, 0);
+    return (await this.#findInSorted(offset).catch(unlessDamaged))?.bytes ?? Buffer.alloc(0);
   }
 
   async findOne(queue: AcknowledgedQueue, from: number): Promise<LoggedRecord | undefined> {
-    return this.readOne(queue, from).catch(unlessLost);
-  }
-
-  async readOne(queue: AcknowledgedQueue, from: number): Promise<LoggedRecord | undefined> {
-    return (await this.readQueue(queue, { from, maxCount: 1, maxBytes: 0 }))[0];
+    return (await this.readQueue(queue, { from, maxCount: 1, maxBytes: 0 }).catch(unlessLost))?.[0];
   }
 
   async storedAtMs(queue: AcknowledgedQueue, queueOffset: number): Promise<number | undefined> {
     const record = await this.findOne(queue, queueOffset);
-    return record && readMessage(record.bytes, 0).storedAtMs;
+    return record && messageStoredAtMs(record.bytes, 0);
   }
 
   async firstStoredFrom(queue: AcknowledgedQueue, timeMs: number): Promise<number> {
@@ -99,81 +134,129 @@ export class Reader implements ShardReader {
     return low;
   }
 
-  /** A client may name any offset, so only the index can tell whether a message begins there. */
+  /** A client may name any offset, and a body may look like a record, so only the index can tell whether a message begins there. */
   async messageAt(offset: number): Promise<LoggedRecord | undefined> {
-    const { log } = this.#parts;
-    const state = this.#parts.state();
-    if (offset < keptFrom(state) || offset + MIN_MESSAGE_BYTES > state.appliedOffset) return undefined;
-    const head = await log.read(offset, offset + MIN_MESSAGE_BYTES);
-    const queue = state.topicsById.get(messageTopicId(head, 0))?.queues[messageQueueId(head, 0)];
-    const queueOffset = messageQueueOffset(head, 0);
-    if (queue && isDeferred(recordType(head, 0))) {
-      const bytes = await readSound(log, offset, state.appliedOffset, 0);
-      return bytes.length > MIN_MESSAGE_BYTES ? { offset, bytes } : undefined;
-    }
-    if (!queue || !isInQueue(recordType(head, 0)) || !Number.isInteger(queueOffset)) return undefined;
-    const record = await this.readOne(queue, queueOffset);
-    return record?.offset === offset ? record : undefined;
+    const { catalog, repairs, state } = this.#parts;
+    if (offset < state().keptFrom || offset >= state().appliedOffset) return undefined;
+    const stored = await repairs.heal(() =>
+      this.#whileFilesStay(async () => {
+        const file = catalog.fileAt(offset);
+        if (file.kind !== 'log') return this.#findInSorted(offset);
+        const bytes = await readSound(
+          catalog.sourceOf(file),
+          offset,
+          Math.min(file.end, state().appliedOffset),
+          0,
+        );
+        return bytes.length > 0 ? { offset, bytes } : undefined;
+      }),
+    );
+    const record = stored && this.#upgrade(stored);
+    const queue = record && this.#queueOf(record);
+    if (!queue) return undefined;
+    if (isDeferred(recordType(record.bytes, 0))) return record;
+    const indexed = await this.findOne(queue, messageQueueOffset(record.bytes, 0));
+    return indexed?.offset === offset ? indexed : undefined;
   }
 
   async *withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncGenerator<LoggedRecord> {
-    const { indexes, repairs, log, state } = this.#parts;
+    const { catalog, indexes, repairs } = this.#parts;
     const hash = hashKey(topicId, hashText(key));
-    for (const segment of state().segments.toReversed()) {
-      if (segment.offset < keptFrom(state())) return;
-      if (segment.messages === 0 || segment.atMs > toMs || (segment.seal?.atMs ?? Infinity) < fromMs)
-        continue;
-      const words = await indexes.use(segment, async (lists) => {
-        const bucket = await lists.list(bucketKey(hash % KEY_BUCKETS));
-        return Array.from(await bucket.read(0, bucket.length));
-      });
-      for (const position of new Set(words.flatMap((word) => matchKey(hash, word) ?? []).reverse())) {
-        const offset = segment.offset + position;
-        yield { offset, bytes: await repairs.readRecords(offset, log.end, 0) };
+    // A file may be replaced at any time, so the search goes on by log offsets.
+    for (let before = Infinity; before > 0;) {
+      const file = catalog.fileAt(before - 1);
+      try {
+        const summary = hasRecords(file) && (await indexes.summaryOf(file));
+        const mayMatch = summary && summary.firstStoredAtMs <= toMs && summary.lastStoredAtMs >= fromMs;
+        for (const position of mayMatch
+          ? (await indexes.use(file, (lists) => findKey(lists, hash))).reverse()
+          : []) {
+          const record = this.#upgrade(await repairs.heal(() => readPosition(this.#parts, file, position)));
+          const queue = record.offset < before && this.#queueOf(record);
+          if (queue && holds(queue, messageQueueOffset(record.bytes, 0))) yield record;
+          before = Math.min(before, record.offset);
+        }
+        before = file.start;
+      } catch (error) {
+        if (catalog.isInLog(file) || catalog.has(file)) throw error;
       }
     }
-  }
-
-  async lengthsAfter({ seal }: Segment): Promise<QueueLengths | undefined> {
-    const { repairs, log } = this.#parts;
-    const record = await repairs.readRecords(seal!.end, log.end, 0).catch(unlessLost);
-    return record && readSegmentRecord(record, 0).lengths;
-  }
-
-  timersIn(segment: Segment, after: Deferral): AsyncIterable<Timer[]> {
-    return timersIn(this.#parts.indexes, segment, after);
   }
 
   earliestTimers(after: Deferral, count: number): Promise<Timer[]> {
-    return earliestTimers(this.#parts.indexes, this.#parts.state().segments, after, count);
+    const { catalog, indexes } = this.#parts;
+    return this.#whileFilesStay(async () => {
+      // To deliver a timer is to pass all earlier ones for good, and a missing file may have some.
+      this.#checkNoGap('a timer');
+      return earliestTimers(indexes, [...catalog.files.filter(hasRecords), catalog.open], after, count);
+    });
   }
 
-  /** Returns the range's extents in the one segment that has its first message. */
-  async #locate(queue: AcknowledgedQueue, { from, maxCount }: QueueRange): Promise<Extent[]> {
-    const { indexes } = this.#parts;
-    const { segments } = this.#parts.state();
-    const key = queueKey(queue.topicId, queue.queueId);
-    const newest = indexes.open.list(key);
-    const lastRead = from >= newest.first ? -1 : segments.lastIndexOf(this.#lastRead.get(queue)!);
-    let [low, high] = [0, segments.length - 1];
-    for (let at = lastRead < 0 ? high : lastRead; low <= high;) {
-      const segment = segments[at]!;
-      const found = await indexes.use(segment, async (lists) => {
-        const list = await lists.list(key);
-        const start = from - list.first;
-        if (start < 0 || start >= list.length) return start < 0 ? 'Earlier' : 'Later';
-        return list.read(start, Math.min(list.length, start + maxCount));
-      });
-      if (typeof found !== 'string') {
-        this.#lastRead.set(queue, segment);
-        const extents = Array.from(found, (word) => unpackExtent(segment.offset, word));
-        const hole = extents.findIndex(({ size }) => size === 0);
-        if (hole === 0) break;
-        return hole < 0 ? extents : extents.slice(0, hole);
+  #findInSorted(offset: number): Promise<LoggedRecord | undefined> {
+    const { catalog, indexes } = this.#parts;
+    return this.#whileFilesStay(async () => {
+      const file = catalog.fileAt(offset);
+      if (file.kind !== 'sorted') return undefined;
+      for (const position of await indexes.use(file, (lists) => findKey(lists, hashOffset(offset)))) {
+        const record = await readPosition(this.#parts, file, position);
+        if (record.offset === offset) return record;
       }
-      [low, high] = found === 'Earlier' ? [low, at - 1] : [at + 1, high];
-      at = at === lastRead && found === 'Later' ? low : (low + high) >> 1;
-    }
-    throw new UnrepairedError(`message ${from} of this queue is damaged`, true);
+      return undefined;
+    });
   }
+
+  /** Runs a search again if files were replaced during it, since it may then have looked in files that are gone. */
+  async #whileFilesStay<Result>(search: () => Promise<Result>): Promise<Result> {
+    const { catalog } = this.#parts;
+    for (;;) {
+      const { replacements } = catalog;
+      try {
+        const result = await search();
+        if (replacements === catalog.replacements) return result;
+      } catch (error) {
+        if (replacements === catalog.replacements) throw error;
+      }
+    }
+  }
+
+  #checkNoGap(what: string): void {
+    const { catalog, repairs, state } = this.#parts;
+    const gap = catalog.gaps.find(({ end }) => end > state().keptFrom);
+    if (gap)
+      throw new UnrepairedError(
+        `${what} may be in the missing file for log offset ${gap.start}`,
+        repairs.copies?.isComplete === true,
+      );
+  }
+
+  #queueOf({ bytes }: LoggedRecord): AcknowledgedQueue | undefined {
+    if (!isMessage(recordType(bytes, 0))) return undefined;
+    return this.#parts.state().topicsById.get(messageTopicId(bytes, 0))?.queues[messageQueueId(bytes, 0)];
+  }
+
+  readonly #upgrade = (record: LoggedRecord): LoggedRecord => {
+    if (!isFormat1Message(recordType(record.bytes, 0))) return record;
+    const nameOf = (topicId: number): string => this.#parts.state().topicsById.get(topicId)?.name ?? '';
+    return { offset: record.offset, bytes: upgradeRecord(record.bytes, 0, nameOf) };
+  };
+}
+
+function holds({ first, length }: AcknowledgedQueue, queueOffset: number): boolean {
+  return queueOffset >= first && queueOffset < length;
+}
+
+/** Takes the first places that fit the limit and are admitted, up to a lost message. The very first may be of any size. */
+function choosePlaces(entries: FileEntries, maxBytes: number, admit?: (bytes: number) => boolean): Place[] {
+  const places = [];
+  for (let at = 0, bytes = 0; at < entries.length; at++) {
+    const place = entries.place(at);
+    if (place.size === 0 || ((bytes += place.size) > maxBytes && at > 0) || admit?.(place.size) === false)
+      break;
+    places.push(place);
+  }
+  return places;
+}
+
+function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof DamagedLogError)) throw error;
 }

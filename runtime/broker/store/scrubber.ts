@@ -1,73 +1,56 @@
-import type { Indexes } from '../index/indexes.ts';
-import { SegmentIndex } from '../index/segment-index.ts';
-import type { Log } from '../storage/log.ts';
-import { RecordType, recordType, visitRecords } from '../model/record.ts';
-import { findSoundRecord } from '../storage/recovery.ts';
-import { isLost } from '../storage/repairs.ts';
-import type { Repairs } from '../storage/repairs.ts';
-import { readSegmentRecord } from '../model/segment-record.ts';
-import type { Segment, AcknowledgedState } from '../model/shard-state.ts';
+import type { AcknowledgedState } from '../model/shard-state.ts';
+import { hasRecords } from '../storage/log-files.ts';
+import type { LogFile } from '../storage/log-files.ts';
+import { liveRecords } from './live-records.ts';
+import type { LiveParts } from './live-records.ts';
+import { readPassingLosses } from './rebuild-index.ts';
 
 const PASS_INTERVAL_MS = 3_600_000;
+const STEP_BYTES = 1024 * 1024;
 
-interface Source {
-  readonly log: Log;
-  readonly repairs: Repairs;
-}
-
-/** Reads the stored log again, a little at a time, so that damage is met while the peers still have sound copies. */
+/** Reads the stored files again, a little at a time, so that damage is met while the peers still have sound copies. */
 export class Scrubber {
-  readonly #parts: Source & { readonly indexes: Indexes };
+  readonly #parts: LiveParts;
   #offset = 0;
   #passEnd = 0;
   #passedAtMs = -Infinity;
+  #reading: { readonly file: LogFile; readonly steps: AsyncIterator<unknown> } | undefined;
 
-  constructor(parts: Source & { readonly indexes: Indexes }) {
+  constructor(parts: LiveParts) {
     this.#parts = parts;
   }
 
-  async step({ segments, appliedOffset }: AcknowledgedState): Promise<void> {
-    const { indexes, repairs } = this.#parts;
+  async step(state: AcknowledgedState): Promise<void> {
+    const { catalog, indexes, repairs } = this.#parts;
     await repairs.retry();
     if (
       this.#offset >= this.#passEnd &&
-      appliedOffset > 0 &&
+      state.appliedOffset > 0 &&
       performance.now() - this.#passedAtMs > PASS_INTERVAL_MS
     )
-      [this.#offset, this.#passEnd, this.#passedAtMs] = [0, appliedOffset, performance.now()];
-    this.#passEnd = Math.min(this.#passEnd, appliedOffset);
-    const segment = segments.find(({ seal }) => (seal?.end ?? Infinity) > this.#offset)!;
-    const from = Math.max(this.#offset, segment.offset);
-    const end = segment.seal?.end ?? this.#passEnd;
-    this.#offset = from >= this.#passEnd ? from : (await readPassingLosses(this.#parts, from, end)).next;
-    if (segment.seal && this.#offset === end) await indexes.check(segment);
+      [this.#offset, this.#passEnd, this.#passedAtMs] = [0, state.appliedOffset, performance.now()];
+    this.#passEnd = Math.min(this.#passEnd, state.appliedOffset);
+    while (this.#offset < this.#passEnd && !hasRecords(catalog.fileAt(this.#offset)))
+      this.#offset = catalog.fileAt(this.#offset).end;
+    if (this.#offset >= this.#passEnd) return;
+    const file = catalog.fileAt(this.#offset);
+    if (catalog.isInLog(file))
+      this.#offset = (
+        await readPassingLosses(this.#parts, file, this.#offset, Math.min(file.end, this.#passEnd))
+      ).next;
+    else if (await this.#readLive(file, state)) this.#offset = file.end;
+    if (this.#offset === file.end) await indexes.check(file);
   }
-}
 
-export async function rebuildIndex(source: Source, { offset, seal }: Segment): Promise<SegmentIndex> {
-  let index = new SegmentIndex(offset, []);
-  for (let from = offset; from < seal!.end;) {
-    const { records, next } = await readPassingLosses(source, from, seal!.end);
-    visitRecords(records, from, (bytes, position, at) => {
-      if (recordType(bytes, position) !== RecordType.segment) index.add(bytes, position, at);
-      else index = new SegmentIndex(offset, readSegmentRecord(bytes, position).lengths);
-    });
-    from = next;
-  }
-  return index;
-}
-
-/** Reads some records, or none if the first is lost for good. */
-async function readPassingLosses(
-  { log, repairs }: Source,
-  from: number,
-  to: number,
-): Promise<{ records: Buffer; next: number }> {
-  try {
-    const records = await repairs.readRecords(from, to);
-    return { records, next: from + records.length };
-  } catch (error) {
-    if (!isLost(error)) throw error;
-    return { records: Buffer.alloc(0), next: await findSoundRecord(log, from + 1, to) };
+  /** Before the log's start only the live records matter. Tells whether all of the file's have been read. */
+  async #readLive(file: LogFile, state: AcknowledgedState): Promise<boolean> {
+    if (this.#reading?.file !== file)
+      this.#reading = {
+        file,
+        steps: liveRecords(this.#parts, state, [file], { batchBytes: STEP_BYTES, mayPass: () => true }),
+      };
+    const { done = false } = await this.#reading.steps.next();
+    if (done) this.#reading = undefined;
+    return done;
   }
 }

@@ -2,8 +2,8 @@ import type { ShardRecord } from '../../control/shard.ts';
 import type { LogPosition } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
-import type { QueueLengths, SegmentRecord } from '../model/segment-record.ts';
-import type { AcknowledgedQueue, AcknowledgedState, Segment } from '../model/shard-state.ts';
+import type { SegmentRecord } from '../model/segment-record.ts';
+import type { AcknowledgedQueue, AcknowledgedState, LogRange } from '../model/shard-state.ts';
 import type { Timer } from '../model/timer.ts';
 
 export interface QueueRange {
@@ -11,6 +11,19 @@ export interface QueueRange {
   readonly maxCount: number;
   /** The first record is returned whatever its size. */
   readonly maxBytes: number;
+}
+
+/** The index says this much of some consecutive messages of a queue. */
+export interface Entries {
+  readonly length: number;
+  /** Their log offsets lie within this range. */
+  readonly range: LogRange;
+  /** The size of a message's record, which is 0 if the message is lost. */
+  size(at: number): number;
+  /** The time is rounded up to a whole second. It is 0 if the message is lost. */
+  storedAtMs(at: number): number;
+  /** This is `shortTag` of the tag's hash. Different tags may have the same. */
+  tag(at: number): number;
 }
 
 /** A master appends through this interface. An append returns its record at once, and reaches the disk later. */
@@ -35,6 +48,8 @@ export interface ShardReader {
     range: QueueRange,
     admit?: (bytes: number) => boolean,
   ): Promise<LoggedRecord[]>;
+  /** Looks a range up in the index. It returns at least one entry, unless the queue does not hold the first message. */
+  entries(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<Entries>;
   /** Tells whether a message is so near the log's end that reading it needs no disk. */
   isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean;
   /** Returns at least the first of the records. */
@@ -48,10 +63,6 @@ export interface ShardReader {
   messageAt(offset: number): Promise<LoggedRecord | undefined>;
   /** Yields the messages that may have the key, the newest first. */
   withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncIterable<LoggedRecord>;
-  /** Returns how long the queues were when a sealed segment ended, unless that record is lost. */
-  lengthsAfter(segment: Segment): Promise<QueueLengths | undefined>;
-  /** Yields a segment's timers that come after `after`, in order, a few at a time. */
-  timersIn(segment: Segment, after: Deferral): AsyncIterable<Timer[]>;
   /** Returns the first timers of the whole log that come after `after`, in order. */
   earliestTimers(after: Deferral, count: number): Promise<Timer[]>;
 }
@@ -74,10 +85,8 @@ export interface ShardStore {
   isIndexFull(offset: number): boolean;
   /** Applies the log to the state up to `commit`. The store tells its listener when it has. */
   advance(commit: number): void;
-  /** Deletes the trimmed segments, once the trim lies before `replicatedOffset`. */
+  /** Lets the store free the space of what has died before `replicatedOffset`, which no election can take back. */
   reclaim(replicatedOffset: number): void;
-  /** Resolves when the deletions that have begun are done. */
-  reclaimed(): Promise<void>;
   tick(): void;
 
   saveFence(epoch: number, onSaved: () => void): void;

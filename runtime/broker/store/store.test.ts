@@ -17,9 +17,8 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { SEEDED } from '../../../test/support/any-request.ts';
 import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
-import { messagePayloadBytes, readMessage, writeMessage } from '../model/message-record.ts';
+import { readMessage, toRecord } from '../model/message-record.ts';
 import { openStore as openAnyStore } from './open-store.ts';
-import { snapshotPieces } from '../state/snapshot.ts';
 
 const MESSAGES_PER_SEGMENT = 150;
 const numbered = (count) => Array.from({ length: count }, (_, index) => `message ${index}`);
@@ -50,11 +49,10 @@ function append(store, bodies, firstOffset = 0) {
     const message = { body: Buffer.from(body), properties: '', ...facts };
     const place = { topicId: 0, queueId: 0, queueOffset: firstOffset + at, storedAtMs: 0 };
     if (place.queueOffset % MESSAGES_PER_SEGMENT === MESSAGES_PER_SEGMENT - 1)
-      store.log.startSegment({ atMs: 0, lengths: [[0, place.queueOffset]] });
+      store.log.startSegment({ atMs: 0 });
     const { end } = store.log;
-    store.log.append(RecordType.message, messagePayloadBytes(message), (record) =>
-      writeMessage(record, message, place),
-    );
+    const record = toRecord({ ...message, ...place }, 'orders');
+    store.log.append(RecordType.message, record.length - ENVELOPE_BYTES, (room) => room.set(record));
     return end;
   });
 }
@@ -183,9 +181,10 @@ test.each(
   expect(await read(store)).toEqual(numbered(600));
 });
 
-test('a segment of a later format is refused by its version', async () => {
+test('a volume of a later format is refused by its version', async () => {
   const folder = await crashedWith(numbered(1));
-  await overwrite((await segments(folder))[0], 11, '\u0063');
+  const identity = JSON.parse(await readFile(join(folder, 'identity.json'), 'utf8'));
+  await writeFile(join(folder, 'identity.json'), JSON.stringify({ ...identity, format: 99 }));
 
   await expect(openStore(folder)).rejects.toThrow('format version 99');
 });
@@ -206,29 +205,6 @@ test.each([true, false])(
     expect(store.damage).toContain('no replica has a sound copy');
   },
 );
-
-test('with its checkpoint lost, a trimmed log starts from its snapshot', async () => {
-  const { folder } = await closedWith(numbered(600));
-  {
-    await using store = await openStore(folder);
-    store.log.startSegment({ atMs: 0, lengths: [[0, 600]] });
-    await applyAll(store);
-    for (const piece of snapshotPieces(store.state))
-      store.log.append(RecordType.snapshot, piece.length, (record) => record.set(piece, ENVELOPE_BYTES));
-    const trim = { kind: 'trim', offset: store.state.segments[2].offset, lengths: [[0, 299]] };
-    store.log.appendText(RecordType.change, JSON.stringify(trim));
-    await applyAll(store);
-    store.reclaim(store.log.end);
-  }
-  await rm(join(folder, 'checkpoint'));
-  await rm(join(folder, 'index'), { recursive: true });
-
-  await using store = await openStore(folder);
-  await applyAll(store);
-
-  expect(await segments(folder)).toHaveLength(4);
-  expect(await read(store, 299)).toEqual(numbered(600).slice(299));
-});
 
 test('whatever bytes of its files change, a store never gives a wrong message', async () => {
   const { folder: sound } = await closedWith(numbered(400));
@@ -252,7 +228,7 @@ test('whatever bytes of its files change, a store never gives a wrong message', 
     await applyAll(store);
     for (let from = 0; from < (store.state.topics.get('orders')?.queues[0].length ?? 0); from += 7)
       expect(await read(store, from, from + 1).catch(String)).toSatisfy(
-        (found) => found[0] === `message ${from}` || found.includes('damaged'),
+        (found) => found[0] === `message ${from}` || /damaged|missing/.test(found),
       );
   };
   await fc.assert(fc.asyncProperty(fc.array(edit, { minLength: 1, maxLength: 3 }), check), {
@@ -268,7 +244,8 @@ test.each([
   { fault: 'index is lost', cause: (folder) => rm(join(folder, 'index'), { recursive: true }) },
   {
     fault: 'index is damaged',
-    cause: (folder) => overwrite(join(folder, 'index', `${'0'.repeat(20)}.index`), 8500, 'rot'),
+    cause: async (folder) =>
+      overwrite(join(folder, 'index', (await readdir(join(folder, 'index')))[0]), 500, 'rot'),
   },
 ])('the state is rebuilt from the log when the $fault', async ({ cause }) => {
   const { folder } = await closedWith(numbered(600));

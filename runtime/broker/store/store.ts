@@ -9,13 +9,24 @@ import type { Projection, ProjectionParts } from './projection.ts';
 import { Reader } from './reader.ts';
 import { Scrubber } from './scrubber.ts';
 import type { ShardStore } from './shard-store.ts';
-import { keptFrom } from '../model/shard-state.ts';
-import type { AcknowledgedState } from '../model/shard-state.ts';
+import { segmentBytesFor } from '../model/segment-size.ts';
+import { Reclaimer } from './reclaimer.ts';
+import type { Conditions } from './rewrite-policy.ts';
+import type { Catalog } from '../storage/catalog.ts';
+import type { AcknowledgedState, LogRange } from '../model/shard-state.ts';
 
 /** The flushed offset is saved only this often, because saving it costs two flushes. */
 const MARK_INTERVAL_MS = 2000;
 
+/** From this share of the capacity on, files are rewritten for even a small gain. */
+const SHORT_SHARE = 0.82;
+/** With less room than this many segments, the log waits for the reclaimer, which needs room to write as well. */
+const HEADROOM_SEGMENTS = 4;
+/** The log is quiet when it has grown by less than this many bytes in this time. */
+const QUIET = { bytes: 1024 * 1024, ms: 2000 };
+
 interface Parts extends ProjectionParts {
+  readonly volume: Volume;
   readonly projection: Projection;
   readonly disk: DiskIdentity;
   /** This is set if the log's files go on past a damaged record, at which the log ends for now. */
@@ -27,7 +38,11 @@ interface Parts extends ProjectionParts {
  * A store is all that a replica keeps in its folder: the log, the state that derives from it, and the disk's identity.
  */
 export class Store implements ShardStore {
+  /** This is `spec.storage.size`. */
+  sizeBytes = Infinity;
   readonly log: Log;
+  readonly catalog: Catalog;
+  readonly reclaimer: Reclaimer;
   readonly projection: Projection;
   readonly reader: Reader;
   readonly indexes: Indexes;
@@ -36,10 +51,11 @@ export class Store implements ShardStore {
   readonly #parts: Parts;
   readonly #scrubber: Scrubber;
   readonly #upkeep = pLimit(1);
-  readonly #deleting = pLimit(1);
   readonly #scrubbing = pLimit(1);
   #tailDamage: string | undefined;
   #lookedAtOffset: number;
+  #busy = { offset: 0, atMs: performance.now() };
+  #reclaimedSnapshot: LogRange | undefined;
   #syncedOffset = 0;
   #markedAtMs = -Infinity;
 
@@ -51,6 +67,15 @@ export class Store implements ShardStore {
     this.repairs = parts.repairs;
     this.volume = parts.volume;
     this.reader = new Reader({ ...parts, state: () => this.state });
+    this.catalog = parts.catalog;
+    this.reclaimer = new Reclaimer({
+      ...parts,
+      conditions: () => this.#conditions(),
+      onFreed: () => this.#lookAtVolume(),
+    });
+    this.log.makeRoom = () => (this.hasRoom(0) ? undefined : this.reclaimer.run());
+    this.log.hasGaps = () =>
+      this.state.format > 1 && this.catalog.gaps.some(({ end }) => end > this.state.keptFrom);
     this.#scrubber = new Scrubber(parts);
     this.#tailDamage = parts.damage;
     this.#lookedAtOffset = this.log.end;
@@ -65,7 +90,7 @@ export class Store implements ShardStore {
   }
 
   get usedBytes(): number {
-    return this.log.end - this.log.start + this.indexes.bytes;
+    return this.log.end - this.log.start + this.catalog.releasedBytes + this.indexes.bytes;
   }
 
   get freeBytes(): number {
@@ -78,8 +103,12 @@ export class Store implements ShardStore {
   }
 
   isIndexFull(offset: number): boolean {
-    const { open } = this.indexes;
-    return open.isFull && open.offset === offset;
+    return this.indexes.open.isFull && this.catalog.open.start === offset;
+  }
+
+  /** Tells whether the volume can take this many bytes, and still has room to rewrite a file. */
+  hasRoom(bytes: number): boolean {
+    return this.freeBytes - bytes > HEADROOM_SEGMENTS * segmentBytesFor(this.#capacityBytes());
   }
 
   advance(commit: number): void {
@@ -111,34 +140,24 @@ export class Store implements ShardStore {
   }
 
   restart(offset: number): void {
-    const bytes = this.log.end - this.log.start;
+    const bytes = this.log.end - this.log.start + this.catalog.releasedBytes;
     if (bytes > 0)
       this.#parts.listener.repaired(
         'wipe',
         `the log's ${bytes} bytes cannot be continued, so they are dropped and it begins anew at offset ${offset}`,
       );
-    this.log.restart(offset, this.#prepareCut(0));
+    const prepared = Promise.all([this.#prepareCut(0), this.catalog.clear()]);
+    this.log.restart(offset, prepared);
     this.#lookedAtOffset = offset;
     this.projection.logRestarted();
-    this.#orFail(this.#deleting(() => this.indexes.dropWhere(() => true)));
   }
 
-  /** Deletes what has been trimmed once a quorum has the trim, since no election can take it back then. */
   reclaim(replicatedOffset: number): void {
-    const offset = keptFrom(this.state);
-    if (offset <= this.log.start || this.state.trimmedAt > replicatedOffset || this.#deleting.activeCount > 0)
-      return;
-    this.#orFail(
-      this.#deleting(async () => {
-        await this.log.dropBefore(offset);
-        await this.indexes.dropWhere((start) => start < offset);
-        await this.#lookAtVolume();
-      }),
-    );
-  }
-
-  reclaimed(): Promise<void> {
-    return this.#deleting(() => undefined);
+    this.reclaimer.replicatedOffset = replicatedOffset;
+    // A fast producer can fill a small volume between two ticks.
+    if (this.state.snapshot === this.#reclaimedSnapshot) return;
+    this.#reclaimedSnapshot = this.state.snapshot;
+    this.#orFail(this.reclaimer.run());
   }
 
   /** The identity file says that writes may be unflushed from before the first such write until after the last. */
@@ -156,6 +175,9 @@ export class Store implements ShardStore {
 
   tick(): void {
     if (this.#upkeep.activeCount === 0) this.#orFail(this.#upkeep(() => this.#lookAfterDisk()));
+    if (this.log.end - this.#busy.offset > QUIET.bytes)
+      this.#busy = { offset: this.log.end, atMs: performance.now() };
+    this.#orFail(this.reclaimer.run());
     // Damage that cannot be repaired now is remembered, and the scrubber's next step meets it again.
     if (this.#scrubbing.activeCount === 0)
       this.#scrubbing(() => this.#scrubber.step(this.state)).catch(() => undefined);
@@ -163,7 +185,7 @@ export class Store implements ShardStore {
 
   async close(): Promise<void> {
     await this.setFlushEachWrite(true);
-    await Promise.all([this.projection.close(), this.reclaimed(), this.#scrubbing(() => undefined)]);
+    await Promise.all([this.projection.close(), this.reclaimer.close(), this.#scrubbing(() => undefined)]);
     await this.log.sync();
     await this.#parts.disk.save({ flushedOffset: this.log.durableEnd });
     await this.release();
@@ -172,6 +194,20 @@ export class Store implements ShardStore {
   /** Releases the folder without writing anything. */
   async release(): Promise<void> {
     await this.#parts.held[Symbol.asyncDispose]();
+  }
+
+  #capacityBytes(): number {
+    return Math.min(this.sizeBytes, this.usedBytes + this.freeBytes);
+  }
+
+  #conditions(): Conditions {
+    const capacityBytes = this.#capacityBytes();
+    return {
+      isShort: this.usedBytes > SHORT_SHARE * (capacityBytes - this.volume.reserveBytes),
+      isQuiet: performance.now() - this.#busy.atMs > QUIET.ms,
+      segmentBytes: segmentBytesFor(capacityBytes),
+      freeBytes: this.volume.freeBytes - Math.max(0, this.log.durableEnd - this.#lookedAtOffset),
+    };
   }
 
   #prepareCut(offset: number): Promise<void> {

@@ -1,0 +1,101 @@
+import { open, rename, rm } from 'node:fs/promises';
+import type { FileHandle } from 'node:fs/promises';
+import { ENVELOPE_BYTES, MAX_RECORD_BYTES, inspectRecord, recordSize } from '../model/record.ts';
+import type { LoggedRecord } from '../model/record.ts';
+import { VOLUME_FORMAT } from '../model/shard-state.ts';
+import { HEADER_BYTES } from './log-files.ts';
+import type { LogFile } from './log-files.ts';
+import type { Readable } from './recovery.ts';
+import { headerOf } from './segment-header.ts';
+
+/** In a sorted file each record comes after its log offset, as an f64. The two together are a frame. */
+export const ID_BYTES = 8;
+export const UNFINISHED = '.new';
+
+/** A visitor is called with a record that starts at `at` in `bytes`, and whose frame starts at `position` in its file. */
+export type FrameVisitor = (bytes: Buffer, at: number, offset: number, position: number) => void;
+
+/** Returns how many bytes come before each record of a file. */
+export function idBytesIn({ kind }: LogFile): number {
+  return kind === 'sorted' ? ID_BYTES : 0;
+}
+
+export function toFrames(records: readonly LoggedRecord[]): Buffer {
+  const frames = Buffer.allocUnsafe(records.reduce((sum, { bytes }) => sum + ID_BYTES + bytes.length, 0));
+  let at = 0;
+  for (const { offset, bytes } of records)
+    at += ID_BYTES + bytes.copy(frames, frames.writeDoubleBE(offset, at));
+  return frames;
+}
+
+/** Visits whole frames that are known to be sound. */
+export function visitFrames(frames: Buffer, position: number, visit: FrameVisitor): void {
+  for (let at = 0; at < frames.length; at += ID_BYTES + recordSize(frames, at + ID_BYTES))
+    visit(frames, at + ID_BYTES, frames.readDoubleBE(at), position + at);
+}
+
+/** Visits the sound frames of a file, and tells whether there was nothing else. */
+export async function scanFrames(source: Readable, file: LogFile, visit: FrameVisitor): Promise<boolean> {
+  const size = file.bytes - HEADER_BYTES;
+  let isWhole = true;
+  for (let position = 0, want = 1024 * 1024; position < size;) {
+    const bytes = await source.read(position, Math.min(size, position + want));
+    const isLast = position + bytes.length === size;
+    let at = 0;
+    while (at < bytes.length) {
+      const verdict = inspectFrame(bytes, at, file);
+      if (verdict === 'partial' && !isLast) break;
+      isWhole &&= verdict === 'sound';
+      if (verdict === 'sound') visit(bytes, at + ID_BYTES, bytes.readDoubleBE(at), position + at);
+      at += verdict === 'sound' ? ID_BYTES + recordSize(bytes, at + ID_BYTES) : 1;
+    }
+    if (at === 0) want = ID_BYTES + MAX_RECORD_BYTES;
+    position += at;
+  }
+  return isWhole;
+}
+
+export function inspectFrame(
+  bytes: Buffer,
+  at: number,
+  { start, end }: LogFile,
+): ReturnType<typeof inspectRecord> {
+  if (bytes.length - at < ID_BYTES + ENVELOPE_BYTES) return 'partial';
+  const offset = bytes.readDoubleBE(at);
+  const isInRange = Number.isInteger(offset) && offset >= start && offset < end;
+  return isInRange ? inspectRecord(bytes, at + ID_BYTES, offset) : 'damaged';
+}
+
+/** Writes a sorted file under a name that does not count, and deletes it again unless it is given its own. */
+export class SortedFileWriter {
+  /** The next frame goes to this position. */
+  position = 0;
+  readonly #path: string;
+  readonly #handle: FileHandle;
+
+  private constructor(path: string, handle: FileHandle) {
+    this.#path = path;
+    this.#handle = handle;
+  }
+
+  static async create(path: string): Promise<SortedFileWriter> {
+    return new SortedFileWriter(path + UNFINISHED, await open(path + UNFINISHED, 'w'));
+  }
+
+  async append(frames: Buffer): Promise<void> {
+    if (this.position === 0) await this.#handle.writeFile(headerOf(VOLUME_FORMAT));
+    await this.#handle.writeFile(frames);
+    // One large flush at the end would hold up the log's own.
+    await this.#handle.datasync();
+    this.position += frames.length;
+  }
+
+  rename(path: string): Promise<void> {
+    return rename(this.#path, path);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#handle.close();
+    await rm(this.#path, { force: true });
+  }
+}

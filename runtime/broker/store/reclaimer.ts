@@ -1,0 +1,144 @@
+import { setTimeout } from 'node:timers/promises';
+import type { AcknowledgedState } from '../model/shard-state.ts';
+import { VOLUME_FORMAT } from '../model/shard-state.ts';
+import { hasRecords } from '../storage/log-files.ts';
+import type { LogFile } from '../storage/log-files.ts';
+import { UnrepairedError } from '../storage/repairs.ts';
+import { toFrames } from '../storage/sorted-file.ts';
+import { NO_ROOM } from '../storage/volume.ts';
+import type { Volume } from '../storage/volume.ts';
+import { FileUses } from './file-uses.ts';
+import { liveRecords } from './live-records.ts';
+import type { LiveParts } from './live-records.ts';
+import type { Projection } from './projection.ts';
+import { planRewrite } from './rewrite-policy.ts';
+import type { Conditions } from './rewrite-policy.ts';
+import { writeSorted } from './write-sorted.ts';
+
+const BATCH_BYTES = 4 * 1024 * 1024;
+const MEASURED_PER_STEP = 64;
+/** An Async master may be ahead of its replicas. It waits this long for them before it gives a step up. */
+const REPLICATION_WAIT = { tries: 50, ms: 10 };
+
+interface Parts extends LiveParts {
+  readonly projection: Projection;
+  readonly volume: Volume;
+  readonly conditions: () => Conditions;
+  /** Called after each step that has changed the files. */
+  readonly onFreed: () => Promise<void>;
+}
+
+/** Frees the space of dead records, by deleting or rewriting the files before the last snapshot. It needs nothing from other members. */
+export class Reclaimer {
+  /** No election can take back what is before this offset. */
+  replicatedOffset = 0;
+  readonly #parts: Parts;
+  readonly #uses: FileUses;
+  /** A snapshot that is on this disk begins at this offset, in this state's log. */
+  #basis: { readonly offset: number; readonly state?: AcknowledgedState } = { offset: 0 };
+  #running: Promise<void> | undefined;
+  #isClosed = false;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#uses = new FileUses(parts);
+    parts.projection.onExpiry = (range) => this.#uses.touch(range);
+  }
+
+  /** Resolves when there is nothing more to do for now. */
+  run(): Promise<void> {
+    return (this.#running ??= this.#runSteps().finally(() => (this.#running = undefined)));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#running;
+  }
+
+  async #runSteps(): Promise<void> {
+    const { log, projection, onFreed } = this.#parts;
+    const { generation } = log;
+    const measured = new Set<LogFile>();
+    try {
+      while (!this.#isClosed && projection.isCurrent && (await this.#step(projection.state, measured)))
+        await onFreed();
+    } catch (error) {
+      // Damage has a condition of its own, and a cut takes files away from under a read. The next run tries again.
+      if (!(error instanceof UnrepairedError) && generation === log.generation) throw error;
+    }
+  }
+
+  /** Tells whether there may be more to do. */
+  async #step(state: AcknowledgedState, measured: Set<LogFile>): Promise<boolean> {
+    const { catalog, conditions } = this.#parts;
+    const files = catalog.files.slice(0, catalog.indexAt(this.#findBasis(state)));
+    if (files.some((file) => hasRecords(file) && file.end <= state.keptFrom))
+      return this.#delete(state, () => catalog.dropBefore(Math.min(state.keptFrom, files.at(-1)!.end)));
+    if (state.format < VOLUME_FORMAT) return false;
+
+    // A file whose timers are coming due is always stale, so one run measures each file only once between two changes.
+    const stale = files.filter((file) => !measured.has(file) && this.#uses.isStale(file, state));
+    for (const file of stale.slice(0, MEASURED_PER_STEP))
+      await this.#uses.measure(file, state).then(() => measured.add(file));
+    const uses = files.map((file) => this.#uses.of(file));
+    const dead = files.filter((file, at) => hasRecords(file) && uses[at]?.liveMessages === 0);
+    const plan = planRewrite(uses, conditions());
+    if (dead.length === 0 && !plan) return stale.length > MEASURED_PER_STEP;
+    measured.clear();
+    if (dead.length === 0) return this.#rewrite(state, files.slice(plan!.from, plan!.to));
+    return this.#delete(state, async () => {
+      for (const file of dead) await catalog.discard(file);
+    });
+  }
+
+  #findBasis(state: AcknowledgedState): number {
+    const { log } = this.#parts;
+    const { snapshot } = state;
+    if (snapshot && snapshot.end <= Math.min(log.durableEnd, this.replicatedOffset))
+      this.#basis = { offset: snapshot.start, state };
+    return this.#basis.state === state ? this.#basis.offset : 0;
+  }
+
+  async #delete(state: AcknowledgedState, remove: () => Promise<void>): Promise<boolean> {
+    const { catalog, indexes } = this.#parts;
+    if (!(await this.#isFinal(state))) return false;
+    await remove();
+    await indexes.sweep((range) => catalog.isIndexed(range));
+    return true;
+  }
+
+  async #rewrite(state: AcknowledgedState, files: readonly LogFile[]): Promise<boolean> {
+    if (!(await this.#isFinal(state))) return false;
+    const write = (): Promise<boolean> =>
+      writeSorted(this.#parts, files, this.#framesOf(state, files), () => this.#isFinal(state));
+    const outcome = await this.#parts.volume.ifRoom(write);
+    return outcome !== NO_ROOM && outcome;
+  }
+
+  async *#framesOf(state: AcknowledgedState, files: readonly LogFile[]): AsyncGenerator<Buffer> {
+    // A record that a peer may still have is given up only if its file's space is needed.
+    const mayPass = ({ isLost }: UnrepairedError): boolean => isLost || this.#parts.conditions().isShort;
+    for await (const records of liveRecords(this.#parts, state, files.filter(hasRecords), {
+      batchBytes: BATCH_BYTES,
+      mayPass,
+    })) {
+      if (this.#isClosed) return;
+      yield toFrames(records);
+    }
+  }
+
+  /** Tells whether what is dead in the state by now is dead for good, and flushes the log that says so. */
+  async #isFinal(state: AcknowledgedState): Promise<boolean> {
+    const { log, projection } = this.#parts;
+    const { appliedOffset } = state;
+    for (let tries = 0; this.replicatedOffset < appliedOffset && tries < REPLICATION_WAIT.tries; tries++)
+      await setTimeout(REPLICATION_WAIT.ms);
+    await log.syncWritten();
+    return (
+      this.replicatedOffset >= appliedOffset &&
+      projection.isCurrent &&
+      projection.state === state &&
+      !this.#isClosed
+    );
+  }
+}
