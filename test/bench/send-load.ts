@@ -5,35 +5,34 @@ import { connect as connectTls } from 'node:tls';
 import { crc32 } from 'node:zlib';
 import { FrameSplitter } from '../../runtime/io/frame-splitter.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
-import {
-  MAX_FRAME_BYTES,
-  NO_BODY,
-  decodeCommand,
-  encodeCommand,
-} from '../../runtime/broker/remoting/frame.ts';
+import { MAX_FRAME_BYTES, NO_BODY, decodeCommand } from '../../runtime/broker/remoting/frame.ts';
 import { inParallel } from '../support/in-parallel.ts';
 import { type ClientKeys, dial, sendValues, signedFields } from '../support/remoting-client.ts';
+import { codeOf, type Headers, idOf, type PreparedRequest, prepareRequest, stampId } from './load-frames.ts';
 import type { Tally } from './tally.ts';
 
-/** Where the request id and the code are in a frame with a binary header. */
-const OPAQUE_AT = 13;
-const CODE_AT = 8;
 /** What the Java producer puts on every message. */
 const propertiesFor = (id: Buffer) =>
   `UNIQ_KEY\u0001${id.toString('hex').toUpperCase()}\u0002WAIT\u0001true\u0002`;
 /** Enough different ids to spread over a key index. */
 const MIN_REQUESTS = 256;
 const MAX_PREPARED_BYTES = 32 * 1024 * 1024;
+/** Sends at a given rate are made this often, which is the least that a timer allows. */
+const PACE_MS = 1;
 
 export interface SendPlan {
   address: string;
   credentials?: ClientKeys;
-  topic: string;
+  /** Several topics take turns, a queue at a time. */
+  topic: string | readonly string[];
+  /** In each topic. */
   queues: number;
   bodyBytes: number;
   /** On each connection. */
   inFlight: number;
   connections?: number;
+  /** Left out, they are binary. */
+  headers?: Headers;
   /** The certificate to trust, for TLS. */
   ca?: string;
   /** Beside those that Java puts on. */
@@ -74,7 +73,10 @@ export async function openProducer(plan: SendPlan) {
   };
 }
 
-function prepare({ topic, queues, bodyBytes, batch, properties = '', credentials }: SendPlan) {
+function prepare(plan: SendPlan) {
+  const { bodyBytes, batch, properties = '', credentials, headers = 'binary' } = plan;
+  const topics = [plan.topic].flat();
+  const queues = topics.length * plan.queues;
   const laps = Math.ceil(Math.min(MIN_REQUESTS, MAX_PREPARED_BYTES / bodyBytes / (batch ?? 1)) / queues);
   let serial = 0;
   const newProperties = () =>
@@ -82,10 +84,11 @@ function prepare({ topic, queues, bodyBytes, batch, properties = '', credentials
   return Array.from({ length: laps * queues }, (_, at) => {
     const entries = Array.from({ length: batch ?? 0 }, () => batchEntry(bodyBytes, newProperties()));
     const body = batch ? Buffer.concat(entries) : newBody(bodyBytes);
-    const values = { ...sendValues(topic, at % queues), i: newProperties(), ...(batch && { m: true }) };
+    const topic = topics[Math.floor((at % queues) / plan.queues)]!;
+    const values = { ...sendValues(topic, at % plan.queues), i: newProperties(), ...(batch && { m: true }) };
     const fields = signedFields(values, body, credentials);
     const code = batch ? RequestCode.sendBatch : RequestCode.sendCompact;
-    return encodeCommand(true, 0, 0, { code, fields, body });
+    return prepareRequest(headers, code, fields, body);
   });
 }
 
@@ -111,37 +114,38 @@ function batchEntry(bodyBytes: number, properties: string) {
 /** The buffer of the last write, if the kernel took all of that. */
 let room: Buffer = NO_BODY;
 
-function drive(socket: Socket, plan: SendPlan, next: () => Buffer, endMs: number, tally?: Tally) {
+function drive(socket: Socket, plan: SendPlan, next: () => PreparedRequest, endMs: number, tally?: Tally) {
   const { promise, resolve, reject } = Promise.withResolvers<number>();
   const { inFlight, count = Infinity, perSecond, batch } = plan;
   const startMs = performance.now();
   /** By request id. An id is used again once it is answered. */
   const sentAtMs = new Float64Array(inFlight);
   const freeIds = Array.from(sentAtMs.keys());
+  const requests: PreparedRequest[] = [];
   let [sent, acknowledged, nowMs] = [0, 0, startMs];
   const fill = () => {
     const open = inFlight - freeIds.length;
     if (nowMs >= endMs || acknowledged === count) return open === 0 ? resolve(acknowledged) : undefined;
     const due = perSecond ? ((nowMs - startMs) * perSecond) / 1000 - sent : Infinity;
-    const frames = Array.from({ length: Math.min(freeIds.length, count - acknowledged - open, due) }, next);
-    if (frames.length === 0) return;
-    const size = frames.reduce((sum, { length }) => sum + length, 0);
+    const length = Math.floor(Math.min(freeIds.length, count - acknowledged - open, due));
+    if (length <= 0) return;
+    let size = 0;
+    for (let at = 0; at < length; at++) size += (requests[at] = next()).bytes.length;
     const bytes = room.length >= size ? room : Buffer.allocUnsafe(size);
-    let at = 0;
-    for (const frame of frames) {
-      bytes.set(frame, at);
+    for (let at = 0, start = 0; at < length; start += requests[at++]!.bytes.length) {
       const id = freeIds.pop()!;
-      sentAtMs[id] = perSecond ? startMs + (++sent * 1000) / perSecond : nowMs;
-      bytes.writeInt32BE(id, at + OPAQUE_AT);
-      at += frame.length;
+      bytes.set(requests[at]!.bytes, start);
+      stampId(requests[at]!, id, bytes, start);
+      // The wait for the next tick is the load's own doing. Any longer wait counts against the broker.
+      sentAtMs[id] = perSecond ? Math.min(nowMs, startMs + (++sent * 1000) / perSecond + PACE_MS) : nowMs;
     }
     socket.write(bytes.subarray(0, size));
     room = socket.writableLength === 0 ? bytes : NO_BODY;
   };
   const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
-    const id = frame.readInt32BE(OPAQUE_AT);
+    const id = idOf(frame);
     freeIds.push(id);
-    if (frame.readInt16BE(CODE_AT) === 0) {
+    if (codeOf(frame) === 0) {
       acknowledged++;
       tally?.add(nowMs - sentAtMs[id]!, batch);
     } else if (plan.refused) plan.refused(decodeCommand(frame).remark);
@@ -153,7 +157,7 @@ function drive(socket: Socket, plan: SendPlan, next: () => Buffer, endMs: number
     if (!perSecond) fill();
   };
   const onClose = () => reject(socket.errored ?? new Error('the broker closed the connection'));
-  const pace = perSecond && setInterval(() => ((nowMs = performance.now()), fill()), 1);
+  const pace = perSecond && setInterval(() => ((nowMs = performance.now()), fill()), PACE_MS);
   socket
     .on('error', () => undefined)
     .on('close', onClose)

@@ -2,6 +2,8 @@
 export class Tally {
   count = 0;
   readonly latenciesMs: number[] = [];
+  /** The longest wait that is no request's latency, such as a consumer's for its next message. */
+  longestGapMs = 0;
 
   /** One request, which may have moved several messages. */
   add(latencyMs: number, count = 1) {

@@ -68,7 +68,7 @@ function isFree(port: number) {
 }
 
 /** A broker also takes its port - 2 and + 1. The range is below the ports of outgoing connections. */
-async function freePort() {
+export async function freePort() {
   for (let attempt = 0; attempt < 100; attempt++) {
     const port = randomInt(5000, 8000) * 4;
     if (handedOut.has(port)) continue;

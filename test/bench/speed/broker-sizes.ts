@@ -2,13 +2,20 @@ import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { serverCertificate } from '../../support/pod.ts';
 import { logOffsetOf, toProperties } from '../../support/remoting-client.ts';
 import { repeatFor } from '../tally.ts';
-import { draining, fill, newTopic, sending, sendingToConsumers, storedCheck } from './broker-loads.ts';
-import { QUEUES, startSluice } from './brokers.ts';
+import {
+  draining,
+  fill,
+  labelled,
+  LABELS,
+  newTopic,
+  sending,
+  sendingToConsumers,
+  storedCheck,
+} from './broker-loads.ts';
+import { QUEUES, type Sluice as Broker, startSluice } from './brokers.ts';
 import type { Load } from './compare.ts';
 import { bySize, type Family } from './family.ts';
 import { receivingOverGrpc, sendingOverGrpc } from './sdk-loads.ts';
-
-type Broker = Awaited<ReturnType<typeof startSluice>>;
 
 const MIB = 2 ** 20;
 const BODY_BYTES = [100, 10_240, 102_400, 4 * MIB];
@@ -22,12 +29,11 @@ const bounded = (bodyBytes: number) => ({
   bodyBytes,
   inFlight: Math.min(1024, Math.ceil((16 * MIB) / bodyBytes)),
 });
-const labelled = (serial: number) => {
-  const n = Math.floor(serial / QUEUES) % 8;
-  return toProperties({ TAGS: `t${n}`, n });
-};
 const filtered = (values: object) => async (broker: Broker) =>
-  draining(broker, await fill(broker, { count: 100_000, properties: labelled }), { values });
+  draining(broker, await fill(broker, { count: 100_000, properties: labelled }), {
+    values,
+    passesOneIn: LABELS,
+  });
 
 export const BROKER_FAMILIES: Family<Broker>[] = [
   {

@@ -1,5 +1,6 @@
 // Sluice and RocketMQ, set up alike.
 import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { type ClientKeys, RemotingClient, toProperties } from '../../support/remoting-client.ts';
 import { startRocketMq } from '../../support/rocketmq.ts';
@@ -9,14 +10,20 @@ import { until } from '../../support/until.ts';
 import type { Server } from './compare.ts';
 
 export const QUEUES = 8;
+/** What a member may hold in any case, with no memory limit. */
+const MAX_MEMORY_MIB = 256;
 
 export interface Broker extends Server {
   readonly address: string;
   readonly nameServer: string;
   readonly grpcPort: number;
   readonly credentials: ClientKeys | undefined;
+  /** Where the master keeps messages. */
+  readonly logFolder: string;
   connect(): Promise<RemotingClient>;
   addTopic(name: string, queues?: number): Promise<void>;
+  /** Frees the topic's space, if the broker can do that. */
+  dropTopic?(name: string): Promise<void>;
   addGroup(name: string): Promise<void>;
 }
 
@@ -56,16 +63,25 @@ export async function startSluice(
     grpcPort: messaging!,
     credentials: isSigned ? CREDENTIALS : undefined,
     pids: pods.map((pod) => pod.process.pid!),
+    maxMemoryMib: MAX_MEMORY_MIB,
+    logFolder: join(shard.dataDir(shard.master.name), 'log'),
     connect: () => shard.connect(shard.master, { binary: true }),
     async addTopic(name: string, queues = QUEUES) {
       using admin = await shard.connectAdmin();
       await createTopic(admin, name, queues);
+    },
+    async dropTopic(topic: string) {
+      using admin = await shard.connectAdmin();
+      const { code, remark } = await admin.request(RequestCode.deleteTopic, { topic });
+      if (code !== 0) throw new Error(`cannot delete the topic ${topic}: ${remark}`);
     },
     // Its first consumer makes it.
     addGroup: () => Promise.resolve(),
     [Symbol.asyncDispose]: () => shard.stop(),
   } satisfies Broker & { shard: Shard };
 }
+
+export type Sluice = Awaited<ReturnType<typeof startSluice>>;
 
 /** Few threads for few cores. Its own shedding is off, since the load counts a refusal as an error. */
 const TUNED = {
@@ -107,6 +123,8 @@ export async function startRocket(
     grpcPort: rocket.grpcPort,
     credentials,
     pids: rocket.brokers.map(({ pid }) => pid),
+    isJvm: true,
+    logFolder: join(rocket.folder, 'broker-0-0/store/commitlog'),
     connect,
     async addTopic(name, queues = QUEUES) {
       using admin = await connect();

@@ -15,8 +15,8 @@ import type { Schedule, Verdict } from '../schedule.ts';
 import type { ReadersPlan } from './backlog-readers.ts';
 import { fill } from './broker-loads.ts';
 import { QUEUES, startSluice } from './brokers.ts';
-import { times, whole } from './compare.ts';
-import { diskReadBytes } from './processes.ts';
+import { judgeMemory, times, whole } from './figures.ts';
+import { diskReadBytes, watchMemory } from './processes.ts';
 
 export const title = 'Sends beside 200 readers of a cold backlog (three copies, flush, signatures)';
 
@@ -43,6 +43,7 @@ interface Round {
 
 export async function run({ rounds, roundMs, warmUpMs }: Schedule): Promise<Verdict> {
   await using broker = await startSluice({ copies: 3, flush: 'Sync', isSigned: true }, { isPinned: true });
+  using watch = watchMemory(broker.pids);
   const { address, credentials, shard } = broker;
   const queueLength = Math.ceil((BACKLOG_PER_SECOND * (roundMs + LEAD_MS)) / 1000 / QUEUES);
   const topic = await fill(broker, { count: queueLength * QUEUES + IN_MEMORY_COUNT });
@@ -97,14 +98,21 @@ export async function run({ rounds, roundMs, warmUpMs }: Schedule): Promise<Verd
   const slowdownOf = (loaded: Round[]) => median(loaded, 'p99Ms') / median(unloaded, 'p99Ms');
   const [isProtected, isHarmed] = [slowdownOf(tuned) <= MAX_SLOWDOWN, slowdownOf(fixed) > MAX_SLOWDOWN];
   const mark = (isMet: boolean) => (isMet ? '' : ' MISSED');
+  const { memory, met, line } = judgeMemory(
+    'Sends beside cold readers',
+    watch.peakMib(),
+    broker.maxMemoryMib,
+  );
   return {
-    met: isProtected && isHarmed,
+    met: isProtected && isHarmed && met,
+    memory,
     lines: [
       `unloaded: ${describe(unloaded)}`,
       `tuned (${executors?.['default.scan']} scan handlers, ${Math.round(scanShare * 100)}% of the time): ${describe(tuned)}`,
       `30 fixed handlers for all calls: ${describe(fixed)}`,
       `p99 over unloaded: tuned ${times(slowdownOf(tuned))} (at most ${MAX_SLOWDOWN}x)${mark(isProtected)}, ` +
         `fixed ${times(slowdownOf(fixed))} (over ${MAX_SLOWDOWN}x)${mark(isHarmed)}`,
+      line,
     ],
   };
 }

@@ -1,7 +1,7 @@
 import type { Ratio } from '../schedule.ts';
-import { times } from './compare.ts';
+import { times } from './figures.ts';
 
-const [LABELS, WIDTH, ROW, TOP] = [470, 360, 18, 24];
+const [LABELS, WIDTH, ROW, TOP] = [640, 360, 18, 24];
 /** The axis is logarithmic, between these. */
 const [LEAST, MOST] = [0.125, 64];
 
@@ -17,11 +17,11 @@ export function plotRatios(ratios: readonly Ratio[]) {
     (at) =>
       `<path d="M${xOf(at)} ${TOP - 6}V${height}" stroke="${at === 1 ? '#888' : '#ddd'}"/><text x="${xOf(at)}" y="13" text-anchor="middle">${at}x</text>`,
   );
-  const rows = ratios.map(({ name, value, low, high, target }, at) => {
+  const rows = ratios.map(({ name, figure, peer, value, low, high, target }, at) => {
     const y = TOP + at * ROW + ROW / 2;
     const colour = value >= (target ?? 0) ? '#1f6feb' : '#d1720a';
     return [
-      `<text x="${LABELS - 8}" y="${y + 4}" text-anchor="end">${name}</text>`,
+      `<text x="${LABELS - 8}" y="${y + 4}" text-anchor="end">${name}: ${figure}, beside ${peer}</text>`,
       target ? `<path d="M${xOf(target)} ${y - 7}v14" stroke="#000"/>` : '',
       `<path d="M${xOf(low)} ${y}H${xOf(high)}" stroke="${colour}" stroke-width="2"/>`,
       `<circle cx="${xOf(value)}" cy="${y}" r="4" fill="${colour}"/>`,

@@ -1,5 +1,6 @@
 // Loads on RocketMQ 5's gRPC API.
 import { randomBytes } from 'node:crypto';
+import protobuf from 'protobufjs';
 import { methodNamed } from '../../../dist/runtime/rocketmq/methods.js';
 import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { until } from '../../support/until.ts';
@@ -9,35 +10,76 @@ import { fill, newTopic, storedCheck } from './broker-loads.ts';
 import { type Broker, QUEUES } from './brokers.ts';
 import type { Load } from './compare.ts';
 import { openGrpc } from './grpc-pipe.ts';
+import { untilQuiet } from './quiet.ts';
 
 const BATCH = 32;
 const RECEIVERS = 4;
 const ALL = { type: 'TAG', expression: '*' };
-/** More than a second of any round takes. */
-const BACKLOG_EACH_SECOND = 40_000;
+/** Later rounds get twice what the fastest one took. */
+const FIRST_BACKLOG_EACH_SECOND = 12_000;
+
+/** Answers are searched for these fields, since decoding them whole would cost as much CPU as serving them. */
+const Field = {
+  answer: { status: 1, message: 2 },
+  status: { code: 1 },
+  message: { systemProperties: 3, body: 4 },
+  systemProperties: { messageId: 3, receiptHandle: 12, queueId: 13, queueOffset: 14 },
+  ack: { entries: 3 },
+  ackEntry: { messageId: 1, receiptHandle: 2 },
+};
+const Code = { ok: 20_000, messageNotFound: 40_401 };
+const LENGTH_DELIMITED = 2;
+
+/** Returns a reader at the value of a message's field, if the field is there. */
+function seek(message: Buffer, field: number) {
+  const reader = protobuf.Reader.create(message);
+  while (reader.pos < reader.len) {
+    const tag = reader.uint32();
+    if (tag >>> 3 === field) return reader;
+    reader.skipType(tag & 7);
+  }
+  return undefined;
+}
+
+const bytesIn = (message: Buffer, field: number) => seek(message, field)?.bytes() as Buffer | undefined;
+const numberIn = (message: Buffer, field: number) => seek(message, field)?.uint32() ?? 0;
+const encode = (name: string, request: object): Buffer => methodNamed(name).requestSerialize(request);
 
 async function connect(broker: Broker) {
   const metadata = { 'x-mq-client-id': randomBytes(8).toString('hex'), 'x-mq-language': 'JAVA' };
   const pipe = await openGrpc(broker.grpcPort, { ...metadata, 'grpc-timeout': '30S' });
-  const encode = (name: string, request: object): Buffer => methodNamed(name).requestSerialize(request);
   return {
     pipe,
-    encode,
-    call: async (name: string, request: object) => {
+    call: async (name: string, request: Uint8Array) => {
       const { path, responseDeserialize } = methodNamed(name);
-      const bytes = Buffer.isBuffer(request) ? request : encode(name, request);
-      const responses = (await pipe.call(path, bytes)).map((it) => responseDeserialize(it));
-      const status = responses.find((it) => it.status)?.status;
-      if (!['OK', 'MESSAGE_NOT_FOUND'].includes(status?.code))
-        throw new Error(`${name} failed: ${JSON.stringify(status)}`);
-      return responses;
+      const answers = await pipe.call(path, request);
+      let status;
+      for (const answer of answers) if ((status = bytesIn(answer, Field.answer.status))) break;
+      const code = status && numberIn(status, Field.status.code);
+      if (code !== Code.ok && code !== Code.messageNotFound)
+        throw new Error(
+          `${name} failed: ${JSON.stringify(answers.map((it) => responseDeserialize(it).status))}`,
+        );
+      return answers;
     },
   };
 }
 
+/** `start` is an encoded request with the group and the topic, and `properties` are a received message's. */
+function ackOf(start: Buffer, properties: Buffer) {
+  const writer = protobuf.Writer.create()
+    .uint32((Field.ack.entries << 3) | LENGTH_DELIMITED)
+    .fork();
+  for (const name of ['messageId', 'receiptHandle'] as const)
+    writer
+      .uint32((Field.ackEntry[name] << 3) | LENGTH_DELIMITED)
+      .bytes(bytesIn(properties, Field.systemProperties[name])!);
+  return Buffer.concat([start, writer.ldelim().finish()]);
+}
+
 export async function sendingOverGrpc(broker: Broker, inFlight: number): Promise<Load> {
   const topic = await newTopic(broker);
-  const { pipe, encode, call } = await connect(broker);
+  const { pipe, call } = await connect(broker);
   const requests = Array.from({ length: 256 }, (_, at) => {
     const systemProperties = {
       messageId: randomBytes(17).toString('hex'),
@@ -66,7 +108,7 @@ export async function receivingOverGrpc(
 ): Promise<Load> {
   const name = await newTopic(broker);
   const [topic, group] = [{ name }, { name: groupName }];
-  const { pipe, encode, call } = await connect(broker);
+  const { pipe, call } = await connect(broker);
   await broker.addGroup(groupName);
   const subscription = {
     group,
@@ -84,30 +126,40 @@ export async function receivingOverGrpc(
     invisibleDuration: { seconds: 600 },
     longPollingTimeout: { seconds: 5 },
   });
-  const seen = new Set<string>();
+  const ackStart = encode('AckMessage', { group, topic });
+  const seen = new Set<number>();
+  const acknowledge = (message: Buffer) => {
+    const system = bytesIn(message, Field.message.systemProperties)!;
+    const { queueId, queueOffset } = Field.systemProperties;
+    const place = numberIn(system, queueOffset) * QUEUES + numberIn(system, queueId);
+    if (!isWholeBody(bytesIn(message, Field.message.body)!) || seen.has(place))
+      throw new Error(`message ${place} came cut or twice`);
+    seen.add(place);
+    return call('AckMessage', ackOf(ackStart, system));
+  };
   const step = async () => {
-    const messages = (await call('ReceiveMessage', receive)).flatMap(({ message }) => message ?? []);
-    await Promise.all(
-      messages.map(({ body, systemProperties: { messageId, receiptHandle, queueId, queueOffset } }) => {
-        const place = `${queueId} ${queueOffset}`;
-        if (!isWholeBody(body) || seen.has(place)) throw new Error(`message ${place} came cut or twice`);
-        seen.add(place);
-        return call('AckMessage', { group, topic, entries: [{ messageId, receiptHandle }] });
-      }),
+    const messages = (await call('ReceiveMessage', receive)).flatMap(
+      (it) => bytesIn(it, Field.answer.message) ?? [],
     );
+    await Promise.all(messages.map(acknowledge));
     return messages.length;
   };
   // RocketMQ starts a new group at the end, so it has to come before the messages.
   await fill(broker, { topic: name, count: 1, properties });
   await step();
-  let stored = 1;
+  let [stored, backlogEachSecond] = [1, FIRST_BACKLOG_EACH_SECOND];
   const refill = async (count: number) => {
-    if (count > 0) await fill(broker, { topic: name, count, properties });
-    stored += Math.max(0, count);
+    if (count <= 0) return;
+    await fill(broker, { topic: name, count, properties });
+    stored += count;
+    await untilQuiet(broker.pids);
   };
   return {
-    prepare: (durationMs) => refill(seen.size + (BACKLOG_EACH_SECOND * durationMs) / 1000 - stored),
-    run: (durationMs, tally) => repeatFor(durationMs, RECEIVERS, tally, step),
+    prepare: (durationMs) => refill(seen.size + Math.ceil((backlogEachSecond * durationMs) / 1000) - stored),
+    async run(durationMs, tally) {
+      await repeatFor(durationMs, RECEIVERS, tally, step);
+      backlogEachSecond = Math.max(backlogEachSecond, (2 * tally.count * 1000) / durationMs);
+    },
     async check() {
       using client = await broker.connect();
       const offsetIn = (queueId: number) =>
