@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
-.PHONY: help build crds format check test test-package test-clients test-faults simulate bench demo clean
+.PHONY: help build crds format check test test-package test-clients test-faults simulate bench bench-broker demo clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -58,6 +58,9 @@ demo: build ## Run examples/ on this machine: load, tuning, a killed master, and
 
 bench: build .tools/bin/nats-server ## Measure Sluice beside its peers; option: CASES="rpc rocketmq"
 	@node test/bench/main.ts $(CASES)
+
+bench-broker: build .tools/bin/nats-server ## Measure the broker's speed targets in short rounds, and redraw docs/ratios.svg
+	@node test/bench/main.ts rocketmq kafka defaults threads broker-sizes --rounds 3 --seconds 1.5 --warm-up 1 --plots docs
 
 clean: ## Delete build output
 	rm -rf dist build
