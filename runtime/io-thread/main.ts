@@ -67,8 +67,13 @@ async function startBesideCore(beside: CoreHost): Promise<FrontEnd<unknown>> {
 }
 
 async function startAcrossPort(port: MessagePort): Promise<FrontEnd<unknown>> {
-  const requests = new TurnBatch<unknown>((batch) => port.postMessage(batch));
-  const started = await service.createFrontEnd({ ...context, submit: (request) => requests.add(request) });
+  const handedOver: ArrayBuffer[] = [];
+  const requests = new TurnBatch<unknown>((batch) => port.postMessage(batch, handedOver.splice(0)));
+  const submit = (request: unknown, memory?: ArrayBuffer): void => {
+    if (memory) handedOver.push(memory);
+    requests.add(request);
+  };
+  const started = await service.createFrontEnd({ ...context, submit });
   port.on('message', (replies: unknown[]) => {
     for (const reply of replies) started.receive(reply);
   });

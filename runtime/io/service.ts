@@ -23,9 +23,9 @@ export interface ThreadContext {
 export interface FrontEndContext<Request> extends ThreadContext {
   /**
    * Sends a request to the core. On IO thread 0 this is a direct call, and the reply may come before it returns. Other
-   * threads batch by turn.
+   * threads batch by turn. `memory` is a part of the request that the caller gives up, so that it need not be copied.
    */
-  submit(request: Request): void;
+  submit(request: Request, memory?: ArrayBuffer): void;
 }
 
 /** A front end reads, decodes, encodes and writes. Every IO thread has one. */

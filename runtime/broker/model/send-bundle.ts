@@ -30,6 +30,7 @@ export interface SendTerms {
  * refused just as it would be alone.
  */
 export interface SendBundle extends SendTerms {
+  readonly type: 'send';
   /** The messages of all the sends lie here back to back, as log records that lack only their place. */
   readonly records: Uint8Array;
   /** These two lists have an item for each send. */
@@ -141,5 +142,5 @@ function withTerms(
   queueIds: readonly number[],
   messageCounts: readonly number[],
 ): SendBundle {
-  return { topic, createQueues, maxRetries, takesChecks, records, queueIds, messageCounts };
+  return { type: 'send', topic, createQueues, maxRetries, takesChecks, records, queueIds, messageCounts };
 }

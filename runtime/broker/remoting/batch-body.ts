@@ -1,7 +1,9 @@
+import { viewOf } from './frame.ts';
+
 export interface BatchEntry {
   readonly flag: number;
-  readonly body: Buffer;
-  readonly properties: string;
+  readonly body: Uint8Array;
+  readonly properties: Uint8Array;
 }
 
 /**
@@ -16,8 +18,8 @@ export function decodeBatch(bytes: Buffer, max: number): BatchEntry[] | undefine
     const bodyEnd = bodyAt <= bytes.length ? bodyAt + bytes.readUInt32BE(at + 16) : Infinity;
     const end = bodyEnd + 2 <= bytes.length ? bodyEnd + 2 + bytes.readUInt16BE(bodyEnd) : Infinity;
     if (end > bytes.length) return undefined;
-    const properties = bytes.toString('utf8', bodyEnd + 2, end);
-    entries.push({ flag: bytes.readInt32BE(at + 12), body: bytes.subarray(bodyAt, bodyEnd), properties });
+    const properties = viewOf(bytes, bodyEnd + 2, end);
+    entries.push({ flag: bytes.readInt32BE(at + 12), body: viewOf(bytes, bodyAt, bodyEnd), properties });
     at = end;
   }
   return entries.length > 0 ? entries : undefined;

@@ -6,13 +6,16 @@ import { Tickets } from '../../io/tickets.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
+import type { Failure } from '../model/failure.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
+import { bundleSends, checkSendSize } from '../model/send-bundle.ts';
 import type { ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
+import { writeFailure } from './failure-codes.ts';
 import { FrameSocket } from './frame-socket.ts';
-import { Flag, MAX_CLIENT_HEADER_BYTES, encodeCommand, encodeHead } from './frame.ts';
-import type { Command } from './frame.ts';
+import { Flag, MAX_CLIENT_HEADER_BYTES, decodeCommand, encodeHead } from './frame.ts';
+import type { Addressing, Command, Content } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
 import { LateCalls } from './late-calls.ts';
@@ -22,6 +25,12 @@ import { deadlineOf, outlivesConnection } from './patience.ts';
 import { writePush } from './pushes.ts';
 import { Reconnects } from './reconnects.ts';
 import { readRequest, writeAnswer } from './requests.ts';
+import type { OpenSends, SendAnswers } from './send-answers.ts';
+import { SendBundler } from './send-bundler.ts';
+import { isSendCode } from './send-header.ts';
+import type { SendHeader } from './send-header.ts';
+import { readSend } from './send-requests.ts';
+import type { SendRequest } from './send-requests.ts';
 import type { Wire } from './transport.ts';
 
 const IDLE_TIMEOUT_MS = 120_000;
@@ -30,15 +39,20 @@ const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 /** A connection that is closed over a failure stays open this long, so that the client's retries learn the cause. */
 const CLOSING_DELAY_MS = 200;
 
+const GO_AWAY = { code: ResponseCode.goAway, remark: 'reconnect, to reach another IO thread' };
 const RELAY_LOST = failure('Unavailable', 'the connection to the master was lost');
 
 export interface ConnectionHost extends RelayHost {
   readonly advertised: Record<'internal' | 'external', AdvertisedShard>;
+  readonly sendAnswers: Record<'internal' | 'external', SendAnswers>;
+  /** All the connections of a thread read their sends with this one. */
+  readonly sendHeader: SendHeader;
+  readonly maxBundleBytes: number;
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
   /** Returns the user who made the request, or throws a Refusal. */
-  identify(command: Command, isSecure: boolean): string;
+  identify(command: Command | SendHeader, isSecure: boolean): string;
   submit(request: Request): void;
   closed(connection: Connection, error: Error | undefined, isByClient: boolean): void;
 }
@@ -49,17 +63,27 @@ interface OpenCall {
   readonly operation: Operation;
 }
 
+interface OpenBundle extends OpenSends {
+  readonly bytes: number;
+}
+
+interface RefusedSend extends Addressing {
+  readonly failure: Failure;
+}
+
 /** Serves one client's connection. It turns requests into calls, and stops reading while too many of those are open. */
 export class Connection implements Sender {
   readonly id: number;
   readonly reconnects = new Reconnects();
+  openCalls = 0;
   openBytes = 0;
   readonly #host: ConnectionHost;
-  readonly #client: FrameSocket;
+  readonly #client: FrameSocket<Command | SendRequest | RefusedSend>;
   readonly #wire: Wire;
   readonly #clientEnd: ClientEnd;
-  readonly #open = new Tickets<OpenCall>();
+  readonly #open = new Tickets<OpenCall | OpenBundle>();
   readonly #calls = new LateCalls((call) => this.#host.submit(call));
+  readonly #sends = new SendBundler((sends, frameBytes) => this.#submitSends(sends, frameBytes));
   readonly #closings = new TurnBatch<void>(() => this.regulate());
   #frames = 0;
   /** The core counts these bytes of messages against this connection's credit until they are written. */
@@ -81,9 +105,13 @@ export class Connection implements Sender {
     this.#client = new FrameSocket(
       socket,
       {
-        command: (command, frame) => this.#request(command, frame),
+        decode: (frame) => this.#decode(frame),
+        take: (request, frame) => this.#take(request, frame),
+        // The rest of a frame that has begun is on its way, and more sends are likely to follow it.
+        taken: () => (this.partialBytes > 0 ? this.#sends.flushAtTurnEnd() : this.#sends.flush()),
         flowed: (bytes) => this.#flowed(bytes),
         closed: (error) => {
+          this.#sends.flush();
           this.#calls.close();
           this.#relay?.close();
           host.held.set(socket, 0);
@@ -92,17 +120,12 @@ export class Connection implements Sender {
         },
       },
       host.stages,
-      MAX_CLIENT_HEADER_BYTES,
     );
     socket.setTimeout(IDLE_TIMEOUT_MS, () => this.reset());
   }
 
   get socket(): Socket {
     return this.#client.socket;
-  }
-
-  get openCalls(): number {
-    return this.#open.size;
   }
 
   get arrivingBytes(): number {
@@ -121,16 +144,16 @@ export class Connection implements Sender {
     const call = this.#close(ticket);
     this.#owedBytes += deliveredBytes(answer);
     if (!call) return;
-    const { command, operation } = call;
     if (answer.type === 'failure' && answer.isCutOff && this.reconnects.shouldClose())
       setTimeout(() => this.drain(), CLOSING_DELAY_MS);
-    if (!isUnsafeToSend(operation, answer)) this.#respond(command, answer);
+    if ('opaques' in call) this.#respondToSends(call, answer);
+    else if (!isUnsafeToSend(call.operation, answer)) this.#respond(call.command, answer);
   }
 
   /** Takes a request to a master of release 0.1. */
   redirect(ticket: number, master: Address): void {
     const call = this.#open.get(ticket);
-    if (!call) return;
+    if (!call || 'opaques' in call) return;
     this.#relay ??= new OldMasterRelay(this.#host, master, {
       socket: this.#client,
       isExternal: this.#isExternal,
@@ -145,7 +168,7 @@ export class Connection implements Sender {
     const tickets = this.#relay?.close() ?? [];
     this.#relay = undefined;
     for (const ticket of tickets) {
-      const operation = this.#open.get(ticket)?.operation;
+      const operation = operationOf(this.#open.get(ticket));
       this.answer(ticket, operation?.type === 'pull' ? result(pullAgain(operation)) : RELAY_LOST);
     }
   }
@@ -165,8 +188,63 @@ export class Connection implements Sender {
     this.#wire.reset();
   }
 
-  #request(command: Command, frame: Buffer): void {
+  #decode(frame: Buffer): Command | SendRequest | RefusedSend {
+    const { sendHeader } = this.#host;
+    if (sendHeader.scan(frame)) return this.#readSend(sendHeader, sendHeader);
+    const command = decodeCommand(frame, MAX_CLIENT_HEADER_BYTES);
+    if (!isSendCode(command.code) || command.flag & Flag.response) return command;
+    return this.#readSend(sendHeader.adopt(command), command);
+  }
+
+  #readSend(header: SendHeader, signed: Command | SendHeader): SendRequest | RefusedSend {
+    try {
+      const user = this.#host.identify(signed, this.#wire.isSecure);
+      const send = readSend(header, user, this.#clientEnd.bornHost);
+      checkSendSize(send.messages);
+      return send;
+    } catch (error) {
+      const { binary, code, language, version, opaque, flag } = header;
+      return { binary, code, language, version, opaque, flag, failure: toFailure(error) };
+    }
+  }
+
+  #take(request: Command | SendRequest | RefusedSend, frame: Buffer): void {
     this.#frames++;
+    if ('messages' in request) return this.#send(request, frame.length);
+    if ('failure' in request) return this.#write(request, writeFailure(request.failure));
+    // The core gets a connection's requests in their order.
+    this.#sends.flush();
+    this.#request(request, frame);
+  }
+
+  #send(send: SendRequest, frameBytes: number): void {
+    if (send.user === UNSIGNED_USER) this.#noteUnsigned();
+    if (this.reconnects.shouldGoAway(send)) return this.#write(send, GO_AWAY);
+    this.openCalls++;
+    this.openBytes += frameBytes;
+    this.#sends.add(send, frameBytes, this.#host.maxBundleBytes);
+  }
+
+  #submitSends(sends: readonly SendRequest[], frameBytes: number): void {
+    const first = sends[0]!;
+    const { binary, language, flag, user } = first;
+    const bundle = bundleSends(first, sends);
+    // Only the records are kept from here on. Those of a batch of small messages are larger than its frame.
+    const bytes = Math.max(frameBytes, bundle.records.length);
+    this.openBytes += bytes - frameBytes;
+    const opaques = sends.map(({ opaque }) => opaque);
+    const ticket = this.#open.add({
+      binary,
+      language,
+      flag,
+      opaques,
+      messageCounts: bundle.messageCounts,
+      bytes,
+    });
+    this.#submit(ticket, first, user, bundle, frameBytes);
+  }
+
+  #request(command: Command, frame: Buffer): void {
     if (command.flag & Flag.response) return this.#response(command, frame);
     // A follower of release 0.1 sends this first, for a client that came to its external listener.
     if (command.code === RequestCode.fromOutside && command.flag & Flag.oneway)
@@ -179,17 +257,22 @@ export class Connection implements Sender {
       return this.#respond(command, toFailure(error));
     }
     if (user === UNSIGNED_USER && operation.type !== 'route') this.#noteUnsigned();
-    if (this.reconnects.shouldGoAway(command, operation)) return this.#sendAway(command);
+    this.reconnects.note(operation);
+    this.openCalls++;
     this.openBytes += frame.length;
+    this.#submit(this.#open.add({ command, frame, operation }), command, user, operation, frame.length);
+  }
+
+  #submit(ticket: number, request: Addressing, user: string, operation: Operation, bytes: number): void {
     this.#calls.submit({
       type: 'call',
       connection: this.id,
-      ticket: this.#open.add({ command, frame, operation }),
-      bytes: frame.length,
+      ticket,
+      bytes,
       user,
       operation,
-      deadlineMs: deadlineOf(command, operation),
-      outlivesConnection: outlivesConnection(command, operation),
+      deadlineMs: deadlineOf(request, operation),
+      outlivesConnection: outlivesConnection(request, operation),
     });
   }
 
@@ -206,24 +289,30 @@ export class Connection implements Sender {
     this.#wasUnsigned = true;
   }
 
-  #sendAway({ binary, opaque }: Command): void {
-    const content = { code: ResponseCode.goAway, remark: 'reconnect, to reach another IO thread' };
-    this.#client.write(encodeCommand(binary, opaque, Flag.response, content));
-  }
-
-  #close(ticket: number): OpenCall | undefined {
+  #close(ticket: number): OpenCall | OpenBundle | undefined {
     const call = this.#open.take(ticket);
     if (!call) return undefined;
-    this.openBytes -= call.frame.length;
+    const isBundle = 'opaques' in call;
+    this.openCalls -= isBundle ? call.opaques.length : 1;
+    this.openBytes -= isBundle ? call.bytes : call.frame.length;
     // A call that gets no answer causes no write, which is what otherwise resumes a paused connection.
-    if (call.command.flag & Flag.oneway || this.socket.isPaused()) this.#closings.add();
+    if ((isBundle ? call : call.command).flag & Flag.oneway || this.socket.isPaused()) this.#closings.add();
     return call;
   }
 
   #respond(request: Command, answer: Answer): void {
-    if (request.flag & Flag.oneway) return;
-    const content = writeAnswer(request, answer, this.#advertised);
-    this.#client.write(encodeHead(request.binary, request.opaque, Flag.response, content), content.body);
+    if (!(request.flag & Flag.oneway)) this.#write(request, writeAnswer(request, answer, this.#advertised));
+  }
+
+  #respondToSends(sends: OpenSends, answer: Answer): void {
+    if (sends.flag & Flag.oneway) return;
+    const answers = this.#host.sendAnswers[this.#isExternal ? 'external' : 'internal'];
+    this.#client.writeMany(answers.encode(sends, answer), sends.opaques.length);
+  }
+
+  #write({ binary, opaque, flag }: Addressing, content: Content): void {
+    if (!(flag & Flag.oneway))
+      this.#client.write(encodeHead(binary, opaque, Flag.response, content), content.body);
   }
 
   #returnCredit(): void {
@@ -248,14 +337,16 @@ export class Connection implements Sender {
     this.#calls.setPaused(isPaused);
     this.#relay?.master.setPaused(isBackedUp);
     this.#host.held.set(socket, partialBytes + unsentBytes);
-    if (
-      this.#isDraining &&
-      unsentBytes === 0 &&
-      this.#open.values().every((call) => call.operation.type === 'pull')
-    ) {
-      this.reset();
-    }
+    if (this.#isDraining && unsentBytes === 0 && this.#hasOnlyPullsOpen()) this.reset();
   }
+
+  #hasOnlyPullsOpen(): boolean {
+    return this.#open.values().filter((call) => operationOf(call)?.type === 'pull').length === this.openCalls;
+  }
+}
+
+function operationOf(call: OpenCall | OpenBundle | undefined): Operation | undefined {
+  return call && 'operation' in call ? call.operation : undefined;
 }
 
 /**

@@ -3,21 +3,25 @@ import { BudgetedReader } from '../../io/budgeted-reader.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
-import { MAX_FRAME_BYTES, decodeCommand } from './frame.ts';
-import type { Command } from './frame.ts';
+import { MAX_FRAME_BYTES } from './frame.ts';
 
 /** Pieces smaller than this are quicker to copy together than to hand over one by one. */
 const MAX_JOINED_BYTES = 2048;
 
-export interface FrameListener {
-  command(command: Command, frame: Buffer): void;
+export interface FrameListener<Decoded> {
+  /** If this throws, the socket is closed. */
+  decode(frame: Buffer): Decoded;
+  /** This is called for the frames of a chunk once all of them are decoded. */
+  take(decoded: Decoded, frame: Buffer): void;
+  /** This is called after the last whole frame of a chunk. */
+  taken?(): void;
   /** A chunk has been read or a write has finished, so what the socket holds has changed. */
   flowed(bytes: number): void;
   closed(error: Error | undefined): void;
 }
 
 /** Carries remoting frames on a socket, with one write for each turn of the event loop. */
-export class FrameSocket {
+export class FrameSocket<Decoded = unknown> {
   readonly socket: Socket;
   readonly #reader: BudgetedReader;
   readonly #splitter: FrameSplitter;
@@ -25,24 +29,23 @@ export class FrameSocket {
   #batchedBytes = 0;
   #batchedFrames = 0;
 
-  constructor(socket: Socket, listener: FrameListener, stages: StageTimes, maxHeaderBytes?: number) {
-    let commands: [Command, Buffer][] = [];
+  constructor(socket: Socket, listener: FrameListener<Decoded>, stages: StageTimes) {
+    let frames: Buffer[] = [];
     this.socket = socket;
-    this.#splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) =>
-      commands.push([decodeCommand(frame, maxHeaderBytes), frame]),
-    );
+    this.#splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => frames.push(frame));
     this.#output = new TurnBatch((pieces) => {
-      const [startedMs, bytes, frames] = [performance.now(), this.#batchedBytes, this.#batchedFrames];
+      const [startedMs, bytes, count] = [performance.now(), this.#batchedBytes, this.#batchedFrames];
       this.#batchedBytes = this.#batchedFrames = 0;
       if (!socket.writable) return;
       const written = (): void => {
-        stages.write.record(performance.now() - startedMs, frames);
+        stages.write.record(performance.now() - startedMs, count);
         listener.flowed(bytes);
       };
       const parts =
         bytes / pieces.length < MAX_JOINED_BYTES && pieces.length > 1
           ? [Buffer.concat(pieces, bytes)]
           : pieces;
+      if (parts.length === 1) return void socket.write(parts[0]!, written);
       socket.cork();
       parts.forEach((part, at) => socket.write(part, at === parts.length - 1 ? written : undefined));
       socket.uncork();
@@ -50,14 +53,18 @@ export class FrameSocket {
     socket.setNoDelay();
     this.#reader = new BudgetedReader(socket);
     this.#reader.start((chunk, startedMs) => {
-      commands = [];
+      const whole = frames;
+      let decoded;
       try {
         this.#splitter.push(chunk);
+        frames = [];
+        decoded = whole.map((frame) => listener.decode(frame));
       } catch (error) {
         return void socket.destroy(error as Error);
       }
-      stages.read.record(performance.now() - startedMs, commands.length);
-      for (const [command, frame] of commands.splice(0)) listener.command(command, frame);
+      stages.read.record(performance.now() - startedMs, whole.length);
+      for (let at = 0; at < whole.length; at++) listener.take(decoded[at]!, whole[at]!);
+      listener.taken?.();
       listener.flowed(chunk.length);
     });
     socket.on('error', () => undefined);
@@ -82,6 +89,12 @@ export class FrameSocket {
     this.#batchedBytes += frame.length + (rest?.length ?? 0);
     this.#output.add(frame);
     if (rest?.length) this.#output.add(rest);
+  }
+
+  /** Writes this many frames, which lie back to back. */
+  writeMany(frames: Buffer, count: number): void {
+    this.#batchedFrames += count - 1;
+    this.write(frames);
   }
 
   setPaused(isPaused: boolean): void {

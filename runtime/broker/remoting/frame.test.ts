@@ -83,7 +83,9 @@ test('any bytes are no batch, or messages that lie within them', async () => {
 test('a batch that is cut short anywhere is no batch', () => {
   const entry = Buffer.from([0, 0, 0, 25, ...Array(8).fill(0), 0, 0, 0, 7, 0, 0, 0, 2, 104, 105, 0, 1, 112]);
 
-  expect(decodeBatch(entry, 10)).toEqual([{ flag: 7, body: Buffer.from('hi'), properties: 'p' }]);
+  expect(decodeBatch(entry, 10)).toEqual([
+    { flag: 7, body: new TextEncoder().encode('hi'), properties: new TextEncoder().encode('p') },
+  ]);
   for (let length = 0; length < entry.length; length++)
     expect(decodeBatch(entry.subarray(0, length), 10)).toBeUndefined();
 });

@@ -8,12 +8,29 @@ export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
  * This bounds only what clients send. The answer to a batch has an id for each message, so its header may fill a frame.
  */
 export const MAX_CLIENT_HEADER_BYTES = 1024 * 1024;
-const HEADER_AT = LENGTH_BYTES + 4;
+export const HEADER_AT = LENGTH_BYTES + 4;
+/** A binary header begins with these fields. After the remark come the named fields, behind their u32 length. */
+export const BinaryHeader = {
+  /** i16 */
+  code: HEADER_AT,
+  /** u8 */
+  language: HEADER_AT + 2,
+  /** i16 */
+  version: HEADER_AT + 3,
+  /** i32 */
+  opaque: HEADER_AT + 5,
+  /** i32 */
+  flag: HEADER_AT + 9,
+  /** A text behind its u32 length. */
+  remark: HEADER_AT + 13,
+} as const;
 const BINARY_FIXED_BYTES = 21;
 /** This number means RocketMQ 4.9.8. Clients choose features by the version in a heartbeat's answer. */
 export const VERSION = 409;
 /** A binary header names a language by its index in this list. */
-const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(' ');
+export const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(
+  ' ',
+);
 
 const HeaderNumber = fastjson.number(z.number()).catch(0);
 const JsonHeader = fastjson.object({
@@ -32,8 +49,8 @@ export const NO_BODY = Buffer.alloc(0);
 
 export type Fields = Readonly<Record<string, string | undefined>>;
 
-/** A command is a request or a response of RocketMQ's remoting protocol. */
-export interface Command {
+/** These parts of a header say who sent a command, and how it is to be answered. */
+export interface Addressing {
   /** This is true if the header is binary, and false if it is JSON. */
   readonly binary: boolean;
   readonly code: number;
@@ -42,6 +59,10 @@ export interface Command {
   /** RocketMQ calls the request id `opaque`. */
   readonly opaque: number;
   readonly flag: number;
+}
+
+/** A command is a request or a response of RocketMQ's remoting protocol. */
+export interface Command extends Addressing {
   readonly remark: string | undefined;
   readonly fields: Fields;
   readonly body: Buffer;
@@ -61,13 +82,28 @@ class MalformedFrameError extends Error {
 
 /** Decodes a frame that has its length in front, and throws if it is not a command. */
 export function decodeCommand(frame: Buffer, maxHeaderBytes = MAX_FRAME_BYTES): Command {
+  const bodyAt = findBody(frame, maxHeaderBytes);
+  return hasBinaryHeader(frame) ? decodeBinary(frame, bodyAt) : decodeJson(frame, bodyAt);
+}
+
+export function hasBinaryHeader(frame: Buffer): boolean {
+  return frame[LENGTH_BYTES] === 1;
+}
+
+/** Returns the position at which the header ends, and throws if the frame has none. */
+export function findBody(frame: Buffer, maxHeaderBytes: number): number {
   const encoding = frame.readUInt8(LENGTH_BYTES);
   const headerBytes = frame.readUIntBE(LENGTH_BYTES + 1, 3);
   const bodyAt = HEADER_AT + headerBytes;
   if (encoding > 1 || headerBytes > maxHeaderBytes || bodyAt > frame.length) {
     throw new MalformedFrameError('the frame has no valid header');
   }
-  return encoding === 1 ? decodeBinary(frame, bodyAt) : decodeJson(frame, bodyAt);
+  return bodyAt;
+}
+
+/** A plain view is much quicker to make than a Buffer. */
+export function viewOf(bytes: Uint8Array, from: number, to: number): Uint8Array {
+  return new Uint8Array(bytes.buffer, bytes.byteOffset + from, to - from);
 }
 
 export function encodeCommand(binary: boolean, opaque: number, flag: number, content: Content): Buffer {
@@ -128,7 +164,7 @@ function isPlainHeader(given: unknown): given is JsonHeader {
 }
 
 function decodeBinary(frame: Buffer, bodyAt: number): Command {
-  let position = HEADER_AT + 13;
+  let position: number = BinaryHeader.remark;
   const next = (length: number, lengthBytes: number): string => {
     const start = position + lengthBytes;
     position = start + length;
@@ -142,11 +178,11 @@ function decodeBinary(frame: Buffer, bodyAt: number): Command {
     fields[next(frame.readUInt16BE(position), 2)] = next(frame.readUInt32BE(position), 4);
   return {
     binary: true,
-    code: frame.readInt16BE(HEADER_AT),
-    language: LANGUAGES[frame.readUInt8(HEADER_AT + 2)] ?? 'OTHER',
-    version: frame.readInt16BE(HEADER_AT + 3),
-    opaque: frame.readInt32BE(HEADER_AT + 5),
-    flag: frame.readInt32BE(HEADER_AT + 9),
+    code: frame.readInt16BE(BinaryHeader.code),
+    language: LANGUAGES[frame.readUInt8(BinaryHeader.language)] ?? 'OTHER',
+    version: frame.readInt16BE(BinaryHeader.version),
+    opaque: frame.readInt32BE(BinaryHeader.opaque),
+    flag: frame.readInt32BE(BinaryHeader.flag),
     remark,
     fields,
     body: frame.subarray(bodyAt),
@@ -173,11 +209,11 @@ function encodeBinary(opaque: number, flag: number, content: Content): Buffer {
   let fieldsBytes = 0;
   for (const name in fields) fieldsBytes += 6 + name.length + Buffer.byteLength(fields[name] ?? '');
   const frame = Buffer.allocUnsafe(HEADER_AT + BINARY_FIXED_BYTES + Buffer.byteLength(remark) + fieldsBytes);
-  frame.writeInt16BE(code, HEADER_AT);
-  frame.writeUInt8(0, HEADER_AT + 2);
-  frame.writeInt16BE(VERSION, HEADER_AT + 3);
-  frame.writeInt32BE(opaque, HEADER_AT + 5);
-  let position = frame.writeInt32BE(flag, HEADER_AT + 9);
+  frame.writeInt16BE(code, BinaryHeader.code);
+  frame.writeUInt8(0, BinaryHeader.language);
+  frame.writeInt16BE(VERSION, BinaryHeader.version);
+  frame.writeInt32BE(opaque, BinaryHeader.opaque);
+  let position = frame.writeInt32BE(flag, BinaryHeader.flag);
   position = putValue(frame, remark, position);
   position = frame.writeUInt32BE(fieldsBytes, position);
   for (const name in fields) {

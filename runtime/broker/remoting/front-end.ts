@@ -18,10 +18,17 @@ import type { ConnectionHost } from './connection.ts';
 import type { Command } from './frame.ts';
 import { Intake } from './intake.ts';
 import { Keyring } from './keyring.ts';
+import { SendAnswers } from './send-answers.ts';
+import { SendHeader } from './send-header.ts';
 import { identifySigner } from './signature.ts';
 import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
+const MAX_BUNDLE_BYTES = 256 * 1024;
+/** The scheduler takes or refuses a bundle whole, so a bundle stays within this share of its cap. */
+const BUNDLE_SHARE_OF_CAP = 1 / 16;
+/** Less than this is quicker to copy to another thread than to hand over. */
+const MIN_HANDED_OVER_BYTES = 16 * 1024;
 
 /**
  * Serves RocketMQ's remoting protocol on one IO thread. The name service's port and the broker's take the same
@@ -32,7 +39,10 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
+  readonly sendHeader = new SendHeader();
   advertised!: ConnectionHost['advertised'];
+  sendAnswers!: ConnectionHost['sendAnswers'];
+  maxBundleBytes!: number;
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
   readonly #transport: Transport;
@@ -81,6 +91,14 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
       internal: describeShard(names, this.settings, false),
       external: describeShard(names, this.settings, true),
     };
+    this.sendAnswers = {
+      internal: new SendAnswers(this.advertised.internal),
+      external: new SendAnswers(this.advertised.external),
+    };
+    this.maxBundleBytes = Math.min(
+      MAX_BUNDLE_BYTES,
+      this.settings.scheduler.maxQueueBytes * BUNDLE_SHARE_OF_CAP,
+    );
   }
 
   adopt(socket: Socket, listener: Listener): void {
@@ -116,7 +134,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     clearTimeout(limit);
   }
 
-  identify(command: Command, isSecure: boolean): string {
+  identify(command: Command | SendHeader, isSecure: boolean): string {
     const { auth, tlsMode } = this.settings;
     if (tlsMode === 'Required' && !isSecure)
       throw new Refusal('Forbidden', 'this cluster takes only TLS connections (spec.tls.mode)');
@@ -132,7 +150,9 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   submit(request: Request): void {
-    this.#context.submit(request);
+    const records = request.type === 'call' && request.operation.type === 'send' && request.operation.records;
+    const isHandedOver = records && records.length >= MIN_HANDED_OVER_BYTES;
+    this.#context.submit(request, isHandedOver ? (records.buffer as ArrayBuffer) : undefined);
   }
 
   closed({ id }: Connection, error: Error | undefined, isByClient: boolean): void {

@@ -3,7 +3,7 @@ import type { Address } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { RequestCode } from './codes.ts';
 import { FrameSocket } from './frame-socket.ts';
-import { Flag, encodeCommand } from './frame.ts';
+import { Flag, decodeCommand, encodeCommand } from './frame.ts';
 import type { Command } from './frame.ts';
 
 /** A client pulls again at once, so it is told of a lost connection only after this pause. */
@@ -38,7 +38,8 @@ export class OldMasterRelay {
     this.master = new FrameSocket(
       host.dialMember(address),
       {
-        command: ({ flag, opaque }, frame) => {
+        decode: decodeCommand,
+        take: ({ flag, opaque }: Command, frame) => {
           client.socket.write(frame);
           if (flag & Flag.response) this.#forget(opaque);
         },

@@ -1,6 +1,6 @@
 import type { Operation } from '../model/messages.ts';
 import { Flag } from './frame.ts';
-import type { Command } from './frame.ts';
+import type { Addressing } from './frame.ts';
 
 /** Java clients after 5.3.1 reconnect on GO_AWAY, and repeat the request once. Any other client fails the request. */
 const LAST_VERSION_WITHOUT_GO_AWAY = 475;
@@ -19,12 +19,16 @@ export class Reconnects {
     this.#isWanted = true;
   }
 
-  /** Tells whether to answer this request with GO_AWAY. It must see every request. */
-  shouldGoAway({ version, flag }: Command, operation: Operation): boolean {
-    // A consumer that reconnects is out of its group until its next heartbeat.
+  /** This must see every request but sends. */
+  note(operation: Operation): void {
     this.#isConsumer ||=
       operation.type === 'pull' || (operation.type === 'heartbeat' && operation.memberships.length > 0);
-    if (!this.#isWanted || operation.type !== 'send' || this.#isConsumer) return false;
+  }
+
+  /** Tells whether to answer this send with GO_AWAY. */
+  shouldGoAway({ version, flag }: Addressing): boolean {
+    // A consumer that reconnects is out of its group until its next heartbeat.
+    if (!this.#isWanted || this.#isConsumer) return false;
     if (version <= LAST_VERSION_WITHOUT_GO_AWAY || flag & Flag.oneway || !this.#isOldEnough) return false;
     this.#isWanted = false;
     return true;

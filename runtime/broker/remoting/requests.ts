@@ -1,10 +1,10 @@
 import { unsupported } from '../model/failure.ts';
-import type { Failure } from '../model/failure.ts';
 import type { Answer, CallType, Operation, Result } from '../model/messages.ts';
 import { BROKER_ADMIN_CODECS } from './broker-admin-codecs.ts';
 import type { Codec, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, UNSUPPORTED_FEATURES } from './codes.ts';
 import { CONSUMER_CODECS } from './consumer-codecs.ts';
+import { writeFailure } from './failure-codes.ts';
 import type { Command, Content } from './frame.ts';
 import { GROUP_ADMIN_CODECS } from './group-admin-codecs.ts';
 import { NAME_CODECS } from './name-codecs.ts';
@@ -17,24 +17,9 @@ const CODECS = new Map<number, Codec>(
     .map(([code, codec]) => [Number(code), codec]),
 );
 
-/** Every synchronous client retries code 14, while most give up on code 2, which is RocketMQ's own for overload. */
-const FAILURE_CODES: Record<Failure['cause'], number> = {
-  Unavailable: ResponseCode.serviceNotAvailable,
-  NoTopic: ResponseCode.topicNotExist,
-  NoGroup: ResponseCode.groupNotExist,
-  NotFound: ResponseCode.systemError,
-  Offline: ResponseCode.consumerNotOnline,
-  Invalid: ResponseCode.invalidParameter,
-  IllegalMessage: ResponseCode.messageIllegal,
-  Forbidden: ResponseCode.noPermission,
-  BadFilter: ResponseCode.subscriptionParseFailed,
-  StaleReceipt: ResponseCode.systemError,
-  Unsupported: ResponseCode.notSupported,
-  Internal: ResponseCode.systemError,
-};
 const QUERIES: readonly number[] = [RequestCode.queryOffset, RequestCode.queryByKey];
 
-/** Returns what a request asks of the core, or throws a Refusal for one that cannot be taken. */
+/** Returns what a request other than a send asks of the core, or throws a Refusal for one that cannot be taken. */
 export function readRequest(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation {
   const codec = CODECS.get(request.code);
   if (codec) return codec.read(request, client, shard);
@@ -46,8 +31,5 @@ export function writeAnswer(request: Command, answer: Answer, shard: AdvertisedS
   if (answer.type === 'result')
     return CODECS.get(request.code)!.write(answer.value as Result<CallType>, request, shard);
   const isEmptyQuery = answer.cause === 'NotFound' && QUERIES.includes(request.code);
-  return {
-    code: isEmptyQuery ? ResponseCode.queryNotFound : FAILURE_CODES[answer.cause],
-    remark: answer.message,
-  };
+  return isEmptyQuery ? { code: ResponseCode.queryNotFound, remark: answer.message } : writeFailure(answer);
 }

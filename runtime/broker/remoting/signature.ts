@@ -1,6 +1,7 @@
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { Keyring } from './keyring.ts';
 import type { Command, Fields } from './frame.ts';
+import { SendHeader } from './send-header.ts';
 import type { SigningKey } from './signing-key.ts';
 
 /** The last sorted names are kept, because a client names the same fields in request after request. */
@@ -28,10 +29,14 @@ export function sign(fields: Fields, body: Uint8Array, key: SigningKey): string 
 
 /** Returns the user whose key signed the request. */
 export function identifySigner(
-  command: Command,
+  command: Command | SendHeader,
   mode: BrokerSettings['auth']['mode'],
   keyring: Keyring,
 ): string {
+  if (command instanceof SendHeader)
+    return keyring.identify(mode, command.accessKey, command.signature, (key) =>
+      key.sign(command, command.body, 'base64'),
+    );
   const { AccessKey: accessKey, Signature: signature } = command.fields;
   return keyring.identify(mode, accessKey, signature, (key) =>
     sign(signedFields(command), command.body, key),

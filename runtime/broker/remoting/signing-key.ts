@@ -1,10 +1,17 @@
-import { hash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 
 const BLOCK_BYTES = 64;
 const DIGEST_BYTES = 20;
 const MAX_BYTES_PER_CHARACTER = 3;
 const scratch = new ArrayBuffer(64 * 1024);
 const scratchBytes = Buffer.from(scratch);
+
+/** This is text that is signed without being made a string. */
+export interface SignedText {
+  readonly maxBytes: number;
+  /** Returns the position after the text. */
+  writeTo(into: Uint8Array, position: number): number;
+}
 
 /**
  * Computes HMAC-SHA1 as RFC 2104's two hashes. `createHmac` leaves a native object for each use that only a full
@@ -25,15 +32,22 @@ export class SigningKey {
     this.#outer = Buffer.concat([key.map((byte) => byte ^ 0x5c)], BLOCK_BYTES + DIGEST_BYTES);
   }
 
-  sign(text: string, body: Uint8Array, encoding: 'base64' | 'hex'): string {
-    const mostBytes = BLOCK_BYTES + MAX_BYTES_PER_CHARACTER * text.length + body.length;
-    const inner = mostBytes <= scratchBytes.length ? scratchBytes : Buffer.allocUnsafeSlow(mostBytes);
-    inner.set(this.#innerPad);
-    const bodyAt = BLOCK_BYTES + inner.write(text, BLOCK_BYTES);
-    inner.set(body, bodyAt);
-    const filled = new Uint8Array(inner === scratchBytes ? scratch : inner.buffer, 0, bodyAt + body.length);
-    this.#outer.write(hash('sha1', filled, 'binary'), BLOCK_BYTES, 'binary');
+  sign(text: string | SignedText, body: Uint8Array, encoding: 'base64' | 'hex'): string {
+    this.#outer.write(this.#innerDigest(text, body), BLOCK_BYTES, 'binary');
     return hash('sha1', this.#outer, encoding);
+  }
+
+  #innerDigest(text: string | SignedText, body: Uint8Array): string {
+    const isString = typeof text === 'string';
+    const headBytes = BLOCK_BYTES + (isString ? MAX_BYTES_PER_CHARACTER * text.length : text.maxBytes);
+    const inner = headBytes <= scratchBytes.length ? scratchBytes : Buffer.allocUnsafe(headBytes);
+    inner.set(this.#innerPad);
+    const bodyAt = isString ? BLOCK_BYTES + inner.write(text, BLOCK_BYTES) : text.writeTo(inner, BLOCK_BYTES);
+    // A large body is not worth copying.
+    if (inner !== scratchBytes || bodyAt + body.length > inner.length)
+      return createHash('sha1').update(inner.subarray(0, bodyAt)).update(body).digest('binary');
+    inner.set(body, bodyAt);
+    return hash('sha1', new Uint8Array(scratch, 0, bodyAt + body.length), 'binary');
   }
 }
 

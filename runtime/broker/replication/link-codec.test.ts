@@ -22,7 +22,7 @@ const bundle = bundleSends({ topic: 'orders', createQueues: 7, maxRetries: undef
   { queueId: 6, messages: [message, message] },
   { queueId: -1, messages: [message] },
 ]);
-const send = { type: 'send', ...bundle, records: new Uint8Array(bundle.records) };
+const send = { ...bundle, records: new Uint8Array(bundle.records) };
 const call = { type: 'call', connection: 8, ticket: 9, bytes: 10, user: 'till', operation: send };
 const stored = {
   status: 'Acknowledged',

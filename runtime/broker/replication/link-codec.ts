@@ -76,7 +76,7 @@ function packSend(call: CallRequest, send: SendBundle): PackedSend {
 }
 
 function unpackSend(packed: PackedSend): EveryField<CallRequest> {
-  const operation: EveryField<SendBundle> & { type: 'send' } = {
+  const operation: EveryField<SendBundle> = {
     type: 'send',
     topic: packed[7],
     createQueues: packed[8],

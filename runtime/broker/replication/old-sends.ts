@@ -44,7 +44,7 @@ export async function answerOldMember(
   } catch (error) {
     return toFailure(error);
   }
-  const answer = await call({ type: 'send', ...bundle });
+  const answer = await call(bundle);
   if (answer.type === 'failure') return answer;
   const { status, queueIds, queueOffsets, logOffsets } = answer.value as Stored;
   return result({
