@@ -25,13 +25,13 @@ export class Aftermath {
 
   /** Waits until the shard's status says that all is well. */
   async awaitRecovery() {
-    const { timeline, operator, processes } = this.#world;
+    const { timeline, operator } = this.#world;
     for (let waitedMs = 0; !this.#isHealthy(); waitedMs += 100) {
       if (waitedMs > RECOVERY_LIMIT_MS) {
         const facts = [
           operator.waitingFor,
           operator.record,
-          processes.map(({ replica }) => replica.status()),
+          this.#world.processes.map(({ replica }) => replica.status()),
         ];
         throw new Broken('no service', `the shard does not recover: ${JSON.stringify(facts)}`);
       }

@@ -1,14 +1,15 @@
 // The faults. Each lasts a while, and all are undone when the storm ends.
-import { RecordType, recordType } from '../../../runtime/broker/model/record.ts';
-import { keptFrom } from '../../../runtime/broker/model/shard-state.ts';
-import type { Disk } from './memory-log.ts';
+import { dirname } from 'node:path';
+import { decodeState } from '../../../runtime/broker/state/snapshot.ts';
+import { hasRecords } from '../../../runtime/broker/storage/log-files.ts';
+import { Disk } from '../node/disk.ts';
+import { DATA_FOLDER, type Machine } from './machine.ts';
 import type { Fault } from './mix.ts';
-import type { Machine } from './process.ts';
 import type { World } from './world.ts';
 
 const CLOCK_ERRORS_MS = [10_000, 3_600_000, 4 * 86_400_000];
 const START_UP_MS = 2000;
-const RESTARTS = new Set<Fault>(['kill', 'powerCut', 'shutdown', 'wipe', 'lostFirstSegment', 'replicasAway']);
+const RESTARTS = new Set<Fault>(['kill', 'powerCut', 'shutdown', 'wipe', 'lostFile', 'replicasAway']);
 
 type Undo = () => void;
 
@@ -59,10 +60,10 @@ export class Faults {
     if (!process || process.frozenSteps) return undefined;
     const stop = () => {
       if (process.hasEnded) return;
-      if (!process.frozenSteps) process.member.stop();
+      if (!process.frozenSteps) process.run(() => process.member.stop());
       this.#world.end(machine, 'Kill');
     };
-    void process.member.leave().then(stop, stop);
+    void process.run(() => process.member.leave()).then(stop, stop);
     return () => {
       if (!process.hasEnded) this.#world.end(machine, 'Kill');
       this.#world.start(machine);
@@ -76,25 +77,21 @@ export class Faults {
     return undo;
   }
 
-  lostFirstSegment(machine: Machine) {
-    const second = findSecondSegment(machine.disk);
-    if (!second || !this.#mayDamage(machine)) return undefined;
+  /** One of the log's older files is gone when the member starts again. */
+  lostFile(machine: Machine) {
     const { machines, replicated, random, operator } = this.#world;
+    const path = this.#chooseOldFile(machine);
+    if (!path || !this.#mayDamage(machine)) return undefined;
     const others = machines.filter((other) => other !== machine);
     // A disk that is not yet recorded still counts as lost, and wiping another would be more than the promise covers.
-    const isWhole = ({ process, disk }: Machine) =>
-      process &&
-      process.store.log.durableEnd >= replicated.end &&
-      operator.record?.inSync.some(({ diskId }) => diskId === disk.diskId);
-    // Without a checkpoint it would count as a second new disk, which is more than the promise covers.
-    const { checkpoint, records } = machine.disk;
-    const keepsItsState = records.some(
-      ({ offset, bytes }) => offset >= second.offset && bytes === checkpoint?.record,
-    );
-    if (machines.length === 3 && machines.every(isWhole) && keepsItsState && random.chance(0.5))
-      return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!);
+    const isWhole = (it: Machine) =>
+      it.process &&
+      it.process.store.log.durableEnd >= replicated.end &&
+      operator.record?.inSync.some(({ diskId }) => diskId === diskIdOf(it));
+    if (machines.length === 3 && machines.every(isWhole) && random.chance(0.5))
+      return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!, path);
     const undo = this.kill(machine);
-    this.#removeFirstSegment(machine);
+    this.#removeFile(machine, path);
     return undo;
   }
 
@@ -145,10 +142,13 @@ export class Faults {
     const { master, counts, mix, random } = this.#world;
     const process = master?.process;
     if (!process || process.frozenSteps) return undefined;
-    process.member.handleCommand({ name: 'stepDown', isLeaving: false, to: random.pick(mix.members) }).then(
-      () => (counts.handovers += Number(process.replica.following !== undefined)),
-      () => undefined,
-    );
+    const command = { name: 'stepDown', isLeaving: false, to: random.pick(mix.members) } as const;
+    process
+      .run(() => process.member.handleCommand(command))
+      .then(
+        () => (counts.handovers += Number(process.replica.following !== undefined)),
+        () => undefined,
+      );
     return () => undefined;
   }
 
@@ -181,24 +181,30 @@ export class Faults {
   }
 
   /** The member with the only whole log is the last to start. */
-  #coldStartWithOneWholeDisk(lacking: Machine, wiped: Machine, whole: Machine) {
+  #coldStartWithOneWholeDisk(lacking: Machine, wiped: Machine, whole: Machine, path: string) {
     const world = this.#world;
     for (const machine of world.machines) world.end(machine, 'Kill');
-    this.#removeFirstSegment(lacking);
+    this.#removeFile(lacking, path);
     this.#replaceDisk(wiped);
     for (const machine of [lacking, wiped]) world.start(machine);
     return () => world.start(whole);
   }
 
-  #removeFirstSegment(machine: Machine) {
-    const { disk } = machine;
-    disk.start = findSecondSegment(disk)?.offset ?? disk.start;
-    disk.records = disk.records.filter(({ offset }) => offset >= disk.start);
+  /** The file is before the checkpoint, so the member keeps its state and does not count as a new disk. */
+  #chooseOldFile(machine: Machine) {
+    const checkpoint = machine.disk.find(`${DATA_FOLDER}/checkpoint`);
+    const offset = checkpoint ? decodeState(String(checkpoint.bytes).split('\n')[2]!).segment.offset : 0;
+    return this.#world.random.pick(machine.logFiles.filter((it) => hasRecords(it) && it.end <= offset))?.path;
+  }
+
+  #removeFile(machine: Machine, path: string) {
+    machine.disk.remove(path);
+    machine.disk.beginFolderFlush(dirname(path))();
     this.#damaged.add(machine);
   }
 
   #replaceDisk(machine: Machine) {
-    machine.disk = this.#world.newDisk(machine.name);
+    machine.disk = new Disk(machine.disk.capacityBytes);
     this.#damaged.add(machine);
   }
 
@@ -206,7 +212,7 @@ export class Faults {
   #mayDamage(machine: Machine) {
     const { operator, mix, machines } = this.#world;
     for (const damaged of this.#damaged) {
-      const isRecorded = operator.record?.inSync.some(({ diskId }) => diskId === damaged.disk.diskId);
+      const isRecorded = operator.record?.inSync.some(({ diskId }) => diskId === diskIdOf(damaged));
       if (isRecorded && damaged.process?.replica.caughtUp && !lacksMessages(damaged))
         this.#damaged.delete(damaged);
     }
@@ -234,11 +240,11 @@ export class Faults {
   }
 }
 
-/** A log that lacks its start, or was copied from one that does, is no copy of the messages that were there. */
+/** A log with a gap is no copy of the messages that were there. */
 function lacksMessages({ process }: Machine) {
-  return process !== undefined && process.store.log.start > keptFrom(process.store.state);
+  return process?.store.log.defect !== undefined;
 }
 
-function findSecondSegment({ records, start }: Disk) {
-  return records.find(({ offset, bytes }) => offset > start && recordType(bytes, 0) === RecordType.segment);
+function diskIdOf({ process }: Machine) {
+  return process?.store.identity.diskId;
 }

@@ -1,6 +1,6 @@
 // What one seed is about. Each draws only a few kinds of client and fault, so that a short run goes deep into those.
 import type { BrokerSettings } from '../../../runtime/control/settings.ts';
-import type { Random } from './random.ts';
+import type { Random } from '../random.ts';
 
 const KIB = 1024;
 const DAY_MS = 86_400_000;
@@ -24,7 +24,7 @@ export const FAULTS = [
   'powerCut',
   'shutdown',
   'wipe',
-  'lostFirstSegment',
+  'lostFile',
   'freeze',
   'replicasAway',
   'partition',
@@ -52,7 +52,7 @@ export function drawMix(random: Random) {
   const { size, minInSync } = random.pick(SHAPES);
   const faults = several(FAULTS, 3);
   const remakes = random.chance(0.2);
-  const bodies = faults.includes('lostFirstSegment')
+  const bodies = faults.includes('lostFile')
     ? 'medium'
     : random.pick(['small', 'small', 'small', 'small', 'small', 'medium', 'medium', 'large'] as const);
   return {
@@ -67,8 +67,9 @@ export function drawMix(random: Random) {
     faultGapMs: random.pick([500, 1200, 2500]),
     networkMs: random.pick([0.5, 3, 20]),
     flushMs: random.pick([0.5, 5, 30]),
-    /** With 0, reads come from memory. */
     readMs: random.pick([0, 2, 40]),
+    /** With 0, whatever is written is read from the disk again. */
+    cacheBytes: random.pick([0, 4 * KIB * KIB, 4 * KIB * KIB]),
     handlers: random.pick([1, 4, 30]),
     queues: 1 + random.below(2),
     maxRetries: random.below(3),
@@ -86,8 +87,7 @@ export function drawMix(random: Random) {
     /** Whether another user fills the shard's state. */
     hasHog: random.chance(0.06),
     maxBodyBytes: { small: 8, medium: 8 * KIB, large: 200 * KIB }[bodies],
-    sizeBytes:
-      bodies === 'medium' && random.chance(0.6) ? 96 * KIB : bodies === 'large' ? 64 * KIB * KIB : KIB * KIB,
+    sizeBytes: bodies === 'large' ? 16 * KIB * KIB : KIB * KIB,
   };
 }
 

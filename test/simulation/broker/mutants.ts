@@ -101,7 +101,7 @@ export const MUTANTS: Record<string, Mutant> = {
       edit('replication/replica', 'logDefect: log.defect,', ''),
       edit('core/term', "log.defect === 'MissingStart'", 'log.start < 0'),
     ],
-    mix: { ...THREE, faults: ['lostFirstSegment'], maxBodyBytes: 8192, sizeBytes: 2 ** 24, faultMs: [3000] },
+    mix: { ...THREE, faults: ['lostFile'], maxBodyBytes: 8192, sizeBytes: 2 ** 24, faultMs: [3000] },
   },
   'a replica that has lost its master does not dial again': {
     breaks: 'no service',

@@ -1,6 +1,6 @@
 // Connections that behave as TCP's do: packets arrive in order, and those that meet a partition arrive once it ends.
-import type { Random } from './random.ts';
-import type { Actor, Timeline } from './timeline.ts';
+import type { Random } from '../random.ts';
+import type { Actor, Timeline } from '../timeline.ts';
 
 const CLOSED = Symbol('closed');
 /** A member takes skipped time for a stall, and refuses as too old what it reads just after. Clients wait that out. */

@@ -1,101 +1,122 @@
-// One run of one member's process: the real Member and Replica, on a simulated clock, disk and network.
+// One run of one member's process: the real Member, Replicator and Store, on a simulated clock, disk and network.
 import { RepairTally } from '../../../runtime/broker/core/health.ts';
 import { Member } from '../../../runtime/broker/core/member.ts';
+import { reserveBytesFor } from '../../../runtime/broker/features/space.ts';
 import type { Clock } from '../../../runtime/broker/model/clock.ts';
 import { planMemory } from '../../../runtime/broker/model/memory-plan.ts';
-import { Replica } from '../../../runtime/broker/replication/replica.ts';
-import { type EffectTargets, performEffect } from '../../../runtime/broker/replication/store-effects.ts';
+import { type LoggedRecord, recordSize, visitRecords } from '../../../runtime/broker/model/record.ts';
+import { Replicator } from '../../../runtime/broker/replication/replicator.ts';
+import { openStore } from '../../../runtime/broker/store/open-store.ts';
+import type { Store } from '../../../runtime/broker/store/store.ts';
 import type { Problem } from '../../../runtime/control/report.ts';
 import type { ReplicaStatus } from '../../../runtime/control/shard.ts';
 import { StageTimes } from '../../../runtime/metrics/stages.ts';
 import { Scheduler } from '../../../runtime/scheduler/scheduler.ts';
+import { NodeProcess } from '../node/node-process.ts';
 import { Broken } from './broken.ts';
 import { FrontEnd } from './front-end.ts';
-import type { Disk } from './memory-log.ts';
-import { MemoryStore } from './memory-store.ts';
+import { DATA_FOLDER, type Machine } from './machine.ts';
 import type { Party, Socket } from './network.ts';
+import { SimulatedPort } from './peer-port.ts';
 import { SimulatedPeers } from './peers.ts';
-import { ReplicationLinks } from './replication-links.ts';
 import type { World } from './world.ts';
 
-export const START_OF_TIME_MS = Date.UTC(2030, 0);
 /** These limits are small, so that a short run can reach them. */
 const MEMORY = { ...planMemory(undefined), deliveries: 128 * 1024, state: 96 * 1024 };
 /** Nothing reads these, so all runs share them. */
 const STAGES = new StageTimes();
-const DONE = Promise.resolve();
 
-export interface Machine {
-  readonly name: string;
-  disk: Disk;
-  clockErrorMs: number;
-  /** While the disk is stuck, the writes that wait for it. */
-  stuckWrites: (() => void)[] | undefined;
-  process: Process | undefined;
-}
-
-export class Process implements Party {
-  hasEnded = false;
-  frozenSteps: (() => void)[] | undefined;
+export class Process extends NodeProcess implements Party {
   publishedStatus: ReplicaStatus | undefined;
+  store!: Store;
+  scheduler!: Scheduler;
+  member!: Member;
   readonly host: string;
   readonly sockets = new Set<Socket<never, never>>();
-  readonly clock: Clock;
-  readonly store: MemoryStore;
-  readonly replica: Replica<Buffer>;
-  readonly links = new ReplicationLinks(this);
+  readonly port = new SimulatedPort(this, (error) => this.#trace(`loses a link: ${error.stack}`));
   readonly frontEnd: FrontEnd;
-  readonly scheduler: Scheduler;
-  readonly member: Member;
+  readonly clock: Clock = {
+    wallMs: () => this.wallMs(),
+    monotonicMs: () => this.monotonicMs(),
+    now: () => ({ wallMs: this.wallMs(), monotonicMs: this.monotonicMs() }),
+    after: (delayMs, work) => this.after(delayMs, work),
+    soon: (work) => void this.soon(work),
+    random: () => this.random.next(),
+  };
   readonly #world: World;
   readonly #machine: Machine;
+  readonly #repairs = new RepairTally((problem) => this.#warn(problem));
+  readonly #log = {
+    info: (facts: unknown, text?: string) => this.#trace(`logs: ${text}`, facts),
+    warn: (facts: unknown, text?: string) => this.#trace(`warns: ${text}`, facts),
+  };
+  #replicator!: Replicator;
 
-  constructor(world: World, machine: Machine, incarnation: string) {
-    const { name, disk } = machine;
+  constructor(world: World, machine: Machine) {
+    super(world, machine);
     this.#world = world;
     this.#machine = machine;
-    this.host = name;
-    this.clock = this.#makeClock();
-    this.store = this.#openStore();
-    const targets: EffectTargets = {
-      store: this.store,
-      incarnation,
-      onLink: (effect) => this.links.perform(effect),
-      onFenceSaved: (epoch) => {
-        this.replica.fenceSaved(epoch);
-        this.react();
-      },
-    };
-    this.replica = new Replica<Buffer>(
-      {
-        self: { name, diskId: disk.diskId, incarnation },
-        log: this.store.log,
-        policy: () => world.settings.replication,
-        emit: (effect) => performEffect(effect, targets),
-      },
-      disk.fencedEpoch,
-      disk.record,
-    );
-    this.scheduler = new Scheduler(
-      world.settings.scheduler,
-      world.mix.handlers,
-      STAGES,
-      undefined,
-      this.clock,
-    );
+    this.host = machine.name;
     this.frontEnd = new FrontEnd(world, this);
+    if (world.tracesFiles) this.onChange = (what) => this.#trace(what);
+    this.run(() => this.#open()).catch((error: unknown) => world.timeline.fail(error));
+  }
+
+  get replica() {
+    return this.#replicator.replica;
+  }
+
+  dial<In, Out>(host: string, accept: (process: Process, socket: Socket<Out, In>) => void) {
+    return this.#world.dial(this, host, accept);
+  }
+
+  /** Copies the records of a range of its log at once, with no effect on the run. */
+  recordsBetween(from: number, to: number) {
+    const { log } = this.store;
+    const records: LoggedRecord[] = [];
+    const copy = (bytes: Buffer, at: number, offset: number) =>
+      records.push({ offset, bytes: Buffer.from(bytes.subarray(at, at + recordSize(bytes, at))) });
+    from = Math.max(from, log.start);
+    if (from >= to || log.scanCached(from, to, copy)) return records;
+    const writtenEnd = Math.min(to, log.durableEnd);
+    for (const { kind, start, end, content } of this.#machine.logFiles) {
+      if (kind !== 'log' || end <= from || start >= writtenEnd || start < log.start) continue;
+      const first = Math.max(from, start);
+      visitRecords(content.subarray(first - start, writtenEnd - start), first, copy);
+    }
+    log.scanCached(writtenEnd, to, copy);
+    return records;
+  }
+
+  async #open() {
+    const world = this.#world;
+    const store = (this.store = await this.#openStore());
+    store.sizeBytes = world.settings.storage.sizeBytes;
+    this.#replicator = new Replicator({
+      memberName: this.host,
+      store,
+      port: this.port as never,
+      log: this.#log as never,
+      policy: () => world.settings.replication,
+      onChange: () => {
+        this.member.react();
+        world.replicated.observe(this);
+      },
+    });
+    const { scheduler } = world.settings;
+    this.scheduler = new Scheduler(scheduler, world.mix.handlers, STAGES, undefined, this.clock);
     this.member = new Member(
       {
         shardName: 'shard',
         clock: this.clock,
-        store: this.store,
+        store,
         replica: this.replica,
         peers: new SimulatedPeers(this),
         scheduler: this.scheduler,
         memory: MEMORY,
         stages: STAGES,
-        repairs: new RepairTally((problem) => this.#warn(problem)),
-        log: { info: (facts: unknown, text?: string) => world.trace?.(`${name} is ${text}`, facts) },
+        repairs: this.#repairs,
+        log: this.#log,
         reply: (threadId, reply) => this.frontEnd.receive(threadId, reply),
         warn: (problem) => this.#warn(problem),
         publishStatus: (status) => {
@@ -109,60 +130,37 @@ export class Process implements Party {
     );
   }
 
-  /** Follows any input that reached the replica from outside the member. */
-  react() {
-    this.member.react();
-    this.#world.replicated.observe(this);
-  }
-
-  dial<In, Out>(host: string, accept: (process: Process, socket: Socket<Out, In>) => void) {
-    return this.#world.dial(this, host, accept);
+  #openStore() {
+    const { settings, mix, replicated, timeline, counts } = this.#world;
+    return openStore({
+      folder: DATA_FOLDER,
+      logger: this.#log as never,
+      cacheBytes: mix.cacheBytes,
+      reserveBytes: reserveBytesFor(settings.storage.sizeBytes),
+      listener: {
+        changed: () => {
+          if (!this.member) return;
+          this.member.changed();
+          replicated.observe(this);
+        },
+        applied: (grown) => this.member?.applied(grown),
+        wrote: () => undefined,
+        read: () => undefined,
+        repaired: (kind, message) => {
+          if (kind === 'tornTail') counts.tornWrites++;
+          this.#repairs.note(kind, message);
+        },
+        failed: (error) => timeline.fail(new Broken('internal error', (error as Error).stack!)),
+      },
+    });
   }
 
   #warn({ reason, message }: Problem) {
-    this.#world.trace?.(`${this.host} warns of ${reason}: ${message}`);
+    this.#trace(`warns of ${reason}: ${message}`);
     if (reason === 'UpkeepFailed') this.#world.timeline.fail(new Broken('internal error', message));
   }
 
-  #makeClock(): Clock {
-    const { timeline, random } = this.#world;
-    const originMs = timeline.nowMs - random.between(100, 2000);
-    const wallMs = () => Math.floor(START_OF_TIME_MS + timeline.nowMs + this.#machine.clockErrorMs);
-    const monotonicMs = () => timeline.nowMs - originMs;
-    return {
-      wallMs,
-      monotonicMs,
-      now: () => ({ wallMs: wallMs(), monotonicMs: monotonicMs() }),
-      after: (delayMs, work) => timeline.timer(Math.max(1, delayMs) + random.next(), work, this),
-      soon: (work) => void timeline.timer(0, work, this),
-      random: () => random.next(),
-    };
-  }
-
-  #openStore() {
-    const { timeline, random, mix } = this.#world;
-    const write = (work: () => void) => {
-      if (this.#machine.stuckWrites) this.#machine.stuckWrites.push(() => write(work));
-      else timeline.input(random.between(0.1, mix.flushMs), work, this);
-    };
-    return new MemoryStore(this.#machine.disk, {
-      write,
-      soon: (work) => this.clock.soon(work),
-      read: () =>
-        mix.readMs === 0 || random.chance(0.5)
-          ? DONE
-          : new Promise((resolve) => timeline.input(random.between(0, mix.readMs), resolve, this)),
-      recordsOnce: (from, to) => this.#world.replicated.between(from, to),
-      isAtPeer: ({ offset }) => {
-        const isThere = this.#world.processes.some((peer) => peer.store.log.at(offset) !== undefined);
-        this.#world.hasFailedReads ||= !isThere;
-        return isThere;
-      },
-      applied: (grown) => this.member.applied(grown),
-      changed: () => {
-        this.member.changed();
-        this.#world.replicated.observe(this);
-      },
-    });
+  #trace(text: string, facts?: unknown) {
+    this.#world.trace?.(`${this.host} ${text}`, facts);
   }
 }

@@ -4,7 +4,7 @@ import { type LoggedRecord, RecordType, recordType } from '../../../runtime/brok
 import type { ShardState } from '../../../runtime/broker/model/shard-state.ts';
 import { Broken } from './broken.ts';
 import type { Process } from './process.ts';
-import type { Timeline } from './timeline.ts';
+import type { Timeline } from '../timeline.ts';
 
 /** One member's time as master. */
 interface Reign {
@@ -49,7 +49,7 @@ export class ReplicatedLog {
   readonly copies: Copy[] = [];
   readonly #records = new Map<number, Buffer>();
   #end = 0;
-  /** A master that has lost its first segment cannot show these parts. A later master may. */
+  /** These parts were before the start of a master's log. A later master may show them. */
   readonly #gaps: [from: number, to: number][] = [];
   readonly #timeline: Timeline;
   readonly #reigns = new Map<number, Reign>();
@@ -62,16 +62,9 @@ export class ReplicatedLog {
     return this.#end;
   }
 
-  between(from: number, to: number) {
-    if (to <= from) return [];
-    const all = this.#records.entries().map(([offset, bytes]) => ({ offset, bytes }));
-    return all
-      .filter(({ offset }) => offset >= from && offset < to)
-      .toArray()
-      .sort((a, b) => a.offset - b.offset);
-  }
-
-  observe({ host, replica, store: { log, state } }: Process) {
+  observe(process: Process) {
+    const { host, replica } = process;
+    const { state } = process.store;
     if (!replica.isMaster) return;
     const { commit, handover, leaving, record } = replica;
     const replicatedOffset = Math.min(replica.replicatedOffset, state.appliedOffset);
@@ -84,7 +77,7 @@ export class ReplicatedLog {
     }));
     reign.isHandingOver = handover !== undefined && !leaving;
     if (replicatedOffset === reign.checkedOffset && commit === reign.commit) return;
-    for (const { offset, bytes } of log.between(reign.checkedOffset, replicatedOffset)) {
+    for (const { offset, bytes } of process.recordsBetween(reign.checkedOffset, replicatedOffset)) {
       const end = offset + bytes.length;
       if (offset > this.#end) this.#gaps.push([this.#end, offset]);
       const gap = this.#gaps.find(([from, to]) => offset >= from && end <= to);
@@ -102,7 +95,7 @@ export class ReplicatedLog {
     }
     reign.checkedOffset = replicatedOffset;
     reign.commit = commit;
-    reign.tail = log.between(replicatedOffset, commit);
+    reign.tail = process.recordsBetween(replicatedOffset, commit);
   }
 
   /** The records that Async mode may lose: a master had not yet copied them when it lost its role unplanned. */

@@ -1,8 +1,9 @@
 // Runs the replication simulator's operator in simulated time. That simulator explores stale and rival operators.
 import { chooseRoute } from '../../../operator/failover/decide.ts';
 import { type ReplicaStatus, type ShardRecord, SILENCE_LIMIT_MS } from '../../../runtime/control/shard.ts';
+import { START_OF_TIME_MS } from '../node/node-process.ts';
 import { Operator } from '../replication/operator.ts';
-import { type Process, START_OF_TIME_MS } from './process.ts';
+import type { Process } from './process.ts';
 import type { World } from './world.ts';
 
 const API_LATENCY_MS = 30;

@@ -74,12 +74,9 @@ export class Story {
   async #heal() {
     const world = this.#world;
     this.#faults.undoAll();
-    // One dead letter keeps all later segments, so a full log needs a larger volume.
-    world.settings = { ...world.settings, storage: { ...world.settings.storage, sizeBytes: 2 ** 30 } };
-    for (const { member } of world.processes) member.configure(world.settings);
     await this.#aftermath.awaitRecovery();
     // Any member that is in sync must be able to take over.
-    if (world.counts.wipe + world.counts.lostFirstSegment > 0) {
+    if (world.counts.wipe + world.counts.lostFile > 0) {
       this.#faults.inject('kill', world.master, 2000);
       await world.timeline.sleep(2000);
       await this.#aftermath.awaitRecovery();
@@ -97,7 +94,9 @@ export class Story {
     counts.timersFired = kinds.filter((kind) => kind === 'timer').length;
     counts.transactionsCommitted = kinds.filter((kind) => kind === 'transaction').length;
     counts.deadLetters = replicated.copies.filter(({ topic }) => topic?.startsWith('%DLQ%')).length;
-    counts.trims = Number(world.machines.some(({ disk }) => disk.start > 0));
+    const files = world.machines.flatMap(({ logFiles }) => logFiles);
+    counts.filesRewritten = files.filter(({ kind }) => kind === 'sorted').length;
+    counts.filesDeleted = files.filter(({ kind }) => kind === 'empty').length;
     counts.steps = world.timeline.steps;
   }
 

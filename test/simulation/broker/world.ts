@@ -1,13 +1,13 @@
 // One simulated shard with all that surrounds it.
 import { History } from './history.ts';
-import { Disk } from './memory-log.ts';
+import { Machine } from './machine.ts';
 import { drawMix, FAULTS, type Mix, settingsFor } from './mix.ts';
 import { Network, type Party, type Socket } from './network.ts';
-import { type Machine, Process } from './process.ts';
-import { Random } from './random.ts';
+import { Process } from './process.ts';
+import { Random } from '../random.ts';
 import { ReplicatedLog } from './replicated-log.ts';
 import { ShardOperator } from './shard-operator.ts';
-import { Timeline } from './timeline.ts';
+import { Timeline } from '../timeline.ts';
 
 const EVENTS = [
   'acknowledged',
@@ -28,7 +28,9 @@ const EVENTS = [
   'timeouts',
   'elections',
   'handovers',
-  'trims',
+  'filesRewritten',
+  'filesDeleted',
+  'tornWrites',
   'asyncLosses',
   'steps',
   ...FAULTS,
@@ -46,6 +48,8 @@ export interface Options {
   readonly mix?: Partial<Mix>;
   /** Takes the lines of the run's transcript. */
   readonly print?: (line: string) => void;
+  /** Adds each change to a disk to the transcript. */
+  readonly tracesFiles?: boolean;
 }
 
 export class World {
@@ -65,12 +69,13 @@ export class World {
   readonly replicated = new ReplicatedLog(this.timeline);
   readonly history = new History();
   readonly counts = noCounts();
+  readonly tracesFiles;
   readonly trace: ((text: string, facts?: unknown) => void) | undefined;
   /** The sockets of machines that lost their power. The other ends learn of that only once the machine is back. */
   readonly #silent = new Map<Machine, Party>();
-  #serial = 0;
 
-  constructor(seed: number, { mix, print }: Options = {}) {
+  constructor(seed: number, { mix, print, tracesFiles }: Options = {}) {
+    this.tracesFiles = tracesFiles;
     this.random = new Random(seed);
     this.mix = { ...drawMix(this.random), ...mix };
     this.settings = settingsFor(this.mix);
@@ -80,13 +85,7 @@ export class World {
       print &&
       ((text, facts) => print(`${this.timeline.nowMs.toFixed(2).padStart(10)} ${text} ${show(facts)}`));
     this.trace?.(`seed ${seed}`, this.mix);
-    this.machines = this.mix.members.map((name) => ({
-      name,
-      disk: this.newDisk(name),
-      clockErrorMs: 0,
-      stuckWrites: undefined,
-      process: undefined,
-    }));
+    this.machines = this.mix.members.map((name) => new Machine(name, this.mix.sizeBytes));
   }
 
   get processes() {
@@ -98,37 +97,34 @@ export class World {
     return this.machines.find(({ name }) => name === this.operator.record?.master?.name);
   }
 
-  newDisk(name: string) {
-    return new Disk(`${name}-disk-${++this.#serial}`);
-  }
-
   start(machine: Machine) {
-    if (machine.process) return;
-    this.trace?.(`${machine.name} starts`, {
-      start: machine.disk.start,
-      records: machine.disk.records.length,
-    });
+    if (machine.started) return;
+    this.trace?.(`${machine.name} starts`);
     for (const socket of this.#silent.get(machine)?.sockets ?? []) socket.close();
-    machine.process = new Process(this, machine, `${machine.name}-run-${++this.#serial}`);
+    machine.started = new Process(this, machine);
   }
 
-  /** A killed process leaves some of what it had written and not flushed. A power cut leaves none, and closes nothing. */
+  /** A killed process leaves all that it has written. A power cut drops or tears what is not flushed, and closes nothing. */
   end(machine: Machine, how: 'Kill' | 'PowerCut') {
-    const { process } = machine;
+    const process = machine.started;
     if (!process) return;
     this.trace?.(`${machine.name} ends by ${how}`);
-    process.hasEnded = true;
-    machine.process = undefined;
-    if (how === 'PowerCut') return void this.#silent.set(machine, process);
-    const { log } = process.store;
-    if (!machine.stuckWrites) log.save(this.random.between(log.durableEnd, log.end));
+    process.end();
+    machine.started = undefined;
+    if (how === 'PowerCut') {
+      machine.boots++;
+      machine.disk.losePower(this.random);
+      return void this.#silent.set(machine, process);
+    }
     for (const socket of process.sockets) socket.close();
     this.operator.lose(machine.name);
   }
 
   dial<In, Out>(from: Party, host: string, accept: (process: Process, socket: Socket<Out, In>) => void) {
     const process = this.machines.find(({ name }) => name === host)?.process;
-    return this.network.connect<In, Out>(from, process, (socket) => accept(process!, socket));
+    return this.network.connect<In, Out>(from, process, (socket) =>
+      process!.run(() => accept(process!, socket)),
+    );
   }
 }
 

@@ -8,6 +8,7 @@ const MAX_STEPS = 400_000;
 export interface Actor {
   readonly hasEnded: boolean;
   readonly frozenSteps: (() => void)[] | undefined;
+  run?(work: () => void): void;
 }
 
 class Step {
@@ -108,6 +109,7 @@ export class Timeline {
     this.nowMs = Math.max(this.nowMs, step.atMs);
     if (actor?.hasEnded) return;
     if (actor?.frozenSteps) actor.frozenSteps.push(() => step.work?.());
+    else if (actor?.run) actor.run(step.work);
     else step.work();
   }
 }
