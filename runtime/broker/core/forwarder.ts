@@ -253,8 +253,9 @@ export class Forwarder {
     return forwarded;
   }
 
-  #numberOf({ isStateless, id }: ClientConnection): number {
-    return isStateless ? STATELESS : id;
+  /** The number keeps its sign, which tells the other member what kind of connection it is. */
+  #numberOf({ isStateless, number, id }: ClientConnection): number {
+    return isStateless ? STATELESS : Math.sign(number) * id;
   }
 
   #receive(reply: LinkReply): void {
@@ -273,7 +274,7 @@ export class Forwarder {
     ticket: number;
   }): BrokerCall | undefined {
     const call = this.#unanswered.get(ticket);
-    if (!call || (number !== STATELESS && number !== call.connection.id)) return undefined;
+    if (!call || (number !== STATELESS && number !== this.#numberOf(call.connection))) return undefined;
     return this.#unanswered.take(ticket);
   }
 

@@ -29,7 +29,7 @@ export interface SendContext {
 export interface Appended extends Omit<Stored, 'status' | 'refusals'> {
   /** It differs from the bundle's topic if the message has become a dead letter. */
   readonly topic: string;
-  /** Set if the send has opened a transaction whose checks may be pushed to its connection. */
+  /** Set if the send has opened a transaction. */
   readonly producerGroup?: string;
 }
 
@@ -85,7 +85,7 @@ export function appendSend(journal: Journal, send: SendBundle, context: SendCont
   if (!deferral) return at(journal.append(RecordType.message, message, queue, nowMs).offset);
   if (deferral.kind === 'Timer') return at(addTimer(journal, message, queue, deferral.dueMs, nowMs));
   const id = prepare(journal, message, queue, { dueMs: deferral.dueMs, user: access.user }, nowMs);
-  return send.takesChecks ? at(id) : { ...at(id), producerGroup: producerGroupOf(message) };
+  return { ...at(id), producerGroup: producerGroupOf(message) };
 }
 
 function retryGroupOf(topic: string): string | undefined {

@@ -4,11 +4,10 @@ import type { TurnQueue } from '../../grpc/turn-queue.ts';
 import { failure } from '../model/failure.ts';
 import { deliveredBytes } from '../model/messages.ts';
 import type { Answer } from '../model/messages.ts';
-import type { CoreCall, CoreConnection } from './core-connection.ts';
+import type { CoreCall, CoreConnection, Question } from './core-connection.ts';
 
 /** A deadline may be years away, and no timer can wait that long. */
 const MAX_CALL_MS = 24 * 3_600_000;
-const ANSWERED = 0;
 const GIVEN_UP = failure('Unavailable', 'the client has given the call up');
 
 /** What the calls of one client's connection share. */
@@ -19,14 +18,19 @@ export interface CallHost {
   readonly turns: TurnQueue;
 }
 
+/** Asks the core on behalf of one call of a client, or of several. */
+export interface Caller {
+  readonly deadlineMs: number | undefined;
+  askCore(call: CoreCall): Promise<Answer>;
+}
+
 /** One gRPC call while it is served. What it asks of the core has its deadline, and is cancelled with it. */
-export class ClientCall {
+export class ClientCall implements Caller {
   /** On the clock of `performance.now()`. Where the client has set none, the core has its own. */
   readonly deadlineMs: number | undefined;
   readonly #stream: GrpcStream;
   readonly #host: CallHost;
-  /** One for each call to the core. It becomes ANSWERED, since the number may then be given to another call. */
-  readonly #tickets: number[] = [];
+  readonly #questions: Question[] = [];
   #creditBytes = 0;
   /** Undefined until the stream has closed. */
   #isAnswered: boolean | undefined;
@@ -39,6 +43,10 @@ export class ClientCall {
     if (stream.deadlineMs < Infinity)
       this.deadlineMs = Math.min(stream.deadlineMs, performance.now() + MAX_CALL_MS);
     stream.onClose = (isAnswered) => this.#closed(isAnswered);
+  }
+
+  get core(): CoreConnection {
+    return this.#host.core;
   }
 
   /** It aborts when the stream closes. */
@@ -63,15 +71,18 @@ export class ClientCall {
     const { core } = this.#host;
     if (this.isGivenUp) return Promise.resolve(GIVEN_UP);
     return new Promise((resolve) => {
-      const at = this.#tickets.length;
-      const ticket = core.call(call, (answer) => {
-        this.#tickets[at] = ANSWERED;
+      const question = core.call(call, (answer) => {
         if (this.#isAnswered === undefined) this.#creditBytes += deliveredBytes(answer);
         else core.sent(deliveredBytes(answer));
         resolve(answer);
       });
-      this.#tickets[at] ??= ticket;
+      this.cancelOnClose(question);
     });
+  }
+
+  cancelOnClose(question: Question): void {
+    if (this.#isAnswered === undefined) this.#questions.push(question);
+    else this.core.cancel(question);
   }
 
   /** Does work that may take milliseconds, in a turn that has time for it. */
@@ -99,7 +110,7 @@ export class ClientCall {
   #closed(isAnswered: boolean): void {
     const { core } = this.#host;
     this.#isAnswered = isAnswered;
-    for (const ticket of this.#tickets) if (ticket !== ANSWERED) core.cancel(ticket);
+    for (const question of this.#questions) core.cancel(question);
     core.sent(this.#creditBytes);
     this.#left?.resolve(isAnswered);
     this.#gone?.abort();

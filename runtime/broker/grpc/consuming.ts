@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SUSPECT_PROPERTY, toMs, toTime } from '../../rocketmq/wire.ts';
-import type { ApiMessage, FilterExpression, Resource, Status, Time } from '../../rocketmq/wire.ts';
+import type { ApiMessage, FilterExpression, Resource, Time } from '../../rocketmq/wire.ts';
 import type { LeaseReceipt, Pop, Settlement } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { retryTopic } from '../model/names.ts';
 import type { StoredMessage } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
-import { ApiRefusal, OK, nameOf, overallStatus, statusOf, toFilter } from './api.ts';
+import { ApiRefusal, OK, nameOf, toFilter } from './api.ts';
 import type { ClientCall } from './client-call.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { messagesOf, toApiMessage, workOf } from './messages.ts';
-import { readReceipt, writeReceipt } from './receipts.ts';
-import type { Receipt } from './receipts.ts';
+import { leaseOf, namesOf, readReceipt, writeReceipt } from './receipts.ts';
+import type { ByReceipt } from './receipts.ts';
 import { Receiving } from './receiving.ts';
 import type { Received } from './receiving.ts';
 import { settleAll } from './settling.ts';
@@ -30,7 +29,6 @@ const MAX_RECEIVE_MS = 60_000;
 /** A consumer that has waited longer than this may have stopped reading meanwhile. */
 const RECENTLY_HEARD_MS = 1000;
 const MAX_PING_MS = 5000;
-const MAX_ACKS = 1024;
 /** It bounds one receive's bodies, once they are decompressed. The last body may go past it. */
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 /** With its properties, a body above this size may pass 4 MiB, which is as much as Node's SDK takes in one message. */
@@ -47,12 +45,6 @@ export interface ReceiveRequest {
   readonly longPollingTimeout?: Time;
 }
 
-interface ByReceipt {
-  readonly group?: Resource;
-  readonly topic?: Resource;
-  readonly receiptHandle?: string;
-}
-
 /** The messages that were put in one receive's answer. */
 interface Answered {
   readonly received: Received;
@@ -61,7 +53,7 @@ interface Answered {
   readonly large: readonly LeaseReceipt[];
 }
 
-/** Serves receives, and the calls by which consumers then settle each message. */
+/** Serves receives, and the calls by which consumers settle the messages that they do not acknowledge. */
 export class Consuming {
   readonly #gateway: Gateway;
   readonly #receiving: Receiving;
@@ -119,40 +111,6 @@ export class Consuming {
     // If this fails, the try does not count, and the message comes again when its lease ends.
     this.#confirm(pop, sender, { received, receipts, large }).catch(() => undefined);
     return [{ status: OK }, ...responses, { deliveryTimestamp: toTime(Date.now()) }];
-  }
-
-  /** The receipts of each shard and topic go to their master in one call. */
-  async ack(
-    request: ByReceipt & { entries: readonly { receiptHandle?: string }[] },
-    { user, call }: Sender,
-  ): Promise<object> {
-    if (request.entries.length > MAX_ACKS)
-      throw new ApiRefusal('BAD_REQUEST', `a request acknowledges at most ${MAX_ACKS} messages`);
-    const entries = request.entries.map((entry) => ({ ...entry, status: OK }));
-    const batches = Map.groupBy(
-      entries.map((entry) => ({ entry, receipt: readReceipt(entry.receiptHandle ?? '') })),
-      ({ receipt }) => receipt && `${receipt.isRetry} ${receipt.shard}`,
-    );
-    const acknowledge = async (receipts: readonly (Receipt | undefined)[]): Promise<Status[]> => {
-      const { shard, isRetry } = receipts[0] ?? refuseReceipt();
-      const names = namesOf(request, isRetry);
-      const leases = receipts.map((receipt) => leaseOf(receipt!));
-      const errors = await settleAll(this.#gateway, { ...names, outcome: 'Ack' }, leases, {
-        user,
-        shard,
-        call,
-      });
-      return errors.map((error) => (error ? statusOf(error) : OK));
-    };
-    await Promise.all(
-      batches.values().map(async (batch) => {
-        const statuses = await acknowledge(batch.map(({ receipt }) => receipt)).catch((error: unknown) =>
-          batch.map(() => statusOf(error)),
-        );
-        for (const [at, { entry }] of batch.entries()) entry.status = statuses[at]!;
-      }),
-    );
-    return { status: overallStatus(entries), entries };
   }
 
   /** From a push consumer this reports a failure, and the broker sees to the backoff that some SDKs leave out. */
@@ -258,11 +216,11 @@ export class Consuming {
     outcome: Settlement['outcome'] | undefined,
     invisibleMs?: number,
   ): Promise<void> {
-    const receipt = readReceipt(request.receiptHandle ?? '') ?? refuseReceipt();
-    const { intent, isRetry, shard } = receipt;
+    const receipt = readReceipt(request.receiptHandle);
+    const { intent, shard } = receipt;
     await this.#gateway.call(
       'settle',
-      { ...namesOf(request, isRetry), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs },
+      { ...namesOf(request, receipt), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs },
       { user, shard, call },
     );
   }
@@ -295,19 +253,6 @@ function receiptsOf(received: Received, messages = messagesOf(received)): LeaseR
 
 function markSuspect(message: Pick<ApiMessage, 'userProperties'>): object {
   return { ...message, userProperties: { ...message.userProperties, [SUSPECT_PROPERTY]: 'true' } };
-}
-
-function leaseOf({ queueId, offset, attempt }: Receipt): LeaseReceipt {
-  return { queueId, offset, attempt };
-}
-
-function namesOf(request: ByReceipt, isRetry: boolean): { group: string; topic: string } {
-  const group = nameOf(request.group, 'group');
-  return { group, topic: isRetry ? retryTopic(group) : nameOf(request.topic, 'topic') };
-}
-
-function refuseReceipt(): never {
-  throw new ApiRefusal('INVALID_RECEIPT_HANDLE', 'this broker never gave that receipt handle');
 }
 
 function readInvisible(duration: Time | undefined, minMs: number): number {

@@ -5,9 +5,13 @@ import type { Answer, CallRequest, Request } from '../model/messages.ts';
 type OnAnswer = (answer: Answer) => void;
 export type CoreCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard' | 'deadlineMs'>;
 
-/** gRPC's connections have negative numbers in the core, so that they never meet those of remoting. */
-export function isGrpcConnection(number: number): boolean {
-  return number < 0;
+/** A call that has been put to the core. */
+export interface Question {
+  /** It is undefined once the call is answered or cancelled, since the number may then be given to another call. */
+  ticket: number | undefined;
+  /** How many calls of the client it stands for. */
+  readonly count: number;
+  readonly onAnswer: OnAnswer;
 }
 
 /** One connection as the core knows it. Its calls reach the master wherever that is. */
@@ -15,7 +19,7 @@ export class CoreConnection {
   readonly #number: number;
   readonly #submit: (request: Request) => void;
   readonly #onClosed: () => void;
-  readonly #unanswered = new Tickets<OnAnswer>();
+  readonly #unanswered = new Tickets<Question>();
   #isClosing = false;
   #isClosed = false;
 
@@ -29,12 +33,13 @@ export class CoreConnection {
     return !this.#isClosing;
   }
 
-  /** Returns the call's ticket. The answer's delivery credit stays taken until `sent` is called. */
-  call({ operation, user, bytes, shard, deadlineMs }: CoreCall, onAnswer: OnAnswer): number {
-    const ticket = this.#unanswered.add(onAnswer);
+  /** The answer's delivery credit stays taken until `sent` is called. */
+  call({ operation, user, bytes, shard, deadlineMs }: CoreCall, onAnswer: OnAnswer, count = 1): Question {
+    const question: Question = { ticket: undefined, count, onAnswer };
+    const ticket = (question.ticket = this.#unanswered.add(question));
     const connection = this.#number;
     this.#submit({ type: 'call', connection, ticket, bytes, user, operation, shard, deadlineMs });
-    return ticket;
+    return question;
   }
 
   /** For a call that no client waits for, whose answer therefore needs no credit. */
@@ -47,17 +52,23 @@ export class CoreConnection {
     );
   }
 
-  cancel(ticket: number): void {
-    this.#submit({ type: 'cancel', connection: this.#number, ticket });
+  cancel(question: Question): void {
+    const { ticket } = question;
+    question.ticket = undefined;
+    if (ticket !== undefined) this.#submit({ type: 'cancel', connection: this.#number, ticket });
   }
 
   sent(bytes: number): void {
     if (bytes > 0 && !this.#isClosed) this.#submit({ type: 'sent', connection: this.#number, bytes });
   }
 
-  answer(ticket: number, answer: Answer): void {
-    this.#unanswered.take(ticket)?.(answer);
+  /** Returns how many calls of the client the answer is for. */
+  answer(ticket: number, answer: Answer): number {
+    const question = this.#unanswered.take(ticket);
+    if (question) question.ticket = undefined;
+    question?.onAnswer(answer);
     if (this.#isClosing) this.close();
+    return question?.count ?? 0;
   }
 
   /** The core is told once every call is answered, because messages that were popped meanwhile must be given back. */

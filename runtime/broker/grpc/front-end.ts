@@ -21,7 +21,7 @@ import type { Identity } from './gateway.ts';
 import { createMethods } from './methods.ts';
 import type { Client } from './methods.ts';
 import { Moves, RELAYS_BEFORE_MOVE, repeatsRefusedCalls } from './moves.ts';
-import { FormerClock, firstValue, identifySigner } from './signature.ts';
+import { FormerClock, SignerCache, firstValue } from './signature.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_CLIENT_ID_LENGTH = 255;
@@ -55,6 +55,7 @@ interface Peer extends Client {
   readonly host: string;
   readonly bornHost: Uint8Array;
   readonly isSecure: boolean;
+  readonly signers: SignerCache;
   wasUnsigned: boolean;
   /** It is empty until the first call, and then that of the latest. */
   clientId: string;
@@ -110,6 +111,7 @@ export class GrpcFrontEnd {
       host,
       isSecure,
       bornHost: encodeHost({ host, port: socket.remotePort ?? 0 }),
+      signers: new SignerCache(this.#formerClock),
       wasUnsigned: false,
       hasAskedRoute: false,
       mustStay: false,
@@ -131,8 +133,8 @@ export class GrpcFrontEnd {
   receive(reply: Reply): void {
     if (reply.type !== 'answer') return;
     const entry = this.#coreConnections.get(reply.connection);
-    entry?.core.answer(reply.ticket, reply.answer);
-    if (reply.isRelayed && entry?.peer) this.#noteRelay(entry.peer);
+    const count = entry?.core.answer(reply.ticket, reply.answer) ?? 0;
+    if (reply.isRelayed && entry?.peer) this.#noteRelays(entry.peer, count);
   }
 
   rebalance(): void {
@@ -169,9 +171,10 @@ export class GrpcFrontEnd {
     else setTimeout(moveIfSafe, FIRST_CALL_MS).unref();
   }
 
-  #noteRelay(peer: Peer): void {
-    if (++peer.relayedCalls % RELAYS_BEFORE_MOVE !== 0 || peer.mustStay || peer.connection.leaving.aborted)
-      return;
+  #noteRelays(peer: Peer, count: number): void {
+    if ((peer.relayedCalls += count) < RELAYS_BEFORE_MOVE) return;
+    peer.relayedCalls = 0;
+    if (peer.mustStay || peer.connection.leaving.aborted) return;
     if (this.#moves.take(`${peer.host} ${peer.clientId}`, performance.now())) peer.connection.goAway();
   }
 
@@ -180,9 +183,7 @@ export class GrpcFrontEnd {
     peer.mustStay ||= !repeatsRefusedCalls(headers);
     if (settings.tlsMode === 'Required' && !peer.isSecure)
       throw new ApiRefusal('FORBIDDEN', 'this cluster takes only TLS connections (spec.tls.mode)');
-    const nowMs = Date.now();
-    const formerMs = this.#formerClock.read(nowMs, performance.now());
-    const user = identifySigner(headers, settings.auth.mode, keyring, nowMs, formerMs);
+    const user = peer.signers.identify(headers, settings.auth.mode, keyring);
     const clientId = firstValue(headers['x-mq-client-id']);
     if (!clientId || clientId.length > MAX_CLIENT_ID_LENGTH)
       throw new ApiRefusal(

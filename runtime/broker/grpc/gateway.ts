@@ -6,7 +6,7 @@ import { UNSIGNED_USER } from '../model/messages.ts';
 import type { CallType, Operation, Params, Result } from '../model/messages.ts';
 import { checkTopicName, quote } from '../model/names.ts';
 import { CREATED_QUEUES, withQueues } from '../model/topic-settings.ts';
-import type { ClientCall } from './client-call.ts';
+import type { Caller, ClientCall } from './client-call.ts';
 import type { CoreConnection } from './core-connection.ts';
 
 const ROUTE_LIFETIME_MS = 3000;
@@ -30,7 +30,7 @@ export interface Destination {
   readonly shard?: string;
   readonly bytes?: number;
   /** The client's call that this is part of. It is left out for work that clients share, or that outlasts their call. */
-  readonly call?: ClientCall;
+  readonly call?: Caller;
 }
 
 /** Takes calls to the master of any shard, so that clients see one broker at one address. */
@@ -56,7 +56,7 @@ export class Gateway {
   ): Promise<Result<Type>> {
     if (shard !== undefined && !this.settings().shards.some(({ name }) => name === shard))
       throw new Refusal('NotFound', `the cluster has no shard ${quote(shard)}`);
-    const operation = { ...params, type } as Operation;
+    const operation = { type, ...params } as Operation;
     const request = { operation, user, shard, bytes, deadlineMs: call?.deadlineMs };
     const answer = await (call ? call.askCore(request) : this.#shared.ask(request));
     if (answer.type === 'failure') throw Refusal.of(answer);

@@ -7,6 +7,7 @@ import { methodNamed } from '../../rocketmq/methods.ts';
 import type { ApiMethod } from '../../rocketmq/methods.ts';
 import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
 import { unsupported } from '../model/failure.ts';
+import { Acknowledging } from './acknowledging.ts';
 import { OK, nameOf, statusOf } from './api.ts';
 import { ClientCall } from './client-call.ts';
 import type { CallHost } from './client-call.ts';
@@ -43,10 +44,11 @@ interface RouteRequest {
 
 /** The broker's table of methods, by path. */
 export function createMethods(clusterName: string, gateway: Gateway): Map<string, GrpcMethod<Client>> {
-  const [sessions, producing, consuming] = [
+  const [sessions, producing, consuming, acknowledging] = [
     new Sessions(gateway),
     new Producing(gateway),
     new Consuming(gateway),
+    new Acknowledging(gateway),
   ];
   // One queue of one broker, at the address that the client dialled, stands for the whole topic.
   const queueFor = async ({ topic, endpoints }: RouteRequest): Promise<object> => {
@@ -84,7 +86,7 @@ export function createMethods(clusterName: string, gateway: Gateway): Map<string
     },
     EndTransaction: producing.endTransaction.bind(producing),
     ReceiveMessage: consuming.receive.bind(consuming),
-    AckMessage: consuming.ack.bind(consuming),
+    AckMessage: acknowledging.ack.bind(acknowledging),
     ChangeInvisibleDuration: consuming.changeInvisible.bind(consuming),
     ForwardMessageToDeadLetterQueue: consuming.deadLetter.bind(consuming),
     RecallMessage: () => Promise.reject(unsupported('recalling a timer message')),

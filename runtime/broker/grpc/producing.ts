@@ -3,25 +3,20 @@ import { ExpandsTooFarError, InflationBudget } from '../../grpc/compression.ts';
 import type { ApiMessage, Resource, Status } from '../../rocketmq/wire.ts';
 import type { ShardRoute, TransactionEnd } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { CREATED_QUEUES } from '../model/topic-settings.ts';
 import { MAX_BODY_BYTES } from '../model/message-record.ts';
-import { bundleOne } from '../model/send-bundle.ts';
+import { checkSendSize } from '../model/send-bundle.ts';
 import { NO_BODY } from '../remoting/frame.ts';
 import { ApiRefusal, OK, nameOf, overallStatus, statusOf } from './api.ts';
 import type { ClientCall } from './client-call.ts';
 import type { Gateway, Sender } from './gateway.ts';
 import { toMessage } from './messages.ts';
+import { type SendCalls, createSendCalls } from './send-calls.ts';
 
 const MAX_MESSAGES = 1024;
 const OUTCOMES = new Map<string | undefined, TransactionEnd['outcome']>([
   ['COMMIT', 'Commit'],
   ['ROLLBACK', 'Rollback'],
 ]);
-const UNREPLICATED_CODES = {
-  FlushTimeout: 'MASTER_PERSISTENCE_TIMEOUT',
-  NoReplica: 'HA_NOT_AVAILABLE',
-  ReplicaTimeout: 'SLAVE_PERSISTENCE_TIMEOUT',
-};
 
 export function toTransactionId(shard: string, id: number): string {
   return `${shard} ${id}`;
@@ -30,10 +25,12 @@ export function toTransactionId(shard: string, id: number): string {
 /** Sends and transactions. The broker chooses the shard and the queue. */
 export class Producing {
   readonly #gateway: Gateway;
+  readonly #sends: SendCalls;
   #turn = 0;
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
+    this.#sends = createSendCalls(gateway);
   }
 
   async send({ messages }: { messages: readonly ApiMessage[] }, sender: Sender): Promise<object> {
@@ -71,25 +68,14 @@ export class Producing {
     const { messageId, messageGroup, messageType } = given.systemProperties ?? {};
     const routes = await this.#gateway.route(topic, given.topic?.resourceNamespace);
     const { shard, queueId } = this.#place(topic, routes, messageGroup);
-    const send = bundleOne({
-      topic,
-      queueId,
-      messages: [message],
-      createQueues: CREATED_QUEUES,
-      maxRetries: undefined,
-      takesChecks: true,
-    });
+    const messages = [message];
+    checkSendSize(messages);
     const bytes = message.body.length + message.properties.length;
-    const { status, queueOffsets, logOffsets } = await this.#gateway.call('send', send, {
-      user,
-      shard,
-      bytes,
-      call,
-    });
-    if (status !== 'Acknowledged')
-      throw new ApiRefusal(UNREPLICATED_CODES[status], 'the message may not be stored');
-    const transactionId = messageType === 'TRANSACTION' ? toTransactionId(shard, logOffsets[0]!) : undefined;
-    const entry = { status: OK, messageId, transactionId, offset: queueOffsets[0] };
+    const stored = await this.#sends.add({ user, shard, topic }, { queueId, messages }, call, bytes);
+    if (stored instanceof Error) throw stored;
+    const transactionId =
+      messageType === 'TRANSACTION' ? toTransactionId(shard, stored.logOffset) : undefined;
+    const entry = { status: OK, messageId, transactionId, offset: stored.queueOffset };
     return entry;
   }
 

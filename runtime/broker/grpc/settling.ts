@@ -8,23 +8,23 @@ export async function settleAll(
   settlement: Pick<Settlement, 'group' | 'topic' | 'outcome' | 'invisibleMs'>,
   receipts: readonly LeaseReceipt[],
   to: Destination,
-): Promise<unknown[]> {
+): Promise<(Error | undefined)[]> {
   const [first, ...also] = receipts;
-  let firstError: unknown;
+  let firstError: Error | undefined;
   try {
     const settled = await gateway.call('settle', { ...settlement, ...first!, also }, to);
     const stale = new Set(settled?.stale);
     if (settled) return receipts.map((_, at) => (stale.has(at) ? staleReceipt() : undefined));
   } catch (error) {
     if (!(error instanceof Refusal && error.failure.cause === 'StaleReceipt'))
-      return receipts.map(() => error);
+      return receipts.map(() => error as Error);
     firstError = error;
   }
   // A master of release 0.1 has answered for the first receipt alone.
   const others = also.map((receipt) =>
     gateway.call('settle', { ...settlement, ...receipt }, to).then(
       () => undefined,
-      (error: unknown) => error,
+      (error: Error) => error,
     ),
   );
   return [firstError, ...(await Promise.all(others))];

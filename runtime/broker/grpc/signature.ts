@@ -6,6 +6,7 @@ import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
 import { NO_BODY } from '../remoting/frame.ts';
 import type { Keyring } from '../remoting/keyring.ts';
+import { isSameSignature } from '../remoting/signing-key.ts';
 import { ApiRefusal } from './api.ts';
 
 const HOUR_MS = 3_600_000;
@@ -18,6 +19,19 @@ const ZONE_HOURS = { westmost: 12, eastmost: 14 };
 const ZONED_DATE = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
 /** Java and C# count years so under a Thai locale. */
 const BUDDHIST_ERA = { firstYear: 2500, offset: 543 };
+const RECHECK_MS = 1000;
+const MAX_KEPT_LENGTH = 1024;
+
+type AuthMode = BrokerSettings['auth']['mode'];
+
+interface CheckedSignature {
+  readonly authorization: string;
+  readonly date: string | undefined;
+  readonly mode: AuthMode;
+  readonly keyring: Keyring;
+  readonly user: string;
+  readonly untilMs: number;
+}
 
 /** Keeps the time from before a step of the wall clock for a while, so that a wrong clock shuts no client out. */
 export class FormerClock {
@@ -35,14 +49,39 @@ export class FormerClock {
 }
 
 /** Go signs a send again for each retry, and adds every header once more. The server keeps the first authorization. */
-export function firstValue(header: string | undefined): string {
-  return (header ?? '').split(', ', 1)[0]!;
+export function firstValue(header = ''): string {
+  const end = header.indexOf(', ');
+  return end < 0 ? header : header.slice(0, end);
+}
+
+/** A signature covers only a date in whole seconds, so a busy connection repeats it. It is checked once a second. */
+export class SignerCache {
+  readonly #clock: FormerClock;
+  #last: CheckedSignature | undefined;
+
+  constructor(clock: FormerClock) {
+    this.#clock = clock;
+  }
+
+  /** Works like `identifySigner`. */
+  identify(headers: RequestHeaders, mode: AuthMode, keyring: Keyring): string {
+    const { authorization = '', 'x-mq-date-time': date } = headers;
+    const last = this.#last;
+    const monotonicMs = performance.now();
+    const isValid = last?.keyring === keyring && last.mode === mode && monotonicMs < last.untilMs;
+    if (isValid && last.date === date && isSameSignature(authorization, last.authorization)) return last.user;
+    const nowMs = Date.now();
+    const user = identifySigner(headers, mode, keyring, nowMs, this.#clock.read(nowMs, monotonicMs));
+    const isKept = authorization.length + (date?.length ?? 0) <= MAX_KEPT_LENGTH;
+    if (isKept) this.#last = { authorization, date, mode, keyring, user, untilMs: monotonicMs + RECHECK_MS };
+    return user;
+  }
 }
 
 /** The signature covers only the date, so whoever reads it can use it for any call until that date is too old. */
 export function identifySigner(
   headers: RequestHeaders,
-  mode: BrokerSettings['auth']['mode'],
+  mode: AuthMode,
   keyring: Keyring,
   nowMs: number,
   formerMs = nowMs,

@@ -19,7 +19,10 @@ const WRITES = new Set<CallType>(['send', 'retry', 'reply']);
 /** These begin without a handler, and take one for each read that they make. */
 const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset']);
 
-export const GIVEN_UP = failure('Unavailable', 'the call passed its deadline, or its caller gave it up');
+export const GIVEN_UP = {
+  ...failure('Unavailable', 'the call passed its deadline, or its caller gave it up'),
+  isGivenUp: true,
+};
 
 /** The link of the member that forwarded a call. That member sends the call again if the link closes. */
 export interface ForwardingPeer {

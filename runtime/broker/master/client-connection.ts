@@ -1,7 +1,7 @@
 import type { Relayed } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, Refusal } from '../model/failure.ts';
-import { STATELESS, deliveredBytes } from '../model/messages.ts';
+import { STATELESS, deliveredBytes, isGrpcConnection } from '../model/messages.ts';
 import type { Answer, CallRequest, Push, Reply } from '../model/messages.ts';
 import type { DeliveryCredit } from './delivery-credit.ts';
 
@@ -57,6 +57,10 @@ export class ClientConnection {
   /** It carries the calls of no one client, so nothing can be pushed to it. */
   get isStateless(): boolean {
     return this.number === STATELESS;
+  }
+
+  get takesPushes(): boolean {
+    return !this.isStateless && !isGrpcConnection(this.number);
   }
 
   /** How many held calls, open questions and the like it has. */

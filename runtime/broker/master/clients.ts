@@ -48,7 +48,7 @@ export class Clients {
   }
 
   addProducer(call: CallContext, group: string): void {
-    if (call.connection.isStateless || call.connection.isClosed) return;
+    if (!call.connection.takesPushes || call.connection.isClosed) return;
     const { producerGroups } = this.#ensure(call);
     if (producerGroups.size < MAX_PRODUCER_GROUPS) producerGroups.add(group);
   }

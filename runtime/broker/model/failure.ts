@@ -19,6 +19,8 @@ export interface Failure {
   readonly isCutOff?: boolean;
   /** A limit on load was met, and the call has done nothing. */
   readonly isOverload?: boolean;
+  /** The call was dropped while it waited, since it was cancelled or had passed its deadline. */
+  readonly isGivenUp?: boolean;
 }
 
 export function failure(cause: Failure['cause'], message: string): Failure {

@@ -20,6 +20,14 @@ export const TRUSTED_USER = '(trusted)';
 /** Calls that have no connection carry this number. Nothing can be pushed to it. */
 export const STATELESS = 0;
 
+/**
+ * gRPC's connections have negative numbers, also on a link, and so never meet those of remoting. Their clients fetch
+ * what others are pushed, such as the checks of transactions.
+ */
+export function isGrpcConnection(number: number): boolean {
+  return number < 0;
+}
+
 /** A client that closes its connection sooner than this after a send has not timed out. It is shutting down. */
 export const SHORTEST_TIMEOUT_MS = 500;
 
