@@ -36,6 +36,17 @@ async function planOn(broker: Broker, plan: Partial<Plan>): Promise<Plan> {
   return { address, credentials, topic, queues: QUEUES, bodyBytes: 1024, inFlight: 1024, ...plan };
 }
 
+/** Sluice would sort a round's messages later, while another side has its round. So they are deleted at once. */
+export function cleaningUp(broker: Broker, topic: string, close?: () => void) {
+  return {
+    isSingleUse: broker.dropTopic !== undefined,
+    async [Symbol.asyncDispose]() {
+      close?.();
+      await broker.dropTopic?.(topic);
+    },
+  };
+}
+
 /** Makes a check that the topic has grown by exactly what was acknowledged. */
 export function storedCheck(broker: Broker, topic: string, queues = QUEUES) {
   let acknowledged = 0;
@@ -60,10 +71,7 @@ export async function sending(broker: Broker, options: Partial<Plan> = {}): Prom
   return {
     run: (durationMs, tally) => producer.run(durationMs, tally),
     check: storedCheck(broker, plan.topic, plan.queues),
-    async [Symbol.asyncDispose]() {
-      producer[Symbol.dispose]();
-      await broker.dropTopic?.(plan.topic);
-    },
+    ...cleaningUp(broker, plan.topic, producer[Symbol.dispose]),
   };
 }
 
@@ -148,11 +156,10 @@ export async function sendingToConsumers(
       tally.count = delivered - before;
     },
     check: () => Promise.race([consuming, until(() => delivered === wanted, STORED_WITHIN_MS)]),
-    async [Symbol.asyncDispose]() {
+    ...cleaningUp(broker, plan.topic, () => {
       isOver = true;
       client.close();
       producer[Symbol.dispose]();
-      await broker.dropTopic?.(plan.topic);
-    },
+    }),
   };
 }

@@ -8,10 +8,15 @@ import { ADMIN, CREDENTIALS, Shard, type ShardOptions } from '../../support/shar
 import { attachTuner } from '../../support/tuner.ts';
 import { until } from '../../support/until.ts';
 import type { Server } from './compare.ts';
+import { bytesIn } from './log-folder.ts';
+import { untilQuiet } from './quiet.ts';
 
 export const QUEUES = 8;
 /** What a member may hold in any case, with no memory limit. */
 const MAX_MEMORY_MIB = 256;
+/** The file that is being written stays, with whatever is dead in it. */
+const UNFREED_BYTES = 64 * 1024 * 1024;
+const FREED_WITHIN_MS = 3000;
 
 export interface Broker extends Server {
   readonly address: string;
@@ -22,7 +27,7 @@ export interface Broker extends Server {
   readonly logFolder: string;
   connect(): Promise<RemotingClient>;
   addTopic(name: string, queues?: number): Promise<void>;
-  /** Frees the topic's space, if the broker can do that. */
+  /** Resolves once the space is free again. A broker that cannot free one topic's space does not have this. */
   dropTopic?(name: string): Promise<void>;
   addGroup(name: string): Promise<void>;
 }
@@ -55,6 +60,9 @@ export async function startSluice(
   const address = `${at.host}:${at.port}`;
   shard.configure({ shards: [{ name: 'broker', address: at, peerAddress: at }] });
   if (!isPinned) attachTuner(pods);
+  const logFolderOf = ({ name }: { name: string }) => join(shard.dataDir(name), 'log');
+  const storedBytes = () => Math.max(...pods.map((pod) => bytesIn(logFolderOf(pod))));
+  const bytesBeforeTopic = new Map<string, number>();
   return {
     label,
     shard,
@@ -64,16 +72,21 @@ export async function startSluice(
     credentials: isSigned ? CREDENTIALS : undefined,
     pids: pods.map((pod) => pod.process.pid!),
     maxMemoryMib: MAX_MEMORY_MIB,
-    logFolder: join(shard.dataDir(shard.master.name), 'log'),
+    logFolder: logFolderOf(shard.master),
     connect: () => shard.connect(shard.master, { binary: true }),
     async addTopic(name: string, queues = QUEUES) {
       using admin = await shard.connectAdmin();
       await createTopic(admin, name, queues);
+      bytesBeforeTopic.set(name, storedBytes());
     },
     async dropTopic(topic: string) {
       using admin = await shard.connectAdmin();
       const { code, remark } = await admin.request(RequestCode.deleteTopic, { topic });
       if (code !== 0) throw new Error(`cannot delete the topic ${topic}: ${remark}`);
+      const isFreed = () => storedBytes() <= bytesBeforeTopic.get(topic)! + UNFREED_BYTES;
+      // Other topics may have grown meanwhile, so this wait may run out.
+      await until(isFreed, FREED_WITHIN_MS).catch(() => undefined);
+      await untilQuiet(pods.map((pod) => pod.process.pid!));
     },
     // Its first consumer makes it.
     addGroup: () => Promise.resolve(),

@@ -4,7 +4,7 @@ import { Tally } from '../tally.ts';
 import { medianOf, type Round } from './figures.ts';
 import { cpuUs, watchMemory } from './processes.ts';
 import { checkFreeSpace, untilQuiet } from './quiet.ts';
-import { type Side, summarize, type WantedRatio } from './summary.ts';
+import { summarize, type WantedRatio } from './summary.ts';
 
 /** A round is taken again if a process that had no load used this share of a core, and at least this much time. */
 const DISTURBING = { share: 0.15, us: 50_000 };
@@ -22,6 +22,8 @@ export interface Server extends AsyncDisposable {
 export interface Load extends Partial<AsyncDisposable> {
   /** The Java clients that make the load, if this process does not. */
   readonly pids?: readonly number[];
+  /** It is disposed of after each round and opened anew, because what it stores would be worked on later. */
+  readonly isSingleUse?: boolean;
   /** Comes before each round, and is not timed. */
   prepare?(durationMs: number): Promise<unknown>;
   /** Applies load for about this long, and lets it finish. A wrong answer rejects it. */
@@ -44,28 +46,54 @@ export interface Comparison<S extends Server> {
   readonly warmUpShare?: number;
   /** For rounds that are over in a moment: how many times as many are taken. */
   readonly roundsFactor?: number;
+  /** The first server's peak memory while it was made ready for this. */
+  readonly setUpMib?: number;
 }
 
 export async function compare<S extends Server>(comparison: Comparison<S>, schedule: Schedule) {
   const { servers, warmUpShare = 0, roundsFactor = 1 } = comparison;
   await using held = new AsyncDisposableStack();
-  const watches = servers.map(({ pids }) => held.use(watchMemory(pids)));
-  const sides: (Side & { load: Load })[] = [];
+  const sides: ReturnType<typeof openSide>[] = [];
   for (const server of servers) {
-    const load = held.adopt(await comparison.load(server), (it) => it[Symbol.asyncDispose]?.());
-    sides.push({ server, load, rounds: [], retaken: 0, peakMib: 0 });
-    await measure(server, load, warmUpMsOf(server, load, warmUpShare, schedule), servers);
+    const side = held.use(openSide(server, comparison));
+    sides.push(side);
+    await side.take((load) => warmUpMsOf(server, load, warmUpShare, schedule));
   }
   for (let count = 0; count < schedule.rounds * roundsFactor; count++)
     for (const side of count % 2 === 0 ? sides : sides.toReversed()) {
-      const take = () => measure(side.server, side.load, schedule.roundMs, servers);
-      const first = await take();
+      const first = await side.take(() => schedule.roundMs);
       if (first.isDisturbed) side.retaken++;
-      side.rounds.push(first.isDisturbed ? await take() : first);
+      side.rounds.push(first.isDisturbed ? await side.take(() => schedule.roundMs) : first);
     }
-  for (const [at, side] of sides.entries())
-    [side.peakMib, side.note] = [watches[at]!.peakMib(), side.load.note?.()];
   return { ...summarize(comparison, sides), rates: sides.map(({ rounds }) => medianOf(rounds, 'rate')) };
+}
+
+function openSide<S extends Server>(server: S, comparison: Comparison<S>) {
+  const watch = watchMemory(server.pids);
+  const setUpMib = (server === comparison.servers[0] && comparison.setUpMib) || 0;
+  let load: Load | undefined;
+  const closeLoad = async () => {
+    const closing = load;
+    load = undefined;
+    await closing?.[Symbol.asyncDispose]?.();
+  };
+  return {
+    server: server as Server,
+    rounds: [] as Round[],
+    retaken: 0,
+    peakMib: () => Math.max(watch.peakMib(), setUpMib),
+    note: () => load?.note?.(),
+    async take(durationMsOf: (load: Load) => number) {
+      load ??= await comparison.load(server);
+      const round = await measure(server, load, durationMsOf(load), comparison.servers);
+      if (load.isSingleUse) await closeLoad();
+      return round;
+    },
+    async [Symbol.asyncDispose]() {
+      watch[Symbol.dispose]();
+      await closeLoad();
+    },
+  };
 }
 
 export function warmUpMsOf({ isJvm }: Server, { pids }: Load, share: number, schedule: Schedule) {

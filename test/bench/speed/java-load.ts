@@ -10,7 +10,7 @@ import { RemotingClient } from '../../support/remoting-client.ts';
 import { ROCKETMQ_VERSION } from '../../support/rocketmq.ts';
 import { until } from '../../support/until.ts';
 import type { Headers } from '../load-frames.ts';
-import { newTopic, storedCheck } from './broker-loads.ts';
+import { cleaningUp, newTopic, storedCheck } from './broker-loads.ts';
 import type { Broker } from './brokers.ts';
 import type { Load } from './compare.ts';
 
@@ -77,6 +77,6 @@ export async function sendingFromJava(broker: Broker, producer: JavaClient, plan
       for (const us of await producer.ask(Math.round(durationMs), ...round)) tally.add(us / 1000, batch);
     },
     check: storedCheck(broker, topic),
-    [Symbol.asyncDispose]: async () => broker.dropTopic?.(topic),
+    ...cleaningUp(broker, topic),
   };
 }

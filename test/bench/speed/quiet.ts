@@ -8,7 +8,7 @@ import { cpuUs, diskReadBytes, diskWrittenBytes } from './processes.ts';
 
 const SPAN_MS = 200;
 /** A quiet process uses no more than this in a span. Linux counts in hundredths of a second. */
-const IDLE = { cpuUs: 20_000, diskBytes: 1024 * 1024 };
+const IDLE = { cpuUs: 20_000, diskBytes: 8 * 1024 * 1024 };
 const LIMIT_MS = 60_000;
 const MIN_FREE_BYTES = 8 * 1024 ** 3;
 
@@ -18,21 +18,27 @@ export async function writeBack() {
 }
 
 /**
- * Waits until each process is idle and its writes are on the disk, for a minute at most. Resolves to how long that
- * took and to each process's CPU time by then, both without the span that showed them to be idle.
+ * Waits until each process has been idle for `idleMs` and its writes are on the disk, for a minute at most. Resolves to how long that
+ * took and to each process's CPU time by then, both without the time that showed them to be idle.
  */
-export async function untilQuiet(pids: readonly number[]) {
-  const sample = () =>
-    pids.map((pid) => ({ cpuUs: cpuUs([pid]), diskBytes: diskReadBytes([pid]) + diskWrittenBytes([pid]) }));
-  for (const startMs = performance.now(); ;) {
-    const [before, afterMs] = [sample(), performance.now() - startMs];
+export async function untilQuiet(pids: readonly number[], idleMs = SPAN_MS) {
+  const sample = () => ({
+    atMs: performance.now(),
+    cpuUs: pids.map((pid) => cpuUs([pid])),
+    diskBytes: pids.map((pid) => diskReadBytes([pid]) + diskWrittenBytes([pid])),
+  });
+  const start = sample();
+  for (let [lastBusy, before] = [start, start]; ;) {
     await Promise.all([setTimeout(SPAN_MS), writeBack()]);
-    const isQuiet = sample().every(
-      (now, at) =>
-        now.cpuUs - before[at]!.cpuUs <= IDLE.cpuUs &&
-        now.diskBytes - before[at]!.diskBytes <= IDLE.diskBytes,
-    );
-    if (isQuiet || afterMs > LIMIT_MS) return { isQuiet, afterMs, cpuUs: before.map((it) => it.cpuUs) };
+    const now = sample();
+    const isOver = (figure: keyof typeof IDLE) =>
+      now[figure].some((value, at) => value - before[figure][at]! > IDLE[figure]);
+    if (isOver('cpuUs') || isOver('diskBytes')) lastBusy = now;
+    before = now;
+    // A timer may fire a little early by this clock.
+    const isQuiet = now.atMs - lastBusy.atMs > idleMs - SPAN_MS / 2;
+    if (isQuiet || now.atMs - start.atMs > LIMIT_MS)
+      return { isQuiet, afterMs: lastBusy.atMs - start.atMs, cpuUs: lastBusy.cpuUs };
   }
 }
 

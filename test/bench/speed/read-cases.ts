@@ -1,87 +1,102 @@
-import { inParallel } from '../../support/in-parallel.ts';
 import { BOTH_HEADERS } from '../load-frames.ts';
-import { sendFor } from '../send-load.ts';
 import { repeatFor, Tally } from '../tally.ts';
-import { draining, type DrainPlan, fill, labelled, LABELS, newTopic, storedCheck } from './broker-loads.ts';
+import { type Backlog, BODY_BYTES, fillDeep, fillWide, WIDE } from './backlogs.ts';
+import { draining, type DrainPlan, LABELS } from './broker-loads.ts';
 import type { Broker } from './brokers.ts';
-import type { Load } from './compare.ts';
-import { diskReadBytes } from './processes.ts';
+import type { Comparison, Load } from './compare.ts';
+import { diskReadBytes, watchMemory } from './processes.ts';
 import { openPuller } from './puller.ts';
-import { untilQuiet } from './quiet.ts';
 import type { Case, Stage } from './rocketmq-case.ts';
 
-const BODY_BYTES = 1024;
-const BACKLOG = 500_000;
-/** A log's end is in a broker's own memory, so this many messages follow those that are read. */
-const AFTER_BACKLOG = 70_000;
-const WIDE = { topics: 10, queues: 1000, length: 64 };
 /** Each round reads a queue this far from the last one's, so that they share no block that a broker keeps. */
 const QUEUE_STEP = 2357;
+/** A round of one queue is too short to warm up the code that reads. */
+const WARM_UP_QUEUES = 200;
 const DRAIN_RATIOS = [
   { of: 'rate', target: 1.3 },
   { of: 'CPU', target: 2 },
 ] as const;
-const TWICE = [{ of: 'rate', target: 2 }, { of: 'CPU' }] as const;
-const unit = 'message';
+const TWICE = [{ of: 'rate', target: 2 }] as const;
 
-/** They share one backlog on each broker. */
-export function readCases(): Case[] {
-  const backlogs = new Map<Broker, Promise<string>>();
-  const drain = async (broker: Broker, plan: DrainPlan) =>
-    draining(broker, await backlogs.getOrInsertComputed(broker, fillBacklog), plan);
-  return [
-    ...BOTH_HEADERS.map((headers): Case => ({
-      name: `Draining a cached backlog, ${headers} headers`,
-      setUp: () => ({ unit, load: (it) => drain(it, { headers }), ratios: DRAIN_RATIOS, warmUpShare: 1 / 5 }),
-    })),
-    {
-      name: `A tag that 1 in ${LABELS} has`,
-      setUp: () => ({
-        unit,
-        load: (broker) => drain(broker, { values: { subscription: 't3' }, passesOneIn: LABELS }),
-        ratios: TWICE,
-        warmUpShare: 1 / 10,
-      }),
-    },
-    {
-      name: 'Draining a cold backlog',
-      setUp: (stage) => ({
-        unit,
-        load: async (broker) => cold(stage, broker, await drain(broker, { isOnce: true })),
-        ratios: DRAIN_RATIOS,
-      }),
-    },
-  ];
+interface Reading extends Pick<Comparison<Broker>, 'name' | 'ratios' | 'warmUpShare' | 'roundsFactor'> {
+  readonly backlogOf: (broker: Broker) => Promise<Backlog>;
+  readonly read: (broker: Broker, backlog: Backlog) => Promise<Load>;
+  readonly isCold?: boolean;
 }
 
-export const WIDE_CASES: Case[] = [
-  {
-    name: 'One cold queue among 10,000',
-    setUp: (stage) => ({
-      unit,
-      load: async (broker) => cold(stage, broker, await readingOneQueue(broker)),
-      ratios: [{ of: 'rate', target: 2 }],
-      roundsFactor: 3,
+const deepBacklogOf = oncePerBroker(fillDeep);
+const drainingWith = (plan: DrainPlan): Pick<Reading, 'backlogOf' | 'read'> => ({
+  backlogOf: deepBacklogOf,
+  read: (broker, { topics }) => draining(broker, topics[0]!, plan),
+});
+
+export const DRAIN_CASES = [
+  ...BOTH_HEADERS.map((headers) =>
+    toCase({
+      name: `Draining a cached backlog, ${headers} headers`,
+      ...drainingWith({ headers }),
+      ratios: DRAIN_RATIOS,
+      warmUpShare: 1 / 5,
     }),
-  },
+  ),
+  toCase({
+    name: `A tag that 1 in ${LABELS} has`,
+    ...drainingWith({ values: { subscription: 't3' }, passesOneIn: LABELS }),
+    ratios: TWICE,
+    warmUpShare: 1 / 10,
+  }),
+  toCase({
+    name: 'Draining a cold backlog',
+    ...drainingWith({ isOnce: true }),
+    isCold: true,
+    ratios: DRAIN_RATIOS,
+  }),
 ];
 
-async function fillBacklog(broker: Broker) {
-  const topic = await fill(broker, { count: BACKLOG, properties: labelled });
-  await endBacklog(broker);
-  return topic;
+export const WIDE_CASE = toCase({
+  name: 'One cold queue among 10,000',
+  backlogOf: oncePerBroker(fillWide),
+  read: readingOneQueue,
+  isCold: true,
+  ratios: TWICE,
+  roundsFactor: 3,
+});
+
+function oncePerBroker(fill: (broker: Broker) => Promise<Backlog>) {
+  const backlogs = new WeakMap<Broker, Promise<Backlog>>();
+  return (broker: Broker) => backlogs.getOrInsertComputed(broker, fill);
 }
 
-async function endBacklog(broker: Broker) {
-  await fill(broker, { count: AFTER_BACKLOG });
-  await untilQuiet(broker.pids);
+/** If Sluice has sorted the backlog, a third side shows what a reader gets who comes before that. */
+function toCase({ name, backlogOf, read, isCold, ratios, ...rest }: Reading): Case {
+  return {
+    name,
+    async setUp(stage) {
+      using watch = watchMemory(stage.sluice.pids);
+      const { isSorted } = await backlogOf(stage.sluice);
+      return {
+        ...rest,
+        unit: 'message',
+        setUpMib: watch.peakMib(),
+        servers: [stage.sluice, stage.rocket, ...(isSorted ? [stage.unsorted] : [])],
+        ratios: [...ratios, ...(isSorted ? ratios.map(({ of }) => ({ of, own: 2 })) : [])],
+        async load(broker) {
+          const backlog = await backlogOf(broker);
+          return {
+            ...(await read(broker, backlog)),
+            ...(isCold && cold(stage, broker)),
+            note: () => backlog.note,
+          };
+        },
+      };
+    },
+  };
 }
 
 /** Empties the page cache before each round, and checks that the round's bytes then came from the disk. */
-function cold({ dropCache }: Stage, broker: Broker, load: Load): Load {
+function cold({ dropCache }: Stage, broker: Broker): Pick<Load, 'prepare' | 'check'> {
   let bytesBefore = 0;
   return {
-    ...load,
     async prepare() {
       await dropCache(broker);
       bytesBefore = diskReadBytes(broker.pids);
@@ -94,19 +109,9 @@ function cold({ dropCache }: Stage, broker: Broker, load: Load): Load {
   };
 }
 
-/** The queues are written in turn, so each one's messages are 10,000 apart. A round reads a queue that none has read. */
-async function readingOneQueue(broker: Broker): Promise<Load> {
-  const { address, credentials } = broker;
+/** A round reads the whole of a queue that none has read before. */
+async function readingOneQueue(broker: Broker, { topics }: Backlog): Promise<Load> {
   const { queues, length } = WIDE;
-  const topics: string[] = [];
-  while (topics.length < WIDE.topics) topics.push(await newTopic(broker, queues));
-  const count = topics.length * queues * length;
-  await sendFor(
-    { address, credentials, topic: topics, queues, bodyBytes: BODY_BYTES, inFlight: 1024, count },
-    Infinity,
-  );
-  await inParallel(topics.length, 1, (at) => storedCheck(broker, topics[at]!, queues)(queues * length));
-  await endBacklog(broker);
   const client = await openPuller(broker);
   let reads = 0;
   const readNext = async (tally: Tally) => {
@@ -117,7 +122,6 @@ async function readingOneQueue(broker: Broker): Promise<Load> {
     );
     if (cursor.offset !== length) throw new Error(`a queue gave ${cursor.offset} of its ${length} messages`);
   };
-  // A round is too short to warm up the code that reads.
-  for (let warmUps = 0; warmUps < 200; warmUps++) await readNext(new Tally());
+  for (let count = 0; count < WARM_UP_QUEUES; count++) await readNext(new Tally());
   return { run: (_, tally) => readNext(tally), [Symbol.asyncDispose]: async () => client.close() };
 }

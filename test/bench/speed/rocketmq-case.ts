@@ -6,6 +6,8 @@ import type { JavaClient } from './java-load.ts';
 export interface Stage {
   readonly plan: BrokerPlan;
   readonly sluice: Sluice;
+  /** It never sorts its files. */
+  readonly unsorted: Sluice;
   readonly rocket: Broker;
   readonly producer: JavaClient;
   /** RocketMQ's rates in the cases that have run, by their names. */

@@ -8,15 +8,17 @@ import { compare, measure, warmUpMsOf } from './compare.ts';
 import { GRPC_CASES } from './grpc-cases.ts';
 import { type JavaClient, startJavaProducer } from './java-load.ts';
 import { ownPageCache } from './page-cache.ts';
-import { readCases, WIDE_CASES } from './read-cases.ts';
+import { DRAIN_CASES, WIDE_CASE } from './read-cases.ts';
 import type { Case, Stage } from './rocketmq-case.ts';
 import { sendCases } from './send-cases.ts';
+
+const NEVER_SORTING = new URL('never-sorting.ts', import.meta.url).href;
 
 const schedule: Schedule = JSON.parse(process.argv[2]!);
 
 await using java = await startJavaProducer();
 // RocketMQ cannot be rid of 10,000 queues, so that case is its last.
-await runCases('Async', [...sendCases('Async'), ...readCases(), ...GRPC_CASES, ...WIDE_CASES], java);
+await runCases('Async', [...sendCases('Async'), ...DRAIN_CASES, ...GRPC_CASES, WIDE_CASE], java);
 await runCases('Sync', sendCases('Sync'), java);
 
 async function runCases(flush: BrokerPlan['flush'], cases: readonly Case[], producer: JavaClient) {
@@ -25,15 +27,20 @@ async function runCases(flush: BrokerPlan['flush'], cases: readonly Case[], prod
   const plan = { copies: 2, flush, isSigned: true };
   await using sluice = await startSluice(plan);
   await using rocket = await startRocket(plan, flush === 'Async');
-  using sluiceCache = ownPageCache(sluice);
-  using rocketCache = ownPageCache(rocket);
+  await using unsorted = await startSluice(plan, {
+    label: 'unsorted',
+    execArgv: [`--import=${NEVER_SORTING}`],
+  });
+  using held = new DisposableStack();
+  const caches = new Map([sluice, unsorted, rocket].map((it: Broker) => [it, held.use(ownPageCache(it))]));
   const stage: Stage = {
     plan,
     sluice,
+    unsorted,
     rocket,
     producer,
     peerRates: new Map(),
-    dropCache: (broker) => (broker === rocket ? rocketCache : sluiceCache).drop(),
+    dropCache: (broker) => caches.get(broker)!.drop(),
   };
   for (const broker of [sluice, rocket]) await warmUp(broker);
   for (const it of chosen) console.log(JSON.stringify(await orFailure(it.name, runCase(it, stage))));

@@ -6,7 +6,7 @@ import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
 import { until } from '../../support/until.ts';
 import { isWholeBody, type SendPlan } from '../send-load.ts';
 import { repeatFor } from '../tally.ts';
-import { fill, newTopic, storedCheck } from './broker-loads.ts';
+import { cleaningUp, fill, newTopic, storedCheck } from './broker-loads.ts';
 import { type Broker, QUEUES } from './brokers.ts';
 import type { Load } from './compare.ts';
 import { openGrpc } from './grpc-pipe.ts';
@@ -15,8 +15,8 @@ import { untilQuiet } from './quiet.ts';
 const BATCH = 32;
 const RECEIVERS = 4;
 const ALL = { type: 'TAG', expression: '*' };
-/** Later rounds get twice what the fastest one took. */
-const FIRST_BACKLOG_EACH_SECOND = 12_000;
+/** A round ends early if it gets through its backlog. */
+const BACKLOG = { eachSecond: 40_000, most: 100_000 };
 
 /** Answers are searched for these fields, since decoding them whole would cost as much CPU as serving them. */
 const Field = {
@@ -96,7 +96,7 @@ export async function sendingOverGrpc(broker: Broker, inFlight: number): Promise
   return {
     run: (durationMs, tally) => repeatFor(durationMs, inFlight, tally, send),
     check: storedCheck(broker, topic),
-    [Symbol.asyncDispose]: async () => pipe.close(),
+    ...cleaningUp(broker, topic, pipe.close),
   };
 }
 
@@ -147,7 +147,8 @@ export async function receivingOverGrpc(
   // RocketMQ starts a new group at the end, so it has to come before the messages.
   await fill(broker, { topic: name, count: 1, properties });
   await step();
-  let [stored, backlogEachSecond] = [1, FIRST_BACKLOG_EACH_SECOND];
+  let stored = 1;
+  const stepInBacklog = async () => (stored - seen.size > QUEUES * RECEIVERS * BATCH ? step() : undefined);
   const refill = async (count: number) => {
     if (count <= 0) return;
     await fill(broker, { topic: name, count, properties });
@@ -155,11 +156,11 @@ export async function receivingOverGrpc(
     await untilQuiet(broker.pids);
   };
   return {
-    prepare: (durationMs) => refill(seen.size + Math.ceil((backlogEachSecond * durationMs) / 1000) - stored),
-    async run(durationMs, tally) {
-      await repeatFor(durationMs, RECEIVERS, tally, step);
-      backlogEachSecond = Math.max(backlogEachSecond, (2 * tally.count * 1000) / durationMs);
-    },
+    prepare: (durationMs) =>
+      refill(
+        seen.size + Math.min(BACKLOG.most, Math.ceil((BACKLOG.eachSecond * durationMs) / 1000)) - stored,
+      ),
+    run: (durationMs, tally) => repeatFor(durationMs, RECEIVERS, tally, stepInBacklog),
     async check() {
       using client = await broker.connect();
       const offsetIn = (queueId: number) =>
@@ -167,6 +168,6 @@ export async function receivingOverGrpc(
       const offsets = () => Promise.all([...Array(QUEUES).keys()].map(offsetIn));
       await until(async () => (await offsets()).reduce((sum, it) => sum + (it || 0), 0) >= seen.size);
     },
-    [Symbol.asyncDispose]: async () => pipe.close(),
+    ...cleaningUp(broker, name, pipe.close),
   };
 }

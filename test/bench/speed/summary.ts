@@ -2,13 +2,13 @@
 import type { Ratio, Verdict } from '../schedule.ts';
 import { describeRounds, figureOf, judgeMemory, median, type Round, threeDigits, times } from './figures.ts';
 
-export interface Side {
+interface Side {
   readonly server: { readonly label: string; readonly maxMemoryMib?: number };
   readonly rounds: Round[];
   /** How many rounds were disturbed, and taken again. */
-  retaken: number;
-  peakMib: number;
-  note?: string;
+  readonly retaken: number;
+  readonly peakMib: () => number;
+  readonly note: () => string | undefined;
 }
 
 /** How many times better the side at `own`, or the first, should be than that at `peer`, or the second. */
@@ -28,7 +28,7 @@ interface Subject {
 export function summarize(subject: Subject, sides: readonly Side[]): Verdict {
   const { name, unit } = subject;
   const width = Math.max(...sides.map(({ server }) => server.label.length));
-  const memories = sides.map(({ server, peakMib }) => judgeMemory(name, peakMib, server.maxMemoryMib));
+  const memories = sides.map(({ server, peakMib }) => judgeMemory(name, peakMib(), server.maxMemoryMib));
   const ratios = subject.ratios.map((wanted) => ratioOf(subject, sides, wanted));
   const lines = [
     ...sides.map(
@@ -87,7 +87,7 @@ function remarksOn({ rounds, retaken, note }: Side) {
   const disturbed = rounds.filter((it) => it.isDisturbed).length;
   const restless = rounds.filter((it) => !it.isQuiet).length;
   return [
-    note,
+    note(),
     retaken > 0 &&
       `another side worked during ${retaken} of its rounds, and during ${disturbed} of their repeats`,
     restless > 0 && `the servers did not fall quiet after ${restless} of its rounds`,
