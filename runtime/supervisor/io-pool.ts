@@ -7,6 +7,7 @@ import type { Settings, Sizes } from '../control/settings.ts';
 import { CORE_THREAD_ID, type ThreadEvent } from '../io-thread/messages.ts';
 import type { Limits } from '../metrics/cgroup.ts';
 import { IoThread, type IoThreadListener } from './io-thread.ts';
+import { coreTakesClients } from './rotation.ts';
 
 const RESTART = { firstMs: 100, maxMs: 10_000 };
 /** Crashes further apart than this do not add up to a longer backoff. */
@@ -68,7 +69,7 @@ export class IoPool {
     return [this.core, ...this.#active, ...this.#retired];
   }
 
-  /** Returns the utilization of the threads that take connections, the core's first. */
+  /** Returns the utilization of the threads that are not retired, the core's first. */
   takeUtilization(): number[] {
     const started = [this.core, ...this.#active].filter((thread) => thread.started);
     return started.map((thread) => thread.utilization.take());
@@ -124,7 +125,8 @@ export class IoPool {
   /** The newest thread gets the next connection. The core's thread comes last, since it has other work. */
   #updateRotation(): void {
     const before = this.#rotation;
-    const after = [...[...this.#active].filter((thread) => thread.started).reverse(), this.core];
+    const after = [...this.#active].filter((thread) => thread.started).reverse();
+    if (coreTakesClients(this.#config.workload.kind, after.length)) after.push(this.core);
     if (after.length === before.length && after.every((thread) => before.includes(thread))) return;
     this.#rotation = after;
     this.#turn = 0;

@@ -2,6 +2,7 @@
 import type { MethodState } from '../../../runtime/control/method-state.ts';
 import { type MethodLoad, type Report, STAGES } from '../../../runtime/control/report.ts';
 import type { Sizes } from '../../../runtime/control/settings.ts';
+import { coreTakesClients } from '../../../runtime/supervisor/rotation.ts';
 
 const STEP_MS = 2;
 export const QUEUED_FOR_EACH_HANDLER = 10;
@@ -30,6 +31,8 @@ export interface Workload {
   /** What each call takes of a worker and of an IO thread. */
   readonly workerMs?: number;
   readonly ioMs?: number;
+  /** What each call to a broker also takes of IO thread 0, whichever thread has its connection. */
+  readonly brokerCoreMs?: number;
   readonly deadlineMs?: number;
   /** The dependency finishes nothing. Calls stay in it for ever, or leave it at their deadline. */
   readonly lock?: 'Holds' | 'TimesOut';
@@ -55,6 +58,13 @@ function waitOf({ lock, waitMs }: Workload, running: number, deadlineMs: number)
   return waitMs?.(running) ?? 0;
 }
 
+/** What a call takes of each IO thread on average, with connections dealt out evenly. */
+function ioCostsMs({ ioMs = 0.005, brokerCoreMs }: Workload, threads: number) {
+  const isCoreDealt = coreTakesClients(brokerCoreMs ? 'BrokerCluster' : 'RpcCluster', threads - 1);
+  const shareMs = ioMs / (isCoreDealt ? threads : threads - 1);
+  return [(brokerCoreMs ?? 0) + (isCoreDealt ? shareMs : 0), ...Array<number>(threads - 1).fill(shareMs)];
+}
+
 export class SimulatedPod {
   running = 0;
   queued = 0;
@@ -67,7 +77,10 @@ export class SimulatedPod {
   }
 
   run(sizes: Sizes, load: Workload, windowMs: number, sinceResizeMs: number): Report {
-    const { method: name = 'work', workerMs = 0.01, ioMs = 0.005, cores = 8, deadlineMs = 1000 } = load;
+    const { method: name = 'work', workerMs = 0.01, cores = 8, deadlineMs = 1000 } = load;
+    const costsMs = ioCostsMs(load, sizes.ioThreads);
+    const ioMs = costsMs.reduce((sum, ms) => sum + ms);
+    const read = Math.min(load.perSecond / 1000, 1 / Math.max(...costsMs), cores / ioMs);
     const { handlers } = sizes;
     const sums = { arrived: 0, refused: 0, completed: 0, late: 0, busyMs: 0, waitMs: 0, gatedMs: 0, peak: 0 };
     const byCpu = Math.min(cores, load.freeCores ?? cores) / (workerMs + ioMs);
@@ -75,7 +88,6 @@ export class SimulatedPod {
     // The machine itself is a few percent faster or slower from one second to the next.
     const speed = 1 + 0.02 * this.#normal();
     for (let time = 0; time < windowMs; time += STEP_MS) {
-      const read = Math.min(load.perSecond / 1000, sizes.ioThreads / ioMs, cores / ioMs);
       const arrived = this.#around(read * STEP_MS);
       const serviceMs = workerMs + waitOf(load, this.running, deadlineMs);
       const places = Math.min(handlers, most * (serviceMs + WORKER_BACKLOG_MS));
@@ -138,7 +150,7 @@ export class SimulatedPod {
         stages: Object.fromEntries(
           STAGES.map((stage) => [stage, { calls: 0, ms: 0 }]),
         ) as Report['load']['stages'],
-        ioThreads: spread(ioCores, sizes.ioThreads),
+        ioThreads: costsMs.map((ms) => Math.min(1, (arrived * ms) / windowMs)),
         // A thread that waits for a core is as busy as one that has it.
         workers: spread(gatedMs > windowMs ? sizes.workers : workerCores, sizes.workers),
         usedCores: workerCores + ioCores,
