@@ -144,7 +144,7 @@ export function placeMessage(bytes: Buffer, placement: Placement, position = 0):
 
 /** Makes a record that is in no log, for a delivery that differs from what is stored. */
 export function toRecord(
-  message: Message & Placement,
+  message: NewMessage & Placement,
   topic: string,
   type: RecordType = RecordType.message,
 ): Buffer {

@@ -2,6 +2,7 @@ import type { TLSSocket } from 'node:tls';
 import { STATELESS, TRUSTED_USER } from '../model/messages.ts';
 import type { Answer, CallRequest, Operation, Request } from '../model/messages.ts';
 import type { Batch, LinkListener, LinkReply, Question } from '../model/peers.ts';
+import { fromOldDelivery } from './old-deliveries.ts';
 import { askOldMember } from './old-sends.ts';
 import type { OldSend } from './old-sends.ts';
 import { Asker } from './questions.ts';
@@ -33,7 +34,8 @@ export function linkToOldMember(
         shard,
         relays: 1,
       }) as Promise<Answer>;
-    const answering = operation.type === 'send' ? askOldMember(operation, ask) : ask(operation, bytes);
+    const answering =
+      operation.type === 'send' ? askOldMember(operation, ask) : ask(operation, bytes).then(fromOldDelivery);
     answering.then((answer) => receive({ type: 'answer', connection, ticket, answer }), hangUp);
   };
   queueMicrotask(receive);

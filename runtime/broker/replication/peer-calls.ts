@@ -1,6 +1,6 @@
 import type { TLSSocket } from 'node:tls';
 import type { Address } from '../../control/settings.ts';
-import type { Answer, Request } from '../model/messages.ts';
+import type { Answer, Operation, Request } from '../model/messages.ts';
 import type {
   AnswerTo,
   Batch,
@@ -14,6 +14,7 @@ import type {
 } from '../model/peers.ts';
 import { REPLIES, REQUESTS } from './link-codec.ts';
 import type { LinkCodec } from './link-codec.ts';
+import { toOldDelivery } from './old-deliveries.ts';
 import { linkToOldMember } from './old-member-link.ts';
 import { answerOldMember } from './old-sends.ts';
 import type { OldSend } from './old-sends.ts';
@@ -95,13 +96,14 @@ export class PeerCalls implements Peers {
   }
 }
 
-/** A send comes as a question only in the form that release 0.1 gives it. */
+/** Only a member of release 0.1 sends or fetches messages by a question, so those have that release's form. */
 function answer(host: PeerHost, question: Question): Promise<AnswerTo> {
-  if (question.type !== 'call' || question.operation.type !== 'send') return host.answerPeer(question);
-  return answerOldMember(
-    question.operation as unknown as OldSend,
-    (operation) => host.answerPeer({ ...question, operation }) as Promise<Answer>,
-  );
+  if (question.type !== 'call') return host.answerPeer(question);
+  const call = (operation: Operation): Promise<Answer> =>
+    host.answerPeer({ ...question, operation }) as Promise<Answer>;
+  return question.operation.type === 'send'
+    ? answerOldMember(question.operation as unknown as OldSend, call)
+    : call(question.operation).then(toOldDelivery);
 }
 
 function linkOver<Out>(socket: TLSSocket, send: (batch: Batch<Out>) => void): Link<Out> {
