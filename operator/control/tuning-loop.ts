@@ -79,7 +79,7 @@ export class TuningLoop {
     // The tuner waits for every member to show the present sizes, which one that drops `scanShare` would never do.
     const { scanShare } = this.sizes;
     const kept =
-      report.ignoresScanShare && scanShare ? { ...report, sizes: { ...report.sizes, scanShare } } : report;
+      report.isOldRelease && scanShare ? { ...report, sizes: { ...report.sizes, scanShare } } : report;
     const reports = [...(this.#members.get(member)?.reports ?? []), kept].slice(-KEPT_REPORTS);
     // A member that is loading its module or its log is busy without any load, so its reports are ignored.
     if (report.ready) this.#members.set(member, { reports, receivedAt: this.#now() });

@@ -2,6 +2,7 @@ import type { MemberView } from '../control/live-cluster.ts';
 import type { ShardState } from '../failover/driver.ts';
 import { memberNames } from '../platform/identity.ts';
 import type { GroupState } from '../platform/platform.ts';
+import { judgeRollback } from './mixed-releases.ts';
 import { findSendFault, hasServingMaster } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
@@ -45,7 +46,7 @@ export function judgeShard(group: GroupView, shard: ShardState): Verdict {
   const { record, routedTo } = shard;
   const sendFault = findSendFault(shard, group.members);
   if (sendFault) return stalled(sendFault.reason, sendFault.message);
-  const problem = findProblem(group);
+  const problem = judgeRollback(group.members, group.state.revision, shard) ?? findProblem(group);
   if (!record || !hasServingMaster(shard)) {
     const outage = explainOutage(group.name, shard);
     return problem ? worstOf([problem, outage]) : outage;

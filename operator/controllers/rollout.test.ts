@@ -7,6 +7,15 @@ import { chooseReplacement } from './rollout.ts';
 
 const NEW = { revision: 'new' };
 const NAMES = { a: 's-0', b: 's-1', c: 's-2' };
+const OF_0_1 = { report: { ready: true, isOldRelease: true } as Report };
+const UNREADABLE = {
+  ready: false,
+  report: {
+    ready: false,
+    isOldRelease: true,
+    problem: { reason: 'StorageUnreadable', message: 'format 2' },
+  } as Report,
+};
 const CRASHING = { ready: false, problem: { reason: 'CrashLoopBackOff', message: 'exit 1' } };
 
 /** Members a, b and c, of which a is master. All run the old revision unless changed. */
@@ -62,6 +71,33 @@ test.each([
   {
     when: 'a crashing spec is corrected',
     shard: shardWith({ c: CRASHING }, 'ab'),
+    next: 'c',
+    reason: 'RollingOut',
+  },
+  {
+    when: 'a master of release 0.1 waits for an upgraded member',
+    shard: shardWith({ a: OF_0_1, b: NEW, c: OF_0_1 }, 'ac'),
+    reason: 'RollingOut',
+  },
+  {
+    when: 'the master refuses members of release 0.1',
+    shard: shardWith({ a: NEW, b: { ...OF_0_1, terminating: true }, c: OF_0_1 }, 'a'),
+    next: 'c',
+    reason: 'RollingOut',
+  },
+  {
+    when: 'the spec asks for release 0.1 too late',
+    shard: shardWith({ b: { ...NEW, ...UNREADABLE } }, 'ac'),
+    reason: 'CannotRollBack',
+  },
+  {
+    when: 'it does so with no upgraded master left',
+    shard: shardWith({ a: { ...NEW, ...UNREADABLE } }, 'a'),
+    reason: 'StorageUnreadable',
+  },
+  {
+    when: 'that spec is corrected',
+    shard: shardWith({ c: UNREADABLE }, 'ab'),
     next: 'c',
     reason: 'RollingOut',
   },

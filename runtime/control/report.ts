@@ -250,8 +250,8 @@ const ReportFields = z.object({
    * one.
    */
   settledMs: amount.optional(),
-  /** This is true for a pod of 0.1.0, which drops `scanShare` from the sizes that it is given. */
-  ignoresScanShare: z.boolean().optional(),
+  /** This is true for a pod of 0.1.0. */
+  isOldRelease: z.boolean().optional(),
   /** This is what /readyz answers. */
   ready: z.boolean(),
   problem: Problem.optional(),
@@ -268,7 +268,7 @@ const ReportFields = z.object({
 export const Report = z.preprocess(
   (sent: { settledMs?: unknown; sinceResizeMs?: unknown } | null) =>
     sent?.sinceResizeMs === undefined
-      ? { ...sent, sinceResizeMs: sent?.settledMs, ignoresScanShare: true }
+      ? { ...sent, sinceResizeMs: sent?.settledMs, isOldRelease: true }
       : sent,
   ReportFields,
 );
