@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(
 SHELL := /usr/bin/env bash
 
 .DEFAULT_GOAL := help
-.PHONY: help build crds format check test test-package test-clients test-faults simulate bench bench-broker demo clean
+.PHONY: help build crds format check test test-package test-upgrade test-clients test-faults simulate bench bench-broker demo clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -32,6 +32,18 @@ test: check ## All of `check`, then the unit and integration tests
 
 test-package: build ## Install the package elsewhere, from npm pack and from the last commit, and follow the manual
 	vitest run --project package
+
+# The last release, built from the git history with its own Makefile and this tree's Node.
+OLD_RELEASE := b7a32d462b8fdb841b778836c2de078f412b0811
+build/release-0.1/.built: .tools/.installed
+	@git cat-file -e '$(OLD_RELEASE)^{commit}' 2>/dev/null || { \
+	  echo "release 0.1.0 is built from commit $(OLD_RELEASE), which this clone lacks; run: git fetch --unshallow" >&2; exit 1; }
+	@rm -rf $(@D) && mkdir -p $(@D) && git archive $(OLD_RELEASE) | tar -x -C $(@D) && ln -s $(CURDIR)/.tools $(@D)/.tools
+	$(MAKE) --no-print-directory -C $(@D) --assume-old=.node-version build
+	@touch $@
+
+test-upgrade: build build/release-0.1/.built ## Upgrade real members and volumes of release 0.1.0 (needs root and the git history)
+	unshare --mount vitest run --project upgrade $(TESTS)
 
 crds: node_modules/.installed ## Generate crds/, the chart's copy of them and docs/api.md
 	node operator/api/generate.ts

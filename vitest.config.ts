@@ -40,6 +40,7 @@ export default defineConfig({
         },
       },
       withProcesses('package', 240_000),
+      withProcesses('upgrade', 120_000),
       { test: { ...withClients('clients'), include: ['test/clients/*.test.ts'] } },
       {
         test: {

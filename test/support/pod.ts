@@ -51,6 +51,8 @@ export interface PodOptions {
   readonly ports?: Ports;
   /** Options for Node, such as `--cpu-prof`. */
   readonly execArgv?: string[];
+  /** The entry point of another release. */
+  readonly script?: URL;
 }
 
 export class Pod extends EventEmitter<{ report: [Report]; replica: [ReplicaStatus]; changed: [] }> {
@@ -72,12 +74,12 @@ export class Pod extends EventEmitter<{ report: [Report]; replica: [ReplicaStatu
   #control: WebSocket | undefined;
   #hasExited = false;
 
-  constructor(name: string, dir: string, execArgv: string[]) {
+  constructor(name: string, dir: string, execArgv: string[], script = POD_SCRIPT) {
     super();
     this.name = name;
     this.dir = dir;
     const env = { ...process.env, [POD_ENV.configPath]: join(dir, 'pod.json'), [POD_ENV.memberName]: name };
-    this.process = fork(POD_SCRIPT, { env, execArgv, silent: true });
+    this.process = fork(script, { env, execArgv, silent: true });
     for (const stream of [this.process.stdout!, this.process.stderr!])
       stream.setEncoding('utf8').on('data', (text: string) => (this.output += text));
     this.process.once('message', (message) => {
@@ -175,7 +177,7 @@ export async function startPod(options: PodOptions, dir?: string): Promise<Pod> 
   };
   await writeFile(join(dir, 'pod.json'), JSON.stringify(config));
 
-  const pod = new Pod(name, dir, execArgv);
+  const pod = new Pod(name, dir, execArgv, options.script);
   await pod.connect().catch(async (error: unknown) => {
     await pod.stop();
     throw error;

@@ -23,6 +23,10 @@ export interface ShardOptions {
   settings?: { [Key in keyof BrokerSettings]?: Partial<BrokerSettings[Key]> };
   sizes?: Partial<Sizes>;
   execArgv?: string[];
+  /** The entry point of the release that the members start with. */
+  script?: URL;
+  /** Stands in for the operator's decision. */
+  decide?: typeof decideShard;
   /** The files of a TLS Secret. */
   serverTls?: Record<string, string>;
   /** Gives the port that the others reach a member's replication port by. */
@@ -119,7 +123,7 @@ export class Shard {
     for (const pod of this.pods.values()) pod.send({ type: 'configure', settings: this.settings });
   }
 
-  async startMember(name: string) {
+  async startMember(name: string, script = this.#options.script) {
     const { sizes, execArgv, serverTls } = this.#options;
     const folders = {
       dataDir: this.dataDir(name),
@@ -127,7 +131,7 @@ export class Shard {
       serverTlsDir: serverTls && join(this.folder, 'tls'),
     };
     const workload = { kind: 'BrokerCluster', shardName: 'broker', ...folders } as const;
-    const pod = await startPod({ name, workload, settings: this.settings, sizes, execArgv });
+    const pod = await startPod({ name, workload, settings: this.settings, sizes, execArgv, script });
     this.pods.set(name, pod);
     pod.on('replica', () => this.#decide());
     void pod.exited.then(() => this.pods.get(name) === pod && this.pods.delete(name));
@@ -197,7 +201,7 @@ export class Shard {
       remotingPort: pod.ports.remoting!,
     }));
     const policy = { members: this.members, minInSync: this.settings.replication.minInSync };
-    const decision = decideShard(this.record, observations, policy);
+    const decision = (this.#options.decide ?? decideShard)(this.record, observations, policy);
     if (decision.kind === 'write') this.record = decision.record;
     const { record } = this;
     for (const pod of reachable) {
