@@ -21,6 +21,7 @@ const MAX_BYTES = 1024 * 1024;
 const SCAN_COUNT = 256;
 /** A queue may have this many leases however full the state is, so that its consumers always make progress. */
 const GUARANTEED_LEASES = 8;
+const SKIPPED: Candidate = { verdict: 'Skip', messageGroup: '', key: undefined };
 
 /** What the pops of one master share. */
 export interface PopContext {
@@ -73,6 +74,7 @@ export function hasWork(
  */
 export class PopBatch {
   readonly messages: PoppedMessage[] = [];
+  readonly classifier: Classifier | undefined;
   deadLetterCount = 0;
   /** Whether it has found messages that another consumer can take. */
   hasLeftWork = false;
@@ -83,7 +85,6 @@ export class PopBatch {
   readonly #context: PopContext;
   readonly #request: Pop;
   readonly #subscription: Subscription;
-  readonly #classifier: Classifier | undefined;
   #bytes = 0;
 
   constructor(
@@ -95,7 +96,7 @@ export class PopBatch {
     this.#context = context;
     this.#request = request;
     this.#subscription = subscription;
-    this.#classifier = classifier;
+    this.classifier = classifier;
   }
 
   get isFull(): boolean {
@@ -117,7 +118,7 @@ export class PopBatch {
     const place = this.#placeOf(queue);
     const all = place ? leasesOf(place.cursor) : [];
     if (!place || all.length === 0) return [];
-    const due = findDue(all, unavailableIn(this.#context, place, this.#classifier, nowMs), this.#countLeft);
+    const due = findDue(all, unavailableIn(this.#context, place, this.classifier, nowMs), this.#countLeft);
     const runs: Lease[][] = [];
     for (const lease of this.#keepSuspectsApart(place, due)) {
       const run = runs.at(-1);
@@ -144,7 +145,7 @@ export class PopBatch {
         if (lease.offset < queue.first) done.push(lease.offset);
       } else if (leases.isSpent(place, lease)) this.#deadLetter({ place, lease, record }, now);
       else {
-        const verdict = this.#classifier?.(messageProperties(record.bytes));
+        const verdict = this.classifier?.(messageProperties(record.bytes));
         // A message that was tried before goes to any consumer, if no member wants it any more.
         if (verdict === 'ForOther') this.#leaveToOthers(lease);
         else if (verdict === 'Skip' && lease.attempts === 0) done.push(lease.offset);
@@ -167,18 +168,24 @@ export class PopBatch {
     const planned = progress && planScan(progress, queue.length);
     if (!planned) return undefined;
     const { from, end } = planned;
-    const count = isFirst && !this.#classifier && from === progress.next ? this.#countLeft : SCAN_COUNT;
+    const count = isFirst && !this.classifier && from === progress.next ? this.#countLeft : SCAN_COUNT;
     return { place, queue, range: this.rangeOf(from, Math.min(count, end - from)) };
   }
 
-  takeScanned({ place, queue, range: { from } }: PopRead, records: readonly LoggedRecord[], now: Now): void {
+  /** A message that has no record is one that the classifier skips by its tag. */
+  takeScanned(
+    { place, queue, range: { from } }: PopRead,
+    records: readonly (LoggedRecord | undefined)[],
+    now: Now,
+  ): void {
     const { journal, leases } = this.#context;
     if (!isCurrent(journal.state, place) || from < queue.first) return;
     const settings = leases.settingsOf(place.group);
-    const candidates = records.map(({ bytes }): Candidate => {
-      const properties = messageProperties(bytes);
+    const candidates = records.map((record): Candidate => {
+      if (!record) return SKIPPED;
+      const properties = messageProperties(record.bytes);
       const messageGroup = messageGroupOf(properties);
-      const verdict = this.#classifier?.(properties) ?? 'Deliver';
+      const verdict = this.classifier?.(properties) ?? 'Deliver';
       return { verdict, messageGroup, key: orderKeyOf(settings, messageGroup) };
     });
     const { next, bookmarks, taken } = this.#scanWithinBudget(
@@ -263,7 +270,7 @@ export class PopBatch {
   }
 
   #leaveToOthers(lease: Lease): void {
-    this.#context.leftToOthers.getOrInsertComputed(this.#classifier!, () => new WeakSet()).add(lease);
+    this.#context.leftToOthers.getOrInsertComputed(this.classifier!, () => new WeakSet()).add(lease);
   }
 
   #add(messages: readonly PoppedMessage[]): void {

@@ -1,9 +1,7 @@
 import type { Classifier } from '../filter/selectors.ts';
 import type { Pull } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { messageProperties } from '../model/message-record.ts';
 import { quote } from '../model/names.ts';
-import type { LoggedRecord } from '../model/record.ts';
 import { subscriptionOf } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, AcknowledgedState, AppendedState } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
@@ -11,10 +9,6 @@ import type { Journal } from './journal.ts';
 import { endReset, resetOf } from './offsets.ts';
 import { findTopic } from './topics.ts';
 
-/** One pull returns, or passes over, at most this many messages and bytes. */
-const MAX_COUNT = 1024;
-const MAX_BYTES = 1024 * 1024;
-const MIN_FILTER_STEP = 64;
 /** A filter that has more than this many messages before it makes a scan. */
 const MAX_FILTERED_READ = 256;
 
@@ -81,55 +75,4 @@ export function isFilterScan(
   classifier: Classifier | undefined,
 ): boolean {
   return classifier !== undefined && queue.length - offset > MAX_FILTERED_READ;
-}
-
-/** Chooses one pull's messages. It says what to read, and takes what was read, until it asks for no more. */
-export class PullSelection {
-  found: LoggedRecord[] = [];
-  /** How many messages it has taken or passed over. */
-  scanned = 0;
-  /** The next message is for a member of the group that has another filter. */
-  isBlocked = false;
-  readonly #from: number;
-  readonly #maxCount: number;
-  readonly #classifier: Classifier | undefined;
-  #roomBytes: number;
-  #isDone = false;
-
-  constructor({ offset, maxCount, maxBytes }: Pull, classifier: Classifier | undefined) {
-    this.#from = offset;
-    this.#maxCount = Math.min(maxCount, MAX_COUNT);
-    this.#roomBytes = Math.min(maxBytes, MAX_BYTES);
-    this.#classifier = classifier;
-  }
-
-  /** A filter reads in steps, so that one which passes many messages does not pay for one which passes few. */
-  nextRange(): { from: number; maxCount: number; maxBytes: number } | undefined {
-    if (this.#isDone) return undefined;
-    const maxCount = this.#classifier ? Math.max(this.#maxCount, MIN_FILTER_STEP) : this.#maxCount;
-    return { from: this.#from + this.scanned, maxCount, maxBytes: this.#roomBytes };
-  }
-
-  take(records: LoggedRecord[]): void {
-    const classifier = this.#classifier;
-    if (classifier) {
-      const wantsMore = records.length > 0 && records.every((record) => this.#examine(record, classifier));
-      this.#isDone = !wantsMore || this.scanned >= MAX_COUNT || this.#roomBytes <= 0;
-    } else {
-      this.found = records;
-      this.scanned = records.length;
-      this.#isDone = true;
-    }
-  }
-
-  /** Tells whether to go on to the next message. */
-  #examine(record: LoggedRecord, classifier: Classifier): boolean {
-    this.#roomBytes -= record.bytes.length;
-    if (this.#roomBytes < 0 && this.scanned > 0) return false;
-    const verdict = classifier(messageProperties(record.bytes));
-    this.isBlocked = verdict === 'ForOther';
-    if (this.isBlocked) return false;
-    this.scanned++;
-    return verdict !== 'Deliver' || this.found.push(record) < this.#maxCount;
-  }
 }

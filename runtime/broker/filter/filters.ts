@@ -4,11 +4,12 @@ import { Property, findProperty } from '../model/properties.ts';
 import type { Filter } from '../model/shard-state.ts';
 import { splitTags } from '../model/tags.ts';
 import { compileSql } from './sql.ts';
+import type { Tagged } from './sql.ts';
 
 const MAX_FILTER_LENGTH = 4096;
 
 /** A matcher tells from a message's properties whether a consumer wants it. */
-export type Matcher = (properties: string) => boolean;
+export type Matcher = ((properties: string) => boolean) & Tagged;
 
 const compiled = new LRUCache<string, Matcher>({ max: 256, memoMethod: compileSql });
 
@@ -19,7 +20,8 @@ export function compileFilter(filter: Filter | undefined): Matcher | undefined {
     throw new Refusal('BadFilter', `a filter has at most ${MAX_FILTER_LENGTH} characters`);
   if (filter.language === 'Sql') return compiled.memo(filter.expression);
   const tags = splitTags(filter.expression);
-  return tags.length === 0
-    ? undefined
-    : (properties) => tags.includes(findProperty(properties, Property.tag) ?? '');
+  if (tags.length === 0) return undefined;
+  const matcher = (properties: string): boolean =>
+    tags.includes(findProperty(properties, Property.tag) ?? '');
+  return Object.assign(matcher, { tags });
 }

@@ -1,4 +1,6 @@
 import { LRUCache } from 'lru-cache';
+import { shortTag } from '../model/entries.ts';
+import { hashText } from '../model/property-hashes.ts';
 import type { Filter } from '../model/shard-state.ts';
 import { splitTags } from '../model/tags.ts';
 import { compileFilter } from './filters.ts';
@@ -17,12 +19,17 @@ export interface Selector extends Filter {
   readonly key: string;
   /** The matcher is undefined if every message matches. */
   readonly matcher: Matcher | undefined;
+  /** If this is set, the index knows the tag of every message that matches by one of these numbers. */
+  readonly shortTags: ReadonlySet<number> | undefined;
 }
 
 /** `ForOther` leaves a message where it is, for a member that wants it. */
 export type Verdict = 'Deliver' | 'Skip' | 'ForOther';
 /** This function decides from a message's properties what one consumer does with it. */
-export type Classifier = (properties: string) => Verdict;
+export type Classifier = ((properties: string) => Verdict) & {
+  /** If this is set, it skips every message whose tag the index knows by another number than these. */
+  readonly shortTags?: ReadonlySet<number>;
+};
 
 const selectors = new LRUCache<string, Selector>({ max: 1024 });
 
@@ -39,9 +46,28 @@ export function toSelector({ language, expression }: Filter): Selector {
           value === '!=' && kind === 'symbol' ? '<>' : value,
         ])
       : [...new Set(splitTags(expression))].sort();
-  const selector = { language, expression, matcher, key: language + JSON.stringify(words) };
+  const selector = {
+    language,
+    expression,
+    matcher,
+    shortTags: toShortTags(matcher?.tags),
+    key: language + JSON.stringify(words),
+  };
   selectors.set(text, selector);
   return selector;
+}
+
+/** A tag that is not valid UTF-8 is read with U+FFFD in it, and so equals a text that has another hash. */
+function toShortTags(tags: readonly string[] | undefined): Set<number> | undefined {
+  if (!tags || tags.some((tag) => tag.includes('\uFFFD'))) return undefined;
+  return new Set(tags.map((tag) => shortTag(hashText(tag))));
+}
+
+/** Marks a classifier that skips what none of the selectors matches. */
+function skippingAllBut(wanting: readonly Selector[], classifier: Classifier): Classifier {
+  if (wanting.some(({ shortTags }) => !shortTags)) return classifier;
+  const shortTags = wanting.map((it) => it.shortTags!).reduce((all, more) => all.union(more));
+  return Object.assign(classifier, { shortTags });
 }
 
 export function matches({ matcher }: Selector, properties: string): boolean {
@@ -59,13 +85,14 @@ export function covers(wide: Selector, narrow: Selector): boolean {
  * A message is skipped only if none of the `others` in the group wants it. This returns undefined if every message is
  * delivered.
  */
-export function classifierBeside({ matcher }: Selector, others: readonly Selector[]): Classifier | undefined {
+export function classifierBeside(own: Selector, others: readonly Selector[]): Classifier | undefined {
+  const { matcher } = own;
   if (!matcher) return undefined;
-  if (others.length === 0) return (properties) => (matcher(properties) ? 'Deliver' : 'Skip');
-  return (properties) => {
+  if (others.length >= MAX_FILTERS) return (properties) => (matcher(properties) ? 'Deliver' : 'ForOther');
+  return skippingAllBut([own, ...others], (properties) => {
     if (matcher(properties)) return 'Deliver';
-    return others.length >= MAX_FILTERS || others.some((it) => matches(it, properties)) ? 'ForOther' : 'Skip';
-  };
+    return others.some((it) => matches(it, properties)) ? 'ForOther' : 'Skip';
+  });
 }
 
 /**
@@ -74,9 +101,9 @@ export function classifierBeside({ matcher }: Selector, others: readonly Selecto
 export function classifierAmong(candidates: readonly Selector[]): Classifier | undefined {
   if (candidates.every(({ matcher }) => !matcher)) return undefined;
   if (candidates.length >= MAX_FILTERS) return () => 'ForOther';
-  return (properties) => {
+  return skippingAllBut(candidates, (properties) => {
     const wanting = candidates.filter((it) => matches(it, properties)).length;
     if (wanting === candidates.length) return 'Deliver';
     return wanting === 0 ? 'Skip' : 'ForOther';
-  };
+  });
 }

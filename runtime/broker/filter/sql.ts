@@ -1,5 +1,5 @@
 import { quote } from '../model/names.ts';
-import { findProperty } from '../model/properties.ts';
+import { Property, findProperty } from '../model/properties.ts';
 import { badSql, tokenize } from './sql-tokens.ts';
 import type { Token } from './sql-tokens.ts';
 import { compare, equal, not, toNumber, toTruth } from './sql-values.ts';
@@ -7,7 +7,14 @@ import type { Truth, Value } from './sql-values.ts';
 
 const MAX_SQL_NESTING = 32;
 
-type Expression<Result> = (properties: string) => Result;
+export interface Tagged {
+  /** If this is set, the condition is true only for a message that has one of these tags. */
+  readonly tags?: readonly string[];
+}
+
+type Expression<Result> = ((properties: string) => Result) & Tagged;
+/** An operand says which property or which text it is. */
+type Operand = Expression<Value> & { readonly property?: string; readonly text?: string };
 
 const ORDERS: Readonly<Record<string, (order: number) => boolean>> = {
   '<': (order) => order < 0,
@@ -24,7 +31,7 @@ const CONSTANTS: Readonly<Record<string, Value>> = { TRUE: true, FALSE: false, N
  */
 export function compileSql(source: string): Expression<boolean> {
   const condition = new Parser(tokenize(source)).whole();
-  return (properties) => condition(properties) === true;
+  return Object.assign((properties: string) => condition(properties) === true, { tags: condition.tags });
 }
 
 class Parser {
@@ -116,14 +123,15 @@ class Parser {
     return this.#operand();
   }
 
-  #operand(): Expression<Value> {
+  #operand(): Operand {
     const { kind, value } = this.#next;
     if (kind === 'end' || (kind === 'symbol' && !(value in CONSTANTS)))
       throw this.#expected('a property or a value');
     this.#at++;
-    if (kind === 'name') return (properties) => findProperty(properties, value);
+    if (kind === 'name')
+      return Object.assign((properties: string) => findProperty(properties, value), { property: value });
     const constant = kind === 'number' ? toNumber(value) : kind === 'text' ? value : CONSTANTS[value];
-    return () => constant;
+    return Object.assign(() => constant, { text: kind === 'text' ? value : undefined });
   }
 
   #take(symbol: string): boolean {
@@ -144,7 +152,7 @@ class Parser {
 
 /** Joins the parts with OR if `decisive` is true, and with AND if it is false. */
 function join(parts: readonly Expression<Truth>[], decisive: boolean): Expression<Truth> {
-  return (properties) => {
+  const joined = (properties: string): Truth => {
     let result: Truth = !decisive;
     for (const part of parts) {
       const truth = part(properties);
@@ -153,14 +161,19 @@ function join(parts: readonly Expression<Truth>[], decisive: boolean): Expressio
     }
     return result;
   };
+  const tagged = parts.filter(({ tags }) => tags);
+  const tags = decisive && tagged.length === parts.length ? parts.flatMap((part) => part.tags!) : undefined;
+  return Object.assign(joined, { tags: decisive ? tags : tagged[0]?.tags });
 }
 
 function negate(inner: Expression<Truth>): Expression<Truth> {
   return (properties) => not(inner(properties));
 }
 
-function equals(left: Expression<Value>, right: Expression<Value>): Expression<Truth> {
-  return (properties) => equal(left(properties), right(properties));
+function equals(left: Operand, right: Operand): Expression<Truth> {
+  const tag = left.property === Property.tag ? right.text : undefined;
+  const tags = tag === undefined ? undefined : [tag];
+  return Object.assign((properties: string) => equal(left(properties), right(properties)), { tags });
 }
 
 function ordered(left: Expression<Value>, symbol: string, right: Expression<Value>): Expression<Truth> {

@@ -1,3 +1,4 @@
+import { TAG_LIMIT, shortTag } from '../model/entries.ts';
 import { MAX_QUEUES_PER_TOPIC } from '../model/shard-state.ts';
 
 /**
@@ -33,7 +34,6 @@ export const KEY_BUCKETS = 256;
 
 const SIZE_LIMIT = 2 ** 24;
 const POSITION_LIMIT = 2 ** 28;
-const TAG_LIMIT = 2 ** 20;
 
 /** A place says where in its file a record, or its frame, begins, and how large the record is. */
 export interface Place {
@@ -58,14 +58,17 @@ export function packSize(rest: number, size: number): number {
   return rest * SIZE_LIMIT + size;
 }
 
-export function unpackPlace(word: number): Place {
-  const position = Math.floor(word / SIZE_LIMIT);
-  return { position, size: word - position * SIZE_LIMIT };
+export function unpackPosition(word: number): number {
+  return (word / SIZE_LIMIT) | 0;
 }
 
-/** The index keeps this much of a tag's hash. */
-export function shortTag(tagHash: number): number {
-  return tagHash % TAG_LIMIT;
+export function unpackSize(word: number): number {
+  return word & (SIZE_LIMIT - 1);
+}
+
+export function unpackPlace(word: number): Place {
+  const position = Math.floor(word / SIZE_LIMIT);
+  return { position, size: unpackSize(word) };
 }
 
 export function packFacts(storedAtMs: number, tagHash: number): number {
@@ -78,7 +81,7 @@ export function unpackStoredAtMs(facts: number): number {
 }
 
 export function unpackTag(facts: number): number {
-  return facts - Math.floor(facts / TAG_LIMIT) * TAG_LIMIT;
+  return facts & (TAG_LIMIT - 1);
 }
 
 /** Ties the hash of a key to its topic. The result's lowest byte is the key's bucket. */

@@ -109,6 +109,13 @@ export class MemoryIndex implements Lists {
     return list?.words[(queueOffset - list.first) * ENTRY_WORDS];
   }
 
+  /** Returns entries of a queue's list, if the first of them is in this file. */
+  entriesOf(key: number, queueOffset: number, maxCount: number): number[] | undefined {
+    const list = this.#queues.get(key);
+    const start = list ? (queueOffset - list.first) * ENTRY_WORDS : -1;
+    return start >= 0 && start < list!.length ? list!.read(start, start + maxCount * ENTRY_WORDS) : undefined;
+  }
+
   /** Returns every list that is not empty, in the order of their keys. No record may be added afterwards. */
   finish(): List[] {
     for (const [bucket, offsets] of this.#bucketOffsets?.splice(0).entries() ?? []) {

@@ -23,6 +23,7 @@ import type { LogJournal } from './log-journal.ts';
 import type { Offsets } from './offsets.ts';
 import { PopWaits } from './pop-waits.ts';
 import type { Rates } from './rates.ts';
+import { readTagged } from './read-tagged.ts';
 
 /** A pop that finds nothing to deliver in this many reads of a queue leaves the rest to the next pop. */
 const MAX_SCANS = 4;
@@ -228,7 +229,7 @@ export class Pops {
     const countBefore = batch.messages.length;
     for (let scans = 0; scans < MAX_SCANS && batch.messages.length === countBefore; scans++) {
       const read = batch.planScan(queue, scans === 0);
-      const records = read ? await store.reader.readQueue(queue, read.range, admit) : [];
+      const records = read ? await readTagged(store.reader, queue, read.range, batch.classifier, admit) : [];
       if (records.length === 0) return;
       batch.takeScanned(read!, records, clock.now());
     }

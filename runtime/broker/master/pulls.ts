@@ -1,5 +1,5 @@
+import { PullSelection } from '../features/pull-selection.ts';
 import {
-  PullSelection,
   checkMayConsume,
   findPlace,
   isFilterScan,
@@ -12,9 +12,9 @@ import type { Classifier } from '../filter/selectors.ts';
 import { pullAgain } from '../model/client-calls.ts';
 import type { Pull, Pulled } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
-import { toDelivery } from '../model/delivery.ts';
+import { NO_RECORDS } from '../model/delivery.ts';
+import type { Records } from '../model/delivery.ts';
 import { Overload } from '../model/failure.ts';
-import type { LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Admit, CallContext } from './call-context.ts';
@@ -132,26 +132,30 @@ export class Pulls {
     const { journal, store, rates } = this.#parts;
     // The term may have ended while this waited for credit or for a handler.
     if (journal.hasEnded) throw new TermEndedError();
-    const selection = new PullSelection(request, classifier);
-    for (let range; (range = selection.nextRange());) {
+    const selection = new PullSelection(request, queue.length, classifier);
+    try {
+      do await this.#choose(selection, queue, admit);
+      while (selection.take(await store.reader.readChosen(queue, selection.chosen)));
+    } catch (error) {
+      // What cannot be read fails only the pull that begins with it.
+      if (selection.nextOffset === request.offset) throw error;
+    }
+    const { found, nextOffset, isBlocked } = selection;
+    if (isBlocked && nextOffset === request.offset) return pulled('AtEnd', request, nextOffset, queue);
+    const count = found.logOffsets.length;
+    rates.delivered(request.topic, request.group, count);
+    return pulled(count > 0 ? 'Found' : 'NoneMatched', request, nextOffset, queue, found);
+  }
+
+  async #choose(selection: PullSelection, queue: AcknowledgedQueue, admit: Admit): Promise<void> {
+    for (let range; (range = selection.nextLookup());) {
       try {
-        selection.take(await store.reader.readQueue(queue, range, admit));
+        selection.choose(await this.#parts.store.reader.entries(queue, range.from, range.maxCount), admit);
       } catch (error) {
-        // What cannot be read fails only the pull that begins with it.
-        if (selection.scanned === 0) throw error;
-        break;
+        if (range.from === selection.nextOffset) throw error;
+        selection.stop();
       }
     }
-    const { found, scanned, isBlocked } = selection;
-    if (isBlocked && scanned === 0) return pulled('AtEnd', request, request.offset, queue);
-    rates.delivered(request.topic, request.group, found.length);
-    return pulled(
-      found.length > 0 ? 'Found' : 'NoneMatched',
-      request,
-      request.offset + scanned,
-      queue,
-      found,
-    );
   }
 }
 
@@ -160,13 +164,15 @@ function pulled(
   { topic }: Pull,
   nextOffset: number,
   queue: Pick<AcknowledgedQueue, 'first' | 'length'>,
-  found: LoggedRecord[] = [],
+  { records, logOffsets }: Records = NO_RECORDS,
 ): Pulled {
   return {
     status,
     nextOffset,
     firstOffset: queue.first,
     endOffset: queue.length,
-    ...toDelivery(topic, found),
+    topic,
+    records,
+    logOffsets,
   };
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { bufferPool } from '../../io/buffer-pool.ts';
 import type { Delivery, LockRequest, Pulled } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import type { Filter } from '../model/shard-state.ts';
@@ -180,6 +181,8 @@ function readPull({ fields }: Command): Operation<'pull'> {
 }
 
 function writePulled(pulled: Pulled, _request: Command, shard: AdvertisedShard): Content {
+  const body = encodeMessages(pulled, shard);
+  bufferPool.recycle(pulled.records);
   return {
     code: PULLED_CODES[pulled.status],
     fields: {
@@ -188,7 +191,7 @@ function writePulled(pulled: Pulled, _request: Command, shard: AdvertisedShard):
       minOffset: String(pulled.firstOffset),
       maxOffset: String(pulled.endOffset),
     },
-    body: encodeMessages(pulled, shard),
+    body,
   };
 }
 

@@ -1,3 +1,4 @@
+import { bufferPool } from '../../io/buffer-pool.ts';
 import type { Delivery } from '../model/client-calls.ts';
 import { Head, IPV4_HOST_BYTES, bornHostBytes, headBytes, int32At } from '../model/layout.ts';
 import {
@@ -21,11 +22,11 @@ export interface Stamps {
   readonly stamp: Buffer;
 }
 
-/** Turns log records into the body of a pull's answer. */
+/** Turns log records into the body of a pull's answer, in a buffer of the pool. */
 export function encodeMessages({ records: bytes, logOffsets }: Delivery, stamps: Stamps): Buffer {
   const records = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const growth = FIXED_BYTES - Head.bornHost + stamps.storeHost.length + 1 + stamps.stamp.length;
-  const out = Buffer.allocUnsafe(records.length + logOffsets.length * growth);
+  const out = bufferPool.take(records.length + logOffsets.length * growth);
   const writer = new MessageWriter(out, stamps);
   let position = 0;
   for (const logOffset of logOffsets) {

@@ -1,30 +1,55 @@
 import { expect, test } from 'vitest';
-import { BlockCache } from './block-cache.ts';
+import { BLOCK_BYTES, BlockCache } from './block-cache.ts';
 
-const BLOCK = 256 * 1024;
-const file = Buffer.from(Uint32Array.from({ length: BLOCK }, (_, at) => at).buffer);
-const open = (read = async (from, into) => void file.copy(into, 0, from)) => new BlockCache(2 * BLOCK, read);
-const copy = (cache, offset) => {
-  const into = Buffer.alloc(8);
-  return cache.copy(offset, into) ? into : undefined;
-};
+const content = Buffer.from(Uint32Array.from({ length: 2 * BLOCK_BYTES }, (_, at) => at).buffer);
 
-test('it gives bytes across blocks, and none of a block that has made way', async () => {
-  const cache = open();
-  for (const block of [0, 1, 2]) await cache.load(block * BLOCK, file.length);
+function openFile(stableBytes = content.length) {
+  const loaded: number[] = [];
+  const read = async (position, into) => {
+    loaded.push(position / BLOCK_BYTES);
+    content.copy(into, 0, position);
+  };
+  return { stableBytes, loaded, read };
+}
 
-  expect(copy(cache, 2 * BLOCK - 4)).toEqual(file.subarray(2 * BLOCK - 4, 2 * BLOCK + 4));
-  expect(copy(cache, BLOCK - 4)).toBeUndefined();
+async function readOften(cache, file, number, times = 10) {
+  for (let count = 0; count < times; count++) await cache.use(file, number * BLOCK_BYTES)?.loading;
+}
+
+test('a block is loaded only after many reads, and the next one with it', async () => {
+  const [cache, file] = [new BlockCache(4 * BLOCK_BYTES), openFile()];
+
+  for (const number of [0, 2, 4, 6]) await readOften(cache, file, number, 2);
+  expect(file.loaded).toEqual([]);
+
+  await readOften(cache, file, 2);
+  expect(file.loaded).toEqual([2, 3]);
+  const { bytes, start, end } = cache.find(file, 3 * BLOCK_BYTES + 5)!;
+  expect(bytes.equals(content.subarray(start, end))).toBe(true);
+  expect(cache.find(openFile(), 3 * BLOCK_BYTES)).toBeUndefined();
 });
 
-test('it keeps no block that is still being written, failed, or was on its way when the log was cut', async () => {
-  const [unwritten, failed, cut] = [open(), open(() => Promise.reject(new Error('EMFILE'))), open()];
+test('a block that makes way passes on none of its checks, and one that was read ahead waits for its reader', async () => {
+  const [cache, file] = [new BlockCache(2 * BLOCK_BYTES), openFile()];
+  await readOften(cache, file, 0);
+  cache.find(file, 0)!.setChecked(128);
 
-  await unwritten.load(0, BLOCK - 1);
-  await failed.load(0, BLOCK);
-  const loading = cut.load(0, BLOCK);
-  cut.clear();
-  await loading;
+  await readOften(cache, file, 4);
 
-  expect([unwritten, failed, cut].map((cache) => copy(cache, 0))).toEqual([undefined, undefined, undefined]);
+  expect(cache.find(file, 0)).toBeUndefined();
+  expect(cache.find(file, 4 * BLOCK_BYTES)!.isChecked(4 * BLOCK_BYTES + 128)).toBe(false);
+  expect(cache.find(file, BLOCK_BYTES)).toBeDefined();
+});
+
+test('it keeps no bytes that are still being written, and no block that failed', async () => {
+  const cache = new BlockCache(4 * BLOCK_BYTES);
+  const [growing, failing] = [
+    openFile(1000),
+    { ...openFile(), read: () => Promise.reject(new Error('EMFILE')) },
+  ];
+
+  for (const file of [growing, failing]) await readOften(cache, file, 0);
+
+  expect([cache.find(growing, 0)!.end, growing.loaded]).toEqual([1000, [0]]);
+  expect(cache.find(failing, 0)).toBeUndefined();
 });

@@ -1,67 +1,136 @@
-const BLOCK_BYTES = 256 * 1024;
-/** At most this many blocks load at once. Further readers read the files without the cache. */
-const MAX_LOADS = 4;
+export const BLOCK_BYTES = 256 * 1024;
+/** A block goes this far into the next, so that a small record always lies whole in the block where it begins. */
+const OVERLAP_BYTES = 4096;
+/** No message is smaller than this, so each has a flag of its own. */
+const BYTES_PER_FLAG = 64;
+/** Loading a block costs about as much as this many small reads. */
+const READS_PER_LOAD = 6;
+const MAX_COUNTED_BLOCKS = 1024;
+/** A block that was read ahead keeps its room this long for its first reader. */
+const AWAITED_MS = 1000;
+const BLOCKS_PER_FILE = 2 ** 16;
 
-interface Block {
-  readonly bytes: Buffer;
-  /** This promise is set until the block is filled. */
+export interface CachedFile {
+  /** The bytes before this position never change. */
+  readonly stableBytes: number;
+  read(position: number, into: Buffer): Promise<unknown>;
+}
+
+export class Block {
+  readonly bytes = Buffer.allocUnsafeSlow(BLOCK_BYTES + OVERLAP_BYTES);
+  /** It has the bytes between these positions of its file, which is none until it is loaded. */
+  start = 0;
+  end = 0;
   loading: Promise<void> | undefined;
+  /** This counts the reads that it has saved. */
+  uses = 0;
+  hasReadAhead = false;
+  requestedAtMs = 0;
+  readonly #checked = new Uint8Array(BLOCK_BYTES / BYTES_PER_FLAG);
+
+  reset(start: number): void {
+    this.start = this.end = start;
+    this.uses = 0;
+    this.hasReadAhead = false;
+    this.requestedAtMs = performance.now();
+    this.#checked.fill(0);
+  }
+
+  /** Tells whether an earlier reader has found the record at a position of the file to be sound. */
+  isChecked(position: number): boolean {
+    return this.#checked[Math.floor((position - this.start) / BYTES_PER_FLAG)] === 1;
+  }
+
+  setChecked(position: number): void {
+    this.#checked[Math.floor((position - this.start) / BYTES_PER_FLAG)] = 1;
+  }
 }
 
 /**
- * Caches recently read parts of the log's files. A topic's queues lie interleaved in the log, so without this cache a
- * group that drains eight queues would read every byte eight times.
+ * Caches the parts of files that get many small reads, as when a group drains queues that lie interleaved. A block is
+ * loaded only once the reads in it have cost as much as the load, or ahead of readers for whom the last blocks paid.
+ * So scattered readers read no more than they want.
  */
 export class BlockCache {
-  readonly #read: (from: number, into: Buffer) => Promise<void>;
   readonly #maxBlocks: number;
-  /** Blocks are keyed by their numbers, and the oldest comes first. */
+  /** The oldest block comes first. */
   readonly #blocks = new Map<number, Block>();
-  #loads = 0;
+  /** This counts the recent reads in blocks that are not here. */
+  readonly #misses = new Map<number, number>();
+  readonly #fileKeys = new WeakMap<CachedFile, number>();
+  #fileCount = 0;
 
-  constructor(maxBytes: number, read: (from: number, into: Buffer) => Promise<void>) {
-    this.#maxBlocks = Math.max(1, Math.floor(maxBytes / BLOCK_BYTES));
-    this.#read = read;
+  constructor(maxBytes: number) {
+    this.#maxBlocks = Math.floor(maxBytes / BLOCK_BYTES);
   }
 
-  /** Fills `into` with the bytes at `offset`, unchecked, if they are all here. */
-  copy(offset: number, into: Buffer): boolean {
-    for (let at = 0; at < into.length;) {
-      const block = this.#blocks.get(Math.floor((offset + at) / BLOCK_BYTES));
-      if (!block || block.loading) return false;
-      const from = (offset + at) % BLOCK_BYTES;
-      at += block.bytes.copy(into, at, from, Math.min(BLOCK_BYTES, from + into.length - at));
+  /** Returns the block that has a position, which may still be loading. Another may take its room after this turn. */
+  find(file: CachedFile, position: number): Block | undefined {
+    return this.#blocks.get(this.#keyOf(file, position));
+  }
+
+  /** Works like `find`, and counts one read at the position, which may begin to load its block and the next. */
+  use(file: CachedFile, position: number): Block | undefined {
+    const key = this.#keyOf(file, position);
+    const block = this.#blocks.get(key) ?? this.#miss(file, key);
+    if (!block) return undefined;
+    block.uses++;
+    if (!block.hasReadAhead && block.uses + (this.#blocks.get(key - 1)?.uses ?? 0) >= READS_PER_LOAD) {
+      block.hasReadAhead = true;
+      if (!this.#blocks.has(key + 1)) this.#load(file, key + 1, block);
     }
-    return true;
+    return block;
   }
 
-  /** Tries to load the block that has `offset`, if it ends by `end`. The files must not change before `end`. */
-  async load(offset: number, end: number): Promise<void> {
-    const number = Math.floor(offset / BLOCK_BYTES);
-    const known = this.#blocks.get(number);
-    if (known) return known.loading;
-    if ((number + 1) * BLOCK_BYTES > end || this.#loads >= MAX_LOADS) return;
-    const block: Block = { bytes: this.#takeRoom(), loading: undefined };
-    this.#blocks.set(number, block);
-    this.#loads++;
-    block.loading = this.#read(number * BLOCK_BYTES, block.bytes)
-      .then(
-        () => void (block.loading = undefined),
-        // The error is dropped, because the uncached read that follows meets it too.
-        () => void this.#blocks.delete(number),
-      )
-      .finally(() => this.#loads--);
-    return block.loading;
+  /** Forgets a block in which something is damaged, since the file may be repaired or the read may have failed. */
+  drop(file: CachedFile, position: number): void {
+    this.#blocks.delete(this.#keyOf(file, position));
   }
 
-  clear(): void {
-    this.#blocks.clear();
+  #keyOf(file: CachedFile, position: number): number {
+    let first = this.#fileKeys.get(file);
+    if (first === undefined) this.#fileKeys.set(file, (first = this.#fileCount++ * BLOCKS_PER_FILE));
+    return first + Math.floor(position / BLOCK_BYTES);
   }
 
-  #takeRoom(): Buffer {
-    const [number, oldest] = this.#blocks.entries().next().value ?? [];
-    if (this.#blocks.size < this.#maxBlocks) return Buffer.allocUnsafeSlow(BLOCK_BYTES);
-    this.#blocks.delete(number!);
-    return oldest!.loading ? Buffer.allocUnsafeSlow(BLOCK_BYTES) : oldest!.bytes;
+  #miss(file: CachedFile, key: number): Block | undefined {
+    const misses = (this.#misses.get(key) ?? 0) + 1;
+    if (this.#misses.size >= MAX_COUNTED_BLOCKS) this.#misses.clear();
+    const block = misses >= READS_PER_LOAD ? this.#load(file, key) : undefined;
+    if (!block) return void this.#misses.set(key, misses);
+    this.#misses.delete(key);
+    block.uses = READS_PER_LOAD;
+    return block;
+  }
+
+  #load(file: CachedFile, key: number, inUse?: Block): Block | undefined {
+    const start = (key % BLOCKS_PER_FILE) * BLOCK_BYTES;
+    const end = Math.min(start + BLOCK_BYTES + OVERLAP_BYTES, file.stableBytes);
+    const block = end > start ? this.#takeRoom(inUse) : undefined;
+    if (!block) return undefined;
+    block.reset(start);
+    this.#blocks.set(key, block);
+    block.loading = file.read(start, block.bytes.subarray(0, end - start)).then(
+      () => {
+        block.end = end;
+        block.loading = undefined;
+      },
+      // The error is dropped, because the uncached read that follows meets it too.
+      () => void this.#blocks.delete(key),
+    );
+    return block;
+  }
+
+  /** With more readers than blocks, those that find no room read without the cache, and push out no other's blocks. */
+  #takeRoom(inUse: Block | undefined): Block | undefined {
+    if (this.#blocks.size < this.#maxBlocks) return new Block();
+    const awaitedSinceMs = performance.now() - AWAITED_MS;
+    for (const [key, block] of this.#blocks) {
+      if (block.loading || block === inUse) continue;
+      if (block.uses === 0 && block.requestedAtMs > awaitedSinceMs) continue;
+      this.#blocks.delete(key);
+      return block;
+    }
+    return undefined;
   }
 }

@@ -2,7 +2,6 @@ import pLimit from 'p-limit';
 import type { LogDefect } from '../../control/shard.ts';
 import { findLogDefect } from '../model/log-history.ts';
 import type { EpochStart, LogPosition } from '../model/log-history.ts';
-import { BlockCache } from './block-cache.ts';
 import {
   DamagedLogError,
   ENVELOPE_BYTES,
@@ -60,7 +59,8 @@ export class Log implements LogPosition {
   hasGaps = (): boolean => false;
   /** A write waits for what this returns, which frees room on a volume that is nearly full. */
   makeRoom = (): Promise<void> | undefined => undefined;
-  readonly blocks: BlockCache;
+  /** This much of the log's end stays in memory. */
+  readonly cacheBytes: number;
   readonly #segments: Segments;
   readonly #listener: LogListener;
   readonly #tail: Tail;
@@ -90,7 +90,7 @@ export class Log implements LogPosition {
     this.#epochs = epochs;
     this.#listener = listener;
     this.#tail = new Tail(end, cacheBytes);
-    this.blocks = new BlockCache(cacheBytes / 2, (from, into) => segments.readInto(from, into));
+    this.cacheBytes = cacheBytes;
     this.#durableEnd = end;
   }
 
@@ -222,7 +222,6 @@ export class Log implements LogPosition {
       if (length === 0 || generation !== this.generation || offset < this.start) return false;
       await this.#segments.write(offset, [copy.subarray(0, length)], starts);
       await this.#segments.sync(offset, offset + length);
-      this.blocks.clear();
       return true;
     });
   }
@@ -232,19 +231,6 @@ export class Log implements LogPosition {
    */
   cached(from: number, to: number): Buffer[] | undefined {
     return from >= this.#tail.start ? this.#tail.views(from, to) : undefined;
-  }
-
-  /** Fills `into` with a record if that is in the tail. */
-  copyCached(offset: number, into: Buffer): boolean {
-    const view = this.cached(offset, offset + into.length)?.[0];
-    if (view?.length !== into.length) return false;
-    into.set(view);
-    return true;
-  }
-
-  /** Tries to get both ends of a range into `blocks`. */
-  async loadBlocks(from: number, to: number): Promise<void> {
-    for (const offset of [from, to - 1]) await this.blocks.load(offset, this.#durableEnd);
   }
 
   /** Works like `cached`, but lengthens a range that ends inside a record. */
@@ -294,7 +280,6 @@ export class Log implements LogPosition {
   #takeBack(prepared: Promise<unknown>, cut: () => Promise<void>): void {
     this.generation++;
     this.#isDamaged = false;
-    this.blocks.clear();
     this.#cuts.push(() => prepared.then(() => this.#fileChanges(cut)));
     this.#scheduleTurnEnd();
   }

@@ -9,8 +9,9 @@ import { UnrepairedError } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import { ID_BYTES } from '../storage/sorted-file.ts';
 import { timersIn } from './pending-timers.ts';
-import { readPlaces } from './read-places.ts';
-import type { Files } from './read-places.ts';
+import { ReadPattern } from './read-places.ts';
+import { RecordFiles } from './record-files.ts';
+import type { Files } from './record-files.ts';
 
 export interface LiveParts extends Files {
   readonly indexes: Indexes;
@@ -129,7 +130,8 @@ async function findParts(parts: LiveParts, state: AcknowledgedState, file: LogFi
   return [...found, { key: Number.MAX_SAFE_INTEGER, file, words }];
 }
 
-async function findPosition(
+/** Returns where in a file the record with a log offset is, if it is there. */
+export async function findPosition(
   { indexes, catalog }: LiveParts,
   file: LogFile,
   { offset }: Extent,
@@ -148,11 +150,12 @@ async function readBatch(
   batch: readonly Wanted[],
   mayPass: (damage: UnrepairedError) => boolean,
 ): Promise<LoggedRecord[]> {
+  const files = new RecordFiles(parts);
   const records = new Map<Wanted, LoggedRecord>();
   for (const [file, inFile] of Map.groupBy(batch, (wanted) => wanted.file)) {
     for (let rest = inFile.sort((a, b) => a.position - b.position); rest.length > 0;) {
       const read = await parts.repairs
-        .heal(() => readPlaces(parts, file, rest))
+        .heal(() => files.read(file, rest, ReadPattern.bulk))
         .catch((error: unknown) => {
           if (!(error instanceof UnrepairedError && mayPass(error))) throw error;
           return [];

@@ -1,11 +1,20 @@
 import type { Indexes } from '../index/indexes.ts';
-import { ENTRY_WORDS, queueKey, unpackPlace, unpackStoredAtMs, unpackTag } from '../index/lists.ts';
+import {
+  ENTRY_WORDS,
+  queueKey,
+  unpackPlace,
+  unpackPosition,
+  unpackSize,
+  unpackStoredAtMs,
+  unpackTag,
+} from '../index/lists.ts';
 import type { Place } from '../index/lists.ts';
+import type { Entries } from '../model/entries.ts';
 import type { AcknowledgedQueue, LogRange } from '../model/shard-state.ts';
 import type { Catalog } from '../storage/catalog.ts';
 import { hasRecords } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
-import type { Entries } from './shard-store.ts';
+import type { PlacesInFile } from './record-files.ts';
 
 /** These are some consecutive entries of a queue's list in one file. */
 export class FileEntries implements Entries {
@@ -28,7 +37,19 @@ export class FileEntries implements Entries {
   }
 
   size(at: number): number {
-    return this.place(at).size;
+    return unpackSize(this.#words[at * ENTRY_WORDS]!);
+  }
+
+  /** Returns the places of some entries, up to the first that is lost. */
+  placesOf(indexes: readonly number[]): PlacesInFile {
+    const positions = [];
+    const sizes = [];
+    for (const at of indexes) {
+      if (this.size(at) === 0) break;
+      positions.push(unpackPosition(this.#words[at * ENTRY_WORDS]!));
+      sizes.push(this.size(at));
+    }
+    return { file: this.file, positions, sizes };
   }
 
   storedAtMs(at: number): number {
@@ -62,11 +83,16 @@ export class QueueLocator {
     this.#indexes = indexes;
   }
 
+  /** Finds a message at once if it is in the open segment, as those of a consumer that keeps up are. */
+  locateInOpen(queue: AcknowledgedQueue, from: number, maxCount: number): Found | undefined {
+    const words = this.#indexes.open.entriesOf(queueKey(queue.topicId, queue.queueId), from, maxCount);
+    return words && { file: this.#catalog.open, words };
+  }
+
   async locate(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<Found | Absent> {
     const key = queueKey(queue.topicId, queue.queueId);
     const { files: sealed, open } = this.#catalog;
-    const isInOpen = this.#indexes.open.placeOf(key, from) !== undefined;
-    const hint = isInOpen ? sealed.length : this.#catalog.indexAt(this.#lastRead.get(queue) ?? 0);
+    const hint = this.#catalog.indexAt(this.#lastRead.get(queue) ?? 0);
     let next: number | undefined;
     let [low, high] = [0, sealed.length];
     for (let start = hint, step = 0; low <= high; step++) {

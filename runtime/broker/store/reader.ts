@@ -1,6 +1,9 @@
 import type { Indexes } from '../index/indexes.ts';
 import { ENTRY_WORDS, findKey, hashKey, hashOffset, queueKey, unpackPlace } from '../index/lists.ts';
 import type { Place } from '../index/lists.ts';
+import { NO_RECORDS, toRecords, upgradeRecords } from '../model/delivery.ts';
+import type { Records } from '../model/delivery.ts';
+import type { Chosen } from '../model/entries.ts';
 import { isFormat1Message, upgradeRecord } from '../model/format-1-record.ts';
 import { isMessage } from '../model/layout.ts';
 import {
@@ -17,13 +20,16 @@ import type { Extent, LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import type { Timer } from '../model/timer.ts';
 import { hasRecords, isGap } from '../storage/log-files.ts';
+import type { LogFile } from '../storage/log-files.ts';
 import { readSound } from '../storage/recovery.ts';
 import { UnrepairedError, unlessLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
+import { findPosition } from './live-records.ts';
 import { earliestTimers } from './pending-timers.ts';
 import { FileEntries, QueueLocator } from './queue-locator.ts';
-import { readPlaces, readPosition } from './read-places.ts';
-import type { Files } from './read-places.ts';
+import { ReadPattern } from './read-places.ts';
+import { RecordFiles } from './record-files.ts';
+import type { Files, PlacesInFile } from './record-files.ts';
 import type { QueueRange, ShardReader } from './shard-store.ts';
 
 export interface ReaderParts extends Files {
@@ -36,10 +42,12 @@ export interface ReaderParts extends Files {
 export class Reader implements ShardReader {
   readonly #parts: ReaderParts;
   readonly #locator: QueueLocator;
+  readonly #files: RecordFiles;
 
   constructor(parts: ReaderParts) {
     this.#parts = parts;
     this.#locator = new QueueLocator(parts);
+    this.#files = new RecordFiles(parts, parts.log.cacheBytes / 2);
   }
 
   async readQueue(
@@ -54,7 +62,7 @@ export class Reader implements ShardReader {
       admitted = places.length;
       if (entries.length > 0 && entries.size(0) === 0)
         throw new UnrepairedError(`message ${range.from} of this queue is damaged`, true);
-      return readPlaces(this.#parts, entries.file, places);
+      return this.#files.read(entries.file, places);
     };
     try {
       return (await this.#parts.repairs.heal(read)).map(this.#upgrade);
@@ -67,12 +75,26 @@ export class Reader implements ShardReader {
   async entries(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<FileEntries> {
     const { catalog, state } = this.#parts;
     const found =
-      holds(queue, from) && (await this.#whileFilesStay(() => this.#locator.locate(queue, from, maxCount)));
+      holds(queue, from) &&
+      (this.#locator.locateInOpen(queue, from, maxCount) ??
+        (await this.#whileFilesStay(() => this.#locator.locate(queue, from, maxCount))));
     if (found && 'file' in found) return new FileEntries(found.file, found.words, state().appliedOffset);
     const isAbsent = found && holds(queue, from);
     if (isAbsent) this.#checkNoGap(`message ${from} of this queue`);
     const lost = isAbsent ? Math.min((found.next ?? queue.length) - from, maxCount) : 0;
     return new FileEntries(catalog.open, new Float64Array(lost * ENTRY_WORDS), state().appliedOffset);
+  }
+
+  async readChosen(queue: AcknowledgedQueue, chosen: readonly Chosen[]): Promise<Records> {
+    const [first] = chosen;
+    if (!first?.indexes.length) return NO_RECORDS;
+    const pattern = isSparse(first) ? ReadPattern.sparse : ReadPattern.queue;
+    const found = await this.#files.gather(placesOf(chosen), pattern);
+    if (found.logOffsets.length > 0) return upgradeRecords(found, this.#nameOf(queue.topicId));
+    // The first message is damaged, or its file has been replaced since it was looked up.
+    return toRecords(
+      await this.readQueue(queue, { from: first.from + first.indexes[0]!, maxCount: 1, maxBytes: 0 }),
+    );
   }
 
   isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean {
@@ -95,11 +117,12 @@ export class Reader implements ShardReader {
     const count = extents.findIndex(({ offset }) => offset < file.start || offset >= file.end);
     const inFile = count < 0 ? extents : extents.slice(0, count);
     if (file.kind === 'log')
-      return readPlaces(
-        this.#parts,
+      return this.#files.read(
         file,
         inFile.map(({ offset, size }) => ({ position: offset - file.start, size })),
       );
+    const together = file.kind === 'sorted' ? await this.#readInSorted(file, inFile) : [];
+    if (together.length > 0) return together;
     const record = await this.#findInSorted(first.offset);
     if (record) return [record];
     if (isGap(file)) this.#checkNoGap(`the record at log offset ${first.offset}`);
@@ -171,7 +194,7 @@ export class Reader implements ShardReader {
         for (const position of mayMatch
           ? (await indexes.use(file, (lists) => findKey(lists, hash))).reverse()
           : []) {
-          const record = this.#upgrade(await repairs.heal(() => readPosition(this.#parts, file, position)));
+          const record = this.#upgrade(await repairs.heal(() => this.#files.readPosition(file, position)));
           const queue = record.offset < before && this.#queueOf(record);
           if (queue && holds(queue, messageQueueOffset(record.bytes, 0))) yield record;
           before = Math.min(before, record.offset);
@@ -192,13 +215,30 @@ export class Reader implements ShardReader {
     });
   }
 
+  /** A sorted file has its timers in the order of their delivery, so those that are due come in one read. */
+  #readInSorted(file: LogFile, extents: readonly Extent[]): Promise<LoggedRecord[]> {
+    return this.#whileFilesStay(async () => {
+      if (!this.#parts.catalog.has(file)) return [];
+      const places = [];
+      for (const extent of extents) {
+        const position = await findPosition(this.#parts, file, extent);
+        if (position === undefined) break;
+        places.push({ position, size: extent.size });
+      }
+      // A place may be another record's, which has the same hash. The search for a single record tells that from damage.
+      const records = (await this.#files.read(file, places).catch(unlessDamaged)) ?? [];
+      const other = records.findIndex(({ offset }, at) => offset !== extents[at]!.offset);
+      return other < 0 ? records : records.slice(0, other);
+    });
+  }
+
   #findInSorted(offset: number): Promise<LoggedRecord | undefined> {
     const { catalog, indexes } = this.#parts;
     return this.#whileFilesStay(async () => {
       const file = catalog.fileAt(offset);
       if (file.kind !== 'sorted') return undefined;
       for (const position of await indexes.use(file, (lists) => findKey(lists, hashOffset(offset)))) {
-        const record = await readPosition(this.#parts, file, position);
+        const record = await this.#files.readPosition(file, position);
         if (record.offset === offset) return record;
       }
       return undefined;
@@ -236,13 +276,26 @@ export class Reader implements ShardReader {
 
   readonly #upgrade = (record: LoggedRecord): LoggedRecord => {
     if (!isFormat1Message(recordType(record.bytes, 0))) return record;
-    const nameOf = (topicId: number): string => this.#parts.state().topicsById.get(topicId)?.name ?? '';
-    return { offset: record.offset, bytes: upgradeRecord(record.bytes, 0, nameOf) };
+    return { offset: record.offset, bytes: upgradeRecord(record.bytes, 0, this.#nameOf) };
   };
+
+  readonly #nameOf = (topicId: number): string => this.#parts.state().topicsById.get(topicId)?.name ?? '';
 }
 
 function holds({ first, length }: AcknowledgedQueue, queueOffset: number): boolean {
   return queueOffset >= first && queueOffset < length;
+}
+
+/** Returns the places of the chosen messages, up to the first that is lost. */
+function placesOf(chosen: readonly Chosen[]): PlacesInFile[] {
+  const places = chosen.map(({ entries, indexes }) => (entries as FileEntries).placesOf(indexes));
+  const cut = places.findIndex(({ sizes }, at) => sizes.length < chosen[at]!.indexes.length);
+  return cut < 0 ? places : places.slice(0, cut + 1);
+}
+
+/** Tells whether a filter has passed over most of the messages. */
+function isSparse({ indexes }: Chosen): boolean {
+  return indexes.length * 2 <= indexes.at(-1)!;
 }
 
 /** Takes the first places that fit the limit and are admitted, up to a lost message. The very first may be of any size. */

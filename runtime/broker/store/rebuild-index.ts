@@ -5,7 +5,7 @@ import { findSoundRecord, readSound } from '../storage/recovery.ts';
 import { DamagedFileError, isLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import { scanFrames } from '../storage/sorted-file.ts';
-import type { Files } from './read-places.ts';
+import type { Files } from './record-files.ts';
 
 export interface Source extends Files {
   readonly repairs: Repairs;

@@ -1,9 +1,11 @@
 import type { ShardRecord } from '../../control/shard.ts';
+import type { Records } from '../model/delivery.ts';
+import type { Chosen, Entries } from '../model/entries.ts';
 import type { LogPosition } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
 import type { SegmentRecord } from '../model/segment-record.ts';
-import type { AcknowledgedQueue, AcknowledgedState, LogRange } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import type { Timer } from '../model/timer.ts';
 
 export interface QueueRange {
@@ -11,19 +13,6 @@ export interface QueueRange {
   readonly maxCount: number;
   /** The first record is returned whatever its size. */
   readonly maxBytes: number;
-}
-
-/** The index says this much of some consecutive messages of a queue. */
-export interface Entries {
-  readonly length: number;
-  /** Their log offsets lie within this range. */
-  readonly range: LogRange;
-  /** The size of a message's record, which is 0 if the message is lost. */
-  size(at: number): number;
-  /** The time is rounded up to a whole second. It is 0 if the message is lost. */
-  storedAtMs(at: number): number;
-  /** This is `shortTag` of the tag's hash. Different tags may have the same. */
-  tag(at: number): number;
 }
 
 /** A master appends through this interface. An append returns its record at once, and reaches the disk later. */
@@ -50,6 +39,8 @@ export interface ShardReader {
   ): Promise<LoggedRecord[]>;
   /** Looks a range up in the index. It returns at least one entry, unless the queue does not hold the first message. */
   entries(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<Entries>;
+  /** Reads the first of the chosen messages, or all of them. It returns at least one, unless the queue does not hold that. */
+  readChosen(queue: AcknowledgedQueue, chosen: readonly Chosen[]): Promise<Records>;
   /** Tells whether a message is so near the log's end that reading it needs no disk. */
   isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean;
   /** Returns at least the first of the records. */

@@ -1,0 +1,47 @@
+/** Smaller buffers are cut from Node's own slabs, which is as quick. */
+const MIN_POOLED_BYTES = 4096;
+const MAX_IDLE_BYTES = 16 * 1024 * 1024;
+
+/**
+ * Lends buffers that are used again, since a new one costs page faults and then a collection. A buffer that is never
+ * given back is simply collected, so only its last user needs to know of the pool.
+ */
+export class BufferPool {
+  readonly #idleBySize = new Map<number, ArrayBufferLike[]>();
+  readonly #lent = new WeakSet<ArrayBufferLike>();
+  #idleBytes = 0;
+
+  /** The buffer has old bytes in it. */
+  take(bytes: number): Buffer {
+    if (bytes < MIN_POOLED_BYTES) return Buffer.allocUnsafe(bytes);
+    const size = roundUp(bytes);
+    const idle = this.#idleBySize.get(size)?.pop();
+    if (idle) this.#idleBytes -= size;
+    const memory = idle ?? Buffer.allocUnsafeSlow(size).buffer;
+    this.#lent.add(memory);
+    return Buffer.from(memory, 0, bytes);
+  }
+
+  /** Takes back the whole buffer of which this is a view, so nothing may use any of it again. Other buffers are ignored. */
+  recycle({ buffer: memory }: Uint8Array): void {
+    if (!this.#lent.delete(memory)) return;
+    // The sizes that are wanted have changed, or a burst has passed.
+    if (this.#idleBytes + memory.byteLength > MAX_IDLE_BYTES) this.#clear();
+    this.#idleBytes += memory.byteLength;
+    this.#idleBySize.getOrInsertComputed(memory.byteLength, () => []).push(memory);
+  }
+
+  #clear(): void {
+    this.#idleBySize.clear();
+    this.#idleBytes = 0;
+  }
+}
+
+/** There are four sizes between one power of two and the next. */
+function roundUp(bytes: number): number {
+  const step = 2 ** (29 - Math.clz32(bytes));
+  return Math.ceil(bytes / step) * step;
+}
+
+/** Each thread has one. */
+export const bufferPool = new BufferPool();
