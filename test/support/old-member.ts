@@ -1,7 +1,8 @@
-// Stands in front of a member's replication port and offers only the protocols of release 0.1.
+// Stands in front of a member's replication port and takes calls only by the protocol of release 0.1.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { connect, createServer } from 'node:tls';
+import { REPLICATION_PROTOCOL } from '../../runtime/broker/replication/wire.ts';
 import { TLS_FILES, TLS_NAMES } from '../../runtime/control/pod-config.ts';
 import { certificates } from './pod.ts';
 
@@ -12,7 +13,7 @@ export const MEMBER_TLS = {
 };
 
 export async function startOldPort(targetPort: () => number) {
-  const ALPNProtocols = ['replication.v1.sluice.dev', 'calls.v1.sluice.dev'];
+  const ALPNProtocols = [REPLICATION_PROTOCOL, 'calls.v1.sluice.dev'];
   const server = createServer({ ...MEMBER_TLS, ALPNProtocols }, (near) => {
     const target = { host: '127.0.0.1', port: targetPort(), servername: TLS_NAMES.member };
     const far = connect({ ...target, ...MEMBER_TLS, ALPNProtocols: [near.alpnProtocol as string] });

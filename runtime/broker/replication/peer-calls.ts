@@ -22,7 +22,7 @@ import type { PeerPort } from './peer-port.ts';
 import { readValues, writeValue } from './peer-socket.ts';
 import { Asker, QUESTIONS_PROTOCOL, answerQuestions } from './questions.ts';
 
-const LINK_PROTOCOL = 'forwarding.v1.sluice.dev';
+const LINK_PROTOCOL = 'forwarding.v2.sluice.dev';
 /** A link with more than this unwritten is backed up. It is over a socket's high-water mark, so `drain` will follow. */
 const MAX_UNSENT_BYTES = 512 * 1024;
 

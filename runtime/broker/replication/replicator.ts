@@ -11,7 +11,7 @@ import type { Effect, LinkId, ReplicationPolicy } from './protocol.ts';
 import { Replica } from './replica.ts';
 import { performEffect } from './store-effects.ts';
 import type { EffectTargets, LinkEffect } from './store-effects.ts';
-import { REPLICATION_PROTOCOL } from './wire.ts';
+import { OLD_REPLICATION_PROTOCOL, REPLICATION_PROTOCOL } from './wire.ts';
 
 const MAX_LINKS = 64;
 const TLS_RECORD_BYTES = 16 * 1024;
@@ -60,6 +60,10 @@ export class Replicator implements Copies {
     options.port.serve(REPLICATION_PROTOCOL, (socket) =>
       this.#links.size < MAX_LINKS ? this.#attach(++this.#lastAccepted, socket) : socket.destroy(),
     );
+    options.port.refuse(
+      OLD_REPLICATION_PROTOCOL,
+      'a member of release 0.1 cannot read the log of this master, and takes no part until it is upgraded',
+    );
   }
 
   get isComplete(): boolean {
@@ -92,7 +96,7 @@ export class Replicator implements Copies {
       case 'dial':
         return this.#attach(
           effect.link,
-          this.#options.port.dial(effect, REPLICATION_PROTOCOL, this.#readRoom),
+          this.#options.port.dial(effect, [REPLICATION_PROTOCOL, OLD_REPLICATION_PROTOCOL], this.#readRoom),
         );
     }
   }

@@ -5,7 +5,9 @@ import { MAX_RECORD_BYTES } from '../model/record.ts';
 import type { Shipment, Signal } from './protocol.ts';
 
 /** The TLS handshake negotiates this name, so that replicas with different versions refuse each other. */
-export const REPLICATION_PROTOCOL = 'replication.v1.sluice.dev';
+export const REPLICATION_PROTOCOL = 'replication.v2.sluice.dev';
+/** A member follows a master of release 0.1 under this name. It never ships under it, since its log has format 2. */
+export const OLD_REPLICATION_PROTOCOL = 'replication.v1.sluice.dev';
 
 /** After the length, a frame has a kind u8, and then either a signal as JSON, or an offset f64 and log bytes. */
 const Kind = { signal: 0, records: 1, want: 2, copy: 3 } as const;
