@@ -1,6 +1,5 @@
 // This is the entry point of a pod, for both kinds of cluster.
 import { readFileSync } from 'node:fs';
-import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
 import { createLogger } from './logging/logger.ts';
@@ -25,14 +24,6 @@ function readConfig(path: string): PodConfig {
   return config.data;
 }
 
-/**
- * If its heap may reach 2 GiB, V8 lets it grow to four times its live size. This lowers that factor as far as it can
- * without slowing pulls.
- */
-function slowHeapGrowth(): void {
-  if (getHeapStatistics().heap_size_limit >= 2 ** 31) setFlagsFromString('--heap-growing-percent=150');
-}
-
 async function exitAfter(why: string, shutDown: () => Promise<void>): Promise<never> {
   log.info({ why }, 'shutting down');
   await shutDown();
@@ -50,7 +41,6 @@ async function run(): Promise<void> {
   process.on('disconnect', () => void exitAfter('the parent has gone', () => supervisor.stop()));
 
   const ports = await supervisor.start();
-  if (config.workload.kind === 'BrokerCluster') slowHeapGrowth();
   log.info({ cluster: config.clusterName, kind: config.workload.kind, ports }, 'listening');
   process.send?.({ ports } satisfies Listening);
 }

@@ -5,6 +5,7 @@ import { createLogger, warnRarely } from '../logging/logger.ts';
 import { StageTimes } from '../metrics/stages.ts';
 import { BufferSweeper } from '../io/buffer-sweeper.ts';
 import { CoreHost } from './core-host.ts';
+import { limitHeapGrowth } from '../io/heap-growth.ts';
 import type { FrontEnd } from '../io/service.ts';
 import type { Command, IoThreadData, ShutdownStep, ThreadEvent } from './messages.ts';
 import { loadService } from './services.ts';
@@ -14,6 +15,7 @@ import { TurnBatch } from '../io/turn-batch.ts';
 const MAX_CONNECTIONS = 20_000;
 /** Each connection is allowed this much of the memory limit. */
 const CONNECTION_BYTES = 128 * 1024;
+const HEAP_LOOK_INTERVAL_MS = 250;
 
 const supervisor = parentPort!;
 const { threadId, memberName, config, limits, corePort } = workerData as IoThreadData;
@@ -50,6 +52,7 @@ setInterval(() => {
   const sample = { ...times, traffic: meter.take(frontEnd), adopted };
   emit({ type: 'threadSample', sample });
 }, REPORT_INTERVAL_MS);
+if (host && config.workload.kind === 'BrokerCluster') setInterval(limitHeapGrowth, HEAP_LOOK_INTERVAL_MS);
 emit({ type: 'started' });
 
 function emit(event: ThreadEvent): void {

@@ -3,8 +3,9 @@
  * rebuilding itself, and its discarded tables keep finished calls alive past the young generation's collections.
  */
 export class SlotTable<Item> {
-  readonly #items: (Item | undefined)[] = [];
-  readonly #freeSlots: number[] = [];
+  /** Most connections need only one slot, and an empty list would grow to hold 17. */
+  readonly #items: (Item | undefined)[] = [undefined];
+  readonly #freeSlots = [0];
 
   get size(): number {
     return this.#items.length - this.#freeSlots.length;

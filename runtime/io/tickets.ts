@@ -8,7 +8,7 @@ const SERIALS = 2 ** 10;
  */
 export class Tickets<Item> {
   readonly #slots = new SlotTable<Item>();
-  readonly #serials: number[] = [];
+  readonly #serials = [0];
 
   get size(): number {
     return this.#slots.size;

@@ -16,6 +16,11 @@ export class ConnectionClosedError extends Refusal {
   }
 }
 
+interface Asker {
+  readonly clientId: string;
+  readonly user: string;
+}
+
 export interface ConnectionParts {
   readonly clock: Clock;
   readonly credit: DeliveryCredit;
@@ -34,11 +39,11 @@ export class ClientConnection {
   readonly number: number;
   readonly credit: DeliveryCredit;
   readonly reply: (reply: Reply) => void;
-  /** The consumer groups that it has asked to be in, each with who asked. */
-  readonly memberships = new Map<string, { readonly clientId: string; readonly user: string }>();
   readonly #clock: Clock;
-  readonly #questions = new Map<number, (answer: Relayed) => void>();
-  readonly #closeListeners = new Set<() => void>();
+  /** These three are made when they are first needed, since a producer's connection has no use for them. */
+  #memberships: Map<string, Asker> | undefined;
+  #questions: Map<number, (answer: Relayed) => void> | undefined;
+  #closeListeners: Set<() => void> | undefined;
   #lastQuestion = 0;
   #isClosed = false;
 
@@ -63,16 +68,21 @@ export class ClientConnection {
     return !this.isStateless && !isGrpcConnection(this.number);
   }
 
+  /** The consumer groups that it has asked to be in, each with who asked. */
+  get memberships(): Map<string, Asker> {
+    return (this.#memberships ??= new Map());
+  }
+
   /** How many held calls, open questions and the like it has. */
   get resourceCount(): number {
-    return this.#closeListeners.size;
+    return this.#closeListeners?.size ?? 0;
   }
 
   /** `release` runs when the connection closes, unless the returned function is called first. */
   onClose(release: () => void): () => void {
     if (this.#isClosed) throw new ConnectionClosedError();
-    this.#closeListeners.add(release);
-    return () => this.#closeListeners.delete(release);
+    const listeners = (this.#closeListeners ??= new Set()).add(release);
+    return () => listeners.delete(release);
   }
 
   /** Remembers the groups that a call joins or leaves, on whichever member serves it. */
@@ -98,7 +108,8 @@ export class ClientConnection {
 
   /** Sends the client a request, and resolves to its response. */
   async ask(question: Relayed): Promise<Relayed> {
-    if (this.#questions.size >= MAX_QUESTIONS)
+    const questions = (this.#questions ??= new Map());
+    if (questions.size >= MAX_QUESTIONS)
       throw new Overload(`the client has ${MAX_QUESTIONS} questions to answer already`);
     const id = ++this.#lastQuestion;
     const { promise, resolve, reject } = Promise.withResolvers<Relayed>();
@@ -106,27 +117,27 @@ export class ClientConnection {
     const timeout = this.#clock.after(ANSWER_TIMEOUT_MS, () =>
       reject(new Refusal('Offline', `the client did not answer within ${ANSWER_TIMEOUT_MS} ms`)),
     );
-    this.#questions.set(id, resolve);
+    questions.set(id, resolve);
     this.push({ kind: 'question', id, question });
     try {
       return await promise;
     } finally {
       forget();
       timeout.cancel();
-      this.#questions.delete(id);
+      questions.delete(id);
     }
   }
 
   /** The client has responded to a question. */
   told(id: number, answer: Relayed): void {
-    this.#questions.get(id)?.(answer);
+    this.#questions?.get(id)?.(answer);
   }
 
   close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    for (const release of this.#closeListeners) release();
-    this.#closeListeners.clear();
+    for (const release of this.#closeListeners ?? []) release();
+    this.#closeListeners?.clear();
     this.credit.close();
   }
 }

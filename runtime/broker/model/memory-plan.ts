@@ -14,8 +14,11 @@ const FULL_SIZES = {
   cache: 32 * MIB,
   /** Sends that timed out give their bytes back to the scheduler, so a stuck disk needs a bound of its own. */
   unwritten: 128 * MIB,
-  /** This bounds the unanswered requests of each IO thread. */
-  intake: 72 * MIB,
+  /**
+   * This bounds the unanswered requests of each IO thread. It is well within the default `maxQueueBytes`, so that fast
+   * producers are made to wait before any is refused.
+   */
+  intake: 24 * MIB,
   /**
    * This bounds topics, groups, offsets, locks and transactions, as JSON. They take about ten times that on the heap.
    */

@@ -72,14 +72,11 @@ export function checkSendSize(messages: readonly NewMessage[]): void {
 /** Lays out sends that have passed `checkSendSize`. The records have their memory to themselves. */
 export function bundleSends(terms: SendTerms, sends: readonly Send[]): SendBundle {
   const topic = Buffer.from(topicInRecords(terms));
-  const queueIds = [];
-  const messageCounts = [];
+  const queueIds = sends.map(({ queueId }) => queueId);
+  const messageCounts = sends.map(({ messages }) => messages.length);
   let bytes = 0;
-  for (const { queueId, messages } of sends) {
-    queueIds.push(queueId);
-    messageCounts.push(messages.length);
+  for (const { messages } of sends)
     for (const message of messages) bytes += messageRecordBytes(RecordType.message, message, topic);
-  }
   const records = Buffer.allocUnsafeSlow(bytes);
   let position = 0;
   for (const { messages } of sends)

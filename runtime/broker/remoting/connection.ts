@@ -14,6 +14,7 @@ import type { ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { writeFailure } from './failure-codes.ts';
 import { FrameSocket } from './frame-socket.ts';
+import type { FrameListener } from './frame-socket.ts';
 import { Flag, MAX_CLIENT_HEADER_BYTES, decodeCommand, encodeHead } from './frame.ts';
 import type { Addressing, Command, Content } from './frame.ts';
 import { encodeHost, formatAddress } from './host.ts';
@@ -71,14 +72,16 @@ interface RefusedSend extends Addressing {
   readonly failure: Failure;
 }
 
+type Decoded = Command | SendRequest | RefusedSend;
+
 /** Serves one client's connection. It turns requests into calls, and stops reading while too many of those are open. */
-export class Connection implements Sender {
+export class Connection implements Sender, FrameListener<Decoded> {
   readonly id: number;
   readonly reconnects = new Reconnects();
   openCalls = 0;
   openBytes = 0;
   readonly #host: ConnectionHost;
-  readonly #client: FrameSocket<Command | SendRequest | RefusedSend>;
+  readonly #client: FrameSocket<Decoded>;
   readonly #wire: Wire;
   readonly #clientEnd: ClientEnd;
   readonly #open = new Tickets<OpenCall | OpenBundle>();
@@ -102,25 +105,7 @@ export class Connection implements Sender {
     this.#host = host;
     this.#wire = wire;
     this.#clientEnd = { bornHost: encodeHost(address), address: formatAddress(address) };
-    this.#client = new FrameSocket(
-      socket,
-      {
-        decode: (frame) => this.#decode(frame),
-        take: (request, frame) => this.#take(request, frame),
-        // The rest of a frame that has begun is on its way, and more sends are likely to follow it.
-        taken: () => (this.partialBytes > 0 ? this.#sends.flushAtTurnEnd() : this.#sends.flush()),
-        flowed: (bytes) => this.#flowed(bytes),
-        closed: (error) => {
-          this.#sends.flush();
-          this.#calls.close();
-          this.#relay?.close();
-          host.held.set(socket, 0);
-          host.intake.release(this);
-          host.closed(this, error, !this.#wasReset);
-        },
-      },
-      host.stages,
-    );
+    this.#client = new FrameSocket(socket, this, host.stages);
     socket.setTimeout(IDLE_TIMEOUT_MS, () => this.reset());
   }
 
@@ -158,7 +143,7 @@ export class Connection implements Sender {
       socket: this.#client,
       isExternal: this.#isExternal,
       done: (done) => this.#close(done),
-      flowed: (bytes) => this.#flowed(bytes),
+      flowed: (bytes) => this.flowed(bytes),
       lost: (relay) => relay === this.#relay && this.endRelay(),
     });
     this.#relay.forward(ticket, call.command, call.frame);
@@ -188,12 +173,42 @@ export class Connection implements Sender {
     this.#wire.reset();
   }
 
-  #decode(frame: Buffer): Command | SendRequest | RefusedSend {
+  decode(frame: Buffer): Decoded {
     const { sendHeader } = this.#host;
     if (sendHeader.scan(frame)) return this.#readSend(sendHeader, sendHeader);
     const command = decodeCommand(frame, MAX_CLIENT_HEADER_BYTES);
     if (!isSendCode(command.code) || command.flag & Flag.response) return command;
     return this.#readSend(sendHeader.adopt(command), command);
+  }
+
+  take(request: Decoded, frame: Buffer): void {
+    this.#frames++;
+    if ('messages' in request) return this.#send(request, frame.length);
+    if ('failure' in request) return this.#write(request, writeFailure(request.failure));
+    // The core gets a connection's requests in their order.
+    this.#sends.flush();
+    this.#request(request, frame);
+  }
+
+  taken(): void {
+    // The rest of a frame that has begun is on its way, and more sends are likely to follow it.
+    if (this.partialBytes > 0) this.#sends.flushAtTurnEnd();
+    else this.#sends.flush();
+  }
+
+  flowed(bytes: number): void {
+    this.#host.sweeper.note(bytes);
+    this.regulate();
+  }
+
+  closed(error: Error | undefined): void {
+    const host = this.#host;
+    this.#sends.flush();
+    this.#calls.close();
+    this.#relay?.close();
+    host.held.set(this.socket, 0);
+    host.intake.release(this);
+    host.closed(this, error, !this.#wasReset);
   }
 
   #readSend(header: SendHeader, signed: Command | SendHeader): SendRequest | RefusedSend {
@@ -206,15 +221,6 @@ export class Connection implements Sender {
       const { binary, code, language, version, opaque, flag } = header;
       return { binary, code, language, version, opaque, flag, failure: toFailure(error) };
     }
-  }
-
-  #take(request: Command | SendRequest | RefusedSend, frame: Buffer): void {
-    this.#frames++;
-    if ('messages' in request) return this.#send(request, frame.length);
-    if ('failure' in request) return this.#write(request, writeFailure(request.failure));
-    // The core gets a connection's requests in their order.
-    this.#sends.flush();
-    this.#request(request, frame);
   }
 
   #send(send: SendRequest, frameBytes: number): void {
@@ -319,11 +325,6 @@ export class Connection implements Sender {
     const bytes = this.#owedBytes;
     this.#owedBytes = 0;
     if (bytes > 0) this.#host.submit({ type: 'sent', connection: this.id, bytes });
-  }
-
-  #flowed(bytes: number): void {
-    this.#host.sweeper.note(bytes);
-    this.regulate();
   }
 
   regulate(): void {

@@ -8,6 +8,9 @@ import { MAX_FRAME_BYTES } from './frame.ts';
 /** Pieces smaller than this are quicker to copy together than to hand over one by one. */
 const MAX_JOINED_BYTES = 2048;
 
+/** The frames of the chunk that is being split. One list serves all of a thread's sockets. */
+const split: Buffer[] = [];
+
 export interface FrameListener<Decoded> {
   /** If this throws, the socket is closed. */
   decode(frame: Buffer): Decoded;
@@ -24,51 +27,21 @@ export interface FrameListener<Decoded> {
 export class FrameSocket<Decoded = unknown> {
   readonly socket: Socket;
   readonly #reader: BudgetedReader;
-  readonly #splitter: FrameSplitter;
-  readonly #output: TurnBatch<Buffer>;
+  readonly #splitter = new FrameSplitter(MAX_FRAME_BYTES, collect);
+  readonly #output = new TurnBatch<Buffer>((pieces) => this.#writeOut(pieces));
+  readonly #listener: FrameListener<Decoded>;
+  readonly #stages: StageTimes;
   #batchedBytes = 0;
   #batchedFrames = 0;
 
   constructor(socket: Socket, listener: FrameListener<Decoded>, stages: StageTimes) {
-    let frames: Buffer[] = [];
     this.socket = socket;
-    this.#splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => frames.push(frame));
-    this.#output = new TurnBatch((pieces) => {
-      const [startedMs, bytes, count] = [performance.now(), this.#batchedBytes, this.#batchedFrames];
-      this.#batchedBytes = this.#batchedFrames = 0;
-      if (!socket.writable) return;
-      const written = (): void => {
-        stages.write.record(performance.now() - startedMs, count);
-        listener.flowed(bytes);
-      };
-      const parts =
-        bytes / pieces.length < MAX_JOINED_BYTES && pieces.length > 1
-          ? [Buffer.concat(pieces, bytes)]
-          : pieces;
-      if (parts.length === 1) return void socket.write(parts[0]!, written);
-      socket.cork();
-      parts.forEach((part, at) => socket.write(part, at === parts.length - 1 ? written : undefined));
-      socket.uncork();
-    });
+    this.#listener = listener;
+    this.#stages = stages;
     socket.setNoDelay();
     this.#reader = new BudgetedReader(socket);
-    this.#reader.start((chunk, startedMs) => {
-      const whole = frames;
-      let decoded;
-      try {
-        this.#splitter.push(chunk);
-        frames = [];
-        decoded = whole.map((frame) => listener.decode(frame));
-      } catch (error) {
-        return void socket.destroy(error as Error);
-      }
-      stages.read.record(performance.now() - startedMs, whole.length);
-      for (let at = 0; at < whole.length; at++) listener.take(decoded[at]!, whole[at]!);
-      listener.taken?.();
-      listener.flowed(chunk.length);
-    });
-    socket.on('error', () => undefined);
-    socket.on('end', () => socket.destroy());
+    this.#reader.start((chunk, startedMs) => this.#read(chunk, startedMs));
+    socket.on('error', ignore).on('end', destroy);
     socket.on('close', () => listener.closed(socket.errored ?? undefined));
   }
 
@@ -100,4 +73,49 @@ export class FrameSocket<Decoded = unknown> {
   setPaused(isPaused: boolean): void {
     this.#reader.setPaused(isPaused);
   }
+
+  #read(chunk: Buffer, startedMs: number): void {
+    const listener = this.#listener;
+    let frames, decoded;
+    try {
+      this.#splitter.push(chunk);
+      frames = split.splice(0);
+      decoded = frames.map((frame) => listener.decode(frame));
+    } catch (error) {
+      split.length = 0;
+      return void this.socket.destroy(error as Error);
+    }
+    this.#stages.read.record(performance.now() - startedMs, frames.length);
+    for (let at = 0; at < frames.length; at++) listener.take(decoded[at]!, frames[at]!);
+    listener.taken?.();
+    listener.flowed(chunk.length);
+  }
+
+  #writeOut(pieces: readonly Buffer[]): void {
+    const { socket } = this;
+    const [startedMs, bytes, count] = [performance.now(), this.#batchedBytes, this.#batchedFrames];
+    this.#batchedBytes = this.#batchedFrames = 0;
+    if (!socket.writable) return;
+    const written = (): void => {
+      this.#stages.write.record(performance.now() - startedMs, count);
+      this.#listener.flowed(bytes);
+    };
+    const isJoined = bytes / pieces.length < MAX_JOINED_BYTES && pieces.length > 1;
+    const parts = isJoined ? [Buffer.concat(pieces, bytes)] : pieces;
+    if (parts.length === 1) return void socket.write(parts[0]!, written);
+    socket.cork();
+    parts.forEach((part, at) => socket.write(part, at === parts.length - 1 ? written : undefined));
+    socket.uncork();
+  }
+}
+
+// These are shared, since a closure for each of thousands of sockets takes much memory.
+function collect(frame: Buffer): void {
+  split.push(frame);
+}
+
+function ignore(): void {}
+
+function destroy(this: Socket): void {
+  this.destroy();
 }

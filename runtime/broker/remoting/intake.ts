@@ -1,7 +1,7 @@
 /** A connection with less than this open is always read, so that consumers and route lookups go on. */
 const SMALL_BYTES = 16 * 1024;
 /** No one connection has more than this open, so that it leaves room for the others. */
-const MAX_SENDER_BYTES = 32 * 1024 * 1024;
+const MAX_SENDER_BYTES = 16 * 1024 * 1024;
 const MAX_SENDER_CALLS = 32_768;
 /** A frame that stops arriving gives up the room that it has not filled after one sweep, and its connection later. */
 const SWEEP_MS = 250;

@@ -1,0 +1,15 @@
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+
+/** Between two full collections, a heap may grow by about this much, within the shares below. */
+const GROWTH_BYTES = 24 * 1024 * 1024;
+const MIN_PERCENT = 25;
+const MAX_PERCENT = 150;
+
+/**
+ * V8 lets a heap grow to up to four times its live size. That is cheap while the heap is small, but not when it has
+ * thousands of connections. This sets the factor for the whole process by the calling thread's heap, so call it regularly.
+ */
+export function limitHeapGrowth(): void {
+  const percent = Math.round((100 * GROWTH_BYTES) / getHeapStatistics().used_heap_size);
+  setFlagsFromString(`--heap-growing-percent=${Math.min(MAX_PERCENT, Math.max(MIN_PERCENT, percent))}`);
+}
