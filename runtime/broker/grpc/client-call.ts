@@ -28,13 +28,14 @@ export interface Caller {
 export class ClientCall implements Caller {
   /** On the clock of `performance.now()`. Where the client has set none, the core has its own. */
   readonly deadlineMs: number | undefined;
+  /** This is called when the stream closes. */
+  onGone: (() => void) | undefined;
   readonly #stream: GrpcStream;
   readonly #host: CallHost;
   readonly #questions: Question[] = [];
   #creditBytes = 0;
   /** Undefined until the stream has closed. */
   #isAnswered: boolean | undefined;
-  #gone: AbortController | undefined;
   #left: PromiseWithResolvers<boolean> | undefined;
 
   constructor(stream: GrpcStream, host: CallHost) {
@@ -49,14 +50,7 @@ export class ClientCall implements Caller {
     return this.#host.core;
   }
 
-  /** It aborts when the stream closes. */
-  get gone(): AbortSignal {
-    this.#gone ??= new AbortController();
-    if (this.#isAnswered !== undefined) this.#gone.abort();
-    return this.#gone.signal;
-  }
-
-  /** This is known a moment before `gone` aborts. */
+  /** This is true a moment before `onGone` is called. */
   get isGivenUp(): boolean {
     return this.#stream.isOver || !this.#host.core.isOpen;
   }
@@ -113,6 +107,6 @@ export class ClientCall implements Caller {
     for (const question of this.#questions) core.cancel(question);
     core.sent(this.#creditBytes);
     this.#left?.resolve(isAnswered);
-    this.#gone?.abort();
+    this.onGone?.();
   }
 }

@@ -87,9 +87,12 @@ export class Consuming {
     const received = await this.#poll(pop, sender, pollMs);
     if (!received) return NO_MESSAGE;
     const isRetry = received.topic !== topic;
-    const place = { intent: autoRenew ? 'Fail' : 'Extend', isRetry, shard: received.shard } as const;
-    const topicOf = ({ properties }: StoredMessage): string =>
-      (isRetry && findProperty(properties.toString(), Property.retryTopic)) || topic;
+    const { shard, attempts } = received;
+    const intent = autoRenew ? 'Fail' : 'Extend';
+    const topicOf = ({ properties }: StoredMessage): Resource | undefined => {
+      const name = isRetry && findProperty(properties.toString(), Property.retryTopic);
+      return name ? { ...topicName, name } : topicName;
+    };
     const messages = messagesOf(received);
     const receipts = receiptsOf(received, messages);
     const invisibleDuration = toTime(invisibleMs);
@@ -99,9 +102,10 @@ export class Consuming {
       let room = MAX_ANSWER_BYTES;
       for (const [at, stored] of messages.entries()) {
         if (room <= 0) break;
-        const receiptHandle = writeReceipt({ ...place, ...receipts[at]! });
-        const extra = { receiptHandle, deliveryAttempt: received.attempts[at]!, invisibleDuration };
-        const message = toApiMessage(stored, { ...topicName, name: topicOf(stored) }, extra);
+        const { queueId, offset, attempt } = receipts[at]!;
+        const receiptHandle = writeReceipt({ intent, isRetry, shard, queueId, offset, attempt });
+        const lease = { receiptHandle, deliveryAttempt: attempts[at]!, invisibleDuration };
+        const message = toApiMessage(stored, topicOf(stored), lease);
         room -= workOf(message);
         responses.push({ message: received.isSuspect ? markSuspect(message) : message });
         if (message.body.length > LARGE_BODY_BYTES) large.push(receipts[at]!);
@@ -138,9 +142,9 @@ export class Consuming {
       setTimeout(endPoll, Math.max(0, Math.min(pollMs, MAX_POLL_MS, leftMs - POLL_MARGIN_MS))),
       setTimeout(endCall, Math.max(0, lastMs)),
     ];
-    call.gone.addEventListener('abort', endCall);
+    call.onGone = endCall;
     call.leaving.addEventListener('abort', endPoll);
-    if (call.gone.aborted) endCall();
+    if (call.isGivenUp) endCall();
     if (call.leaving.aborted) endPoll();
     const giveBack = (late: Received): void => this.#giveBack(pop, sender, late, receiptsOf(late));
     try {
@@ -152,7 +156,7 @@ export class Consuming {
       const isRisky = received.hasLastTry || received.attempts.some((attempt) => attempt > 1);
       const needsPing = isRisky || performance.now() - startedMs > RECENTLY_HEARD_MS;
       const reads = !needsPing || (await answersPing(call, pop.invisibleMs, callEnd.signal));
-      if (reads && !call.gone.aborted && performance.now() - startedMs < lastMs) return received;
+      if (reads && !call.isGivenUp && performance.now() - startedMs < lastMs) return received;
       giveBack(received);
       throw new Refusal(
         'Unavailable',
@@ -160,7 +164,7 @@ export class Consuming {
       );
     } finally {
       timers.forEach(clearTimeout);
-      call.gone.removeEventListener('abort', endCall);
+      call.onGone = undefined;
       call.leaving.removeEventListener('abort', endPoll);
     }
   }

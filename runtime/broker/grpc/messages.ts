@@ -10,7 +10,7 @@ import type { Message, StoredMessage } from '../model/message-record.ts';
 import { Property, joinProperties, parseProperties } from '../model/properties.ts';
 import { visitRecords } from '../model/record.ts';
 import { SUSPECT_PROPERTY, toMs, toTime } from '../../rocketmq/wire.ts';
-import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
+import type { ApiMessage, Resource, Time } from '../../rocketmq/wire.ts';
 import { ApiRefusal } from './api.ts';
 
 const SystemFlag = { prepared: 4, ofTransaction: 0xc } as const;
@@ -101,8 +101,18 @@ export function workOf({ body, userProperties }: DeliveredMessage): number {
   return STILL_COMPRESSED in userProperties ? MAX_BODY_BYTES : body.length;
 }
 
-/** `extra` has the system properties of this one delivery. */
-export function toApiMessage(message: StoredMessage, topic: Resource, extra: object = {}): DeliveredMessage {
+/** The system properties of one delivery to a consumer. */
+interface ApiLease {
+  readonly receiptHandle: string;
+  readonly deliveryAttempt: number;
+  readonly invisibleDuration: Time;
+}
+
+export function toApiMessage(
+  message: StoredMessage,
+  topic: Resource | undefined,
+  lease?: ApiLease,
+): DeliveredMessage {
   const properties = parseProperties(message.properties.toString());
   // The SDKs agree on no encoding but none.
   const plain = decompressBody(message.body, message.systemFlag, MAX_BODY_BYTES);
@@ -111,13 +121,13 @@ export function toApiMessage(message: StoredMessage, topic: Resource, extra: obj
   const messageGroup = properties.get(Property.messageGroup);
   // A consumer may send a suspect on with all its properties, and that copy is no suspect.
   properties.delete(SUSPECT_PROPERTY);
-  const userProperties = [...properties].filter(([name]) => !SYSTEM_PROPERTIES.has(name));
+  const userProperties: [string, string][] = [];
+  for (const entry of properties) if (!SYSTEM_PROPERTIES.has(entry[0])) userProperties.push(entry);
+  if (!plain) userProperties.push([STILL_COMPRESSED, 'true']);
   return {
     topic,
     body,
-    userProperties: Object.fromEntries(
-      plain ? userProperties : [...userProperties, [STILL_COMPRESSED, 'true']],
-    ),
+    userProperties: Object.fromEntries(userProperties),
     systemProperties: {
       tag: properties.get(Property.tag),
       keys: properties.get(Property.keys)?.split(' ').filter(Boolean),
@@ -133,16 +143,31 @@ export function toApiMessage(message: StoredMessage, topic: Resource, extra: obj
         deliverAtMs > 0 || Number(properties.get(Property.delayLevel)) > 0,
       ),
       bornTimestamp: toTime(message.bornAtMs),
-      bornHost: ipaddr.fromByteArray([...message.bornHost.subarray(0, -4)]).toString(),
+      bornHost: addressOf(message.bornHost),
       storeTimestamp: toTime(message.storedAtMs),
       deliveryTimestamp: deliverAtMs ? toTime(deliverAtMs) : undefined,
       queueId: message.queueId,
       queueOffset: message.queueOffset,
       messageGroup,
       traceContext: properties.get(Property.traceContext),
-      ...extra,
+      receiptHandle: lease?.receiptHandle,
+      deliveryAttempt: lease?.deliveryAttempt,
+      invisibleDuration: lease?.invisibleDuration,
     },
   };
+}
+
+/** Most messages come from the same producer as the one before. */
+let lastHost: { readonly bytes: Uint8Array; readonly address: string } | undefined;
+
+/** A host's last four bytes are its port. */
+function addressOf(host: Uint8Array): string {
+  if (lastHost?.bytes.length !== host.length || lastHost.bytes.some((byte, at) => byte !== host[at]))
+    lastHost = {
+      bytes: Uint8Array.from(host),
+      address: ipaddr.fromByteArray([...host.subarray(0, -4)]).toString(),
+    };
+  return lastHost.address;
 }
 
 function typeOf({ systemFlag }: StoredMessage, messageGroup: string | undefined, isDelayed: boolean): string {

@@ -45,10 +45,12 @@ export function findProperty(properties: string, name: string): string | undefin
 }
 
 export function parseProperties(properties: string): Map<string, string> {
-  const pairs = properties.split('\u0002').filter((pair) => pair.includes('\u0001'));
-  return new Map(
-    pairs.map((pair) => [pair.slice(0, pair.indexOf('\u0001')), pair.slice(pair.indexOf('\u0001') + 1)]),
-  );
+  const parsed = new Map<string, string>();
+  for (const pair of properties.split('\u0002')) {
+    const nameEnd = pair.indexOf('\u0001');
+    if (nameEnd >= 0) parsed.set(pair.slice(0, nameEnd), pair.slice(nameEnd + 1));
+  }
+  return parsed;
 }
 
 /** Sets properties, and removes those that are given as undefined. */
