@@ -1,30 +1,45 @@
 import { setMaxListeners } from 'node:events';
+import {
+  constants,
+  type IncomingHttpHeaders,
+  performServerHandshake,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from 'node:http2';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BufferSweeper } from '../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../io/held-bytes.ts';
 import { SlotTable } from '../io/slot-table.ts';
-import type { RequestHeaders } from './http2/request-headers.ts';
-import { Http2Session } from './http2/session.ts';
-import type { Http2Stream } from './http2/stream.ts';
 import { type GrpcLimits, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import { Account, type RequestBudget } from './request-budget.ts';
 import { GrpcStream } from './stream.ts';
 import type { StreamHost } from './stream-host.ts';
 import { TurnQueue } from './turn-queue.ts';
 
+const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
+/** Frames are counted by turn only from this many on, so that a turn with few costs nothing. */
+const UNWATCHED_FRAMES = 1024;
 /** A client that has made no call for this long after its last answer is not about to make one. */
 const QUIET_MS = 25;
 /** After GOAWAY and its last call, a client gets this long to close its side. */
 const LINGER_MS = 2000;
-/** A client that has not shown within this time that it has read the first GOAWAY gets the second all the same. */
-const MAX_WARNING_MS = 1000;
+const SESSION_OPTIONS = {
+  // In MB. The thread's own account of memory is the bound that counts.
+  maxSessionMemory: 1024,
+  // A client resets a stream for every call that times out, and overload must not cost it the connection too.
+  streamResetBurst: 100_000,
+  streamResetRate: 100_000,
+  // Node counts reset streams as open until its turn ends, and rejects those that follow in the same read.
+  maxSessionRejectedStreams: 100_000,
+};
+
+const ignore = (): void => undefined;
 
 /** What the connections of one thread share. */
 export interface ConnectionHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
-  readonly responseHeaders: Buffer;
   readonly budget: RequestBudget;
   readonly held: Pick<HeldBytes, 'set'>;
   readonly sweeper: Pick<BufferSweeper, 'note'>;
@@ -34,21 +49,22 @@ export interface ConnectionHost {
 export class GrpcConnection implements StreamHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
-  readonly responseHeaders: Buffer;
   readonly budget: RequestBudget;
   readonly account = new Account();
   readonly turns = new TurnQueue();
   readonly #host: ConnectionHost;
   readonly #socket: Socket;
-  readonly #session: Http2Session;
+  readonly #session: ServerHttp2Session;
   /** The discarded tables of a Set would keep finished calls alive until a full collection. */
   readonly #streams = new SlotTable<GrpcStream>();
   readonly #leaving = new AbortController();
   #memoryBytes = 0;
   #reportedBytes = 0;
+  #frames = 0;
   /** Counts the streams that have opened, and those that have closed. */
   #changes = 0;
   #idleMs = 0;
+  #hasPreface = false;
   #hasSentGoAway = false;
   #lastPing: Promise<unknown> = Promise.resolve();
   #nextPing: Promise<boolean> | undefined;
@@ -56,27 +72,26 @@ export class GrpcConnection implements StreamHost {
   constructor(
     socket: Socket,
     host: ConnectionHost,
-    onStream: (stream: GrpcStream, headers: RequestHeaders) => void,
+    onStream: (stream: GrpcStream, headers: IncomingHttpHeaders) => void,
   ) {
-    ({
-      limits: this.limits,
-      windowBytes: this.windowBytes,
-      responseHeaders: this.responseHeaders,
-      budget: this.budget,
-    } = host);
+    ({ limits: this.limits, windowBytes: this.windowBytes, budget: this.budget } = host);
     this.#host = host;
     // Each long poll listens to it.
     setMaxListeners(0, this.leaving);
     this.#socket = socket.on('close', () => host.held.set(socket, 0));
-    const { maxStreams, maxFramesInTurn } = host.limits;
-    this.#session = new Http2Session(
-      socket,
-      { maxStreams, maxFramesInTurn, windowBytes: host.windowBytes },
-      {
-        onStream: (raw, headers) => onStream(this.#open(raw), headers),
-        countMemory: (change) => this.countMemory(change),
-      },
-    );
+    const settings = { maxConcurrentStreams: host.limits.maxStreams, initialWindowSize: host.windowBytes };
+    const encodings = host.limits.encodings.join();
+    this.#session = performServerHandshake(socket, { ...SESSION_OPTIONS, settings });
+    this.#session.once('remoteSettings', () => {
+      this.#hasPreface = true;
+      if (!this.#session.destroyed) this.#session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    });
+    this.#session.on('error', () => socket.destroy());
+    this.#session.on('stream', (raw, headers) => {
+      raw.on('error', ignore);
+      this.countFrame();
+      if (!raw.destroyed && !raw.closed) onStream(this.#open(raw, encodings), headers);
+    });
   }
 
   /** Aborts when the connection begins to go away, which is before the client is told. */
@@ -89,7 +104,7 @@ export class GrpcConnection implements StreamHost {
     if (this.leaving.aborted) return;
     this.#leaving.abort();
     if (this.limits.maxGoAwayDelayMs === 0) return this.#sendGoAway();
-    // A call that a client begins just as it reads a GOAWAY may fail there. With no answers, it soon begins none.
+    // Node cannot send the warning GOAWAY that would let crossing calls in. With no answers, a client soon falls quiet.
     this.turns.pause();
     const limit = setTimeout(() => this.#sendGoAway(), this.limits.maxGoAwayDelayMs);
     void this.#awaitQuiet().then(() => (clearTimeout(limit), this.#sendGoAway()));
@@ -102,7 +117,10 @@ export class GrpcConnection implements StreamHost {
   ping(): Promise<boolean> {
     return (this.#nextPing ??= this.#lastPing.then(() => {
       this.#nextPing = undefined;
-      return (this.#lastPing = this.#session.ping());
+      const { promise, resolve } = Promise.withResolvers<boolean>();
+      if (this.#session.destroyed) resolve(false);
+      else this.#session.ping((error) => resolve(!error));
+      return (this.#lastPing = promise);
     }));
   }
 
@@ -117,10 +135,11 @@ export class GrpcConnection implements StreamHost {
     this.#host.sweeper.note(bytes);
   }
 
-  forget(slot: number): void {
-    this.#streams.take(slot);
-    this.#changes++;
-  }
+  readonly countFrame = (): void => {
+    if (++this.#frames === UNWATCHED_FRAMES) setImmediate(() => (this.#frames = 0));
+    else if (this.#frames > this.limits.maxFramesInTurn)
+      this.#session.destroy(undefined, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+  };
 
   /** Ends whatever is overdue. */
   sweep(): void {
@@ -128,16 +147,25 @@ export class GrpcConnection implements StreamHost {
     if (this.#streams.size > 0) return;
     this.#idleMs += SWEEP_MS;
     const { prefaceMs, idleMs } = this.limits;
-    const { isClosed, hasPreface } = this.#session;
-    if (this.#idleMs > (isClosed ? LINGER_MS : hasPreface ? Infinity : prefaceMs)) this.#socket.destroy();
+    const isClosing = this.#session.closed || this.#session.destroyed;
+    if (this.#idleMs > (isClosing ? LINGER_MS : this.#hasPreface ? Infinity : prefaceMs))
+      this.#socket.destroy();
     else if (this.#idleMs > idleMs) this.goAway();
   }
 
-  #open(raw: Http2Stream): GrpcStream {
-    const stream = new GrpcStream(raw, this);
-    stream.slot = this.#streams.add(stream);
+  #open(raw: ServerHttp2Stream, encodings: string): GrpcStream {
+    const stream = new GrpcStream(raw, this, encodings);
+    const slot = this.#streams.add(stream);
     this.#changes++;
     this.#idleMs = 0;
+    raw.on('close', () => {
+      // Node keeps a closed stream until a full collection, and its listeners would keep the whole call with it.
+      raw.removeAllListeners().on('error', ignore);
+      this.#streams.take(slot);
+      this.#changes++;
+      stream.closed();
+      if (this.#hasSentGoAway && this.#streams.size === 0) this.#session.close();
+    });
     return stream;
   }
 
@@ -149,17 +177,14 @@ export class GrpcConnection implements StreamHost {
     }
   }
 
-  /** The first GOAWAY lets in the calls that cross it. None can be on its way once a later ping has been answered. */
   #sendGoAway(): void {
-    if (this.#hasSentGoAway || this.#session.isClosed) return;
+    if (this.#hasSentGoAway || this.#session.destroyed) return;
     this.#hasSentGoAway = true;
-    this.#session.warnOfGoAway();
+    this.#idleMs = 0;
+    // A closed session would send no ping, which the calls that are still open may need.
+    if (this.#streams.size > 0) this.#session.goaway();
+    else this.#session.close();
     this.turns.resume();
-    const replied = this.#session.ping();
-    void Promise.race([replied, sleep(MAX_WARNING_MS, undefined, { ref: false })]).then(() => {
-      this.#idleMs = 0;
-      this.#session.goAway();
-      for (const stream of this.#streams.values()) stream.onGoAway?.();
-    });
+    for (const stream of this.#streams.values()) stream.onGoAway?.();
   }
 }

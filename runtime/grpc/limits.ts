@@ -4,6 +4,8 @@ export const SWEEP_MS = 500;
 export const PATIENCE_MS = 30_000;
 /** A message this small fits one HTTP/2 frame and any client's window, so it never has to wait. */
 export const SMALL_BYTES = 16 * 1024;
+/** What HTTP/2's flow control lets a client send to a stream that is not being read, unless the server allows more. */
+export const DEFAULT_WINDOW_BYTES = 65_535;
 
 /** What differs between one service's server and another's. */
 export interface GrpcLimits {
@@ -22,8 +24,8 @@ export interface GrpcLimits {
   readonly prefaceMs: number;
   /** How long a connection may have no call. */
   readonly idleMs: number;
-  /** A connection that sends more frames in one turn of the event loop is flooding the server, and is closed. */
+  /** Node reads up to 2 MiB of a socket in one turn and cannot be paused, so a flood of tiny frames has to be cut off. */
   readonly maxFramesInTurn: number;
-  /** How long a GOAWAY may wait for its client to fall quiet. 0 is for clients that repeat a call that meets one. */
+  /** How long a GOAWAY may wait for a moment when it crosses no call. 0 is for clients that send such calls again. */
   readonly maxGoAwayDelayMs: number;
 }

@@ -1,12 +1,13 @@
+import type { ServerHttp2Stream } from 'node:http2';
 import type { FrameSplitter } from '../io/frame-splitter.ts';
 import { createSplitter } from './framing.ts';
-import type { Http2Stream } from './http2/stream.ts';
-import { PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
+import { DEFAULT_WINDOW_BYTES, PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import type { Reservation } from './request-budget.ts';
 import { GrpcStatus } from './status.ts';
 import type { StreamHost } from './stream-host.ts';
+import { joinChunksWhilePaused } from './unread.ts';
 
-/** About what a stream's objects take. */
+/** About what a stream's objects take, here and in nghttp2. */
 const STREAM_BYTES = 4096;
 /** A large request that has all but stopped arriving for this many sweeps loses its room to a connection that has none. */
 const MAX_SLOW_SWEEPS = 3;
@@ -19,7 +20,7 @@ export interface ReadingCall {
 
 /** Reads one call's request, and accounts for the memory that it takes. */
 export class RequestReader {
-  readonly #stream: Http2Stream;
+  readonly #stream: ServerHttp2Stream;
   readonly #host: StreamHost;
   readonly #call: ReadingCall;
   readonly #mayCompress: boolean;
@@ -30,10 +31,9 @@ export class RequestReader {
   #countedBytes = 0;
   #reservation: Reservation | undefined;
   #isWaitingForRoom = false;
-  /** A method sets one of these, the second if its request is streamed. */
-  #onFrame: ((frame: Buffer) => void) | undefined;
-  #onFrames: ((frames: Buffer[], isLast: boolean) => void) | undefined;
+  #isStreamed = false;
   #isPaused = false;
+  #hasJoined = false;
   #isWaitingForTurn = false;
   #hasEnded = false;
   #isReleased = false;
@@ -43,7 +43,7 @@ export class RequestReader {
   /** A method has the whole request, and this thread keeps it until that method answers. */
   isBeingServed = false;
 
-  constructor(stream: Http2Stream, host: StreamHost, call: ReadingCall, mayCompress: boolean) {
+  constructor(stream: ServerHttp2Stream, host: StreamHost, call: ReadingCall, mayCompress: boolean) {
     this.#stream = stream;
     this.#host = host;
     this.#call = call;
@@ -56,30 +56,59 @@ export class RequestReader {
 
   /** Gives the request's only frame, once the request has ended and the turn has time for it. */
   readOne(onFrame: (frame: Buffer) => void): void {
-    this.#onFrame = onFrame;
-    this.recount();
+    const { turns } = this.#host;
+    this.#recount();
+    this.#stream.on('data', (chunk: Buffer) => {
+      this.#host.countFrame();
+      if (!this.#take(chunk)) return;
+      const { arrivingBytes } = this.#splitter;
+      if (this.#frames.length + Math.sign(arrivingBytes) > 1) return this.#refuseCount();
+      if (arrivingBytes > SMALL_BYTES && !this.#reservation) this.#reserve(arrivingBytes);
+      this.#recount();
+    });
+    this.#stream.on('end', () => {
+      if (!this.#end()) return;
+      if (this.#frames.length === 0) return this.#refuseCount();
+      if (turns.isClear) this.#deliverOne(onFrame);
+      else turns.add(() => this.#deliverOne(onFrame));
+    });
   }
 
   /** Gives the frames of each chunk that completes any, and then none with `isLast`. */
   readMany(onFrames: (frames: Buffer[], isLast: boolean) => void): void {
-    this.#onFrames = onFrames;
-    this.recount();
-  }
-
-  receive(chunk: Buffer): void {
-    if (this.#onFrames) return this.#receiveStreamed(chunk);
-    if (!this.#take(chunk)) return;
-    const { arrivingBytes } = this.#splitter;
-    if (this.#frames.length + Math.sign(arrivingBytes) > 1) return this.#refuseCount();
-    if (arrivingBytes > SMALL_BYTES && !this.#reservation) this.#reserve(arrivingBytes);
-    this.recount();
-  }
-
-  end(): void {
-    const { turns } = this.#host;
-    this.#hasEnded = true;
-    if (turns.isClear) this.#deliverEnd();
-    else turns.add(() => this.#deliverEnd());
+    const { turns, countFrame } = this.#host;
+    const split = (chunk: Buffer): void => {
+      if (!this.#take(chunk)) return;
+      const frames = this.#frames;
+      [this.#frames, this.#frameBytes] = [[], 0];
+      this.#recount();
+      if (frames.length === 0) return;
+      this.#arrivingSweeps = 0;
+      onFrames(frames, false);
+    };
+    const end = (): void => {
+      if (this.#end()) onFrames([], true);
+    };
+    this.#isStreamed = true;
+    this.#recount();
+    joinChunksWhilePaused(this.#stream, () => {
+      this.#hasJoined = true;
+      countFrame();
+      this.#recount();
+    });
+    this.#stream.on('data', (chunk: Buffer) => {
+      countFrame();
+      if (this.#call.isOver) return;
+      if (turns.isClear) return split(chunk);
+      this.#isWaitingForTurn = true;
+      this.#regulate();
+      turns.add(() => {
+        this.#isWaitingForTurn = false;
+        split(chunk);
+        this.#regulate();
+      });
+    });
+    this.#stream.on('end', () => (turns.isClear ? end() : turns.add(end)));
   }
 
   /** For a streamed request, whose client then has to wait once it has filled its window. */
@@ -93,19 +122,11 @@ export class RequestReader {
     if (this.#isReleased) return false;
     if (!this.#reservation && this.#frameBytes + bytes <= SMALL_BYTES) {
       this.#frameBytes += bytes;
-      this.recount();
+      this.#recount();
       return true;
     }
     this.#reservation ??= { bytes: 0, onGranted: () => undefined };
     return this.#host.budget.enlarge(this.#host.account, this.#reservation, bytes);
-  }
-
-  /** Tells the connection by how much the request's memory has changed. */
-  recount(): void {
-    const bytes = this.#isReleased ? 0 : this.#measure();
-    const change = bytes - this.#countedBytes;
-    this.#countedBytes = bytes;
-    if (change !== 0) this.#host.countMemory(change);
   }
 
   release(): void {
@@ -113,7 +134,7 @@ export class RequestReader {
     this.#isReleased = true;
     this.#frames = [];
     this.#splitter.discard();
-    this.recount();
+    this.#recount();
     if (this.#reservation) this.#host.budget.release(this.#host.account, this.#reservation);
   }
 
@@ -121,7 +142,7 @@ export class RequestReader {
   sweep(): void {
     if (this.#hasEnded || this.#isReleased) return;
     const { heldBytes } = this.#splitter;
-    if (this.#onFrames && (heldBytes === 0 || this.#stream.isPaused)) return;
+    if (this.#isStreamed && (heldBytes === 0 || this.#stream.isPaused())) return;
     if (++this.#arrivingSweeps * SWEEP_MS > PATIENCE_MS)
       return this.#call.fail(
         GrpcStatus.deadlineExceeded,
@@ -156,26 +177,12 @@ export class RequestReader {
     return !this.#call.isOver;
   }
 
-  #receiveStreamed(chunk: Buffer): void {
-    const { turns } = this.#host;
-    if (turns.isClear) return this.#deliverStreamed(chunk);
-    this.#isWaitingForTurn = true;
-    this.#regulate();
-    turns.add(() => {
-      this.#isWaitingForTurn = false;
-      this.#deliverStreamed(chunk);
-      this.#regulate();
-    });
-  }
-
-  #deliverStreamed(chunk: Buffer): void {
-    if (!this.#take(chunk)) return;
-    const frames = this.#frames;
-    [this.#frames, this.#frameBytes] = [[], 0];
-    this.recount();
-    if (frames.length === 0) return;
-    this.#arrivingSweeps = 0;
-    this.#onFrames!(frames, false);
+  /** Returns whether the call goes on. */
+  #end(): boolean {
+    this.#hasEnded = true;
+    if (this.#splitter.heldBytes > 0)
+      this.#call.fail(GrpcStatus.internal, 'the request ends inside a message');
+    return !this.#call.isOver;
   }
 
   #regulate(): void {
@@ -187,16 +194,12 @@ export class RequestReader {
     this.#call.fail(GrpcStatus.unimplemented, 'this rpc takes exactly one message');
   }
 
-  #deliverEnd(): void {
+  #deliverOne(onFrame: (frame: Buffer) => void): void {
     if (this.#call.isOver) return;
-    if (this.#splitter.heldBytes > 0)
-      return this.#call.fail(GrpcStatus.internal, 'the request ends inside a message');
-    if (this.#onFrames) return this.#onFrames([], true);
-    const frame = this.#frames.pop();
-    if (!frame) return this.#refuseCount();
+    const frame = this.#frames.pop()!;
     if (this.#host.limits.keepsRequests) this.isBeingServed = true;
     else this.release();
-    this.#onFrame!(frame);
+    onFrame(frame);
   }
 
   #reserve(bytes: number): void {
@@ -204,23 +207,35 @@ export class RequestReader {
       bytes,
       onGranted: () => {
         this.#isWaitingForRoom = false;
-        this.recount();
+        this.#recount();
         this.#stream.resume();
       },
     };
     if (this.#host.budget.reserve(this.#host.account, this.#reservation)) return;
     this.#isWaitingForRoom = true;
-    this.#stream.pause();
+    joinChunksWhilePaused(this.#stream.pause(), this.#host.countFrame);
+  }
+
+  #recount(): void {
+    const bytes = this.#isReleased ? 0 : this.#measure();
+    const change = bytes - this.#countedBytes;
+    this.#countedBytes = bytes;
+    if (change !== 0) this.#host.countMemory(change);
   }
 
   /** What the request takes that its reservation does not cover. One that waits for room may fill its window. */
   #measure(): number {
     const { heldBytes, arrivingBytes } = this.#splitter;
     const { limits, windowBytes } = this.#host;
-    if (this.#onFrames)
-      return heldBytes + (limits.keepsRequests ? STREAM_BYTES + this.#stream.unreadBytes : 0);
+    if (this.#isStreamed)
+      return heldBytes + (limits.keepsRequests ? STREAM_BYTES + this.#measureUnread() : 0);
     if (this.#isWaitingForRoom) return STREAM_BYTES + Math.min(arrivingBytes, windowBytes);
     return STREAM_BYTES + (this.#reservation ? 0 : arrivingBytes + this.#frameBytes);
+  }
+
+  /** A stream that was sent frames while it was paused keeps one more buffer, in which they were joined. */
+  #measureUnread(): number {
+    return this.#stream.readableLength + (this.#hasJoined ? DEFAULT_WINDOW_BYTES : 0);
   }
 }
 

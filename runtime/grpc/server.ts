@@ -1,16 +1,15 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { HeldBytes } from '../io/held-bytes.ts';
 import { type ConnectionHost, GrpcConnection } from './connection.ts';
-import { DEFAULT_WINDOW_BYTES } from './http2/protocol.ts';
-import type { RequestHeaders } from './http2/request-headers.ts';
-import { type GrpcLimits, SWEEP_MS } from './limits.ts';
+import { DEFAULT_WINDOW_BYTES, type GrpcLimits, SWEEP_MS } from './limits.ts';
 import { RequestBudget } from './request-budget.ts';
 import { GrpcStatus } from './status.ts';
-import { encodeResponseHeaders, type GrpcStream } from './stream.ts';
+import type { GrpcStream } from './stream.ts';
 import { parseTimeoutMs } from './timeout.ts';
 
 /** Begins a call, of which only the headers have been read. `Client` is what its service knows of the connection. */
-export type GrpcMethod<Client> = (stream: GrpcStream, headers: RequestHeaders, client: Client) => void;
+export type GrpcMethod<Client> = (stream: GrpcStream, headers: IncomingHttpHeaders, client: Client) => void;
 
 export interface GrpcService<Client> {
   readonly limits: GrpcLimits;
@@ -37,14 +36,7 @@ export class GrpcServer<Client> {
     const affordableBytes = Math.floor(held.limitBytes / 2 / limits.maxStreams);
     const windowBytes = Math.max(DEFAULT_WINDOW_BYTES, Math.min(affordableBytes, limits.maxWindowBytes));
     this.#service = service;
-    this.#host = {
-      limits,
-      windowBytes,
-      responseHeaders: encodeResponseHeaders(limits.encodings),
-      budget: new RequestBudget(limits.requestBytes),
-      held,
-      sweeper,
-    };
+    this.#host = { limits, windowBytes, budget: new RequestBudget(limits.requestBytes), held, sweeper };
     setInterval(() => this.#connections.forEach((connection) => connection.sweep()), SWEEP_MS).unref();
   }
 
@@ -59,17 +51,19 @@ export class GrpcServer<Client> {
     return client;
   }
 
-  #begin(stream: GrpcStream, headers: RequestHeaders, client: Client): void {
+  #begin(stream: GrpcStream, headers: IncomingHttpHeaders, client: Client): void {
     const { limits, methods, otherwise } = this.#service;
-    if (headers[':method'] !== 'POST' || !headers['content-type']?.startsWith('application/grpc'))
-      return stream.refuseProtocol();
+    if (headers[':method'] !== 'POST' || !headers['content-type']?.startsWith('application/grpc')) {
+      stream.headers[':status'] = 415;
+      return stream.fail(GrpcStatus.internal, 'this port serves gRPC');
+    }
     const encoding = headers['grpc-encoding'] ?? 'identity';
-    if (!limits.encodings.includes(encoding))
+    if (!limits.encodings.includes(encoding as string))
       return stream.fail(GrpcStatus.unimplemented, `use one of the encodings ${limits.encodings.join(', ')}`);
     const timeoutMs = parseTimeoutMs(headers['grpc-timeout']);
     if (timeoutMs === undefined) return stream.fail(GrpcStatus.internal, 'grpc-timeout is malformed');
     stream.mayCompress = encoding !== 'identity';
     stream.deadlineMs = performance.now() + timeoutMs;
-    (methods.get(headers[':path']!) ?? otherwise)(stream, headers, client);
+    (methods.get(headers[':path'] ?? '') ?? otherwise)(stream, headers, client);
   }
 }

@@ -1,5 +1,4 @@
-/** By their names, in lower case. */
-export type Trailers = Record<string, string | number>;
+import type { OutgoingHttpHeaders } from 'node:http2';
 
 export const GrpcStatus = {
   ok: 0,
@@ -21,7 +20,7 @@ const MAX_MESSAGE_LENGTH = 400;
 /** gRPC escapes `%` and all but printable ASCII. HTTP/2 also forbids a space at either end of a value. */
 const ESCAPED = /[^ -$&-~]+|^ | $/g;
 
-export function statusTrailers(status: number, message: string): Trailers {
+export function statusTrailers(status: number, message: string): OutgoingHttpHeaders {
   const text = message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed().replaceAll(ESCAPED, encodeURIComponent);
   return { 'grpc-status': status, 'grpc-message': text };
 }

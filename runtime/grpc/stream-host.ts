@@ -6,8 +6,6 @@ import type { TurnQueue } from './turn-queue.ts';
 export interface StreamHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
-  /** The header block that begins every response. */
-  readonly responseHeaders: Buffer;
   readonly budget: RequestBudget;
   readonly account: Account;
   readonly turns: TurnQueue;
@@ -15,6 +13,5 @@ export interface StreamHost {
   countMemory(change: number): void;
   /** This much has been read or written. */
   countTraffic(bytes: number): void;
-  /** The stream in this slot has closed. */
-  forget(slot: number): void;
+  countFrame(this: void): void;
 }

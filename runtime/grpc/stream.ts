@@ -1,25 +1,18 @@
+import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { costOf } from './framing.ts';
-import { encodeHeaders } from './http2/hpack.ts';
-import { ErrorCode } from './http2/protocol.ts';
-import type { Http2Stream, StreamListener } from './http2/stream.ts';
 import { PATIENCE_MS, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import { RequestReader } from './request-reader.ts';
-import { GrpcStatus, statusTrailers, type Trailers } from './status.ts';
+import { GrpcStatus, statusTrailers } from './status.ts';
 import type { StreamHost } from './stream-host.ts';
 
-const OK = encodeHeaders({ 'grpc-status': GrpcStatus.ok });
+const OK: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
 
-/** Makes the header block with which a server begins its responses. */
-export function encodeResponseHeaders(encodings: readonly string[], httpStatus = 200): Buffer {
-  return encodeHeaders({
-    ':status': httpStatus,
-    'content-type': 'application/grpc',
-    'grpc-accept-encoding': encodings.join(),
-  });
-}
+type OnWritten = (cost: number) => void;
 
 /** One HTTP/2 stream as gRPC has it: messages in, and headers, messages and a status out. A method must finish it. */
-export class GrpcStream implements StreamListener {
+export class GrpcStream {
+  /** Those of the response. */
+  readonly headers: OutgoingHttpHeaders;
   /** When the caller stops waiting, on the clock of `performance.now()`. Infinity if it did not say. */
   deadlineMs = Infinity;
   /** Whether the request's headers name a compression. */
@@ -28,29 +21,30 @@ export class GrpcStream implements StreamListener {
   onClose: ((isAnswered: boolean) => void) | undefined;
   /** The client has been sent GOAWAY. A call with no end of its own must finish, or it keeps the connection open. */
   onGoAway: (() => void) | undefined;
-  /** Its place in the connection's table. */
-  slot = -1;
-  readonly #stream: Http2Stream;
+  readonly #stream: ServerHttp2Stream;
   readonly #host: StreamHost;
   #reader: RequestReader | undefined;
-  /** The response's headers, until they have been sent. */
-  #headers: Buffer | undefined;
-  /** It goes with the headers, or with the trailers once those have gone. */
-  #metadata: Map<string, string> | undefined;
+  #lateMetadata: OutgoingHttpHeaders | undefined;
   #unwrittenCost = 0;
+  #waiting: { frames: string; cost: number; onWritten: OnWritten | undefined } | undefined;
   #keptBytes = 0;
   #isFinished = false;
+  /** Whether any of its messages was never written. */
+  #hasDropped = false;
   #stalledSweeps = 0;
 
-  constructor(stream: Http2Stream, host: StreamHost) {
+  constructor(stream: ServerHttp2Stream, host: StreamHost, acceptedEncodings: string) {
     this.#stream = stream;
     this.#host = host;
-    this.#headers = host.responseHeaders;
-    stream.listener = this;
+    this.headers = {
+      ':status': 200,
+      'content-type': 'application/grpc',
+      'grpc-accept-encoding': acceptedEncodings,
+    };
   }
 
   get isOver(): boolean {
-    return this.#isFinished || this.#stream.isClosed;
+    return this.#isFinished || this.#stream.closed || this.#stream.destroyed;
   }
 
   /** Whether the client has yet to read more than a little. */
@@ -90,89 +84,100 @@ export class GrpcStream implements StreamListener {
   }
 
   /** Once the headers have gone, it goes with the trailers. */
-  addMetadata(name: string, given: string): void {
-    const known = (this.#metadata ??= new Map()).get(name) as string | undefined;
-    // HTTP/2 forbids a space at either end of a value, and gRPC takes values with commas between them for a list.
-    const value = given.trim();
-    this.#metadata.set(name, known === undefined ? value : `${known},${value}`);
+  addMetadata(name: string, value: string): void {
+    const fields = this.#stream.headersSent ? (this.#lateMetadata ??= {}) : this.headers;
+    // Node refuses a list for some names, and gRPC takes values with commas between them for the same.
+    fields[name] = Object.hasOwn(fields, name) ? `${String(fields[name])},${value}` : value;
   }
 
-  /** `onWritten` is given the cost, and is called only if the frames reach the socket while the stream is open. */
-  write(frames: string | Buffer, onWritten?: (cost: number) => void, cost = costOf(frames)): void {
-    if (this.isOver) return;
-    if (this.#headers) this.#stream.writeHeaders(this.#withMetadata(this.#headers));
-    this.#headers = undefined;
+  /** Text frames that wait behind a write go out as one. The last one's `onWritten` then gets the sum of their costs. */
+  write(frames: string | Buffer, onWritten?: OnWritten, cost = costOf(frames)): void {
+    if (this.isOver) return void (this.#hasDropped = true);
+    if (!this.#stream.headersSent) this.#stream.respond(this.headers, { waitForTrailers: true });
+    const isIdle = this.#unwrittenCost === 0;
     this.#unwrittenCost += cost;
-    this.#stream.write(frames, () => {
-      if (this.#stream.isClosed) return;
-      this.#release(cost);
-      this.#stalledSweeps = 0;
-      onWritten?.(cost);
-    });
+    if (isIdle || typeof frames !== 'string') {
+      this.#send(frames, cost, onWritten);
+    } else {
+      this.#waiting ??= { frames: '', cost: 0, onWritten };
+      this.#waiting.frames += frames;
+      this.#waiting.cost += cost;
+      this.#waiting.onWritten = onWritten;
+    }
     this.#host.countTraffic(frames.length);
     this.#host.countMemory(cost);
   }
 
-  finish(trailers?: Trailers): void {
+  finish(trailers = OK): void {
+    const stream = this.#stream;
     const wasOver = this.isOver;
     this.#isFinished = true;
     this.#reader?.release();
-    if (wasOver) return;
-    const status = this.#withMetadata(trailers ? encodeHeaders(trailers) : OK);
-    this.#stream.end(this.#headers ? Buffer.concat([this.#headers, status]) : status);
+    if (wasOver) return void (this.#hasDropped ||= !stream.headersSent);
+    // What the client is still sending is dropped, or it could wait for ever on a full window.
+    if (!this.#reader) stream.on('data', this.#host.countFrame);
+    stream.resume();
+    if (!stream.headersSent) {
+      stream.respond({ ...this.headers, ...trailers }, { endStream: true });
+      return this.#resetIfStillSending();
+    }
+    this.#sendWaiting();
+    stream
+      .once('wantTrailers', () => {
+        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers);
+        this.#resetIfStillSending();
+      })
+      .end();
   }
 
   fail(status: number, message: string): void {
     this.finish(statusTrailers(status, message));
   }
 
-  /** Answers a request that is not gRPC, so that no client of plain HTTP takes the answer for a success. */
-  refuseProtocol(): void {
-    this.#headers = encodeResponseHeaders(this.#host.limits.encodings, 415);
-    this.fail(GrpcStatus.internal, 'this port serves gRPC');
-  }
-
-  // The rest is for the connection and the HTTP/2 stream.
-
-  onData(chunk: Buffer): void {
-    this.#reader?.receive(chunk);
-  }
-
-  onUnread(): void {
-    this.#reader?.recount();
-  }
-
-  onEnd(): void {
-    this.#reader?.end();
-  }
-
-  /** A request that is being served stays counted, so resetting calls frees a client no room. */
-  onClosed(isAnswered: boolean): void {
-    this.#host.forget(this.slot);
+  /** For the connection. A request that is being served stays counted, so resetting calls frees a client no room. */
+  closed(): void {
     if (!this.#reader?.isBeingServed) this.#reader?.release();
     if (this.#keptBytes > 0) this.setKeptBytes(0);
-    this.#release(this.#unwrittenCost);
-    this.onClose?.(isAnswered);
+    this.onClose?.(this.#isFinished && this.#unwrittenCost === 0 && !this.#hasDropped);
   }
 
+  /** For the connection. The stream's own timeout will not do: any traffic on its connection puts that off. */
   sweep(): void {
     this.#reader?.sweep();
     if (!this.#isFinished && !this.isBackedUp) this.#stalledSweeps = 0;
-    else if (++this.#stalledSweeps * SWEEP_MS > PATIENCE_MS) this.#stream.reset(ErrorCode.cancel);
+    else if (++this.#stalledSweeps * SWEEP_MS > PATIENCE_MS) this.#stream.destroy();
   }
 
   #createReader(): RequestReader {
     return (this.#reader = new RequestReader(this.#stream, this.#host, this, this.mayCompress));
   }
 
-  #withMetadata(block: Buffer): Buffer {
-    const metadata = this.#metadata;
-    this.#metadata = undefined;
-    return metadata ? Buffer.concat([block, encodeHeaders(Object.fromEntries(metadata))]) : block;
+  #send(frames: string | Buffer, cost: number, onWritten: OnWritten | undefined): void {
+    this.#stream.write(frames, 'latin1', () => {
+      this.#hasDropped ||= this.#stream.closed || this.#stream.destroyed;
+      this.#release(cost);
+      this.#stalledSweeps = 0;
+      this.#sendWaiting();
+      onWritten?.(cost);
+    });
+  }
+
+  #sendWaiting(): void {
+    const waiting = this.#waiting;
+    if (!waiting) return;
+    this.#waiting = undefined;
+    if (this.#stream.writable) this.#send(waiting.frames, waiting.cost, waiting.onWritten);
+    else this.#release(waiting.cost);
   }
 
   #release(cost: number): void {
     this.#unwrittenCost -= cost;
     this.#host.countMemory(-cost);
+  }
+
+  /** The client would otherwise keep its half open, and with it a connection that is closing. */
+  #resetIfStillSending(): void {
+    // Node sends trailers in an immediate of its own, and the reset must follow them.
+    if (!this.#stream.readableEnded) setImmediate(() => this.#stream.close(constants.NGHTTP2_NO_ERROR));
   }
 }

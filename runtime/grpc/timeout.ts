@@ -4,9 +4,9 @@ const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1
 const MAX_WRITTEN_MS = 99_999_999;
 
 /** Returns Infinity for no header, and undefined for one that is malformed. */
-export function parseTimeoutMs(header: string | undefined): number | undefined {
+export function parseTimeoutMs(header: unknown): number | undefined {
   if (header === undefined) return Infinity;
-  const [, digits, unit] = /^(\d{1,9})([HMSmun])$/.exec(header) ?? [];
+  const [, digits, unit] = /^(\d{1,9})([HMSmun])$/.exec(header as string) ?? [];
   return unit ? Number(digits) * UNIT_MS[unit]! : undefined;
 }
 

@@ -1,7 +1,7 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { GrpcConnection } from '../../grpc/connection.ts';
-import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
 import { GrpcServer } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import { TurnQueue } from '../../grpc/turn-queue.ts';
@@ -178,7 +178,7 @@ export class GrpcFrontEnd {
     if (this.#moves.take(`${peer.host} ${peer.clientId}`, performance.now())) peer.connection.goAway();
   }
 
-  #identify(headers: RequestHeaders, peer: Peer): Identity {
+  #identify(headers: IncomingHttpHeaders, peer: Peer): Identity {
     const { settings, keyring } = this.#shared;
     peer.mustStay ||= !repeatsRefusedCalls(headers);
     if (settings.tlsMode === 'Required' && !peer.isSecure)

@@ -1,5 +1,5 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import { encodeFrames, PREFIX_BYTES } from '../../grpc/framing.ts';
-import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
 import type { GrpcMethod } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
@@ -28,7 +28,7 @@ const MESSAGE_TYPES = ['NORMAL', 'FIFO', 'DELAY', 'TRANSACTION'];
 /** A client's connection, as the methods see it. */
 export interface Client extends CallHost {
   /** Throws a refusal if the headers do not let their sender in. */
-  identify(headers: RequestHeaders): Identity;
+  identify(headers: IncomingHttpHeaders): Identity;
   hasAskedRoute: boolean;
   /** A move could cost this client a call, so it is sent away only when the member stops. */
   mustStay: boolean;

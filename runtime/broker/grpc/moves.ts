@@ -1,5 +1,5 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import { LRUCache } from 'lru-cache';
-import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
 
 /** A connection is worth moving once this many of its calls have been relayed. */
 export const RELAYS_BEFORE_MOVE = 100;
@@ -13,7 +13,7 @@ const MAX_CLIENTS = 10_000;
  * such a call in, and the Java and Python SDKs turn gRPC's own retries off, so their user would see it fail. Of the
  * SDKs, which all name their language, only the one for Node.js is known to be safe.
  */
-export function repeatsRefusedCalls(headers: RequestHeaders): boolean {
+export function repeatsRefusedCalls(headers: IncomingHttpHeaders): boolean {
   return (
     headers['x-mq-language'] === undefined || (headers['user-agent']?.includes('grpc-node-js/') ?? false)
   );

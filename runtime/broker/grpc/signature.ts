@@ -1,6 +1,6 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { CLOCK_TOLERANCE_MS } from '../../control/wall-clock.ts';
-import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
@@ -26,7 +26,7 @@ type AuthMode = BrokerSettings['auth']['mode'];
 
 interface CheckedSignature {
   readonly authorization: string;
-  readonly date: string | undefined;
+  readonly date: string;
   readonly mode: AuthMode;
   readonly keyring: Keyring;
   readonly user: string;
@@ -48,10 +48,11 @@ export class FormerClock {
   }
 }
 
-/** Go signs a send again for each retry, and adds every header once more. The server keeps the first authorization. */
-export function firstValue(header = ''): string {
-  const end = header.indexOf(', ');
-  return end < 0 ? header : header.slice(0, end);
+/** Go signs a send again for each retry, and adds every header once more. Node keeps the first authorization. */
+export function firstValue(header: string | string[] = ''): string {
+  const values = String(header);
+  const end = values.indexOf(', ');
+  return end < 0 ? values : values.slice(0, end);
 }
 
 /** A signature covers only a date in whole seconds, so a busy connection repeats it. It is checked once a second. */
@@ -64,15 +65,16 @@ export class SignerCache {
   }
 
   /** Works like `identifySigner`. */
-  identify(headers: RequestHeaders, mode: AuthMode, keyring: Keyring): string {
-    const { authorization = '', 'x-mq-date-time': date } = headers;
+  identify(headers: IncomingHttpHeaders, mode: AuthMode, keyring: Keyring): string {
+    const { authorization = '' } = headers;
+    const date = firstValue(headers['x-mq-date-time']);
     const last = this.#last;
     const monotonicMs = performance.now();
     const isValid = last?.keyring === keyring && last.mode === mode && monotonicMs < last.untilMs;
     if (isValid && last.date === date && isSameSignature(authorization, last.authorization)) return last.user;
     const nowMs = Date.now();
     const user = identifySigner(headers, mode, keyring, nowMs, this.#clock.read(nowMs, monotonicMs));
-    const isKept = authorization.length + (date?.length ?? 0) <= MAX_KEPT_LENGTH;
+    const isKept = authorization.length + date.length <= MAX_KEPT_LENGTH;
     if (isKept) this.#last = { authorization, date, mode, keyring, user, untilMs: monotonicMs + RECHECK_MS };
     return user;
   }
@@ -80,7 +82,7 @@ export class SignerCache {
 
 /** The signature covers only the date, so whoever reads it can use it for any call until that date is too old. */
 export function identifySigner(
-  headers: RequestHeaders,
+  headers: IncomingHttpHeaders,
   mode: AuthMode,
   keyring: Keyring,
   nowMs: number,

@@ -1,4 +1,4 @@
-import { DEFAULT_WINDOW_BYTES } from '../../grpc/http2/protocol.ts';
+import { DEFAULT_WINDOW_BYTES } from '../../grpc/limits.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
 import type { Outcome } from '../model/failures.ts';
 import type { Channel, PendingCall } from '../front/channel.ts';

@@ -1,12 +1,13 @@
-import { statusTrailers, type Trailers } from '../../grpc/status.ts';
+import type { OutgoingHttpHeaders } from 'node:http2';
+import { statusTrailers } from '../../grpc/status.ts';
 import type { Failure } from '../model/failures.ts';
 import { grpcStatusOf } from '../model/statuses.ts';
 
 /** Clients commonly allow 8 KiB of trailers. */
 const MAX_DATA_LENGTH = 2048;
 
-export function failureTrailers({ code, message, dataJson, retryAfterMs }: Failure): Trailers {
-  const trailers: Trailers = {
+export function failureTrailers({ code, message, dataJson, retryAfterMs }: Failure): OutgoingHttpHeaders {
+  const trailers: OutgoingHttpHeaders = {
     ...statusTrailers(grpcStatusOf(code), message),
     'sluice-code': code,
   };

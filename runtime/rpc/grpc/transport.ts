@@ -1,6 +1,6 @@
+import type { IncomingHttpHeaders } from 'node:http2';
 import type { GrpcConnection } from '../../grpc/connection.ts';
-import type { RequestHeaders } from '../../grpc/http2/request-headers.ts';
-import { DEFAULT_WINDOW_BYTES } from '../../grpc/http2/protocol.ts';
+import { DEFAULT_WINDOW_BYTES } from '../../grpc/limits.ts';
 import { type GrpcMethod, GrpcServer } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
@@ -72,7 +72,7 @@ class GrpcTransport implements Transport {
   }
 
   /** The module's methods change when it is loaded again, so they are looked up for each call. */
-  callModule(stream: GrpcStream, headers: RequestHeaders): void {
+  callModule(stream: GrpcStream, headers: IncomingHttpHeaders): void {
     const {
       ':path': grpcPath = '',
       ':method': _verb,
