@@ -42,14 +42,6 @@ export class PeerPort {
     this.#protocols.set(protocol, take);
   }
 
-  /** Hangs up on those who speak an outdated protocol, and logs why. */
-  refuse(protocol: string, reason: string): void {
-    this.serve(protocol, (socket) => {
-      this.noteFailure(new Error(reason));
-      socket.destroy();
-    });
-  }
-
   accept(socket: Socket): void {
     this.#server.emit('connection', socket);
   }

@@ -5,9 +5,10 @@ import type { ReplicaLoad } from '../../control/report.ts';
 import type { Store } from '../store/store.ts';
 import type { Copies } from '../storage/repairs.ts';
 import { AckTimes } from './ack-times.ts';
+import { greetOldFollower } from './old-follower.ts';
 import { PeerLink } from './peer-link.ts';
 import type { PeerPort } from './peer-port.ts';
-import type { Effect, LinkId, ReplicationPolicy } from './protocol.ts';
+import type { Effect, Hello, LinkId, ReplicationPolicy } from './protocol.ts';
 import { Replica } from './replica.ts';
 import { performEffect } from './store-effects.ts';
 import type { EffectTargets, LinkEffect } from './store-effects.ts';
@@ -34,6 +35,7 @@ export class Replicator implements Copies {
   readonly #links = new Map<LinkId, PeerLink>();
   readonly #ackTimes = new Map<LinkId, AckTimes>();
   readonly #readRoom = Buffer.allocUnsafeSlow(TLS_RECORD_BYTES);
+  readonly #oldMembers = new Set<string>();
   #lastAccepted: LinkId = 0;
 
   constructor(options: ReplicatorOptions) {
@@ -60,9 +62,8 @@ export class Replicator implements Copies {
     options.port.serve(REPLICATION_PROTOCOL, (socket) =>
       this.#links.size < MAX_LINKS ? this.#attach(++this.#lastAccepted, socket) : socket.destroy(),
     );
-    options.port.refuse(
-      OLD_REPLICATION_PROTOCOL,
-      'a member of release 0.1 cannot read the log of this master, and takes no part until it is upgraded',
+    options.port.serve(OLD_REPLICATION_PROTOCOL, (socket) =>
+      greetOldFollower(socket, (hello) => this.#isMasterOfOld(hello)),
     );
   }
 
@@ -82,6 +83,18 @@ export class Replicator implements Copies {
   close(): void {
     for (const peer of this.#links.values()) peer.close();
     this.#links.clear();
+  }
+
+  #isMasterOfOld({ name, record }: Hello): boolean {
+    const isMaster = this.replica.isMaster && record.master?.incarnation === this.#incarnation;
+    if (!isMaster || record.epoch !== this.replica.record?.epoch) return false;
+    if (!this.#oldMembers.has(name))
+      this.#options.log.warn(
+        { follower: name },
+        'a member of release 0.1 cannot read this log, so it only forwards clients until it is upgraded',
+      );
+    this.#oldMembers.add(name);
+    return true;
   }
 
   #performOnLink(effect: LinkEffect): void {
