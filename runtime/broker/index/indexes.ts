@@ -32,6 +32,8 @@ export interface IndexesOptions {
 /** Keeps the index of every file. The open segment's is in memory, and the rest are in files that are never flushed. */
 export class Indexes {
   open = new MemoryIndex();
+  /** These are known without an index, so that timers need not wait until a whole volume of format 1 is indexed. */
+  readonly lastDueTimes = new WeakMap<LogFile, number | undefined>();
   /** A read may still name a segment as open after it has been sealed. */
   readonly #ofOpenFiles = new WeakMap<LogFile, MemoryIndex>();
   readonly #options: IndexesOptions;
@@ -92,6 +94,11 @@ export class Indexes {
 
   summaryOf(file: LogFile): Summary | Promise<Summary> {
     return this.#ofOpenFiles.get(file)?.summary ?? this.#summaries.get(file) ?? this.#loadSummary(file);
+  }
+
+  /** Returns when a file's last timer is due, or 0. */
+  async lastDueMsOf(file: LogFile): Promise<number> {
+    return this.lastDueTimes.get(file) ?? (await this.summaryOf(file)).lastDueMs;
   }
 
   check(file: LogFile): Promise<void> {

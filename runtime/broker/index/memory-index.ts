@@ -1,4 +1,4 @@
-import { isFormat1Message, upgradeRecord } from '../model/format-1-record.ts';
+import { isFormat1Message, upgradeWithoutBody } from '../model/format-1-record.ts';
 import { Head, Trait, isMessage, uint32At } from '../model/layout.ts';
 import {
   isInQueue,
@@ -77,7 +77,7 @@ export class MemoryIndex implements Lists {
   /** Adds the record that is at `at` in `bytes`, at `offset` in the log and at `position` in the file. */
   add(bytes: Buffer, at: number, offset: number, position: number): void {
     const size = recordSize(bytes, at);
-    if (isFormat1Message(recordType(bytes, at))) [bytes, at] = [upgradeRecord(bytes, at), 0];
+    if (isFormat1Message(recordType(bytes, at))) [bytes, at] = [upgradeWithoutBody(bytes, at), 0];
     const type = recordType(bytes, at);
     if (!isMessage(type)) return;
     this.summary.messages++;

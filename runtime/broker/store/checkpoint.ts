@@ -17,6 +17,8 @@ const CHECKPOINT_VERSIONS = [2, 1];
 export interface Checkpoint {
   readonly state: AcknowledgedState;
   readonly epochs: readonly EpochStart[];
+  /** A checkpoint of format 1 says when the last timer of each sealed segment is due. */
+  readonly lastDueTimes?: ReadonlyMap<number, number>;
 }
 
 /** A checkpoint has three lines: a checksum of the other two, the epochs and the state. */
@@ -42,5 +44,10 @@ export async function readCheckpoint(path: string, segments: Segments): Promise<
   if (segment.offset < segments.start) return 'outdated';
   const record = await readSound(segments, segment.offset, state.appliedOffset);
   if (record.length === 0 || recordChecksum(record, 0) !== segment.checksum) return 'not of this log';
-  return { state, epochs: JSON.parse(epochs) as EpochStart[] };
+  return { state, epochs: JSON.parse(epochs) as EpochStart[], lastDueTimes: readLastDueTimes(text) };
+}
+
+function readLastDueTimes(text: string): Map<number, number> {
+  const { segments = [] } = JSON.parse(text) as { segments?: { offset: number; lastDueMs: number }[] };
+  return new Map(segments.slice(0, -1).map(({ offset, lastDueMs }) => [offset, lastDueMs]));
 }

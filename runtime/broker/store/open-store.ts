@@ -91,6 +91,8 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   });
   const parts = { log, segments, catalog, indexes, repairs, volume, checkpointPath, listener };
   const projection = await Projection.open(parts, checkpoint?.state);
+  for (const file of catalog.files.filter(({ kind }) => kind === 'log'))
+    indexes.lastDueTimes.set(file, checkpoint?.lastDueTimes?.get(file.start));
   await volume.look();
 
   const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);

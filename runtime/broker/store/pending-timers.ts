@@ -16,7 +16,7 @@ export async function* timersIn(
   file: LogFile,
   after: Deferral,
 ): AsyncGenerator<Timer[], undefined> {
-  const { lastDueMs } = await indexes.summaryOf(file);
+  const lastDueMs = await indexes.lastDueMsOf(file);
   while (lastDueMs > 0 && lastDueMs >= after.dueMs) {
     const timers = await indexes.use(file, (lists) => readAfter(lists, after));
     if (timers.length === 0) return;
