@@ -3,6 +3,7 @@ import type { ShardRecord } from '../../runtime/control/shard.ts';
 import { countDisks, isInSync, names, toSet, wait } from './decision.ts';
 import type { Decision, Observation, ShardPolicy } from './decision.ts';
 import { awaitEveryDisk, elect, withMaster } from './election.ts';
+import { canFollow, refusesNeeded } from './releases.ts';
 
 export type { Decision, Observation, ShardPolicy };
 
@@ -107,6 +108,12 @@ function watchMaster(
   const wish = canElect && able.length >= policy.minInSync && wishToStepDown(record, master);
   if (wish && successors.some((replica) => !replica.leaving && !replica.diskStuck))
     return startElection(record, `the master ${name} ${wish}`);
+  // With no quorum, a refused member of the set has all that was acknowledged, and the others can follow it.
+  const refused = successors.filter(
+    (it) => !canFollow(it, master) && !it.leaving && !it.diskStuck && record.quorum === undefined,
+  );
+  if (refused.length > 0 && refusesNeeded(master, [master, ...successors], policy))
+    return startElection(record, `${names(refused)} of release 0.1 cannot follow the master ${name}`);
   return reviewProposal(record, master, policy) ?? introduceQuorum(record, replicas, policy);
 }
 

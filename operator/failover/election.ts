@@ -2,6 +2,7 @@ import { type ReplicaStatus, disksToFence, quorumFor } from '../../runtime/contr
 import type { Disk, ShardRecord } from '../../runtime/control/shard.ts';
 import { countDisks, isInSync, names, toSet, wait, waitForPerson } from './decision.ts';
 import type { Decision, Observation, ShardPolicy } from './decision.ts';
+import { canFollow, isOldRelease, refusesNeeded } from './releases.ts';
 
 /** The next step for a record that has no master. */
 export function elect(record: ShardRecord, replicas: readonly Observation[], policy: ShardPolicy): Decision {
@@ -61,7 +62,7 @@ function electFromVoters(
   );
   const candidates = soundest(safe, absent);
   if (candidates.length === 0) return waitForWholeLog(safe, absent);
-  const chosen = longest(preferred(candidates, voters));
+  const chosen = longest(preferred(candidates, voters, policy));
   return promote(record, chosen, inheritedSet(record, chosen, voters, policy));
 }
 
@@ -82,12 +83,16 @@ function waitForWholeLog(unfit: readonly Observation[], absent: readonly string[
 function preferred(
   candidates: readonly Observation[],
   voters: readonly Observation[],
+  policy: ShardPolicy,
 ): readonly Observation[] {
   const successor = voters.find((replica) => replica.handover?.to)?.handover?.to;
   const wishes = [
     (replica: Observation): boolean => !replica.leaving,
+    (replica: Observation): boolean => !refusesNeeded(replica, voters, policy),
     (replica: Observation): boolean => !replica.handover && !replica.cutOff,
     (replica: Observation): boolean => replica.name === successor,
+    // Under such a master every member stays in sync, and the upgrade can still be rolled back.
+    isOldRelease,
   ];
   return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), candidates);
 }
@@ -105,12 +110,12 @@ function inheritedSet(
   voters: readonly Observation[],
   { minInSync }: ShardPolicy,
 ): RecordedSet {
-  const knowsQuorums = chosen.acceptsQuorum !== undefined;
+  const knowsQuorums = !isOldRelease(chosen);
   // Some members may lag, so only the master can change the set, once it has brought enough of them up to date.
   // A master of release 0.1 would take each of them to hold everything, so it is given no set and builds its own.
   if (disksToFence(record) > 1)
     return knowsQuorums ? { ...record, missedElection: unfencedDisks(record, voters) } : { inSync: [] };
-  const staying = voters.filter((replica) => !replica.leaving);
+  const staying = voters.filter((replica) => !replica.leaving && canFollow(replica, chosen));
   const inSync = staying.length >= minInSync ? staying : record.inSync;
   const keepsQuorum = knowsQuorums && record.quorum !== undefined;
   return { inSync, quorum: keepsQuorum ? quorumFor(inSync.length, minInSync) : undefined };

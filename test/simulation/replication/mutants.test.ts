@@ -80,10 +80,7 @@ const UNSAFE = {
     313,
     [SET, 'this.#proposal?.quorum ? undefined : this.#proposal', 'this.#proposal'],
   ],
-  'an old master inherits a set that has a quorum': [
-    134,
-    [ELECTION, 'chosen.acceptsQuorum !== undefined', 'true'],
-  ],
+  'an old master inherits a set that has a quorum': [134, [ELECTION, '!isOldRelease(chosen)', 'true']],
   'a log that lacks its start is elected, and copied without a snapshot': [
     20,
     [REPLICA, 'logDefect: log.defect,', ''],
