@@ -91,8 +91,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   });
   const parts = { log, segments, catalog, indexes, repairs, volume, checkpointPath, listener };
   const projection = await Projection.open(parts, checkpoint?.state);
-  for (const file of catalog.files.filter(({ kind }) => kind === 'log'))
-    indexes.lastDueTimes.set(file, checkpoint?.lastDueTimes?.get(file.start));
+  noteLastDueTimes(parts, checkpoint);
   await volume.look();
 
   const replayBytes = end - (checkpoint?.state.appliedOffset ?? log.start);
@@ -100,6 +99,14 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const damage = isDamaged ? `${segments.pathAt(end)} is damaged at log offset ${end}` : undefined;
   store = new Store({ ...parts, projection, disk, damage, held: held.move() });
   return store;
+}
+
+function noteLastDueTimes(
+  { catalog, indexes }: { catalog: Catalog; indexes: Indexes },
+  checkpoint: Checkpoint | undefined,
+): void {
+  for (const file of catalog.files)
+    if (file.kind === 'log') indexes.lastDueTimes.set(file, checkpoint?.lastDueTimes?.get(file.start));
 }
 
 /** The first checkpoint is written as the second segment begins. */
