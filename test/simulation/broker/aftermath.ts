@@ -2,7 +2,7 @@
 import type { CallType, Params } from '../../../runtime/broker/model/messages.ts';
 import { Property } from '../../../runtime/broker/model/properties.ts';
 import { PROBE_TOPIC } from './administrator.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import { Client } from './client.ts';
 import { UNTRACKED } from './hog.ts';
 import { findUnconsumed } from './invariants.ts';

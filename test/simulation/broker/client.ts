@@ -10,7 +10,7 @@ import type {
   Result,
 } from '../../../runtime/broker/model/messages.ts';
 import { visitRecords } from '../../../runtime/broker/model/record.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import type { ToClient, ToMember } from './front-end.ts';
 import type { Call } from './history.ts';
 import type { Party, Socket } from './network.ts';

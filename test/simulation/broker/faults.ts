@@ -3,7 +3,8 @@ import { dirname } from 'node:path';
 import { decodeState } from '../../../runtime/broker/state/snapshot.ts';
 import { hasRecords } from '../../../runtime/broker/storage/log-files.ts';
 import { Disk } from '../node/disk.ts';
-import { DATA_FOLDER, type Machine } from './machine.ts';
+import { DATA_FOLDER } from '../node/node-process.ts';
+import type { Machine } from './machine.ts';
 import type { Fault } from './mix.ts';
 import type { World } from './world.ts';
 

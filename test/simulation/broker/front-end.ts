@@ -6,7 +6,7 @@ import {
   type Push,
   type Reply,
 } from '../../../runtime/broker/model/messages.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import type { Socket } from './network.ts';
 import type { Process } from './process.ts';
 import type { World } from './world.ts';

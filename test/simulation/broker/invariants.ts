@@ -3,7 +3,7 @@ import { readMessage } from '../../../runtime/broker/model/message-record.ts';
 import type { Settled } from '../../../runtime/broker/model/client-calls.ts';
 import { deadLetterTopic, retryTopic } from '../../../runtime/broker/model/names.ts';
 import { START_OF_TIME_MS } from '../node/node-process.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import type { Call, Given, History } from './history.ts';
 import { TOPIC } from './producers.ts';
 import { LOCK_TRUST_MS } from './pull-consumers.ts';

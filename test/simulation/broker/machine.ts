@@ -1,10 +1,9 @@
 // What outlives a member's process.
 import { HEADER_BYTES, parseFileName } from '../../../runtime/broker/storage/log-files.ts';
 import { Disk } from '../node/disk.ts';
-import type { Hardware } from '../node/node-process.ts';
+import { DATA_FOLDER, type Hardware } from '../node/node-process.ts';
 import type { Process } from './process.ts';
 
-export const DATA_FOLDER = '/data';
 const LOG_FOLDER = `${DATA_FOLDER}/log`;
 
 export class Machine implements Hardware {

@@ -1,6 +1,6 @@
 // Each mutant takes one rule out of the source. Random seeds must then break the promise that rests on that rule.
 import type { Edit } from '../mutant.ts';
-import type { Invariant } from './broken.ts';
+import type { Invariant } from '../broken.ts';
 import type { Mix } from './mix.ts';
 
 interface Mutant {

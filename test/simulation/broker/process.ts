@@ -12,10 +12,10 @@ import type { Problem } from '../../../runtime/control/report.ts';
 import type { ReplicaStatus } from '../../../runtime/control/shard.ts';
 import { StageTimes } from '../../../runtime/metrics/stages.ts';
 import { Scheduler } from '../../../runtime/scheduler/scheduler.ts';
-import { NodeProcess } from '../node/node-process.ts';
-import { Broken } from './broken.ts';
+import { DATA_FOLDER, NodeProcess } from '../node/node-process.ts';
+import { Broken } from '../broken.ts';
 import { FrontEnd } from './front-end.ts';
-import { DATA_FOLDER, type Machine } from './machine.ts';
+import type { Machine } from './machine.ts';
 import type { Party, Socket } from './network.ts';
 import { SimulatedPort } from './peer-port.ts';
 import { SimulatedPeers } from './peers.ts';
@@ -58,7 +58,7 @@ export class Process extends NodeProcess implements Party {
     this.#machine = machine;
     this.host = machine.name;
     this.frontEnd = new FrontEnd(world, this);
-    if (world.tracesFiles) this.onChange = (what) => this.#trace(what);
+    if (world.trace) this.onChange = (what) => this.#trace(what);
     this.run(() => this.#open()).catch((error: unknown) => world.timeline.fail(error));
   }
 

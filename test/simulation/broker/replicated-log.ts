@@ -2,7 +2,7 @@
 import { isDeferred, isInQueue, readMessage } from '../../../runtime/broker/model/message-record.ts';
 import { type LoggedRecord, RecordType, recordType } from '../../../runtime/broker/model/record.ts';
 import type { ShardState } from '../../../runtime/broker/model/shard-state.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import type { Process } from './process.ts';
 import type { Timeline } from '../timeline.ts';
 

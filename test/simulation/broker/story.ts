@@ -2,7 +2,7 @@
 import { TICK_MS } from '../../../runtime/broker/replication/protocol.ts';
 import { Administrator } from './administrator.ts';
 import { Aftermath } from './aftermath.ts';
-import { Broken } from './broken.ts';
+import { Broken } from '../broken.ts';
 import { startClients } from './cast.ts';
 import { Faults } from './faults.ts';
 import { checkAlways, checkWithoutLosses } from './invariants.ts';

@@ -6,6 +6,7 @@ import { Network, type Party, type Socket } from './network.ts';
 import { Process } from './process.ts';
 import { Random } from '../random.ts';
 import { ReplicatedLog } from './replicated-log.ts';
+import type { Options } from '../seeds.ts';
 import { ShardOperator } from './shard-operator.ts';
 import { Timeline } from '../timeline.ts';
 
@@ -36,21 +37,7 @@ const EVENTS = [
   ...FAULTS,
 ] as const;
 
-/** How often runs reached each of the things that they are meant to reach. */
-export type Counts = Record<(typeof EVENTS)[number], number>;
-
-export function noCounts() {
-  return Object.fromEntries(EVENTS.map((name) => [name, 0])) as Counts;
-}
-
-export interface Options {
-  /** Replaces parts of what the seed draws. */
-  readonly mix?: Partial<Mix>;
-  /** Takes the lines of the run's transcript. */
-  readonly print?: (line: string) => void;
-  /** Adds each change to a disk to the transcript. */
-  readonly tracesFiles?: boolean;
-}
+type Counts = Record<(typeof EVENTS)[number], number>;
 
 export class World {
   /** In the storm there are faults and clients misbehave. After it, all do their best. */
@@ -68,14 +55,12 @@ export class World {
   readonly timeline = new Timeline();
   readonly replicated = new ReplicatedLog(this.timeline);
   readonly history = new History();
-  readonly counts = noCounts();
-  readonly tracesFiles;
+  readonly counts = Object.fromEntries(EVENTS.map((name) => [name, 0])) as Counts;
   readonly trace: ((text: string, facts?: unknown) => void) | undefined;
   /** The sockets of machines that lost their power. The other ends learn of that only once the machine is back. */
   readonly #silent = new Map<Machine, Party>();
 
-  constructor(seed: number, { mix, print, tracesFiles }: Options = {}) {
-    this.tracesFiles = tracesFiles;
+  constructor(seed: number, { mix, print }: Options<Mix> = {}) {
     this.random = new Random(seed);
     this.mix = { ...drawMix(this.random), ...mix };
     this.settings = settingsFor(this.mix);

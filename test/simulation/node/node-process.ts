@@ -5,6 +5,7 @@ import type { Disk } from './disk.ts';
 import { type CallKind, FileCalls, type Kernel } from './file-calls.ts';
 import { runAs } from './stand-ins.ts';
 
+export const DATA_FOLDER = '/data';
 export const START_OF_TIME_MS = Date.UTC(2030, 0);
 /** This share of the calls that need no flush take time. The others end within the step, which is cheaper. */
 const SLOW_SHARE = 0.2;

@@ -19,6 +19,11 @@ export type Invariant =
   | 'writable shard refuses writes'
   | 'not answered once'
   | 'closed connection left something'
+  | 'wrong read'
+  | 'wrong count'
+  | 'false repair'
+  | 'leaked file'
+  | 'space not freed'
   | 'internal error'
   | 'no service';
 

@@ -1,0 +1,4 @@
+import { playFromCommandLine } from '../seeds.ts';
+import { simulate } from './simulate.ts';
+
+await playFromCommandLine(simulate);

@@ -1,0 +1,95 @@
+// The course of one run: the store is written to and crashes several times, and must then give its space back.
+import { fileName } from '../../../runtime/broker/storage/log-files.ts';
+import { Broken } from '../broken.ts';
+import { checkNoLeak } from '../leaks.ts';
+import { DATA_FOLDER } from '../node/node-process.ts';
+import { Life, type Past } from './life.ts';
+import { readEverything } from './reads.ts';
+import type { Ending, World } from './world.ts';
+
+/** This is the longest that a timer is set for. */
+const TIMERS_DUE_MS = 21_000;
+/** A store with nothing to do changes no file for this long. */
+const REST_MS = 3000;
+/** The last segments, the indexes of those, the checkpoint and the reserve may take this much. */
+const SLACK_BYTES = 96 * 1024;
+
+export async function tellStory(world: World) {
+  const past: Past = { endings: new Set(), unindexed: new Set() };
+  for (const ending of world.mix.endings) await live(world, past, ending);
+  const life = new Life(world, past);
+  await life.run(() => finish(world, life));
+}
+
+async function live(world: World, past: Past, ending: Ending) {
+  const { random, counts, disk, mix, trace } = world;
+  const life = new Life(world, past);
+  const { promise: ended, resolve: end, reject } = Promise.withResolvers<void>();
+  // Most changes to the disk are appends, so many crashes are aimed at the rarer ones.
+  const aim = random.pick([/./, /sorted/, /empty/, /checkpoint/, /index/, /truncate|remove/]);
+  const chance = aim.source === '.' ? random.pick([0.1, 0.005]) : 0.1;
+  let lastChange = '';
+  life.onChange = (what) => {
+    trace?.(what);
+    lastChange = what;
+    if (/^rename.*sorted$/.test(what)) counts.rewrites++;
+    if (/^rename.*empty$/.test(what)) counts.deletions++;
+    if (random.chance(mix.fullChance)) world.fillDisk();
+    if (ending !== 'Close' && aim.test(what) && random.chance(chance)) life.dieAfter(random.below(4), end);
+  };
+  const work = async () => {
+    await life.begin();
+    past.endings.clear();
+    await life.work();
+    if (ending === 'Close' || random.chance(0.2)) await life.close();
+  };
+  life.run(work).then(end, reject);
+  await ended;
+
+  trace?.(`the process ends by ${ending}`);
+  life.end();
+  const { catalog, indexes } = life.store ?? {};
+  const indexed = new Set(catalog?.files.filter((file) => indexes.bytesOf(file) > 0).map(fileName));
+  past.endings.add(ending);
+  counts[ending]++;
+  counts.crashesInOpening += Number(!life.store);
+  counts.crashesInRewrites += Number(ending !== 'Close' && lastChange.includes('sorted'));
+  if (ending === 'PowerCut') {
+    world.boots++;
+    disk.losePower(random);
+  }
+  past.hasCheckpoint ||= disk.find(`${DATA_FOLDER}/checkpoint`) !== undefined;
+  for (const name of disk.filesIn(`${DATA_FOLDER}/log`).keys())
+    if (!indexed.has(name)) past.unindexed.add(name);
+}
+
+async function finish(world: World, life: Life) {
+  let changedAtMs = 0;
+  life.onChange = (what) => {
+    world.trace?.(what);
+    changedAtMs = world.timeline.nowMs;
+  };
+  await life.begin();
+  const { disk, model, timeline } = world;
+  const settle = async () => {
+    life.writer.snapshot();
+    await life.awaitApplied();
+    // A small record's index and frame are nearly as large as it is.
+    const boundBytes = model.contents.live.reduce((sum, { size }) => sum + 1.5 * size + 200, SLACK_BYTES);
+    const describe = () => `${disk.usedBytes} bytes are in use, where ${boundBytes} would do`;
+    await life.until(() => disk.usedBytes <= boundBytes, 'space not freed', describe);
+    await life.until(
+      () => timeline.nowMs - changedAtMs > REST_MS,
+      'no service',
+      () => 'the files never come to rest',
+    );
+    await readEverything(life.store, model.contents);
+    checkNoLeak(disk, life.store);
+  };
+  await settle();
+  await timeline.skip(TIMERS_DUE_MS);
+  life.writer.endEverything();
+  await settle();
+  await life.close();
+  if (life.files.openHandles > 0) throw new Broken('leaked file', 'a closed store has files open');
+}
