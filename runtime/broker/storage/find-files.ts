@@ -1,7 +1,7 @@
 import { rm, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
-import { listFiles } from './durable-file.ts';
+import { listFiles, syncFolder } from './durable-file.ts';
 import { HEADER_BYTES, coverUpTo, fileName, findCurrent, parseFileName } from './log-files.ts';
 import type { LogFile } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
@@ -30,7 +30,12 @@ export async function findFiles(
     sizes.flatMap(([name, bytes]) => parseFileName(name, bytes) ?? []),
   );
   const unfinished = sizes.map(([name]) => name).filter((name) => name.endsWith(UNFINISHED));
-  for (const name of [...unfinished, ...replaced.map(fileName)]) await rm(join(folder, name));
+  const unused = endsInEmptySegment(current) ? current.splice(-1) : [];
+  // A process that was killed may have left new names unflushed, and all that follows relies on them.
+  await syncFolder(folder);
+  const unwanted = [...unfinished, ...[...replaced, ...unused].map(fileName)];
+  for (const name of unwanted) await rm(join(folder, name));
+  if (unwanted.length > 0) await syncFolder(folder);
   for (const file of current)
     if (file.kind === 'empty' && file.bytes > 0) await truncate(join(folder, fileName(file)));
 
@@ -54,6 +59,12 @@ export async function findFiles(
     .map(({ start }) => start);
   const files = current.map((file) => (file.kind === 'empty' ? { ...file, bytes: 0 } : file));
   return { files, segments: { starts, end: current.at(-1)?.end ?? 0, format }, format1Starts };
+}
+
+/** A crash can leave a segment with no record. The log may then go on with one that does not begin a segment. */
+function endsInEmptySegment(files: readonly LogFile[]): boolean {
+  const [before, last] = [files.at(-2), files.at(-1)];
+  return before?.kind === 'log' && last?.kind === 'log' && last.end === before.end;
 }
 
 /** Returns where the files up to `offset` go on without a break. */

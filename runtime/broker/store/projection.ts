@@ -50,6 +50,9 @@ export class Projection {
   readonly #grown = new Set<AcknowledgedQueue>();
   /** While the log's start is gone and no state is known, the search for a snapshot goes on from this offset. */
   #seekOffset: number | undefined;
+  /** Files began at these offsets at start. After a crash, release 0.1 could begin one with no segment record. */
+  #foundStarts: readonly number[];
+  #nextFoundStart = Infinity;
   #targetOffset = 0;
   #nextCheckpointOffset = 0;
   /** This counts the work in the background. Nothing is applied in the foreground while there is any. */
@@ -57,6 +60,7 @@ export class Projection {
 
   private constructor(parts: ProjectionParts) {
     this.#parts = parts;
+    this.#foundStarts = [...parts.segments.starts];
   }
 
   static async open(
@@ -94,10 +98,22 @@ export class Projection {
    * Only an Async master applies records that a later master may lack. If they are cut, it returns to an earlier state.
    */
   logTruncated(offset: number): void {
-    if (offset < Math.max(this.#targetOffset, this.#state.appliedOffset)) this.logRestarted();
+    this.#foundStarts = this.#foundStarts.filter((start) => start < offset);
+    if (offset <= this.#nextFoundStart) this.#nextFoundStart = Infinity;
+    if (offset < Math.max(this.#targetOffset, this.#state.appliedOffset)) this.#rewind();
   }
 
   logRestarted(): void {
+    this.#foundStarts = [];
+    this.#rewind();
+  }
+
+  async close(): Promise<void> {
+    this.#pauses++;
+    await this.#background(() => undefined);
+  }
+
+  #rewind(): void {
     const { log, segments, checkpointPath } = this.#parts;
     this.#targetOffset = 0;
     this.#rewinds++;
@@ -110,26 +126,34 @@ export class Projection {
     });
   }
 
-  async close(): Promise<void> {
-    this.#pauses++;
-    await this.#background(() => undefined);
-  }
-
   readonly #apply = (bytes: Buffer, position: number, offset: number): void => {
     const { lastExpiry } = this.#state;
     const { indexes, catalog } = this.#parts;
     const queue = applyRecord(this.#state, bytes, position);
     if (queue) this.#grown.add(queue);
     else if (this.#state.lastExpiry !== lastExpiry) this.onExpiry?.(this.#state.lastExpiry!);
-    if (recordType(bytes, position) === RecordType.segment) this.#beginSegment(bytes, position, offset);
-    else indexes.open.add(bytes, position, offset, offset - catalog.open.start);
+    if (recordType(bytes, position) === RecordType.segment)
+      return this.#beginSegment(bytes, position, offset);
+    if (offset === this.#nextFoundStart) this.#seal(offset);
+    indexes.open.add(bytes, position, offset, offset - catalog.open.start);
   };
 
-  #beginSegment(bytes: Buffer, position: number, offset: number): void {
-    const { log, catalog, indexes, checkpointPath } = this.#parts;
-    const state = this.#state;
+  #seal(offset: number): void {
+    const { catalog, indexes } = this.#parts;
     this.#inBackground(indexes.add(catalog.seal(offset), indexes.open));
+    this.#beginFile();
+  }
+
+  #beginFile(): void {
+    const { catalog, indexes } = this.#parts;
     indexes.begin(catalog.open);
+    this.#nextFoundStart = this.#foundStarts.find((start) => start > catalog.open.start) ?? Infinity;
+  }
+
+  #beginSegment(bytes: Buffer, position: number, offset: number): void {
+    const { log, checkpointPath } = this.#parts;
+    const state = this.#state;
+    this.#seal(offset);
     const { format, hasSnapshot } = readSegmentRecord(bytes, position);
     if (format ? !hasSnapshot : offset < this.#nextCheckpointOffset) return;
     const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
@@ -146,7 +170,7 @@ export class Projection {
   async #startFrom(state: AcknowledgedState | undefined): Promise<void> {
     const { log, catalog, indexes } = this.#parts;
     catalog.rewind(state?.segment.offset ?? log.start);
-    indexes.begin(catalog.open);
+    this.#beginFile();
     this.#state = state ?? emptyState();
     this.#seekOffset = state || log.start === 0 ? undefined : log.start;
     this.#nextCheckpointOffset = 0;

@@ -1,10 +1,11 @@
-import { cp, readdir, rm } from 'node:fs/promises';
+import { cp, readdir, readFile, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { messageWith } from '../../../test/support/memory-journal.ts';
 import { folderBytes, newFolder, openShard } from '../../../test/support/stored-shard.ts';
 import { readMessage } from '../model/message-record.ts';
 import { RecordType } from '../model/record.ts';
+import { HEADER_BYTES, segmentName } from '../storage/log-files.ts';
 
 const COUNT = 600;
 const bodyOf = (n) => `message ${n}`.padEnd(1000);
@@ -136,4 +137,29 @@ test('readers get every message while its files are rewritten', async () => {
   while (!isDone) expect(await readKept(shard)).toEqual(KEPT);
   await reclaimed;
   expect(shard.repairs).toEqual([]);
+});
+
+test('a file that release 0.1 began with no segment record keeps its messages', async () => {
+  const folder = await newFolder();
+  const pathOf = (start) => join(folder, 'log', segmentName(start));
+  let splitOffset;
+  {
+    await using shard = await openShard(folder);
+    shard.addTopic('kept');
+    splitOffset = KEPT[0].slice(0, 20).map((body) => shard.send('kept', 0, body))[10];
+  }
+  const bytes = await readFile(pathOf(0));
+  const pieces = [bytes.subarray(0, HEADER_BYTES), bytes.subarray(HEADER_BYTES + splitOffset)];
+  await writeFile(pathOf(splitOffset), pieces);
+  await truncate(pathOf(0), HEADER_BYTES + splitOffset);
+  await using shard = await openShard(folder);
+
+  shard.journal.snapshot();
+  shard.addTopic('bulk');
+  shard.send('bulk', 0, 'x'.repeat(3000));
+  shard.expire('bulk', 0, 1);
+  await shard.reclaim();
+
+  expect(shard.store.log.start).toBeGreaterThan(splitOffset);
+  expect(await shard.bodies('kept')).toEqual(KEPT[0].slice(0, 20));
 });
