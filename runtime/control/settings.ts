@@ -180,6 +180,17 @@ export type Reader = z.infer<typeof Reader>;
 
 export const DEFAULT_MAX_RETRIES = 16;
 
+/** This is what a Topic resource declares. */
+export const DeclaredTopic = z.object({
+  name: z.string(),
+  queues: count.min(1),
+  /** Older messages are deleted, read or not. Left out, the cluster's retention applies. */
+  retentionMs: count.optional(),
+  /** The most that the topic may take in each shard. */
+  maxBytes: count.min(1).optional(),
+});
+export type DeclaredTopic = z.infer<typeof DeclaredTopic>;
+
 /** This is what a ConsumerGroup resource declares. The broker's `GroupSettings` explains each field. */
 export const DeclaredGroup = z.object({
   name: z.string(),
@@ -222,7 +233,7 @@ export const BrokerSettings = z.object({
   tlsMode: TlsMode.optional(),
   autoCreateTopics: z.boolean(),
   /** Topic resources declare these. The master logs them, and dropping one from this list keeps its data. */
-  topics: z.array(z.object({ name: z.string(), queues: count.min(1) })),
+  topics: z.array(DeclaredTopic),
   /** ConsumerGroup resources declare these, in the same way. */
   groups: z.array(DeclaredGroup),
   /** Deletions are sent only on the control channel, because a member that restarts must not repeat them. */

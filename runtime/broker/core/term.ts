@@ -21,6 +21,7 @@ import { Pulls } from '../master/pulls.ts';
 import { findByKey, findByOffset } from '../master/queries.ts';
 import { Rates } from '../master/rates.ts';
 import { Reconciler } from '../master/reconciler.ts';
+import { Retention } from '../master/retention.ts';
 import { retry } from '../master/retries.ts';
 import { SendRoom } from '../master/send-room.ts';
 import { Sends } from '../master/sends.ts';
@@ -64,6 +65,7 @@ export class Term {
   readonly #groups: Groups;
   readonly #offsets: Offsets;
   readonly #locks: Locks;
+  readonly #retention: Retention;
   readonly #sendRoom: SendRoom;
   readonly #sends: Sends;
   readonly #pulls: Pulls;
@@ -86,7 +88,9 @@ export class Term {
     const pulls = new Pulls({ journal, store, clock, rates, groups, offsets });
     const timers = new Timers({ journal, store, replica, clock, stages, warn });
     const transactions = new Transactions({ journal, store, replica, clock, warn }, clients);
-    const sendRoom = new SendRoom({ journal, store, clock, settings });
+    const retention = new Retention({ journal, store, replica, clock, offsets, settings, warn });
+    const sendRoom = new SendRoom({ journal, retention, clock, settings });
+    journal.onRoll = () => retention.request();
     journal.onTimer = (timer) => timers.noteStored(timer);
 
     this.#clock = clock;
@@ -99,6 +103,7 @@ export class Term {
     this.#pulls = pulls;
     this.#timers = timers;
     this.#transactions = transactions;
+    this.#retention = retention;
     this.#sendRoom = sendRoom;
     this.#locks = new Locks(journal, clock.monotonicMs());
     this.#pops = new Pops({ shardName, journal, store, clock, replica, rates }, groups, offsets);
@@ -114,7 +119,6 @@ export class Term {
       clients,
       sendRoom,
       settings,
-      holder: () => this.holder,
     });
     this.#handlers = {
       ...this.#clientHandlers(),
@@ -136,9 +140,9 @@ export class Term {
     timers.tick();
   }
 
-  /** While the disk is filling, this says what keeps the oldest messages from being deleted. */
+  /** While the disk is filling, this says what keeps its space from being freed. */
   get holder(): string | undefined {
-    return undefined;
+    return this.#retention.holder;
   }
 
   get scanFanOut(): number {
@@ -174,6 +178,7 @@ export class Term {
       this.#sends.send(operation, call);
       return undefined;
     }
+    if (operation.type === 'pull' || operation.type === 'pop') this.#retention.activity.note(operation.group);
     const handle = this.#handlers[operation.type as Served] as (
       params: unknown,
       call: CallContext,
@@ -206,6 +211,8 @@ export class Term {
     this.#rates.tick();
     this.#pops.tick();
     this.#journal.resize();
+    this.#retention.tick();
+    this.#sendRoom.tick();
     this.#newTopics.tick();
   }
 
@@ -224,6 +231,7 @@ export class Term {
     this.#pulls.end();
     this.#pops.end();
     this.#timers.end();
+    this.#retention.end();
     return sends;
   }
 

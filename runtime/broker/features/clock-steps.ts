@@ -14,13 +14,13 @@ export function logClockStep(journal: Journal, stepMs: number, nowMs: number): v
   journal.record({ kind: 'clockStepped', atMs: nowMs, stepMs, timerShiftMs });
 }
 
-/** A log may have times from a wrong clock, which would hold up timers and keep segments until they had come. */
+/** A log may have times from a wrong clock, which would hold up timers and keep messages until they had come. */
 export function mendFutureTimes(journal: Journal, nowMs: number): void {
-  const { segment, preparedMessages, lastTimer, timerShiftMs = 0 } = journal.state;
+  const { preparedMessages, lastTimer, timerShiftMs = 0 } = journal.state;
   const isAhead = (timeMs: number): boolean => timeMs > nowMs + CLOCK_TOLERANCE_MS;
   if (
     isAhead(lastTimer.dueMs - timerShiftMs) ||
-    isAhead(segment.atMs) ||
+    isAhead(loggedAtMs(journal.state)) ||
     preparedMessages.values().some(({ storedAtMs }) => isAhead(storedAtMs))
   )
     logClockStep(journal, 0, nowMs);

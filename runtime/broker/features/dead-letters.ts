@@ -1,12 +1,12 @@
 import type { Redriven } from '../../control/messages.ts';
-import { copyMessage } from '../model/message-record.ts';
+import { copyMessage, readMessage } from '../model/message-record.ts';
 import type { Message } from '../model/message-record.ts';
 import type { Params } from '../model/messages.ts';
-import { REDRIVE_GROUP, deadLetterTopic, groupOfTopic, retryTopic } from '../model/names.ts';
+import { REDRIVE_GROUP, deadLetterTopic, groupOfTopic, isInternalGroup, retryTopic } from '../model/names.ts';
 import { Property, findProperty, withProperties } from '../model/properties.ts';
 import { RecordType } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
-import { subscriptionOf } from '../model/shard-state.ts';
+import { isShared, subscriptionOf } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, AppendedState, ShardState } from '../model/shard-state.ts';
 import type { Journal } from './journal.ts';
 import { ensureCopyTopic, ensureTopic } from './topics.ts';
@@ -28,6 +28,25 @@ export function sourceOf(state: ShardState, topic: string, properties: string): 
   const first = findProperty(properties, Property.retryTopic) ?? '';
   const isKnown = state.topics.has(first) || state.topics.get(topic)?.sources?.includes(first);
   return isKnown && groupOfTopic(first) === undefined ? first : undefined;
+}
+
+/**
+ * Refuses a retry or a dead letter that the disk has no room for. The last room is kept for a message that no group is
+ * behind, since its queue cannot be freed until it has moved.
+ */
+export function checkRoomToMove(journal: Journal, topic: string, record: Buffer): void {
+  if (!journal.findNoRoom('move', record.length)) return;
+  const { queueId, queueOffset } = readMessage(record, 0);
+  const first = journal.state.topics.get(topic)?.queues[queueId]?.first ?? 0;
+  const isAnyBehind = journal.state.groups.values().some(({ name, subscriptions }) => {
+    const subscription = isInternalGroup(name) ? undefined : subscriptions.get(topic);
+    return (
+      subscription &&
+      isShared(subscription) &&
+      Math.max(first, subscription.offsets[queueId] ?? 0) < queueOffset
+    );
+  });
+  journal.checkRoom(isAnyBehind ? 'move' : 'unblock', record.length);
 }
 
 /** Appends a message to the group's dead letters, and returns its log offset. */
@@ -69,12 +88,8 @@ export function logRedrive(
   const topic = state.topicsById.get(queue.topicId);
   // While the records were read, their topic may have been deleted, or another redrive may have taken them.
   if (!topic) return { count: 0, left: 0, before };
-  const taken = firstNotRedriven(state, group, queue) === from ? records : [];
+  const taken = firstNotRedriven(state, group, queue) === from ? takeFitting(journal, records) : [];
   if (taken.length > 0) {
-    journal.checkRoom(
-      'move',
-      taken.reduce((sum, { bytes }) => sum + bytes.length, 0),
-    );
     for (const source of topic.sources ?? []) ensureCopyTopic(journal, retryTopic(group), source);
     const retries = ensureTopic(journal, retryTopic(group)).queues[0]!;
     for (const { bytes } of taken)
@@ -84,6 +99,13 @@ export function logRedrive(
   }
   const left = Math.max(0, before - firstNotRedriven(state, group, queue));
   return { count: taken.length, left, before, topicId: topic.id };
+}
+
+/** On a full disk a redrive goes on in steps as small as one message, each of which frees its dead letters. */
+function takeFitting(journal: Journal, records: readonly LoggedRecord[]): readonly LoggedRecord[] {
+  if (records[0]) journal.checkRoom('release', records[0].bytes.length);
+  let bytes = 0;
+  return records.filter((record) => !journal.findNoRoom('release', (bytes += record.bytes.length)));
 }
 
 function firstNotRedriven(state: AppendedState, group: string, queue: AcknowledgedQueue): number {

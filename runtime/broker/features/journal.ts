@@ -1,11 +1,12 @@
 import type { Change } from '../model/changes.ts';
+import type { FillLimits } from '../model/fill-limits.ts';
 import type { Deferral, Message } from '../model/message-record.ts';
 import type { Extent, RecordType } from '../model/record.ts';
 import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
 import type { Growth } from './state-budget.ts';
 
-/** `move` stores a message again that the broker has taken already. `bookkeeping` stores no message. */
-export type WriteKind = 'send' | 'move' | 'bookkeeping';
+/** `bookkeeping` stores no message. */
+export type WriteKind = keyof FillLimits | 'bookkeeping';
 
 /**
  * Where a feature puts the records that it decides on. Each is applied to `state` at once, since the next may depend

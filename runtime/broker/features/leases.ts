@@ -9,7 +9,7 @@ import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
 import { findLease } from '../state/leases.ts';
 import { findCursor, isCurrent, leasesOf, logProgress } from './cursors.ts';
 import type { NamedCursor, ProgressChange } from './cursors.ts';
-import { deadLetter, sourceOf } from './dead-letters.ts';
+import { checkRoomToMove, deadLetter, sourceOf } from './dead-letters.ts';
 import type { Journal } from './journal.ts';
 import { AnnouncedMoves, doubtArrival, inheritedEndMs, isRenewed } from './lease-times.ts';
 import type { Renewal } from './lease-times.ts';
@@ -206,7 +206,7 @@ export class Leases {
     const lease = this.refresh(placed);
     if (!lease) return false;
     if (record) {
-      this.#journal.checkRoom('move', record.bytes.length);
+      checkRoomToMove(this.#journal, place.topic, record.bytes);
       const { properties, ...original } = copyMessage(record.bytes);
       const first = { [Property.retryTopic]: findProperty(properties, Property.retryTopic) ?? place.topic };
       const reconsumeTimes = this.triesOf(place, lease);

@@ -1,7 +1,7 @@
 import { type BrokerReport, MAX_LISTED } from '../../control/report.ts';
 import type { Deletion, Rejoin } from '../../control/settings.ts';
 import type { ShardState } from '../model/shard-state.ts';
-import { readersByTopic } from './retention-policy.ts';
+import { readersByTopic } from './holders.ts';
 import { countUnread } from './unread.ts';
 
 interface Named {

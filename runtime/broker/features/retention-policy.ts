@@ -1,42 +1,161 @@
-import { REDRIVE_GROUP, isInternalGroup } from '../model/names.ts';
-import type { Subscription, ShardState } from '../model/shard-state.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
+import { footprint, liveBytesOf } from '../model/fill-limits.ts';
+import type { AppendedState, Queue, Topic } from '../model/shard-state.ts';
+import { listHolders } from './holders.ts';
+import type { Journal } from './journal.ts';
+import type { Keepers } from './keepers.ts';
+import { findHeavyBytes } from './send-limits.ts';
+import { joinRanges } from './sweep.ts';
+import type { Candidate, Cut } from './sweep.ts';
 
-const MAX_NAMED_HOLDERS = 3;
+/**
+ * Messages begin to go at these shares of a limit. On a usual volume, where sends stop at 90%, that is at 70% and 75%.
+ * The rest of the way is for what the store has yet to free.
+ */
+export const VOLUME_SHARES = { consumed: 7 / 9, dropped: 5 / 6, step: 1 / 60 };
+export const TOPIC_SHARES = { consumed: 0.9, dropped: 0.95, step: 0.05 };
 
-export function readersByTopic(state: ShardState): Map<string, (Subscription & { group: string })[]> {
-  const subscriptions = [...state.groups.values()].flatMap(({ name, subscriptions: ofGroup }) =>
-    [...ofGroup].map(([topic, subscription]) => ({ group: name, topic, ...subscription })),
-  );
-  return Map.groupBy(
-    subscriptions.filter(
-      ({ group, mode }) => mode !== 'Dropped' && (group === REDRIVE_GROUP || !isInternalGroup(group)),
-    ),
-    ({ topic }) => topic,
+type AppendedTopic = Topic<'Appended'>;
+
+type RoomCause = 'Consumed' | 'DropOldest';
+export type Cause = RoomCause | 'TopicRetention' | 'ClusterRetention';
+
+/** The oldest messages of these topics are to go: all that are older than `ageMs`, or enough to free `bytes`. */
+export interface Order {
+  readonly cause: Cause;
+  readonly topics: readonly AppendedTopic[];
+  readonly ageMs?: number;
+  readonly bytes?: number;
+}
+
+export interface Loss {
+  readonly topic: string;
+  readonly cause: Cause;
+  readonly unread: number;
+  readonly groups: readonly string[];
+}
+
+/** Gives one order for each retention period that any topic has. */
+export function ordersByAge(
+  { topics }: AppendedState,
+  settings: BrokerSettings,
+): (Order & { readonly ageMs: number })[] {
+  const own = new Map(settings.topics.map(({ name, retentionMs }) => [name, retentionMs]));
+  return [...Map.groupBy(topics.values(), ({ name }) => own.get(name))].map(([ageMs, alike]) =>
+    ageMs === undefined
+      ? { cause: 'ClusterRetention', topics: alike, ageMs: settings.storage.retentionMs }
+      : { cause: 'TopicRetention', topics: alike, ageMs },
   );
 }
 
-/** Who has yet to consume some of the first `lengths` messages of the queues. */
-export function findHolders(
-  state: ShardState,
-  lengths: readonly (readonly [topicId: number, ...lengths: number[]])[],
-): string | undefined {
-  const byTopic = readersByTopic(state);
-  const holders = lengths.flatMap(([topicId, ...ends]) => {
-    const topic = state.topicsById.get(topicId);
-    const kept = topic?.queues.filter(({ queueId, first }) => first < (ends[queueId] ?? 0)) ?? [];
-    if (!topic || kept.length === 0) return [];
-    const readers = byTopic.get(topic.name);
-    if (!readers) return [`topic ${topic.name} has no consumer group`];
-    return readers.flatMap(({ group, mode, offsets }) => {
-      if (mode === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
-      const isBehind = kept.some(({ queueId }) => (offsets[queueId] ?? 0) < ends[queueId]!);
-      if (!isBehind) return [];
-      return group === REDRIVE_GROUP
-        ? [`topic ${topic.name} has dead letters that are not redriven`]
-        : [`group ${group} has not consumed topic ${topic.name}`];
-    });
+/** The causes that may make room, in the order in which they are tried. */
+export function causesOfRoom({ storage }: BrokerSettings): RoomCause[] {
+  return storage.whenFull === 'DropOldest' ? ['Consumed', 'DropOldest'] : ['Consumed'];
+}
+
+/** Keeps each topic under its `maxSize`. */
+export function ordersForTopics(cause: RoomCause, state: AppendedState, { topics }: BrokerSettings): Order[] {
+  return topics.flatMap(({ name, maxBytes }) => {
+    const topic = state.topics.get(name);
+    const bytes = topic && maxBytes ? findExcess(cause, footprint(topic.usage), maxBytes, TOPIC_SHARES) : 0;
+    return bytes > 0 ? { cause, topics: [topic!], bytes } : [];
   });
-  if (holders.length === 0) return undefined;
-  const more = holders.length > MAX_NAMED_HOLDERS ? `, and ${holders.length - MAX_NAMED_HOLDERS} more` : '';
-  return holders.slice(0, MAX_NAMED_HOLDERS).join(', ') + more;
+}
+
+/**
+ * Keeps the volume's live bytes well under the limit for sends. Only the largest topics lose unread messages. With
+ * `isStuck`, some go however few the topics seem to have.
+ */
+export function ordersForVolume(
+  cause: RoomCause,
+  state: AppendedState,
+  limitBytes: number,
+  isStuck: boolean,
+): Order[] {
+  const excess = findExcess(cause, liveBytesOf(state), limitBytes, VOLUME_SHARES);
+  const bytes = Math.max(excess, isStuck ? 2 * VOLUME_SHARES.step * limitBytes : 0);
+  if (bytes <= 0) return [];
+  const topics = [...state.topics.values()];
+  if (cause === 'Consumed') return [{ cause, topics, bytes }];
+  return levelDown(topics, bytes).map(([topic, share]) => ({ cause, topics: [topic], bytes: share }));
+}
+
+/** Says what keeps the messages of the largest topics, unless those have mostly been consumed. */
+export function explainVolume(
+  state: AppendedState,
+  keepers: Keepers,
+  limitBytes: number,
+): string | undefined {
+  const sized = [...state.topics.values()].map((topic) => ({ topic, size: footprint(topic.usage) }));
+  const heavyBytes = findHeavyBytes(sized.map(({ size }) => size));
+  const kept = sized.reduce((sum, { topic, size }) => sum + size * keepers.keptShare(topic), 0);
+  if (kept < (VOLUME_SHARES.consumed - 2 * VOLUME_SHARES.step) * limitBytes) return undefined;
+  const heavy = sized.filter(({ size }) => size >= heavyBytes).sort((a, b) => b.size - a.size);
+  const holders = listHolders(heavy.flatMap(({ topic }) => keepers.explain(topic)));
+  return holders && `most of the space is kept because ${holders}`;
+}
+
+/** Returns how much of the disk the messages in a topic's queues take. */
+export function queuedBytesOf({ queues }: Topic): number {
+  return queues.reduce((sum, it) => sum + footprint({ records: it.length - it.first, bytes: it.bytes }), 0);
+}
+
+/** A topic that has yet to be measured is left alone, since the bytes that go could not be taken off its usage. */
+export function candidatesOf({ cause, topics }: Order, keepers: Keepers): Candidate[] {
+  return topics.flatMap((topic) => {
+    if (topic.isUnmeasured) return [];
+    const limitOf = limitFor(cause, topic, keepers);
+    return topic.queues.map((queue) => ({ queue, to: limitOf(queue) }));
+  });
+}
+
+/** Logs the cuts that a sweep has chosen. One is passed over if a group has come to want its messages meanwhile. */
+export function logCuts(journal: Journal, cause: Cause, cuts: readonly Cut[], keepers: Keepers): Loss[] {
+  const losses = [];
+  for (const [topicId, ofTopic] of Map.groupBy(cuts, ({ queue }) => queue.topicId)) {
+    const topic = journal.state.topicsById.get(topicId);
+    if (!topic) continue;
+    const limitOf = limitFor(cause, topic, keepers);
+    const allowed = ofTopic.filter(({ queue, first }) => first <= limitOf(queue));
+    if (allowed.length === 0) continue;
+    const { unread, groups } = keepers.findLosses(topic, new Map(allowed.map((it) => [it.queue, it.first])));
+    journal.record({
+      kind: 'expired',
+      topicId,
+      // The index has no size for a lost message, so a queue's last message takes whatever bytes are left.
+      queues: allowed.map(({ queue, first, bytes }) => [
+        queue.queueId,
+        first,
+        first === queue.length ? queue.bytes : Math.min(bytes, queue.bytes),
+      ]),
+      range: allowed.map(({ range }) => range).reduce(joinRanges),
+      unread: unread || undefined,
+    });
+    if (unread > 0) losses.push({ topic: topic.name, cause, unread, groups });
+  }
+  return losses;
+}
+
+function limitFor(cause: Cause, topic: Topic, keepers: Keepers): (queue: Queue) => number {
+  if (cause === 'Consumed') return keepers.consumedTo(topic);
+  return cause === 'ClusterRetention' ? keepers.protectedFrom(topic) : ({ length }) => length;
+}
+
+/** A step more than the excess goes, so that the next send does not need another sweep. */
+function findExcess(cause: Cause, bytes: number, limitBytes: number, shares: typeof VOLUME_SHARES): number {
+  const excess = bytes - limitBytes * (cause === 'Consumed' ? shares.consumed : shares.dropped);
+  return excess > 0 ? excess + limitBytes * shares.step : 0;
+}
+
+/** Takes `bytes` from the topics with the most in their queues, so that those end up with equally much. */
+function levelDown(topics: readonly AppendedTopic[], bytes: number): [AppendedTopic, number][] {
+  const sized = topics
+    .map((topic) => ({ topic, size: queuedBytesOf(topic) }))
+    .sort((a, b) => b.size - a.size);
+  let [count, sum, level] = [0, 0, 0];
+  for (const { size } of sized) {
+    if (size <= level) break;
+    level = Math.max(0, ((sum += size) - bytes) / ++count);
+  }
+  return sized.slice(0, count).map(({ topic, size }) => [topic, size - level]);
 }

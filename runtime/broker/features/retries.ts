@@ -10,7 +10,7 @@ import type { LoggedRecord } from '../model/record.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, ShardState } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
-import { deadLetter, sourceOf } from './dead-letters.ts';
+import { checkRoomToMove, deadLetter, sourceOf } from './dead-letters.ts';
 import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
 import { addTimer } from './timers.ts';
@@ -37,7 +37,7 @@ export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): '
   access.checkGroup(state, 'subscribe', group);
   if (groupBefore && state.groups.get(group) !== groupBefore)
     throw new Refusal('NoGroup', `the group ${quote(group)} has been deleted`);
-  journal.checkRoom('move', record!.bytes.length);
+  checkRoomToMove(journal, topic, record!.bytes);
   ensureGroup(journal, group, access.user);
   ensureSubscription(journal, group, topic);
   const { properties, reconsumeTimes } = original;
@@ -76,14 +76,19 @@ export function isSpent(
   message: Message,
   maxRetries: number | undefined,
 ): boolean {
-  const subscriptions = [...(state.groups.get(group)?.subscriptions.values() ?? [])];
-  const isOrdered = subscriptions.some(({ locks }) => Object.keys(locks).length > 0);
+  const isOrdered = isLocking(state, group);
   const limit = maxRetriesOf(state, group, maxRetries);
   if (message.reconsumeTimes > limit) return true;
   // The cause is `Invalid` because clients try no other shard after it.
   if (isOrdered && maxRetries !== undefined && limit > maxRetries && maxRetries >= 0)
     throw new Refusal('Invalid', `the ConsumerGroup's maxRetries is ${limit}, so try this message again`);
   return isOrdered;
+}
+
+/** Tells whether a group has locked queues, as one that consumes in order does. */
+export function isLocking(state: ShardState, group: string): boolean {
+  const subscriptions = [...(state.groups.get(group)?.subscriptions.values() ?? [])];
+  return subscriptions.some(({ locks }) => Object.keys(locks).length > 0);
 }
 
 function maxRetriesOf(state: ShardState, group: string, asked: number | undefined): number {

@@ -2,13 +2,6 @@ import type { BrokerSettings } from '../../control/settings.ts';
 
 const MIB = 1024 * 1024;
 
-/** The share of the capacity up to which each kind of write is taken. Trims and bookkeeping have the rest. */
-export const FillLimit = {
-  send: 0.9,
-  /** This is for messages that the broker has taken already: timers that come due, retries and commits. */
-  move: 0.95,
-} as const;
-
 export interface Space {
   readonly usedBytes: number;
   /** `spec.storage.size`, or less if the volume has less. */
@@ -35,14 +28,11 @@ export function measureSpace(store: VolumeUse, { sizeBytes }: BrokerSettings['st
   };
 }
 
-export function fits({ usedBytes, capacityBytes }: Space, limit: number, bytes: number): boolean {
-  return usedBytes + bytes < capacityBytes * limit;
-}
-
 export const NO_FREE_SPACE = 'the volume has too little free space';
 
-export function describeFull({ capacityBytes }: Space, limit: number, sizeBytes: number): string {
+export function describeFull({ capacityBytes }: Space, limitBytes: number, sizeBytes: number): string {
+  const percent = Math.max(0, Math.round((100 * limitBytes) / capacityBytes));
   return capacityBytes < sizeBytes
     ? NO_FREE_SPACE
-    : `the log would pass ${limit * 100}% of spec.storage.size (${sizeBytes} bytes)`;
+    : `the log would pass ${percent}% of spec.storage.size (${sizeBytes} bytes)`;
 }

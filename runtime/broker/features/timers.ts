@@ -2,6 +2,7 @@ import type { Deferral, Message, Placement } from '../model/message-record.ts';
 import { Property, findProperty, withOptionalProperties } from '../model/properties.ts';
 import { RecordType } from '../model/record.ts';
 import type { AppendedQueue, ShardState } from '../model/shard-state.ts';
+import type { Timer } from '../model/timer.ts';
 import { readDueMs } from './deferral.ts';
 import type { Journal } from './journal.ts';
 import { MAJORITY_PATIENCE_MS, PATIENCE_MS } from './shard-time.ts';
@@ -31,12 +32,12 @@ export function dueTimeOf({ timerShiftMs = 0 }: ShardState, { dueMs }: Deferral)
 /** Puts the earliest pending timer's message in its queue. Returns false if it has to wait on, or if it or its topic is gone. */
 export function releaseTimer(
   journal: Journal,
-  timer: Deferral,
+  timer: Deferral & { readonly topicId: number },
   message: (Message & Placement) | undefined,
   nowMs: number,
 ): boolean {
   const { state } = journal;
-  const { id, dueMs } = timer;
+  const { id, dueMs, topicId } = timer;
   const topic = message && state.topicsById.get(message.topicId);
   const queue = message && topic?.queues[message.queueId];
   if (message && topic && queue) {
@@ -48,8 +49,15 @@ export function releaseTimer(
     }
     addTimer(journal, message, queue, askedMs, message.storedAtMs);
   }
-  journal.record({ kind: 'timerDropped', id, dueMs });
+  journal.record({ kind: 'timerDropped', id, dueMs, topicId });
   return false;
+}
+
+/** Takes timers that have been released or dropped off their topics' usage. */
+export function logEndedTimers(journal: Journal, timers: readonly Timer[]): void {
+  for (const [topicId, ended] of Map.groupBy(timers, (timer) => timer.topicId))
+    if (journal.state.topicsById.get(topicId)?.usage.timers)
+      journal.record({ kind: 'timersEnded', topicId, bytes: ended.reduce((sum, { size }) => sum + size, 0) });
 }
 
 /**

@@ -56,7 +56,10 @@ export class TransactionChecks {
     const all = this.#journal.state.preparedMessages.values();
     // A producer may put off the first check for days, which must not keep the room from others.
     const lingering = all.filter(
-      ({ dueMs, storedAtMs }) => dueMs <= wallMs || wallMs - storedAtMs > CROWDED_AGE_MS,
+      ({ dueMs, storedAtMs, topicId }) =>
+        dueMs <= wallMs ||
+        !this.#journal.state.topicsById.has(topicId) ||
+        wallMs - storedAtMs > CROWDED_AGE_MS,
     );
     this.#due = Map.groupBy(lingering, ({ producerGroup }) => producerGroup);
     const turns = [...this.#due.values()]
@@ -94,7 +97,7 @@ export class TransactionChecks {
   /** Returns no step if the transaction has to wait, for its time, for a producer or for room on the disk. */
   #nextSteps<Producer>(prepared: PreparedMessage, context: RoundContext<Producer>): Step<Producer>[] {
     const journal = this.#journal;
-    const hasRoom = (): boolean => !journal.findNoRoom('move', prepared.size);
+    const hasRoom = (): boolean => !journal.findNoRoom('release', prepared.size);
     const topic = topicOf(journal.state, prepared);
     // To commit a transaction whose topic is gone is to roll it back.
     if (!topic || prepared.isCommitted) return !topic || hasRoom() ? [{ kind: 'Commit', prepared }] : [];

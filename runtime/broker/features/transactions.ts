@@ -89,7 +89,8 @@ export function findOpen(
 
 /** A commit is one-way, so a refusal would never reach the producer. On a full disk it is logged, and done later. */
 export function commit(journal: Journal, { prepared, message, queue }: OpenTransaction, nowMs: number): void {
-  if (journal.findNoRoom('move', prepared.size)) return journal.record({ kind: 'decided', id: prepared.id });
+  if (journal.findNoRoom('release', prepared.size))
+    return journal.record({ kind: 'decided', id: prepared.id });
   const committed = asEnded(message, { [Property.isTransactional]: 'true', [Property.realTopic]: undefined });
   journal.append(RecordType.committed, committed, queue, nowMs, prepared);
 }
@@ -100,7 +101,7 @@ export function abandon(
   { prepared, message, topic }: OpenTransaction,
   nowMs: number,
 ): boolean {
-  if (prepared.isCommitted || journal.findNoRoom('move', prepared.size)) return false;
+  if (prepared.isCommitted || journal.findNoRoom('release', prepared.size)) return false;
   // An administrator sends an abandoned message again as it is, and it must not open a transaction then.
   const abandoned = asEnded(message, { [Property.isTransactional]: undefined, [Property.realTopic]: topic });
   journal.append(

@@ -2,7 +2,7 @@ import type { BrokerReport } from '../../control/report.ts';
 import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../model/names.ts';
 import type { Subscription, ShardState, Topic } from '../model/shard-state.ts';
-import { findHolders, readersByTopic } from './retention-policy.ts';
+import { findHolders, readersByTopic } from './holders.ts';
 
 export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard['draining'] {
   return shards.find(({ name }) => name === shardName)?.draining;

@@ -30,13 +30,15 @@ import { decodeState, encodeState, snapshotPieces } from '../state/snapshot.ts';
 import { ENVELOPE_BYTES, RecordType, recordSize } from '../model/record.ts';
 import type { Extent } from '../model/record.ts';
 import { Acknowledgements } from './acknowledgements.ts';
-import { FillLimit, NO_FREE_SPACE, describeFull, fits, measureSpace } from '../features/space.ts';
+import { SNAPSHOT_SPACING } from '../features/snapshot-policy.ts';
+import { NO_FREE_SPACE, describeFull, measureSpace } from '../features/space.ts';
+import type { Space } from '../features/space.ts';
+import { fillLimits } from '../model/fill-limits.ts';
+import type { FillLimits } from '../model/fill-limits.ts';
 
 const CONCURRENT_MOVES = 4;
-/** A segment begins with a snapshot once the log has grown by this many times the size of the state. */
-const SNAPSHOT_SPACING = 16;
-/** A trim takes this much of the log, apart from the snapshot that goes with it. */
-const TRIM_BYTES = 8192;
+/** Freeing space takes this much of the log, apart from a snapshot. */
+const EXPIRY_BYTES = 8192;
 /** A snapshot may take this many times what the budget has counted. */
 const SNAPSHOT_MARGIN = 1.5;
 
@@ -104,15 +106,21 @@ export class LogJournal implements Journal {
   findNoRoom(kind: WriteKind, bytes = 0): string | undefined {
     const { store, settings } = this.#parts;
     const { storage } = settings();
-    // Offsets are what frees a full disk, so they go on for as long as a trim would still fit.
+    // Offsets are what frees a full disk, so they go on for as long as a snapshot would still fit.
     if (kind === 'bookkeeping')
-      return store.freeBytes > SNAPSHOT_MARGIN * this.budget.usedBytes + TRIM_BYTES
+      return store.freeBytes > SNAPSHOT_MARGIN * this.budget.usedBytes + EXPIRY_BYTES
         ? undefined
         : NO_FREE_SPACE;
-    const space = measureSpace(store, storage);
-    return fits(space, FillLimit[kind], bytes)
-      ? undefined
-      : describeFull(space, FillLimit[kind], storage.sizeBytes);
+    const room = this.room(kind === 'send' || kind === 'lightSend' ? bytes : 0);
+    const limit = room.limits[kind];
+    return room.usedBytes + bytes < limit ? undefined : describeFull(room, limit, storage.sizeBytes);
+  }
+
+  /** The limits keep room to store any message again, and so one of `sentBytes` that is about to be taken. */
+  room(sentBytes = 0): Space & { readonly limits: FillLimits } {
+    const { usedBytes, capacityBytes } = measureSpace(this.#parts.store, this.#parts.settings().storage);
+    const largestBytes = Math.max(this.state.largestBytes, sentBytes);
+    return { usedBytes, capacityBytes, limits: fillLimits(capacityBytes, this.state, largestBytes) };
   }
 
   checkRoom(kind: WriteKind, bytes = 0): void {

@@ -1,43 +1,65 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import { FillLimit, fits, measureSpace } from '../features/space.ts';
-import type { VolumeUse } from '../features/space.ts';
+import { TOPIC_SHARES, queuedBytesOf } from '../features/retention-policy.ts';
+import { findHeavyBytes, isLightEnough } from '../features/send-limits.ts';
+import { isLocking } from '../features/retries.ts';
 import type { Clock } from '../model/clock.ts';
+import { footprint } from '../model/fill-limits.ts';
+import { groupOfTopic, retryTopic } from '../model/names.ts';
+import type { Topic } from '../model/shard-state.ts';
 import type { LogJournal } from './log-journal.ts';
+import type { Retention } from './retention.ts';
 
 /** With less room than this, hardly any send is taken. */
 const SMALL_SEND_BYTES = 4096;
 /** The largest body, with its properties. */
 const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
 const REFUSAL_MEMORY_MS = 60_000;
+/** A topic that is near its `maxSize` is swept each time that this share of it is sent. */
+const SWEEP_SHARE = 0.02;
 
 interface Dependencies {
   readonly journal: LogJournal;
-  readonly store: VolumeUse;
+  readonly retention: Retention;
   readonly clock: Clock;
   readonly settings: () => BrokerSettings;
 }
 
-/** Tells whether the log has room for sends. A small send that still fits does not make a full log healthy. */
+/** Tells whether the log and a topic have room for sends. A small send that still fits does not make a full log healthy. */
 export class SendRoom {
   readonly #parts: Dependencies;
   #refused = { bytes: 0, untilMs: 0 };
+  #maxBytes = { of: undefined as BrokerSettings | undefined, byTopic: new Map<string, number | undefined>() };
+  /** These are worked out once a tick, so that a flood of refusals costs little. */
+  #heavyBytes: number | undefined;
+  readonly #explanations = new Map<Topic, string>();
+  readonly #unsweptBytes = new WeakMap<Topic, number>();
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
   }
 
+  tick(): void {
+    this.#heavyBytes = undefined;
+    this.#explanations.clear();
+  }
+
+  /** Tells whether there is plainly room for many sends. If not, each needs a `check`. */
+  hasRoomForAll(name: string, bytes: number): boolean {
+    const { journal } = this.#parts;
+    const maxBytes = this.#maxBytesOf(name);
+    const topic = maxBytes === undefined ? undefined : journal.state.topics.get(name);
+    if (topic && footprint(topic.usage) + bytes > TOPIC_SHARES.consumed * maxBytes!) return false;
+    return !journal.findNoRoom('send', bytes);
+  }
+
   /** Says why a send of this size is refused, if it is. */
-  check(bytes: number): string | undefined {
-    const { journal, store, settings } = this.#parts;
-    const cause = journal.findNoRoom('send', bytes);
-    if (!cause) return undefined;
-    // A send that would not fit in an empty log says nothing of how full this one is.
-    if (fits({ ...measureSpace(store, settings().storage), usedBytes: 0 }, FillLimit.send, bytes))
-      this.#refused = {
-        bytes: Math.max(bytes, this.#refusedBytes()),
-        untilMs: this.#parts.clock.monotonicMs() + REFUSAL_MEMORY_MS,
-      };
-    return cause;
+  check(name: string, bytes: number): string | undefined {
+    const { journal, retention } = this.#parts;
+    const topic = journal.state.topics.get(name);
+    const overSize = topic && this.#checkMaxSize(topic, bytes);
+    if (overSize) return overSize;
+    const cause = this.#checkVolume(name, topic, bytes);
+    return cause && [`the disk is full: ${cause}`, retention.holder].filter(Boolean).join('; ');
   }
 
   /** A small volume cannot keep room for the largest send, so it is judged by a segment, or by what it has refused. */
@@ -46,7 +68,69 @@ export class SendRoom {
     const largeBytes = Math.max(Math.min(LARGE_SEND_BYTES, journal.segmentBytes), this.#refusedBytes());
     const cause = journal.findNoRoom('send', largeBytes);
     if (!cause) return undefined;
-    return `${journal.findNoRoom('send', SMALL_SEND_BYTES) ? 'sends' : 'large sends'} are refused: ${cause}`;
+    const ofAll = journal.findNoRoom('lightSend', SMALL_SEND_BYTES);
+    if (ofAll) return `sends are refused: ${ofAll}`;
+    const sends = journal.findNoRoom('send', SMALL_SEND_BYTES) ? 'sends' : 'large sends';
+    return `${sends} are refused for the topics that hold most of the space: ${cause}`;
+  }
+
+  #checkVolume(name: string, topic: Topic | undefined, bytes: number): string | undefined {
+    const { journal, clock } = this.#parts;
+    const { state } = journal;
+    const cause = journal.findNoRoom('send', bytes);
+    if (!cause) return undefined;
+    const group = groupOfTopic(name);
+    // A consumer sends what it has failed on to its retry topic. One that consumes in order is stopped until it has.
+    if (group !== undefined && name === retryTopic(group) && bytes <= 2 * state.largestBytes)
+      return journal.findNoRoom(isLocking(state, group) ? 'unblock' : 'move', bytes);
+    const { usedBytes, limits } = journal.room(bytes);
+    this.#heavyBytes ??= findHeavyBytes([...state.topics.values()].map(({ usage }) => footprint(usage)));
+    if (isLightEnough(topic ? footprint(topic.usage) : 0, this.#heavyBytes, usedBytes + bytes, limits))
+      return undefined;
+    // A send that would not fit in an empty log says nothing of how full this one is.
+    if (bytes < limits.send)
+      this.#refused = {
+        bytes: Math.max(bytes, this.#refusedBytes()),
+        untilMs: clock.monotonicMs() + REFUSAL_MEMORY_MS,
+      };
+    return cause;
+  }
+
+  /** The send that passes `maxSize` is taken, so that a large message needs no more room than a small one. */
+  #checkMaxSize(topic: Topic, sendBytes: number): string | undefined {
+    const { retention, settings } = this.#parts;
+    const maxBytes = this.#maxBytesOf(topic.name);
+    if (maxBytes === undefined) return undefined;
+    const limit = `its maxSize (${maxBytes} bytes)`;
+    if (sendBytes > maxBytes) return `the send is larger than the topic ${topic.name} may be by ${limit}`;
+    const bytes = footprint(topic.usage);
+    if (bytes + sendBytes > TOPIC_SHARES.consumed * maxBytes) this.#requestSweep(topic, sendBytes, maxBytes);
+    if (bytes < maxBytes) return undefined;
+    if (settings().storage.whenFull === 'DropOldest' && bytes - queuedBytesOf(topic) < maxBytes)
+      return undefined;
+    return this.#explanations.getOrInsertComputed(topic, () =>
+      [
+        `the topic ${topic.name} is full: it has reached ${limit}`,
+        ...retention.explain(topic).slice(0, 3),
+      ].join('; '),
+    );
+  }
+
+  #requestSweep(topic: Topic, sendBytes: number, maxBytes: number): void {
+    const unswept = (this.#unsweptBytes.get(topic) ?? Infinity) + sendBytes;
+    const isDue = unswept >= SWEEP_SHARE * maxBytes;
+    this.#unsweptBytes.set(topic, isDue ? 0 : unswept);
+    if (isDue) this.#parts.retention.request();
+  }
+
+  #maxBytesOf(name: string): number | undefined {
+    const settings = this.#parts.settings();
+    if (this.#maxBytes.of !== settings)
+      this.#maxBytes = {
+        of: settings,
+        byTopic: new Map(settings.topics.map((it) => [it.name, it.maxBytes])),
+      };
+    return this.#maxBytes.byTopic.get(name);
   }
 
   #refusedBytes(): number {

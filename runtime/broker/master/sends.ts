@@ -30,8 +30,6 @@ interface Dependencies {
   readonly clients: Clients;
   readonly sendRoom: SendRoom;
   readonly settings: () => BrokerSettings;
-  /** Says what keeps the oldest messages from being deleted. */
-  readonly holder: () => string | undefined;
 }
 
 /** Appends each send that the shard can take now, and answers it once the replicas have it. */
@@ -67,7 +65,8 @@ export class Sends {
   /** Appends nothing unless every send is plain and can be taken. */
   #appendTogether(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored | undefined {
     const { journal } = this.#parts;
-    if (!isPlain(bundle) || journal.findNoRoom('send', bundle.records.length)) return undefined;
+    if (!isPlain(bundle) || !this.#parts.sendRoom.hasRoomForAll(bundle.topic, bundle.records.length))
+      return undefined;
     const outcome = orFailure(() => this.#note(appendPlain(journal, bundle, context), call));
     return 'status' in outcome ? outcome : undefined;
   }
@@ -80,10 +79,9 @@ export class Sends {
   }
 
   #appendOne(send: SendBundle, call: BrokerCall, context: SendContext): Stored {
-    const { journal, sendRoom, holder } = this.#parts;
-    const full = sendRoom.check(send.records.length);
-    if (full)
-      throw new Refusal('Unavailable', [`the disk is full: ${full}`, holder()].filter(Boolean).join('; '));
+    const { journal, sendRoom } = this.#parts;
+    const full = sendRoom.check(send.topic, send.records.length);
+    if (full) throw new Refusal('Unavailable', full);
     return this.#note(appendSend(journal, send, context), call);
   }
 

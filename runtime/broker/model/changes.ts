@@ -66,6 +66,27 @@ export interface Expiry {
   readonly queues: readonly (readonly [queueId: number, first: number, bytes: number])[];
   /** The messages lie within this range, so only its files need another look. */
   readonly range: LogRange;
+  /** This many of them went unread. */
+  readonly unread?: number;
+}
+
+/** This adds the sizes of what a log of format 1 has stored. Each queue has this many more bytes. */
+export interface Measurement {
+  readonly kind: 'measured';
+  readonly topicId: number;
+  readonly queues: readonly (readonly [queueId: number, bytes: number])[];
+  readonly largestBytes: number;
+}
+
+/** This adds the timers that a log of format 1 has stored to their topics' usage. */
+export interface TimerMeasurement {
+  readonly kind: 'timersMeasured';
+  readonly topics: readonly {
+    readonly topicId: number;
+    readonly timers: number;
+    readonly bytes: number;
+    readonly largestBytes: number;
+  }[];
 }
 
 /** A master of format 1 logs that the log now starts at `offset`, where the queues of each topic had these lengths. */
@@ -89,7 +110,13 @@ export type Change =
   | PopChange
   | ClockStep
   | { readonly kind: 'joined' | 'left'; readonly group: string; readonly clientId: string }
-  | ({ readonly kind: 'checked' | 'timerDropped' } & Deferral)
+  | ({ readonly kind: 'checked' } & Deferral)
+  | ({ readonly kind: 'timerDropped'; readonly topicId?: number } & Deferral)
+  // A released message differs in size from its timer, so the timers' sizes follow in a change of their own.
+  | { readonly kind: 'timersEnded'; readonly topicId: number; readonly bytes: number }
+  | { readonly kind: 'groupsActive'; readonly groups: readonly string[]; readonly untilMs: number }
+  | Measurement
+  | TimerMeasurement
   | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
   | { readonly kind: 'source'; readonly topic: string; readonly source: string }
   | Expiry

@@ -44,6 +44,17 @@ export interface TopicSettings {
   readonly messageType?: string;
 }
 
+/** This counts a topic's live records: the messages in its queues, its pending timers and its open transactions. */
+export interface Usage {
+  records: number;
+  bytes: number;
+  /** This many of the records and bytes are pending timers. */
+  timers: number;
+  timerBytes: number;
+  /** This is the largest record that the topic has had since it was last empty. */
+  largestBytes: number;
+}
+
 export interface Topic<V extends View = View> {
   /** An id is never used again, so that a deleted topic's messages do not come back under its name. */
   readonly id: number;
@@ -61,8 +72,11 @@ export interface Topic<V extends View = View> {
   awaitsGroups?: boolean;
   /** A deleted topic had the same name, so consumers may still come with offsets in that one. */
   isRemade?: boolean;
-  /** Its queues' `bytes` leave out the messages that a snapshot of format 1 stood for. */
+  /** Its queues' `bytes` leave out the messages that were stored in format 1. */
   isUnmeasured?: boolean;
+  readonly usage: Usage;
+  /** This counts the messages that were deleted while a group had yet to consume them, or while there was no group. */
+  expired?: number;
   /** This has every queue that the topic has ever had. */
   readonly queues: Queue<V>[];
 }
@@ -167,6 +181,8 @@ export interface Group {
   readonly members: Set<string>;
   /** This counts the messages that were deleted before the group had consumed them. */
   expired: number;
+  /** The group has had no consumer since this time. It is logged a little ahead, so it can be in the future. */
+  activeUntilMs?: number;
 }
 
 /**
@@ -196,6 +212,13 @@ export interface LogRange {
   readonly end: number;
 }
 
+/** The shard's time had reached `fromMs` when it went on from `toMs`. What was stored by then is `shiftMs` less old. */
+export interface TimeBreak {
+  readonly fromMs: number;
+  readonly toMs: number;
+  readonly shiftMs: number;
+}
+
 /**
  * The state is the result of applying a log. It is the same on every replica, and does not grow with messages or
  * timers.
@@ -213,6 +236,10 @@ export interface ShardState<V extends View = View> {
   keptFrom: number;
   /** The last change that ended the life of any messages found them in this range. */
   lastExpiry?: LogRange;
+  /** No message that has expired is after this offset. */
+  expiredTo?: number;
+  /** This counts the messages that were deleted unread from topics with no group. */
+  expiredWithNoGroup?: number;
   nextTopicId: number;
   /** The last record that changed a topic ends at this log offset. */
   topicsChangedAt: number;
@@ -221,6 +248,12 @@ export interface ShardState<V extends View = View> {
   /** Timers are delivered in order, so the last one delivered tells which are pending. */
   lastTimer: Deferral;
   pendingTimers: number;
+  /** Some timers are from a log of format 1, so the topics' usage does not count them right yet. */
+  hasUnmeasuredTimers?: boolean;
+  /** This is the largest of the topics' `largestBytes`. */
+  largestBytes: number;
+  /** This lists the steps of the shard's time, the oldest first. Messages' ages are corrected by them. */
+  timeBreaks?: readonly TimeBreak[];
   /** Timers are filed under their time plus this, so that their order survives a clock that is set back. */
   timerShiftMs?: number;
   /** If the last step of the shard's time was forwards, this has its size and the time at which it began. */
@@ -250,6 +283,7 @@ export function emptyState<V extends View>(): ShardState<V> {
     topicsChangedAt: 0,
     lastTimer: { id: 0, dueMs: 0 },
     pendingTimers: 0,
+    largestBytes: 0,
     topics: new Map(),
     topicsById: new Map(),
     groups: new Map(),
@@ -258,7 +292,7 @@ export function emptyState<V extends View>(): ShardState<V> {
 }
 
 /** Tells whether the group's members share the topic, and so keep their offsets on the broker. */
-export function isShared({ mode = 'Shared' }: Subscription): boolean {
+export function isShared({ mode = 'Shared' }: Pick<Subscription, 'mode'>): boolean {
   return mode === 'Shared';
 }
 

@@ -7,7 +7,8 @@ import {
   recordType,
 } from '../model/record.ts';
 import { readSegmentRecord } from '../model/segment-record.ts';
-import { applyChange, endTimer, writtenByNewerRelease } from './changes.ts';
+import { applyChange, writtenByNewerRelease } from './changes.ts';
+import { countRecord, countTimer, endPrepared, endTimer, forgetSizes } from './usage.ts';
 import { decodeChange } from '../model/changes.ts';
 import {
   isDeferred,
@@ -44,9 +45,9 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
   const type = recordType(bytes, position);
   switch (type) {
     case RecordType.released:
-      return endTimer(state, readDeferral(bytes, position));
+      return endTimer(state, readDeferral(bytes, position), messageTopicId(bytes, position));
     case RecordType.committed:
-      return void state.preparedMessages.delete(readDeferral(bytes, position).id);
+      return endPrepared(state, readDeferral(bytes, position).id);
     case RecordType.timer:
       return addTimer(state, bytes, position, offset);
     case RecordType.prepared:
@@ -60,6 +61,7 @@ function applyOther(state: ShardState, bytes: Buffer, position: number, offset: 
         state.snapshot = { start: state.segment.offset, end: state.appliedOffset };
       return;
     case RecordType.format:
+      if (state.format === 1) forgetSizes(state);
       state.format = Number(recordText(bytes, position));
       return;
     case RecordType.epoch:
@@ -82,26 +84,26 @@ function addMessage<V extends View>(
     throw new Error(`the message before log offset ${state.appliedOffset} is not the next of its queue`);
   queue.length++;
   queue.bytes += size;
+  countRecord(state, topic!, size);
   state.loggedAtMs = messageStoredAtMs(bytes, position);
   return queue;
 }
 
 function addTimer(state: ShardState, bytes: Buffer, position: number, offset: number): void {
   // Format 1 has copies of timers, under the id of the first.
-  if (readDeferral(bytes, position).id === offset) state.pendingTimers++;
+  if (readDeferral(bytes, position).id === offset)
+    countTimer(state, messageTopicId(bytes, position), state.appliedOffset - offset);
 }
 
-function addPrepared(
-  { preparedMessages, appliedOffset }: ShardState,
-  bytes: Buffer,
-  position: number,
-  offset: number,
-): void {
+function addPrepared(state: ShardState, bytes: Buffer, position: number, offset: number): void {
+  const { preparedMessages, appliedOffset } = state;
   const deferral = readDeferral(bytes, position);
   const { topicId, storedAtMs, properties } = readMessage(bytes, position);
   const [producerGroup = '', user = ''] = [Property.producerGroup, Property.user].map((name) =>
     findProperty(properties.toString(), name),
   );
+  const topic = state.topicsById.get(topicId);
+  if (topic && !preparedMessages.has(deferral.id)) countRecord(state, topic, appliedOffset - offset);
   const known = preparedMessages.get(deferral.id) ?? {
     ...deferral,
     producerGroup,

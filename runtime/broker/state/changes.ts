@@ -2,8 +2,16 @@ import type { Deletion } from '../../control/settings.ts';
 import { applyExpiry, applyTrim } from './expiry.ts';
 import { applyClockStep } from './clock-step.ts';
 import { applyPop } from './leases.ts';
+import {
+  applyMeasurement,
+  applyTimerMeasurement,
+  discountTopic,
+  emptyUsage,
+  endPrepared,
+  endTimer,
+  endTimerBytes,
+} from './usage.ts';
 import type { Change, SubscriptionChange, TopicChange } from '../model/changes.ts';
-import type { Deferral } from '../model/message-record.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, PreparedMessage, Subscription, Topic, ShardState } from '../model/shard-state.ts';
 
@@ -38,9 +46,18 @@ export function applyChange(state: ShardState, change: Change): void {
     case 'source':
       return addSource(state.topics.get(change.topic)!, change.source);
     case 'rolledBack':
-      return void state.preparedMessages.delete(change.id);
+      return endPrepared(state, change.id);
     case 'timerDropped':
-      return endTimer(state, change);
+      return endTimer(state, change, change.topicId);
+    case 'timersEnded':
+      return endTimerBytes(state, change.topicId, change.bytes);
+    case 'groupsActive':
+      for (const name of change.groups) groupOf(state, name).activeUntilMs = change.untilMs;
+      return;
+    case 'measured':
+      return applyMeasurement(state, change);
+    case 'timersMeasured':
+      return applyTimerMeasurement(state, change);
     case 'clockStepped':
       return applyClockStep(state, change);
     case 'trim':
@@ -50,11 +67,6 @@ export function applyChange(state: ShardState, change: Change): void {
     default:
       throw writtenByNewerRelease(`kind ${(change as { kind: string }).kind}`);
   }
-}
-
-export function endTimer(state: ShardState, { id, dueMs }: Deferral): void {
-  state.lastTimer = { id, dueMs };
-  state.pendingTimers--;
 }
 
 export function writtenByNewerRelease(what: string): Error {
@@ -81,6 +93,7 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups, creator }: 
     createdAt: state.appliedOffset,
     creator,
     settings,
+    usage: emptyUsage(),
     queues: [],
   };
   topic.settings = settings;
@@ -94,9 +107,12 @@ function setTopic(state: ShardState, { name, settings, awaitsGroups, creator }: 
 }
 
 function deleteTopic(state: ShardState, name: string): void {
-  state.topicsById.delete(state.topics.get(name)?.id ?? -1);
+  const topic = state.topics.get(name);
+  if (topic) discountTopic(state, topic);
+  state.topicsById.delete(topic?.id ?? -1);
   state.topics.delete(name);
   state.lastExpiry = { start: 0, end: state.appliedOffset };
+  state.expiredTo = state.appliedOffset;
   addTombstone(state, { kind: 'Topic', name });
   state.topicsChangedAt = state.appliedOffset;
   for (const { subscriptions } of state.groups.values()) subscriptions.delete(name);

@@ -1,14 +1,21 @@
 import type { Expiry, Trim } from '../model/changes.ts';
-import { REDRIVE_GROUP, groupOfTopic, isInternalGroup } from '../model/names.ts';
+import { TRACE_TOPIC, groupOfTopic, isInternalGroup } from '../model/names.ts';
+import { countUnconsumed, ownersPlace } from '../model/progress.ts';
 import { isShared } from '../model/shard-state.ts';
 import type { ShardState, Topic } from '../model/shard-state.ts';
+import { discountRecords } from './usage.ts';
 
-export function applyExpiry(state: ShardState, { topicId, queues, range }: Expiry): void {
+export function applyExpiry(state: ShardState, { topicId, queues, range, unread }: Expiry): void {
   const topic = state.topicsById.get(topicId);
   if (!topic) return;
-  countUnread(state, topic, queues);
+  const ofGroups = countUnread(state, topic, queues);
+  if (unread && ofGroups === 0 && topic.name !== TRACE_TOPIC)
+    state.expiredWithNoGroup = (state.expiredWithNoGroup ?? 0) + unread;
+  state.expiredTo = Math.max(state.expiredTo ?? 0, range.end);
+  if (unread) topic.expired = (topic.expired ?? 0) + unread;
   for (const [queueId, first, bytes] of queues) {
     const queue = topic.queues[queueId]!;
+    discountRecords(state, topic, first - queue.first, bytes);
     queue.first = first;
     queue.bytes -= bytes;
   }
@@ -21,21 +28,22 @@ export function applyTrim(state: ShardState, { offset, lengths }: Trim): void {
     const queues = firsts.map((first, queueId) => [queueId, first, 0] as const);
     applyExpiry(state, { kind: 'expired', topicId, queues, range });
   }
-  for (const topic of state.topics.values()) topic.isUnmeasured = true;
   state.keptFrom = offset;
   state.lastExpiry = range;
 }
 
-function countUnread(state: ShardState, { name, queues }: Topic, firsts: Expiry['queues']): void {
+function countUnread(state: ShardState, { name, queues }: Topic, firsts: Expiry['queues']): number {
+  let total = 0;
+  const owner = groupOfTopic(name);
   for (const group of state.groups.values()) {
-    const subscription = group.subscriptions.get(name);
-    // Dead letters that were never redriven are a loss to the group that they belong to.
-    const loser = group.name === REDRIVE_GROUP ? state.groups.get(groupOfTopic(name) ?? '') : group;
-    if (!subscription || !loser || isInternalGroup(loser.name) || !isShared(subscription)) continue;
-    for (const [queueId, first] of firsts)
-      loser.expired += Math.max(
-        0,
-        first - Math.max(queues[queueId]!.first, subscription.offsets[queueId] ?? 0),
-      );
+    const place = group.name === owner ? ownersPlace(state, name) : group.subscriptions.get(name);
+    if (!place || isInternalGroup(group.name) || !isShared(place)) continue;
+    const count = firsts.reduce(
+      (sum, [queueId, first]) => sum + countUnconsumed(place, queues[queueId]!, first),
+      0,
+    );
+    group.expired += count;
+    total += count;
   }
+  return total;
 }

@@ -6,9 +6,11 @@ import type {
   ShardState,
   Topic,
   TopicSettings,
+  Usage,
   View,
   AcknowledgedState,
 } from '../model/shard-state.ts';
+import { emptyUsage } from './usage.ts';
 
 const PIECE_BYTES = 1024 * 1024;
 
@@ -16,6 +18,7 @@ interface StoredTopic {
   readonly id: number;
   readonly name: string;
   readonly settings: TopicSettings;
+  readonly usage?: Usage;
   readonly queues: [first: number, length: number, bytes?: number][];
 }
 
@@ -36,7 +39,7 @@ interface Snapshot extends Omit<ShardState, 'topics' | 'topicsById' | 'groups' |
 }
 
 /** Format 1 lists every kept segment. A seal has the checksum of the next segment's first record. */
-interface Format1Snapshot extends Omit<Snapshot, 'format' | 'segment' | 'keptFrom'> {
+interface Format1Snapshot extends Omit<Snapshot, 'format' | 'segment' | 'keptFrom' | 'largestBytes'> {
   readonly trimmedAt: number;
   readonly segments: readonly {
     readonly offset: number;
@@ -53,10 +56,10 @@ function upgradeSnapshot(stored: Format1Snapshot): Snapshot {
   return {
     ...rest,
     format: 1,
+    largestBytes: 0,
     segment: { offset, atMs, checksum: segments.at(-2)?.seal?.checksum ?? 0 },
     snapshot: withSnapshot?.seal && { start: withSnapshot.offset, end: withSnapshot.seal.end },
     keptFrom: segments[0]!.offset,
-    topics: rest.topics.map((topic) => ({ ...topic, isUnmeasured: true })),
   };
 }
 
@@ -86,6 +89,7 @@ export function decodeState<V extends View>(text: string): ShardState<V> {
   const { halves, ...snapshot } = 'segments' in stored ? upgradeSnapshot(stored) : stored;
   const topics: Topic<V>[] = snapshot.topics.map((topic) => ({
     ...topic,
+    usage: topic.usage ?? emptyUsage(),
     queues: topic.queues.map(([first, length, bytes = 0], queueId) => ({
       topicId: topic.id,
       queueId,

@@ -104,7 +104,8 @@ async function findDeferred(
   state: AcknowledgedState,
   file: LogFile,
 ): Promise<{ timers: Timer[]; prepared: PreparedMessage[] }> {
-  const timers = (await Array.fromAsync(timersIn(indexes, file, state.lastTimer))).flat();
+  const pending = (await Array.fromAsync(timersIn(indexes, file, state.lastTimer))).flat();
+  const timers = pending.filter(({ topicId }) => state.topicsById.has(topicId));
   const prepared = [...state.preparedMessages.values()].filter(
     ({ offset }) => offset >= file.start && offset < file.end,
   );
