@@ -3,6 +3,7 @@ import { openMemberTls } from '../io/member-tls.ts';
 import type { FrontEnd, FrontEndContext } from '../io/service.ts';
 import { BrokerCore } from './core/broker-core.ts';
 import type { MemberContext, MemberCore } from './core/member-core.ts';
+import { planMemory } from './model/memory-plan.ts';
 import type { Reply, Request } from './model/messages.ts';
 import { createStalledCore } from './core/stalled-core.ts';
 import { openServerTls } from '../io/server-tls.ts';
@@ -11,6 +12,10 @@ import { FrontEnds } from './front-ends.ts';
 import { RemotingFrontEnd } from './remoting/front-end.ts';
 import { Transport } from './remoting/transport.ts';
 import { FolderInUseError } from './storage/folder-lock.ts';
+import { CachedReader } from './store/cached-reader.ts';
+
+/** Each IO thread may keep blocks of this share of the cache's size. */
+const THREAD_CACHE_SHARE = 1 / 8;
 
 export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
   const { config, log } = context;
@@ -20,7 +25,16 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
     await openMemberTls(config.tlsDir, log),
   );
   const keys = Object.fromEntries(await readSecret(keysDir));
-  return new FrontEnds(context, new RemotingFrontEnd(context, shardName, keys, transport), transport);
+  // On the core's own thread a copy from the log's tail costs less than a read.
+  const reader = new CachedReader(
+    context.isBesideCore ? 'BeforeTail' : 'Written',
+    planMemory(context.limits.memoryBytes).cache * THREAD_CACHE_SHARE,
+  );
+  return new FrontEnds(
+    context,
+    new RemotingFrontEnd(context, shardName, keys, { transport, reader }),
+    transport,
+  );
 }
 
 export async function createCore(context: MemberContext): Promise<MemberCore> {

@@ -63,6 +63,7 @@ async function startBesideCore(beside: CoreHost): Promise<FrontEnd<unknown>> {
   const { core } = beside;
   const started = await service.createFrontEnd({
     ...context,
+    isBesideCore: true,
     submit: (request) => core.receive(threadId, request),
   });
   beside.attachLocally((reply) => started.receive(reply));
@@ -76,7 +77,7 @@ async function startAcrossPort(port: MessagePort): Promise<FrontEnd<unknown>> {
     if (memory) handedOver.push(memory);
     requests.add(request);
   };
-  const started = await service.createFrontEnd({ ...context, submit });
+  const started = await service.createFrontEnd({ ...context, isBesideCore: false, submit });
   port.on('message', (replies: unknown[]) => {
     for (const reply of replies) started.receive(reply);
   });

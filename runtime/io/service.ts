@@ -21,6 +21,8 @@ export interface ThreadContext {
 }
 
 export interface FrontEndContext<Request> extends ThreadContext {
+  /** This is true on IO thread 0. */
+  readonly isBesideCore: boolean;
   /**
    * Sends a request to the core. On IO thread 0 this is a direct call, and the reply may come before it returns. Other
    * threads batch by turn. `memory` is a part of the request that the caller gives up, so that it need not be copied.

@@ -38,6 +38,11 @@ export interface PopRead {
   readonly range: { readonly from: number; readonly maxCount: number; readonly maxBytes: number };
 }
 
+/** A filter by tags looks further in the index than it reads. */
+export interface PopScan extends PopRead {
+  readonly maxRead: number;
+}
+
 /** Neighbouring messages whose leases are due, which one read can fetch. */
 export interface DueRun {
   readonly place: NamedCursor;
@@ -161,15 +166,16 @@ export class PopBatch {
     this.#add(taken);
   }
 
-  /** `isFirst` tells that this pop has not scanned the queue yet, so that the next messages may well be all it needs. */
-  planScan(queue: AcknowledgedQueue, isFirst: boolean): PopRead | undefined {
+  /** `hasTakenAll` tells that this pop has refused nothing that it read of the queue, so the next messages may well be all it needs. */
+  planScan(queue: AcknowledgedQueue, hasTakenAll: boolean): PopScan | undefined {
     const place = this.#placeOf(queue);
     const progress = place && progressOf(place.cursor, queue.first);
     const planned = progress && planScan(progress, queue.length);
     if (!planned) return undefined;
     const { from, end } = planned;
-    const count = isFirst && !this.classifier && from === progress.next ? this.#countLeft : SCAN_COUNT;
-    return { place, queue, range: this.rangeOf(from, Math.min(count, end - from)) };
+    const maxRead = hasTakenAll && from === progress.next ? this.#countLeft : SCAN_COUNT;
+    const count = this.classifier ? SCAN_COUNT : maxRead;
+    return { place, queue, range: this.rangeOf(from, Math.min(count, end - from)), maxRead };
   }
 
   /** A message that has no record is one that the classifier skips by its tag. */

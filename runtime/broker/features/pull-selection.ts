@@ -21,6 +21,15 @@ export function maySkip(classifier: Classifier | undefined, entries: Entries, at
   return classifier?.shortTags?.has(entries.tag(at)) === false && entries.size(at) > 0;
 }
 
+/** A front end can check a message's tag, but knows nothing of other filters or of the group's other members. */
+export function mayLeaveToFrontEnd(
+  { offer }: Pull,
+  classifier: Classifier | undefined,
+  isInTail: boolean,
+): boolean {
+  return (offer === 'Written' || (offer === 'BeforeTail' && !isInTail)) && (!classifier || !!classifier.tags);
+}
+
 /**
  * Chooses one pull's messages, in rounds. In each it says what to look up and chooses from the index, until it has
  * enough to read. Then it takes what was read. Tags can have the same hash, so the messages have the last word.
@@ -84,6 +93,12 @@ export class PullSelection {
     if (indexes.length > 0) this.chosen.push({ from: this.#chosenEnd, entries, indexes });
     this.#chosenEnd += at;
     this.#isLastRound ||= at === 0 || this.#chosenEnd >= this.#endOffset || ++this.#lookups === MAX_LOOKUPS;
+  }
+
+  /** Passes what this round has chosen without examining it, and returns how many messages that is. */
+  passChosen(): number {
+    this.nextOffset = this.#chosenEnd;
+    return this.#readCount;
   }
 
   /** Ends the round with what it has chosen, and makes it the last. */

@@ -29,6 +29,8 @@ export type Verdict = 'Deliver' | 'Skip' | 'ForOther';
 export type Classifier = ((properties: string) => Verdict) & {
   /** If this is set, it skips every message whose tag the index knows by another number than these. */
   readonly shortTags?: ReadonlySet<number>;
+  /** If this is set, it delivers every message with one of these tags, and those are all that `shortTags` stands for. */
+  readonly tags?: readonly string[];
 };
 
 const selectors = new LRUCache<string, Selector>({ max: 1024 });
@@ -89,10 +91,12 @@ export function classifierBeside(own: Selector, others: readonly Selector[]): Cl
   const { matcher } = own;
   if (!matcher) return undefined;
   if (others.length >= MAX_FILTERS) return (properties) => (matcher(properties) ? 'Deliver' : 'ForOther');
-  return skippingAllBut([own, ...others], (properties) => {
+  const classifier = skippingAllBut([own, ...others], (properties) => {
     if (matcher(properties)) return 'Deliver';
     return others.some((it) => matches(it, properties)) ? 'ForOther' : 'Skip';
   });
+  const isOnlyTags = own.language === 'Tag' && own.shortTags && others.every((it) => covers(own, it));
+  return isOnlyTags ? Object.assign(classifier, { tags: matcher.tags }) : classifier;
 }
 
 /**

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
-import { NO_LIST } from './lists.ts';
+import { ENTRY_WORDS, NO_LIST } from './lists.ts';
 import type { List, Lists } from './lists.ts';
 import type { MemoryIndex } from './memory-index.ts';
 
@@ -48,13 +48,36 @@ export function checkPage(page: Float64Array, number: number, seal: number): Flo
   return page;
 }
 
+/** The pages of an index file are checked before they are cached. */
+export interface Pages {
+  cached(number: number): Float64Array | undefined;
+  load(number: number): Promise<Float64Array>;
+}
+
+interface FileList extends List {
+  /** Its numbers begin after this many of the file's. */
+  readonly start: number;
+}
+
+const NO_FILE_LIST: FileList = { ...NO_LIST, start: 0 };
+
 /** Looks lists up in an index file, reading only the pages that it needs. */
 export class IndexFile implements Lists {
-  readonly #page: (number: number) => Float64Array | Promise<Float64Array>;
-  readonly #lists = new LRUCache<number, List>({ max: REMEMBERED_LISTS });
+  readonly #pages: Pages;
+  readonly #lists = new LRUCache<number, FileList>({ max: REMEMBERED_LISTS });
 
-  constructor(page: (number: number) => Float64Array | Promise<Float64Array>) {
-    this.#page = page;
+  constructor(pages: Pages) {
+    this.#pages = pages;
+  }
+
+  /** Returns entries of a queue's list, if the first of them is in this file and that needs no read. */
+  entriesOf(key: number, queueOffset: number, maxCount: number): Float64Array | undefined {
+    const { first, start, length } = this.#lists.get(key) ?? NO_FILE_LIST;
+    const from = (queueOffset - first) * ENTRY_WORDS;
+    if (from < 0 || from >= length) return undefined;
+    const to = Math.min(length, from + maxCount * ENTRY_WORDS);
+    const pages = pageNumbers(start + from, start + to).map((number) => this.#pages.cached(number));
+    return pages.every((page) => page !== undefined) ? joinPages(pages, start + from, start + to) : undefined;
   }
 
   async list(key: number): Promise<List> {
@@ -72,11 +95,11 @@ export class IndexFile implements Lists {
     return lists.filter(({ key }) => key >= 0);
   }
 
-  #toList([key = 0, first = 0, bytes = 0, start = 0, length = 0]: Float64Array): List {
-    return { key, first, bytes, length, read: (from, to) => this.#read(start + from, start + to) };
+  #toList([key = 0, first = 0, bytes = 0, start = 0, length = 0]: Float64Array): FileList {
+    return { key, first, bytes, start, length, read: (from, to) => this.#read(start + from, start + to) };
   }
 
-  async #find(key: number): Promise<List> {
+  async #find(key: number): Promise<FileList> {
     const [count = 0] = await this.#read(0, 1);
     for (let low = 0, high = count; low < high;) {
       const row = (low + high) >>> 1;
@@ -86,27 +109,46 @@ export class IndexFile implements Lists {
       if (list.key < key) low = row + 1;
       else high = row;
     }
-    return NO_LIST;
+    return NO_FILE_LIST;
   }
 
   /** Reads every page, so that any damage is found. */
   async check(): Promise<void> {
     const [count = 0] = await this.#read(0, 1);
     const [start = 0, length = 0] = await this.#read(count * ROW_WORDS - 1, count * ROW_WORDS + 1);
-    for (let number = 0; number * PAGE_WORDS < start + length; number++) await this.#page(number);
+    for (let number = 0; number * PAGE_WORDS < start + length; number++) await this.#pageOf(number);
   }
 
   async #read(from: number, to: number): Promise<Float64Array> {
-    const words = new Float64Array(to - from);
-    for (let filled = 0; filled < words.length;) {
-      const page = await this.#page(Math.floor((from + filled) / PAGE_WORDS));
-      const at = (from + filled) % PAGE_WORDS;
-      const part = page.subarray(at, Math.min(PAGE_WORDS, at + words.length - filled));
-      words.set(part, filled);
-      filled += part.length;
-    }
-    return words;
+    const pages = [];
+    for (const number of pageNumbers(from, to)) pages.push(await this.#pageOf(number));
+    return joinPages(pages, from, to);
   }
+
+  #pageOf(number: number): Float64Array | Promise<Float64Array> {
+    return this.#pages.cached(number) ?? this.#pages.load(number);
+  }
+}
+
+function pageNumbers(from: number, to: number): number[] {
+  const numbers = [];
+  for (let number = Math.floor(from / PAGE_WORDS); number * PAGE_WORDS < to; number++) numbers.push(number);
+  return numbers;
+}
+
+/** Returns a range of the file's numbers from the pages that have it. The result may be a view, so it must not be changed. */
+function joinPages(pages: readonly Float64Array[], from: number, to: number): Float64Array {
+  let at = from % PAGE_WORDS;
+  if (pages.length === 1) return pages[0]!.subarray(at, at + to - from);
+  const words = new Float64Array(to - from);
+  let filled = 0;
+  for (const page of pages) {
+    const part = page.subarray(at, Math.min(PAGE_WORDS, at + words.length - filled));
+    words.set(part, filled);
+    filled += part.length;
+    at = 0;
+  }
+  return words;
 }
 
 function pageChecksum(page: Float64Array, number: number, seal: number): number {

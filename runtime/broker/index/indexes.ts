@@ -92,6 +92,11 @@ export class Indexes {
     }
   }
 
+  /** Returns a file's index if that has been used lately. */
+  cachedOf(file: LogFile): IndexFile | undefined {
+    return this.#recentFiles.get(file);
+  }
+
   summaryOf(file: LogFile): Summary | Promise<Summary> {
     return this.#ofOpenFiles.get(file)?.summary ?? this.#summaries.get(file) ?? this.#loadSummary(file);
   }
@@ -122,9 +127,10 @@ export class Indexes {
     const name = nameOf(file);
     const inMemory = this.#writing.get(name);
     if (inMemory) return inMemory;
-    const lists = new IndexFile(
-      (number) => this.#pages.get(`${name} ${number}`) ?? this.#loadPage(name, number),
-    );
+    const lists = new IndexFile({
+      cached: (number) => this.#pages.get(`${name} ${number}`),
+      load: (number) => this.#loadPage(name, number),
+    });
     this.#recentFiles.set(file, lists);
     return lists;
   }

@@ -11,6 +11,8 @@ export type Admit = (bytes: number) => boolean;
 export interface CallContext {
   readonly access: Access;
   readonly connection: ClientConnection;
+  /** This is set if another member has forwarded the call. */
+  readonly peer?: object;
   /** Runs `work` under a handler, waiting for one if need be. The work must not wait for replicas, or ask for another handler. */
   read<Value>(kind: ReadKind, work: () => Promise<Value>): Promise<Value>;
   /**

@@ -227,11 +227,16 @@ export class Pops {
   async #takeNew(batch: PopBatch, queue: AcknowledgedQueue, admit: Admit): Promise<void> {
     const { store, clock } = this.#parts;
     const countBefore = batch.messages.length;
-    for (let scans = 0; scans < MAX_SCANS && batch.messages.length === countBefore; scans++) {
-      const read = batch.planScan(queue, scans === 0);
-      const records = read ? await readTagged(store.reader, queue, read.range, batch.classifier, admit) : [];
-      if (records.length === 0) return;
-      batch.takeScanned(read!, records, clock.now());
+    for (let scans = 0, readCount = 0; scans < MAX_SCANS; scans++) {
+      const hasTakenAll = batch.messages.length - countBefore === readCount;
+      const read = batch.planScan(queue, hasTakenAll);
+      const records = read ? await readTagged(store.reader, read, batch.classifier, admit) : [];
+      if (!read || records.length === 0) return;
+      batch.takeScanned(read, records, clock.now());
+      for (const record of records) if (record) readCount++;
+      // A read by tags stops at a file's end, and the filter may refuse some of the few messages that it brings.
+      const mayHaveMore = hasTakenAll && batch.classifier?.shortTags && records.length < read.range.maxCount;
+      if (batch.messages.length > countBefore && (batch.isFull || !mayHaveMore)) return;
     }
   }
 

@@ -1,4 +1,4 @@
-import { PullSelection } from '../features/pull-selection.ts';
+import { PullSelection, mayLeaveToFrontEnd } from '../features/pull-selection.ts';
 import {
   checkMayConsume,
   findPlace,
@@ -114,9 +114,10 @@ export class Pulls {
   ): Promise<Pulled> {
     const isInMemory = this.#parts.store.reader.isInMemory(queue, request.offset);
     const kind = isInMemory && !isFilterScan(request, queue, classifier) ? 'Read' : 'Scan';
+    const mayLocate = !call.peer && mayLeaveToFrontEnd(request, classifier, isInMemory);
     if (kind === 'Scan') this.#parts.rates.scanFanOut.noteScan(request.topic, request.group);
     try {
-      return await call.deliver(kind, (admit) => this.#read(request, queue, classifier, admit));
+      return await call.deliver(kind, (admit) => this.#read(request, queue, classifier, admit, mayLocate));
     } catch (error) {
       if (error instanceof Overload) return pullAgain(request);
       throw error;
@@ -128,14 +129,25 @@ export class Pulls {
     queue: AcknowledgedQueue,
     classifier: Classifier | undefined,
     admit: Admit,
+    mayLocate: boolean,
   ): Promise<Pulled> {
     const { journal, store, rates } = this.#parts;
     // The term may have ended while this waited for credit or for a handler.
     if (journal.hasEnded) throw new TermEndedError();
     const selection = new PullSelection(request, queue.length, classifier);
     try {
-      do await this.#choose(selection, queue, admit);
-      while (selection.take(await store.reader.readChosen(queue, selection.chosen)));
+      await this.#choose(selection, queue, admit);
+      const located = mayLocate && store.reader.locate(queue, selection.chosen, classifier?.tags);
+      if (located) {
+        rates.delivered(request.topic, request.group, selection.passChosen());
+        return pulled('Found', request, selection.nextOffset, queue, {
+          records: NO_RECORDS.records,
+          logOffsets: [],
+          located,
+        });
+      }
+      while (selection.take(await store.reader.readChosen(queue, selection.chosen)))
+        await this.#choose(selection, queue, admit);
     } catch (error) {
       // What cannot be read fails only the pull that begins with it.
       if (selection.nextOffset === request.offset) throw error;
@@ -164,7 +176,7 @@ function pulled(
   { topic }: Pull,
   nextOffset: number,
   queue: Pick<AcknowledgedQueue, 'first' | 'length'>,
-  { records, logOffsets }: Records = NO_RECORDS,
+  { records, logOffsets, located }: Records & Pick<Pulled, 'located'> = NO_RECORDS,
 ): Pulled {
   return {
     status,
@@ -174,5 +186,6 @@ function pulled(
     topic,
     records,
     logOffsets,
+    located,
   };
 }

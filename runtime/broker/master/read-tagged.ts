@@ -1,9 +1,9 @@
+import type { PopScan } from '../features/pops.ts';
 import { maySkip } from '../features/pull-selection.ts';
 import type { Classifier } from '../filter/selectors.ts';
 import { splitRecords } from '../model/delivery.ts';
 import type { LoggedRecord } from '../model/record.ts';
-import type { AcknowledgedQueue } from '../model/shard-state.ts';
-import type { QueueRange, ShardReader } from '../store/shard-store.ts';
+import type { ShardReader } from '../store/shard-store.ts';
 import type { Admit } from './call-context.ts';
 
 /**
@@ -12,8 +12,7 @@ import type { Admit } from './call-context.ts';
  */
 export async function readTagged(
   reader: ShardReader,
-  queue: AcknowledgedQueue,
-  range: QueueRange,
+  { queue, range, maxRead }: PopScan,
   classifier: Classifier | undefined,
   admit: Admit,
 ): Promise<(LoggedRecord | undefined)[]> {
@@ -21,7 +20,7 @@ export async function readTagged(
   const entries = await reader.entries(queue, range.from, range.maxCount);
   const indexes: number[] = [];
   let end = 0;
-  for (let bytes = 0; end < entries.length; end++) {
+  for (let bytes = 0; end < entries.length && indexes.length < maxRead; end++) {
     if (maySkip(classifier, entries, end)) continue;
     const size = entries.size(end);
     if (((bytes += size) > range.maxBytes && indexes.length > 0) || !admit(size)) break;

@@ -1,4 +1,5 @@
 import type { Address } from '../../control/settings.ts';
+import type { Located, ReadOffer } from './located.ts';
 import type { SendBundle, Stored } from './send-bundle.ts';
 import type { Filter, GroupSettings, TopicSettings } from './shard-state.ts';
 
@@ -38,6 +39,8 @@ export interface Pull extends GroupQueue {
    */
   readonly filter: Filter | undefined;
   readonly filterVersion: number;
+  /** The front end can read the messages itself, if the master is in its process. */
+  readonly offer?: ReadOffer;
 }
 
 /** A delivery has messages of one topic, as their log records back to back. */
@@ -52,6 +55,8 @@ export interface Pulled extends Delivery {
   readonly nextOffset: number;
   readonly firstOffset: number;
   readonly endOffset: number;
+  /** This takes the place of the records, if the master has taken the pull's offer. */
+  readonly located?: Located;
 }
 
 export interface Pop {

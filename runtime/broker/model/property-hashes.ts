@@ -35,16 +35,27 @@ export function noteProperties(bytes: Buffer, position: number, from: number, to
 
 /** Visits the hashes of the keys in the properties between `from` and `to`. */
 export function visitKeys(bytes: Buffer, from: number, to: number, visit: (hash: number) => void): void {
-  let at = from;
-  while (at < to && !startsWith(bytes, at, to, KEYS)) at = endOf(bytes, at, to, END_OF_PROPERTY) + 1;
+  let at = findValue(bytes, from, to, KEYS);
   const listEnd = endOf(bytes, at, to, END_OF_PROPERTY);
-  at += KEYS.length;
   for (let count = 0, end; at < listEnd && count < MAX_KEYS_PER_MESSAGE; at = end + 1) {
     end = endOf(bytes, at, listEnd, SPACE);
     if (end === at) continue;
     visit(hashBytes(bytes, at, end));
     count++;
   }
+}
+
+/** Tells whether the properties between `from` and `to` have one of these tags. */
+export function hasTag(bytes: Buffer, from: number, to: number, tags: readonly Buffer[]): boolean {
+  const at = findValue(bytes, from, to, TAG);
+  const end = endOf(bytes, at, to, END_OF_PROPERTY);
+  return tags.some((tag) => tag.length === end - at && startsWith(bytes, at, end, tag));
+}
+
+/** Returns where a property's value begins, which is past `to` if there is no such property. */
+function findValue(bytes: Buffer, at: number, to: number, name: Buffer): number {
+  while (at < to && !startsWith(bytes, at, to, name)) at = endOf(bytes, at, to, END_OF_PROPERTY) + 1;
+  return at + name.length;
 }
 
 function mayDefer(bytes: Buffer, at: number, end: number): boolean {

@@ -5,8 +5,10 @@ import type { HeldBytes } from '../../io/held-bytes.ts';
 import { Tickets } from '../../io/tickets.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { pullAgain } from '../model/client-calls.ts';
+import type { Pulled } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
+import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
 import { bundleSends, checkSendSize } from '../model/send-bundle.ts';
@@ -52,6 +54,7 @@ export interface ConnectionHost extends RelayHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
+  readonly reader: LocatedReader;
   /** Returns the user who made the request, or throws a Refusal. */
   identify(command: Command | SendHeader, isSecure: boolean): string;
   submit(request: Request): void;
@@ -61,6 +64,7 @@ export interface ConnectionHost extends RelayHost {
 interface OpenCall {
   readonly command: Command;
   readonly frame: Buffer;
+  readonly user: string;
   readonly operation: Operation;
 }
 
@@ -125,9 +129,11 @@ export class Connection implements Sender, FrameListener<Decoded> {
     return this.#isExternal ? this.#host.advertised.external : this.#host.advertised.internal;
   }
 
-  answer(ticket: number, answer: Answer): void {
+  answer(ticket: number, given: Answer): void {
+    this.#owedBytes += deliveredBytes(given);
+    const answer = this.#withMessages(given);
+    if (!answer) return this.#askCoreToRead(ticket);
     const call = this.#close(ticket);
-    this.#owedBytes += deliveredBytes(answer);
     if (!call) return;
     if (answer.type === 'failure' && answer.isCutOff && this.reconnects.shouldClose())
       setTimeout(() => this.drain(), CLOSING_DELAY_MS);
@@ -266,7 +272,25 @@ export class Connection implements Sender, FrameListener<Decoded> {
     this.reconnects.note(operation);
     this.openCalls++;
     this.openBytes += frame.length;
-    this.#submit(this.#open.add({ command, frame, operation }), command, user, operation, frame.length);
+    if (operation.type === 'pull') Object.assign(operation, { offer: this.#host.reader.offer() });
+    this.#submit(this.#open.add({ command, frame, user, operation }), command, user, operation, frame.length);
+  }
+
+  /** Reads the messages that the core has only located. It returns nothing if this thread cannot. */
+  #withMessages(answer: Answer): Answer | undefined {
+    const pulled = answer.type === 'result' ? (answer.value as Pulled | undefined) : undefined;
+    if (!pulled?.located) return answer;
+    const found = this.#host.reader.read(pulled.topic, pulled.located);
+    return found && result({ ...pulled, records: found.records, logOffsets: found.logOffsets });
+  }
+
+  #askCoreToRead(ticket: number): void {
+    // Nothing is written for this answer, so nothing else would give its credit back.
+    this.#closings.add();
+    const call = this.#open.get(ticket);
+    if (!call || 'opaques' in call || call.operation.type !== 'pull') return;
+    const pull = { ...call.operation, offer: undefined, commitOffset: undefined };
+    this.#submit(ticket, call.command, call.user, pull, call.frame.length);
   }
 
   #submit(ticket: number, request: Addressing, user: string, operation: Operation, bytes: number): void {

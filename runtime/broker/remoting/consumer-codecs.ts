@@ -177,6 +177,7 @@ function readPull({ fields }: Command): Operation<'pull'> {
     commitOffset: flag & PullFlag.commit ? optionalCount(fields, 'commitOffset') : undefined,
     filter: flag & PullFlag.subscription ? readFilter(fields.expressionType, fields.subscription) : undefined,
     filterVersion: integer(fields, 'subVersion', 0),
+    offer: undefined,
   };
 }
 

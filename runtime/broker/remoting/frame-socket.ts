@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { BudgetedReader } from '../../io/budgeted-reader.ts';
+import { bufferPool } from '../../io/buffer-pool.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
@@ -57,6 +58,7 @@ export class FrameSocket<Decoded = unknown> {
     return this.#batchedBytes + this.socket.writableLength;
   }
 
+  /** A buffer of the pool goes back to it once it is written. */
   write(frame: Buffer, rest?: Buffer): void {
     this.#batchedFrames++;
     this.#batchedBytes += frame.length + (rest?.length ?? 0);
@@ -98,6 +100,7 @@ export class FrameSocket<Decoded = unknown> {
     if (!socket.writable) return;
     const written = (): void => {
       this.#stages.write.record(performance.now() - startedMs, count);
+      for (const piece of pieces) bufferPool.recycle(piece);
       this.#listener.flowed(bytes);
     };
     const isJoined = bytes / pieces.length < MAX_JOINED_BYTES && pieces.length > 1;

@@ -8,6 +8,7 @@ import { warnRarely } from '../../logging/logger.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
+import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { planMemory } from '../model/memory-plan.ts';
@@ -39,6 +40,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly held: HeldBytes;
   readonly intake: Intake;
   readonly sweeper: BufferSweeper;
+  readonly reader: LocatedReader;
   readonly sendHeader = new SendHeader();
   advertised!: ConnectionHost['advertised'];
   sendAnswers!: ConnectionHost['sendAnswers'];
@@ -58,7 +60,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     context: FrontEndContext<Request>,
     shardName: string,
     keys: Record<string, string>,
-    transport: Transport,
+    { transport, reader }: { transport: Transport; reader: LocatedReader },
   ) {
     this.stages = context.stages;
     this.#warn = warnRarely(context.log, 'closed a client connection');
@@ -67,6 +69,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     );
     this.intake = new Intake(planMemory(context.limits.memoryBytes).intake);
     this.sweeper = context.sweeper;
+    this.reader = reader;
     this.#context = context;
     this.#shardName = shardName;
     this.#keys = keys;

@@ -13,7 +13,8 @@ const BLOCKS_PER_FILE = 2 ** 16;
 export interface CachedFile {
   /** The bytes before this position never change. */
   readonly stableBytes: number;
-  read(position: number, into: Buffer): Promise<unknown>;
+  /** Returns no promise if the bytes are there at once. */
+  read(position: number, into: Buffer): Promise<unknown> | undefined;
 }
 
 export class Block {
@@ -110,7 +111,7 @@ export class BlockCache {
     if (!block) return undefined;
     block.reset(start);
     this.#blocks.set(key, block);
-    block.loading = file.read(start, block.bytes.subarray(0, end - start)).then(
+    block.loading = file.read(start, block.bytes.subarray(0, end - start))?.then(
       () => {
         block.end = end;
         block.loading = undefined;
@@ -118,6 +119,7 @@ export class BlockCache {
       // The error is dropped, because the uncached read that follows meets it too.
       () => void this.#blocks.delete(key),
     );
+    if (!block.loading) block.end = end;
     return block;
   }
 

@@ -83,10 +83,14 @@ export class QueueLocator {
     this.#indexes = indexes;
   }
 
-  /** Finds a message at once if it is in the open segment, as those of a consumer that keeps up are. */
-  locateInOpen(queue: AcknowledgedQueue, from: number, maxCount: number): Found | undefined {
-    const words = this.#indexes.open.entriesOf(queueKey(queue.topicId, queue.queueId), from, maxCount);
-    return words && { file: this.#catalog.open, words };
+  /** Finds a message at once if it is in the open segment, or in the cached index of the file that was last read. */
+  locateInMemory(queue: AcknowledgedQueue, from: number, maxCount: number): Found | undefined {
+    const key = queueKey(queue.topicId, queue.queueId);
+    const inOpen = this.#indexes.open.entriesOf(key, from, maxCount);
+    if (inOpen) return { file: this.#catalog.open, words: inOpen };
+    const file = this.#catalog.fileAt(this.#lastRead.get(queue) ?? 0);
+    const words = this.#indexes.cachedOf(file)?.entriesOf(key, from, maxCount);
+    return words && { file, words };
   }
 
   async locate(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<Found | Absent> {

@@ -1,4 +1,6 @@
 import { bufferPool } from '../../io/buffer-pool.ts';
+import type { Records } from '../model/delivery.ts';
+import type { Places } from '../model/located.ts';
 import { inspectRecord, recordSize } from '../model/record.ts';
 import { BLOCK_BYTES, Block } from '../storage/block-cache.ts';
 import type { BlockCache, CachedFile } from '../storage/block-cache.ts';
@@ -24,12 +26,6 @@ export interface RecordFile extends CachedFile {
   inTail?(position: number): Buffer | undefined;
 }
 
-/** These say where in one file some records begin, and how large they are. */
-export interface Places {
-  readonly positions: readonly number[];
-  readonly sizes: readonly number[];
-}
-
 /** A pattern says how to group places into reads. */
 export interface ReadPattern {
   readonly loadsBlocks: boolean;
@@ -52,10 +48,8 @@ export interface FilePlaces extends Places {
   readonly file: RecordFile;
 }
 
-export interface PlacesRead {
-  /** The records lie back to back as they are stored, up to the first damaged one. */
-  readonly records: Buffer;
-  readonly logOffsets: number[];
+/** The records are as they are stored, up to the first damaged one. */
+export interface PlacesRead extends Records {
   /** The damaged record has this log offset, unless that is damaged too. */
   readonly damagedOffset: number | undefined;
 }
@@ -73,12 +67,36 @@ export async function readPlaces(
   cache: BlockCache,
   pattern: ReadPattern,
 ): Promise<PlacesRead> {
+  const reads = planReads(wanted, into, cache, pattern);
+  const pending = reads.map((read) => read.run()).filter((it) => it !== undefined);
+  if (pending.length > 0) await Promise.all(pending);
+  return joinReads(reads, into);
+}
+
+/** Works like `readPlaces` for files whose reads return at once. It returns nothing unless all the records are sound. */
+export function readPlacesNow(
+  wanted: readonly FilePlaces[],
+  into: Buffer,
+  cache: BlockCache,
+  pattern: ReadPattern,
+): Records | undefined {
+  const reads = planReads(wanted, into, cache, pattern);
+  return reads.every((read) => read.runNow()) ? joinReads(reads, into) : undefined;
+}
+
+function planReads(
+  wanted: readonly FilePlaces[],
+  into: Buffer,
+  cache: BlockCache,
+  pattern: ReadPattern,
+): FileRead[] {
   const reads: FileRead[] = [];
   for (const places of wanted)
     reads.push(new FileRead(places, into, reads.at(-1)?.starts.at(-1) ?? 0, cache, pattern));
-  const pending = reads.map((read) => read.run()).filter((it) => it !== undefined);
-  if (pending.length > 0) await Promise.all(pending);
+  return reads;
+}
 
+function joinReads(reads: readonly FileRead[], into: Buffer): PlacesRead {
   let logOffsets: number[] = [];
   for (const read of reads) {
     logOffsets = logOffsets.length === 0 ? read.logOffsets : logOffsets.concat(read.logOffsets);
@@ -121,6 +139,13 @@ class FileRead {
   run(): Promise<void> | undefined {
     const loads = this.#takeFromMemory(this.#pattern.loadsBlocks);
     return this.logOffsets.includes(UNREAD) ? this.#takeRest(loads) : undefined;
+  }
+
+  /** Tells whether it has all the records. */
+  runNow(): boolean {
+    if (this.#pattern.loadsBlocks) void this.#takeFromMemory(true);
+    for (const { from, to } of this.#findSpans()) void this.#readSpan(from, to);
+    return !this.logOffsets.includes(UNREAD);
   }
 
   /** Returns the loads of the blocks that will have more of the records. */
@@ -191,15 +216,19 @@ class FileRead {
     return spans;
   }
 
-  async #readSpan(from: number, to: number): Promise<void> {
-    const [start, end] = [this.#positions[from]!, this.#endOf(to - 1)];
-    const output = this.#into.subarray(this.starts[from], this.starts[to]);
-    const isDirect = output.length === end - start;
-    const bytes = isDirect ? output : bufferPool.take(end - start);
-    await this.#file.read(start, bytes);
-    const window = { bytes, start, end };
-    for (let at = from; at < to; at++) this.#take(at, window, false, isDirect);
-    if (!isDirect) bufferPool.recycle(bytes);
+  #readSpan(from: number, to: number): Promise<void> | void {
+    const start = this.#positions[from]!;
+    const end = this.#endOf(to - 1);
+    const isDirect = this.starts[to]! - this.starts[from]! === end - start;
+    const bytes = isDirect
+      ? this.#into.subarray(this.starts[from], this.starts[to])
+      : bufferPool.take(end - start);
+    const take = (): void => {
+      const window = { bytes, start, end };
+      for (let at = from; at < to; at++) this.#take(at, window, false, isDirect);
+      if (!isDirect) bufferPool.recycle(bytes);
+    };
+    return this.#file.read(start, bytes)?.then(take) ?? take();
   }
 
   /** Puts a record in the output if it is sound, and tells whether it is. */

@@ -6,6 +6,7 @@ import type { Records } from '../model/delivery.ts';
 import type { Chosen } from '../model/entries.ts';
 import { isFormat1Message, upgradeRecord } from '../model/format-1-record.ts';
 import { isMessage } from '../model/layout.ts';
+import type { Located } from '../model/located.ts';
 import {
   isDeferred,
   messageQueueId,
@@ -27,7 +28,7 @@ import type { Repairs } from '../storage/repairs.ts';
 import { findPosition } from './live-records.ts';
 import { earliestTimers } from './pending-timers.ts';
 import { FileEntries, QueueLocator } from './queue-locator.ts';
-import { ReadPattern } from './read-places.ts';
+import { ReadPattern, totalBytes } from './read-places.ts';
 import { RecordFiles } from './record-files.ts';
 import type { Files, PlacesInFile } from './record-files.ts';
 import type { QueueRange, ShardReader } from './shard-store.ts';
@@ -76,7 +77,7 @@ export class Reader implements ShardReader {
     const { catalog, state } = this.#parts;
     const found =
       holds(queue, from) &&
-      (this.#locator.locateInOpen(queue, from, maxCount) ??
+      (this.#locator.locateInMemory(queue, from, maxCount) ??
         (await this.#whileFilesStay(() => this.#locator.locate(queue, from, maxCount))));
     if (found && 'file' in found) return new FileEntries(found.file, found.words, state().appliedOffset);
     const isAbsent = found && holds(queue, from);
@@ -95,6 +96,17 @@ export class Reader implements ShardReader {
     return toRecords(
       await this.readQueue(queue, { from: first.from + first.indexes[0]!, maxCount: 1, maxBytes: 0 }),
     );
+  }
+
+  locate(
+    { topicId, queueId }: AcknowledgedQueue,
+    chosen: readonly Chosen[],
+    tags?: readonly string[],
+  ): Located | undefined {
+    const places = placesOf(chosen);
+    const isWhole = places.every(({ sizes }, at) => sizes.length === chosen[at]!.indexes.length);
+    const files = isWhole && places.length > 0 ? this.#files.locate(places) : undefined;
+    return files && { topicId, queueId, bytes: totalBytes(places), files, tags };
   }
 
   isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean {

@@ -1,6 +1,7 @@
 import { bufferPool } from '../../io/buffer-pool.ts';
 import type { Place } from '../index/lists.ts';
 import { splitRecords } from '../model/delivery.ts';
+import type { LocatedInFile, Places } from '../model/located.ts';
 import { DamagedLogError, ENVELOPE_BYTES, MAX_RECORD_BYTES, recordSize } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import { BlockCache } from '../storage/block-cache.ts';
@@ -11,7 +12,7 @@ import type { LogFile } from '../storage/log-files.ts';
 import { DamagedFileError } from '../storage/repairs.ts';
 import { idBytesIn } from '../storage/sorted-file.ts';
 import { ReadPattern, readPlaces, totalBytes } from './read-places.ts';
-import type { Places, PlacesRead, RecordFile } from './read-places.ts';
+import type { PlacesRead, RecordFile } from './read-places.ts';
 
 export interface Files {
   readonly log: Log;
@@ -56,6 +57,17 @@ export class RecordFiles {
     throw new DamagedFileError(offset, file, positions[0]!, sizes[0]);
   }
 
+  /** Says where the records are for another thread, if all of them are written. */
+  locate(wanted: readonly PlacesInFile[]): LocatedInFile[] | undefined {
+    const files = [];
+    for (const { file, positions, sizes } of wanted) {
+      const { id, path, start, idBytes, stableBytes } = this.#open(file);
+      if (positions.at(-1)! + idBytes + sizes.at(-1)! > stableBytes) return undefined;
+      files.push({ id, path, start, idBytes, stableBytes, positions, sizes });
+    }
+    return files;
+  }
+
   /** Reads a record whose size the index does not have. */
   async readPosition(file: LogFile, position: number): Promise<LoggedRecord> {
     const from = position + idBytesIn(file);
@@ -79,7 +91,11 @@ export class RecordFiles {
   }
 }
 
+let fileCount = 0;
+
 class CatalogFile implements RecordFile {
+  readonly id = fileCount++;
+  readonly path: string;
   readonly start: number;
   readonly idBytes: number;
   readonly generation: number;
@@ -88,6 +104,7 @@ class CatalogFile implements RecordFile {
   readonly #catalog: Catalog;
 
   constructor(file: LogFile, log: Log, catalog: Catalog) {
+    this.path = catalog.pathOf(file);
     this.start = file.start;
     this.idBytes = idBytesIn(file);
     this.generation = log.generation;

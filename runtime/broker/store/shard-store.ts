@@ -1,6 +1,7 @@
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Records } from '../model/delivery.ts';
 import type { Chosen, Entries } from '../model/entries.ts';
+import type { Located } from '../model/located.ts';
 import type { LogPosition } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
@@ -41,6 +42,8 @@ export interface ShardReader {
   entries(queue: AcknowledgedQueue, from: number, maxCount: number): Promise<Entries>;
   /** Reads the first of the chosen messages, or all of them. It returns at least one, unless the queue does not hold that. */
   readChosen(queue: AcknowledgedQueue, chosen: readonly Chosen[]): Promise<Records>;
+  /** Says where the chosen messages are in the files, unless there are none, or one is lost or not yet written. */
+  locate(queue: AcknowledgedQueue, chosen: readonly Chosen[], tags?: readonly string[]): Located | undefined;
   /** Tells whether a message is so near the log's end that reading it needs no disk. */
   isInMemory(queue: AcknowledgedQueue, queueOffset: number): boolean;
   /** Returns at least the first of the records. */
