@@ -171,7 +171,7 @@ spec:
                         - Async
                     retention:
                       default: 72h
-                      description: Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.
+                      description: Messages are deleted after this long, except dead letters and those that a declared or active group has yet to read. A Topic's own `retention` takes its place. A filling volume frees consumed ones sooner.
                       type: string
                       maxLength: 32
                       pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
@@ -180,7 +180,7 @@ spec:
                           message: must be from 1s to 876000h
                     whenFull:
                       default: Reject
-                      description: When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.
+                      description: When unread messages fill the volume or a Topic's `maxSize`, `Reject` refuses sends to the topics that hold the space, and `DropOldest` deletes their oldest messages.
                       type: string
                       enum:
                         - Reject

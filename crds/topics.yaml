@@ -35,6 +35,9 @@ spec:
         - name: Messages
           type: integer
           jsonPath: .status.messages
+        - name: Bytes
+          type: integer
+          jsonPath: .status.bytes
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -101,6 +104,23 @@ spec:
                     - rule: self >= oldSelf
                       message: "queues cannot be lowered: a removed queue may hold unread messages"
                   format: int64
+                retention:
+                  description: Its messages are deleted after this long, read or not. Left out, the cluster's `storage.retention` applies, which spares those that a group has yet to read.
+                  type: string
+                  maxLength: 32
+                  pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
+                  x-kubernetes-validations:
+                    - rule: "[double(int(duration(self.replace('d', 'h')))) + (double(int(duration(self.replace('d', 'h')))) - double(int(duration(self.replace('d', 'm'))))) / 59.0 * 1380.0].all(ns, ns >= 1000e6 && ns <= 3153600000000e6)"
+                      message: must be from 1s to 876000h
+                maxSize:
+                  description: The most that it may hold on each shard. Consumed messages go first, and then the cluster's `storage.whenFull` applies to this topic.
+                  x-kubernetes-validations:
+                    - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Pi')) <= 0
+                      message: must be from 1Ki to 1Pi
+                  maxLength: 32
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  minimum: 0
+                  x-kubernetes-int-or-string: true
                 deletionPolicy:
                   default: Retain
                   description: With `Delete`, deleting this resource while an operator runs deletes the topic and its messages.
@@ -179,6 +199,16 @@ spec:
                   format: date-time
                 messages:
                   description: The messages that are kept, on all shards.
+                  type: integer
+                  minimum: 0
+                  format: int64
+                bytes:
+                  description: About how much its messages, timers and transactions take, on one volume of each shard together.
+                  type: integer
+                  minimum: 0
+                  format: int64
+                expiredUnread:
+                  description: The messages that were deleted while a group had yet to read them, or while it had no group.
                   type: integer
                   minimum: 0
                   format: int64

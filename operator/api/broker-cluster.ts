@@ -50,10 +50,10 @@ const Storage = z.strictObject({
   retention: durationBetween('1s', '876000h')
     .default('72h')
     .describe(
-      'Messages are deleted after this long, read or not. A filling volume frees consumed ones sooner.',
+      "Messages are deleted after this long, except dead letters and those that a declared or active group has yet to read. A Topic's own `retention` takes its place. A filling volume frees consumed ones sooner.",
     ),
   whenFull: WhenFull.default('Reject').describe(
-    'When unread messages fill the volume, `Reject` refuses sends and `DropOldest` deletes the oldest.',
+    "When unread messages fill the volume or a Topic's `maxSize`, `Reject` refuses sends to the topics that hold the space, and `DropOldest` deletes their oldest messages.",
   ),
   deletionPolicy: z
     .enum(['Retain', 'Delete'])

@@ -1,7 +1,13 @@
 import { z } from 'zod';
-import { DEFAULT_MAX_RETRIES, type DeclaredGroup } from '../../runtime/control/settings.ts';
+import { parseDurationMs } from '../../runtime/control/duration.ts';
+import {
+  DEFAULT_MAX_RETRIES,
+  type DeclaredGroup,
+  type DeclaredTopic,
+} from '../../runtime/control/settings.ts';
 import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
+import { bytesBetween, durationBetween, parseBytes } from './units.ts';
 
 export const MAX_TOPIC_LENGTH = 127;
 /** A group's name is shorter than a topic's, because its retry topic adds a prefix of 7 characters. */
@@ -68,6 +74,16 @@ const TopicSpec = withRules(
     })
       .default(8)
       .describe('Message queues on each shard. It can be raised but not lowered.'),
+    retention: durationBetween('1s', '876000h')
+      .optional()
+      .describe(
+        "Its messages are deleted after this long, read or not. Left out, the cluster's `storage.retention` applies, which spares those that a group has yet to read.",
+      ),
+    maxSize: bytesBetween('1Ki', '1Pi')
+      .optional()
+      .describe(
+        "The most that it may hold on each shard. Consumed messages go first, and then the cluster's `storage.whenFull` applies to this topic.",
+      ),
     deletionPolicy: deletionPolicy('the topic and its messages'),
   }),
   fixed('topicName'),
@@ -130,6 +146,16 @@ export function isDeclaration<R extends { readonly kind: string }>(
 
 export function declaredName(it: Declaration): string {
   return (it.kind === 'Topic' ? it.spec.topicName : it.spec.groupName) ?? it.metadata.name;
+}
+
+export function declaredTopic(topic: Topic): DeclaredTopic {
+  const { queues, retention, maxSize } = topic.spec;
+  return {
+    name: declaredName(topic),
+    queues,
+    ...(retention !== undefined && { retentionMs: parseDurationMs(retention) }),
+    ...(maxSize !== undefined && { maxBytes: parseBytes(maxSize) }),
+  };
 }
 
 export function declaredGroup(group: ConsumerGroup): DeclaredGroup {

@@ -84,6 +84,7 @@ export const KINDS = {
       { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
       { name: 'Queues', type: 'integer', jsonPath: '.spec.queues' },
       { name: 'Messages', type: 'integer', jsonPath: '.status.messages' },
+      { name: 'Bytes', type: 'integer', jsonPath: '.status.bytes' },
       age,
       message,
     ],

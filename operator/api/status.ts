@@ -229,6 +229,14 @@ const DeclarationStatus = BaseStatus.extend({
 
 export const TopicStatus = DeclarationStatus.extend({
   messages: count.optional().describe('The messages that are kept, on all shards.'),
+  bytes: count
+    .optional()
+    .describe(
+      'About how much its messages, timers and transactions take, on one volume of each shard together.',
+    ),
+  expiredUnread: count
+    .optional()
+    .describe('The messages that were deleted while a group had yet to read them, or while it had no group.'),
 });
 
 export const ConsumerGroupStatus = DeclarationStatus.extend({

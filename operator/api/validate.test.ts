@@ -45,6 +45,10 @@ test.each([
   ],
   [brokerCluster('a', { replicasPerShard: 1, replication: { minInSync: 2 } }), 'must not be above'],
   [topic('a', { clusterRef: { name: 'b' }, queues: 0 }), 'spec.queues'],
+  [topic('a', { clusterRef: { name: 'b' }, retention: 30 }), 'write a duration with its unit'],
+  [topic('a', { clusterRef: { name: 'b' }, retention: '0s' }), 'spec.retention: must be from 1s to 876000h'],
+  [topic('a', { clusterRef: { name: 'b' }, maxSize: '2GB' }), 'write a size such as 64Mi'],
+  [topic('a', { clusterRef: { name: 'b' }, maxSize: 0 }), 'spec.maxSize: must be from 1Ki to 1Pi'],
 ])('a bad resource gets one error that names the cause: $1', (object, cause) => {
   const result = validateResource(object.kind as 'Topic', object);
 

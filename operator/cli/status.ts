@@ -11,7 +11,14 @@ import type { StoredResource } from '../platform/platform.ts';
 import { type Cell, show, table, titleOf } from './output.ts';
 import { findResources, type ReadOptions } from './resources.ts';
 
-const COUNTS = { messages: 'messages', consumers: 'consumers', lag: 'lag', deadLetters: 'dead letters' };
+const COUNTS = {
+  messages: 'messages',
+  bytes: 'bytes',
+  expiredUnread: 'expired unread',
+  consumers: 'consumers',
+  lag: 'lag',
+  deadLetters: 'dead letters',
+};
 
 export async function status(name: string | undefined, options: ReadOptions): Promise<void> {
   show(options, await findResources(name, options), (resources) =>

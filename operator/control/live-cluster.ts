@@ -309,7 +309,7 @@ function observation({ host, ports, terminating }: Member, { replica }: MemberLi
  */
 function shownInStatus(report: Report | undefined): unknown[] {
   const { declared, holder, unsignedHosts, conflicts, contents, hasRejoined } = report?.broker ?? {};
-  const topics = declared?.topics.map(({ name, queues }) => [name, queues]);
+  const topics = declared?.topics.map(({ name, queues, room }) => [name, queues, room?.limit]);
   const groups = declared?.groups.map(({ name, maxRetries, isOrdered }) => [name, maxRetries, isOrdered]);
   const ofBroker = [topics, groups, declared?.deleted, declared?.refused, holder, unsignedHosts, conflicts];
   return [report?.ready, report?.problem, report?.threads, ofBroker, contents, hasRejoined];

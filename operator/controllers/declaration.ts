@@ -15,7 +15,7 @@ import type { Platform } from '../platform/platform.ts';
 import { chooseOwners, findDeclarations, isAllowed, subjectOf, subjectText } from './declaration-owners.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import type { Context, Outcome } from './context.ts';
-import { takesSends } from './shard-writes.ts';
+import { findSendFault, hasServingMaster } from './shard-writes.ts';
 import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
 
 /**
@@ -24,7 +24,10 @@ import { ready, reconciling, stalled, type Verdict } from './verdict.ts';
  */
 export const COUNT_INTERVAL_MS = 10_000;
 
-type Counts = Pick<DeclarationStatus, 'messages' | 'lag' | 'consumers' | 'deadLetters'>;
+type Counts = Pick<
+  DeclarationStatus,
+  'messages' | 'bytes' | 'expiredUnread' | 'lag' | 'consumers' | 'deadLetters'
+>;
 
 /**
  * Only reports the status of a Topic or ConsumerGroup. The BrokerCluster's controller sends the declaration to the
@@ -72,13 +75,23 @@ function judgeOwner(
 }
 
 /**
- * A Topic whose shards take no writes is not Stalled, because its cluster is and one alert is enough. A group is not
- * affected by a full log.
+ * A Topic whose shards take no writes is not Stalled, because its cluster is and one alert is enough. One that has
+ * reached its own `maxSize` is. A full log affects neither a group nor a topic that holds little of it.
  */
 function judgeShards(declaration: Declaration, live: LiveCluster): Verdict | undefined {
   const cluster = declaration.spec.clusterRef.name;
   const members = declaration.kind === 'Topic' ? live.members() : [];
-  const failing = [...live.masters().keys()].filter((name) => !takesSends(live.shard(name), members));
+  const shards = [...live.masters()].map(([name, master]) => {
+    const topics = declaration.kind === 'Topic' ? master?.report?.broker?.declared?.topics : [];
+    return { name, room: topics?.find((it) => it.name === declaredName(declaration))?.room };
+  });
+  const full = shards.find(({ room }) => room?.limit === 'MaxSize');
+  if (full) return stalled('TopicFull', `${full.name} refuses its sends: ${full.room!.cause}`);
+  const failing = shards.flatMap(({ name, room }) => {
+    const fault = findSendFault(live.shard(name), members);
+    const isSpared = !fault || (fault.reason === 'StorageFull' && room?.limit === 'None');
+    return isSpared && hasServingMaster(live.shard(name)) ? [] : name;
+  });
   if (failing.length === 0) return undefined;
   return reconciling(
     'ShardNotWritable',
@@ -106,8 +119,8 @@ function throttleCounts(
   previous: Partial<DeclarationStatus>,
   now: Date,
 ): Counts & { countedAt?: string } {
-  const { messages, lag, consumers, deadLetters, countedAt } = previous;
-  const kept = { messages, lag, consumers, deadLetters, countedAt };
+  const { messages, bytes, expiredUnread, lag, consumers, deadLetters, countedAt } = previous;
+  const kept = { messages, bytes, expiredUnread, lag, consumers, deadLetters, countedAt };
   const isRecent = Math.abs(now.getTime() - Date.parse(countedAt ?? '')) < COUNT_INTERVAL_MS;
   const isSame = Object.entries(fresh ?? {}).every(([field, count]) => kept[field as keyof Counts] === count);
   return isRecent || isSame ? kept : { ...fresh, countedAt: now.toISOString() };
@@ -138,7 +151,12 @@ function countTopic(topic: Topic, shards: readonly (Declared | undefined)[]): Co
   const found = shards.flatMap(
     (shard) => shard?.topics.find((it) => it.name === name && it.queues === topic.spec.queues) ?? [],
   );
-  return found.length === shards.length ? { messages: sum(found, 'messages') } : undefined;
+  if (found.length < shards.length) return undefined;
+  return {
+    messages: sum(found, 'messages'),
+    bytes: sum(found, 'bytes'),
+    expiredUnread: sum(found, 'expiredUnread'),
+  };
 }
 
 function countGroup(group: ConsumerGroup, shards: readonly (Declared | undefined)[]): Counts | undefined {
@@ -154,6 +172,6 @@ function countGroup(group: ConsumerGroup, shards: readonly (Declared | undefined
   return { lag: sum(found, 'lag'), consumers, deadLetters: sum(found, 'deadLetters') };
 }
 
-function sum<Field extends string>(rows: readonly Record<Field, number>[], field: Field): number {
-  return rows.reduce((total, row) => total + row[field], 0);
+function sum<Field extends string>(rows: readonly Partial<Record<Field, number>>[], field: Field): number {
+  return rows.reduce((total, row) => total + (row[field] ?? 0), 0);
 }

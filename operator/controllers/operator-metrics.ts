@@ -26,7 +26,11 @@ const ofShards = (
       .map((shard) => [{ shard: shard.name }, read(shard, status as BrokerClusterStatus)]),
 });
 
-const ofCount = (help: string, kind: ResourceKind, field: 'messages' | 'lag' | 'deadLetters'): Metric => ({
+const ofCount = (
+  help: string,
+  kind: ResourceKind,
+  field: 'messages' | 'bytes' | 'lag' | 'deadLetters',
+): Metric => ({
   help,
   kinds: [kind],
   labels: [],
@@ -49,6 +53,7 @@ const METRICS: Record<string, Metric> = {
   shard_in_sync_replicas: ofShards('Those in its in-sync set.', ({ inSync }) => inSync.length),
   shard_min_in_sync_replicas: ofShards('The fewest that take sends.', (_, { minInSync }) => minInSync),
   topic_messages: ofCount('Messages that are kept.', 'Topic', 'messages'),
+  topic_bytes: ofCount('What its messages, timers and transactions take.', 'Topic', 'bytes'),
   consumer_group_lag_messages: ofCount('Messages yet to be consumed.', 'ConsumerGroup', 'lag'),
   consumer_group_dead_letters: ofCount(
     'Dead letters that have not been redriven.',

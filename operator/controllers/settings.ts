@@ -6,7 +6,7 @@ import {
   Shard,
 } from '../../runtime/control/settings.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
-import { type Declaration, declaredGroup, declaredName } from '../api/declarations.ts';
+import { type Declaration, declaredGroup, declaredName, declaredTopic } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
@@ -82,9 +82,7 @@ export function brokerSettings(
     auth: { mode: auth.mode, users: usersOf(cluster) },
     tlsMode: tls?.mode,
     autoCreateTopics,
-    topics: sorted.flatMap((it) =>
-      it.kind === 'Topic' ? [{ name: declaredName(it), queues: it.spec.queues }] : [],
-    ),
+    topics: sorted.flatMap((it) => (it.kind === 'Topic' ? [declaredTopic(it)] : [])),
     groups: sorted.flatMap((it) => (it.kind === 'ConsumerGroup' ? [declaredGroup(it)] : [])),
     shards: shards.map((shard) => Shard.parse(shard)),
   };

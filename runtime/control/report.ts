@@ -147,6 +147,8 @@ export const Load = z.object({
 export type Load = z.infer<typeof Load>;
 
 export const MAX_REPORTED_GROUPS = 256;
+/** No group can have this name. */
+export const NO_GROUP = '(none)';
 export const MAX_LISTED = 20_000;
 
 const name = z.string().max(255);
@@ -156,9 +158,27 @@ export const Tombstone = Deletion.extend({ deletedAt: amount });
 export type Tombstone = z.infer<typeof Tombstone>;
 const Created = z.object({ name, createdAt: amount });
 
+/** This says what refuses a topic's sends: its own `maxSize`, the volume, or nothing. */
+export const TopicRoom = z.object({
+  limit: z.enum(['MaxSize', 'Volume', 'None']),
+  /** With `MaxSize`, this is what a producer is told. */
+  cause: z.string().max(MAX_PROBLEM_LENGTH).optional(),
+});
+export type TopicRoom = z.infer<typeof TopicRoom>;
+
 /** These are the declared topics and groups, as the shard's log has them. */
 export const Declared = z.object({
-  topics: listOf(z.object({ name, queues: z.int(), messages: amount })),
+  topics: listOf(
+    z.object({
+      name,
+      queues: z.int(),
+      messages: amount,
+      bytes: amount.optional(),
+      expiredUnread: amount.optional(),
+      /** A master of release 0.1.0 leaves this out, since it refuses all topics or none. */
+      room: TopicRoom.optional(),
+    }),
+  ),
   groups: listOf(
     z.object({
       name,
@@ -230,7 +250,7 @@ export const BrokerReport = z.object({
   /** This counts the repairs of each kind since the process started. */
   repairs: z.record(z.string().max(64), amount).default({}),
   openTransactions: amount,
-  /** This counts the messages that were deleted before a group had consumed them, for the groups that lost most. */
+  /** This counts the messages that were deleted before a group had consumed them, for the groups that lost most. Topics with no group count as the group `(none)`. */
   expired: z.array(z.object({ group: z.string().max(255), messages: amount })).max(MAX_REPORTED_GROUPS),
   /**
    * These count the connections that Permissive mode has let in without a signature, and say where the latest came

@@ -24,7 +24,7 @@ export class BrokerMetrics {
     ]);
     this.#expired = new Counter({
       name: 'sluice_expired_unread_messages_total',
-      help: 'Messages that were deleted before a group had consumed them.',
+      help: 'Messages that were deleted before a group had consumed them, or from a topic with no group.',
       labelNames: ['group'],
       registers,
     });

@@ -38,6 +38,29 @@ test('RocketMQ names are declared from a namespace that the cluster allows, with
   );
 });
 
+test("a Topic's maxSize stalls it alone, and its retention then frees it and counts the loss", async () => {
+  await here.apply(topic('clicks', { clusterRef, queues: 1, maxSize: '16Ki' }));
+  await here.ready('topic/clicks');
+  using client = await connect();
+  let sent = 0;
+  while ((await client.send('clicks', 0, Buffer.alloc(4000))).code === 0) sent++;
+  await eventually(() => here.verdict('topic/clicks')).toMatchObject({
+    type: 'Stalled',
+    reason: 'TopicFull',
+  });
+  expect(await here.verdict('brokercluster/events')).toMatchObject({ type: 'Ready' });
+
+  await here.patchSpec('topic/clicks', { retention: '1s' });
+
+  await eventually(() => here.status('topic/clicks')).toMatchObject({
+    messages: 0,
+    bytes: 0,
+    expiredUnread: sent,
+  });
+  await here.ready('topic/clicks');
+  await eventually(() => here.kubectl('get events')).toContain(`${sent} of topic clicks (no group)`);
+});
+
 test('a second claim on a topic is a conflict, and deleting it deletes nothing', async () => {
   await here.apply(
     topic('rival', { clusterRef, topicName: 'ORDER_Paid|v2', queues: 4, deletionPolicy: 'Delete' }),

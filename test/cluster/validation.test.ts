@@ -48,6 +48,10 @@ test.each([
   [brokerCluster('a', { replication: { minInSync: 4 } }), 'must not be above replicasPerShard'],
   [brokerCluster('a', { storage: { size: '1Ki' } }), 'must be from 1Mi to 1Pi'],
   ...EXPOSED_SPECS.map((spec) => [brokerCluster('a', spec), 'plaintext listener'] as const),
+  [topic('a', { clusterRef: { name: 'b' }, retention: '500ms' }), 'must be from 1s to 876000h'],
+  [topic('a', { clusterRef: { name: 'b' }, retention: 'forever' }), 'spec.retention'],
+  [topic('a', { clusterRef: { name: 'b' }, maxSize: 0 }), 'must be from 1Ki to 1Pi'],
+  [topic('a', { clusterRef: { name: 'b' }, maxSize: '2GB' }), 'spec.maxSize'],
   [topic('a'), 'spec.clusterRef: Required value'],
 ])('the API server and the schema both refuse a bad resource: %#, $1', async (object, cause) => {
   await expect(dryRun(object)).rejects.toThrow(cause);
@@ -63,6 +67,8 @@ test.each([
   rpcCluster('a', { module, methods: { add: { timeout: '1d' }, sub: { timeout: '1ms' } } }),
   ...GUARDED_SPECS.map((spec) => brokerCluster('a', spec)),
   topic('a', { clusterRef: { name: 'b' } }),
+  topic('a', { clusterRef: { name: 'b' }, retention: '30d', maxSize: '2Gi' }),
+  topic('a', { clusterRef: { name: 'b' }, retention: '1s', maxSize: 5_000_000 }),
   consumerGroup('a.b', { clusterRef: { name: 'b' }, groupName: 'A_b' }),
 ])('the API server and the schema give a $kind the same defaults', async (object) => {
   const { spec } = JSON.parse(await dryRun(object));

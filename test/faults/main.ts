@@ -1,9 +1,9 @@
 // `make test-faults`: rounds of kill -9, SIGSTOP, full disks and a record that cannot be written, against
 // `sluice dev`, each volume on a tmpfs of its own.
 import assert from 'node:assert/strict';
-import { execFileSync, spawnSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -11,6 +11,7 @@ import { Members } from '../../operator/cli/members.ts';
 import { startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
+import { mountTmpfs } from '../support/tmpfs.ts';
 import { until } from '../support/until.ts';
 import { findViolations, nameOf } from './history.ts';
 import { startPopping } from './popping.ts';
@@ -32,11 +33,8 @@ const dataDir = cleanUp.adopt(await mkdtemp(join(tmpdir(), 'sluice-faults-')), (
 );
 const volumeOf = (name: string) => join(dataDir, 'default/volumes', name);
 const recordsFolder = join(dataDir, 'default/shards');
-for (const path of [recordsFolder, ...[0, 1, 2].map((at) => volumeOf(`events-broker-0-${at}`))]) {
-  await mkdir(path, { recursive: true });
-  execFileSync('mount', ['-t', 'tmpfs', '-o', `size=${VOLUME_BYTES}`, 'none', path]);
-  cleanUp.defer(() => void execFileSync('umount', ['--lazy', path]));
-}
+for (const path of [recordsFolder, ...[0, 1, 2].map((at) => volumeOf(`events-broker-0-${at}`))])
+  cleanUp.use(mountTmpfs(path, VOLUME_BYTES));
 const manifests = [brokerCluster('events'), topic(TOPIC, { clusterRef: { name: 'events' }, queues: QUEUES })];
 const dev = cleanUp.use(await startDev({ dataDir, manifests }));
 const shard = async () => (await dev.status('events')).shards![0]!;

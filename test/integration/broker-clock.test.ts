@@ -1,10 +1,8 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { describe, test } from 'vitest';
 import { CLOCK_TOLERANCE_MS } from '../../runtime/control/wall-clock.ts';
 import { toProperties } from '../support/remoting-client.ts';
 import { Shard } from '../support/shard.ts';
+import { wrongClocks } from '../support/wrong-clock.ts';
 
 const DAY_MS = 86_400_000;
 const UNHARMED = { isEarly: false, isOnTime: true, firstQueue: ['unread'] };
@@ -12,21 +10,9 @@ const HOLD = { sysFlag: 2, suspendTimeoutMillis: 20_000 };
 
 /** Starts a shard whose members' clocks are wrong by what a file says. */
 async function startShard(replicas: number, onTestFinished) {
-  const folder = await mkdtemp(join(tmpdir(), 'sluice-clock-'));
-  const [errorPath, preload] = [join(folder, 'error.json'), join(folder, 'clock.cjs')];
-  const setError = (errorMs) => writeFile(errorPath, String(errorMs));
-  await setError(0);
-  await writeFile(
-    preload,
-    `const trueNow = Date.now;
-    let errorMs = 0;
-    Date.now = () => {
-      try { errorMs = JSON.parse(require('node:fs').readFileSync(${JSON.stringify(errorPath)})); } catch {}
-      return trueNow() + errorMs;
-    };`,
-  );
-  const shard = await Shard.start({ replicas, execArgv: ['--require', preload] });
-  onTestFinished(() => shard.stop().then(() => rm(folder, { recursive: true })));
+  const { execArgv, setError, remove } = await wrongClocks();
+  const shard = await Shard.start({ replicas, execArgv });
+  onTestFinished(() => shard.stop().then(remove));
   using client = await shard.connect();
   await client.send('orders', 0, 'unread');
   await client.send('orders', 0, 'tomorrow', { i: toProperties({ TIMER_DELIVER_MS: Date.now() + DAY_MS }) });

@@ -12,7 +12,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.shard }} in {{ $labels.namespace }} takes no sends.'
+          summary: '{{ $labels.shard }} in {{ $labels.namespace }} refuses sends.'
       - alert: SluiceFailoverUnavailable
         expr: sluice_shard_in_sync_replicas <= sluice_shard_min_in_sync_replicas and sluice_shard_replicas > 1
         for: 5m
@@ -33,7 +33,7 @@ groups:
           or (sluice_expired_unread_messages_total unless sluice_expired_unread_messages_total offset 15m)
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.name }} in {{ $labels.namespace }} deleted messages that {{ $labels.group }} had not consumed.'
+          summary: '{{ $labels.name }} in {{ $labels.namespace }} deleted unread messages. Their group: {{ $labels.group }}.'
       - alert: SluiceResourceStalled
         expr: sluice_resource_condition{condition="Stalled"}
         for: 5m

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { MAX_REPORTED_GROUPS, toProblem } from '../../control/report.ts';
+import { MAX_REPORTED_GROUPS, NO_GROUP, toProblem } from '../../control/report.ts';
 import type { BrokerReport, Problem, RepairKind, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../model/names.ts';
@@ -46,13 +46,15 @@ interface Parts {
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
   const { store, settings, term } = parts;
-  const { groups, pendingTimers, preparedMessages } = term?.state ?? store.state;
+  const { groups, pendingTimers, preparedMessages, expiredWithNoGroup = 0 } = term?.state ?? store.state;
   const draining = drainingOf(settings, parts.shardName);
-  const expired = groups.values().filter((group) => group.expired > 0 && !isInternalGroup(group.name));
+  const expired = [...groups.values(), { name: NO_GROUP, expired: expiredWithNoGroup }].filter(
+    (group) => group.expired > 0 && !isInternalGroup(group.name),
+  );
   return {
     problem: findProblem(parts),
     broker: {
-      declared: term?.reconciler.describe(),
+      declared: term?.reconciler.describe((topic) => term.roomOf(topic)),
       readers: term && settings.shards.some((shard) => shard.draining) ? listReaders(term.state) : undefined,
       left: term && draining && { isClosed: draining === 'Closed', ...findUnread(term.state) },
       logOffset: store.state.appliedOffset,
@@ -67,7 +69,7 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       timerOverdueMs: term?.timerOverdueMs ?? 0,
       repairs: parts.repairs,
       openTransactions: preparedMessages.size,
-      expired: [...expired]
+      expired: expired
         .sort((a, b) => b.expired - a.expired)
         .slice(0, MAX_REPORTED_GROUPS)
         .map((group) => ({ group: group.name, messages: group.expired })),

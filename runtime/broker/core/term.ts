@@ -1,5 +1,5 @@
 import type { Backlog } from '../../control/messages.ts';
-import type { Problem } from '../../control/report.ts';
+import type { Problem, TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { findBacklogs } from '../admin/backlogs.ts';
@@ -89,7 +89,7 @@ export class Term {
     const timers = new Timers({ journal, store, replica, clock, stages, warn });
     const transactions = new Transactions({ journal, store, replica, clock, warn }, clients);
     const retention = new Retention({ journal, store, replica, clock, offsets, settings, warn });
-    const sendRoom = new SendRoom({ journal, retention, clock, settings });
+    const sendRoom = new SendRoom({ journal, store, retention, clock, settings });
     journal.onRoll = () => retention.request();
     journal.onTimer = (timer) => timers.noteStored(timer);
 
@@ -169,6 +169,10 @@ export class Term {
 
   get state(): AppendedState {
     return this.#journal.state;
+  }
+
+  roomOf(topic: string): TopicRoom {
+    return this.#sendRoom.roomOf(topic);
   }
 
   /** Returns the call's result. A send has no promise: it answers itself when the replicas have it. */

@@ -1,6 +1,7 @@
-import type { Declared } from '../../control/report.ts';
+import type { Declared, TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings, Deletion } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
+import { footprint } from '../model/fill-limits.ts';
 import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../model/names.ts';
 import { DEFAULT_GROUP_SETTINGS, isShared, subscriptionOf } from '../model/shard-state.ts';
 import type { AcknowledgedState, Group } from '../model/shard-state.ts';
@@ -42,8 +43,8 @@ export class Declarations {
         this.#deleted.set(key, earlier.get(key) ?? { deletion, endOffset: this.#delete(deletion, nowMs) }),
       );
     }
-    for (const { name, queues } of topics)
-      this.#attempt({ kind: 'Topic', name }, () => declareTopic(journal, name, queues));
+    for (const topic of topics)
+      this.#attempt({ kind: 'Topic', name: topic.name }, () => declareTopic(journal, topic));
     for (const { group, topic } of readers.filter((it) => !isInternalGroup(it.group)))
       this.#attempt({ kind: 'ConsumerGroup', name: group }, () => ensureSubscription(journal, group, topic));
     for (const { name, ...given } of groups) {
@@ -55,11 +56,18 @@ export class Declarations {
     }
   }
 
-  describe(state: AcknowledgedState, { topics, groups }: BrokerSettings): Declared {
+  describe(
+    state: AcknowledgedState,
+    { topics, groups }: BrokerSettings,
+    roomOf: (topic: string) => TopicRoom,
+  ): Declared {
     return {
       topics: topics.flatMap(({ name }) => {
         const topic = state.topics.get(name);
-        return topic ? [{ name, queues: topic.settings.writeQueues, messages: countPast(topic) }] : [];
+        if (!topic) return [];
+        const { settings, usage, expired: expiredUnread = 0 } = topic;
+        const counts = { messages: countPast(topic), bytes: footprint(usage), expiredUnread };
+        return { name, queues: settings.writeQueues, ...counts, room: roomOf(name) };
       }),
       groups: groups.flatMap(({ name }) => {
         const group = state.groups.get(name);

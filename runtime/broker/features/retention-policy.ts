@@ -41,11 +41,14 @@ export function ordersByAge(
   settings: BrokerSettings,
 ): (Order & { readonly ageMs: number })[] {
   const own = new Map(settings.topics.map(({ name, retentionMs }) => [name, retentionMs]));
-  return [...Map.groupBy(topics.values(), ({ name }) => own.get(name))].map(([ageMs, alike]) =>
-    ageMs === undefined
-      ? { cause: 'ClusterRetention', topics: alike, ageMs: settings.storage.retentionMs }
-      : { cause: 'TopicRetention', topics: alike, ageMs },
-  );
+  const ruleOf = ({ name, settings: { retentionMs = 0 } }: Topic): { cause: Cause; ageMs: number } => {
+    const ageMs = own.get(name);
+    return ageMs === undefined
+      ? { cause: 'ClusterRetention', ageMs: Math.max(settings.storage.retentionMs, retentionMs) }
+      : { cause: 'TopicRetention', ageMs };
+  };
+  const byRule = Map.groupBy(topics.values(), (topic) => Object.values(ruleOf(topic)).join());
+  return [...byRule.values()].map((alike) => ({ ...ruleOf(alike[0]!), topics: alike }));
 }
 
 /** The causes that may make room, in the order in which they are tried. */

@@ -17,6 +17,6 @@ export function isLightEnough(
   usedBytes: number,
   { send, lightSend }: FillLimits,
 ): boolean {
-  const left = (lightSend - usedBytes) / (lightSend - send);
+  const left = Math.min(1, (lightSend - usedBytes) / (lightSend - send));
   return left > 0 && topicBytes <= heavyBytes * left ** 2;
 }

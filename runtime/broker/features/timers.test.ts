@@ -3,6 +3,7 @@ import { memoryJournal, messageWith } from '../../../test/support/memory-journal
 import { encodeChange } from '../model/changes.ts';
 import { logClockStep, loggedAtMs, mendFutureTimes } from './clock-steps.ts';
 import { readDueMs } from './deferral.ts';
+import { ageingSinceMs } from './message-age.ts';
 import { NearTimers } from './near-timers.ts';
 import { addTimer, dueTimeOf, releaseTimer } from './timers.ts';
 import { ensureTopic } from './topics.ts';
@@ -93,10 +94,9 @@ test('a step forwards that is taken back holds up no delay', () => {
 });
 
 test.each([4 * DAY, -4 * DAY])(
-  'a step of %i ms makes no segment or transaction older, nor dates one ahead',
+  'a step of %i ms makes no message or transaction older, nor dates one ahead',
   (stepMs) => {
     const { clock, journal, queue, pass, step } = setUp();
-    journal.roll();
     const id = prepare(
       journal,
       messageWith('', { PGROUP: 'tills' }),
@@ -109,7 +109,9 @@ test.each([4 * DAY, -4 * DAY])(
     step(stepMs);
 
     const { storedAtMs, dueMs } = journal.state.preparedMessages.get(id);
-    const ages = [journal.state.segments[0].seal.atMs, storedAtMs].map((it) => clock.nowMs - it);
+    const ages = [ageingSinceMs(journal.state.timeBreaks, START_MS, clock.nowMs), storedAtMs].map(
+      (it) => clock.nowMs - it,
+    );
     expect(ages).toEqual(stepMs > 0 ? [HOUR, HOUR] : [0, 0]);
     expect(dueMs - storedAtMs).toBe(2 * HOUR);
   },
@@ -118,7 +120,7 @@ test.each([4 * DAY, -4 * DAY])(
 test('a log with times from a wrong clock is mended once', () => {
   const { clock, journal, send, pass } = setUp();
   clock.nowMs += 4 * DAY;
-  journal.roll();
+  journal.snapshot();
   send('delivered', { DELAY: 1 });
   pass(SECOND);
   clock.nowMs = START_MS;
@@ -129,7 +131,8 @@ test('a log with times from a wrong clock is mended once', () => {
   mendFutureTimes(journal, START_MS);
 
   expect(journal.state.appliedOffset).toBe(appliedOffset);
-  expect(journal.state.segments).toMatchObject([{ seal: { atMs: START_MS } }, { atMs: START_MS }]);
+  expect(journal.state.segment.atMs).toBe(START_MS);
+  expect(ageingSinceMs(journal.state.timeBreaks, START_MS + 4 * DAY, START_MS)).toBe(START_MS);
   expect([pass(5 * SECOND - 1), pass(1)]).toEqual([[], ['held up']]);
 });
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { DeclaredTopic } from '../../control/settings.ts';
 import type { QueueName } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { ABANDONED_TOPIC, checkTopicName, groupOfTopic, isInternalGroup, quote } from '../model/names.ts';
@@ -76,10 +77,16 @@ export function ensureTopic(journal: Journal, name: string): Topic<'Appended'> {
 }
 
 /** Queues past a lowered count take no new messages but stay readable, so that lowering it hides nothing. */
-export function declareTopic(journal: Journal, name: string, queues: number): void {
+export function declareTopic(journal: Journal, { name, queues, retentionMs }: DeclaredTopic): void {
   const known = journal.state.topics.get(name);
   const readQueues = Math.max(queues, known?.queues.length ?? 0);
-  setTopic(journal, name, { ...(known?.settings ?? withQueues(queues)), readQueues, writeQueues: queues });
+  const { retentionMs: _earlier, ...kept } = known?.settings ?? withQueues(queues);
+  setTopic(journal, name, {
+    ...kept,
+    readQueues,
+    writeQueues: queues,
+    ...(retentionMs !== undefined && { retentionMs }),
+  });
 }
 
 export function findTopic<V extends View>(state: ShardState<V>, name: string): Topic<V> {

@@ -1,4 +1,4 @@
-import type { Declared } from '../../control/report.ts';
+import type { Declared, TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { Declarations } from '../features/declarations.ts';
 import { recordDeletion } from '../features/deletions.ts';
@@ -42,8 +42,8 @@ export class Reconciler {
     this.#declarations.apply(this.#parts.settings(), this.#parts.clock.monotonicMs());
   }
 
-  describe(): Declared {
-    return this.#declarations.describe(this.#parts.store.state, this.#parts.settings());
+  describe(roomOf: (topic: string) => TopicRoom): Declared {
+    return this.#declarations.describe(this.#parts.store.state, this.#parts.settings(), roomOf);
   }
 
   tick(): void {

@@ -1,3 +1,5 @@
+import { toProblem } from '../../control/report.ts';
+import type { TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { TOPIC_SHARES, queuedBytesOf } from '../features/retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from '../features/send-limits.ts';
@@ -19,6 +21,7 @@ const SWEEP_SHARE = 0.02;
 
 interface Dependencies {
   readonly journal: LogJournal;
+  readonly store: { readonly volume: { readonly isExhausted: boolean } };
   readonly retention: Retention;
   readonly clock: Clock;
   readonly settings: () => BrokerSettings;
@@ -62,11 +65,24 @@ export class SendRoom {
     return cause && [`the disk is full: ${cause}`, retention.holder].filter(Boolean).join('; ');
   }
 
-  /** A small volume cannot keep room for the largest send, so it is judged by a segment, or by what it has refused. */
+  /** Says what refuses a topic's sends, for its status. */
+  roomOf(name: string): TopicRoom {
+    const topic = this.#parts.journal.state.topics.get(name);
+    const cause = topic && this.#describeFullTopic(topic);
+    if (cause) return { limit: 'MaxSize', cause: toProblem('', cause).message };
+    const sendBytes = Math.min(
+      this.#largeBytes(),
+      Math.max(SMALL_SEND_BYTES, topic?.usage.largestBytes ?? 0),
+    );
+    const isRefused =
+      this.#parts.store.volume.isExhausted ||
+      (this.#parts.journal.findNoRoom('send', this.#largeBytes()) && !this.#isLight(topic, sendBytes));
+    return { limit: isRefused ? 'Volume' : 'None' };
+  }
+
   describeShortage(): string | undefined {
     const { journal } = this.#parts;
-    const largeBytes = Math.max(Math.min(LARGE_SEND_BYTES, journal.segmentBytes), this.#refusedBytes());
-    const cause = journal.findNoRoom('send', largeBytes);
+    const cause = journal.findNoRoom('send', this.#largeBytes());
     if (!cause) return undefined;
     const ofAll = journal.findNoRoom('lightSend', SMALL_SEND_BYTES);
     if (ofAll) return `sends are refused: ${ofAll}`;
@@ -83,12 +99,9 @@ export class SendRoom {
     // A consumer sends what it has failed on to its retry topic. One that consumes in order is stopped until it has.
     if (group !== undefined && name === retryTopic(group) && bytes <= 2 * state.largestBytes)
       return journal.findNoRoom(isLocking(state, group) ? 'unblock' : 'move', bytes);
-    const { usedBytes, limits } = journal.room(bytes);
-    this.#heavyBytes ??= findHeavyBytes([...state.topics.values()].map(({ usage }) => footprint(usage)));
-    if (isLightEnough(topic ? footprint(topic.usage) : 0, this.#heavyBytes, usedBytes + bytes, limits))
-      return undefined;
+    if (this.#isLight(topic, bytes)) return undefined;
     // A send that would not fit in an empty log says nothing of how full this one is.
-    if (bytes < limits.send)
+    if (bytes < journal.room(bytes).limits.send)
       this.#refused = {
         bytes: Math.max(bytes, this.#refusedBytes()),
         untilMs: clock.monotonicMs() + REFUSAL_MEMORY_MS,
@@ -96,21 +109,36 @@ export class SendRoom {
     return cause;
   }
 
+  #isLight(topic: Topic | undefined, sendBytes: number): boolean {
+    const { journal } = this.#parts;
+    const { usedBytes, limits } = journal.room(sendBytes);
+    this.#heavyBytes ??= findHeavyBytes(
+      [...journal.state.topics.values()].map(({ usage }) => footprint(usage)),
+    );
+    return isLightEnough(topic ? footprint(topic.usage) : 0, this.#heavyBytes, usedBytes + sendBytes, limits);
+  }
+
   /** The send that passes `maxSize` is taken, so that a large message needs no more room than a small one. */
   #checkMaxSize(topic: Topic, sendBytes: number): string | undefined {
-    const { retention, settings } = this.#parts;
     const maxBytes = this.#maxBytesOf(topic.name);
     if (maxBytes === undefined) return undefined;
-    const limit = `its maxSize (${maxBytes} bytes)`;
-    if (sendBytes > maxBytes) return `the send is larger than the topic ${topic.name} may be by ${limit}`;
+    if (sendBytes > maxBytes)
+      return `the send has ${sendBytes} bytes, which is more than the maxSize of the topic ${topic.name} (${maxBytes} bytes)`;
+    if (footprint(topic.usage) + sendBytes > TOPIC_SHARES.consumed * maxBytes)
+      this.#requestSweep(topic, sendBytes, maxBytes);
+    return this.#describeFullTopic(topic);
+  }
+
+  #describeFullTopic(topic: Topic): string | undefined {
+    const { retention, settings } = this.#parts;
+    const maxBytes = this.#maxBytesOf(topic.name) ?? Infinity;
     const bytes = footprint(topic.usage);
-    if (bytes + sendBytes > TOPIC_SHARES.consumed * maxBytes) this.#requestSweep(topic, sendBytes, maxBytes);
     if (bytes < maxBytes) return undefined;
     if (settings().storage.whenFull === 'DropOldest' && bytes - queuedBytesOf(topic) < maxBytes)
       return undefined;
     return this.#explanations.getOrInsertComputed(topic, () =>
       [
-        `the topic ${topic.name} is full: it has reached ${limit}`,
+        `the topic ${topic.name} is full: it has reached its maxSize (${maxBytes} bytes)`,
         ...retention.explain(topic).slice(0, 3),
       ].join('; '),
     );
@@ -131,6 +159,11 @@ export class SendRoom {
         byTopic: new Map(settings.topics.map((it) => [it.name, it.maxBytes])),
       };
     return this.#maxBytes.byTopic.get(name);
+  }
+
+  /** A small volume cannot keep room for the largest send, so it is judged by a segment, or by what it has refused. */
+  #largeBytes(): number {
+    return Math.max(Math.min(LARGE_SEND_BYTES, this.#parts.journal.segmentBytes), this.#refusedBytes());
   }
 
   #refusedBytes(): number {

@@ -42,6 +42,8 @@ export interface TopicSettings {
   readonly isWritable: boolean;
   /** This is RocketMQ's `message.type` attribute. */
   readonly messageType?: string;
+  /** Its Topic last declared this, so that the loss of the resource shortens no message's life. */
+  readonly retentionMs?: number;
 }
 
 /** This counts a topic's live records: the messages in its queues, its pending timers and its open transactions. */
