@@ -116,6 +116,7 @@ export class Indexes {
       const file = parseFileName(name.replace(/\.index$/, '.sorted'), 0);
       return !file || !isWanted(file);
     };
+    for (const name of this.#writing.keys().filter(isGone)) this.#writing.delete(name);
     const gone = [...this.#fileBytes.keys(), ...this.#lackedRoom].filter(isGone);
     for (const name of gone) await this.#remove(name);
     if (gone.length > 0) await syncFolder(this.#options.folder);
@@ -182,6 +183,8 @@ export class Indexes {
     this.#forget(name);
     this.#recentFiles.delete(file);
     if (this.#writing.get(name) === index) this.#writing.delete(name);
+    // A sweep has found that the file is gone.
+    else if (!this.#writing.has(name)) await this.#remove(name);
   }
 
   async #remove(name: string): Promise<void> {

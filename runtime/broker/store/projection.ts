@@ -175,7 +175,9 @@ export class Projection {
     this.#seekOffset = state || log.start === 0 ? undefined : log.start;
     this.#nextCheckpointOffset = 0;
     this.onExpiry?.({ start: 0, end: Infinity });
-    await indexes.sweep((range) => catalog.isIndexed(range));
+    // Later segments get new indexes as they are applied, and after a cut those may have other names.
+    const keptBefore = this.#seekOffset === undefined ? catalog.open.start : Infinity;
+    await indexes.sweep((range) => range.start < keptBefore && catalog.isIndexed(range));
   }
 
   async #seekSnapshot(): Promise<boolean> {
