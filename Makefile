@@ -58,8 +58,9 @@ test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl
 test-faults: build ## Kill, freeze and fill members under load, and check the history (needs root); option: ROUNDS=200
 	unshare --mount node test/faults/main.ts $(ROUNDS)
 
-simulate: build ## Play seeds in the simulators of replication and of whole brokers; options: SEEDS=100000 FIRST_SEED=0
+simulate: build ## Play seeds in the simulators of replication, of one store and of whole brokers; options: SEEDS=100000 FIRST_SEED=0
 	node test/simulation/replication/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
+	node test/simulation/store/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
 	node test/simulation/broker/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
 
 demo: build ## Run examples/ on this machine: load, tuning, a killed master, and the count lost

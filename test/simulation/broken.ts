@@ -35,3 +35,8 @@ export class Broken extends Error {
     this.invariant = invariant;
   }
 }
+
+/** A read of a live message must not fail. */
+export function toLoss(error: unknown): never {
+  throw error instanceof Broken ? error : new Broken('lost', (error as Error).stack!);
+}

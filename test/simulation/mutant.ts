@@ -2,11 +2,31 @@ import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import type { Invariant } from './broken.ts';
 
 const ROOT = join(import.meta.dirname, '../..');
+const MAX_SEEDS = 3000;
 
 /** Replaces the first place where a file has some text. The file's path is from the repository's root. */
 export type Edit = readonly [file: string, sound: string, broken: string];
+
+/** A mutant takes one rule out of the source. Random seeds must then break the promise that rests on that rule. */
+export interface Mutant<Mix> {
+  readonly breaks: Invariant;
+  readonly edits: readonly Edit[];
+  /** It narrows what the seeds draw, which only shortens the search. */
+  readonly mix?: Partial<Mix>;
+}
+
+export function edit(brokerFile: string, sound: string, broken: string): Edit {
+  return [`runtime/broker/${brokerFile}.ts`, sound, broken];
+}
+
+/** Rejects with the first seed that breaks the mutant's promise. */
+export function hunt(simulator: string, { breaks, edits, mix = {} }: Mutant<object>, signal: AbortSignal) {
+  const search = ['0', String(MAX_SEEDS), '--only', breaks, '--mix', JSON.stringify(mix)];
+  return runMutant(edits, [`test/simulation/${simulator}/main.ts`, ...search], signal);
+}
 
 /** Runs a simulator's main.ts on edited source, and rejects with what it printed if it fails. No file is changed. */
 export async function runMutant(edits: readonly Edit[], args: readonly string[], signal?: AbortSignal) {

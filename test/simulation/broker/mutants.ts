@@ -1,14 +1,5 @@
-// Each mutant takes one rule out of the source. Random seeds must then break the promise that rests on that rule.
-import type { Edit } from '../mutant.ts';
-import type { Invariant } from '../broken.ts';
+import { edit, type Mutant } from '../mutant.ts';
 import type { Mix } from './mix.ts';
-
-interface Mutant {
-  readonly breaks: Invariant;
-  readonly edits: readonly Edit[];
-  /** It narrows what the seeds draw, which only shortens the search. */
-  readonly mix?: Partial<Mix>;
-}
 
 const THREE = { members: ['a', 'b', 'c'], minInSync: 2, mode: 'Sync' as const };
 const ONE = { members: ['a'], minInSync: 1, mode: 'Sync' as const };
@@ -23,11 +14,7 @@ const CRASHES: Partial<Mix> = {
   sendGapMs: 150,
 };
 
-function edit(file: string, sound: string, broken: string): Edit {
-  return [`runtime/broker/${file}.ts`, sound, broken];
-}
-
-export const MUTANTS: Record<string, Mutant> = {
+export const MUTANTS: Record<string, Mutant<Mix>> = {
   'a delivery counts as a try before it is confirmed': {
     breaks: 'try spent unseen',
     edits: [

@@ -9,6 +9,8 @@ export const DATA_FOLDER = '/data';
 export const START_OF_TIME_MS = Date.UTC(2030, 0);
 /** This share of the calls that need no flush take time. The others end within the step, which is cheaper. */
 const SLOW_SHARE = 0.2;
+/** Most changes to the disk are appends, so most crashes are aimed at the rarer ones, or just after them. */
+const AIMS = [/./, /\.log/, /sorted/, /empty|skipped/, /checkpoint|identity/, /index/, /truncate|remove/];
 
 /** What outlives a process. */
 export interface Hardware {
@@ -38,6 +40,7 @@ export class NodeProcess implements Actor, Kernel {
   readonly #surroundings: Surroundings;
   readonly #hardware: Hardware;
   readonly #originMs: number;
+  #aim: { readonly pattern: RegExp; readonly chance: number; readonly end: () => void } | undefined;
   #doom: { changesLeft: number; readonly end: () => void } | undefined;
 
   constructor(surroundings: Surroundings, hardware: Hardware) {
@@ -76,9 +79,10 @@ export class NodeProcess implements Actor, Kernel {
     this.files.closeAll();
   }
 
-  /** Stops the disk in the middle of the change that comes after so many more, and then calls `end`. */
-  dieAfter(changes: number, end: () => void) {
-    this.#doom ??= { changesLeft: changes, end };
+  /** Stops the disk in the middle of some change, and then calls `end`. The result calls that off, if it is not too late. */
+  dieInChange(chance: number, end: () => void) {
+    this.#aim = { pattern: this.random.pick(AIMS), chance, end };
+    return () => void (this.#aim = undefined);
   }
 
   call<Result>(kind: CallKind, what: string, work: (share: number) => Result) {
@@ -86,6 +90,7 @@ export class NodeProcess implements Actor, Kernel {
     const isChange = kind === 'change' || kind === 'flush';
     return new Promise<Result>((resolve, reject) => {
       const finish = () => {
+        if (isChange) this.#takeAim(what);
         const doom = this.#doom;
         if (this.hasEnded || (doom && doom.changesLeft < 0)) return;
         const isLast = isChange && doom !== undefined && doom.changesLeft-- === 0;
@@ -107,5 +112,11 @@ export class NodeProcess implements Actor, Kernel {
       };
       begin();
     });
+  }
+
+  #takeAim(what: string) {
+    const aim = this.#aim;
+    if (aim?.pattern.test(what) && this.random.chance(aim.chance))
+      this.#doom ??= { changesLeft: this.random.below(4), end: aim.end };
   }
 }

@@ -27,6 +27,8 @@ export class Life extends NodeProcess {
   writer!: Writer;
   readonly #world: World;
   readonly #past: Past;
+  /** Until this is set, the log may end in records that the model has cut. */
+  #hasJoined = false;
   #isMaster = false;
   #isAheadOfReplicas = false;
   #isClosing = false;
@@ -46,8 +48,9 @@ export class Life extends NodeProcess {
     const commonEnd = model.findCommonEnd(store.log);
     this.#checkDurability(commonEnd);
     await store.setFlushEachWrite(mix.flush === 'Sync');
-    this.#tick();
     if (commonEnd < store.log.end) store.truncate(commonEnd);
+    this.#hasJoined = true;
+    this.#tick();
     const least = Math.max(commonEnd, model.replicatedOffset);
     model.cut(random.pick(model.entries.filter(({ end }) => end >= least))?.end ?? 0);
     store.log.appendCopied(model.bytesFrom(commonEnd));
@@ -146,6 +149,7 @@ export class Life extends NodeProcess {
   #commit() {
     const { model, random } = this.#world;
     const { store } = this;
+    if (!this.#hasJoined) return;
     model.durableEnd = store.log.durableEnd;
     if (this.#isClosing) return;
     const commit = random.chance(0.3) ? store.log.end : store.log.durableEnd;

@@ -2,20 +2,24 @@
 import { readMessage } from '../../../runtime/broker/model/message-record.ts';
 import type { LoggedRecord } from '../../../runtime/broker/model/record.ts';
 import type { Store } from '../../../runtime/broker/store/store.ts';
-import { Broken } from '../broken.ts';
+import { Broken, toLoss } from '../broken.ts';
 import type { Contents, Message, Queue } from './model.ts';
 import type { World } from './world.ts';
 import { keyOf } from './writer.ts';
 
 /** The store must have applied its whole log, and nothing may be appended meanwhile. */
-export async function readEverything(store: Store, contents: Contents) {
+export function readEverything(store: Store, contents: Contents) {
+  return compareAll(store, contents).catch(toLoss);
+}
+
+async function compareAll(store: Store, contents: Contents) {
   const { state, reader } = store;
-  const ends = (queue: { first: number }, length: number) => `${queue.first}-${length}`;
+  const bytesOf = ({ first, messages }: Queue) => messages.slice(first).reduce((sum, it) => sum + it.size, 0);
   const found = [...state.topicsById.values()].flatMap(({ queues }) => queues);
   compare(
     'the queues',
-    found.map((queue) => ends(queue, queue.length)),
-    contents.queues.map((queue) => ends(queue, queue.messages.length)),
+    found.map(({ first, length, bytes }) => [first, length, bytes]),
+    contents.queues.map((queue) => [queue.first, queue.messages.length, bytesOf(queue)]),
   );
   for (const queue of contents.queues)
     for (let from = queue.first; from < queue.messages.length;)

@@ -25,9 +25,7 @@ async function live(world: World, past: Past, ending: Ending) {
   const { random, counts, disk, mix, trace } = world;
   const life = new Life(world, past);
   const { promise: ended, resolve: end, reject } = Promise.withResolvers<void>();
-  // Most changes to the disk are appends, so many crashes are aimed at the rarer ones.
-  const aim = random.pick([/./, /sorted/, /empty/, /checkpoint/, /index/, /truncate|remove/]);
-  const chance = aim.source === '.' ? random.pick([0.1, 0.005]) : 0.1;
+  if (ending !== 'Close') life.dieInChange(random.pick([0.1, 0.1, 0.02]), end);
   let lastChange = '';
   life.onChange = (what) => {
     trace?.(what);
@@ -35,7 +33,6 @@ async function live(world: World, past: Past, ending: Ending) {
     if (/^rename.*sorted$/.test(what)) counts.rewrites++;
     if (/^rename.*empty$/.test(what)) counts.deletions++;
     if (random.chance(mix.fullChance)) world.fillDisk();
-    if (ending !== 'Close' && aim.test(what) && random.chance(chance)) life.dieAfter(random.below(4), end);
   };
   const work = async () => {
     await life.begin();
@@ -83,8 +80,8 @@ async function finish(world: World, life: Life) {
       'no service',
       () => 'the files never come to rest',
     );
-    await readEverything(life.store, model.contents);
     checkNoLeak(disk, life.store);
+    await readEverything(life.store, model.contents);
   };
   await settle();
   await timeline.skip(TIMERS_DUE_MS);

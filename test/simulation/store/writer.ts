@@ -9,8 +9,6 @@ import type { Entry, Message, Queue } from './model.ts';
 import type { World } from './world.ts';
 
 const MAX_TOPICS = 4;
-/** As in a broker, new messages leave this share of the volume to the rest. */
-const SPARE_SHARE = 0.1;
 
 export function keyOf(serial: number) {
   return `key${serial % 23}`;
@@ -46,7 +44,7 @@ export class Writer {
     // The first queue of the shard is often left alone, so that little survives of many files.
     const [queue, later] = [random.pick(contents.queues), random.pick(contents.queues.slice(1))];
     const deed = queue ? random.pick(mix.deeds) : 'addTopic';
-    const hasRoom = this.#store.freeBytes > SPARE_SHARE * mix.sizeBytes + mix.maxBodyBytes;
+    const hasRoom = !this.#journal.findNoRoom('send', mix.maxBodyBytes);
     if (deed === 'send' && hasRoom) this.#enqueue(RecordType.message, queue);
     if (deed === 'timer' && hasRoom) this.#addTimer(queue);
     if (deed === 'prepare' && hasRoom) this.#prepare(queue);
