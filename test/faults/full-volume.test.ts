@@ -283,7 +283,7 @@ test("while the master's clock is four days ahead, nothing expires and a lease k
   await client.send('orders', 0, 'job');
   await inParallel(100, 16, () => client.send('clicks', 0, padded('unread', 16_000)));
 
-  await setError(4 * 86_400_000, master.child.pid);
+  await setError(4 * 86_400_000, master.process.pid);
   const first = await volumes.receive(1);
   await master.until(() => master.warnings.some(({ reason }) => reason === 'ClockNotBelieved'));
   // Another period makes the master look at the topic's ages at once. The second topic shows that it has.

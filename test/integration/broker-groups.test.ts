@@ -237,7 +237,10 @@ describe.concurrent('on one master', () => {
 
 test('filters outlive masters, retention and restarts, and heartbeats write no record', async () => {
   const expect = expectHere;
-  const settings = { replication: { minInSync: 1 }, storage: { retentionMs: 1000 } };
+  const settings = {
+    replication: { minInSync: 1 },
+    topics: [{ name: 'orders', queues: 8, retentionMs: 1000 }],
+  };
   await using shard = await Shard.start({ replicas: 2, settings });
   using first = await shard.connect();
   using second = await shard.connect();
@@ -250,12 +253,12 @@ test('filters outlive masters, retention and restarts, and heartbeats write no r
   const logEnd = async () =>
     ((await shard.master.command({ name: 'position' })) as { endOffset: number }).endOffset;
   await beat(1);
+  await sendTags(first, 'orders', 'x');
+  await expect.poll(() => first.offset(RequestCode.minOffset, 'orders', 0)).toBe(1);
   const before = await logEnd();
   await beat(2);
   expect(await logEnd()).toBe(before);
-  await sendTags(first, 'orders', 'x');
-  await expect.poll(() => first.offset(RequestCode.minOffset, 'orders', 0)).toBe(1);
-  shard.configure({ storage: { retentionMs: 3_600_000 } });
+  shard.configure({ topics: [{ name: 'orders', queues: 8 }] });
   await sendTags(first, 'orders', 'acba');
 
   for (const change of [() => shard.restartAll(), () => shard.killMaster()]) {

@@ -1,14 +1,13 @@
 import { cp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
+import { bodyOf, firstOffset, numbers, sendMany } from '../support/filling.ts';
 import { inParallel } from '../support/in-parallel.ts';
-import { logOffsetOf, toProperties } from '../support/remoting-client.ts';
+import { toProperties } from '../support/remoting-client.ts';
 import { Shard } from '../support/shard.ts';
 
 const MIB = 2 ** 20;
-const bodyOf = (index) => String(index).padEnd(4000);
-const numbers = (count, from = 0) => Array.from({ length: count }, (_, at) => from + at);
 const segmentsOf = async (shard, name) =>
   (await readdir(join(shard.dataDir(name), 'log'))).map((file) => join(shard.dataDir(name), 'log', file));
 const digestOf = async (shard, name) =>
@@ -16,111 +15,6 @@ const digestOf = async (shard, name) =>
     'base64',
   );
 const rot = async (path) => writeFile(path, (await readFile(path)).fill(7, 9000, 9100));
-const firstOffset = (client, topic = 'orders') => client.offset(RequestCode.minOffset, topic, 0);
-
-function sendMany(client, count, topic = 'orders') {
-  return inParallel(count, 16, async (index) =>
-    expect((await client.send(topic, 0, bodyOf(index))).remark).toBeUndefined(),
-  );
-}
-
-/** Returns how many were taken, and the refusal. */
-async function fillUp(client, topic = 'orders', values = {}) {
-  for (let count = 0; ; count++) {
-    const { code, remark } = await client.send(topic, 0, bodyOf(count), values);
-    if (code !== 0) return { count, refusal: `${code} ${remark}` };
-  }
-}
-
-test('old messages go from every replica, while what is pending outlives its segment and a lost checkpoint', async () => {
-  await using shard = await Shard.start({
-    settings: { storage: { sizeBytes: 16 * MIB } },
-  });
-  using before = await shard.connect();
-  await before.send('orders', 1, 'timer', { i: toProperties({ TIMER_DELAY_MS: 9000 }) });
-  const half = await before.send('orders', 2, 'half', {
-    i: toProperties({ TRAN_MSG: true, PGROUP: 'tills' }),
-  });
-  await sendMany(before, 200);
-  await before.commit('slow', 'orders', 0, 10);
-  await before.commit('done', 'orders', 0, 200);
-
-  shard.configure({ storage: { retentionMs: 1000 } });
-
-  await expect.poll(() => firstOffset(before)).toBe(200);
-  for (const name of shard.members)
-    await expect.poll(async () => (await digestOf(shard, name)).length).toBeLessThan(20_000);
-  await shard.restartAll(() =>
-    Promise.all(shard.members.map((name) => rm(join(shard.dataDir(name), 'checkpoint')))),
-  );
-  shard.configure({ storage: { retentionMs: 3_600_000 } });
-
-  using after = await shard.connect();
-  await after.request(RequestCode.endTransaction, {
-    producerGroup: 'tills',
-    commitLogOffset: logOffsetOf(half),
-    commitOrRollback: 8,
-  });
-  expect(await after.readQueue('orders', 2)).toEqual(['half']);
-  await expect.poll(() => after.readQueue('orders', 1)).toEqual(['timer']);
-  expect(await after.pull('orders', 0, 10)).toMatchObject({
-    code: ResponseCode.pullOffsetMoved,
-    nextOffset: 200,
-  });
-  expect((await after.send('orders', 0, 'next')).fields.queueOffset).toBe('200');
-  expect((await shard.master.probe('/metrics')).text.match(/^sluice_expired_unread.*/gm)).toEqual([
-    'sluice_expired_unread_messages_total{group="slow"} 190',
-  ]);
-});
-
-test('a full log names who holds it, goes on with reads and offsets, and resumes once they have consumed', async () => {
-  await using shard = await Shard.start({ settings: { storage: { sizeBytes: 2 * MIB } } });
-  using client = await shard.connect();
-  const holder = () => shard.master.report.broker.holder;
-  const { count, refusal } = await fillUp(client);
-  expect(refusal).toMatch(/^14 the disk is full.*spec.storage.size/);
-  await expect.poll(holder).toContain('topic orders has no consumer group');
-  await shard.master.until(() => shard.master.report.problem?.reason === 'StorageFull');
-
-  await client.commit('slow', 'orders', 0, 0);
-  await client.commit('fast', 'orders', 0, count);
-  await expect.poll(holder).toMatch(/because group slow has not consumed topic orders$/);
-  expect((await client.readQueue('orders', 0)).map(Number)).toEqual(numbers(count));
-  await client.commit('slow', 'orders', 0, 50);
-
-  await expect.poll(async () => (await client.send('orders', 0, bodyOf(0))).code).toBe(0);
-  expect(await firstOffset(client)).toBeLessThanOrEqual(50);
-  await shard.master.until(() => !shard.master.report.problem);
-});
-
-test('a broadcast group counts as unread', async () => {
-  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: MIB } } });
-  using client = await shard.connect();
-  await client.heartbeat('one', 'everyone', [{ topic: 'orders' }], 'BROADCASTING');
-
-  await client.commit('everyone', 'orders', 0, (await fillUp(client)).count);
-
-  await expect
-    .poll(() => shard.master.report.broker.holder)
-    .toContain('group everyone broadcasts topic orders');
-  expect(await firstOffset(client)).toBe(0);
-});
-
-test('a log that is full of timers delivers them all, as a consumer makes room', async () => {
-  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 2 * MIB } } });
-  using client = await shard.connect();
-  const { count } = await fillUp(client, 'orders', { i: toProperties({ TIMER_DELAY_MS: 3000 }) });
-  const received = [];
-
-  while (received.length < count) {
-    const values = { sysFlag: 3, commitOffset: received.length, suspendTimeoutMillis: 20_000 };
-    received.push(
-      ...(await client.pull('orders', 0, received.length, values)).messages.map(({ body }) => Number(body)),
-    );
-  }
-
-  expect(received).toEqual(numbers(count));
-});
 
 test('DropOldest takes many times the size of its volume, and a wiped replica is rebuilt from what is left', async () => {
   await using shard = await Shard.start({
@@ -230,44 +124,6 @@ test.each([true, false])(
     await expect.poll(() => client.readQueue('orders', 1)).toEqual(['released', 'pending']);
   },
 );
-
-test('a commit that finds no room is kept, and takes effect once there is', async () => {
-  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 8 * MIB } } });
-  using client = await shard.connect();
-  const half = await client.send('orders', 1, Buffer.alloc(MIB), {
-    i: toProperties({ TRAN_MSG: true, PGROUP: 'tills' }),
-  });
-  await fillUp(client);
-  const end = (commitOrRollback) =>
-    client.request(RequestCode.endTransaction, {
-      producerGroup: 'tills',
-      commitLogOffset: logOffsetOf(half),
-      commitOrRollback,
-    });
-
-  expect([(await end(8)).code, (await end(12)).code, await client.readQueue('orders', 1)]).toEqual([
-    0,
-    0,
-    [],
-  ]);
-  shard.configure({ storage: { sizeBytes: 16 * MIB } });
-
-  await expect.poll(() => client.offset(RequestCode.maxOffset, 'orders', 1)).toBe(1);
-});
-
-test('a log that is far over its size still takes offsets, and a group that has left a topic holds none of it', async () => {
-  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 4 * MIB } } });
-  using client = await shard.connect();
-  await client.heartbeat('one', 'fickle', [{ topic: 'orders' }]);
-  await sendMany(client, 500);
-  shard.configure({ storage: { sizeBytes: MIB } });
-  await shard.master.until(() => shard.master.report.problem);
-
-  expect((await client.commit('steady', 'orders', 0, 500)).code).toBe(0);
-  await client.heartbeat('one', 'fickle', [{ topic: 'other' }]);
-
-  await expect.poll(async () => (await client.send('orders', 0, bodyOf(0))).code).toBe(0);
-});
 
 test('a segment that no replica has does not stop retention', async () => {
   await using shard = await Shard.start({
