@@ -56,6 +56,7 @@ test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl
 	vitest run --project 'clients*' $(if $(filter rocketmq,$(BROKER)),scenarios.test) $(if $(ONLY),-t '$(ONLY)')
 
 test-faults: build ## Kill, freeze and fill members under load, and check the history (needs root); option: ROUNDS=200
+	unshare --mount vitest run --project faults
 	unshare --mount node test/faults/main.ts $(ROUNDS)
 
 simulate: build ## Play seeds in the simulators of replication, of one store and of whole brokers; options: SEEDS=100000 FIRST_SEED=0
