@@ -14,7 +14,7 @@ import { SlotTable } from '../io/slot-table.ts';
 import { type GrpcLimits, SMALL_BYTES, SWEEP_MS } from './limits.ts';
 import { Account, type RequestBudget } from './request-budget.ts';
 import { GrpcStream } from './stream.ts';
-import type { StreamHost } from './stream-host.ts';
+import type { CommonHeaders, StreamHost } from './stream-host.ts';
 import { TurnQueue } from './turn-queue.ts';
 
 const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
@@ -33,6 +33,8 @@ const SESSION_OPTIONS = {
   // Node counts reset streams as open until its turn ends, and rejects those that follow in the same read.
   maxSessionRejectedStreams: 100_000,
 };
+/** Removing all of a stream's listeners at once takes several times as long as removing these. */
+const EVENTS_OF_A_CALL = ['data', 'end', 'wantTrailers', 'close'];
 
 const ignore = (): void => undefined;
 
@@ -40,6 +42,7 @@ const ignore = (): void => undefined;
 export interface ConnectionHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
+  readonly responseHeaders: CommonHeaders;
   readonly budget: RequestBudget;
   readonly held: Pick<HeldBytes, 'set'>;
   readonly sweeper: Pick<BufferSweeper, 'note'>;
@@ -49,6 +52,7 @@ export interface ConnectionHost {
 export class GrpcConnection implements StreamHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
+  readonly responseHeaders: CommonHeaders;
   readonly budget: RequestBudget;
   readonly account = new Account();
   readonly turns = new TurnQueue();
@@ -75,12 +79,12 @@ export class GrpcConnection implements StreamHost {
     onStream: (stream: GrpcStream, headers: IncomingHttpHeaders) => void,
   ) {
     ({ limits: this.limits, windowBytes: this.windowBytes, budget: this.budget } = host);
+    this.responseHeaders = host.responseHeaders;
     this.#host = host;
     // Each long poll listens to it.
     setMaxListeners(0, this.leaving);
     this.#socket = socket.on('close', () => host.held.set(socket, 0));
     const settings = { maxConcurrentStreams: host.limits.maxStreams, initialWindowSize: host.windowBytes };
-    const encodings = host.limits.encodings.join();
     this.#session = performServerHandshake(socket, { ...SESSION_OPTIONS, settings });
     this.#session.once('remoteSettings', () => {
       this.#hasPreface = true;
@@ -90,7 +94,7 @@ export class GrpcConnection implements StreamHost {
     this.#session.on('stream', (raw, headers) => {
       raw.on('error', ignore);
       this.countFrame();
-      if (!raw.destroyed && !raw.closed) onStream(this.#open(raw, encodings), headers);
+      if (!raw.destroyed && !raw.closed) onStream(this.#open(raw), headers);
     });
   }
 
@@ -153,14 +157,14 @@ export class GrpcConnection implements StreamHost {
     else if (this.#idleMs > idleMs) this.goAway();
   }
 
-  #open(raw: ServerHttp2Stream, encodings: string): GrpcStream {
-    const stream = new GrpcStream(raw, this, encodings);
+  #open(raw: ServerHttp2Stream): GrpcStream {
+    const stream = new GrpcStream(raw, this);
     const slot = this.#streams.add(stream);
     this.#changes++;
     this.#idleMs = 0;
     raw.on('close', () => {
       // Node keeps a closed stream until a full collection, and its listeners would keep the whole call with it.
-      raw.removeAllListeners().on('error', ignore);
+      for (const event of EVENTS_OF_A_CALL) raw.removeAllListeners(event);
       this.#streams.take(slot);
       this.#changes++;
       stream.closed();

@@ -4,7 +4,7 @@ import type { HeldBytes } from '../io/held-bytes.ts';
 import { type ConnectionHost, GrpcConnection } from './connection.ts';
 import { DEFAULT_WINDOW_BYTES, type GrpcLimits, SWEEP_MS } from './limits.ts';
 import { RequestBudget } from './request-budget.ts';
-import { GrpcStatus } from './status.ts';
+import { GrpcStatus, statusTrailers } from './status.ts';
 import type { GrpcStream } from './stream.ts';
 import { parseTimeoutMs } from './timeout.ts';
 
@@ -36,7 +36,14 @@ export class GrpcServer<Client> {
     const affordableBytes = Math.floor(held.limitBytes / 2 / limits.maxStreams);
     const windowBytes = Math.max(DEFAULT_WINDOW_BYTES, Math.min(affordableBytes, limits.maxWindowBytes));
     this.#service = service;
-    this.#host = { limits, windowBytes, budget: new RequestBudget(limits.requestBytes), held, sweeper };
+    const budget = new RequestBudget(limits.requestBytes);
+    const fields = {
+      ':status': '200',
+      'content-type': 'application/grpc',
+      'grpc-accept-encoding': limits.encodings.join(),
+    };
+    const responseHeaders = { fields, list: Object.entries(fields).flat() };
+    this.#host = { limits, windowBytes, responseHeaders, budget, held, sweeper };
     setInterval(() => this.#connections.forEach((connection) => connection.sweep()), SWEEP_MS).unref();
   }
 
@@ -53,10 +60,11 @@ export class GrpcServer<Client> {
 
   #begin(stream: GrpcStream, headers: IncomingHttpHeaders, client: Client): void {
     const { limits, methods, otherwise } = this.#service;
-    if (headers[':method'] !== 'POST' || !headers['content-type']?.startsWith('application/grpc')) {
-      stream.headers[':status'] = 415;
-      return stream.fail(GrpcStatus.internal, 'this port serves gRPC');
-    }
+    if (headers[':method'] !== 'POST' || !headers['content-type']?.startsWith('application/grpc'))
+      return stream.finish({
+        ':status': 415,
+        ...statusTrailers(GrpcStatus.internal, 'this port serves gRPC'),
+      });
     const encoding = headers['grpc-encoding'] ?? 'identity';
     if (!limits.encodings.includes(encoding as string))
       return stream.fail(GrpcStatus.unimplemented, `use one of the encodings ${limits.encodings.join(', ')}`);

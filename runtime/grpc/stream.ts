@@ -6,13 +6,13 @@ import { GrpcStatus, statusTrailers } from './status.ts';
 import type { StreamHost } from './stream-host.ts';
 
 const OK: OutgoingHttpHeaders = { 'grpc-status': GrpcStatus.ok };
+const BEFORE_MESSAGES = { waitForTrailers: true, sendDate: false };
+const WITHOUT_MESSAGES = { endStream: true, sendDate: false };
 
 type OnWritten = (cost: number) => void;
 
 /** One HTTP/2 stream as gRPC has it: messages in, and headers, messages and a status out. A method must finish it. */
 export class GrpcStream {
-  /** Those of the response. */
-  readonly headers: OutgoingHttpHeaders;
   /** When the caller stops waiting, on the clock of `performance.now()`. Infinity if it did not say. */
   deadlineMs = Infinity;
   /** Whether the request's headers name a compression. */
@@ -24,7 +24,8 @@ export class GrpcStream {
   readonly #stream: ServerHttp2Stream;
   readonly #host: StreamHost;
   #reader: RequestReader | undefined;
-  #lateMetadata: OutgoingHttpHeaders | undefined;
+  /** What has been added and not yet sent. */
+  #metadata: OutgoingHttpHeaders | undefined;
   #unwrittenCost = 0;
   #waiting: { frames: string; cost: number; onWritten: OnWritten | undefined } | undefined;
   #keptBytes = 0;
@@ -33,14 +34,9 @@ export class GrpcStream {
   #hasDropped = false;
   #stalledSweeps = 0;
 
-  constructor(stream: ServerHttp2Stream, host: StreamHost, acceptedEncodings: string) {
+  constructor(stream: ServerHttp2Stream, host: StreamHost) {
     this.#stream = stream;
     this.#host = host;
-    this.headers = {
-      ':status': 200,
-      'content-type': 'application/grpc',
-      'grpc-accept-encoding': acceptedEncodings,
-    };
   }
 
   get isOver(): boolean {
@@ -85,7 +81,7 @@ export class GrpcStream {
 
   /** Once the headers have gone, it goes with the trailers. */
   addMetadata(name: string, value: string): void {
-    const fields = this.#stream.headersSent ? (this.#lateMetadata ??= {}) : this.headers;
+    const fields = (this.#metadata ??= {});
     // Node refuses a list for some names, and gRPC takes values with commas between them for the same.
     fields[name] = Object.hasOwn(fields, name) ? `${String(fields[name])},${value}` : value;
   }
@@ -93,7 +89,7 @@ export class GrpcStream {
   /** Text frames that wait behind a write go out as one. The last one's `onWritten` then gets the sum of their costs. */
   write(frames: string | Buffer, onWritten?: OnWritten, cost = costOf(frames)): void {
     if (this.isOver) return void (this.#hasDropped = true);
-    if (!this.#stream.headersSent) this.#stream.respond(this.headers, { waitForTrailers: true });
+    if (!this.#stream.headersSent) this.#stream.respond(this.#takeHeaders(), BEFORE_MESSAGES);
     const isIdle = this.#unwrittenCost === 0;
     this.#unwrittenCost += cost;
     if (isIdle || typeof frames !== 'string') {
@@ -116,15 +112,15 @@ export class GrpcStream {
     if (wasOver) return void (this.#hasDropped ||= !stream.headersSent);
     // What the client is still sending is dropped, or it could wait for ever on a full window.
     if (!this.#reader) stream.on('data', this.#host.countFrame);
-    stream.resume();
+    if (!stream.readableEnded) stream.resume();
     if (!stream.headersSent) {
-      stream.respond({ ...this.headers, ...trailers }, { endStream: true });
+      stream.respond(this.#takeHeaders(trailers), WITHOUT_MESSAGES);
       return this.#resetIfStillSending();
     }
     this.#sendWaiting();
     stream
-      .once('wantTrailers', () => {
-        stream.sendTrailers(this.#lateMetadata ? { ...this.#lateMetadata, ...trailers } : trailers);
+      .on('wantTrailers', () => {
+        stream.sendTrailers(this.#metadata ? { ...this.#metadata, ...trailers } : trailers);
         this.#resetIfStillSending();
       })
       .end();
@@ -150,6 +146,14 @@ export class GrpcStream {
 
   #createReader(): RequestReader {
     return (this.#reader = new RequestReader(this.#stream, this.#host, this, this.mayCompress));
+  }
+
+  /** Node copies an object of headers, and keeps that copy with the stream. Most responses share one list instead. */
+  #takeHeaders(trailers?: OutgoingHttpHeaders): OutgoingHttpHeaders | readonly string[] {
+    const common = this.#host.responseHeaders;
+    const metadata = this.#metadata;
+    this.#metadata = undefined;
+    return metadata || trailers ? { ...common.fields, ...metadata, ...trailers } : common.list;
   }
 
   #send(frames: string | Buffer, cost: number, onWritten: OnWritten | undefined): void {

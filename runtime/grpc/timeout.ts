@@ -6,8 +6,8 @@ const MAX_WRITTEN_MS = 99_999_999;
 /** Returns Infinity for no header, and undefined for one that is malformed. */
 export function parseTimeoutMs(header: unknown): number | undefined {
   if (header === undefined) return Infinity;
-  const [, digits, unit] = /^(\d{1,9})([HMSmun])$/.exec(header as string) ?? [];
-  return unit ? Number(digits) * UNIT_MS[unit]! : undefined;
+  const text = header as string;
+  return /^\d{1,9}[HMSmun]$/.test(text) ? Number.parseInt(text) * UNIT_MS[text.at(-1)!]! : undefined;
 }
 
 export function formatTimeout(ms: number): string {
