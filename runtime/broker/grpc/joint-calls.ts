@@ -51,7 +51,8 @@ export class JointCalls<Terms, Item, Value> {
     );
     if (!batch || !mayJoin(batch, call, bytes)) {
       if (this.#open.length === MAX_OPEN_BATCHES) this.#flush();
-      if (this.#open.push((batch = { terms, parts: [], bytes: 0 })) === 1) process.nextTick(this.#flush);
+      // Node runs its ticks after each frame that it reads, so only an immediate comes after all of a read's calls.
+      if (this.#open.push((batch = { terms, parts: [], bytes: 0 })) === 1) setImmediate(this.#flush);
     }
     const { parts } = batch;
     batch.bytes += bytes;
