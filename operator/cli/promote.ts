@@ -43,6 +43,10 @@ export async function promote(name: string, options: PromoteOptions): Promise<vo
   );
   for (const { name: member } of disks.filter(({ logDefect }) => logDefect === 'NoState'))
     say(`the log of ${member} lacks its start, so promoting it would begin an empty shard`);
+  for (const { name: member } of disks.filter(({ logDefect }) => logDefect === 'Incomplete'))
+    say(
+      `${member} was still copying older messages, so promoting it would lose those that no other member has`,
+    );
   if (!options.acceptDataLoss) {
     throw new UserError(
       `promoting ${chosen.name} discards, on every member, all that is past the end of its log, acknowledged or not. ` +

@@ -194,6 +194,6 @@ function absentFrom(replicas: readonly Observation[], members: readonly string[]
 
 /** Puts first the log whose forced promotion would lose least. A log that gives no state would be dropped whole. */
 export function rankForPromotion(logs: readonly ReplicaStatus[]): ReplicaStatus[] {
-  const lacksState = ({ logDefect }: ReplicaStatus): number => Number(logDefect === 'NoState');
-  return logs.toSorted((a, b) => lacksState(a) - lacksState(b) || compareLogs(b, a));
+  const lack = ({ logDefect }: ReplicaStatus): number => ['Incomplete', 'NoState'].indexOf(logDefect ?? '');
+  return logs.toSorted((a, b) => lack(a) - lack(b) || compareLogs(b, a));
 }

@@ -200,6 +200,8 @@ export const REPAIR_KINDS = [
   'index',
   'header',
   'record',
+  'range',
+  'loss',
   'tornTail',
   'damagedTail',
   'identity',

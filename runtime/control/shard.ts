@@ -81,10 +81,10 @@ export const Proposal = z.object({
 export type Proposal = z.infer<typeof Proposal>;
 
 /**
- * `MissingStart`: the oldest segments are gone and no snapshot stands for them, so only a checkpoint gives a state, and
- * a copy of the log would have none. `NoState`: there is no checkpoint either. `DamagedTail`: it ends at damage.
+ * `MissingStart`: some of the log's older files are gone. `NoState`: neither a snapshot nor a checkpoint stands for them.
+ * `DamagedTail`: the log ends at damage. `Incomplete`: it has skipped to a snapshot, and is still being copied.
  */
-export const LogDefect = z.enum(['MissingStart', 'NoState', 'DamagedTail']);
+export const LogDefect = z.enum(['MissingStart', 'NoState', 'DamagedTail', 'Incomplete']);
 export type LogDefect = z.infer<typeof LogDefect>;
 
 export const ReplicaStatus = Disk.extend({

@@ -31,7 +31,7 @@ export class RepairTally {
 
   note(kind: RepairKind, message: string): void {
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
-    this.#warn(toProblem('StorageRepaired', message));
+    this.#warn(toProblem(kind === 'loss' ? 'StorageDamaged' : 'StorageRepaired', message));
   }
 }
 

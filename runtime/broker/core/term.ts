@@ -215,6 +215,9 @@ export class Term {
     this.#rates.tick();
     this.#pops.tick();
     this.#journal.resize();
+    // A follower can get past a record that cannot be read only by skipping to a snapshot after it.
+    if ((this.#store.log.unreadableOffset ?? -1) >= (this.state.snapshot?.start ?? 0))
+      this.#journal.snapshot();
     this.#retention.tick();
     this.#sendRoom.tick();
     this.#newTopics.tick();

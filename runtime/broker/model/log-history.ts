@@ -16,10 +16,38 @@ export interface LogHistory {
   readonly end: number;
 }
 
+/** A follower that cannot continue its log goes on from a later snapshot, and copies the messages before it separately. */
+export interface Skip {
+  /** The snapshot's segment begins at this offset. */
+  readonly start: number;
+  /** The follower may keep its files that end by this offset. */
+  readonly keptEnd: number;
+  /** These are the master's epochs before `start`. */
+  readonly epochs: readonly EpochStart[];
+}
+
+/** An election compares logs by these. */
+export interface LogEnd {
+  readonly lastEpoch: number;
+  readonly endOffset: number;
+}
+
 /** This is a live, read-only view of the local log's positions. */
 export interface LogPosition extends LogHistory {
   readonly durableEnd: number;
   readonly defect?: LogDefect;
+  /** A follower can skip to the segments that begin at these offsets. */
+  readonly snapshotStarts: readonly number[];
+  /** The log could not be read past the record at this offset. */
+  readonly unreadableOffset?: number;
+  /** From a skip until the log is whole again, this says where it ended before. */
+  readonly skippedFrom?: LogEnd;
+  /** Some messages before the log's start have yet to be asked of a peer. */
+  readonly awaitsBackfill: boolean;
+}
+
+export function endOf({ epochs, end }: LogHistory): LogEnd {
+  return { lastEpoch: epochs.at(-1)?.epoch ?? 0, endOffset: end };
 }
 
 /** These facts decide whether a state can be built from a log. */
@@ -31,11 +59,13 @@ export interface LogBasis {
   readonly isDamaged: boolean;
   /** Some file before `start` is missing. */
   readonly hasGaps?: boolean;
+  readonly isSkipping?: boolean;
 }
 
 export function findLogDefect(log: LogBasis): LogDefect | undefined {
   const lacksStart = log.start > 0 && !log.hasSnapshot;
   if (lacksStart && !log.hasCheckpoint) return 'NoState';
   if (log.isDamaged) return 'DamagedTail';
+  if (log.isSkipping) return 'Incomplete';
   return lacksStart || log.hasGaps ? 'MissingStart' : undefined;
 }

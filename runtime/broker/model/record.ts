@@ -91,6 +91,14 @@ export const inspectHead: Inspection = (bytes, position, offset) => {
   return recordChecksum(bytes, position) === checksum(bytes, position, size, offset) ? 'sound' : 'damaged';
 };
 
+/** Checks what is needed to apply a record. Of messages, only a prepared one's content matters for that. */
+export const inspectForState: Inspection = (bytes, position, offset) =>
+  (recordType(bytes, position) === RecordType.prepared ? inspectRecord : inspectHead)(
+    bytes,
+    position,
+    offset,
+  );
+
 /** Visits the sound records at the start of `bytes`, and tells how many bytes they take and what follows them. */
 export function visitSoundRecords(
   bytes: Buffer,

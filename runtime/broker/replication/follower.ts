@@ -21,6 +21,8 @@ export class Follower<Records> {
   #silentTicks = 0;
   #ackedOffset = 0;
   #masterCommit = 0;
+  /** The master's log ended at this offset when it welcomed the follower. */
+  #joinMark = 0;
 
   constructor(context: RoleContext<Records>, record: RecordWithMaster, newLink: () => LinkId) {
     this.#context = context;
@@ -44,7 +46,10 @@ export class Follower<Records> {
     if (link !== this.#link) return emit({ kind: 'close', link });
     this.#silentTicks = 0;
     if (message.type === 'welcome') {
-      if (message.restarts) emit({ kind: 'restart', offset: message.from });
+      this.#joinMark = message.end ?? 0;
+      this.caughtUp &&= !message.restarts;
+      if (message.skip) emit({ kind: 'skip', skip: message.skip });
+      else if (message.restarts) emit({ kind: 'restart', offset: message.from });
       else if (message.from < log.end) emit({ kind: 'truncate', offset: message.from });
       this.#welcomed = true;
       this.masterLost = false;
@@ -54,7 +59,7 @@ export class Follower<Records> {
     } else if (message.type === 'records') {
       emit({ kind: 'store', link, records: message.records });
       this.#masterCommit = message.commit;
-      this.caughtUp ||= message.commit > 0 && log.end >= message.commit;
+      this.caughtUp ||= message.commit > 0 && log.end >= message.commit && !log.skippedFrom;
     }
   }
 
@@ -71,6 +76,7 @@ export class Follower<Records> {
 
   tick(): void {
     if (this.#link !== undefined && ++this.#silentTicks >= PATIENCE_TICKS) this.stop();
+    if (this.#welcomed) this.#reviewSkip();
     if (this.#link === undefined) this.#dial();
     else if (this.#welcomed) this.#acknowledge();
   }
@@ -79,6 +85,14 @@ export class Follower<Records> {
     if (this.#link === undefined) return;
     this.#context.emit({ kind: 'close', link: this.#link });
     this.linkClosed(this.#link);
+  }
+
+  #reviewSkip(): void {
+    const { emit, log } = this.#context;
+    if (!log.skippedFrom || log.durableEnd < this.#joinMark) return;
+    // An election has cut the snapshot short. The next welcome names another.
+    if (log.defect === 'NoState') this.stop();
+    else if (!log.awaitsBackfill) emit({ kind: 'endSkip' });
   }
 
   #dial(): void {
@@ -99,17 +113,20 @@ export class Follower<Records> {
         epochs: [...log.epochs],
         start: log.start,
         end: log.end,
+        durableEnd: log.durableEnd,
+        lacksState: log.defect === 'NoState',
       },
     });
   }
 
   #acknowledge(): void {
     if (this.#link === undefined) return;
-    this.#ackedOffset = this.#context.log.durableEnd;
-    this.#context.emit({
+    const { emit, log } = this.#context;
+    this.#ackedOffset = log.durableEnd;
+    emit({
       kind: 'send',
       link: this.#link,
-      signal: { type: 'ack', offset: this.#ackedOffset },
+      signal: { type: 'ack', offset: this.#ackedOffset, isPartial: log.skippedFrom && true },
     });
   }
 }

@@ -105,7 +105,7 @@ export class Master<Records> {
     if (message.type === 'hello') return this.#welcome(link, message);
     const peer = this.#peers.find((candidate) => candidate.link === link);
     if (!peer || message.type !== 'ack') return this.#context.emit({ kind: 'close', link });
-    peer.acknowledged(message.offset, this.#context.log.end);
+    peer.acknowledged(message, this.#context.log.end);
     if (!peer.isWanted) this.#reviewSet();
     this.logChanged();
   }
@@ -118,7 +118,7 @@ export class Master<Records> {
     const isSuccessorFirst = successor !== undefined && successor.flushedOffset < this.#context.log.end;
     for (const peer of this.#peers) {
       if (isSuccessorFirst && peer !== successor) continue;
-      const to = Math.min(this.#context.log.end - peer.withheldBytes, peer.flushedOffset + WINDOW_BYTES);
+      const to = Math.min(this.#context.log.end - peer.withheldBytes, peer.receivedOffset + WINDOW_BYTES);
       if (to > peer.sentOffset) this.#ship(peer, to);
     }
   }
@@ -134,7 +134,9 @@ export class Master<Records> {
   tick(): void {
     for (const peer of this.#peers) {
       peer.tick();
-      if (peer.isSilent) this.#disconnect(peer);
+      // A peer that has fallen behind the log's start may be out of room. It is told to skip when it comes back.
+      const isLeftBehind = peer.isLagging && peer.receivedOffset < this.#context.log.start;
+      if (peer.isSilent || isLeftBehind) this.#disconnect(peer);
       this.#ship(peer, peer.sentOffset);
     }
     this.#reviewSet();
@@ -161,10 +163,12 @@ export class Master<Records> {
     this.#disconnect(peer);
     // While the set is unknown, any disk may have the only other copy of an acknowledged write.
     const isNeeded = this.#isBound(peer) || (inSync.length === 0 && forcedPromotion?.epoch !== epoch);
-    const { from, restarts } = meetingPoint(log, hello, isNeeded);
-    peer.connected(link, from, log.end);
+    const { replicatedOffset } = this;
+    const forcedEpoch = forcedPromotion?.epoch ?? 0;
+    const point = meetingPoint(log, hello, { isNeeded, replicatedOffset, forcedEpoch });
+    peer.connected(link, point, log.end);
     this.#pace(peer);
-    emit({ kind: 'send', link, signal: { type: 'welcome', from, restarts } });
+    emit({ kind: 'send', link, signal: { type: 'welcome', ...point, end: log.end } });
   }
 
   /** Nothing is withheld from a replica that keeps up or has nearly caught up, or that writes cannot go on without. */

@@ -1,23 +1,26 @@
 import type { TLSSocket } from 'node:tls';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import type { Store } from '../store/store.ts';
+import { LinkCopies } from './link-copies.ts';
+import type { Originals } from './link-copies.ts';
 import type { Shipment, Signal } from './protocol.ts';
 import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';
-import type { RepairFrame } from './wire.ts';
+import type { PageFrame, RepairFrame } from './wire.ts';
 
 /** Both ends send several times a second, so this timeout only clears away peers that never said hello. */
 const IDLE_TIMEOUT_MS = 10_000;
 /** A follower copies each shipment at once, so it needs no new buffer for one that is at most a slab. */
 const SHIPMENT_ROOM_BYTES = 1025 * 1024;
 const NO_BYTES = Buffer.alloc(0);
+const COPY_FRAMES = new Set(['want', 'copy', 'wantPage', 'page']);
 
 /** This is one connection between two replicas. The master's window bounds what is queued on it. */
 export class PeerLink {
   /** From the welcome on, the follower's log is a prefix of the master's. */
   sharesLog = false;
+  readonly copies: LinkCopies;
   readonly #socket: TLSSocket;
   readonly #store: Store;
-  readonly #wanted = new Map<number, PromiseWithResolvers<Buffer>>();
   /** This resolves when the shipments that wait for the disk have been written. Later shipments go behind them. */
   #backlog: Promise<void> | undefined;
   /** Only whole records are shipped, so this offset can be past the one that was asked for. */
@@ -26,11 +29,13 @@ export class PeerLink {
   constructor(
     socket: TLSSocket,
     store: Store,
+    originals: Originals,
     onMessage: (message: Signal | Shipment<Buffer>) => void,
     onClose: (error: Error | null) => void,
   ) {
     this.#socket = socket;
     this.#store = store;
+    this.copies = new LinkCopies(socket, originals);
     const splitter = new FrameSplitter(MAX_FRAME_BYTES, (frame) => {
       if (socket.destroyed) return;
       const message = decodeFrame(frame);
@@ -38,7 +43,7 @@ export class PeerLink {
         this.sharesLog = true;
         splitter.room = Buffer.allocUnsafeSlow(SHIPMENT_ROOM_BYTES);
       }
-      if (isForRepair(message)) this.#repair(message);
+      if (isForCopies(message)) this.copies.receive(message);
       else onMessage(message);
     });
     socket.setNoDelay(true).setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy());
@@ -54,7 +59,6 @@ export class PeerLink {
       .on('error', () => undefined)
       .on('close', () => {
         this.sharesLog = false;
-        for (const { resolve } of this.#wanted.values()) resolve(NO_BYTES);
         onClose(socket.errored);
       });
   }
@@ -77,27 +81,8 @@ export class PeerLink {
     this.#backlog = backlog;
   }
 
-  /** Fetches the other end's records from `offset` on. */
-  fetch(offset: number): Promise<Buffer> {
-    const answer = this.#wanted.get(offset) ?? Promise.withResolvers<Buffer>();
-    this.#wanted.set(offset, answer);
-    this.#socket.write(encodeHeader('want', 0, offset));
-    return answer.promise;
-  }
-
   close(): void {
     this.#socket.destroy();
-  }
-
-  #repair({ type, offset, records }: RepairFrame): void {
-    if (type === 'copy') {
-      this.#wanted.get(offset)?.resolve(Buffer.from(records));
-      return void this.#wanted.delete(offset);
-    }
-    this.#store.reader.copyFrom(offset).then(
-      (copy) => this.#socket.write(Buffer.concat([encodeHeader('copy', copy.length, offset), copy])),
-      (error: unknown) => this.#socket.destroy(error as Error),
-    );
   }
 
   async #shipFromDisk(earlier: Promise<void> | undefined, to: number, commit: number): Promise<void> {
@@ -120,6 +105,6 @@ export class PeerLink {
   }
 }
 
-function isForRepair(message: { type: string }): message is RepairFrame {
-  return message.type === 'want' || message.type === 'copy';
+function isForCopies(message: { type: string }): message is RepairFrame | PageFrame {
+  return COPY_FRAMES.has(message.type);
 }

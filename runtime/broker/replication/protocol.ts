@@ -1,6 +1,6 @@
 import { SILENCE_LIMIT_MS, STATUS_INTERVAL_MS } from '../../control/shard.ts';
 import type { Disk, ShardRecord } from '../../control/shard.ts';
-import type { LogHistory, LogPosition } from '../model/log-history.ts';
+import type { LogHistory, LogPosition, Skip } from '../model/log-history.ts';
 
 export const TICK_MS = STATUS_INTERVAL_MS;
 /** A peer's silence is counted in ticks, so that a process that was itself paused does not blame its peers. */
@@ -17,14 +17,33 @@ export type LinkId = number;
 export interface Hello extends Disk, LogHistory {
   readonly type: 'hello';
   readonly record: ShardRecord;
+  /** Release 0.1 sends neither of these fields. */
+  readonly durableEnd?: number;
+  readonly lacksState?: boolean;
 }
 
-export type Signal =
-  | Hello
-  /** The follower must cut its log to `from`, where shipping begins, or else drop all of it. */
-  | { readonly type: 'welcome'; readonly from: number; readonly restarts: boolean }
-  /** An ack is cumulative. It says that the follower has everything before `offset` on disk. */
-  | { readonly type: 'ack'; readonly offset: number };
+/** Shipping begins at `from`. The follower cuts its log there, unless it has to skip there or to drop all that it has. */
+export interface MeetingPoint {
+  readonly from: number;
+  readonly restarts: boolean;
+  readonly skip?: Skip;
+}
+
+export interface Welcome extends MeetingPoint {
+  readonly type: 'welcome';
+  /** The master's log ends here, so a log this long has all that is acknowledged so far. Release 0.1 leaves it out. */
+  readonly end?: number;
+}
+
+/** An ack is cumulative. It says that the follower has everything before `offset` on disk. */
+export interface Ack {
+  readonly type: 'ack';
+  readonly offset: number;
+  /** The follower still lacks some of what it has skipped, so the ack counts towards no quorum. */
+  readonly isPartial?: boolean;
+}
+
+export type Signal = Hello | Welcome | Ack;
 
 /** A shipment has the next records of the master's log. One with no records is a heartbeat. */
 export interface Shipment<Records> {
@@ -40,6 +59,8 @@ export type Effect<Records> =
   | { readonly kind: 'startEpoch'; readonly epoch: number }
   | { readonly kind: 'store'; readonly link: LinkId; readonly records: Records }
   | { readonly kind: 'truncate' | 'restart'; readonly offset: number }
+  | { readonly kind: 'skip'; readonly skip: Skip }
+  | { readonly kind: 'endSkip' }
   | { readonly kind: 'dial'; readonly link: LinkId; readonly host: string; readonly port: number }
   | { readonly kind: 'send'; readonly link: LinkId; readonly signal: Signal }
   | {

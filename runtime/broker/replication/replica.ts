@@ -1,4 +1,5 @@
 import type { ReplicaStatus, ShardRecord } from '../../control/shard.ts';
+import { endOf } from '../model/log-history.ts';
 import { Follower } from './follower.ts';
 import { Master } from './master.ts';
 import { PATIENCE_TICKS, TICK_MS } from './protocol.ts';
@@ -110,8 +111,8 @@ export class Replica<Records> {
       epoch: this.#savedEpoch,
       version: this.#version(),
       role: this.#roleName(),
-      lastEpoch: log.epochs.at(-1)?.epoch ?? 0,
-      endOffset: log.end,
+      // A log that has skipped has acknowledged nothing since, and an election must still know what it had before.
+      ...(log.skippedFrom ?? endOf(log)),
       isInSync: this.#record?.inSync.some(({ diskId }) => diskId === self.diskId),
       masterLost: this.#role instanceof Follower && this.#role.masterLost,
       writable: this.writable,

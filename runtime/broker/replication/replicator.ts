@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import type { ReplicaLoad } from '../../control/report.ts';
+import type { Page, PageRequest } from '../store/pages.ts';
 import type { Store } from '../store/store.ts';
 import type { Copies } from '../storage/repairs.ts';
 import { AckTimes } from './ack-times.ts';
@@ -55,10 +57,17 @@ export class Replicator implements Copies {
     const emit = (effect: Effect<Buffer>): void => {
       if (effect.kind === 'restart')
         options.log.info({ from: effect.offset }, "copying the master's log from its start");
+      if (effect.kind === 'skip')
+        options.log.info(
+          { from: effect.skip.start },
+          "copying the master's log from a snapshot, and the messages before it",
+        );
       performEffect(effect, targets);
     };
     this.replica = new Replica({ self, log: store.log, policy, emit }, fencedEpoch, record);
     store.repairs.copies = this;
+    store.backfiller.peers = () =>
+      [...this.#links.values()].filter(({ sharesLog }) => sharesLog).map(({ copies }) => copies.page);
     options.port.serve(REPLICATION_PROTOCOL, (socket) =>
       this.#links.size < MAX_LINKS ? this.#attach(++this.#lastAccepted, socket) : socket.destroy(),
     );
@@ -72,7 +81,7 @@ export class Replicator implements Copies {
   }
 
   async *fetch(offset: number): AsyncGenerator<Buffer> {
-    for (const peer of this.#links.values()) if (peer.sharesLog) yield await peer.fetch(offset);
+    for (const peer of this.#links.values()) if (peer.sharesLog) yield await peer.copies.records(offset);
   }
 
   takeLoad(): ReplicaLoad[] {
@@ -97,6 +106,16 @@ export class Replicator implements Copies {
     return true;
   }
 
+  /** A backfill is paced like any catch-up, unless writes are waiting for it. */
+  async #servePage(request: PageRequest): Promise<Page> {
+    const { store, policy } = this.#options;
+    const dueMs = performance.now();
+    const page = await store.pages.read(request);
+    const waitMs = dueMs + (1000 * page.frames.length) / policy().catchUpBytesPerSecond - performance.now();
+    if (this.replica.writable && waitMs > 0) await setTimeout(waitMs);
+    return page;
+  }
+
   #performOnLink(effect: LinkEffect): void {
     switch (effect.kind) {
       case 'ship':
@@ -119,6 +138,7 @@ export class Replicator implements Copies {
     const peer = new PeerLink(
       socket,
       store,
+      { records: (offset) => store.reader.copyFrom(offset), page: (request) => this.#servePage(request) },
       (message) => {
         if (message.type === 'hello') this.#ackTimes.set(link, new AckTimes(message.name));
         if (message.type === 'ack') this.#ackTimes.get(link)?.acknowledged(message.offset);

@@ -21,11 +21,16 @@ export function performEffect(effect: Effect<Buffer>, targets: EffectTargets): v
       return store.log.appendCopied(effect.records);
     case 'startEpoch':
       store.giveUpDamagedTail();
+      store.giveUpSkip();
       return store.log.startEpoch(effect.epoch, targets.incarnation);
     case 'truncate':
       return store.truncate(effect.offset);
     case 'restart':
       return store.restart(effect.offset);
+    case 'skip':
+      return store.skip(effect.skip);
+    case 'endSkip':
+      return store.endSkip();
     case 'saveFence':
       return store.saveFence(effect.epoch, () => targets.onFenceSaved(effect.epoch));
     case 'saveRecord':

@@ -1,5 +1,6 @@
 import { rename, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Skip } from '../model/log-history.ts';
 import type { LogRange } from '../model/shard-state.ts';
 import { syncFolder } from './durable-file.ts';
 import type { Log } from './log.ts';
@@ -133,7 +134,9 @@ export class Catalog {
   }
 
   createSorted({ start, end }: LogRange): Promise<SortedFileWriter> {
-    return SortedFileWriter.create(this.pathOf({ kind: 'sorted', start, end, generation: 0 }));
+    return SortedFileWriter.create(
+      this.pathOf({ kind: 'sorted', start, end, generation: ++this.#generation }),
+    );
   }
 
   /** Puts a sorted file in the place of consecutive files. It does nothing if any of them has gone meanwhile. `onPlaced` is called before anyone can read the file. */
@@ -179,11 +182,23 @@ export class Catalog {
     });
   }
 
-  /** Deletes the files before the log's start, which is about to begin anew. */
-  clear(): Promise<void> {
-    const old = this.#files.filter((file) => !this.isInLog(file));
-    this.#setFiles([]);
-    return this.#log.changeFiles(() => this.#remove(old));
+  /** Makes the log begin anew. The files from `skip.keptEnd` on are deleted after `prepared`, and leave a gap. */
+  restartLog(skip: Skip, prepared: Promise<unknown>): void {
+    const at = this.indexAt(skip.keptEnd);
+    const older = this.#files.slice(at).filter((file) => !this.isInLog(file));
+    const keptEnd = this.#files[at - 1]?.end ?? 0;
+    this.#log.restart({ ...skip, keptEnd }, prepared, () => this.#remove(older));
+    this.replacements++;
+    this.open = segmentFile(skip.start, Infinity);
+    this.#setFiles(coverUpTo(skip.start, this.#files.slice(0, at)));
+  }
+
+  /** Divides a gap at an offset, and returns the part before it. */
+  splitGap(gap: LogFile, end: number): LogFile {
+    if (end >= gap.end || !this.has(gap)) return gap;
+    const first = { ...gap, end };
+    this.#setFiles(this.#files.toSpliced(this.indexAt(gap.start), 1, first, { ...gap, start: end }));
+    return first;
   }
 
   #cover(kind: LogFile['kind'], old: readonly LogFile[], bytes: number): LogFile {

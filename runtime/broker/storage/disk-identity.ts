@@ -21,6 +21,10 @@ const Identity = z.object({
    * The disk last followed a master under this record. The member finds that master by it while the operator is away.
    */
   record: ShardRecord.optional(),
+  /** The log has skipped to the segment at `start`, and is not whole yet. It ended at `from` before. */
+  skip: z.object({ start: z.int(), from: z.object({ lastEpoch: z.int(), endOffset: z.int() }) }).optional(),
+  /** The files of these ranges lack some messages that a peer may have. */
+  incomplete: z.array(z.object({ start: z.int(), end: z.int() })).optional(),
 });
 export type Identity = z.infer<typeof Identity>;
 
@@ -52,6 +56,8 @@ function identityAtStart(
     fencedEpoch: stored?.fencedEpoch ?? 0,
     flushedOffset: recovery.end,
     record: stored?.record,
+    skip: stored?.skip,
+    incomplete: stored?.incomplete,
   };
 }
 
@@ -117,9 +123,9 @@ export class DiskIdentity {
   }
 
   /** This must finish before the log is cut. */
-  saveCut(offset: number): Promise<void> {
+  saveCut(offset: number, change?: Partial<Identity>): Promise<void> {
     this.#damaged = undefined;
-    return this.save({ flushedOffset: Math.min(this.#value.flushedOffset, offset) });
+    return this.save({ ...change, flushedOffset: Math.min(this.#value.flushedOffset, offset) });
   }
 }
 

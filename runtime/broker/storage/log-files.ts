@@ -5,10 +5,10 @@ export const HEADER_BYTES = 12;
 
 /**
  * A `log` file has every record of its range, and a `sorted` one the messages that were live when it was written. An
- * `empty` one says by its name alone that nothing is live there. A `skipped` range has yet to be copied from a peer,
- * and so has a `missing` one, for which the folder has no file at all.
+ * `empty` one says by its name alone that nothing is live there. For a `missing` range the folder has no file, and it
+ * has yet to be copied from a peer.
  */
-export type FileKind = 'log' | 'sorted' | 'empty' | 'skipped' | 'missing';
+export type FileKind = 'log' | 'sorted' | 'empty' | 'missing';
 
 export interface LogFile extends LogRange {
   readonly kind: FileKind;
@@ -18,10 +18,10 @@ export interface LogFile extends LogRange {
 }
 
 const SEGMENT_NAME = /^(\d{20})\.log$/;
-const RANGE_NAME = /^(\d{20})-(\d+)-(\d+)\.(sorted|empty|skipped)$/;
+const RANGE_NAME = /^(\d{20})-(\d+)-(\d+)\.(sorted|empty)$/;
 
 export function isGap({ kind }: LogFile): boolean {
-  return kind === 'skipped' || kind === 'missing';
+  return kind === 'missing';
 }
 
 export function hasRecords({ kind }: LogFile): boolean {

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { LogDefect } from '../../control/shard.ts';
 import { findLogDefect } from '../model/log-history.ts';
-import type { EpochStart, LogPosition } from '../model/log-history.ts';
+import type { EpochStart, LogEnd, LogPosition, Skip } from '../model/log-history.ts';
 import {
   DamagedLogError,
   ENVELOPE_BYTES,
@@ -22,6 +22,7 @@ import type { SegmentRecord } from '../model/segment-record.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
+import { UnwantedWriteError } from './volume.ts';
 
 /** A follower that is behind the log's start can keep its files if one of this many past epochs is its last. */
 const MAX_PAST_EPOCHS = 256;
@@ -49,14 +50,22 @@ export interface LogOptions extends RecoveredLog {
   readonly cacheBytes: number;
 }
 
+/** The store tells its log what it has found wrong with the files. */
+export interface LogFaults {
+  /** Some file before the log's start is missing, and a peer may have it. */
+  readonly hasGaps: boolean;
+  readonly awaitsBackfill: boolean;
+  readonly unreadableOffset?: number;
+}
+
 /** This is a shard's log. Appends go to memory, and each write and flush takes all that has gathered since the last. */
 export class Log implements LogPosition {
   /** When this is false, `durableEnd` means written, and only `sync` flushes. */
   flushEachWrite = true;
   /** The generation rises when records are taken back, so that work which began earlier can tell that it is stale. */
   generation = 0;
-  /** Tells whether some file before the log's start is missing. */
-  hasGaps = (): boolean => false;
+  faults: LogFaults = { hasGaps: false, awaitsBackfill: false };
+  skippedFrom: LogEnd | undefined;
   /** A write waits for what this returns, which frees room on a volume that is nearly full. */
   makeRoom = (): Promise<void> | undefined => undefined;
   /** This much of the log's end stays in memory. */
@@ -98,6 +107,11 @@ export class Log implements LogPosition {
     return this.#restartOffset ?? this.#segments.start;
   }
 
+  /** Tells whether the files of an abandoned log have yet to be deleted. */
+  get isRestarting(): boolean {
+    return this.#restartOffset !== undefined;
+  }
+
   get end(): number {
     return this.#tail.end;
   }
@@ -113,6 +127,21 @@ export class Log implements LogPosition {
     ].filter((start) => start < this.end);
   }
 
+  /** A log of format 1 offers none, since release 0.1 could not open the volume of a follower that has skipped. */
+  get snapshotStarts(): number[] {
+    if (this.#segments.format < VOLUME_FORMAT) return [];
+    const starts = this.segmentStarts;
+    return this.#snapshots.flatMap((at) => starts.findLast((start) => start <= at) ?? []);
+  }
+
+  get unreadableOffset(): number | undefined {
+    return this.faults.unreadableOffset;
+  }
+
+  get awaitsBackfill(): boolean {
+    return this.faults.awaitsBackfill;
+  }
+
   get epochs(): readonly EpochStart[] {
     return this.#epochs;
   }
@@ -125,7 +154,8 @@ export class Log implements LogPosition {
       hasSnapshot,
       hasCheckpoint: this.#hasCheckpoint,
       isDamaged: this.#isDamaged,
-      hasGaps: this.hasGaps(),
+      hasGaps: this.faults.hasGaps,
+      isSkipping: this.skippedFrom !== undefined,
     });
   }
 
@@ -155,7 +185,7 @@ export class Log implements LogPosition {
     return this.append(type, Buffer.byteLength(text), (record) => record.write(text, ENVELOPE_BYTES));
   }
 
-  /** Appends whole records of a master's log. The master has checked their content, and TLS vouches for the way. */
+  /** Appends whole records of a master's log. The master has checked their content where it can, and TLS vouches for the way. */
   appendCopied(bytes: Buffer): void {
     const { length } = visitSoundRecords(
       bytes,
@@ -181,16 +211,25 @@ export class Log implements LogPosition {
     this.#takeBack(prepared, () => this.#segments.cut(writtenEnd));
   }
 
-  /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
-  restart(offset: number, prepared: Promise<unknown>): void {
+  /**
+   * Goes on from `start`, where a segment of the master's log begins, and drops the records from `keptEnd` on.
+   * `dropOlder` deletes those that are before the log's present start.
+   */
+  restart(
+    { start: offset, keptEnd, epochs }: Skip,
+    prepared: Promise<unknown>,
+    dropOlder: () => Promise<void>,
+  ): void {
     this.#tail.restart(offset);
-    this.#epochs = [];
+    this.#epochs = [...epochs];
     this.#newStarts = [];
     this.#snapshots = [];
     this.#hasCheckpoint = false;
     this.#durableEnd = this.#restartOffset = offset;
     this.#takeBack(prepared, async () => {
-      await this.#segments.restart(offset);
+      await this.#segments.restart(offset, keptEnd);
+      await dropOlder();
+      if (this.skippedFrom) this.#segments.format = VOLUME_FORMAT;
       if (this.#restartOffset === offset) this.#restartOffset = undefined;
     });
   }
@@ -315,10 +354,20 @@ export class Log implements LogPosition {
     // A backlog is written a segment at a time, so that a slow disk shows progress and is not taken for a stuck one.
     const end = this.#newStarts.filter((start) => start > durableEnd)[1] ?? this.end;
     const waiters = end === this.end ? this.#syncWaiters.splice(0) : [];
-    await this.#segments.write(durableEnd, this.#tail.views(durableEnd, end), [...this.#newStarts]);
+    const isWanted = (): boolean => generation === this.generation;
+    try {
+      await this.#segments.write(
+        durableEnd,
+        this.#tail.views(durableEnd, end),
+        [...this.#newStarts],
+        isWanted,
+      );
+    } catch (error) {
+      if (!(error instanceof UnwantedWriteError)) throw error;
+    }
     if (this.flushEachWrite || waiters.length > 0) await this.#segments.sync();
     // A cut came during the write. It takes this batch off the files, and what remains of the batch is written again.
-    if (generation !== this.generation) return void this.#syncWaiters.push(...waiters);
+    if (!isWanted()) return void this.#syncWaiters.push(...waiters);
     this.#durableEnd = end;
     while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
     this.#tail.evict(end);

@@ -2,6 +2,7 @@ import {
   ENVELOPE_BYTES,
   MAX_RECORD_BYTES,
   RecordType,
+  inspectForState,
   inspectRecord,
   recordSize,
   visitRecords,
@@ -33,6 +34,14 @@ export async function readSound(
   return large.subarray(0, visitSoundRecords(large, from).length);
 }
 
+/** Returns the message at `from` if no more than its content is damaged, and otherwise nothing. */
+export async function readDespiteContent(source: Readable, from: number, to: number): Promise<Buffer> {
+  const envelope = await source.read(from, Math.min(to, from + ENVELOPE_BYTES));
+  const size = envelope.length < ENVELOPE_BYTES ? 0 : Math.min(recordSize(envelope, 0), MAX_RECORD_BYTES);
+  const record = await source.read(from, Math.min(to, from + size));
+  return record.subarray(0, inspectForState(record, 0, from) === 'sound' ? size : 0);
+}
+
 export interface Recovery {
   /** The sound records end at this offset. */
   readonly end: number;
@@ -50,7 +59,11 @@ export async function recoverLog(
 ): Promise<Recovery> {
   const size = segments.end;
   let end = from;
-  for (let records; end < size && (records = await readSound(segments, end, size)).length > 0;) {
+  while (end < size) {
+    let records = await readSound(segments, end, size);
+    // What was flushed cannot be a torn write, and a message whose content has rotted stops only its own queue.
+    if (records.length === 0 && end < flushedOffset) records = await readDespiteContent(segments, end, size);
+    if (records.length === 0) break;
     visitRecords(records, end, visit);
     end += records.length;
   }

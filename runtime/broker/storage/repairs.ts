@@ -3,7 +3,7 @@ import { DamagedLogError, inspectRecord, recordSize } from '../model/record.ts';
 import type { Catalog } from './catalog.ts';
 import type { LogFile } from './log-files.ts';
 import { toFrames } from './sorted-file.ts';
-import { readSound } from './recovery.ts';
+import { readDespiteContent, readSound } from './recovery.ts';
 
 /**
  * A failed repair is not tried again for this long, since consumers that are stuck on a record ask for it repeatedly.
@@ -66,6 +66,8 @@ export class Repairs {
     { damage: DamagedLogError; error: UnrepairedError; atMs: number; generation: number }
   >();
 
+  #unreadableOffset = -1;
+
   constructor(options: RepairsOptions) {
     this.#options = options;
   }
@@ -77,6 +79,13 @@ export class Repairs {
       this.#failed.delete(offset);
     }
     return undefined;
+  }
+
+  /** Returns the offset of a record that `readRecords` could not get past, until it is repaired or has left the log. */
+  get unreadableOffset(): number | undefined {
+    const offset = this.#unreadableOffset;
+    const isInLog = this.#failed.get(offset)?.generation === this.#options.log.generation;
+    return isInLog && offset >= this.#options.log.start ? offset : undefined;
   }
 
   /** Runs `read`, repairs any damage that it meets, and then runs it again. */
@@ -94,8 +103,18 @@ export class Repairs {
     }
   }
 
-  readRecords(from: number, to: number, bytes?: number): Promise<Buffer> {
-    return this.heal(() => this.#options.log.readRecords(from, to, bytes));
+  /** Reads the log to apply or ship it. A message whose content cannot be repaired comes as it is, so that the log goes on. */
+  async readRecords(from: number, to: number, bytes?: number): Promise<Buffer> {
+    const { log } = this.#options;
+    try {
+      return await this.heal(() => log.readRecords(from, to, bytes));
+    } catch (error) {
+      if (!(error instanceof UnrepairedError)) throw error;
+      const record = await readDespiteContent(log, from, to);
+      if (record.length > 0) return record;
+      this.#unreadableOffset = Math.max(this.unreadableOffset ?? -1, from);
+      throw error;
+    }
   }
 
   /** Tries the known damage again, since a replica may have come back. */
@@ -143,8 +162,9 @@ export class Repairs {
       `${path} is damaged at log offset ${offset}`,
       wasComplete && this.copies!.isComplete,
     );
-    if (this.#failed.size < MAX_KNOWN_DAMAGE || this.#failed.has(offset))
-      this.#failed.set(offset, { damage, error, atMs: performance.now(), generation });
+    this.#failed.set(offset, { damage, error, atMs: performance.now(), generation });
+    // The scrubber meets forgotten damage again.
+    if (this.#failed.size > MAX_KNOWN_DAMAGE) this.#failed.delete(this.#failed.keys().next().value!);
     throw error;
   }
 

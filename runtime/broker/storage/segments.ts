@@ -66,18 +66,27 @@ export class Segments {
     }
   }
 
-  /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
-  async write(offset: number, pieces: readonly Buffer[], starts: readonly number[]): Promise<void> {
+  /**
+   * Writes at the end, or over what is there. `starts` are the offsets at which segments begin. It waits for room only
+   * while the write `isWanted`.
+   */
+  async write(
+    offset: number,
+    pieces: readonly Buffer[],
+    starts: readonly number[],
+    isWanted?: () => boolean,
+  ): Promise<void> {
     if (this.#writtenFormat < this.format) await this.#raiseFormat();
     // All the pieces go in one system call, since each call costs a turn of the event loop, and turns are long under
     // load.
     for (let rest = pieces.filter(({ length }) => length > 0); rest.length > 0;) {
-      if (offset === 0 || starts.includes(offset)) await this.#begin(offset);
+      if (offset === 0 || starts.includes(offset)) await this.#begin(offset, isWanted);
       const start = this.#starts.findLast((candidate) => candidate <= offset);
       if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
       const part = slicePieces(rest, 0, (starts.find((next) => next > offset) ?? Infinity) - offset);
-      const { bytesWritten } = await this.#volume.withRoom(async () =>
-        (await this.#files.get(this.#path(start))).writev(part, HEADER_BYTES + offset - start),
+      const { bytesWritten } = await this.#volume.withRoom(
+        async () => (await this.#files.get(this.#path(start))).writev(part, HEADER_BYTES + offset - start),
+        isWanted,
       );
       offset += bytesWritten;
       rest = slicePieces(rest, bytesWritten, Infinity);
@@ -103,9 +112,11 @@ export class Segments {
     await this.sync();
   }
 
-  /** Deletes every file. The next write is at `offset`. */
-  async restart(offset: number): Promise<void> {
-    await this.cut(0);
+  /** Leaves the files up to `keptEnd` to the catalog, and deletes the rest. The next write is at `offset`. */
+  async restart(offset: number, keptEnd: number): Promise<void> {
+    await this.cut(keptEnd);
+    await this.sync();
+    this.#starts = [];
     this.#end = offset;
   }
 
@@ -121,11 +132,11 @@ export class Segments {
   }
 
   /** A new last segment waits for the one before it to be flushed, so that only the last can ever be torn. */
-  async #begin(offset: number): Promise<void> {
+  async #begin(offset: number, isWanted?: () => boolean): Promise<void> {
     const path = this.#path(offset);
     if (this.#starts.includes(offset) && (await stat(path).catch(() => undefined))) return;
     if (offset >= this.#end) await this.sync();
-    await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]));
+    await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]), isWanted);
     this.#files.forget(path);
     // A repair may have put some of this segment's records in the one before, while this one was missing.
     const before = offset < this.#end ? this.#starts.findLast((start) => start < offset) : undefined;

@@ -11,6 +11,7 @@ import { headerOf } from './segment-header.ts';
 /** In a sorted file each record comes after its log offset, as an f64. The two together are a frame. */
 export const ID_BYTES = 8;
 export const UNFINISHED = '.new';
+const SCAN_BYTES = 1024 * 1024;
 
 /** A visitor is called with a record that starts at `at` in `bytes`, and whose frame starts at `position` in its file. */
 export type FrameVisitor = (bytes: Buffer, at: number, offset: number, position: number) => void;
@@ -34,11 +35,16 @@ export function visitFrames(frames: Buffer, position: number, visit: FrameVisito
     visit(frames, at + ID_BYTES, frames.readDoubleBE(at), position + at);
 }
 
-/** Visits the sound frames of a file, and tells whether there was nothing else. */
-export async function scanFrames(source: Readable, file: LogFile, visit: FrameVisitor): Promise<boolean> {
+/** Visits the sound frames of a file from a position on, about a megabyte of them, and tells whether there was nothing else. */
+export async function scanFrames(
+  source: Readable,
+  file: LogFile,
+  position: number,
+  visit: FrameVisitor,
+): Promise<{ next: number | undefined; isWhole: boolean }> {
   const size = file.bytes - HEADER_BYTES;
-  let isWhole = true;
-  for (let position = 0, want = 1024 * 1024; position < size;) {
+  let isWhole = size > 0;
+  for (let want = SCAN_BYTES; position < size; want = ID_BYTES + MAX_RECORD_BYTES) {
     const bytes = await source.read(position, Math.min(size, position + want));
     const isLast = position + bytes.length === size;
     let at = 0;
@@ -49,10 +55,9 @@ export async function scanFrames(source: Readable, file: LogFile, visit: FrameVi
       if (verdict === 'sound') visit(bytes, at + ID_BYTES, bytes.readDoubleBE(at), position + at);
       at += verdict === 'sound' ? ID_BYTES + recordSize(bytes, at + ID_BYTES) : 1;
     }
-    if (at === 0) want = ID_BYTES + MAX_RECORD_BYTES;
-    position += at;
+    if (at > 0) return { next: isLast ? undefined : position + at, isWhole };
   }
-  return isWhole;
+  return { next: undefined, isWhole };
 }
 
 export function inspectFrame(

@@ -6,6 +6,10 @@ import { hasCode } from './durable-file.ts';
 const RETRY_MS = 250;
 export const NO_ROOM = Symbol('no room');
 
+export class UnwantedWriteError extends Error {
+  override readonly name = 'UnwantedWriteError';
+}
+
 /** Tracks the room on a store's volume. A file reserves some, for when something else has taken all the rest. */
 export class Volume {
   /** This is the free room at the last `look`, with the reserve counted as free. */
@@ -36,15 +40,17 @@ export class Volume {
   }
 
   /**
-   * Waits for room if `write` finds none. Never use it to flush earlier writes, since a flush must not be tried twice.
+   * Waits for room if `write` finds none, and throws once it is not wanted. Never use it to flush earlier writes, since
+   * a flush must not be tried twice.
    */
-  async withRoom<Result>(write: () => Promise<Result>): Promise<Result> {
+  async withRoom<Result>(write: () => Promise<Result>, isWanted?: () => boolean): Promise<Result> {
     for (;;) {
       const result = await this.ifRoom(write);
       if (result !== NO_ROOM) return result;
       this.#waitingWrites++;
       await setTimeout(RETRY_MS);
       this.#waitingWrites--;
+      if (isWanted?.() === false) throw new UnwantedWriteError();
     }
   }
 

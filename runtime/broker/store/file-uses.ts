@@ -54,11 +54,7 @@ export class FileUses {
       this.#measured.set(file, {
         ...live,
         allMessages: messages,
-        isScattered:
-          file.kind === 'log' &&
-          queues >= MIN_SCATTERED_QUEUES &&
-          runs > 2 * queues &&
-          file.bytes / runs < MIN_RUN_BYTES,
+        isScattered: queues >= MIN_SCATTERED_QUEUES && runs > 2 * queues && file.bytes / runs < MIN_RUN_BYTES,
         changedAtMs: before?.messages === live.messages ? before.changedAtMs : performance.now(),
       });
     } catch (error) {

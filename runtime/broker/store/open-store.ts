@@ -45,6 +45,8 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const logFolder = join(folder, 'log');
   const listing = await findFiles(logFolder, files, (message) => listener.repaired('header', message));
   const segments = new Segments(logFolder, files, volume, listing.segments);
+  // The files that a follower has kept through a skip are no part of its log.
+  if (stored?.skip && segments.starts.includes(stored.skip.start)) segments.release(stored.skip.start);
   const checkpointPath = join(folder, 'checkpoint');
   const found = await readCheckpoint(checkpointPath, segments);
   const checkpoint = typeof found === 'string' ? undefined : found;
@@ -52,7 +54,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
   const disk = await DiskIdentity.open(folder, volume, stored, recovery);
   const { end, tornBytes, isDamaged } = recovery;
-  if (typeof found === 'string' && !isNeedless(found, segments))
+  if (typeof found === 'string' && !stored?.skip && !isNeedless(found, segments))
     listener.repaired('checkpoint', `${checkpointPath} is ${found}, so the state is rebuilt from the log`);
   if (tornBytes > 0)
     listener.repaired(
@@ -80,7 +82,9 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
     files,
     hasRoom: (bytes) => store?.hasRoom(bytes) ?? true,
     rebuild: async (file, isExpected) => {
-      const index = await rebuildIndex({ log, catalog, repairs }, file);
+      const index = await rebuildIndex({ log, catalog, repairs }, file, async () =>
+        store?.gaps.markIncomplete(file),
+      );
       if (!isExpected && !listing.format1Starts.has(file.start))
         listener.repaired(
           'index',

@@ -52,6 +52,12 @@ export class FileEntries implements Entries {
     return { file: this.file, positions, sizes };
   }
 
+  beforeFirstLost(): FileEntries {
+    let count = 0;
+    while (count < this.length && this.size(count) > 0) count++;
+    return new FileEntries(this.file, Array.from(this.#words).slice(0, count * ENTRY_WORDS), this.range.end);
+  }
+
   storedAtMs(at: number): number {
     return unpackStoredAtMs(this.#words[at * ENTRY_WORDS + 1]!);
   }

@@ -20,11 +20,13 @@ import { DamagedLogError, recordType } from '../model/record.ts';
 import type { Extent, LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import type { Timer } from '../model/timer.ts';
-import { hasRecords, isGap } from '../storage/log-files.ts';
+import { hasRecords } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
 import { readSound } from '../storage/recovery.ts';
 import { UnrepairedError, unlessLost } from '../storage/repairs.ts';
 import type { Repairs } from '../storage/repairs.ts';
+import { describeRange } from './gaps.ts';
+import type { Gaps } from './gaps.ts';
 import { findPosition } from './live-records.ts';
 import { earliestTimers } from './pending-timers.ts';
 import { FileEntries, QueueLocator } from './queue-locator.ts';
@@ -36,6 +38,7 @@ import type { QueueRange, ShardReader } from './shard-store.ts';
 export interface ReaderParts extends Files {
   readonly indexes: Indexes;
   readonly repairs: Repairs;
+  readonly gaps: Gaps;
   readonly state: () => AcknowledgedState;
 }
 
@@ -79,7 +82,8 @@ export class Reader implements ShardReader {
       holds(queue, from) &&
       (this.#locator.locateInMemory(queue, from, maxCount) ??
         (await this.#whileFilesStay(() => this.#locator.locate(queue, from, maxCount))));
-    if (found && 'file' in found) return new FileEntries(found.file, found.words, state().appliedOffset);
+    if (found && 'file' in found)
+      return this.#upToGap(new FileEntries(found.file, found.words, state().appliedOffset), from);
     const isAbsent = found && holds(queue, from);
     if (isAbsent) this.#checkNoGap(`message ${from} of this queue`);
     const lost = isAbsent ? Math.min((found.next ?? queue.length) - from, maxCount) : 0;
@@ -137,7 +141,7 @@ export class Reader implements ShardReader {
     if (together.length > 0) return together;
     const record = await this.#findInSorted(first.offset);
     if (record) return [record];
-    if (isGap(file)) this.#checkNoGap(`the record at log offset ${first.offset}`);
+    this.#checkNoGap(`the record at log offset ${first.offset}`);
     throw new UnrepairedError(`the record at log offset ${first.offset} is damaged`, true);
   }
 
@@ -272,13 +276,16 @@ export class Reader implements ShardReader {
   }
 
   #checkNoGap(what: string): void {
-    const { catalog, repairs, state } = this.#parts;
-    const gap = catalog.gaps.find(({ end }) => end > state().keptFrom);
-    if (gap)
-      throw new UnrepairedError(
-        `${what} may be in the missing file for log offset ${gap.start}`,
-        repairs.copies?.isComplete === true,
-      );
+    const gap = this.#parts.gaps.findOpen();
+    if (gap) throw new UnrepairedError(`${what} may be among those missing ${describeRange(gap)}`, false);
+  }
+
+  /** Callers pass over an entry with no size, so they are given none while a peer may still have its message. */
+  #upToGap(entries: FileEntries, from: number): FileEntries {
+    if (!this.#parts.gaps.findOpen()) return entries;
+    const found = entries.beforeFirstLost();
+    if (found.length === 0) this.#checkNoGap(`message ${from} of this queue`);
+    return found;
   }
 
   #queueOf({ bytes }: LoggedRecord): AcknowledgedQueue | undefined {

@@ -7,6 +7,8 @@ import { UnrepairedError } from '../storage/repairs.ts';
 import { toFrames } from '../storage/sorted-file.ts';
 import { NO_ROOM } from '../storage/volume.ts';
 import type { Volume } from '../storage/volume.ts';
+import type { RepairKind } from '../../control/report.ts';
+import type { Gaps } from './gaps.ts';
 import { FileUses } from './file-uses.ts';
 import { liveRecords } from './live-records.ts';
 import type { LiveParts } from './live-records.ts';
@@ -23,6 +25,8 @@ const REPLICATION_WAIT = { tries: 50, ms: 10 };
 interface Parts extends LiveParts {
   readonly projection: Projection;
   readonly volume: Volume;
+  readonly gaps: Gaps;
+  readonly listener: { repaired(kind: RepairKind, message: string): void };
   readonly conditions: () => Conditions;
   /** Called after each step that has changed the files. */
   readonly onFreed: () => Promise<void>;
@@ -117,7 +121,12 @@ export class Reclaimer {
 
   async *#framesOf(state: AcknowledgedState, files: readonly LogFile[]): AsyncGenerator<Buffer> {
     // A record that a peer may still have is given up only if its file's space is needed.
-    const mayPass = ({ isLost }: UnrepairedError): boolean => isLost || this.#parts.conditions().isShort;
+    const { gaps, listener, conditions } = this.#parts;
+    let passed: UnrepairedError | undefined;
+    const mayPass = (damage: UnrepairedError): boolean => {
+      if (passed?.isLost !== false) passed = damage;
+      return damage.isLost || conditions().isShort;
+    };
     for await (const records of liveRecords(this.#parts, state, files.filter(hasRecords), {
       batchBytes: BATCH_BYTES,
       mayPass,
@@ -125,6 +134,8 @@ export class Reclaimer {
       if (this.#isClosed) return;
       yield toFrames(records);
     }
+    if (passed?.isLost) listener.repaired('loss', `${passed.message}, so the message is given up`);
+    else if (passed) await gaps.markIncomplete({ start: files[0]!.start, end: files.at(-1)!.end });
   }
 
   /** Tells whether what is dead in the state by now is dead for good, and flushes the log that says so. */

@@ -2,7 +2,7 @@ import type { ShardRecord } from '../../control/shard.ts';
 import type { Records } from '../model/delivery.ts';
 import type { Chosen, Entries } from '../model/entries.ts';
 import type { Located } from '../model/located.ts';
-import type { LogPosition } from '../model/log-history.ts';
+import type { LogPosition, Skip } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
 import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
 import type { SegmentRecord } from '../model/segment-record.ts';
@@ -91,6 +91,12 @@ export interface ShardStore {
   truncate(offset: number): void;
   /** Drops every record, and goes on from `offset`, where a segment of the master's log begins. */
   restart(offset: number): void;
+  /** Goes on from a snapshot in the master's log, and copies the messages before it from the peers. */
+  skip(skip: Skip): void;
+  /** Notes that the log is whole again. */
+  endSkip(): void;
+  /** Takes a log that has skipped as it is. Call it before the first write as master. */
+  giveUpSkip(): void;
 }
 
 /** A store tells its member of changes through this listener. */

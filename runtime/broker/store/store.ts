@@ -2,10 +2,15 @@ import pLimit from 'p-limit';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Indexes } from '../index/indexes.ts';
 import type { DiskIdentity, Identity } from '../storage/disk-identity.ts';
-import type { Log } from '../storage/log.ts';
+import type { Log, LogFaults } from '../storage/log.ts';
 import type { Repairs } from '../storage/repairs.ts';
 import type { Volume } from '../storage/volume.ts';
 import type { Projection, ProjectionParts } from './projection.ts';
+import { Backfiller } from './backfiller.ts';
+import { Gaps } from './gaps.ts';
+import { LogCuts } from './log-cuts.ts';
+import { Pages } from './pages.ts';
+import type { Skip } from '../model/log-history.ts';
 import { Reader } from './reader.ts';
 import { Scrubber } from './scrubber.ts';
 import type { ShardStore } from './shard-store.ts';
@@ -22,6 +27,8 @@ const MARK_INTERVAL_MS = 2000;
 const SHORT_SHARE = 0.82;
 /** With less room than this many segments, the log waits for the reclaimer, which needs room to write as well. */
 const HEADROOM_SEGMENTS = 4;
+/** A follower that skips keeps its files only with this much room for what arrives before it can free any. */
+const SKIP_ROOM_BYTES = 32 * 1024 * 1024;
 /** The log is quiet when it has grown by less than this many bytes in this time. */
 const QUIET = { bytes: 1024 * 1024, ms: 2000 };
 
@@ -43,6 +50,9 @@ export class Store implements ShardStore {
   readonly log: Log;
   readonly catalog: Catalog;
   readonly reclaimer: Reclaimer;
+  readonly backfiller: Backfiller;
+  readonly pages: Pages;
+  readonly gaps: Gaps;
   readonly projection: Projection;
   readonly reader: Reader;
   readonly indexes: Indexes;
@@ -52,7 +62,9 @@ export class Store implements ShardStore {
   readonly #scrubber: Scrubber;
   readonly #upkeep = pLimit(1);
   readonly #scrubbing = pLimit(1);
-  #tailDamage: string | undefined;
+  readonly #cuts: LogCuts;
+  /** This is true once a skip has been left with none of the files from before it. */
+  #hasDroppedKept = false;
   #lookedAtOffset: number;
   #busy = { offset: 0, atMs: performance.now() };
   #reclaimedSnapshot: LogRange | undefined;
@@ -66,18 +78,25 @@ export class Store implements ShardStore {
     this.indexes = parts.indexes;
     this.repairs = parts.repairs;
     this.volume = parts.volume;
-    this.reader = new Reader({ ...parts, state: () => this.state });
+    const state = (): AcknowledgedState => this.state;
+    const gaps = (this.gaps = new Gaps({ ...parts, state }));
+    this.reader = new Reader({ ...parts, gaps, state });
+    this.pages = new Pages({ ...parts, gaps, state });
+    this.backfiller = new Backfiller({ ...parts, gaps, state, onWritten: () => this.#lookAtVolume() });
     this.catalog = parts.catalog;
     this.reclaimer = new Reclaimer({
       ...parts,
+      gaps,
       conditions: () => this.#conditions(),
       onFreed: () => this.#lookAtVolume(),
     });
     this.log.makeRoom = () => (this.hasRoom(0) ? undefined : this.reclaimer.run());
-    this.log.hasGaps = () =>
-      this.state.format > 1 && this.catalog.gaps.some(({ end }) => end > this.state.keptFrom);
+    this.log.faults = faultsOf(gaps, parts.repairs);
     this.#scrubber = new Scrubber(parts);
-    this.#tailDamage = parts.damage;
+    this.#cuts = new LogCuts({
+      ...parts,
+      onCut: (offset) => (this.#syncedOffset = Math.min(this.#syncedOffset, offset)),
+    });
     this.#lookedAtOffset = this.log.end;
   }
 
@@ -98,8 +117,9 @@ export class Store implements ShardStore {
   }
 
   get damage(): string | undefined {
-    if (this.#tailDamage === undefined) return this.repairs.unrepaired?.message;
-    return `${this.#tailDamage}; the rest is kept untouched until there is a master to copy it from`;
+    const { tailDamage } = this.#cuts;
+    if (tailDamage === undefined) return (this.repairs.unrepaired ?? this.gaps.fault)?.message;
+    return `${tailDamage}; the rest is kept untouched until there is a master to copy it from`;
   }
 
   isIndexFull(offset: number): boolean {
@@ -125,31 +145,30 @@ export class Store implements ShardStore {
 
   /** What follows a damaged record is given up only now, when another log takes its place. */
   giveUpDamagedTail(): void {
-    if (this.#tailDamage !== undefined) this.truncate(this.log.end);
+    if (this.#cuts.tailDamage !== undefined) this.truncate(this.log.end);
   }
 
   truncate(offset: number): void {
-    const bytes = this.log.end - offset;
-    if (bytes > 0)
-      this.#parts.listener.repaired(
-        'truncation',
-        `the log is cut at offset ${offset}, since the master does not have the ${bytes} bytes after it`,
-      );
-    this.log.truncate(offset, this.#prepareCut(offset));
-    this.projection.logTruncated(offset);
+    this.#cuts.truncate(offset);
   }
 
   restart(offset: number): void {
-    const bytes = this.log.end - this.log.start + this.catalog.releasedBytes;
-    if (bytes > 0)
-      this.#parts.listener.repaired(
-        'wipe',
-        `the log's ${bytes} bytes cannot be continued, so they are dropped and it begins anew at offset ${offset}`,
-      );
-    const prepared = Promise.all([this.#prepareCut(0), this.catalog.clear()]);
-    this.log.restart(offset, prepared);
+    this.#cuts.restart(offset);
     this.#lookedAtOffset = offset;
-    this.projection.logRestarted();
+  }
+
+  skip(skip: Skip): void {
+    this.#hasDroppedKept = !this.hasRoom(SKIP_ROOM_BYTES - (this.log.end - this.log.durableEnd));
+    this.#cuts.skip(this.#hasDroppedKept ? { ...skip, keptEnd: 0 } : skip);
+    this.#lookedAtOffset = skip.start;
+  }
+
+  endSkip(): void {
+    this.#orFail(this.#cuts.endSkip());
+  }
+
+  giveUpSkip(): void {
+    this.#cuts.giveUpSkip();
   }
 
   reclaim(replicatedOffset: number): void {
@@ -178,6 +197,8 @@ export class Store implements ShardStore {
     if (this.log.end - this.#busy.offset > QUIET.bytes)
       this.#busy = { offset: this.log.end, atMs: performance.now() };
     this.#orFail(this.reclaimer.run());
+    this.#orFail(this.backfiller.run());
+    this.#dropKeptIfStuck();
     // Damage that cannot be repaired now is remembered, and the scrubber's next step meets it again.
     if (this.#scrubbing.activeCount === 0)
       this.#scrubbing(() => this.#scrubber.step(this.state)).catch(() => undefined);
@@ -185,7 +206,12 @@ export class Store implements ShardStore {
 
   async close(): Promise<void> {
     await this.setFlushEachWrite(true);
-    await Promise.all([this.projection.close(), this.reclaimer.close(), this.#scrubbing(() => undefined)]);
+    await Promise.all([
+      this.projection.close(),
+      this.reclaimer.close(),
+      this.backfiller.close(),
+      this.#scrubbing(() => undefined),
+    ]);
     await this.log.sync();
     await this.#parts.disk.save({ flushedOffset: this.log.durableEnd });
     await this.release();
@@ -210,15 +236,16 @@ export class Store implements ShardStore {
     };
   }
 
-  #prepareCut(offset: number): Promise<void> {
-    if (this.#tailDamage !== undefined)
-      this.#parts.listener.repaired(
-        'damagedTail',
-        `${this.#tailDamage}; the log is cut there, and goes on as the master's`,
-      );
-    this.#tailDamage = undefined;
-    this.#syncedOffset = Math.min(this.#syncedOffset, offset);
-    return this.#parts.disk.saveCut(offset);
+  /** With no state, a follower cannot tell what is dead in the files that it has kept. The master has what is not. */
+  #dropKeptIfStuck(): void {
+    const { skip } = this.identity;
+    const lacksRoom = this.volume.isExhausted || this.backfiller.lacksRoom;
+    const { catalog, indexes, log, state } = this;
+    if (!skip || !lacksRoom || this.#hasDroppedKept || log.isRestarting || state.appliedOffset > 0) return;
+    this.#hasDroppedKept = true;
+    this.#orFail(
+      catalog.dropBefore(skip.start).then(() => indexes.sweep((range) => catalog.isIndexed(range))),
+    );
   }
 
   async #lookAfterDisk(): Promise<void> {
@@ -243,4 +270,18 @@ export class Store implements ShardStore {
   #orFail(work: Promise<void>): void {
     work.catch((error: unknown) => this.#parts.listener.failed(error));
   }
+}
+
+function faultsOf(gaps: Gaps, repairs: Repairs): LogFaults {
+  return {
+    get hasGaps() {
+      return gaps.hasFillable;
+    },
+    get awaitsBackfill() {
+      return gaps.hasUnasked;
+    },
+    get unreadableOffset() {
+      return repairs.unreadableOffset;
+    },
+  };
 }

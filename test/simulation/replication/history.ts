@@ -1,7 +1,13 @@
 // What clients have been told, and the promises that hold them to it.
 import assert from 'node:assert/strict';
 import type { ShardRecord } from '../../../runtime/control/shard.ts';
-import type { Disk, Entry, Process, Write } from './member.ts';
+import type { Disk, Entry, Gap, Process, Write } from './member.ts';
+
+interface Held {
+  entries: Entry[];
+  start: number;
+  gap?: Gap;
+}
 
 export class History {
   readonly acknowledged: Write[] = [];
@@ -17,6 +23,7 @@ export class History {
   observe(process: Process) {
     const { name, entries, replica } = process;
     assert(!replica.isMaster || process.defect !== 'NoState', `no state: ${name} is master with none`);
+    assert(!replica.isMaster || !process.gap, `lost: ${name} is master, and has not copied what it skipped`);
     const from = Math.max(process.start, process.checkedOffset);
     for (let offset = from; offset < replica.replicatedOffset; offset++) {
       const first = (this.#replicated[offset] ??= entries[offset]!);
@@ -47,13 +54,15 @@ export class History {
     );
   }
 
-  checkHolds(who: string, log: { entries: Entry[]; start: number }) {
+  checkHolds(who: string, log: Held) {
     const lacking = this.#findLacking(log);
     if (lacking) assert.fail(`lost: ${who} lacks ${lacking.id}, which was acknowledged or consumed`);
   }
 
-  #findLacking({ entries, start }: { entries: Entry[]; start: number }) {
+  #findLacking({ entries, start, gap }: Held) {
     const replicated = this.#replicated;
+    const skipped = gap && replicated.slice(gap.start, gap.end).find(Boolean);
+    if (skipped) return skipped;
     let offset = Math.max(start, this.#checkedLengths.get(entries) ?? 0);
     while (offset < replicated.length && (!replicated[offset] || entries[offset] === replicated[offset]))
       offset++;

@@ -1,5 +1,10 @@
 // One member of a simulated shard: a disk that outlives processes, and the real Replica running on it.
-import { type EpochStart, findLogDefect } from '../../../runtime/broker/model/log-history.ts';
+import {
+  type EpochStart,
+  type LogEnd,
+  endOf,
+  findLogDefect,
+} from '../../../runtime/broker/model/log-history.ts';
 import type {
   Effect,
   LinkId,
@@ -32,10 +37,18 @@ export interface Write {
   readonly minInSync: number;
 }
 
+/** A log that has skipped lacks the entries of this range until it has copied them. */
+export interface Gap {
+  readonly start: number;
+  readonly end: number;
+}
+
 export class Disk {
   /** What survives a power cut. Those before `start` are deleted, and kept here only so that offsets are indexes. */
   entries: Entry[] = [];
   start = 0;
+  gap: Gap | undefined;
+  skippedFrom: LogEnd | undefined;
   fencedEpoch = 0;
   record: ShardRecord | undefined;
   /** It has a state from which the log goes on, though the log's start may be lost. */
@@ -59,6 +72,9 @@ export class Process {
   readonly replica: Replica<Entry[]>;
   readonly entries: Entry[] = [];
   start: number;
+  gap: Gap | undefined;
+  /** A master offers no skip while its shard has the old format. */
+  hasOldFormat = false;
   epochs: EpochStart[] = [];
   /** Everything before this has been compared with what was delivered. */
   checkedOffset = 0;
@@ -81,6 +97,7 @@ export class Process {
     this.policy = policy;
     this.isOld = self.isOld;
     this.#hasCheckpoint = disk.hasCheckpoint;
+    this.gap = disk.gap;
     this.start = this.entries.length = disk.start;
     this.append(disk.entries.slice(disk.start));
     this.durableEnd = this.entries.length;
@@ -98,7 +115,37 @@ export class Process {
   get defect() {
     const { start } = this;
     const hasSnapshot = this.#lastSnapshot >= start;
-    return findLogDefect({ start, hasSnapshot, hasCheckpoint: this.#hasCheckpoint, isDamaged: false });
+    const isSkipping = this.skippedFrom !== undefined;
+    return findLogDefect({
+      start,
+      hasSnapshot,
+      hasCheckpoint: this.#hasCheckpoint,
+      isDamaged: false,
+      isSkipping,
+    });
+  }
+
+  get skippedFrom() {
+    return this.disk.skippedFrom;
+  }
+
+  get awaitsBackfill() {
+    return this.gap !== undefined;
+  }
+
+  get snapshotStarts() {
+    if (this.hasOldFormat) return [];
+    return this.entries.flatMap((entry, offset) =>
+      entry?.isSnapshot && offset >= this.start ? [offset] : [],
+    );
+  }
+
+  get canBackfill() {
+    return this.gap !== undefined && this.gap === this.disk.gap && this.replica.following !== undefined;
+  }
+
+  backfill() {
+    this.gap = this.disk.gap = undefined;
   }
 
   assign(record: ShardRecord) {
@@ -130,7 +177,10 @@ export class Process {
 
   get needsFlush() {
     return (
-      this.durableEnd < this.end || this.disk.entries.length > this.end || this.disk.start !== this.start
+      this.durableEnd < this.end ||
+      this.disk.entries.length > this.end ||
+      this.disk.start !== this.start ||
+      this.disk.gap !== this.gap
     );
   }
 
@@ -138,6 +188,7 @@ export class Process {
   flush(end = this.end) {
     this.disk.entries = this.entries.slice(0, end);
     this.disk.start = this.start;
+    this.disk.gap = this.gap;
     this.disk.hasCheckpoint = this.#hasCheckpoint;
     for (const entry of this.entries.slice(this.durableEnd, end)) this.disk.flushed.add(entry);
     this.durableEnd = end;
@@ -159,10 +210,21 @@ export class Process {
       this.append([{ id: `epoch ${effect.epoch}`, epoch }]);
     } else if (effect.kind === 'store') {
       this.append(effect.records);
+    } else if (effect.kind === 'skip') {
+      const { start, keptEnd, epochs } = effect.skip;
+      const skippedFrom = this.skippedFrom ?? endOf(this);
+      const gapStart = Math.min(keptEnd, this.gap?.start ?? keptEnd);
+      this.#store({ kind: 'restart', offset: start });
+      this.disk.skippedFrom = skippedFrom;
+      this.epochs = [...epochs];
+      this.gap = gapStart < start ? { start: gapStart, end: start } : undefined;
+    } else if (effect.kind === 'endSkip') {
+      this.disk.skippedFrom = undefined;
     } else if (effect.kind === 'truncate' || effect.kind === 'restart') {
       const { kind, offset } = effect;
       if (kind === 'restart')
         [this.entries.length, this.epochs, this.start, this.durableEnd] = [0, [], offset, offset];
+      if (kind === 'restart') this.gap = this.disk.skippedFrom = undefined;
       this.#hasCheckpoint &&= kind !== 'restart';
       this.entries.length = offset;
       this.#lastSnapshot = this.entries.findLastIndex((entry) => entry?.isSnapshot);

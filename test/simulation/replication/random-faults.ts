@@ -218,12 +218,13 @@ export function simulate(seed: number, checksService = true) {
     unattended,
     elections,
     forced,
+    backfills: world.backfills,
     trims: Number(world.disks.get('a')!.start > 0),
   };
 }
 
 export function simulateMany(firstSeed: number, runs: number, checksService = true) {
-  const totals = { acknowledged: 0, unattended: 0, elections: 0, forced: 0, trims: 0 };
+  const totals = { acknowledged: 0, unattended: 0, elections: 0, forced: 0, backfills: 0, trims: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     try {
       for (const [name, count] of Object.entries(simulate(seed, checksService)))

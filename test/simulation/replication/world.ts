@@ -1,5 +1,5 @@
 // A whole shard with no I/O and no clock. Each step is one thing that could happen next, and has a name:
-//   "a>b" a packet arrives    "a:flush", "a:fence" a disk finishes    "a>op" a status arrives
+//   "a>b" a packet arrives    "a:flush", "a:fence", "a:backfill" a disk finishes    "a>op" a status arrives
 //   "op>a" a record arrives   "op:decide"   "op>api" a write lands    "api>op" a watch catches up
 //   "late>api" a write that its operator gave up on lands
 import assert from 'node:assert/strict';
@@ -43,6 +43,7 @@ export class World {
   readonly #told = new WeakMap<Process, Map<Operator, ShardRecord>>();
   /** This counts the logs that were opened with no state, and so became new disks. */
   droppedCopies = 0;
+  backfills = 0;
   #serial = 0;
 
   constructor(members = ['a', 'b', 'c'], minInSync = 2, mode: Mode = 'Sync') {
@@ -142,6 +143,8 @@ export class World {
     ];
     for (const process of this.processes.values()) {
       if (process.needsFlush) steps.push({ name: `${process.name}:flush`, run: () => process.flush() });
+      if (process.canBackfill)
+        steps.push({ name: `${process.name}:backfill`, run: () => (this.backfills++, process.backfill()) });
       if (process.fences.length > 0)
         steps.push({ name: `${process.name}:fence`, run: () => process.saveFence() });
       if (process.policy.minInSync !== this.policy.minInSync)
@@ -156,7 +159,9 @@ export class World {
   /** Runs one step, and checks every promise after it. */
   take(step: () => void) {
     step();
+    const hasOldFormat = this.oldMembers.size > 0 || this.processes.values().some(({ isOld }) => isOld);
     for (const process of this.processes.values()) {
+      process.hasOldFormat = hasOldFormat;
       this.#snapshotIfNeeded(process);
       process.replica.logChanged();
       this.clients.observe(process);
