@@ -1,6 +1,5 @@
 /** Smaller buffers are cut from Node's own slabs, which is as quick. */
-const MIN_POOLED_BYTES = 4096;
-const MAX_IDLE_BYTES = 16 * 1024 * 1024;
+export const MIN_POOLED_BYTES = 4096;
 
 /**
  * Lends buffers that are used again, since a new one costs page faults and then a collection. A buffer that is never
@@ -9,7 +8,12 @@ const MAX_IDLE_BYTES = 16 * 1024 * 1024;
 export class BufferPool {
   readonly #idleBySize = new Map<number, ArrayBufferLike[]>();
   readonly #lent = new WeakSet<ArrayBufferLike>();
+  readonly #maxIdleBytes: number;
   #idleBytes = 0;
+
+  constructor(maxIdleBytes: number) {
+    this.#maxIdleBytes = maxIdleBytes;
+  }
 
   /** The buffer has old bytes in it. */
   take(bytes: number): Buffer {
@@ -24,9 +28,10 @@ export class BufferPool {
 
   /** Takes back the whole buffer of which this is a view, so nothing may use any of it again. Other buffers are ignored. */
   recycle({ buffer: memory }: Uint8Array): void {
-    if (!this.#lent.delete(memory)) return;
+    // A buffer that has been handed to another thread is empty.
+    if (!this.#lent.delete(memory) || memory.byteLength === 0) return;
     // The sizes that are wanted have changed, or a burst has passed.
-    if (this.#idleBytes + memory.byteLength > MAX_IDLE_BYTES) this.#clear();
+    if (this.#idleBytes + memory.byteLength > this.#maxIdleBytes) this.#clear();
     this.#idleBytes += memory.byteLength;
     this.#idleBySize.getOrInsertComputed(memory.byteLength, () => []).push(memory);
   }
@@ -43,5 +48,5 @@ function roundUp(bytes: number): number {
   return Math.ceil(bytes / step) * step;
 }
 
-/** Each thread has one. */
-export const bufferPool = new BufferPool();
+/** Each thread has this one for what it reads from the log and writes to clients. */
+export const bufferPool = new BufferPool(16 * 1024 * 1024);

@@ -1,3 +1,5 @@
+import type { BufferPool } from './buffer-pool.ts';
+
 export const LENGTH_BYTES = 4;
 /**
  * A frame's whole buffer is allocated only once this much has arrived, because announcing a large frame costs its
@@ -22,6 +24,8 @@ export class FrameSplitter {
    * If this is set, frames that span chunks and fit are assembled here. They are valid only until `onFrame` returns.
    */
   room: Buffer | undefined;
+  /** If this is set, the other frames that span chunks are assembled in its buffers, which their takers may give back. */
+  pool: BufferPool | undefined;
 
   /** `onFrame` gets each frame with its length in front. */
   constructor(maxBytes: number, onFrame: (frame: Buffer) => void, lengthAt = 0) {
@@ -66,6 +70,7 @@ export class FrameSplitter {
     const size = this.#sizeAt(partial, 0);
     if (size > partial.length) {
       partial.copy(this.#expect(size));
+      this.pool?.recycle(partial);
     } else {
       this.discard();
       this.#onFrame(partial);
@@ -76,10 +81,8 @@ export class FrameSplitter {
   #expect(size: number): Buffer {
     this.#arrivingBytes = size;
     if (this.room && size <= this.room.length) return (this.#partial = this.room.subarray(0, size));
-    this.#partial = Buffer.allocUnsafe(
-      this.#filledBytes < FIRST_ROOM_BYTES ? Math.min(size, FIRST_ROOM_BYTES) : size,
-    );
-    return this.#partial;
+    const bytes = this.#filledBytes < FIRST_ROOM_BYTES ? Math.min(size, FIRST_ROOM_BYTES) : size;
+    return (this.#partial = this.pool?.take(bytes) ?? Buffer.allocUnsafe(bytes));
   }
 
   #sizeAt(bytes: Buffer, position: number): number {

@@ -1,3 +1,5 @@
+import { MIN_POOLED_BYTES } from '../../io/buffer-pool.ts';
+import type { BufferPool } from '../../io/buffer-pool.ts';
 import { Refusal } from './failure.ts';
 import type { Failure } from './failure.ts';
 import { RecordType } from './layout.ts';
@@ -70,14 +72,14 @@ export function checkSendSize(messages: readonly NewMessage[]): void {
 }
 
 /** Lays out sends that have passed `checkSendSize`. The records have their memory to themselves. */
-export function bundleSends(terms: SendTerms, sends: readonly Send[]): SendBundle {
+export function bundleSends(terms: SendTerms, sends: readonly Send[], pool?: BufferPool): SendBundle {
   const topic = Buffer.from(topicInRecords(terms));
   const queueIds = sends.map(({ queueId }) => queueId);
   const messageCounts = sends.map(({ messages }) => messages.length);
   let bytes = 0;
   for (const { messages } of sends)
     for (const message of messages) bytes += messageRecordBytes(RecordType.message, message, topic);
-  const records = Buffer.allocUnsafeSlow(bytes);
+  const records = pool && bytes >= MIN_POOLED_BYTES ? pool.take(bytes) : Buffer.allocUnsafeSlow(bytes);
   let position = 0;
   for (const { messages } of sends)
     for (const message of messages)

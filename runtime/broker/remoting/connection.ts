@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Address } from '../../control/settings.ts';
+import type { BufferPool } from '../../io/buffer-pool.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import { Tickets } from '../../io/tickets.ts';
@@ -50,6 +51,8 @@ export interface ConnectionHost extends RelayHost {
   readonly sendAnswers: Record<'internal' | 'external', SendAnswers>;
   /** All the connections of a thread read their sends with this one. */
   readonly sendHeader: SendHeader;
+  /** This lends the memory of large frames and of bundles. A frame that is not a send is never given back. */
+  readonly sendBuffers: BufferPool;
   readonly maxBundleBytes: number;
   readonly held: HeldBytes;
   readonly intake: Intake;
@@ -70,6 +73,7 @@ interface OpenCall {
 
 interface OpenBundle extends OpenSends {
   readonly bytes: number;
+  readonly records: Uint8Array;
 }
 
 interface RefusedSend extends Addressing {
@@ -109,7 +113,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
     this.#host = host;
     this.#wire = wire;
     this.#clientEnd = { bornHost: encodeHost(address), address: formatAddress(address) };
-    this.#client = new FrameSocket(socket, this, host.stages);
+    this.#client = new FrameSocket(socket, this, host.stages, host.sendBuffers);
     socket.setTimeout(IDLE_TIMEOUT_MS, () => this.reset());
   }
 
@@ -240,8 +244,10 @@ export class Connection implements Sender, FrameListener<Decoded> {
   #submitSends(sends: readonly SendRequest[], frameBytes: number): void {
     const first = sends[0]!;
     const { binary, language, flag, user } = first;
-    const bundle = bundleSends(first, sends);
+    const { sendBuffers } = this.#host;
+    const bundle = bundleSends(first, sends, sendBuffers);
     // Only the records are kept from here on. Those of a batch of small messages are larger than its frame.
+    for (const { messages } of sends) sendBuffers.recycle(messages[0]!.body);
     const bytes = Math.max(frameBytes, bundle.records.length);
     this.openBytes += bytes - frameBytes;
     const opaques = sends.map(({ opaque }) => opaque);
@@ -252,6 +258,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
       opaques,
       messageCounts: bundle.messageCounts,
       bytes,
+      records: bundle.records,
     });
     this.#submit(ticket, first, user, bundle, frameBytes);
   }
@@ -334,7 +341,9 @@ export class Connection implements Sender, FrameListener<Decoded> {
     if (!(request.flag & Flag.oneway)) this.#write(request, writeAnswer(request, answer, this.#advertised));
   }
 
-  #respondToSends(sends: OpenSends, answer: Answer): void {
+  #respondToSends(sends: OpenBundle, answer: Answer): void {
+    // Only a result shows that the core is done with the records.
+    if (answer.type === 'result') this.#host.sendBuffers.recycle(sends.records);
     if (sends.flag & Flag.oneway) return;
     const answers = this.#host.sendAnswers[this.#isExternal ? 'external' : 'internal'];
     this.#client.writeMany(answers.encode(sends, answer), sends.opaques.length);

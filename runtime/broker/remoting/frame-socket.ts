@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { BudgetedReader } from '../../io/budgeted-reader.ts';
 import { bufferPool } from '../../io/buffer-pool.ts';
+import type { BufferPool } from '../../io/buffer-pool.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
@@ -35,7 +36,9 @@ export class FrameSocket<Decoded = unknown> {
   #batchedBytes = 0;
   #batchedFrames = 0;
 
-  constructor(socket: Socket, listener: FrameListener<Decoded>, stages: StageTimes) {
+  /** Large frames are read into buffers of `pool`, if one is given. */
+  constructor(socket: Socket, listener: FrameListener<Decoded>, stages: StageTimes, pool?: BufferPool) {
+    this.#splitter.pool = pool;
     this.socket = socket;
     this.#listener = listener;
     this.#stages = stages;

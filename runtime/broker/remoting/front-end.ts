@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { Listener } from '../../control/pod-config.ts';
 import { BrokerSettings } from '../../control/settings.ts';
 import type { Address, Settings } from '../../control/settings.ts';
+import { BufferPool } from '../../io/buffer-pool.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import { warnRarely } from '../../logging/logger.ts';
@@ -26,6 +27,7 @@ import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_BUNDLE_BYTES = 256 * 1024;
+const MAX_IDLE_SEND_BYTES = 4 * 1024 * 1024;
 /** The scheduler takes or refuses a bundle whole, so a bundle stays within this share of its cap. */
 const BUNDLE_SHARE_OF_CAP = 1 / 16;
 /** Less than this is quicker to copy to another thread than to hand over. */
@@ -42,6 +44,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly sweeper: BufferSweeper;
   readonly reader: LocatedReader;
   readonly sendHeader = new SendHeader();
+  readonly sendBuffers = new BufferPool(MAX_IDLE_SEND_BYTES);
   advertised!: ConnectionHost['advertised'];
   sendAnswers!: ConnectionHost['sendAnswers'];
   maxBundleBytes!: number;

@@ -1,0 +1,75 @@
+// A connection's sends are read, laid out and answered many at a time, in memory that is used again.
+import { randomBytes } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import { inParallel } from '../support/in-parallel.ts';
+import { logOffsetOf } from '../support/remoting-client.ts';
+import { Shard } from '../support/shard.ts';
+
+const QUEUES = 3;
+const BODY_BYTES = [1, 700, 3000, 5000, 17, 40_000, 1024, 70_000, 9000, 250_000, 300];
+const SENDS = 400;
+const IN_FLIGHT = 40;
+const NO_QUEUE = 99;
+
+function batchOf(bodies: Buffer[]) {
+  return Buffer.concat(
+    bodies.flatMap((body) => {
+      const head = Buffer.alloc(20);
+      head.writeInt32BE(head.length + body.length + 2);
+      head.writeInt32BE(body.length, 16);
+      return [head, body, Buffer.alloc(2)];
+    }),
+  );
+}
+
+function sendNumber(number: number) {
+  const isBatch = number % 13 === 0;
+  const sizes = isBatch ? Array(90).fill(1500) : [BODY_BYTES[number % BODY_BYTES.length]];
+  const bodies = sizes.map((bytes) => randomBytes(bytes));
+  const queueId = number % 37 === 5 ? NO_QUEUE : number % QUEUES;
+  return { isBatch, queueId, bodies, body: isBatch ? batchOf(bodies) : bodies[0] };
+}
+
+test.for([
+  { to: "the core's own thread", binary: true, ioThreads: 1, isForwarded: false },
+  // With four IO threads, the core's gets no clients.
+  { to: 'another IO thread', binary: false, ioThreads: 4, isForwarded: false },
+  { to: 'a follower', binary: false, ioThreads: 1, isForwarded: true },
+])('sends of many sizes to $to are stored whole, in order and where their answers say', async (way) => {
+  const { binary, ioThreads } = way;
+  // The segments of this volume end in the middle of many bundles.
+  const settings = { storage: { sizeBytes: 64 * 2 ** 20 } };
+  await using shard = await Shard.start({
+    replicas: way.isForwarded ? 2 : 1,
+    sizes: { ioThreads },
+    settings,
+  });
+  await shard.master.until(() => shard.master.report?.load.ioThreads.length === ioThreads);
+  using client = await shard.connect(way.isForwarded ? shard.followers[0] : shard.master, { binary });
+  const sends = Array.from({ length: SENDS }, (_, number) => sendNumber(number));
+  const answers = [];
+
+  await inParallel(SENDS, IN_FLIGHT, async (number) => {
+    const { queueId, body, isBatch } = sends[number];
+    answers[number] = await client.send('orders', queueId, body, { m: isBatch });
+  });
+
+  expect(answers.map(({ code }) => code === ResponseCode.success)).toEqual(
+    sends.map(({ queueId }) => queueId !== NO_QUEUE),
+  );
+  for (let queue = 0; queue < QUEUES; queue++) {
+    const stored = await client.readMessages('orders', queue);
+    let next = 0;
+    for (const [number, { queueId, bodies }] of sends.entries()) {
+      if (queueId !== queue) continue;
+      const { fields } = answers[number];
+      const messages = stored.slice(next, next + bodies.length);
+      const ids = fields.msgId.split(',').map((msgId) => logOffsetOf({ fields: { msgId } }));
+      expect([Number(fields.queueOffset), ids]).toEqual([next, messages.map((it) => it.logOffset)]);
+      expect(messages.filter(({ body }, at) => !body.equals(bodies[at]))).toHaveLength(0);
+      next += bodies.length;
+    }
+    expect(stored).toHaveLength(next);
+  }
+});
