@@ -1,4 +1,4 @@
-import { rm } from 'node:fs/promises';
+import { cp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'vitest';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
@@ -92,6 +92,10 @@ test.concurrent(
     await shard.restartAll();
     using after = await shard.connect();
     await expect.poll(() => firsts(after)).toEqual([2, 5, 6, 5, 0]);
+
+    using admin = await shard.connectAdmin();
+    await admin.request(RequestCode.deleteTopic, { topic: '%DLQ%gone' });
+    expect(await after.readQueue('%DLQ%gone', 0)).toEqual([]);
   },
 );
 
@@ -142,5 +146,33 @@ test.concurrent(
     expect(dev.output()).toMatch(
       /UnreadMessagesDeleted: .* of topic clicks \(no group\), by the Topic's retention/,
     );
+  },
+);
+
+test.concurrent(
+  'the messages of a volume of format 1 are measured, and then count and expire like any others',
+  async ({ expect }) => {
+    const prepare = (shard) =>
+      cp(join(import.meta.dirname, 'fixtures/volume-v1'), shard.dataDir('broker-0'), { recursive: true });
+    await using shard = await Shard.start({
+      replicas: 1,
+      prepare,
+      settings: { storage: { retentionMs: 2 ** 52 } },
+    });
+    using client = await shard.connect();
+    const orders = () => shard.master.report.broker.declared.topics[0];
+    await expect.poll(() => client.readQueue('orders', 1)).toEqual(['released', 'pending']);
+    const { half } = JSON.parse(await readFile(join(import.meta.dirname, 'fixtures/volume-v1.json'), 'utf8'));
+    await client.request(RequestCode.endTransaction, {
+      producerGroup: 'tills',
+      commitLogOffset: half,
+      commitOrRollback: 12,
+    });
+    // A record's fixed fields alone take more than this.
+    await expect.poll(orders).toSatisfy(({ messages, bytes }) => messages >= 4 && bytes > 90 * messages);
+
+    shard.configure({ topics: [{ name: 'orders', queues: 8, retentionMs: 1000 }] });
+
+    await expect.poll(orders).toMatchObject({ messages: 0, bytes: 0 });
   },
 );

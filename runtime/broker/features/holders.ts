@@ -1,5 +1,5 @@
 import { REDRIVE_GROUP, isInternalGroup } from '../model/names.ts';
-import type { Subscription, ShardState } from '../model/shard-state.ts';
+import type { Subscription, ShardState, Topic } from '../model/shard-state.ts';
 
 const MAX_NAMED_HOLDERS = 3;
 
@@ -15,21 +15,17 @@ export function readersByTopic(state: ShardState): Map<string, (Subscription & {
   );
 }
 
-/** Who has yet to consume some of the first `lengths` messages of the queues. */
-export function findHolders(
-  state: ShardState,
-  lengths: readonly (readonly [topicId: number, ...lengths: number[]])[],
-): string | undefined {
+/** Says who has yet to consume some of the topics' messages. */
+export function findHolders(state: ShardState, topics: readonly Topic[]): string | undefined {
   const byTopic = readersByTopic(state);
-  const holders = lengths.flatMap(([topicId, ...ends]) => {
-    const topic = state.topicsById.get(topicId);
-    const kept = topic?.queues.filter(({ queueId, first }) => first < (ends[queueId] ?? 0)) ?? [];
-    if (!topic || kept.length === 0) return [];
+  const holders = topics.flatMap((topic) => {
+    const kept = topic.queues.filter(({ first, length }) => first < length);
+    if (kept.length === 0) return [];
     const readers = byTopic.get(topic.name);
     if (!readers) return [`topic ${topic.name} has no consumer group`];
     return readers.flatMap(({ group, mode, offsets }) => {
       if (mode === 'Broadcast') return [`group ${group} broadcasts topic ${topic.name}`];
-      const isBehind = kept.some(({ queueId }) => (offsets[queueId] ?? 0) < ends[queueId]!);
+      const isBehind = kept.some(({ queueId, length }) => (offsets[queueId] ?? 0) < length);
       if (!isBehind) return [];
       return group === REDRIVE_GROUP
         ? [`topic ${topic.name} has dead letters that are not redriven`]

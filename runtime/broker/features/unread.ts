@@ -1,6 +1,7 @@
 import type { BrokerReport } from '../../control/report.ts';
 import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../model/names.ts';
+import { countUnconsumed } from '../model/progress.ts';
 import type { Subscription, ShardState, Topic } from '../model/shard-state.ts';
 import { findHolders, readersByTopic } from './holders.ts';
 
@@ -13,14 +14,10 @@ export function countPast(
   topic: Topic | undefined,
   { offsets = {}, popped = {} }: Partial<Subscription> = {},
 ): number {
-  return (topic?.queues ?? []).reduce((sum, { queueId, first, length }) => {
-    const { next = offsets[queueId] ?? 0, leases = [] } = popped[queueId] ?? {};
-    return (
-      sum +
-      Math.max(0, length - Math.max(first, next)) +
-      leases.filter(({ offset }) => offset >= first).length
-    );
-  }, 0);
+  return (topic?.queues ?? []).reduce(
+    (sum, queue) => sum + countUnconsumed({ offsets, popped }, queue, queue.length),
+    0,
+  );
 }
 
 export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
@@ -43,11 +40,5 @@ export function findUnread(state: ShardState): { unread: number; holders: string
   const byTopic = readersByTopic(state);
   const topics = [...state.topics.values()].filter(({ name }) => name !== TRACE_TOPIC);
   const unread = topics.reduce((sum, topic) => sum + countUnread(topic, byTopic.get(topic.name)), 0);
-  return {
-    unread,
-    holders: findHolders(
-      state,
-      topics.map(({ id, queues }) => [id, ...queues.map(({ length }) => length)]),
-    ),
-  };
+  return { unread, holders: findHolders(state, topics) };
 }

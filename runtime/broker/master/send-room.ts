@@ -124,9 +124,11 @@ export class SendRoom {
     if (maxBytes === undefined) return undefined;
     if (sendBytes > maxBytes)
       return `the send has ${sendBytes} bytes, which is more than the maxSize of the topic ${topic.name} (${maxBytes} bytes)`;
-    if (footprint(topic.usage) + sendBytes > TOPIC_SHARES.consumed * maxBytes)
+    const cause = this.#describeFullTopic(topic);
+    // A flood of refused sends must not keep the master sweeping, so a full topic waits for the next regular sweep.
+    if (!cause && footprint(topic.usage) + sendBytes > TOPIC_SHARES.consumed * maxBytes)
       this.#requestSweep(topic, sendBytes, maxBytes);
-    return this.#describeFullTopic(topic);
+    return cause;
   }
 
   #describeFullTopic(topic: Topic): string | undefined {
