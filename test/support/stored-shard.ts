@@ -23,7 +23,8 @@ export async function folderBytes(folder: string) {
   return found.reduce((sum, it) => sum + (it.isFile() ? it.size : 0), 0);
 }
 
-export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
+/** Opens a store that logs nothing of its own, as a follower's. */
+export async function openReplica(folder: string, sizeBytes = 4 * 2 ** 20) {
   const repairs: string[] = [];
   const listener = {
     changed() {},
@@ -42,6 +43,33 @@ export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
     store.advance(store.log.end);
     await expect.poll(() => store.state.appliedOffset, { interval: 2, timeout: 30_000 }).toBe(store.log.end);
   };
+  const queueOf = (topic: string, queueId = 0) => store.state.topics.get(topic)!.queues[queueId]!;
+
+  return {
+    folder,
+    store,
+    repairs,
+    apply,
+    queueOf,
+
+    async bodies(topic: string, queueId = 0) {
+      const queue = queueOf(topic, queueId);
+      const bodies: string[] = [];
+      while (queue.first + bodies.length < queue.length) {
+        const range = { from: queue.first + bodies.length, maxCount: 100, maxBytes: Infinity };
+        for (const { bytes } of await store.reader.readQueue(queue, range))
+          bodies.push(String(readMessage(bytes, 0).body));
+      }
+      return bodies;
+    },
+
+    [Symbol.asyncDispose]: () => store.close(),
+  };
+}
+
+export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
+  const replica = await openReplica(folder, sizeBytes);
+  const { store, apply } = replica;
   store.log.startEpoch((store.log.epochs.at(-1)?.epoch ?? 0) + 1, 'run');
   await apply();
   const journal = new LogJournal({
@@ -50,15 +78,11 @@ export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
     memory: { state: 2 ** 24 },
     settings: () => ({ shards: [], storage: { sizeBytes } }),
   } as never);
-  const queueOf = (topic: string, queueId = 0) => store.state.topics.get(topic)!.queues[queueId]!;
   const appendedQueue = (topic: string, queueId = 0) => journal.state.topics.get(topic)!.queues[queueId]!;
 
   return {
-    store,
+    ...replica,
     journal,
-    repairs,
-    apply,
-    queueOf,
     appendedQueue,
     addTopic: (name: string, queues = 1) =>
       journal.record({ kind: 'topic', name, settings: withQueues(queues) }),
@@ -89,18 +113,5 @@ export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
       await store.reclaimer.run();
       store.sizeBytes = sizeBytes;
     },
-
-    async bodies(topic: string, queueId = 0) {
-      const queue = queueOf(topic, queueId);
-      const bodies: string[] = [];
-      while (queue.first + bodies.length < queue.length) {
-        const range = { from: queue.first + bodies.length, maxCount: 100, maxBytes: Infinity };
-        for (const { bytes } of await store.reader.readQueue(queue, range))
-          bodies.push(String(readMessage(bytes, 0).body));
-      }
-      return bodies;
-    },
-
-    [Symbol.asyncDispose]: () => store.close(),
   };
 }

@@ -156,8 +156,6 @@ test('damage with sound records after it is named, and nothing changes until the
 
 test.each(
   [
-    { fault: 'is lost', cause: (path) => rm(path) },
-    { fault: 'is cut short', cause: (path) => truncate(path, 1000) },
     { fault: 'is zeros', cause: async (path) => writeFile(path, Buffer.alloc((await stat(path)).size)) },
     { fault: 'has rotted', cause: (path) => overwrite(path, 5000, 'rot') },
   ].flatMap((row) => [0, 1].map((at) => ({ ...row, at }))),

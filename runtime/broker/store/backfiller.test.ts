@@ -1,0 +1,350 @@
+import { cp, readFile, readdir, rm, truncate, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { messageWith } from '../../../test/support/memory-journal.ts';
+import { newFolder, openReplica, openShard } from '../../../test/support/stored-shard.ts';
+import { RecordType } from '../model/record.ts';
+import { meetingPoint } from '../replication/epochs.ts';
+
+const COUNT = 400;
+const bodyOf = (at) => `kept ${at} `.padEnd(300, '.');
+const KEPT = Array.from({ length: COUNT }, (_, at) => bodyOf(at));
+
+/** Interleaves a topic that stays with one that can be deleted, over several segments. */
+async function fill(shard, from = 0, to = COUNT) {
+  if (from === 0) for (const name of ['kept', 'bulk', 'other']) shard.addTopic(name);
+  for (let at = from; at < to; at++) {
+    shard.send('kept', 0, bodyOf(at));
+    shard.send('bulk', 0, 'x'.repeat(700));
+  }
+  shard.send('other', 0, 'bystander');
+  await shard.apply();
+}
+
+async function freeBulk(shard) {
+  shard.expire('bulk', 0, shard.appendedQueue('bulk').length);
+  await shard.reclaim();
+}
+
+function connect({ store }, peers, { isComplete = true } = {}) {
+  store.backfiller.peers = () => peers.map((peer) => (request) => peer.store.pages.read(request));
+  store.repairs.copies = {
+    isComplete,
+    async *fetch(offset) {
+      for (const peer of peers) yield await peer.store.reader.copyFrom(offset);
+    },
+  };
+}
+
+/** Brings the follower's log up to the master's, as a link would, and returns where they met. */
+async function follow(follower, master) {
+  const [{ store }, { log, repairs }] = [follower, master.store];
+  const point = meetingPoint(log, store.log, { isNeeded: false, replicatedOffset: log.end, forcedEpoch: 0 });
+  if (point.skip) store.skip(point.skip);
+  while (store.log.end < log.end) store.log.appendCopied(await repairs.readRecords(store.log.end, log.end));
+  await follower.apply();
+  return point;
+}
+
+async function backfill({ store }) {
+  await expect
+    .poll(() => store.backfiller.run().then(() => store.log.awaitsBackfill), { interval: 5 })
+    .toBe(false);
+}
+
+const filesOf = async ({ folder }) =>
+  (await readdir(join(folder, 'log'))).map((name) => join(folder, 'log', name));
+
+async function rot(replica, text, before = 0) {
+  for (const path of await filesOf(replica)) {
+    const bytes = await readFile(path);
+    const at = bytes.indexOf(text);
+    if (at >= 0) return writeFile(path, bytes.fill('?', at - before, at + 1));
+  }
+  throw new Error(`no file has ${text}`);
+}
+
+/** Moves the clock that retries go by. */
+function passTime(ms) {
+  const now = performance.now.bind(performance);
+  const nowMs = now() + ms;
+  const spy = vi.spyOn(performance, 'now').mockReturnValue(nowMs);
+  onTestFinished(() => spy.mockRestore());
+}
+
+test('an empty follower gets every live message, timer and transaction of a log that is rewritten', async () => {
+  await using master = await openShard(await newFolder());
+  master.addTopic('later');
+  const defer = (type) =>
+    master.journal.append(type, messageWith('deferred'), master.appendedQueue('later'), 0, { dueMs: 9e12 });
+  const extents = [defer(RecordType.timer), defer(RecordType.prepared)];
+  await fill(master);
+  await freeBulk(master);
+  await using follower = await openReplica(await newFolder());
+
+  await follow(follower, master);
+
+  expect(follower.store.log).toMatchObject({ defect: 'Incomplete', awaitsBackfill: true });
+  await expect(follower.bodies('kept')).rejects.toMatchObject({ isLost: false });
+  await expect(follower.store.reader.earliestTimers({ id: 0, dueMs: 0 }, 9)).rejects.toThrow(
+    'a timer may be',
+  );
+
+  connect(follower, [master]);
+  await backfill(follower);
+
+  expect(await follower.bodies('kept')).toEqual(KEPT);
+  expect(await follower.store.reader.earliestTimers({ id: 0, dueMs: 0 }, 9)).toMatchObject([extents[0]]);
+  expect(await follower.store.reader.read([extents[1]])).toEqual(
+    await master.store.reader.read([extents[1]]),
+  );
+  expect(follower.store.usedBytes).toBeLessThan(1.1 * master.store.usedBytes);
+  expect(follower.repairs).toEqual([]);
+});
+
+test('a follower that was away copies only what it has missed', async () => {
+  await using master = await openShard(await newFolder());
+  await using follower = await openReplica(await newFolder());
+  await fill(master, 0, 300);
+  await follow(follower, master);
+  const had = follower.store.catalog.open.start;
+  await fill(master, 300);
+  await freeBulk(master);
+  const read = vi.spyOn(master.store.pages, 'read');
+
+  await follow(follower, master);
+  connect(follower, [master]);
+  await backfill(follower);
+
+  expect(await follower.bodies('kept')).toEqual(KEPT);
+  expect(had).toBeGreaterThan(200_000);
+  expect(read.mock.calls[0][0].start).toBe(had);
+});
+
+test('until its skip ends, a follower says where it was before, through a crash too', async () => {
+  await using master = await openShard(await newFolder());
+  await using follower = await openReplica(await newFolder());
+  await fill(master, 0, 200);
+  await follow(follower, master);
+  const before = { lastEpoch: 1, endOffset: follower.store.log.end };
+  await fill(master, 200);
+  await freeBulk(master);
+  await follow(follower, master);
+  const folder = await newFolder();
+  await follower.store.projection.close();
+  await cp(follower.folder, folder, { recursive: true, filter: (path) => !path.endsWith('lock') });
+
+  await using restarted = await openReplica(folder);
+
+  expect(restarted.store.identity.diskId).toBe(follower.store.identity.diskId);
+  expect(restarted.store.log).toMatchObject({
+    skippedFrom: before,
+    defect: 'Incomplete',
+    end: master.store.log.end,
+  });
+  expect(await follow(restarted, master)).toMatchObject({ restarts: false });
+  connect(restarted, [master]);
+  await backfill(restarted);
+  restarted.store.endSkip();
+  await expect.poll(() => restarted.store.log.defect).toBeUndefined();
+  expect(await restarted.bodies('kept')).toEqual(KEPT);
+  expect(await readFile(join(folder, 'identity.json'), 'utf8')).not.toContain('skip');
+});
+
+test('a copy begins again when its source is rewritten between two pages', async () => {
+  await using master = await openShard(await newFolder(), 2 ** 30);
+  await fill(master);
+  for (let count = 0; count < 30; count++) master.send('bulk', 0, 'x'.repeat(100_000));
+  master.journal.snapshot();
+  await master.apply();
+  await using follower = await openReplica(await newFolder());
+  follower.store.skip({
+    start: master.store.log.snapshotStarts[0],
+    keptEnd: 0,
+    epochs: master.store.log.epochs,
+  });
+  await follow(follower, master);
+  const outcomes = [];
+  follower.store.backfiller.peers = () => [
+    async (request) => {
+      if (outcomes.length === 1) await freeBulk(master);
+      const page = await master.store.pages.read(request);
+      outcomes.push(page.outcome);
+      return page;
+    },
+  ];
+
+  await backfill(follower);
+
+  expect(outcomes).toEqual(['whole', 'changed', 'whole']);
+  expect(await follower.bodies('kept')).toEqual(KEPT);
+});
+
+/** Returns the folders of two members with the same log, and the master's files rewritten if asked. */
+async function twoFolders({ isRewritten }) {
+  await using master = await openShard(await newFolder());
+  await using follower = await openReplica(await newFolder());
+  await fill(master);
+  master.journal.snapshot();
+  await master.apply();
+  await follow(follower, master);
+  if (isRewritten) await freeBulk(master);
+  return [master.folder, follower.folder];
+}
+
+test.each(
+  [
+    { fault: 'lost', cause: (path) => rm(path), isRewritten: false },
+    { fault: 'lost', cause: (path) => rm(path), isRewritten: true },
+    { fault: 'cut short', cause: (path) => truncate(path, 5000), isRewritten: false },
+  ].flatMap((row) => [0, 1].map((at) => ({ ...row, at }))),
+)(
+  'file $at is $fault, and is copied from a peer (rewritten: $isRewritten)',
+  async ({ cause, at, isRewritten }) => {
+    const [folder, other] = await twoFolders({ isRewritten });
+    await cause((await filesOf({ folder }))[at]);
+    await using member = await openReplica(folder);
+    await using peer = await openReplica(other);
+    await member.apply();
+    expect(member.store.log.defect).toBe('MissingStart');
+
+    connect(member, [peer]);
+    await backfill(member);
+
+    expect(await member.bodies('kept')).toEqual(KEPT);
+    expect([member.store.log.defect, member.store.damage]).toEqual([undefined, undefined]);
+    expect(member.repairs).toContain('range');
+  },
+);
+
+test('a file that no member has stops only its queues, and is given up after a day', async () => {
+  const [folder] = await twoFolders({ isRewritten: false });
+  await rm((await filesOf({ folder }))[1]);
+  await using member = await openReplica(folder);
+  await member.apply();
+  connect(member, [], { isComplete: false });
+  await member.store.backfiller.run();
+  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
+
+  connect(member, []);
+  await member.store.backfiller.run();
+
+  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: true });
+  expect(await member.bodies('other')).toEqual(['bystander']);
+  expect(await member.store.reader.earliestTimers({ id: 0, dueMs: 0 }, 9)).toEqual([]);
+  expect(member.store.log.defect).toBeUndefined();
+  expect(member.store.damage).toMatch(
+    /^messages are missing between log offsets \d+ and \d+, and no replica has/,
+  );
+  expect(member.repairs).toEqual(['loss']);
+
+  passTime(25 * 3_600_000);
+  await member.store.backfiller.run();
+
+  expect(member.store.damage).toBeUndefined();
+});
+
+test.each([false, true])(
+  'a message that was damaged at the source is copied later from a peer that has it (rewritten: %s)',
+  async (isRewritten) => {
+    const [folder, other] = await twoFolders({ isRewritten });
+    await rot({ folder }, 'kept 7 ');
+    await using master = await openShard(folder);
+    await using away = await openReplica(other);
+    await using follower = await openReplica(await newFolder());
+    connect(master, [], { isComplete: false });
+    const { log } = master.store;
+    follower.store.skip({ start: log.snapshotStarts.at(-1), keptEnd: 0, epochs: log.epochs.slice(0, 1) });
+    await follow(follower, master);
+    connect(follower, [master], { isComplete: false });
+
+    await backfill(follower);
+
+    await expect(follower.bodies('kept')).rejects.toMatchObject({ isLost: false });
+    expect(await follower.bodies('other')).toEqual(['bystander']);
+    expect(follower.store.damage).toContain('no replica with a sound copy is in reach');
+
+    connect(follower, [master, away]);
+    passTime(600_000);
+    await follower.store.backfiller.run();
+
+    expect(await follower.bodies('kept')).toEqual(KEPT);
+    expect(follower.store.damage).toBeUndefined();
+  },
+);
+
+test('a source mends a rewritten file before it gives it away', async () => {
+  const [folder, other] = await twoFolders({ isRewritten: true });
+  await rot({ folder }, 'kept 7 ');
+  await using master = await openShard(folder);
+  await using peer = await openReplica(other);
+  await using follower = await openReplica(await newFolder());
+  connect(master, [peer]);
+  connect(follower, [master]);
+
+  await follow(follower, master);
+  await backfill(follower);
+
+  expect(await follower.bodies('kept')).toEqual(KEPT);
+  expect(master.repairs).toEqual(['record']);
+});
+
+test('a rewritten file that is damaged and has no index is replaced by a copy', async () => {
+  const [folder, other] = await twoFolders({ isRewritten: true });
+  await rot({ folder }, 'kept 7 ');
+  await rm(join(folder, 'index'), { recursive: true });
+  await using member = await openReplica(folder);
+  await using peer = await openReplica(other);
+  await member.apply();
+  connect(member, [peer]);
+  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
+
+  await member.store.backfiller.run();
+
+  expect(await member.bodies('kept')).toEqual(KEPT);
+});
+
+async function loggedWithoutSnapshot() {
+  await using master = await openShard(await newFolder(), 2 ** 30);
+  await fill(master);
+  return master.folder;
+}
+
+test('a body that has rotted after the last snapshot stops its queue, but neither the start nor a follower', async () => {
+  const folder = await loggedWithoutSnapshot();
+  await rot({ folder }, 'kept 7 ');
+
+  await using master = await openShard(folder, 2 ** 30);
+  await using follower = await openReplica(await newFolder());
+  await follow(follower, master);
+
+  for (const member of [master, follower]) {
+    await expect(member.bodies('kept')).rejects.toThrow('no replica has a sound copy');
+    expect(await member.bodies('other')).toEqual(['bystander']);
+  }
+  expect(master.repairs).toEqual([]);
+});
+
+test('a follower skips past a record whose head has rotted', async () => {
+  await using master = await openShard(await newFolder(), 2 ** 30);
+  await fill(master);
+  for (let count = 0; count < 3; count++) master.send('bulk', 0, 'x'.repeat(1_000_000));
+  await master.apply();
+  await rot(master, 'kept 7 ', 30);
+  await using follower = await openReplica(await newFolder());
+  await expect(follow(follower, master)).rejects.toThrow('no replica has a sound copy');
+  expect(master.store.log.unreadableOffset).toBe(follower.store.log.end);
+
+  master.journal.snapshot();
+  await master.apply();
+  await follow(follower, master);
+  connect(follower, [master]);
+  await backfill(follower);
+
+  const { reader } = follower.store;
+  expect(await follower.bodies('other')).toEqual(['bystander']);
+  expect(
+    (await reader.readQueue(follower.queueOf('kept'), { from: 8, maxCount: COUNT, maxBytes: Infinity }))
+      .length,
+  ).toBe(COUNT - 8);
+});
