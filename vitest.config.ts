@@ -40,7 +40,15 @@ export default defineConfig({
         },
       },
       withProcesses('package', 240_000),
-      withProcesses('upgrade', 120_000),
+      withProcesses('faults', 120_000),
+      {
+        test: {
+          ...withProcesses('upgrade', 120_000).test,
+          fileParallelism: true,
+          maxWorkers: 2,
+          sequence: { groupOrder: 5 },
+        },
+      },
       { test: { ...withClients('clients'), include: ['test/clients/*.test.ts'] } },
       {
         test: {

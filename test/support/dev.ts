@@ -28,6 +28,8 @@ export interface DevOptions {
   waitForReady?: boolean;
   standardPorts?: boolean;
   env?: Record<string, string>;
+  /** The CLI of another release. */
+  cli?: string;
 }
 
 export type Dev = Awaited<ReturnType<typeof startDev>>;
@@ -56,7 +58,7 @@ export async function startDev(options: DevOptions) {
   }
 
   const flags = ['--verbose', '--data-dir', dataDir, ...(options.standardPorts ? [] : ['--ephemeral-ports'])];
-  const child = spawn(process.execPath, [CLI, 'dev', ...files, ...flags], {
+  const child = spawn(process.execPath, [options.cli ?? CLI, 'dev', ...files, ...flags], {
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...process.env, ...options.env },
   });
