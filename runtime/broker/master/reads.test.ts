@@ -1,10 +1,12 @@
 import { open, readdir, readlink } from 'node:fs/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { messageWith } from '../../../test/support/memory-journal.ts';
 import { CALL } from '../../../test/support/pop-master.ts';
 import { newFolder, openShard } from '../../../test/support/stored-shard.ts';
 import { classifierBeside, toSelector } from '../filter/selectors.ts';
 import { splitRecords } from '../model/delivery.ts';
-import { readMessage } from '../model/message-record.ts';
+import { readMessage, toRecord } from '../model/message-record.ts';
+import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
 import { HEADER_BYTES } from '../storage/log-files.ts';
 import { PageCacheWatch } from '../storage/page-cache-watch.ts';
 import { CachedReader } from '../store/cached-reader.ts';
@@ -181,4 +183,40 @@ test('an IO thread does not keep the space of a deleted file', async () => {
   await shard.reclaim();
 
   await expect.poll(openPaths).not.toContain(`${located!.files[0]!.path} (deleted)`);
+});
+
+test('an IO thread gives up on messages that were cut, even if others of their queue and size took their places', async () => {
+  await using shard = await openShard(await newFolder());
+  const { store } = shard;
+  const locate = async () => {
+    const queue = shard.queueOf('orders');
+    const entries = await store.reader.entries(queue, 0, 2);
+    return store.reader.locate(queue, [{ from: 0, entries, indexes: [0, 1].slice(0, entries.length) }]);
+  };
+  shard.addTopic('orders');
+  await shard.apply();
+  const cutAt = store.log.end;
+  const sendAs = async (epoch: number, number: number) => {
+    store.log.startEpoch(epoch, 'run');
+    const placement = { topicId: shard.queueOf('orders').topicId, queueId: 0, storedAtMs: 0 };
+    const message = { ...messageWith(String(number)), ...placement, queueOffset: epoch === 4 ? 1 : 0 };
+    const record = toRecord(message, 'orders');
+    store.log.append(RecordType.message, record.length - ENVELOPE_BYTES, (into) => into.set(record));
+    await shard.apply();
+  };
+  await sendAs(2, 7);
+  const before = (await locate())!;
+  expect(numbersIn(newReader().read('orders', before))).toEqual([7]);
+
+  store.truncate(cutAt);
+  await shard.apply();
+  await sendAs(3, 8);
+
+  const after = (await locate())!;
+  expect(after.files).toMatchObject([{ path: before.files[0]!.path, positions: before.files[0]!.positions }]);
+  expect(newReader().read('orders', before)).toBeUndefined();
+  expect(numbersIn(newReader().read('orders', after))).toEqual([8]);
+  // Messages of two epochs are left to the core.
+  await sendAs(4, 9);
+  expect(await locate()).toBeUndefined();
 });

@@ -12,6 +12,8 @@ export interface LocatedInFile extends Places {
   readonly start: number;
   readonly idBytes: number;
   readonly stableBytes: number;
+  /** If the file can still be cut, the records have this epoch. Any that took their places would have another. */
+  readonly epoch: number | undefined;
 }
 
 /** The core has chosen these messages of a queue from the index, and leaves it to a front end to read them. */

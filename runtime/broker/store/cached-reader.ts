@@ -6,7 +6,7 @@ import type { Located, LocatedInFile, Places, ReadOffer } from '../model/located
 import type { LocatedReader } from '../model/located-reader.ts';
 import { messagePropertiesAt, messageQueueId, messageTopicId } from '../model/message-record.ts';
 import { hasTag } from '../model/property-hashes.ts';
-import { recordSize } from '../model/record.ts';
+import { recordEpoch, recordSize } from '../model/record.ts';
 import { BlockCache } from '../storage/block-cache.ts';
 import { HEADER_BYTES } from '../storage/log-files.ts';
 import { PageCacheWatch } from '../storage/page-cache-watch.ts';
@@ -47,7 +47,7 @@ export class CachedReader implements LocatedReader {
     const pattern = located.tags || hasLongRuns(located) ? ReadPattern.sparse : ReadPattern.queue;
     const into = bufferPool.take(located.bytes);
     const stored = readPlacesNow(wanted, into, this.#cache, pattern);
-    const found = stored && upgradeRecords(stored, topic);
+    const found = stored && hasEpochs(stored.records, located) && upgradeRecords(stored, topic);
     if (found && isAsLocated(found.records, located)) return found;
     bufferPool.recycle(into);
     return undefined;
@@ -116,7 +116,18 @@ function countRuns({ positions, sizes }: Places, idBytes: number): number {
   return runs;
 }
 
-/** The log may have been cut and written again since the messages were located, so their queue is checked too. */
+/** The log may have been cut and written again since the messages were located. */
+function hasEpochs(records: Buffer, { files }: Located): boolean {
+  let position = 0;
+  for (const { epoch, sizes } of files)
+    for (const size of sizes) {
+      if (epoch !== undefined && recordEpoch(records, position) !== epoch) return false;
+      position += size;
+    }
+  return true;
+}
+
+/** The queue is checked since a log that has begun anew may have files of the same names. */
 function isAsLocated(records: Buffer, { topicId, queueId, tags }: Located): boolean {
   const wantedTags = tags?.map((tag) => Buffer.from(tag));
   for (let position = 0, end; position < records.length; position = end) {

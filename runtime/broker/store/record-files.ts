@@ -57,13 +57,15 @@ export class RecordFiles {
     throw new DamagedFileError(offset, file, positions[0]!, sizes[0]);
   }
 
-  /** Says where the records are for another thread, if all of them are written. */
+  /** Says where the records are for another thread, if all of them are written and no election lies among them. */
   locate(wanted: readonly PlacesInFile[]): LocatedInFile[] | undefined {
     const files = [];
     for (const { file, positions, sizes } of wanted) {
       const { id, path, start, idBytes, stableBytes } = this.#open(file);
       if (positions.at(-1)! + idBytes + sizes.at(-1)! > stableBytes) return undefined;
-      files.push({ id, path, start, idBytes, stableBytes, positions, sizes });
+      const epoch = this.#epochAt(file, positions[0]!);
+      if (epoch !== this.#epochAt(file, positions.at(-1)!)) return undefined;
+      files.push({ id, path, start, idBytes, stableBytes, epoch, positions, sizes });
     }
     return files;
   }
@@ -74,6 +76,11 @@ export class RecordFiles {
     const envelope = await this.#catalog.read(file, from, from + ENVELOPE_BYTES);
     const size = Math.min(Math.max(recordSize(envelope, 0), ENVELOPE_BYTES), MAX_RECORD_BYTES);
     return (await this.read(file, [{ position, size }], ReadPattern.sparse))[0]!;
+  }
+
+  #epochAt(file: LogFile, position: number): number | undefined {
+    if (!this.#catalog.isInLog(file)) return undefined;
+    return this.#log.epochs.findLast(({ offset }) => offset <= file.start + position)?.epoch;
   }
 
   #readInto(into: Buffer, wanted: readonly PlacesInFile[], pattern: ReadPattern): Promise<PlacesRead> {
