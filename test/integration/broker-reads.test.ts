@@ -48,7 +48,9 @@ test.concurrent('pulls that meet a damaged record go to the core, and keep no cr
   const bytes = await readFile(path);
 
   // The core still has the sound record in memory.
-  await writeFile(path, bytes.fill('9', bytes.indexOf(bodyOf(3)), bytes.indexOf(bodyOf(3)) + 1), { flag: 'r+' });
+  await writeFile(path, bytes.fill('9', bytes.indexOf(bodyOf(3)), bytes.indexOf(bodyOf(3)) + 1), {
+    flag: 'r+',
+  });
 
   // These would use up a connection's credit, if the answers that were not sent kept theirs.
   for (let round = 0; round < 40; round++)
