@@ -19,6 +19,8 @@ export type Invariant =
   | 'writable shard refuses writes'
   | 'not answered once'
   | 'closed connection left something'
+  | 'uncounted loss'
+  | 'not mended'
   | 'wrong read'
   | 'wrong count'
   | 'false repair'

@@ -3,7 +3,7 @@ import { retryTopic } from '../../../runtime/broker/model/names.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../../../runtime/broker/model/shard-state.ts';
 import { withQueues } from '../../../runtime/broker/model/topic-settings.ts';
 import { Client } from './client.ts';
-import { TOPIC } from './producers.ts';
+import { TOPIC } from './mix.ts';
 import type { World } from './world.ts';
 
 export const PROBE_TOPIC = 'probes';

@@ -2,12 +2,14 @@
 import type { CallType, Params } from '../../../runtime/broker/model/messages.ts';
 import { Property } from '../../../runtime/broker/model/properties.ts';
 import { PROBE_TOPIC } from './administrator.ts';
-import { Broken } from '../broken.ts';
+import { checkCopies, checkFiles, findUnfreedSpace } from './audit.ts';
+import { Broken, type Invariant } from '../broken.ts';
 import { Client } from './client.ts';
 import { UNTRACKED } from './hog.ts';
 import { findUnconsumed } from './invariants.ts';
 import { STALL_RECOVERY_MS } from './network.ts';
-import { TOPIC, toSend } from './producers.ts';
+import { TOPIC } from './mix.ts';
+import { toSend } from './producers.ts';
 import type { World } from './world.ts';
 
 const RECOVERY_LIMIT_MS = 20_000;
@@ -15,6 +17,7 @@ const RECOVERY_LIMIT_MS = 20_000;
 const STUCK_MS = 150_000;
 /** It is longer than any call is held, and than a new master keeps the members of its groups. */
 const LAST_SKIP_MS = 40_000;
+const MAX_TRIES = 20;
 
 export class Aftermath {
   readonly #world: World;
@@ -77,6 +80,42 @@ export class Aftermath {
     client.close();
   }
 
+  /** Once all is consumed, the topic that filled the volume takes the largest of its sends again. */
+  async checkRoomIsBack() {
+    const { mix, replicated } = this.#world;
+    const client = new Client(this.#world, 'probe', 'shop');
+    const { sent } = this.#world.history;
+    const [id, bodyBytes] = [sent.length, mix.maxBodyBytes];
+    sent.push({
+      id,
+      kind: 'plain',
+      key: undefined,
+      bodyBytes,
+      notBeforeMs: 0,
+      isAcknowledged: false,
+      isMeant: false,
+    });
+    const send = toSend(TOPIC, 0, id, {}, bodyBytes);
+    await this.#until('space not freed', async () => {
+      // Dead letters wait for an administrator, and undecided transactions for their last check.
+      const kept = replicated.lives.live.filter((it) => !it.isInQueue || it.topic?.startsWith('%DLQ%'));
+      const keptBytes = kept.reduce((sum, { bytes }) => sum + bytes.length, 0);
+      if (keptBytes > (mix.topicMaxBytes ?? mix.sizeBytes) / 2) return undefined;
+      const { isOk, answer } = await client.call('send', send);
+      return isOk || replicated.findDropped().length > 0
+        ? undefined
+        : `a send gets ${JSON.stringify(answer)}`;
+    });
+    client.close();
+  }
+
+  async checkVolumes() {
+    const world = this.#world;
+    for (const process of world.processes) await checkCopies(world, process);
+    await this.#until('space not freed', async () => findUnfreedSpace(world));
+    checkFiles(world);
+  }
+
   /** Returns what was never consumed. */
   async awaitConsumption() {
     const world = this.#world;
@@ -116,6 +155,15 @@ export class Aftermath {
       const { value: members } = await client.call('members', { group });
       if (members?.length)
         throw new Broken('closed connection left something', `${group} still has ${members.join()}`);
+    }
+  }
+
+  /** Lets time pass until `findFault` finds none. */
+  async #until(invariant: Invariant, findFault: () => Promise<string | undefined>) {
+    for (let tries = 1, fault; (fault = await findFault()); tries++) {
+      if (tries === MAX_TRIES) throw new Broken(invariant, fault);
+      await this.#skip(5000);
+      await this.#world.timeline.sleep(1000);
     }
   }
 

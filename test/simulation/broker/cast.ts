@@ -3,9 +3,9 @@ import { retryTopic } from '../../../runtime/broker/model/names.ts';
 import type { Administrator } from './administrator.ts';
 import type { Client } from './client.ts';
 import { runHog } from './hog.ts';
-import type { Group } from './mix.ts';
+import { type Group, TOPIC } from './mix.ts';
 import { PopConsumer } from './pop-consumers.ts';
-import { Producer, TOPIC } from './producers.ts';
+import { Producer } from './producers.ts';
 import { PullConsumer } from './pull-consumers.ts';
 import { Subscriber } from './subscriber.ts';
 import type { World } from './world.ts';
@@ -15,19 +15,27 @@ interface Running {
   readonly loops: readonly Promise<void>[];
 }
 
-export function startClients(world: World, administrator: Administrator) {
-  const { mix, random, timeline } = world;
+/** Starts all but the consumers. */
+export function startWriters(world: World, administrator: Administrator) {
+  const { mix } = world;
   const producers = mix.producers.map((kind, at): Running => {
     const producer = new Producer(world, `producer${at}`, kind);
     return { client: producer.client, loops: [producer.run()] };
   });
-  const consumers = mix.groups.flatMap((group) => {
-    const length = { pop: 1 + random.below(2), subscribe: 1, pull: 1, lock: 2 }[group];
+  const loops = [administrator.run(), ...(mix.hasHog ? [runHog(world)] : [])];
+  return watch(world, [...producers, { client: administrator.client, loops }]);
+}
+
+export function startConsumers(world: World, administrator: Administrator) {
+  const consumers = world.mix.groups.flatMap((group) => {
+    const length = { pop: 1 + world.random.below(2), subscribe: 1, pull: 1, lock: 2 }[group];
     const retries = administrator.readsRetries(group) ? [retryTopic(group)] : [];
     return Array.from({ length }, (_, at) => startConsumer(world, `${group}${at}`, group, retries));
   });
-  const loops = [administrator.run(), ...(mix.hasHog ? [runHog(world)] : [])];
-  const all = [...producers, ...consumers, { client: administrator.client, loops }];
+  return watch(world, consumers);
+}
+
+function watch({ timeline }: World, all: readonly Running[]) {
   for (const loop of all.flatMap((it) => it.loops)) loop.catch((error: unknown) => timeline.fail(error));
   return all.map(({ client }) => client);
 }

@@ -193,6 +193,7 @@ export class Client implements Party {
   #failed(type: CallType, { cause, message, isCutOff }: Extract<Answer, { type: 'failure' }>) {
     if (cause === 'Internal' && !this.world.hasFailedReads)
       this.world.timeline.fail(new Broken('internal error', `${type}: ${message}`));
+    if (/(disk|topic \w+) is full/.test(message)) this.world.counts.refusedForSpace++;
     if (isCutOff) this.close();
   }
 }

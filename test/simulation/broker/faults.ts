@@ -10,7 +10,15 @@ import type { World } from './world.ts';
 
 const CLOCK_ERRORS_MS = [10_000, 3_600_000, 4 * 86_400_000];
 const START_UP_MS = 2000;
-const RESTARTS = new Set<Fault>(['kill', 'powerCut', 'shutdown', 'wipe', 'lostFile', 'replicasAway']);
+const RESTARTS = new Set<Fault>([
+  'kill',
+  'powerCut',
+  'shutdown',
+  'wipe',
+  'lostFile',
+  'replicasAway',
+  'crashInWrite',
+]);
 
 type Undo = () => void;
 
@@ -178,6 +186,39 @@ export class Faults {
     return () => {
       machine.stuckWrites = undefined;
       for (const write of writes) write();
+    };
+  }
+
+  /** Other data takes all the free room, or nearly all. */
+  fullDisk({ disk }: Machine) {
+    if (disk.foreignBytes > 0) return undefined;
+    disk.fill(this.#world.random);
+    return () => void (disk.foreignBytes = 0);
+  }
+
+  /** The member dies in the middle of a change to its files. It starts again at once, and may die again as it opens them. */
+  crashInWrite(machine: Machine) {
+    const world = this.#world;
+    const { random, timeline, counts } = world;
+    let isOver = false;
+    let callOff: Undo | undefined;
+    const aim = () => {
+      const process = machine.started;
+      if (isOver || !process) return;
+      callOff = process.dieInChange(0.3, () => {
+        if (process.hasEnded) return;
+        counts.crashesInWrites++;
+        world.end(machine, random.pick(['Kill', 'PowerCut']));
+        timeline.timer(random.between(1, 300), () => {
+          world.start(machine);
+          if (random.chance(0.5)) aim();
+        });
+      });
+    };
+    aim();
+    return () => {
+      isOver = true;
+      callOff?.();
     };
   }
 

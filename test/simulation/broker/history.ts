@@ -21,6 +21,7 @@ export interface Sent {
   readonly kind: MessageKind;
   /** Its message group. One producer sends those, each after the one before was acknowledged. */
   readonly key: string | undefined;
+  readonly bodyBytes: number;
   /** When a timer is due. For a transaction, when its producer first said to commit it. */
   notBeforeMs: number;
   isAcknowledged: boolean;

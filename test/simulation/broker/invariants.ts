@@ -5,9 +5,10 @@ import { deadLetterTopic, retryTopic } from '../../../runtime/broker/model/names
 import { START_OF_TIME_MS } from '../node/node-process.ts';
 import { Broken } from '../broken.ts';
 import type { Call, Given, History } from './history.ts';
-import { TOPIC } from './producers.ts';
+import { TOPIC } from './mix.ts';
 import { LOCK_TRUST_MS } from './pull-consumers.ts';
 import { type Copy, toCopy } from './replicated-log.ts';
+import { checkLossesAreCounted, wasLetGo } from './retention.ts';
 import { isPoisonous } from './subscriber.ts';
 import type { World } from './world.ts';
 
@@ -29,15 +30,18 @@ export function checkWithoutLosses(world: World) {
   checkDeadLetters(world);
   checkOrder(world);
   checkLateCopies(world);
+  checkLossesAreCounted(world);
 }
 
 /** Returns the first thing that a group has yet to consume. */
-export function findUnconsumed({ history, replicated, mix }: World, topicId: number | undefined) {
+export function findUnconsumed(world: World, topicId: number | undefined) {
+  const { history, replicated, mix } = world;
+  const letGo = new Set(replicated.copies.filter((it) => wasLetGo(world, it)));
   const kept = new Set(replicated.copies.filter((it) => it.topicId === topicId).map(({ id }) => id));
   for (const group of mix.groups) {
     const ofGroup = (list: readonly Given[]) => list.filter((given) => given.group === group);
     const dead = replicated.copies.filter(({ topic }) => topic === deadLetterTopic(group));
-    const done = new Set([...ofGroup(history.finished), ...dead].map(({ id }) => id));
+    const done = new Set([...ofGroup(history.finished), ...dead, ...letGo].map(({ id }) => id));
     const missed = history.sent.find(
       ({ id, isAcknowledged, isMeant }) => isAcknowledged && isMeant && kept.has(id) && !done.has(id),
     );
@@ -46,7 +50,7 @@ export function findUnconsumed({ history, replicated, mix }: World, topicId: num
     if (mix.remakes) continue;
     const given = new Set(ofGroup(history.given).map(({ logOffset }) => logOffset));
     const retry = replicated.copies.find(
-      (it) => it.topic === retryTopic(group) && it.isInQueue && !given.has(it.logOffset),
+      (it) => it.topic === retryTopic(group) && it.isInQueue && !given.has(it.logOffset) && !letGo.has(it),
     );
     if (retry) return `the group ${group} was not given ${JSON.stringify(retry)}`;
   }

@@ -3,7 +3,8 @@ import type { BrokerSettings } from '../../../runtime/control/settings.ts';
 import type { Random } from '../random.ts';
 
 const KIB = 1024;
-const DAY_MS = 86_400_000;
+const LONG_RETENTION_MS = 3 * 86_400_000;
+export const TOPIC = 'orders';
 
 const SHAPES = [
   { size: 1, minInSync: 1 },
@@ -34,8 +35,12 @@ export const FAULTS = [
   'clockJump',
   'retiredThread',
   'stuckDisk',
+  'fullDisk',
+  'crashInWrite',
 ] as const;
 export type Fault = (typeof FAULTS)[number];
+/** These need a log that fills several files. */
+const FAULTS_OF_FILES = new Set<Fault>(['lostFile', 'fullDisk', 'crashInWrite']);
 
 const MESSAGE_KINDS = ['plain', 'grouped', 'timer', 'transaction'] as const;
 export type MessageKind = (typeof MESSAGE_KINDS)[number];
@@ -52,7 +57,9 @@ export function drawMix(random: Random) {
   const { size, minInSync } = random.pick(SHAPES);
   const faults = several(FAULTS, 3);
   const remakes = random.chance(0.2);
-  const bodies = faults.includes('lostFile')
+  const floods = random.chance(0.15);
+  const needsFiles = floods || faults.some((fault) => FAULTS_OF_FILES.has(fault));
+  const bodies = needsFiles
     ? 'medium'
     : random.pick(['small', 'small', 'small', 'small', 'small', 'medium', 'medium', 'large'] as const);
   return {
@@ -74,7 +81,7 @@ export function drawMix(random: Random) {
     queues: 1 + random.below(2),
     maxRetries: random.below(3),
     producers: several(MESSAGE_KINDS, 2),
-    sendGapMs: random.pick([200, 450, 900]),
+    sendGapMs: floods ? 40 : random.pick(needsFiles ? [100, 200] : [200, 450, 900]),
     // A pull names only an offset, which says nothing of the topic that it came from.
     groups: remakes ? ['pop' as const] : [...new Set(several(CONSUMER_KINDS, 2))],
     /** How often a consumer does anything but finish its message. */
@@ -86,8 +93,23 @@ export function drawMix(random: Random) {
     redrives: random.chance(0.2),
     /** Whether another user fills the shard's state. */
     hasHog: random.chance(0.06),
-    maxBodyBytes: { small: 8, medium: 8 * KIB, large: 200 * KIB }[bodies],
+    maxBodyBytes: { small: 8, medium: floods ? 24 * KIB : 8 * KIB, large: 200 * KIB }[bodies],
     sizeBytes: bodies === 'large' ? 16 * KIB * KIB : KIB * KIB,
+    /** Whether consumers start only once the storm is over. */
+    hasLateConsumers: random.chance(floods ? 0.7 : 0.05),
+    // The master would make a declared topic or group again at once. A wrong clock moves the times that ages go by.
+    ...drawLifetimes(random, !remakes && !faults.includes('clockJump'), needsFiles),
+    whenFull: floods && random.chance(0.25) ? ('DropOldest' as const) : ('Reject' as const),
+  };
+}
+
+function drawLifetimes(random: Random, mayDeclare: boolean, needsFiles: boolean) {
+  const declares = (chance: number) => mayDeclare && random.chance(chance);
+  return {
+    /** With a short retention the groups are declared, so they keep what they have not consumed. */
+    retentionMs: declares(needsFiles ? 0.7 : 0.2) ? 500 : LONG_RETENTION_MS,
+    topicRetentionMs: declares(0.12) ? random.pick([300, 2000]) : undefined,
+    topicMaxBytes: needsFiles && declares(0.15) ? 200 * KIB : undefined,
   };
 }
 
@@ -99,6 +121,13 @@ export function settingsFor(mix: Mix): BrokerSettings {
     subscribe: topics,
     administer: [],
   });
+  const topic = {
+    name: TOPIC,
+    queues: mix.queues,
+    retentionMs: mix.topicRetentionMs,
+    maxBytes: mix.topicMaxBytes,
+  };
+  const groups = mix.groups.map((name) => ({ name, maxRetries: mix.maxRetries, isOrdered: false }));
   return {
     kind: 'BrokerCluster',
     scheduler: {
@@ -116,14 +145,19 @@ export function settingsFor(mix: Mix): BrokerSettings {
       onTimeout: 'Error',
       catchUpBytesPerSecond: 64 * KIB * KIB,
     },
-    storage: { sizeBytes: mix.sizeBytes, flush: 'Sync', retentionMs: 3 * DAY_MS, whenFull: 'Reject' },
+    storage: {
+      sizeBytes: mix.sizeBytes,
+      flush: 'Sync',
+      retentionMs: mix.retentionMs,
+      whenFull: mix.whenFull,
+    },
     auth: {
       mode: 'Required',
       users: [user('shop', ['*']), user('hog', ['hog*']), { ...user('admin', []), administer: ['*'] }],
     },
     autoCreateTopics: true,
-    topics: [],
-    groups: [],
+    topics: (topic.retentionMs ?? topic.maxBytes) ? [topic] : [],
+    groups: mix.retentionMs < LONG_RETENTION_MS ? groups : [],
     shards: [{ name: 'shard', address, peerAddress: address }],
   };
 }

@@ -14,7 +14,60 @@ const CRASHES: Partial<Mix> = {
   sendGapMs: 150,
 };
 
+const FLOOD: Partial<Mix> = {
+  ...ONE,
+  faults: ['absentOperator'],
+  producers: ['plain'],
+  groups: ['pop'],
+  remakes: false,
+  hasLateConsumers: true,
+  stormMs: 5000,
+  sendGapMs: 20,
+  maxBodyBytes: 24_576,
+  sizeBytes: 2 ** 20,
+};
+
 export const MUTANTS: Record<string, Mutant<Mix>> = {
+  "the cluster's retention does not wait for a declared group": {
+    breaks: 'never consumed',
+    edits: [
+      edit('features/keepers', 'place, isProtected: this.#protected.has(group)', 'place, isProtected: false'),
+    ],
+    mix: { ...FLOOD, retentionMs: 500 },
+  },
+  "a topic's retention takes messages that are too young": {
+    breaks: 'never consumed',
+    edits: [
+      edit('features/retention-policy', "'TopicRetention', ageMs }", "'TopicRetention', ageMs: ageMs / 4 }"),
+    ],
+    mix: { ...FLOOD, topicRetentionMs: 10_000 },
+  },
+  'what goes unread is not counted': {
+    breaks: 'uncounted loss',
+    edits: [edit('features/retention-policy', 'unread: unread || undefined,', '')],
+    mix: { ...FLOOD, whenFull: 'DropOldest' },
+  },
+  'consumed messages do not make room': {
+    breaks: 'space not freed',
+    edits: [edit('features/retention-policy', ": ['Consumed']", ': []')],
+    mix: FLOOD,
+  },
+  'a full volume refuses leases and acks as it does sends': {
+    breaks: 'never consumed',
+    edits: [
+      edit(
+        'master/log-journal',
+        "if (kind === 'bookkeeping')",
+        "if (kind === 'bookkeeping') [kind, bytes] = ['send', 32_768]; if (false)",
+      ),
+    ],
+    mix: FLOOD,
+  },
+  'a replica frees no space': {
+    breaks: 'space not freed',
+    edits: [edit('core/member', 'this.#store.reclaim(', 'if (this.#replica.isMaster) this.#store.reclaim(')],
+    mix: { ...FLOOD, ...THREE, retentionMs: 500, sendGapMs: 200 },
+  },
   'a delivery counts as a try before it is confirmed': {
     breaks: 'try spent unseen',
     edits: [
@@ -136,7 +189,9 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
   },
   'a send is answered before the replicas have it': {
     breaks: 'lost',
-    edits: [edit('master/sends', 'if (writable)', 'if (false)')],
+    edits: [
+      edit('master/sends', 'journal.answerOnceAcknowledged(call, stored)', 'call.answer(result(stored))'),
+    ],
     mix: CRASHES,
   },
   'consumers see what the replicas do not have': {

@@ -28,6 +28,7 @@ const STAGES = new StageTimes();
 
 export class Process extends NodeProcess implements Party {
   publishedStatus: ReplicaStatus | undefined;
+  filesChangedAtMs = 0;
   store!: Store;
   scheduler!: Scheduler;
   member!: Member;
@@ -58,7 +59,10 @@ export class Process extends NodeProcess implements Party {
     this.#machine = machine;
     this.host = machine.name;
     this.frontEnd = new FrontEnd(world, this);
-    if (world.trace) this.onChange = (what) => this.#trace(what);
+    this.onChange = (what) => {
+      if (world.trace) this.#trace(what);
+      this.filesChangedAtMs = world.timeline.nowMs;
+    };
     this.run(() => this.#open()).catch((error: unknown) => world.timeline.fail(error));
   }
 
@@ -143,7 +147,11 @@ export class Process extends NodeProcess implements Party {
           this.member.changed();
           replicated.observe(this);
         },
-        applied: (grown) => this.member?.applied(grown),
+        applied: (grown) => {
+          if (!this.member) return;
+          this.member.applied(grown);
+          replicated.observe(this);
+        },
         wrote: () => undefined,
         read: () => undefined,
         repaired: (kind, message) => {

@@ -4,12 +4,19 @@ import { joinProperties, Property } from '../../../runtime/broker/model/properti
 import { bundleOne, type SendBundle } from '../../../runtime/broker/model/send-bundle.ts';
 import { Client, readDelivery } from './client.ts';
 import type { Sent } from './history.ts';
-import type { MessageKind } from './mix.ts';
+import { type MessageKind, TOPIC } from './mix.ts';
 import type { World } from './world.ts';
 
-export const TOPIC = 'orders';
-const BODY = Buffer.alloc(256 * 1024);
+const BODIES = Buffer.alloc(
+  256 * 1024,
+  Uint8Array.from({ length: 251 }, (_, at) => at),
+);
 const BORN_HOST = new Uint8Array(8);
+
+/** Neighbouring messages differ in every byte. */
+export function bodyOf(id: number, bytes: number) {
+  return BODIES.subarray(id & 0xff, (id & 0xff) + bytes);
+}
 
 export function toSend(
   topic: string,
@@ -20,7 +27,7 @@ export function toSend(
 ): SendBundle {
   const message = {
     flag: id,
-    body: BODY.subarray(0, bodyBytes),
+    body: bodyOf(id, bodyBytes),
     properties: joinProperties(Object.entries(properties)),
     systemFlag: 0,
     bornAtMs: 0,
@@ -79,6 +86,7 @@ export class Producer {
       id: history.sent.length,
       kind,
       key,
+      bodyBytes: mix.maxBodyBytes > 65_536 && random.chance(0.7) ? 1 : random.below(mix.maxBodyBytes),
       notBeforeMs: 0,
       isAcknowledged: false,
       isMeant: true,
@@ -95,9 +103,8 @@ export class Producer {
   }
 
   async #send(sent: Sent, queueId: number, properties: Record<string, string>, maxTries: number) {
-    const { random, mix, counts } = this.#world;
-    const bodyBytes = mix.maxBodyBytes > 65_536 && random.chance(0.7) ? 1 : random.below(mix.maxBodyBytes);
-    const request = toSend(TOPIC, queueId, sent.id, properties, bodyBytes);
+    const { counts } = this.#world;
+    const request = toSend(TOPIC, queueId, sent.id, properties, sent.bodyBytes);
     for (let tries = 1; ; tries++) {
       const { value } = await this.client.call('send', request);
       if (value) {

@@ -4,7 +4,8 @@ import { retryTopic } from '../../../runtime/broker/model/names.ts';
 import { Client, type Outcome } from './client.ts';
 import { disturbConnection, hasTrouble, take } from './consumer.ts';
 import type { Given } from './history.ts';
-import { factsOf, TOPIC } from './producers.ts';
+import { TOPIC } from './mix.ts';
+import { factsOf } from './producers.ts';
 import type { World } from './world.ts';
 
 const EVERY_MESSAGE = { language: 'Tag', expression: '*' } as const;

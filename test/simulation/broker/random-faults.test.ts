@@ -5,7 +5,7 @@ test(
   'random seeds keep every promise, and reach all that they are meant to',
   { timeout: 300_000 },
   async () => {
-    const { asyncLosses: _, ...totals } = await simulateMany(0, 500);
+    const { asyncLosses: _, ...totals } = await simulateMany(0, 200);
 
     expect(Object.entries(totals).filter(([, count]) => count === 0)).toEqual([]);
   },

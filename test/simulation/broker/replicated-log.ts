@@ -3,6 +3,7 @@ import { isDeferred, isInQueue, readMessage } from '../../../runtime/broker/mode
 import { type LoggedRecord, RecordType, recordType } from '../../../runtime/broker/model/record.ts';
 import type { ShardState } from '../../../runtime/broker/model/shard-state.ts';
 import { Broken } from '../broken.ts';
+import { Lives } from './lives.ts';
 import type { Process } from './process.ts';
 import type { Timeline } from '../timeline.ts';
 
@@ -21,7 +22,10 @@ export interface Copy {
   readonly id: number;
   readonly logOffset: number;
   readonly topicId: number;
+  readonly queueId: number;
+  readonly queueOffset: number;
   readonly storedAtMs: number;
+  readonly bytes: Buffer;
   /** It is undefined if the topic was deleted at once. */
   readonly topic: string | undefined;
   readonly isInQueue: boolean;
@@ -32,13 +36,16 @@ export interface Copy {
 export function toCopy({ offset, bytes }: LoggedRecord, state?: ShardState): Copy | undefined {
   const type = recordType(bytes, 0);
   if (!isInQueue(type) && !isDeferred(type)) return undefined;
-  const { flag: id, topicId, storedAtMs } = readMessage(bytes, 0);
+  const { flag: id, topicId, queueId, queueOffset, storedAtMs } = readMessage(bytes, 0);
   const topic = state?.topicsById.get(topicId)?.name;
   return {
     id,
     logOffset: offset,
     topicId,
+    queueId,
+    queueOffset,
     storedAtMs,
+    bytes,
     topic,
     isInQueue: isInQueue(type),
     isPlain: type === RecordType.message,
@@ -47,6 +54,7 @@ export function toCopy({ offset, bytes }: LoggedRecord, state?: ShardState): Cop
 
 export class ReplicatedLog {
   readonly copies: Copy[] = [];
+  readonly lives = new Lives();
   readonly #records = new Map<number, Buffer>();
   #end = 0;
   /** These parts were before the start of a master's log. A later master may show them. */
@@ -84,6 +92,7 @@ export class ReplicatedLog {
       if (offset >= this.#end || gap) {
         const copy = toCopy({ offset, bytes }, state);
         if (copy) this.copies.splice(this.copies.findLastIndex((it) => it.logOffset < offset) + 1, 0, copy);
+        this.lives.apply(bytes, copy, this.#timeline.nowMs);
         this.#records.set(offset, bytes);
         if (gap) gap[0] = end;
         else this.#end = end;

@@ -3,7 +3,7 @@ import { TICK_MS } from '../../../runtime/broker/replication/protocol.ts';
 import { Administrator } from './administrator.ts';
 import { Aftermath } from './aftermath.ts';
 import { Broken } from '../broken.ts';
-import { startClients } from './cast.ts';
+import { startConsumers, startWriters } from './cast.ts';
 import { Faults } from './faults.ts';
 import { checkAlways, checkWithoutLosses } from './invariants.ts';
 import type { World } from './world.ts';
@@ -33,18 +33,25 @@ export class Story {
     if (world.mix.faults.includes('clockJump')) await world.timeline.sleep(2 * TICK_MS);
 
     world.phase = 'Storm';
-    const clients = startClients(world, this.#administrator);
+    const clients = startWriters(world, this.#administrator);
+    if (!world.mix.hasLateConsumers) clients.push(...startConsumers(world, this.#administrator));
     await (script?.(world, this.#faults) ?? this.#storm());
 
     world.phase = 'Healing';
     world.trace?.('HEALING');
     await this.#heal();
-    await this.#aftermath.checkService();
+    if (world.mix.hasLateConsumers) clients.push(...startConsumers(world, this.#administrator));
+    // A shard whose volume has filled owes no service until its consumers have read.
+    const hasFilled = world.counts.refusedForSpace > 0;
+    if (!hasFilled) await this.#aftermath.checkService();
     if (world.mix.remakes) await this.#administrator.restore();
     const unconsumed = await this.#aftermath.awaitConsumption();
+    if (hasFilled && !unconsumed) await this.#aftermath.checkRoomIsBack();
 
     await this.#aftermath.checkNothingIsLeft(clients);
     this.#judge(unconsumed);
+    await this.#aftermath.checkVolumes();
+    this.#count();
   }
 
   async #storm() {
@@ -85,11 +92,16 @@ export class Story {
 
   #judge(unconsumed: string | undefined) {
     const world = this.#world;
-    const { counts, replicated, history } = world;
+    const { counts, replicated } = world;
     checkAlways(world);
     counts.asyncLosses = Number(replicated.findDropped().length > 0);
     if (counts.asyncLosses === 0) checkWithoutLosses(world);
     if (unconsumed && counts.asyncLosses === 0) throw new Broken(this.#blame(), unconsumed);
+  }
+
+  #count() {
+    const world = this.#world;
+    const { counts, replicated, history } = world;
     const kinds = [...new Set(history.given.map(({ id }) => id))].map((id) => history.sent[id]!.kind);
     counts.timersFired = kinds.filter((kind) => kind === 'timer').length;
     counts.transactionsCommitted = kinds.filter((kind) => kind === 'transaction').length;

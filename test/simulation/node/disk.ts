@@ -32,6 +32,11 @@ export class Disk {
     return Math.max(0, this.capacityBytes - this.foreignBytes - this.usedBytes);
   }
 
+  /** Lets other data take all the free room, or nearly all. */
+  fill(random: Random) {
+    this.foreignBytes = Math.max(0, this.freeBytes - random.pick([0, 0, 2048, 20_480]));
+  }
+
   makeFolder(path: string) {
     this.#folders.getOrInsertComputed(path, () => ({ files: new Map(), flushed: new Map(), unflushed: [] }));
   }

@@ -44,7 +44,7 @@ export async function readSomething({ model, random, counts }: World, store: Sto
   const isLive = () => contents.topics.has(queue.topicId) && queue.first <= from;
   const way = random.pick(['queue', 'queue', 'offset', 'key', 'deferred', 'timers'] as const);
   counts.reads++;
-  if (way === 'queue') return void (await readQueue(store, queue, from, 1 + random.below(40), isLive));
+  if (way === 'queue') return readQueue(store, queue, from, 1 + random.below(40), isLive);
   if (way === 'timers') {
     const before = contents.timersInOrder.filter(isApplied);
     const found = new Set((await reader.earliestTimers(state.lastTimer, Infinity)).map(toOffset));

@@ -24,7 +24,7 @@ export async function tellStory(world: World) {
 async function live(world: World, past: Past, ending: Ending) {
   const { random, counts, disk, mix, trace } = world;
   const life = new Life(world, past);
-  const { promise: ended, resolve: end, reject } = Promise.withResolvers<void>();
+  const { promise: ended, resolve: end } = Promise.withResolvers<void>();
   if (ending !== 'Close') life.dieInChange(random.pick([0.1, 0.1, 0.02]), end);
   let lastChange = '';
   life.onChange = (what) => {
@@ -40,7 +40,10 @@ async function live(world: World, past: Past, ending: Ending) {
     await life.work();
     if (ending === 'Close' || random.chance(0.2)) await life.close();
   };
-  life.run(work).then(end, reject);
+  life
+    .run(work)
+    .then(end)
+    .catch((error: unknown) => world.timeline.fail(error));
   await ended;
 
   trace?.(`the process ends by ${ending}`);

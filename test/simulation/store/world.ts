@@ -95,7 +95,7 @@ export class World implements Hardware {
   fillDisk() {
     const { disk, random, timeline } = this;
     if (disk.foreignBytes > 0) return;
-    disk.foreignBytes = Math.max(0, disk.freeBytes - random.pick([0, 0, 2 * KIB, 20 * KIB]));
+    disk.fill(random);
     this.trace?.(`other data takes ${disk.foreignBytes} bytes`);
     timeline.timer(random.pick([5, 300, 2000]), () => (disk.foreignBytes = 0));
   }

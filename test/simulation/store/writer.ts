@@ -45,16 +45,18 @@ export class Writer {
     const [queue, later] = [random.pick(contents.queues), random.pick(contents.queues.slice(1))];
     const deed = queue ? random.pick(mix.deeds) : 'addTopic';
     const hasRoom = !this.#journal.findNoRoom('send', mix.maxBodyBytes);
-    if (deed === 'send' && hasRoom) this.#enqueue(RecordType.message, queue);
-    if (deed === 'timer' && hasRoom) this.#addTimer(queue);
-    if (deed === 'prepare' && hasRoom) this.#prepare(queue);
-    if (deed === 'expire') this.#expire(later && random.chance(0.97) ? later : queue);
-    if (deed === 'addTopic' && contents.topics.size < MAX_TOPICS) this.#addTopic();
-    if (deed === 'deleteTopic' && random.chance(0.1)) this.#deleteTopic(queue.topicId);
-    if (deed === 'endTimer') this.#endTimer(hasRoom);
-    if (deed === 'endTransaction')
-      this.#endTransaction(random.pick([...contents.prepared.values()]), hasRoom);
-    if (deed === 'snapshot' && random.chance(0.2)) this.snapshot();
+    const deeds = {
+      send: () => hasRoom && this.#enqueue(RecordType.message, queue),
+      timer: () => hasRoom && this.#addTimer(queue),
+      prepare: () => hasRoom && this.#prepare(queue),
+      expire: () => this.#expire(later && random.chance(0.97) ? later : queue),
+      addTopic: () => contents.topics.size < MAX_TOPICS && this.#addTopic(),
+      deleteTopic: () => random.chance(0.1) && this.#deleteTopic(queue.topicId),
+      endTimer: () => this.#endTimer(hasRoom),
+      endTransaction: () => this.#endTransaction(random.pick([...contents.prepared.values()]), hasRoom),
+      snapshot: () => random.chance(0.2) && this.snapshot(),
+    };
+    deeds[deed]();
   }
 
   snapshot() {
