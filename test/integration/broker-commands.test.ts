@@ -192,7 +192,7 @@ test('a filling volume raises a condition that names its holder', async () => {
 
   await sluice(
     ['send', 'events', 'unread', '--lines', '--data-dir', small.dataDir],
-    `${'x'.repeat(8000)}\n`.repeat(75),
+    `${'x'.repeat(8000)}\n`.repeat(90),
   );
 
   await expect

@@ -190,3 +190,16 @@ test.concurrent('with DropOldest, a topic at its maxSize loses its oldest messag
   await expect.poll(() => firstOffset(client)).toBeGreaterThanOrEqual(176);
   expect((await client.readQueue('orders', 0)).slice(-20).map(Number)).toEqual(numbers(20, 180));
 });
+
+test.concurrent('consumed messages make way for a send that is large for its volume', async ({ expect }) => {
+  await using shard = await Shard.start({ replicas: 1, settings: { storage: { sizeBytes: 4 * MIB } } });
+  using client = await shard.connect();
+  const sendLarge = async () => (await client.send('orders', 0, Buffer.alloc(700_000))).remark;
+  await sendMany(client, 500);
+  await client.commit('fast', 'orders', 0, 500);
+
+  expect(await sendLarge()).toContain('the disk is full');
+
+  await expect.poll(sendLarge).toBeUndefined();
+  expect(losses(shard)).toEqual([]);
+});

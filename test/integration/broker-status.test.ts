@@ -1,6 +1,7 @@
 import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'vitest';
+import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
 import { sluice, startDev } from '../support/dev.ts';
 import { inParallel } from '../support/in-parallel.ts';
 import { RemotingClient, toProperties } from '../support/remoting-client.ts';
@@ -40,7 +41,7 @@ test.concurrent(
     expect(conditions.find(({ type }) => type === 'StoragePressure').status).toBe('True');
     expect(shards[0].writable).toBe(false);
 
-    await client.commit('readers', 'ledger', 0, 8);
+    await client.commit('readers', 'ledger', 0, await client.offset(RequestCode.maxOffset, 'ledger', 0));
 
     await expect.poll(() => verdict(dev, 'ledger')).toMatchObject({ status: 'True' });
   },

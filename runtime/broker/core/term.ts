@@ -89,7 +89,7 @@ export class Term {
     const timers = new Timers({ journal, store, replica, clock, stages, warn });
     const transactions = new Transactions({ journal, store, replica, clock, warn }, clients);
     const retention = new Retention({ journal, store, replica, clock, offsets, settings, warn });
-    const sendRoom = new SendRoom({ journal, store, retention, clock, settings });
+    const sendRoom = new SendRoom({ journal, store, retention, settings });
     journal.onRoll = () => retention.request();
     journal.onTimer = (timer) => timers.noteStored(timer);
 

@@ -39,6 +39,7 @@ const LOOKUPS_PER_SWEEP = 32_768;
 const SHORT_SHARE = 0.95;
 /** If space is short for this long, the files hold more than the topics' usage says, so more messages have to go. */
 const STUCK_MS = { Consumed: 0, DropOldest: 5000 };
+const REFUSAL_MEMORY_MS = 60_000;
 
 interface Dependencies {
   readonly journal: LogJournal;
@@ -65,6 +66,7 @@ export class Retention {
   #sweptAtMs = new Map<string, number>();
   #ranAtMs = -Infinity;
   #shortSinceMs = Infinity;
+  #refused = { bytes: 0, untilMs: 0 };
   #keepers: { readonly offset: number; readonly value: Keepers } | undefined;
   #snapshot: { readonly range: LogRange | undefined; readonly atMs: number };
 
@@ -76,6 +78,17 @@ export class Retention {
     this.#measuring = new BackgroundTask(parts, 'measuring topics', () => this.#measure());
     this.#lookups = new IndexLookups(parts);
     this.#snapshot = { range: journal.state.snapshot, atMs: clock.monotonicMs() };
+  }
+
+  /** This is the size of the largest send that the volume has lately refused. Sweeps make room for one like it. */
+  get refusedBytes(): number {
+    return this.#parts.clock.monotonicMs() < this.#refused.untilMs ? this.#refused.bytes : 0;
+  }
+
+  noteRefused(bytes: number): void {
+    // Smaller refusals must not keep a large one in mind for ever.
+    if (bytes >= this.refusedBytes)
+      this.#refused = { bytes, untilMs: this.#parts.clock.monotonicMs() + REFUSAL_MEMORY_MS };
   }
 
   request(): void {
@@ -107,17 +120,19 @@ export class Retention {
     this.activity.log(settings(), clock.wallMs());
     if (state.topics.values().some(({ isUnmeasured }) => isUnmeasured)) this.#measuring.request();
     await this.#sweepByAge();
-    const { usedBytes, limits } = journal.room();
-    const isShort = usedBytes > SHORT_SHARE * limits.send;
+    const { refusedBytes } = this;
+    const { usedBytes, limits } = journal.room(refusedBytes);
+    const limitBytes = limits.send - refusedBytes;
+    const isShort = usedBytes > SHORT_SHARE * limitBytes;
     this.#shortSinceMs = isShort ? Math.min(this.#shortSinceMs, this.#ranAtMs) : Infinity;
     for (const cause of causesOfRoom(settings())) {
       for (const order of ordersForTopics(cause, state, settings())) await this.#sweep(order);
       const isStuck = this.#ranAtMs - this.#shortSinceMs >= STUCK_MS[cause];
-      for (const order of ordersForVolume(cause, state, limits.send, isStuck)) await this.#sweep(order);
+      for (const order of ordersForVolume(cause, state, limitBytes, isStuck)) await this.#sweep(order);
       if (isStuck && cause === 'DropOldest') this.#shortSinceMs = Infinity;
     }
-    const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limits.send || isShort;
-    this.holder = isFilling ? explainVolume(state, this.#findKeepers(), limits.send) : undefined;
+    const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limitBytes || isShort;
+    this.holder = isFilling ? explainVolume(state, this.#findKeepers(), limitBytes) : undefined;
     this.#snapshotIfDue(isShort);
   }
 

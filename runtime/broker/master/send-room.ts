@@ -4,7 +4,6 @@ import type { BrokerSettings } from '../../control/settings.ts';
 import { TOPIC_SHARES, queuedBytesOf } from '../features/retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from '../features/send-limits.ts';
 import { isLocking } from '../features/retries.ts';
-import type { Clock } from '../model/clock.ts';
 import { footprint } from '../model/fill-limits.ts';
 import { groupOfTopic, retryTopic } from '../model/names.ts';
 import type { Topic } from '../model/shard-state.ts';
@@ -15,7 +14,6 @@ import type { Retention } from './retention.ts';
 const SMALL_SEND_BYTES = 4096;
 /** The largest body, with its properties. */
 const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
-const REFUSAL_MEMORY_MS = 60_000;
 /** A topic that is near its `maxSize` is swept each time that this share of it is sent. */
 const SWEEP_SHARE = 0.02;
 
@@ -23,14 +21,12 @@ interface Dependencies {
   readonly journal: LogJournal;
   readonly store: { readonly volume: { readonly isExhausted: boolean } };
   readonly retention: Retention;
-  readonly clock: Clock;
   readonly settings: () => BrokerSettings;
 }
 
 /** Tells whether the log and a topic have room for sends. A small send that still fits does not make a full log healthy. */
 export class SendRoom {
   readonly #parts: Dependencies;
-  #refused = { bytes: 0, untilMs: 0 };
   #maxBytes = { of: undefined as BrokerSettings | undefined, byTopic: new Map<string, number | undefined>() };
   /** These are worked out once a tick, so that a flood of refusals costs little. */
   #heavyBytes: number | undefined;
@@ -91,7 +87,7 @@ export class SendRoom {
   }
 
   #checkVolume(name: string, topic: Topic | undefined, bytes: number): string | undefined {
-    const { journal, clock } = this.#parts;
+    const { journal, retention } = this.#parts;
     const { state } = journal;
     const cause = journal.findNoRoom('send', bytes);
     if (!cause) return undefined;
@@ -101,11 +97,7 @@ export class SendRoom {
       return journal.findNoRoom(isLocking(state, group) ? 'unblock' : 'move', bytes);
     if (this.#isLight(topic, bytes)) return undefined;
     // A send that would not fit in an empty log says nothing of how full this one is.
-    if (bytes < journal.room(bytes).limits.send)
-      this.#refused = {
-        bytes: Math.max(bytes, this.#refusedBytes()),
-        untilMs: clock.monotonicMs() + REFUSAL_MEMORY_MS,
-      };
+    if (bytes < journal.room(bytes).limits.send) retention.noteRefused(bytes);
     return cause;
   }
 
@@ -165,10 +157,9 @@ export class SendRoom {
 
   /** A small volume cannot keep room for the largest send, so it is judged by a segment, or by what it has refused. */
   #largeBytes(): number {
-    return Math.max(Math.min(LARGE_SEND_BYTES, this.#parts.journal.segmentBytes), this.#refusedBytes());
-  }
-
-  #refusedBytes(): number {
-    return this.#parts.clock.monotonicMs() < this.#refused.untilMs ? this.#refused.bytes : 0;
+    return Math.max(
+      Math.min(LARGE_SEND_BYTES, this.#parts.journal.segmentBytes),
+      this.#parts.retention.refusedBytes,
+    );
   }
 }
