@@ -1,5 +1,5 @@
 import type { Command, ReadMessage, ReadMessages, SentMessage } from '../../control/messages.ts';
-import type { Delivery } from '../model/client-calls.ts';
+import type { Delivery, Pulled } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER } from '../model/messages.ts';
@@ -116,7 +116,9 @@ export class Commands {
       let [room, hasMoved] = [READ_BYTES, false];
       for (let queueId = 0; queueId < offsets.length && room > 0; queueId++) {
         const maxBytes = room / (offsets.length - queueId);
-        const pulled = await this.call('pull', { ...asked, queueId, offset: offsets[queueId]!, maxBytes });
+        const pull = { ...asked, queueId, offset: offsets[queueId]!, maxBytes };
+        // It makes no offer to read, so the answer has the records.
+        const pulled = (await this.call('pull', pull)) as Pulled;
         hasMoved ||= pulled.nextOffset !== offsets[queueId];
         offsets[queueId] = pulled.nextOffset;
         room -= pulled.records.length;

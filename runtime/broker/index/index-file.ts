@@ -104,9 +104,10 @@ export class IndexFile implements Lists {
     for (let low = 0, high = count; low < high;) {
       const row = (low + high) >>> 1;
       const rowAt = 1 + row * ROW_WORDS;
-      const list = this.#toList(await this.#read(rowAt, rowAt + ROW_WORDS));
-      if (list.key === key) return list;
-      if (list.key < key) low = row + 1;
+      const number = Math.floor(rowAt / PAGE_WORDS);
+      const found = (this.#pages.cached(number) ?? (await this.#pages.load(number)))[rowAt % PAGE_WORDS]!;
+      if (found === key) return this.#toList(await this.#read(rowAt, rowAt + ROW_WORDS));
+      if (found < key) low = row + 1;
       else high = row;
     }
     return NO_FILE_LIST;

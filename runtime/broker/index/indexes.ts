@@ -16,6 +16,7 @@ import { MemoryIndex } from './memory-index.ts';
 import { Summary } from './summary.ts';
 
 const CACHED_PAGES = 1024;
+const MAX_PAGES_PER_FILE = 2 ** 20;
 const CACHED_FILES = 16;
 /** This much of the indexes for which the volume has no room stays in memory. The rest are built again when needed. */
 const UNWRITTEN_BYTES = 24 * 1024 * 1024;
@@ -48,9 +49,12 @@ export class Indexes {
   readonly #summaries = new WeakMap<LogFile, Summary>();
   readonly #rebuilds = new Map<string, Promise<Lists>>();
   readonly #oneRebuild = pLimit(1);
-  readonly #pages = new LRUCache<string, Float64Array>({ max: CACHED_PAGES });
+  readonly #pages = new LRUCache<number, Float64Array>({ max: CACHED_PAGES });
+  /** A file's pages are cached under consecutive numbers from this one. A text would cost more than the lookup. */
+  readonly #firstPageKeys = new Map<string, number>();
   readonly #recentFiles = new LRUCache<LogFile, IndexFile>({ max: CACHED_FILES });
   #bytes = 0;
+  #nextPageKey = 0;
 
   private constructor(options: IndexesOptions) {
     this.#options = options;
@@ -129,7 +133,7 @@ export class Indexes {
     const inMemory = this.#writing.get(name);
     if (inMemory) return inMemory;
     const lists = new IndexFile({
-      cached: (number) => this.#pages.get(`${name} ${number}`),
+      cached: (number) => this.#pages.get(this.#firstPageKey(name) + number),
       load: (number) => this.#loadPage(name, number),
     });
     this.#recentFiles.set(file, lists);
@@ -151,8 +155,12 @@ export class Indexes {
     if (unwritten) bytes.set(unwritten.subarray(number * PAGE_BYTES, (number + 1) * PAGE_BYTES));
     else await this.#options.files.read(this.#path(name), bytes, number * PAGE_BYTES);
     const page = checkPage(new Float64Array(bytes.buffer), number, crc32(name));
-    this.#pages.set(`${name} ${number}`, page);
+    this.#pages.set(this.#firstPageKey(name) + number, page);
     return page;
+  }
+
+  #firstPageKey(name: string): number {
+    return this.#firstPageKeys.getOrInsertComputed(name, () => (this.#nextPageKey += MAX_PAGES_PER_FILE));
   }
 
   #rebuild(file: LogFile): Promise<Lists> {
@@ -198,8 +206,7 @@ export class Indexes {
   /** A rebuilt index may have entries that the cached pages of the earlier one lack. */
   #forget(name: string): void {
     this.#options.files.forget(this.#path(name));
-    for (const key of [...this.#pages.keys()].filter((it) => it.startsWith(`${name} `)))
-      this.#pages.delete(key);
+    this.#firstPageKeys.delete(name);
   }
 
   #setSize(name: string, bytes: number | undefined): void {

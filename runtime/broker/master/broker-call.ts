@@ -2,7 +2,7 @@ import { Call } from '../../scheduler/call.ts';
 import type { CallClass, Refusal } from '../../scheduler/call.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { Access } from '../features/access.ts';
-import type { Delivery } from '../model/client-calls.ts';
+import type { Delivery, LocatedPull } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, failure } from '../model/failure.ts';
 import type { Answer, CallRequest, CallType } from '../model/messages.ts';
@@ -120,7 +120,7 @@ export class BrokerCall extends Call implements CallContext {
     }
   }
 
-  async deliver<Value extends Delivery>(
+  async deliver<Value extends Delivery | LocatedPull>(
     kind: ReadKind,
     work: (admit: Admit) => Promise<Value>,
   ): Promise<Value> {

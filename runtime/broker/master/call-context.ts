@@ -1,5 +1,5 @@
 import type { Access } from '../features/access.ts';
-import type { Delivery } from '../model/client-calls.ts';
+import type { Delivery, LocatedPull } from '../model/client-calls.ts';
 import type { CallType, Params, Result } from '../model/messages.ts';
 import type { ClientConnection } from './client-connection.ts';
 import type { ReadKind } from './delivery-credit.ts';
@@ -19,7 +19,10 @@ export interface CallContext {
    * The same for messages that go into the answer, which first waits for the connection's credit. `work` passes
    * `admit` to the reader, and is run again if not even one message was admitted.
    */
-  deliver<Value extends Delivery>(kind: ReadKind, work: (admit: Admit) => Promise<Value>): Promise<Value>;
+  deliver<Value extends Delivery | LocatedPull>(
+    kind: ReadKind,
+    work: (admit: Admit) => Promise<Value>,
+  ): Promise<Value>;
 }
 
 /** The code that serves each type of call. It returns the result, or throws a Refusal. */

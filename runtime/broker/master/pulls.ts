@@ -10,7 +10,7 @@ import {
 import { findQueue } from '../features/topics.ts';
 import type { Classifier } from '../filter/selectors.ts';
 import { pullAgain } from '../model/client-calls.ts';
-import type { Pull, Pulled } from '../model/client-calls.ts';
+import type { LocatedPull, Pull, Pulled } from '../model/client-calls.ts';
 import type { Clock } from '../model/clock.ts';
 import { NO_RECORDS } from '../model/delivery.ts';
 import type { Records } from '../model/delivery.ts';
@@ -48,7 +48,7 @@ export class Pulls {
     this.#held = new HeldPulls(parts.clock);
   }
 
-  async pull(request: Pull, call: CallContext): Promise<Pulled> {
+  async pull(request: Pull, call: CallContext): Promise<Pulled | LocatedPull> {
     const { journal, store, groups, offsets } = this.#parts;
     const { access, connection } = call;
     const { offset, holdMs } = request;
@@ -111,7 +111,7 @@ export class Pulls {
     queue: AcknowledgedQueue,
     classifier: Classifier | undefined,
     call: CallContext,
-  ): Promise<Pulled> {
+  ): Promise<Pulled | LocatedPull> {
     const isInMemory = this.#parts.store.reader.isInMemory(queue, request.offset);
     const kind = isInMemory && !isFilterScan(request, queue, classifier) ? 'Read' : 'Scan';
     const mayLocate = !call.peer && mayLeaveToFrontEnd(request, classifier, isInMemory);
@@ -130,7 +130,7 @@ export class Pulls {
     classifier: Classifier | undefined,
     admit: Admit,
     mayLocate: boolean,
-  ): Promise<Pulled> {
+  ): Promise<Pulled | LocatedPull> {
     const { journal, store, rates } = this.#parts;
     // The term may have ended while this waited for credit or for a handler.
     if (journal.hasEnded) throw new TermEndedError();
@@ -140,11 +140,9 @@ export class Pulls {
       const located = mayLocate && store.reader.locate(queue, selection.chosen, classifier?.tags);
       if (located) {
         rates.delivered(request.topic, request.group, selection.passChosen());
-        return pulled('Found', request, selection.nextOffset, queue, {
-          records: NO_RECORDS.records,
-          logOffsets: [],
-          located,
-        });
+        const { nextOffset } = selection;
+        const { first: firstOffset, length: endOffset } = queue;
+        return { status: 'Found', nextOffset, firstOffset, endOffset, topic: request.topic, located };
       }
       while (selection.take(await store.reader.readChosen(queue, selection.chosen)))
         await this.#choose(selection, queue, admit);
@@ -176,7 +174,7 @@ function pulled(
   { topic }: Pull,
   nextOffset: number,
   queue: Pick<AcknowledgedQueue, 'first' | 'length'>,
-  { records, logOffsets, located }: Records & Pick<Pulled, 'located'> = NO_RECORDS,
+  { records, logOffsets }: Records = NO_RECORDS,
 ): Pulled {
   return {
     status,
@@ -186,6 +184,5 @@ function pulled(
     topic,
     records,
     logOffsets,
-    located,
   };
 }

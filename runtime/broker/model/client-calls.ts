@@ -55,8 +55,11 @@ export interface Pulled extends Delivery {
   readonly nextOffset: number;
   readonly firstOffset: number;
   readonly endOffset: number;
-  /** This takes the place of the records, if the master has taken the pull's offer. */
-  readonly located?: Located;
+}
+
+/** The master has taken the pull's offer. This has no empty records either, since those are slow to cross threads. */
+export interface LocatedPull extends Omit<Pulled, 'records' | 'logOffsets'> {
+  readonly located: Located;
 }
 
 export interface Pop {
@@ -187,7 +190,7 @@ export interface ShardRoute {
 /** This lists the parameters and the result of each call that a producer or a consumer makes, whatever its protocol. */
 export interface ClientCalls {
   send: [SendBundle, Stored];
-  pull: [Pull, Pulled];
+  pull: [Pull, Pulled | LocatedPull];
   pop: [Pop, Popped];
   awaitPop: [Pick<Pop, 'group' | 'topic' | 'filter' | 'clientId'> & { readonly holdMs: number }, void];
   settle: [Settlement, Settled | undefined];

@@ -1,6 +1,6 @@
 import type { Address } from '../../control/settings.ts';
 import type { AdminCalls, QueueOffset } from './admin-calls.ts';
-import type { ClientCalls, Delivery, NameCalls, Pulled, Relayed } from './client-calls.ts';
+import type { ClientCalls, Delivery, LocatedPull, NameCalls, Relayed } from './client-calls.ts';
 import type { Failure } from './failure.ts';
 
 type Calls = ClientCalls & AdminCalls & NameCalls;
@@ -104,6 +104,6 @@ export function result(value: unknown): Answer {
 /** Returns the bytes of an answer that count against its connection's credit until they are `sent`. */
 export function deliveredBytes(answer: Answer): number {
   if (answer.type !== 'result') return 0;
-  const delivery = answer.value as Partial<Pulled> | undefined;
+  const delivery = answer.value as Partial<Delivery & LocatedPull> | undefined;
   return delivery?.located?.bytes ?? delivery?.records?.length ?? 0;
 }

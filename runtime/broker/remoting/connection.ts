@@ -6,7 +6,7 @@ import type { HeldBytes } from '../../io/held-bytes.ts';
 import { Tickets } from '../../io/tickets.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { pullAgain } from '../model/client-calls.ts';
-import type { Pulled } from '../model/client-calls.ts';
+import type { LocatedPull } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
@@ -285,10 +285,10 @@ export class Connection implements Sender, FrameListener<Decoded> {
 
   /** Reads the messages that the core has only located. It returns nothing if this thread cannot. */
   #withMessages(answer: Answer): Answer | undefined {
-    const pulled = answer.type === 'result' ? (answer.value as Pulled | undefined) : undefined;
+    const pulled = answer.type === 'result' ? (answer.value as LocatedPull | undefined) : undefined;
     if (!pulled?.located) return answer;
     const found = this.#host.reader.read(pulled.topic, pulled.located);
-    return found && result({ ...pulled, records: found.records, logOffsets: found.logOffsets });
+    return found && result(Object.assign(found, pulled));
   }
 
   #askCoreToRead(ticket: number): void {

@@ -1,12 +1,7 @@
 import { bufferPool } from '../../io/buffer-pool.ts';
 import type { Delivery } from '../model/client-calls.ts';
 import { Head, IPV4_HOST_BYTES, bornHostBytes, headBytes, int32At } from '../model/layout.ts';
-import {
-  messagePropertiesAt,
-  messageQueueId,
-  messageQueueOffset,
-  messageStoredAtMs,
-} from '../model/message-record.ts';
+import { messagePropertiesAt, messageQueueId } from '../model/message-record.ts';
 import { recordSize } from '../model/record.ts';
 
 const MAGIC = 0xdaa320a7;
@@ -23,70 +18,76 @@ export interface Stamps {
 }
 
 /** Turns log records into the body of a pull's answer, in a buffer of the pool. */
-export function encodeMessages({ records: bytes, logOffsets }: Delivery, stamps: Stamps): Buffer {
-  const records = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+export function encodeMessages({ records, logOffsets }: Delivery, stamps: Stamps): Buffer {
   const growth = FIXED_BYTES - Head.bornHost + stamps.storeHost.length + 1 + stamps.stamp.length;
   const out = bufferPool.take(records.length + logOffsets.length * growth);
-  const writer = new MessageWriter(out, stamps);
-  let position = 0;
-  for (const logOffset of logOffsets) {
-    writer.write(records, position, logOffset);
-    position += recordSize(records, position);
-  }
+  const writer = new MessageWriter(records, out, stamps);
+  for (const logOffset of logOffsets) writer.writeNext(logOffset);
   return out.subarray(0, writer.length);
 }
 
+/** Numbers go through views, since Buffer's own methods take several times as long. */
 class MessageWriter {
   length = 0;
+  readonly #records: Buffer;
+  readonly #recordsView: DataView;
   readonly #out: Buffer;
-  readonly #view: DataView;
+  readonly #outView: DataView;
   readonly #stamps: Stamps;
+  #position = 0;
 
-  constructor(out: Buffer, stamps: Stamps) {
+  constructor({ buffer, byteOffset, length }: Uint8Array, out: Buffer, stamps: Stamps) {
+    this.#records = Buffer.from(buffer, byteOffset, length);
+    this.#recordsView = new DataView(buffer, byteOffset, length);
     this.#out = out;
-    this.#view = new DataView(out.buffer, out.byteOffset, out.length);
+    this.#outView = new DataView(out.buffer, out.byteOffset, out.length);
     this.#stamps = stamps;
   }
 
-  write(bytes: Buffer, position: number, logOffset: number): void {
+  writeNext(logOffset: number): void {
     const { storeHost, stamp } = this.#stamps;
+    const bytes = this.#records;
+    const from = this.#recordsView;
+    const to = this.#outView;
+    const position = this.#position;
     const start = this.length;
     const hostBytes = bornHostBytes(bytes, position);
-    this.length += 4;
-    this.#putInt(MAGIC);
-    this.#putInt(int32At(bytes, position + Head.bodyChecksum) & 0x7fffffff);
-    this.#putInt(messageQueueId(bytes, position));
-    this.#putInt(int32At(bytes, position + Head.flag));
-    this.#putLong(messageQueueOffset(bytes, position));
-    this.#putLong(logOffset);
-    this.#putInt(systemFlagOf(int32At(bytes, position + Head.systemFlag), hostBytes, storeHost.length));
-    this.#putLong(bytes.readDoubleBE(position + Head.bornAtMs));
-    for (let at = 0; at < hostBytes; at += 4) this.#putInt(int32At(bytes, position + Head.bornHost + at));
-    this.#putLong(messageStoredAtMs(bytes, position));
-    for (let at = 0; at < storeHost.length; at += 4) this.#putInt(int32At(storeHost, at));
-    this.#putInt(int32At(bytes, position + Head.reconsumeTimes));
-    this.#putLong(0);
-    this.#putInt(int32At(bytes, position + Head.bodyBytes));
+    let at = putInt(to, start + 4, MAGIC);
+    at = putInt(to, at, from.getInt32(position + Head.bodyChecksum) & 0x7fffffff);
+    at = putInt(to, at, messageQueueId(bytes, position));
+    at = putInt(to, at, from.getInt32(position + Head.flag));
+    at = putLong(to, at, from.getFloat64(position + Head.queueOffset));
+    at = putLong(to, at, logOffset);
+    at = putInt(to, at, systemFlagOf(from.getInt32(position + Head.systemFlag), hostBytes, storeHost.length));
+    at = putLong(to, at, from.getFloat64(position + Head.bornAtMs));
+    for (let word = 0; word < hostBytes; word += 4)
+      at = putInt(to, at, from.getInt32(position + Head.bornHost + word));
+    at = putLong(to, at, from.getFloat64(position + Head.storedAtMs));
+    for (let word = 0; word < storeHost.length; word += 4) at = putInt(to, at, int32At(storeHost, word));
+    at = putInt(to, at, from.getInt32(position + Head.reconsumeTimes));
+    at = putLong(to, at, 0);
+    at = putInt(to, at, from.getInt32(position + Head.bodyBytes));
     const end = position + recordSize(bytes, position);
-    this.length += bytes.copy(this.#out, this.length, position + headBytes(bytes, position), end);
-    const propertiesAt = this.length - (end - messagePropertiesAt(bytes, position));
-    if (propertiesAt < this.length && bytes[end - 1] !== END_OF_PROPERTY)
-      this.#out[this.length++] = END_OF_PROPERTY;
-    this.#out.set(stamp, this.length);
-    this.length += stamp.length;
-    this.#view.setUint16(propertiesAt - 2, this.length - propertiesAt);
-    this.#view.setInt32(start, this.length - start);
+    at += bytes.copy(this.#out, at, position + headBytes(bytes, position), end);
+    const propertiesAt = at - (end - messagePropertiesAt(bytes, position));
+    if (propertiesAt < at && bytes[end - 1] !== END_OF_PROPERTY) this.#out[at++] = END_OF_PROPERTY;
+    this.#out.set(stamp, at);
+    at += stamp.length;
+    to.setUint16(propertiesAt - 2, at - propertiesAt);
+    to.setInt32(start, at - start);
+    this.#position = end;
+    this.length = at;
   }
+}
 
-  #putInt(value: number): void {
-    this.#view.setInt32(this.length, value | 0);
-    this.length += 4;
-  }
+/** These two return the position after the number. */
+function putInt(view: DataView, at: number, value: number): number {
+  view.setInt32(at, value | 0);
+  return at + 4;
+}
 
-  #putLong(value: number): void {
-    this.#putInt(Math.floor(value / 2 ** 32));
-    this.#putInt(value);
-  }
+function putLong(view: DataView, at: number, value: number): number {
+  return putInt(view, putInt(view, at, Math.floor(value / 2 ** 32)), value);
 }
 
 function systemFlagOf(systemFlag: number, bornBytes: number, storeBytes: number): number {
