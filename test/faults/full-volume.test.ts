@@ -301,3 +301,32 @@ test("while the master's clock is four days ahead, nothing expires and a lease k
   await expect.poll(() => volumes.receive(30)).toMatchObject([{ text: 'job', deliveryAttempt: 2 }]);
   expect(await client.readQueue('clicks', 0)).toHaveLength(100);
 });
+
+test('a replica that was frozen while a full volume turned over catches up', async ({ expect }) => {
+  await using volumes = await startOnVolumes();
+  const { shard } = volumes;
+  using client = await shard.connect();
+  const [frozen, other] = shard.followers;
+  await fill(client, 'orders');
+  frozen.process.kill('SIGSTOP');
+  shard.unreachable.add(frozen.name);
+  await client.commit('workers', 'orders', 0, await client.offset(RequestCode.maxOffset, 'orders', 0));
+  await expect.poll(sendTo(client, 'orders')).toBeUndefined();
+  const taken = await fill(client, 'ledger');
+  await expect.poll(() => shard.record.inSync).toHaveLength(2);
+
+  frozen.process.kill('SIGCONT');
+  shard.unreachable.clear();
+
+  await expect.poll(() => shard.record.inSync).toHaveLength(3);
+  // With the other replica out of the set, only the one that was frozen can follow the master.
+  await other.stop();
+  await expect.poll(() => shard.record.inSync).toHaveLength(2);
+  const { epoch } = shard.record;
+  await shard.master.stop();
+  await shard.startMember(other.name);
+  await shard.awaitMasterAfter(epoch);
+  expect(shard.master).toBe(frozen);
+  using after = await shard.connect();
+  expect(new Set((await after.readQueue('ledger', 0)).map((body) => body.trim()))).toEqual(taken);
+});

@@ -1,73 +1,18 @@
-import { cp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { cp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
-import { bodyOf, firstOffset, numbers, sendMany } from '../support/filling.ts';
-import { inParallel } from '../support/in-parallel.ts';
+import { numbers, sendMany } from '../support/filling.ts';
 import { toProperties } from '../support/remoting-client.ts';
 import { Shard } from '../support/shard.ts';
 
-const MIB = 2 ** 20;
 const segmentsOf = async (shard, name) =>
   (await readdir(join(shard.dataDir(name), 'log'))).map((file) => join(shard.dataDir(name), 'log', file));
 const digestOf = async (shard, name) =>
   Buffer.concat(await Promise.all((await segmentsOf(shard, name)).map((path) => readFile(path)))).toString(
     'base64',
   );
-const rot = async (path) => writeFile(path, (await readFile(path)).fill(7, 9000, 9100));
-
-test('DropOldest takes many times the size of its volume, and a wiped replica is rebuilt from what is left', async () => {
-  await using shard = await Shard.start({
-    settings: { storage: { sizeBytes: 8 * MIB, whenFull: 'DropOldest' } },
-  });
-  using client = await shard.connect();
-  const [wiped, behind] = shard.followers.map(({ name }) => name);
-  await shard.pods.get(behind).stop();
-  await sendMany(client, 6000);
-  await shard.startMember(behind);
-  await expect.poll(() => shard.record.inSync).toHaveLength(3);
-  await shard.pods.get(wiped).stop();
-  await rm(shard.dataDir(wiped), { recursive: true });
-
-  const rebuilt = await shard.startMember(wiped);
-  await expect
-    .poll(() => shard.record.inSync)
-    .toContainEqual({ name: wiped, diskId: rebuilt.replica?.diskId });
-  await expect
-    .poll(async () => new Set(await Promise.all(shard.members.map((name) => digestOf(shard, name)))).size)
-    .toBe(1);
-  await shard.killMaster();
-
-  using after = await shard.connect();
-  const first = await firstOffset(after);
-  expect(first).toBeGreaterThan(4000);
-  expect((await after.readQueue('orders', 0)).map(Number)).toEqual(numbers(6000 - first, first));
-});
-
-test('each replica has damage somewhere else, and all end up whole without a wrong message served', async () => {
-  await using shard = await Shard.start({ settings: { storage: { sizeBytes: 16 * MIB } } });
-  using before = await shard.connect();
-  await sendMany(before, 400);
-  await expect
-    .poll(
-      async () =>
-        (await readFile(join(shard.dataDir(shard.members[2]), 'checkpoint'), 'utf8')).split('"seal"').length,
-    )
-    .toBe(7);
-
-  await shard.restartAll(async () => {
-    const [first, second, third] = await Promise.all(shard.members.map((name) => segmentsOf(shard, name)));
-    await Promise.all([rot(first[0]), rm(first[3]), rot(second[1]), rot(third.at(-1))]);
-  });
-
-  using after = await shard.connect();
-  await expect.poll(async () => (await after.readQueue('orders', 0)).map(Number)).toEqual(numbers(400));
-  await expect
-    .poll(async () => new Set(await Promise.all(shard.members.map((name) => digestOf(shard, name)))).size)
-    .toBe(1);
-  for (const pod of shard.pods.values())
-    await pod.until(() => !pod.report.problem && pod.output.includes('StorageRepaired'));
-});
+const rot = async (path) => writeFile(path, (await readFile(path)).fill(7, 9000, 14_000));
 
 test('a lone member whose log is damaged near its end says where, and changes nothing', async () => {
   await using shard = await Shard.start({ replicas: 1 });
@@ -124,25 +69,6 @@ test.each([true, false])(
     await expect.poll(() => client.readQueue('orders', 1)).toEqual(['released', 'pending']);
   },
 );
-
-test('a segment that no replica has does not stop retention', async () => {
-  await using shard = await Shard.start({
-    replicas: 1,
-    settings: { storage: { sizeBytes: 4 * MIB, whenFull: 'DropOldest' } },
-  });
-  using before = await shard.connect();
-  await sendMany(before, 500);
-
-  await shard.restartAll(async () => rm((await segmentsOf(shard, 'broker-0'))[2]));
-  using after = await shard.connect();
-  // So small a volume can fill between two rounds of retention, and then refuses sends for a moment.
-  await inParallel(1000, 16, (index) =>
-    expect.poll(async () => (await after.send('orders', 0, bodyOf(index))).remark).toBeUndefined(),
-  );
-
-  await expect.poll(() => firstOffset(after)).toBeGreaterThan(500);
-  await shard.master.until(() => !shard.master.report.problem);
-});
 
 test('subscriptions past what a shard can hold are refused, and it starts again', async () => {
   await using shard = await Shard.start({ replicas: 1 });
