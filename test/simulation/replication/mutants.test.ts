@@ -77,12 +77,12 @@ const UNSAFE = {
   ],
   'an old operator can read a set that has a quorum': [22, [SPEC, '...record, inSync: [],', '...record,']],
   'an old operator can read a proposal that has a quorum': [
-    313,
+    3365,
     [SET, 'this.#proposal?.quorum ? undefined : this.#proposal', 'this.#proposal'],
   ],
   'an old master inherits a set that has a quorum': [134, [ELECTION, '!isOldRelease(chosen)', 'true']],
-  'the acks of a follower that has skipped count': [0, [FOLLOWER, 'log.skippedFrom && true', 'undefined']],
-  'a skip ends before what was skipped is copied': [0, [FOLLOWER, '!log.awaitsBackfill', 'true']],
+  'the acks of a follower that has skipped count': [2, [FOLLOWER, 'log.skippedFrom && true', 'undefined']],
+  'a skip ends before what was skipped is copied': [2, [FOLLOWER, '!log.awaitsBackfill', 'true']],
   'a log that lacks its start is elected, and copied without a snapshot': [
     20,
     [REPLICA, 'logDefect: log.defect,', ''],

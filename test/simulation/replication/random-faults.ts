@@ -203,9 +203,11 @@ export function simulate(seed: number, checksService = true) {
   const budget = { theme, wipes: leastInSync - 1, lostStarts: 1, leastInSync };
   // Most runs begin with a shard that serves, so that their faults fall on a set with a quorum.
   if (random.below(4) > 0) world.run();
+  world.isBackfillSlow = seed % 2 === 0;
   for (let count = 0; count < STEPS; count++) world.take(() => act(world, random, budget));
 
   world.blocked = [];
+  world.isBackfillSlow = false;
   for (const name of members) repair(world, random, name);
   world.run(5 * PATIENCE_TICKS);
   const forced = Number(promoteIfAsked(world, budget));

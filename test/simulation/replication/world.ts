@@ -44,6 +44,8 @@ export class World {
   /** This counts the logs that were opened with no state, and so became new disks. */
   droppedCopies = 0;
   backfills = 0;
+  /** A copy of much data outlasts many faults. */
+  isBackfillSlow = false;
   #serial = 0;
 
   constructor(members = ['a', 'b', 'c'], minInSync = 2, mode: Mode = 'Sync') {
@@ -143,7 +145,7 @@ export class World {
     ];
     for (const process of this.processes.values()) {
       if (process.needsFlush) steps.push({ name: `${process.name}:flush`, run: () => process.flush() });
-      if (process.canBackfill)
+      if (process.canBackfill && !this.isBackfillSlow)
         steps.push({ name: `${process.name}:backfill`, run: () => (this.backfills++, process.backfill()) });
       if (process.fences.length > 0)
         steps.push({ name: `${process.name}:fence`, run: () => process.saveFence() });
