@@ -24,10 +24,12 @@ import { open } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
 const file = await open(process.execPath);
 const handles = Object.getPrototypeOf(file);
-const { datasync } = handles;
 await file.close();
 if (process.env.SLUICE_MEMBER_NAME?.endsWith('-2'))
-  handles.datasync = function () { return setTimeout(150).then(() => datasync.call(this)); };`;
+  for (const name of ['writev', 'datasync']) {
+    const real = handles[name];
+    handles[name] = function (...values) { return setTimeout(150).then(() => real.apply(this, values)); };
+  }`;
 
 const WAITING = calls('wait', 500, { ms: 50 });
 const HASHING = calls('hash', 1500, { rounds: 10_000 });

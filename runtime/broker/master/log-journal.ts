@@ -37,6 +37,8 @@ import { fillLimits } from '../model/fill-limits.ts';
 import type { FillLimits } from '../model/fill-limits.ts';
 
 const CONCURRENT_MOVES = 4;
+/** Messages are copied to the log in runs of about this size. A run takes one piece of its memory. */
+const RUN_BYTES = 32 * 1024;
 /** Freeing space takes this much of the log, apart from a snapshot. */
 const EXPIRY_BYTES = 8192;
 /** A snapshot may take this many times what the budget has counted. */
@@ -196,17 +198,19 @@ export class LogJournal implements Journal {
   appendLaidOut(records: Buffer, queue: AppendedQueue, storedAtMs: number, logOffsets: number[]): void {
     const { log } = this.#parts.store;
     const { topicId, queueId } = queue;
-    for (let at = 0, end; at < records.length; at = end) {
-      end = at + recordSize(records, at);
+    const placement = { topicId, queueId, queueOffset: queue.length, storedAtMs };
+    const place = (bytes: Buffer, position: number, offset: number): void => {
+      placeMessage(bytes, placement, position);
+      placement.queueOffset++;
+      logOffsets.push(offset);
+    };
+    for (let start = 0, end = 0; start < records.length; start = end) {
       this.#prepare();
-      logOffsets.push(log.end);
-      const laidOut = records.subarray(at, end);
-      this.#apply(
-        log.append(RecordType.message, laidOut.length - ENVELOPE_BYTES, (bytes) => {
-          bytes.set(laidOut);
-          placeMessage(bytes, { topicId, queueId, queueOffset: queue.length, storedAtMs });
-        }),
-      );
+      const limit = Math.min(records.length, start + Math.min(RUN_BYTES, this.#segmentRoom()));
+      do end += recordSize(records, end);
+      while (end < limit);
+      const run = log.appendLaidOut(records.subarray(start, end), place);
+      for (let at = 0; at < run.length; at += recordSize(run, at)) applyRecord(this.state, run, at);
     }
   }
 
@@ -255,9 +259,12 @@ export class LogJournal implements Journal {
 
   #prepare(): void {
     this.#checkTerm();
-    const { offset } = this.state.segment;
-    if (this.state.appliedOffset - offset >= this.#segmentBytes || this.#parts.store.isIndexFull(offset))
-      this.#roll();
+    if (this.#segmentRoom() <= 0 || this.#parts.store.isIndexFull(this.state.segment.offset)) this.#roll();
+  }
+
+  /** The record that passes this many bytes is the segment's last. */
+  #segmentRoom(): number {
+    return this.state.segment.offset + this.#segmentBytes - this.state.appliedOffset;
   }
 
   #roll(): void {

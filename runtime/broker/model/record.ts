@@ -7,6 +7,7 @@ import {
   headBytes,
   int32At,
   isMessage,
+  setInt32At,
   uint32At,
 } from './layout.ts';
 
@@ -61,9 +62,18 @@ export function recordText(bytes: Buffer, position: number): string {
 /** Fills in the envelope of a record whose payload is in place. */
 export function sealRecord(record: Buffer, offset: number, epoch: number, type: RecordType): void {
   record.writeUInt32BE(record.length, Envelope.size);
-  record.writeUInt32BE(epoch, Envelope.epoch);
   record.writeUInt8(type, Envelope.type);
-  record.writeUInt32BE(checksum(record, 0, record.length, offset), Envelope.checksum);
+  sealAt(record, 0, offset, epoch);
+}
+
+/** Fills in the rest of an envelope that has its size and its type. */
+export function sealAt(bytes: Buffer, position: number, offset: number, epoch: number): void {
+  setInt32At(bytes, position + Envelope.epoch, epoch);
+  setInt32At(
+    bytes,
+    position + Envelope.checksum,
+    checksum(bytes, position, recordSize(bytes, position), offset),
+  );
 }
 
 /** The verdict `partial` means that the bytes end before the record does. */

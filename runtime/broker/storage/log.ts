@@ -9,8 +9,10 @@ import {
   endsSnapshot,
   inspectHead,
   recordEpoch,
+  recordSize,
   recordText,
   recordType,
+  sealAt,
   sealRecord,
   visitRecords,
   visitSoundRecords,
@@ -22,6 +24,7 @@ import type { SegmentRecord } from '../model/segment-record.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
+import { TrailingFlush } from './trailing-flush.ts';
 import { UnwantedWriteError } from './volume.ts';
 
 /** A follower that is behind the log's start can keep its files if one of this many past epochs is its last. */
@@ -75,6 +78,7 @@ export class Log implements LogPosition {
   readonly #tail: Tail;
   /** Cuts, deletions and repairs of the files run one at a time. */
   readonly #fileChanges = pLimit(1);
+  readonly #trailingFlush = new TrailingFlush(() => this.#fileChanges(() => this.#segments.sync()));
   #epochs: EpochStart[];
   #snapshots: number[];
   #hasCheckpoint: boolean;
@@ -185,6 +189,20 @@ export class Log implements LogPosition {
     return this.append(type, Buffer.byteLength(text), (record) => record.write(text, ENVELOPE_BYTES));
   }
 
+  /** Appends message records that lack only their place, which `place` fills in. It must not throw. Returns the copy. */
+  appendLaidOut(records: Uint8Array, place: RecordVisitor): Buffer {
+    const offset = this.end;
+    const epoch = this.#epochs.at(-1)?.epoch ?? 0;
+    const copy = this.#tail.extend(records.length);
+    copy.set(records);
+    for (let at = 0; at < copy.length; at += recordSize(copy, at)) {
+      place(copy, at, offset + at);
+      sealAt(copy, at, offset + at, epoch);
+    }
+    this.#scheduleTurnEnd();
+    return copy;
+  }
+
   /** Appends whole records of a master's log. The master has checked their content where it can, and TLS vouches for the way. */
   appendCopied(bytes: Buffer): void {
     const { length } = visitSoundRecords(
@@ -239,9 +257,9 @@ export class Log implements LogPosition {
     return this.#fileChanges(change);
   }
 
-  /** Flushes what has been written, without waiting for writes that may have found no room. */
+  /** Flushes what has been written, without holding up writes or waiting for those that may have found no room. */
   async syncWritten(): Promise<void> {
-    if (!this.flushEachWrite) await this.#fileChanges(() => this.#segments.sync());
+    if (!this.flushEachWrite) await this.#trailingFlush.run();
   }
 
   /** Moves the log's start to the segment at `offset`. The catalog has the files before it from then on. */
@@ -346,6 +364,8 @@ export class Log implements LogPosition {
   }
 
   async #writeBatch(): Promise<void> {
+    const { overdue } = this.#trailingFlush;
+    if (overdue) await overdue;
     const room = this.makeRoom();
     if (room) await room;
     if (this.#cuts.length > 0) return;
@@ -355,22 +375,20 @@ export class Log implements LogPosition {
     const end = this.#newStarts.filter((start) => start > durableEnd)[1] ?? this.end;
     const waiters = end === this.end ? this.#syncWaiters.splice(0) : [];
     const isWanted = (): boolean => generation === this.generation;
+    const isFlushed = this.flushEachWrite || waiters.length > 0;
     try {
-      await this.#segments.write(
-        durableEnd,
-        this.#tail.views(durableEnd, end),
-        [...this.#newStarts],
-        isWanted,
-      );
+      const pieces = this.#tail.views(durableEnd, end);
+      await this.#segments.write(durableEnd, pieces, [...this.#newStarts], { isWanted, isFlushed });
     } catch (error) {
       if (!(error instanceof UnwantedWriteError)) throw error;
     }
-    if (this.flushEachWrite || waiters.length > 0) await this.#segments.sync();
     // A cut came during the write. It takes this batch off the files, and what remains of the batch is written again.
     if (!isWanted()) return void this.#syncWaiters.push(...waiters);
     this.#durableEnd = end;
     while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
     this.#tail.evict(end);
+    if (!isFlushed)
+      this.#trailingFlush.wrote(end - durableEnd)?.catch((error: unknown) => this.#listener.failed(error));
     this.#listener.wrote(performance.now() - startedMs, end - durableEnd);
     this.#listener.changed();
     for (const resolve of waiters) resolve();

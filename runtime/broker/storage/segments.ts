@@ -1,10 +1,18 @@
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { replaceFile, syncFolder } from './durable-file.ts';
+import { FlushingFile, HAS_FLUSHING_WRITES } from './flushing-file.ts';
 import { HEADER_BYTES, segmentName } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
 import { headerOf, writeFormat } from './segment-header.ts';
 import type { Volume } from './volume.ts';
+
+interface WriteOptions {
+  /** A write waits for room only while this returns true. */
+  readonly isWanted?: () => boolean;
+  /** The write ends only once the last segment is flushed. */
+  readonly isFlushed?: boolean;
+}
 
 export interface FoundSegments {
   readonly starts: readonly number[];
@@ -19,10 +27,15 @@ export class Segments {
   readonly #folder: string;
   readonly #files: OpenFiles;
   readonly #volume: Volume;
+  readonly #flushing = new FlushingFile();
   #starts: number[];
   #lastPath = { start: -1, path: '' };
   #end: number;
   #writtenFormat: number;
+  /** These count the writes that did not flush themselves. What an earlier process wrote counts as one. */
+  #plainWrites = 1;
+  #flushedWrites = 0;
+  #lastFlush = Promise.resolve();
 
   constructor(folder: string, files: OpenFiles, volume: Volume, found: FoundSegments) {
     this.#folder = folder;
@@ -66,16 +79,15 @@ export class Segments {
     }
   }
 
-  /**
-   * Writes at the end, or over what is there. `starts` are the offsets at which segments begin. It waits for room only
-   * while the write `isWanted`.
-   */
+  /** Writes at the end, or over what is there. `starts` are the offsets at which segments begin. */
   async write(
     offset: number,
     pieces: readonly Buffer[],
     starts: readonly number[],
-    isWanted?: () => boolean,
+    { isWanted, isFlushed = false }: WriteOptions = {},
   ): Promise<void> {
+    // A write that flushes itself saves a trip to the thread pool, but it covers no earlier write.
+    const flushesItself = isFlushed && HAS_FLUSHING_WRITES && this.#flushedWrites === this.#plainWrites;
     if (this.#writtenFormat < this.format) await this.#raiseFormat();
     // All the pieces go in one system call, since each call costs a turn of the event loop, and turns are long under
     // load.
@@ -84,21 +96,31 @@ export class Segments {
       const start = this.#starts.findLast((candidate) => candidate <= offset);
       if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
       const part = slicePieces(rest, 0, (starts.find((next) => next > offset) ?? Infinity) - offset);
-      const { bytesWritten } = await this.#volume.withRoom(
-        async () => (await this.#files.get(this.#path(start))).writev(part, HEADER_BYTES + offset - start),
-        isWanted,
-      );
+      const path = this.#path(start);
+      const { bytesWritten } = await this.#volume.withRoom(async () => {
+        const file = await (flushesItself ? this.#flushing.get(path) : this.#files.get(path));
+        return file.writev(part, HEADER_BYTES + offset - start);
+      }, isWanted);
+      if (!flushesItself) this.#plainWrites++;
       offset += bytesWritten;
       rest = slicePieces(rest, bytesWritten, Infinity);
       this.#end = Math.max(this.#end, offset);
     }
+    if (isFlushed && !flushesItself) await this.sync();
   }
 
-  /** Flushes the segments that hold `from` and all after it, or up to `to`. */
-  async sync(from = this.#end, to = Infinity): Promise<void> {
-    const first = this.#starts.findLast((start) => start <= from) ?? 0;
-    for (const start of this.#starts.filter((candidate) => candidate >= first && candidate < to))
-      await (await this.#files.get(this.#path(start))).datasync();
+  /**
+   * Flushes the segments that hold `from` and all after it, or up to `to`. Linux tells only one flush of a failure, so
+   * they run one at a time, and none succeeds after one has failed.
+   */
+  sync(from = this.#end, to = Infinity): Promise<void> {
+    const writes = this.#plainWrites;
+    return (this.#lastFlush = this.#lastFlush.then(async () => {
+      const first = this.#starts.findLast((start) => start <= from) ?? 0;
+      for (const start of this.#starts.filter((candidate) => candidate >= first && candidate < to))
+        await (await this.#files.get(this.#path(start))).datasync();
+      if (to === Infinity) this.#flushedWrites = writes;
+    }));
   }
 
   /** Cuts the log durably. The newest file goes first, so that a crash part-way leaves no gap. */
@@ -118,11 +140,16 @@ export class Segments {
     await this.sync();
     this.#starts = [];
     this.#end = offset;
+    await this.#flushing.close();
   }
 
   /** Leaves the files that end at or before `offset` to the catalog. */
   release(offset: number): void {
     while ((this.#starts[1] ?? Infinity) <= offset) this.#starts.shift();
+  }
+
+  close(): Promise<void> {
+    return this.#flushing.close();
   }
 
   async #raiseFormat(): Promise<void> {
@@ -137,7 +164,7 @@ export class Segments {
     if (this.#starts.includes(offset) && (await stat(path).catch(() => undefined))) return;
     if (offset >= this.#end) await this.sync();
     await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]), isWanted);
-    this.#files.forget(path);
+    await this.#forget(path);
     // A repair may have put some of this segment's records in the one before, while this one was missing.
     const before = offset < this.#end ? this.#starts.findLast((start) => start < offset) : undefined;
     if (before !== undefined)
@@ -147,8 +174,13 @@ export class Segments {
 
   async #remove(start: number): Promise<void> {
     await rm(this.#path(start), { force: true });
-    this.#files.forget(this.#path(start));
+    await this.#forget(this.#path(start));
     await syncFolder(this.#folder);
+  }
+
+  async #forget(path: string): Promise<void> {
+    this.#files.forget(path);
+    await this.#flushing.close(path);
   }
 
   #path(start: number): string {

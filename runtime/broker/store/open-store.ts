@@ -45,6 +45,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const logFolder = join(folder, 'log');
   const listing = await findFiles(logFolder, files, (message) => listener.repaired('header', message));
   const segments = new Segments(logFolder, files, volume, listing.segments);
+  held.defer(() => segments.close());
   // The files that a follower has kept through a skip are no part of its log.
   if (stored?.skip && segments.starts.includes(stored.skip.start)) segments.release(stored.skip.start);
   const checkpointPath = join(folder, 'checkpoint');

@@ -4,7 +4,7 @@ import type { Chosen, Entries } from '../model/entries.ts';
 import type { Located } from '../model/located.ts';
 import type { LogPosition, Skip } from '../model/log-history.ts';
 import type { Deferral } from '../model/message-record.ts';
-import type { Extent, LoggedRecord, RecordType } from '../model/record.ts';
+import type { Extent, LoggedRecord, RecordType, RecordVisitor } from '../model/record.ts';
 import type { SegmentRecord } from '../model/segment-record.ts';
 import type { AcknowledgedQueue, AcknowledgedState } from '../model/shard-state.ts';
 import type { Timer } from '../model/timer.ts';
@@ -21,6 +21,8 @@ export interface ShardLog extends LogPosition {
   /** `fill` writes the payload, from ENVELOPE_BYTES on, and must not throw. */
   append(type: RecordType, payloadBytes: number, fill: (record: Buffer) => void): Buffer;
   appendText(type: RecordType, text: string): Buffer;
+  /** Appends message records that lack only their place, which `place` fills in. It must not throw. */
+  appendLaidOut(records: Uint8Array, place: RecordVisitor): Buffer;
   /** Appends whole records of a master's log. */
   appendCopied(records: Buffer): void;
   startSegment(facts: Omit<SegmentRecord, 'epoch'>): Buffer;

@@ -303,19 +303,24 @@ test('two stores cannot share a folder', async () => {
 test('after a failed flush nothing more is durable, and the next start writes those bytes again', async () => {
   const { folder } = await closedWith(numbered(1));
   await using probe = await open(folder);
-  const [flush, write] = ['datasync', 'writev'].map((name) => vi.spyOn(Object.getPrototypeOf(probe), name));
+  const { writev } = Object.getPrototypeOf(probe);
+  const write = vi.spyOn(Object.getPrototypeOf(probe), 'writev');
   onTestFinished(() => vi.restoreAllMocks());
   const [failure, copy] = [Promise.withResolvers(), await newFolder()];
   const store = await openStore(folder, failure.resolve);
   const { durableEnd } = store.log;
-  flush.mockClear().mockRejectedValueOnce(new Error('EIO'));
+  // The write is its own flush, and leaves its bytes in the page cache when that fails.
+  write.mockClear().mockImplementationOnce(async function (...values) {
+    await writev.apply(this, values);
+    throw new Error('EIO');
+  });
 
   append(store, ['unsure'], 1);
   await failure.promise;
   append(store, ['later'], 2);
   await cp(folder, copy, { recursive: true, filter: (path) => !path.endsWith('lock') });
 
-  expect([store.log.durableEnd, flush.mock.calls.length]).toEqual([durableEnd, 1]);
+  expect([store.log.durableEnd, write.mock.calls.length]).toEqual([durableEnd, 1]);
   write.mockClear();
   expect(await reopenAndRead(copy)).toEqual(['message 0', 'unsure']);
   expect(write.mock.calls.some(([pieces]) => Buffer.concat(pieces).includes('unsure'))).toBe(true);

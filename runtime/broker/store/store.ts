@@ -251,7 +251,7 @@ export class Store implements ShardStore {
   async #lookAfterDisk(): Promise<void> {
     await this.#lookAtVolume();
     const { durableEnd, start, flushEachWrite, generation } = this.log;
-    if (!flushEachWrite && durableEnd !== this.#syncedOffset) await this.log.sync();
+    if (!flushEachWrite && durableEnd !== this.#syncedOffset) await this.log.syncWritten();
     if (generation !== this.log.generation) return;
     this.#syncedOffset = durableEnd > start ? durableEnd : 0;
     const isDue = performance.now() - this.#markedAtMs >= MARK_INTERVAL_MS;

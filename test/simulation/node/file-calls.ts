@@ -1,4 +1,5 @@
 // The functions of node:fs/promises that the store uses, on a simulated disk. Each is made of system calls.
+import { constants } from 'node:fs';
 import { type Disk, systemError } from './disk.ts';
 import type { File } from './file.ts';
 
@@ -18,6 +19,8 @@ type Content = string | Uint8Array | Uint8Array[];
 
 class Handle {
   readonly fd = 0;
+  /** It was opened with O_DSYNC. */
+  flushesWrites = false;
   readonly #kernel: Kernel;
   readonly #path: string;
   /** A folder has none. */
@@ -51,12 +54,14 @@ class Handle {
     return this.writev([bytes.subarray(at, at + length)], position);
   }
 
-  writev(pieces: readonly Uint8Array[], position: number) {
-    return this.#call('change', 'write', (share) => {
+  async writev(pieces: readonly Uint8Array[], position: number) {
+    const written = await this.#call('change', 'write', (share) => {
       const bytes = pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces);
       const part = bytes.subarray(0, Math.floor(bytes.length * share));
       return { bytesWritten: this.#kernel.disk.write(this.#file!, position, part) };
     });
+    if (this.flushesWrites) await this.sync();
+    return written;
   }
 
   async writeFile(content: Content) {
@@ -124,11 +129,14 @@ export class FileCalls {
     for (const handle of this.#open) handle.release();
   }
 
-  open(path: string, flags: 'r' | 'r+' | 'w') {
+  open(path: string, flags: 'r' | 'r+' | 'w' | number) {
     const disk = this.#disk;
     return this.#kernel.call(flags === 'w' ? 'change' : 'look', `open ${path}`, () => {
       if (flags === 'w') disk.truncate(disk.find(path) ?? disk.create(path), 0);
-      return new Handle(this.#kernel, path, disk.isFolder(path) ? undefined : disk.require(path), this.#open);
+      const file = disk.isFolder(path) ? undefined : disk.require(path);
+      const handle = new Handle(this.#kernel, path, file, this.#open);
+      handle.flushesWrites = typeof flags === 'number' && (flags & constants.O_DSYNC) !== 0;
+      return handle;
     });
   }
 
