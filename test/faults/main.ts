@@ -40,6 +40,12 @@ const dev = cleanUp.use(await startDev({ dataDir, manifests }));
 const shard = async () => (await dev.status('events')).shards![0]!;
 const { address } = await shard();
 const credentials = await dev.credentials('events');
+{
+  // A full volume frees what every group has consumed. This group reads nothing, so all must be there at the end.
+  using auditor = await RemotingClient.connect(address, { credentials });
+  for (let queueId = 0; queueId < QUEUES; queueId++)
+    assert.equal((await auditor.commit('auditors', TOPIC, queueId, 0)).code, 0);
+}
 const { history, stop } = startWorkload(address, credentials);
 const popping = startPopping({ address: (await dev.endpoints('events')).grpc, ...credentials }, history);
 cleanUp.defer(async () => {

@@ -3,6 +3,7 @@ import { MAX_REPORTED_GROUPS, NO_GROUP, toProblem } from '../../control/report.t
 import type { BrokerReport, Problem, RepairKind, Report } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import { isInternalGroup } from '../model/names.ts';
+import type { ShardState } from '../model/shard-state.ts';
 import { drainingOf, findUnread, listReaders } from '../features/unread.ts';
 import { listContents } from '../features/rejoin.ts';
 import { measureSpace } from '../features/space.ts';
@@ -46,11 +47,9 @@ interface Parts {
 
 export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Report, 'problem' | 'broker'> {
   const { store, settings, term } = parts;
-  const { groups, pendingTimers, preparedMessages, expiredWithNoGroup = 0 } = term?.state ?? store.state;
+  const state = term?.state ?? store.state;
+  const { pendingTimers, preparedMessages } = state;
   const draining = drainingOf(settings, parts.shardName);
-  const expired = [...groups.values(), { name: NO_GROUP, expired: expiredWithNoGroup }].filter(
-    (group) => group.expired > 0 && !isInternalGroup(group.name),
-  );
   return {
     problem: findProblem(parts),
     broker: {
@@ -69,14 +68,19 @@ export function describeHealth(parts: Parts, unsigned: UnsignedClients): Pick<Re
       timerOverdueMs: term?.timerOverdueMs ?? 0,
       repairs: parts.repairs,
       openTransactions: preparedMessages.size,
-      expired: expired
-        .sort((a, b) => b.expired - a.expired)
-        .slice(0, MAX_REPORTED_GROUPS)
-        .map((group) => ({ group: group.name, messages: group.expired })),
+      expired: listExpired(state),
       unsignedConnections: unsigned.connections,
       unsignedHosts: [...unsigned.hosts.keys()].sort(),
     },
   };
+}
+
+function listExpired({ groups, expiredWithNoGroup = 0 }: ShardState): BrokerReport['expired'] {
+  return [...groups.values(), { name: NO_GROUP, expired: expiredWithNoGroup }]
+    .filter(({ name, expired }) => expired > 0 && !isInternalGroup(name))
+    .sort((a, b) => b.expired - a.expired)
+    .slice(0, MAX_REPORTED_GROUPS)
+    .map(({ name, expired }) => ({ group: name, messages: expired }));
 }
 
 /** A fault that stops writes gives the reason, since the operator goes by it. Every fault is in the message. */

@@ -23,7 +23,7 @@ function setUp(counts: Record<string, number>) {
   return {
     journal,
     state,
-    commit(group, topic, offset) {
+    commit: (group, topic, offset) => {
       ensureSubscription(journal, group, topic);
       journal.record({ kind: 'subscription', group, topic, offsets: { 0: offset } });
     },
