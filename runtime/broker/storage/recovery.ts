@@ -70,7 +70,7 @@ export async function recoverLog(
   const isDamaged =
     end < size && (end < flushedOffset || (await findSoundRecord(segments, end + 1, size)) < size);
   if (!isDamaged) await segments.cut(end);
-  await flushAgain(segments, Math.max(flushedOffset, segments.starts.at(-1) ?? 0), end);
+  await flushAgain(segments, Math.max(flushedOffset, segments.starts.at(-1) ?? end), end);
   return { end, isDamaged, tornBytes: isDamaged ? 0 : size - end };
 }
 
