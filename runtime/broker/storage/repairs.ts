@@ -1,8 +1,8 @@
 import type { Log } from './log.ts';
-import { DamagedLogError, inspectRecord, recordSize } from '../model/record.ts';
+import { DamagedLogError, inspectHead, inspectRecord, recordSize } from '../model/record.ts';
 import type { Catalog } from './catalog.ts';
 import type { LogFile } from './log-files.ts';
-import { toFrames } from './sorted-file.ts';
+import { ID_BYTES, toFrames } from './sorted-file.ts';
 import { readDespiteContent, readSound } from './recovery.ts';
 
 /**
@@ -59,6 +59,8 @@ export interface RepairsOptions {
 /** Replaces damaged records with a peer's, as reads meet them. */
 export class Repairs {
   copies: Copies | undefined;
+  /** Has a file copied again from a peer, and tells whether one may yet have all of it. */
+  askForFile: ((file: LogFile) => Promise<boolean>) | undefined;
   readonly #options: RepairsOptions;
   readonly #running = new Map<number, Promise<void>>();
   readonly #failed = new Map<
@@ -158,14 +160,23 @@ export class Repairs {
       return repaired(`${path} was damaged at log offset ${offset}, and is repaired from a peer`);
     }
     if (!this.#isKept(damage, generation)) return;
+    const isMissed = wasComplete && this.copies!.isComplete;
     const error = new UnrepairedError(
       `${path} is damaged at log offset ${offset}`,
-      wasComplete && this.copies!.isComplete,
+      isMissed && !(isInFile && (await this.#awaitsWholeFile(damage))),
     );
     this.#failed.set(offset, { damage, error, atMs: performance.now(), generation });
     // The scrubber meets forgotten damage again.
     if (this.#failed.size > MAX_KNOWN_DAMAGE) this.#failed.delete(this.#failed.keys().next().value!);
     throw error;
+  }
+
+  /** If a frame's own offset has rotted, the peers were asked for the wrong record. A copy of the file has the right one. */
+  async #awaitsWholeFile({ offset, file, position, size = 0 }: DamagedFileError): Promise<boolean> {
+    if (file.kind !== 'sorted') return false;
+    const record = await this.#options.catalog.read(file, position + ID_BYTES, position + ID_BYTES + size);
+    const isOffsetRight = Number.isInteger(offset) && inspectHead(record, 0, offset) === 'sound';
+    return !isOffsetRight && (await this.askForFile?.(file)) === true;
   }
 
   #fetch(offset: number): AsyncIterable<Buffer> | [] {

@@ -5,6 +5,7 @@ import { messageWith } from '../../../test/support/memory-journal.ts';
 import { newFolder, openReplica, openShard } from '../../../test/support/stored-shard.ts';
 import { RecordType } from '../model/record.ts';
 import { meetingPoint } from '../replication/epochs.ts';
+import { HEADER_BYTES } from '../storage/log-files.ts';
 
 const COUNT = 400;
 const bodyOf = (at) => `kept ${at} `.padEnd(300, '.');
@@ -302,6 +303,86 @@ test('a rewritten file that is damaged and has no index is replaced by a copy', 
   await member.store.backfiller.run();
 
   expect(await member.bodies('kept')).toEqual(KEPT);
+});
+
+test('no timer is listed while the index that the search itself has rebuilt lacks one', async () => {
+  const folder = await newFolder();
+  {
+    await using shard = await openShard(folder);
+    shard.addTopic('later');
+    shard.journal.append(RecordType.timer, messageWith('deferred'), shard.appendedQueue('later'), 0, {
+      dueMs: 9e12,
+    });
+    await fill(shard);
+    await freeBulk(shard);
+  }
+  await rot({ folder }, 'deferred');
+  await rm(join(folder, 'index'), { recursive: true });
+  await using member = await openReplica(folder);
+
+  const search = member.store.reader.earliestTimers({ id: 0, dueMs: 0 }, 9);
+
+  await expect(search).rejects.toThrow('a timer may be');
+});
+
+test.each([
+  { part: 'fraction', at: 7 },
+  { part: 'exponent', at: 1 },
+])("a rewritten file is replaced by a copy when the $part of a frame's offset has rotted", async ({ at }) => {
+  const [folder, other] = await twoFolders({ isRewritten: true });
+  const [path] = await filesOf({ folder });
+  const bytes = await readFile(path);
+  bytes[HEADER_BYTES + at] ^= 0x10;
+  await writeFile(path, bytes);
+  await using member = await openReplica(folder);
+  await using peer = await openReplica(other);
+  await member.apply();
+  connect(member, [peer]);
+  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
+
+  await member.store.backfiller.run();
+
+  expect(await member.bodies('kept')).toEqual(KEPT);
+  expect(member.store.damage).toBeUndefined();
+});
+
+test('the reclaimer goes on when a copy takes the place of the file that it measures', async () => {
+  const [folder, other] = await twoFolders({ isRewritten: true });
+  await using member = await openReplica(folder);
+  await using peer = await openReplica(other);
+  const { store } = member;
+  await member.apply();
+  connect(member, [peer]);
+  const [first] = store.catalog.files;
+  await store.gaps.markIncomplete(first);
+  const use = store.indexes.use.bind(store.indexes);
+  vi.spyOn(store.indexes, 'use').mockImplementationOnce((file, read) =>
+    store.backfiller.run().then(() => use(file, read)),
+  );
+  store.reclaimer.replicatedOffset = store.log.end;
+
+  await store.reclaimer.run();
+
+  expect(store.catalog.has(first)).toBe(false);
+  expect(await member.bodies('kept')).toEqual(KEPT);
+});
+
+test('the last copy of a skip is no repair, even if the skip ends before its file is tidied up', async () => {
+  await using master = await openShard(await newFolder(), 2 ** 30);
+  await fill(master);
+  await freeBulk(master);
+  await using follower = await openReplica(await newFolder());
+  const { store } = follower;
+  await follow(follower, master);
+  connect(follower, [master]);
+  vi.spyOn(store.indexes, 'sweep').mockImplementation(async () => {
+    if (!store.log.awaitsBackfill) store.giveUpSkip();
+  });
+
+  await backfill(follower);
+
+  expect(store.log.skippedFrom).toBeUndefined();
+  expect(follower.repairs).toEqual([]);
 });
 
 async function loggedWithoutSnapshot() {

@@ -44,6 +44,7 @@ export class Backfiller {
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    parts.repairs.askForFile = (file) => parts.gaps.askFor(file);
   }
 
   /** Resolves when there is nothing more to do for now. */
@@ -73,6 +74,7 @@ export class Backfiller {
     const { catalog, gaps, log, listener } = this.#parts;
     const peers = this.peers();
     const wasComplete = this.#reachesAll();
+    const isRepair = !log.skippedFrom;
     let [gap, isLost] = [whole, false];
     for (const peer of peers) {
       const first = await peer({ start: gap.start, end: gap.end });
@@ -81,7 +83,7 @@ export class Backfiller {
       isLost ||= first.outcome === 'lost';
       if (first.outcome === 'missing' || first.outcome === 'lost') continue;
       if ((await this.#copy(gap, peer, first)) !== 'copied') return false;
-      if (!log.skippedFrom && catalog.fileAt(gap.start).kind === 'sorted')
+      if (isRepair && catalog.fileAt(gap.start).kind === 'sorted')
         listener.repaired(
           'range',
           `the messages ${describeRange(gap)} were missing, and are copied from a peer`,

@@ -90,6 +90,12 @@ export class Gaps {
     await this.#parts.disk.save({ incomplete: ranges.length > MAX_INCOMPLETE_RANGES ? [hull] : ranges });
   }
 
+  /** Marks a range as incomplete, and tells whether a peer may yet have all of it. */
+  async askFor(range: LogRange): Promise<boolean> {
+    await this.markIncomplete(range);
+    return this.incomplete.some((it) => it.start < range.end && it.end > range.start && !this.isLost(it));
+  }
+
   /** Notes that the first part of an incomplete range, up to `end`, needs no more copying. */
   markWhole(range: LogRange, end: number): Promise<void> {
     const rest = end < range.end ? [{ start: end, end: range.end }] : [];

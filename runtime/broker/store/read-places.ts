@@ -238,7 +238,7 @@ class FileRead {
     const size = this.#sizes[at]!;
     const from = position - start + idBytes;
     const offset = idBytes > 0 ? bytes.readDoubleBE(from - idBytes) : this.#file.start + position;
-    if (!isChecked && (recordSize(bytes, from) !== size || inspectRecord(bytes, from, offset) !== 'sound')) {
+    if (!isChecked && !isSound(bytes, from, offset, size)) {
       this.#lastFailedOffset = offset;
       return false;
     }
@@ -250,4 +250,11 @@ class FileRead {
   #endOf(at: number): number {
     return this.#positions[at]! + this.#file.idBytes + this.#sizes[at]!;
   }
+}
+
+/** A checksum covers only the whole part of an offset, and that of a frame may have rotted. */
+function isSound(bytes: Buffer, at: number, offset: number, size: number): boolean {
+  return (
+    Number.isInteger(offset) && recordSize(bytes, at) === size && inspectRecord(bytes, at, offset) === 'sound'
+  );
 }

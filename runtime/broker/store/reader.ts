@@ -227,7 +227,15 @@ export class Reader implements ShardReader {
     return this.#whileFilesStay(async () => {
       // To deliver a timer is to pass all earlier ones for good, and a missing file may have some.
       this.#checkNoGap('a timer');
-      return earliestTimers(indexes, [...catalog.files.filter(hasRecords), catalog.open], after, count);
+      const timers = await earliestTimers(
+        indexes,
+        [...catalog.files.filter(hasRecords), catalog.open],
+        after,
+        count,
+      );
+      // The search may have rebuilt an index, and found only then that its file lacks something.
+      this.#checkNoGap('a timer');
+      return timers;
     });
   }
 

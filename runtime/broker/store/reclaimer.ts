@@ -3,7 +3,7 @@ import type { AcknowledgedState } from '../model/shard-state.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import { hasRecords } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
-import { UnrepairedError } from '../storage/repairs.ts';
+import { DamagedFileError, UnrepairedError } from '../storage/repairs.ts';
 import { toFrames } from '../storage/sorted-file.ts';
 import { NO_ROOM } from '../storage/volume.ts';
 import type { Volume } from '../storage/volume.ts';
@@ -60,15 +60,17 @@ export class Reclaimer {
   }
 
   async #runSteps(): Promise<void> {
-    const { log, projection, onFreed } = this.#parts;
+    const { log, catalog, projection, onFreed } = this.#parts;
     const { generation } = log;
     const measured = new Set<LogFile>();
     try {
       while (!this.#isClosed && projection.isCurrent && (await this.#step(projection.state, measured)))
         await onFreed();
     } catch (error) {
-      // Damage has a condition of its own, and a cut takes files away from under a read. The next run tries again.
-      if (!(error instanceof UnrepairedError) && generation === log.generation) throw error;
+      // Damage has a condition of its own, and a cut or a backfill takes files away from under a read. The next run
+      // tries again.
+      const isReplaced = error instanceof DamagedFileError && !catalog.has(error.file);
+      if (!(error instanceof UnrepairedError || isReplaced) && generation === log.generation) throw error;
     }
   }
 
