@@ -385,6 +385,28 @@ test('the last copy of a skip is no repair, even if the skip ends before its fil
   expect(follower.repairs).toEqual([]);
 });
 
+test('a damaged message that a peer may have does not keep the other files from being rewritten', async () => {
+  const [folder] = await twoFolders({ isRewritten: false });
+  await rot({ folder }, 'kept 7 ');
+  await using shard = await openShard(folder);
+  const { store } = shard;
+  connect(shard, [], { isComplete: false });
+  // The damaged file has the most to gain.
+  shard.expire('kept', 0, 7);
+  shard.expire('bulk', 0, COUNT);
+  shard.journal.snapshot();
+  await shard.apply();
+  store.reclaim(store.log.end);
+  await store.reclaimer.run();
+
+  passTime(10_000);
+  for (let runs = 0; runs < 2; runs++) await store.reclaimer.run();
+
+  const kinds = store.catalog.files.map(({ kind }) => kind);
+  expect(kinds.lastIndexOf('log')).toBe(0);
+  expect(kinds).toContain('sorted');
+});
+
 async function loggedWithoutSnapshot() {
   await using master = await openShard(await newFolder(), 2 ** 30);
   await fill(master);

@@ -34,6 +34,8 @@ interface Part {
   readonly words: ArrayLike<number>;
 }
 
+type MayPass = (damage: UnrepairedError, file: LogFile) => boolean;
+
 interface Wanted extends Place {
   readonly file: LogFile;
 }
@@ -72,7 +74,7 @@ export async function* liveRecords(
   parts: LiveParts,
   state: AcknowledgedState,
   files: readonly LogFile[],
-  { batchBytes, mayPass }: { batchBytes: number; mayPass: (damage: UnrepairedError) => boolean },
+  { batchBytes, mayPass }: { batchBytes: number; mayPass: MayPass },
 ): AsyncGenerator<LoggedRecord[]> {
   const found: Part[][] = [];
   for (const file of files) found.push(await findParts(parts, state, file));
@@ -149,7 +151,7 @@ export async function findPosition(
 async function readBatch(
   parts: LiveParts,
   batch: readonly Wanted[],
-  mayPass: (damage: UnrepairedError) => boolean,
+  mayPass: MayPass,
 ): Promise<LoggedRecord[]> {
   const files = new RecordFiles(parts);
   const records = new Map<Wanted, LoggedRecord>();
@@ -158,7 +160,7 @@ async function readBatch(
       const read = await parts.repairs
         .heal(() => files.read(file, rest, ReadPattern.bulk))
         .catch((error: unknown) => {
-          if (!(error instanceof UnrepairedError && mayPass(error))) throw error;
+          if (!(error instanceof UnrepairedError && mayPass(error, file))) throw error;
           return [];
         });
       for (const [at, record] of read.entries()) records.set(rest[at]!, record);

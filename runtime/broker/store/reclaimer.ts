@@ -21,6 +21,8 @@ const BATCH_BYTES = 4 * 1024 * 1024;
 const MEASURED_PER_STEP = 64;
 /** An Async master may be ahead of its replicas. It waits this long for them before it gives a step up. */
 const REPLICATION_WAIT = { tries: 50, ms: 10 };
+/** A file whose rewrite has met damage that a peer may yet repair leaves its turn to the others for this long. */
+const REPAIR_WAIT_MS = 60_000;
 
 interface Parts extends LiveParts {
   readonly projection: Projection;
@@ -38,6 +40,7 @@ export class Reclaimer {
   replicatedOffset = 0;
   readonly #parts: Parts;
   readonly #uses: FileUses;
+  readonly #damagedAtMs = new WeakMap<LogFile, number>();
   /** A snapshot that is on this disk begins at this offset, in this state's log. */
   #basis: { readonly offset: number; readonly state?: AcknowledgedState } = { offset: 0 };
   #running: Promise<void> | undefined;
@@ -88,13 +91,21 @@ export class Reclaimer {
       await this.#uses.measure(file, state).then(() => measured.add(file));
     const uses = files.map((file) => this.#uses.of(file));
     const dead = files.filter((file, at) => hasRecords(file) && uses[at]?.liveMessages === 0);
-    const plan = planRewrite(uses, conditions());
+    const now = conditions();
+    const plan = planRewrite(
+      uses.map((use, at) => (now.isShort || !this.#awaitsRepair(files[at]!) ? use : undefined)),
+      now,
+    );
     if (dead.length === 0 && !plan) return stale.length > MEASURED_PER_STEP;
     measured.clear();
     if (dead.length === 0) return this.#rewrite(state, files.slice(plan!.from, plan!.to));
     return this.#delete(state, async () => {
       for (const file of dead) await catalog.discard(file);
     });
+  }
+
+  #awaitsRepair(file: LogFile): boolean {
+    return performance.now() - (this.#damagedAtMs.get(file) ?? -Infinity) < REPAIR_WAIT_MS;
   }
 
   #findBasis(state: AcknowledgedState): number {
@@ -125,7 +136,8 @@ export class Reclaimer {
     // A record that a peer may still have is given up only if its file's space is needed.
     const { gaps, listener, conditions } = this.#parts;
     let passed: UnrepairedError | undefined;
-    const mayPass = (damage: UnrepairedError): boolean => {
+    const mayPass = (damage: UnrepairedError, file: LogFile): boolean => {
+      if (!damage.isLost) this.#damagedAtMs.set(file, performance.now());
       if (passed?.isLost !== false) passed = damage;
       return damage.isLost || conditions().isShort;
     };
