@@ -24,7 +24,7 @@ export async function folderBytes(folder: string) {
 }
 
 /** Opens a store that logs nothing of its own, as a follower's. */
-export async function openReplica(folder: string, sizeBytes = 4 * 2 ** 20) {
+export async function openReplica(folder: string, sizeBytes = 4 * 2 ** 20, cacheBytes = 0) {
   const repairs: string[] = [];
   const listener = {
     changed() {},
@@ -35,7 +35,7 @@ export async function openReplica(folder: string, sizeBytes = 4 * 2 ** 20) {
     failed: (error) => expect.fail(error.stack),
   };
   const logger = pino({ enabled: false });
-  const store = await openStore({ folder, listener, logger, cacheBytes: 0, reserveBytes: 4096 });
+  const store = await openStore({ folder, listener, logger, cacheBytes, reserveBytes: 4096 });
   store.sizeBytes = sizeBytes;
   store.repairs.copies = { isComplete: true, async *fetch() {} };
   const apply = async () => {

@@ -8,6 +8,7 @@ import {
   RecordType,
   endsSnapshot,
   inspectHead,
+  inspectRecord,
   recordEpoch,
   recordSize,
   recordText,
@@ -84,6 +85,8 @@ export class Log implements LogPosition {
   #hasCheckpoint: boolean;
   #isDamaged: boolean;
   #durableEnd: number;
+  /** What is in memory needs no checking from this offset on. */
+  #soundFrom = 0;
   /** The segments that are not yet written begin at these offsets. */
   #newStarts: number[] = [];
   /** These cuts are made before anything more is written. */
@@ -212,6 +215,9 @@ export class Log implements LogPosition {
       inspectHead,
     );
     if (length > 0) {
+      // A message whose content the master could not repair comes alone.
+      if (recordSize(bytes, 0) === length && inspectRecord(bytes, 0, this.end) !== 'sound')
+        this.#soundFrom = this.end + length;
       bytes.copy(this.#tail.extend(length), 0, 0, length);
       this.#scheduleTurnEnd();
     }
@@ -221,6 +227,7 @@ export class Log implements LogPosition {
   /** Nothing appended afterwards counts as durable until the cut is. The files are cut only after `prepared`. */
   truncate(offset: number, prepared: Promise<void>): void {
     this.#tail.cut(offset);
+    this.#soundFrom = Math.min(this.#soundFrom, offset);
     this.#epochs = this.#epochs.filter((start) => start.offset < offset);
     this.#newStarts = this.#newStarts.filter((start) => start < offset);
     this.#snapshots = this.#snapshots.filter((at) => at < offset);
@@ -239,6 +246,7 @@ export class Log implements LogPosition {
     dropOlder: () => Promise<void>,
   ): void {
     this.#tail.restart(offset);
+    this.#soundFrom = 0;
     this.#epochs = [...epochs];
     this.#newStarts = [];
     this.#snapshots = [];
@@ -277,6 +285,7 @@ export class Log implements LogPosition {
       const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
       const { length } = visitSoundRecords(written, offset, collectBoundaries([], starts));
       if (length === 0 || generation !== this.generation || offset < this.start) return false;
+      this.#tail.overwrite(offset, copy.subarray(0, length));
       await this.#segments.write(offset, [copy.subarray(0, length)], starts);
       await this.#segments.sync(offset, offset + length);
       return true;
@@ -284,10 +293,10 @@ export class Log implements LogPosition {
   }
 
   /**
-   * Returns the bytes of a range if they are in memory, in pieces that end between records. They last for this turn.
+   * Returns the bytes of a range if they are in memory and sound, in pieces that end between records. They last for this turn.
    */
   cached(from: number, to: number): Buffer[] | undefined {
-    return from >= this.#tail.start ? this.#tail.views(from, to) : undefined;
+    return from >= Math.max(this.#tail.start, this.#soundFrom) ? this.#tail.views(from, to) : undefined;
   }
 
   /** Works like `cached`, but lengthens a range that ends inside a record. */

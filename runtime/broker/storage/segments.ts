@@ -137,6 +137,8 @@ export class Segments {
   /** Leaves the files up to `keptEnd` to the catalog, and deletes the rest. The next write is at `offset`. */
   async restart(offset: number, keptEnd: number): Promise<void> {
     await this.cut(keptEnd);
+    // A cut at the log's end leaves a last segment that has no record.
+    if (this.#starts.at(-1) === keptEnd) await this.#remove(this.#starts.pop()!);
     await this.sync();
     this.#starts = [];
     this.#end = offset;

@@ -62,6 +62,12 @@ export class Tail {
     return views;
   }
 
+  /** Replaces as much of a range as is here. */
+  overwrite(offset: number, bytes: Buffer): void {
+    let at = Math.max(0, this.start - offset);
+    for (const view of this.views(offset + at, offset + bytes.length)) at += bytes.copy(view, 0, at);
+  }
+
   /** Returns a boundary between records at or soon after `offset`. */
   boundaryFrom(offset: number): number {
     const slab = this.#slabs.findLast((candidate) => candidate.offset < offset);

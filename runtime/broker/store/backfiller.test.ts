@@ -1,11 +1,12 @@
-import { cp, readFile, readdir, rm, truncate, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readFile, readdir, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { messageWith } from '../../../test/support/memory-journal.ts';
 import { newFolder, openReplica, openShard } from '../../../test/support/stored-shard.ts';
 import { RecordType } from '../model/record.ts';
 import { meetingPoint } from '../replication/epochs.ts';
-import { HEADER_BYTES } from '../storage/log-files.ts';
+import { HEADER_BYTES, segmentName } from '../storage/log-files.ts';
+import { headerOf } from '../storage/segment-header.ts';
 
 const COUNT = 400;
 const bodyOf = (at) => `kept ${at} `.padEnd(300, '.');
@@ -426,6 +427,39 @@ test('a body that has rotted after the last snapshot stops its queue, but neithe
     expect(await member.bodies('other')).toEqual(['bystander']);
   }
   expect(master.repairs).toEqual([]);
+});
+
+test('a follower that has a rotten body in memory does not deliver it, and takes a sound copy', async () => {
+  const folder = await loggedWithoutSnapshot();
+  const other = await newFolder();
+  await cp(folder, other, { recursive: true });
+  await rot({ folder }, 'kept 7 ');
+  await using master = await openShard(folder, 2 ** 30);
+  await using peer = await openReplica(other);
+  await using follower = await openReplica(await newFolder(), 2 ** 30, 2 ** 24);
+  await follow(follower, master);
+  await expect(follower.bodies('kept')).rejects.toThrow('no replica has a sound copy');
+
+  connect(follower, [peer]);
+  passTime(10_000);
+
+  expect(await follower.bodies('kept')).toEqual(KEPT);
+  expect(follower.repairs).toEqual(['record']);
+});
+
+test('a skip deletes a first segment that a crash has left empty', async () => {
+  await using master = await openShard(await newFolder());
+  await fill(master);
+  await freeBulk(master);
+  const folder = await newFolder();
+  const path = join(folder, 'log', segmentName(0));
+  await mkdir(join(folder, 'log'));
+  await writeFile(path, headerOf(1));
+  await using follower = await openReplica(folder);
+
+  await follow(follower, master);
+
+  expect(await filesOf(follower)).not.toContain(path);
 });
 
 test('a follower skips past a record whose head has rotted', async () => {
