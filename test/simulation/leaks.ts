@@ -9,7 +9,8 @@ import { DATA_FOLDER } from './node/node-process.ts';
 export function checkNoLeak(disk: Disk, store: Store) {
   const files = [...store.catalog.files, store.catalog.open];
   const wanted = {
-    '': ['identity.json', 'checkpoint', 'reserve'],
+    // The next checkpoint takes the place of an unfinished one.
+    '': ['identity.json', 'checkpoint', 'checkpoint.new', 'reserve'],
     '/log': files.map(fileName),
     '/index': files.map((file) => `${rangeName(file)}.index`),
   };

@@ -10,9 +10,9 @@ const SLACK_SHARE = 0.08;
 const REST_MS = 300;
 
 /** Every member must have every live message, byte for byte, whichever way it came by it. */
-export async function checkCopies({ replicated, timeline }: World, process: Process) {
+export async function checkCopies({ replicated, timeline, lostCopies }: World, process: Process) {
   const { host, store } = process;
-  for (const copy of replicated.lives.live) {
+  for (const copy of replicated.lives.live.filter((it) => !lostCopies.includes(it))) {
     const { topicId, queueId, queueOffset, logOffset: offset, bytes } = copy;
     // The shard's timers and checks go on, so a member may be a little behind.
     if (offset >= store.state.appliedOffset) return;
@@ -48,9 +48,9 @@ export function findUnfreedSpace({ replicated, processes, mix, timeline }: World
   return undefined;
 }
 
-export function checkFiles({ processes }: World) {
+export function checkFiles({ processes, lostCopies }: World) {
   for (const { host, disk, store } of processes) {
     checkNoLeak(disk, store);
-    if (store.damage) throw new Broken('not mended', `${host}: ${store.damage}`);
+    if (store.damage && lostCopies.length === 0) throw new Broken('not mended', `${host}: ${store.damage}`);
   }
 }

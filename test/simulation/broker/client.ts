@@ -191,7 +191,8 @@ export class Client implements Party {
   }
 
   #failed(type: CallType, { cause, message, isCutOff }: Extract<Answer, { type: 'failure' }>) {
-    if (cause === 'Internal' && !this.world.hasFailedReads)
+    if (this.world.isOfDamage(message)) this.world.counts.failedReads++;
+    else if (cause === 'Internal')
       this.world.timeline.fail(new Broken('internal error', `${type}: ${message}`));
     if (/(disk|topic \w+) is full/.test(message)) this.world.counts.refusedForSpace++;
     if (isCutOff) this.close();

@@ -1,9 +1,5 @@
 // The faults. Each lasts a while, and all are undone when the storm ends.
-import { dirname } from 'node:path';
-import { decodeState } from '../../../runtime/broker/state/snapshot.ts';
-import { hasRecords } from '../../../runtime/broker/storage/log-files.ts';
-import { Disk } from '../node/disk.ts';
-import { DATA_FOLDER } from '../node/node-process.ts';
+import { Damage } from './damage.ts';
 import type { Machine } from './machine.ts';
 import type { Fault } from './mix.ts';
 import type { World } from './world.ts';
@@ -18,6 +14,9 @@ const RESTARTS = new Set<Fault>([
   'lostFile',
   'replicasAway',
   'crashInWrite',
+  'rottenRecord',
+  'rottenIndex',
+  'lostRecord',
 ]);
 
 type Undo = () => void;
@@ -25,11 +24,11 @@ type Undo = () => void;
 export class Faults {
   readonly #world: World;
   readonly #undos = new Set<Undo>();
-  /** Their disks have lost records, and have not yet been seen in sync again. */
-  readonly #damaged = new Set<Machine>();
+  readonly #damage: Damage;
 
   constructor(world: World) {
     this.#world = world;
+    this.#damage = new Damage(world);
   }
 
   inject(fault: Fault, machine = this.#chooseVictim(), forMs = this.#chooseDuration()) {
@@ -80,28 +79,44 @@ export class Faults {
   }
 
   wipe(machine: Machine) {
-    if (!this.#mayDamage(machine)) return undefined;
+    if (!this.#damage.isCovered(machine)) return undefined;
     const undo = this.kill(machine);
-    this.#replaceDisk(machine);
+    this.#damage.replaceDisk(machine);
     return undo;
   }
 
   /** One of the log's older files is gone when the member starts again. */
   lostFile(machine: Machine) {
-    const { machines, replicated, random, operator } = this.#world;
-    const path = this.#chooseOldFile(machine);
-    if (!path || !this.#mayDamage(machine)) return undefined;
+    const { machines, replicated, random } = this.#world;
+    const path = this.#damage.chooseOldFile(machine);
+    if (!path || !this.#damage.isCovered(machine)) return undefined;
     const others = machines.filter((other) => other !== machine);
     // A disk that is not yet recorded still counts as lost, and wiping another would be more than the promise covers.
     const isWhole = (it: Machine) =>
-      it.process &&
-      it.process.store.log.durableEnd >= replicated.end &&
-      operator.record?.inSync.some(({ diskId }) => diskId === diskIdOf(it));
+      it.process && it.process.store.log.durableEnd >= replicated.end && this.#damage.isRecorded(it);
     if (machines.length === 3 && machines.every(isWhole) && random.chance(0.5))
       return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!, path);
     const undo = this.kill(machine);
-    this.#removeFile(machine, path);
+    this.#damage.removeFile(machine, path);
     return undo;
+  }
+
+  rottenRecord(machine: Machine) {
+    return this.#damage.isCovered(machine) && this.#damage.rotRecord(machine)
+      ? this.#mayRestart(machine)
+      : undefined;
+  }
+
+  /** An index or the checkpoint is damaged or gone. */
+  rottenIndex(machine: Machine) {
+    const deletes = this.#world.random.chance(0.3);
+    if (!this.#damage.rotDerivedFile(machine, deletes)) return undefined;
+    return deletes ? this.kill(machine) : this.#mayRestart(machine);
+  }
+
+  /** No member has a sound copy of one message. */
+  lostRecord(machine: Machine) {
+    return this.#damage.rotEverywhere() ? this.#mayRestart(machine) : undefined;
   }
 
   freeze({ process }: Machine) {
@@ -226,39 +241,15 @@ export class Faults {
   #coldStartWithOneWholeDisk(lacking: Machine, wiped: Machine, whole: Machine, path: string) {
     const world = this.#world;
     for (const machine of world.machines) world.end(machine, 'Kill');
-    this.#removeFile(lacking, path);
-    this.#replaceDisk(wiped);
+    this.#damage.removeFile(lacking, path);
+    this.#damage.replaceDisk(wiped);
     for (const machine of [lacking, wiped]) world.start(machine);
     return () => world.start(whole);
   }
 
-  /** The file is before the checkpoint, so the member keeps its state and does not count as a new disk. */
-  #chooseOldFile(machine: Machine) {
-    const checkpoint = machine.disk.find(`${DATA_FOLDER}/checkpoint`);
-    const offset = checkpoint ? decodeState(String(checkpoint.bytes).split('\n')[2]!).segment.offset : 0;
-    return this.#world.random.pick(machine.logFiles.filter((it) => hasRecords(it) && it.end <= offset))?.path;
-  }
-
-  #removeFile(machine: Machine, path: string) {
-    machine.disk.remove(path);
-    machine.disk.beginFolderFlush(dirname(path))();
-    this.#damaged.add(machine);
-  }
-
-  #replaceDisk(machine: Machine) {
-    machine.disk = new Disk(machine.disk.capacityBytes);
-    this.#damaged.add(machine);
-  }
-
-  /** The promise covers the loss of fewer than `minInSync` disks at a time. */
-  #mayDamage(machine: Machine) {
-    const { operator, mix, machines } = this.#world;
-    for (const damaged of this.#damaged) {
-      const isRecorded = operator.record?.inSync.some(({ diskId }) => diskId === diskIdOf(damaged));
-      if (isRecorded && damaged.process?.replica.caughtUp && !lacksMessages(damaged))
-        this.#damaged.delete(damaged);
-    }
-    return new Set([...this.#damaged, ...machines.filter(lacksMessages), machine]).size < mix.minInSync;
+  /** A running member may not notice damage for a long time, since it has much in memory. */
+  #mayRestart(machine: Machine) {
+    return this.#world.random.chance(0.5) ? this.kill(machine) : () => undefined;
   }
 
   #hostsBut(name: string) {
@@ -280,13 +271,4 @@ export class Faults {
     const { random, mix } = this.#world;
     return random.between(0.5, 1) * random.pick(mix.faultMs);
   }
-}
-
-/** A log with a gap is no copy of the messages that were there. */
-function lacksMessages({ process }: Machine) {
-  return process?.store.log.defect !== undefined;
-}
-
-function diskIdOf({ process }: Machine) {
-  return process?.store.identity.diskId;
 }

@@ -36,7 +36,7 @@ export function checkWithoutLosses(world: World) {
 /** Returns the first thing that a group has yet to consume. */
 export function findUnconsumed(world: World, topicId: number | undefined) {
   const { history, replicated, mix } = world;
-  const letGo = new Set(replicated.copies.filter((it) => wasLetGo(world, it)));
+  const letGo = new Set(replicated.copies.filter((it) => wasLetGo(world, it) || isBehindLoss(world, it)));
   const kept = new Set(replicated.copies.filter((it) => it.topicId === topicId).map(({ id }) => id));
   for (const group of mix.groups) {
     const ofGroup = (list: readonly Given[]) => list.filter((given) => given.group === group);
@@ -55,6 +55,14 @@ export function findUnconsumed(world: World, topicId: number | undefined) {
     if (retry) return `the group ${group} was not given ${JSON.stringify(retry)}`;
   }
   return undefined;
+}
+
+/** A message that no member has stops its queue, and no other. */
+function isBehindLoss({ lostCopies }: World, { topicId, queueId, queueOffset, isInQueue }: Copy) {
+  return lostCopies.some(
+    (lost) =>
+      isInQueue && lost.topicId === topicId && lost.queueId === queueId && lost.queueOffset <= queueOffset,
+  );
 }
 
 function checkStored({ history, replicated }: World) {

@@ -37,10 +37,21 @@ export const FAULTS = [
   'stuckDisk',
   'fullDisk',
   'crashInWrite',
+  'rottenRecord',
+  'rottenIndex',
+  'lostRecord',
 ] as const;
 export type Fault = (typeof FAULTS)[number];
 /** These need a log that fills several files. */
-const FAULTS_OF_FILES = new Set<Fault>(['lostFile', 'fullDisk', 'crashInWrite']);
+const FAULTS_OF_FILES = new Set<Fault>([
+  'wipe',
+  'lostFile',
+  'fullDisk',
+  'crashInWrite',
+  'rottenRecord',
+  'rottenIndex',
+  'lostRecord',
+]);
 
 const MESSAGE_KINDS = ['plain', 'grouped', 'timer', 'transaction'] as const;
 export type MessageKind = (typeof MESSAGE_KINDS)[number];
@@ -78,7 +89,7 @@ export function drawMix(random: Random) {
     /** With 0, whatever is written is read from the disk again. */
     cacheBytes: random.pick([0, 4 * KIB * KIB, 4 * KIB * KIB]),
     handlers: random.pick([1, 4, 30]),
-    queues: 1 + random.below(2),
+    queues: faults.includes('lostRecord') ? 2 : 1 + random.below(2),
     maxRetries: random.below(3),
     producers: several(MESSAGE_KINDS, 2),
     sendGapMs: floods ? 40 : random.pick(needsFiles ? [100, 200] : [200, 450, 900]),
@@ -95,6 +106,8 @@ export function drawMix(random: Random) {
     hasHog: random.chance(0.06),
     maxBodyBytes: { small: 8, medium: floods ? 24 * KIB : 8 * KIB, large: 200 * KIB }[bodies],
     sizeBytes: bodies === 'large' ? 16 * KIB * KIB : KIB * KIB,
+    /** A follower that skips keeps its files only on a disk with much room. */
+    spareDiskBytes: random.pick([0, 0, 64 * KIB * KIB]),
     /** Whether consumers start only once the storm is over. */
     hasLateConsumers: random.chance(floods ? 0.7 : 0.05),
     // The master would make a declared topic or group again at once. A wrong clock moves the times that ages go by.

@@ -4,7 +4,12 @@ import { Member } from '../../../runtime/broker/core/member.ts';
 import { reserveBytesFor } from '../../../runtime/broker/features/space.ts';
 import type { Clock } from '../../../runtime/broker/model/clock.ts';
 import { planMemory } from '../../../runtime/broker/model/memory-plan.ts';
-import { type LoggedRecord, recordSize, visitRecords } from '../../../runtime/broker/model/record.ts';
+import {
+  type LoggedRecord,
+  inspectRecord,
+  recordSize,
+  visitSoundRecords,
+} from '../../../runtime/broker/model/record.ts';
 import { Replicator } from '../../../runtime/broker/replication/replicator.ts';
 import { openStore } from '../../../runtime/broker/store/open-store.ts';
 import type { Store } from '../../../runtime/broker/store/store.ts';
@@ -48,7 +53,10 @@ export class Process extends NodeProcess implements Party {
   readonly #machine: Machine;
   readonly #repairs = new RepairTally((problem) => this.#warn(problem));
   readonly #log = {
-    info: (facts: unknown, text?: string) => this.#trace(`logs: ${text}`, facts),
+    info: (facts: unknown, text?: string) => {
+      if (text?.includes('from a snapshot')) this.#world.counts.skips++;
+      this.#trace(`logs: ${text}`, facts);
+    },
     warn: (facts: unknown, text?: string) => this.#trace(`warns: ${text}`, facts),
   };
   #replicator!: Replicator;
@@ -79,14 +87,16 @@ export class Process extends NodeProcess implements Party {
     const { log } = this.store;
     const records: LoggedRecord[] = [];
     const copy = (bytes: Buffer, at: number, offset: number) =>
+      inspectRecord(bytes, at, offset) === 'sound' &&
       records.push({ offset, bytes: Buffer.from(bytes.subarray(at, at + recordSize(bytes, at))) });
     from = Math.max(from, log.start);
     if (from >= to || log.scanCached(from, to, copy)) return records;
     const writtenEnd = Math.min(to, log.durableEnd);
     for (const { kind, start, end, content } of this.#machine.logFiles) {
       if (kind !== 'log' || end <= from || start >= writtenEnd || start < log.start) continue;
-      const first = Math.max(from, start);
-      visitRecords(content.subarray(first - start, writtenEnd - start), first, copy);
+      // The records that have rotted were seen before they did.
+      for (let at = Math.max(from, start); at < Math.min(end, writtenEnd); at++)
+        at += visitSoundRecords(content.subarray(at - start, writtenEnd - start), at, copy).length;
     }
     log.scanCached(writtenEnd, to, copy);
     return records;
@@ -156,6 +166,9 @@ export class Process extends NodeProcess implements Party {
         read: () => undefined,
         repaired: (kind, message) => {
           if (kind === 'tornTail') counts.tornWrites++;
+          if (kind === 'record') counts.recordsRepaired++;
+          if (kind === 'range') counts.rangesRepaired++;
+          if (kind === 'loss' && counts.lostRecord === 0) timeline.fail(new Broken('lost', message));
           this.#repairs.note(kind, message);
         },
         failed: (error) => timeline.fail(new Broken('internal error', (error as Error).stack!)),
@@ -165,7 +178,8 @@ export class Process extends NodeProcess implements Party {
 
   #warn({ reason, message }: Problem) {
     this.#trace(`warns of ${reason}: ${message}`);
-    if (reason === 'UpkeepFailed') this.#world.timeline.fail(new Broken('internal error', message));
+    if (reason === 'UpkeepFailed' && !this.#world.isOfDamage(message))
+      this.#world.timeline.fail(new Broken('internal error', message));
   }
 
   #trace(text: string, facts?: unknown) {

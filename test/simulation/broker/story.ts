@@ -46,7 +46,7 @@ export class Story {
     if (!hasFilled) await this.#aftermath.checkService();
     if (world.mix.remakes) await this.#administrator.restore();
     const unconsumed = await this.#aftermath.awaitConsumption();
-    if (hasFilled && !unconsumed) await this.#aftermath.checkRoomIsBack();
+    if (hasFilled && !unconsumed && world.lostCopies.length === 0) await this.#aftermath.checkRoomIsBack();
 
     await this.#aftermath.checkNothingIsLeft(clients);
     this.#judge(unconsumed);
@@ -83,7 +83,7 @@ export class Story {
     this.#faults.undoAll();
     await this.#aftermath.awaitRecovery();
     // Any member that is in sync must be able to take over.
-    if (world.counts.wipe + world.counts.lostFile > 0) {
+    if (world.counts.wipe + world.counts.lostFile + world.counts.rottenRecord + world.counts.skips > 0) {
       this.#faults.inject('kill', world.master, 2000);
       await world.timeline.sleep(2000);
       await this.#aftermath.awaitRecovery();

@@ -5,7 +5,7 @@ import { drawMix, FAULTS, type Mix, settingsFor } from './mix.ts';
 import { Network, type Party, type Socket } from './network.ts';
 import { Process } from './process.ts';
 import { Random } from '../random.ts';
-import { ReplicatedLog } from './replicated-log.ts';
+import { type Copy, ReplicatedLog } from './replicated-log.ts';
 import type { Options } from '../seeds.ts';
 import { ShardOperator } from './shard-operator.ts';
 import { Timeline } from '../timeline.ts';
@@ -35,6 +35,10 @@ const EVENTS = [
   'crashesInWrites',
   'refusedForSpace',
   'expiredUnread',
+  'skips',
+  'recordsRepaired',
+  'rangesRepaired',
+  'failedReads',
   'asyncLosses',
   'steps',
   ...FAULTS,
@@ -46,8 +50,6 @@ export class World {
   /** In the storm there are faults and clients misbehave. After it, all do their best. */
   phase: 'Setup' | 'Storm' | 'Healing' = 'Setup';
   settings;
-  /** A member needed a record that its disk had lost, while no other member that has it was running. */
-  hasFailedReads = false;
   /** Called as a client makes a call. */
   onCall: (() => void) | undefined;
   readonly random;
@@ -55,6 +57,8 @@ export class World {
   readonly network;
   readonly operator;
   readonly machines: Machine[];
+  /** These messages have been damaged on every disk. */
+  readonly lostCopies: Copy[] = [];
   readonly timeline = new Timeline();
   readonly replicated = new ReplicatedLog(this.timeline);
   readonly history = new History();
@@ -73,7 +77,9 @@ export class World {
       print &&
       ((text, facts) => print(`${this.timeline.nowMs.toFixed(2).padStart(10)} ${text} ${show(facts)}`));
     this.trace?.(`seed ${seed}`, this.mix);
-    this.machines = this.mix.members.map((name) => new Machine(name, this.mix.sizeBytes));
+    this.machines = this.mix.members.map(
+      (name) => new Machine(name, this.mix.sizeBytes + this.mix.spareDiskBytes),
+    );
   }
 
   get processes() {
@@ -83,6 +89,13 @@ export class World {
   /** The machine that the shard's record names. */
   get master() {
     return this.machines.find(({ name }) => name === this.operator.record?.master?.name);
+  }
+
+  /** Tells whether a failure comes from damage that the run has done. */
+  isOfDamage(message: string) {
+    const { wipe, lostFile, rottenRecord, lostRecord } = this.counts;
+    if (message.includes('no replica has a sound copy')) return lostRecord > 0;
+    return message.includes('sound copy is in reach') && wipe + lostFile + rottenRecord + lostRecord > 0;
   }
 
   start(machine: Machine) {

@@ -49,6 +49,10 @@ export class Disk {
     return this.#folders.get(path)?.files ?? new Map();
   }
 
+  pathsIn(folder: string) {
+    return [...this.filesIn(folder).keys()].map((name) => `${folder}/${name}`);
+  }
+
   find(path: string) {
     return this.filesIn(dirname(path)).get(basename(path));
   }
@@ -77,6 +81,12 @@ export class Disk {
   remove(path: string) {
     this.require(path);
     this.#relink(dirname(path), [[basename(path), undefined]]);
+  }
+
+  /** Removes a file for good. */
+  lose(path: string) {
+    this.remove(path);
+    this.beginFolderFlush(dirname(path))();
   }
 
   /** Writes as much as there is room for, and returns how much that was. It throws if there is room for nothing. */

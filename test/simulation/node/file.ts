@@ -39,6 +39,11 @@ export class File {
     this.#resize(size);
   }
 
+  /** The medium rots: one bit changes, with no write. */
+  flip(position: number, random: Random) {
+    this.#room[position]! ^= 1 << random.below(8);
+  }
+
   /** Returns the end of a flush, which covers only what was written before it began. */
   beginFlush() {
     const last = this.#unflushed.at(-1);

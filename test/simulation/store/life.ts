@@ -1,59 +1,52 @@
 // One run of the real store, from its opening to its end. Around it stands a replica's part, much simplified.
 import { reserveBytesFor } from '../../../runtime/broker/features/space.ts';
 import { TICK_MS } from '../../../runtime/broker/replication/protocol.ts';
+import { UnrepairedError } from '../../../runtime/broker/storage/repairs.ts';
 import { openStore } from '../../../runtime/broker/store/open-store.ts';
 import type { Store } from '../../../runtime/broker/store/store.ts';
-import { Broken, type Invariant } from '../broken.ts';
+import { Broken, type Invariant, toLoss } from '../broken.ts';
 import { DATA_FOLDER, NodeProcess } from '../node/node-process.ts';
+import { Peer } from './peer.ts';
 import { readEverything, readSomething } from './reads.ts';
-import type { Ending, World } from './world.ts';
+import type { Volume } from './volume.ts';
+import type { World } from './world.ts';
 import { note, Writer } from './writer.ts';
 
 const PATIENCE_MS = 60_000;
 const READERS = 2;
-
-/** What the runs before this one have left. */
-export interface Past {
-  diskId?: string;
-  /** These are the ways in which runs have ended since the store was last read from end to end. */
-  readonly endings: Set<Ending>;
-  /** A run ended before it had written the indexes of the files at these paths. */
-  readonly unindexed: Set<string>;
-  hasCheckpoint?: boolean;
-}
+const MAX_READ_TRIES = 8;
 
 export class Life extends NodeProcess {
   store!: Store;
   writer!: Writer;
   readonly #world: World;
-  readonly #past: Past;
+  readonly #volume: Volume;
   /** Until this is set, the log may end in records that the model has cut. */
   #hasJoined = false;
   #isMaster = false;
   #isAheadOfReplicas = false;
   #isClosing = false;
 
-  constructor(world: World, past: Past) {
-    super(world, world);
+  constructor(world: World) {
+    super(world, world.volumes[0]);
     this.#world = world;
-    this.#past = past;
+    this.#volume = world.volumes[0];
   }
 
   /** Opens the store, brings it up to the model's log, and checks all that it holds. */
   async begin() {
     const { model, mix, random } = this.#world;
     const store = (this.store = await this.#open());
+    const peer = new Peer(this.#world, (ms) => this.sleep(ms));
     store.sizeBytes = mix.sizeBytes;
-    store.repairs.copies = { isComplete: true, async *fetch() {} } as never;
+    store.repairs.copies = peer;
+    store.backfiller.peers = () => [peer.page];
     const commonEnd = model.findCommonEnd(store.log);
     this.#checkDurability(commonEnd);
     await store.setFlushEachWrite(mix.flush === 'Sync');
-    if (commonEnd < store.log.end) store.truncate(commonEnd);
-    this.#hasJoined = true;
-    this.#tick();
     const least = Math.max(commonEnd, model.replicatedOffset);
-    model.cut(random.pick(model.entries.filter(({ end }) => end >= least))?.end ?? 0);
-    store.log.appendCopied(model.bytesFrom(commonEnd));
+    this.#world.cutLog(random.pick(model.entries.filter(({ end }) => end >= least))?.end ?? 0);
+    await this.#follow(peer);
     await this.#lead();
   }
 
@@ -86,6 +79,22 @@ export class Life extends NodeProcess {
     );
   }
 
+  /** A read may be the first to meet some damage, and fail until a peer's copy is in place. */
+  async readAll() {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await readEverything(this.store, this.#world.model.contents);
+      } catch (error) {
+        if (!this.#awaitsCopy(error) || tries === MAX_READ_TRIES) toLoss(error);
+      }
+      await this.until(
+        () => !this.store.gaps.findOpen(),
+        'not mended',
+        () => String(this.store.damage),
+      );
+    }
+  }
+
   async until(isMet: () => boolean, invariant: Invariant, describe: () => string) {
     for (let waitedMs = 0, stepMs = 1; !isMet(); waitedMs += stepMs, stepMs = Math.min(2 * stepMs, 1000)) {
       if (waitedMs > PATIENCE_MS) throw new Broken(invariant, describe());
@@ -116,12 +125,44 @@ export class Life extends NodeProcess {
     });
   }
 
+  async #follow(peer: Peer) {
+    const { model, counts, trace } = this.#world;
+    const { store } = this;
+    const { log, gaps } = store;
+    const { from, restarts, skip } = peer.meet(log);
+    trace?.(`the log goes on from ${from} to ${model.end} ${JSON.stringify(skip) ?? ''}`);
+    store.giveUpDamagedTail();
+    if (restarts) [this.#volume.durableEnd, this.#volume.hasCheckpoint] = [0, false];
+    if (skip) {
+      counts.skips++;
+      this.#volume.isSkipping = true;
+      model.replicatedOffset = model.end;
+      store.skip(skip);
+    } else if (restarts) store.restart(from);
+    else if (from < log.end) store.truncate(from);
+    log.appendCopied(model.bytesFrom(from));
+    this.#hasJoined = true;
+    this.#tick();
+    await this.until(
+      () => log.durableEnd === log.end && !log.awaitsBackfill,
+      'no service',
+      () => `the log is not copied: ${JSON.stringify(gaps.missing)}`,
+    );
+    if (log.skippedFrom) store.endSkip();
+    await this.until(
+      () => !log.skippedFrom,
+      'no service',
+      () => 'the skip does not end',
+    );
+    this.#volume.isSkipping = false;
+  }
+
   async #lead() {
     const world = this.#world;
     const { store } = this;
     note(world, store, () => store.log.startEpoch(world.nextSerial(), 'run'));
     await this.awaitApplied();
-    await readEverything(store, world.model.contents);
+    await this.readAll();
     this.writer = new Writer(world, store, () => this.wallMs());
     this.#isMaster = true;
   }
@@ -133,7 +174,7 @@ export class Life extends NodeProcess {
     trace?.(`the log is cut from ${model.end} to ${end}`);
     counts.cuts++;
     [this.#isMaster, this.#isAheadOfReplicas] = [false, false];
-    model.cut(end);
+    this.#world.cutLog(end);
     this.store.truncate(end);
     await this.#lead();
   }
@@ -150,7 +191,7 @@ export class Life extends NodeProcess {
     const { model, random } = this.#world;
     const { store } = this;
     if (!this.#hasJoined) return;
-    model.durableEnd = store.log.durableEnd;
+    if (!store.log.skippedFrom) this.#volume.durableEnd = store.log.durableEnd;
     if (this.#isClosing) return;
     const commit = random.chance(0.3) ? store.log.end : store.log.durableEnd;
     if (!this.#isAheadOfReplicas) model.replicatedOffset = Math.max(model.replicatedOffset, commit);
@@ -164,9 +205,10 @@ export class Life extends NodeProcess {
     const read = this.#isMaster ? readSomething(this.#world, this.store) : Promise.resolve();
     void read
       // A cut or a close ends the master's term, and with it the reads that are under way.
-      .catch(
-        (error: unknown) => this.#isMaster && contents === this.#world.model.contents && timeline.fail(error),
-      )
+      .catch((error: unknown) => {
+        const isInTerm = this.#isMaster && contents === this.#world.model.contents;
+        if (isInTerm && !this.#awaitsCopy(error)) timeline.fail(error);
+      })
       .then(
         () =>
           this.#isClosing || this.after(random.between(0, 40 + 4 * mix.flushMs), () => this.#keepReading()),
@@ -175,37 +217,44 @@ export class Life extends NodeProcess {
 
   /** A disk that may have lost what it acknowledged must say so, by a new id. No other may. */
   #checkDurability(commonEnd: number) {
-    const { model } = this.#world;
+    const { durableEnd } = this.#volume;
     const { diskId } = this.store.identity;
-    const isNewDisk = diskId !== (this.#past.diskId ?? diskId);
+    const isNewDisk = diskId !== (this.#volume.diskId ?? diskId);
     if (isNewDisk && !this.#mayHaveLostWrites()) throw new Broken('false repair', 'the disk has a new id');
-    if (!isNewDisk && commonEnd < model.durableEnd)
-      throw new Broken(
-        'lost',
-        `the log ends at ${commonEnd}, though it was durable up to ${model.durableEnd}`,
-      );
-    [this.#past.diskId, model.durableEnd] = [diskId, commonEnd];
+    if (!isNewDisk && commonEnd < durableEnd)
+      throw new Broken('lost', `the log ends at ${commonEnd}, though it was durable up to ${durableEnd}`);
+    Object.assign(this.#volume, { diskId, durableEnd: this.store.log.skippedFrom ? 0 : commonEnd });
   }
 
   #checkRepair(kind: string, message: string) {
     const { counts, timeline, trace } = this.#world;
-    const { endings, unindexed } = this.#past;
+    const { endings, unindexed } = this.#volume;
     trace?.(`repair of ${kind}: ${message}`);
     if (kind === 'tornTail') counts.tornWrites++;
+    if (kind === 'record') counts.recordsRepaired++;
+    if (kind === 'range') counts.rangesRepaired++;
+    if (this.#volume.isDamaged && kind !== 'loss') return;
     const isCalledFor = {
       truncation: true,
       tornTail: endings.has('Kill') || endings.has('PowerCut'),
       // Indexes are never flushed.
-      index: this.#world.boots > 0 || [...unindexed].some((path) => message.includes(path)),
+      index: this.#volume.boots > 0 || [...unindexed].some((path) => message.includes(path)),
       checkpoint: message.includes('is missing')
-        ? !this.#past.hasCheckpoint
+        ? !this.#volume.hasCheckpoint
         : message.includes('not of this log') && counts.cuts > 0,
       identity: this.#mayHaveLostWrites(),
+      damagedTail: this.#volume.isSkipping,
     }[kind];
     if (!isCalledFor) timeline.fail(new Broken('false repair', `${kind}: ${message}`));
   }
 
+  #awaitsCopy(error: unknown) {
+    return this.#volume.isDamaged && error instanceof UnrepairedError && !error.isLost;
+  }
+
   #mayHaveLostWrites() {
-    return this.#world.mix.flush === 'Async' && this.#past.endings.has('PowerCut');
+    const { isDamaged, isSkipping, endings } = this.#volume;
+    // A skip has dropped the log, and one that has not reached its snapshot counts as damaged.
+    return isDamaged || isSkipping || (this.#world.mix.flush === 'Async' && endings.has('PowerCut'));
   }
 }

@@ -57,8 +57,6 @@ export class Model {
   entries: Entry[] = [];
   /** No cut goes below this offset. */
   replicatedOffset = 0;
-  /** The store has said that it has the log up to this offset. */
-  durableEnd = 0;
 
   get end() {
     return this.entries.at(-1)?.end ?? 0;
@@ -73,13 +71,25 @@ export class Model {
     const kept = this.entries.filter(({ end }) => end <= offset);
     [this.entries, this.contents] = [[], new Contents()];
     for (const entry of kept) this.add(entry);
-    this.durableEnd = Math.min(this.durableEnd, offset);
   }
 
   /** Returns how far a log agrees with this one. */
   findCommonEnd(log: { readonly end: number; readonly epochs: readonly { readonly epoch: number }[] }) {
     const last = this.entries.findLast(({ epoch }) => log.epochs.some((start) => start.epoch === epoch));
     return Math.min(log.end, last?.end ?? 0);
+  }
+
+  /** Returns the messages that no replica may have freed yet, in the order of the log. */
+  findNeeded() {
+    const replicated = new Contents();
+    for (const { end, apply } of this.entries) if (end <= this.replicatedOffset) apply(replicated);
+    const byOffset = new Map([...replicated.live, ...this.contents.live].map((it) => [it.offset, it]));
+    return [...byOffset.values()].sort((a, b) => a.offset - b.offset);
+  }
+
+  recordAt(offset: number, size: number) {
+    const { end, bytes } = this.entries.find((entry) => entry.end > offset)!;
+    return bytes.subarray(offset - end + bytes.length).subarray(0, size);
   }
 
   bytesFrom(offset: number) {

@@ -34,7 +34,7 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
   },
   'only files with nothing live are freed': {
     breaks: 'space not freed',
-    edits: [edit('store/reclaimer', 'planRewrite(uses, conditions())', 'undefined')],
+    edits: [edit('store/reclaimer', 'const plan = ', 'const plan = undefined && ')],
   },
   'a write that finds no room fails the log': {
     breaks: 'internal error',

@@ -2,17 +2,13 @@
 import { readMessage } from '../../../runtime/broker/model/message-record.ts';
 import type { LoggedRecord } from '../../../runtime/broker/model/record.ts';
 import type { Store } from '../../../runtime/broker/store/store.ts';
-import { Broken, toLoss } from '../broken.ts';
+import { Broken } from '../broken.ts';
 import type { Contents, Message, Queue } from './model.ts';
 import type { World } from './world.ts';
 import { keyOf } from './writer.ts';
 
 /** The store must have applied its whole log, and nothing may be appended meanwhile. */
-export function readEverything(store: Store, contents: Contents) {
-  return compareAll(store, contents).catch(toLoss);
-}
-
-async function compareAll(store: Store, contents: Contents) {
+export async function readEverything(store: Store, contents: Contents) {
   const { state, reader } = store;
   const bytesOf = ({ first, messages }: Queue) => messages.slice(first).reduce((sum, it) => sum + it.size, 0);
   const found = [...state.topicsById.values()].flatMap(({ queues }) => queues);

@@ -3,9 +3,9 @@ import { fileName } from '../../../runtime/broker/storage/log-files.ts';
 import { Broken } from '../broken.ts';
 import { checkNoLeak } from '../leaks.ts';
 import { DATA_FOLDER } from '../node/node-process.ts';
-import { Life, type Past } from './life.ts';
-import { readEverything } from './reads.ts';
-import type { Ending, World } from './world.ts';
+import { Life } from './life.ts';
+import type { Ending } from './volume.ts';
+import type { World } from './world.ts';
 
 /** This is the longest that a timer is set for. */
 const TIMERS_DUE_MS = 21_000;
@@ -15,15 +15,29 @@ const REST_MS = 3000;
 const SLACK_BYTES = 96 * 1024;
 
 export async function tellStory(world: World) {
-  const past: Past = { endings: new Set(), unindexed: new Set() };
-  for (const ending of world.mix.endings) await live(world, past, ending);
-  const life = new Life(world, past);
+  for (const ending of world.mix.endings) {
+    await live(world, ending);
+    disturb(world);
+  }
+  const life = new Life(world);
   await life.run(() => finish(world, life));
 }
 
-async function live(world: World, past: Past, ending: Ending) {
+function disturb({ random, mix, volumes, counts, trace }: World) {
+  if (random.chance(mix.absenceChance)) {
+    trace?.('the other disk takes over');
+    volumes.reverse();
+  }
+  const damage = random.chance(mix.damageChance) && volumes[0].damage(random);
+  if (!damage) return;
+  trace?.(damage);
+  counts.damages++;
+}
+
+async function live(world: World, ending: Ending) {
   const { random, counts, disk, mix, trace } = world;
-  const life = new Life(world, past);
+  const [volume] = world.volumes;
+  const life = new Life(world);
   const { promise: ended, resolve: end } = Promise.withResolvers<void>();
   if (ending !== 'Close') life.dieInChange(random.pick([0.1, 0.1, 0.02]), end);
   let lastChange = '';
@@ -36,7 +50,7 @@ async function live(world: World, past: Past, ending: Ending) {
   };
   const work = async () => {
     await life.begin();
-    past.endings.clear();
+    volume.endings.clear();
     await life.work();
     if (ending === 'Close' || random.chance(0.2)) await life.close();
   };
@@ -50,17 +64,18 @@ async function live(world: World, past: Past, ending: Ending) {
   life.end();
   const { catalog, indexes } = life.store ?? {};
   const indexed = new Set(catalog?.files.filter((file) => indexes.bytesOf(file) > 0).map(fileName));
-  past.endings.add(ending);
+  volume.endings.add(ending);
   counts[ending]++;
   counts.crashesInOpening += Number(!life.store);
+  counts.crashesInSkips += Number(life.store?.log.skippedFrom !== undefined);
   counts.crashesInRewrites += Number(ending !== 'Close' && lastChange.includes('sorted'));
   if (ending === 'PowerCut') {
-    world.boots++;
+    volume.boots++;
     disk.losePower(random);
   }
-  past.hasCheckpoint ||= disk.find(`${DATA_FOLDER}/checkpoint`) !== undefined;
+  volume.hasCheckpoint ||= disk.find(`${DATA_FOLDER}/checkpoint`) !== undefined;
   for (const name of disk.filesIn(`${DATA_FOLDER}/log`).keys())
-    if (!indexed.has(name)) past.unindexed.add(name);
+    if (!indexed.has(name)) volume.unindexed.add(name);
 }
 
 async function finish(world: World, life: Life) {
@@ -84,7 +99,7 @@ async function finish(world: World, life: Life) {
       () => 'the files never come to rest',
     );
     checkNoLeak(disk, life.store);
-    await readEverything(life.store, model.contents);
+    await life.readAll();
   };
   await settle();
   await timeline.skip(TIMERS_DUE_MS);

@@ -1,10 +1,9 @@
-// One disk, and all that outlives the store's crashes.
-import { Disk } from '../node/disk.ts';
-import type { Hardware } from '../node/node-process.ts';
+// Two replicas' disks, on which the store runs in turn, and all else that outlives the store's crashes.
 import { Random } from '../random.ts';
 import type { Options } from '../seeds.ts';
 import { Timeline } from '../timeline.ts';
 import { Model } from './model.ts';
+import { type Ending, Volume } from './volume.ts';
 
 const KIB = 1024;
 const DEEDS = [
@@ -30,16 +29,22 @@ const EVENTS = [
   'rewrites',
   'deletions',
   'reads',
+  'skips',
+  'crashesInSkips',
+  'damages',
+  'recordsRepaired',
+  'rangesRepaired',
 ] as const;
 
 export type Mix = ReturnType<typeof drawMix>;
-export type Ending = 'Kill' | 'PowerCut' | 'Close';
 
 function drawMix(random: Random) {
   const times = <Item>(item: Item, counts: readonly number[]) =>
     Array.from({ length: random.pick(counts) }, () => item);
   return {
     sizeBytes: KIB * KIB,
+    /** A follower that skips keeps its files only on a disk with much room. */
+    diskBytes: random.pick([1, 1, 64]) * KIB * KIB,
     flush: random.pick(['Sync', 'Sync', 'Async'] as const),
     flushMs: random.pick([0.5, 5, 30]),
     readMs: random.pick([0, 2, 20]),
@@ -60,16 +65,18 @@ function drawMix(random: Random) {
     cutChance: random.pick([0, 0.03]),
     /** How often a change to the disk finds that other data has taken all the room. */
     fullChance: random.pick([0, 0.005, 0.02]),
+    /** How often the next run is on the other disk, which is behind or new. */
+    absenceChance: random.pick([0, 0.3, 0.6]),
+    /** How often a file is damaged between two runs. */
+    damageChance: random.pick([0, 0, 0.5]),
   };
 }
 
-export class World implements Hardware {
-  boots = 0;
-  readonly clockErrorMs = 0;
-  readonly stuckWrites = undefined;
+export class World {
+  /** The store runs on the first. */
+  readonly volumes: [Volume, Volume];
   readonly random;
   readonly mix;
-  readonly disk;
   readonly trace;
   readonly model = new Model();
   readonly timeline = new Timeline();
@@ -82,9 +89,18 @@ export class World implements Hardware {
   constructor(seed: number, { mix, print }: Options<Mix> = {}) {
     this.random = new Random(seed);
     this.mix = { ...drawMix(this.random), ...mix };
-    this.disk = new Disk(this.mix.sizeBytes);
+    this.volumes = [new Volume(this.mix.diskBytes), new Volume(this.mix.diskBytes)];
     this.trace = print && ((text: string) => print(`${this.timeline.nowMs.toFixed(2).padStart(10)} ${text}`));
     this.trace?.(`seed ${seed} ${JSON.stringify(this.mix)}`);
+  }
+
+  get disk() {
+    return this.volumes[0].disk;
+  }
+
+  cutLog(offset: number) {
+    this.model.cut(offset);
+    for (const volume of this.volumes) volume.durableEnd = Math.min(volume.durableEnd, offset);
   }
 
   nextSerial() {
