@@ -1,3 +1,4 @@
+import { endOf } from '../model/log-history.ts';
 import type { EpochStart, LogHistory, LogPosition } from '../model/log-history.ts';
 import type { Hello, MeetingPoint } from './protocol.ts';
 
@@ -24,28 +25,44 @@ interface Circumstances {
   readonly forcedEpoch: number;
 }
 
+type FollowerLog = Omit<Hello, 'type' | 'record' | 'name' | 'diskId'>;
+
 /** Returns where a follower continues, and what it must first do with the log that it has. */
 export function meetingPoint(
   master: LogPosition,
-  follower: Omit<Hello, 'type' | 'record' | 'name' | 'diskId'>,
+  follower: FollowerLog,
   { isNeeded, replicatedOffset, forcedEpoch }: Circumstances,
 ): MeetingPoint {
   const shared = sharedLength(master, follower);
   const written = Math.min(shared, follower.durableEnd ?? shared);
-  const isCut = shared < follower.end;
   // A forced promotion takes back records on the strength of which the follower may have freed messages.
-  const hasFreedTooMuch = isCut && follower.start > 0 && forcedEpoch > (follower.epochs.at(-1)?.epoch ?? 0);
-  const { unreadableOffset = -1 } = master;
-  const cannotContinue =
-    written < master.start || shared < follower.start || unreadableOffset >= shared || follower.lacksState;
-  const starts = master.snapshotStarts.filter((start) => start > unreadableOffset);
-  const start = starts.findLast((candidate) => candidate < replicatedOffset) ?? starts[0];
-  if (start !== undefined && (cannotContinue || hasFreedTooMuch)) {
+  const hasFreedTooMuch =
+    shared < follower.end && follower.start > 0 && forcedEpoch > endOf(follower).lastEpoch;
+  const mustSkip = hasFreedTooMuch || written < master.start || cannotContinue(master, follower, shared);
+  const start = mustSkip ? chooseSnapshot(master, replicatedOffset) : undefined;
+  if (start !== undefined) {
     const epochs = master.epochs.filter(({ offset }) => offset < start);
     const keptEnd = hasFreedTooMuch ? 0 : Math.min(written, start);
     return { from: start, restarts: true, skip: { start, keptEnd, epochs } };
   }
   // With no snapshot to skip to, the master has freed no single message, and its log has all that there is.
-  const restarts = shared < master.start || shared < follower.start || (hasFreedTooMuch && !isNeeded);
+  const restarts = shared < Math.max(master.start, follower.start) || (hasFreedTooMuch && !isNeeded);
   return { from: restarts ? master.start : shared, restarts };
+}
+
+function cannotContinue(
+  { unreadableOffset = -1 }: LogPosition,
+  follower: FollowerLog,
+  shared: number,
+): boolean {
+  return shared < follower.start || unreadableOffset >= shared || follower.lacksState === true;
+}
+
+/** The last snapshot that no election can take back leaves the follower the least log to hold. */
+function chooseSnapshot(
+  { snapshotStarts, unreadableOffset = -1 }: LogPosition,
+  replicatedOffset: number,
+): number | undefined {
+  const starts = snapshotStarts.filter((start) => start > unreadableOffset);
+  return starts.findLast((start) => start < replicatedOffset) ?? starts[0];
 }

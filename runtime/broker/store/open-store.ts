@@ -4,6 +4,7 @@ import type { Logger } from 'pino';
 import { Indexes } from '../index/indexes.ts';
 import { findLogDefect } from '../model/log-history.ts';
 import { DiskIdentity, findIdentityFault, readIdentity } from '../storage/disk-identity.ts';
+import type { Identity } from '../storage/disk-identity.ts';
 import { lockFolder } from '../storage/folder-lock.ts';
 import { Log, collectBoundaries } from '../storage/log.ts';
 import type { LogListener, RecoveredLog } from '../storage/log.ts';
@@ -46,8 +47,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const listing = await findFiles(logFolder, files, (message) => listener.repaired('header', message));
   const segments = new Segments(logFolder, files, volume, listing.segments);
   held.defer(() => segments.close());
-  // The files that a follower has kept through a skip are no part of its log.
-  if (stored?.skip && segments.starts.includes(stored.skip.start)) segments.release(stored.skip.start);
+  releaseKeptFiles(segments, stored);
   const checkpointPath = join(folder, 'checkpoint');
   const found = await readCheckpoint(checkpointPath, segments);
   const checkpoint = typeof found === 'string' ? undefined : found;
@@ -55,7 +55,7 @@ export async function openStore({ folder, listener, logger, ...sizes }: StoreOpt
   const recovery = await recover(segments, checkpoint, stored?.flushedOffset ?? 0);
   const disk = await DiskIdentity.open(folder, volume, stored, recovery);
   const { end, tornBytes, isDamaged } = recovery;
-  if (typeof found === 'string' && !stored?.skip && !isNeedless(found, segments))
+  if (typeof found === 'string' && !isNeedless(found, segments, stored))
     listener.repaired('checkpoint', `${checkpointPath} is ${found}, so the state is rebuilt from the log`);
   if (tornBytes > 0)
     listener.repaired(
@@ -114,9 +114,17 @@ function noteLastDueTimes(
     if (file.kind === 'log') indexes.lastDueTimes.set(file, checkpoint?.lastDueTimes?.get(file.start));
 }
 
-/** The first checkpoint is written as the second segment begins. */
-function isNeedless(reason: NoCheckpoint, segments: Segments): boolean {
-  return reason === 'outdated' || (reason === 'missing' && (segments.starts.at(-1) ?? 0) === 0);
+/** The files that a follower has kept through a skip are no part of its log. */
+function releaseKeptFiles(segments: Segments, stored: Identity | undefined): void {
+  if (stored?.skip && segments.starts.includes(stored.skip.start)) segments.release(stored.skip.start);
+}
+
+/** The first checkpoint is written as the second segment begins, and a skip deletes the last one. */
+function isNeedless(reason: NoCheckpoint, segments: Segments, stored: Identity | undefined): boolean {
+  return (
+    reason === 'outdated' ||
+    (reason === 'missing' && ((segments.starts.at(-1) ?? 0) === 0 || stored?.skip !== undefined))
+  );
 }
 
 async function recover(

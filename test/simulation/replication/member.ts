@@ -2,6 +2,7 @@
 import {
   type EpochStart,
   type LogEnd,
+  type Skip,
   endOf,
   findLogDefect,
 } from '../../../runtime/broker/model/log-history.ts';
@@ -200,6 +201,15 @@ export class Process {
     this.replica.fenceSaved(this.disk.fencedEpoch);
   }
 
+  #skip({ start, keptEnd, epochs }: Skip) {
+    const skippedFrom = this.skippedFrom ?? endOf(this);
+    const gapStart = Math.min(keptEnd, this.gap?.start ?? keptEnd);
+    this.#store({ kind: 'restart', offset: start });
+    this.disk.skippedFrom = skippedFrom;
+    this.epochs = [...epochs];
+    this.gap = gapStart < start ? { start: gapStart, end: start } : undefined;
+  }
+
   #store(effect: Effect<Entry[]>) {
     if (effect.kind === 'saveFence') {
       this.fences.push(effect.epoch);
@@ -211,13 +221,7 @@ export class Process {
     } else if (effect.kind === 'store') {
       this.append(effect.records);
     } else if (effect.kind === 'skip') {
-      const { start, keptEnd, epochs } = effect.skip;
-      const skippedFrom = this.skippedFrom ?? endOf(this);
-      const gapStart = Math.min(keptEnd, this.gap?.start ?? keptEnd);
-      this.#store({ kind: 'restart', offset: start });
-      this.disk.skippedFrom = skippedFrom;
-      this.epochs = [...epochs];
-      this.gap = gapStart < start ? { start: gapStart, end: start } : undefined;
+      this.#skip(effect.skip);
     } else if (effect.kind === 'endSkip') {
       this.disk.skippedFrom = undefined;
     } else if (effect.kind === 'truncate' || effect.kind === 'restart') {
