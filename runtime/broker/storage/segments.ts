@@ -164,7 +164,11 @@ export class Segments {
   async #begin(offset: number, isWanted?: () => boolean): Promise<void> {
     const path = this.#path(offset);
     if (this.#starts.includes(offset) && (await stat(path).catch(() => undefined))) return;
-    if (offset >= this.#end) await this.sync();
+    if (offset >= this.#end) {
+      await this.sync();
+      // Left open, the segment would keep its space after the reclaimer has deleted it.
+      await this.#flushing.close();
+    }
     await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]), isWanted);
     await this.#forget(path);
     // A repair may have put some of this segment's records in the one before, while this one was missing.

@@ -1,4 +1,4 @@
-import { cp, readdir, readFile, rm, truncate, writeFile } from 'node:fs/promises';
+import { cp, readdir, readFile, readlink, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { messageWith } from '../../../test/support/memory-journal.ts';
@@ -163,3 +163,24 @@ test('a file that release 0.1 began with no segment record keeps its messages', 
   expect(shard.store.log.start).toBeGreaterThan(splitOffset);
   expect(await shard.bodies('kept')).toEqual(KEPT[0].slice(0, 20));
 });
+
+test.runIf(process.platform === 'linux')(
+  'a segment that was written with flushes is closed before it is deleted',
+  async () => {
+    const folder = await newFolder();
+    await using shard = await openShard(folder);
+    shard.addTopic('orders', 2);
+    shard.send('orders', 0, 'x'.repeat(3000));
+    shard.send('orders', 1, 'kept');
+    await shard.apply();
+    await shard.store.setFlushEachWrite(false);
+
+    shard.expire('orders', 0, 1);
+    await shard.reclaim();
+
+    const pathOf = (descriptor) => readlink(`/proc/self/fd/${descriptor}`).catch(() => '');
+    const listOpen = async () => Promise.all((await readdir('/proc/self/fd')).map(pathOf));
+    expect(shard.store.log.start).toBeGreaterThan(0);
+    await expect.poll(listOpen).not.toContain(`${join(folder, 'log', segmentName(0))} (deleted)`);
+  },
+);
