@@ -51,12 +51,13 @@ export class Peer implements Copies {
       : Buffer.alloc(0);
   }
 
-  /** Each of the peer's files has a few messages, in one page. */
+  /** Each of the peer's files is about as large as a segment, and comes in one page. */
   readonly page = async ({ start, end: wantedEnd }: PageRequest): Promise<Page> => {
     const { model, random } = this.#world;
     await this.#sleep(1);
     const messages = model.findNeeded().filter(({ offset }) => offset >= start && offset < wantedEnd);
-    const end = messages[1 + random.below(6)]?.offset ?? wantedEnd;
+    let leftBytes = random.between(8, 24) * 1024;
+    const end = messages.find(({ size }, at) => (leftBytes -= size) < 0 && at > 0)?.offset ?? wantedEnd;
     const records = messages
       .filter(({ offset }) => offset < end)
       .map(({ offset, size }) => ({ offset, bytes: model.recordAt(offset, size) }));
