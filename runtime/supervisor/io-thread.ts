@@ -6,6 +6,8 @@ import type { Traffic } from '../metrics/samples.ts';
 import { UtilizationMeter } from '../metrics/utilization.ts';
 
 const SCRIPT = new URL('../io-thread/main.js', import.meta.url);
+/** A broker's bytes are in buffers, and a larger young generation would take memory and save it no time. */
+const MAX_YOUNG_MB = { RpcCluster: 48, BrokerCluster: 24 };
 
 export interface IoThreadListener {
   onEvent(thread: IoThread, event: ThreadEvent): void;
@@ -33,7 +35,7 @@ export class IoThread {
       name: `io-${this.id}`,
       workerData: data,
       transferList,
-      resourceLimits: heapLimits(data.limits.memoryBytes),
+      resourceLimits: heapLimits(data),
     });
     this.utilization = new UtilizationMeter(this.#worker);
 
@@ -84,6 +86,7 @@ export class IoThread {
 }
 
 /** V8 would size each thread's young generation as if it had the container to itself. */
-function heapLimits(memoryBytes = Infinity): ResourceLimits {
-  return { maxYoungGenerationSizeMb: Math.min(48, Math.max(3, memoryBytes / 2 ** 20 / 20)) };
+function heapLimits({ config, limits: { memoryBytes = Infinity } }: IoThreadData): ResourceLimits {
+  const affordableMb = Math.max(3, memoryBytes / 2 ** 20 / 20);
+  return { maxYoungGenerationSizeMb: Math.min(MAX_YOUNG_MB[config.workload.kind], affordableMb) };
 }
