@@ -15,11 +15,16 @@ export function createSplitter(maxMessageBytes: number, onFrame: (frame: Buffer)
   return new FrameSplitter(maxMessageBytes, onFrame, 1);
 }
 
+/** Writes the prefix of a message that is not compressed, and returns the position after it. */
+export function writePrefix(frames: Buffer, at: number, messageBytes: number): number {
+  return frames.writeUInt32BE(messageBytes, frames.writeUInt8(0, at));
+}
+
 export function encodeFrames(messages: readonly Uint8Array[]): Buffer {
   const frames = Buffer.allocUnsafe(messages.reduce((sum, { length }) => sum + PREFIX_BYTES + length, 0));
   let at = 0;
   for (const message of messages) {
-    at = frames.writeUInt32BE(message.length, frames.writeUInt8(0, at));
+    at = writePrefix(frames, at, message.length);
     frames.set(message, at);
     at += message.length;
   }

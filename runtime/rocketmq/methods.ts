@@ -1,6 +1,7 @@
 // The methods of RocketMQ 5's gRPC API, from the descriptor that the build writes beside this file.
 import { readFileSync } from 'node:fs';
 import protobuf, { type Type } from 'protobufjs';
+import { PREFIX_BYTES, writePrefix } from '../grpc/framing.ts';
 
 const SERVICE_NAME = 'apache.rocketmq.v2.MessagingService';
 const AS_OBJECT = { longs: Number, enums: String, arrays: true, objects: true };
@@ -14,7 +15,8 @@ export interface ApiMethod {
   requestSerialize(this: void, request: object): Buffer;
   /** Throws for a request that is malformed, or has too many fields. */
   requestDeserialize(this: void, bytes: Buffer): object;
-  responseSerialize(this: void, response: object): Buffer;
+  /** Gives each response as a gRPC frame, and all in one buffer. */
+  encodeResponses(this: void, responses: readonly object[]): Buffer;
   responseDeserialize(this: void, bytes: Buffer): ReturnType<Type['toObject']>;
 }
 
@@ -50,7 +52,21 @@ function describe(name: string, request: Type, response: Type): ApiMethod {
         request.decode(bytes.length > MAX_REQUEST_FIELDS ? new BoundedReader(bytes) : bytes),
         AS_OBJECT,
       ),
-    responseSerialize: (value) => response.encode(response.fromObject(value)).finish() as Buffer,
+    encodeResponses: (values) => encodeFramed(response, values),
     responseDeserialize: (bytes) => response.toObject(response.decode(bytes), AS_OBJECT),
   };
+}
+
+/** The messages are written straight into their frames, so a body is copied once. */
+function encodeFramed(type: Type, values: readonly object[]): Buffer {
+  const writer = protobuf.Writer.create();
+  // Five bytes are left for each prefix, since a length is known only afterwards.
+  const ends = values.map((value) => type.encode(type.fromObject(value), writer.bool(false).fixed32(0)).len);
+  const frames = writer.finish() as Buffer;
+  let start = 0;
+  for (const end of ends) {
+    writePrefix(frames, start, end - start - PREFIX_BYTES);
+    start = end;
+  }
+  return frames;
 }

@@ -29,7 +29,7 @@ function setUp() {
     connect,
     asked: () => calls().map(({ operation }) => operation.items),
     answer: (at, answer) => core.answer(calls()[at].ticket, answer),
-    add(item, { terms = 'orders', deadlineMs = Infinity, bytes = 0, on = core } = {}) {
+    add: (item, { terms = 'orders', deadlineMs = Infinity, bytes = 0, on = core } = {}) => {
       const stream = { deadlineMs, isOver: false };
       const outcome = joint.add(terms, item, new ClientCall(stream, { core: on }), bytes);
       return { outcome, cancel: () => Object.assign(stream, { isOver: true }).onClose(false) };

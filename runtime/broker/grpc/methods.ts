@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http2';
-import { encodeFrames, PREFIX_BYTES } from '../../grpc/framing.ts';
+import { PREFIX_BYTES } from '../../grpc/framing.ts';
 import type { GrpcMethod } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
@@ -102,7 +102,7 @@ export function createMethods(clusterName: string, gateway: Gateway): Map<string
 function withOneRequest(method: ApiMethod, handler: Handler): GrpcMethod<Client> {
   const respond = (stream: GrpcStream, responses: object | object[]): void => {
     const all = Array.isArray(responses) ? (responses as object[]) : [responses];
-    if (!stream.isOver) stream.write(encodeFrames(all.map(method.responseSerialize)));
+    if (!stream.isOver) stream.write(method.encodeResponses(all));
     stream.finish();
   };
   const serve = async (
@@ -149,7 +149,7 @@ function telemetry(method: ApiMethod, sessions: Sessions): GrpcMethod<Client> {
       return stream.fail(STREAM_STATUSES[code] ?? GrpcStatus.internal, message);
     }
     const send = (command: object, onWritten?: () => void): void =>
-      stream.write(encodeFrames([method.responseSerialize(command)]), onWritten);
+      stream.write(method.encodeResponses([command]), onWritten);
     // A client that has just started asks for a route before it opens this stream.
     const takeSettings = sessions.open({ stream, send, identity, isResumed: !client.hasAskedRoute });
     stream.readMany((frames, isLast) => {
