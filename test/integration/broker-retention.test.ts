@@ -67,7 +67,8 @@ test.concurrent(
     await using shard = await Shard.start({ replicas: 1, settings });
     using client = await shard.connect();
     const firsts = (via) => Promise.all([...names, '%DLQ%gone'].map((name) => firstOffset(via, name)));
-    await client.heartbeat('one', 'connected', [{ topic: 'connected' }]);
+    using consumer = await shard.connect();
+    await consumer.heartbeat('one', 'connected', [{ topic: 'connected' }]);
     const offset = logOffsetOf(await client.send('gone', 0, 'dead'));
     await client.request(RequestCode.sendBack, { group: 'gone', offset, delayLevel: -1 });
     for (const name of names) await sendMany(client, 5, name);
@@ -89,6 +90,8 @@ test.concurrent(
           text.includes('5 of topic nobody (no group)') && text.includes('4 of topic gone (group gone)'),
       );
 
+    consumer.socket.destroy();
+    await expect.poll(() => client.members('connected')).toEqual([]);
     await shard.restartAll();
     using after = await shard.connect();
     await expect.poll(() => firsts(after)).toEqual([2, 5, 6, 5, 0]);

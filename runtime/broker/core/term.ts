@@ -234,7 +234,7 @@ export class Term {
 
   /** Returns the sends that the next master has to answer. Other calls fail with a TermEndedError. */
   end(): BrokerCall[] {
-    const sends = this.#journal.end();
+    const sends = [...this.#journal.end(), ...this.#sends.end()];
     this.#pulls.end();
     this.#pops.end();
     this.#timers.end();

@@ -51,6 +51,18 @@ export class SendRoom {
     return !journal.findNoRoom('send', bytes);
   }
 
+  /** Tells whether some sends lack only the room that sweeps can make, and asks for it if so. */
+  awaitsRoom(bytes: number, count: number): boolean {
+    const { journal, retention, settings } = this.#parts;
+    if (retention.holder !== undefined && settings().storage.whenFull === 'Reject') return false;
+    const sendBytes = Math.ceil(bytes / count);
+    const { usedBytes, limits } = journal.room(sendBytes);
+    if (usedBytes + bytes < limits.send || bytes >= limits.send) return false;
+    retention.noteRefused(sendBytes);
+    retention.request();
+    return true;
+  }
+
   /** Says why a send of this size is refused, if it is. */
   check(name: string, bytes: number): string | undefined {
     const { journal, retention } = this.#parts;

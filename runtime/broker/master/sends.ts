@@ -4,7 +4,7 @@ import { appendPlain, appendSend, isPlain } from '../features/sends.ts';
 import type { Appended, SendContext } from '../features/sends.ts';
 import { drainingOf } from '../features/unread.ts';
 import type { Clock } from '../model/clock.ts';
-import { Overload, Refusal } from '../model/failure.ts';
+import { Overload, Refusal, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import { result } from '../model/messages.ts';
@@ -16,6 +16,7 @@ import type { BrokerCall } from './broker-call.ts';
 import type { Clients } from './clients.ts';
 import type { LogJournal } from './log-journal.ts';
 import type { Rates } from './rates.ts';
+import { RoomWaits } from './room-waits.ts';
 import type { SendRoom } from './send-room.ts';
 
 interface Dependencies {
@@ -35,18 +36,45 @@ interface Dependencies {
 /** Appends each send that the shard can take now, and answers it once the replicas have it. */
 export class Sends {
   readonly #parts: Dependencies;
+  readonly #waits: RoomWaits;
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
+    this.#waits = new RoomWaits({
+      clock: parts.clock,
+      isRoomComing: (call) => parts.sendRoom.awaitsRoom(bundleOf(call).records.length, call.count),
+      resume: (call) => this.#resume(call),
+    });
   }
 
   send(bundle: SendBundle, call: BrokerCall): void {
+    const { journal, sendRoom } = this.#parts;
+    call.access.check(journal.state, 'publish', bundle.topic);
+    const hasRoom = sendRoom.hasRoomForAll(bundle.topic, bundle.records.length);
+    if (!this.#waits.hold(call, hasRoom)) this.#append(bundle, call, hasRoom);
+  }
+
+  /** Returns the sends that have not been appended. */
+  end(): BrokerCall[] {
+    return this.#waits.end();
+  }
+
+  #resume(call: BrokerCall): void {
+    const bundle = bundleOf(call);
+    try {
+      this.#append(bundle, call, this.#parts.sendRoom.hasRoomForAll(bundle.topic, bundle.records.length));
+    } catch (error) {
+      call.answer(toFailure(error));
+    }
+  }
+
+  /** With `hasRoom`, no send of the bundle needs a check of its own for space. */
+  #append(bundle: SendBundle, call: BrokerCall, hasRoom: boolean): void {
     const parts = this.#parts;
     const { journal, clock, stages } = parts;
     const { access } = call;
     const { writable } = parts.replica;
     const settings = parts.settings();
-    access.check(journal.state, 'publish', bundle.topic);
     // A shard that is being removed still takes its consumers' retries.
     if (drainingOf(settings, parts.shardName) === 'Closed' && !groupOfTopic(bundle.topic))
       throw new Refusal('Unavailable', `${parts.shardName} is being removed, and takes no more sends`);
@@ -54,8 +82,9 @@ export class Sends {
     const context = { access, settings, nowMs: clock.wallMs(), draw: clock.random() };
     const stored =
       call.count === 1
-        ? this.#appendOne(bundle, call, context)
-        : (this.#appendTogether(bundle, call, context) ?? this.#appendEach(bundle, call, context));
+        ? this.#appendOne(bundle, call, context, hasRoom)
+        : (hasRoom && this.#appendTogether(bundle, call, context)) ||
+          this.#appendEach(bundle, call, context, hasRoom);
     stages.append.record(clock.monotonicMs() - call.startedAt, call.count);
     if (!writable) call.answer(result({ ...stored, status: 'NoReplica' }));
     else if (stored.refusals?.every(Boolean)) call.answer(result(stored));
@@ -65,22 +94,21 @@ export class Sends {
   /** Appends nothing unless every send is plain and can be taken. */
   #appendTogether(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored | undefined {
     const { journal } = this.#parts;
-    if (!isPlain(bundle) || !this.#parts.sendRoom.hasRoomForAll(bundle.topic, bundle.records.length))
-      return undefined;
+    if (!isPlain(bundle)) return undefined;
     const outcome = orFailure(() => this.#note(appendPlain(journal, bundle, context), call));
     return 'status' in outcome ? outcome : undefined;
   }
 
-  #appendEach(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored {
+  #appendEach(bundle: SendBundle, call: BrokerCall, context: SendContext, hasRoom: boolean): Stored {
     const outcomes = splitBundle(bundle).map((send) =>
-      orFailure(() => this.#appendOne(send, call, { ...context, draw: this.#parts.clock.random() })),
+      orFailure(() => this.#appendOne(send, call, { ...context, draw: this.#parts.clock.random() }, hasRoom)),
     );
     return joinOutcomes(bundle, outcomes);
   }
 
-  #appendOne(send: SendBundle, call: BrokerCall, context: SendContext): Stored {
+  #appendOne(send: SendBundle, call: BrokerCall, context: SendContext, hasRoom: boolean): Stored {
     const { journal, sendRoom } = this.#parts;
-    const full = sendRoom.check(send.topic, send.records.length);
+    const full = !hasRoom && sendRoom.check(send.topic, send.records.length);
     if (full) throw new Refusal('Unavailable', full);
     return this.#note(appendSend(journal, send, context), call);
   }
@@ -91,6 +119,10 @@ export class Sends {
     this.#parts.rates.sent(topic, logOffsets.length);
     return { status: 'Acknowledged', queueIds, queueOffsets, logOffsets };
   }
+}
+
+function bundleOf({ request }: BrokerCall): SendBundle {
+  return request.operation as SendBundle;
 }
 
 function orFailure(append: () => Stored): Stored | Failure {
