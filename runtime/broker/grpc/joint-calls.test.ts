@@ -44,7 +44,7 @@ test('the calls of one turn go as one, and each gets its own outcome', async () 
   const bad = new Error('too late');
   const parts = [add('a'), add('bad')];
   // Node runs its ticks between the frames of one read.
-  await new Promise(process.nextTick);
+  await new Promise((resolve) => process.nextTick(resolve));
   parts.push(add('c'));
   await nextTurn();
 
