@@ -10,6 +10,7 @@ export interface LocatedInFile extends Places {
   readonly id: number;
   readonly path: string;
   readonly start: number;
+  readonly end: number;
   readonly idBytes: number;
   readonly stableBytes: number;
   /** If the file can still be cut, the records have this epoch. Any that took their places would have another. */

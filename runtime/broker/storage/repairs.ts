@@ -175,7 +175,11 @@ export class Repairs {
   async #awaitsWholeFile({ offset, file, position, size = 0 }: DamagedFileError): Promise<boolean> {
     if (file.kind !== 'sorted') return false;
     const record = await this.#options.catalog.read(file, position + ID_BYTES, position + ID_BYTES + size);
-    const isOffsetRight = Number.isInteger(offset) && inspectHead(record, 0, offset) === 'sound';
+    const isOffsetRight =
+      Number.isInteger(offset) &&
+      offset >= file.start &&
+      offset < file.end &&
+      inspectHead(record, 0, offset) === 'sound';
     return !isOffsetRight && (await this.askForFile?.(file)) === true;
   }
 

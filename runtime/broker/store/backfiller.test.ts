@@ -327,25 +327,29 @@ test('no timer is listed while the index that the search itself has rebuilt lack
 });
 
 test.each([
-  { part: 'fraction', at: 7 },
-  { part: 'exponent', at: 1 },
-])("a rewritten file is replaced by a copy when the $part of a frame's offset has rotted", async ({ at }) => {
-  const [folder, other] = await twoFolders({ isRewritten: true });
-  const [path] = await filesOf({ folder });
-  const bytes = await readFile(path);
-  bytes[HEADER_BYTES + at] ^= 0x10;
-  await writeFile(path, bytes);
-  await using member = await openReplica(folder);
-  await using peer = await openReplica(other);
-  await member.apply();
-  connect(member, [peer]);
-  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
+  { part: 'fraction', change: 0.25 },
+  { part: 'low bits', change: 1 },
+  { part: 'high bits', change: 2 ** 32 },
+])(
+  "a rewritten file is replaced by a copy after rot in the $part of a frame's offset",
+  async ({ change }) => {
+    const [folder, other] = await twoFolders({ isRewritten: true });
+    const [path] = await filesOf({ folder });
+    const bytes = await readFile(path);
+    bytes.writeDoubleBE(bytes.readDoubleBE(HEADER_BYTES) + change, HEADER_BYTES);
+    await writeFile(path, bytes);
+    await using member = await openReplica(folder);
+    await using peer = await openReplica(other);
+    await member.apply();
+    connect(member, [peer]);
+    await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
 
-  await member.store.backfiller.run();
+    await member.store.backfiller.run();
 
-  expect(await member.bodies('kept')).toEqual(KEPT);
-  expect(member.store.damage).toBeUndefined();
-});
+    expect(await member.bodies('kept')).toEqual(KEPT);
+    expect(member.store.damage).toBeUndefined();
+  },
+);
 
 test('the reclaimer goes on when a copy takes the place of the file that it measures', async () => {
   const [folder, other] = await twoFolders({ isRewritten: true });

@@ -70,14 +70,16 @@ export class CachedReader implements LocatedReader {
 
 class OpenFile implements RecordFile {
   readonly start: number;
+  readonly end: number;
   readonly idBytes: number;
   stableBytes = 0;
   readonly #path: string;
   readonly #watch: PageCacheWatch;
   #descriptor: number | undefined;
 
-  constructor({ path, start, idBytes }: LocatedInFile, watch: PageCacheWatch) {
+  constructor({ path, start, end, idBytes }: LocatedInFile, watch: PageCacheWatch) {
     this.start = start;
+    this.end = end;
     this.idBytes = idBytes;
     this.#path = path;
     this.#watch = watch;

@@ -21,6 +21,7 @@ function fileOf(sizes: number[], idBytes: number) {
   });
   const file = {
     start: START,
+    end: Infinity,
     idBytes,
     stableBytes: disk.length,
     badPage: Infinity,

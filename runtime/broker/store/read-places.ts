@@ -20,6 +20,7 @@ interface Window {
 export interface RecordFile extends CachedFile {
   /** In a segment, position 0 is at this log offset. */
   readonly start: number;
+  readonly end: number;
   /** In a sorted file, each record comes after this many bytes that have its log offset. */
   readonly idBytes: number;
   /** Returns sound records from a position on, if the log's tail has them. They last for this turn. */
@@ -238,7 +239,7 @@ class FileRead {
     const size = this.#sizes[at]!;
     const from = position - start + idBytes;
     const offset = idBytes > 0 ? bytes.readDoubleBE(from - idBytes) : this.#file.start + position;
-    if (!isChecked && !isSound(bytes, from, offset, size)) {
+    if (!isChecked && !(covers(this.#file, offset) && isSound(bytes, from, offset, size))) {
       this.#lastFailedOffset = offset;
       return false;
     }
@@ -252,9 +253,11 @@ class FileRead {
   }
 }
 
-/** A checksum covers only the whole part of an offset, and that of a frame may have rotted. */
+/** The offset in a frame may have rotted, and a checksum covers only the low 32 bits of its whole part. */
+function covers({ start, end }: RecordFile, offset: number): boolean {
+  return Number.isInteger(offset) && offset >= start && offset < end;
+}
+
 function isSound(bytes: Buffer, at: number, offset: number, size: number): boolean {
-  return (
-    Number.isInteger(offset) && recordSize(bytes, at) === size && inspectRecord(bytes, at, offset) === 'sound'
-  );
+  return recordSize(bytes, at) === size && inspectRecord(bytes, at, offset) === 'sound';
 }

@@ -176,6 +176,8 @@ test.runIf(process.platform === 'linux')(
     await shard.store.setFlushEachWrite(false);
 
     shard.expire('orders', 0, 1);
+    shard.journal.snapshot();
+    await expect.poll(() => shard.store.log.durableEnd).toBe(shard.store.log.end);
     await shard.reclaim();
 
     const pathOf = (descriptor) => readlink(`/proc/self/fd/${descriptor}`).catch(() => '');

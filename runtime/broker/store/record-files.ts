@@ -61,11 +61,11 @@ export class RecordFiles {
   locate(wanted: readonly PlacesInFile[]): LocatedInFile[] | undefined {
     const files = [];
     for (const { file, positions, sizes } of wanted) {
-      const { id, path, start, idBytes, stableBytes } = this.#open(file);
+      const { id, path, start, end, idBytes, stableBytes } = this.#open(file);
       if (positions.at(-1)! + idBytes + sizes.at(-1)! > stableBytes) return undefined;
       const epoch = this.#epochAt(file, positions[0]!);
       if (epoch !== this.#epochAt(file, positions.at(-1)!)) return undefined;
-      files.push({ id, path, start, idBytes, stableBytes, epoch, positions, sizes });
+      files.push({ id, path, start, end, idBytes, stableBytes, epoch, positions, sizes });
     }
     return files;
   }
@@ -104,6 +104,7 @@ class CatalogFile implements RecordFile {
   readonly id = fileCount++;
   readonly path: string;
   readonly start: number;
+  readonly end: number;
   readonly idBytes: number;
   readonly generation: number;
   readonly #file: LogFile;
@@ -113,6 +114,7 @@ class CatalogFile implements RecordFile {
   constructor(file: LogFile, log: Log, catalog: Catalog) {
     this.path = catalog.pathOf(file);
     this.start = file.start;
+    this.end = file.end;
     this.idBytes = idBytesIn(file);
     this.generation = log.generation;
     this.#file = file;

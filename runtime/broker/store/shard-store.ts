@@ -63,7 +63,7 @@ export interface ShardReader {
   earliestTimers(after: Deferral, count: number): Promise<Timer[]>;
 }
 
-/** This is all that a member needs from its storage. The simulator has a store that is in memory. */
+/** This is all that a member needs from its storage. */
 export interface ShardStore {
   /** This is the state that the acknowledged part of the log gives. It is replaced when the log is cut. */
   readonly state: AcknowledgedState;
