@@ -27,7 +27,50 @@ const FLOOD: Partial<Mix> = {
   sizeBytes: 2 ** 20,
 };
 
+const ROT: Partial<Mix> = {
+  ...FLOOD,
+  ...THREE,
+  sendGapMs: 150,
+  maxBodyBytes: 8192,
+  faultGapMs: 500,
+  faultMs: [50],
+  cacheBytes: 0,
+};
+
 export const MUTANTS: Record<string, Mutant<Mix>> = {
+  'a body is read without its checksum': {
+    breaks: 'wrong read',
+    edits: [edit('model/record', "verdict !== 'sound' || !isMessage(recordType(bytes, position))", 'true')],
+    mix: { ...ROT, ...ONE, faults: ['lostRecord'] },
+  },
+  'no peer is asked for a damaged record': {
+    breaks: 'lost',
+    edits: [edit('replication/replicator', 'store.repairs.copies = this;', '')],
+    mix: { ...ROT, faults: ['rottenRecord'], hasLateConsumers: false },
+  },
+  'a backfill leaves out the open transactions': {
+    breaks: 'lost',
+    edits: [
+      edit(
+        'store/pages',
+        'if (offset >= start && offset < end)',
+        'if (offset >= start && offset < end && type !== RecordType.prepared)',
+      ),
+      edit('store/pages', 'DamagedLogError, recordSize', 'DamagedLogError, RecordType, recordSize'),
+    ],
+    mix: { ...ROT, faults: ['wipe'], producers: ['transaction'], retentionMs: 500, hasLateConsumers: false },
+  },
+  'a lost message stops every queue': {
+    breaks: 'never consumed',
+    edits: [
+      edit(
+        'store/reader',
+        'maxCount: number): Promise<FileEntries> {',
+        'maxCount: number): Promise<FileEntries> { if ((this.met ??= this.#parts.repairs.unrepaired)) throw this.met;',
+      ),
+    ],
+    mix: { ...ROT, ...ONE, faults: ['lostRecord'], queues: 2 },
+  },
   "the cluster's retention does not wait for a declared group": {
     breaks: 'never consumed',
     edits: [
@@ -134,14 +177,16 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
     ],
     mix: { faults: ['clockJump'], producers: ['timer'] },
   },
-  'a log that lacks its start is as good as any': {
+  'a master that has been without its replicas goes on refusing sends': {
     breaks: 'writable shard refuses writes',
     edits: [
-      edit('core/member', 'status.writable &&= this.#dispatcher.term !== undefined;', ''),
-      edit('replication/replica', 'logDefect: log.defect,', ''),
-      edit('core/term', "log.defect === 'MissingStart'", 'log.start < 0'),
+      edit(
+        'master/sends',
+        'const { writable } = parts.replica;',
+        'const writable = (this.was = this.was !== false && parts.replica.writable);',
+      ),
     ],
-    mix: { ...THREE, faults: ['lostFile'], maxBodyBytes: 8192, sizeBytes: 2 ** 24, faultMs: [3000] },
+    mix: { ...THREE, ...LONG, faults: ['replicasAway'], producers: ['plain'], maxBodyBytes: 8 },
   },
   'a replica that has lost its master does not dial again': {
     breaks: 'no service',

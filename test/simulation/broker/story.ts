@@ -46,7 +46,10 @@ export class Story {
     if (!hasFilled) await this.#aftermath.checkService();
     if (world.mix.remakes) await this.#administrator.restore();
     const unconsumed = await this.#aftermath.awaitConsumption();
-    if (hasFilled && !unconsumed && world.lostCopies.length === 0) await this.#aftermath.checkRoomIsBack();
+    if (hasFilled && !unconsumed && world.lostCopies.length === 0) {
+      await this.#aftermath.checkRoomIsBack();
+      await this.#aftermath.checkService();
+    }
 
     await this.#aftermath.checkNothingIsLeft(clients);
     this.#judge(unconsumed);

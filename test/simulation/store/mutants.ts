@@ -36,6 +36,27 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
     breaks: 'space not freed',
     edits: [edit('store/reclaimer', 'const plan = ', 'const plan = undefined && ')],
   },
+  'a backfill copies only the first file of a range': {
+    breaks: 'lost',
+    edits: [
+      edit(
+        'store/backfiller',
+        'gap = catalog.splitGap(gap, first.end);',
+        'Object.assign(first, { end: gap.end });',
+      ),
+    ],
+    mix: { absenceChance: 0.6, damageChance: 0 },
+  },
+  'an index is rebuilt as if its damaged file were whole': {
+    breaks: 'lost',
+    edits: [edit('store/rebuild-index', 'if (!isWhole) await onIncomplete();', '')],
+    mix: { ...POWER_CUTS, damageChance: 1, deedsPerLife: 40 },
+  },
+  'a file that lacks a message is never copied again': {
+    breaks: 'not mended',
+    edits: [edit('store/backfiller', 'incomplete && (await this.#complete(incomplete))', 'false')],
+    mix: { ...POWER_CUTS, damageChance: 1, deedsPerLife: 40 },
+  },
   'a write that finds no room fails the log': {
     breaks: 'internal error',
     edits: [edit('storage/volume', "'ENOSPC', 'EDQUOT'", "'EDQUOT'")],
