@@ -59,7 +59,7 @@ test-faults: build ## Kill, freeze and fill members under load, and check the hi
 	unshare --mount vitest run --project faults
 	unshare --mount node test/faults/main.ts $(ROUNDS)
 
-simulate: build ## Play seeds in the simulators of replication, of one store and of whole brokers; options: SEEDS=100000 FIRST_SEED=0
+simulate: build ## Play seeds in the simulators of replication, of one store and of whole brokers; options: SEEDS=1000 FIRST_SEED=0
 	node test/simulation/replication/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
 	node test/simulation/store/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
 	node test/simulation/broker/main.ts $(or $(FIRST_SEED),0) $(or $(SEEDS),1000)
