@@ -5,8 +5,8 @@ import type { Workload } from './queueing.ts';
  * them for thread 0 and for thread 1.
  */
 export const BROKER_COSTS_US = {
-  sends: { thread0: 4, thread1: 8 },
-  'pulled messages': { thread0: 0.3, thread1: 1.2 },
+  sends: { thread0: 1.8, thread1: 3.8 },
+  'pulled messages': { thread0: 0.42, thread1: 1.1 },
 };
 
 /** The pod is offered this many times what thread 0 can take. */
