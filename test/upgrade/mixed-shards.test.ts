@@ -1,8 +1,8 @@
 // Shards whose members run different releases, with the real failover decision.
 import { once } from 'node:events';
-import { cp, rm } from 'node:fs/promises';
+import { cp, readFile, rm, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
-import { basename } from 'node:path';
+import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { test } from 'vitest';
 import { SendLoad } from '../support/send-load.ts';
@@ -10,6 +10,7 @@ import { CREDENTIALS, Shard } from '../support/shard.ts';
 import { until } from '../support/until.ts';
 import { expectStored, expectWhole, storeEverything } from './contents.ts';
 import {
+  awaitGone,
   brokerOf,
   expireEverything,
   logFilesOf,
@@ -70,22 +71,24 @@ test.concurrent(
   async ({ expect }) => {
     await using shard = await startOldShard({ settings: { storage: { sizeBytes: 32 * MIB } } });
     const { master, epoch } = shard.record;
-    const [upgraded, emptied] = shard.followers.map(({ name }) => name);
+    const [upgraded, late] = shard.followers.map(({ name }) => name);
     await rollTo(shard, [upgraded], NEW);
-    const contents = await storeEverything(brokerOf(shard), () => expireEverything(shard));
+    await shard.pods.get(late).stop();
+    await awaitInSync(shard, [master.name, upgraded]);
+    const forwarder = brokerOf(shard, shard.pods.get(upgraded));
+    const contents = await storeEverything(forwarder, () => expireEverything(shard));
     await using load = await startLoad(shard);
-    await shard.pods.get(emptied).stop();
-    await rm(shard.dataDir(emptied), { recursive: true });
-    await startAs(shard, emptied, NEW);
+    // The master has deleted what this member lacks.
+    await startAs(shard, late, NEW);
     await awaitInSync(shard);
     await load.acknowledgeMore(50);
-    await expectStored(expect, brokerOf(shard, shard.pods.get(upgraded)), contents);
+    await expectStored(expect, forwarder, contents);
 
-    await rollTo(shard, [upgraded, emptied], OLD);
+    await rollTo(shard, [upgraded, late], OLD);
 
     expect(shard.record).toMatchObject({ master, epoch });
     expect(await findLost(shard, load)).toEqual([]);
-    for (const name of [upgraded, emptied]) {
+    for (const name of [upgraded, late]) {
       await using alone = await serveAlone(shard, name, OLD);
       using client = await alone.connect();
       expect(await client.readQueue('load', 0)).toEqual(
@@ -117,13 +120,12 @@ test.concurrent(
 
     const refused = await shard.startMember(third, OLD);
     await until(() => shard.master.output.includes('a member of release 0.1 cannot read this log'));
-    await expectStored(expect, brokerOf(shard, refused), contents);
+    await expectWhole(expect, brokerOf(shard, refused), contents);
     await awaitInSync(shard, [first, second]);
 
     await rollTo(shard, [third], NEW);
     await shard.killMaster();
     expect(await findLost(shard, load)).toEqual([]);
-    await expectWhole(expect, brokerOf(shard), contents);
   },
 );
 
@@ -141,10 +143,7 @@ test.concurrent.for([
     await shard.pods.get(late).stop();
     const oldFiles = await logFilesOf(shard, first);
     await replaceWith(shard, first, NEW);
-    for (const name of [first, second])
-      await expect
-        .poll(async () => (await logFilesOf(shard, name)).filter((it) => oldFiles.includes(it)))
-        .toEqual([]);
+    for (const name of [first, second]) await awaitGone(shard, name, oldFiles);
 
     if (isLost) await rm(shard.dataDir(late), { recursive: true });
     const pod = await startAs(shard, late, NEW);
@@ -152,6 +151,33 @@ test.concurrent.for([
     await pod.until(() => !pod.replica.logDefect);
 
     await using alone = await serveAlone(shard, late, NEW);
+    await expectWhole(expect, brokerOf(alone), contents);
+  },
+);
+
+test.concurrent(
+  'a member whose old files are damaged is mended by masters of both releases',
+  async ({ expect }) => {
+    await using shard = await startOldShard();
+    const contents = await storeEverything(brokerOf(shard));
+    const first = shard.master.name;
+    const [damaged, other] = shard.followers.map(({ name }) => name);
+    await awaitInSync(shard);
+    await shard.pods.get(damaged).stop();
+    const oldFiles = await logFilesOf(shard, damaged);
+    // Release 0.1.0 may end its first segment early, so only the later ones have known sizes.
+    const [, rotten, lost] = oldFiles.map((file) => join(shard.dataDir(damaged), 'log', file));
+    await writeFile(rotten, (await readFile(rotten)).fill(7, 1000, 60_000));
+    await rm(lost);
+
+    const pod = await startAs(shard, damaged, NEW);
+    await pod.until(() => pod.report.broker.repairs?.record);
+    await awaitInSync(shard);
+    await rollTo(shard, [other, first], NEW);
+    await pod.until(() => pod.report.broker.repairs.range && !pod.replica.logDefect);
+    await awaitGone(shard, damaged, oldFiles);
+
+    await using alone = await serveAlone(shard, damaged, NEW);
     await expectWhole(expect, brokerOf(alone), contents);
   },
 );

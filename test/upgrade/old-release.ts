@@ -46,7 +46,7 @@ export async function expireEverything(shard: Shard) {
   const { retentionMs } = shard.settings.storage;
   shard.configure({ storage: { retentionMs: 500 } });
   await until(async () => {
-    const folders = await Promise.all(shard.members.map((name) => logFilesOf(shard, name)));
+    const folders = await Promise.all([...shard.pods.keys()].map((name) => logFilesOf(shard, name)));
     return folders.every(([first]) => Number.parseInt(first!, 10) > 0);
   });
   shard.configure({ storage: { retentionMs } });
@@ -54,6 +54,11 @@ export async function expireEverything(shard: Shard) {
 
 export async function logFilesOf(shard: Shard, name: string) {
   return (await readdir(join(shard.dataDir(name), 'log'))).sort();
+}
+
+/** Resolves once a member has deleted or rewritten all these files. */
+export function awaitGone(shard: Shard, name: string, files: string[]) {
+  return until(async () => !(await logFilesOf(shard, name)).some((file) => files.includes(file)), 60_000);
 }
 
 /** Maps each file under a folder to a hash of its bytes. */

@@ -5,6 +5,7 @@ import { test } from 'vitest';
 import { mountTmpfs, usedShare } from '../support/tmpfs.ts';
 import { expectStored, expectWhole, storeEverything } from './contents.ts';
 import {
+  awaitGone,
   brokerOf,
   digestsOf,
   expireEverything,
@@ -61,9 +62,7 @@ test.concurrent(
     await replaceWith(shard, NAME, NEW);
     await expectStored(expect, brokerOf(shard), contents);
     await expectRefused();
-    await expect
-      .poll(async () => (await logFilesOf(shard, NAME)).filter((it) => oldFiles.includes(it)))
-      .toEqual([]);
+    await awaitGone(shard, NAME, oldFiles);
     await expectRefused();
 
     await expectWhole(expect, brokerOf(shard), contents);
