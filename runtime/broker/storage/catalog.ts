@@ -2,9 +2,17 @@ import { rename, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Skip } from '../model/log-history.ts';
 import type { LogRange } from '../model/shard-state.ts';
-import { syncFolder } from './durable-file.ts';
+import { exists, syncFolder } from './durable-file.ts';
 import type { Log } from './log.ts';
-import { HEADER_BYTES, coverUpTo, fileName, isGap, segmentFile } from './log-files.ts';
+import {
+  HEADER_BYTES,
+  coverUpTo,
+  fileName,
+  hasRecords,
+  isGap,
+  missingFile,
+  segmentFile,
+} from './log-files.ts';
 import type { LogFile } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
 import type { Readable } from './recovery.ts';
@@ -111,6 +119,15 @@ export class Catalog {
       await handle.write(bytes, 0, bytes.length, HEADER_BYTES + position);
       await handle.datasync();
       return true;
+    });
+  }
+
+  /** Makes a gap of a file that someone has deleted, unless the state needs it. Tells whether it did. */
+  noticeDeleted(file: LogFile): Promise<boolean> {
+    return this.#log.changeFiles(async () => {
+      const isNeeded = this.isInLog(file) && !this.#log.snapshotStarts.some((start) => start >= file.end);
+      if (isNeeded || !hasRecords(file) || (await exists(this.pathOf(file)))) return false;
+      return this.#swap([file], [missingFile(file.start, file.end)]);
     });
   }
 

@@ -5,6 +5,13 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
   return codes.includes((error as NodeJS.ErrnoException).code ?? '');
 }
 
+export function exists(path: string): Promise<boolean> {
+  return stat(path).then(
+    () => true,
+    (error: unknown) => !hasCode(error, 'ENOENT'),
+  );
+}
+
 /** Returns the size of each file of a folder, which it makes if need be. */
 export async function listFiles(folder: string): Promise<Map<string, number>> {
   await mkdir(folder, { recursive: true });

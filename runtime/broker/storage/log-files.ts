@@ -32,6 +32,10 @@ export function segmentFile(start: number, end: number): LogFile {
   return { kind: 'log', start, end, generation: 0, bytes: HEADER_BYTES + end - start };
 }
 
+export function missingFile(start: number, end: number): LogFile {
+  return { kind: 'missing', start, end, generation: 0, bytes: 0 };
+}
+
 /** Names begin with a log offset, so that they sort as the log does. */
 export function segmentName(start: number): string {
   return `${pad(start)}.log`;
@@ -73,7 +77,7 @@ export function findCurrent(found: readonly LogFile[]): { current: LogFile[]; re
 /** Returns files that cover the log up to `end` with no overlap, by adding `missing` ones. */
 export function coverUpTo(end: number, files: readonly LogFile[]): LogFile[] {
   const missing = (start: number, upTo: number): LogFile[] =>
-    start < upTo ? [{ kind: 'missing', start, end: upTo, generation: 0, bytes: 0 }] : [];
+    start < upTo ? [missingFile(start, upTo)] : [];
   return [
     ...missing(0, files[0]?.start ?? end),
     ...files.flatMap((file, at) => {

@@ -148,10 +148,12 @@ export class Repairs {
     const { log, catalog, repaired } = this.#options;
     const { offset } = damage;
     const isInFile = damage instanceof DamagedFileError;
-    const path = catalog.pathOf(isInFile ? damage.file : catalog.fileAt(offset));
+    const file = isInFile ? damage.file : catalog.fileAt(offset);
+    const path = catalog.pathOf(file);
     // The repair of a neighbouring record may have mended this one too.
     if (!isInFile && (await readSound(log, offset, log.end, 0)).length > 0)
       return void this.#failed.delete(offset);
+    if (await catalog.noticeDeleted(file)) return;
     const wasComplete = this.copies?.isComplete === true;
     for await (const copy of this.#fetch(offset)) {
       if (!this.#isKept(damage, generation)) return;

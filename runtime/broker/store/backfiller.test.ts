@@ -1,78 +1,25 @@
-import { cp, mkdir, readFile, readdir, rm, truncate, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readFile, rm, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { messageWith } from '../../../test/support/memory-journal.ts';
+import {
+  COUNT,
+  KEPT,
+  backfill,
+  connect,
+  filesOf,
+  fill,
+  follow,
+  freeBulk,
+  passTime,
+  rot,
+  twoFolders,
+} from '../../../test/support/stored-peers.ts';
 import { newFolder, openReplica, openShard } from '../../../test/support/stored-shard.ts';
 import { RecordType } from '../model/record.ts';
-import { meetingPoint } from '../replication/epochs.ts';
 import { HEADER_BYTES, segmentName } from '../storage/log-files.ts';
+import { OpenFiles } from '../storage/open-files.ts';
 import { headerOf } from '../storage/segment-header.ts';
-
-const COUNT = 400;
-const bodyOf = (at) => `kept ${at} `.padEnd(300, '.');
-const KEPT = Array.from({ length: COUNT }, (_, at) => bodyOf(at));
-
-/** Interleaves a topic that stays with one that can be deleted, over several segments. */
-async function fill(shard, from = 0, to = COUNT) {
-  if (from === 0) for (const name of ['kept', 'bulk', 'other']) shard.addTopic(name);
-  for (let at = from; at < to; at++) {
-    shard.send('kept', 0, bodyOf(at));
-    shard.send('bulk', 0, 'x'.repeat(700));
-  }
-  shard.send('other', 0, 'bystander');
-  await shard.apply();
-}
-
-async function freeBulk(shard) {
-  shard.expire('bulk', 0, shard.appendedQueue('bulk').length);
-  await shard.reclaim();
-}
-
-function connect({ store }, peers, { isComplete = true } = {}) {
-  store.backfiller.peers = () => peers.map((peer) => (request) => peer.store.pages.read(request));
-  store.repairs.copies = {
-    isComplete,
-    async *fetch(offset) {
-      for (const peer of peers) yield await peer.store.reader.copyFrom(offset);
-    },
-  };
-}
-
-/** Brings the follower's log up to the master's, as a link would, and returns where they met. */
-async function follow(follower, master) {
-  const [{ store }, { log, repairs }] = [follower, master.store];
-  const point = meetingPoint(log, store.log, { isNeeded: false, replicatedOffset: log.end, forcedEpoch: 0 });
-  if (point.skip) store.skip(point.skip);
-  while (store.log.end < log.end) store.log.appendCopied(await repairs.readRecords(store.log.end, log.end));
-  await follower.apply();
-  return point;
-}
-
-async function backfill({ store }) {
-  await expect
-    .poll(() => store.backfiller.run().then(() => store.log.awaitsBackfill), { interval: 5 })
-    .toBe(false);
-}
-
-const filesOf = async ({ folder }) =>
-  (await readdir(join(folder, 'log'))).map((name) => join(folder, 'log', name));
-
-async function rot(replica, text, before = 0) {
-  for (const path of await filesOf(replica)) {
-    const bytes = await readFile(path);
-    const at = bytes.indexOf(text);
-    if (at >= 0) return writeFile(path, bytes.fill('?', at - before, at + 1));
-  }
-  throw new Error(`no file has ${text}`);
-}
-
-/** Moves the clock that retries go by. */
-function passTime(ms) {
-  const now = performance.now.bind(performance);
-  const nowMs = now() + ms;
-  const spy = vi.spyOn(performance, 'now').mockReturnValue(nowMs);
-  onTestFinished(() => spy.mockRestore());
-}
 
 test('an empty follower gets every live message, timer and transaction of a log that is rewritten', async () => {
   await using master = await openShard(await newFolder());
@@ -181,18 +128,6 @@ test('a copy begins again when its source is rewritten between two pages', async
   expect(outcomes).toEqual(['whole', 'changed', 'whole']);
   expect(await follower.bodies('kept')).toEqual(KEPT);
 });
-
-/** Returns the folders of two members with the same log, and the master's files rewritten if asked. */
-async function twoFolders({ isRewritten }) {
-  await using master = await openShard(await newFolder());
-  await using follower = await openReplica(await newFolder());
-  await fill(master);
-  master.journal.snapshot();
-  await master.apply();
-  await follow(follower, master);
-  if (isRewritten) await freeBulk(master);
-  return [master.folder, follower.folder];
-}
 
 test.each(
   [
@@ -488,4 +423,97 @@ test('a follower skips past a record whose head has rotted', async () => {
     (await reader.readQueue(follower.queueOf('kept'), { from: 8, maxCount: COUNT, maxBytes: Infinity }))
       .length,
   ).toBe(COUNT - 8);
+});
+
+test.each([
+  { rest: 'copied', isCopied: true },
+  { rest: 'still missing', isCopied: false },
+])('a restart after a skip repairs nothing, with the rest $rest', async ({ isCopied }) => {
+  await using master = await openShard(await newFolder());
+  const folder = await newFolder();
+  await fill(master, 0, 200);
+  {
+    await using follower = await openReplica(folder);
+    await follow(follower, master);
+    await fill(master, 200);
+    await freeBulk(master);
+    await follow(follower, master);
+    connect(follower, isCopied ? [master] : []);
+    await backfill(follower);
+    follower.store.endSkip();
+  }
+
+  await using restarted = await openReplica(folder);
+
+  expect(restarted.repairs).toEqual([]);
+  expect(restarted.store.log.end).toBe(master.store.log.end);
+});
+
+test.each([
+  { where: 'in the log', isReleased: false },
+  { where: "before the log's start", isReleased: true },
+])('a segment $where that is deleted while its member runs is copied from a peer', async ({ isReleased }) => {
+  const [folder, other] = await twoFolders({ isRewritten: false });
+  const read = vi.spyOn(OpenFiles.prototype, 'read');
+  onTestFinished(() => read.mockRestore());
+  await using member = await openReplica(folder);
+  await using peer = await openReplica(other);
+  await member.apply();
+  connect(member, [peer]);
+  // A store keeps only so many files open, and an open one can still be read.
+  await read.mock.contexts[0].close();
+  if (isReleased) member.store.log.release(member.store.catalog.files[3].start);
+  await rm((await filesOf(member))[1]);
+
+  await expect(member.bodies('kept')).rejects.toMatchObject({ isLost: false });
+  await member.store.backfiller.run();
+
+  expect(await member.bodies('kept')).toEqual(KEPT);
+  expect(member.repairs).toEqual(['range']);
+});
+
+test('a message that a rewrite has to leave out is asked for again, whenever the backfiller looks', async () => {
+  const [folder, other] = [await loggedWithoutSnapshot(), await newFolder()];
+  await cp(folder, other, { recursive: true });
+  await rot({ folder }, 'kept 7 ');
+  await using shard = await openShard(folder, 2 ** 30);
+  await using away = await openReplica(other);
+  const { gaps, backfiller } = shard.store;
+  connect(shard, [], { isComplete: false });
+  passTime(10_000);
+  const mark = gaps.markIncomplete.bind(gaps);
+  vi.spyOn(gaps, 'markIncomplete').mockImplementation((range) => mark(range).then(() => backfiller.run()));
+
+  shard.expire('bulk', 0, COUNT);
+  await shard.apply();
+  await follow(away, shard);
+
+  await shard.reclaim();
+
+  await expect(shard.bodies('kept')).rejects.toMatchObject({ isLost: false });
+  connect(shard, [away]);
+  passTime(600_000);
+  await backfiller.run();
+  expect(await shard.bodies('kept')).toEqual(KEPT);
+});
+
+test('a file whose last messages die as its rewrite begins leaves nothing that looks damaged', async () => {
+  const folder = await newFolder();
+  await using shard = await openShard(folder, 2 ** 30);
+  await fill(shard);
+  const { catalog } = shard.store;
+  const create = catalog.createSorted.bind(catalog);
+  vi.spyOn(catalog, 'createSorted').mockImplementationOnce(async (range) => {
+    shard.expire('kept', 0, COUNT);
+    shard.expire('other', 0, 1);
+    await shard.apply();
+    shard.store.reclaimer.replicatedOffset = shard.store.log.end;
+    return create(range);
+  });
+  const replace = vi.spyOn(catalog, 'replace');
+
+  await freeBulk(shard);
+
+  expect(replace).not.toHaveBeenCalled();
+  expect(catalog.files).toMatchObject([{ kind: 'empty' }]);
 });

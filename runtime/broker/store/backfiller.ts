@@ -26,6 +26,7 @@ type Outcome = 'copied' | 'interrupted' | 'lacking';
 interface Parts extends LiveParts {
   readonly gaps: Gaps;
   readonly volume: Volume;
+  readonly reclaimer: { readonly isRunning: boolean };
   readonly state: () => AcknowledgedState;
   readonly listener: { repaired(kind: RepairKind, message: string): void };
   /** Called after each file that has been written. */
@@ -97,10 +98,12 @@ export class Backfiller {
   }
 
   async #complete(range: LogRange): Promise<boolean> {
-    const { catalog, gaps, listener } = this.#parts;
+    const { catalog, gaps, listener, reclaimer } = this.#parts;
     const file = catalog.fileAt(range.start);
     const peers = this.peers();
     const wasComplete = this.#reachesAll();
+    // A rewrite marks its range before it puts its file in place.
+    if (catalog.isInLog(file) && reclaimer.isRunning) return false;
     // The file has been dropped since, or was never put in place.
     if (catalog.isInLog(file) || isGap(file)) return gaps.markWhole(range, file.end).then(() => true);
     for (const peer of peers) {
@@ -122,7 +125,7 @@ export class Backfiller {
 
   /** An incomplete copy is better than a gap, but it does not take the place of a file. */
   async #copy(file: LogFile, peer: PageSource, first: Page): Promise<Outcome> {
-    const { catalog, gaps, log, volume } = this.#parts;
+    const { gaps, log, volume } = this.#parts;
     const { generation } = log;
     let outcome: Outcome = 'copied';
     let [isWhole, bytes] = [true, 0];
@@ -141,8 +144,7 @@ export class Backfiller {
     const mayReplace = async (): Promise<boolean> => {
       if (outcome !== 'copied' || generation !== log.generation) return false;
       if (!isWhole) await gaps.markIncomplete(file);
-      if (bytes === 0) await catalog.discard(file);
-      return bytes > 0;
+      return true;
     };
     const write = (): Promise<boolean> => {
       [isWhole, bytes] = [true, 0];
@@ -151,8 +153,7 @@ export class Backfiller {
     const isPlaced = await volume.ifRoom(write);
     this.lacksRoom = isPlaced === NO_ROOM;
     if (outcome !== 'copied') return outcome;
-    const isEmpty = bytes === 0 && catalog.fileAt(file.start).kind === 'empty';
-    return isPlaced === true || isEmpty ? 'copied' : 'interrupted';
+    return isPlaced === true ? 'copied' : 'interrupted';
   }
 
   #reachesAll(): boolean {

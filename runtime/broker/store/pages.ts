@@ -3,7 +3,7 @@ import { isMessage } from '../model/layout.ts';
 import { DamagedLogError, recordSize, recordType, visitRecords } from '../model/record.ts';
 import type { LoggedRecord, RecordVisitor } from '../model/record.ts';
 import type { AcknowledgedState, LogRange } from '../model/shard-state.ts';
-import { segmentFile } from '../storage/log-files.ts';
+import { missingFile, segmentFile } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
 import { findSoundRecord } from '../storage/recovery.ts';
 import { UnrepairedError } from '../storage/repairs.ts';
@@ -90,7 +90,7 @@ export class Pages {
   #fileAt(offset: number): LogFile {
     const { log, catalog } = this.#parts;
     if (offset < log.start) return catalog.fileAt(offset);
-    if (offset >= log.end) return { ...segmentFile(offset, Infinity), kind: 'missing' };
+    if (offset >= log.end) return missingFile(offset, Infinity);
     const starts = log.segmentStarts;
     const start = starts.findLast((candidate) => candidate <= offset) ?? log.start;
     return segmentFile(start, starts.find((candidate) => candidate > offset) ?? log.end);

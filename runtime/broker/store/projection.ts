@@ -151,11 +151,16 @@ export class Projection {
   }
 
   #beginSegment(bytes: Buffer, position: number, offset: number): void {
-    const { log, checkpointPath } = this.#parts;
-    const state = this.#state;
     this.#seal(offset);
     const { format, hasSnapshot } = readSegmentRecord(bytes, position);
-    if (format ? !hasSnapshot : offset < this.#nextCheckpointOffset) return;
+    if (format ? hasSnapshot : offset >= this.#nextCheckpointOffset) this.#saveCheckpoint();
+  }
+
+  /** The state must end with the first record of its last segment. */
+  #saveCheckpoint(): void {
+    const { log, checkpointPath } = this.#parts;
+    const state = this.#state;
+    const { offset } = state.segment;
     const content = encodeCheckpoint({ state, epochs: log.epochs.filter((start) => start.offset < offset) });
     this.#nextCheckpointOffset = offset + content.length * CHECKPOINT_SPACING;
     this.#inBackground(async () => {
@@ -189,7 +194,11 @@ export class Projection {
       const found = await readSnapshot(start, readRecord);
       if (found === 'Unfinished') break;
       this.#seekOffset = start + 1;
-      if (found !== 'None') return this.#startFrom(found).then(() => true);
+      if (found === 'None') continue;
+      await this.#startFrom(found);
+      // Without it, the next start would report a lost checkpoint, and take a gap before this segment for damage.
+      this.#saveCheckpoint();
+      return true;
     }
     return false;
   }

@@ -52,6 +52,10 @@ export class Reclaimer {
     parts.projection.onExpiry = (range) => this.#uses.touch(range);
   }
 
+  get isRunning(): boolean {
+    return this.#running !== undefined;
+  }
+
   /** Resolves when there is nothing more to do for now. */
   run(): Promise<void> {
     return (this.#running ??= this.#runSteps().finally(() => (this.#running = undefined)));

@@ -82,13 +82,19 @@ export class Store implements ShardStore {
     const gaps = (this.gaps = new Gaps({ ...parts, state }));
     this.reader = new Reader({ ...parts, gaps, state });
     this.pages = new Pages({ ...parts, gaps, state });
-    this.backfiller = new Backfiller({ ...parts, gaps, state, onWritten: () => this.#lookAtVolume() });
     this.catalog = parts.catalog;
     this.reclaimer = new Reclaimer({
       ...parts,
       gaps,
       conditions: () => this.#conditions(),
       onFreed: () => this.#lookAtVolume(),
+    });
+    this.backfiller = new Backfiller({
+      ...parts,
+      gaps,
+      state,
+      reclaimer: this.reclaimer,
+      onWritten: () => this.#lookAtVolume(),
     });
     this.log.makeRoom = () => (this.hasRoom(0) ? undefined : this.reclaimer.run());
     this.log.faults = faultsOf(gaps, parts.repairs);
@@ -201,7 +207,7 @@ export class Store implements ShardStore {
     this.#dropKeptIfStuck();
     // Damage that cannot be repaired now is remembered, and the scrubber's next step meets it again.
     if (this.#scrubbing.activeCount === 0)
-      this.#scrubbing(() => this.#scrubber.step(this.state)).catch(() => undefined);
+      this.#scrubbing(() => this.#scrubber.step()).catch(() => undefined);
   }
 
   async close(): Promise<void> {

@@ -5,7 +5,7 @@ import type { LiveParts } from './live-records.ts';
 
 /**
  * Puts a file with these sound frames in the place of consecutive files, if `mayReplace` agrees once it is written.
- * Tells whether it did.
+ * With no frames, it deletes them. Tells whether it did either.
  */
 export async function writeSorted(
   { catalog, indexes }: LiveParts,
@@ -21,10 +21,13 @@ export async function writeSorted(
     );
     await writer.append(frames);
   }
+  if (!(await mayReplace()) || !old.every((file) => catalog.has(file))) return false;
   let writeIndex: (() => Promise<void>) | undefined;
-  if (await mayReplace())
-    await catalog.replace(old, writer, (made) => (writeIndex = indexes.add(made, index)));
+  const isEmpty = writer.position === 0;
+  // A sorted file with no frame would look like one that was cut short.
+  if (isEmpty) for (const file of old) await catalog.discard(file);
+  else await catalog.replace(old, writer, (made) => (writeIndex = indexes.add(made, index)));
   await indexes.sweep((range) => catalog.isIndexed(range));
   await writeIndex?.();
-  return writeIndex !== undefined;
+  return isEmpty ? catalog.fileAt(old[0]!.start).kind === 'empty' : writeIndex !== undefined;
 }
