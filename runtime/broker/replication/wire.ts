@@ -37,11 +37,17 @@ export const MAX_FRAME_BYTES = MAX_RECORD_BYTES + 1024;
 const offset = z.int().min(0);
 const epochs = z.array(z.object({ epoch: z.int(), offset, incarnation: z.string() }));
 const cursor = z.object({ generation: offset, position: offset, messages: offset }).optional();
-const PageRequestSchema: z.ZodType<PageRequest> = z.object({ start: offset, end: offset, cursor });
+const PageRequestSchema: z.ZodType<PageRequest> = z.object({
+  start: offset,
+  end: offset,
+  cursor,
+  takesSegment: z.boolean().optional(),
+});
 const PageSchema: z.ZodType<Omit<Page, 'frames'>> = z.object({
   outcome: z.enum(['whole', 'incomplete', 'missing', 'lost', 'changed']),
   end: offset,
   cursor,
+  isSegment: z.boolean().optional(),
 });
 const SignalSchema: z.ZodType<Signal> = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ack'), offset, isPartial: z.boolean().optional() }),

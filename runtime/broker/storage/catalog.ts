@@ -150,22 +150,28 @@ export class Catalog {
     this.#setFiles([...released, ...starts.map((start, at) => segmentFile(start, starts[at + 1] ?? offset))]);
   }
 
-  createSorted({ start, end }: LogRange): Promise<SortedFileWriter> {
+  createFile({ start, end }: LogRange): Promise<SortedFileWriter> {
     return SortedFileWriter.create(
       this.pathOf({ kind: 'sorted', start, end, generation: ++this.#generation }),
     );
   }
 
-  /** Puts a sorted file in the place of consecutive files. It does nothing if any of them has gone meanwhile. `onPlaced` is called before anyone can read the file. */
+  /** Puts a new file in the place of consecutive files. It does nothing if any of them has gone meanwhile. `onPlaced` is called before anyone can read the file. */
   replace(
     old: readonly LogFile[],
+    kind: 'log' | 'sorted',
     writer: SortedFileWriter,
     onPlaced: (made: LogFile) => void,
   ): Promise<void> {
     return this.#log.changeFiles(async () => {
       if (!old.every((file) => this.has(file))) return;
-      const made = this.#cover('sorted', old, HEADER_BYTES + writer.position);
+      const made =
+        kind === 'log'
+          ? segmentFile(old[0]!.start, old.at(-1)!.end)
+          : this.#cover(kind, old, HEADER_BYTES + writer.position);
       await writer.rename(this.pathOf(made));
+      // A segment that was deleted may still be open under this name.
+      this.#handles.forget(this.pathOf(made));
       await syncFolder(this.#folder);
       const isInPlace = this.#swap(old, [made]);
       if (isInPlace) onPlaced(made);

@@ -502,8 +502,8 @@ test('a file whose last messages die as its rewrite begins leaves nothing that l
   await using shard = await openShard(folder, 2 ** 30);
   await fill(shard);
   const { catalog } = shard.store;
-  const create = catalog.createSorted.bind(catalog);
-  vi.spyOn(catalog, 'createSorted').mockImplementationOnce(async (range) => {
+  const create = catalog.createFile.bind(catalog);
+  vi.spyOn(catalog, 'createFile').mockImplementationOnce(async (range) => {
     shard.expire('kept', 0, COUNT);
     shard.expire('other', 0, 1);
     await shard.apply();
@@ -516,4 +516,28 @@ test('a file whose last messages die as its rewrite begins leaves nothing that l
 
   expect(replace).not.toHaveBeenCalled();
   expect(catalog.files).toMatchObject([{ kind: 'empty' }]);
+});
+
+test('a follower needs no more room than its master for small messages that were never rewritten', async () => {
+  await using master = await openShard(await newFolder());
+  await fill(master, 0, 100);
+  for (let count = 0; count < 10_000; count++) master.send('other', 0, '.');
+  await freeBulk(master);
+  const folder = await newFolder();
+  {
+    await using follower = await openReplica(folder);
+    await follow(follower, master);
+    connect(follower, [master]);
+    await backfill(follower);
+    follower.store.endSkip();
+  }
+
+  await using restarted = await openReplica(folder);
+  await restarted.apply();
+
+  expect(restarted.store.catalog.files.map(({ bytes }) => bytes)).toEqual(
+    master.store.catalog.files.map(({ bytes }) => bytes),
+  );
+  expect(await restarted.bodies('other')).toEqual(await master.bodies('other'));
+  expect(restarted.repairs).toEqual([]);
 });

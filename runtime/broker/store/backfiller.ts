@@ -1,7 +1,7 @@
 import type { RepairKind } from '../../control/report.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { AcknowledgedState, LogRange } from '../model/shard-state.ts';
-import { isGap } from '../storage/log-files.ts';
+import { hasRecords, isGap } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
 import { NO_ROOM } from '../storage/volume.ts';
 import type { Volume } from '../storage/volume.ts';
@@ -9,7 +9,7 @@ import { describeRange } from './gaps.ts';
 import type { Gaps, Miss } from './gaps.ts';
 import type { LiveParts } from './live-records.ts';
 import type { Page, PageRequest } from './pages.ts';
-import { writeSorted } from './write-sorted.ts';
+import { replaceFiles } from './replace-files.ts';
 
 /** To ask for a missing file again costs one message, but to ask for an incomplete one costs a copy of it. */
 const RETRY_MS = { first: 1000, missing: 10_000, incomplete: 300_000 };
@@ -78,13 +78,13 @@ export class Backfiller {
     const isRepair = !log.skippedFrom;
     let [gap, isLost] = [whole, false];
     for (const peer of peers) {
-      const first = await peer({ start: gap.start, end: gap.end });
+      const first = await peer({ start: gap.start, end: gap.end, takesSegment: true });
       if (first.outcome === 'changed' || !catalog.has(gap)) return false;
       gap = catalog.splitGap(gap, first.end);
       isLost ||= first.outcome === 'lost';
       if (first.outcome === 'missing' || first.outcome === 'lost') continue;
-      if ((await this.#copy(gap, peer, first)) !== 'copied') return false;
-      if (isRepair && catalog.fileAt(gap.start).kind === 'sorted')
+      if (!(await this.#copyInto(gap, peer, first))) return false;
+      if (isRepair && hasRecords(catalog.fileAt(gap.start)))
         listener.repaired(
           'range',
           `the messages ${describeRange(gap)} were missing, and are copied from a peer`,
@@ -123,20 +123,28 @@ export class Backfiller {
     return true;
   }
 
+  /** Only a sorted file can do without a record, so a segment that lacks one is copied again as that. */
+  async #copyInto(gap: LogFile, peer: PageSource, first: Page): Promise<boolean> {
+    const outcome = await this.#copy(gap, peer, first);
+    if (outcome !== 'lacking') return outcome === 'copied';
+    return (await this.#copy(gap, peer, await peer({ start: gap.start, end: gap.end }))) === 'copied';
+  }
+
   /** An incomplete copy is better than a gap, but it does not take the place of a file. */
   async #copy(file: LogFile, peer: PageSource, first: Page): Promise<Outcome> {
     const { gaps, log, volume } = this.#parts;
     const { generation } = log;
     let outcome: Outcome = 'copied';
     let [isWhole, bytes] = [true, 0];
+    const mustBeWhole = !isGap(file) || first.isSegment === true;
+    const mostBytes = isGap(file) ? Infinity : file.bytes + MAX_GROWTH_BYTES;
     const isClosed = (): boolean => this.#isClosed;
     async function* batches(): AsyncGenerator<Buffer> {
       for await (const page of pagesOf(peer, file, first)) {
         bytes += page.frames.length;
         isWhole &&= page.outcome === 'whole';
         if (page.outcome === 'changed' || isClosed()) return void (outcome = 'interrupted');
-        if (!isGap(file) && (!isWhole || bytes > file.bytes + MAX_GROWTH_BYTES))
-          return void (outcome = 'lacking');
+        if ((mustBeWhole && !isWhole) || bytes > mostBytes) return void (outcome = 'lacking');
         await log.makeRoom();
         if (page.frames.length > 0) yield page.frames;
       }
@@ -148,7 +156,11 @@ export class Backfiller {
     };
     const write = (): Promise<boolean> => {
       [isWhole, bytes] = [true, 0];
-      return writeSorted(this.#parts, [file], batches(), mayReplace);
+      return replaceFiles(this.#parts, [file], {
+        kind: first.isSegment ? 'log' : 'sorted',
+        batches: batches(),
+        mayReplace,
+      });
     };
     const isPlaced = await volume.ifRoom(write);
     this.lacksRoom = isPlaced === NO_ROOM;
@@ -178,7 +190,9 @@ async function* pagesOf(peer: PageSource, range: LogRange, first: Page): AsyncGe
     const { cursor } = page;
     if (!cursor) start = page.end;
     const next =
-      start < range.end && page.outcome !== 'changed' ? peer({ start, end: range.end, cursor }) : undefined;
+      start < range.end && page.outcome !== 'changed'
+        ? peer({ start, end: range.end, cursor, takesSegment: first.isSegment })
+        : undefined;
     try {
       yield page;
     } finally {

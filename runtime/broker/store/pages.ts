@@ -26,6 +26,8 @@ interface Cursor {
 
 export interface PageRequest extends LogRange {
   readonly cursor?: Cursor;
+  /** A segment that begins the range may come as it is. Its messages would take more room in a sorted file. */
+  readonly takesSegment?: boolean;
 }
 
 /** A page has some of the stored messages of a range, from the one file that has the range's start. */
@@ -35,6 +37,8 @@ export interface Page {
   /** The file covers the range up to this offset. */
   readonly end: number;
   readonly frames: Buffer;
+  /** In the place of frames, the page has a segment's next records of every type. */
+  readonly isSegment?: boolean;
   /** The file's last page has none. */
   readonly cursor?: Cursor;
 }
@@ -47,6 +51,8 @@ interface Parts extends LiveParts {
 interface Scanned {
   readonly next: number | undefined;
   readonly isWhole: boolean;
+  /** These are all the records that were read of a segment. */
+  readonly bytes?: Buffer;
 }
 
 export function changedPage(): Page {
@@ -75,7 +81,7 @@ export class Pages {
       return { outcome: gaps.isLost(file) ? 'lost' : 'missing', end, frames: NO_FRAMES };
     }
     const { generation } = log;
-    const page = await this.#readFile(file, { start, end, cursor }).catch((error: unknown) => {
+    const page = await this.#readFile(file, { ...request, end }).catch((error: unknown) => {
       if (!(error instanceof DamagedLogError)) throw error;
       return changedPage();
     });
@@ -101,14 +107,15 @@ export class Pages {
     const { start, end, cursor } = request;
     const records: LoggedRecord[] = [];
     let messages = cursor?.messages ?? 0;
-    const visit: RecordVisitor = (bytes, at, offset) => {
-      const type = recordType(bytes, at);
+    const visit: RecordVisitor = (read, at, offset) => {
+      const type = recordType(read, at);
       if (!isMessage(type) && !isFormat1Message(type)) return;
       messages++;
       if (offset >= start && offset < end)
-        records.push({ offset, bytes: bytes.subarray(at, at + recordSize(bytes, at)) });
+        records.push({ offset, bytes: read.subarray(at, at + recordSize(read, at)) });
     };
-    let { next, isWhole } = await this.#scan(file, request, visit);
+    const isSegment = request.takesSegment === true && file.kind === 'log' && start === file.start;
+    let { next, isWhole, bytes } = await this.#scan(file, request, visit);
     // A file that was cut short between two frames looks sound.
     if (file.kind === 'sorted' && next === undefined)
       isWhole &&= messages >= (await indexes.summaryOf(file)).messages;
@@ -117,7 +124,8 @@ export class Pages {
     return {
       outcome: isWhole ? 'whole' : 'incomplete',
       end,
-      frames: toFrames(records),
+      frames: isSegment ? bytes! : toFrames(records),
+      isSegment,
       cursor: next === undefined ? undefined : { generation: file.generation, position: next, messages },
     };
   }
@@ -133,7 +141,7 @@ export class Pages {
     });
     visitRecords(records, from, visit);
     const next = records.length > 0 ? from + records.length : await findSoundRecord(source, from + 1, end);
-    return { next: next < end ? next : undefined, isWhole: records.length > 0 };
+    return { next: next < end ? next : undefined, isWhole: records.length > 0, bytes: records };
   }
 
   /** Only the index says which record a damaged frame was. Tells whether this is the first try for the file. */

@@ -13,9 +13,9 @@ import { FileUses } from './file-uses.ts';
 import { liveRecords } from './live-records.ts';
 import type { LiveParts } from './live-records.ts';
 import type { Projection } from './projection.ts';
+import { replaceFiles } from './replace-files.ts';
 import { planRewrite } from './rewrite-policy.ts';
 import type { Conditions } from './rewrite-policy.ts';
-import { writeSorted } from './write-sorted.ts';
 
 const BATCH_BYTES = 4 * 1024 * 1024;
 const MEASURED_PER_STEP = 64;
@@ -131,7 +131,11 @@ export class Reclaimer {
   async #rewrite(state: AcknowledgedState, files: readonly LogFile[]): Promise<boolean> {
     if (!(await this.#isFinal(state))) return false;
     const write = (): Promise<boolean> =>
-      writeSorted(this.#parts, files, this.#framesOf(state, files), () => this.#isFinal(state));
+      replaceFiles(this.#parts, files, {
+        kind: 'sorted',
+        batches: this.#framesOf(state, files),
+        mayReplace: () => this.#isFinal(state),
+      });
     const outcome = await this.#parts.volume.ifRoom(write);
     return outcome !== NO_ROOM && outcome;
   }
