@@ -26,7 +26,7 @@ export function memoryJournal(wallMs: () => number, stateBytes = 1_000_000) {
       log.append(type, Buffer.byteLength(text), (it) => it.write(text, ENVELOPE_BYTES)),
     startSegment: (facts) => log.appendText(RecordType.segment, JSON.stringify(facts)),
   };
-  const volume = { usedBytes: 0, freeBytes: 2 ** 40, volume: { reserveBytes: 0 } };
+  const volume = { usedBytes: 0, freeBytes: 2 ** 40, volume: { reserveBytes: 0 }, indexes: { owedBytes: 0 } };
   const journal = new LogJournal({
     store: { ...volume, state: emptyState(), log, isIndexFull: () => false },
     clock: { wallMs },

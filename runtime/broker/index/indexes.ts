@@ -44,7 +44,8 @@ export class Indexes {
     maxSize: UNWRITTEN_BYTES,
     sizeCalculation: ({ length }) => Math.min(length, UNWRITTEN_BYTES),
   });
-  readonly #lackedRoom = new Set<string>();
+  /** This has the size of each index for which the volume had no room. */
+  readonly #lackedRoom = new Map<string, number>();
   readonly #fileBytes = new Map<string, number>();
   readonly #summaries = new WeakMap<LogFile, Summary>();
   readonly #rebuilds = new Map<string, Promise<Lists>>();
@@ -54,6 +55,7 @@ export class Indexes {
   readonly #firstPageKeys = new Map<string, number>();
   readonly #recentFiles = new LRUCache<LogFile, IndexFile>({ max: CACHED_FILES });
   #bytes = 0;
+  #owedBytes = 0;
   #nextPageKey = 0;
 
   private constructor(options: IndexesOptions) {
@@ -69,6 +71,11 @@ export class Indexes {
   /** Returns the total size of the index files. */
   get bytes(): number {
     return this.#bytes;
+  }
+
+  /** Returns the total size of the indexes that are not written for want of room, but may be later. */
+  get owedBytes(): number {
+    return this.#owedBytes;
   }
 
   bytesOf(file: LogFile): number {
@@ -121,7 +128,7 @@ export class Indexes {
       return !file || !isWanted(file);
     };
     for (const name of this.#writing.keys().filter(isGone)) this.#writing.delete(name);
-    const gone = [...this.#fileBytes.keys(), ...this.#lackedRoom].filter(isGone);
+    const gone = [...this.#fileBytes.keys(), ...this.#lackedRoom.keys()].filter(isGone);
     for (const name of gone) await this.#remove(name);
     if (gone.length > 0) await syncFolder(this.#options.folder);
   }
@@ -183,7 +190,8 @@ export class Indexes {
       : NO_ROOM;
     if (written === NO_ROOM) {
       await this.#remove(name);
-      this.#lackedRoom.add(name);
+      this.#lackedRoom.set(name, bytes.length);
+      this.#owedBytes += bytes.length;
       this.#unwritten.set(name, bytes);
     } else {
       this.#setSize(name, bytes.length);
@@ -199,6 +207,7 @@ export class Indexes {
     await rm(this.#path(name), { force: true });
     this.#forget(name);
     this.#unwritten.delete(name);
+    this.#owedBytes -= this.#lackedRoom.get(name) ?? 0;
     this.#lackedRoom.delete(name);
     this.#setSize(name, undefined);
   }

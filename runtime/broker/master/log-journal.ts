@@ -122,7 +122,8 @@ export class LogJournal implements Journal {
   room(sentBytes = 0): Space & { readonly limits: FillLimits } {
     const { usedBytes, capacityBytes } = measureSpace(this.#parts.store, this.#parts.settings().storage);
     const largestBytes = Math.max(this.state.largestBytes, sentBytes);
-    return { usedBytes, capacityBytes, limits: fillLimits(capacityBytes, this.state, largestBytes) };
+    const owed = { stateBytes: this.budget.usedBytes, indexBytes: this.#parts.store.indexes.owedBytes };
+    return { usedBytes, capacityBytes, limits: fillLimits(capacityBytes, this.state, largestBytes, owed) };
   }
 
   checkRoom(kind: WriteKind, bytes = 0): void {

@@ -20,11 +20,19 @@ export interface FillLimits {
   readonly unblock: number;
 }
 
+/** Sends must leave the room for these, which the volume does not hold yet. */
+export interface Owed {
+  /** The next snapshot would be about this large. */
+  readonly stateBytes: number;
+  readonly indexBytes: number;
+}
+
 /** `largestBytes` is the size of the largest message that may have to be stored again. */
 export function fillLimits(
   capacityBytes: number,
   { snapshot }: Pick<ShardState, 'snapshot'>,
   largestBytes: number,
+  { stateBytes, indexBytes }: Owed = { stateBytes: 0, indexBytes: 0 },
 ): FillLimits {
   const percent = capacityBytes / 100;
   const snapshotBytes = snapshot ? snapshot.end - snapshot.start : 0;
@@ -33,7 +41,9 @@ export function fillLimits(
   // A copy has a few more properties than its original.
   const copyBytes = largestBytes + 1024;
   const release = unblock - Math.max(percent, copyBytes);
-  const lightSend = release - Math.max(3 * percent, copyBytes);
+  // A larger state takes its growth in the log and in the checkpoint, and lowers the limits above by twice that.
+  const owedBytes = indexBytes + 4 * Math.max(0, stateBytes - snapshotBytes);
+  const lightSend = release - Math.max(3 * percent, copyBytes) - owedBytes;
   return { send: lightSend - 3 * percent, lightSend, move: release - percent, release, unblock };
 }
 

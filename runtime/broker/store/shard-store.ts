@@ -72,6 +72,7 @@ export interface ShardStore {
   readonly identity: { readonly diskId: string; readonly fencedEpoch: number; readonly record?: ShardRecord };
   readonly usedBytes: number;
   readonly freeBytes: number;
+  readonly indexes: { readonly owedBytes: number };
   /** `isExhausted` means that a write has found no room, even in the reserve. */
   readonly volume: { readonly reserveBytes: number; readonly isExhausted: boolean };
   /** This describes damage that is known and not repaired. */

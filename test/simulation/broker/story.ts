@@ -99,7 +99,9 @@ export class Story {
     checkAlways(world);
     counts.asyncLosses = Number(replicated.findDropped().length > 0);
     if (counts.asyncLosses === 0) checkWithoutLosses(world);
-    if (unconsumed && counts.asyncLosses === 0) throw new Broken(this.#blame(), unconsumed);
+    // A queue that has stopped at a lost message keeps its space, so the others may find no room for a dead letter.
+    const isHeldFull = world.lostCopies.length > 0 && counts.refusedForSpace > 0;
+    if (unconsumed && counts.asyncLosses === 0 && !isHeldFull) throw new Broken(this.#blame(), unconsumed);
   }
 
   #count() {
