@@ -11,7 +11,7 @@ import type { MemoryIndex } from './memory-index.ts';
 export const PAGE_BYTES = 4096;
 const PAGE_WORDS = PAGE_BYTES / Float64Array.BYTES_PER_ELEMENT - 1;
 const ROW_WORDS = 5;
-const REMEMBERED_LISTS = 256;
+const REMEMBERED_LISTS = 1024;
 /** The version seeds the checksums, so that an index of another shape is rebuilt like a damaged one. */
 const INDEX_VERSION = 2;
 

@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest';
-import { BLOCK_BYTES, BlockCache } from './block-cache.ts';
+import { expect, test, vi } from 'vitest';
+import { BLOCK_BYTES, BlockCache, LoadPolicy } from './block-cache.ts';
 
 const content = Buffer.from(Uint32Array.from({ length: 2 * BLOCK_BYTES }, (_, at) => at).buffer);
 
@@ -52,4 +52,17 @@ test('it keeps no bytes that are still being written, and no block that failed',
 
   expect([cache.find(growing, 0)!.end, growing.loaded]).toEqual([1000, [0]]);
   expect(cache.find(failing, 0)).toBeUndefined();
+});
+
+test.each([
+  { blocks: 4, loads: true },
+  { blocks: 40, loads: false },
+])('readers who each pass through $blocks cached blocks load some: $loads', ({ blocks, loads }) => {
+  const cache = new BlockCache(16 * BLOCK_BYTES, LoadPolicy.immediate);
+  const file = { stableBytes: 100 * BLOCK_BYTES, read: vi.fn<() => undefined>() };
+
+  for (let reader = 0; reader < 100; reader++)
+    for (let number = 0; number < blocks; number++) cache.use(file, number * BLOCK_BYTES + reader);
+
+  expect(file.read.mock.calls.length > 0).toBe(loads);
 });

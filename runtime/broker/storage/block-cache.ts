@@ -3,9 +3,6 @@ export const BLOCK_BYTES = 256 * 1024;
 const OVERLAP_BYTES = 4096;
 /** No message is smaller than this, so each has a flag of its own. */
 const BYTES_PER_FLAG = 64;
-/** Loading a block costs about as much as this many small reads. */
-const READS_PER_LOAD = 6;
-const MAX_COUNTED_BLOCKS = 1024;
 /** A block that was read ahead keeps its room this long for its first reader. */
 const AWAITED_MS = 1000;
 const BLOCKS_PER_FILE = 2 ** 16;
@@ -16,6 +13,20 @@ export interface CachedFile {
   /** Returns no promise if the bytes are there at once. */
   read(position: number, into: Buffer): Promise<unknown> | undefined;
 }
+
+export interface LoadPolicy {
+  /** Loading a block costs about as much as this many small reads. */
+  readonly readsPerLoad: number;
+  /** Reads are counted in this many blocks, and then the counts begin again. */
+  readonly countedBlocks: number;
+}
+
+export const LoadPolicy = {
+  /** Each read costs a trip to the thread pool, and a load also brings its block into the page cache. */
+  waiting: { readsPerLoad: 6, countedBlocks: 1024 },
+  /** Reads from the page cache are cheap, so a load pays only if many follow before the block is pushed out. */
+  immediate: { readsPerLoad: 24, countedBlocks: 16 },
+} satisfies Record<string, LoadPolicy>;
 
 export class Block {
   readonly bytes = Buffer.allocUnsafeSlow(BLOCK_BYTES + OVERLAP_BYTES);
@@ -54,6 +65,7 @@ export class Block {
  */
 export class BlockCache {
   readonly #maxBlocks: number;
+  readonly #policy: LoadPolicy;
   /** The oldest block comes first. */
   readonly #blocks = new Map<number, Block>();
   /** This counts the recent reads in blocks that are not here. */
@@ -61,7 +73,8 @@ export class BlockCache {
   readonly #fileKeys = new WeakMap<CachedFile, number>();
   #fileCount = 0;
 
-  constructor(maxBytes: number) {
+  constructor(maxBytes: number, policy: LoadPolicy = LoadPolicy.waiting) {
+    this.#policy = policy;
     this.#maxBlocks = Math.floor(maxBytes / BLOCK_BYTES);
   }
 
@@ -76,7 +89,10 @@ export class BlockCache {
     const block = this.#blocks.get(key) ?? this.#miss(file, key);
     if (!block) return undefined;
     block.uses++;
-    if (!block.hasReadAhead && block.uses + (this.#blocks.get(key - 1)?.uses ?? 0) >= READS_PER_LOAD) {
+    if (
+      !block.hasReadAhead &&
+      block.uses + (this.#blocks.get(key - 1)?.uses ?? 0) >= this.#policy.readsPerLoad
+    ) {
       block.hasReadAhead = true;
       if (!this.#blocks.has(key + 1)) this.#load(file, key + 1, block);
     }
@@ -96,11 +112,11 @@ export class BlockCache {
 
   #miss(file: CachedFile, key: number): Block | undefined {
     const misses = (this.#misses.get(key) ?? 0) + 1;
-    if (this.#misses.size >= MAX_COUNTED_BLOCKS) this.#misses.clear();
-    const block = misses >= READS_PER_LOAD ? this.#load(file, key) : undefined;
+    if (misses === 1 && this.#misses.size >= this.#policy.countedBlocks) this.#misses.clear();
+    const block = misses >= this.#policy.readsPerLoad ? this.#load(file, key) : undefined;
     if (!block) return void this.#misses.set(key, misses);
     this.#misses.delete(key);
-    block.uses = READS_PER_LOAD;
+    block.uses = this.#policy.readsPerLoad;
     return block;
   }
 

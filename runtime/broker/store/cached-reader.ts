@@ -7,7 +7,7 @@ import type { LocatedReader } from '../model/located-reader.ts';
 import { messagePropertiesAt, messageQueueId, messageTopicId } from '../model/message-record.ts';
 import { hasTag } from '../model/property-hashes.ts';
 import { recordEpoch, recordSize } from '../model/record.ts';
-import { BlockCache } from '../storage/block-cache.ts';
+import { BlockCache, LoadPolicy } from '../storage/block-cache.ts';
 import { HEADER_BYTES } from '../storage/log-files.ts';
 import { PageCacheWatch } from '../storage/page-cache-watch.ts';
 import { ReadPattern, readPlacesNow } from './read-places.ts';
@@ -29,7 +29,7 @@ export class CachedReader implements LocatedReader {
 
   constructor(offer: ReadOffer, cacheBytes: number, watch = new PageCacheWatch()) {
     this.#offer = offer;
-    this.#cache = new BlockCache(cacheBytes);
+    this.#cache = new BlockCache(cacheBytes, LoadPolicy.immediate);
     this.#watch = watch;
   }
 
@@ -38,6 +38,7 @@ export class CachedReader implements LocatedReader {
   }
 
   read(topic: string, located: Located): Records | undefined {
+    if (this.#watch.isPaused(performance.now())) return undefined;
     if (this.#files.size >= MAX_OPEN_FILES) this.close();
     const wanted = located.files.map((it) => ({
       file: this.#open(it),
