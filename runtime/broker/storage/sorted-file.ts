@@ -1,5 +1,6 @@
 import { open, rename, rm } from 'node:fs/promises';
 import type { FileHandle } from 'node:fs/promises';
+import type { BufferPool } from '../../io/buffer-pool.ts';
 import { ENVELOPE_BYTES, MAX_RECORD_BYTES, inspectRecord, recordSize } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
@@ -21,8 +22,9 @@ export function idBytesIn({ kind }: LogFile): number {
   return kind === 'sorted' ? ID_BYTES : 0;
 }
 
-export function toFrames(records: readonly LoggedRecord[]): Buffer {
-  const frames = Buffer.allocUnsafe(records.reduce((sum, { bytes }) => sum + ID_BYTES + bytes.length, 0));
+export function toFrames(records: readonly LoggedRecord[], pool?: BufferPool): Buffer {
+  const size = records.reduce((sum, { bytes }) => sum + ID_BYTES + bytes.length, 0);
+  const frames = pool?.take(size) ?? Buffer.allocUnsafe(size);
   let at = 0;
   for (const { offset, bytes } of records)
     at += ID_BYTES + bytes.copy(frames, frames.writeDoubleBE(offset, at));

@@ -1,3 +1,4 @@
+import { bufferPool } from '../../io/buffer-pool.ts';
 import type { Indexes } from '../index/indexes.ts';
 import { ENTRY_WORDS, findKey, hashOffset, packSize, splitQueueKey, unpackPlace } from '../index/lists.ts';
 import type { List, Place } from '../index/lists.ts';
@@ -68,7 +69,7 @@ export async function measureLive(
 
 /**
  * Yields the live records of consecutive files as they are stored, queue by queue, about `batchBytes` at a time. It
- * repairs what it can, and passes over a damaged record if `mayPass` agrees.
+ * repairs what it can, and passes over a damaged record if `mayPass` agrees. A batch lasts until the next is asked for.
  */
 export async function* liveRecords(
   parts: LiveParts,
@@ -84,11 +85,17 @@ export async function* liveRecords(
     for (const place of placesIn(words)) {
       if (place.size > 0) batch.push({ ...place, file });
       if ((bytes += place.size) < batchBytes) continue;
-      yield await readBatch(parts, batch, mayPass);
+      yield* lend(await readBatch(parts, batch, mayPass));
       [batch, bytes] = [[], 0];
     }
   }
-  if (batch.length > 0) yield await readBatch(parts, batch, mayPass);
+  if (batch.length > 0) yield* lend(await readBatch(parts, batch, mayPass));
+}
+
+/** A batch outlives young collections, so the buffers of many would pile up until a full one. */
+function* lend(records: LoggedRecord[]): Generator<LoggedRecord[]> {
+  yield records;
+  for (const { bytes } of records) bufferPool.recycle(bytes);
 }
 
 function firstLiveWord(state: AcknowledgedState, { key, first, length }: List): number {

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { bufferPool } from '../../io/buffer-pool.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import { hasRecords } from '../storage/log-files.ts';
@@ -154,7 +155,9 @@ export class Reclaimer {
       mayPass,
     })) {
       if (this.#isClosed) return;
-      yield toFrames(records);
+      const frames = toFrames(records, bufferPool);
+      yield frames;
+      bufferPool.recycle(frames);
     }
     if (passed?.isLost) listener.repaired('loss', `${passed.message}, so the message is given up`);
     else if (passed) await gaps.markIncomplete({ start: files[0]!.start, end: files.at(-1)!.end });

@@ -41,7 +41,7 @@ export class RecordFiles {
     return this.#readInto(bufferPool.take(totalBytes(wanted)), wanted, pattern);
   }
 
-  /** Reads up to the first damaged record. If that is the first of all, it throws. */
+  /** Reads up to the first damaged record. If that is the first of all, it throws. A bulk read's buffer is of the pool. */
   async read(
     file: LogFile,
     places: readonly Place[],
@@ -50,7 +50,9 @@ export class RecordFiles {
     const positions = places.map(({ position }) => position);
     const sizes = places.map(({ size }) => size);
     const wanted = [{ file, positions, sizes }];
-    const found = await this.#readInto(Buffer.allocUnsafe(totalBytes(wanted)), wanted, pattern);
+    const bytes = totalBytes(wanted);
+    const into = pattern === ReadPattern.bulk ? bufferPool.take(bytes) : Buffer.allocUnsafe(bytes);
+    const found = await this.#readInto(into, wanted, pattern);
     const { damagedOffset: offset } = found;
     if (offset === undefined || found.logOffsets.length > 0) return splitRecords(found);
     if (this.#catalog.isInLog(file)) throw new DamagedLogError(offset);
