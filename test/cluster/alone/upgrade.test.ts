@@ -99,11 +99,21 @@ test('helm upgrade under load loses nothing, takes one election, and ends with a
   });
 });
 
-test('a later rollback stops at one member and says why, and the shard goes on', async () => {
+test('a later rollback stops at one member, both operators say why, and the shard goes on', async () => {
   const lost = await findLostAfter('late rollback', async (load) => {
+    await helm('rollback sluice');
+    await eventually(() => here.verdict(EVENTS)).toMatchObject({
+      type: 'Stalled',
+      reason: 'StorageUnreadable',
+      message: expect.stringContaining('has format version 2'),
+    });
+    await load.acknowledgeMore(200);
+
     await here.patchSpec(EVENTS, { image: OLD });
+    await install();
     await eventually(() => here.verdict(EVENTS)).toMatchObject({ type: 'Stalled', reason: 'CannotRollBack' });
     await load.acknowledgeMore(200);
+    expect((await pods()).filter(({ spec }) => spec.containers[0].image === NEW)).toHaveLength(2);
 
     await here.patchSpec(EVENTS, { image: null });
     await awaitMembers([NEW, NEW, NEW]);
