@@ -1,5 +1,5 @@
 // Each member has a tmpfs that is exactly as large as `storage.size`, as a volume on Kubernetes is.
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'vitest';
@@ -329,4 +329,28 @@ test('a replica that was frozen while a full volume turned over catches up', asy
   expect(shard.master).toBe(frozen);
   using after = await shard.connect();
   expect(new Set((await after.readQueue('ledger', 0)).map((body) => body.trim()))).toEqual(taken);
+});
+
+test('a new disk with no room for a full shard says so, and catches up once it has as much as the master', async ({
+  expect,
+}) => {
+  await using volumes = await startOnVolumes();
+  const { shard } = volumes;
+  using client = await shard.connect();
+  await inParallel(50, 16, () => client.send('scratch', 0, padded('freed')));
+  await client.request(RequestCode.deleteTopic, { topic: 'scratch' });
+  // The smaller the messages are, the more a sorted copy of them would outgrow the master's segments.
+  await fill(client, 'orders', { bytes: 0 });
+  const [{ name }] = shard.followers;
+  const folder = shard.dataDir(name);
+  await shard.pods.get(name).stop();
+  for (const entry of await readdir(folder)) await rm(join(folder, entry), { recursive: true });
+  await writeFile(join(folder, 'ballast'), Buffer.alloc(VOLUME_BYTES / 2));
+
+  const pod = await shard.startMember(name);
+
+  await pod.until(() => pod.report.problem?.message.includes('cannot catch up'));
+  await rm(join(folder, 'ballast'));
+  await expect.poll(() => shard.record.inSync).toContainEqual({ name, diskId: pod.replica.diskId });
+  await pod.until(() => !pod.report.problem);
 });

@@ -92,6 +92,12 @@ function findProblem({ store, term, diskStuck }: Parts): Problem | undefined {
       'StorageFull',
       isExhausted && 'the volume has no free space, so this member writes nothing until it has',
     ],
+    [
+      'StorageFull',
+      !isExhausted &&
+        store.lacksRoomToCopy &&
+        "the volume has no room for the master's messages, so this member cannot catch up",
+    ],
     ['StorageStuck', diskStuck && !isExhausted && 'its disk has finished no write for some seconds'],
     ['StorageFull', !isExhausted && fullness && [fullness, term.holder].filter(Boolean).join('; ')],
     ['StorageDamaged', store.damage],

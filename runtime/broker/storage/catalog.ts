@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Skip } from '../model/log-history.ts';
 import type { LogRange } from '../model/shard-state.ts';
 import { exists, syncFolder } from './durable-file.ts';
+import { FileWriter } from './file-writer.ts';
 import type { Log } from './log.ts';
 import {
   HEADER_BYTES,
@@ -16,7 +17,6 @@ import {
 import type { LogFile } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
 import type { Readable } from './recovery.ts';
-import { SortedFileWriter } from './sorted-file.ts';
 
 /**
  * Knows which file has each part of the log that is applied, and replaces the files before the log's start. Their names
@@ -125,7 +125,9 @@ export class Catalog {
   /** Makes a gap of a file that someone has deleted, unless the state needs it. Tells whether it did. */
   noticeDeleted(file: LogFile): Promise<boolean> {
     return this.#log.changeFiles(async () => {
-      const isNeeded = this.isInLog(file) && !this.#log.snapshotStarts.some((start) => start >= file.end);
+      const { snapshotStarts, durableEnd } = this.#log;
+      const isNeeded =
+        this.isInLog(file) && !snapshotStarts.some((start) => start >= file.end && start < durableEnd);
       if (isNeeded || !hasRecords(file) || (await exists(this.pathOf(file)))) return false;
       return this.#swap([file], [missingFile(file.start, file.end)]);
     });
@@ -150,17 +152,15 @@ export class Catalog {
     this.#setFiles([...released, ...starts.map((start, at) => segmentFile(start, starts[at + 1] ?? offset))]);
   }
 
-  createFile({ start, end }: LogRange): Promise<SortedFileWriter> {
-    return SortedFileWriter.create(
-      this.pathOf({ kind: 'sorted', start, end, generation: ++this.#generation }),
-    );
+  createFile({ start, end }: LogRange): Promise<FileWriter> {
+    return FileWriter.create(this.pathOf({ kind: 'sorted', start, end, generation: ++this.#generation }));
   }
 
   /** Puts a new file in the place of consecutive files. It does nothing if any of them has gone meanwhile. `onPlaced` is called before anyone can read the file. */
   replace(
     old: readonly LogFile[],
     kind: 'log' | 'sorted',
-    writer: SortedFileWriter,
+    writer: FileWriter,
     onPlaced: (made: LogFile) => void,
   ): Promise<void> {
     return this.#log.changeFiles(async () => {

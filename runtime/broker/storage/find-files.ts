@@ -2,6 +2,7 @@ import { rm, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import { listFiles, syncFolder } from './durable-file.ts';
+import { UNFINISHED } from './file-writer.ts';
 import { HEADER_BYTES, coverUpTo, fileName, findCurrent, parseFileName } from './log-files.ts';
 import type { LogFile } from './log-files.ts';
 import type { OpenFiles } from './open-files.ts';
@@ -9,7 +10,6 @@ import { findSoundRecord, readSound } from './recovery.ts';
 import type { Readable } from './recovery.ts';
 import { readFormat, writeFormat } from './segment-header.ts';
 import type { FoundSegments } from './segments.ts';
-import { UNFINISHED } from './sorted-file.ts';
 
 export interface FoundFiles {
   readonly files: readonly LogFile[];

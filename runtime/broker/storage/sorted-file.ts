@@ -1,17 +1,12 @@
-import { open, rename, rm } from 'node:fs/promises';
-import type { FileHandle } from 'node:fs/promises';
 import type { BufferPool } from '../../io/buffer-pool.ts';
 import { ENVELOPE_BYTES, MAX_RECORD_BYTES, inspectRecord, recordSize } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
-import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import { HEADER_BYTES } from './log-files.ts';
 import type { LogFile } from './log-files.ts';
 import type { Readable } from './recovery.ts';
-import { headerOf } from './segment-header.ts';
 
 /** In a sorted file each record comes after its log offset, as an f64. The two together are a frame. */
 export const ID_BYTES = 8;
-export const UNFINISHED = '.new';
 const SCAN_BYTES = 1024 * 1024;
 
 /** A visitor is called with a record that starts at `at` in `bytes`, and whose frame starts at `position` in its file. */
@@ -71,38 +66,4 @@ export function inspectFrame(
   const offset = bytes.readDoubleBE(at);
   const isInRange = Number.isInteger(offset) && offset >= start && offset < end;
   return isInRange ? inspectRecord(bytes, at + ID_BYTES, offset) : 'damaged';
-}
-
-/** Writes a sorted file under a name that does not count, and deletes it again unless it is given its own. */
-export class SortedFileWriter {
-  /** The next frame goes to this position. */
-  position = 0;
-  readonly #path: string;
-  readonly #handle: FileHandle;
-
-  private constructor(path: string, handle: FileHandle) {
-    this.#path = path;
-    this.#handle = handle;
-  }
-
-  static async create(path: string): Promise<SortedFileWriter> {
-    return new SortedFileWriter(path + UNFINISHED, await open(path + UNFINISHED, 'w'));
-  }
-
-  async append(frames: Buffer): Promise<void> {
-    if (this.position === 0) await this.#handle.writeFile(headerOf(VOLUME_FORMAT));
-    await this.#handle.writeFile(frames);
-    // One large flush at the end would hold up the log's own.
-    await this.#handle.datasync();
-    this.position += frames.length;
-  }
-
-  rename(path: string): Promise<void> {
-    return rename(this.#path, path);
-  }
-
-  async [Symbol.asyncDispose](): Promise<void> {
-    await this.#handle.close();
-    await rm(this.#path, { force: true });
-  }
 }

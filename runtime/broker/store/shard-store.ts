@@ -75,6 +75,8 @@ export interface ShardStore {
   readonly indexes: { readonly owedBytes: number };
   /** `isExhausted` means that a write has found no room, even in the reserve. */
   readonly volume: { readonly reserveBytes: number; readonly isExhausted: boolean };
+  /** This member has skipped, and its volume has no room for the next file that it has to copy. */
+  readonly lacksRoomToCopy: boolean;
   /** This describes damage that is known and not repaired. */
   readonly damage: string | undefined;
 

@@ -122,6 +122,10 @@ export class Store implements ShardStore {
     return Math.max(0, this.volume.freeBytes - Math.max(0, this.log.end - this.#lookedAtOffset));
   }
 
+  get lacksRoomToCopy(): boolean {
+    return this.backfiller.lacksRoom && this.log.skippedFrom !== undefined;
+  }
+
   get damage(): string | undefined {
     const { tailDamage } = this.#cuts;
     if (tailDamage === undefined) return (this.repairs.unrepaired ?? this.gaps.fault)?.message;
@@ -245,7 +249,7 @@ export class Store implements ShardStore {
   /** With no state, a follower cannot tell what is dead in the files that it has kept. The master has what is not. */
   #dropKeptIfStuck(): void {
     const { skip } = this.identity;
-    const lacksRoom = this.volume.isExhausted || this.backfiller.lacksRoom;
+    const lacksRoom = this.volume.isExhausted || this.lacksRoomToCopy;
     const { catalog, indexes, log, state } = this;
     if (!skip || !lacksRoom || this.#hasDroppedKept || log.isRestarting || state.appliedOffset > 0) return;
     this.#hasDroppedKept = true;

@@ -16,7 +16,7 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
   },
   'a rewritten file takes its name before it is flushed': {
     breaks: 'lost',
-    edits: [edit('storage/sorted-file', 'await this.#handle.datasync();', '')],
+    edits: [edit('storage/file-writer', 'await this.#handle.datasync();', '')],
     mix: POWER_CUTS,
   },
   'a rewrite leaves out the timers': {
