@@ -202,7 +202,6 @@ test.each([false, true])(
     expect(follower.store.damage).toContain('no replica with a sound copy is in reach');
 
     connect(follower, [master, away]);
-    passTime(600_000);
     await follower.store.backfiller.run();
 
     expect(await follower.bodies('kept')).toEqual(KEPT);
@@ -492,7 +491,6 @@ test('a message that a rewrite has to leave out is asked for again, whenever the
 
   await expect(shard.bodies('kept')).rejects.toMatchObject({ isLost: false });
   connect(shard, [away]);
-  passTime(600_000);
   await backfiller.run();
   expect(await shard.bodies('kept')).toEqual(KEPT);
 });

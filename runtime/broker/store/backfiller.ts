@@ -60,7 +60,9 @@ export class Backfiller {
 
   async #runSteps(): Promise<void> {
     const { gaps, log, state, onWritten } = this.#parts;
+    // Timers wait until a range is filled or known to be lost, and one try that reaches all the replicas settles that.
     const isDue = (range: LogRange, mostMs: number): boolean =>
+      (this.#reachesAll() && !gaps.isLost(range)) ||
       isRetryDue(gaps.missOf(range), mostMs, performance.now());
     while (!this.#isClosed && !log.isRestarting && (log.skippedFrom || state().format >= VOLUME_FORMAT)) {
       const gap = gaps.missing.find((range) => isDue(range, RETRY_MS.missing));
