@@ -87,14 +87,16 @@ export class Faults {
 
   /** One of the log's older files is gone when the member starts again. */
   lostFile(machine: Machine) {
-    const { machines, replicated, random } = this.#world;
+    const { machines, replicated, random, counts } = this.#world;
     const path = this.#damage.chooseOldFile(machine);
     if (!path || !this.#damage.isCovered(machine)) return undefined;
     const others = machines.filter((other) => other !== machine);
     // A disk that is not yet recorded still counts as lost, and wiping another would be more than the promise covers.
     const isWhole = (it: Machine) =>
       it.process && it.process.store.log.durableEnd >= replicated.end && this.#damage.isRecorded(it);
-    if (machines.length === 3 && machines.every(isWhole) && random.chance(0.5))
+    // With rot as well, the member would count as a new disk too.
+    const hasRotted = counts.rottenRecord + counts.rottenIndex > 0;
+    if (machines.length === 3 && machines.every(isWhole) && !hasRotted && random.chance(0.5))
       return this.#coldStartWithOneWholeDisk(machine, others[0]!, others[1]!, path);
     const undo = this.kill(machine);
     this.#damage.removeFile(machine, path);
