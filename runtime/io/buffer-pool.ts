@@ -1,5 +1,5 @@
 /** Smaller buffers are cut from Node's own slabs, which is as quick. */
-export const MIN_POOLED_BYTES = 4096;
+const MIN_POOLED_BYTES = 4096;
 
 /**
  * Lends buffers that are used again, since a new one costs page faults and then a collection. A buffer that is never
@@ -24,6 +24,11 @@ export class BufferPool {
     const memory = idle ?? Buffer.allocUnsafeSlow(size).buffer;
     this.#lent.add(memory);
     return Buffer.from(memory, 0, bytes);
+  }
+
+  /** Works like `take`, but even a small buffer has its memory to itself, and so can go to another thread. */
+  takeUnshared(bytes: number): Buffer {
+    return bytes < MIN_POOLED_BYTES ? Buffer.allocUnsafeSlow(bytes) : this.take(bytes);
   }
 
   /** Takes back the whole buffer of which this is a view, so nothing may use any of it again. Other buffers are ignored. */

@@ -1,5 +1,3 @@
-import { MIN_POOLED_BYTES } from '../../io/buffer-pool.ts';
-import type { BufferPool } from '../../io/buffer-pool.ts';
 import { Refusal } from './failure.ts';
 import type { Failure } from './failure.ts';
 import { RecordType } from './layout.ts';
@@ -72,14 +70,18 @@ export function checkSendSize(messages: readonly NewMessage[]): void {
 }
 
 /** Lays out sends that have passed `checkSendSize`. The records have their memory to themselves. */
-export function bundleSends(terms: SendTerms, sends: readonly Send[], pool?: BufferPool): SendBundle {
+export function bundleSends(
+  terms: SendTerms,
+  sends: readonly Send[],
+  allocate = (bytes: number): Buffer => Buffer.allocUnsafeSlow(bytes),
+): SendBundle {
   const topic = Buffer.from(topicInRecords(terms));
   const queueIds = sends.map(({ queueId }) => queueId);
   const messageCounts = sends.map(({ messages }) => messages.length);
   let bytes = 0;
   for (const { messages } of sends)
     for (const message of messages) bytes += messageRecordBytes(RecordType.message, message, topic);
-  const records = pool && bytes >= MIN_POOLED_BYTES ? pool.take(bytes) : Buffer.allocUnsafeSlow(bytes);
+  const records = allocate(bytes);
   let position = 0;
   for (const { messages } of sends)
     for (const message of messages)

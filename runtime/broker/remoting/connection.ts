@@ -245,7 +245,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
     const first = sends[0]!;
     const { binary, language, flag, user } = first;
     const { sendBuffers } = this.#host;
-    const bundle = bundleSends(first, sends, sendBuffers);
+    const bundle = bundleSends(first, sends, (size) => sendBuffers.takeUnshared(size));
     // Only the records are kept from here on. Those of a batch of small messages are larger than its frame.
     for (const { messages } of sends) sendBuffers.recycle(messages[0]!.body);
     const bytes = Math.max(frameBytes, bundle.records.length);
