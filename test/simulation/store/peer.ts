@@ -52,9 +52,19 @@ export class Peer implements Copies {
   }
 
   /** Each of the peer's files is about as large as a segment, and comes in one page. */
-  readonly page = async ({ start, end: wantedEnd }: PageRequest): Promise<Page> => {
+  readonly page = async ({ start, end: wantedEnd, takesSegment }: PageRequest): Promise<Page> => {
     const { model, random } = this.#world;
     await this.#sleep(1);
+    const segmentEnd = takesSegment ? this.#findSegmentEnd(start) : undefined;
+    if (segmentEnd !== undefined && random.chance(0.5)) {
+      const end = Math.min(segmentEnd, wantedEnd);
+      return {
+        outcome: 'whole',
+        end,
+        frames: model.bytesFrom(start).subarray(0, end - start),
+        isSegment: true,
+      };
+    }
     const messages = model.findNeeded().filter(({ offset }) => offset >= start && offset < wantedEnd);
     let leftBytes = random.between(8, 24) * 1024;
     const end = messages.find(({ size }, at) => (leftBytes -= size) < 0 && at > 0)?.offset ?? wantedEnd;
@@ -63,4 +73,13 @@ export class Peer implements Copies {
       .map(({ offset, size }) => ({ offset, bytes: model.recordAt(offset, size) }));
     return { outcome: 'whole', end, frames: toFrames(records) };
   };
+
+  /** Returns nothing unless a segment begins at `start`. */
+  #findSegmentEnd(start: number) {
+    const starts = [0];
+    visitRecords(this.#world.model.bytesFrom(0), 0, (bytes, at, offset) => {
+      if (recordType(bytes, at) === RecordType.segment) starts.push(offset);
+    });
+    return starts.includes(start) ? starts.find((next) => next > start) : undefined;
+  }
 }

@@ -36,7 +36,7 @@ export class Volume implements Hardware {
     const file = path ? disk.find(path) : undefined;
     if (!file) return undefined;
     [this.isDamaged, this.durableEnd] = [true, 0];
-    if (file.size > 0 && random.chance(0.75)) {
+    if (file.size > 0 && random.chance(0.5)) {
       const position = random.below(random.pick([file.size, file.size, Math.min(file.size, 200)]));
       file.flip(position, random);
       return `byte ${position} of ${path} is changed`;
