@@ -58,7 +58,15 @@ export const MUTANTS: Record<string, Mutant<Mix>> = {
       ),
       edit('store/pages', 'DamagedLogError, recordSize', 'DamagedLogError, RecordType, recordSize'),
     ],
-    mix: { ...ROT, faults: ['wipe'], producers: ['transaction'], retentionMs: 500, hasLateConsumers: false },
+    mix: {
+      ...ROT,
+      faults: ['wipe'],
+      producers: ['transaction', 'plain'],
+      retentionMs: 500,
+      hasLateConsumers: false,
+      stormMs: 9000,
+      faultGapMs: 4000,
+    },
   },
   'a lost message stops every queue': {
     breaks: 'never consumed',
