@@ -1,7 +1,9 @@
 import { deadLetterTopic, groupOfTopic, isBrokersOwn, isInternalGroup } from '../model/names.ts';
 import { AT_START, countUnconsumed, ownersPlace } from '../model/progress.ts';
 import type { Place } from '../model/progress.ts';
-import type { Queue, ShardState, Topic } from '../model/shard-state.ts';
+import type { Queue, ShardState, Subscription, Topic } from '../model/shard-state.ts';
+
+const MAX_NAMED_HOLDERS = 3;
 
 /** A keeper is a reason not to delete a topic's messages from its place on. Most are groups that read the topic. */
 interface Keeper {
@@ -18,6 +20,9 @@ interface GroupFacts {
   readonly protectedGroups: ReadonlySet<string>;
 }
 
+/** Only the cluster's retention goes by these facts. Making room and counting what is unread need none. */
+const NO_FACTS: GroupFacts = { declared: [], protectedGroups: new Set() };
+
 /** Says who keeps which messages. It is valid only until the state changes. */
 export class Keepers {
   readonly #state: ShardState;
@@ -26,25 +31,20 @@ export class Keepers {
   /** This declared group has read nothing yet, so any topic that has no group may be meant for it. */
   readonly #awaited: string | undefined;
 
-  constructor(state: ShardState, { declared, protectedGroups }: GroupFacts) {
+  /** Keepers with `onlyTopic` know of no other topic, and cost far less on a shard with many subscriptions. */
+  constructor(state: ShardState, { declared, protectedGroups }: GroupFacts = NO_FACTS, onlyTopic?: string) {
     this.#state = state;
     this.#protected = protectedGroups;
-    const reading = new Set<string>();
-    const add = (group: string, topic: string, place: Place): void => {
-      if (groupOfTopic(topic) === group) return;
-      reading.add(group);
-      if (place.mode === 'Dropped') return;
-      // A broadcast consumer keeps its offsets to itself, so nothing is known to be consumed.
-      const keeper: Keeper =
-        place.mode === 'Broadcast'
-          ? { kind: 'Broadcast', group, place: AT_START, isProtected: false }
-          : { kind: 'Group', group, place, isProtected: this.#protected.has(group) };
-      this.#groups.getOrInsert(topic, []).push(keeper);
-    };
-    for (const { name, subscriptions } of state.groups.values())
-      if (!isInternalGroup(name))
-        for (const [topic, subscription] of subscriptions) add(name, topic, subscription);
-    this.#awaited = declared.find((group) => !reading.has(group));
+    for (const { name, subscriptions } of state.groups.values()) {
+      if (onlyTopic !== undefined) this.#add(name, onlyTopic, subscriptions.get(onlyTopic));
+      else for (const [topic, subscription] of subscriptions) this.#add(name, topic, subscription);
+    }
+    const hasRead = (group: string): boolean | undefined =>
+      state.groups
+        .get(group)
+        ?.subscriptions.keys()
+        .some((topic) => groupOfTopic(topic) !== group);
+    this.#awaited = declared.find((group) => !hasRead(group));
   }
 
   /** Returns the queue offset before which everyone has consumed a queue. */
@@ -84,14 +84,16 @@ export class Keepers {
     return { unread, groups: [...groups] };
   }
 
+  /** Counts the messages that a topic keeps for whoever is furthest behind. */
+  countUnread(topic: Topic): number {
+    return this.#of(topic).reduce((most, keeper) => Math.max(most, countKept(keeper, topic)), 0);
+  }
+
   /** Says why a topic's messages are kept, beginning with whoever is furthest behind. */
   explain(topic: Topic): string[] {
     const { name, queues, usage } = topic;
     const behind = this.#of(topic)
-      .map((keeper) => ({
-        keeper,
-        count: queues.reduce((sum, queue) => sum + countUnconsumed(keeper.place, queue, queue.length), 0),
-      }))
+      .map((keeper) => ({ keeper, count: countKept(keeper, topic) }))
       .filter(({ count }) => count > 0)
       .sort((a, b) => b.count - a.count);
     const inQueues = queues.reduce((sum, { first, length }) => sum + length - first, 0);
@@ -100,6 +102,16 @@ export class Keepers {
       ...(usage.timers > 0 ? [`topic ${name} has pending timers`] : []),
       ...(usage.records > inQueues + usage.timers ? [`topic ${name} has open transactions`] : []),
     ];
+  }
+
+  #add(group: string, topic: string, place: Subscription | undefined): void {
+    if (!place || place.mode === 'Dropped' || isInternalGroup(group) || groupOfTopic(topic) === group) return;
+    // A broadcast consumer keeps its offsets to itself, so nothing is known to be consumed.
+    const keeper: Keeper =
+      place.mode === 'Broadcast'
+        ? { kind: 'Broadcast', group, place: AT_START, isProtected: false }
+        : { kind: 'Group', group, place, isProtected: this.#protected.has(group) };
+    this.#groups.getOrInsert(topic, []).push(keeper);
   }
 
   #of({ name, awaitsGroups }: Topic): Keeper[] {
@@ -117,6 +129,17 @@ export class Keepers {
       ? [{ kind: 'NoGroup', place: AT_START, isProtected: false }]
       : [{ kind: 'Awaited', group: this.#awaited, place: AT_START, isProtected: true }];
   }
+}
+
+/** Joins the first few of the reasons that `explain` has given. */
+export function listHolders(holders: readonly string[]): string | undefined {
+  if (holders.length === 0) return undefined;
+  const more = holders.length > MAX_NAMED_HOLDERS ? `, and ${holders.length - MAX_NAMED_HOLDERS} more` : '';
+  return holders.slice(0, MAX_NAMED_HOLDERS).join(', ') + more;
+}
+
+function countKept({ place }: Keeper, { queues }: Topic): number {
+  return queues.reduce((sum, queue) => sum + countUnconsumed(place, queue, queue.length), 0);
 }
 
 function earliestOf(keepers: readonly Keeper[]): (queue: Queue) => number {

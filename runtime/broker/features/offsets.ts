@@ -38,7 +38,9 @@ export class OffsetCommits {
     access.checkGroup(journal.state, 'subscribe', group);
     ensureGroup(journal, group, access.user);
     if (newest === undefined) journal.checkGrowth(OFFSET_BYTES, { of: 'offsets', group, topic });
-    const subscription = ensureSubscription(journal, group, topic);
+    // A consumer that assigns itself queues lists no topic in its heartbeats, so only its offsets show that it is back.
+    const isBack = subscriptionOf(journal.state, group, topic)?.mode === 'Dropped';
+    const subscription = ensureSubscription(journal, group, topic, isBack ? 'Shared' : undefined);
     this.#unlogged.getOrInsert(subscription, { group, topic, offsets: {} }).offsets[queueId] = offset;
     return true;
   }

@@ -1,8 +1,7 @@
 import { type BrokerReport, MAX_LISTED } from '../../control/report.ts';
 import type { Deletion, Rejoin } from '../../control/settings.ts';
 import type { ShardState } from '../model/shard-state.ts';
-import { readersByTopic } from './holders.ts';
-import { countUnread } from './unread.ts';
+import { Keepers } from './keepers.ts';
 
 interface Named {
   readonly name: string;
@@ -22,11 +21,11 @@ export function listContents({ topics, groups, tombstones = [] }: ShardState): B
  * drained then, so a topic with unread messages has been used since, and stays.
  */
 export function findDeleted(state: ShardState, { removedAt, deleted }: Rejoin): Deletion[] {
-  const readers = readersByTopic(state);
+  const keepers = new Keepers(state);
   const isOld = (it: Named | undefined): boolean => it !== undefined && (it.createdAt ?? 0) <= removedAt;
   return deleted.filter(({ kind, name }) => {
     if (kind === 'ConsumerGroup') return isOld(state.groups.get(name));
     const topic = state.topics.get(name);
-    return isOld(topic) && countUnread(topic!, readers.get(name)) === 0;
+    return isOld(topic) && keepers.countUnread(topic!) === 0;
   });
 }

@@ -1,8 +1,8 @@
-import type { BrokerSettings } from '../../control/settings.ts';
+import type { BrokerSettings, DeclaredTopic } from '../../control/settings.ts';
 import { footprint, liveBytesOf } from '../model/fill-limits.ts';
 import type { AppendedState, Queue, Topic } from '../model/shard-state.ts';
-import { listHolders } from './holders.ts';
 import type { Journal } from './journal.ts';
+import { listHolders } from './keepers.ts';
 import type { Keepers } from './keepers.ts';
 import { findHeavyBytes } from './send-limits.ts';
 import { joinRanges } from './sweep.ts';
@@ -17,8 +17,10 @@ export const TOPIC_SHARES = { consumed: 0.9, dropped: 0.95, step: 0.05 };
 
 type AppendedTopic = Topic<'Appended'>;
 
-type RoomCause = 'Consumed' | 'DropOldest';
+export type RoomCause = 'Consumed' | 'DropOldest';
 export type Cause = RoomCause | 'TopicRetention' | 'ClusterRetention';
+
+export type SizedTopic = Pick<DeclaredTopic, 'name' | 'maxBytes'>;
 
 /** The oldest messages of these topics are to go: all that are older than `ageMs`, or enough to free `bytes`. */
 export interface Order {
@@ -57,7 +59,11 @@ export function causesOfRoom({ storage }: BrokerSettings): RoomCause[] {
 }
 
 /** Keeps each topic under its `maxSize`. */
-export function ordersForTopics(cause: RoomCause, state: AppendedState, { topics }: BrokerSettings): Order[] {
+export function ordersForTopics(
+  cause: RoomCause,
+  state: AppendedState,
+  topics: readonly SizedTopic[],
+): Order[] {
   return topics.flatMap(({ name, maxBytes }) => {
     const topic = state.topics.get(name);
     const bytes = topic && maxBytes ? findExcess(cause, footprint(topic.usage), maxBytes, TOPIC_SHARES) : 0;

@@ -3,7 +3,7 @@ import type { BrokerSettings, Shard } from '../../control/settings.ts';
 import { TRACE_TOPIC } from '../model/names.ts';
 import { countUnconsumed } from '../model/progress.ts';
 import type { Subscription, ShardState, Topic } from '../model/shard-state.ts';
-import { findHolders, readersByTopic } from './holders.ts';
+import { Keepers, listHolders } from './keepers.ts';
 
 export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard['draining'] {
   return shards.find(({ name }) => name === shardName)?.draining;
@@ -30,15 +30,12 @@ export function listReaders({ groups }: ShardState): BrokerReport['readers'] {
   );
 }
 
-/** As for retention, a topic with no group or a broadcast one is unread. */
-export function countUnread(topic: Topic, subscriptions: readonly Partial<Subscription>[] = [{}]): number {
-  return Math.max(...subscriptions.map((it) => countPast(topic, it.mode === 'Broadcast' ? {} : it)));
-}
-
-/** What removing the shard would lose. */
+/** Says what removing the shard would lose. */
 export function findUnread(state: ShardState): { unread: number; holders: string | undefined } {
-  const byTopic = readersByTopic(state);
+  const keepers = new Keepers(state);
   const topics = [...state.topics.values()].filter(({ name }) => name !== TRACE_TOPIC);
-  const unread = topics.reduce((sum, topic) => sum + countUnread(topic, byTopic.get(topic.name)), 0);
-  return { unread, holders: findHolders(state, topics) };
+  return {
+    unread: topics.reduce((sum, topic) => sum + keepers.countUnread(topic), 0),
+    holders: listHolders(topics.flatMap((topic) => keepers.explain(topic))),
+  };
 }
