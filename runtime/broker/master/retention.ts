@@ -1,25 +1,20 @@
 import { toProblem } from '../../control/report.ts';
 import type { Problem } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
-import { logClockStep } from '../features/clock-steps.ts';
 import { GroupActivity } from '../features/group-activity.ts';
 import { Keepers } from '../features/keepers.ts';
 import { LossReports } from '../features/loss-reports.ts';
-import { ageingSinceMs, needsBreak } from '../features/message-age.ts';
 import {
   VOLUME_SHARES,
-  candidatesOf,
   causesOfRoom,
   explainVolume,
-  logCuts,
   ordersByAge,
   ordersForTopics,
   ordersForVolume,
 } from '../features/retention-policy.ts';
-import type { Order } from '../features/retention-policy.ts';
+import type { Order, RoomCause, SizedTopic } from '../features/retention-policy.ts';
+import { Shortage } from '../features/shortage.ts';
 import { isSnapshotDue } from '../features/snapshot-policy.ts';
-import { Sweep } from '../features/sweep.ts';
-import type { Heads } from '../features/sweep.ts';
 import type { ShardClock } from '../model/clock.ts';
 import { liveBytesOf } from '../model/fill-limits.ts';
 import type { LogRange, Topic } from '../model/shard-state.ts';
@@ -28,17 +23,14 @@ import { BackgroundTask } from './background-task.ts';
 import { IndexLookups } from './index-lookups.ts';
 import type { LogJournal } from './log-journal.ts';
 import { measureTopic } from './measurements.ts';
+import { Sweeper } from './sweeper.ts';
 
 /** Topics are swept this many times in their retention period, which is how much longer a message can stay. */
 const SWEEPS_PER_RETENTION = 16;
 const MAX_SWEEP_INTERVAL_MS = 60_000;
 const RUN_INTERVAL_MS = 500;
-/** A sweep logs what it has found after this many lookups, and the next one goes on from there. */
-const LOOKUPS_PER_SWEEP = 32_768;
 /** Above this share of the limit for sends, space is short. */
 const SHORT_SHARE = 0.95;
-/** If space is short for this long, the files hold more than the topics' usage says, so more messages have to go. */
-const STUCK_MS = { Consumed: 0, DropOldest: 5000 };
 const REFUSAL_MEMORY_MS = 60_000;
 
 interface Dependencies {
@@ -60,12 +52,15 @@ export class Retention {
   readonly #task: BackgroundTask;
   readonly #measuring: BackgroundTask;
   readonly #lookups: IndexLookups;
-  readonly #heads: Heads = new WeakMap();
+  readonly #sweeper: Sweeper;
   readonly #losses = new LossReports();
+  readonly #shortage = new Shortage();
+  /** These topics have asked for a sweep, by name. */
+  readonly #crowded = new Map<string, SizedTopic>();
+  #isRunWanted = false;
   /** This says when the topics of each retention period were last swept. */
   #sweptAtMs = new Map<string, number>();
   #ranAtMs = -Infinity;
-  #shortSinceMs = Infinity;
   #refused = { bytes: 0, untilMs: 0 };
   #keepers: { readonly offset: number; readonly value: Keepers } | undefined;
   #snapshot: { readonly range: LogRange | undefined; readonly atMs: number };
@@ -74,9 +69,10 @@ export class Retention {
     const { journal, clock } = parts;
     this.#parts = parts;
     this.activity = new GroupActivity(journal, clock.monotonicMs());
-    this.#task = new BackgroundTask(parts, 'deleting old messages', () => this.#run());
+    this.#task = new BackgroundTask(parts, 'deleting old messages', () => this.#work());
     this.#measuring = new BackgroundTask(parts, 'measuring topics', () => this.#measure());
     this.#lookups = new IndexLookups(parts);
+    this.#sweeper = new Sweeper({ journal, clock, index: this.#lookups, losses: this.#losses });
     this.#snapshot = { range: journal.state.snapshot, atMs: clock.monotonicMs() };
   }
 
@@ -92,12 +88,19 @@ export class Retention {
   }
 
   request(): void {
+    this.#isRunWanted = true;
+    this.#task.request();
+  }
+
+  /** Asks for room in one topic. Sends do that often, so it involves no other topic. */
+  requestFor(topic: SizedTopic): void {
+    this.#crowded.set(topic.name, topic);
     this.#task.request();
   }
 
   tick(): void {
     const nowMs = this.#parts.clock.monotonicMs();
-    if (nowMs - this.#ranAtMs >= RUN_INTERVAL_MS) this.#task.request();
+    if (nowMs - this.#ranAtMs >= RUN_INTERVAL_MS) this.request();
     this.#warn(this.#losses.takeDue(nowMs));
   }
 
@@ -108,6 +111,24 @@ export class Retention {
   /** Says why a topic's messages are kept. */
   explain(topic: Topic): string[] {
     return this.#findKeepers().explain(topic);
+  }
+
+  /** One task does all sweeps, since two at once could take the same messages. */
+  async #work(): Promise<void> {
+    const [isRunWanted, crowded] = [this.#isRunWanted, [...this.#crowded.values()]];
+    this.#isRunWanted = false;
+    this.#crowded.clear();
+    if (isRunWanted) return this.#run();
+    for (const topic of crowded) await this.#makeRoomIn(topic);
+  }
+
+  async #makeRoomIn(topic: SizedTopic): Promise<void> {
+    const { journal, replica, offsets, settings } = this.#parts;
+    if (!replica.writable) return;
+    offsets.flush();
+    const findKeepers = (): Keepers => new Keepers(journal.state, undefined, topic.name);
+    for (const cause of causesOfRoom(settings()))
+      await this.#sweeper.sweep(ordersForTopics(cause, journal.state, [topic]), findKeepers);
   }
 
   async #run(): Promise<void> {
@@ -124,16 +145,22 @@ export class Retention {
     const { usedBytes, limits } = journal.room(refusedBytes);
     const limitBytes = limits.send - refusedBytes;
     const isShort = usedBytes > SHORT_SHARE * limitBytes;
-    this.#shortSinceMs = isShort ? Math.min(this.#shortSinceMs, this.#ranAtMs) : Infinity;
+    this.#shortage.note({ isShort, usedBytes, logEnd: state.appliedOffset }, this.#ranAtMs);
     for (const cause of causesOfRoom(settings())) {
-      for (const order of ordersForTopics(cause, state, settings())) await this.#sweep(order);
-      const isStuck = this.#ranAtMs - this.#shortSinceMs >= STUCK_MS[cause];
-      for (const order of ordersForVolume(cause, state, limitBytes, isStuck)) await this.#sweep(order);
-      if (isStuck && cause === 'DropOldest') this.#shortSinceMs = Infinity;
+      await this.#sweep(ordersForTopics(cause, state, settings().topics));
+      await this.#makeRoomInVolume(cause, limitBytes, isShort);
     }
     const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limitBytes || isShort;
     this.holder = isFilling ? explainVolume(state, this.#findKeepers(), limitBytes) : undefined;
     this.#snapshotIfDue(isShort);
+  }
+
+  async #makeRoomInVolume(cause: RoomCause, limitBytes: number, isShort: boolean): Promise<void> {
+    const { state } = this.#parts.journal;
+    const isStuck = cause === 'Consumed' ? isShort : this.#shortage.isStuck(this.#ranAtMs);
+    const liveBytes = liveBytesOf(state);
+    await this.#sweep(ordersForVolume(cause, state, limitBytes, isStuck));
+    if (isStuck && cause === 'DropOldest') this.#shortage.noteDropped(liveBytes - liveBytesOf(state));
   }
 
   async #measure(): Promise<void> {
@@ -144,40 +171,19 @@ export class Retention {
 
   async #sweepByAge(): Promise<void> {
     const { journal, settings } = this.#parts;
-    const sweptAtMs = new Map<string, number>();
-    for (const order of ordersByAge(journal.state, settings())) {
-      const key = `${order.cause} ${order.ageMs}`;
-      const lastMs = this.#sweptAtMs.get(key) ?? -Infinity;
-      const isDue =
-        this.#ranAtMs - lastMs >= Math.min(MAX_SWEEP_INTERVAL_MS, order.ageMs / SWEEPS_PER_RETENTION);
-      sweptAtMs.set(key, isDue && (await this.#sweep(order)) ? this.#ranAtMs : lastMs);
-    }
-    this.#sweptAtMs = sweptAtMs;
+    const orders = ordersByAge(journal.state, settings());
+    const keyOf = ({ cause, ageMs }: Order): string => `${cause} ${ageMs}`;
+    const lastMsOf = (order: Order): number => this.#sweptAtMs.get(keyOf(order)) ?? -Infinity;
+    const isDue = (order: (typeof orders)[number]): boolean =>
+      this.#ranAtMs - lastMsOf(order) >= Math.min(MAX_SWEEP_INTERVAL_MS, order.ageMs / SWEEPS_PER_RETENTION);
+    const finished = await this.#sweep(orders.filter(isDue));
+    this.#sweptAtMs = new Map(
+      orders.map((it) => [keyOf(it), finished.has(it) ? this.#ranAtMs : lastMsOf(it)]),
+    );
   }
 
-  /** Tells whether the sweep got to its end. */
-  async #sweep(order: Order): Promise<boolean> {
-    const { journal, clock } = this.#parts;
-    const { cause, ageMs, bytes = Infinity } = order;
-    const { timeBreaks = [] } = journal.state;
-    let hasFutureTime = false;
-    const mayGo = (storedAtMs: number): boolean => {
-      if (ageMs === undefined) return true;
-      const nowMs = clock.wallMs();
-      hasFutureTime ||= needsBreak(timeBreaks, storedAtMs, nowMs);
-      return clock.provenAgeMs(ageingSinceMs(timeBreaks, storedAtMs, nowMs)) >= ageMs;
-    };
-    const sweep = new Sweep(candidatesOf(order, this.#findKeepers()), this.#heads, { bytes, mayGo });
-    let lookups = 0;
-    for (let lookup; lookups < LOOKUPS_PER_SWEEP && (lookup = sweep.next()); lookups++)
-      sweep.take(await this.#lookups.find(lookup));
-    // Ages that were worked out across a step of the clock are wrong.
-    if ((journal.state.timeBreaks ?? timeBreaks) !== timeBreaks) return false;
-    const { cuts } = sweep;
-    if (cuts.length > 0)
-      for (const loss of logCuts(journal, cause, cuts, this.#findKeepers())) this.#losses.add(loss);
-    if (hasFutureTime) logClockStep(journal, 0, clock.wallMs());
-    return lookups < LOOKUPS_PER_SWEEP;
+  #sweep(orders: readonly Order[]): Promise<Set<Order>> {
+    return this.#sweeper.sweep(orders, () => this.#findKeepers());
   }
 
   #findKeepers(): Keepers {

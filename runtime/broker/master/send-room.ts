@@ -154,7 +154,7 @@ export class SendRoom {
     const unswept = (this.#unsweptBytes.get(topic) ?? Infinity) + sendBytes;
     const isDue = unswept >= SWEEP_SHARE * maxBytes;
     this.#unsweptBytes.set(topic, isDue ? 0 : unswept);
-    if (isDue) this.#parts.retention.request();
+    if (isDue) this.#parts.retention.requestFor({ name: topic.name, maxBytes });
   }
 
   #maxBytesOf(name: string): number | undefined {

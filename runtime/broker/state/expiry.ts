@@ -8,11 +8,12 @@ import { discountRecords } from './usage.ts';
 export function applyExpiry(state: ShardState, { topicId, queues, range, unread }: Expiry): void {
   const topic = state.topicsById.get(topicId);
   if (!topic) return;
-  const ofGroups = countUnread(state, topic, queues);
-  if (unread && ofGroups === 0 && topic.name !== TRACE_TOPIC)
-    state.expiredWithNoGroup = (state.expiredWithNoGroup ?? 0) + unread;
+  if (unread) {
+    topic.expired = (topic.expired ?? 0) + unread;
+    if (chargeGroups(state, topic, queues) === 0 && topic.name !== TRACE_TOPIC)
+      state.expiredWithNoGroup = (state.expiredWithNoGroup ?? 0) + unread;
+  }
   state.expiredTo = Math.max(state.expiredTo ?? 0, range.end);
-  if (unread) topic.expired = (topic.expired ?? 0) + unread;
   for (const [queueId, first, bytes] of queues) {
     const queue = topic.queues[queueId]!;
     discountRecords(state, topic, first - queue.first, bytes);
@@ -26,13 +27,17 @@ export function applyTrim(state: ShardState, { offset, lengths }: Trim): void {
   const range = { start: 0, end: offset };
   for (const [topicId, ...firsts] of lengths) {
     const queues = firsts.map((first, queueId) => [queueId, first, 0] as const);
+    const topic = state.topicsById.get(topicId);
+    // A trim, which is of format 1, does not say whether anything goes unread.
+    if (topic) chargeGroups(state, topic, queues);
     applyExpiry(state, { kind: 'expired', topicId, queues, range });
   }
   state.keptFrom = offset;
   state.lastExpiry = range;
 }
 
-function countUnread(state: ShardState, { name, queues }: Topic, firsts: Expiry['queues']): number {
+/** Adds to each group's losses what it has not consumed before the new first offsets, and returns the sum. */
+function chargeGroups(state: ShardState, { name, queues }: Topic, firsts: Expiry['queues']): number {
   let total = 0;
   const owner = groupOfTopic(name);
   for (const group of state.groups.values()) {
