@@ -16,6 +16,7 @@ test.each([
   { when: 'it could not write what it has', follower: { durableEnd: 250 }, expected: skips(600, 250) },
   { when: 'it has no state', follower: { lacksState: true }, expected: skips(600, 400) },
   { when: 'its own start is cut', follower: { start: 520, end: 550 }, expected: skips(600, 500) },
+  { when: 'all of its log is cut', follower: { start: 500, end: 550 }, expected: skips(600, 500) },
   {
     when: 'no snapshot is replicated',
     follower: { end: 200 },

@@ -46,7 +46,7 @@ export function meetingPoint(
     return { from: start, restarts: true, skip: { start, keptEnd, epochs } };
   }
   // With no snapshot to skip to, the master has freed no single message, and its log has all that there is.
-  const restarts = shared < Math.max(master.start, follower.start) || (hasFreedTooMuch && !isNeeded);
+  const restarts = shared < master.start || losesItsStart(follower, shared) || (hasFreedTooMuch && !isNeeded);
   return { from: restarts ? master.start : shared, restarts };
 }
 
@@ -55,7 +55,7 @@ function cannotContinue(
   follower: FollowerLog,
   shared: number,
 ): boolean {
-  return shared < follower.start || unreadableOffset >= shared || follower.lacksState === true;
+  return losesItsStart(follower, shared) || unreadableOffset >= shared || follower.lacksState === true;
 }
 
 /** The last snapshot that no election can take back leaves the follower the least log to hold. */
@@ -65,4 +65,9 @@ function chooseSnapshot(
 ): number | undefined {
   const starts = snapshotStarts.filter((start) => start > unreadableOffset);
   return starts.findLast((start) => start < replicatedOffset) ?? starts[0];
+}
+
+/** A cut would take the log's first segment, and with it the snapshot that stands for all before. */
+function losesItsStart({ start, end }: LogHistory, shared: number): boolean {
+  return shared < start || (shared === start && start > 0 && end > start);
 }
