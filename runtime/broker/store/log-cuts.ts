@@ -71,11 +71,12 @@ export class LogCuts {
   }
 
   #beginAnew(skip: Skip, marker: Identity['skip']): void {
-    const { log, catalog, projection, disk, checkpointPath } = this.#parts;
+    const { log, catalog, projection, disk, indexes, checkpointPath } = this.#parts;
     const incomplete = disk.value.incomplete?.filter(({ start }) => start < skip.keptEnd);
-    // The checkpoint is of no more use, and on a full volume the identity file needs its room.
+    // The checkpoint and these indexes are of no more use, and on a full volume the identity file needs their room.
     const prepared = Promise.all([
       rm(checkpointPath, { force: true }),
+      indexes.sweep(({ end }) => end <= skip.keptEnd),
       this.#prepare(0, { skip: marker, incomplete }),
     ]);
     this.#endingSkip = undefined;
