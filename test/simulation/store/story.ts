@@ -72,8 +72,9 @@ async function live(world: World, ending: Ending) {
   if (ending === 'PowerCut') {
     volume.boots++;
     disk.losePower(random);
+    // Only now is its name known to be flushed.
+    volume.hasCheckpoint ||= disk.find(`${DATA_FOLDER}/checkpoint`) !== undefined;
   }
-  volume.hasCheckpoint ||= disk.find(`${DATA_FOLDER}/checkpoint`) !== undefined;
   for (const name of disk.filesIn(`${DATA_FOLDER}/log`).keys())
     if (!indexed.has(name)) volume.unindexed.add(name);
 }
