@@ -9,7 +9,7 @@ import { Retention } from './retention.ts';
 import { SendRoom } from './send-room.ts';
 
 /** The real retention of a master with DropOldest, over an index in which all messages have one size. */
-function setUp(topics) {
+function setUp(topics, { freeBytes = 0 } = {}) {
   const { journal } = memoryJournal(() => 0);
   const { state } = journal;
   const time = { nowMs: 0 };
@@ -23,7 +23,7 @@ function setUp(topics) {
   const settings = { topics, groups: [], storage: { retentionMs: 2 ** 40, whenFull: 'DropOldest' } };
   const parts = {
     journal,
-    store: { state, freeBytes: 0, reader: { entries } },
+    store: { state, freeBytes, reader: { entries } },
     replica: { writable: true },
     clock: { monotonicMs: () => time.nowMs, wallMs: () => 1, provenAgeMs: () => 0, soon: queueMicrotask },
     offsets: { flush() {} },
@@ -99,4 +99,30 @@ test('DropOldest does not go on taking messages while their space cannot be free
   room.usedBytes -= 30_000;
   await tickAt(120_000);
   expect(queue.first).toBeGreaterThan(first);
+});
+
+test('sends that wait together have room made for all of them, though one alone would fit', async () => {
+  const { journal, append, sendRoom } = setUp([], { freeBytes: 2 ** 30 });
+  const queue = append('orders', 600);
+  const room = { usedBytes: 800_000, capacityBytes: 1_000_000, limits: fillLimits(1_000_000, {}, 1000) };
+  vi.spyOn(journal, 'room').mockReturnValue(room);
+  vi.spyOn(journal, 'segmentBytes', 'get').mockReturnValue(65_536);
+
+  expect([sendRoom.awaitsRoom(1000, 1), sendRoom.awaitsRoom(200_000, 200)]).toEqual([false, true]);
+  await nextTurn();
+
+  expect(queue.first).toBeGreaterThan(0);
+  expect(journal.state.snapshot).toBeDefined();
+});
+
+test('sends that would fit only without their index go on waiting', () => {
+  const { journal, sendRoom } = setUp([]);
+  const limits = fillLimits(1_000_000, {}, 1000);
+  vi.spyOn(journal, 'room').mockReturnValue({
+    usedBytes: limits.send - 50_001,
+    capacityBytes: 1_000_000,
+    limits,
+  });
+
+  expect(sendRoom.awaitsRoom(50_000, 50)).toBe(true);
 });

@@ -58,6 +58,8 @@ export class Retention {
   /** These topics have asked for a sweep, by name. */
   readonly #crowded = new Map<string, SizedTopic>();
   #isRunWanted = false;
+  /** Sends of this many bytes have been waiting for room since the last run. */
+  #awaitedBytes = 0;
   /** This says when the topics of each retention period were last swept. */
   #sweptAtMs = new Map<string, number>();
   #ranAtMs = -Infinity;
@@ -87,7 +89,8 @@ export class Retention {
       this.#refused = { bytes, untilMs: this.#parts.clock.monotonicMs() + REFUSAL_MEMORY_MS };
   }
 
-  request(): void {
+  request(awaitedBytes = 0): void {
+    this.#awaitedBytes = Math.max(this.#awaitedBytes, awaitedBytes);
     this.#isRunWanted = true;
     this.#task.request();
   }
@@ -144,11 +147,13 @@ export class Retention {
     const { refusedBytes } = this;
     const { usedBytes, limits } = journal.room(refusedBytes);
     const limitBytes = limits.send - refusedBytes;
-    const isShort = usedBytes > SHORT_SHARE * limitBytes;
+    const goalBytes = Math.min(limitBytes, limits.send - this.#awaitedBytes);
+    const isShort = usedBytes > SHORT_SHARE * goalBytes;
+    this.#awaitedBytes = 0;
     this.#shortage.note({ isShort, usedBytes, logEnd: state.appliedOffset }, this.#ranAtMs);
     for (const cause of causesOfRoom(settings())) {
       await this.#sweep(ordersForTopics(cause, state, settings().topics));
-      await this.#makeRoomInVolume(cause, limitBytes, isShort);
+      await this.#makeRoomInVolume(cause, goalBytes, isShort);
     }
     const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limitBytes || isShort;
     this.holder = isFilling ? explainVolume(state, this.#findKeepers(), limitBytes) : undefined;

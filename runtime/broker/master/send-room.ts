@@ -16,6 +16,8 @@ const SMALL_SEND_BYTES = 4096;
 const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
 /** A topic that is near its `maxSize` is swept each time that this share of it is sent. */
 const SWEEP_SHARE = 0.02;
+/** Sends that have waited go on only with this share of the volume to spare, since a snapshot may come between them. */
+const SLACK_SHARE = 0.005;
 
 interface Dependencies {
   readonly journal: LogJournal;
@@ -56,10 +58,11 @@ export class SendRoom {
     const { journal, retention, settings } = this.#parts;
     if (retention.holder !== undefined && settings().storage.whenFull === 'Reject') return false;
     const sendBytes = Math.ceil(bytes / count);
-    const { usedBytes, limits } = journal.room(sendBytes);
-    if (usedBytes + bytes < limits.send || bytes >= limits.send) return false;
+    const { usedBytes, capacityBytes, limits } = journal.room(sendBytes);
+    const neededBytes = footprint({ records: count, bytes }) + SLACK_SHARE * capacityBytes;
+    if (usedBytes + neededBytes < limits.send || neededBytes >= limits.send) return false;
     retention.noteRefused(sendBytes);
-    retention.request();
+    retention.request(neededBytes);
     return true;
   }
 
