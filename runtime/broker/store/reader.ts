@@ -71,7 +71,7 @@ export class Reader implements ShardReader {
     try {
       return (await this.#parts.repairs.heal(read)).map(this.#upgrade);
     } catch (error) {
-      if (holds(queue, range.from)) throw error;
+      if (holds(queue, range.from) && this.#parts.state().topicsById.has(queue.topicId)) throw error;
       return [];
     }
   }

@@ -186,3 +186,14 @@ test.runIf(process.platform === 'linux')(
     await expect.poll(listOpen).not.toContain(`${join(folder, 'log', segmentName(0))} (deleted)`);
   },
 );
+
+test('a read that the deletion of its topic overtakes finds nothing, and reports no damage', async () => {
+  await using shard = await openShard(await newFolder());
+  await fillTwoTopics(shard);
+  const queue = shard.queueOf('bulk');
+
+  shard.journal.record({ kind: 'topicDeleted', name: 'bulk' });
+  await shard.reclaim();
+
+  expect(await shard.store.reader.readQueue(queue, { from: 0, maxCount: 1, maxBytes: 0 })).toEqual([]);
+});
