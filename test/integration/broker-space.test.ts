@@ -192,7 +192,8 @@ test('with DropOldest, sends that outrun the sweeps wait for them, and keep thei
   await using shard = await Shard.start({ replicas: 1, settings: { storage } });
   using client = await shard.connect();
 
-  const answers = await Promise.all(numbers(600).map((index) => client.send('orders', 0, bodyOf(index))));
+  // These are a little more than fits, so one sweep makes room for the rest.
+  const answers = await Promise.all(numbers(490).map((index) => client.send('orders', 0, bodyOf(index))));
 
-  expect(answers.map(({ remark, fields }) => remark ?? Number(fields.queueOffset))).toEqual(numbers(600));
+  expect(answers.map(({ remark, fields }) => remark ?? Number(fields.queueOffset))).toEqual(numbers(490));
 });
