@@ -44,6 +44,9 @@ public class KafkaFlood {
     while (admin.describeCluster().nodes().get().size() < copies) Thread.sleep(100);
     var settings = Map.of("min.insync.replicas", "" + copies, "flush.messages", "" + (flushes ? 1 : Long.MAX_VALUE));
     admin.createTopics(List.of(new NewTopic(topic, partitions, (short) copies).configs(settings))).all().get();
+    // If a new partition refuses its first batch and takes the second, the producer tries the first in vain for ever.
+    for (int partition = 0; partition < partitions; partition++)
+      producer.send(new ProducerRecord<>(topic, partition, null, Rounds.BODY)).get();
     return "";
   }
 

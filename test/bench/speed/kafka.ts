@@ -70,7 +70,7 @@ export async function startKafka(copies: number, batch: number) {
     async sending(flush: BrokerPlan['flush'], batchesInFlight: number): Promise<Load> {
       const topic = `load-${flush}`;
       await client.ask('create', topic, flush);
-      let acknowledged = 0;
+      let acknowledged = QUEUES;
       return {
         pids: [client.pid],
         async run(durationMs, tally) {

@@ -165,8 +165,12 @@ export async function receivingOverGrpc(
       using client = await broker.connect();
       const offsetIn = (queueId: number) =>
         client.offset(RequestCode.queryOffset, name, queueId, { consumerGroup: groupName });
-      const offsets = () => Promise.all([...Array(QUEUES).keys()].map(offsetIn));
-      await until(async () => (await offsets()).reduce((sum, it) => sum + (it || 0), 0) >= seen.size);
+      for (let queueId = 0; queueId < QUEUES; queueId++) {
+        // A FIFO group passes over messages that wait for their turn, and its offset stays at the first of those.
+        let firstUnseen = 0;
+        while (seen.has(firstUnseen * QUEUES + queueId)) firstUnseen++;
+        await until(async () => ((await offsetIn(queueId)) || 0) >= firstUnseen);
+      }
     },
     ...cleaningUp(broker, name, pipe.close),
   };
