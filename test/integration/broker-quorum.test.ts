@@ -88,6 +88,8 @@ test('where every log lacks its oldest segment, a copy of one can still become t
   });
   const { replica } = shard.pods.get(wiped);
   await until(() => shard.record.inSync.some(({ diskId }) => diskId === replica.diskId));
+  // Until it hears that no member has the segment, an election waits for the others.
+  await until(() => !shard.pods.get(wiped).replica.logDefect);
   await sendAll(shard, ['last']);
   await shard.killMaster();
 

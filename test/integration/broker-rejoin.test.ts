@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
-import { startDev } from '../support/dev.ts';
+import { sluice, startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, consumerGroup, topic } from '../support/resources.ts';
 
@@ -54,7 +54,9 @@ test('a removed shard that comes back drops what was deleted meanwhile, and keep
     await leaving.commit('only-here-readers', name, 0, 1);
   }
   await leaving.send('%DLQ%leaves', 0, 'dead');
-  await leaving.commit('stays', '%DLQ%leaves', 0, 1);
+  // A shard is removed only once its dead letters are redriven and consumed.
+  expect(await sluice(['redrive', 'bar', 'leaves', '--data-dir', dataDir])).toMatchObject({ code: 0 });
+  await leaving.commit('leaves', '%RETRY%leaves', 0, 1);
   expect(await topicsOf(leaving)).toContain('%DLQ%leaves');
 
   await apply(1, ...all);
