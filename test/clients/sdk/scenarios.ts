@@ -330,6 +330,8 @@ export function testSdk(sdk: string, command: Command) {
       ['failover', ['master']],
       ['restart', ['master', 'replica']],
     ] as const) {
+      // A failover can be over before the killed member has started again, or the status has noticed.
+      await expectHere.poll(async () => (await dev.ps()).every(({ pid, ready }) => pid && ready)).toBe(true);
       await expectHere.poll(async () => (await dev.status('events')).conditions![0]!.status).toBe('True');
       const { epoch } = (await dev.status('events')).shards![0]!;
       for (const { pid, role } of await dev.ps())
