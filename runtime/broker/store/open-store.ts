@@ -119,11 +119,11 @@ function releaseKeptFiles(segments: Segments, stored: Identity | undefined): voi
   if (stored?.skip && segments.starts.includes(stored.skip.start)) segments.release(stored.skip.start);
 }
 
-/** The first checkpoint is written as the second segment begins, and a skip deletes the last one. */
+/** The first checkpoint is written only once the second segment is applied, and a skip deletes the last one. */
 function isNeedless(reason: NoCheckpoint, segments: Segments, stored: Identity | undefined): boolean {
   return (
     reason === 'outdated' ||
-    (reason === 'missing' && ((segments.starts.at(-1) ?? 0) === 0 || stored?.skip !== undefined))
+    (reason === 'missing' && ((segments.starts.at(-2) ?? segments.start) === 0 || stored?.skip !== undefined))
   );
 }
 

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
+import { newFolder, openReplica } from '../../../test/support/stored-shard.ts';
 import { openStore } from './open-store.ts';
 
 test('a log that is cut or dropped is reported, unless it loses nothing', async () => {
@@ -35,4 +36,20 @@ test('a log that is cut or dropped is reported, unless it loses nothing', async 
   await store.close();
 
   expect(kinds).toEqual(['truncation', 'wipe']);
+});
+
+test.each([
+  { segments: 2, reported: [] },
+  { segments: 3, reported: ['checkpoint'] },
+])('a log of $segments segments with no checkpoint reports $reported', async ({ segments, reported }) => {
+  const folder = await newFolder();
+  {
+    await using follower = await openReplica(folder);
+    follower.store.log.startEpoch(1, 'a');
+    for (let count = 1; count < segments; count++) follower.store.log.startSegment({ atMs: 0 });
+  }
+
+  await using restarted = await openReplica(folder);
+
+  expect(restarted.repairs).toEqual(reported);
 });
