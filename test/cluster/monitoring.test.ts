@@ -76,9 +76,12 @@ test('no alert is raised while all is well, and each fault raises its own', asyn
   expect(await prometheus.query('ALERTS{alertname="SluiceOperatorDown"}')).toEqual([]);
 
   await send(250, Buffer.alloc(8192));
-  await eventually(
-    async () => (await Promise.allSettled(Array.from({ length: 6 }, slowCall)), alerts()),
-  ).toEqual(['SluiceCallsShed', 'SluiceDiskFilling', 'SluiceResourceStalled', 'SluiceShardDown']);
+  await eventually(async () => {
+    // A rewrite of the files can free room for a few more messages, and the shard is then rightly writable.
+    await send(4, Buffer.alloc(8192));
+    await Promise.allSettled(Array.from({ length: 6 }, slowCall));
+    return alerts();
+  }).toEqual(['SluiceCallsShed', 'SluiceDiskFilling', 'SluiceResourceStalled', 'SluiceShardDown']);
 
   await here.patchSpec('brokercluster/events', {
     storage: { whenFull: 'DropOldest' },
