@@ -6,14 +6,15 @@ import type { MemoryIndex } from './memory-index.ts';
 
 /**
  * An index file has f64 numbers in pages, and each page ends in a checksum. The numbers are the count of lists, a row
- * for each list (key, first, bytes, start, length) in the order of the keys, and then the lists.
+ * for each list (key, first, bytes, start, length) in the order of the keys, and then the lists. The last page is only
+ * as long as its numbers, or the padding of many small files would take the room that a small volume keeps for moves.
  */
 export const PAGE_BYTES = 4096;
 const PAGE_WORDS = PAGE_BYTES / Float64Array.BYTES_PER_ELEMENT - 1;
 const ROW_WORDS = 5;
 const REMEMBERED_LISTS = 1024;
 /** The version seeds the checksums, so that an index of another shape is rebuilt like a damaged one. */
-const INDEX_VERSION = 2;
+const INDEX_VERSION = 3;
 
 export class DamagedIndexError extends Error {
   override readonly name = 'DamagedIndexError';
@@ -23,8 +24,9 @@ export class DamagedIndexError extends Error {
 export function encodeIndex(index: MemoryIndex, seal: number): Uint8Array {
   const lists = index.finish();
   let start = 1 + lists.length * ROW_WORDS;
-  const pageCount = Math.ceil(lists.reduce((sum, { length }) => sum + length, start) / PAGE_WORDS);
-  const file = new Float64Array(pageCount * (PAGE_WORDS + 1));
+  const wordCount = lists.reduce((sum, { length }) => sum + length, start);
+  const pageCount = Math.ceil(wordCount / PAGE_WORDS);
+  const file = new Float64Array(wordCount + pageCount);
   let at = 0;
   const put = (word: number): void => {
     if (at % (PAGE_WORDS + 1) === PAGE_WORDS) at++;
@@ -37,14 +39,16 @@ export function encodeIndex(index: MemoryIndex, seal: number): Uint8Array {
   }
   for (const list of lists) for (const word of list.read(0, list.length) as number[]) put(word);
   for (let number = 0; number < pageCount; number++) {
-    const page = file.subarray(number * (PAGE_WORDS + 1));
-    page[PAGE_WORDS] = pageChecksum(page, number, seal);
+    const page = file.subarray(number * (PAGE_WORDS + 1), (number + 1) * (PAGE_WORDS + 1));
+    page[page.length - 1] = pageChecksum(page.subarray(0, -1), number, seal);
   }
   return new Uint8Array(file.buffer);
 }
 
+/** `page` has zeros in the place of whatever is past the file's end. */
 export function checkPage(page: Float64Array, number: number, seal: number): Float64Array {
-  if (page[PAGE_WORDS] !== pageChecksum(page, number, seal)) throw new DamagedIndexError();
+  const end = page.findLastIndex((word) => word !== 0);
+  if (page[end] !== pageChecksum(page.subarray(0, end), number, seal)) throw new DamagedIndexError();
   return page;
 }
 
@@ -152,8 +156,8 @@ function joinPages(pages: readonly Float64Array[], from: number, to: number): Fl
   return words;
 }
 
-function pageChecksum(page: Float64Array, number: number, seal: number): number {
+function pageChecksum(words: Float64Array, number: number, seal: number): number {
   const seed = crc32(`${INDEX_VERSION} ${number}`, seal);
-  // A checksum is never 0, because a missing page reads as zeros.
-  return 1 + crc32(new Uint8Array(page.buffer, page.byteOffset, PAGE_WORDS * page.BYTES_PER_ELEMENT), seed);
+  // A checksum is never 0, because what is missing of a page reads as zeros.
+  return 1 + crc32(new Uint8Array(words.buffer, words.byteOffset, words.byteLength), seed);
 }

@@ -145,3 +145,21 @@ test('a pull that comes after a later commit does not move its group back, but a
 
   expect(offsets).toEqual([3, 2]);
 });
+
+test('the smallest volume gets its room back after moves have split it into many small files', async () => {
+  const mix = {
+    members: THREE.members,
+    minInSync: 2,
+    sizeBytes: 1024 * 1024,
+    spareDiskBytes: 0,
+    maxBodyBytes: 24 * 1024,
+    sendGapMs: 40,
+    stormMs: 5000,
+    faults: ['wipe', 'lostFile', 'rottenRecord', 'fullDisk', 'crashInWrite', 'isolation'],
+  };
+
+  const { refusedForSpace, filesRewritten } = await simulateMany(50_130, SEEDS, { mix });
+
+  expect(refusedForSpace).toBeGreaterThan(0);
+  expect(filesRewritten).toBeGreaterThan(0);
+});
