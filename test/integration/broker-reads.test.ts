@@ -41,18 +41,25 @@ test.concurrent('pulls get every message while the files are rewritten', async (
   }
 });
 
-test.concurrent('pulls that meet a damaged record go to the core, and keep no credit', async ({ expect }) => {
-  await using held = new AsyncDisposableStack();
-  const { firstFile, readOnEachThread } = await setUp(held);
-  const path = await firstFile();
-  const bytes = await readFile(path);
+test.concurrent(
+  'pulls that meet damage go to the core, keep no credit and count once',
+  async ({ expect }) => {
+    await using held = new AsyncDisposableStack();
+    const { shard, firstFile, readOnEachThread } = await setUp(held);
+    const path = await firstFile();
+    const bytes = await readFile(path);
 
-  // The core still has the sound record in memory.
-  await writeFile(path, bytes.fill('9', bytes.indexOf(bodyOf(3)), bytes.indexOf(bodyOf(3)) + 1), {
-    flag: 'r+',
-  });
+    // The core still has the sound record in memory.
+    await writeFile(path, bytes.fill('9', bytes.indexOf(bodyOf(3)), bytes.indexOf(bodyOf(3)) + 1), {
+      flag: 'r+',
+    });
 
-  // These would use up a connection's credit, if the answers that were not sent kept theirs.
-  for (let round = 0; round < 40; round++)
-    expect(await readOnEachThread()).toEqual([numbers(COUNT), numbers(COUNT)]);
-});
+    // These would use up a connection's credit, if the answers that were not sent kept theirs.
+    for (let round = 0; round < 40; round++)
+      expect(await readOnEachThread()).toEqual([numbers(COUNT), numbers(COUNT)]);
+
+    using admin = await shard.connectAdmin();
+    const { table } = JSON.parse(String((await admin.request(RequestCode.runtimeInfo)).body));
+    expect(Number(table.msgGetTotalTodayNow)).toBe(40 * 2 * COUNT);
+  },
+);

@@ -15,6 +15,7 @@ import type { Clock } from '../model/clock.ts';
 import { NO_RECORDS } from '../model/delivery.ts';
 import type { Records } from '../model/delivery.ts';
 import { Overload } from '../model/failure.ts';
+import type { HandedBack } from '../model/located.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Admit, CallContext } from './call-context.ts';
@@ -37,6 +38,8 @@ interface Dependencies {
   readonly offsets: Offsets;
 }
 
+type PullCall = CallContext & { releaseCredit?(): void };
+
 /** Reads for consumers, who see nothing past the acknowledged point. */
 export class Pulls {
   readonly #parts: Dependencies;
@@ -48,17 +51,20 @@ export class Pulls {
     this.#held = new HeldPulls(parts.clock);
   }
 
-  async pull(request: Pull, call: CallContext): Promise<Pulled | LocatedPull> {
-    const { journal, store, groups, offsets } = this.#parts;
+  async pull(request: Pull & HandedBack, call: PullCall): Promise<Pulled | LocatedPull> {
+    const { journal, store, rates, groups, offsets } = this.#parts;
     const { access, connection } = call;
-    const { offset, holdMs } = request;
+    const { offset, holdMs, handedBackCount } = request;
+    // A forwarded pull was located and counted by its own member, while that was master.
+    if (handedBackCount && !call.peer) rates.undelivered(request.topic, request.group, handedBackCount);
     checkMayConsume(journal.state, store.state, request, access);
     const queue = findQueue(store.state, request);
     if (this.#isDeleted(queue)) return this.#sendToStart(request);
     let classifier = groups.classifierForPull(connection, request);
     if (request.commitOffset !== undefined) offsets.note(request, request.commitOffset, call);
     Object.assign(offsets.activity(request), { pullerId: connection.id, pulledOffset: offset });
-    if (shouldHold(journal, request, queue)) {
+    const isHeld = shouldHold(journal, request, queue);
+    if (isHeld) {
       await this.#held.hold(connection, holdMs, queue);
       // A reset must be left for a consumer that can hear of it.
       if (connection.isClosed) return pullAgain(request);
@@ -68,6 +74,8 @@ export class Pulls {
     if (journal.hasEnded) throw new TermEndedError();
 
     if (this.#isDeleted(queue)) return this.#sendToStart(request);
+    // An administrator may have stopped the group or closed the topic meanwhile.
+    if (isHeld) checkMayConsume(journal.state, store.state, request, access);
     if (isMisplaced(journal, request, queue)) {
       const reset = takeReset(journal, request, access);
       // A deposed master must not move a consumer.
@@ -77,9 +85,7 @@ export class Pulls {
     }
     if (offset === queue.length) return pulled('AtEnd', request, offset, queue);
     const answer = await this.#deliver(request, queue, classifier, call);
-    // The next message is for another member, which new messages do not change, so only time ends this wait.
-    if (answer.status === 'AtEnd' && holdMs > 0)
-      await this.#held.hold(connection, Math.min(holdMs, CONFLICT_HOLD_MS));
+    if (answer.status === 'AtEnd' && holdMs > 0) await this.#holdBlocked(call, holdMs);
     return answer;
   }
 
@@ -92,6 +98,13 @@ export class Pulls {
 
   end(): void {
     this.#held.wakeAll();
+  }
+
+  /** The next message is for another member, which new messages do not change, so only time ends this wait. */
+  #holdBlocked(call: PullCall, holdMs: number): Promise<void> {
+    // The answer has none of what was read, and the connection's other pulls need the credit.
+    call.releaseCredit?.();
+    return this.#held.hold(call.connection, Math.min(holdMs, CONFLICT_HOLD_MS));
   }
 
   #isDeleted({ topicId }: AcknowledgedQueue): boolean {
@@ -137,7 +150,8 @@ export class Pulls {
     const selection = new PullSelection(request, queue.length, classifier);
     try {
       await this.#choose(selection, queue, admit);
-      const located = mayLocate && store.reader.locate(queue, selection.chosen, classifier?.tags);
+      const located =
+        mayLocate && !journal.hasEnded && store.reader.locate(queue, selection.chosen, classifier?.tags);
       if (located) {
         rates.delivered(request.topic, request.group, selection.passChosen());
         const { nextOffset } = selection;
@@ -148,8 +162,10 @@ export class Pulls {
         await this.#choose(selection, queue, admit);
     } catch (error) {
       // What cannot be read fails only the pull that begins with it.
-      if (selection.nextOffset === request.offset) throw error;
+      if (selection.nextOffset === request.offset && !journal.hasEnded) throw error;
     }
+    // Once the term has ended, the log may be cut, and other messages may take the places of those that were chosen.
+    if (journal.hasEnded) throw new TermEndedError();
     const { found, nextOffset, isBlocked } = selection;
     if (isBlocked && nextOffset === request.offset) return pulled('AtEnd', request, nextOffset, queue);
     const count = found.logOffsets.length;

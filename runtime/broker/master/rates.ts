@@ -42,17 +42,24 @@ export class Rates {
 
   delivered(topic: string, group: string, count: number): void {
     this.allDelivered.total += count;
-    this.#add(`${topic} ${group.slice(0, 255)}`, count);
+    this.#add(nameOf(topic, group), count);
+  }
+
+  /** Takes back messages that were not delivered after all. An earlier term may have counted them, so totals stop at 0. */
+  undelivered(topic: string, group: string, count: number): void {
+    for (const counter of [this.allDelivered, this.#counters.get(nameOf(topic, group))])
+      if (counter) counter.total = Math.max(0, counter.total - count);
   }
 
   of(topic: string, group?: string): Rate {
-    return this.rate(this.#counters.get(group === undefined ? topic : `${topic} ${group}`) ?? newCounter());
+    return this.rate(this.#counters.get(group === undefined ? topic : nameOf(topic, group)) ?? newCounter());
   }
 
   rate({ total, past }: Counter): Rate {
     const over = (span: keyof Rate): Rate['minute'] => {
       const times = this.#times[span];
-      const sum = total - (past[span][times.length - 1] ?? 0);
+      // A sample may include messages that were then taken back.
+      const sum = Math.max(0, total - (past[span][times.length - 1] ?? 0));
       return { sum, perSecond: (sum * 1000) / Math.max(1000, this.#clock.monotonicMs() - times.at(-1)!) };
     };
     return { minute: over('minute'), hour: over('hour'), day: over('day') };
@@ -76,6 +83,10 @@ export class Rates {
     if (known) known.total += count;
     else if (this.#counters.size < MAX_COUNTERS) this.#counters.set(name, { ...newCounter(), total: count });
   }
+}
+
+function nameOf(topic: string, group: string): string {
+  return `${topic} ${group.slice(0, 255)}`;
 }
 
 function newCounter(): Counter {

@@ -9,6 +9,8 @@ import { pullAgain } from '../model/client-calls.ts';
 import type { LocatedPull } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
+import { countLocated } from '../model/located.ts';
+import type { HandedBack, Located } from '../model/located.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
@@ -135,8 +137,9 @@ export class Connection implements Sender, FrameListener<Decoded> {
 
   answer(ticket: number, given: Answer): void {
     this.#owedBytes += deliveredBytes(given);
-    const answer = this.#withMessages(given);
-    if (!answer) return this.#askCoreToRead(ticket);
+    const pulled = given.type === 'result' ? (given.value as LocatedPull | undefined) : undefined;
+    const answer = pulled?.located ? this.#withMessages(pulled) : given;
+    if (!answer) return this.#askCoreToRead(ticket, pulled!.located);
     const call = this.#close(ticket);
     if (!call) return;
     if (answer.type === 'failure' && answer.isCutOff && this.reconnects.shouldClose())
@@ -284,19 +287,18 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   /** Reads the messages that the core has only located. It returns nothing if this thread cannot. */
-  #withMessages(answer: Answer): Answer | undefined {
-    const pulled = answer.type === 'result' ? (answer.value as LocatedPull | undefined) : undefined;
-    if (!pulled?.located) return answer;
+  #withMessages(pulled: LocatedPull): Answer | undefined {
     const found = this.#host.reader.read(pulled.topic, pulled.located);
     return found && result(Object.assign(found, pulled));
   }
 
-  #askCoreToRead(ticket: number): void {
+  #askCoreToRead(ticket: number, located: Located): void {
     // Nothing is written for this answer, so nothing else would give its credit back.
     this.#closings.add();
     const call = this.#open.get(ticket);
     if (!call || 'opaques' in call || call.operation.type !== 'pull') return;
-    const pull = { ...call.operation, offer: undefined, commitOffset: undefined };
+    const handedBack: HandedBack = { handedBackCount: countLocated(located) };
+    const pull = { ...call.operation, ...handedBack, offer: undefined, commitOffset: undefined };
     this.#submit(ticket, call.command, call.user, pull, call.frame.length);
   }
 
