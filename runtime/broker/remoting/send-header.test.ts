@@ -168,4 +168,23 @@ describe.for([
       messages: [{ flag: 7, bornAtMs: 1_800_000_000_000, properties: fields.i }],
     });
   });
+
+  test('with a number that a record cannot hold is refused', () => {
+    const read = (change: object) => {
+      const header = new SendHeader();
+      const content = { code: RequestCode.sendCompact, fields: { ...FIELDS, ...change }, body: BODY };
+      header.scan(encodeCommand(binary, 9, 0, content));
+      return outcomeOf(header);
+    };
+
+    for (const name of ['f', 'h', 'j'])
+      for (const value of [2 ** 31, -(2 ** 31) - 1])
+        expect(read({ [name]: String(value) })).toBe(
+          `the header field ${name} must fit in 32 bits, not ${value}`,
+        );
+    expect(read({ g: '1e30' })).toBe('the header field g must fit in 64 bits, not 1e+30');
+    expect(read({ h: '-2147483648', j: '2147483647', g: '9223372036854775807' })).toMatchObject({
+      messages: [{ flag: -(2 ** 31), reconsumeTimes: 2 ** 31 - 1 }],
+    });
+  });
 });

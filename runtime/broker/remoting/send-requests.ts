@@ -8,6 +8,7 @@ import { TEMPLATE_TOPIC } from './codes.ts';
 import { toBoolean } from './fastjson.ts';
 import { invalid } from './fields.ts';
 import type { Addressing } from './frame.ts';
+import type { HeaderFields } from './header-fields.ts';
 import type { SendHeader } from './send-header.ts';
 
 /**
@@ -29,9 +30,9 @@ export interface SendRequest extends Send, SendTerms, Addressing {
 export function readSend(header: SendHeader, user: string, bornHost: Uint8Array): SendRequest {
   const { fields, slots, binary, code, language, version, opaque, flag } = header;
   const entries = readEntries(header);
-  const systemFlag = fields.integer(slots.systemFlag, 0);
-  const bornAtMs = fields.integer(slots.bornAtMs, 0);
-  const reconsumeTimes = fields.integer(slots.reconsumeTimes, 0);
+  const systemFlag = readSigned(fields, slots.systemFlag, 32);
+  const bornAtMs = readSigned(fields, slots.bornAtMs, 64);
+  const reconsumeTimes = readSigned(fields, slots.reconsumeTimes, 32);
   const mayCreate = fields.optionalText(slots.template) === TEMPLATE_TOPIC.name;
   const createQueues = Math.min(mayCreate ? fields.integer(slots.createQueues, 0) : 0, TEMPLATE_TOPIC.queues);
   const topic = fields.text(slots.topic);
@@ -63,10 +64,17 @@ export function readSend(header: SendHeader, user: string, bornHost: Uint8Array)
   };
 }
 
+/** A larger number would reach consumers as another one. The largest of 64 bits is read as 2 ** 63. */
+function readSigned(fields: HeaderFields, slot: number, bits: 32 | 64): number {
+  const value = fields.integer(slot, 0);
+  if (bits === 32 ? (value | 0) === value : Math.abs(value) <= 2 ** 63) return value;
+  throw invalid(`the header field ${fields.names.all[slot]!} must fit in ${bits} bits, not ${value}`);
+}
+
 function readEntries({ fields, slots, body }: SendHeader): BatchEntry[] {
   const isBatch = fields.optionalText(slots.batch);
   if (isBatch === undefined || isBatch === 'false' || !toBoolean(isBatch))
-    return [{ flag: fields.integer(slots.flag, 0), body, properties: fields.bytes(slots.properties) }];
+    return [{ flag: readSigned(fields, slots.flag, 32), body, properties: fields.bytes(slots.properties) }];
   const entries = decodeBatch(asBuffer(body), MAX_BATCH_MESSAGES);
   if (!entries) throw invalid('the body is not a batch of messages');
   if (entries.length > MAX_BATCH_MESSAGES)
