@@ -1,9 +1,12 @@
 // A connection's sends are read, laid out and answered many at a time, in memory that is used again.
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import { MAX_BODY_BYTES } from '../../runtime/broker/model/message-record.ts';
+import { MAX_PROPERTIES_BYTES } from '../../runtime/broker/model/properties.ts';
+import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
+import { Flag, encodeCommand } from '../../runtime/broker/remoting/frame.ts';
 import { inParallel } from '../support/in-parallel.ts';
-import { logOffsetOf } from '../support/remoting-client.ts';
+import { logOffsetOf, sendValues, toProperties } from '../support/remoting-client.ts';
 import { Shard } from '../support/shard.ts';
 
 const QUEUES = 3;
@@ -72,4 +75,32 @@ test.for([
     }
     expect(stored).toHaveLength(next);
   }
+});
+
+test('a reply has the size limits of a send', async () => {
+  await using shard = await Shard.start({ replicas: 1 });
+  using asker = await shard.connect();
+  using replier = await shard.connect();
+  await asker.heartbeat('asker', 'askers');
+  asker.on('request', ({ opaque }) =>
+    asker.socket.write(encodeCommand(false, opaque, Flag.response, { code: ResponseCode.success })),
+  );
+  const reply = (bodyBytes: number, padding = '') =>
+    replier.request(
+      RequestCode.sendReplyCompact,
+      { ...sendValues('orders', 0), i: toProperties({ REPLY_TO_CLIENT: 'asker', padding }) },
+      Buffer.alloc(bodyBytes),
+    );
+
+  const answers = [
+    await reply(MAX_BODY_BYTES),
+    await reply(MAX_BODY_BYTES + 1),
+    await reply(1, 'x'.repeat(MAX_PROPERTIES_BYTES)),
+  ];
+
+  expect(answers.map(({ code, remark }) => [code, remark])).toEqual([
+    [ResponseCode.success, undefined],
+    [ResponseCode.messageIllegal, expect.stringContaining(`limit of ${MAX_BODY_BYTES}`)],
+    [ResponseCode.messageIllegal, expect.stringContaining(`limit of ${MAX_PROPERTIES_BYTES}`)],
+  ]);
 });

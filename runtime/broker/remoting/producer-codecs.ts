@@ -1,6 +1,7 @@
 import type { TransactionEnd } from '../model/client-calls.ts';
 import type { Operation } from '../model/messages.ts';
 import { findProperty } from '../model/properties.ts';
+import { checkSendSize } from '../model/send-bundle.ts';
 import { codec } from './codec.ts';
 import type { Codecs, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, TEMPLATE_TOPIC } from './codes.ts';
@@ -31,6 +32,7 @@ export const PRODUCER_CODECS: Codecs = {
 
 function readReply(request: Command, client: ClientEnd, shard: AdvertisedShard): Operation<'reply'> {
   const { topic, messages } = readSend(replyHeader.adopt(request), '', client.bornHost);
+  checkSendSize(messages);
   const { body, flag, systemFlag, bornAtMs } = messages[0]!;
   const properties = Buffer.from(messages[0]!.properties).toString();
   const clientId = findProperty(properties, 'REPLY_TO_CLIENT');
