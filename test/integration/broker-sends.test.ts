@@ -77,6 +77,20 @@ test.for([
   }
 });
 
+test('a batch of small messages counts against maxQueueBytes with the memory that it takes', async () => {
+  const settings = { scheduler: { maxQueueBytes: 256 * 1024 } };
+  await using shard = await Shard.start({ replicas: 1, settings });
+  using client = await shard.connect();
+  const sendBatch = (count: number) =>
+    client.send('orders', 0, batchOf(Array(count).fill(Buffer.from('x'))), { m: true });
+
+  // Each message takes 23 bytes of a frame, and 94 as a record.
+  const [large, small] = [await sendBatch(8000), await sendBatch(2000)];
+
+  expect(large.remark).toContain('maxQueueBytes');
+  expect([small.code, small.fields.queueOffset]).toEqual([ResponseCode.success, '0']);
+});
+
 test('a reply has the size limits of a send', async () => {
   await using shard = await Shard.start({ replicas: 1 });
   using asker = await shard.connect();

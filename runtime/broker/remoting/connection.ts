@@ -263,7 +263,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
       bytes,
       records: bundle.records,
     });
-    this.#submit(ticket, first, user, bundle, frameBytes);
+    this.#submit(ticket, first, user, bundle, bytes);
   }
 
   #request(command: Command, frame: Buffer): void {
