@@ -1,6 +1,6 @@
 // The server's sweeps are driven by hand here, so that half a minute takes no time.
 import { once } from 'node:events';
-import { connect } from 'node:http2';
+import { connect, constants } from 'node:http2';
 import { connect as connectTcp, createServer } from 'node:net';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -144,6 +144,27 @@ test('a reset frees no room while the request is still being served', async () =
   streams[0].finish();
 
   expect(connections[0].account.bytes).toBe(0);
+});
+
+test('a paused stream that is reset with no error is closed, though it has unread frames', async () => {
+  const closes = [];
+  const { dial } = await serve((stream) => {
+    stream.onClose = (isAnswered) => closes.push(isAnswered);
+    stream.readMany(ignore);
+    stream.pause();
+  });
+  const { open, sync } = await dial();
+  const call = open();
+  call.write(Buffer.alloc(5));
+  await sync();
+
+  call.close(constants.NGHTTP2_NO_ERROR);
+  await once(call.resume(), 'close');
+  await sync();
+  vi.advanceTimersByTime(SWEEP_MS);
+  await sync();
+
+  expect(closes).toEqual([false]);
 });
 
 test('a client that ignores GOAWAY loses its connection', async () => {

@@ -139,6 +139,8 @@ export class GrpcStream {
 
   /** For the connection. The stream's own timeout will not do: any traffic on its connection puts that off. */
   sweep(): void {
+    // After a reset with no error, Node closes a stream only once all is read from it, and a paused one never is.
+    if (this.#stream.closed && this.#stream.isPaused()) return void this.#stream.destroy();
     this.#reader?.sweep();
     if (!this.#isFinished && !this.isBackedUp) this.#stalledSweeps = 0;
     else if (++this.#stalledSweeps * SWEEP_MS > PATIENCE_MS) this.#stream.destroy();
