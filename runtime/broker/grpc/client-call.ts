@@ -8,7 +8,7 @@ import type { CoreCall, CoreConnection, Question } from './core-connection.ts';
 
 /** A deadline may be years away, and no timer can wait that long. */
 const MAX_CALL_MS = 24 * 3_600_000;
-const GIVEN_UP = failure('Unavailable', 'the client has given the call up');
+export const GIVEN_UP = { ...failure('Unavailable', 'the client has given the call up'), isGivenUp: true };
 
 /** What the calls of one client's connection share. */
 export interface CallHost {

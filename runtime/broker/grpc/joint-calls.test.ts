@@ -9,7 +9,7 @@ import { JointCalls } from './joint-calls.ts';
 const GIVEN_UP = { ...failure('Unavailable', 'given up'), isGivenUp: true };
 
 /** Items are words. The core is asked for a list of them, and an item that begins with `ordered` may not go later. */
-function setUp() {
+function setUp({ asks = 1 } = {}) {
   const requests = [];
   const connect = (number) => new CoreConnection(number, (request) => requests.push(request), Boolean);
   const core = connect(-1);
@@ -17,7 +17,9 @@ function setUp() {
     isAlike: (a, b) => a === b,
     mayGoLater: (item) => !item.startsWith('ordered'),
     async run(_terms, items, caller) {
-      const answer = await caller.askCore({ operation: { items }, deadlineMs: caller.deadlineMs });
+      let answer;
+      for (let count = 0; count < asks; count++)
+        answer = await caller.askCore({ operation: { items }, deadlineMs: caller.deadlineMs });
       if (answer.type === 'failure') throw Refusal.of(answer);
       return answer.value;
     },
@@ -27,12 +29,17 @@ function setUp() {
     requests,
     calls,
     connect,
+    core,
     asked: () => calls().map(({ operation }) => operation.items),
     answer: (at, answer) => core.answer(calls()[at].ticket, answer),
     add: (item, { terms = 'orders', deadlineMs = Infinity, bytes = 0, on = core } = {}) => {
       const stream = { deadlineMs, isOver: false };
-      const outcome = joint.add(terms, item, new ClientCall(stream, { core: on }), bytes);
-      return { outcome, cancel: () => Object.assign(stream, { isOver: true }).onClose(false) };
+      const call = new ClientCall(stream, { core: on });
+      return {
+        outcome: joint.add(terms, item, call, bytes),
+        addMore: (more) => ({ outcome: joint.add(terms, more, call, bytes) }),
+        cancel: () => Object.assign(stream, { isOver: true }).onClose(false),
+      };
     },
   };
 }
@@ -121,4 +128,50 @@ test('a cancelled call takes its waiting batch back, and the others go again unl
   expect(asked().slice(1)).toEqual([['a']]);
   answer(1, result(['stored']));
   expect(await outcomesOf(parts)).toEqual(['stored', expect.any(Refusal), expect.any(Refusal)]);
+});
+
+test('the items of one call stay together when their batch is taken back', async () => {
+  const { add, asked, answer } = setUp();
+  const [first, cancelled] = [add('a'), add('cancelled')];
+  const parts = [first, first.addMore('ordered'), first.addMore('b'), add('c')];
+  await nextTurn();
+
+  cancelled.cancel();
+  answer(0, GIVEN_UP);
+  await nextTurn();
+
+  expect(asked().slice(1)).toEqual([['a', 'b'], ['c']]);
+  answer(1, result([1, 2]));
+  answer(2, result([3]));
+  expect(await outcomesOf(parts)).toEqual([1, expect.any(Refusal), 2, 3]);
+});
+
+// Acks ask twice where the master is of release 0.1.
+test('a batch asks nothing more on a connection that has closed, since that would open it again', async () => {
+  const { add, answer, core, requests } = setUp({ asks: 2 });
+  const parts = [add('a'), add('b')];
+  await nextTurn();
+
+  core.close();
+  answer(0, result([1, 2]));
+  await nextTurn();
+
+  expect(requests.map(({ type }) => type)).toEqual(['call', 'closed']);
+  expect(await outcomesOf(parts)).toEqual([expect.any(Refusal), expect.any(Refusal)]);
+});
+
+test('a call that is cancelled between two questions of its batch costs the others nothing', async () => {
+  const { add, asked, answer } = setUp({ asks: 2 });
+  const [kept, cancelled] = [add('a'), add('cancelled')];
+  await nextTurn();
+
+  answer(0, result([1, 2]));
+  cancelled.cancel();
+  await nextTurn();
+
+  expect(asked().slice(1)).toEqual([['a']]);
+  answer(1, result([1]));
+  await nextTurn();
+  answer(2, result([1]));
+  expect(await kept.outcome).toBe(1);
 });

@@ -1,5 +1,6 @@
 import { Refusal } from '../model/failure.ts';
 import type { Answer } from '../model/messages.ts';
+import { GIVEN_UP } from './client-call.ts';
 import type { Caller, ClientCall } from './client-call.ts';
 import type { CoreCall } from './core-connection.ts';
 
@@ -79,13 +80,17 @@ export class JointCalls<Terms, Item, Value> {
     const outcomes = await this.#kind
       .run(terms, items, caller)
       .catch((error: Error) => parts.map(() => error));
+    const again: Part<Item, Value>[] = [];
     parts.forEach((part, at) => {
       const outcome = outcomes[at]!;
       // One call that is given up takes the whole batch back. The others then go alone, so that happens only once.
       const isTakenBack = isJoint && outcome instanceof Refusal && outcome.failure.isGivenUp;
-      if (isTakenBack && this.#kind.mayGoLater(part.item)) void this.#run(terms, [part]);
+      if (isTakenBack && this.#kind.mayGoLater(part.item)) again.push(part);
       else part.resolve(outcome);
     });
+    if (again.length === 0) return;
+    // One call may have a thousand items, which would fill the core's queue if each went by itself.
+    for (const ofCall of Map.groupBy(again, ({ call }) => call).values()) void this.#run(terms, ofCall);
   }
 }
 
@@ -109,6 +114,8 @@ function jointCaller(calls: readonly ClientCall[]): Caller {
     deadlineMs: earliestMs < Infinity ? earliestMs : undefined,
     askCore: (request: CoreCall) =>
       new Promise<Answer>((resolve) => {
+        // A question on a connection that has closed would open it again in the core, for good.
+        if (calls.some(({ isGivenUp }) => isGivenUp)) return resolve(GIVEN_UP);
         const question = calls[0]!.core.call(request, resolve, calls.length);
         for (const call of calls) call.cancelOnClose(question);
       }),
