@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { Refusal } from '../model/failure.ts';
+import { Refusal, failure } from '../model/failure.ts';
 import { Receiving } from './receiving.ts';
 import { settleAll } from './settling.ts';
 
@@ -48,6 +48,28 @@ test('a refusal that passes during the poll is not reported', async () => {
   pollEnd.abort();
 
   expect(await received).toBeUndefined();
+});
+
+test("a pop that has passed its own deadline does not fail the consumer's next receive", async () => {
+  const late = Refusal.of({ ...failure('Unavailable', 'passed its deadline'), isGivenUp: true });
+  const call = async (type, { topic }, to) => {
+    if (type === 'awaitPop') return never();
+    if (to.call.deadlineMs === 0) throw late;
+    return topic === 'jobs' ? ONE : EMPTY;
+  };
+  const receiving = new Receiving({ shards: ['a'], call });
+  const receiveBy = (deadlineMs) =>
+    receiving.receive({
+      pop: { group: 'workers', topic: 'jobs', clientId: 'one' },
+      user: 'user',
+      call: { isGivenUp: false, deadlineMs },
+      pollEnd: AbortSignal.abort(),
+      callEnd: new AbortController().signal,
+    });
+
+  await expect(receiveBy(0)).rejects.toThrow('passed its deadline');
+
+  expect(await receiveBy(60_000)).toMatchObject(ONE);
 });
 
 test('a silent shard hides no message, and what it answers too late is given back', async () => {

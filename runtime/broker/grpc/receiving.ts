@@ -146,8 +146,8 @@ export class Receiving {
       // A topic may be missing on a shard, and a user may read a topic without a right to all of its group's retries.
       const hasNothing = cause === 'NoTopic' || (cause === 'Forbidden' && topic !== pop.topic);
       if (!hasNothing) refusal = error as Error;
-      // A pop that was cancelled with its call says nothing of the source, which other consumers share.
-      if (refusal && (call.isGivenUp || (isBadRequest(cause) && topic === pop.topic))) {
+      // A pop that has ended with its call says nothing of the source, which other consumers share.
+      if (refusal && (hasEndedWith(call, refusal) || (isBadRequest(cause) && topic === pop.topic))) {
         search.fault ??= refusal;
         return;
       }
@@ -161,6 +161,12 @@ export class Receiving {
     };
     this.#rests.getOrInsertComputed(source.key, begin).clientIds.add(pop.clientId);
   }
+}
+
+/** The core may find that the client's deadline has passed before the client has cancelled its call. */
+function hasEndedWith({ isGivenUp, deadlineMs }: ClientCall, error: Error): boolean {
+  if (isGivenUp) return true;
+  return deadlineMs !== undefined && error instanceof Refusal && error.failure.isGivenUp === true;
 }
 
 /** What ails one shard must not hide the messages of the others, but a bad request is bad on all. */
