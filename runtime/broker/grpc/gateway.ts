@@ -65,11 +65,12 @@ export class Gateway {
 
   /** Calls that overlap get the same promise, so they go on in the order that they came. */
   route(topic: string, namespace: string | undefined): Promise<ShardRoute[]> {
+    // A text with a space in it could be the key of another topic.
+    checkTopicName(topic);
     const prefix = namespace?.slice(0, MAX_NAMESPACE_LENGTH);
     const key = prefix ? `${topic} ${prefix}` : topic;
     const known = this.#routes.get(key);
     if (known) return known;
-    checkTopicName(topic);
     const route = this.#findRoute(topic, prefix);
     this.#routes.set(key, route);
     route.catch(() => this.#routes.delete(key));
