@@ -45,10 +45,16 @@ export interface Status {
   readonly message?: string;
 }
 
+const FIRST_TIME_MS = Date.parse('0001-01-01T00:00:00Z');
+const LAST_TIME_MS = Date.parse('9999-12-31T23:59:59.999Z');
+
 export function toMs({ seconds = 0, nanos = 0 }: Time = {}): number {
   return seconds * 1000 + Math.floor(nanos / 1e6);
 }
 
-export function toTime(ms: number): Time {
-  return { seconds: Math.floor(ms / 1000), nanos: Math.floor(ms % 1000) * 1e6 };
+/** A producer may give any number as a time. One that a Timestamp cannot have becomes the nearest that it can. */
+export function toTime(givenMs: number): Time {
+  const ms = Math.floor(Math.min(LAST_TIME_MS, Math.max(FIRST_TIME_MS, givenMs)));
+  const seconds = Math.floor(ms / 1000);
+  return { seconds, nanos: (ms - seconds * 1000) * 1e6 };
 }
