@@ -1,11 +1,13 @@
 // A connection's sends are read, laid out and answered many at a time, in memory that is used again.
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { MAX_BODY_BYTES } from '../../runtime/broker/model/message-record.ts';
 import { MAX_PROPERTIES_BYTES } from '../../runtime/broker/model/properties.ts';
 import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
 import { Flag, encodeCommand } from '../../runtime/broker/remoting/frame.ts';
 import { inParallel } from '../support/in-parallel.ts';
+import { sendFrame } from '../support/raw-sends.ts';
 import { logOffsetOf, sendValues, toProperties } from '../support/remoting-client.ts';
 import { Shard } from '../support/shard.ts';
 
@@ -117,4 +119,18 @@ test('a reply has the size limits of a send', async () => {
     [ResponseCode.messageIllegal, expect.stringContaining(`limit of ${MAX_BODY_BYTES}`)],
     [ResponseCode.messageIllegal, expect.stringContaining(`limit of ${MAX_PROPERTIES_BYTES}`)],
   ]);
+});
+
+test('a one-way send is stored though a malformed frame comes in the same chunk', async () => {
+  await using shard = await Shard.start({ replicas: 1 });
+  using reader = await shard.connect();
+  const malformed = { 'a bad length': 'ffffffff', 'a bad header': '0000000500000001ff' };
+
+  for (const [body, hex] of Object.entries(malformed)) {
+    using client = await shard.connect();
+    client.socket.write(Buffer.concat([sendFrame(0, body, 'one-way'), Buffer.from(hex, 'hex')]));
+    await once(client.socket, 'close');
+  }
+
+  await expect.poll(() => reader.readQueue('orders', 0)).toEqual(Object.keys(malformed));
 });

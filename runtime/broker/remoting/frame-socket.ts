@@ -81,19 +81,25 @@ export class FrameSocket<Decoded = unknown> {
 
   #read(chunk: Buffer, startedMs: number): void {
     const listener = this.#listener;
-    let frames, decoded;
+    let fault: Error | undefined;
     try {
       this.#splitter.push(chunk);
-      frames = split.splice(0);
-      decoded = frames.map((frame) => listener.decode(frame));
     } catch (error) {
-      split.length = 0;
-      return void this.socket.destroy(error as Error);
+      fault = error as Error;
     }
-    this.#stages.read.record(performance.now() - startedMs, frames.length);
-    for (let at = 0; at < frames.length; at++) listener.take(decoded[at]!, frames[at]!);
+    const frames = split.splice(0);
+    const decoded: Decoded[] = [];
+    try {
+      for (const frame of frames) decoded.push(listener.decode(frame));
+    } catch (error) {
+      fault = error as Error;
+    }
+    // The frames before a malformed one count, just as if they had come in a chunk of their own.
+    this.#stages.read.record(performance.now() - startedMs, decoded.length);
+    for (let at = 0; at < decoded.length; at++) listener.take(decoded[at]!, frames[at]!);
     listener.taken?.();
-    listener.flowed(chunk.length);
+    if (fault) this.socket.destroy(fault);
+    else listener.flowed(chunk.length);
   }
 
   #writeOut(pieces: readonly Buffer[]): void {
