@@ -89,7 +89,7 @@ export class BrokerCall extends Call implements CallContext {
     this.releaseCredit();
   }
 
-  /** `answer` does this too. It is for a call that goes to another master instead. */
+  /** `answer` does this too. It is for a call that waits, or goes to another master instead. */
   releaseCredit(): void {
     const bytes = this.#creditBytes;
     this.#creditBytes = 0;

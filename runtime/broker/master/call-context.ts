@@ -23,6 +23,8 @@ export interface CallContext {
     kind: ReadKind,
     work: (admit: Admit) => Promise<Value>,
   ): Promise<Value>;
+  /** Gives back the credit for messages that were read, and will not be in the answer. */
+  releaseCredit(): void;
 }
 
 /** The code that serves each type of call. It returns the result, or throws a Refusal. */

@@ -15,7 +15,6 @@ import type { Clock } from '../model/clock.ts';
 import { NO_RECORDS } from '../model/delivery.ts';
 import type { Records } from '../model/delivery.ts';
 import { Overload } from '../model/failure.ts';
-import type { HandedBack } from '../model/located.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Admit, CallContext } from './call-context.ts';
@@ -38,8 +37,6 @@ interface Dependencies {
   readonly offsets: Offsets;
 }
 
-type PullCall = CallContext & { releaseCredit?(): void };
-
 /** Reads for consumers, who see nothing past the acknowledged point. */
 export class Pulls {
   readonly #parts: Dependencies;
@@ -51,7 +48,7 @@ export class Pulls {
     this.#held = new HeldPulls(parts.clock);
   }
 
-  async pull(request: Pull & HandedBack, call: PullCall): Promise<Pulled | LocatedPull> {
+  async pull(request: Pull, call: CallContext): Promise<Pulled | LocatedPull> {
     const { journal, store, rates, groups, offsets } = this.#parts;
     const { access, connection } = call;
     const { offset, holdMs, handedBackCount } = request;
@@ -101,9 +98,9 @@ export class Pulls {
   }
 
   /** The next message is for another member, which new messages do not change, so only time ends this wait. */
-  #holdBlocked(call: PullCall, holdMs: number): Promise<void> {
+  #holdBlocked(call: CallContext, holdMs: number): Promise<void> {
     // The answer has none of what was read, and the connection's other pulls need the credit.
-    call.releaseCredit?.();
+    call.releaseCredit();
     return this.#held.hold(call.connection, Math.min(holdMs, CONFLICT_HOLD_MS));
   }
 

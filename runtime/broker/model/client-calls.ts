@@ -41,6 +41,8 @@ export interface Pull extends GroupQueue {
   readonly filterVersion: number;
   /** The front end can read the messages itself, if the master is in its process. */
   readonly offer?: ReadOffer;
+  /** The front end could not read this many messages, which the core has located and counted as delivered. */
+  readonly handedBackCount?: number;
 }
 
 /** A delivery has messages of one topic, as their log records back to back. */

@@ -30,12 +30,6 @@ export interface Located {
 /** A front end offers to read either every message that is in a file, or only those that the core no longer has in memory. */
 export type ReadOffer = 'Written' | 'BeforeTail';
 
-/** A front end adds this to a pull when it could not read what the core had located for it. */
-export interface HandedBack {
-  /** The core has counted this many messages as delivered. */
-  readonly handedBackCount?: number;
-}
-
 export function countLocated({ files }: Located): number {
   return files.reduce((count, { sizes }) => count + sizes.length, 0);
 }

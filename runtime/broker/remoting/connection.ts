@@ -10,7 +10,7 @@ import type { LocatedPull } from '../model/client-calls.ts';
 import { failure, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
 import { countLocated } from '../model/located.ts';
-import type { HandedBack, Located } from '../model/located.ts';
+import type { Located } from '../model/located.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
@@ -297,8 +297,8 @@ export class Connection implements Sender, FrameListener<Decoded> {
     this.#closings.add();
     const call = this.#open.get(ticket);
     if (!call || 'opaques' in call || call.operation.type !== 'pull') return;
-    const handedBack: HandedBack = { handedBackCount: countLocated(located) };
-    const pull = { ...call.operation, ...handedBack, offer: undefined, commitOffset: undefined };
+    const handedBackCount = countLocated(located);
+    const pull = { ...call.operation, handedBackCount, offer: undefined, commitOffset: undefined };
     this.#submit(ticket, call.command, call.user, pull, call.frame.length);
   }
 
