@@ -145,7 +145,9 @@ function pageNumbers(from: number, to: number): number[] {
 function joinPages(pages: readonly Float64Array[], from: number, to: number): Float64Array {
   let at = from % PAGE_WORDS;
   if (pages.length === 1) return pages[0]!.subarray(at, at + to - from);
-  const words = new Float64Array(to - from);
+  // Node's own slabs are much quicker than memory of the array's own.
+  const { buffer, byteOffset } = Buffer.allocUnsafe((to - from) * Float64Array.BYTES_PER_ELEMENT);
+  const words = new Float64Array(buffer, byteOffset, to - from);
   let filled = 0;
   for (const page of pages) {
     const part = page.subarray(at, Math.min(PAGE_WORDS, at + words.length - filled));

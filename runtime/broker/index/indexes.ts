@@ -16,6 +16,7 @@ import { MemoryIndex } from './memory-index.ts';
 import { Summary } from './summary.ts';
 
 const CACHED_PAGES = 1024;
+const PAGES_PER_READ = 8;
 const MAX_PAGES_PER_FILE = 2 ** 20;
 const CACHED_FILES = 16;
 /** This much of the indexes for which the volume has no room stays in memory. The rest are built again when needed. */
@@ -156,13 +157,22 @@ export class Indexes {
     return summary;
   }
 
+  /** A reader that has come from the page before is likely to go on, so the next pages come in the same read. */
   async #loadPage(name: string, number: number): Promise<Float64Array> {
-    const bytes = new Uint8Array(PAGE_BYTES);
     const unwritten = this.#unwritten.get(name);
-    if (unwritten) bytes.set(unwritten.subarray(number * PAGE_BYTES, (number + 1) * PAGE_BYTES));
+    const wanted = this.#pages.has(this.#firstPageKey(name) + number - 1) ? PAGES_PER_READ : 1;
+    const left = Math.ceil((this.#fileBytes.get(name) ?? 0) / PAGE_BYTES) - number;
+    const count = Math.max(1, Math.min(wanted, left));
+    const bytes = new Uint8Array(count * PAGE_BYTES);
+    if (unwritten) bytes.set(unwritten.subarray(number * PAGE_BYTES, (number + count) * PAGE_BYTES));
     else await this.#options.files.read(this.#path(name), bytes, number * PAGE_BYTES);
-    const page = checkPage(new Float64Array(bytes.buffer), number, crc32(name));
-    this.#pages.set(this.#firstPageKey(name) + number, page);
+    const keep = (at: number): Float64Array => {
+      const words = new Float64Array(bytes.buffer.slice(at * PAGE_BYTES, (at + 1) * PAGE_BYTES));
+      this.#pages.set(this.#firstPageKey(name) + number + at, checkPage(words, number + at, crc32(name)));
+      return words;
+    };
+    const page = keep(0);
+    for (let at = 1; at < count; at++) keep(at);
     return page;
   }
 

@@ -45,7 +45,7 @@ export class CachedReader implements LocatedReader {
       positions: it.positions,
       sizes: it.sizes,
     }));
-    const pattern = located.tags || hasLongRuns(located) ? ReadPattern.sparse : ReadPattern.queue;
+    const pattern = located.tags || hasLongRuns(located) ? ReadPattern.cached : ReadPattern.queue;
     const into = bufferPool.take(located.bytes);
     const stored = readPlacesNow(wanted, into, this.#cache, pattern);
     const found = stored && hasEpochs(stored.records, located) && upgradeRecords(stored, topic);

@@ -41,6 +41,8 @@ export const ReadPattern = {
   queue: { loadsBlocks: true, maxGapBytes: 4096, maxReadBytes: 1024 * 1024, parallelReads: 8 },
   /** What a filter passes. Nothing else is read, beyond the page that a disk reads anyway. */
   sparse: { loadsBlocks: false, maxGapBytes: 4096, maxReadBytes: 256 * 1024, parallelReads: 8 },
+  /** Records in the page cache, where one more system call costs as much as the bytes of the largest gap. */
+  cached: { loadsBlocks: false, maxGapBytes: 16 * 1024, maxReadBytes: 256 * 1024, parallelReads: 1 },
   /** Much of a file at once, in the background. */
   bulk: { loadsBlocks: false, maxGapBytes: 32 * 1024, maxReadBytes: 1024 * 1024, parallelReads: 1 },
 } satisfies Record<string, ReadPattern>;
