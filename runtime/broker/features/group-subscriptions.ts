@@ -31,6 +31,8 @@ interface Subscriber {
   listed?: ReadonlyMap<string, MemberFilter>;
   /** By topic, from its pulls and pops. These override what it listed. */
   readonly asked: Map<string, { readonly filter: MemberFilter; atMs: number }>;
+  /** Every topic that it has asked for, however long ago, and has not struck from its list since. */
+  readonly used: Set<string>;
   /** It has been there long enough to have named all its topics. */
   hasNamedAllTopics: boolean;
 }
@@ -102,6 +104,12 @@ export class GroupSubscriptions {
     return this.#subscribers.has(member);
   }
 
+  /** A consumer that pops can subscribe long before it lists the topic, so what it asks for counts too. */
+  mayAskFor(member: string, topic: string, nowMs: number): boolean {
+    const subscriber = this.#subscribers.get(member);
+    return !subscriber || nowMs - subscriber.sinceMs <= ASKED_WITHIN_MS || subscriber.used.has(topic);
+  }
+
   /** Takes all of a member's subscriptions. */
   list(
     member: string,
@@ -121,6 +129,7 @@ export class GroupSubscriptions {
     }
     const isSame = before?.size === listed.size && !listed.keys().some(differs);
     if (isSame && subscriber.isBroadcast === isBroadcast) return;
+    for (const topic of before?.keys() ?? []) if (!listed.has(topic)) subscriber.used.delete(topic);
     Object.assign(subscriber, { listed, isBroadcast });
     this.#unheard.delete(member);
     this.#changed();
@@ -128,7 +137,8 @@ export class GroupSubscriptions {
 
   /** Takes the filter that a pull or a pop came with. */
   ask(member: string, topic: string, selector: Selector, nowMs: number): void {
-    const { asked, listed, isBroadcast } = this.#hear(member, nowMs);
+    const { asked, used, listed, isBroadcast } = this.#hear(member, nowMs);
+    used.add(topic);
     const known = asked.get(topic);
     if (known?.filter.key === selector.key) return void (known.atMs = nowMs);
     const ofHeartbeat = listed?.get(topic);
@@ -191,6 +201,7 @@ export class GroupSubscriptions {
       heardAtMs: nowMs,
       isBroadcast: false,
       asked: new Map(),
+      used: new Set(),
       hasNamedAllTopics: false,
     }));
     subscriber.heardAtMs = nowMs;

@@ -1,6 +1,6 @@
 import type { PopHeartbeat, Membership, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { checkTopicName, quote, retryTopic } from '../model/names.ts';
+import { MAX_TOPIC_LENGTH, checkTopicName, quote, retryTopic } from '../model/names.ts';
 import type { GroupSettings } from '../model/shard-state.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { Access } from './access.ts';
@@ -24,6 +24,8 @@ interface GroupMember<Connection> {
   /** These two come with a remoting heartbeat. */
   readonly connection?: Connection;
   readonly membership?: Membership;
+  /** A consumer that pops has listed these topics, whether or not it may read them now. */
+  readonly listed?: readonly string[];
 }
 
 export interface Joiner<Connection> {
@@ -88,7 +90,8 @@ export class Memberships<Connection = unknown> {
     this.#put(group, clientId, { connection, membership, expiresAtMs: nowMs + CONNECTED_LIFETIME_MS });
     // The member may have missed changes while this master had no connection to it.
     if (known && known.connection === undefined) this.#notices.push({ connection, group });
-    this.#dropUnsubscribed(membership);
+    if (subscriptions.some(({ topic }) => topic !== retryTopic(group)))
+      this.#dropUnsubscribed(group, clientId, nowMs);
   }
 
   /** Takes the heartbeat of a consumer that pops. No connection stands for it, so it stays while it repeats this. */
@@ -101,10 +104,14 @@ export class Memberships<Connection = unknown> {
     access.checkGroup(journal.state, 'subscribe', group);
     if (!this.#groups.get(group)?.has(clientId)) this.#makeRoomForMember(group, clientId, access);
     ensureTopic(journal, retryTopic(group));
-    this.#put(group, clientId, { expiresAtMs: nowMs + UNCONNECTED_LIFETIME_MS });
+    const listed = subscriptions
+      ?.map(({ topic }) => topic)
+      .filter(({ length }) => length <= MAX_TOPIC_LENGTH);
+    this.#put(group, clientId, { listed, expiresAtMs: nowMs + UNCONNECTED_LIFETIME_MS });
     const served = subscriptions?.filter((it) => wouldServe(journal, it, access));
     if (served)
       this.#subscriptions.list(clientId, { group, isBroadcast: false, subscriptions: served }, nowMs);
+    this.#dropUnsubscribed(group, clientId, nowMs);
     return journal.state.groups.get(group)!.settings;
   }
 
@@ -154,14 +161,17 @@ export class Memberships<Connection = unknown> {
   }
 
   /** A topic that no member subscribes to any more keeps the group's offsets, but keeps no messages for it. */
-  #dropUnsubscribed({ group, subscriptions }: Membership): void {
-    if (subscriptions.every(({ topic }) => topic === retryTopic(group))) return;
+  #dropUnsubscribed(group: string, clientId: string, nowMs: number): void {
     const members = this.#groups.get(group)!;
     for (const [topic, { mode }] of this.#journal.state.groups.get(group)?.subscriptions ?? []) {
-      const mayWant = (listed: readonly SubscriptionData[] | undefined): boolean =>
-        listed?.some((it) => it.topic === topic) ?? true;
-      if (!mode || mode === 'Dropped' || mayWant(subscriptions)) continue;
-      if (!members.values().some(({ membership }) => mayWant(membership?.subscriptions)))
+      if (!mode || mode === 'Dropped') continue;
+      const mayWant = (id: string): boolean => {
+        const { membership, listed } = members.get(id)!;
+        if (membership) return membership.subscriptions.some((it) => it.topic === topic);
+        if (!listed?.length || topic === retryTopic(group)) return true;
+        return listed.includes(topic) || this.#subscriptions.mayAskFor(group, id, topic, nowMs);
+      };
+      if (!mayWant(clientId) && !members.keys().some(mayWant))
         ensureSubscription(this.#journal, group, topic, 'Dropped');
     }
   }

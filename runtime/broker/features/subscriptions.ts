@@ -48,6 +48,10 @@ export class Subscriptions {
     this.#log(group, known);
   }
 
+  mayAskFor(group: string, clientId: string, topic: string, nowMs: number): boolean {
+    return this.#groups.get(group)?.mayAskFor(clientId, topic, nowMs) ?? true;
+  }
+
   remove(group: string, clientId: string, nowMs: number): void {
     const known = this.#groups.get(group);
     if (known?.has(clientId) && this.#departed.size < MAX_DEPARTED)

@@ -3,7 +3,7 @@ import { Refusal } from './failure.ts';
 const RETRY_PREFIX = '%RETRY%';
 const DEAD_LETTER_PREFIX = '%DLQ%';
 /** A message carries its topic behind a signed one-byte length. */
-const MAX_TOPIC_LENGTH = 127;
+export const MAX_TOPIC_LENGTH = 127;
 const MAX_GROUP_LENGTH = MAX_TOPIC_LENGTH - RETRY_PREFIX.length;
 const NAME = /^[\w%|-]+$/;
 
