@@ -101,6 +101,11 @@ export class PullSelection {
     return this.#readCount;
   }
 
+  /** Passes only what comes before this round's messages, since the first of those cannot be read. */
+  passSkipped(): void {
+    this.nextOffset = this.#offsetOfChosen(0) ?? this.nextOffset;
+  }
+
   /** Ends the round with what it has chosen, and makes it the last. */
   stop(): void {
     this.#isLastRound = true;

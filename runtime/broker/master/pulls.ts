@@ -158,6 +158,7 @@ export class Pulls {
       while (selection.take(await store.reader.readChosen(queue, selection.chosen)))
         await this.#choose(selection, queue, admit);
     } catch (error) {
+      selection.passSkipped();
       // What cannot be read fails only the pull that begins with it.
       if (selection.nextOffset === request.offset && !journal.hasEnded) throw error;
     }

@@ -160,6 +160,17 @@ describe.each(['log', 'sorted'])('from a %s file', (kind) => {
     await expect(pull(5)).rejects.toThrow('is damaged');
     expect(shard.store.damage).toContain(path);
   });
+
+  test('a filtered pull goes up to a damaged match, and fails only there', async () => {
+    const { pull } = await setUp(kind);
+    const { located } = await pull(1, { filter: PAID, offer: 'Written' });
+    const { path, positions } = located!.files[0]!;
+    await using file = await open(path, 'r+');
+    await file.write('rot', HEADER_BYTES + positions[0]! + 500);
+
+    expect(await pull(1, { filter: PAID })).toMatchObject({ status: 'NoneMatched', nextOffset: 8 });
+    await expect(pull(8, { filter: PAID })).rejects.toThrow('is damaged');
+  });
 });
 
 test("an IO thread gives up on a file that has gone, and on another queue's messages", async () => {
