@@ -139,6 +139,20 @@ describe('a link', () => {
     expect(master.topics()).toEqual(['orders', 'a', 'b']);
   });
 
+  test('that is lost with a cancelled send says that it was given up, so that its other parts go again', () => {
+    const member = startMember();
+    const first = member.follow();
+    member.dispatcher.cancel(member.connection(), member.call(send('a')));
+    first.heard();
+
+    first.listener.closed();
+    pass(100);
+    member.links.at(-1).say();
+
+    expect(member.links.at(-1).topics()).toEqual([]);
+    expect(member.answers).toMatchObject([{ answer: { cause: 'Unavailable', isGivenUp: true } }]);
+  });
+
   test('that is lost leaves its sends to the next in order, after the heartbeats of those still here', () => {
     const member = startMember();
     const first = member.follow();

@@ -209,7 +209,8 @@ export class Forwarder {
       if (!this.#link?.isOpen || this.#link.isBackedUp) return;
       this.#held.remove(call);
       if (call.isWanted(this.#parts.clock.monotonicMs())) this.#send(this.#link, call);
-      else call.answer(this.#unreachable);
+      // The call may stand for several of a client's, of which the others are still wanted.
+      else call.answer({ ...this.#unreachable, isGivenUp: true });
     }
   }
 
