@@ -8,7 +8,7 @@ import type { CoreCall, CoreConnection, Question } from './core-connection.ts';
 
 /** A deadline may be years away, and no timer can wait that long. */
 const MAX_CALL_MS = 24 * 3_600_000;
-export const GIVEN_UP = { ...failure('Unavailable', 'the client has given the call up'), isGivenUp: true };
+const GIVEN_UP = { ...failure('Unavailable', 'the client has given the call up'), isGivenUp: true };
 
 /** What the calls of one client's connection share. */
 export interface CallHost {
@@ -62,21 +62,26 @@ export class ClientCall implements Caller {
 
   /** The delivery credit of what it resolves to stays taken until this call's own answer has left, or never will. */
   askCore(call: CoreCall): Promise<Answer> {
+    return this.askCoreFor([this], call);
+  }
+
+  /** Asks for several calls of one connection, this among them. The question is cancelled as soon as any of them is. */
+  askCoreFor(calls: readonly ClientCall[], call: CoreCall): Promise<Answer> {
     const { core } = this.#host;
-    if (this.isGivenUp) return Promise.resolve(GIVEN_UP);
+    // A question on a connection that has closed would open it again in the core, for good.
+    if (calls.some(({ isGivenUp }) => isGivenUp)) return Promise.resolve(GIVEN_UP);
     return new Promise((resolve) => {
-      const question = core.call(call, (answer) => {
+      const onAnswer = (answer: Answer): void => {
         if (this.#isAnswered === undefined) this.#creditBytes += deliveredBytes(answer);
         else core.sent(deliveredBytes(answer));
         resolve(answer);
-      });
-      this.cancelOnClose(question);
+      };
+      const question = core.call(call, onAnswer, calls.length);
+      for (const each of calls) {
+        if (each.#isAnswered === undefined) each.#questions.push(question);
+        else core.cancel(question);
+      }
     });
-  }
-
-  cancelOnClose(question: Question): void {
-    if (this.#isAnswered === undefined) this.#questions.push(question);
-    else this.core.cancel(question);
   }
 
   /** Does work that may take milliseconds, in a turn that has time for it. */

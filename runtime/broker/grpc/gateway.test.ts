@@ -8,5 +8,6 @@ test('a text that is no name does not get the route of a topic in a namespace', 
 
   expect(await gateway.route('orders', 'shop')).toEqual(['a route']);
 
-  expect(() => gateway.route('orders shop', undefined)).toThrow('"orders shop"');
+  for (const text of ['orders shop', '4 shoporders'])
+    expect(() => gateway.route(text, undefined)).toThrow(`"${text}"`);
 });

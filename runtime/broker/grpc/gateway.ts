@@ -65,12 +65,12 @@ export class Gateway {
 
   /** Calls that overlap get the same promise, so they go on in the order that they came. */
   route(topic: string, namespace: string | undefined): Promise<ShardRoute[]> {
-    // A text with a space in it could be the key of another topic.
-    checkTopicName(topic);
-    const prefix = namespace?.slice(0, MAX_NAMESPACE_LENGTH);
-    const key = prefix ? `${topic} ${prefix}` : topic;
+    const prefix = namespace?.slice(0, MAX_NAMESPACE_LENGTH) ?? '';
+    // With the length in it, no other two texts have this key. So a topic that is known has passed the check.
+    const key = `${prefix.length} ${prefix}${topic}`;
     const known = this.#routes.get(key);
     if (known) return known;
+    checkTopicName(topic);
     const route = this.#findRoute(topic, prefix);
     this.#routes.set(key, route);
     route.catch(() => this.#routes.delete(key));
@@ -78,7 +78,7 @@ export class Gateway {
   }
 
   /** A client that means the topic with its namespace as a prefix would otherwise make another, and miss its messages. */
-  async #findRoute(topic: string, namespace: string | undefined): Promise<ShardRoute[]> {
+  async #findRoute(topic: string, namespace: string): Promise<ShardRoute[]> {
     const prefixed = `${namespace}%${topic}`;
     if (namespace && !(await this.#exists(topic)) && (await this.#exists(prefixed)))
       throw new Refusal(

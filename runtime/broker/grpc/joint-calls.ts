@@ -1,8 +1,5 @@
 import { Refusal } from '../model/failure.ts';
-import type { Answer } from '../model/messages.ts';
-import { GIVEN_UP } from './client-call.ts';
 import type { Caller, ClientCall } from './client-call.ts';
-import type { CoreCall } from './core-connection.ts';
 
 const MAX_PARTS = 1024;
 const MAX_BYTES = 256 * 1024;
@@ -104,7 +101,6 @@ function mayJoin(
   return isDueTogether && parts.length < MAX_PARTS && bytes + moreBytes <= MAX_BYTES;
 }
 
-/** What it asks of the core is cancelled as soon as any of the calls is. The answers must not hold messages. */
 function jointCaller(calls: readonly ClientCall[]): Caller {
   const earliestMs = calls.reduce(
     (least, { deadlineMs = Infinity }) => Math.min(least, deadlineMs),
@@ -112,12 +108,6 @@ function jointCaller(calls: readonly ClientCall[]): Caller {
   );
   return {
     deadlineMs: earliestMs < Infinity ? earliestMs : undefined,
-    askCore: (request: CoreCall) =>
-      new Promise<Answer>((resolve) => {
-        // A question on a connection that has closed would open it again in the core, for good.
-        if (calls.some(({ isGivenUp }) => isGivenUp)) return resolve(GIVEN_UP);
-        const question = calls[0]!.core.call(request, resolve, calls.length);
-        for (const call of calls) call.cancelOnClose(question);
-      }),
+    askCore: (request) => calls[0]!.askCoreFor(calls, request),
   };
 }
