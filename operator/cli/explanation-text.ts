@@ -2,6 +2,7 @@ import type { TuningMode } from '../api/common.ts';
 import type { TuningStatus } from '../api/status.ts';
 import type { Explanation } from '../tuning/explain.ts';
 import { duration, mean, mebibytes, percent } from '../tuning/figures.ts';
+import { isRoute } from '../tuning/method-names.ts';
 import type { ClusterExplanation } from './inspect.ts';
 import { type Cell, table } from './output.ts';
 
@@ -24,7 +25,7 @@ export function drawMethods({ methods, windowMs }: Explanation): string {
   };
   return someRows(
     [
-      'METHOD',
+      methods.every(({ name }) => isRoute(name)) ? 'ROUTE' : 'METHOD',
       'CALLS/S',
       'UNSERVED/S',
       'LATE/S',
@@ -100,7 +101,13 @@ export function drawSlowCalls({ slowCalls }: Explanation): string {
 
 export function drawReplacements({ replacements }: Explanation): string {
   return someRows(
-    ['LOST WORKER', 'MEMBER', 'AGO', 'REASON', 'METHOD'],
+    [
+      'LOST WORKER',
+      'MEMBER',
+      'AGO',
+      'REASON',
+      replacements.some(({ methods }) => methods.some(isRoute)) ? 'ROUTE' : 'METHOD',
+    ],
     replacements.map(({ worker, member, agoMs, reason, methods }) => [
       worker,
       member,

@@ -5,6 +5,7 @@ import { MAX_SUSPECTS, type Replacement } from '../../runtime/control/replacemen
 import type { MethodLoad, Report } from '../../runtime/control/report.ts';
 import type { Finding } from './finding.ts';
 import { count, duration, maxBy, percent } from './figures.ts';
+import { adviseSetting, isRoute } from './method-names.ts';
 import { hasStopped, mostlyRuns } from './pools.ts';
 
 export const NOTABLE_LOST_SHARE = 0.1;
@@ -124,7 +125,7 @@ function stopSpinning(method: string | undefined, isExclusive = false): string {
   const setting = isExclusive
     ? 'a timeout that is long enough'
     : 'exclusive and a timeout that is long enough';
-  return `look for a loop or a blocking call in ${method}; if it needs the time, give spec.methods.${method} ${setting}`;
+  return `look for a loop or a blocking call in ${method}; if it needs the time, ${adviseSetting(method, setting)}`;
 }
 
 function findHang(member: string, state: MethodState): Finding | undefined {
@@ -157,7 +158,7 @@ export function blameHang(member: string, state: MethodState, effect?: string): 
     remedy:
       findBlockage(name) +
       (timeoutMs === undefined
-        ? `; give spec.methods.${name} a timeout that says how long a call may take`
+        ? `; ${adviseSetting(name, 'a timeout that says how long a call may take')}`
         : ''),
     isPresumed: isUnproven(state),
     losesCalls: true,
@@ -256,7 +257,7 @@ function blameBlocker({ member, method, report }: Subject, lateness: string): Bl
   return {
     cause: 'Bursts',
     evidence: `each call of ${blocker.name} keeps a worker of ${member} for ${duration(blocker.threadMs / blocker.completed)}, and of the calls of ${method.name} ${lateness}`,
-    remedy: `set spec.methods.${blocker.name}.exclusive, or make it faster`,
+    remedy: `${isRoute(blocker.name) ? adviseSetting(blocker.name, 'exclusive') : `set spec.methods.${blocker.name}.exclusive`}, or make it faster`,
   };
 }
 

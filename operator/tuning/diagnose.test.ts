@@ -210,3 +210,12 @@ test('a pod of 0.1.0 is in doubt if its running calls do not end, and only then'
   ]);
   expect(doubtsOf({ waitMs: () => 100 })).toEqual([]);
 });
+
+test.each([
+  ['work', 'give spec.methods.work a timeout'],
+  ['GET /users/:id', 'name the route GET /users/:id in spec.methods and give it a timeout'],
+])('advice about %s says where its settings go', (name, advice) => {
+  const report = reportWith({ name }, { name, running: 5, hung: 5, oldestMs: 9000 });
+
+  expect(diagnose('a-0', report)[0]).toMatchObject({ method: name, remedy: expect.stringContaining(advice) });
+});

@@ -6,6 +6,7 @@ import { findScanWaits, hasBrokerScans } from './broker-waits.ts';
 import { blameDependency, blameHang, findCallFaults, isUnproven, NOTABLE_LOST_SHARE } from './call-faults.ts';
 import { duration, maxBy, mebibytes, percent, sum } from './figures.ts';
 import { CAUSES, type Finding } from './finding.ts';
+import { describeMethod } from './method-names.ts';
 import { hasStopped, type Pool, poolsOf } from './pools.ts';
 import { busyness, freeMemoryBytes, isOutOfCpu, isSaturated, onCpuShare } from './pressure.ts';
 
@@ -88,7 +89,7 @@ function findFullResources(member: string, report: Report): Finding[] {
 function blameMethod({ methods }: Load): string {
   const top = maxBy(methods, ({ threadMs }) => threadMs);
   if (!top?.threadMs) return '';
-  return `; the method ${top.name} takes ${percent(top.threadMs / sum(methods.map((it) => it.threadMs)))} of the workers' time${nameVictim(methods, top)}`;
+  return `; ${describeMethod(top.name)} takes ${percent(top.threadMs / sum(methods.map((it) => it.threadMs)))} of the workers' time${nameVictim(methods, top)}`;
 }
 
 /**

@@ -8,7 +8,7 @@ import { hasStopped, type Pool } from './pools.ts';
 import type { Change } from './situation.ts';
 
 /** Classes of calls get handlers of their own once one takes this many times as long as another. */
-const SPLIT_AT = 4;
+export const SPLIT_AT = 4;
 const MIN_SHARE = 10;
 const MAX_SHARES = 16;
 
@@ -32,8 +32,15 @@ export function rangeOf(
 
 /** Divides a default executor in which slow calls occupy the handlers that fast ones wait for. */
 export function findSplit(pool: Pool, sizes: Sizes, bounds: Bounds): Change | undefined {
+  const conflict = pool.stalledBy ? findStalledMethod(pool, pool.stalledBy) : findSlowMethod(pool);
+  return conflict && splitFor(conflict, pool, sizes, bounds);
+}
+
+/** Divides a default executor so that the two methods of a conflict no longer share a queue, if the bounds allow it. */
+export function splitFor(conflict: Conflict, pool: Pool, sizes: Sizes, bounds: Bounds): Change | undefined {
   const { min, max } = bounds.handlers;
-  const division = isDefaultExecutor(pool.name) && bounds.maySplit && min < max && findDivision(pool, sizes);
+  const division =
+    isDefaultExecutor(pool.name) && bounds.maySplit && min < max && findDivision(conflict, pool, sizes);
   if (!division) return undefined;
   // Each part starts with as many handlers as the whole had. Its own search then finds a better size.
   const byAccess = Object.entries(SPLIT_EXECUTORS).map(
@@ -57,16 +64,17 @@ export function findSplit(pool: Pool, sizes: Sizes, bounds: Bounds): Change | un
 /**
  * Divides by access if that separates the slowest method from the fast ones. Otherwise that method gets its own share.
  */
-function findDivision(pool: Pool, sizes: Sizes): { method?: string; why: string } | undefined {
-  const conflict = pool.stalledBy ? findStalledMethod(pool, pool.stalledBy) : findSlowMethod(pool);
-  if (!conflict) return undefined;
-  const { slow, busiest, why } = conflict;
+function findDivision(
+  { slow, busiest, why }: Conflict,
+  pool: Pool,
+  sizes: Sizes,
+): { method?: string; why: string } | undefined {
   if (pool.name === 'default' && busiest.access !== slow.access) return { why };
   return Object.keys(sizes.executors ?? {}).length < MAX_SHARES ? { method: slow.name, why } : undefined;
 }
 
-/** A conflict is between a method that occupies the handlers and the busiest of those that wait behind it. */
-interface Conflict {
+/** A conflict is between a method that occupies the handlers or the workers, and the busiest of those that wait behind it. */
+export interface Conflict {
   readonly slow: MethodLoad;
   readonly busiest: MethodLoad;
   readonly why: string;

@@ -2,6 +2,7 @@
 import { stockHandlers } from '../../runtime/control/executors.ts';
 import { clamp, startingSizes } from './bounds.ts';
 import { rangeOf, withHandlers } from './executor-sizes.ts';
+import { isBehindHeavyCalls } from './heavy-methods.ts';
 import { withHeadroom } from './pools.ts';
 import { isSaturated } from './pressure.ts';
 import type { PoolSample } from './pool-samples.ts';
@@ -22,6 +23,7 @@ export function shortenQueue(
       .slice(-OVERLOAD_WINDOWS)
       .every((it) => it.isGated && it.waiting > it.handlers && it.unservedRate > 0);
   if (!isLasting || size > pool.handlers / 2 || !isSaturated(report, 'workers')) return undefined;
+  if (isBehindHeavyCalls(pool, report)) return undefined;
   const why = `the workers of ${member} are full with ${Math.ceil(pool.running)} calls, and the ${Math.round(pool.waiting)} in the queue only wait longer`;
   return { sizes: withHandlers(sizes, pool.name, size), why };
 }

@@ -6,6 +6,7 @@ import { byCause } from './diagnose.ts';
 import { percent } from './figures.ts';
 import type { Finding } from './finding.ts';
 import { sizeHandlers } from './handlers.ts';
+import { protectLightCalls } from './heavy-methods.ts';
 import { findLimits, noteLimit, noteReplicas, type Debounced } from './limit.ts';
 import { isOutOfCpu } from './pressure.ts';
 import { type ScanMemory, sizeScans } from './scans.ts';
@@ -115,6 +116,15 @@ function resize(situation: Situation, before: TuningHistory, isEveryoneHeard: bo
   const scans = sizeScans(situation, before.scans ?? {});
   let history: TuningHistory = { ...before, scans: scans.memory };
   if (scans.change) return decide(sizes, scans.change, withLimit(situation, history, true));
+
+  // This does not wait for new workers, which take seconds to start and to judge, and may not be enough.
+  const protection = protectLightCalls(situation);
+  if (protection)
+    return decide(
+      sizes,
+      protection,
+      withLimit(situation, { ...history, searches: undefined, peakNeeds: undefined }, true),
+    );
 
   const threads = sizeThreads(situation, before.threads ?? {});
   history = { ...history, threads: threads.memory };

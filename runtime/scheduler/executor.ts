@@ -27,6 +27,8 @@ type Counts = Omit<ExecutorLoad, 'name' | 'handlers' | 'isFixed' | 'running' | '
 /** A gate keeps calls in their queue, where they can be ordered and shed, while whatever runs them has no room. */
 export interface Gate {
   isOpen(now: number): boolean;
+  /** Estimates how much of the time behind the gate a call of this method takes. */
+  costOf(method: string): number;
 }
 
 function noCounts(): Counts {
@@ -66,6 +68,8 @@ export class Executor {
   /** This counts the queued calls that take no place in the queue's length. */
   uncounted = 0;
   serviceMs = 0;
+  /** The executor has had this much more of its gate's time than the one whose turn it is. */
+  aheadMs = 0;
   dispatching = false;
   counts = noCounts();
   #createQueue = QUEUES.Fifo;

@@ -38,6 +38,7 @@ function setUp(handlers, overrides = {}) {
   const scheduler = new Scheduler({ ...DEFAULTS, ...overrides }, handlers, new StageTimes());
   const started = [];
   function submit({
+    name,
     priority = 'Normal',
     access = 'Read',
     executor,
@@ -46,7 +47,12 @@ function setUp(handlers, overrides = {}) {
     timeoutMs = Infinity,
     instant = false,
   } = {}) {
-    const call = new TestCall({ priority, access, executor }, bytes, caller, performance.now() + timeoutMs);
+    const call = new TestCall(
+      { name, priority, access, executor },
+      bytes,
+      caller,
+      performance.now() + timeoutMs,
+    );
     call.onRun = () => {
       started.push(call);
       if (instant) scheduler.finish(call);
@@ -270,6 +276,28 @@ test('calls wait in order at a closed gate, in the places of the free handlers',
   isOpen = true;
   scheduler.resume();
   expect(fatesOf(calls)).toEqual(['ran', 'ran', 'waits', 'QueueLength']);
+});
+
+test('executors at one gate share its time evenly, whatever their calls cost', async () => {
+  const { scheduler, started, submitMany } = setUp(30, { maxQueueLength: 1000 });
+  const costOf = (method) => (method === 'heavy' ? 20 : 1);
+  let isHeld = true;
+  // One call at a time gets through, and the gate is open again when that call ends.
+  const gate = { isOpen: () => !isHeld && started.every(({ state }) => state === 'Done'), costOf };
+  scheduler.extend({ executors: { other: { maxQueueLength: 1000 } }, gateOf: () => gate });
+  submitMany(100, { name: 'heavy' });
+  submitMany(1000, { name: 'light', executor: 'other' });
+
+  isHeld = false;
+  scheduler.resume();
+  while (started.length < 210) {
+    const { length } = started;
+    scheduler.finish(started.at(-1));
+    await Promise.resolve();
+    expect(started).toHaveLength(length + 1);
+  }
+
+  expect(started.filter(({ callClass }) => callClass.name === 'heavy')).toHaveLength(10);
 });
 
 test.each(['Fifo', 'Deadline', 'CoDel', 'Fair'])(

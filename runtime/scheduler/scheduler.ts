@@ -11,6 +11,7 @@ import { Executor, type Gate } from './executor.ts';
 import { MethodAccounts } from './method-accounts.ts';
 import type { CallQueue } from './call-queue.ts';
 import { Routes } from './routes.ts';
+import { takeTurn } from './turns.ts';
 
 /** A service adds these to the scheduler's settings. */
 export interface SchedulerExtension {
@@ -28,6 +29,8 @@ export class Scheduler {
   readonly #deadlines: DeadlineWatch<Call>;
   readonly #routes = new Routes();
   readonly #accounts = new MethodAccounts(this.#routes);
+  /** This has every executor with waiting calls, and those whose queues have emptied since the last `resume`. */
+  readonly #waiting = new Set<Executor>();
   #executors: Executor[] = [];
   #settings: SchedulerSettings;
   #handlers: number;
@@ -35,7 +38,7 @@ export class Scheduler {
   #extension: SchedulerExtension = {};
   #scanShare = 1;
   #nextSequence = 0;
-  #firstToResume = 0;
+  #isResumeDue = false;
 
   constructor(
     settings: SchedulerSettings,
@@ -76,15 +79,13 @@ export class Scheduler {
     this.#rebuild();
   }
 
-  /** Call this when a gate may have opened. Executors that share a gate take turns to go first. */
+  /** Call this when a gate may have opened. Executors that share a gate get equal parts of the time behind it. */
   resume(): void {
-    const executors = this.#executors;
-    const first = this.#firstToResume;
-    for (let step = 0; step < executors.length; step++) {
-      const index = (first + step) % executors.length;
-      const executor = executors[index]!;
-      if (executor.queue.size > 0 && this.#dispatch(executor, this.#clock.monotonicMs()))
-        this.#firstToResume = index + 1;
+    for (const executor of this.#waiting) if (executor.queue.size === 0) this.#waiting.delete(executor);
+    if (this.#waiting.size === 0) return;
+    for (const [gate, rivals] of Map.groupBy(this.#waiting, (it) => it.gate)) {
+      if (gate && rivals.length > 1) this.#dispatchInTurns(gate, rivals);
+      else for (const executor of rivals) this.#dispatch(executor, this.#clock.monotonicMs());
     }
   }
 
@@ -121,7 +122,9 @@ export class Scheduler {
     this.#account(executor, call, now);
     if (executor.timeShare < 1)
       this.#resumeAfterRest(executor, executor.restAfter(now - call.startedAt, now));
-    if (executor.queue.size > 0) this.#dispatch(executor, now);
+    if (executor.queue.size === 0) return;
+    if (executor.gate && this.#waiting.size > 1) this.#resumeSoon();
+    else this.#dispatch(executor, now);
   }
 
   /** Counts a running call whose caller has been answered, or has gone. Its handler may stay taken much longer. */
@@ -174,6 +177,16 @@ export class Scheduler {
 
   takeMethodLoad(): MethodLoad[] {
     return this.#accounts.take(this.#executors);
+  }
+
+  /** Calls end in batches. The turns are decided after the last, when it is known who has handlers to take them. */
+  #resumeSoon(): void {
+    if (this.#isResumeDue) return;
+    this.#isResumeDue = true;
+    queueMicrotask(() => {
+      this.#isResumeDue = false;
+      this.resume();
+    });
   }
 
   #resumeAfterRest(executor: Executor, restMs: number): void {
@@ -262,6 +275,7 @@ export class Scheduler {
 
   #push(executor: Executor, call: Call): void {
     if (call.callClass.isBoundedByService) executor.uncounted++;
+    if (executor.queue.size === 0) this.#waiting.add(executor);
     executor.queue.push(call);
   }
 
@@ -271,21 +285,30 @@ export class Scheduler {
   }
 
   /**
-   * Starts waiting calls, and tells whether it took any. A call that finishes inside `run` comes back here, and a flag
+   * Starts waiting calls. A call that finishes inside `run` comes back here, and a flag
    * turns that recursion into a loop.
    */
-  #dispatch(executor: Executor, startedAt: number): boolean {
-    if (executor.dispatching || !executor.canStart(startedAt)) return false;
+  #dispatch(executor: Executor, startedAt: number): void {
+    if (executor.dispatching || !executor.canStart(startedAt)) return;
     executor.dispatching = true;
     for (let now = startedAt; executor.queue.size > 0 && executor.canStart(now);) {
       this.#dispatchOne(executor, now);
       if (executor.running < executor.handlers) now = this.#clock.monotonicMs();
     }
     executor.dispatching = false;
-    return true;
   }
 
-  #dispatchOne(executor: Executor, now: number): void {
+  #dispatchInTurns(gate: Gate, rivals: readonly Executor[]): void {
+    for (let next, now; (next = takeTurn(rivals, (now = this.#clock.monotonicMs())));) {
+      next.dispatching = true;
+      const started = this.#dispatchOne(next, now);
+      next.dispatching = false;
+      if (started) next.aheadMs += gate.costOf(started.callClass.name);
+    }
+  }
+
+  /** Takes one call from the queue, and returns it if it has started. */
+  #dispatchOne(executor: Executor, now: number): Call | void {
     executor.accrue(now);
     const overdue = executor.queue.findOverdue?.(now, executor.serviceMs);
     if (overdue) {
@@ -297,6 +320,7 @@ export class Scheduler {
     if (executor.shouldGiveWay(call, now)) return this.#refuse(executor, call, executor.overdue);
     this.#deadlines.delete(call);
     this.#start(executor, call, now);
+    return call;
   }
 
   #start(executor: Executor, call: Call, now: number): void {

@@ -133,3 +133,23 @@ test('a dependency that fails fast when it is crowded is not taken for a fast on
   await stop();
   expect(tuner.loop.sizes.handlers).toBeLessThanOrEqual(45);
 });
+
+test('a method that computes gets a queue of its own when light calls wait behind it for the workers', async () => {
+  await using pod = await startRpcPod(`
+    export function heavy() { for (const end = performance.now() + 10; performance.now() < end; ); }
+    export const light = () => 1;`);
+  const tuner = attachTuner([pod], { ioThreads: { max: 1 }, workers: { max: 1 } });
+  using client = await RpcClient.connect(pod);
+  const stops = [keepCalling(20, () => client.call('heavy')), keepCalling(2, () => client.call('light'))];
+
+  // In one queue, two light calls would finish for every twenty heavy ones.
+  await pod.until(() => {
+    const completed = Object.fromEntries(pod.report.load.methods.map((it) => [it.name, it.completed]));
+    return completed.heavy > 10 && completed.light > completed.heavy;
+  });
+
+  for (const stop of stops) expect((await stop()).errors).toEqual([]);
+  expect(tuner.changes[0].message).toMatch(
+    /default.method.heavy handlers.*: calls of light waited [\d.]+ ms behind calls of heavy, which each keep a worker for/,
+  );
+});

@@ -89,6 +89,10 @@ export class WorkerPool implements Gate {
     return this.#unassigned.size === 0 && this.workerSet.online.some((worker) => worker.hasRoom(now));
   }
 
+  costOf(method: string): number {
+    return this.#costs.get(method) ?? BACKLOG_MS;
+  }
+
   run(job: Job, now: number): void {
     if (this.#place(job, now)) return;
     this.#unassigned.add(job);
@@ -126,7 +130,7 @@ export class WorkerPool implements Gate {
     }
     if (!chosen && this.canServe) return false;
     if (this.#unassigned.size > 0) this.#unassigned.delete(job);
-    if (chosen) chosen.start(job, this.#costs.get(job.method.name) ?? BACKLOG_MS, now);
+    if (chosen) chosen.start(job, this.costOf(job.method.name), now);
     else job.complete(job.lostWhileRunning > 0 ? WORKER_LOST : NOT_LOADED);
     return true;
   }
