@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Isolation } from '../../runtime/control/pod-config.ts';
-import { methodFields } from '../../runtime/control/settings.ts';
+import { CorsSettings, methodFields } from '../../runtime/control/settings.ts';
 import {
   API_VERSION,
   clusterNameRule,
@@ -92,7 +92,9 @@ const Method = z.strictObject({
 
 const Fields = z.strictObject({
   replicas: z.int().min(0).max(500).default(1).describe('The number of pods.'),
-  module: Module.describe('The code to serve: each exported function is a method. A change rolls the pods.'),
+  module: Module.describe(
+    'The code to serve: functions that are its methods, or an HTTP application. A change rolls the pods.',
+  ),
   methods: z
     .record(z.string(), Method)
     .refine((methods) => Object.keys(methods).length <= MAX_METHODS, `name at most ${MAX_METHODS} methods`)
@@ -125,6 +127,13 @@ const Fields = z.strictObject({
     })
     .optional()
     .describe('Left out, anyone who can reach the Service may call it.'),
+  cors: withRules(CorsSettings, {
+    cel: "!has(self.credentials) || !self.credentials || !('*' in self.origins)",
+    message: 'credentials need named origins, not *',
+    holds: ({ credentials, origins }) => !credentials || !origins.includes('*'),
+  })
+    .optional()
+    .describe('Lets web pages of other origins call it.'),
   tls: z
     .strictObject({ secretName: ObjectName.describe('A Secret with `tls.crt` and `tls.key`.') })
     .optional()

@@ -52,6 +52,7 @@ export function rpcSettings(cluster: RpcCluster): RpcSettings {
     scheduler: schedulerSettings(cluster),
     methods: Object.fromEntries(methods),
     subscriptions,
+    ...(cluster.spec.cors && { cors: cluster.spec.cors }),
   };
 }
 

@@ -96,7 +96,19 @@ export const methodFields = {
     .max(512)
     .regex(/^(GET|POST|PUT|PATCH|DELETE) \/\S*$/, 'write a route such as "GET /users/:id"')
     .optional()
-    .describe('An HTTP method and path that also serve it, such as `GET /users/:id`.'),
+    .describe(
+      'An HTTP method and path that also serve it, such as `GET /users/:id`. For an application, it says which requests these settings are for.',
+    ),
+  raw: z
+    .boolean()
+    .optional()
+    .describe("Whether its route's body is left unread, for the method to take from `context.request`."),
+  maxBodyBytes: count
+    .optional()
+    .describe(
+      "The largest body of a raw route, or of an application's. Left out, it is 4 MiB for the first, and unlimited for the second.",
+    ),
+  anonymous: z.boolean().optional().describe('Whether its route is served without a token of `spec.auth`.'),
   visibility: Visibility.optional().describe(
     'How clients may call it: by any protocol, only by its `route`, or not at all. Normally `Public`. A method that subscribes is normally `Private`, or `RouteOnly` if it has a route.',
   ),
@@ -127,6 +139,34 @@ export const Subscription = z.object({
 });
 export type Subscription = z.infer<typeof Subscription>;
 
+export const CorsSettings = z.strictObject({
+  origins: z
+    .array(
+      z
+        .string()
+        .max(300)
+        .regex(
+          /^(\*|[A-Za-z][A-Za-z0-9+.-]*:\/\/[^\s/*?#@]+\/?)$/,
+          'write an origin such as "https://shop.example", with no path, or "*"',
+        ),
+    )
+    .min(1)
+    .max(64)
+    .describe('The origins whose pages may call, such as `https://shop.example`, or `*` for any.'),
+  credentials: z.boolean().optional().describe('Whether those pages may send cookies.'),
+  exposeHeaders: z
+    .array(
+      z
+        .string()
+        .max(100)
+        .regex(/^[\w.-]+$/, "write a header's name"),
+    )
+    .max(64)
+    .optional()
+    .describe('Headers of a response that those pages may read, besides the usual ones.'),
+});
+export type CorsSettings = z.infer<typeof CorsSettings>;
+
 export const RpcSettings = z.object({
   kind: z.literal('RpcCluster'),
   scheduler: SchedulerSettings,
@@ -134,6 +174,7 @@ export const RpcSettings = z.object({
   /** The peers are the ready members, including this one. Clients are told of them. */
   peers: z.array(Peer).optional(),
   broker: BrokerLink.optional(),
+  cors: CorsSettings.optional(),
   subscriptions: z.array(Subscription).optional(),
 });
 export type RpcSettings = z.infer<typeof RpcSettings>;

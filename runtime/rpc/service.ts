@@ -34,8 +34,15 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
 export async function createCore(context: WorkerPoolContext): Promise<WorkerPoolCore> {
   const workload = RpcWorkload.parse(context.config.workload);
   const { modulePath, protoPaths = [], isolation, keysDir } = workload;
-  const core = new RpcCore(context, workload, (name, heapLimitMb, events) => {
-    const data = { modulePath: resolve(modulePath), protoPaths, memberName: context.memberName, name };
+  // A worker may change the working directory, so the paths are resolved before the first one starts.
+  const shared = {
+    modulePath: resolve(modulePath),
+    protoPaths: protoPaths.map((path) => resolve(path)),
+    directory: process.cwd(),
+    memberName: context.memberName,
+  };
+  const core = new RpcCore(context, workload, (identity, heapLimitMb, events) => {
+    const data = { ...shared, ...identity };
     return isolation === 'Process'
       ? startProcessWorker(context.spawn, data, heapLimitMb, events)
       : startThreadWorker(data, heapLimitMb, events);

@@ -49,6 +49,8 @@ export interface Context {
   readonly caller: Caller;
   /** These are the HTTP headers, or the gRPC metadata, by lower-case name. */
   readonly metadata: Readonly<Record<string, string | undefined>>;
+  /** This is the HTTP request, with its body unread. Only a call by a `raw` route has one, and any other throws. */
+  readonly request: Request;
   readonly trace: Trace | undefined;
   /** This logger adds the method and the trace id to each line. */
   readonly log: Logger;
@@ -93,6 +95,12 @@ export interface MethodOptions {
   readonly exclusive?: boolean;
   /** This HTTP route also serves the method. An example is `'GET /users/:id'`. */
   readonly route?: `${'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
+  /** If this is true, the route's body is not read as params. The method takes it from `context.request`. */
+  readonly raw?: boolean;
+  /** This is the largest body that a raw route takes. Left out, it is 4 MiB. */
+  readonly maxBodyBytes?: number;
+  /** If this is true, the route is served without a token of `spec.auth`. */
+  readonly anonymous?: boolean;
   /** This says how clients may call the method: by any protocol, only by its route, or not at all. */
   readonly visibility?: Visibility;
 }

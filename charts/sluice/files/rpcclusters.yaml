@@ -92,7 +92,7 @@ spec:
                       message: give exactly one of inline, configMap and path
                     - rule: has(self.inline) || !(has(self.language) || has(self.proto))
                       message: language and proto go only with inline
-                  description: "The code to serve: each exported function is a method. A change rolls the pods."
+                  description: "The code to serve: functions that are its methods, or an HTTP application. A change rolls the pods."
                   properties:
                     inline:
                       description: The source of an ES module.
@@ -170,10 +170,21 @@ spec:
                         description: Whether a call that was lost with its worker may be run again.
                         type: boolean
                       route:
-                        description: An HTTP method and path that also serve it, such as `GET /users/:id`.
+                        description: An HTTP method and path that also serve it, such as `GET /users/:id`. For an application, it says which requests these settings are for.
                         type: string
                         maxLength: 512
                         pattern: ^(GET|POST|PUT|PATCH|DELETE) \/\S*$
+                      raw:
+                        description: Whether its route's body is left unread, for the method to take from `context.request`.
+                        type: boolean
+                      maxBodyBytes:
+                        description: The largest body of a raw route, or of an application's. Left out, it is 4 MiB for the first, and unlimited for the second.
+                        type: integer
+                        minimum: 0
+                        format: int64
+                      anonymous:
+                        description: Whether its route is served without a token of `spec.auth`.
+                        type: boolean
                       visibility:
                         description: "How clients may call it: by any protocol, only by its `route`, or not at all. Normally `Public`. A method that subscribes is normally `Private`, or `RouteOnly` if it has a route."
                         type: string
@@ -377,6 +388,35 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: A Secret with a key for each caller, whose value is its bearer token.
+                cors:
+                  description: Lets web pages of other origins call it.
+                  type: object
+                  required:
+                    - origins
+                  x-kubernetes-validations:
+                    - rule: "!has(self.credentials) || !self.credentials || !('*' in self.origins)"
+                      message: credentials need named origins, not *
+                  properties:
+                    origins:
+                      minItems: 1
+                      maxItems: 64
+                      type: array
+                      description: The origins whose pages may call, such as `https://shop.example`, or `*` for any.
+                      items:
+                        type: string
+                        maxLength: 300
+                        pattern: ^(\*|[A-Za-z][A-Za-z0-9+.-]*:\/\/[^\s/*?#@]+\/?)$
+                    credentials:
+                      description: Whether those pages may send cookies.
+                      type: boolean
+                    exposeHeaders:
+                      description: Headers of a response that those pages may read, besides the usual ones.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 100
+                        pattern: ^[\w.-]+$
                 tls:
                   description: TLS on the client ports.
                   type: object

@@ -5,7 +5,7 @@ import { StageTimes } from '../../metrics/stages.ts';
 import { Scheduler } from '../../scheduler/scheduler.ts';
 import { RpcCore } from './core.ts';
 import { ABORT_GRACE_MS } from './rpc-call.ts';
-import { LOAD_TIMEOUT_MS } from '../workers/worker-set.ts';
+import { LOAD_TIMEOUT_MS } from '../model/limits.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

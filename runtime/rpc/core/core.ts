@@ -8,12 +8,15 @@ import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
 import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
+import { TurnBatch } from '../../io/turn-batch.ts';
 import { warnRarely } from '../../logging/logger.ts';
 import type { WorkerSample } from '../../metrics/samples.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { type Failure, methodNotFound, NOT_LOADED, onlyByGrpc, SHUTTING_DOWN } from '../model/failures.ts';
+import { isEngineIo } from '../model/engine-io.ts';
+import { decodeRequest, readTarget } from '../model/http-text.ts';
 import type { CallRequest, Reply, Request } from '../model/messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
@@ -29,6 +32,7 @@ import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
+import { OTHER_ROUTES, RouteLearner } from './route-learner.ts';
 import { describeMethod } from './running-calls.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
 
@@ -58,6 +62,9 @@ export class RpcCore implements Core<Request> {
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
   readonly #replacements = new Replacements();
+  readonly #learner = new RouteLearner();
+  /** A route is learned inside one of the scheduler's steps, where the plan must not change. */
+  readonly #newRoutes = new TurnBatch<void>(() => this.#isStopping || this.#applyPlan());
   readonly #watch: FileWatch | undefined;
   readonly #warnHidden: (cause: string) => void;
   #settings: RpcSettings;
@@ -241,12 +248,30 @@ export class RpcCore implements Core<Request> {
 
   /** Only clients' calls come this way. Messages and `sluice call` reach a method of any visibility. */
   #admit(from: Connection, request: CallRequest): void {
+    if (request[6].socket && this.#manager.current.declaration?.isApplication)
+      return this.#admitRequest(from, request);
     const method = this.#endpoints.get(request[3])?.method;
     if (!method || method.visibility === 'Public')
       return void this.#submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
     if (method.visibility === 'RouteOnly' && request[0] === 'route') return void this.#submit(from, request);
     this.#warnHidden(`the visibility of the method ${method.name} is ${method.visibility}`);
     from.reply([from.id, request[2], methodNotFound(method.name)]);
+  }
+
+  /** An application's request is a call of the route that the manifest names for it, or else of a learned one. */
+  #admitRequest(from: Connection, request: CallRequest): void {
+    const { verb, url } = readTarget(decodeRequest(request[4]).message);
+    const known = this.#endpoints.get(request[3] || (this.#learner.find(verb, url) ?? ''));
+    const endpoint = known ?? this.#endpoints.get(OTHER_ROUTES);
+    const call = this.#createCall(from, request, endpoint, this.#environment);
+    if (!call) return;
+    call.isPinned = isEngineIo(url);
+    // Scanners ask for all kinds of paths, so a 4xx teaches nothing.
+    if (!known)
+      call.onStatus = (status) => {
+        if ((status < 400 || status >= 500) && this.#learner.learn(verb, url)) this.#newRoutes.add();
+      };
+    this.#context.scheduler.submit(call);
   }
 
   /** Reflection runs in a worker, which does not know the settings. Only its methods have names that begin "rpc.". */
@@ -256,22 +281,31 @@ export class RpcCore implements Core<Request> {
   }
 
   #submit(from: Connection, request: CallRequest, environment = this.#environment): RpcCall | undefined {
-    const endpoint = this.#endpoints.get(request[3]);
-    const failure = this.#findFailure(endpoint, request);
-    if (failure) {
-      from.reply([from.id, request[2], failure]);
-      return undefined;
-    }
-    const call = new RpcCall(environment, from, endpoint!, request);
-    this.#context.scheduler.submit(call);
+    const call = this.#createCall(from, request, this.#endpoints.get(request[3]), environment);
+    if (call) this.#context.scheduler.submit(call);
     return call;
+  }
+
+  /** Returns the call, or else answers the request. */
+  #createCall(
+    from: Connection,
+    request: CallRequest,
+    endpoint: Endpoint | undefined,
+    environment: CallEnvironment,
+  ): RpcCall | undefined {
+    const failure = this.#findFailure(endpoint, request);
+    if (!failure) return new RpcCall(environment, from, endpoint!, request);
+    from.reply([from.id, request[2], failure]);
+    return undefined;
   }
 
   #findFailure(endpoint: Endpoint | undefined, request: CallRequest): Failure | undefined {
     if (this.#isStopping) return SHUTTING_DOWN;
     if (!this.#manager.isServing) return NOT_LOADED;
     if (!endpoint) return methodNotFound(request[3]);
-    return endpoint.method.isStreaming && !request[6].grpcPath ? onlyByGrpc(request[3]) : undefined;
+    const { isStreaming, readsStream } = endpoint.method;
+    const { grpcPath, isHttp } = request[6];
+    return !grpcPath && (isHttp ? readsStream : isStreaming) ? onlyByGrpc(request[3]) : undefined;
   }
 
   #createWorkerContext(startWorker: StartWorker): WorkerContext {
@@ -312,7 +346,7 @@ export class RpcCore implements Core<Request> {
   #applyPlan(): void {
     const { current } = this.#manager;
     if (!current.declaration) return;
-    const plan = planService(current.declaration, this.#settings);
+    const plan = planService(current.declaration, this.#settings, this.#learner.names);
     this.#plan = plan;
     this.#endpoints = new Map(
       plan.methods.entries().map(([name, method]) => {
@@ -335,7 +369,9 @@ export class RpcCore implements Core<Request> {
 
   #subscribe(): void {
     const isServed = (method: string): boolean =>
-      this.#manager.isServing && this.#endpoints.get(method)?.method.isStreaming === false;
+      this.#manager.isServing &&
+      !this.#manager.current.declaration?.isApplication &&
+      this.#endpoints.get(method)?.method.isStreaming === false;
     if (!this.#isLeaving) this.#messaging?.configure(this.#settings, isServed);
   }
 
@@ -350,7 +386,8 @@ export class RpcCore implements Core<Request> {
 
   #publishCatalog(): void {
     const { isServing, current } = this.#manager;
-    const catalog = { isServing, routes: this.#plan?.routes ?? [], grpc: current.declaration?.grpc ?? [] };
+    const { isApplication, grpc = [] } = current.declaration ?? {};
+    const catalog = { isServing, isApplication, routes: this.#plan?.routes ?? [], grpc };
     this.#context.broadcast({ type: 'catalog', catalog });
   }
 }

@@ -3,7 +3,8 @@ import type { Call } from '../../scheduler/call.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { FifoQueue } from '../../scheduler/fifo-queue.ts';
 import type { CustomQueue, QueuedCall } from '../../service/index.ts';
-import { readMessage, readRequest } from '../runner/params.ts';
+import { decodeRequest } from '../model/http-text.ts';
+import { readMessage, readMetadata, readRequest } from '../runner/params.ts';
 import { describeError } from '../workers/describe-error.ts';
 import type { RpcCall } from './rpc-call.ts';
 
@@ -85,8 +86,8 @@ class GuardedQueue implements CallQueue {
 }
 
 /** Params that cannot be read fail their own call in its worker. They must not fail the queue. */
-function paramsOf({ grpcPath, message }: RpcCall['origin'], body: string): unknown {
-  if (grpcPath) return undefined;
+function paramsOf({ grpcPath, message, socket }: RpcCall['origin'], body: string): unknown {
+  if (grpcPath || socket) return undefined;
   try {
     return message ? readMessage(Buffer.from(body, 'latin1')) : readRequest(body).params;
   } catch {
@@ -104,7 +105,7 @@ function viewOf({ method, origin, body, submittedAt, deadline }: RpcCall): Queue
     arrivedAt: submittedAt,
     deadline,
     get metadata() {
-      return (metadata ??= JSON.parse(origin.metadataJson) as QueuedCall['metadata']);
+      return (metadata ??= readMetadata(origin, origin.socket && decodeRequest(body)));
     },
     get params() {
       return (parsed ??= { params: paramsOf(origin, body) }).params;

@@ -9,6 +9,7 @@ import {
   type Outcome,
   refused,
 } from '../model/failures.ts';
+import { readStatus } from '../model/http-text.ts';
 import type {
   AbortCause,
   CallRequest,
@@ -35,6 +36,7 @@ export const ABORT_GRACE_MS = 10_000;
  * Ending a worker harms its other calls, so a call that spins past its caller's short deadline gets this much longer.
  */
 const CALLER_DEADLINE_GRACE_MS = 1000;
+const SWITCHING_PROTOCOLS = 101;
 
 /** An endpoint is a method with its measurements and the pool that serves it now. */
 export interface Endpoint {
@@ -70,6 +72,11 @@ export class RpcCall extends Call implements Job {
   readonly origin: CallSource;
   isAnswered = false;
   hasStreamed = false;
+  isLingering = false;
+  isUpgraded = false;
+  isPinned = false;
+  /** This is called when a call that has run begins its answer, or with 0 if it is aborted first. */
+  onStatus: ((status: number) => void) | undefined = undefined;
   overdueAt = Infinity;
   pool: WorkerPool | undefined = undefined;
   worker: PooledWorker | undefined = undefined;
@@ -83,6 +90,8 @@ export class RpcCall extends Call implements Job {
   readonly #history: MethodHistory;
   readonly #from: Connection;
   readonly #callId: number;
+  #isRunning = false;
+  #hasResponseBegun = false;
 
   constructor(
     environment: CallEnvironment,
@@ -112,6 +121,7 @@ export class RpcCall extends Call implements Job {
   }
 
   run(): void {
+    this.#isRunning = true;
     this.#history.noteStart(this.startedAt);
     this.#environment.deadlines.set(this, this.deadline);
     this.pool = this.#environment.poolFor(this.method.name);
@@ -127,19 +137,19 @@ export class RpcCall extends Call implements Job {
   }
 
   complete(outcome: Outcome): void {
-    if (this.state !== 'Running') return;
+    if (!this.#isRunning) return;
+    this.#isRunning = false;
     this.#environment.deadlines.delete(this);
-    if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
-      this.#times.record(performance.now() - this.startedAt);
-    this.hasFailed = typeof outcome !== 'string' && httpStatusOf(outcome.code) >= 500;
-    if (!this.isAnswered) this.#noteOutcome(outcome);
+    if (!this.isLingering) this.#noteOutcome(outcome);
     this.#answer(outcome);
     this.#environment.scheduler.finish(this);
   }
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
-    if (signal.type === 'item') this.hasStreamed = this.#history.hasStreamed = true;
+    if (signal.type === 'lingering') return this.#linger('');
+    if (this.origin.isHttp) this.#followHttp(signal);
+    else if (signal.type === 'item') this.hasStreamed = this.#history.hasStreamed = true;
     if (!this.isAnswered)
       this.#from.reply({ type: 'signal', connectionId: this.#from.id, callId: this.#callId, signal });
   }
@@ -149,30 +159,56 @@ export class RpcCall extends Call implements Job {
     if (signal.type !== 'abort') return this.worker?.signal(this, signal);
     // Cancelling is how a caller ends a stream.
     this.isUnwanted = !this.method.isStreaming;
-    if (!this.isAnswered) this.#countCancellation();
+    if (!this.isAnswered && !this.isLingering) this.#countCancellation();
     this.#answer(CANCELLED);
-    if (!this.#environment.scheduler.cancel(this) && this.state === 'Running')
-      this.#abort('Cancel', ABORT_GRACE_MS);
+    if (!this.#environment.scheduler.cancel(this) && this.#isRunning) this.#abort('Cancel', ABORT_GRACE_MS);
   }
 
   passDeadline(): void {
     if (this.isAnswered) return this.pool?.abandon(this);
     // A caller may also end a stream by giving it a deadline.
-    const isEndOfStream = this.hasStreamed && this.method.timeoutMs === undefined;
-    this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
+    const isEndOfStream =
+      this.#history.hasStreamed && this.hasStreamed && this.method.timeoutMs === undefined;
+    if (!this.isLingering) this.#countEarly(isEndOfStream ? 'timely' : this.#whyLate());
     this.#answer(this.worker || this.lostWhileRunning > 0 ? EXPIRED_RUNNING : EXPIRED_WAITING);
     this.#abort('Deadline', CALLER_DEADLINE_GRACE_MS);
   }
 
+  /** An HTTP call's deadline and handler are for the start of its response, since the rest may take any time. */
+  #followHttp(signal: Outbound): void {
+    this.hasStreamed ||= signal.type !== 'metadata';
+    if (signal.type !== 'item' || this.#hasResponseBegun || this.isAnswered) return;
+    this.#hasResponseBegun = true;
+    this.#environment.deadlines.delete(this);
+    this.#linger(signal.item);
+    this.isUpgraded = readStatus(signal.item) === SWITCHING_PROTOCOLS;
+    // A stopping pod waits for the bytes of its calls, but it must not wait for these.
+    if (this.isUpgraded) this.#environment.scheduler.releaseBytes(this);
+  }
+
+  #linger(responseStart: string): void {
+    if (this.isLingering || this.isAnswered) return;
+    this.isLingering = true;
+    this.#noteOutcome(responseStart);
+    this.#environment.scheduler.freeHandler(this);
+  }
+
   #noteOutcome(outcome: Outcome): void {
-    if (typeof outcome === 'string' || !this.hasFailed) {
+    if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
+      this.#times.record(performance.now() - this.startedAt);
+    const status = typeof outcome === 'string' ? readStatus(outcome) : httpStatusOf(outcome.code);
+    this.hasFailed = status >= 500;
+    if (this.isAnswered) return;
+    this.onStatus?.(status);
+    if (!this.hasFailed) {
       if (typeof outcome === 'string') this.#history.hasReturned = true;
       // The worker's result has just come, so this saves each call a look at the clock.
       return this.#history.noteSuccess(this.startedAt, this.worker?.lastMessageAt ?? performance.now());
     }
+    const code = typeof outcome === 'string' ? status : outcome.code;
     // A worker gives this code only for a call that was past its deadline before the worker could start it.
-    if (outcome.code === CODES.pastDeadline) return this.#countEarly('lateHeldUp');
-    this.#history.failureCode = outcome.code;
+    if (code === CODES.pastDeadline) return this.#countEarly('lateHeldUp');
+    this.#history.failureCode = code;
     this.#countEarly('failed');
   }
 
@@ -214,6 +250,7 @@ export class RpcCall extends Call implements Job {
   #abort(cause: AbortCause, graceMs: number): void {
     const now = performance.now();
     const { timeoutMs, isExclusive } = this.method;
+    if (!this.isLingering) this.onStatus?.(0);
     if (timeoutMs !== undefined) this.overdueAt = Math.max(now, this.startedAt + timeoutMs);
     else this.overdueAt = isExclusive ? now : now + graceMs;
     this.#environment.deadlines.set(this, now + ABORT_GRACE_MS);

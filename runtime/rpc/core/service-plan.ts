@@ -10,7 +10,9 @@ import type { MethodSettings, RpcSettings, Visibility } from '../../control/sett
 import type { CallClass } from '../../scheduler/call.ts';
 import { candidatesFor } from '../../scheduler/routes.ts';
 import { Routes } from '../front/routes.ts';
-import type { Catalog, Declaration } from '../model/messages.ts';
+import { MAX_REQUEST_BYTES } from '../model/limits.ts';
+import type { Catalog, CatalogRoute, Declaration } from '../model/messages.ts';
+import { declareRoutes, findRouteFault } from './application-plan.ts';
 import { type DedicatedPools, SHARED_POOL } from '../workers/revision.ts';
 
 const PRIORITY_POOL = 'priority';
@@ -39,13 +41,20 @@ export interface ServicePlan {
   readonly faults: readonly string[];
 }
 
-/** Joins what the module declares with the manifest, whose fields win. */
-export function planService(declaration: Declaration, settings: RpcSettings): ServicePlan {
+/** Joins what the module declares with the manifest, whose fields win. An application's methods are its routes. */
+export function planService(
+  declaration: Declaration,
+  settings: RpcSettings,
+  learnedRoutes: readonly string[] = [],
+): ServicePlan {
+  const { isApplication } = declaration;
+  const declared = isApplication ? declareRoutes(settings.methods, learnedRoutes) : declaration.methods;
   const overrides = new Map(Object.entries(settings.methods));
   const subscribed = new Set(settings.subscriptions?.map(({ method }) => method));
-  const options = Object.entries(declaration.methods).map(([name, declared]) => {
-    const given = { ...declared, ...overrides.get(name) };
-    return [name, { ...given, visibility: visibilityOf(given, subscribed.has(name)) }] as const;
+  const options = Object.entries(declared).map(([name, own]) => {
+    const given = { ...own, ...overrides.get(name) };
+    const visibility = isApplication ? 'Public' : visibilityOf(given, subscribed.has(name));
+    return [name, { ...given, visibility }] as const;
   });
   const executors = { ...declaration.executors, ...executorsOfCaps(Object.fromEntries(options)) };
   const handlers = new Map(
@@ -53,8 +62,8 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
   );
   const rpcs = Map.groupBy(declaration.grpc, ({ method }) => method);
   const methods = options.map(([name, given]) => toMethod(name, given, rpcs.get(name) ?? []));
-  const routes = options.flatMap(([method, { route, visibility }]) =>
-    route && visibility !== 'Private' ? [{ route, method }] : [],
+  const routes = options.flatMap(([method, given]) =>
+    given.route && given.visibility !== 'Private' ? [toRoute(method, given, isApplication)] : [],
   );
   const hidden = new Set(methods.filter((it) => it.visibility !== 'Public').map(({ name }) => name));
   const known = new Set(Object.keys({ ...executors, ...settings.scheduler.executors }));
@@ -65,17 +74,22 @@ export function planService(declaration: Declaration, settings: RpcSettings): Se
     routes,
     hiddenPaths: declaration.grpc.filter(({ method = '' }) => hidden.has(method)).map(({ path }) => path),
     faults: [
-      ...overrides
-        .keys()
-        .filter((name) => !Object.hasOwn(declaration.methods, name))
-        .map((name) => `spec.methods.${name}: the module has no such method`),
+      ...overrides.entries().flatMap(([name, given]) => {
+        if (isApplication) return findRouteFault(name, given, subscribed.has(name));
+        return Object.hasOwn(declared, name) ? [] : [`spec.methods.${name}: the module has no such method`];
+      }),
       ...options.flatMap(([name, given]) => findMethodFault(name, given, known) ?? []),
       ...methods
         .filter(({ name, isStreaming }) => isStreaming && subscribed.has(name))
         .map(({ name }) => `spec.methods.${name}.subscribe: the method streams, so it cannot take messages`),
-      ...new Routes(routes).faults,
+      ...new Routes({ routes, isApplication }).faults,
     ],
   };
+}
+
+function toRoute(method: string, given: MethodSettings, isApplication = false): CatalogRoute {
+  const { route, raw, anonymous, maxBodyBytes = isApplication ? undefined : MAX_REQUEST_BYTES } = given;
+  return { route: route!, method, isRaw: raw, isAnonymous: anonymous, maxBodyBytes };
 }
 
 /** A subscribed method trusts its topic, so clients reach it only in the ways that it asks for. */
@@ -117,6 +131,8 @@ function findMethodFault(
   const { executor, visibility, route } = given;
   if (visibility === 'RouteOnly' && !route)
     return `the method ${name} is RouteOnly and has no route; give it one, or make it Private`;
+  const needsRoute = (['raw', 'anonymous', 'maxBodyBytes'] as const).find((field) => given[field]);
+  if (needsRoute && !route) return `the method ${name} has ${needsRoute} and no route; give it one`;
   if (executor === undefined) return undefined;
   if (executorOf(name, given) !== executor)
     return `the method ${name} has an executor of its own by maxConcurrency or exclusive, so it cannot also name one`;

@@ -10,6 +10,9 @@ const MAX_FLOW_LENGTH = 100;
 
 export const NO_TOKEN = 'send a token from the Secret of spec.auth, as "Authorization: Bearer TOKEN"';
 
+/** This says how a request came. */
+export type Way = Pick<CallSource, 'address' | 'grpcPath' | 'isOwnClient' | 'isHttp' | 'socket'>;
+
 /** Tells who a request is from. */
 export class Callers {
   /** This is called when the tokens have changed. */
@@ -35,23 +38,25 @@ export class Callers {
   }
 
   /**
-   * Returns who a request is from, or undefined if it has no valid token. It reuses the connection's `last` result if
-   * that is the same.
+   * Returns who a request is from, or undefined if it needs a token and has no valid one. It reuses the connection's
+   * `last` result if that is the same.
    */
   identify(
     headers: IncomingHttpHeaders,
-    way: Pick<CallSource, 'address' | 'grpcPath' | 'isOwnClient'>,
+    way: Way,
     last?: CallSource,
+    needsToken = true,
   ): CallSource | undefined {
     const name = this.#nameOf(headers);
-    if (this.#names && name === undefined) return undefined;
-    const { address, grpcPath, isOwnClient } = way;
-    const metadataJson = JSON.stringify(
-      name === undefined ? headers : { ...headers, authorization: undefined },
-    );
-    if (last?.metadataJson === metadataJson && last.name === name && last.grpcPath === grpcPath) return last;
+    if (this.#names && name === undefined && needsToken) return undefined;
+    const { address, grpcPath, isOwnClient, isHttp, socket } = way;
+    const metadataJson = socket
+      ? ''
+      : JSON.stringify(name === undefined ? headers : { ...headers, authorization: undefined });
     const flow = headers[FLOW_HEADER]?.toString().slice(0, MAX_FLOW_LENGTH);
-    return { address, name, metadataJson, flow, grpcPath, isOwnClient };
+    const isSame = last?.metadataJson === metadataJson && last.name === name && last.flow === flow;
+    if (isSame && last.grpcPath === grpcPath && last.isHttp === isHttp) return last;
+    return { address, name, metadataJson, flow, grpcPath, isOwnClient, isHttp, socket };
   }
 
   #nameOf({ authorization = '' }: IncomingHttpHeaders): string | undefined {

@@ -14,6 +14,7 @@ import type {
   Request,
 } from '../model/messages.ts';
 import type { Callers } from './callers.ts';
+import type { Cors } from './cors.ts';
 import type { Routes } from './routes.ts';
 
 /** The connections of one IO thread share this host. */
@@ -24,6 +25,7 @@ export interface TransportHost {
   readonly sweeper: BufferSweeper;
   readonly catalog: Catalog;
   readonly routes: Routes;
+  readonly cors: Cors | undefined;
   /** The bindings are keyed by gRPC path. */
   readonly bindings: ReadonlyMap<string, GrpcBinding>;
   readonly peersJson: string;

@@ -15,23 +15,20 @@ import {
   KEEP_ALIVE_TIMEOUT_MS,
   MAX_REQUEST_BYTES,
   REQUEST_TIMEOUT_MS,
+  UPLOAD_TIMEOUT_MS,
 } from '../model/limits.ts';
 import type { Catalog, GrpcBinding, Reply, Request } from '../model/messages.ts';
+import { findSiteRejection, isRoot } from './admission.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';
-import {
-  findSiteRejection,
-  HttpTransport,
-  isRoot,
-  NOT_FOUND,
-  type Rejection,
-  UNAUTHORIZED,
-} from './http-transport.ts';
+import { Cors } from './cors.ts';
+import { HttpTransport } from './http-transport.ts';
+import { DRAINING, NOT_FOUND, type Rejection, UNAUTHORIZED } from './rejections.ts';
 import { Routes } from './routes.ts';
+import { Tunnel } from './tunnel.ts';
 import { WebSocketTransport } from './websocket-transport.ts';
 
 const TIMEOUT_CHECK_INTERVAL_MS = 1000;
-const DRAINING: Rejection = { status: 503, why: 'the pod is shutting down' };
 
 /** Loads a protocol's code, and resolves to a function that makes the transport of one connection. */
 type LoadTransports = (host: TransportHost) => Promise<(channel: Channel) => Transport>;
@@ -49,7 +46,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly sweeper: BufferSweeper;
   readonly allowedHosts: readonly string[] | undefined;
   catalog: Catalog = { isServing: false, routes: [], grpc: [] };
-  routes = new Routes([]);
+  routes = new Routes(this.catalog);
+  cors: Cors | undefined;
   bindings = new Map<string, GrpcBinding>();
   peersJson = '';
 
@@ -66,7 +64,10 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     keepAliveTimeout: KEEP_ALIVE_TIMEOUT_MS,
     connectionsCheckingInterval: TIMEOUT_CHECK_INTERVAL_MS,
     // Java's client offers h2c with its first request, and goes on in HTTP/1.1 if that is ignored.
-    shouldUpgradeCallback: ({ headers }) => headers.upgrade?.toLowerCase() === 'websocket',
+    shouldUpgradeCallback: ({ headers }) => {
+      const protocol = headers.upgrade?.toLowerCase();
+      return this.catalog.isApplication ? protocol !== 'h2c' : protocol === 'websocket';
+    },
   });
   readonly #webSockets = new WebSocketServer({
     noServer: true,
@@ -80,6 +81,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly #loadGrpc: LoadTransports;
   #grpcTransports: ReturnType<LoadTransports> | undefined;
   #nextConnectionId = 0;
+  #tunnels = 0;
   #onDrained: (() => void) | undefined;
 
   constructor(
@@ -131,7 +133,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     this.#sockets.add(socket.on('error', () => undefined));
     socket.on('close', () => {
       this.#sockets.delete(socket);
-      if (this.#sockets.size === 0) this.#onDrained?.();
+      this.#checkDrained();
     });
     (listener === 'grpc' ? this.#acceptGrpc : this.#acceptHttp)(socket);
   }
@@ -145,13 +147,18 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     if (reply.type === 'signal')
       return this.#channels.get(reply.connectionId)?.receive(reply.callId, reply.signal);
     this.catalog = reply.catalog;
-    this.routes = new Routes(reply.catalog.routes);
+    this.routes = new Routes(reply.catalog);
+    const { isApplication, routes } = reply.catalog;
+    const takesUploads =
+      isApplication || routes.some(({ maxBodyBytes = 0 }) => maxBodyBytes > MAX_REQUEST_BYTES);
+    this.#http.requestTimeout = takesUploads ? UPLOAD_TIMEOUT_MS : REQUEST_TIMEOUT_MS;
     this.bindings = new Map(reply.catalog.grpc.map((binding) => [binding.path, binding]));
     this.#review();
   }
 
   configure(settings: Settings): void {
-    const { peers = [] } = settings as RpcSettings;
+    const { peers = [], cors } = settings as RpcSettings;
+    this.cors = cors && new Cors(cors);
     this.peersJson = JSON.stringify({ self: this.#context.memberName, peers } satisfies PeersNotice);
     this.#review();
   }
@@ -163,9 +170,14 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   drain(): Promise<void> {
     const { promise, resolve } = Promise.withResolvers<void>();
     this.#onDrained = resolve;
-    if (this.#sockets.size === 0) resolve();
+    this.#checkDrained();
     for (const { transport } of this.#connections.values()) transport.closeGracefully();
     return promise;
+  }
+
+  /** Tunnels stay open until the workers stop, so that the application's own shutdown can close them. */
+  #checkDrained(): void {
+    if (this.#sockets.size <= this.#tunnels) this.#onDrained?.();
   }
 
   #review(): void {
@@ -201,15 +213,25 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   #findRejection(request: IncomingMessage): Rejection | undefined {
     if (this.#onDrained) return DRAINING;
     if (!isRoot(request)) return NOT_FOUND;
-    const rejection = findSiteRejection(request, this.allowedHosts);
+    const rejection = findSiteRejection(request, this);
     if (rejection) return rejection;
     return this.callers.admits(request.headers) ? undefined : UNAUTHORIZED;
+  }
+
+  #openTunnel(connection: Connection, request: IncomingMessage, head: Buffer): void {
+    const http = connection.transport as HttpTransport;
+    const tunnel = (connection.transport = new Tunnel(connection.channel, request, head));
+    if (this.#onDrained) return tunnel.reject(DRAINING);
+    this.#tunnels++;
+    request.socket.prependListener('close', () => this.#tunnels--);
+    http.upgrade(request, tunnel);
   }
 
   #upgrade(request: IncomingMessage, head: Buffer): void {
     const { socket, headers } = request;
     const connection = this.#connections.get(socket);
     if (!connection) return;
+    if (this.catalog.isApplication) return this.#openTunnel(connection, request, head);
     this.#webSockets.handleUpgrade(request, socket, head, (webSocket) => {
       const { channel } = connection;
       const way = {

@@ -1,242 +1,201 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { isAllowedHost, UNKNOWN_HOST } from '../../io/allowed-hosts.ts';
-import { type Failure, invalidRequest, NOT_LOADED, type Outcome } from '../model/failures.ts';
-import { MAX_PENDING_CALLS, MAX_REQUEST_BYTES, STALLED_READER_MS } from '../model/limits.ts';
-import type { CallSource } from '../model/messages.ts';
-import { httpStatusOf } from '../model/statuses.ts';
-import { CODINGS, inflate, NO_CODINGS } from './body.ts';
-import { NO_TOKEN } from './callers.ts';
-import type { Channel, PendingCall, Transport } from './channel.ts';
-import { encodeError, encodeResponse, NO_ID, toTimeoutMs } from './json-rpc.ts';
-import { isFromOtherOrigin } from './other-sites.ts';
+import { TLSSocket } from 'node:tls';
+import { NOT_LOADED } from '../model/failures.ts';
+import { BodyKind, encodeRequestHead } from '../model/http-text.ts';
+import { MAX_PENDING_CALLS } from '../model/limits.ts';
+import type { CallSource, ClientSocket } from '../model/messages.ts';
+import { findSiteRejection, isRoot, needsToken } from './admission.ts';
+import type { Way } from './callers.ts';
+import type { Channel, Submission, Transport } from './channel.ts';
+import { isPreflight } from './cors.ts';
+import { HttpBodies } from './http-bodies.ts';
+import { HttpCall } from './http-call.ts';
+import { HttpResponses } from './http-responses.ts';
+import { toTimeoutMs } from './json-rpc.ts';
+import {
+  BAD_ESCAPES,
+  BAD_TIMEOUT,
+  NOT_FOUND,
+  NOT_POST,
+  type Rejection,
+  TIMEOUT_HEADER,
+  tooLarge,
+  UNAUTHORIZED,
+} from './rejections.ts';
 import { checkEscapes, type RouteMatch, toCallBody } from './routes.ts';
 import { handleMessage } from './session.ts';
+import type { Tunnel } from './tunnel.ts';
 
 /**
  * An idle connection may still send a request for this long once the pod shuts down. Closing it at once would race with
  * one.
  */
 const IDLE_GRACE_MS = 1000;
-const TIMEOUT_HEADER = 'sluice-timeout-ms';
+/** A body up to this size arrives before its request is queued, so that a slow client holds no handler. */
+const WHOLE_BODY_BYTES = 64 * 1024;
 
-export interface Rejection {
-  readonly status: number;
-  readonly why: string;
-  readonly headers?: Record<string, string>;
+/** This is what is known of a request that may become a call. */
+interface Admitted {
+  readonly origin: CallSource;
+  readonly timeoutMs: number;
+  readonly match: RouteMatch | undefined;
 }
 
-const TOO_LARGE: Rejection = { status: 413, why: `a request may have at most ${MAX_REQUEST_BYTES} bytes` };
-const NOT_POST: Rejection = {
-  status: 405,
-  why: 'send JSON-RPC by POST, or open a WebSocket',
-  headers: { allow: 'POST' },
-};
-const BAD_TIMEOUT: Rejection = { status: 400, why: `the header ${TIMEOUT_HEADER} must be a number above 0` };
-export const NOT_FOUND: Rejection = {
-  status: 404,
-  why: 'no route has this path, and JSON-RPC is served at /',
-};
-export const UNAUTHORIZED: Rejection = {
-  status: 401,
-  why: NO_TOKEN,
-  headers: { 'www-authenticate': 'Bearer' },
-};
-const OTHER_ORIGIN: Rejection = {
-  status: 403,
-  why: 'pages from another origin may not call this server; a proxy must keep Host, or set X-Forwarded-Host',
-};
-const OTHER_HOST: Rejection = { status: 403, why: UNKNOWN_HOST };
-const BAD_ESCAPES: Rejection = { status: 400, why: "the URL's percent-encoding is not valid UTF-8" };
-const UNKNOWN_CODING: Rejection = {
-  status: 415,
-  why: 'Content-Encoding must be gzip or deflate, or be left out',
-  headers: { 'accept-encoding': 'gzip, deflate' },
-};
-
-export function isRoot({ url = '' }: IncomingMessage): boolean {
-  return url === '/' || url.startsWith('/?');
-}
-
-/** Returns why a request that a web page may have made is refused, if it is. */
-export function findSiteRejection(
-  { method, headers }: IncomingMessage,
-  allowedHosts: readonly string[] | undefined,
-): Rejection | undefined {
-  if (!isAllowedHost(headers.host, allowedHosts)) return OTHER_HOST;
-  return isFromOtherOrigin(method, headers) ? OTHER_ORIGIN : undefined;
-}
-
-/** Serves JSON-RPC and routes over the HTTP requests of one connection. */
+/** Serves JSON-RPC, routes and an application over the HTTP requests of one connection. */
 export class HttpTransport implements Transport {
   readonly #channel: Channel;
-  readonly #way: Pick<CallSource, 'address' | 'grpcPath' | 'isOwnClient'>;
+  readonly #responses: HttpResponses;
+  readonly #bodies: HttpBodies;
+  #socket: ClientSocket | undefined;
   #origin: CallSource | undefined;
   /** This is the Host header of the last request that was let in, which need not be checked again. */
   #knownHost: string | undefined;
-  #unanswered = 0;
-  /** This counts the bytes of the request that is arriving, and of responses that are not yet sent. */
-  #heldBytes = 0;
-  #keepAlive = true;
-  #inflating = Promise.resolve();
 
   constructor(channel: Channel) {
     this.#channel = channel;
-    this.#way = { address: channel.address, grpcPath: undefined, isOwnClient: false };
+    this.#responses = new HttpResponses(channel);
+    this.#bodies = new HttpBodies(channel, this.#responses);
   }
 
   serve(request: IncomingMessage, response: ServerResponse): void {
     const { socket, host } = this.#channel;
+    const responses = this.#responses;
     // Node goes on reading pipelined requests while the first is unanswered.
-    if (++this.#unanswered > MAX_PENDING_CALLS) return void socket.destroy();
-    const isKnown = request.headers.host === this.#knownHost;
-    const rejection = findSiteRejection(request, isKnown ? undefined : host.allowedHosts);
-    if (rejection) return this.#reject(response, rejection);
-    this.#knownHost = request.headers.host;
-    const origin = (this.#origin = host.callers.identify(request.headers, this.#way, this.#origin));
-    if (!origin) return this.#reject(response, UNAUTHORIZED);
-    const stated = request.headers[TIMEOUT_HEADER];
-    const timeoutMs = toTimeoutMs(stated === undefined ? undefined : Number(stated));
-    if (timeoutMs === undefined) return this.#reject(response, BAD_TIMEOUT);
-
-    if (request.method === 'POST' && isRoot(request)) {
-      const respond = (text: string | undefined): void => this.#answer(response, text ? 200 : 204, text);
-      return this.#read(request, response, (body, receivedAt) =>
-        handleMessage(this.#channel, body, receivedAt, { origin, timeoutMs, respond }),
-      );
+    if (++responses.unanswered > MAX_PENDING_CALLS) return void socket.destroy();
+    if (host.cors) {
+      const { method, headers } = request;
+      response.setHeaders(new Map(Object.entries(host.cors.headersFor(method, headers))));
+      if (isPreflight(method, headers) && host.cors.allows(headers))
+        return responses.answer(response, 204, undefined);
     }
-    const url = checkEscapes(request.url!);
-    if (url === undefined) return this.#reject(response, BAD_ESCAPES);
-    const match = host.routes.find(request.method!, url);
+    const admitted = this.#admit(request);
+    if ('why' in admitted) return responses.reject(response, admitted);
+    const { origin, timeoutMs, match } = admitted;
+    if (origin.socket) return this.#passOn(request, response, admitted);
     if (match)
-      this.#read(request, response, (body) => this.#callRoute(match, body, { origin, timeoutMs }, response));
-    else this.#answerNoRoute(request, response);
+      return this.#bodies.readDecoded(request, response, (body) => this.#callRoute(body, admitted, response));
+    if (request.method !== 'POST' || !isRoot(request)) return this.#answerNoRoute(request, response);
+    const respond = (text: string | undefined): void => responses.answer(response, text ? 200 : 204, text);
+    this.#bodies.readDecoded(request, response, (body, receivedAt) =>
+      handleMessage(this.#channel, body, receivedAt, { origin, timeoutMs, respond }),
+    );
   }
 
-  /** The next response tells the client to use a new connection. */
+  /** Passes an upgrade on to the application. */
+  upgrade(request: IncomingMessage, tunnel: Tunnel): void {
+    // The tunnel's bytes would mix with those of earlier responses.
+    if (this.#responses.unanswered > 0) return void this.#channel.socket.destroy();
+    const admitted = this.#admit(request);
+    if ('why' in admitted) tunnel.reject(admitted);
+    else tunnel.start(this.#toSubmission(request, admitted, BodyKind.upgrade), admitted.origin);
+  }
+
   askToReconnect(): void {
-    this.#keepAlive = false;
+    this.#responses.keepAlive = false;
   }
 
   closeGracefully(): void {
-    this.askToReconnect();
-    setTimeout(() => this.#unanswered === 0 && this.#channel.socket.destroySoon(), IDLE_GRACE_MS);
-  }
-
-  #read(
-    request: IncomingMessage,
-    response: ServerResponse,
-    use: (body: Buffer, receivedAt: number) => void,
-  ): void {
-    const receivedAt = performance.now();
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    request.on('data', (chunk: Buffer) => {
-      this.#channel.host.sweeper.note(chunk.length);
-      if (response.headersSent) return;
-      chunks.push(chunk);
-      bytes += chunk.length;
-      this.#hold(chunk.length);
-      if (bytes <= MAX_REQUEST_BYTES) return;
-      // The rest of the body is read and dropped, because a close now would reset the connection before the client saw
-      // why.
-      chunks.length = 0;
-      this.#hold(-bytes);
-      this.#reject(response, TOO_LARGE);
-    });
-    request.on('end', () => {
-      if (response.headersSent) return;
-      const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks, bytes);
-      chunks.length = 0;
-      this.#hold(-bytes);
-      const coding = request.headers['content-encoding']?.toLowerCase();
-      if (!coding || NO_CODINGS.includes(coding) || bytes === 0) use(body, receivedAt);
-      else if (CODINGS.includes(coding))
-        this.#inflate(body, response, (inflated) => use(inflated, receivedAt));
-      else this.#reject(response, UNKNOWN_CODING);
-    });
-  }
-
-  /**
-   * A connection's bodies are inflated one at a time, so that a connection with many cannot keep the others waiting.
-   */
-  #inflate(body: Buffer, response: ServerResponse, use: (inflated: Buffer) => void): void {
     const { socket } = this.#channel;
-    this.#hold(body.length);
-    this.#inflating = this.#inflating.then(async () => {
-      if (socket.destroyed) return;
-      const result = await inflate(body).catch(explainInflation);
-      this.#hold(-body.length);
-      if (socket.destroyed) return;
-      if (Buffer.isBuffer(result)) use(result);
-      else this.#reject(response, result);
+    const responses = this.#responses;
+    this.askToReconnect();
+    // A response that has begun has promised to keep the connection open.
+    responses.onIdle = () =>
+      void setTimeout(() => responses.unanswered === 0 && socket.destroySoon(), IDLE_GRACE_MS);
+    responses.onIdle();
+  }
+
+  #admit(request: IncomingMessage): Admitted | Rejection {
+    const { host } = this.#channel;
+    const { method, headers } = request;
+    const { isApplication = false } = host.catalog;
+    const rejection = findSiteRejection(request, host, headers.host === this.#knownHost);
+    if (rejection) return rejection;
+    this.#knownHost = headers.host;
+    const isJsonRpc = !isApplication && method === 'POST' && isRoot(request);
+    const url = isJsonRpc ? '/' : checkEscapes(request.url!);
+    const match = isJsonRpc || url === undefined ? undefined : host.routes.find(method!, url);
+    const way = this.#wayOf(match, isApplication);
+    const isGuarded = needsToken(match, request.url!, isApplication);
+    const origin = (this.#origin = host.callers.identify(headers, way, this.#origin, isGuarded));
+    if (!origin) return UNAUTHORIZED;
+    const stated = headers[TIMEOUT_HEADER];
+    const timeoutMs = toTimeoutMs(stated === undefined ? undefined : Number(stated));
+    if (timeoutMs === undefined) return BAD_TIMEOUT;
+    return url === undefined && !isApplication ? BAD_ESCAPES : { origin, timeoutMs, match };
+  }
+
+  #wayOf(match: RouteMatch | undefined, isApplication: boolean): Way {
+    const { address, socket } = this.#channel;
+    const isRaw = isApplication || match?.route.isRaw;
+    if (isRaw)
+      this.#socket ??= {
+        port: socket.remotePort ?? 0,
+        localAddress: socket.localAddress ?? '',
+        localPort: socket.localPort ?? 0,
+        isEncrypted: socket instanceof TLSSocket,
+      };
+    const isHttp = isApplication || match !== undefined;
+    return {
+      address,
+      grpcPath: undefined,
+      isOwnClient: false,
+      isHttp,
+      socket: isRaw ? this.#socket : undefined,
+    };
+  }
+
+  /** Passes a whole request on, for an application or a raw route. */
+  #passOn(request: IncomingMessage, response: ServerResponse, admitted: Admitted): void {
+    const { origin, match } = admitted;
+    const maxBytes = match?.route.maxBodyBytes ?? Infinity;
+    const length = Number(request.headers['content-length'] ?? 0);
+    if (length > maxBytes) return this.#responses.reject(response, tooLarge(maxBytes));
+    const call = new HttpCall(this.#channel, this.#responses, response);
+    const isChunked = request.headers['transfer-encoding'] !== undefined;
+    if (isChunked || length > WHOLE_BODY_BYTES) {
+      call.streamBody(request, maxBytes);
+      return call.start(
+        this.#toSubmission(request, admitted, isChunked ? BodyKind.chunked : BodyKind.sized),
+        origin,
+      );
+    }
+    if (length === 0) return call.start(this.#toSubmission(request, admitted, BodyKind.whole), origin);
+    this.#bodies.read(request, response, (body, receivedAt) => {
+      this.#channel.host.stages.read.record(performance.now() - receivedAt);
+      call.start(this.#toSubmission(request, admitted, BodyKind.whole, body.toString('latin1')), origin);
     });
   }
 
-  #callRoute(
-    match: RouteMatch,
-    given: Buffer,
-    { origin, timeoutMs }: { origin: CallSource; timeoutMs: number },
-    response: ServerResponse,
-  ): void {
-    const body = toCallBody(match, given);
-    if (typeof body !== 'string') return this.#answerRoute(response, body);
-    const call: PendingCall = {
-      bytes: body.length,
-      answer: (outcome) => this.#answerRoute(response, outcome),
-      signal: (signal) => signal.type === 'metadata' && response.appendHeader(signal.name, signal.value),
-    };
-    this.#channel.submit({ type: 'route', method: match.method, body, timeoutMs }, origin, call);
+  #toSubmission(
+    request: IncomingMessage,
+    { origin, timeoutMs, match }: Admitted,
+    bodyKind: BodyKind,
+    wholeBody = '',
+  ): Submission {
+    const omitted = origin.name === undefined ? [] : ['authorization'];
+    // An offer of h2c is declined here, so the application must not take it up.
+    if (request.headers.upgrade !== undefined && bodyKind !== BodyKind.upgrade) omitted.push('upgrade');
+    const hasParams = match && !this.#channel.host.catalog.isApplication;
+    const paramsJson = hasParams ? JSON.stringify({ ...match.query, ...match.pathParams }) : '';
+    const body = encodeRequestHead(request, { bodyKind, paramsJson }, omitted) + wholeBody;
+    return { type: 'route', method: match?.route.method ?? '', body, timeoutMs };
   }
 
-  #answerRoute(response: ServerResponse, outcome: Outcome): void {
-    if (typeof outcome === 'string') return this.#answer(response, outcome ? 200 : 204, outcome);
-    this.#fail(response, outcome);
-  }
-
-  #fail(response: ServerResponse, failure: Failure): void {
-    if (failure.retryAfterMs !== undefined)
-      response.setHeader('retry-after', Math.ceil(failure.retryAfterMs / 1000));
-    this.#answer(response, httpStatusOf(failure.code), `{"error":${encodeError(failure)}}`);
+  #callRoute(given: Buffer, { origin, timeoutMs, match }: Admitted, response: ServerResponse): void {
+    const body = toCallBody(match!, given);
+    if (typeof body !== 'string') return this.#responses.fail(response, body);
+    const call = new HttpCall(this.#channel, this.#responses, response);
+    call.start({ type: 'route', method: match!.route.method, body, timeoutMs }, origin);
   }
 
   #answerNoRoute(request: IncomingMessage, response: ServerResponse): void {
     const { routes, catalog } = this.#channel.host;
-    if (isRoot(request)) return this.#reject(response, NOT_POST);
-    if (!catalog.isServing) return this.#fail(response, NOT_LOADED);
+    if (!catalog.isServing) return this.#responses.fail(response, NOT_LOADED);
+    if (isRoot(request)) return this.#responses.reject(response, NOT_POST);
     const allow = routes.verbsAt(request.url!).join(', ');
-    this.#reject(
+    this.#responses.reject(
       response,
       allow ? { status: 405, why: `this path takes ${allow}`, headers: { allow } } : NOT_FOUND,
     );
   }
-
-  #reject(response: ServerResponse, { status, why, headers = {} }: Rejection): void {
-    response.setHeaders(new Map(Object.entries(headers)));
-    this.#answer(response, status, encodeResponse(NO_ID, invalidRequest(why)));
-  }
-
-  #answer(response: ServerResponse, status: number, text: string | undefined): void {
-    const { socket, host } = this.#channel;
-    const readyAt = performance.now();
-    // With pipelined requests behind this one, a close would lose their responses.
-    if (--this.#unanswered === 0 && !this.#keepAlive) response.shouldKeepAlive = false;
-    const bytes = text ? Buffer.byteLength(text) : 0;
-    response.writeHead(status, text ? ['content-type', 'application/json', 'content-length', bytes] : []);
-    response.end(text, () => {
-      this.#hold(-bytes);
-      host.stages.write.record(performance.now() - readyAt);
-    });
-    this.#hold(bytes);
-    if (socket.writableLength > 0) response.setTimeout(STALLED_READER_MS);
-  }
-
-  #hold(bytes: number): void {
-    this.#channel.hold((this.#heldBytes += bytes));
-  }
-}
-
-function explainInflation({ code, message }: NodeJS.ErrnoException): Rejection {
-  if (code === 'ERR_BUFFER_TOO_LARGE')
-    return { ...TOO_LARGE, why: `${TOO_LARGE.why}, once it is decompressed` };
-  return { status: 400, why: `the body is not what its Content-Encoding says: ${message}` };
 }

@@ -1,5 +1,5 @@
 import { CANCEL_METHOD } from '../model/client-protocol.ts';
-import { type Failure, invalidRequest, type Outcome, parseError } from '../model/failures.ts';
+import { encodeError, type Failure, invalidRequest, type Outcome, parseError } from '../model/failures.ts';
 import { MAX_BATCH_CALLS } from '../model/limits.ts';
 import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
 
@@ -44,11 +44,6 @@ export function encodeResponse(idJson: string, outcome: Outcome, timesJson?: str
   return typeof outcome === 'string'
     ? `{"jsonrpc":"2.0","id":${idJson},"result":${outcome || 'null'}${meta}}`
     : `{"jsonrpc":"2.0","id":${idJson},"error":${encodeError(outcome)}${meta}}`;
-}
-
-export function encodeError({ code, message, dataJson }: Failure): string {
-  const data = dataJson === undefined ? '' : `,"data":${dataJson}`;
-  return `{"code":${code},"message":${JSON.stringify(message)}${data}}`;
 }
 
 /** Returns 0 if no timeout is stated, and undefined if the stated value is not a valid timeout. */

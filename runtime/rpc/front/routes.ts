@@ -1,6 +1,6 @@
 import createRouter, { type HTTPMethod } from 'find-my-way';
 import { type Failure, invalidRequest, parseError } from '../model/failures.ts';
-import type { Catalog } from '../model/messages.ts';
+import type { Catalog, CatalogRoute } from '../model/messages.ts';
 import { decodeText } from './body.ts';
 import { findExcess } from '../model/nesting.ts';
 
@@ -8,7 +8,7 @@ const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const MAX_PARAM_LENGTH = 2048;
 
 export interface RouteMatch {
-  readonly method: string;
+  readonly route: CatalogRoute;
   readonly pathParams: object;
   readonly query: object;
 }
@@ -19,12 +19,13 @@ export class Routes {
   readonly faults: string[] = [];
   readonly #router = createRouter({ ignoreTrailingSlash: true, maxParamLength: MAX_PARAM_LENGTH });
 
-  constructor(routes: Catalog['routes']) {
-    for (const { route, method } of routes) {
+  constructor({ routes, isApplication }: Pick<Catalog, 'routes' | 'isApplication'>) {
+    for (const declared of routes) {
+      const { route, method } = declared;
       const [verb, path] = route.split(' ') as [HTTPMethod, string];
       try {
-        if (route === 'POST /') throw new Error('JSON-RPC is served there');
-        this.#router.on(verb, path, () => undefined, { method });
+        if (route === 'POST /' && !isApplication) throw new Error('JSON-RPC is served there');
+        this.#router.on(verb, path, () => undefined, declared);
       } catch (error) {
         this.faults.push(
           `the route "${route}" of the method ${method} is not served: ${(error as Error).message}`,
@@ -35,10 +36,8 @@ export class Routes {
 
   find(verb: string, url: string): RouteMatch | undefined {
     const found = this.#router.find(verb === 'HEAD' ? 'GET' : (verb as HTTPMethod), url);
-    const method = (found?.store as { method: string } | null | undefined)?.method;
-    return found && method !== undefined
-      ? { method, pathParams: found.params, query: found.searchParams }
-      : undefined;
+    const route = found?.store as CatalogRoute | null | undefined;
+    return found && route ? { route, pathParams: found.params, query: found.searchParams } : undefined;
   }
 
   verbsAt(url: string): string[] {

@@ -44,6 +44,16 @@ export const WORKER_LOST: Failure = {
   message: 'Outcome unknown: the worker that had the call exited, and the call may have run',
 };
 
+export const NO_RESPONSE: Failure = {
+  code: CODES.internalError,
+  message: 'Internal error: the application closed the connection before it had answered',
+};
+
+export function encodeError({ code, message, dataJson }: Failure): string {
+  const data = dataJson === undefined ? '' : `,"data":${dataJson}`;
+  return `{"code":${code},"message":${JSON.stringify(message)}${data}}`;
+}
+
 export function parseError(why: string): Failure {
   return { code: CODES.parseError, message: `Parse error: ${why}` };
 }
@@ -66,7 +76,7 @@ export function invalidParams(why: string, dataJson?: string): Failure {
 export function onlyByGrpc(method: string): Failure {
   return {
     code: CODES.methodNotFound,
-    message: `Method not found: ${method} streams, which only gRPC can do`,
+    message: `Method not found: ${method} streams, which only gRPC and routes can do`,
   };
 }
 

@@ -22,11 +22,22 @@ export interface CallSource {
   readonly message?: Omit<Message, 'body'>;
   /** A gRPC reflection call has the paths of the rpcs that it must not show. */
   readonly hiddenPaths?: readonly string[];
+  /** This is true if the call came by a route, or is for an application. Its result may then be an HTTP response. */
+  readonly isHttp?: boolean;
+  /** If the call has this, its body is a whole HTTP request, and the headers are there and not in `metadataJson`. */
+  readonly socket?: ClientSocket | undefined;
+}
+
+export interface ClientSocket {
+  readonly port: number;
+  readonly localAddress: string;
+  readonly localPort: number;
+  readonly isEncrypted: boolean;
 }
 
 /**
- * A `route` is a call that came by its method's HTTP route. A notification runs even if its connection closes, since
- * nobody was going to wait for it.
+ * A `route` is a call that came by its method's HTTP route. An application's request that matches no named route has an
+ * empty method. A notification runs even if its connection closes, since nobody was going to wait for it.
  */
 export type CallRequest = readonly [
   type: 'call' | 'route' | 'notification',
@@ -65,7 +76,7 @@ export interface Publication {
 }
 
 /** These signals come from a running call. */
-export type Outbound = Publication | ToCaller;
+export type Outbound = Publication | ToCaller | { readonly type: 'lingering' };
 
 /**
  * An item is one message of a streamed response, or several joined. `cost` is what they take of the stream's window.
@@ -100,10 +111,19 @@ export interface GrpcBinding {
   readonly responseStream: boolean;
 }
 
+export interface CatalogRoute {
+  readonly route: string;
+  readonly method: string;
+  readonly isRaw?: boolean | undefined;
+  readonly isAnonymous?: boolean | undefined;
+  readonly maxBodyBytes?: number | undefined;
+}
+
 /** The catalog is what the front ends need to know of the service. */
 export interface Catalog {
   readonly isServing: boolean;
-  readonly routes: readonly { readonly route: string; readonly method: string }[];
+  readonly isApplication?: boolean | undefined;
+  readonly routes: readonly CatalogRoute[];
   readonly grpc: readonly GrpcBinding[];
 }
 
@@ -120,6 +140,8 @@ export type Reply =
 
 /** A declaration is what a loaded module says about itself. */
 export interface Declaration {
+  /** An application declares no methods. It takes every HTTP request. */
+  readonly isApplication?: boolean;
   readonly methods: Readonly<Record<string, MethodSettings>>;
   readonly executors: NamedExecutors;
   readonly grpc: readonly GrpcBinding[];
@@ -135,7 +157,8 @@ export interface WorkOrder {
   readonly ids: readonly number[];
   readonly methods: readonly string[];
   readonly bodies: readonly string[];
-  readonly origins: readonly CallSource[];
+  /** An origin that the worker knows is given as its slot. */
+  readonly origins: readonly (CallSource | number)[];
   /** Each deadline is on the clock of `Date.now()`, or 0 for none. */
   readonly deadlines: readonly number[];
   /** The worker sends this mark back once all these calls have started. */
@@ -176,11 +199,18 @@ export type WorkerNotice =
   | Heartbeat
   | WorkResults;
 
-export interface WorkerData {
+export interface WorkerIdentity {
+  readonly name: string;
+  /** This is the lowest number that no other worker of the same revision had when this one started. */
+  readonly instance: number;
+}
+
+export interface WorkerData extends WorkerIdentity {
   readonly modulePath: string;
   readonly protoPaths: readonly string[];
+  /** This is the working directory with which the pod started. */
+  readonly directory: string;
   readonly memberName: string;
-  readonly name: string;
 }
 
 /** A worker runs calls for at most this long at a stretch before it sends their results. */

@@ -1,3 +1,4 @@
+import { createHook, executionAsyncResource } from 'node:async_hooks';
 import { promiseHooks } from 'node:v8';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { Marker } from '../workers/progress.ts';
@@ -12,7 +13,9 @@ export interface Owner {
 }
 
 const OWNER = Symbol('call');
-type Owned = Promise<unknown> & { [OWNER]?: Owner };
+type Owned = object & { [OWNER]?: Owner };
+/** The callbacks of these go on with the work that scheduled them. A socket outlives its maker, and serves others. */
+const CONTINUATIONS = new Set(['TickObject', 'Microtask', 'Immediate', 'Timeout', 'FSREQCALLBACK']);
 
 /**
  * Tracks which call's code is running, across its awaits, so that the pool can tell which call spins and which method
@@ -31,6 +34,20 @@ export class Attribution {
       init: (promise: Owned) => void (promise[OWNER] = this.#current),
       before: (promise: Owned) => this.#resume(promise[OWNER]),
     });
+  }
+
+  /** Tracks calls across callbacks too. Frameworks reach a route that way, as after they have read its body. */
+  followCallbacks(): void {
+    createHook({
+      trackPromises: false,
+      init: (_id, type, _trigger, resource: Owned) => {
+        if (CONTINUATIONS.has(type)) resource[OWNER] = this.#current;
+      },
+      before: () => {
+        const resource: Owned = executionAsyncResource();
+        if (OWNER in resource) this.#resume(resource[OWNER]);
+      },
+    }).enable();
   }
 
   /** Marks a call as started. It returns false if the pool has taken the worker's unstarted calls away. */

@@ -1,7 +1,11 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Logger } from 'pino';
 import type { Caller, Context, Trace } from '../../service/index.ts';
+import type { RequestText } from '../model/http-text.ts';
 import type { AbortCause, CallSource, Outbound } from '../model/messages.ts';
+import type { HttpIo } from '../web/http-io.ts';
+import { toWebRequest } from '../web/web-request.ts';
+import { readMetadata } from './params.ts';
 
 const TRACEPARENT = /^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}$/;
 /** These headers frame the response, so only the server may set them. */
@@ -16,6 +20,9 @@ export interface ContextSource {
   readonly origin: CallSource;
   /** This is the `meta` member of a JSON-RPC request. */
   readonly meta: unknown;
+  /** A call has this if its body is a whole HTTP request. */
+  readonly requestText: RequestText | undefined;
+  readonly io: HttpIo;
   readonly workerLog: Logger;
   readonly message: Context['message'];
   readonly publish: Context['publish'];
@@ -28,6 +35,7 @@ export class CallContext implements Context {
   #controller: AbortController | undefined;
   #metadata: Context['metadata'] | undefined;
   #log: Logger | undefined;
+  #request: Request | undefined;
   #sentLength = 0;
 
   constructor(call: ContextSource) {
@@ -65,7 +73,13 @@ export class CallContext implements Context {
   }
 
   get metadata(): Context['metadata'] {
-    return (this.#metadata ??= JSON.parse(this.#call.origin.metadataJson) as Context['metadata']);
+    return (this.#metadata ??= readMetadata(this.#call.origin, this.#call.requestText));
+  }
+
+  get request(): Request {
+    const { requestText, origin } = this.#call;
+    if (!requestText) throw new TypeError('only a call by a route with `raw: true` has context.request');
+    return (this.#request ??= toWebRequest(requestText, origin.socket!, this.#call.io, this.signal));
   }
 
   get trace(): Trace | undefined {

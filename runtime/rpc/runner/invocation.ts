@@ -1,10 +1,15 @@
+import { types } from 'node:util';
 import type { Logger } from 'pino';
 import type { Context, Message, Schema, Validation } from '../../service/index.ts';
-import { invalidParams, methodNotFound } from '../model/failures.ts';
+import { encodeError, invalidParams, methodNotFound, type Outcome } from '../model/failures.ts';
+import { decodeRequest, type RequestText } from '../model/http-text.ts';
+import { writeEvents } from '../web/event-stream.ts';
+import { HttpIo } from '../web/http-io.ts';
+import { toWebResponse, writeWebResponse } from '../web/web-response.ts';
 import type { GrpcCodec } from './protos.ts';
 import type { Inbound, CallSource, Outbound, WorkOrder } from '../model/messages.ts';
 import { CallContext, type ContextSource } from './context.ts';
-import { FailureError } from './errors.ts';
+import { type ErrorReporter, FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
 import type { LoadedService } from './load-service.ts';
 import { readMessage, readRequest } from './params.ts';
@@ -18,6 +23,7 @@ export interface InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
   readonly results: ResultEncoder;
+  readonly errors: ErrorReporter;
   emit(id: number, signal: Outbound): void;
 }
 
@@ -28,6 +34,7 @@ export class Invocation implements ContextSource {
   readonly origin: CallSource;
   readonly deadline: number | undefined;
   readonly context: CallContext = new CallContext(this);
+  readonly requestText: RequestText | undefined;
   meta: unknown = undefined;
   message: Context['message'] = undefined;
   isAborted = false;
@@ -37,15 +44,25 @@ export class Invocation implements ContextSource {
   readonly #host: InvocationHost;
   #body: string;
   #streams: Streams | undefined;
+  #io: HttpIo | undefined;
   #publications: Publications | undefined;
 
-  constructor(host: InvocationHost, order: WorkOrder, row: number) {
+  constructor(host: InvocationHost, order: WorkOrder, row: number, origin: CallSource) {
     this.#host = host;
     this.id = order.ids[row]!;
     this.method = order.methods[row]!;
-    this.origin = order.origins[row]!;
+    this.origin = origin;
     this.deadline = order.deadlines[row] || undefined;
     this.#body = order.bodies[row]!;
+    this.requestText = origin.socket && decodeRequest(this.#takeBody());
+  }
+
+  get streams(): Streams {
+    return (this.#streams ??= new Streams((signal) => this.emit(signal), this.context.signal));
+  }
+
+  get io(): HttpIo {
+    return (this.#io ??= new HttpIo(this));
   }
 
   get workerLog(): Logger {
@@ -64,18 +81,26 @@ export class Invocation implements ContextSource {
     if (!this.isOver) this.#host.emit(this.id, signal);
   }
 
+  /** Sends what the call has written of a response. */
+  flush(): void {
+    this.#io?.flush();
+  }
+
   receive(signal: Inbound): void {
     if (signal.type === 'abort') {
       this.isAborted = true;
       CallContext.abort(this.context, signal.cause);
+      this.#io?.onAbort?.();
     }
     if (signal.type === 'published') this.#publications?.receive(signal);
     else this.#streams?.receive(signal);
   }
 
   /** Runs the call and returns its encoded result. */
-  run(): string | Promise<string> {
-    const { implementations, codecs } = this.#host.service;
+  run(): string | Promise<Outcome> {
+    const { implementations, codecs, application } = this.#host.service;
+    const { requestText } = this;
+    if (application && requestText) return application(requestText, this);
     const { grpcPath } = this.origin;
     const implementation = implementations.get(this.method);
     const codec = grpcPath === undefined ? undefined : codecs.get(grpcPath);
@@ -83,12 +108,17 @@ export class Invocation implements ContextSource {
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
     if (codec) return this.#runGrpc(implementation, codec);
     if (this.origin.message) return this.#consume(implementation, this.origin.message);
+    const result = this.#call(implementation, this.#readParams());
+    return isThenable(result)
+      ? Promise.resolve(result).then((value) => this.#encode(value))
+      : this.#encode(result);
+  }
+
+  #readParams(): unknown {
+    if (this.requestText) return JSON.parse(this.requestText.paramsJson || '{}');
     const { params, meta } = readRequest(this.#takeBody());
     this.meta = meta;
-    const result = this.#call(implementation, params ?? undefined);
-    return isThenable(result)
-      ? Promise.resolve(result).then((value) => this.#encodeJson(value))
-      : this.#encodeJson(result);
+    return params ?? undefined;
   }
 
   /** The body is dropped once it is decoded, so that a long call does not keep both forms in memory. */
@@ -119,9 +149,7 @@ export class Invocation implements ContextSource {
 
   async #stream(implementation: Implementation, codec: GrpcCodec): Promise<string> {
     const { handler, input } = implementation;
-    const { context } = this;
-    const streams = new Streams((signal) => this.emit(signal), context.signal);
-    this.#streams = streams;
+    const { context, streams } = this;
     const readItem = async (item: string): Promise<unknown> => {
       const value = codec.decode(item);
       return input ? await validate(input, value) : value;
@@ -133,6 +161,21 @@ export class Invocation implements ContextSource {
     for await (const item of result as AsyncIterable<unknown>)
       await streams.write(withinLimit(codec.encode(item)));
     return '';
+  }
+
+  /** Only a route can answer with anything but JSON. */
+  #encode(result: unknown): string | Promise<string> {
+    if (!this.origin.isHttp || typeof result !== 'object' || result === null || isPlain(result))
+      return this.#encodeJson(result);
+    const { context } = this;
+    const response = toWebResponse(result);
+    if (response) return writeWebResponse(response, this.io, context.signal);
+    if (!(Symbol.asyncIterator in result || types.isGeneratorObject(result))) return this.#encodeJson(result);
+    const encoder = {
+      encode: (value: unknown) => this.#encodeJson(value),
+      encodeFailure: (error: unknown) => encodeError(this.#host.errors.explain(error, context)),
+    };
+    return writeEvents(result as AsyncIterable<unknown>, encoder, this.io, context.signal);
   }
 
   #encodeJson(result: unknown): string {
@@ -151,6 +194,10 @@ function validate(schema: Schema, value: unknown): unknown {
     const why = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('; ');
     throw new FailureError(invalidParams(why, JSON.stringify({ issues })));
   });
+}
+
+function isPlain(value: object): boolean {
+  return Array.isArray(value) || (value.constructor === Object && !(Symbol.asyncIterator in value));
 }
 
 function andThen<Result>(value: unknown, next: (value: unknown) => Result): Result | Promise<Result> {

@@ -1,6 +1,11 @@
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Logger } from 'pino';
 import { SERVICE, type Service } from '../../service/index.ts';
+import type { Application } from '../application/application.ts';
+import { findExported } from '../application/exported.ts';
+import { ListenTakeover } from '../application/listen.ts';
+import { loadApplication } from '../application/load-application.ts';
+import { mayListen, runAsMain } from '../application/script.ts';
 import type { GrpcCodec, Protos } from './protos.ts';
 import { MAX_METHODS } from '../model/limits.ts';
 import type { Declaration, WorkerData } from '../model/messages.ts';
@@ -16,6 +21,7 @@ type Exports = Record<string, unknown>;
 
 export interface LoadedService extends Pick<Service, 'stop'> {
   readonly declaration: Declaration;
+  readonly application?: Application;
   readonly implementations: ReadonlyMap<string, Implementation>;
   /** The codecs are keyed by gRPC path. */
   readonly codecs: ReadonlyMap<string, GrpcCodec>;
@@ -28,12 +34,30 @@ export async function loadService(
   files: Set<string>,
 ): Promise<LoadedService> {
   const moduleUrl = pathToFileURL(modulePath);
-  const { CallQueue, ...exports } = readExports((await import(moduleUrl.href)) as Exports);
-  const { methods, executors, implementations, protoFiles = [], start, stop } = await readDefinition(exports);
-  if (implementations.size === 0)
-    throw new ModuleError(
-      'it exports no named function; write each method as `export function name(params) {}`',
-    );
+  const takeover = new ListenTakeover();
+  const isScript = mayListen(modulePath);
+  if (isScript) runAsMain(modulePath);
+  const namespace = (await import(moduleUrl.href)) as Exports;
+  const { CallQueue, ...exports } = readExports(namespace);
+  const queueSource = typeof CallQueue === 'function' ? String(CallQueue) : undefined;
+  const service = findService(exports.default);
+  const definition = service
+    ? (await import('./definition.ts')).checkDefinition(service)
+    : defineFunctions(exports);
+  const { methods, executors, implementations, protoFiles = [], start, stop } = definition;
+  const application =
+    !service &&
+    (await loadApplication(takeover, {
+      exported: findExported(namespace.default, exports),
+      hasMethods: implementations.size > 0,
+      mayListen: isScript,
+    }));
+  if (application) {
+    const declaration = { isApplication: true, methods: {}, executors: {}, grpc: [], queueSource };
+    return { declaration, application, implementations: new Map(), codecs: new Map() };
+  }
+  takeover.giveBack();
+  if (implementations.size === 0) throw new ModuleError('its service has no methods');
   if (implementations.size > MAX_METHODS) throw new ModuleError(`it has over ${MAX_METHODS} methods`);
 
   const protos = [...protoPaths, ...protoFiles.map((file) => fileURLToPath(new URL(file, moduleUrl)))];
@@ -47,7 +71,7 @@ export async function loadService(
       methods: { ...methods, ...Object.fromEntries(builtIns.keys().map((name) => [name, BUILT_IN])) },
       executors,
       grpc: bindings,
-      queueSource: typeof CallQueue === 'function' ? String(CallQueue) : undefined,
+      queueSource,
     },
     implementations: new Map([...implementations, ...builtIns]),
     codecs,
@@ -72,10 +96,12 @@ function readExports({ 'module.exports': commonJs, ...exports }: Exports): Expor
   return { ...exports, ...Object.fromEntries(bound), CallQueue };
 }
 
-async function readDefinition({ default: given, ...named }: Exports): Promise<Definition> {
+function findService(given: unknown): unknown {
   // An ES module that re-exports the default of a compiled CommonJS module gets all that module's exports.
-  const service = SERVICE in Object(given) ? given : (Object(given) as Exports).default;
-  if (SERVICE in Object(service)) return (await import('./definition.ts')).checkDefinition(service);
+  return [given, (Object(given) as Exports).default].find((it) => SERVICE in Object(it));
+}
+
+function defineFunctions({ default: _given, ...named }: Exports): Definition {
   const functions = Object.entries(named).filter(([, value]) => typeof value === 'function');
   return {
     methods: Object.fromEntries(functions.map(([name]) => [name, {}])),

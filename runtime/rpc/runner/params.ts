@@ -1,6 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { InexactError, parseExact } from '../../control/exact-json.ts';
+import type { Context } from '../../service/index.ts';
 import { invalidParams } from '../model/failures.ts';
+import { readHeaders, type RequestText } from '../model/http-text.ts';
+import type { CallSource } from '../model/messages.ts';
 import { FailureError } from './errors.ts';
 
 /** This decoder drops a byte order mark. */
@@ -13,6 +16,10 @@ export function readRequest(body: string): { readonly params?: unknown; readonly
   } catch (error) {
     throw error instanceof InexactError ? new FailureError(invalidParams(`it has ${error.message}`)) : error;
   }
+}
+
+export function readMetadata({ metadataJson }: CallSource, request?: RequestText): Context['metadata'] {
+  return request ? readHeaders(request.message) : (JSON.parse(metadataJson) as Context['metadata']);
 }
 
 /** A message's params are its body's JSON value, or else its text, or else its bytes. */

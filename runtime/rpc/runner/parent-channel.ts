@@ -14,6 +14,8 @@ export interface ParentChannel {
   readonly marker: Marker;
   readonly tell: (notice: WorkerNotice) => void;
   readonly listen: (handleOrder: (order: WorkOrder | 'stop') => void) => void;
+  /** Lets the worker exit once it has nothing else to do. */
+  readonly unref: () => void;
   readonly measure: () => Pick<Heartbeat, 'cpuMs' | 'memoryBytes'>;
 }
 
@@ -28,6 +30,7 @@ export function linkAsThread(): ParentChannel {
     marker: markInMemory(progress),
     tell: (notice) => port.postMessage(notice),
     listen: (handleOrder) => port.on('message', handleOrder),
+    unref: () => port.unref(),
     measure: () => {
       const heap = getHeapStatistics();
       return {
@@ -52,6 +55,7 @@ export async function linkAsProcess(): Promise<ParentChannel> {
     marker,
     tell: (notice) => writeValue(socket, notice),
     listen: (handleOrder) => readValues(socket.ref(), handleOrder),
+    unref: () => void socket.unref(),
     measure: () => ({
       cpuMs: toMs(process.cpuUsage()),
       memoryBytes: Math.max(0, process.memoryUsage.rss() - startingBytes),

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../model/failures.ts';
 import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../model/messages.ts';
+import { OriginReceiver } from '../model/origin-slots.ts';
 import type { Marker } from '../workers/progress.ts';
 import { Attribution, type Owner } from './attribution.ts';
 import { type Cost, Costs } from './costs.ts';
@@ -33,6 +34,7 @@ export class Runner implements InvocationHost {
   utilization = 0;
   readonly #send: RunnerContext['send'];
   readonly #attribution: Attribution;
+  readonly #origins = new OriginReceiver();
   /** These orders have calls that have yet to start. The pool sends only a few milliseconds of work at a time. */
   readonly #inbox: { readonly calls: readonly Invocation[]; readonly mark: number; next: number }[] = [];
   /** These are the unfinished calls, by id. */
@@ -57,10 +59,14 @@ export class Runner implements InvocationHost {
     this.results = new ResultEncoder(log);
     this.#send = send;
     this.#attribution = new Attribution(marker);
+    if (service.application) this.#attribution.followCallbacks();
   }
 
   handleOrder(order: WorkOrder): void {
-    const calls = order.ids.map((id, row) => (this.#open[id] = new Invocation(this, order, row)));
+    const calls = order.ids.map((id, row) => {
+      const origin = this.#origins.receive(order.origins[row]!);
+      return (this.#open[id] = new Invocation(this, order, row, origin));
+    });
     for (const [id, signal] of order.signals) this.#open[id]?.receive(signal);
     if (calls.length > 0 && this.#inbox.push({ calls, mark: order.mark, next: 0 }) === 1) this.#runSlice();
   }
@@ -161,6 +167,7 @@ export class Runner implements InvocationHost {
 
   /** An aborted call's error is not logged, since its caller has been answered and the call was asked to stop. */
   #fail(call: Invocation, error: unknown): void {
+    call.flush();
     this.#finish(call, call.isAborted ? INTERNAL_ERROR : this.errors.explain(error, call.context));
   }
 

@@ -45,13 +45,24 @@ export class Streams {
     this.#change = Promise.withResolvers();
   }
 
-  async *read<Item>(decode: (item: string) => Item | Promise<Item>): AsyncGenerator<Item> {
+  get isFull(): boolean {
+    return this.#unwrittenCost >= STREAM_WINDOW_BYTES;
+  }
+
+  /** Yields the request's bytes as they come, as latin1 text. */
+  async *chunks(): AsyncGenerator<string> {
     for (let isLast = false; !isLast;) {
       this.#emit({ type: 'demand' });
       await this.#until(() => this.#received !== undefined);
       const { items } = this.#received!;
       isLast = this.#received!.isLast;
       this.#received = undefined;
+      yield items;
+    }
+  }
+
+  async *read<Item>(decode: (item: string) => Item | Promise<Item>): AsyncGenerator<Item> {
+    for await (const items of this.chunks()) {
       for (const item of splitTextFrames(items)) {
         this.#signal.throwIfAborted();
         yield await decode(item);
@@ -60,12 +71,20 @@ export class Streams {
     }
   }
 
-  async write(item: string): Promise<void> {
+  send(item: string): void {
     const cost = costOf(item);
     this.#unwrittenCost += cost;
     this.#emit({ type: 'item', item, cost });
+  }
+
+  drained(): Promise<void> {
+    return this.#until(() => !this.isFull);
+  }
+
+  async write(item: string): Promise<void> {
+    this.send(item);
     if (++messagesInTurn >= MESSAGES_PER_TURN) await nextTurn();
-    await this.#until(() => this.#unwrittenCost < STREAM_WINDOW_BYTES);
+    await this.drained();
   }
 
   async #until(isMet: () => boolean): Promise<void> {

@@ -1,6 +1,7 @@
 // This is the entry point of a worker, whether it is a thread or a process.
 import { isMainThread } from 'node:worker_threads';
 import { createLogger } from '../../logging/logger.ts';
+import { signalStop } from '../application/script.ts';
 import { HEARTBEAT_INTERVAL_MS } from '../model/messages.ts';
 import { describeCrash, describeLoadError } from '../workers/describe-error.ts';
 import { copyThrown } from '../workers/thrown.ts';
@@ -8,13 +9,16 @@ import { loadService, type LoadedService } from './load-service.ts';
 import { trackImports } from './imports.ts';
 import { Runner } from './runner.ts';
 import { linkAsProcess, linkAsThread } from './parent-channel.ts';
+import { actAsProcess } from './thread-process.ts';
 
-const { data, tell, listen, marker, measure } = isMainThread ? await linkAsProcess() : linkAsThread();
+const { data, tell, listen, unref, marker, measure } = isMainThread ? await linkAsProcess() : linkAsThread();
 // Pino's own serializer writes to the error, and so throws on a frozen one.
 const log = createLogger(data.memberName, data.name).child({}, { serializers: { err: copyThrown } });
 const imports = trackImports(data.modulePath);
 const { files } = imports;
 let isLoaded = false;
+process.env.NODE_APP_INSTANCE = String(data.instance);
+if (!isMainThread) actAsProcess(data.directory);
 
 function serve(service: LoadedService): void {
   isLoaded = true;
@@ -40,10 +44,12 @@ function serve(service: LoadedService): void {
   listen((order) => (order === 'stop' ? void stop(service) : runner.handleOrder(order)));
   tell({ type: 'loaded', declaration: service.declaration, files: [...files] });
   sendHeartbeat();
-  setInterval(sendHeartbeat, HEARTBEAT_INTERVAL_MS);
+  setInterval(sendHeartbeat, HEARTBEAT_INTERVAL_MS).unref();
 }
 
 async function stop(service: LoadedService): Promise<void> {
+  // An application's own shutdown ends as it would alone: by `process.exit`, or when it has nothing left to do.
+  if (service.application && signalStop()) return unref();
   try {
     await service.stop?.({ log });
   } catch (err) {

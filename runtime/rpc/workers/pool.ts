@@ -21,6 +21,7 @@ export interface PoolListener {
   loaded(declaration: Declaration): void;
   /** This is called when the pool may have room for more jobs. */
   roomChanged(): void;
+  freeInstance(): number;
   /** This is called when the pool's workers or its problem may have changed. */
   changed(): void;
 }
@@ -46,6 +47,7 @@ export class WorkerPool implements Gate {
       loaded: (declaration) => listener.loaded(declaration),
       results: (worker, results) => this.#receive(worker, results),
       lost: (jobs, progress) => this.#reassign(jobs, progress),
+      freeInstance: () => listener.freeInstance(),
       changed: () => {
         this.#assignWaiting();
         listener.changed();
@@ -123,16 +125,21 @@ export class WorkerPool implements Gate {
   }
 
   #place(job: Job, now: number): boolean {
-    let chosen: PooledWorker | undefined;
-    for (const worker of this.workerSet.online) {
-      const fits = this.#exclusiveLimit === undefined ? worker.hasRoom(now) : worker.load === 0;
-      if (fits && (!chosen || worker.load < chosen.load)) chosen = worker;
-    }
+    const chosen = job.isPinned ? this.workerSet.online[0] : this.#findLeastBusy(now);
     if (!chosen && this.canServe) return false;
     if (this.#unassigned.size > 0) this.#unassigned.delete(job);
     if (chosen) chosen.start(job, this.costOf(job.method.name), now);
     else job.complete(job.lostWhileRunning > 0 ? WORKER_LOST : NOT_LOADED);
     return true;
+  }
+
+  #findLeastBusy(now: number): PooledWorker | undefined {
+    let chosen: PooledWorker | undefined;
+    for (const worker of this.workerSet.online) {
+      const fits = this.#exclusiveLimit === undefined ? worker.hasRoom(now) : worker.load === 0;
+      if (fits && (!chosen || worker.load < chosen.load)) chosen = worker;
+    }
+    return chosen;
   }
 
   #receive(worker: PooledWorker, results: WorkResults): void {
@@ -149,7 +156,7 @@ export class WorkerPool implements Gate {
       if (hasRun) job.lostWhileRunning++;
       else job.lostWhileWaiting++;
       // A message that has run is tried again alone by its subscriber, so that it cannot end a shared worker twice.
-      const mayRepeat = job.method.idempotent && !job.origin.message;
+      const mayRepeat = job.method.idempotent && !job.origin.message && !job.hasStreamed;
       const mayRun =
         job.lostWhileRunning <= (mayRepeat ? MAX_LOST_WHILE_RUNNING : 0) &&
         job.lostWhileWaiting <= MAX_LOST_WHILE_WAITING;

@@ -6,8 +6,10 @@ import {
   type Outbound,
   type Heartbeat,
   HEARTBEAT_INTERVAL_MS,
+  type WorkerIdentity,
   type WorkResults,
 } from '../model/messages.ts';
+import { OriginSender } from '../model/origin-slots.ts';
 import { hasStarted, type Progress } from './progress.ts';
 import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
@@ -48,8 +50,13 @@ export interface Job extends Abortable {
   readonly startedAt: number;
   /** This is true if the job's caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
-  /** This is true if the job is a stream that has sent a message. */
+  /** This is true if the job is a stream that has sent a message, or an HTTP call that has begun to stream. */
   readonly hasStreamed: boolean;
+  /** A lingering job has given its handler back, and may last for ever. */
+  readonly isLingering: boolean;
+  readonly isUpgraded: boolean;
+  /** A pinned job runs on the pool's first worker, which has its session. */
+  readonly isPinned: boolean;
   emit(signal: Outbound): void;
   /** Ends the job with an outcome. Later calls of this method are ignored. */
   complete(outcome: Outcome): void;
@@ -66,6 +73,7 @@ export interface Job extends Abortable {
 /** Tracks a worker and its jobs, and sends the worker one message in each turn of the event loop. */
 export class PooledWorker {
   readonly name: string;
+  readonly instance: number;
   readonly handle: RpcWorker;
   readonly bornAt = performance.now();
   state: 'loading' | 'online' | 'retiring' | 'ending' = 'loading';
@@ -93,6 +101,7 @@ export class PooledWorker {
    * crash the worker then.
    */
   readonly #methods = Array.from<Job['method'] | undefined>({ length: KEPT_METHODS });
+  readonly #origins = new OriginSender();
   #starts: Job[] = [];
   #signals: [Job, Inbound][] = [];
   #sequence = 0;
@@ -102,8 +111,9 @@ export class PooledWorker {
   #waitingSince = 0;
   #suspectedAt = -1;
 
-  constructor(name: string, handle: RpcWorker) {
+  constructor({ name, instance }: WorkerIdentity, handle: RpcWorker) {
     this.name = name;
+    this.instance = instance;
     this.handle = handle;
   }
 
@@ -194,7 +204,8 @@ export class PooledWorker {
   findSpinners(now: number): Job[] | undefined {
     if (now - this.lastMessageAt < SPIN_GRACE_MS) return undefined;
     const progress = this.handle.progress();
-    const started = this.jobs.filter((job) => hasStarted(job.jobSequence, progress));
+    // A lingering job has no deadline, so it would protect a worker that spins for ever.
+    const started = this.jobs.filter((job) => !job.isLingering && hasStarted(job.jobSequence, progress));
     const running = started.find((job) => job.jobSequence === progress.running);
     const spinners = findSpinners(now, this.lastMessageAt, running, started);
     const isConfirmed = this.#suspectedAt === this.lastMessageAt;
@@ -212,13 +223,14 @@ export class PooledWorker {
     const signals = this.#signals.filter(([job]) => this.#jobs.get(job.jobId) === job);
     this.#starts = [];
     this.#signals = [];
-    if (this.state === 'ending') return;
+    // A worker that is stopping may still be closing its upgraded connections.
+    if (this.state === 'ending' && jobs.length > 0) return;
     const wallClockOffset = Date.now() - performance.now();
     this.handle.post({
       ids: jobs.map((job) => job.jobId),
       methods: jobs.map((job) => job.method.name),
       bodies: jobs.map((job) => job.body),
-      origins: jobs.map((job) => job.origin),
+      origins: jobs.map((job) => this.#origins.send(job.origin)),
       deadlines: jobs.map(({ deadline }) =>
         deadline === Infinity ? 0 : Math.ceil(deadline + wallClockOffset),
       ),

@@ -79,6 +79,16 @@ export class Revision {
     for (const pool of this.pools) pool.close();
   }
 
+  /** A replacement takes the number of the worker that it replaces, as under pm2. */
+  #freeInstance(least: number): number {
+    const staying = this.pools
+      .flatMap(({ workerSet }) => [...workerSet.workers])
+      .filter(({ isStale, state }) => !isStale && state !== 'ending');
+    let instance = least;
+    while (staying.some((worker) => worker.instance === instance)) instance++;
+    return instance;
+  }
+
   #createPool(serves: string, onChange?: () => void): WorkerPool {
     return new WorkerPool(serves, this.#context, {
       loaded: (declaration) => {
@@ -87,6 +97,7 @@ export class Revision {
         this.#listener.declared(this);
       },
       roomChanged: () => this.#listener.roomChanged(),
+      freeInstance: () => this.#freeInstance(serves === SHARED_POOL ? 0 : 1),
       changed: () => {
         onChange?.();
         this.#listener.changed();

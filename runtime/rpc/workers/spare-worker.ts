@@ -1,6 +1,6 @@
 import { addAbortListener } from 'node:events';
+import { LOAD_TIMEOUT_MS } from '../model/limits.ts';
 import type { WorkerPool } from './pool.ts';
-import { LOAD_TIMEOUT_MS } from './worker-set.ts';
 
 /** Starts a pool of one worker with the current module. `onChange` is called when its workers change. */
 export type OpenPool = (onChange: () => void) => WorkerPool;

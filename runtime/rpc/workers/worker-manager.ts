@@ -54,7 +54,7 @@ export class WorkerManager {
   /** Returns every job that has a handler, with its status. */
   locateJobs(now: number): (JobStatus & { readonly job: Job })[] {
     const placed = this.workers.flatMap((worker) => {
-      const jobs = worker.jobs.filter((job) => job.worker === worker);
+      const jobs = worker.jobs.filter((job) => job.worker === worker && !job.isLingering);
       return worker.locate(jobs, now).map((place, at) => ({ ...place, job: jobs[at]! }));
     });
     const unassigned = this.#revisions.flatMap(({ pools }) => pools.flatMap((pool) => pool.unassigned));

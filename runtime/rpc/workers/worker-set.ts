@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Problem } from '../../control/report.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
+import { LOAD_TIMEOUT_MS } from '../model/limits.ts';
 import type { Declaration, WorkerNotice, WorkResults } from '../model/messages.ts';
 import { type Job, PooledWorker } from './pooled-worker.ts';
 import type { Progress } from './progress.ts';
@@ -8,7 +9,6 @@ import type { WorkerFault } from './replacements.ts';
 import { Restarts } from './restarts.ts';
 import type { StartWorker } from './worker.ts';
 
-export const LOAD_TIMEOUT_MS = 30_000;
 const STOP_HOOK_LIMIT_MS = 3000;
 /** A retiring worker is ended after this long, because a stream can last for ever. */
 const RETIREMENT_LIMIT_MS = 300_000;
@@ -40,13 +40,15 @@ export interface WorkerSetListener {
   results(worker: PooledWorker, results: WorkResults): void;
   /** This is called when a worker has gone, with the jobs that it left. */
   lost(jobs: Job[], progress: Progress): void;
+  /** Returns the number of the next worker, which it sees as NODE_APP_INSTANCE. */
+  freeInstance(): number;
   /** This is called when the set's workers or its problem may have changed. */
   changed(): void;
 }
 
 /** Keeps a number of alike workers running. It replaces those that crash, spin or outgrow their memory. */
 export class WorkerSet {
-  /** These workers take new jobs. */
+  /** These workers take new jobs. They are in the order of their instance numbers. */
   online: readonly PooledWorker[] = [];
   readonly workers = new Set<PooledWorker>();
   readonly #serves: string;
@@ -94,7 +96,8 @@ export class WorkerSet {
     const size = (): number => staying('online').length + staying('loading').length;
     for (const worker of staying('loading')) if (size() > this.#wanted) this.#kill(worker);
     for (const worker of staying('retiring')) if (size() < this.#wanted) this.#enter(worker, 'online');
-    const fresh = staying('online');
+    // The highest numbers go first, since applications run their timed jobs on instance 0.
+    const fresh = this.online.filter((worker) => !worker.isStale);
     const stale = this.online.filter((worker) => worker.isStale);
     for (const worker of [...fresh, ...stale].slice(this.#wanted)) this.#enter(worker, 'retiring');
     while (size() < this.#wanted && !this.#backoff) this.#start();
@@ -107,9 +110,10 @@ export class WorkerSet {
     const name = this.#context.nextName();
     const ceiling = this.#context.memoryBytes();
     const heapLimitMb = ceiling && Math.ceil((ceiling * HEAP_LIMIT_FACTOR) / MIB);
+    const instance = this.#listener.freeInstance();
     const worker: PooledWorker = new PooledWorker(
-      name,
-      this.#context.startWorker(name, heapLimitMb, {
+      { name, instance },
+      this.#context.startWorker({ name, instance }, heapLimitMb, {
         onMessage: (notice) => this.#onMessage(worker, notice),
         ended: (why, progress) => this.#ended(worker, why, progress),
       }),
@@ -245,7 +249,10 @@ export class WorkerSet {
   }
 
   #stopIfDone(worker: PooledWorker): void {
-    if (worker.state !== 'retiring' || worker.jobs.some((job) => job.worker === worker)) return;
+    if (worker.state !== 'retiring') return;
+    // An upgraded connection never ends by itself, so it keeps only a worker that could serve again.
+    const mayReturn = this.#wanted > 0 && !worker.isStale;
+    if (worker.jobs.some((job) => job.worker === worker && (mayReturn || !job.isUpgraded))) return;
     this.#enter(worker, 'ending');
     worker.handle.post('stop');
   }
@@ -260,7 +267,9 @@ export class WorkerSet {
     if (worker.state === 'online') this.#note(worker, 'disconnect');
     worker.state = state;
     worker.since = performance.now();
-    this.online = [...this.workers].filter((it) => it.state === 'online');
+    this.online = [...this.workers]
+      .filter((it) => it.state === 'online')
+      .sort((a, b) => a.instance - b.instance);
   }
 
   #note(worker: PooledWorker, event: WorkerEvent, details?: object): void {

@@ -1,5 +1,5 @@
 import type { MessagePort } from 'node:worker_threads';
-import type { WorkerData, WorkerNotice, WorkOrder } from '../model/messages.ts';
+import type { WorkerData, WorkerIdentity, WorkerNotice, WorkOrder } from '../model/messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);
@@ -24,7 +24,11 @@ export interface WorkerEvents {
 }
 
 /** Starts a worker. No event may come before this function returns. */
-export type StartWorker = (name: string, heapLimitMb: number | undefined, events: WorkerEvents) => RpcWorker;
+export type StartWorker = (
+  identity: WorkerIdentity,
+  heapLimitMb: number | undefined,
+  events: WorkerEvents,
+) => RpcWorker;
 
 export interface ThreadData extends WorkerData {
   readonly progress: Int32Array;
