@@ -174,6 +174,16 @@ describe.concurrent('compressed bodies', () => {
     expect([body.equals(compressed), userProperties]).toEqual([true, { SLUICE_STILL_COMPRESSED: 'true' }]);
   });
 
+  test('no producer can say so of a body that is not', async ({ expect }) => {
+    const userProperties = { SLUICE_STILL_COMPRESSED: 'true' };
+    await client.send('forged', 0, text, { i: toProperties(userProperties) });
+
+    const sending = call('SendMessage', { messages: [{ topic: { name: 'forged' }, userProperties }] });
+
+    await expect(sending).rejects.toThrow(/"SLUICE_STILL_COMPRESSED" is the broker's own/);
+    expect((await receive('forged')).userProperties).toEqual({});
+  });
+
   test("a gRPC producer's GZIP may be zlib, and is refused with the cause if it is neither or too large", async ({
     expect,
   }) => {

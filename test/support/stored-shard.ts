@@ -27,6 +27,7 @@ export async function folderBytes(folder: string) {
 export async function openReplica(folder: string, sizeBytes = 4 * 2 ** 20, cacheBytes = 0) {
   const repairs: string[] = [];
   const listener = {
+    appended() {},
     changed() {},
     applied() {},
     wrote() {},

@@ -90,6 +90,7 @@ export class BrokerCore implements MemberCore {
       cacheBytes: planMemory(limits.memoryBytes).cache,
       reserveBytes: reserveBytesFor(settings.storage.sizeBytes),
       listener: {
+        appended: () => member?.appended(),
         changed: () => member?.changed(),
         applied: (grown) => member?.applied(grown),
         wrote: (elapsedMs, bytes) => {

@@ -247,6 +247,10 @@ export class Member implements StoreListener, PeerHost {
     for (const { end } of this.#links.values()) end.close();
   }
 
+  appended(): void {
+    if (!this.#isStopped) this.#replica.logChanged();
+  }
+
   changed(): void {
     if (this.#isStopped) return;
     this.#replica.logChanged();

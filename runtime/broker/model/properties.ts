@@ -19,6 +19,8 @@ export const Property = {
   firstCheckSeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
   /** This property is Sluice's own. A prepared message has it until it is committed. */
   user: 'SLUICE_USER',
+  /** So is this one. A gRPC consumer gets it with a body that could not be decompressed. */
+  stillCompressed: 'SLUICE_STILL_COMPRESSED',
   realTopic: 'REAL_TOPIC',
   realQueueId: 'REAL_QID',
   retryTopic: 'RETRY_TOPIC',

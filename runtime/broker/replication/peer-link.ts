@@ -4,10 +4,10 @@ import type { Store } from '../store/store.ts';
 import { LinkCopies } from './link-copies.ts';
 import type { Originals } from './link-copies.ts';
 import type { Shipment, Signal } from './protocol.ts';
-import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignal } from './wire.ts';
+import { MAX_FRAME_BYTES, decodeFrame, encodeHeader, encodeSignalFor } from './wire.ts';
 import type { PageFrame, RepairFrame } from './wire.ts';
 
-/** Both ends send several times a second, so this timeout only clears away peers that never said hello. */
+/** This clears away peers that never said hello. From the welcome on, the replica itself ends a silent link. */
 const IDLE_TIMEOUT_MS = 10_000;
 /** A follower copies each shipment at once, so it needs no new buffer for one that is at most a slab. */
 const SHIPMENT_ROOM_BYTES = 1025 * 1024;
@@ -40,7 +40,7 @@ export class PeerLink {
       if (socket.destroyed) return;
       const message = decodeFrame(frame);
       if (message.type === 'welcome') {
-        this.sharesLog = true;
+        this.#noteWelcome();
         splitter.room = Buffer.allocUnsafeSlow(SHIPMENT_ROOM_BYTES);
       }
       if (isForCopies(message)) this.copies.receive(message);
@@ -64,8 +64,11 @@ export class PeerLink {
   }
 
   send(signal: Signal): void {
-    if (signal.type === 'welcome') [this.sharesLog, this.#shippedOffset] = [true, signal.from];
-    this.#socket.write(encodeSignal(signal));
+    if (signal.type === 'welcome') {
+      this.#noteWelcome();
+      this.#shippedOffset = signal.from;
+    }
+    this.#socket.write(encodeSignalFor(this.#socket.alpnProtocol, signal));
   }
 
   ship(to: number, commit: number): void {
@@ -83,6 +86,11 @@ export class PeerLink {
 
   close(): void {
     this.#socket.destroy();
+  }
+
+  #noteWelcome(): void {
+    this.sharesLog = true;
+    this.#socket.setTimeout(0);
   }
 
   async #shipFromDisk(earlier: Promise<void> | undefined, to: number, commit: number): Promise<void> {

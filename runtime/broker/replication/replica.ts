@@ -104,6 +104,8 @@ export class Replica<Records> {
   status(): ReplicaStatus {
     const set = this.#role instanceof Master ? this.#role.set : undefined;
     const { log, self } = this.#context;
+    // A log that has skipped has acknowledged nothing since, and an election must still know what it had before.
+    const { lastEpoch, endOffset } = log.skippedFrom ?? endOf(log);
     return {
       name: self.name,
       diskId: self.diskId,
@@ -111,8 +113,8 @@ export class Replica<Records> {
       epoch: this.#savedEpoch,
       version: this.#version(),
       role: this.#roleName(),
-      // A log that has skipped has acknowledged nothing since, and an election must still know what it had before.
-      ...(log.skippedFrom ?? endOf(log)),
+      lastEpoch,
+      endOffset,
       isInSync: this.#record?.inSync.some(({ diskId }) => diskId === self.diskId),
       masterLost: this.#role instanceof Follower && this.#role.masterLost,
       writable: this.writable,

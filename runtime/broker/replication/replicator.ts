@@ -143,7 +143,8 @@ export class Replicator implements Copies {
         if (message.type === 'hello') this.#ackTimes.set(link, new AckTimes(message.name));
         if (message.type === 'ack') this.#ackTimes.get(link)?.acknowledged(message.offset);
         this.replica.receive(link, message);
-        onChange();
+        // The store tells of new records once they are written. To apply earlier ones now would hold that write up.
+        if (message.type !== 'records' || message.records.length === 0) onChange();
       },
       (error) => {
         this.#ackTimes.delete(link);

@@ -12,9 +12,9 @@ export const OLD_REPLICATION_PROTOCOL = 'replication.v1.sluice.dev';
 
 /**
  * After the length, a frame has a kind u8. A signal or a `wantPage` goes on as JSON. The others have a number f64 and
- * then log bytes, before which a page has that many bytes of JSON.
+ * then log bytes, before which a page has that many bytes of JSON. An ack, which follows every write, has only the number.
  */
-const Kind = { signal: 0, records: 1, want: 2, copy: 3, wantPage: 4, page: 5 } as const;
+const Kind = { signal: 0, records: 1, want: 2, copy: 3, wantPage: 4, page: 5, ack: 6 } as const;
 
 /**
  * In a repair, either end may want the records at an offset. The other answers with a copy, which is empty if it has
@@ -73,6 +73,12 @@ export function encodeSignal(signal: Signal): Buffer {
   return encodeJson(Kind.signal, signal);
 }
 
+/** Release 0.1 reads an ack only as a signal, and a partial one is too rare to need a kind. */
+export function encodeSignalFor(protocol: string | false | null, signal: Signal): Buffer {
+  const isPlainAck = signal.type === 'ack' && !signal.isPartial && protocol === REPLICATION_PROTOCOL;
+  return isPlainAck ? encodeHeader('ack', 0, signal.offset) : encodeSignal(signal);
+}
+
 export function encodePageRequest(request: PageRequest): Buffer {
   return encodeJson(Kind.wantPage, request);
 }
@@ -93,7 +99,7 @@ function encodeJson(kind: number, value: unknown): Buffer {
 
 /** Encodes the header that goes in front of `length` bytes of the log. A shipment's offset is the commit offset. */
 export function encodeHeader(
-  kind: 'records' | 'page' | RepairFrame['type'],
+  kind: 'records' | 'page' | 'ack' | RepairFrame['type'],
   length: number,
   at: number,
 ): Buffer {
@@ -109,7 +115,9 @@ export function decodeFrame(frame: Buffer): Signal | Shipment<Buffer> | RepairFr
   if (kind === Kind.signal) return SignalSchema.parse(decodeJson(frame, LENGTH_BYTES + 1));
   if (kind === Kind.wantPage)
     return { type: 'wantPage', request: PageRequestSchema.parse(decodeJson(frame, LENGTH_BYTES + 1)) };
-  const [at, records] = [frame.readDoubleBE(LENGTH_BYTES + 1), frame.subarray(SHIPMENT_HEADER_BYTES)];
+  const at = frame.readDoubleBE(LENGTH_BYTES + 1);
+  if (kind === Kind.ack) return { type: 'ack', offset: offset.parse(at) };
+  const records = frame.subarray(SHIPMENT_HEADER_BYTES);
   if (kind === Kind.records) return { type: 'records', commit: at, records };
   if (kind !== Kind.page)
     return { type: kind === Kind.want ? 'want' : 'copy', offset: offset.parse(at), records };

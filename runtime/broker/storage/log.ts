@@ -1,4 +1,3 @@
-import pLimit from 'p-limit';
 import type { LogDefect } from '../../control/shard.ts';
 import { findLogDefect } from '../model/log-history.ts';
 import type { EpochStart, LogEnd, LogPosition, Skip } from '../model/log-history.ts';
@@ -9,35 +8,24 @@ import {
   endsSnapshot,
   inspectHead,
   inspectRecord,
-  recordEpoch,
   recordSize,
-  recordText,
-  recordType,
   sealAt,
   sealRecord,
   visitRecords,
   visitSoundRecords,
 } from '../model/record.ts';
 import type { RecordVisitor } from '../model/record.ts';
+import { collectBoundaries } from './log-boundaries.ts';
+import { LogWriter } from './log-writer.ts';
+import type { LogListener, WritePolicy } from './log-writer.ts';
 import { readSound } from './recovery.ts';
-import { readSegmentRecord } from '../model/segment-record.ts';
 import type { SegmentRecord } from '../model/segment-record.ts';
 import { VOLUME_FORMAT } from '../model/shard-state.ts';
 import type { Segments } from './segments.ts';
 import { Tail } from './tail.ts';
-import { TrailingFlush } from './trailing-flush.ts';
-import { UnwantedWriteError } from './volume.ts';
 
 /** A follower that is behind the log's start can keep its files if one of this many past epochs is its last. */
 const MAX_PAST_EPOCHS = 256;
-
-export interface LogListener {
-  /** This is called at the end of a turn that appended, and whenever more of the log is on disk. */
-  changed(): void;
-  wrote(elapsedMs: number, bytes: number): void;
-  /** A failed write or flush leaves the files in an unknown state. The log does nothing more. */
-  failed(error: unknown): void;
-}
 
 /** This is what was found in the log's files at start. */
 export interface RecoveredLog {
@@ -62,40 +50,25 @@ export interface LogFaults {
   readonly unreadableOffset?: number;
 }
 
-/** This is a shard's log. Appends go to memory, and each write and flush takes all that has gathered since the last. */
-export class Log implements LogPosition {
-  /** When this is false, `durableEnd` means written, and only `sync` flushes. */
+/** This is a shard's log. Appends go to its tail in memory, from which its writer takes them to the files. */
+export class Log implements LogPosition, WritePolicy {
   flushEachWrite = true;
-  /** The generation rises when records are taken back, so that work which began earlier can tell that it is stale. */
-  generation = 0;
   faults: LogFaults = { hasGaps: false, awaitsBackfill: false };
   skippedFrom: LogEnd | undefined;
-  /** A write waits for what this returns, which frees room on a volume that is nearly full. */
   makeRoom = (): Promise<void> | undefined => undefined;
   /** This much of the log's end stays in memory. */
   readonly cacheBytes: number;
   readonly #segments: Segments;
-  readonly #listener: LogListener;
   readonly #tail: Tail;
-  /** Cuts, deletions and repairs of the files run one at a time. */
-  readonly #fileChanges = pLimit(1);
-  readonly #trailingFlush = new TrailingFlush(() => this.#fileChanges(() => this.#segments.sync()));
+  readonly #writer: LogWriter;
   #epochs: EpochStart[];
   #snapshots: number[];
   #hasCheckpoint: boolean;
   #isDamaged: boolean;
-  #durableEnd: number;
   /** What is in memory needs no checking from this offset on. */
   #soundFrom = 0;
-  /** The segments that are not yet written begin at these offsets. */
-  #newStarts: number[] = [];
-  /** These cuts are made before anything more is written. */
-  #cuts: (() => Promise<void>)[] = [];
   /** This is set until the files of an abandoned log are gone. */
   #restartOffset: number | undefined;
-  #syncWaiters: (() => void)[] = [];
-  #turnEndScheduled = false;
-  #writing = false;
 
   constructor(segments: Segments, options: LogOptions, listener: LogListener) {
     const { end, epochs, cacheBytes } = options;
@@ -104,10 +77,9 @@ export class Log implements LogPosition {
     this.#isDamaged = options.isDamaged;
     this.#segments = segments;
     this.#epochs = epochs;
-    this.#listener = listener;
     this.#tail = new Tail(end, cacheBytes);
     this.cacheBytes = cacheBytes;
-    this.#durableEnd = end;
+    this.#writer = new LogWriter({ segments, tail: this.#tail, policy: this, listener });
   }
 
   get start(): number {
@@ -124,13 +96,21 @@ export class Log implements LogPosition {
   }
 
   get durableEnd(): number {
-    return this.#durableEnd;
+    return this.#writer.durableEnd;
+  }
+
+  /** The generation rises when records are taken back, so that work which began earlier can tell that it is stale. */
+  get generation(): number {
+    return this.#writer.generation;
   }
 
   /** The segments from the log's start on begin at these offsets. */
   get segmentStarts(): number[] {
     return [
-      ...new Set([...(this.#restartOffset === undefined ? this.#segments.starts : []), ...this.#newStarts]),
+      ...new Set([
+        ...(this.#restartOffset === undefined ? this.#segments.starts : []),
+        ...this.#writer.newStarts,
+      ]),
     ].filter((start) => start < this.end);
   }
 
@@ -172,7 +152,7 @@ export class Log implements LogPosition {
   }
 
   startSegment(facts: Omit<SegmentRecord, 'epoch'>): Buffer {
-    this.#newStarts.push(this.end);
+    this.#writer.newStarts.push(this.end);
     return this.appendText(RecordType.segment, JSON.stringify({ ...facts, epoch: this.#epochs.at(-1) }));
   }
 
@@ -184,7 +164,7 @@ export class Log implements LogPosition {
     sealRecord(record, offset, this.#epochs.at(-1)?.epoch ?? 0, type);
     if (type === RecordType.snapshot && endsSnapshot(record, 0)) this.#snapshots.push(offset);
     if (type === RecordType.format) this.#segments.format = VOLUME_FORMAT;
-    this.#scheduleTurnEnd();
+    this.#writer.writeAtTurnEnd();
     return record;
   }
 
@@ -202,7 +182,7 @@ export class Log implements LogPosition {
       place(copy, at, offset + at);
       sealAt(copy, at, offset + at, epoch);
     }
-    this.#scheduleTurnEnd();
+    this.#writer.writeAtTurnEnd();
     return copy;
   }
 
@@ -211,7 +191,7 @@ export class Log implements LogPosition {
     const { length } = visitSoundRecords(
       bytes,
       this.end,
-      collectBoundaries(this.#epochs, this.#newStarts, this.#snapshots, this.#segments),
+      collectBoundaries(this.#epochs, this.#writer.newStarts, this.#snapshots, this.#segments),
       inspectHead,
     );
     if (length > 0) {
@@ -219,7 +199,7 @@ export class Log implements LogPosition {
       if (recordSize(bytes, 0) === length && inspectRecord(bytes, 0, this.end) !== 'sound')
         this.#soundFrom = this.end + length;
       bytes.copy(this.#tail.extend(length), 0, 0, length);
-      this.#scheduleTurnEnd();
+      this.#writer.writeAtTurnEnd();
     }
     if (length < bytes.length) throw new Error(`the master sent a damaged record for offset ${this.end}`);
   }
@@ -229,11 +209,9 @@ export class Log implements LogPosition {
     this.#tail.cut(offset);
     this.#soundFrom = Math.min(this.#soundFrom, offset);
     this.#epochs = this.#epochs.filter((start) => start.offset < offset);
-    this.#newStarts = this.#newStarts.filter((start) => start < offset);
     this.#snapshots = this.#snapshots.filter((at) => at < offset);
-    this.#durableEnd = Math.min(this.#durableEnd, offset);
-    const writtenEnd = this.#durableEnd;
-    this.#takeBack(prepared, () => this.#segments.cut(writtenEnd));
+    this.#isDamaged = false;
+    this.#writer.truncate(offset, prepared);
   }
 
   /**
@@ -248,11 +226,11 @@ export class Log implements LogPosition {
     this.#tail.restart(offset);
     this.#soundFrom = 0;
     this.#epochs = [...epochs];
-    this.#newStarts = [];
     this.#snapshots = [];
     this.#hasCheckpoint = false;
-    this.#durableEnd = this.#restartOffset = offset;
-    this.#takeBack(prepared, async () => {
+    this.#isDamaged = false;
+    this.#restartOffset = offset;
+    this.#writer.restart(offset, prepared, async () => {
       await this.#segments.restart(offset, keptEnd);
       await dropOlder();
       if (this.skippedFrom) this.#segments.format = VOLUME_FORMAT;
@@ -262,12 +240,12 @@ export class Log implements LogPosition {
 
   /** Runs a change to the files once no other is under way. */
   changeFiles<Result>(change: () => Promise<Result>): Promise<Result> {
-    return this.#fileChanges(change);
+    return this.#writer.changeFiles(change);
   }
 
   /** Flushes what has been written, without holding up writes or waiting for those that may have found no room. */
-  async syncWritten(): Promise<void> {
-    if (!this.flushEachWrite) await this.#trailingFlush.run();
+  syncWritten(): Promise<void> {
+    return this.#writer.syncWritten();
   }
 
   /** Moves the log's start to the segment at `offset`. The catalog has the files before it from then on. */
@@ -280,9 +258,9 @@ export class Log implements LogPosition {
 
   /** Writes a peer's copy of some records over damaged ones, and tells whether the copy was of any use. */
   patch(offset: number, copy: Buffer, generation: number): Promise<boolean> {
-    return this.#fileChanges(async () => {
+    return this.#writer.changeFiles(async () => {
       const starts: number[] = [];
-      const written = copy.subarray(0, Math.max(0, this.#durableEnd - offset));
+      const written = copy.subarray(0, Math.max(0, this.durableEnd - offset));
       const { length } = visitSoundRecords(written, offset, collectBoundaries([], starts));
       if (length === 0 || generation !== this.generation || offset < this.start) return false;
       this.#tail.overwrite(offset, copy.subarray(0, length));
@@ -337,96 +315,6 @@ export class Log implements LogPosition {
 
   /** Resolves once all that was appended before the call is flushed. */
   sync(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#syncWaiters.push(resolve);
-      this.#startWriting();
-    });
+    return this.#writer.sync();
   }
-
-  #takeBack(prepared: Promise<unknown>, cut: () => Promise<void>): void {
-    this.generation++;
-    this.#isDamaged = false;
-    this.#cuts.push(() => prepared.then(() => this.#fileChanges(cut)));
-    this.#scheduleTurnEnd();
-  }
-
-  #scheduleTurnEnd(): void {
-    if (this.#turnEndScheduled) return;
-    this.#turnEndScheduled = true;
-    setImmediate(() => {
-      this.#turnEndScheduled = false;
-      this.#startWriting();
-      this.#listener.changed();
-    });
-  }
-
-  #startWriting(): void {
-    if (this.#writing) return;
-    this.#writing = true;
-    this.#writeAll().catch((error: unknown) => this.#listener.failed(error));
-  }
-
-  async #writeAll(): Promise<void> {
-    while (this.#durableEnd < this.end || this.#cuts.length > 0 || this.#syncWaiters.length > 0)
-      await (this.#cuts.shift()?.() ?? this.#writeBatch());
-    this.#writing = false;
-  }
-
-  async #writeBatch(): Promise<void> {
-    const { overdue } = this.#trailingFlush;
-    if (overdue) await overdue;
-    const room = this.makeRoom();
-    if (room) await room;
-    if (this.#cuts.length > 0) return;
-    const startedMs = performance.now();
-    const { durableEnd, generation } = this;
-    // A backlog is written a segment at a time, so that a slow disk shows progress and is not taken for a stuck one.
-    const end = this.#newStarts.filter((start) => start > durableEnd)[1] ?? this.end;
-    const waiters = end === this.end ? this.#syncWaiters.splice(0) : [];
-    const isWanted = (): boolean => generation === this.generation;
-    const isFlushed = this.flushEachWrite || waiters.length > 0;
-    try {
-      const pieces = this.#tail.views(durableEnd, end);
-      await this.#segments.write(durableEnd, pieces, [...this.#newStarts], { isWanted, isFlushed });
-    } catch (error) {
-      if (!(error instanceof UnwantedWriteError)) throw error;
-    }
-    // A cut came during the write. It takes this batch off the files, and what remains of the batch is written again.
-    if (!isWanted()) return void this.#syncWaiters.push(...waiters);
-    this.#durableEnd = end;
-    while ((this.#newStarts[0] ?? end) < end) this.#newStarts.shift();
-    this.#tail.evict(end);
-    if (!isFlushed)
-      this.#trailingFlush.wrote(end - durableEnd)?.catch((error: unknown) => this.#listener.failed(error));
-    this.#listener.wrote(performance.now() - startedMs, end - durableEnd);
-    this.#listener.changed();
-    for (const resolve of waiters) resolve();
-  }
-}
-
-/**
- * Returns a visitor that adds to these lists the epochs and segments that begin, and the snapshots that end, in its
- * records. It also raises the volume's format to theirs.
- */
-export function collectBoundaries(
-  epochs: EpochStart[],
-  segmentStarts: number[],
-  snapshots: number[] = [],
-  volume = { format: 1 },
-): RecordVisitor {
-  return (bytes, position, offset) => {
-    const type = recordType(bytes, position);
-    if (type === RecordType.epoch) {
-      epochs.push({ epoch: recordEpoch(bytes, position), offset, incarnation: recordText(bytes, position) });
-    } else if (type === RecordType.segment) {
-      segmentStarts.push(offset);
-      const { epoch, format = 1 } = readSegmentRecord(bytes, position);
-      if (epochs.length === 0) epochs.push(epoch);
-      volume.format = Math.max(volume.format, format);
-    } else if (type === RecordType.format) {
-      volume.format = VOLUME_FORMAT;
-    } else if (type === RecordType.snapshot && endsSnapshot(bytes, position)) {
-      snapshots.push(offset);
-    }
-  };
 }

@@ -91,7 +91,7 @@ export class Segments {
     if (this.#writtenFormat < this.format) await this.#raiseFormat();
     // All the pieces go in one system call, since each call costs a turn of the event loop, and turns are long under
     // load.
-    for (let rest = pieces.filter(({ length }) => length > 0); rest.length > 0;) {
+    for (let rest = slicePieces(pieces, 0, Infinity); rest.length > 0;) {
       if (offset === 0 || starts.includes(offset)) await this.#begin(offset, isWanted);
       const start = this.#starts.findLast((candidate) => candidate <= offset);
       if (start === undefined) throw new Error(`no segment holds log offset ${offset}`);
@@ -196,13 +196,16 @@ export class Segments {
   }
 }
 
+/** Returns the bytes between two positions of the pieces, with no empty piece. */
 function slicePieces(pieces: readonly Buffer[], from: number, to: number): Buffer[] {
+  const slices = [];
   let end = 0;
-  return pieces.flatMap((piece) => {
+  for (const piece of pieces) {
     const start = end;
     end += piece.length;
-    return end > from && start < to
-      ? [piece.subarray(Math.max(0, from - start), Math.min(end, to) - start)]
-      : [];
-  });
+    if (Math.min(end, to) <= Math.max(start, from)) continue;
+    const isWhole = start >= from && end <= to;
+    slices.push(isWhole ? piece : piece.subarray(Math.max(0, from - start), Math.min(end, to) - start));
+  }
+  return slices;
 }

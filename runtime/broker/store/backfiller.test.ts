@@ -20,6 +20,7 @@ import { RecordType } from '../model/record.ts';
 import { HEADER_BYTES, segmentName } from '../storage/log-files.ts';
 import { OpenFiles } from '../storage/open-files.ts';
 import { headerOf } from '../storage/segment-header.ts';
+import { NO_ROOM } from '../storage/volume.ts';
 
 test('an empty follower gets every live message, timer and transaction of a log that is rewritten', async () => {
   await using master = await openShard(await newFolder());
@@ -153,6 +154,29 @@ test.each(
     expect(member.repairs).toContain('range');
   },
 );
+
+test.each([
+  ['some time has passed', () => passTime(1000)],
+  ['there is more room', (volume) => volume.freeBytes++],
+])('a copy that has found no room is tried again only once %s', async (_, change) => {
+  const [folder, other] = await twoFolders({ isRewritten: false });
+  await rm((await filesOf({ folder }))[0]);
+  await using member = await openReplica(folder);
+  await using peer = await openReplica(other);
+  await member.apply();
+  connect(member, [peer]);
+  const { backfiller, volume } = member.store;
+  passTime(0);
+  const write = vi.spyOn(volume, 'ifRoom').mockResolvedValueOnce(NO_ROOM);
+
+  await backfiller.run();
+  await backfiller.run();
+  expect([write.mock.calls.length, backfiller.lacksRoom]).toEqual([1, true]);
+
+  change(volume);
+  await backfiller.run();
+  expect([await member.bodies('kept'), backfiller.lacksRoom]).toEqual([KEPT, false]);
+});
 
 test('a file that no member has stops only its queues, and is given up after a day', async () => {
   const [folder] = await twoFolders({ isRewritten: false });

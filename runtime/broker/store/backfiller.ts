@@ -5,6 +5,7 @@ import { hasRecords, isGap } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
 import { NO_ROOM } from '../storage/volume.ts';
 import type { Volume } from '../storage/volume.ts';
+import { Chore } from './chore.ts';
 import { describeRange } from './gaps.ts';
 import type { Gaps, Miss } from './gaps.ts';
 import type { LiveParts } from './live-records.ts';
@@ -12,7 +13,7 @@ import type { Page, PageRequest } from './pages.ts';
 import { replaceFiles } from './replace-files.ts';
 
 /** To ask for a missing file again costs one message, but to ask for an incomplete one costs a copy of it. */
-const RETRY_MS = { first: 1000, missing: 10_000, incomplete: 300_000 };
+const RETRY_MS = { first: 1000, missing: 10_000, noRoom: 10_000, incomplete: 300_000 };
 /** A range that no member has is reported for this long, in which someone may restore its file. */
 const LOST_FOR_MS = 24 * 3_600_000;
 /** A peer's copy may have this much that is dead here. With more, the peer is left to free it first. */
@@ -22,6 +23,8 @@ export type PageSource = (request: PageRequest) => Promise<Page>;
 
 /** A copy is `interrupted` when a file or a link has changed, and `lacking` when the source does not have it all. */
 type Outcome = 'copied' | 'interrupted' | 'lacking';
+
+type Tries = Pick<Miss, 'tries' | 'lastAtMs'>;
 
 interface Parts extends LiveParts {
   readonly gaps: Gaps;
@@ -34,37 +37,31 @@ interface Parts extends LiveParts {
 }
 
 /** Copies from the peers, a file at a time, the messages before the log's start that this member lacks. */
-export class Backfiller {
+export class Backfiller extends Chore {
   /** Returns the peers whose logs agree with this one. */
   peers = (): PageSource[] => [];
-  /** The last copy found no room. */
-  lacksRoom = false;
   readonly #parts: Parts;
-  #running: Promise<void> | undefined;
-  #isClosed = false;
+  /** The last copies found no room, the last of them at this time. None of them had more than `freeBytes`. */
+  #shortage: (Tries & { readonly freeBytes: number }) | undefined;
 
   constructor(parts: Parts) {
+    super();
     this.#parts = parts;
     parts.repairs.askForFile = (file) => parts.gaps.askFor(file);
   }
 
-  /** Resolves when there is nothing more to do for now. */
-  run(): Promise<void> {
-    return (this.#running ??= this.#runSteps().finally(() => (this.#running = undefined)));
+  get lacksRoom(): boolean {
+    return this.#shortage !== undefined;
   }
 
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    await this.#running;
-  }
-
-  async #runSteps(): Promise<void> {
+  protected async runSteps(): Promise<void> {
     const { gaps, log, state, onWritten } = this.#parts;
+    if (this.#awaitsRoom()) return;
     // Timers wait until a range is filled or known to be lost, and one try that reaches all the replicas settles that.
     const isDue = (range: LogRange, mostMs: number): boolean =>
       (this.#reachesAll() && !gaps.isLost(range)) ||
       isRetryDue(gaps.missOf(range), mostMs, performance.now());
-    while (!this.#isClosed && !log.isRestarting && (log.skippedFrom || state().format >= VOLUME_FORMAT)) {
+    while (!this.isClosed && !log.isRestarting && (log.skippedFrom || state().format >= VOLUME_FORMAT)) {
       const gap = gaps.missing.find((range) => isDue(range, RETRY_MS.missing));
       const incomplete = gaps.incomplete.find((range) => isDue(range, RETRY_MS.incomplete));
       if (!(gap ? await this.#fill(gap) : incomplete && (await this.#complete(incomplete)))) return;
@@ -140,7 +137,7 @@ export class Backfiller {
     let [isWhole, bytes] = [true, 0];
     const mustBeWhole = !isGap(file) || first.isSegment === true;
     const mostBytes = isGap(file) ? Infinity : file.bytes + MAX_GROWTH_BYTES;
-    const isClosed = (): boolean => this.#isClosed;
+    const isClosed = (): boolean => this.isClosed;
     async function* batches(): AsyncGenerator<Buffer> {
       for await (const page of pagesOf(peer, file, first)) {
         bytes += page.frames.length;
@@ -165,9 +162,24 @@ export class Backfiller {
       });
     };
     const isPlaced = await volume.ifRoom(write);
-    this.lacksRoom = isPlaced === NO_ROOM;
+    this.#noteRoom(isPlaced !== NO_ROOM);
     if (outcome !== 'copied') return outcome;
     return isPlaced === true ? 'copied' : 'interrupted';
+  }
+
+  #noteRoom(wasEnough: boolean): void {
+    const { tries = 0, freeBytes = 0 } = this.#shortage ?? {};
+    const mostBytes = Math.max(freeBytes, this.#parts.volume.freeBytes);
+    this.#shortage = wasEnough
+      ? undefined
+      : { tries: tries + 1, lastAtMs: performance.now(), freeBytes: mostBytes };
+  }
+
+  /** A copy that fails for room has taken all of it for a moment, and has cost the peer a read. */
+  #awaitsRoom(): boolean {
+    const shortage = this.#shortage;
+    if (!shortage || this.#parts.volume.freeBytes > shortage.freeBytes) return false;
+    return !isRetryDue(shortage, RETRY_MS.noRoom, performance.now());
   }
 
   #reachesAll(): boolean {
@@ -182,7 +194,7 @@ export class Backfiller {
   }
 }
 
-function isRetryDue(miss: Miss | undefined, mostMs: number, nowMs: number): boolean {
+function isRetryDue(miss: Tries | undefined, mostMs: number, nowMs: number): boolean {
   return !miss || nowMs - miss.lastAtMs >= Math.min(mostMs, RETRY_MS.first * 2 ** (miss.tries - 1));
 }
 

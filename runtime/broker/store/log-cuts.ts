@@ -3,6 +3,7 @@ import { endOf } from '../model/log-history.ts';
 import type { Skip } from '../model/log-history.ts';
 import type { DiskIdentity, Identity } from '../storage/disk-identity.ts';
 import type { Projection, ProjectionParts } from './projection.ts';
+import { sweepIndexes } from './replace-files.ts';
 
 interface Parts extends ProjectionParts {
   readonly projection: Projection;
@@ -18,6 +19,8 @@ export class LogCuts {
   tailDamage: string | undefined;
   readonly #parts: Parts;
   #endingSkip: Promise<void> | undefined;
+  /** This is true once a skip has been left with none of the files from before it. */
+  #hasDroppedKept = false;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -48,9 +51,24 @@ export class LogCuts {
     this.#beginAnew({ start: offset, keptEnd: 0, epochs: [] }, undefined);
   }
 
-  skip(skip: Skip): void {
+  skip(skip: Skip, hasRoomToKeep: boolean): void {
     const { log } = this.#parts;
-    this.#beginAnew(skip, { start: skip.start, from: log.skippedFrom ?? endOf(log) });
+    const marker = { start: skip.start, from: log.skippedFrom ?? endOf(log) };
+    this.#hasDroppedKept = !hasRoomToKeep;
+    this.#beginAnew(hasRoomToKeep ? skip : { ...skip, keptEnd: 0 }, marker);
+  }
+
+  /**
+   * Makes room for a skip that has none. With no state, a follower cannot tell what is dead in the files that it has
+   * kept. The master has what is not.
+   */
+  async dropKept(): Promise<void> {
+    const { catalog, log, projection, disk } = this.#parts;
+    const { skip } = disk.value;
+    if (!skip || this.#hasDroppedKept || log.isRestarting || projection.state.appliedOffset > 0) return;
+    this.#hasDroppedKept = true;
+    await catalog.dropBefore(skip.start);
+    await sweepIndexes(this.#parts);
   }
 
   /** Acks count again only once the disk no longer says that the log has skipped. */

@@ -9,12 +9,13 @@ import { toFrames } from '../storage/sorted-file.ts';
 import { NO_ROOM } from '../storage/volume.ts';
 import type { Volume } from '../storage/volume.ts';
 import type { RepairKind } from '../../control/report.ts';
+import { Chore } from './chore.ts';
 import type { Gaps } from './gaps.ts';
 import { FileUses } from './file-uses.ts';
 import { liveRecords } from './live-records.ts';
 import type { LiveParts } from './live-records.ts';
 import type { Projection } from './projection.ts';
-import { replaceFiles } from './replace-files.ts';
+import { replaceFiles, sweepIndexes } from './replace-files.ts';
 import { planRewrite } from './rewrite-policy.ts';
 import type { Conditions } from './rewrite-policy.ts';
 
@@ -36,7 +37,7 @@ interface Parts extends LiveParts {
 }
 
 /** Frees the space of dead records, by deleting or rewriting the files before the last snapshot. It needs nothing from other members. */
-export class Reclaimer {
+export class Reclaimer extends Chore {
   /** No election can take back what is before this offset. */
   replicatedOffset = 0;
   readonly #parts: Parts;
@@ -44,35 +45,20 @@ export class Reclaimer {
   readonly #damagedAtMs = new WeakMap<LogFile, number>();
   /** A snapshot that is on this disk begins at this offset, in this state's log. */
   #basis: { readonly offset: number; readonly state?: AcknowledgedState } = { offset: 0 };
-  #running: Promise<void> | undefined;
-  #isClosed = false;
 
   constructor(parts: Parts) {
+    super();
     this.#parts = parts;
     this.#uses = new FileUses(parts);
     parts.projection.onExpiry = (range) => this.#uses.touch(range);
   }
 
-  get isRunning(): boolean {
-    return this.#running !== undefined;
-  }
-
-  /** Resolves when there is nothing more to do for now. */
-  run(): Promise<void> {
-    return (this.#running ??= this.#runSteps().finally(() => (this.#running = undefined)));
-  }
-
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    await this.#running;
-  }
-
-  async #runSteps(): Promise<void> {
+  protected async runSteps(): Promise<void> {
     const { log, catalog, projection, onFreed } = this.#parts;
     const { generation } = log;
     const measured = new Set<LogFile>();
     try {
-      while (!this.#isClosed && projection.isCurrent && (await this.#step(projection.state, measured)))
+      while (!this.isClosed && projection.isCurrent && (await this.#step(projection.state, measured)))
         await onFreed();
     } catch (error) {
       // Damage has a condition of its own, and a cut or a backfill takes files away from under a read. The next run
@@ -122,10 +108,9 @@ export class Reclaimer {
   }
 
   async #delete(state: AcknowledgedState, remove: () => Promise<void>): Promise<boolean> {
-    const { catalog, indexes } = this.#parts;
     if (!(await this.#isFinal(state))) return false;
     await remove();
-    await indexes.sweep((range) => catalog.isIndexed(range));
+    await sweepIndexes(this.#parts);
     return true;
   }
 
@@ -154,7 +139,7 @@ export class Reclaimer {
       batchBytes: BATCH_BYTES,
       mayPass,
     })) {
-      if (this.#isClosed) return;
+      if (this.isClosed) return;
       const frames = toFrames(records, bufferPool);
       yield frames;
       bufferPool.recycle(frames);
@@ -174,7 +159,7 @@ export class Reclaimer {
       this.replicatedOffset >= appliedOffset &&
       projection.isCurrent &&
       projection.state === state &&
-      !this.#isClosed
+      !this.isClosed
     );
   }
 }

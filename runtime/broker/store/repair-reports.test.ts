@@ -10,6 +10,7 @@ test('a log that is cut or dropped is reported, unless it loses nothing', async 
   await using folder = await mkdtempDisposable(join(tmpdir(), 'sluice-repairs-'));
   const kinds = [];
   const listener = {
+    appended() {},
     changed() {},
     applied() {},
     wrote() {},

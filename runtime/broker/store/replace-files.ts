@@ -36,7 +36,12 @@ export async function replaceFiles(
   // A sorted file with no frame would look like one that was cut short.
   if (isEmpty) for (const file of old) await catalog.discard(file);
   else await catalog.replace(old, kind, writer, (made) => (writeIndex = indexes.add(made, index)));
-  await indexes.sweep((range) => catalog.isIndexed(range));
+  await sweepIndexes({ catalog, indexes });
   await writeIndex?.();
   return isEmpty ? catalog.fileAt(start).kind === 'empty' : writeIndex !== undefined;
+}
+
+/** Deletes the indexes of files that are gone. */
+export function sweepIndexes({ catalog, indexes }: Pick<LiveParts, 'catalog' | 'indexes'>): Promise<void> {
+  return indexes.sweep((range) => catalog.isIndexed(range));
 }

@@ -106,7 +106,9 @@ export interface ShardStore {
 
 /** A store tells its member of changes through this listener. */
 export interface StoreListener {
-  /** This is called at the end of a turn that appended, and whenever more of the log is on disk. */
+  /** This is called at the end of a turn that appended. */
+  appended(): void;
+  /** This is called whenever more of the log is on disk, or some of it is taken back. */
   changed(): void;
   /** This is called when more records are applied. `grown` is valid only during the call. */
   applied(grown: ReadonlySet<AcknowledgedQueue>): void;

@@ -30,7 +30,15 @@ async function newFolder() {
 }
 
 async function openStore(folder, failed = (error) => expect.fail(error)) {
-  const listener = { changed() {}, applied() {}, wrote() {}, read() {}, repaired() {}, failed };
+  const listener = {
+    appended() {},
+    changed() {},
+    applied() {},
+    wrote() {},
+    read() {},
+    repaired() {},
+    failed,
+  };
   const logger = pino({ enabled: false });
   const store = await openAnyStore({ folder, listener, logger, cacheBytes: 0, reserveBytes: 4096 });
   store.repairs.copies = { isComplete: true, async *fetch() {} };

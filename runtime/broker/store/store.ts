@@ -63,8 +63,6 @@ export class Store implements ShardStore {
   readonly #upkeep = pLimit(1);
   readonly #scrubbing = pLimit(1);
   readonly #cuts: LogCuts;
-  /** This is true once a skip has been left with none of the files from before it. */
-  #hasDroppedKept = false;
   #lookedAtOffset: number;
   #busy = { offset: 0, atMs: performance.now() };
   #reclaimedSnapshot: LogRange | undefined;
@@ -168,8 +166,7 @@ export class Store implements ShardStore {
   }
 
   skip(skip: Skip): void {
-    this.#hasDroppedKept = !this.hasRoom(SKIP_ROOM_BYTES - (this.log.end - this.log.durableEnd));
-    this.#cuts.skip(this.#hasDroppedKept ? { ...skip, keptEnd: 0 } : skip);
+    this.#cuts.skip(skip, this.hasRoom(SKIP_ROOM_BYTES - (this.log.end - this.log.durableEnd)));
     this.#lookedAtOffset = skip.start;
   }
 
@@ -208,7 +205,7 @@ export class Store implements ShardStore {
       this.#busy = { offset: this.log.end, atMs: performance.now() };
     this.#orFail(this.reclaimer.run());
     this.#orFail(this.backfiller.run());
-    this.#dropKeptIfStuck();
+    if (this.volume.isExhausted || this.lacksRoomToCopy) this.#orFail(this.#cuts.dropKept());
     // Damage that cannot be repaired now is remembered, and the scrubber's next step meets it again.
     if (this.#scrubbing.activeCount === 0)
       this.#scrubbing(() => this.#scrubber.step()).catch(() => undefined);
@@ -244,18 +241,6 @@ export class Store implements ShardStore {
       segmentBytes: segmentBytesFor(capacityBytes),
       freeBytes: this.volume.freeBytes - Math.max(0, this.log.durableEnd - this.#lookedAtOffset),
     };
-  }
-
-  /** With no state, a follower cannot tell what is dead in the files that it has kept. The master has what is not. */
-  #dropKeptIfStuck(): void {
-    const { skip } = this.identity;
-    const lacksRoom = this.volume.isExhausted || this.lacksRoomToCopy;
-    const { catalog, indexes, log, state } = this;
-    if (!skip || !lacksRoom || this.#hasDroppedKept || log.isRestarting || state.appliedOffset > 0) return;
-    this.#hasDroppedKept = true;
-    this.#orFail(
-      catalog.dropBefore(skip.start).then(() => indexes.sweep((range) => catalog.isIndexed(range))),
-    );
   }
 
   async #lookAfterDisk(): Promise<void> {

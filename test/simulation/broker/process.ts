@@ -152,6 +152,11 @@ export class Process extends NodeProcess implements Party {
       cacheBytes: mix.cacheBytes,
       reserveBytes: reserveBytesFor(settings.storage.sizeBytes),
       listener: {
+        appended: () => {
+          if (!this.member) return;
+          this.member.appended();
+          replicated.observe(this);
+        },
         changed: () => {
           if (!this.member) return;
           this.member.changed();

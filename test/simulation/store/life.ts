@@ -115,6 +115,7 @@ export class Life extends NodeProcess {
       cacheBytes: mix.cacheBytes,
       reserveBytes: reserveBytesFor(mix.sizeBytes),
       listener: {
+        appended: () => this.#commit(),
         changed: () => this.#commit(),
         applied: ignore,
         wrote: ignore,

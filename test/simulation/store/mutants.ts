@@ -6,7 +6,7 @@ const POWER_CUTS: Partial<Mix> = { endings: Array.from({ length: 6 }, () => 'Pow
 export const MUTANTS: Record<string, Mutant<Mix>> = {
   'a write counts as durable before it is flushed': {
     breaks: 'lost',
-    edits: [edit('storage/log', 'this.flushEachWrite || waiters.length > 0', 'waiters.length > 0')],
+    edits: [edit('storage/log-writer', 'policy.flushEachWrite || waiters.length > 0', 'waiters.length > 0')],
     mix: POWER_CUTS,
   },
   'a torn write is taken for damage': {
