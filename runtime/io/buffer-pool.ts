@@ -35,15 +35,19 @@ export class BufferPool {
   recycle({ buffer: memory }: Uint8Array): void {
     // A buffer that has been handed to another thread is empty.
     if (!this.#lent.delete(memory) || memory.byteLength === 0) return;
+    const size = memory.byteLength;
+    const idle = this.#idleBySize.getOrInsertComputed(size, () => []);
     // The sizes that are wanted have changed, or a burst has passed.
-    if (this.#idleBytes + memory.byteLength > this.#maxIdleBytes) this.#clear();
-    this.#idleBytes += memory.byteLength;
-    this.#idleBySize.getOrInsertComputed(memory.byteLength, () => []).push(memory);
+    if (this.#idleBytes + size > this.#maxIdleBytes) this.#keepOnly(size, idle);
+    if (this.#idleBytes + size > this.#maxIdleBytes && idle.length > 0) return;
+    this.#idleBytes += size;
+    idle.push(memory);
   }
 
-  #clear(): void {
+  #keepOnly(size: number, idle: ArrayBufferLike[]): void {
     this.#idleBySize.clear();
-    this.#idleBytes = 0;
+    this.#idleBySize.set(size, idle);
+    this.#idleBytes = size * idle.length;
   }
 }
 

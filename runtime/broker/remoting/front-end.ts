@@ -27,7 +27,6 @@ import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
 const MAX_BUNDLE_BYTES = 256 * 1024;
-const MAX_IDLE_SEND_BYTES = 4 * 1024 * 1024;
 /** The scheduler takes or refuses a bundle whole, so a bundle stays within this share of its cap. */
 const BUNDLE_SHARE_OF_CAP = 1 / 16;
 /** Less than this is quicker to copy to another thread than to hand over. */
@@ -44,7 +43,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly sweeper: BufferSweeper;
   readonly reader: LocatedReader;
   readonly sendHeader = new SendHeader();
-  readonly sendBuffers = new BufferPool(MAX_IDLE_SEND_BYTES);
+  readonly sendBuffers: BufferPool;
   advertised!: ConnectionHost['advertised'];
   sendAnswers!: ConnectionHost['sendAnswers'];
   maxBundleBytes!: number;
@@ -70,7 +69,10 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.held = new HeldBytes(context.limits.memoryBytes, () =>
       this.#warn('unfinished frames and unread answers hold too much memory'),
     );
-    this.intake = new Intake(planMemory(context.limits.memoryBytes).intake);
+    const { intake } = planMemory(context.limits.memoryBytes);
+    this.intake = new Intake(intake);
+    // All the sends that are open may be answered in one turn.
+    this.sendBuffers = new BufferPool(intake);
     this.sweeper = context.sweeper;
     this.reader = reader;
     this.#context = context;

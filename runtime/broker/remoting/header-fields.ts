@@ -1,8 +1,11 @@
+import { isUtf8 } from 'node:buffer';
 import { readText } from '../../io/short-texts.ts';
 import { integer, text } from './fields.ts';
-import { viewOf } from './frame.ts';
 
 const ROOM_BYTES = 64 * 1024;
+/** Values are read and copied a word at a time, so up to this many bytes past one are touched. */
+export const WORD_BYTES = 4;
+const ASCII_WORD = 0x7f7f7f7f;
 const MISSING = -1;
 const ZERO = 48;
 /** A number with no more digits than this is exact as a double. */
@@ -12,12 +15,16 @@ export const MAX_EXACT_DIGITS = 15;
 export class FieldNames {
   readonly all: readonly string[];
   readonly #slotsByInitial: number[][] = Array.from({ length: 256 }, () => []);
+  readonly #slotsOfLetters = new Int8Array(256).fill(-1);
   readonly #bytes: readonly Buffer[];
 
   constructor(names: readonly string[]) {
     this.all = names;
     this.#bytes = names.map((name) => Buffer.from(name));
-    names.forEach((name, slot) => this.#slotsByInitial[name.charCodeAt(0)]!.push(slot));
+    for (const [slot, name] of names.entries()) {
+      if (name.length === 1) this.#slotsOfLetters[name.charCodeAt(0)] = slot;
+      else this.#slotsByInitial[name.charCodeAt(0)]!.push(slot);
+    }
   }
 
   slotOf(name: string): number {
@@ -27,6 +34,7 @@ export class FieldNames {
   /** Returns the slot of the name that these bytes spell, or -1. */
   find(bytes: Uint8Array, from: number, to: number): number {
     if (from >= to) return -1;
+    if (to - from === 1) return this.#slotsOfLetters[bytes[from]!]!;
     const slots = this.#slotsByInitial[bytes[from]!]!;
     for (let index = 0; index < slots.length; index++) {
       const name = this.#bytes[slots[index]!]!;
@@ -45,6 +53,9 @@ export class HeaderFields {
   /** Values are written here, from `end` on. Nothing is written over, so a view of a value outlasts its header. */
   room = Buffer.allocUnsafeSlow(ROOM_BYTES);
   end = 0;
+  /** These are kept because to ask a buffer for its memory is a call into the engine. */
+  #memory = this.room.buffer;
+  #words = new DataView(this.#memory);
   readonly #starts: Int32Array;
   readonly #ends: Int32Array;
 
@@ -56,16 +67,33 @@ export class HeaderFields {
 
   /** Forgets the last header, and makes room for this many bytes of values. */
   begin(bytes: number): void {
-    for (let slot = 0; slot < this.#starts.length; slot++) this.#starts[slot] = this.#ends[slot] = MISSING;
-    if (this.end + bytes <= this.room.length) return;
-    this.room = Buffer.allocUnsafeSlow(Math.max(bytes, ROOM_BYTES));
+    const starts = this.#starts;
+    const ends = this.#ends;
+    for (let slot = 0; slot < starts.length; slot++) starts[slot] = ends[slot] = MISSING;
+    if (this.end + bytes + WORD_BYTES <= this.room.length) return;
+    this.room = Buffer.allocUnsafeSlow(Math.max(bytes + WORD_BYTES, ROOM_BYTES));
+    this.#memory = this.room.buffer;
+    this.#words = new DataView(this.#memory);
     this.end = 0;
+  }
+
+  /** Begins with a copy of a whole header, and returns what to add to a position in the frame to find it in the room. */
+  copy(frame: Buffer, from: number, to: number): number {
+    this.begin(to - from);
+    frame.copy(this.room, this.end, from, to);
+    return this.end - from;
   }
 
   /** Makes what has been written between `end` and `valueEnd` the value of this field. */
   keep(slot: number, valueEnd: number): void {
     this.#starts[slot] = this.end;
     this.#ends[slot] = this.end = valueEnd;
+  }
+
+  /** Works like `keep`, and tells whether the value is UTF-8. */
+  keepText(slot: number, valueEnd: number, isAscii = this.#isAsciiUpTo(valueEnd)): boolean {
+    this.keep(slot, valueEnd);
+    return isAscii || isUtf8(this.bytes(slot));
   }
 
   /** Takes the values of a header that has been decoded. */
@@ -91,7 +119,7 @@ export class HeaderFields {
 
   /** A field that is missing is empty. */
   bytes(slot: number): Uint8Array {
-    return viewOf(this.room, Math.max(0, this.#starts[slot]!), Math.max(0, this.#ends[slot]!));
+    return new Uint8Array(this.#memory, Math.max(0, this.#starts[slot]!), this.lengthOf(slot));
   }
 
   /** Returns the number that the field has as plain digits, or -1 if it has anything else. */
@@ -117,14 +145,24 @@ export class HeaderFields {
     return integer({ [name]: this.optionalText(slot) }, name);
   }
 
-  /** Writes the values of these fields one after another, and returns the position after them. */
-  join(slots: readonly number[], into: Uint8Array, position: number): number {
-    const { room } = this;
+  /** Writes the values of these fields one after another, and returns the position after them. It spoils the next word. */
+  join(slots: readonly number[], into: DataView, position: number): number {
+    const words = this.#words;
     for (let index = 0; index < slots.length; index++) {
-      const slot = slots[index]!;
-      for (let at = this.#starts[slot]!, end = this.#ends[slot]!; at < end; at++)
-        into[position++] = room[at]!;
+      const start = this.#starts[slots[index]!]!;
+      const length = this.#ends[slots[index]!]! - start;
+      for (let at = 0; at < length; at += WORD_BYTES)
+        into.setInt32(position + at, words.getInt32(start + at, true), true);
+      position += length;
     }
     return position;
+  }
+
+  /** The bytes just past a value can make this false, but never true. */
+  #isAsciiUpTo(valueEnd: number): boolean {
+    const words = this.#words;
+    let allBits = 0;
+    for (let at = this.end; at < valueEnd; at += WORD_BYTES) allBits |= words.getInt32(at, true);
+    return (allBits & ~ASCII_WORD) === 0;
   }
 }

@@ -1,8 +1,7 @@
 // These read the headers that stock clients write, straight from a frame's bytes. They give up on anything unusual,
 // which `decodeCommand` then reads or refuses. So they never decide what a header means.
-import { isUtf8 } from 'node:buffer';
-import { uint32At } from '../model/layout.ts';
-import { HEADER_AT, viewOf } from './frame.ts';
+import { int32At } from '../model/layout.ts';
+import { HEADER_AT } from './frame.ts';
 import { MAX_EXACT_DIGITS } from './header-fields.ts';
 import type { HeaderFields } from './header-fields.ts';
 
@@ -27,18 +26,17 @@ const HEX_DIGITS = Int16Array.from({ length: 256 }, (_, byte) =>
 
 /** Reads the named fields of a binary header, which lie between `from` and `to`. It tells whether it could. */
 export function scanBinaryFields(frame: Buffer, from: number, to: number, fields: HeaderFields): boolean {
-  fields.begin(to - from);
-  const { room, names } = fields;
+  const { names } = fields;
+  const shift = fields.copy(frame, from, to);
   for (let at = from; at < to;) {
     const nameEnd = at + 2 + ((frame[at]! << 8) | frame[at + 1]!);
     if (nameEnd + 4 > to) return false;
     const slot = names.find(frame, at + 2, nameEnd);
-    const valueEnd = nameEnd + 4 + uint32At(frame, nameEnd);
-    if (slot < 0 || valueEnd > to) return false;
-    let { end } = fields;
-    let allBits = 0;
-    for (at = nameEnd + 4; at < valueEnd; at++) allBits |= room[end++] = frame[at]!;
-    if (!keepText(fields, slot, end, allBits)) return false;
+    const valueBytes = int32At(frame, nameEnd);
+    if (slot < 0 || valueBytes < 0 || valueBytes > to - nameEnd - 4) return false;
+    at = nameEnd + 4 + valueBytes;
+    fields.end = nameEnd + 4 + shift;
+    if (!fields.keepText(slot, at + shift)) return false;
   }
   return true;
 }
@@ -101,7 +99,7 @@ function scanString(frame: Buffer, at: number, to: number, fields: HeaderFields,
   let allBits = 0;
   while (at < to) {
     let byte = frame[at++]!;
-    if (byte === QUOTE) return keepText(fields, slot, end, allBits) ? at : GAVE_UP;
+    if (byte === QUOTE) return fields.keepText(slot, end, allBits < FIRST_NOT_ASCII) ? at : GAVE_UP;
     if (byte < SPACE) return GAVE_UP;
     if (byte === BACKSLASH) {
       byte = frame[at] === U ? readAsciiEscape(frame, at + 1) : (ESCAPES.get(frame[at]!) ?? GAVE_UP);
@@ -129,11 +127,4 @@ function scanDigits(frame: Buffer, from: number, to: number, fields: HeaderField
   if (digits === 0 || digits > MAX_EXACT_DIGITS || (digits > 1 && frame[from] === ZERO)) return GAVE_UP;
   fields.keep(slot, end);
   return at;
-}
-
-/** `allBits` is the value's bytes joined with `|`. A value that is not UTF-8 is not kept. */
-function keepText(fields: HeaderFields, slot: number, end: number, allBits: number): boolean {
-  if (allBits >= FIRST_NOT_ASCII && !isUtf8(viewOf(fields.room, fields.end, end))) return false;
-  fields.keep(slot, end);
-  return true;
 }

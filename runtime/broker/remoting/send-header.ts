@@ -12,7 +12,7 @@ import {
   viewOf,
 } from './frame.ts';
 import type { Addressing, Command } from './frame.ts';
-import { FieldNames, HeaderFields } from './header-fields.ts';
+import { FieldNames, HeaderFields, WORD_BYTES } from './header-fields.ts';
 import { JsonHeaderScanner, scanBinaryFields } from './header-scanners.ts';
 import type { SignedText } from './signing-key.ts';
 
@@ -76,7 +76,7 @@ export class SendHeader implements Addressing, SignedText {
   opaque = 0;
   flag = 0;
   body: Uint8Array = NO_BODY;
-  /** The signed text is no longer than this. */
+  /** To write the signed text takes no more room than this. */
   maxBytes = 0;
   readonly fields = new HeaderFields(NAMES);
   readonly #outer = new HeaderFields(JSON_NAMES);
@@ -94,7 +94,7 @@ export class SendHeader implements Addressing, SignedText {
     return this.fields.optionalText(SIGNATURE);
   }
 
-  writeTo(into: Uint8Array, position: number): number {
+  writeTo(into: DataView, position: number): number {
     return this.fields.join(SIGNED_SLOTS, into, position);
   }
 
@@ -105,7 +105,7 @@ export class SendHeader implements Addressing, SignedText {
     const isTaken = this.binary ? this.#scanBinary(frame, bodyAt) : this.#scanJson(frame, bodyAt);
     if (!isTaken || this.flag & Flag.response) return false;
     this.body = viewOf(frame, bodyAt, frame.length);
-    this.maxBytes = bodyAt;
+    this.maxBytes = bodyAt + WORD_BYTES;
     return true;
   }
 

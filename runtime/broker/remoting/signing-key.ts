@@ -5,12 +5,13 @@ const DIGEST_BYTES = 20;
 const MAX_BYTES_PER_CHARACTER = 3;
 const scratch = new ArrayBuffer(64 * 1024);
 const scratchBytes = Buffer.from(scratch);
+const scratchWords = new DataView(scratch);
 
 /** This is text that is signed without being made a string. */
 export interface SignedText {
   readonly maxBytes: number;
   /** Returns the position after the text. */
-  writeTo(into: Uint8Array, position: number): number;
+  writeTo(into: DataView, position: number): number;
 }
 
 /**
@@ -33,16 +34,19 @@ export class SigningKey {
   }
 
   sign(text: string | SignedText, body: Uint8Array, encoding: 'base64' | 'hex'): string {
-    this.#outer.write(this.#innerDigest(text, body), BLOCK_BYTES, 'binary');
-    return hash('sha1', this.#outer, encoding);
+    const digest = this.#innerDigest(text, body);
+    const outer = this.#outer;
+    for (let at = 0; at < DIGEST_BYTES; at++) outer[BLOCK_BYTES + at] = digest.charCodeAt(at);
+    return hash('sha1', outer, encoding);
   }
 
   #innerDigest(text: string | SignedText, body: Uint8Array): string {
     const isString = typeof text === 'string';
     const headBytes = BLOCK_BYTES + (isString ? MAX_BYTES_PER_CHARACTER * text.length : text.maxBytes);
-    const inner = headBytes <= scratchBytes.length ? scratchBytes : Buffer.allocUnsafe(headBytes);
+    const inner = headBytes <= scratchBytes.length ? scratchBytes : Buffer.allocUnsafeSlow(headBytes);
+    const words = inner === scratchBytes ? scratchWords : new DataView(inner.buffer);
     inner.set(this.#innerPad);
-    const bodyAt = isString ? BLOCK_BYTES + inner.write(text, BLOCK_BYTES) : text.writeTo(inner, BLOCK_BYTES);
+    const bodyAt = isString ? BLOCK_BYTES + inner.write(text, BLOCK_BYTES) : text.writeTo(words, BLOCK_BYTES);
     // A large body is not worth copying.
     if (inner !== scratchBytes || bodyAt + body.length > inner.length)
       return createHash('sha1').update(inner.subarray(0, bodyAt)).update(body).digest('binary');

@@ -1,4 +1,5 @@
 import type { TLSSocket } from 'node:tls';
+import { bufferPool } from '../../io/buffer-pool.ts';
 import { FrameSplitter } from '../../io/frame-splitter.ts';
 import type { Store } from '../store/store.ts';
 import { LinkCopies } from './link-copies.ts';
@@ -42,9 +43,11 @@ export class PeerLink {
       if (message.type === 'welcome') {
         this.#noteWelcome();
         splitter.room = Buffer.allocUnsafeSlow(SHIPMENT_ROOM_BYTES);
+        splitter.pool = bufferPool;
       }
       if (isForCopies(message)) this.copies.receive(message);
       else onMessage(message);
+      if (message.type === 'records' && frame.length > SHIPMENT_ROOM_BYTES) bufferPool.recycle(frame);
     });
     socket.setNoDelay(true).setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy());
     socket.on('data', (chunk: Buffer) => {

@@ -1,10 +1,15 @@
+import { BufferPool } from '../../io/buffer-pool.ts';
+
 const SLAB_BYTES = 1024 * 1024;
-const MAX_SPARE_SLABS = 4;
+/** Spare slabs may take this share of the cache's size. */
+const SPARE_SHARE = 1 / 2;
 
 interface Slab {
   readonly offset: number;
   bytes: Buffer;
   length: number;
+  /** A view of what was cut off may still be in use, and no pin knows of it. */
+  wasCut?: true;
 }
 
 /**
@@ -14,7 +19,7 @@ interface Slab {
  */
 export class Tail {
   readonly #slabs: Slab[] = [];
-  readonly #spares: Buffer[] = [];
+  readonly #spares: BufferPool;
   readonly #pins = new Set<{ readonly from: number }>();
   readonly #cacheBytes: number;
   #end: number;
@@ -22,6 +27,7 @@ export class Tail {
 
   constructor(end: number, cacheBytes: number) {
     this.#cacheBytes = cacheBytes;
+    this.#spares = new BufferPool(cacheBytes * SPARE_SHARE);
     this.#end = end;
   }
 
@@ -37,12 +43,7 @@ export class Tail {
   extend(size: number): Buffer {
     let slab = this.#slabs.at(-1);
     if (!slab || slab.length + size > slab.bytes.length) {
-      const spare = size <= SLAB_BYTES ? this.#spares.pop() : undefined;
-      slab = {
-        offset: this.#end,
-        bytes: spare ?? Buffer.allocUnsafeSlow(Math.max(size, SLAB_BYTES)),
-        length: 0,
-      };
+      slab = { offset: this.#end, bytes: this.#spares.take(Math.max(size, SLAB_BYTES)), length: 0 };
       this.#slabs.push(slab);
       this.#heldBytes += slab.bytes.length;
     }
@@ -80,7 +81,7 @@ export class Tail {
       if (slab.offset + slab.length > keepFrom) return;
       this.#heldBytes -= slab.bytes.length;
       this.#slabs.shift();
-      if (this.#canReuse(slab)) this.#spares.push(slab.bytes);
+      if (this.#canReuse(slab)) this.#spares.recycle(slab.bytes);
     }
   }
 
@@ -103,12 +104,12 @@ export class Tail {
     if (last) {
       last.length = offset - last.offset;
       last.bytes = last.bytes.subarray(0, last.length);
+      last.wasCut = true;
     }
     this.#heldBytes = this.#slabs.reduce((sum, slab) => sum + slab.bytes.length, 0);
   }
 
-  #canReuse({ offset, length, bytes }: Slab): boolean {
-    if (bytes.length !== SLAB_BYTES || this.#spares.length >= MAX_SPARE_SLABS) return false;
-    return this.#pins.values().every(({ from }) => from >= offset + length);
+  #canReuse({ offset, length, wasCut }: Slab): boolean {
+    return !wasCut && this.#pins.values().every(({ from }) => from >= offset + length);
   }
 }
