@@ -34,3 +34,15 @@ test('a pool keeps no more than its bound', () => {
 
   expect(lent.filter(() => memories.has(pool.take(BYTES).buffer))).toHaveLength(2);
 });
+
+test('a full pool keeps the size that is coming back, and lets the others go', () => {
+  const pool = new BufferPool(3.5 * BYTES);
+  const other = pool.take(BYTES / 2);
+  const lent = Array.from({ length: 4 }, () => pool.take(BYTES));
+  const memories = new Set(lent.map(({ buffer }) => buffer));
+
+  for (const bytes of [other, ...lent]) pool.recycle(bytes);
+
+  expect(lent.filter(() => memories.has(pool.take(BYTES).buffer))).toHaveLength(3);
+  expect(pool.take(BYTES / 2).buffer).not.toBe(other.buffer);
+});

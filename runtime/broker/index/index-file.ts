@@ -27,19 +27,18 @@ export function encodeIndex(index: MemoryIndex, seal: number): Uint8Array {
   const wordCount = lists.reduce((sum, { length }) => sum + length, start);
   const pageCount = Math.ceil(wordCount / PAGE_WORDS);
   const file = new Float64Array(wordCount + pageCount);
-  let at = 0;
-  const put = (word: number): void => {
-    if (at % (PAGE_WORDS + 1) === PAGE_WORDS) at++;
-    file[at++] = word;
-  };
-  put(lists.length);
-  for (const { key, first, bytes, length } of lists) {
-    [key, first, bytes, start, length].forEach(put);
+  // This runs too seldom to be optimized, and sends wait for it. So it has no loop over the numbers themselves.
+  file[0] = lists.length;
+  for (const [row, list] of lists.entries()) {
+    const { key, first, bytes, length } = list;
+    file.set([key, first, bytes, start, length], 1 + row * ROW_WORDS);
+    file.set(list.read(0, length) as number[], start);
     start += length;
   }
-  for (const list of lists) for (const word of list.read(0, list.length) as number[]) put(word);
-  for (let number = 0; number < pageCount; number++) {
-    const page = file.subarray(number * (PAGE_WORDS + 1), (number + 1) * (PAGE_WORDS + 1));
+  for (let number = pageCount - 1; number >= 0; number--) {
+    const from = number * PAGE_WORDS;
+    file.copyWithin(from + number, from, Math.min(wordCount, from + PAGE_WORDS));
+    const page = file.subarray(from + number, from + number + PAGE_WORDS + 1);
     page[page.length - 1] = pageChecksum(page.subarray(0, -1), number, seal);
   }
   return new Uint8Array(file.buffer);

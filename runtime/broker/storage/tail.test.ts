@@ -24,3 +24,12 @@ test.each([
 
   expect([tail.start, view![0]]).toEqual([4 * MIB, byte]);
 });
+
+test.each([false, true])('the memory of a large record is used again, unless it was cut: %s', (isCut) => {
+  const tail = new Tail(0, MIB);
+  const first = tail.extend(4 * MIB + 100);
+  if (isCut) tail.cut(2 * MIB);
+  tail.evict(tail.end);
+
+  expect(tail.extend(4 * MIB + 200).buffer === first.buffer).toBe(!isCut);
+});
