@@ -7,6 +7,7 @@ import { CoDelQueue } from './codel-queue.ts';
 import { DeadlineQueue } from './deadline-queue.ts';
 import { createFairQueue } from './fair-queue.ts';
 import { FifoQueue } from './fifo-queue.ts';
+import { Patience } from './patience.ts';
 
 const QUEUES = {
   Fifo: (): CallQueue => new FifoQueue(),
@@ -54,6 +55,7 @@ function noCounts(): Counts {
 export class Executor {
   readonly name: string;
   readonly overdue: Refusal;
+  readonly patience = new Patience();
   full!: Refusal;
   queue: CallQueue = new FifoQueue();
   gate: Gate | undefined = undefined;
@@ -122,7 +124,10 @@ export class Executor {
    */
   shouldGiveWay({ submittedAt, deadline, expectedMs }: Call, now: number): boolean {
     const waitedMs = now - submittedAt;
-    const isShortOfTime = deadline - now < Math.min(waitedMs, expectedMs + waitedMs * DEADLINE_MARGIN);
+    const marginMs = waitedMs * DEADLINE_MARGIN;
+    const isShortOfTime =
+      deadline - now < Math.min(waitedMs, expectedMs + marginMs) ||
+      this.patience.at(now) - waitedMs < Math.min(waitedMs, this.serviceMs + marginMs);
     return isShortOfTime && this.queue.size > 0 && now - this.lastQueuedAt < waitedMs / 2;
   }
 

@@ -317,6 +317,32 @@ test.each(['Fifo', 'Deadline', 'CoDel', 'Fair'])(
   },
 );
 
+test.each([
+  ['leave after 500 ms', () => true, { atLeast: 900, refuses: true }],
+  ['mostly wait', (call) => call.sequence % 10 === 0, { atLeast: 800, refuses: false }],
+])('in overload, callers with no deadline that %s get most of what runs', (_, isImpatient, expected) => {
+  const { scheduler, started, submitMany } = setUp(1, { maxQueueLength: 10_000 });
+  const gate = { isOpen: () => true, costOf: () => 1 };
+  scheduler.extend({ gateOf: () => gate });
+  const calls = [];
+  let wanted = 0;
+
+  for (let tick = 0; tick < 1000; tick++) {
+    calls.push(...submitMany(3));
+    vi.advanceTimersByTime(20);
+    const now = performance.now();
+    for (const call of calls.filter((it) => now - it.submittedAt === 500 && isImpatient(it))) {
+      call.isUnwanted = true;
+      if (!scheduler.cancel(call)) scheduler.countEarly(call, 'late', now);
+    }
+    wanted += Number(!started.at(-1).isUnwanted);
+    scheduler.finish(started.at(-1));
+  }
+
+  expect(wanted).toBeGreaterThan(expected.atLeast);
+  expect(fatesOf(calls).includes('QueueDelay')).toBe(expected.refuses);
+});
+
 test('a lone burst loses no call that can finish by its deadline', () => {
   const { scheduler, started, submitMany } = setUp(1, { maxQueueLength: 100 });
   const calls = submitMany(100, { timeoutMs: 1001 });

@@ -119,6 +119,8 @@ export class Scheduler {
     call.route.running--;
     executor.noteCompletion(now - call.startedAt, call.count);
     executor.queue.noteRun?.(call, now);
+    // Only a service has gates. A broker's clients state their deadlines, and leave long polls as a matter of course.
+    if (executor.gate) executor.patience.noteEnd(call, now);
     this.#account(executor, call, now);
     if (executor.timeShare < 1)
       this.#resumeAfterRest(executor, executor.restAfter(now - call.startedAt, now));
