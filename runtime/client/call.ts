@@ -37,11 +37,15 @@ export class ClientCall implements Awaiting {
     host: CallHost,
     method: string,
     params: unknown,
-    { timeoutMs, signal, trace }: CallOptions & { timeoutMs: number },
+    { timeoutMs, signal, trace, metadata }: CallOptions & { timeoutMs: number },
   ) {
-    const traced =
-      trace && JSON.stringify({ traceparent: trace.traceparent, tracestate: trace.tracestate }).slice(1, -1);
-    const meta = traced ? `{${traced},` : '{';
+    const fields =
+      (trace ?? metadata) &&
+      JSON.stringify({ traceparent: trace?.traceparent, tracestate: trace?.tracestate, metadata }).slice(
+        1,
+        -1,
+      );
+    const meta = fields ? `{${fields},` : '{';
     this.request = `"method":${JSON.stringify(method)},"params":${encodeParams(params)},"meta":${meta}"timeoutMs":`;
     this.#host = host;
     this.#method = method;

@@ -1,5 +1,6 @@
 // Users import this module as `sluice-operator/client`.
 import { EventEmitter } from 'node:events';
+import { findMetadataFault } from '../rpc/model/call-metadata.ts';
 import { CODES } from '../rpc/model/failures.ts';
 import { findExcess } from '../rpc/model/nesting.ts';
 import { MAX_REQUEST_BYTES } from '../rpc/model/limits.ts';
@@ -11,6 +12,7 @@ import { RetryBudget } from './retry-budget.ts';
 import type {
   AnyService,
   CallArguments,
+  CallOptions,
   ClientOptions,
   ClientStats,
   LateResponse,
@@ -131,9 +133,9 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
       if (this.#idle) throw new CallError(notSent('the client is closed'));
       if (this.#openCalls >= MAX_OPEN_CALLS)
         throw new CallError(notSent(`this client has ${MAX_OPEN_CALLS} calls open`));
-      return this.#start(new ClientCall(this.#host, method, params, { timeoutMs, signal, trace })) as Promise<
-        Result<S, Name>
-      >;
+      const metadata = metadataOf(options);
+      const call = new ClientCall(this.#host, method, params, { timeoutMs, signal, trace, metadata });
+      return this.#start(call) as Promise<Result<S, Name>>;
     } catch (error) {
       return Promise.reject(error as Error);
     }
@@ -190,4 +192,12 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     this.#unsent.clear();
     return calls;
   }
+}
+
+/** A handler may pass its whole context as the options, and its own caller's headers must not go to another service. */
+function metadataOf(options: CallOptions): CallOptions['metadata'] {
+  const metadata = 'setMetadata' in options ? undefined : options.metadata;
+  const fault = metadata === undefined ? undefined : findMetadataFault(metadata);
+  if (fault) throw new TypeError(fault);
+  return metadata;
 }

@@ -74,6 +74,8 @@ export interface CallOptions {
   /** The deadline is a time on the clock of `Date.now()`. */
   readonly deadline?: number | undefined;
   readonly signal?: AbortSignal | undefined;
+  /** The handler sees these in `context.metadata`. A context's own are never passed on, since they hold credentials. */
+  readonly metadata?: Readonly<Record<string, string | undefined>> | undefined;
   readonly trace?: (Pick<Trace, 'traceparent'> & Partial<Pick<Trace, 'tracestate'>>) | undefined;
 }
 
