@@ -25,7 +25,7 @@ export function drawMethods({ methods, windowMs }: Explanation): string {
   };
   return someRows(
     [
-      methods.every(({ name }) => isRoute(name)) ? 'ROUTE' : 'METHOD',
+      methods.some(({ name }) => isRoute(name)) ? 'ROUTE' : 'METHOD',
       'CALLS/S',
       'UNSERVED/S',
       'LATE/S',

@@ -2,6 +2,9 @@ import { z } from 'zod';
 
 const amount = z.number().min(0);
 
+/** An application's requests are counted under this name until their route is learned. */
+export const OTHER_ROUTES = 'other routes';
+
 /** Failures further apart than this are not part of one streak. */
 export const MAX_STREAK_GAP_MS = 30_000;
 

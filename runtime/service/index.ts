@@ -47,7 +47,7 @@ export interface Context {
   /** This signal aborts at the deadline, and when the caller cancels or disconnects. */
   readonly signal: AbortSignal;
   readonly caller: Caller;
-  /** These are the HTTP headers, or the gRPC metadata, by lower-case name. */
+  /** These are the HTTP headers or the gRPC metadata, and what Sluice's client passed with the call, by lower-case name. */
   readonly metadata: Readonly<Record<string, string | undefined>>;
   /** This is the HTTP request, with its body unread. Only a call by a `raw` route has one, and any other throws. */
   readonly request: Request;
@@ -105,24 +105,79 @@ export interface MethodOptions {
   readonly visibility?: Visibility;
 }
 
-export type Handler<Params, Result> = (params: Params, context: Context) => Result;
+declare const ADDED: unique symbol;
 
-export interface Method<Params, Result> extends MethodOptions {
-  readonly handler: Handler<Params, Result>;
+/** Only `next` makes this, so a middleware has to return what `next` did. It carries the types of the added fields. */
+export interface Passed<Fields> {
+  readonly [ADDED]: Fields;
 }
 
-export interface CheckedMethod<Input, Params, Result> extends Method<Params, Result> {
+/** Adds fields to the context and runs the rest of the call. The promise settles when the call ends. */
+export type Next = <Fields extends object = object>(fields?: Fields) => Promise<Passed<Fields>>;
+
+/** A middleware runs around a call. It adds `Fields` to the context, and reads `Needs` from earlier ones. */
+export type Middleware<Fields = unknown, Needs = unknown> = (
+  context: Context & Needs,
+  next: Next,
+) => Promise<Passed<Fields>>;
+
+type Chain = readonly Middleware<unknown, never>[];
+
+/** These are the fields that a middleware, or a list of them, adds to the context. */
+export type FieldsOf<W> = W extends readonly [infer First, ...infer Rest]
+  ? FieldsOf<First> & FieldsOf<Rest>
+  : W extends Middleware<infer Fields, never>
+    ? Fields
+    : unknown;
+
+/** A list fits this if each middleware needs only what those before it add. */
+type InOrder<W, Added = unknown> = W extends readonly [infer First, ...infer Rest]
+  ? readonly [Middleware<unknown, Added>, ...InOrder<Rest, Added & FieldsOf<First>>]
+  : readonly Middleware<unknown, Added>[];
+
+export type Handler<Params, Result, Fields = unknown> = (params: Params, context: Context & Fields) => Result;
+
+export interface MethodDescription {
+  /** This schema of the result goes in the OpenAPI and OpenRPC documents. Results are not checked against it. */
+  readonly output?: Schema<unknown>;
+  /** This text goes in the OpenAPI and OpenRPC documents. */
+  readonly description?: string;
+}
+
+export interface Method<Params, Result, Fields = unknown> extends MethodOptions, MethodDescription {
+  /** Give `skip` inside `method()`, which takes the skipped fields out of the context's type. */
+  readonly skip?: undefined;
+  readonly handler: Handler<Params, Result, Fields>;
+}
+
+export interface CheckedMethod<Input, Params, Result, Fields = unknown> extends Method<
+  Params,
+  Result,
+  Fields
+> {
   readonly input: Schema<Input, Params>;
 }
 
-export type Methods = Readonly<
+/** The handler of a method that skips some middleware does not see their fields. */
+interface MethodDefinition<Params, Result, Fields, Skipped extends Chain>
+  extends MethodOptions, MethodDescription {
+  /** These middleware of the service do not run for this method. */
+  readonly skip?: Skipped;
+  readonly handler: Handler<Params, Result, Without<Fields, FieldsOf<Skipped>>>;
+}
+
+type Without<Fields, Removed> = unknown extends Removed ? Fields : Omit<Fields, keyof Removed>;
+
+export type Methods<Fields = never> = Readonly<
   Record<
     string,
-    Handler<never, unknown> | (MethodOptions & { input?: Schema<unknown>; handler: Handler<never, unknown> })
+    Handler<never, unknown, Fields> | (Method<never, unknown, Fields> & { readonly input?: Schema<unknown> })
   >
 >;
 
-export interface Service<M extends Methods = Methods> {
+export interface Service<M = Methods, W extends Chain = Chain> {
+  /** These run in order around every call, before its params are checked. */
+  readonly middleware?: W;
   readonly methods: M;
   /** Each executor is a separate pool of handlers, for methods that must not wait behind the others. */
   readonly executors?: Readonly<Record<string, { handlers?: number; maxQueueLength?: number }>>;
@@ -135,17 +190,33 @@ export interface Service<M extends Methods = Methods> {
 }
 
 /** Defines a service. Make the result the module's default export. */
-export function defineService<M extends Methods>(service: Service<M>): Service<M> {
+export function defineService<M extends Methods<FieldsOf<W>>, const W extends Chain = readonly Middleware[]>(
+  service: Service<M, W> & {
+    readonly middleware?: NoInfer<InOrder<W>>;
+    readonly methods: NoInfer<Methods<FieldsOf<W>>>;
+  },
+): Service<M> {
   return Object.assign({ [SERVICE]: true }, service);
 }
 
-/** Gives the handler's parameter the type of what `input` produces. */
-export function method<Input, Params, Result>(
-  definition: CheckedMethod<Input, Params, Result>,
-): CheckedMethod<Input, Params, Result>;
-export function method<Result, Params = undefined>(
-  definition: Method<Params, Result>,
-): Method<NoInfer<Params>, Result>;
+/** Gives a middleware's parameters their types, and infers the fields that it adds. */
+export function middleware<Fields, Needs = unknown>(
+  run: Middleware<Fields, Needs>,
+): Middleware<Fields, Needs> {
+  return run;
+}
+
+/** Gives the handler's parameters the types of what `input` produces, and of what the service's middleware adds. */
+export function method<Input, Params, Result, Fields = unknown, const Skipped extends Chain = []>(
+  definition: MethodDefinition<Params, Result, Fields, Skipped> & { readonly input: Schema<Input, Params> },
+): CheckedMethod<Input, Params, Result, Fields>;
+export function method<Result, Params = undefined, Fields = unknown, const Skipped extends Chain = []>(
+  definition: MethodDefinition<Params, Result, Fields, Skipped>,
+): Method<NoInfer<Params>, Result, Fields>;
+// With an overload that returns a function, TypeScript infers the service's middleware before it looks at these calls.
+export function method<H extends Handler<never, unknown>>(
+  handler: H,
+): (...parameters: Parameters<H>) => ReturnType<H>;
 export function method(definition: object): object {
   return definition;
 }

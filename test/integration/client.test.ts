@@ -161,12 +161,14 @@ test('a wrong token, certificate or address is named', async () => {
   expect(() => createClient({ url: 'hello-rpc:8080' })).toThrow('must begin');
 });
 
-test('its types come from the service', async () => {
-  const fixture = join(import.meta.dirname, 'fixtures/client-types.ts');
+test('its types come from the service, as those of a context come from the middleware', async () => {
+  const fixtures = ['client', 'middleware'].map((it) => join(import.meta.dirname, `fixtures/${it}-types.ts`));
   const flags =
     '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --target esnext --types node';
 
-  const checked = await promisify(execFile)('tsc', [...flags.split(' '), fixture]).catch((error) => error);
+  const checked = await promisify(execFile)('tsc', [...flags.split(' '), ...fixtures]).catch(
+    (error) => error,
+  );
 
   expect([checked.stdout, checked.code]).toEqual(['', undefined]);
 });

@@ -1,5 +1,5 @@
+import { OTHER_ROUTES } from '../../control/method-state.ts';
 import type { MethodSettings } from '../../control/settings.ts';
-import { OTHER_ROUTES } from './route-learner.ts';
 
 /** Returns an application's methods: the routes that the manifest names, those that were learned, and the rest. */
 export function declareRoutes(

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { FileWatch } from '../../control/file-watch.ts';
 import type { Command } from '../../control/messages.ts';
-import type { MethodState } from '../../control/method-state.ts';
+import { type MethodState, OTHER_ROUTES } from '../../control/method-state.ts';
 import type { RpcWorkload } from '../../control/pod-config.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
@@ -15,6 +15,7 @@ import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { type Failure, methodNotFound, NOT_LOADED, onlyByGrpc, SHUTTING_DOWN } from '../model/failures.ts';
+import { isDiscovery } from '../model/discovery.ts';
 import { isEngineIo } from '../model/engine-io.ts';
 import { decodeRequest, readTarget } from '../model/http-text.ts';
 import type { CallRequest, Reply, Request } from '../model/messages.ts';
@@ -28,11 +29,12 @@ import { WorkerManager } from '../workers/worker-manager.ts';
 import { Connections } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator } from './inner-calls.ts';
+import { listExposed } from './exposed-methods.ts';
 import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
-import { OTHER_ROUTES, RouteLearner } from './route-learner.ts';
+import { RouteLearner } from './route-learner.ts';
 import { describeMethod } from './running-calls.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
 
@@ -280,8 +282,14 @@ export class RpcCore implements Core<Request> {
     return request.with(6, { ...request[6], hiddenPaths: this.#plan?.hiddenPaths }) as unknown as CallRequest;
   }
 
+  #withExposed(request: CallRequest): CallRequest {
+    const exposed = this.#plan && listExposed(this.#plan, this.#workload.tokensDir !== undefined);
+    return request.with(6, { ...request[6], exposed }) as unknown as CallRequest;
+  }
+
   #submit(from: Connection, request: CallRequest, environment = this.#environment): RpcCall | undefined {
-    const call = this.#createCall(from, request, this.#endpoints.get(request[3]), environment);
+    const whole = isDiscovery(request[3]) ? this.#withExposed(request) : request;
+    const call = this.#createCall(from, whole, this.#endpoints.get(request[3]), environment);
     if (call) this.#context.scheduler.submit(call);
     return call;
   }

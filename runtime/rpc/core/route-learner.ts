@@ -1,6 +1,3 @@
-/** Requests are counted under this name until their route is learned. */
-export const OTHER_ROUTES = 'other routes';
-
 const MAX_ROUTES = 100;
 /** Once a path has this many different words after it, any further one is taken for a value. */
 const MAX_WORDS = 24;

@@ -1,6 +1,7 @@
 import type { NamedExecutors } from '../../control/executors.ts';
 import type { MethodSettings } from '../../control/settings.ts';
 import type { Message } from '../../service/index.ts';
+import type { ExposedMethod } from './discovery.ts';
 import type { Outcome } from './failures.ts';
 
 // The messages that every call sends between threads are tuples and columns, which clone several times faster than
@@ -22,6 +23,8 @@ export interface CallSource {
   readonly message?: Omit<Message, 'body'>;
   /** A gRPC reflection call has the paths of the rpcs that it must not show. */
   readonly hiddenPaths?: readonly string[];
+  /** A call for the service's OpenRPC or OpenAPI document has the methods that it is to describe. */
+  readonly exposed?: readonly ExposedMethod[];
   /** This is true if the call came by a route, or is for an application. Its result may then be an HTTP response. */
   readonly isHttp?: boolean;
   /** If the call has this, its body is a whole HTTP request, and the headers are there and not in `metadataJson`. */

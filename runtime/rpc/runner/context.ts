@@ -1,6 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Logger } from 'pino';
 import type { Caller, Context, Trace } from '../../service/index.ts';
+import type { ExposedMethod } from '../model/discovery.ts';
 import type { RequestText } from '../model/http-text.ts';
 import type { AbortCause, CallSource, Outbound } from '../model/messages.ts';
 import type { HttpIo } from '../web/http-io.ts';
@@ -20,6 +21,7 @@ export interface ContextSource {
   readonly origin: CallSource;
   /** This is the `meta` member of a JSON-RPC request. */
   readonly meta: unknown;
+  readonly callMetadata: Context['metadata'] | undefined;
   /** A call has this if its body is a whole HTTP request. */
   readonly requestText: RequestText | undefined;
   readonly io: HttpIo;
@@ -55,6 +57,10 @@ export class CallContext implements Context {
     return (context as CallContext).#call.origin.hiddenPaths ?? [];
   }
 
+  static exposed(context: Context): readonly ExposedMethod[] {
+    return (context as CallContext).#call.origin.exposed ?? [];
+  }
+
   get method(): string {
     return this.#call.method;
   }
@@ -73,7 +79,11 @@ export class CallContext implements Context {
   }
 
   get metadata(): Context['metadata'] {
-    return (this.#metadata ??= readMetadata(this.#call.origin, this.#call.requestText));
+    if (this.#metadata) return this.#metadata;
+    const { origin, requestText, callMetadata } = this.#call;
+    const headers = readMetadata(origin, requestText);
+    // A proxy may have vouched for the connection's headers, so they win.
+    return (this.#metadata = callMetadata ? { ...callMetadata, ...headers } : headers);
   }
 
   get request(): Request {

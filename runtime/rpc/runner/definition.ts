@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Duration, parseDurationMs } from '../../control/duration.ts';
 import { methodFields, NamedExecutorSettings } from '../../control/settings.ts';
-import type { Schema, Service as ServiceDefinition } from '../../service/index.ts';
+import type { Middleware, Schema, Service as ServiceDefinition } from '../../service/index.ts';
 import type { Declaration } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Implementation } from './implementation.ts';
@@ -16,6 +16,11 @@ export interface Definition
 
 const Callable = z.custom<() => unknown>((value) => typeof value === 'function', 'it must be a function');
 
+const MiddlewareList = z
+  .array(z.custom<Middleware>((value) => typeof value === 'function', 'it must be a function'))
+  .default([]);
+const StandardSchema = z.custom<Schema>((value) => '~standard' in Object(value), 'it must be a zod schema');
+
 const Method = z.preprocess(
   (value) => (typeof value === 'function' ? { handler: value } : value),
   z.strictObject({
@@ -23,12 +28,16 @@ const Method = z.preprocess(
     timeout: Duration.transform(parseDurationMs)
       .pipe(z.number().min(1, 'it must be at least 1ms'))
       .optional(),
-    input: z.custom<Schema>((value) => '~standard' in Object(value), 'it must be a zod schema').optional(),
+    input: StandardSchema.optional(),
+    output: StandardSchema.optional(),
+    description: z.string().optional(),
+    skip: MiddlewareList,
     handler: Callable,
   }),
 );
 
 const Service = z.strictObject({
+  middleware: MiddlewareList,
   methods: z.record(
     z.string().regex(/^(?!rpc\.).{1,200}$/, 'a name has 1 to 200 characters, and does not begin "rpc."'),
     Method,
@@ -49,8 +58,13 @@ export function checkDefinition(given: unknown): Definition {
     throw new ModuleError(`defineService: ${faults.join('; ')}`);
   }
   const implementations = new Map<string, Implementation>();
-  const methods = Object.entries(data.methods).map(([name, { handler, input, timeout, ...options }]) => {
-    implementations.set(name, { handler, input });
+  const methods = Object.entries(data.methods).map(([name, method]) => {
+    const { handler, input, output, description, skip, timeout, ...options } = method;
+    if (!skip.every((it) => data.middleware.includes(it)))
+      throw new ModuleError(`defineService: methods.${name}.skip: it may list only the service's middleware`);
+    const kept = data.middleware.filter((it) => !skip.includes(it));
+    const middleware = kept.length > 0 ? kept : undefined;
+    implementations.set(name, { handler, input, output, description, middleware });
     return [name, { ...options, timeoutMs: timeout }] as const;
   });
   return { ...data, methods: Object.fromEntries(methods), implementations };

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Logger } from 'pino';
-import type { Context, Message, Schema, Validation } from '../../service/index.ts';
+import type { Context, Message, Middleware, Schema, Validation } from '../../service/index.ts';
 import { encodeError, invalidParams, methodNotFound, type Outcome } from '../model/failures.ts';
 import { decodeRequest, type RequestText } from '../model/http-text.ts';
 import { writeEvents } from '../web/event-stream.ts';
@@ -12,7 +12,8 @@ import { CallContext, type ContextSource } from './context.ts';
 import { type ErrorReporter, FailureError } from './errors.ts';
 import type { Implementation } from './implementation.ts';
 import type { LoadedService } from './load-service.ts';
-import { readMessage, readRequest } from './params.ts';
+import { runWithin } from './middleware.ts';
+import { readCallMetadata, readMessage, readRequest } from './params.ts';
 import { Publications } from './publications.ts';
 import { type ResultEncoder, withinLimit } from './result-encoder.ts';
 import { Streams } from './streams.ts';
@@ -36,6 +37,7 @@ export class Invocation implements ContextSource {
   readonly context: CallContext = new CallContext(this);
   readonly requestText: RequestText | undefined;
   meta: unknown = undefined;
+  callMetadata: Context['metadata'] | undefined = undefined;
   message: Context['message'] = undefined;
   isAborted = false;
   /** Once the call is over, its id may belong to another call. */
@@ -46,6 +48,8 @@ export class Invocation implements ContextSource {
   #streams: Streams | undefined;
   #io: HttpIo | undefined;
   #publications: Publications | undefined;
+  /** This error ended a stream of events, whose client was told in the stream. */
+  #streamFailure: { error: unknown } | undefined;
 
   constructor(host: InvocationHost, order: WorkOrder, row: number, origin: CallSource) {
     this.#host = host;
@@ -106,18 +110,52 @@ export class Invocation implements ContextSource {
     const codec = grpcPath === undefined ? undefined : codecs.get(grpcPath);
     // A reload may have removed the method while the call waited.
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
+    const params = codec ? undefined : this.#readParams();
+    const { middleware } = implementation;
+    if (middleware) return this.#performWithin(middleware, implementation, codec, params);
+    return this.#perform(implementation, codec, params);
+  }
+
+  /** Middleware sees a response that broke off as a failure, though what was written of it is still sent. */
+  async #performWithin(
+    middleware: readonly Middleware[],
+    implementation: Implementation,
+    codec: GrpcCodec | undefined,
+    params: unknown,
+  ): Promise<string> {
+    let outcome = '';
+    try {
+      await runWithin(middleware, this.context, async () => {
+        outcome = await this.#perform(implementation, codec, params);
+        if (this.#streamFailure) throw this.#streamFailure.error;
+        if (this.#io) this.context.signal.throwIfAborted();
+      });
+    } catch (error) {
+      if (!this.#streamFailure || error !== this.#streamFailure.error) throw error;
+    }
+    return outcome;
+  }
+
+  #perform(
+    implementation: Implementation,
+    codec: GrpcCodec | undefined,
+    params: unknown,
+  ): string | Promise<string> {
     if (codec) return this.#runGrpc(implementation, codec);
-    if (this.origin.message) return this.#consume(implementation, this.origin.message);
-    const result = this.#call(implementation, this.#readParams());
+    const result = this.#call(implementation, params);
+    // The result for a broker's message is discarded.
+    if (this.origin.message) return andThen(result, () => '');
     return isThenable(result)
       ? Promise.resolve(result).then((value) => this.#encode(value))
       : this.#encode(result);
   }
 
   #readParams(): unknown {
+    if (this.origin.message) return this.#readMessage(this.origin.message);
     if (this.requestText) return JSON.parse(this.requestText.paramsJson || '{}');
     const { params, meta } = readRequest(this.#takeBody());
     this.meta = meta;
+    this.callMetadata = readCallMetadata(meta);
     return params ?? undefined;
   }
 
@@ -128,12 +166,11 @@ export class Invocation implements ContextSource {
     return body;
   }
 
-  /** Runs the method for a broker's message. Its result is discarded. */
-  #consume(implementation: Implementation, facts: Omit<Message, 'body'>): string | Promise<string> {
+  #readMessage(facts: Omit<Message, 'body'>): unknown {
     const body = Buffer.from(this.#takeBody(), 'latin1');
     this.message = { ...facts, body };
     this.meta = facts.properties;
-    return andThen(this.#call(implementation, readMessage(body)), () => '');
+    return readMessage(body);
   }
 
   #call({ handler, input }: Implementation, params: unknown): unknown {
@@ -173,7 +210,10 @@ export class Invocation implements ContextSource {
     if (!(Symbol.asyncIterator in result || types.isGeneratorObject(result))) return this.#encodeJson(result);
     const encoder = {
       encode: (value: unknown) => this.#encodeJson(value),
-      encodeFailure: (error: unknown) => encodeError(this.#host.errors.explain(error, context)),
+      encodeFailure: (error: unknown) => {
+        this.#streamFailure = { error };
+        return encodeError(this.#host.errors.explain(error, context));
+      },
     };
     return writeEvents(result as AsyncIterable<unknown>, encoder, this.io, context.signal);
   }

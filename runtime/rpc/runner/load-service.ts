@@ -11,11 +11,13 @@ import { MAX_METHODS } from '../model/limits.ts';
 import type { Declaration, WorkerData } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
 import type { Definition } from './definition.ts';
+import { describeService } from './discovery.ts';
 import type { Implementation } from './implementation.ts';
 
 const NO_PROTOS: Protos = { bindings: [], codecs: new Map(), builtIns: new Map() };
 /** Tools keep reflection streams open, so the reflection methods have handlers of their own and a time limit. */
 const BUILT_IN = { maxConcurrency: 64, timeoutMs: 60_000 };
+const DISCOVERY = { visibility: 'Private' } as const;
 
 type Exports = Record<string, unknown>;
 
@@ -29,7 +31,7 @@ export interface LoadedService extends Pick<Service, 'stop'> {
 
 /** Imports the module, checks what it declares and runs its start hook. The .proto files are added to `files`. */
 export async function loadService(
-  { modulePath, protoPaths }: WorkerData,
+  { modulePath, protoPaths, memberName }: WorkerData,
   log: Logger,
   files: Set<string>,
 ): Promise<LoadedService> {
@@ -65,15 +67,20 @@ export async function loadService(
   // The gRPC libraries take memory in each worker, so only services that use them load them.
   const { bindings, codecs, builtIns } =
     protos.length > 0 ? (await import('./protos.ts')).loadProtos(protos, implementations, files) : NO_PROTOS;
+  const discovery = describeService(implementations, memberName);
   await start?.({ log });
   return {
     declaration: {
-      methods: { ...methods, ...Object.fromEntries(builtIns.keys().map((name) => [name, BUILT_IN])) },
+      methods: {
+        ...methods,
+        ...Object.fromEntries(builtIns.keys().map((name) => [name, BUILT_IN])),
+        ...Object.fromEntries(discovery.keys().map((name) => [name, DISCOVERY])),
+      },
       executors,
       grpc: bindings,
       queueSource,
     },
-    implementations: new Map([...implementations, ...builtIns]),
+    implementations: new Map([...implementations, ...builtIns, ...discovery]),
     codecs,
     stop,
   };

@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { InexactError, parseExact } from '../../control/exact-json.ts';
 import type { Context } from '../../service/index.ts';
-import { invalidParams } from '../model/failures.ts';
+import { findMetadataFault } from '../model/call-metadata.ts';
+import { invalidParams, invalidRequest } from '../model/failures.ts';
 import { readHeaders, type RequestText } from '../model/http-text.ts';
 import type { CallSource } from '../model/messages.ts';
 import { FailureError } from './errors.ts';
@@ -16,6 +17,14 @@ export function readRequest(body: string): { readonly params?: unknown; readonly
   } catch (error) {
     throw error instanceof InexactError ? new FailureError(invalidParams(`it has ${error.message}`)) : error;
   }
+}
+
+/** Returns the metadata in the `meta` member of a JSON-RPC request, if it has any. */
+export function readCallMetadata(meta: unknown): Context['metadata'] | undefined {
+  const metadata = (meta as { metadata?: unknown } | null | undefined)?.metadata;
+  const fault = metadata !== undefined && findMetadataFault(metadata);
+  if (fault) throw new FailureError(invalidRequest(fault));
+  return metadata as Context['metadata'] | undefined;
 }
 
 export function readMetadata({ metadataJson }: CallSource, request?: RequestText): Context['metadata'] {
