@@ -8,6 +8,7 @@ import type { Reply, Request } from './model/messages.ts';
 import { createStalledCore } from './core/stalled-core.ts';
 import { openServerTls } from '../io/server-tls.ts';
 import { readSecret } from '../io/mounted-secret.ts';
+import { delayCreditReturns } from './credit-returns.ts';
 import { FrontEnds } from './front-ends.ts';
 import { RemotingFrontEnd } from './remoting/front-end.ts';
 import { Transport } from './remoting/transport.ts';
@@ -17,7 +18,10 @@ import { CachedReader } from './store/cached-reader.ts';
 /** Each IO thread may keep blocks of this share of the cache's size. */
 const THREAD_CACHE_SHARE = 1 / 8;
 
-export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
+export async function createFrontEnd(given: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
+  const context = given.isBesideCore
+    ? given
+    : { ...given, submit: delayCreditReturns(given.submit.bind(given)) };
   const { config, log } = context;
   const { shardName, keysDir, serverTlsDir } = BrokerWorkload.parse(config.workload);
   const transport = new Transport(
