@@ -4,10 +4,12 @@ import { messageWith } from '../../../test/support/memory-journal.ts';
 import { CALL } from '../../../test/support/pop-master.ts';
 import { newFolder, openShard } from '../../../test/support/stored-shard.ts';
 import { classifierBeside, toSelector } from '../filter/selectors.ts';
+import { PAGE_BYTES } from '../index/index-file.ts';
 import { splitRecords } from '../model/delivery.ts';
 import { readMessage, toRecord } from '../model/message-record.ts';
 import { ENVELOPE_BYTES, RecordType } from '../model/record.ts';
 import { HEADER_BYTES } from '../storage/log-files.ts';
+import { OpenFiles } from '../storage/open-files.ts';
 import { PageCacheWatch } from '../storage/page-cache-watch.ts';
 import { CachedReader } from '../store/cached-reader.ts';
 import { Pops } from './pops.ts';
@@ -230,4 +232,22 @@ test('an IO thread gives up on messages that were cut, even if others of their q
   // Messages of two epochs are left to the core.
   await sendAs(4, 9);
   expect(await locate()).toBeUndefined();
+});
+
+test("a reader of a backlog gets several pages of a file's index with each read", async () => {
+  const count = 8192;
+  await using shard = await openShard(await newFolder(), 256 * 2 ** 20);
+  shard.addTopic('orders', 2);
+  for (let sent = 0; sent < count; sent++) shard.send('orders', 0, 'small');
+  for (let sent = 0; sent < 5; sent++) shard.send('orders', 1, 'x'.repeat(2 ** 20));
+  await shard.apply();
+  await expect.poll(() => shard.store.indexes.bytes).toBeGreaterThan(32 * PAGE_BYTES);
+  const reads = vi.spyOn(OpenFiles.prototype, 'read');
+  onTestFinished(() => reads.mockRestore());
+
+  for (let from = 0; from < count; from += 32)
+    expect((await shard.store.reader.entries(shard.queueOf('orders'), from, 32)).size(31)).toBeGreaterThan(0);
+
+  // The queue's entries fill 32 pages.
+  expect(reads.mock.calls.length).toSatisfy((calls) => calls >= 4 && calls <= 8);
 });

@@ -20,16 +20,14 @@ import type { PlacesInFile } from './record-files.ts';
 export class FileEntries implements Entries {
   readonly file: LogFile;
   readonly range: LogRange;
+  readonly length: number;
   readonly #words: ArrayLike<number>;
 
   constructor(file: LogFile, words: ArrayLike<number>, appliedOffset: number) {
     this.file = file;
     this.range = { start: file.start, end: Math.min(file.end, appliedOffset) };
+    this.length = words.length / ENTRY_WORDS;
     this.#words = words;
-  }
-
-  get length(): number {
-    return this.#words.length / ENTRY_WORDS;
   }
 
   place(at: number): Place {
