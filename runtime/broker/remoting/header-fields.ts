@@ -90,12 +90,6 @@ export class HeaderFields {
     this.#ends[slot] = this.end = valueEnd;
   }
 
-  /** Works like `keep`, and tells whether the value is UTF-8. */
-  keepText(slot: number, valueEnd: number, isAscii = this.#isAsciiUpTo(valueEnd)): boolean {
-    this.keep(slot, valueEnd);
-    return isAscii || isUtf8(this.bytes(slot));
-  }
-
   /** Takes the values of a header that has been decoded. */
   adopt(fields: Readonly<Record<string, string | undefined>>): void {
     const values = this.names.all.map((name) => fields[name]);
@@ -120,6 +114,15 @@ export class HeaderFields {
   /** A field that is missing is empty. */
   bytes(slot: number): Uint8Array {
     return new Uint8Array(this.#memory, Math.max(0, this.#starts[slot]!), this.lengthOf(slot));
+  }
+
+  isUtf8(slot: number): boolean {
+    const words = this.#words;
+    let allBits = 0;
+    // The bytes just past the value can only send it to the full check.
+    for (let at = this.#starts[slot]!, end = this.#ends[slot]!; at < end; at += WORD_BYTES)
+      allBits |= words.getInt32(at, true);
+    return (allBits & ~ASCII_WORD) === 0 || isUtf8(this.bytes(slot));
   }
 
   /** Returns the number that the field has as plain digits, or -1 if it has anything else. */
@@ -156,13 +159,5 @@ export class HeaderFields {
       position += length;
     }
     return position;
-  }
-
-  /** The bytes just past a value can make this false, but never true. */
-  #isAsciiUpTo(valueEnd: number): boolean {
-    const words = this.#words;
-    let allBits = 0;
-    for (let at = this.end; at < valueEnd; at += WORD_BYTES) allBits |= words.getInt32(at, true);
-    return (allBits & ~ASCII_WORD) === 0;
   }
 }

@@ -36,7 +36,8 @@ export function scanBinaryFields(frame: Buffer, from: number, to: number, fields
     if (slot < 0 || valueBytes < 0 || valueBytes > to - nameEnd - 4) return false;
     at = nameEnd + 4 + valueBytes;
     fields.end = nameEnd + 4 + shift;
-    if (!fields.keepText(slot, at + shift)) return false;
+    fields.keep(slot, at + shift);
+    if (!fields.isUtf8(slot)) return false;
   }
   return true;
 }
@@ -99,7 +100,10 @@ function scanString(frame: Buffer, at: number, to: number, fields: HeaderFields,
   let allBits = 0;
   while (at < to) {
     let byte = frame[at++]!;
-    if (byte === QUOTE) return fields.keepText(slot, end, allBits < FIRST_NOT_ASCII) ? at : GAVE_UP;
+    if (byte === QUOTE) {
+      fields.keep(slot, end);
+      return allBits < FIRST_NOT_ASCII || fields.isUtf8(slot) ? at : GAVE_UP;
+    }
     if (byte < SPACE) return GAVE_UP;
     if (byte === BACKSLASH) {
       byte = frame[at] === U ? readAsciiEscape(frame, at + 1) : (ESCAPES.get(frame[at]!) ?? GAVE_UP);
