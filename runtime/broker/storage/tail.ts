@@ -45,7 +45,7 @@ export class Tail {
     if (!slab || slab.length + size > slab.bytes.length) {
       slab = { offset: this.#end, bytes: this.#spares.take(Math.max(size, SLAB_BYTES)), length: 0 };
       this.#slabs.push(slab);
-      this.#heldBytes += slab.bytes.length;
+      this.#heldBytes += slab.bytes.buffer.byteLength;
     }
     this.#end += size;
     return slab.bytes.subarray(slab.length, (slab.length += size));
@@ -79,7 +79,7 @@ export class Tail {
   evict(keepFrom: number): void {
     for (let slab = this.#slabs[0]; slab && this.#heldBytes > this.#cacheBytes; slab = this.#slabs[0]) {
       if (slab.offset + slab.length > keepFrom) return;
-      this.#heldBytes -= slab.bytes.length;
+      this.#heldBytes -= slab.bytes.buffer.byteLength;
       this.#slabs.shift();
       if (this.#canReuse(slab)) this.#spares.recycle(slab.bytes);
     }
@@ -106,7 +106,7 @@ export class Tail {
       last.bytes = last.bytes.subarray(0, last.length);
       last.wasCut = true;
     }
-    this.#heldBytes = this.#slabs.reduce((sum, slab) => sum + slab.bytes.length, 0);
+    this.#heldBytes = this.#slabs.reduce((sum, slab) => sum + slab.bytes.buffer.byteLength, 0);
   }
 
   #canReuse({ offset, length, wasCut }: Slab): boolean {
