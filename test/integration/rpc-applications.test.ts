@@ -1,7 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { request } from 'node:http';
+import { Agent, request } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
@@ -116,6 +116,48 @@ describe.each([
 
     expect(response.resume().statusCode).toBe(202);
     await hasNoted(pod, hash('sha256', body));
+  });
+
+  test('a body that the application has yet to read does not hold up the next request', async () => {
+    const body = randomBytes(100_000);
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const outgoing = request(urlOf(pod, '/pause'), { method: 'POST', agent });
+    outgoing.write(body.subarray(0, 70_000));
+    const [response] = await once(outgoing, 'response');
+    outgoing.end(body.subarray(70_000));
+    response.resume();
+
+    expect(await text(await send(pod, { path: '/text', agent }))).toBe('żółć');
+
+    signal(pod, 'resume');
+    await hasNoted(pod, hash('sha256', body));
+  });
+
+  test('an upgraded connection that the client has ended still carries the answer', async () => {
+    const socket = connect(pod.ports.http!, '127.0.0.1');
+    socket.write('GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: count\r\n\r\n');
+    await once(socket, 'readable');
+
+    expect(await text(socket.end('four'))).toMatch(/^HTTP\/1.1 101 .*\r\n4$/s);
+  });
+
+  test('a request with a body is served though it offers an upgrade', async () => {
+    const headers = { connection: 'upgrade', upgrade: 'TLS/1.2' };
+
+    const response = await send(pod, { method: 'POST', path: '/echo', headers }, Buffer.from('sent'));
+
+    expect(await json(response)).toMatchObject({ body: 'sent' });
+  });
+
+  test.each([
+    ['HTTP/1.1 403 No\r\nConnection:close\r\n\r\nbye', 403, /^bye$/],
+    ['HTTP/1.1 403 No\r\nbroken\r\n\r\n', 500, /a header has no colon/],
+    ['HTTP/1.1 403 \x01\r\n\r\n', 500, /not valid/],
+    ['nonsense', 500, /head has no end/],
+  ])('%j, written straight to the socket, gives a %i', async (written, status, body) => {
+    const response = await fetch(urlOf(pod, `/raw?${encodeURIComponent(written)}`));
+
+    expect([response.status, await response.text()]).toEqual([status, expect.stringMatching(body)]);
   });
 
   test('a download waits for its client, and one large write arrives whole', async () => {
@@ -267,6 +309,20 @@ test('tokens guard every request and upgrade but those of an anonymous route', a
   const seen = await textAt(pod, '/echo', { headers: { authorization: 'Bearer secret' } });
   expect(JSON.parse(seen).url).toBe('/echo');
   expect(seen).not.toContain('secret');
+});
+
+test('an upgrade that the application declines carries no second request past the tokens', async () => {
+  const methods = { open: { route: 'GET /hold', anonymous: true } };
+  await using pod = await startApplication({ methods, files: { 'tokens/shop': 'secret' } });
+  const socket = connect(pod.ports.http!, '127.0.0.1');
+  const offer = 'GET /hold HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: TLS/1.2\r\n\r\n';
+
+  socket.write(`${offer}GET /exit HTTP/1.1\r\nHost: a\r\n\r\n`);
+  await hasNoted(pod, 'holding');
+  await once(pod, 'report');
+  signal(pod, 'release');
+
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 200 OK.*Connection: close/s);
 });
 
 test('a pod that stops answers what is running, and then lets the application close its WebSockets', async () => {

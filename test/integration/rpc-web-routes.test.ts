@@ -8,6 +8,7 @@ import { post, request } from '../support/rpc-client.ts';
 
 const SOURCE = `
 import { hash } from 'node:crypto';
+import { EventEmitter, on } from 'node:events';
 import { appendFileSync, createReadStream } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
@@ -48,6 +49,8 @@ export default defineService({
       yield 'two\\nlines';
       if (fail) throw new Error('the password is hunter2');
     }),
+    feed: get('feed', () => on(new EventEmitter().on('removeListener', (name) => name === 'news' && note('feed ended')), 'news')),
+    moved: get('moved', ({ to }) => new Response(null, { status: 204, headers: { location: to } })),
     ticks: get('ticks', async function* (_params, { signal }) {
       try {
         await setTimeout(1e6, undefined, { signal });
@@ -116,6 +119,7 @@ test('a Response keeps its status, headers and body', async () => {
   ]);
   expect(page.headers.getSetCookie().sort()).toEqual(['a=1', 'b=2']);
   expect([redirect.status, redirect.headers.get('location')]).toEqual([303, 'https://shop.example/']);
+  expect(await textAt(pod, '/moved?to=a%01b')).toContain('Internal error');
   expect(await textAt(pod, '/proxy')).toBe('plain');
   expect((await (await post(pod, request('redirect'))).json()).error.code).toBe(-32603);
 });
@@ -148,7 +152,7 @@ test('a generator is served as events, and its errors as a status or a last even
 
 test('streams hold no handler, and are stopped when their clients leave', async () => {
   const streams = await Promise.all(
-    ['/ticks', '/ticks', '/endless', '/endless'].map((path) => send(pod, { path })),
+    ['/ticks', '/ticks', '/endless', '/endless', '/feed'].map((path) => send(pod, { path })),
   );
   await once(streams[2]!, 'readable');
   expect((await fetch(urlOf(pod, '/endless'), { method: 'HEAD' })).status).toBe(200);
@@ -157,7 +161,7 @@ test('streams hold no handler, and are stopped when their clients leave', async 
 
   await expect
     .poll(() => noted(pod).sort())
-    .toEqual(['cancelled', 'cancelled', 'cancelled', 'ticks ended', 'ticks ended']);
+    .toEqual(['cancelled', 'cancelled', 'cancelled', 'feed ended', 'ticks ended', 'ticks ended']);
   await expect.poll(() => pod.command({ name: 'workers' })).toMatchObject([{ calls: 0 }]);
 });
 

@@ -75,6 +75,12 @@ const routes = {
   reset: (request) => request.socket.destroy(),
   cut: async (request, response) => { response.write('half'); await until('cut'); response.destroy(); },
   long: (request, response) => response.writeHead(200, { 'content-length': 2 }).end('four'),
+  raw: (request) => request.socket.end(decodeURIComponent(request.url.split('?')[1])),
+  pause: (request, response) => request.once('readable', async () => {
+    response.writeHead(202).end();
+    await until('resume');
+    note(await digest(request));
+  }),
   exit: () => process.exit(3),
 };
 
@@ -83,7 +89,15 @@ const server = createServer((request, response) => {
   if (route) route(request, response);
   else response.writeHead(404).end();
 });
-const sockets = new WebSocketServer({ server }).on('connection', (socket) => {
+server.shouldUpgradeCallback = ({ headers }) => ['websocket', 'count'].includes(headers.upgrade);
+server.on('upgrade', async (request, socket, head) => {
+  if (request.headers.upgrade === 'websocket')
+    return sockets.handleUpgrade(request, socket, head, (it) => sockets.emit('connection', it));
+  let count = 0;
+  socket.write('HTTP/1.1 101 Counting\\r\\n\\r\\n');
+  socket.on('data', (bytes) => (count += bytes.length)).on('end', () => socket.end(String(count)));
+});
+const sockets = new WebSocketServer({ noServer: true }).on('connection', (socket) => {
   socket.on('message', (data, binary) => socket.send(data, { binary })).on('close', (code) => note('socket ' + code));
   socket.send(who);
 });

@@ -1,5 +1,5 @@
 import { subscribe } from 'node:diagnostics_channel';
-import type { Server } from 'node:http';
+import type { Server, ServerResponse } from 'node:http';
 import { isEngineIo } from '../model/engine-io.ts';
 import { readTarget } from '../model/http-text.ts';
 import type { CallSource } from '../model/messages.ts';
@@ -12,6 +12,10 @@ const MAX_KEPT_SOCKETS = 1024;
 /** Serves requests with a server of `node:http`. The server is looked up for each new socket. */
 export function serveWithServer(findServer: () => Server): Application {
   const sockets = new Map<CallSource, VirtualSocket>();
+  subscribe('http.server.request.start', (message) => {
+    const { socket, response } = message as { socket: unknown; response: ServerResponse };
+    if (socket instanceof VirtualSocket) socket.beginResponse(response);
+  });
   subscribe('http.server.response.finish', (message) => {
     const { socket } = message as { socket: unknown };
     if (socket instanceof VirtualSocket) socket.endResponse();
@@ -28,16 +32,13 @@ export function serveWithServer(findServer: () => Server): Application {
     return socket;
   };
   const release = (origin: CallSource): void => {
-    const socket = sockets.get(origin);
-    if (!socket) return;
+    sockets.get(origin)?.release();
     sockets.delete(origin);
-    socket.isKept = false;
-    if (!socket.isBusy) socket.destroy();
   };
 
   return (request, { origin, io }) => {
     const kept = sockets.get(origin);
-    const socket = kept?.writable && kept.isKept && !kept.isBusy ? kept : connect(origin);
+    const socket = kept?.isFree ? kept : connect(origin);
     const { verb, url } = readTarget(request.message);
     // Engine.IO holds a GET until it has something to send.
     if (verb === 'GET' && isEngineIo(url)) io.linger();

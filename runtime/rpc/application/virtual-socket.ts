@@ -1,9 +1,14 @@
+import { maxHeaderSize, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { Duplex } from 'node:stream';
 import { NO_RESPONSE, type Outcome } from '../model/failures.ts';
 import { BodyKind, readStatus, type RequestText } from '../model/http-text.ts';
+import { STALLED_READER_MS } from '../model/limits.ts';
 import type { ClientSocket } from '../model/messages.ts';
 import type { HttpIo } from '../web/http-io.ts';
+
+/** This matches a head that gives no length, so that its body ends where its connection does. */
+const UNFRAMED_HEAD = /^HTTP\/1\.1 .*\r\n(?:(?!content-length:|transfer-encoding:).+\r\n)*\r\n/i;
 
 type Done = (error?: Error | null) => void;
 interface Write {
@@ -16,7 +21,8 @@ interface Turn {
   readonly io: HttpIo;
   readonly isUpgrade: boolean;
   readonly resolve: (outcome: Outcome) => void;
-  hasHead: boolean;
+  /** This is the start of the server's first write, which has the response's head. */
+  head: string | undefined;
   isResponseOver: boolean;
   isBodyOver: boolean;
 }
@@ -37,8 +43,10 @@ export class VirtualSocket extends Duplex {
   bytesRead = 0;
   bytesWritten = 0;
   timeout = 0;
+  /** The server sets this, and clears it when it hands the socket over for an upgrade. */
+  parser: unknown = null;
   /** A socket that is not kept closes after its request. */
-  isKept = true;
+  #isKept = true;
   #turn: Turn | undefined;
   #timer: NodeJS.Timeout | undefined;
   #onRead: (() => void) | undefined;
@@ -53,8 +61,9 @@ export class VirtualSocket extends Duplex {
     this.encrypted = isEncrypted || undefined;
   }
 
-  get isBusy(): boolean {
-    return this.#turn !== undefined;
+  /** A request would wait behind the rest of a body that the application has stopped reading. */
+  get isFree(): boolean {
+    return this.writable && this.#isKept && !this.#turn && this.readableLength === 0;
   }
 
   get readyState(): string {
@@ -66,7 +75,7 @@ export class VirtualSocket extends Duplex {
     return new Promise((resolve) => {
       const isBodyOver = bodyKind === BodyKind.whole;
       const isUpgrade = bodyKind === BodyKind.upgrade;
-      const turn = { io, isUpgrade, resolve, hasHead: false, isResponseOver: false, isBodyOver };
+      const turn = { io, isUpgrade, resolve, head: undefined, isResponseOver: false, isBodyOver };
       this.#turn = turn;
       io.onAbort = () => this.#turn === turn && this.destroy();
       if (this.timeout > 0) this.setTimeout(this.timeout);
@@ -82,12 +91,24 @@ export class VirtualSocket extends Duplex {
     });
   }
 
+  /** Closes the socket once its request is over. */
+  release(): void {
+    this.#isKept = false;
+    if (!this.#turn) this.#close();
+  }
+
+  /** The server calls this, by way of its diagnostics channel, for a request that it does not upgrade. */
+  beginResponse(response: ServerResponse): void {
+    // The IO thread no longer reads HTTP from a connection that asked for an upgrade.
+    if (this.#turn?.isUpgrade) response.shouldKeepAlive = false;
+  }
+
   /** The server calls this, by way of its diagnostics channel, when it has written a whole response. */
   endResponse(): void {
     const turn = this.#turn;
     if (!turn) return;
     turn.isResponseOver = true;
-    if (turn.isUpgrade) this.isKept = false;
+    if (turn.isUpgrade) this.#isKept = false;
     // An application may answer first and read the body afterwards.
     if (turn.isBodyOver || turn.isUpgrade) this.#endTurn(turn, turn.io.end());
   }
@@ -139,8 +160,8 @@ export class VirtualSocket extends Duplex {
     if (!turn) return done();
     this.#timer?.refresh();
     for (const [at, { chunk, encoding }] of writes.entries()) {
-      if (chunk.length === 0 || (!turn.hasHead && isInterim(chunk, turn))) continue;
-      turn.hasHead = true;
+      if (chunk.length === 0 || (!turn.head && isInterim(chunk, turn))) continue;
+      turn.head ??= typeof chunk === 'string' ? chunk : chunk.toString('latin1', 0, maxHeaderSize);
       this.bytesWritten += chunk.length;
       const full = turn.io.writeChunk(chunk, encoding);
       if (full) return void full.then(() => this._writev(writes.slice(at + 1), done), done);
@@ -150,14 +171,17 @@ export class VirtualSocket extends Duplex {
   }
 
   override _final(done: Done): void {
+    const turn = this.#turn;
+    if (turn?.head && UNFRAMED_HEAD.test(turn.head)) turn.isResponseOver = true;
     done();
     this.destroy();
   }
 
   override _destroy(error: Error | null, done: Done): void {
     const turn = this.#turn;
+    clearTimeout(this.#timer);
     this.#onRead?.();
-    if (turn?.isResponseOver || (turn?.isUpgrade && turn.hasHead)) this.#endTurn(turn, turn.io.end());
+    if (turn?.isResponseOver || (turn?.isUpgrade && turn.head)) this.#endTurn(turn, turn.io.end());
     else if (turn) {
       turn.io.flush();
       this.#endTurn(turn, NO_RESPONSE);
@@ -176,6 +200,8 @@ export class VirtualSocket extends Duplex {
     const isChunked = bodyKind === BodyKind.chunked;
     for await (const bytes of turn.io.readBody()) {
       if (this.destroyed) return;
+      // A server that has declined an upgrade would take these bytes for requests, which nobody has let in.
+      if (turn.isUpgrade && this.parser) continue;
       if (!this.#receive(isChunked ? toChunk(bytes) : bytes))
         await new Promise<void>((resolve) => (this.#onRead = resolve));
     }
@@ -199,7 +225,14 @@ export class VirtualSocket extends Duplex {
     this.setTimeout(0);
     turn.resolve(outcome);
     // The server has yet to finish with the response, and would take a close now for an abort.
-    if (!this.isKept) setImmediate(() => this.destroy());
+    if (!this.#isKept) setImmediate(() => this.#close());
+  }
+
+  /** An application that has answered may still be reading the body, so it gets some time for the rest. */
+  #close(): void {
+    if (this.destroyed || this.readableLength === 0) return void this.destroy();
+    this.push(null);
+    this.#timer ??= setTimeout(() => this.destroy(), STALLED_READER_MS).unref();
   }
 }
 

@@ -66,7 +66,9 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     // Java's client offers h2c with its first request, and goes on in HTTP/1.1 if that is ignored.
     shouldUpgradeCallback: ({ headers }) => {
       const protocol = headers.upgrade?.toLowerCase();
-      return this.catalog.isApplication ? protocol !== 'h2c' : protocol === 'websocket';
+      if (!this.catalog.isApplication) return protocol === 'websocket';
+      // A tunnel cannot carry a request's body, so such a request is served as if it had made no offer.
+      return protocol !== 'h2c' && !headers['transfer-encoding'] && !Number(headers['content-length']);
     },
   });
   readonly #webSockets = new WebSocketServer({

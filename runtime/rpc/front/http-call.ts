@@ -76,6 +76,8 @@ export class HttpCall implements PendingCall {
   /** Node throws on a header or a length that HTTP does not allow. */
   #refuseResponse(error: unknown): void {
     const failure = unsendableResult(`its response is not valid: ${(error as Error).message}`);
+    // Node keeps the refused status text, and would throw on it again.
+    this.#response.statusMessage = '';
     this.#stop(() => this.#responses.fail(this.#response, failure));
   }
 
@@ -84,9 +86,16 @@ export class HttpCall implements PendingCall {
     this.#isOver = true;
     this.#upload?.discard();
     if (!this.#response.headersSent) explain();
-    else if (this.#response.socket) this.#response.socket.destroySoon();
-    else this.#response.destroy();
+    else this.#breakOff();
     this.#tell({ type: 'abort', cause: 'Cancel' });
+  }
+
+  #breakOff(): void {
+    const response = this.#response;
+    if (!response.socket) return void response.destroy();
+    // Node holds back what was written in this tick.
+    response.uncork();
+    response.socket.destroySoon();
   }
 
   #tell(signal: Inbound): void {

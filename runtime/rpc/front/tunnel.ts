@@ -42,7 +42,11 @@ export class Tunnel implements Transport, PendingCall {
 
   signal(signal: Outbound): void {
     const { socket } = this.#channel;
-    if (signal.type === 'demand') this.#upload.demand();
+    if (signal.type === 'demand') {
+      // An application that reads learns of the client's end from the stream, and may still write.
+      socket.allowHalfOpen = true;
+      this.#upload.demand();
+    }
     if (signal.type !== 'item' || !socket.writable) return;
     this.#hasWritten = true;
     socket.write(signal.item, 'latin1', () => {

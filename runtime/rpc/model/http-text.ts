@@ -58,15 +58,18 @@ export function readTarget(message: string): { readonly verb: string; readonly u
   };
 }
 
-/** Cuts a request or a response that Node or this file has written. */
+/** Cuts a request or a response. It throws on a malformed head, which an application can write to its socket. */
 export function splitHead(message: string): Head {
   const end = message.indexOf(HEAD_END);
+  if (end < 0) throw new SyntaxError('its head has no end');
   const rawHeaders: string[] = [];
   const firstEnd = message.indexOf(CRLF);
   for (let start = firstEnd + CRLF.length; start < end;) {
     const colon = message.indexOf(':', start);
-    const lineEnd = message.indexOf(CRLF, colon);
-    rawHeaders.push(message.slice(start, colon), message.slice(colon + 2, lineEnd));
+    const lineEnd = message.indexOf(CRLF, start);
+    if (colon < 0 || colon > lineEnd) throw new SyntaxError('a header has no colon');
+    const valueAt = colon + (message[colon + 1] === ' ' ? 2 : 1);
+    rawHeaders.push(message.slice(start, colon), message.slice(valueAt, lineEnd));
     start = lineEnd + CRLF.length;
   }
   return { firstLine: message.slice(0, firstEnd), rawHeaders, body: message.slice(end + HEAD_END.length) };

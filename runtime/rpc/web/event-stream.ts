@@ -23,24 +23,34 @@ export async function writeEvents(
   io: HttpIo,
   signal: AbortSignal,
 ): Promise<string> {
-  // A comment is no event, and its write can fail only for an abort, which ends the call below.
-  const writeComment = (): void => void io.write(':\n\n')?.catch(() => undefined);
+  let isWriting = false;
+  const write = async (text: string): Promise<void> => {
+    isWriting = true;
+    await io.writeChunk(text);
+    isWriting = false;
+  };
+  // A large event goes in pieces, and a comment must not come between them. Its write can fail only for an abort.
+  const writeComment = (): void => void (isWriting || io.write(':\n\n')?.catch(() => undefined));
   const writeAll = async (): Promise<void> => {
     for await (const value of values) {
       signal.throwIfAborted();
-      await io.writeChunk(`data: ${encoder.encode(value) || 'null'}\n\n`);
+      await write(`data: ${encoder.encode(value) || 'null'}\n\n`);
     }
   };
   // A generator that waits for its next event cannot be interrupted, so the call ends without it.
   const aborted = Promise.withResolvers<void>();
-  using _abort = addAbortListener(signal, () => aborted.resolve());
+  using _abort = addAbortListener(signal, () => {
+    aborted.resolve();
+    // Other iterators can be, such as that of `events.on`, which would keep its listener until the next event.
+    Promise.try(() => (values as Partial<AsyncIterator<unknown>>).return?.()).catch(() => undefined);
+  });
   using _head = io.holdHead(HEAD);
   using _keepAlive = setInterval(writeComment, KEEP_ALIVE_MS);
   try {
     await Promise.race([writeAll(), aborted.promise]);
   } catch (error) {
     if (io.holdsHead || signal.aborted) throw error;
-    await io.writeChunk(`event: error\ndata: ${encoder.encodeFailure(error)}\n\n`);
+    await write(`event: error\ndata: ${encoder.encodeFailure(error)}\n\n`);
   }
   return io.end();
 }

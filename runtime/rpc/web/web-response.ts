@@ -1,4 +1,5 @@
 import { addAbortListener } from 'node:events';
+import { validateHeaderValue } from 'node:http';
 import { Readable } from 'node:stream';
 import { encodeResponseHead } from '../model/http-text.ts';
 import type { HttpIo } from './http-io.ts';
@@ -34,10 +35,18 @@ export async function writeWebResponse(response: Response, io: HttpIo, signal: A
   const omitted = type !== 'default' && headers.has('content-encoding') ? DECODED_HEADERS : HOP_HEADERS;
   const sent = [...headers].filter(([name]) => !omitted.includes(name));
   const reader = body?.getReader() as ReadableStreamDefaultReader<Uint8Array | string> | undefined;
-  const head = encodeResponseHead(status, sent, statusText);
-  if (!reader) return head;
-  using _head = io.holdHead(head);
-  using _cancel = addAbortListener(signal, () => void reader.cancel(signal.reason).catch(() => undefined));
-  for (let next; !(next = await reader.read()).done;) await io.writeChunk(next.value);
-  return io.end();
+  const cancel = (reason: unknown): void => void reader?.cancel(reason).catch(() => undefined);
+  try {
+    // `Headers` takes control characters that HTTP does not.
+    for (const [name, value] of sent) validateHeaderValue(name, value);
+    const head = encodeResponseHead(status, sent, statusText);
+    if (!reader) return head;
+    using _head = io.holdHead(head);
+    using _cancel = addAbortListener(signal, () => cancel(signal.reason));
+    for (let next; !(next = await reader.read()).done;) await io.writeChunk(next.value);
+    return io.end();
+  } catch (error) {
+    cancel(error);
+    throw error;
+  }
 }
