@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
-import { retainShapes } from './io/heap-growth.ts';
+import { allocateYoung, retainShapes } from './io/heap-growth.ts';
 import { serveDirectoryChanges } from './io/working-directory.ts';
 import { createLogger } from './logging/logger.ts';
 import { Supervisor } from './supervisor/supervisor.ts';
@@ -39,6 +39,7 @@ async function run(): Promise<void> {
   );
   const config = readConfig(requireEnv(POD_ENV.configPath));
   retainShapes();
+  if (config.workload.kind === 'RpcCluster') allocateYoung();
   serveDirectoryChanges();
   const supervisor = new Supervisor(config, { memberName: requireEnv(POD_ENV.memberName), log, fail });
   void signalled.then((signal) => exitAfter(signal, () => supervisor.shutDown()));

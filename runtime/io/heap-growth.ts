@@ -22,3 +22,11 @@ export function limitHeapGrowth(): void {
 export function retainShapes(): void {
   setFlagsFromString(`--retain-maps-for-n-gc=${SHAPE_LIFE_COLLECTIONS}`);
 }
+
+/**
+ * When a young collection finds many calls in flight, V8 concludes that their objects live long, and makes all later
+ * ones in the old generation. Each of those then keeps its whole call alive until a full collection.
+ */
+export function allocateYoung(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
+}

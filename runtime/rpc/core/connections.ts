@@ -1,11 +1,29 @@
-import type { Reply } from '../model/messages.ts';
+import type { CallRequest, CallSource, Reply, SentCall } from '../model/messages.ts';
 import type { Connection } from './rpc-call.ts';
 
 const CANCEL = { type: 'abort', cause: 'Cancel' } as const;
 
+export interface ClientConnection extends Connection {
+  /** This is the origin of the connection's last call. */
+  origin: CallSource | undefined;
+}
+
+export function withOrigin(sent: SentCall, from: ClientConnection): CallRequest {
+  return [
+    sent[0],
+    sent[1],
+    sent[2],
+    sent[3],
+    sent[4],
+    sent[5],
+    (from.origin = sent[6] ?? from.origin)!,
+    sent[7],
+  ];
+}
+
 /** Tracks the connections that have made calls, on every IO thread. */
 export class Connections {
-  readonly #byThread = new Map<number, Map<number, Connection>>();
+  readonly #byThread = new Map<number, Map<number, ClientConnection>>();
   readonly #reply: (threadId: number, reply: Reply) => void;
   #nextKey = 0;
 
@@ -13,20 +31,21 @@ export class Connections {
     this.#reply = reply;
   }
 
-  find(threadId: number, id: number): Connection | undefined {
+  find(threadId: number, id: number): ClientConnection | undefined {
     return this.#byThread.get(threadId)?.get(id);
   }
 
-  open(threadId: number, id: number): Connection {
+  open(threadId: number, id: number): ClientConnection {
     const connection = {
       key: this.#nextKey++,
       id,
       calls: [],
+      origin: undefined,
       reply: (reply: Reply) => this.#reply(threadId, reply),
     };
     this.#byThread.set(
       threadId,
-      (this.#byThread.get(threadId) ?? new Map<number, Connection>()).set(id, connection),
+      (this.#byThread.get(threadId) ?? new Map<number, ClientConnection>()).set(id, connection),
     );
     return connection;
   }

@@ -26,7 +26,7 @@ import { Replacements } from '../workers/replacements.ts';
 import { SpareWorker } from '../workers/spare-worker.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { WorkerManager } from '../workers/worker-manager.ts';
-import { Connections } from './connections.ts';
+import { Connections, withOrigin } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator } from './inner-calls.ts';
 import { listExposed } from './exposed-methods.ts';
@@ -143,8 +143,9 @@ export class RpcCore implements Core<Request> {
   receive(threadId: number, request: Request): void {
     if (request[0] === 'closed') return this.#connections.close(threadId, request[1]);
     const connection = this.#connections.find(threadId, request[1]);
-    if (request[0] === 'signal') connection?.calls[request[2]]?.signal(request[3]);
-    else this.#admit(connection ?? this.#connections.open(threadId, request[1]), request);
+    if (request[0] === 'signal') return connection?.calls[request[2]]?.signal(request[3]);
+    const from = connection ?? this.#connections.open(threadId, request[1]);
+    this.#admit(from, withOrigin(request, from));
   }
 
   threadGone(threadId: number): void {

@@ -86,10 +86,11 @@ class GuardedQueue implements CallQueue {
 }
 
 /** Params that cannot be read fail their own call in its worker. They must not fail the queue. */
-function paramsOf({ grpcPath, message, socket }: RpcCall['origin'], body: string): unknown {
+function paramsOf(origin: RpcCall['origin'], body: string): unknown {
+  const { grpcPath, message, socket } = origin;
   if (grpcPath || socket) return undefined;
   try {
-    return message ? readMessage(Buffer.from(body, 'latin1')) : readRequest(body).params;
+    return message ? readMessage(Buffer.from(body, 'latin1')) : readRequest(body, origin).params;
   } catch {
     return undefined;
   }

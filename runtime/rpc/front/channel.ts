@@ -66,6 +66,7 @@ export class Channel {
   readonly address: string;
   pendingBytes = 0;
   readonly #pending = new SlotTable<PendingCall>();
+  #lastOrigin: CallSource | undefined;
 
   constructor(id: number, socket: Socket, host: TransportHost) {
     this.id = id;
@@ -87,7 +88,8 @@ export class Channel {
   submit({ type, method, body, timeoutMs }: Submission, origin: CallSource, call: PendingCall): number {
     const callId = this.#pending.add(call);
     this.pendingBytes += call.bytes;
-    this.host.submit([type, this.id, callId, method, body, call.bytes, origin, timeoutMs]);
+    const changed = origin === this.#lastOrigin ? undefined : (this.#lastOrigin = origin);
+    this.host.submit([type, this.id, callId, method, body, call.bytes, changed, timeoutMs]);
     return callId;
   }
 

@@ -22,6 +22,7 @@ import { findSiteRejection, isRoot } from './admission.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';
 import { Cors } from './cors.ts';
+import { HttpRequest } from './http-request.ts';
 import { HttpTransport } from './http-transport.ts';
 import { DRAINING, NOT_FOUND, type Rejection, UNAUTHORIZED } from './rejections.ts';
 import { Routes } from './routes.ts';
@@ -63,6 +64,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     requestTimeout: REQUEST_TIMEOUT_MS,
     keepAliveTimeout: KEEP_ALIVE_TIMEOUT_MS,
     connectionsCheckingInterval: TIMEOUT_CHECK_INTERVAL_MS,
+    IncomingMessage: HttpRequest,
     // Java's client offers h2c with its first request, and goes on in HTTP/1.1 if that is ignored.
     shouldUpgradeCallback: ({ headers }) => {
       const protocol = headers.upgrade?.toLowerCase();

@@ -1,7 +1,8 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import { MAX_REQUEST_BYTES } from '../model/limits.ts';
 import { CODINGS, inflate, NO_CODINGS } from './body.ts';
 import type { Channel } from './channel.ts';
+import type { HttpRequest } from './http-request.ts';
 import type { HttpResponses } from './http-responses.ts';
 import { type Rejection, TOO_LARGE, UNKNOWN_CODING } from './rejections.ts';
 
@@ -19,35 +20,32 @@ export class HttpBodies {
   }
 
   /** Reads a body as it was sent. */
-  read(request: IncomingMessage, response: ServerResponse, use: Use): void {
+  read(request: HttpRequest, response: ServerResponse, use: Use): void {
     const responses = this.#responses;
     const receivedAt = performance.now();
     const chunks: Buffer[] = [];
     let bytes = 0;
-    request.on('data', (chunk: Buffer) => {
-      this.#channel.host.sweeper.note(chunk.length);
+    request.onChunk = (chunk) => {
+      if (chunk) this.#channel.host.sweeper.note(chunk.length);
+      // The rest of a body that is too large is read and dropped, because a close now would reset the connection before
+      // the client saw why.
       if (bytes > MAX_REQUEST_BYTES) return;
+      if (!chunk) {
+        responses.hold(-bytes);
+        return use(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks, bytes), receivedAt);
+      }
       chunks.push(chunk);
       bytes += chunk.length;
       responses.hold(chunk.length);
       if (bytes <= MAX_REQUEST_BYTES) return;
-      // The rest of the body is read and dropped, because a close now would reset the connection before the client saw
-      // why.
       chunks.length = 0;
       responses.hold(-bytes);
       responses.reject(response, TOO_LARGE);
-    });
-    request.on('end', () => {
-      if (bytes > MAX_REQUEST_BYTES) return;
-      const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks, bytes);
-      chunks.length = 0;
-      responses.hold(-bytes);
-      use(body, receivedAt);
-    });
+    };
   }
 
   /** Reads a body, and undoes its Content-Encoding. */
-  readDecoded(request: IncomingMessage, response: ServerResponse, use: Use): void {
+  readDecoded(request: HttpRequest, response: ServerResponse, use: Use): void {
     const coding = request.headers['content-encoding']?.toLowerCase();
     if (!coding || NO_CODINGS.includes(coding)) return this.read(request, response, use);
     this.read(request, response, (body, receivedAt) => {

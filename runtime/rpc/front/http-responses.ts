@@ -104,12 +104,16 @@ export class HttpResponses {
   #end(response: ServerResponse, text: string, bytes: number, encoding: BufferEncoding): void {
     const { socket, host } = this.#channel;
     const readyAt = performance.now();
-    response.end(text, encoding, () => {
-      this.hold(-bytes);
-      host.stages.write.record(performance.now() - readyAt);
-    });
-    this.hold(bytes);
-    if (socket.writableLength > 0) response.setTimeout(STALLED_READER_MS);
+    response.end(text, encoding);
+    // Most responses are with the kernel by now, and need no listener.
+    if (response.socket && socket.writableLength === 0) host.stages.write.record(performance.now() - readyAt);
+    else {
+      this.hold(bytes);
+      response.setTimeout(STALLED_READER_MS).on('finish', () => {
+        this.hold(-bytes);
+        host.stages.write.record(performance.now() - readyAt);
+      });
+    }
     if (--this.unanswered === 0) this.onIdle?.();
   }
 }

@@ -10,6 +10,7 @@ import type { Channel, Submission, Transport } from './channel.ts';
 import { isPreflight } from './cors.ts';
 import { HttpBodies } from './http-bodies.ts';
 import { HttpCall } from './http-call.ts';
+import type { HttpRequest } from './http-request.ts';
 import { HttpResponses } from './http-responses.ts';
 import { toTimeoutMs } from './json-rpc.ts';
 import {
@@ -57,7 +58,7 @@ export class HttpTransport implements Transport {
     this.#bodies = new HttpBodies(channel, this.#responses);
   }
 
-  serve(request: IncomingMessage, response: ServerResponse): void {
+  serve(request: HttpRequest, response: ServerResponse): void {
     const { socket, host } = this.#channel;
     const responses = this.#responses;
     // Node goes on reading pipelined requests while the first is unanswered.
@@ -145,7 +146,7 @@ export class HttpTransport implements Transport {
   }
 
   /** Passes a whole request on, for an application or a raw route. */
-  #passOn(request: IncomingMessage, response: ServerResponse, admitted: Admitted): void {
+  #passOn(request: HttpRequest, response: ServerResponse, admitted: Admitted): void {
     const { origin, match } = admitted;
     const maxBytes = match?.route.maxBodyBytes ?? Infinity;
     const length = Number(request.headers['content-length'] ?? 0);

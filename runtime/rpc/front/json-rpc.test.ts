@@ -34,6 +34,31 @@ test('a request with too many parts is refused before it is parsed', () => {
   });
 });
 
+test('a call has the same id and method in every order of its members, with or without spaces', async () => {
+  const id = fc.oneof(fc.nat(), fc.uuid(), fc.string(), fc.double({ noNaN: true, noDefaultInfinity: true }));
+  const params = fc.oneof(fc.array(fc.jsonValue()), fc.record({ a: fc.jsonValue(), id: fc.nat() }));
+  const members = fc.record(
+    {
+      jsonrpc: fc.constant('2.0'),
+      id,
+      method: fc.constantFrom('add', 'a.b', 'é"'),
+      params,
+      meta: fc.constant({ timeoutMs: 5 }),
+    },
+    { requiredKeys: ['jsonrpc', 'method', 'params'] },
+  );
+  const order = fc.shuffledSubarray(['jsonrpc', 'id', 'method', 'params', 'meta'], { minLength: 5 });
+  await fc.assert(
+    fc.property(members, order, fc.constantFrom('', ' '), (request, names, space) => {
+      const given = names.filter((name) => name in request);
+      const text = `{${given.map((name) => `"${name}":${space}${JSON.stringify(request[name])}`).join(`,${space}`)}}`;
+      // A batch is always parsed whole.
+      expect([decodeMessage(text)]).toEqual(decodeMessage(`[${text}]`));
+    }),
+    { numRuns: 3000 },
+  );
+});
+
 test('a request with no id is a notification', () => {
   expect(decodeMessage('{"jsonrpc":"2.0","method":"a"}')).toMatchObject({ idJson: undefined, method: 'a' });
 });

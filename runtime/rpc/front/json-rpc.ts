@@ -1,7 +1,7 @@
 import { CANCEL_METHOD } from '../model/client-protocol.ts';
 import { encodeError, type Failure, invalidRequest, type Outcome, parseError } from '../model/failures.ts';
 import { MAX_BATCH_CALLS } from '../model/limits.ts';
-import { findExcess, findIdText, splitArray } from '../model/nesting.ts';
+import { findExcess, findIdText, splitArray, trimmedCopy } from '../model/nesting.ts';
 
 interface ValidRequest {
   readonly failure?: undefined;
@@ -26,8 +26,22 @@ export type DecodedRequest = ValidRequest | InvalidRequest;
 
 export const NO_ID = 'null';
 
+const ID = String.raw`"id": ?(0|[1-9]\d{0,14}|"[\w.:-]{0,64}")`;
+const METHOD = String.raw`"method": ?"([\w./:-]{1,200})"`;
+const VERSION = String.raw`"jsonrpc": ?"2\.0"`;
+/** These match the members before and after the params, in the ways that clients write them. */
+const USUAL_START = new RegExp(
+  String.raw`^\{(?:${VERSION}, ?(?:${ID}, ?)?${METHOD}|${METHOD}, ?${VERSION}|${ID}, ?${VERSION}, ?${METHOD}), ?"params": ?[[{]`,
+);
+const USUAL_END = new RegExp(String.raw`, ?${ID}\}$`);
+const MAX_END_LENGTH = 80;
+/** V8 copies a part of a text that is shorter than this. A longer one would keep the whole request in memory. */
+const MIN_SLICE_LENGTH = 13;
+
 /** Decodes one message. A list is a batch, and is answered with a list. */
 export function decodeMessage(text: string): DecodedRequest | DecodedRequest[] {
+  const skimmed = skim(text);
+  if (skimmed) return skimmed;
   const excess = findExcess(text);
   if (excess) return invalid(excess);
   let message: unknown;
@@ -50,6 +64,19 @@ export function encodeResponse(idJson: string, outcome: Outcome, timesJson?: str
 export function toTimeoutMs(stated: unknown): number | undefined {
   if (stated === undefined) return 0;
   return typeof stated === 'number' && stated > 0 ? stated : undefined;
+}
+
+/**
+ * Reads a usual call without parsing its params, so that only its worker parses them. It is also the worker that finds
+ * out if they are not JSON.
+ */
+function skim(body: string): ValidRequest | undefined {
+  const start = USUAL_START.exec(body);
+  const method = start?.[2] ?? start?.[3] ?? start?.[5];
+  const id = start && (start[1] ?? start[4] ?? USUAL_END.exec(body.slice(-MAX_END_LENGTH))?.[1]);
+  if (!id || !method || method === CANCEL_METHOD || body.includes('"meta"')) return undefined;
+  const idJson = id.length < MIN_SLICE_LENGTH ? id : trimmedCopy(id);
+  return { idJson, method, body, type: 'call', timeoutMs: 0, cancels: undefined };
 }
 
 function decodeBatch(batch: unknown[], text: string): DecodedRequest | DecodedRequest[] {

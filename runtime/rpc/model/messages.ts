@@ -7,7 +7,7 @@ import type { Outcome } from './failures.ts';
 // The messages that every call sends between threads are tuples and columns, which clone several times faster than
 // objects.
 
-/** This says who is calling, and how. Calls share one object where they can, since a batch clones it only once. */
+/** This says who is calling, and how. Calls share one object where they can, so that it is cloned only once. */
 export interface CallSource {
   readonly address: string;
   /** This is the name of the caller's token. */
@@ -42,17 +42,20 @@ export interface ClientSocket {
  * A `route` is a call that came by its method's HTTP route. An application's request that matches no named route has an
  * empty method. A notification runs even if its connection closes, since nobody was going to wait for it.
  */
-export type CallRequest = readonly [
+export type CallRequest<Origin = CallSource> = readonly [
   type: 'call' | 'route' | 'notification',
   connectionId: number,
   callId: number,
   method: string,
   body: string,
   bytes: number,
-  origin: CallSource,
+  origin: Origin,
   /** This is the caller's timeout, or 0 for none. */
   timeoutMs: number,
 ];
+
+/** A front end leaves out an origin that is the same as that of the connection's last call. */
+export type SentCall = CallRequest<CallSource | undefined>;
 
 /** These signals go to a running call. */
 export type Inbound =
@@ -99,7 +102,7 @@ export type AbortCause = 'Deadline' | 'Cancel';
 
 /** A front end sends these to the core. */
 export type Request =
-  | CallRequest
+  | SentCall
   | readonly [type: 'signal', connectionId: number, callId: number, signal: Inbound]
   | readonly [type: 'closed', connectionId: number];
 

@@ -63,7 +63,7 @@ export function findIdText(json: string, idDepth: number): string | undefined {
  * A slice keeps the whole of its source text in memory for as long as its call lasts. Adding a character makes V8 copy
  * it.
  */
-function trimmedCopy(slice: string): string {
+export function trimmedCopy(slice: string): string {
   return ` ${slice}`.trim();
 }
 

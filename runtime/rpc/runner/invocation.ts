@@ -153,7 +153,7 @@ export class Invocation implements ContextSource {
   #readParams(): unknown {
     if (this.origin.message) return this.#readMessage(this.origin.message);
     if (this.requestText) return JSON.parse(this.requestText.paramsJson || '{}');
-    const { params, meta } = readRequest(this.#takeBody());
+    const { params, meta } = readRequest(this.#takeBody(), this.origin);
     this.meta = meta;
     this.callMetadata = readCallMetadata(meta);
     return params ?? undefined;

@@ -2,19 +2,26 @@ import { isUtf8 } from 'node:buffer';
 import { InexactError, parseExact } from '../../control/exact-json.ts';
 import type { Context } from '../../service/index.ts';
 import { findMetadataFault } from '../model/call-metadata.ts';
-import { invalidParams, invalidRequest } from '../model/failures.ts';
+import { invalidParams, invalidRequest, parseError } from '../model/failures.ts';
 import { readHeaders, type RequestText } from '../model/http-text.ts';
 import type { CallSource } from '../model/messages.ts';
+import { findExcess } from '../model/nesting.ts';
 import { FailureError } from './errors.ts';
 
 /** This decoder drops a byte order mark. */
 const UTF8 = new TextDecoder();
 
-/** Reads the body of a JSON-RPC or route call, which the front end has found to be JSON. */
-export function readRequest(body: string): { readonly params?: unknown; readonly meta?: unknown } {
+/** Reads the body of a JSON-RPC or route call. The front end has checked only a route's body whole. */
+export function readRequest(
+  body: string,
+  { isHttp }: CallSource,
+): { readonly params?: unknown; readonly meta?: unknown } {
+  const excess = !isHttp && findExcess(body);
+  if (excess) throw new FailureError(invalidRequest(excess));
   try {
     return parseExact(body) as object;
   } catch (error) {
+    if (error instanceof SyntaxError) throw new FailureError(parseError(error.message));
     throw error instanceof InexactError ? new FailureError(invalidParams(`it has ${error.message}`)) : error;
   }
 }

@@ -27,12 +27,24 @@ export interface CallPlan {
   readonly inFlight?: number;
   /** Of a parameter that the function ignores. */
   readonly paddingBytes?: number;
+  /** The lines of an order that the function ignores, of about 85 bytes each. */
+  readonly orderLines?: number;
+  /** Takes the place of `dial`, for HTTP. */
+  readonly connect?: () => Promise<Socket>;
   /** The certificate to trust, for TLS. */
   readonly ca?: string;
 }
 
-function requestText(id: number, b: number, paddingBytes = 0) {
-  const params = { a: id, b, padding: 'x'.repeat(paddingBytes) || undefined };
+function requestText(id: number, b: number, { paddingBytes = 0, orderLines = 0 }: CallPlan) {
+  const lines = Array.from({ length: orderLines }, (_, at) => ({
+    sku: `SKU-${1000 + at}`,
+    name: `Item number ${at}`,
+    quantity: at + 1,
+    price: 9.95 * at,
+    tags: ['new'],
+  }));
+  const padding = 'x'.repeat(paddingBytes) || undefined;
+  const params = { a: id, b, padding, order: orderLines > 0 ? { lines } : undefined };
   return JSON.stringify({ jsonrpc: '2.0', id, method: 'add', params });
 }
 
@@ -102,7 +114,7 @@ function cycle(
 }
 
 export const overWebSockets = (plan: CallPlan) =>
-  overLines(plan, async ({ port, inFlight = 1, paddingBytes, ca }) => {
+  overLines(plan, async ({ port, inFlight = 1, ca }) => {
     const client = new WebSocket(`${ca ? 'wss' : 'ws'}://127.0.0.1:${port}/`, {
       perMessageDeflate: false,
       ca,
@@ -110,7 +122,7 @@ export const overWebSockets = (plan: CallPlan) =>
     const [[{ socket }]] = await Promise.all([once(client, 'upgrade'), once(client, 'open')]);
     const addend = newAddend();
     const requests = Array.from({ length: inFlight }, (_, id) =>
-      Buffer.concat(Sender.frame(Buffer.from(requestText(id, addend, paddingBytes)), TEXT_FRAME)),
+      Buffer.concat(Sender.frame(Buffer.from(requestText(id, addend, plan)), TEXT_FRAME)),
     );
     return cycle(socket, { requests, addend }, (answered) =>
       client.on('message', (data: Buffer) => answered(data.toString())),
@@ -119,10 +131,10 @@ export const overWebSockets = (plan: CallPlan) =>
 
 /** One call at a time on each connection, as HTTP clients make them. */
 export const overHttp = (plan: CallPlan) =>
-  overLines(plan, async ({ port, paddingBytes }) => {
-    const socket = await dial(`127.0.0.1:${port}`, 5000);
+  overLines(plan, async ({ port, connect = () => dial(`127.0.0.1:${port}`, 5000) }) => {
+    const socket = await connect();
     const addend = newAddend();
-    const body = requestText(0, addend, paddingBytes);
+    const body = requestText(0, addend, plan);
     const head = `POST / HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: ${body.length}`;
     let [text, isLeaving] = ['', false];
     return cycle(

@@ -17,16 +17,22 @@ const CASES = [
     targets: [4, 2],
   },
   {
+    name: 'WebSocket calls with an order of 1 KiB',
+    stack: ['ws', 'ws'],
+    load: (port: number) => overWebSockets({ port, connections: 4, inFlight: 32, orderLines: 12 }),
+    targets: [4, 1],
+  },
+  {
     name: 'HTTP calls',
     stack: ['fastify', 'Fastify'],
     load: (port: number) => overHttp({ port, connections: 128 }),
-    targets: [2, 1],
+    targets: [2.2, 1.2],
   },
   {
     name: 'Unary gRPC calls',
     stack: ['grpc', 'grpc-js'],
     load: (port: number) => overGrpc({ port, connections: 4, inFlight: 32 }),
-    targets: [2, 1],
+    targets: [2.5, 1.5],
   },
 ];
 
