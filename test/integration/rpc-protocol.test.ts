@@ -82,9 +82,13 @@ describe.each([
 
     expect(await exchange(nested(256))).toHaveProperty('result');
     for (const depth of [257, 1e6])
-      expect(await exchange(nested(depth))).toEqual(
-        failure(-32600, expect.stringContaining('256 deep'), null),
-      );
+      expect(await exchange(nested(depth))).toEqual(failure(-32600, expect.stringContaining('256 deep'), 1));
+  });
+
+  test('answers a call whose params are not JSON with a parse error', async () => {
+    const response = await exchange('{"jsonrpc":"2.0","id":1,"method":"echo","params":{"a":}}');
+
+    expect(response).toEqual(failure(-32700, expect.stringContaining('Parse error'), 1));
   });
 
   test("keeps to the caller's timeout, and refuses one that is no number", async () => {
