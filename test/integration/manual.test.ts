@@ -22,7 +22,7 @@ test('every module in the manual loads and serves', async () => {
 
   await using dev = await startDev({ manifests });
 
-  expect((await dev.ps()).map(({ ready }) => ready)).toEqual([true, true, true, true]);
+  expect((await dev.ps()).map(({ ready }) => ready)).toEqual([true, true, true, true, true]);
 });
 
 test("CI runs every make target that the README lists, and `make demo-cluster` the README's other lines", () => {
