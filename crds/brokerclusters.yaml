@@ -324,7 +324,7 @@ spec:
                       description: States that a `LoadBalancer` or `NodePort` may take plain connections from any address.
                       type: boolean
                 image:
-                  description: The pods' image, built from Sluice's. Left out, it is the operator's own.
+                  description: "The pods' image: any image beside an RpcCluster's `module.path`, and otherwise one built from Sluice's. Left out, it is the operator's own."
                   type: string
                   maxLength: 512
                   pattern: ^\S+$

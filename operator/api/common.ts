@@ -132,7 +132,9 @@ export const podFields = {
     .max(512)
     .regex(/^\S+$/, 'write an image name with no spaces')
     .optional()
-    .describe("The pods' image, built from Sluice's. Left out, it is the operator's own."),
+    .describe(
+      "The pods' image: any image beside an RpcCluster's `module.path`, and otherwise one built from Sluice's. Left out, it is the operator's own.",
+    ),
   ioThreads: withRules(z.strictObject(rangeFields(MAX_THREADS)), rangeRule)
     .optional()
     .describe('Threads in each pod that read, decode, encode and write.'),

@@ -28,3 +28,26 @@ test.each<[Pod['status'], object | undefined]>([
     problem,
   );
 });
+
+const failed = (message: string) => ({ terminated: { exitCode: 1, reason: 'Error', message } });
+const backOff = { waiting: { reason: 'CrashLoopBackOff' } };
+
+test.each([
+  ['sluice-inspect', failed('user 1000 may not'), {}, 'ImageUnusable: spec.image: user 1000 may not'],
+  ['sluice-inspect', backOff, failed(''), 'ImageUnusable: spec.image: its process exited with code 1'],
+  ['sluice-inspect', { terminated: { exitCode: 0 } }, failed('earlier'), 'none'],
+  [
+    'sluice-copy',
+    { waiting: { reason: 'ErrImagePull' } },
+    {},
+    'ErrImagePull: sluice-copy, which runs the op',
+  ],
+  ['sluice', backOff, failed("Cannot find module '/app/dist/runtime/main.js'"), 'is not built from Sluice'],
+  ['sluice', failed('exec: "node": executable file not found in $PATH'), {}, 'is not built from Sluice'],
+  ['side', backOff, failed('exec: "node": executable file not found in $PATH'), 'CrashLoopBackOff'],
+])('an image that cannot run is named as the cause: %s %j', (name, state, lastState, said) => {
+  const status = { initContainerStatuses: [{ name, state, lastState }] };
+  const { problem } = toMember({ metadata: { name: 'a', namespace: 'n' }, status }, Date.parse(NOW));
+
+  expect(problem ? `${problem.reason}: ${problem.message}` : 'none').toContain(said);
+});

@@ -1,6 +1,9 @@
+import { IMAGE_ROOT, POD_SCRIPT } from '../../runtime/control/lent-runtime.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { MAX_PROBLEM_LENGTH, type Problem } from '../../runtime/control/report.ts';
+import { MAIN_CONTAINER } from '../api/pod-overrides.ts';
 import type { Member } from '../platform/platform.ts';
+import { COPY_CONTAINER, INSPECT_CONTAINER } from './objects/lending.ts';
 import { LABELS } from './objects/metadata.ts';
 import type { KubeObject } from './objects/resources.ts';
 
@@ -10,15 +13,23 @@ import type { KubeObject } from './objects/resources.ts';
  */
 const UNSCHEDULABLE_GRACE_MS = 60_000;
 const PASSING_STATES = new Set(['ContainerCreating', 'PodInitializing']);
+/** Node and the container runtime say these things of an image that lacks the command of Sluice's. */
+const NO_RUNTIME = [`Cannot find module '${IMAGE_ROOT}/${POD_SCRIPT}'`, '"node": executable file not found'];
 
 interface Cause {
   readonly reason?: string;
   readonly message?: string;
 }
 
+interface ContainerState {
+  readonly waiting?: Cause;
+  readonly terminated?: Cause & { exitCode: number };
+}
+
 interface ContainerStatus {
-  readonly state?: { readonly waiting?: Cause };
-  readonly lastState?: { readonly terminated?: Cause & { exitCode: number } };
+  readonly name?: string;
+  readonly state?: ContainerState;
+  readonly lastState?: ContainerState;
 }
 
 export interface Pod extends KubeObject {
@@ -64,20 +75,37 @@ export function findSchedulingProblem({ status }: Pod, nowMs: number): Problem |
 }
 
 function findContainerProblem({ status }: Pod): Problem | undefined {
-  for (const { state, lastState } of [
-    status?.initContainerStatuses ?? [],
-    status?.containerStatuses ?? [],
-  ].flat()) {
-    const { reason, message = '' } = state?.waiting ?? {};
-    if (!reason || PASSING_STATES.has(reason)) continue;
-    const last = reason === 'CrashLoopBackOff' ? lastState?.terminated : undefined;
-    if (!last) return problem(reason, message);
-    return problem(
-      reason,
-      `its process exited with code ${last.exitCode} (${last.reason}). ${last.message ?? ''}`,
-    );
+  for (const container of [status?.initContainerStatuses ?? [], status?.containerStatuses ?? []].flat()) {
+    const found = findImageProblem(container) ?? findWaitingProblem(container);
+    if (!found) continue;
+    if (container.name !== COPY_CONTAINER) return found;
+    return problem(found.reason, `${COPY_CONTAINER}, which runs the operator's image: ${found.message}`);
   }
   return undefined;
+}
+
+/** Trying again does not mend an image, so its first failure counts. */
+function findImageProblem({ name, state, lastState }: ContainerStatus): Problem | undefined {
+  const end = state?.terminated ?? (state?.waiting && lastState?.terminated);
+  if (!end?.exitCode) return undefined;
+  if (name === INSPECT_CONTAINER)
+    return problem('ImageUnusable', `spec.image: ${end.message || describeEnd(end)}`);
+  if (name !== MAIN_CONTAINER || !NO_RUNTIME.some((text) => end.message?.includes(text))) return undefined;
+  return problem(
+    'ImageUnusable',
+    "spec.image is not built from Sluice's; any other image runs only as an RpcCluster with spec.module.path, and with no command in its pod template",
+  );
+}
+
+function findWaitingProblem({ state, lastState }: ContainerStatus): Problem | undefined {
+  const { reason, message = '' } = state?.waiting ?? {};
+  if (!reason || PASSING_STATES.has(reason)) return undefined;
+  const last = reason === 'CrashLoopBackOff' ? lastState?.terminated : undefined;
+  return problem(reason, last ? describeEnd(last) : message);
+}
+
+function describeEnd({ exitCode, reason, message = '' }: Cause & { exitCode: number }): string {
+  return `its process exited with code ${exitCode} (${reason}). ${message}`;
 }
 
 export function problem(reason: string, message: string): Problem {

@@ -445,7 +445,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 image:
-                  description: The pods' image, built from Sluice's. Left out, it is the operator's own.
+                  description: "The pods' image: any image beside an RpcCluster's `module.path`, and otherwise one built from Sluice's. Left out, it is the operator's own."
                   type: string
                   maxLength: 512
                   pattern: ^\S+$

@@ -1,4 +1,5 @@
 import type { V1Container, V1PodSpec, V1SecurityContext, V1Volume } from '@kubernetes/client-node';
+import { IMAGE_ROOT, POD_SCRIPT } from '../../../runtime/control/lent-runtime.ts';
 import { DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
 import { DRAIN_SECONDS, MAIN_CONTAINER } from '../../api/pod-overrides.ts';
@@ -7,6 +8,7 @@ import type { GroupPlan } from '../../platform/platform.ts';
 import { keysSecretOf } from '../../platform/pod-config.ts';
 import { buildResources, type LimitRange } from './compute.ts';
 import { CONFIG_DIR, CONFIG_FILE, type GroupFiles, POD_FOLDERS } from './config-maps.ts';
+import { lendRuntime, namesImage } from './lending.ts';
 import { LABELS, type Labels, labelsOf } from './metadata.ts';
 import { applyOverrides, type Plain } from './overrides.ts';
 import { buildSpreading } from './placement.ts';
@@ -62,7 +64,8 @@ export function buildPodTemplate(
     volumes: mounts.map(({ name, emptyDir, configMap, secret }) => ({ name, emptyDir, configMap, secret })),
   };
   const merged = applyOverrides(base, overrides);
-  const spec = environment.assignsIds ? merged : withUsers(merged, cluster);
+  const withIds = environment.assignsIds ? merged : withUsers(merged, cluster);
+  const spec = lendRuntime(withIds, cluster, environment.defaultImage);
   const env = plan.workload.kind === 'RpcCluster' && plan.workload.envFingerprint;
   const revision = digest([spec, given, plan.tls.ca, env]);
   return {
@@ -75,13 +78,11 @@ export function buildPodTemplate(
  * Sets a numeric user for other images than the operator's, because `runAsNonRoot` refuses an image whose user is root
  * or a name.
  */
-function withUsers(pod: Plain<V1PodSpec>, { spec }: Cluster): V1PodSpec {
+function withUsers(pod: Plain<V1PodSpec>, cluster: Cluster): V1PodSpec {
   const { runAsUser, runAsGroup = IMAGE_ID, runAsNonRoot } = pod.securityContext ?? {};
   if (runAsUser !== undefined || !runAsNonRoot) return pod;
-  const given = spec.podTemplate?.spec?.containers?.find(({ name }) => name === MAIN_CONTAINER);
-  const namesImage = Boolean(spec.image ?? given?.image);
   const withUser = (container: Plain<V1Container>): V1Container => {
-    if (container.name === MAIN_CONTAINER && !namesImage) return container;
+    if (container.name === MAIN_CONTAINER && !namesImage(cluster)) return container;
     const own: Plain<V1SecurityContext> | undefined = container.securityContext;
     return { ...container, securityContext: { runAsUser: IMAGE_ID, runAsGroup, ...own } };
   };
@@ -106,7 +107,7 @@ function buildContainer(
   return {
     name: MAIN_CONTAINER,
     image: cluster.spec.image ?? defaultImage,
-    command: ['node', '/app/dist/runtime/main.js'],
+    command: ['node', `${IMAGE_ROOT}/${POD_SCRIPT}`],
     envFrom: isBroker ? undefined : cluster.spec.envFrom,
     env: [
       ...((!isBroker && cluster.spec.env) || []),

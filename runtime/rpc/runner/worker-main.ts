@@ -5,6 +5,7 @@ import { signalStop } from '../application/script.ts';
 import { HEARTBEAT_INTERVAL_MS } from '../model/messages.ts';
 import { describeCrash, describeLoadError } from '../workers/describe-error.ts';
 import { copyThrown } from '../workers/thrown.ts';
+import { explainAddons } from './addons.ts';
 import { loadService, type LoadedService } from './load-service.ts';
 import { trackImports } from './imports.ts';
 import { Runner } from './runner.ts';
@@ -19,6 +20,7 @@ const { files } = imports;
 let isLoaded = false;
 process.env.NODE_APP_INSTANCE = String(data.instance);
 if (!isMainThread) actAsProcess(data.directory);
+explainAddons();
 
 function serve(service: LoadedService): void {
   isLoaded = true;
