@@ -2,23 +2,18 @@ import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { FileWatch } from '../../control/file-watch.ts';
 import type { Command } from '../../control/messages.ts';
-import { type MethodState, OTHER_ROUTES } from '../../control/method-state.ts';
 import type { RpcWorkload } from '../../control/pod-config.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
 import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
-import { warnRarely } from '../../logging/logger.ts';
 import type { WorkerSample } from '../../metrics/samples.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
-import { type Failure, methodNotFound, NOT_LOADED, onlyByGrpc, SHUTTING_DOWN } from '../model/failures.ts';
-import { isDiscovery } from '../model/discovery.ts';
-import { isEngineIo } from '../model/engine-io.ts';
-import { decodeRequest, readTarget } from '../model/http-text.ts';
-import type { CallRequest, Reply, Request } from '../model/messages.ts';
+import { NOT_LOADED, SHUTTING_DOWN } from '../model/failures.ts';
+import type { Reply, Request } from '../model/messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
 import { SHARED_POOL } from '../workers/revision.ts';
@@ -26,17 +21,16 @@ import { Replacements } from '../workers/replacements.ts';
 import { SpareWorker } from '../workers/spare-worker.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { WorkerManager } from '../workers/worker-manager.ts';
+import { Admission } from './admission.ts';
 import { Connections, withOrigin } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator } from './inner-calls.ts';
-import { listExposed } from './exposed-methods.ts';
 import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
-import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
-import { RouteLearner } from './route-learner.ts';
-import { describeMethod } from './running-calls.ts';
+import type { CallEnvironment, Endpoint } from './rpc-call.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
+import { describeMethods, measureWorkers } from './worker-sample.ts';
 
 /**
  * The shared workers' memory ceilings add up to this share of the container's limit. The rest is for IO and other
@@ -56,7 +50,7 @@ const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
 const MAX_SPARE_WORKERS = 4;
 const MEMORY_PER_SPARE_WORKER_BYTES = 256 * 1024 * 1024;
 
-/** Looks up each call's method, and takes the call through the scheduler to a worker. */
+/** Keeps a pod's workers, methods and subscriptions in line with its module and its settings. */
 export class RpcCore implements Core<Request> {
   readonly #context: CoreContext<Reply>;
   readonly #workload: RpcWorkload;
@@ -64,11 +58,10 @@ export class RpcCore implements Core<Request> {
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
   readonly #replacements = new Replacements();
-  readonly #learner = new RouteLearner();
+  readonly #admission: Admission;
   /** A route is learned inside one of the scheduler's steps, where the plan must not change. */
   readonly #newRoutes = new TurnBatch<void>(() => this.#isStopping || this.#applyPlan());
   readonly #watch: FileWatch | undefined;
-  readonly #warnHidden: (cause: string) => void;
   #settings: RpcSettings;
   #workers: number;
   #handlers: number;
@@ -86,7 +79,6 @@ export class RpcCore implements Core<Request> {
     const { config, scheduler } = context;
     this.#context = context;
     this.#workload = workload;
-    this.#warnHidden = warnRarely(context.log, 'told a client that a method was not found');
     this.#settings = config.settings as RpcSettings;
     this.#workers = Math.max(1, config.sizes.workers);
     this.#handlers = config.sizes.handlers;
@@ -100,6 +92,17 @@ export class RpcCore implements Core<Request> {
         this.#messaging?.publish(publication) ??
         Promise.reject(new Error('the RpcCluster has no spec.broker')),
     };
+    this.#admission = new Admission(this.#environment, context.log, {
+      hasTokens: workload.tokensDir !== undefined,
+      plan: () => this.#plan,
+      endpoint: (method) => this.#endpoints.get(method),
+      isApplication: () => this.#manager.current.declaration?.isApplication === true,
+      findUnavailability: () => {
+        if (this.#isStopping) return SHUTTING_DOWN;
+        return this.#manager.isServing ? undefined : NOT_LOADED;
+      },
+      routeLearned: () => this.#newRoutes.add(),
+    });
     this.#manager = new WorkerManager(
       this.#createWorkerContext(startWorker),
       {
@@ -123,7 +126,9 @@ export class RpcCore implements Core<Request> {
         const environment = worker
           ? { ...this.#environment, poolFor: () => worker.use() }
           : this.#environment;
-        return runMessage(method, message, body, (from, request) => this.#submit(from, request, environment));
+        return runMessage(method, message, body, (from, request) =>
+          this.#admission.submit(from, request, environment),
+        );
       },
       maxSpareWorkers: maxSpareWorkers(this.#context.limits.memoryBytes),
       createSpareWorker: () =>
@@ -145,7 +150,7 @@ export class RpcCore implements Core<Request> {
     const connection = this.#connections.find(threadId, request[1]);
     if (request[0] === 'signal') return connection?.calls[request[2]]?.signal(request[3]);
     const from = connection ?? this.#connections.open(threadId, request[1]);
-    this.#admit(from, withOrigin(request, from));
+    this.#admission.admit(from, withOrigin(request, from));
   }
 
   threadGone(threadId: number): void {
@@ -181,26 +186,11 @@ export class RpcCore implements Core<Request> {
   }
 
   sampleWorkers(): WorkerSample {
-    const { workers, current } = this.#manager;
-    const isApart = this.#workload.isolation === 'Process';
     const now = performance.now();
-    const uses = new Map(
-      workers.map((it) => [
-        it,
-        it.meter.take(it.heartbeat, now - it.lastMessageAt, () => it.methodOnThread(it.handle.progress())),
-      ]),
-    );
-    const shared = current.shared.workerSet.online.map((worker) => uses.get(worker)!);
     return {
-      utilization: shared.map(({ busy }) => busy),
-      cores: shared.reduce((sum, { cpu }) => sum + cpu, 0),
-      byMethod: [...uses.values()].flatMap(({ byMethod }) => byMethod),
-      count: workers.length,
-      processes: isApart
-        ? workers.map(({ name, heartbeat: { cpuMs, memoryBytes } }) => ({ name, cpuMs, memoryBytes }))
-        : [],
+      ...measureWorkers(this.#manager, this.#workload.isolation === 'Process', now),
       events: this.#events.splice(0),
-      states: this.#describeMethods(now),
+      states: describeMethods(this.#manager, this.#endpoints, now),
       replacements: this.#replacements.list(now),
       replacedFor: this.#replacements.takeReasons(),
     };
@@ -208,7 +198,7 @@ export class RpcCore implements Core<Request> {
 
   handleCommand(command: Command): Promise<unknown> {
     if (command.name === 'call')
-      return callAsOperator(command, (from, request) => this.#submit(from, request));
+      return callAsOperator(command, (from, request) => this.#admission.submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);
     return command.name === 'reload' ? this.#manager.reload() : Promise.resolve(this.#manager.list());
   }
@@ -228,93 +218,6 @@ export class RpcCore implements Core<Request> {
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
     await Promise.all([this.#manager.stop(), messagesSettled]);
-  }
-
-  #describeMethods(now: number): MethodState[] {
-    const byMethod = Map.groupBy(this.#manager.locateJobs(now), ({ job }) => job.method.name);
-    return [...this.#endpoints]
-      .filter(([, { history }]) => history.hasRun)
-      .map(([name, { method, history }]) => {
-        const running = (byMethod.get(name) ?? []).map(
-          ({ job: { startedAt, isAnswered, hasStreamed }, onThreadMs, blockedMs, isHeldUp }) => ({
-            startedAt,
-            isAnswered,
-            hasStreamed,
-            onThreadMs,
-            blockedMs,
-            isHeldUp,
-          }),
-        );
-        return describeMethod(method, history, running, now);
-      });
-  }
-
-  /** Only clients' calls come this way. Messages and `sluice call` reach a method of any visibility. */
-  #admit(from: Connection, request: CallRequest): void {
-    if (request[6].socket && this.#manager.current.declaration?.isApplication)
-      return this.#admitRequest(from, request);
-    const method = this.#endpoints.get(request[3])?.method;
-    if (!method || method.visibility === 'Public')
-      return void this.#submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
-    if (method.visibility === 'RouteOnly' && request[0] === 'route') return void this.#submit(from, request);
-    this.#warnHidden(`the visibility of the method ${method.name} is ${method.visibility}`);
-    from.reply([from.id, request[2], methodNotFound(method.name)]);
-  }
-
-  /** An application's request is a call of the route that the manifest names for it, or else of a learned one. */
-  #admitRequest(from: Connection, request: CallRequest): void {
-    const { verb, url } = readTarget(decodeRequest(request[4]).message);
-    const known = this.#endpoints.get(request[3] || (this.#learner.find(verb, url) ?? ''));
-    const endpoint = known ?? this.#endpoints.get(OTHER_ROUTES);
-    const call = this.#createCall(from, request, endpoint, this.#environment);
-    if (!call) return;
-    call.isPinned = isEngineIo(url);
-    // Scanners ask for all kinds of paths, so a 4xx teaches nothing.
-    if (!known)
-      call.onStatus = (status) => {
-        if ((status < 400 || status >= 500) && this.#learner.learn(verb, url)) this.#newRoutes.add();
-      };
-    this.#context.scheduler.submit(call);
-  }
-
-  /** Reflection runs in a worker, which does not know the settings. Only its methods have names that begin "rpc.". */
-  #withHiddenPaths(request: CallRequest): CallRequest {
-    if (!request[3].startsWith('rpc.')) return request;
-    return request.with(6, { ...request[6], hiddenPaths: this.#plan?.hiddenPaths }) as unknown as CallRequest;
-  }
-
-  #withExposed(request: CallRequest): CallRequest {
-    const exposed = this.#plan && listExposed(this.#plan, this.#workload.tokensDir !== undefined);
-    return request.with(6, { ...request[6], exposed }) as unknown as CallRequest;
-  }
-
-  #submit(from: Connection, request: CallRequest, environment = this.#environment): RpcCall | undefined {
-    const whole = isDiscovery(request[3]) ? this.#withExposed(request) : request;
-    const call = this.#createCall(from, whole, this.#endpoints.get(request[3]), environment);
-    if (call) this.#context.scheduler.submit(call);
-    return call;
-  }
-
-  /** Returns the call, or else answers the request. */
-  #createCall(
-    from: Connection,
-    request: CallRequest,
-    endpoint: Endpoint | undefined,
-    environment: CallEnvironment,
-  ): RpcCall | undefined {
-    const failure = this.#findFailure(endpoint, request);
-    if (!failure) return new RpcCall(environment, from, endpoint!, request);
-    from.reply([from.id, request[2], failure]);
-    return undefined;
-  }
-
-  #findFailure(endpoint: Endpoint | undefined, request: CallRequest): Failure | undefined {
-    if (this.#isStopping) return SHUTTING_DOWN;
-    if (!this.#manager.isServing) return NOT_LOADED;
-    if (!endpoint) return methodNotFound(request[3]);
-    const { isStreaming, readsStream } = endpoint.method;
-    const { grpcPath, isHttp } = request[6];
-    return !grpcPath && (isHttp ? readsStream : isStreaming) ? onlyByGrpc(request[3]) : undefined;
   }
 
   #createWorkerContext(startWorker: StartWorker): WorkerContext {
@@ -355,7 +258,7 @@ export class RpcCore implements Core<Request> {
   #applyPlan(): void {
     const { current } = this.#manager;
     if (!current.declaration) return;
-    const plan = planService(current.declaration, this.#settings, this.#learner.names);
+    const plan = planService(current.declaration, this.#settings, this.#admission.learner.names);
     this.#plan = plan;
     this.#endpoints = new Map(
       plan.methods.entries().map(([name, method]) => {

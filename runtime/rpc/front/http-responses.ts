@@ -74,7 +74,8 @@ export class HttpResponses {
     const { firstLine, rawHeaders, body } = splitHead(text);
     const status = readStatus(firstLine);
     const headers: (string | number)[] = [];
-    let [isChunked, hasLength] = [false, false];
+    let isChunked = false;
+    let length: number | undefined;
     for (let at = 0; at < rawHeaders.length; at += 2) {
       const [name, value] = [rawHeaders[at]!, rawHeaders[at + 1]!];
       const framing = FRAMING_HEADER.exec(name);
@@ -84,15 +85,16 @@ export class HttpResponses {
       }
       headers.push(name, value);
       if (framing?.[2]) isChunked = true;
-      else if (framing) hasLength = true;
+      else if (framing) length = Number(value);
     }
-    if (isWhole && !isChunked && !hasLength && body !== '') headers.push('content-length', body.length);
+    if (isWhole && !isChunked && length === undefined && body !== '')
+      headers.push('content-length', body.length);
     this.#decideKeepAlive(response);
     response.writeHead(status, readStatusText(firstLine), withEarlier(response, headers));
     // The worker's server has cut the body into chunks already, with any trailers.
     if (isChunked) response.chunkedEncoding = false;
-    // A wrong length would spoil the next response on the connection.
-    response.strictContentLength = hasLength;
+    // A wrong length would spoil the next response on the connection. Node's check costs a second write.
+    response.strictContentLength = length !== undefined && !(isWhole && length === body.length);
     return body;
   }
 
