@@ -160,6 +160,15 @@ describe.each([
     expect([response.status, await response.text()]).toEqual([status, expect.stringMatching(body)]);
   });
 
+  test('a response that breaks off while it waits behind another closes the connection in its turn', async () => {
+    const socket = connect(pod.ports.http!, '127.0.0.1');
+    const broken = encodeURIComponent('HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf');
+
+    socket.write(['/large', `/raw?${broken}`].map((it) => `GET ${it} HTTP/1.1\r\nHost: a\r\n\r\n`).join(''));
+
+    expect((await text(socket)).slice(-6)).toBe('\r\nhalf');
+  });
+
   test('a download waits for its client, and one large write arrives whole', async () => {
     const response = await send(pod, { path: '/download' });
 

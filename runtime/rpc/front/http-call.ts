@@ -92,7 +92,8 @@ export class HttpCall implements PendingCall {
 
   #breakOff(): void {
     const response = this.#response;
-    if (!response.socket) return void response.destroy();
+    // The response waits behind an earlier one. Destroying it now would leave the connection open, and stuck on it.
+    if (!response.socket) return void response.once('socket', () => process.nextTick(() => this.#breakOff()));
     // Node holds back what was written in this tick.
     response.uncork();
     response.socket.destroySoon();
