@@ -23,6 +23,9 @@ const ZOD_OPTIONS = {
     if (zodSchema.type === 'bigint') Object.assign(jsonSchema, { type: 'integer' });
   },
 };
+const COMPONENTS = '#/components/schemas/';
+/** This splits a reference into the name of a definition, if it is to one, and the rest. */
+const POINTER = /^#(?:\/(?:\$defs|definitions)\/([^/]+))?(.*)$/s;
 /** These keywords hold values, in which a `$ref` is only data. */
 const VALUE_KEYWORDS = new Set(['const', 'default', 'enum', 'examples']);
 /** These keywords hold schemas under names of the user's choice. */
@@ -39,17 +42,24 @@ export class JsonSchemas {
 
   /** A schema that is missing, or that its library cannot convert, allows any value. */
   convert(method: string, side: Side, given: Schema | undefined): JsonSchema {
-    const { $schema: _dialect, ...whole } = this.#ask(given, side);
-    const key = this.#freeKey(`${method}.${side}`);
-    let hasReferences = false;
-    const moved = mapReferences(whole, (pointer) => {
-      hasReferences = true;
-      return `#/components/schemas/${key}${pointer.slice(1)}`;
-    }) as JsonSchema;
-    // A reference is relative to the whole document, so a schema that has any needs a place of its own there.
-    if (hasReferences) this.components[key] = moved;
-    const { $defs: _defs, definitions: _definitions, ...inline } = moved;
-    return inline;
+    const { $schema: _dialect, $defs, definitions, ...root } = this.#ask(given, side);
+    const defined = new Map(Object.entries(($defs ?? definitions ?? {}) as JsonSchema));
+    const keys = new Map<unknown, string>();
+    // A reference is relative to the whole document, so what it refers to needs a place of its own there.
+    const move = (pointer: string): string => {
+      const [, step, rest] = POINTER.exec(pointer)!;
+      const name = step && decodeStep(step);
+      const target = name === undefined ? root : defined.get(name);
+      if (!keys.has(target)) {
+        const key = this.#freeKey(name === undefined ? `${method}.${side}` : `${method}.${side}.${name}`);
+        keys.set(target, key);
+        // The key is taken first, since the schema may refer to itself or to another of a like name.
+        this.components[key] = {};
+        this.components[key] = mapReferences(target ?? {}, move) as JsonSchema;
+      }
+      return `${COMPONENTS}${keys.get(target)}${rest}`;
+    };
+    return mapReferences(root, move) as JsonSchema;
   }
 
   /** Returns the fields of an object's schema, or undefined if it has no fixed list of them. */
@@ -70,13 +80,8 @@ export class JsonSchemas {
 
   /** Returns the schema to which this one only refers, or else this one. */
   resolve(schema: JsonSchema): JsonSchema {
-    if (typeof schema.$ref !== 'string' || !schema.$ref.startsWith('#/components/schemas/')) return schema;
-    const steps = schema.$ref.split('/').slice(3);
-    const found = steps.reduce<unknown>(
-      (part, step) => (part as JsonSchema | undefined)?.[step.replaceAll('~1', '/').replaceAll('~0', '~')],
-      this.components,
-    );
-    return (found as JsonSchema | undefined) ?? schema;
+    const { $ref } = schema;
+    return (typeof $ref === 'string' && this.components[$ref.replace(COMPONENTS, '')]) || schema;
   }
 
   #ask(schema: Schema | undefined, side: Side): JsonSchema {
@@ -103,4 +108,8 @@ function mapReferences(value: unknown, move: (pointer: string) => string, hasNam
     return [key, VALUE_KEYWORDS.has(key) ? part : mapReferences(part, move, NAMED_SCHEMAS.has(key))];
   });
   return Object.fromEntries(entries);
+}
+
+function decodeStep(step: string): string {
+  return step.replaceAll('~1', '/').replaceAll('~0', '~');
 }
