@@ -9,7 +9,7 @@ import type { Change } from './situation.ts';
 
 /** Classes of calls get handlers of their own once one takes this many times as long as another. */
 export const SPLIT_AT = 4;
-const MIN_SHARE = 10;
+export const MIN_SHARE = 10;
 const MAX_SHARES = 16;
 
 export function withHandlers(sizes: Sizes, pool: string, size: number): Sizes {

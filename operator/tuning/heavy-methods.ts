@@ -1,8 +1,9 @@
 // When workers are the limit, more handlers help nobody. Executors share the workers' time evenly, so what keeps a light
 // method fast is an executor that the heavy methods are not in.
+import { shareOfMethod } from '../../runtime/control/executors.ts';
 import type { MethodLoad, Report } from '../../runtime/control/report.ts';
-import { clamp } from './bounds.ts';
-import { type Conflict, rangeOf, SPLIT_AT, splitFor, withHandlers } from './executor-sizes.ts';
+import { type Bounds, clamp } from './bounds.ts';
+import { type Conflict, MIN_SHARE, rangeOf, SPLIT_AT, splitFor, withHandlers } from './executor-sizes.ts';
 import { duration, maxBy, sum } from './figures.ts';
 import { type PoolSample, samplePools } from './pool-samples.ts';
 import { type Pool, poolsOf, withHeadroom } from './pools.ts';
@@ -28,12 +29,22 @@ export function protectLightCalls(situation: Situation): Change | undefined {
         pools.some((it) => it.name === pool.name && findHeavyMethod(it)),
       );
       const split = conflict && isLasting && splitFor(conflict, pool, sizes, bounds);
-      if (split) return split;
+      if (split) return withShortQueue(split, conflict.slow, reports.at(-1)!, bounds);
     }
   }
   return samplePools(situation)
     .map((sample) => widen(situation, sample))
     .find(Boolean);
+}
+
+/** A heavy method that already loses calls gains nothing from a long queue, in which the rest would only be late. */
+function withShortQueue(split: Change, heavy: MethodLoad, { windowMs }: Report, bounds: Bounds): Change {
+  const name = shareOfMethod(heavy.name);
+  const handlers = split.sizes.executors?.[name];
+  if (handlers === undefined || heavy.unserved + heavy.late === 0) return split;
+  const needed = Math.min(handlers, Math.max(MIN_SHARE, withHeadroom(heavy.runMs / windowMs)));
+  const size = clamp(needed, rangeOf({ name, handlers }, split.sizes, bounds));
+  return { ...split, sizes: withHandlers(split.sizes, name, size) };
 }
 
 /** Tells whether a pool's calls wait for workers that the far heavier calls of other pools mostly keep. */

@@ -3,7 +3,7 @@ import type { Call } from './call.ts';
 const WINDOW_MS = 500;
 /** One client that disconnects can fill a window, so it takes several in a row. */
 const WINDOWS = 3;
-const WASTED_SHARE = 0.25;
+const WASTED_SHARE = 1 / 8;
 /** Shedding hides the evidence for it, so it stops after this long to see whether it is still needed. */
 const LASTS_MS = 30_000;
 

@@ -153,3 +153,24 @@ test('a method that computes gets a queue of its own when light calls wait behin
     /default.method.heavy handlers.*: calls of light waited [\d.]+ ms behind calls of heavy, which each keep a worker for/,
   );
 });
+
+test("an application's heavy route is named in the tuner's status and the metrics", async () => {
+  await using pod = await startRpcPod(`
+    import { createServer } from 'node:http';
+    createServer(({ url }, response) => {
+      for (const end = performance.now() + (url === '/report' ? 10 : 0); performance.now() < end; );
+      response.end('{}');
+    }).listen(3000);`);
+  const tuner = attachTuner([pod], { ioThreads: { max: 1 }, workers: { max: 1 } });
+  const get = async (path) => (await fetch(`http://127.0.0.1:${pod.ports.http}${path}`)).json();
+  const stops = [keepCalling(20, () => get('/report')), keepCalling(2, () => get('/users/7'))];
+
+  await pod.until(() => tuner.loop.status.limit && pod.report.sizes.executors);
+
+  for (const stop of stops) expect((await stop()).errors).toEqual([]);
+  expect(tuner.loop.status.executors).toHaveProperty(['default.method.GET /report']);
+  expect(tuner.loop.status.limit.evidence).toContain('the route GET /report takes');
+  const metrics = async () => (await pod.probe('/metrics')).text;
+  await expect.poll(metrics).toMatch(/method="GET \/users\/:id"/);
+  await expect.poll(metrics).toMatch(/executor="default.method.GET \/report"/);
+});
