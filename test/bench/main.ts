@@ -14,6 +14,7 @@ interface Case {
 
 const CASES: Record<string, () => Promise<Case>> = {
   rpc: () => import('./speed/rpc.ts'),
+  applications: () => import('./applications/index.ts'),
   rocketmq: () => import('./speed/rocketmq.ts'),
   kafka: () => import('./speed/batches.ts'),
   defaults: () => import('./speed/defaults.ts'),
