@@ -114,3 +114,19 @@ test('an application that signals itself as it stops ends only its worker', asyn
   await expect.poll(() => pod.command({ name: 'workers' })).toMatchObject([{ name: 'worker-1' }]);
   expect([await textAt(pod, '/a'), (await pod.probe('/readyz')).status]).toEqual(['hello /a', 200]);
 });
+
+test('a session of Socket.IO waits for instance 0 to load, and other requests do not', async () => {
+  const source = `import { existsSync } from 'node:fs';
+    import { createServer } from 'node:http';
+    import { setTimeout } from 'node:timers/promises';
+    const instance = process.env.NODE_APP_INSTANCE;
+    while (instance === '0' && !existsSync(import.meta.dirname + '/go')) await setTimeout(5);
+    createServer((request, response) => response.end(instance)).listen(80);`;
+  await using pod = await startRpcPod(source, { sizes: { workers: 2 } });
+
+  const session = textAt(pod, '/socket.io/?EIO=4');
+  for (let count = 0; count < 5; count++) expect(await textAt(pod, '/')).toBe('1');
+  await writeFile(join(pod.dir, 'go'), '');
+
+  expect(await session).toBe('0');
+});

@@ -88,7 +88,8 @@ export class WorkerPool implements Gate {
 
   isOpen(now: number): boolean {
     if (this.#exclusiveLimit !== undefined || !this.canServe) return true;
-    return this.#unassigned.size === 0 && this.workerSet.online.some((worker) => worker.hasRoom(now));
+    const isBehind = this.#unassigned.size > 0 && this.#unassigned.values().some((job) => !job.isPinned);
+    return !isBehind && this.workerSet.online.some((worker) => worker.hasRoom(now));
   }
 
   costOf(method: string): number {
@@ -125,12 +126,20 @@ export class WorkerPool implements Gate {
   }
 
   #place(job: Job, now: number): boolean {
-    const chosen = job.isPinned ? this.workerSet.online[0] : this.#findLeastBusy(now);
+    const chosen = job.isPinned ? this.#findFirst() : this.#findLeastBusy(now);
     if (!chosen && this.canServe) return false;
     if (this.#unassigned.size > 0) this.#unassigned.delete(job);
     if (chosen) chosen.start(job, this.costOf(job.method.name), now);
     else job.complete(job.lostWhileRunning > 0 ? WORKER_LOST : NOT_LOADED);
     return true;
+  }
+
+  /** A session that began on another worker would be lost once an earlier instance has loaded. */
+  #findFirst(): PooledWorker | undefined {
+    const [first] = this.workerSet.online;
+    for (const { state, instance } of this.workerSet.workers)
+      if (first && state === 'loading' && instance < first.instance) return undefined;
+    return first;
   }
 
   #findLeastBusy(now: number): PooledWorker | undefined {
@@ -167,7 +176,7 @@ export class WorkerPool implements Gate {
 
   #assignWaiting(): void {
     for (const job of this.#unassigned) {
-      if (!this.#place(job, performance.now())) break;
+      if (!this.#place(job, performance.now()) && !job.isPinned) break;
     }
     if (!this.#isClosing) return;
     // A closing pool starts one more worker if a lost worker has left jobs behind.
