@@ -103,20 +103,23 @@ describe.each([
     expect(await Promise.all(answers)).toEqual([hash('sha256', body), hash('sha256', body)]);
   });
 
-  test('an application that answers first still gets the whole body', async () => {
-    const body = randomBytes(2 * MIB);
-    const outgoing = request(urlOf(pod, '/early'), {
-      method: 'POST',
-      headers: { 'content-length': body.length },
-    });
-    outgoing.write(body.subarray(0, MIB));
+  test.each([false, true])(
+    'an application that answers first still gets the whole body; client leaves: %s',
+    async (leaves) => {
+      const body = randomBytes(2 * MIB);
+      const outgoing = request(urlOf(pod, '/early'), {
+        method: 'POST',
+        headers: { 'content-length': body.length },
+      });
+      outgoing.write(body.subarray(0, MIB));
 
-    const [response] = await once(outgoing, 'response');
-    outgoing.end(body.subarray(MIB));
+      const [response] = await once(outgoing, 'response');
+      outgoing.on('error', () => undefined).end(body.subarray(MIB), () => leaves && outgoing.socket!.end());
 
-    expect(response.resume().statusCode).toBe(202);
-    await hasNoted(pod, hash('sha256', body));
-  });
+      expect(response.on('error', () => undefined).resume().statusCode).toBe(202);
+      await hasNoted(pod, hash('sha256', body));
+    },
+  );
 
   test('a body that the application has yet to read does not hold up the next request', async () => {
     const body = randomBytes(100_000);
@@ -348,4 +351,16 @@ test('a pod that stops answers what is running, and then lets the application cl
   expect((await held).status).toBe(200);
   expect([(await closed)[0], await exited]).toEqual([1012, 0]);
   expect(pod.output).not.toContain('gave up waiting');
+});
+
+test('open event streams keep only the latest old workers, so they never prevent a reload', async () => {
+  await using pod = await startApplication();
+
+  for (let reloads = 0; reloads < 5; reloads++) {
+    (await send(pod, { path: '/events' })).on('error', () => undefined);
+    await pod.command({ name: 'reload' });
+  }
+
+  await expect.poll(() => pod.command({ name: 'workers' })).toHaveLength(4);
+  expect(noted(pod).filter((event) => event === 'stopped')).toHaveLength(2);
 });

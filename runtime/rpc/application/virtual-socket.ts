@@ -10,6 +10,9 @@ import type { HttpIo } from '../web/http-io.ts';
 /** This matches a head that gives no length, so that its body ends where its connection does. */
 const UNFRAMED_HEAD = /^HTTP\/1\.1 .*\r\n(?:(?!content-length:|transfer-encoding:).+\r\n)*\r\n/i;
 
+/** An application that has answered gets this long to read the rest of a body whose client has gone. */
+const LAST_READ_MS = 5000;
+
 type Done = (error?: Error | null) => void;
 interface Write {
   readonly chunk: Buffer | string;
@@ -66,6 +69,10 @@ export class VirtualSocket extends Duplex {
     return this.writable && this.#isKept && !this.#turn && this.readableLength === 0;
   }
 
+  get bufferSize(): number {
+    return this.writableLength;
+  }
+
   get readyState(): string {
     return this.destroyed ? 'closed' : 'open';
   }
@@ -77,7 +84,7 @@ export class VirtualSocket extends Duplex {
       const isUpgrade = bodyKind === BodyKind.upgrade;
       const turn = { io, isUpgrade, resolve, head: undefined, isResponseOver: false, isBodyOver };
       this.#turn = turn;
-      io.onAbort = () => this.#turn === turn && this.destroy();
+      io.onAbort = () => this.#turn === turn && this.#abort(turn);
       if (this.timeout > 0) this.setTimeout(this.timeout);
       try {
         this.#receive(Buffer.from(message, 'latin1'));
@@ -129,6 +136,10 @@ export class VirtualSocket extends Duplex {
 
   destroySoon(): void {
     this.end();
+  }
+
+  resetAndDestroy(): this {
+    return this.destroy();
   }
 
   setNoDelay(): this {
@@ -214,10 +225,17 @@ export class VirtualSocket extends Duplex {
 
   /** Unless the call was aborted, one of the application's listeners has thrown, which ends any Node program. */
   #failFeeding(error: unknown): void {
-    if (this.destroyed && error instanceof DOMException) return;
+    if (error instanceof DOMException) return void this.destroy();
     process.nextTick(() => {
       throw error;
     });
+  }
+
+  #abort({ isResponseOver }: Turn): void {
+    this.#isKept = false;
+    if (!isResponseOver) return void this.destroy();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.destroy(), LAST_READ_MS).unref();
   }
 
   #endTurn(turn: Turn, outcome: Outcome): void {

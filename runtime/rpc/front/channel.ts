@@ -49,6 +49,8 @@ export interface PendingCall {
   readonly idJson?: string | undefined;
   answer(outcome: Outcome, timesJson?: string): void;
   signal?(signal: Outbound): void;
+  /** This is called when the connection has closed, just before the call is cancelled. */
+  beforeClose?(): void;
 }
 
 export interface Submission {
@@ -96,6 +98,12 @@ export class Channel {
   /** Sends a signal to a call, unless the call is over. */
   signal(callId: number, call: PendingCall, signal: Inbound): void {
     if (this.#pending.get(callId) === call) this.host.submit(['signal', this.id, callId, signal]);
+  }
+
+  close(): void {
+    for (const call of this.#pending.values()) call.beforeClose?.();
+    this.hold(0);
+    this.host.submit(['closed', this.id]);
   }
 
   cancel(idJson: string): void {

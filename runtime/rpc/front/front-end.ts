@@ -18,7 +18,7 @@ import {
   UPLOAD_TIMEOUT_MS,
 } from '../model/limits.ts';
 import type { Catalog, GrpcBinding, Reply, Request } from '../model/messages.ts';
-import { findSiteRejection, isRoot } from './admission.ts';
+import { findSiteRejection, isRoot } from './access.ts';
 import type { Callers } from './callers.ts';
 import { Channel, type Transport, type TransportHost } from './channel.ts';
 import { Cors } from './cors.ts';
@@ -208,8 +208,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     socket.on('close', () => {
       this.#channels.delete(channel.id);
       this.#connections.delete(socket);
-      channel.hold(0);
-      this.submit(['closed', channel.id]);
+      channel.close();
     });
     if (this.#onDrained) transport.closeGracefully();
   }

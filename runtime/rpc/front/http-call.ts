@@ -38,6 +38,11 @@ export class HttpCall implements PendingCall {
     this.#callId = this.#channel.submit(submission, origin, this);
   }
 
+  /** An application that has answered may still be reading a body that its client sent whole. */
+  beforeClose(): void {
+    if (this.#response.req.complete) this.#upload?.sendRest();
+  }
+
   signal(signal: Outbound): void {
     const response = this.#response;
     if (this.#isOver) return;

@@ -4,7 +4,7 @@ import { NOT_LOADED } from '../model/failures.ts';
 import { BodyKind, encodeRequestHead } from '../model/http-text.ts';
 import { MAX_PENDING_CALLS } from '../model/limits.ts';
 import type { CallSource, ClientSocket } from '../model/messages.ts';
-import { findSiteRejection, isRoot, needsToken } from './admission.ts';
+import { findSiteRejection, isRoot, needsToken } from './access.ts';
 import type { Way } from './callers.ts';
 import type { Channel, Submission, Transport } from './channel.ts';
 import { isPreflight } from './cors.ts';

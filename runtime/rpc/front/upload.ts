@@ -6,6 +6,7 @@ export class Upload {
   readonly #source: Readable;
   readonly #send: (items: string, isLast: boolean) => void;
   #isWanted = false;
+  #isOver = false;
 
   constructor(source: Readable, send: (items: string, isLast: boolean) => void) {
     this.#source = source.on('readable', this.#pump).on('end', this.#pump);
@@ -17,20 +18,30 @@ export class Upload {
     this.#pump();
   }
 
+  /** Sends the end of a body that has all arrived, without waiting to be asked. */
+  sendRest(): void {
+    if (!this.#isOver) this.#send(this.#take(Infinity), (this.#isOver = true));
+  }
+
   /** Drops the rest. Closing the connection could reset it before the client has read its response. */
   discard(): void {
-    this.#isWanted = false;
+    this.#isOver = true;
     this.#source.off('readable', this.#pump).off('end', this.#pump).resume();
   }
 
   readonly #pump = (): void => {
-    if (!this.#isWanted) return;
-    let items = '';
-    for (let chunk; items.length < STREAM_WINDOW_BYTES && (chunk = this.#source.read() as Buffer | null);)
-      items += chunk.toString('latin1');
-    const isLast = this.#source.readableEnded;
-    if (items === '' && !isLast) return;
+    if (!this.#isWanted || this.#isOver) return;
+    const items = this.#take(STREAM_WINDOW_BYTES);
+    this.#isOver = this.#source.readableEnded;
+    if (items === '' && !this.#isOver) return;
     this.#isWanted = false;
-    this.#send(items, isLast);
+    this.#send(items, this.#isOver);
   };
+
+  #take(enoughBytes: number): string {
+    let items = '';
+    for (let chunk; items.length < enoughBytes && (chunk = this.#source.read() as Buffer | null);)
+      items += chunk.toString('latin1');
+    return items;
+  }
 }

@@ -39,7 +39,8 @@ export class Streams {
 
   /** Takes a signal for the call. If it is an abort, the call's AbortSignal must have been aborted first. */
   receive(signal: Inbound): void {
-    if (signal.type === 'items') this.#received = signal;
+    if (signal.type === 'items')
+      this.#received = { ...signal, items: (this.#received?.items ?? '') + signal.items };
     else if (signal.type === 'written') this.#unwrittenCost -= signal.cost;
     this.#change.resolve();
     this.#change = Promise.withResolvers();
@@ -53,7 +54,10 @@ export class Streams {
   async *chunks(): AsyncGenerator<string> {
     for (let isLast = false; !isLast;) {
       this.#emit({ type: 'demand' });
-      await this.#until(() => this.#received !== undefined);
+      // A request that has all arrived can be read to its end, even once its caller has gone.
+      await this.#until(() => this.#received !== undefined).catch((error: unknown) => {
+        if (!this.#received?.isLast) throw error;
+      });
       const { items } = this.#received!;
       isLast = this.#received!.isLast;
       this.#received = undefined;

@@ -75,6 +75,10 @@ export class Revision {
     return pool;
   }
 
+  abandonStreams(): void {
+    for (const { workerSet } of this.pools) workerSet.abandonStreams();
+  }
+
   close(): void {
     for (const pool of this.pools) pool.close();
   }

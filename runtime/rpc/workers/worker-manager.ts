@@ -8,6 +8,8 @@ import type { Job, JobStatus, PooledWorker } from './pooled-worker.ts';
 
 /** Old revisions are bounded, because each keeps a full set of workers until its last call ends. */
 const MAX_OLD_REVISIONS = 8;
+/** Only this many old revisions are kept for their streams, or open event streams would soon prevent reloads. */
+const REVISIONS_WITH_STREAMS = 3;
 
 export interface WorkerManagerListener {
   dedicatedPoolsFor(declaration: Declaration): DedicatedPools;
@@ -116,7 +118,11 @@ export class WorkerManager {
   stop(): Promise<void> {
     this.#stopped ??= Promise.withResolvers();
     this.#reloading?.done.reject(new Error('the pod is shutting down'));
-    for (const revision of this.#revisions) revision.close();
+    for (const revision of this.#revisions) {
+      revision.close();
+      // Responses have had the time of the drain, and the stop hooks must still run.
+      revision.abandonStreams();
+    }
     this.#changes.add();
     return this.#stopped.promise;
   }
@@ -166,5 +172,6 @@ export class WorkerManager {
   #retire(revision: Revision): void {
     revision.close();
     this.#old.push(revision);
+    this.#old.at(-REVISIONS_WITH_STREAMS - 1)?.abandonStreams();
   }
 }

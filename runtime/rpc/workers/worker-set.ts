@@ -59,6 +59,7 @@ export class WorkerSet {
   #healthCheck: NodeJS.Timeout | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #wanted = 0;
+  #waitsForStreams = true;
 
   constructor(serves: string, context: WorkerContext, listener: WorkerSetListener) {
     this.#serves = serves;
@@ -81,6 +82,12 @@ export class WorkerSet {
   resize(workers: number): void {
     this.#wanted = workers;
     this.#matchSize();
+  }
+
+  /** From now on, a retiring worker stops as soon as it has only lingering jobs. */
+  abandonStreams(): void {
+    this.#waitsForStreams = false;
+    for (const worker of this.workers) this.#stopIfDone(worker);
   }
 
   /** Gives a worker no more jobs, and stops it once it has finished those that it has. */
@@ -252,7 +259,9 @@ export class WorkerSet {
     if (worker.state !== 'retiring') return;
     // An upgraded connection never ends by itself, so it keeps only a worker that could serve again.
     const mayReturn = this.#wanted > 0 && !worker.isStale;
-    if (worker.jobs.some((job) => job.worker === worker && (mayReturn || !job.isUpgraded))) return;
+    const mayCut = (job: Job): boolean =>
+      this.#waitsForStreams ? job.isUpgraded && !mayReturn : job.isLingering;
+    if (worker.jobs.some((job) => job.worker === worker && !mayCut(job))) return;
     this.#enter(worker, 'ending');
     worker.handle.post('stop');
   }
