@@ -44,6 +44,16 @@ export function onCpuShare({ workerCores, workers }: Load): number {
   return workerCores / sum(workers);
 }
 
+/**
+ * A connection stays on one thread, so the load can use an IO thread for each busy connection, and thread 0 for the core.
+ * A broker with only one gains nothing from that second thread: the hop to the core costs as much as the core's own work.
+ */
+export function usableIoThreads({ network: { busyConnections = Infinity }, workers }: Load): number {
+  const connections = Math.round(busyConnections);
+  const isBroker = workers.length === 0;
+  return isBroker && connections <= 1 ? 1 : connections + 1;
+}
+
 export function threadsFor(utilization: readonly number[]): number {
   return Math.ceil(sum(utilization) / TARGET_UTILIZATION);
 }

@@ -12,6 +12,7 @@ import {
   SATURATED,
   TARGET_UTILIZATION,
   threadsFor,
+  usableIoThreads,
 } from './pressure.ts';
 import { latestWhere, type MemberReports, type Proposal, type Situation } from './situation.ts';
 
@@ -99,7 +100,7 @@ function findNeed(
     pool === 'workers' && onCpuShare(load) < BLOCKED_SHARE
       ? Math.min(maxWorkers, BLIND_GROWTH * sizes.workers)
       : bounds[pool].max;
-  const size = Math.min(wanted, byMemory, most);
+  const size = Math.min(wanted, byMemory, most, pool === 'ioThreads' ? usableIoThreads(load) : Infinity);
   return size > sizes[pool] ? { pool, size, member: member.name, report } : undefined;
 }
 

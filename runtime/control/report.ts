@@ -88,6 +88,8 @@ export type MethodLoad = z.infer<typeof MethodLoad>;
 
 export const NetworkLoad = z.object({
   connections: amount,
+  /** A connection with little traffic counts as a fraction of a busy one. Pods of release 0.1 do not report this. */
+  busyConnections: amount.optional(),
   /** These are the kernel's Recv-Q and Send-Q, summed over client connections. */
   receiveQueueBytes: amount,
   sendQueueBytes: amount,

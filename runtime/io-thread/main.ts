@@ -49,7 +49,7 @@ setInterval(() => {
     timerLateness: stages.timerLateness.take(),
     slowCalls: stages.slowCalls.take(),
   };
-  const sample = { ...times, traffic: meter.take(frontEnd), adopted };
+  const sample = { ...times, traffic: meter.take(frontEnd, adopted), adopted };
   emit({ type: 'threadSample', sample });
 }, REPORT_INTERVAL_MS);
 if (host && config.workload.kind === 'BrokerCluster') setInterval(limitHeapGrowth, HEAP_LOOK_INTERVAL_MS);

@@ -102,6 +102,7 @@ export class Observer {
       ...this.#loops,
       ...this.#socketQueues.latest,
       connections: samples.reduce((sum, it) => sum + it.connections, 0),
+      busyConnections: samples.reduce((sum, it) => sum + (it.busyConnections ?? 0), 0),
       unsentBytes: samples.reduce((sum, it) => sum + it.unsentBytes, 0),
       stalledReader: readers.sort((a, b) => b.forMs - a.forMs)[0],
     };
