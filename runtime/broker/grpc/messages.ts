@@ -26,8 +26,6 @@ const SYSTEM_PROPERTIES = new Set<string>([
     TRAN_PREPARED_QUEUE_OFFSET WAIT _SYS_MSG_PRIORITY_ __BORNHOST __CRC32# __LITE_TOPIC`.split(/\s+/),
 ]);
 
-const STILL_COMPRESSED = 'SLUICE_STILL_COMPRESSED';
-
 type Entry = readonly [name: string, value: string | undefined];
 
 function checkSeparators(properties: readonly Entry[]): void {
@@ -98,7 +96,7 @@ interface DeliveredMessage {
 
 /** The bytes that making this message took. A body that failed to decompress may have come near the limit first. */
 export function workOf({ body, userProperties }: DeliveredMessage): number {
-  return STILL_COMPRESSED in userProperties ? MAX_BODY_BYTES : body.length;
+  return Property.stillCompressed in userProperties ? MAX_BODY_BYTES : body.length;
 }
 
 /** The system properties of one delivery to a consumer. */
@@ -123,7 +121,7 @@ export function toApiMessage(
   properties.delete(SUSPECT_PROPERTY);
   const userProperties: [string, string][] = [];
   for (const entry of properties) if (!SYSTEM_PROPERTIES.has(entry[0])) userProperties.push(entry);
-  if (!plain) userProperties.push([STILL_COMPRESSED, 'true']);
+  if (!plain) userProperties.push([Property.stillCompressed, 'true']);
   return {
     topic,
     body,
