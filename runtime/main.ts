@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { type Listening, POD_ENV, PodConfig } from './control/pod-config.ts';
-import { allocateYoung, retainShapes } from './io/heap-growth.ts';
+import { allocateYoung, retainShapes, shrinkAfterBursts } from './io/heap-growth.ts';
 import { serveDirectoryChanges } from './io/working-directory.ts';
 import { createLogger } from './logging/logger.ts';
 import { Supervisor } from './supervisor/supervisor.ts';
@@ -39,7 +39,7 @@ async function run(): Promise<void> {
   );
   const config = readConfig(requireEnv(POD_ENV.configPath));
   retainShapes();
-  if (config.workload.kind === 'RpcCluster') allocateYoung();
+  allocateYoung();
   serveDirectoryChanges();
   const supervisor = new Supervisor(config, { memberName: requireEnv(POD_ENV.memberName), log, fail });
   void signalled.then((signal) => exitAfter(signal, () => supervisor.shutDown()));
@@ -48,6 +48,7 @@ async function run(): Promise<void> {
   const ports = await supervisor.start();
   log.info({ cluster: config.clusterName, kind: config.workload.kind, ports }, 'listening');
   process.send?.({ ports } satisfies Listening);
+  if (config.workload.kind === 'BrokerCluster') shrinkAfterBursts();
 }
 
 process.on('uncaughtException', (error) => fail(error, 'the supervisor failed'));

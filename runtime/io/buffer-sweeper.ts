@@ -1,5 +1,5 @@
-import { getHeapStatistics, setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
+import { getHeapStatistics } from 'node:v8';
+import { exposeCollector } from './heap-growth.ts';
 
 /** A container this large can afford the dead buffers that V8 lets pile up, which reach several times 64 MiB. */
 const AMPLE_BYTES = 1024 * 1024 * 1024;
@@ -16,15 +16,13 @@ const AMPLE_COLLECT_EVERY_BYTES = 8 * 1024 * 1024;
 export class BufferSweeper {
   readonly #slackBytes: number;
   readonly #isAmple: boolean;
-  readonly #collect: NodeJS.GCFunction;
+  readonly #collect = exposeCollector();
   #unseenBytes = 0;
   #liveBytes = 0;
 
   constructor(memoryLimitBytes = Infinity) {
     this.#slackBytes = memoryLimitBytes * SLACK_SHARE;
     this.#isAmple = memoryLimitBytes > AMPLE_BYTES;
-    setFlagsFromString('--expose-gc');
-    this.#collect = runInNewContext('gc') as NodeJS.GCFunction;
   }
 
   /** Notes that this many bytes have passed through buffers that will soon be dead. */
