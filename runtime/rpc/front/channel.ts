@@ -69,6 +69,7 @@ export class Channel {
   pendingBytes = 0;
   readonly #pending = new SlotTable<PendingCall>();
   #lastOrigin: CallSource | undefined;
+  #isClosed = false;
 
   constructor(id: number, socket: Socket, host: TransportHost) {
     this.id = id;
@@ -92,6 +93,8 @@ export class Channel {
     this.pendingBytes += call.bytes;
     const changed = origin === this.#lastOrigin ? undefined : (this.#lastOrigin = origin);
     this.host.submit([type, this.id, callId, method, body, call.bytes, changed, timeoutMs]);
+    // A paused WebSocket can hand over buffered calls after its close, when the core has forgotten the connection.
+    if (this.#isClosed) this.#reportClosed();
     return callId;
   }
 
@@ -103,7 +106,8 @@ export class Channel {
   close(): void {
     for (const call of this.#pending.values()) call.beforeClose?.();
     this.hold(0);
-    this.host.submit(['closed', this.id]);
+    this.#isClosed = true;
+    this.#reportClosed();
   }
 
   cancel(idJson: string): void {
@@ -120,5 +124,10 @@ export class Channel {
 
   receive(callId: number, signal: Outbound): void {
     this.#pending.get(callId)?.signal?.(signal);
+  }
+
+  #reportClosed(): void {
+    this.#lastOrigin = undefined;
+    this.host.submit(['closed', this.id]);
   }
 }
