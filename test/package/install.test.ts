@@ -34,7 +34,7 @@ test.each([
       ({ stdout }) => stdout,
       ({ message, stdout }) => Promise.reject(new Error(message + stdout)),
     );
-  const client = `const token = 'any';\n${blockIn('client', /ts/)}${blockIn('client', /ts/, 1)}`;
+  const client = `const token = 'any';\n${[0, 1, 2].map((at) => blockIn('client', /ts/, at)).join('')}`;
   const files = {
     'package.json': '{"type": "module"}',
     'shop.yaml': blockIn('getting-started', /yaml/),
