@@ -92,11 +92,14 @@ test.each([
   });
 });
 
-test('on a Node that is too old it says so', async () => {
-  const pretend = save('old.cjs', "Object.defineProperty(process.versions, 'node', { value: '24.19.0' });");
+test.each(['24.19.0', '25.9.0', '26.5.0'])('on Node %s it says which versions it needs', async (version) => {
+  const pretend = save(
+    'old.cjs',
+    `Object.defineProperty(process.versions, 'node', { value: '${version}' });`,
+  );
 
   const { code, stderr } = await sluice(['plan', EXAMPLES], '', { NODE_OPTIONS: `--require "${pretend}"` });
 
   expect(code).toBe(1);
-  expect(stderr).toContain('needs Node 24.20 or later, and this is Node 24.19.0');
+  expect(stderr).toContain(`from 24.20 on, and this is Node ${version}`);
 });

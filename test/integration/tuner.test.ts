@@ -66,9 +66,9 @@ test('workers that wait in blocking calls are given company, not more handlers',
 test('an IO thread that is saturated by parsing gets a second, which takes the next connection', async () => {
   await using pod = await startTestService();
   const tuner = attachTuner([pod], { ioThreads: { max: 2 } });
-  // Costly to parse and then not found, so that the IO thread does all the work.
+  // A batch is parsed on the IO thread, and its method is then not found, so that thread does all the work.
   const params = Array.from({ length: 20_000 }, (_, index) => ({ index }));
-  const message = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: 'x', method: 'missing', params }));
+  const message = Buffer.from(JSON.stringify([{ jsonrpc: '2.0', id: 'x', method: 'missing', params }]));
   const flood = (client) => {
     const send = () => client.socket.send(message);
     client.socket.on('message', send);

@@ -113,6 +113,8 @@ export class HttpResponses {
       this.hold(bytes);
       response.setTimeout(STALLED_READER_MS).on('finish', () => {
         this.hold(-bytes);
+        // The request behind this one may take as long as it needs.
+        if (this.unanswered > 0 && socket.writableLength === 0) socket.setTimeout(0);
         host.stages.write.record(performance.now() - readyAt);
       });
     }

@@ -74,7 +74,8 @@ function skim(body: string): ValidRequest | undefined {
   const start = USUAL_START.exec(body);
   const method = start?.[2] ?? start?.[3] ?? start?.[5];
   const id = start && (start[1] ?? start[4] ?? USUAL_END.exec(body.slice(-MAX_END_LENGTH))?.[1]);
-  if (!id || !method || method === CANCEL_METHOD || body.includes('"meta"')) return undefined;
+  // A search that began with the quote would stop at every string, and take five times as long.
+  if (!id || !method || method === CANCEL_METHOD || body.includes('meta"')) return undefined;
   const idJson = id.length < MIN_SLICE_LENGTH ? id : trimmedCopy(id);
   return { idJson, method, body, type: 'call', timeoutMs: 0, cancels: undefined };
 }

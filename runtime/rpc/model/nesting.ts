@@ -11,7 +11,8 @@ const NUMERIC_ID = /"id"\s*:\s*([-\d][-+.\deE]*)/y;
 export function findExcess(json: string): string | undefined {
   if (json.length <= MAX_NESTING) return undefined;
   // Searching for brackets is many times as fast as the walk below, and most texts have too few to matter.
-  if (json.length <= MAX_JSON_PARTS && countUpTo(json, '{') + countUpTo(json, '[') <= MAX_NESTING) return undefined;
+  if (json.length <= MAX_JSON_PARTS && countUpTo(json, '{') + countUpTo(json, '[') <= MAX_NESTING)
+    return undefined;
   let [depth, parts] = [0, 0];
   for (let at = 0; at < json.length && depth <= MAX_NESTING; at++) {
     const code = json.charCodeAt(at);
@@ -72,7 +73,12 @@ export function trimmedCopy(slice: string): string {
 /** Counts a character, and stops once there are more than can be nested. */
 function countUpTo(text: string, character: string): number {
   let count = 0;
-  for (let at = text.indexOf(character); at >= 0 && count <= MAX_NESTING; at = text.indexOf(character, at + 1)) count++;
+  for (
+    let at = text.indexOf(character);
+    at >= 0 && count <= MAX_NESTING;
+    at = text.indexOf(character, at + 1)
+  )
+    count++;
   return count;
 }
 
