@@ -1,3 +1,5 @@
+import { getOrInsert } from '../control/maps.ts';
+
 /** Smaller buffers are cut from Node's own slabs, which is as quick. */
 const MIN_POOLED_BYTES = 4096;
 
@@ -36,7 +38,7 @@ export class BufferPool {
     // A buffer that has been handed to another thread is empty.
     if (!this.#lent.delete(memory) || memory.byteLength === 0) return;
     const size = memory.byteLength;
-    const idle = this.#idleBySize.getOrInsertComputed(size, () => []);
+    const idle = getOrInsert(this.#idleBySize, size, () => []);
     // The sizes that are wanted have changed, or a burst has passed.
     if (this.#idleBytes + size > this.#maxIdleBytes) this.#keepOnly(size, idle);
     if (this.#idleBytes + size > this.#maxIdleBytes && idle.length > 0) return;

@@ -19,7 +19,8 @@ metadata: { name: users }
 spec: { module: { path: service.ts } }`;
 
 test.each([
-  ['npm pack', `./$(npm pack --silent --ignore-scripts "$CHECKOUT")`],
+  // This also installs the oldest Node that the package supports, which then runs every command.
+  ['npm pack, on Node 24,', `./$(npm pack --silent --ignore-scripts "$CHECKOUT") node@24.20`],
   ['a git URL', 'git+file://"$CHECKOUT"'],
 ])('the package from %s runs the first steps of the manual, and has types', async (_, source) => {
   const cwd = await mkdtemp(join(tmpdir(), 'sluice-package-'));

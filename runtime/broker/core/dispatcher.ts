@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { ShardRecord } from '../../control/shard.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { Users } from '../features/access.ts';
@@ -280,10 +281,7 @@ export class Dispatcher implements CallHost {
     const address = this.#parts.settings().shards.find(({ name }) => name === shard)?.peerAddress;
     // A peer names only the shard that it meant to reach, so passing its call on could go round in a circle.
     if (!address || call.peer) return call.answer(unreachable(shard));
-    const forwarder = this.#toShards.getOrInsertComputed(
-      shard,
-      () => new Forwarder(this.#forwarderParts, shard),
-    );
+    const forwarder = getOrInsert(this.#toShards, shard, () => new Forwarder(this.#forwarderParts, shard));
     forwarder.start(address);
     forwarder.forward(call);
   }

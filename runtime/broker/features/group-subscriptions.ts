@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { SubscriptionData } from '../model/client-calls.ts';
 import { covers, classifierBeside, toSelector } from '../filter/selectors.ts';
 import type { Classifier, Selector } from '../filter/selectors.ts';
@@ -179,14 +180,14 @@ export class GroupSubscriptions {
     if (others.length === 0 || this.#broadcasts(member)) return classifierBeside(own, []);
     // A consumer that is no member can ask with any number of filters.
     if (classifiers.size > MAX_CLASSIFIERS) classifiers.clear();
-    return classifiers.getOrInsertComputed(`${topic} ${own.key}`, () => classifierBeside(own, others));
+    return getOrInsert(classifiers, `${topic} ${own.key}`, () => classifierBeside(own, others));
   }
 
   classifierForRetries(member: string | undefined): Classifier | undefined {
     const { inUse, conflict, members, classifiers } = this.#summarize();
     if (!conflict || this.#broadcasts(member)) return undefined;
     const own = members.get(member ?? '');
-    return classifiers.getOrInsertComputed(`% ${own?.member ?? ''}`, () =>
+    return getOrInsert(classifiers, `% ${own?.member ?? ''}`, () =>
       classifierForRetries(own?.filters, inUse),
     );
   }
@@ -196,12 +197,12 @@ export class GroupSubscriptions {
   }
 
   #hear(member: string, nowMs: number): Subscriber {
-    const subscriber = this.#subscribers.getOrInsertComputed(member, () => ({
+    const subscriber = getOrInsert(this.#subscribers, member, () => ({
       sinceMs: nowMs,
       heardAtMs: nowMs,
       isBroadcast: false,
       asked: new Map(),
-      used: new Set(),
+      used: new Set<string>(),
       hasNamedAllTopics: false,
     }));
     subscriber.heardAtMs = nowMs;

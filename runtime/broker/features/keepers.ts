@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import { deadLetterTopic, groupOfTopic, isBrokersOwn, isInternalGroup } from '../model/names.ts';
 import { AT_START, countUnconsumed, ownersPlace } from '../model/progress.ts';
 import type { Place } from '../model/progress.ts';
@@ -111,7 +112,7 @@ export class Keepers {
       place.mode === 'Broadcast'
         ? { kind: 'Broadcast', group, place: AT_START, isProtected: false }
         : { kind: 'Group', group, place, isProtected: this.#protected.has(group) };
-    this.#groups.getOrInsert(topic, []).push(keeper);
+    getOrInsert(this.#groups, topic, () => []).push(keeper);
   }
 
   #of({ name, awaitsGroups }: Topic): Keeper[] {

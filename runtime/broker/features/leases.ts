@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { Deliveries, LeaseReceipt, Settlement } from '../model/client-calls.ts';
 import type { Now } from '../model/clock.ts';
 import { retryDelayMs } from '../model/delay-levels.ts';
@@ -139,7 +140,7 @@ export class Leases {
     for (const { place, lease } of leases) {
       if (!lease.isUnconfirmed) continue;
       const inherited = (): LeaseMemory => ({ endsAtMs: inheritedEndMs(lease, this.#electedAt) });
-      this.#memoriesOf(place).getOrInsertComputed(lease.offset, inherited).isConfirmed = true;
+      getOrInsert(this.#memoriesOf(place), lease.offset, inherited).isConfirmed = true;
       this.#withUnlogged.set(place.cursor, place);
     }
   }
@@ -249,7 +250,7 @@ export class Leases {
   }
 
   #memoriesOf({ cursor }: NamedCursor): Map<number, LeaseMemory> {
-    return this.#memories.getOrInsertComputed(cursor, () => new Map());
+    return getOrInsert(this.#memories, cursor, () => new Map());
   }
 }
 

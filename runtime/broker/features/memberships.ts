@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { PopHeartbeat, Membership, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { MAX_TOPIC_LENGTH, checkTopicName, quote, retryTopic } from '../model/names.ts';
@@ -152,7 +153,7 @@ export class Memberships<Connection = unknown> {
   }
 
   #put(group: string, clientId: string, member: GroupMember<Connection>): void {
-    const members = this.#groups.getOrInsertComputed(group, () => new Map());
+    const members = getOrInsert(this.#groups, group, () => new Map());
     const isNew = !members.has(clientId);
     members.set(clientId, member);
     if (!isNew) return;

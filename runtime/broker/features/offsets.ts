@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { GroupQueue } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
@@ -41,7 +42,8 @@ export class OffsetCommits {
     // A consumer that assigns itself queues lists no topic in its heartbeats, so only its offsets show that it is back.
     const isBack = subscriptionOf(journal.state, group, topic)?.mode === 'Dropped';
     const subscription = ensureSubscription(journal, group, topic, isBack ? 'Shared' : undefined);
-    this.#unlogged.getOrInsert(subscription, { group, topic, offsets: {} }).offsets[queueId] = offset;
+    getOrInsert(this.#unlogged, subscription, () => ({ group, topic, offsets: {} })).offsets[queueId] =
+      offset;
     return true;
   }
 

@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { Classifier } from '../filter/selectors.ts';
 import type { Pop } from '../model/client-calls.ts';
 import type { Now } from '../model/clock.ts';
@@ -276,7 +277,7 @@ export class PopBatch {
   }
 
   #leaveToOthers(lease: Lease): void {
-    this.#context.leftToOthers.getOrInsertComputed(this.classifier!, () => new WeakSet()).add(lease);
+    getOrInsert(this.#context.leftToOthers, this.classifier!, () => new WeakSet()).add(lease);
   }
 
   #add(messages: readonly PoppedMessage[]): void {

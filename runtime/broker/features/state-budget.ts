@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
 import { planMemory } from '../model/memory-plan.ts';
@@ -148,7 +149,7 @@ export class StateBudget {
     const things = isCount(of) ? of.replace('Count', 's') : of;
     const [whose, holdings] =
       obstacle === 'Full'
-        ? ['', this.#largestHolders.getOrInsertComputed(of, () => share.largest().map(describe).join(', '))]
+        ? ['', getOrInsert(this.#largestHolders, of, () => share.largest().map(describe).join(', '))]
         : [` of ${this.#nameOf(of, obstacle)}`, `it holds ${obstacle.amount}`];
     const [usage, remedy] = isCount(of)
       ? [`the shard has ${share.used} of at most ${limit}`, '']

@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import { quote } from '../model/names.ts';
 import { matches } from '../filter/selectors.ts';
 import type { Classifier, Selector } from '../filter/selectors.ts';
@@ -28,7 +29,7 @@ export type FiltersInUse = ReadonlyMap<string, readonly MemberFilter[]>;
 export function gatherFilters(filters: Iterable<readonly [topic: string, MemberFilter]>): FiltersInUse {
   const byTopic = new Map<string, Map<string, MemberFilter>>();
   for (const [topic, filter] of filters) {
-    const distinct = byTopic.getOrInsertComputed(topic, () => new Map());
+    const distinct = getOrInsert(byTopic, topic, () => new Map());
     const key = `${filter.isBroadcast} ${filter.key}`;
     const first = distinct.get(key) ?? filter;
     distinct.set(key, first.version < filter.version ? { ...first, version: filter.version } : first);

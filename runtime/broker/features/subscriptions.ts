@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { Heartbeat, Membership, Pop, Pull, SubscriptionData } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { isInternalGroup, retryTopic } from '../model/names.ts';
@@ -132,7 +133,7 @@ export class Subscriptions {
 
   /** Members that were all away come back one by one, so the first must heed the logged filters of the others. */
   #ensure(group: string, nowMs: number): GroupSubscriptions {
-    return this.#groups.getOrInsertComputed(group, () => {
+    return getOrInsert(this.#groups, group, () => {
       const logged = this.#journal.state.groups.get(group);
       return new GroupSubscriptions(nowMs, logged && { ...logged, members: new Set() });
     });

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { getOrInsert } from '../../control/maps.ts';
 import type { Pop, Popped } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
@@ -116,7 +117,7 @@ export class Receiving {
     const { shard } = source;
     const { promise, resolve } = Promise.withResolvers<void>();
     const timer = setTimeout(() => {
-      this.#overdue.getOrInsertComputed(shard, () => new Set()).add(timer);
+      getOrInsert(this.#overdue, shard, () => new Set()).add(timer);
       resolve();
     }, PATIENCE_MS);
     const answered = this.#pop(receive, search, source).finally(() => {
@@ -159,7 +160,7 @@ export class Receiving {
       const over = refusal ? pause() : this.#gateway.call('awaitPop', wait, { user, shard }).catch(pause);
       return { over: over.finally(() => this.#rests.delete(source.key)), refusal, clientIds: new Set() };
     };
-    this.#rests.getOrInsertComputed(source.key, begin).clientIds.add(pop.clientId);
+    getOrInsert(this.#rests, source.key, begin).clientIds.add(pop.clientId);
   }
 }
 

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
+import { getOrInsert } from '../../control/maps.ts';
 import { listFiles, syncFolder } from '../storage/durable-file.ts';
 import type { LogRange } from '../model/shard-state.ts';
 import { parseFileName, rangeName } from '../storage/log-files.ts';
@@ -177,12 +178,12 @@ export class Indexes {
   }
 
   #firstPageKey(name: string): number {
-    return this.#firstPageKeys.getOrInsertComputed(name, () => (this.#nextPageKey += MAX_PAGES_PER_FILE));
+    return getOrInsert(this.#firstPageKeys, name, () => (this.#nextPageKey += MAX_PAGES_PER_FILE));
   }
 
   #rebuild(file: LogFile): Promise<Lists> {
     const name = nameOf(file);
-    return this.#rebuilds.getOrInsertComputed(name, () =>
+    return getOrInsert(this.#rebuilds, name, () =>
       this.#oneRebuild(async () => {
         const index = await this.#options.rebuild(file, this.#lackedRoom.has(name));
         await this.add(file, index)();

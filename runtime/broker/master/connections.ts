@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Reply } from '../model/messages.ts';
 import { ClientConnection } from './client-connection.ts';
@@ -71,7 +72,7 @@ export class Connections {
       reply: (reply) => this.#parts.reply(sourceId, reply),
     });
     if (!connection.isStateless) this.#openCount++;
-    this.#bySource.getOrInsertComputed(sourceId, () => new Map()).set(number, connection);
+    getOrInsert(this.#bySource, sourceId, () => new Map()).set(number, connection);
     return connection;
   }
 }

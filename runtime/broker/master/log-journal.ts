@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
+import { getOrInsert } from '../../control/maps.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
@@ -149,9 +150,7 @@ export class LogJournal implements Journal {
    * 4 MiB. Only a few of one connection's wait for that, so connections take turns.
    */
   move<Result>(work: () => Promise<Result>, connection: object): Promise<Result> {
-    const ofConnection = this.#movesByConnection.getOrInsertComputed(connection, () =>
-      pLimit(CONCURRENT_MOVES),
-    );
+    const ofConnection = getOrInsert(this.#movesByConnection, connection, () => pLimit(CONCURRENT_MOVES));
     const run = async (): Promise<Result> => {
       const { store, memory } = this.#parts;
       if (store.log.end - store.log.durableEnd > memory.unwritten / 2) await this.acknowledged();

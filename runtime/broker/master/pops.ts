@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
+import { getOrInsert } from '../../control/maps.ts';
 import { ensureGroup, ensureSubscription } from '../features/groups.ts';
 import { Leases } from '../features/leases.ts';
 import type { PlacedLease } from '../features/leases.ts';
@@ -71,7 +72,7 @@ export class Pops {
     const subscription = ensureSubscription(journal, group, topic, 'Shared');
     const classifier = this.#groups.filters.classifierForPop(request, clock.monotonicMs());
     const batch = new PopBatch(this.#context, request, subscription, classifier);
-    const inTurn = this.#turns.getOrInsertComputed(subscription, () => pLimit(1));
+    const inTurn = getOrInsert(this.#turns, subscription, () => pLimit(1));
     const kind = this.#kindOfRead(subscription, topic);
     if (kind === 'Scan') this.#parts.rates.scanFanOut.noteScan(topic, group);
     try {

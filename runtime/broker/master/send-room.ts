@@ -1,3 +1,4 @@
+import { getOrInsert } from '../../control/maps.ts';
 import { toProblem } from '../../control/report.ts';
 import type { TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
@@ -145,7 +146,7 @@ export class SendRoom {
     if (bytes < maxBytes) return undefined;
     if (settings().storage.whenFull === 'DropOldest' && bytes - queuedBytesOf(topic) < maxBytes)
       return undefined;
-    return this.#explanations.getOrInsertComputed(topic, () =>
+    return getOrInsert(this.#explanations, topic, () =>
       [
         `the topic ${topic.name} is full: it has reached its maxSize (${maxBytes} bytes)`,
         ...retention.explain(topic).slice(0, 3),

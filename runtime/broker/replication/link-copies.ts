@@ -1,4 +1,5 @@
 import type { TLSSocket } from 'node:tls';
+import { getOrInsert } from '../../control/maps.ts';
 import { changedPage } from '../store/pages.ts';
 import type { Page, PageRequest } from '../store/pages.ts';
 import { encodeHeader, encodePage, encodePageRequest } from './wire.ts';
@@ -30,7 +31,7 @@ export class LinkCopies {
 
   /** Fetches the other end's records from `offset` on. */
   records(offset: number): Promise<Buffer> {
-    const answer = this.#wanted.getOrInsertComputed(offset, () => Promise.withResolvers<Buffer>());
+    const answer = getOrInsert(this.#wanted, offset, () => Promise.withResolvers<Buffer>());
     this.#socket.write(encodeHeader('want', 0, offset));
     return answer.promise;
   }

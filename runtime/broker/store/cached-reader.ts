@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
+import { getOrInsert } from '../../control/maps.ts';
 import { bufferPool } from '../../io/buffer-pool.ts';
 import { upgradeRecords } from '../model/delivery.ts';
 import type { Records } from '../model/delivery.ts';
@@ -63,7 +64,7 @@ export class CachedReader implements LocatedReader {
 
   #open(located: LocatedInFile): OpenFile {
     this.#closing ??= setTimeout(() => this.close(), OPEN_MS).unref();
-    const file = this.#files.getOrInsertComputed(located.id, () => new OpenFile(located, this.#watch));
+    const file = getOrInsert(this.#files, located.id, () => new OpenFile(located, this.#watch));
     file.stableBytes = located.stableBytes;
     return file;
   }
