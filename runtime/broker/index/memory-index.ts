@@ -96,7 +96,7 @@ export class MemoryIndex implements Lists {
   list(key: number): List {
     if (key >= 0) return this.#queues.get(key) ?? NO_LIST;
     if (key === SUMMARY_KEY) return new MemoryList(key, 0, this.summary.encode());
-    return key === TIMERS_KEY ? this.#sortedTimers() : this.#buckets[bucketKey(0) - key]!;
+    return key === TIMERS_KEY ? this.#sortedTimers() : this.#sortedBuckets()[bucketKey(0) - key]!;
   }
 
   queues(): MemoryList[] {
@@ -118,17 +118,8 @@ export class MemoryIndex implements Lists {
 
   /** Returns every list that is not empty, in the order of their keys. No record may be added afterwards. */
   finish(): List[] {
-    for (const [bucket, offsets] of this.#bucketOffsets?.splice(0).entries() ?? []) {
-      const { key, words } = this.#buckets[bucket]!;
-      const order = [...offsets.keys()].sort((a, b) => offsets[a]! - offsets[b]!);
-      this.#buckets[bucket] = new MemoryList(
-        key,
-        0,
-        order.map((at) => words[at]!),
-      );
-    }
     const summary = this.list(SUMMARY_KEY);
-    return [...this.#buckets.toReversed(), summary, this.#sortedTimers(), ...this.queues()].filter(
+    return [...this.#sortedBuckets().toReversed(), summary, this.#sortedTimers(), ...this.queues()].filter(
       ({ length }) => length > 0,
     );
   }
@@ -172,6 +163,20 @@ export class MemoryIndex implements Lists {
     this.#buckets[hash % KEY_BUCKETS]!.words.push(packKey(hash, position));
     this.#bucketOffsets?.[hash % KEY_BUCKETS]!.push(offset);
     this.#weight++;
+  }
+
+  /** A search by key needs the log's order. A sorted file's index is whole before it is first read, so this sorts once. */
+  #sortedBuckets(): MemoryList[] {
+    for (const [bucket, offsets] of this.#bucketOffsets?.splice(0).entries() ?? []) {
+      const { key, words } = this.#buckets[bucket]!;
+      const order = [...offsets.keys()].sort((a, b) => offsets[a]! - offsets[b]!);
+      this.#buckets[bucket] = new MemoryList(
+        key,
+        0,
+        order.map((at) => words[at]!),
+      );
+    }
+    return this.#buckets;
   }
 
   /** Sorts into a new list, so that one that was handed out stays in order. */
