@@ -85,7 +85,6 @@ export class VirtualSocket extends Duplex {
       const turn = { io, isUpgrade, resolve, head: undefined, isResponseOver: false, isBodyOver };
       this.#turn = turn;
       io.onAbort = () => this.#turn === turn && this.#abort(turn);
-      if (this.timeout > 0) this.setTimeout(this.timeout);
       try {
         this.#receive(Buffer.from(message, 'latin1'));
       } catch (error) {
@@ -94,6 +93,8 @@ export class VirtualSocket extends Duplex {
         this.destroy();
         throw error;
       }
+      // The server has dropped its keep-alive timeout by now, so most requests need no timer.
+      if (this.timeout > 0) this.setTimeout(this.timeout);
       if (!isBodyOver) this.#feed(turn, bodyKind).catch((error: unknown) => this.#failFeeding(error));
     });
   }

@@ -12,7 +12,6 @@ import { warnRarely } from '../../logging/logger.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import {
   HEADERS_TIMEOUT_MS,
-  KEEP_ALIVE_TIMEOUT_MS,
   MAX_REQUEST_BYTES,
   REQUEST_TIMEOUT_MS,
   UPLOAD_TIMEOUT_MS,
@@ -24,6 +23,7 @@ import { Channel, type Transport, type TransportHost } from './channel.ts';
 import { Cors } from './cors.ts';
 import { HttpRequest } from './http-request.ts';
 import { HttpTransport } from './http-transport.ts';
+import { IDLE_LOOK_INTERVAL_MS } from './idle-watch.ts';
 import { DRAINING, NOT_FOUND, type Rejection, UNAUTHORIZED } from './rejections.ts';
 import { Routes } from './routes.ts';
 import { Tunnel } from './tunnel.ts';
@@ -62,7 +62,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly #http = createServer({
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: REQUEST_TIMEOUT_MS,
-    keepAliveTimeout: KEEP_ALIVE_TIMEOUT_MS,
+    keepAliveTimeout: 0,
     connectionsCheckingInterval: TIMEOUT_CHECK_INTERVAL_MS,
     IncomingMessage: HttpRequest,
     // Java's client offers h2c with its first request, and goes on in HTTP/1.1 if that is ignored.
@@ -122,6 +122,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     });
     // A server enforces its timeouts only from this event on, and this one never listens.
     this.#http.emit('listening');
+    setInterval(() => this.#closeIdle(), IDLE_LOOK_INTERVAL_MS).unref();
     this.configure(context.config.settings);
   }
 
@@ -182,6 +183,11 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   /** Tunnels stay open until the workers stop, so that the application's own shutdown can close them. */
   #checkDrained(): void {
     if (this.#sockets.size <= this.#tunnels) this.#onDrained?.();
+  }
+
+  #closeIdle(): void {
+    for (const { transport } of this.#connections.values())
+      if (transport instanceof HttpTransport) transport.closeIfIdle();
   }
 
   #review(): void {

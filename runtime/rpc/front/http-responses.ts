@@ -6,6 +6,7 @@ import { httpStatusOf } from '../model/statuses.ts';
 import type { Channel } from './channel.ts';
 import { encodeResponse, NO_ID } from './json-rpc.ts';
 import type { Rejection } from './rejections.ts';
+import { encodeJsonHead, KEEP_ALIVE_HINT, setHead, splitUsualResponse, takesHead } from './response-heads.ts';
 
 /** These are the only headers that the front end must look at. */
 const FRAMING_HEADER = /^(?:(connection|keep-alive)|(transfer-encoding)|content-length)$/i;
@@ -44,7 +45,12 @@ export class HttpResponses {
   answer(response: ServerResponse, status: number, json: string | undefined): void {
     const bytes = json ? Buffer.byteLength(json) : 0;
     this.#decideKeepAlive(response);
-    response.writeHead(status, json ? ['content-type', 'application/json', 'content-length', bytes] : []);
+    if (json && status === 200 && takesHead(response)) setHead(response, encodeJsonHead(bytes, Date.now()));
+    else
+      response.writeHead(
+        status,
+        withHint(response, json ? ['content-type', 'application/json', 'content-length', bytes] : []),
+      );
     // Text that is all ASCII is written faster as latin1.
     this.#end(response, json ?? '', bytes, bytes === json?.length ? 'latin1' : 'utf8');
   }
@@ -66,7 +72,10 @@ export class HttpResponses {
 
   /** Writes the last part of a response that a worker has made, which may be the whole of it. */
   relayLast(response: ServerResponse, text: string): void {
-    const body = response.headersSent ? text : this.#writeHead(response, text, true);
+    this.#decideKeepAlive(response);
+    const usual = takesHead(response) ? splitUsualResponse(text) : undefined;
+    if (usual) setHead(response, usual.head);
+    const body = usual?.body ?? (response.headersSent ? text : this.#writeHead(response, text, true));
     this.#end(response, body, body.length, 'latin1');
   }
 
@@ -90,7 +99,7 @@ export class HttpResponses {
     if (isWhole && !isChunked && length === undefined && body !== '')
       headers.push('content-length', body.length);
     this.#decideKeepAlive(response);
-    response.writeHead(status, readStatusText(firstLine), withEarlier(response, headers));
+    response.writeHead(status, readStatusText(firstLine), withHint(response, withEarlier(response, headers)));
     // The worker's server has cut the body into chunks already, with any trailers.
     if (isChunked) response.chunkedEncoding = false;
     // A wrong length would spoil the next response on the connection. Node's check costs a second write.
@@ -113,13 +122,19 @@ export class HttpResponses {
       this.hold(bytes);
       response.setTimeout(STALLED_READER_MS).on('finish', () => {
         this.hold(-bytes);
-        // The request behind this one may take as long as it needs.
-        if (this.unanswered > 0 && socket.writableLength === 0) socket.setTimeout(0);
+        // The connection may now be idle, or the request behind this one may take as long as it needs.
+        if (socket.writableLength === 0) socket.setTimeout(0);
         host.stages.write.record(performance.now() - readyAt);
       });
     }
     if (--this.unanswered === 0) this.onIdle?.();
   }
+}
+
+/** Tells the client when an idle connection is closed. Node would do so only if it kept the timer itself. */
+function withHint(response: ServerResponse, headers: (string | number)[]): (string | number)[] {
+  if (response.shouldKeepAlive) headers.push('Keep-Alive', KEEP_ALIVE_HINT);
+  return headers;
 }
 
 /** Node replaces a header that was set earlier, but `Vary` and `Set-Cookie` must keep both values. */

@@ -12,6 +12,7 @@ import { HttpBodies } from './http-bodies.ts';
 import { HttpCall } from './http-call.ts';
 import type { HttpRequest } from './http-request.ts';
 import { HttpResponses } from './http-responses.ts';
+import { IdleWatch } from './idle-watch.ts';
 import { toTimeoutMs } from './json-rpc.ts';
 import {
   BAD_ESCAPES,
@@ -47,6 +48,7 @@ export class HttpTransport implements Transport {
   readonly #channel: Channel;
   readonly #responses: HttpResponses;
   readonly #bodies: HttpBodies;
+  readonly #idleWatch = new IdleWatch();
   #socket: ClientSocket | undefined;
   #origin: CallSource | undefined;
   /** This is the Host header of the last request that was let in, which need not be checked again. */
@@ -89,6 +91,10 @@ export class HttpTransport implements Transport {
     const admitted = this.#admit(request);
     if ('why' in admitted) tunnel.reject(admitted);
     else tunnel.start(this.#toSubmission(request, admitted, BodyKind.upgrade), admitted.origin);
+  }
+
+  closeIfIdle(): void {
+    this.#idleWatch.look(this.#channel.socket, this.#responses.unanswered > 0);
   }
 
   askToReconnect(): void {

@@ -23,6 +23,8 @@ export const BACKLOG_MS = 4;
 const LATE_MS = 10;
 /** A worker that has sent nothing for this long is blocked. */
 export const SILENT_MS = 2 * HEARTBEAT_INTERVAL_MS;
+/** This many jobs go at once, so that the worker runs them while the rest of a long turn is read. */
+const MAX_ORDER_JOBS = 32;
 /** A worker remembers the methods of this many of its latest jobs. The number must be a power of two. */
 const KEPT_METHODS = 256;
 
@@ -70,7 +72,7 @@ export interface Job extends Abortable {
   lostWhileWaiting: number;
 }
 
-/** Tracks a worker and its jobs, and sends the worker one message in each turn of the event loop. */
+/** Tracks a worker and its jobs, and sends them to the worker in batches. */
 export class PooledWorker {
   readonly name: string;
   readonly instance: number;
@@ -138,7 +140,7 @@ export class PooledWorker {
     if (this.#sentMs === this.#startedMs) this.#waitingSince = now;
     this.#sentMs += costMs;
     this.#schedulePost();
-    this.#starts.push(job);
+    if (this.#starts.push(job) === MAX_ORDER_JOBS) this.#post();
   }
 
   signal(job: Job, signal: Inbound): void {
@@ -219,6 +221,7 @@ export class PooledWorker {
 
   readonly #post = (): void => {
     const jobs = this.#starts;
+    if (jobs.length === 0 && this.#signals.length === 0) return;
     // Signals for jobs that have ended are dropped, since another job may have the same id by now.
     const signals = this.#signals.filter(([job]) => this.#jobs.get(job.jobId) === job);
     this.#starts = [];
