@@ -136,3 +136,16 @@ test('the markdown example serves its routes', async () => {
   expect(await page.json()).toEqual({ html: '<p>a<br><em>b</em></p>\n' });
   expect((await fetch(`${http}/samples/none`)).status).toBe(404);
 });
+
+test("top and explain name an application's routes", async () => {
+  const inline = 'export default (request, response) => response.end(request.url);';
+  await using dev = await startDev({ manifests: [rpcCluster('shop', { module: { inline } })] });
+  const { http } = await dev.endpoints('shop');
+  let id = 0;
+  using _load = setInterval(() => void fetch(`${http}/users/${id++}`).catch(() => undefined), 20);
+
+  for (const command of ['top', 'explain'])
+    await expect
+      .poll(async () => (await sluice([command, 'shop', '--data-dir', dev.dataDir])).stdout)
+      .toMatch(/^ROUTE .*\n(?:.+\n)*GET \/users\/:id /m);
+});

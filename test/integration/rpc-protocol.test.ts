@@ -91,6 +91,12 @@ describe.each([
     expect(response).toEqual(failure(-32700, expect.stringContaining('Parse error'), 1));
   });
 
+  test('refuses a call that names two methods', async () => {
+    const response = await exchange('{"jsonrpc":"2.0","id":1,"method":"echo","params":{},"method":"add"}');
+
+    expect(response).toEqual(failure(-32600, expect.stringContaining('"method" twice'), 1));
+  });
+
   test("keeps to the caller's timeout, and refuses one that is no number", async () => {
     const sleep = (timeoutMs) => exchange({ ...request('sleep', { ms: 5000 }), meta: { timeoutMs } });
 

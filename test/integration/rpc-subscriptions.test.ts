@@ -21,6 +21,17 @@ const inline = `
     await new Promise((resolve) => setTimeout(resolve, 20));
     seen.push({ ...message, params });
   }`;
+const guarded = `
+  import { defineService, middleware } from 'sluice-operator';
+  const seen = [];
+  const refuseFirstTry = middleware(({ message }, next) => {
+    if (message?.attempt === 1) throw new Error('as asked');
+    return next({ attempt: message?.attempt });
+  });
+  export default defineService({
+    middleware: [refuseFirstTry],
+    methods: { list: () => seen, note: (params, { attempt }) => void seen.push({ params, attempt }) },
+  });`;
 let dev;
 const cli = (args, input?) => sluice([...args, '--data-dir', dev.dataDir], input);
 const ask = async (method, params?) => call((await dev.endpoints('service')).http, method, params);
@@ -45,6 +56,12 @@ beforeAll(async () => {
         module: { inline },
         methods,
         scheduler: { executors: { 'method.crawl': { maxQueueLength: 1 } } },
+        workers: { min: 1, max: 1 },
+      }),
+      rpcCluster('guarded', {
+        broker: { name: 'events' },
+        module: { inline: guarded },
+        methods: { note: { subscribe: { topic: 'guarded' } } },
         workers: { min: 1, max: 1 },
       }),
     ],
@@ -83,6 +100,14 @@ test('a failure is retried, and then a dead letter', async () => {
     { attempt: 1 },
     { attempt: 2 },
   ]);
+});
+
+test('middleware runs for a message, and its refusal uses a retry', async () => {
+  await ask('send', { topic: 'guarded', value: 'tea' });
+
+  await expect
+    .poll(async () => call((await dev.endpoints('guarded')).http, 'list'))
+    .toEqual([{ params: 'tea', attempt: 2 }]);
 });
 
 test('a full queue pauses delivery, and uses up no retry', async () => {

@@ -1,8 +1,8 @@
 import createRouter, { type HTTPMethod } from 'find-my-way';
-import { type Failure, invalidRequest, parseError } from '../model/failures.ts';
+import type { Failure } from '../model/failures.ts';
 import type { Catalog, CatalogRoute } from '../model/messages.ts';
+import { encodeRouteBody } from '../model/route-body.ts';
 import { decodeText } from './body.ts';
-import { findExcess } from '../model/nesting.ts';
 
 const VERBS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const MAX_PARAM_LENGTH = 2048;
@@ -45,26 +45,10 @@ export class Routes {
   }
 }
 
-/** Builds a call's body. Its params are the query's fields, then the request body's, and then the path's. */
+/** Builds a call's body. Only the worker parses the request's own part of it. */
 export function toCallBody({ pathParams, query }: RouteMatch, body: Buffer): string | Failure {
-  const text = body.length === 0 ? '' : decodeText(body);
-  if (typeof text !== 'string') return text;
-  const excess = findExcess(text);
-  if (excess) return invalidRequest(excess);
-  let given: unknown;
-  try {
-    given = text === '' ? {} : JSON.parse(text);
-  } catch (error) {
-    return parseError(`the body is not JSON: ${(error as SyntaxError).message}`);
-  }
-  if (typeof given !== 'object' || given === null || Array.isArray(given))
-    return invalidRequest('the body must be a JSON object');
-  // The fields are joined as text, which keeps every number as it was sent. Of two fields with one name, the later
-  // wins.
-  const fields = [JSON.stringify(query), text.trim(), JSON.stringify(pathParams)].map((json) =>
-    json.slice(1, -1).trim(),
-  );
-  return `{"params":{${fields.filter(Boolean).join(',')}}}`;
+  const text = decodeText(body);
+  return typeof text === 'string' ? encodeRouteBody({ query, pathParams, text: text || '{}' }) : text;
 }
 
 /**

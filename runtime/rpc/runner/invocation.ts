@@ -1,7 +1,13 @@
 import { types } from 'node:util';
 import type { Logger } from 'pino';
 import type { Context, Message, Middleware, Schema, Validation } from '../../service/index.ts';
-import { encodeError, invalidParams, methodNotFound, type Outcome } from '../model/failures.ts';
+import {
+  encodeError,
+  invalidParams,
+  invalidRequest,
+  methodNotFound,
+  type Outcome,
+} from '../model/failures.ts';
 import { decodeRequest, type RequestText } from '../model/http-text.ts';
 import { writeEvents } from '../web/event-stream.ts';
 import { HttpIo } from '../web/http-io.ts';
@@ -153,7 +159,9 @@ export class Invocation implements ContextSource {
   #readParams(): unknown {
     if (this.origin.message) return this.#readMessage(this.origin.message);
     if (this.requestText) return JSON.parse(this.requestText.paramsJson || '{}');
-    const { params, meta } = readRequest(this.#takeBody(), this.origin);
+    const { method = this.method, params, meta } = readRequest(this.#takeBody(), this.origin);
+    // The front end has read the first of two, and a proxy's checks would have read the last.
+    if (method !== this.method) throw new FailureError(invalidRequest('it has "method" twice'));
     this.meta = meta;
     this.callMetadata = readCallMetadata(meta);
     return params ?? undefined;

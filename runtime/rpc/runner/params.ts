@@ -6,22 +6,35 @@ import { invalidParams, invalidRequest, parseError } from '../model/failures.ts'
 import { readHeaders, type RequestText } from '../model/http-text.ts';
 import type { CallSource } from '../model/messages.ts';
 import { findExcess } from '../model/nesting.ts';
+import { decodeRouteBody } from '../model/route-body.ts';
 import { FailureError } from './errors.ts';
 
 /** This decoder drops a byte order mark. */
 const UTF8 = new TextDecoder();
 
-/** Reads the body of a JSON-RPC or route call. The front end has checked only a route's body whole. */
-export function readRequest(
-  body: string,
-  { isHttp }: CallSource,
-): { readonly params?: unknown; readonly meta?: unknown } {
-  const excess = !isHttp && findExcess(body);
+interface ParsedRequest {
+  readonly method?: unknown;
+  readonly params?: unknown;
+  readonly meta?: unknown;
+}
+
+/** Reads the body of a JSON-RPC or route call. The front end may not have checked that it is JSON. */
+export function readRequest(body: string, { isHttp }: CallSource): ParsedRequest {
+  if (!isHttp) return parseBody(body, '') as ParsedRequest;
+  const { query, pathParams, text } = decodeRouteBody(body);
+  const fields = parseBody(text, 'the body is not JSON: ');
+  if (typeof fields !== 'object' || fields === null || Array.isArray(fields))
+    throw new FailureError(invalidRequest('the body must be a JSON object'));
+  return { params: { ...query, ...fields, ...pathParams } };
+}
+
+function parseBody(text: string, syntaxPrefix: string): unknown {
+  const excess = findExcess(text);
   if (excess) throw new FailureError(invalidRequest(excess));
   try {
-    return parseExact(body) as object;
+    return parseExact(text);
   } catch (error) {
-    if (error instanceof SyntaxError) throw new FailureError(parseError(error.message));
+    if (error instanceof SyntaxError) throw new FailureError(parseError(syntaxPrefix + error.message));
     throw error instanceof InexactError ? new FailureError(invalidParams(`it has ${error.message}`)) : error;
   }
 }
