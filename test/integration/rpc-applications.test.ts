@@ -8,7 +8,7 @@ import { json, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { noted, send, startApplication, textAt, urlOf } from '../support/application.ts';
-import type { Pod } from '../support/pod.ts';
+import { type Pod, startRpcPod } from '../support/pod.ts';
 
 const MIB = 2 ** 20;
 const signal = (pod: Pod, name: string) => writeFileSync(join(pod.dir, name), '');
@@ -364,3 +364,53 @@ test('open event streams keep only the latest old workers, so they never prevent
   await expect.poll(() => pod.command({ name: 'workers' })).toHaveLength(4);
   expect(noted(pod).filter((event) => event === 'stopped')).toHaveLength(2);
 });
+
+test('a route with a priority answers while another route computes', async () => {
+  const methods = {
+    health: { route: 'GET /who', priority: 'High' },
+    spin: { route: 'POST /spin', timeoutMs: 60_000 },
+  } as const;
+  await using pod = await startApplication({ methods });
+  const leaving = new AbortController();
+  void fetch(urlOf(pod, '/spin'), { method: 'POST', signal: leaving.signal }).catch(() => undefined);
+  await pod.until(() => pod.report!.load.states?.find(({ name }) => name === 'spin')?.oldestMs > 500);
+
+  expect(await textAt(pod, '/who')).toMatch(/^\d+\//);
+
+  leaving.abort();
+  await pod.stop('SIGKILL');
+});
+
+test("an application's requests are timed by stage", async () => {
+  await using pod = await startApplication();
+
+  await textAt(pod, '/echo', { method: 'PUT', body: 'x' });
+
+  for (const stage of ['read', 'queue', 'handler', 'write'])
+    await expect
+      .poll(async () => (await pod.probe('/metrics')).text)
+      .toMatch(new RegExp(`^sluice_stage_duration_seconds_count{.*stage="${stage}".*} 1$`, 'm'));
+});
+
+test.each([
+  { version: '1.1', header: 'Expect: 100-continue', first: 'HTTP/1.1 100 Continue\r\n\r\n' },
+  { version: '1.0', header: 'Connection: keep-alive', first: '' },
+])(
+  'a connection of HTTP/$version with "$header" takes a second request',
+  async ({ version, header, first }) => {
+    await using pod = await startRpcPod(
+      `export default (request, response) => response.setHeader('content-length', 2).end('ok');`,
+    );
+    const socket = connect(pod.ports.http!, '127.0.0.1').setEncoding('latin1');
+    let received = '';
+    socket.on('data', (chunk: string) => (received += chunk));
+
+    for (const _ of [1, 2]) {
+      received = '';
+      socket.write(`PUT / HTTP/${version}\r\nHost: localhost\r\n${header}\r\nContent-Length: 1\r\n\r\nx`);
+      await expect.poll(() => received).toMatch(new RegExp(`^${first}HTTP/1.1 200 OK\r\n(.+\r\n)+\r\nok$`));
+    }
+
+    socket.destroy();
+  },
+);

@@ -91,11 +91,14 @@ describe.each([
     expect(response).toEqual(failure(-32700, expect.stringContaining('Parse error'), 1));
   });
 
-  test('refuses a call that names two methods', async () => {
-    const response = await exchange('{"jsonrpc":"2.0","id":1,"method":"echo","params":{},"method":"add"}');
+  test.each(['"method":"add"', '"params":5'])(
+    'refuses a call that has %s after its params',
+    async (member) => {
+      const response = await exchange(`{"jsonrpc":"2.0","id":1,"method":"echo","params":{},${member}}`);
 
-    expect(response).toEqual(failure(-32600, expect.stringContaining('"method" twice'), 1));
-  });
+      expect(response).toEqual(failure(-32600, expect.stringContaining('twice'), 1));
+    },
+  );
 
   test("keeps to the caller's timeout, and refuses one that is no number", async () => {
     const sleep = (timeoutMs) => exchange({ ...request('sleep', { ms: 5000 }), meta: { timeoutMs } });

@@ -174,3 +174,26 @@ test("an application's heavy route is named in the tuner's status and the metric
   await expect.poll(metrics).toMatch(/method="GET \/users\/:id"/);
   await expect.poll(metrics).toMatch(/executor="default.method.GET \/report"/);
 });
+
+test("an application's slow route gets a queue of its own, and the fast route stops waiting", async () => {
+  await using pod = await startRpcPod(
+    `export default ({ url }, response) => url === '/report' ? setTimeout(() => response.end('{}'), 200) : response.end('{}');`,
+  );
+  const tuner = attachTuner([pod], {
+    scheduler: { handlers: { max: 60 } },
+    ioThreads: { max: 1 },
+    workers: { max: 1 },
+  });
+  const get = async (path) => (await fetch(`http://127.0.0.1:${pod.ports.http}${path}`)).json();
+  const stops = [keepCalling(90, () => get('/report')), keepCalling(4, () => get('/users/7'))];
+
+  await pod.until(() => {
+    const fast = pod.report.load.methods.find(({ name }) => name === 'GET /users/:id');
+    return pod.report.sizes.executors && fast?.completed > 200 && fast.waitMs === 0;
+  });
+
+  for (const stop of stops) expect((await stop()).errors).toEqual([]);
+  expect(tuner.changes.map(({ message }) => message)).toContainEqual(
+    expect.stringMatching(/GET \/users\/:id .*waited behind .*GET \/report/),
+  );
+});

@@ -6,6 +6,7 @@ import {
   CODES,
   EXPIRED_RUNNING,
   EXPIRED_WAITING,
+  isBadRequest,
   type Outcome,
   refused,
 } from '../model/failures.ts';
@@ -194,6 +195,7 @@ export class RpcCall extends Call implements Job {
   }
 
   #noteOutcome(outcome: Outcome): void {
+    if (isBadRequest(outcome)) return;
     if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
       this.#times.record(performance.now() - this.startedAt);
     const status = typeof outcome === 'string' ? readStatus(outcome) : httpStatusOf(outcome.code);

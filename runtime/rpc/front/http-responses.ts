@@ -133,7 +133,8 @@ export class HttpResponses {
 
 /** Tells the client when an idle connection is closed. Node would do so only if it kept the timer itself. */
 function withHint(response: ServerResponse, headers: (string | number)[]): (string | number)[] {
-  if (response.shouldKeepAlive) headers.push('Keep-Alive', KEEP_ALIVE_HINT);
+  if (response.shouldKeepAlive && response.req.httpVersionMinor > 0)
+    headers.push('Keep-Alive', KEEP_ALIVE_HINT);
   return headers;
 }
 

@@ -76,7 +76,10 @@ export class HttpTransport implements Transport {
     const { origin, timeoutMs, match } = admitted;
     if (origin.socket) return this.#passOn(request, response, admitted);
     if (match)
-      return this.#bodies.readDecoded(request, response, (body) => this.#callRoute(body, admitted, response));
+      return this.#bodies.readDecoded(request, response, (body, receivedAt) => {
+        host.stages.read.record(performance.now() - receivedAt);
+        this.#callRoute(body, admitted, response);
+      });
     if (request.method !== 'POST' || !isRoot(request)) return this.#answerNoRoute(request, response);
     const respond = (text: string | undefined): void => responses.answer(response, text ? 200 : 204, text);
     this.#bodies.readDecoded(request, response, (body, receivedAt) =>

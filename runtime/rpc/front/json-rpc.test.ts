@@ -36,14 +36,20 @@ test('a request with too many parts is refused before it is parsed', () => {
 
 test('a call has the same id and method in every order of its members, with or without spaces', async () => {
   const id = fc.oneof(fc.nat(), fc.uuid(), fc.string(), fc.double({ noNaN: true, noDefaultInfinity: true }));
-  const params = fc.oneof(fc.array(fc.jsonValue()), fc.record({ a: fc.jsonValue(), id: fc.nat() }));
+  const timeoutMs = fc.oneof(fc.nat(9), fc.constant('2s'));
+  const metadata = fc.record({ a: fc.constant(',"meta":{'), meta: fc.record({ timeoutMs }) });
+  const meta = fc.record({ metadata, timeoutMs }, { requiredKeys: [] });
+  const params = fc.oneof(
+    fc.array(fc.jsonValue()),
+    fc.record({ a: fc.jsonValue(), id: fc.nat(), meta }, { requiredKeys: ['a', 'id'] }),
+  );
   const members = fc.record(
     {
       jsonrpc: fc.constant('2.0'),
       id,
       method: fc.constantFrom('add', 'a.b', 'é"'),
       params,
-      meta: fc.constant({ timeoutMs: 5 }),
+      meta,
     },
     { requiredKeys: ['jsonrpc', 'method', 'params'] },
   );
@@ -57,6 +63,13 @@ test('a call has the same id and method in every order of its members, with or w
     }),
     { numRuns: 3000 },
   );
+});
+
+test("a call of Sluice's client is read without its params", () => {
+  const text =
+    '{"jsonrpc":"2.0","id":1,"method":"a","params":{not read},"meta":{"metadata":{"a":"b"},"timeoutMs":70}}';
+
+  expect(decodeMessage(text)).toMatchObject({ idJson: '1', method: 'a', timeoutMs: 70 });
 });
 
 test('a request with no id is a notification', () => {

@@ -35,6 +35,8 @@ const USUAL_START = new RegExp(
 );
 const USUAL_END = new RegExp(String.raw`, ?${ID}\}$`);
 const MAX_END_LENGTH = 80;
+const META_START = ',"meta":';
+const MAX_META_LENGTH = 1024;
 /** V8 copies a part of a text that is shorter than this. A longer one would keep the whole request in memory. */
 const MIN_SLICE_LENGTH = 13;
 
@@ -74,10 +76,27 @@ function skim(body: string): ValidRequest | undefined {
   const start = USUAL_START.exec(body);
   const method = start?.[2] ?? start?.[3] ?? start?.[5];
   const id = start && (start[1] ?? start[4] ?? USUAL_END.exec(body.slice(-MAX_END_LENGTH))?.[1]);
-  // A search that began with the quote would stop at every string, and take five times as long.
-  if (!id || !method || method === CANCEL_METHOD || body.includes('meta"')) return undefined;
+  if (!id || !method || method === CANCEL_METHOD) return undefined;
+  const timeoutMs = skimTimeoutMs(body);
+  if (timeoutMs === undefined) return undefined;
   const idJson = id.length < MIN_SLICE_LENGTH ? id : trimmedCopy(id);
-  return { idJson, method, body, type: 'call', timeoutMs: 0, cancels: undefined };
+  return { idJson, method, body, type: 'call', timeoutMs, cancels: undefined };
+}
+
+/** Returns undefined if there may be a `meta`, unless that is short and last, as Sluice's client writes it. */
+function skimTimeoutMs(body: string): number | undefined {
+  // A search that began with the quote would stop at every string, and take five times as long.
+  if (!body.includes('meta"')) return 0;
+  const end = body.slice(-MAX_META_LENGTH);
+  const at = end.lastIndexOf(META_START);
+  if (at < 0 || !end.endsWith('}}')) return undefined;
+  try {
+    const meta = JSON.parse(end.slice(at + META_START.length, -1)) as { timeoutMs?: unknown };
+    return toTimeoutMs(meta.timeoutMs);
+  } catch {
+    // It is a field of the params, or other members follow it.
+    return undefined;
+  }
 }
 
 function decodeBatch(batch: unknown[], text: string): DecodedRequest | DecodedRequest[] {

@@ -29,6 +29,12 @@ test.each([
   expect(splitUsualResponse(`${headOf(lines)}{}`)).toBeUndefined();
 });
 
+test.each([204, 304])('a response of status %i is left to Node, which drops its body', (status) => {
+  const text = `${headOf(['Content-Length: 2', ...WORKERS])}{}`.replace('200', status);
+
+  expect(splitUsualResponse(text)).toBeUndefined();
+});
+
 test("a JSON response's head has the present date", () => {
   const dates = [0, 999, 1000].map((ms) => /Date: (.*)/.exec(encodeJsonHead(2, Date.UTC(2030, 0) + ms))[1]);
 

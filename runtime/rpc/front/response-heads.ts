@@ -9,7 +9,7 @@ const HEAD_END = `Connection: keep-alive\r\nKeep-Alive: ${KEEP_ALIVE_HINT}\r\n\r
 const PLAIN_HEADERS = String.raw`(?:(?!connection:|keep-alive:|transfer-encoding:|content-length:)[\w-]+: [\t -~\x80-\xff]*\r\n)*`;
 /** This matches a valid head as `node:http` writes it, with the length that its application set or that Node added. */
 const USUAL_HEAD = new RegExp(
-  String.raw`^(HTTP/1\.1 [2-5]\d\d [ -~]*\r\n${PLAIN_HEADERS}(?:content-length: (\d+)\r\n${PLAIN_HEADERS})?)` +
+  String.raw`^(HTTP/1\.1 (?!204|304)[2-5]\d\d [ -~]*\r\n${PLAIN_HEADERS}(?:content-length: (\d+)\r\n${PLAIN_HEADERS})?)` +
     String.raw`connection: keep-alive\r\n(?:keep-alive: timeout=\d+\r\n)?(content-length: (\d+)\r\n)?\r\n`,
   'i',
 );

@@ -49,6 +49,13 @@ export const NO_RESPONSE: Failure = {
   message: 'Internal error: the application closed the connection before it had answered',
 };
 
+/** A bad request fails at once, so its time says nothing of its method's. */
+export function isBadRequest(outcome: Outcome): boolean {
+  if (typeof outcome === 'string') return false;
+  const { code } = outcome;
+  return code === CODES.parseError || code === CODES.invalidRequest || code === CODES.invalidParams;
+}
+
 export function encodeError({ code, message, dataJson }: Failure): string {
   const data = dataJson === undefined ? '' : `,"data":${dataJson}`;
   return `{"code":${code},"message":${JSON.stringify(message)}${data}}`;

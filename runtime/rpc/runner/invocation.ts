@@ -160,8 +160,9 @@ export class Invocation implements ContextSource {
     if (this.origin.message) return this.#readMessage(this.origin.message);
     if (this.requestText) return JSON.parse(this.requestText.paramsJson || '{}');
     const { method = this.method, params, meta } = readRequest(this.#takeBody(), this.origin);
-    // The front end has read the first of two, and a proxy's checks would have read the last.
-    if (method !== this.method) throw new FailureError(invalidRequest('it has "method" twice'));
+    // A front end that skims a call has checked the first of two members, where JSON keeps the last.
+    if (method !== this.method || typeof (params ?? {}) !== 'object')
+      throw new FailureError(invalidRequest('it has "method" or "params" twice'));
     this.meta = meta;
     this.callMetadata = readCallMetadata(meta);
     return params ?? undefined;

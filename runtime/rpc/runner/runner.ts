@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import { EXPIRED_WAITING, INTERNAL_ERROR, type Outcome } from '../model/failures.ts';
+import { EXPIRED_WAITING, INTERNAL_ERROR, isBadRequest, type Outcome } from '../model/failures.ts';
 import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../model/messages.ts';
 import { OriginReceiver } from '../model/origin-slots.ts';
 import type { Marker } from '../workers/progress.ts';
 import { Attribution, type Owner } from './attribution.ts';
 import { type Cost, Costs } from './costs.ts';
-import { ErrorReporter } from './errors.ts';
+import { ErrorReporter, FailureError } from './errors.ts';
 import { Invocation, type InvocationHost } from './invocation.ts';
 import type { LoadedService } from './load-service.ts';
 import { ResultEncoder } from './result-encoder.ts';
@@ -138,6 +138,7 @@ export class Runner implements InvocationHost {
     return delayMs;
   }
 
+  /** Tells whether the call has run its method. */
   #start(call: Invocation, owner: Owner): boolean {
     if (call.isAborted || (call.deadline !== undefined && call.deadline < Date.now())) {
       this.#finish(call, EXPIRED_WAITING);
@@ -156,6 +157,7 @@ export class Runner implements InvocationHost {
         );
     } catch (error) {
       this.#fail(call, error);
+      return !(error instanceof FailureError && isBadRequest(error.failure));
     }
     return true;
   }

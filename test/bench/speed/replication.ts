@@ -7,11 +7,6 @@ import { startSluice } from './brokers.ts';
 import { compare } from './compare.ts';
 
 const PLAN = { copies: 2, flush: 'Sync', isSigned: true } as const;
-const WAITING = {
-  execArgv: [`--import=${new URL('waiting-handlers.ts', import.meta.url).href}`],
-  settings: { scheduler: { maxQueueLength: 4096 } },
-  isPinned: true,
-};
 const ASYNC = { settings: { replication: { mode: 'Async' } } } as const;
 
 export const title =
@@ -38,17 +33,13 @@ export async function* run(schedule: Schedule) {
   for (const delayMs of [0, 2]) {
     await using pipelined = await startBehindProxy(delayMs, { label: 'Sync' });
     await using unsafe = await startBehindProxy(delayMs, { label: 'Async mode', ...ASYNC });
-    await using waiting = await startBehindProxy(delayMs, { label: '30 waiting handlers', ...WAITING });
     yield await compare(
       {
         name: `1024 in flight, ${delayMs} ms each way`,
         unit: 'send',
-        servers: [pipelined, unsafe, waiting],
+        servers: [pipelined, unsafe],
         load: sending,
-        ratios: [
-          { of: 'rate', target: 0.9 },
-          { of: 'rate', peer: 2 },
-        ],
+        ratios: [{ of: 'rate', target: 0.9 }],
       },
       schedule,
     );
