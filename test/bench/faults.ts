@@ -125,7 +125,7 @@ export const FAULTS: Record<string, Fault> = {
     async plant(running) {
       const dev = await service(running, { ioThreads: { max: 1 } });
       const { send } = running.use(overHttp((await dev.endpoints('shop')).http));
-      keepOffering(running, send, [calls('missing', 3000, LARGE_PARAMS)]);
+      keepOffering(running, send, [{ ...calls('missing', 3000, LARGE_PARAMS), isBatch: true }]);
       return dev;
     },
   },

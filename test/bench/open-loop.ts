@@ -12,6 +12,8 @@ export interface Traffic {
   readonly deadlineMs: number;
   /** False keeps the deadline from the server, as most plain clients do. */
   readonly tellsDeadline?: boolean;
+  /** Over HTTP, this sends each call as a batch, which an IO thread must parse whole. */
+  readonly isBatch?: boolean;
 }
 
 export interface Sample {
@@ -82,9 +84,10 @@ export function overHttp(url: string, ca?: string, maxSockets = 64) {
   let open = 0;
   const send: Send = (traffic, succeeded) => {
     if (open === maxSockets) return;
-    const { method, params } = traffic;
+    const { method, params, isBatch } = traffic;
+    const call = { jsonrpc: '2.0', id: 1, method, params };
     const body = bodies.getOrInsertComputed(traffic, () =>
-      Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })),
+      Buffer.from(JSON.stringify(isBatch ? [call] : call)),
     );
     open++;
     request(url, { method: 'POST', agent }, (response) =>
