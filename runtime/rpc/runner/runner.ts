@@ -3,6 +3,7 @@ import { EXPIRED_WAITING, INTERNAL_ERROR, isBadRequest, type Outcome } from '../
 import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../model/messages.ts';
 import { OriginReceiver } from '../model/origin-slots.ts';
 import type { Marker } from '../workers/progress.ts';
+import { isInstance } from '../workers/thrown.ts';
 import { Attribution, type Owner } from './attribution.ts';
 import { type Cost, Costs } from './costs.ts';
 import { ErrorReporter, FailureError } from './errors.ts';
@@ -157,7 +158,7 @@ export class Runner implements InvocationHost {
         );
     } catch (error) {
       this.#fail(call, error);
-      return !(error instanceof FailureError && isBadRequest(error.failure));
+      return !(isInstance(error, FailureError) && isBadRequest(error.failure));
     }
     return true;
   }
