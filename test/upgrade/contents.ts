@@ -1,7 +1,7 @@
 // Stores one of everything that a shard keeps, and checks later that all of it is there and still works.
 import type { ExpectStatic } from 'vitest';
 import { BrokerClient } from '../../dist/runtime/rpc/messaging/broker-client.js';
-import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
+import { RequestCode, ResponseCode } from '../../runtime/broker/remoting/codes.ts';
 import { inParallel } from '../support/in-parallel.ts';
 import {
   type ClientKeys,
@@ -10,6 +10,7 @@ import {
   RemotingClient,
   toProperties,
 } from '../support/remoting-client.ts';
+import { until } from '../support/until.ts';
 
 /** A timer, a retry and a lease each end this long after they are stored. It is also delay level 3. */
 const SOON_MS = 10_000;
@@ -48,7 +49,13 @@ async function connect({ remoting, grpc, credentials, admin: adminKeys }: Broker
     async pullOrders(values = {}) {
       const bodies = [];
       for (let offset = 0; offset < ORDERS;) {
-        const { code, remark, body, nextOffset } = await client.pull('orders', Queue.plain, offset, values);
+        // A member that loses its way to the master, or is busy, has the client ask again.
+        const { code, remark, body, nextOffset } = await until(async () => {
+          const answer = await client.pull('orders', Queue.plain, offset, values);
+          const isToAskAgain =
+            answer.code === ResponseCode.pullRetryImmediately && answer.nextOffset === offset;
+          return isToAskAgain ? undefined : answer;
+        });
         if (!(nextOffset > offset)) throw new Error(`the pull at ${offset} failed: ${code} ${remark}`);
         bodies.push(body);
         offset = nextOffset;
