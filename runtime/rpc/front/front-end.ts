@@ -62,6 +62,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   readonly #http = createServer({
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: REQUEST_TIMEOUT_MS,
+    // Idle connections are closed by `IdleWatch` instead.
     keepAliveTimeout: 0,
     connectionsCheckingInterval: TIMEOUT_CHECK_INTERVAL_MS,
     IncomingMessage: HttpRequest,
