@@ -12,7 +12,12 @@ import { Members } from './members.ts';
 import { show, titleOf } from './output.ts';
 import type { ReadOptions } from './resources.ts';
 
-export async function explain(name: string, options: ReadOptions): Promise<void> {
+export interface ExplainOptions extends ReadOptions {
+  readonly at?: string;
+  readonly since?: string;
+}
+
+export async function explain(name: string, options: ExplainOptions): Promise<void> {
   const members = await Members.find(name, options);
   const { tuning } = members.status;
   show(options, { ...(await inspect(members)), tuning }, (found) =>

@@ -5,6 +5,7 @@ import type { CallOptions } from './call.ts';
 import type { PsOptions } from './ps.ts';
 import type { ResizeOptions } from './resize.ts';
 import type { DevOptions } from './dev.ts';
+import type { ExplainOptions } from './explain.ts';
 import type { OperatorOptions } from './operator.ts';
 import { addExamples } from './examples.ts';
 import { asKubectlReads } from './kubectl-flags.ts';
@@ -108,8 +109,10 @@ function buildProgram(): Command {
 
 function addClusterCommands(program: Command): void {
   clusterCommand(program, 'explain', 'say where the time of calls goes, why, and what to change')
+    .option('--at <WHEN>', 'look back to this moment of the last hour: a duration ago such as 10m, or a time')
+    .option('--since <WHEN>', 'show what happened from this moment on, until --at or now')
     .addOption(outputOption())
-    .action(async (name: string, options: ReadOptions) =>
+    .action(async (name: string, options: ExplainOptions) =>
       (await import('./explain.ts')).explain(name, options),
     );
   placedCommand(program, 'top', 'show the load of clusters, live')
