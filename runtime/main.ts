@@ -6,6 +6,7 @@ import { allocateYoung, retainShapes, shrinkAfterBursts } from './io/heap-growth
 import { serveDirectoryChanges } from './io/working-directory.ts';
 import { createLogger } from './logging/logger.ts';
 import { Supervisor } from './supervisor/supervisor.ts';
+import { undoPreloads } from './tracing/preloaded.ts';
 
 const log = createLogger(process.env[POD_ENV.memberName] ?? '', 'supervisor');
 
@@ -34,6 +35,7 @@ async function exitAfter(why: string, shutDown: () => Promise<void>): Promise<ne
 }
 
 async function run(): Promise<void> {
+  undoPreloads();
   const signalled = new Promise<NodeJS.Signals>((resolve) =>
     process.on('SIGTERM', resolve).on('SIGINT', resolve),
   );

@@ -5,13 +5,10 @@ import {
   type DeclaredGroup,
   type DeclaredTopic,
 } from '../../runtime/control/settings.ts';
+import { MAX_GROUP_LENGTH, MAX_TOPIC_LENGTH, rocketMqName } from '../../runtime/control/subscribe.ts';
 import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
 import { bytesBetween, durationBetween, parseBytes } from './units.ts';
-
-export const MAX_TOPIC_LENGTH = 127;
-/** A group's name is shorter than a topic's, because its retry topic adds a prefix of 7 characters. */
-export const MAX_GROUP_LENGTH = 120;
 
 const clusterRef = withRules(
   z.strictObject({
@@ -31,16 +28,6 @@ const deletionPolicy = (data: string): z.ZodDefault<z.ZodEnum<{ Retain: 'Retain'
     .enum(['Retain', 'Delete'])
     .default('Retain')
     .describe(`With \`Delete\`, deleting this resource while an operator runs deletes ${data}.`);
-
-export function rocketMqName(maxLength: number): z.ZodString {
-  return z
-    .string()
-    .max(maxLength)
-    .regex(
-      /^[-|A-Za-z0-9_][-%|A-Za-z0-9_]*$/,
-      'use letters, digits, "-", "_", "|" and, after the first, "%"',
-    );
-}
 
 const OWN_NAME = "Its name in RocketMQ, where that is not the resource's. Fixed once created.";
 

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Isolation } from '../../runtime/control/pod-config.ts';
 import { CorsSettings, methodFields } from '../../runtime/control/settings.ts';
+import { ONE_FILTER, Subscribe } from '../../runtime/control/subscribe.ts';
 import {
   API_VERSION,
   clusterNameRule,
@@ -12,7 +13,6 @@ import {
   rangeFields,
   rangeRule,
 } from './common.ts';
-import { MAX_GROUP_LENGTH, MAX_TOPIC_LENGTH, rocketMqName } from './declarations.ts';
 import { Env, EnvFrom } from './env.ts';
 import { withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
@@ -64,30 +64,12 @@ const Module = withRules(
   },
 );
 
-const Subscribe = withRules(
-  z.strictObject({
-    topic: rocketMqName(MAX_TOPIC_LENGTH).describe("The topic's name in RocketMQ."),
-    group: rocketMqName(MAX_GROUP_LENGTH)
-      .optional()
-      .describe('The consumer group. Left out, it is NAME-METHOD.'),
-    tags: z
-      .string()
-      .max(4096)
-      .optional()
-      .describe('Only messages with one of these tags, such as `paid || refunded`.'),
-    sql: z.string().max(4096).optional().describe('Only messages that match this SQL92 filter.'),
-  }),
-  {
-    cel: '!has(self.tags) || !has(self.sql)',
-    message: 'give tags or sql, not both',
-    holds: ({ tags, sql }) => tags === undefined || sql === undefined,
-  },
-);
-
 const Method = z.strictObject({
   ...methodFields,
   timeout: durationBetween('1ms', '24h').optional().describe('Its deadline, waiting included.'),
-  subscribe: Subscribe.optional().describe('Calls it for each message of a topic of `broker`.'),
+  subscribe: withRules(Subscribe, { cel: '!has(self.tags) || !has(self.sql)', ...ONE_FILTER })
+    .optional()
+    .describe('Calls it for each message of a topic of `broker`.'),
 });
 
 const Fields = z.strictObject({
@@ -134,6 +116,7 @@ const Fields = z.strictObject({
   })
     .optional()
     .describe('Lets web pages of other origins call it.'),
+  accessLog: z.boolean().optional().describe('Whether each call is logged. It changes live.'),
   tls: z
     .strictObject({ secretName: ObjectName.describe('A Secret with `tls.crt` and `tls.key`.') })
     .optional()

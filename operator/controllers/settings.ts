@@ -5,6 +5,7 @@ import {
   type SchedulerSettings,
   Shard,
 } from '../../runtime/control/settings.ts';
+import { toSubscription } from '../../runtime/control/subscribe.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import { type Declaration, declaredGroup, declaredName, declaredTopic } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
@@ -45,13 +46,14 @@ export function rpcSettings(cluster: RpcCluster): RpcSettings {
       [name, timeout === undefined ? same : { ...same, timeoutMs: parseDurationMs(timeout) }] as const,
   );
   const subscriptions = Object.entries(cluster.spec.methods ?? {}).flatMap(([method, { subscribe }]) =>
-    subscribe ? [{ group: `${cluster.metadata.name}-${method}`, ...subscribe, method }] : [],
+    subscribe ? [toSubscription(cluster.metadata.name, method, subscribe)] : [],
   );
   return {
     kind: 'RpcCluster',
     scheduler: schedulerSettings(cluster),
     methods: Object.fromEntries(methods),
     subscriptions,
+    ...(cluster.spec.accessLog && { accessLog: true }),
     ...(cluster.spec.cors && { cors: cluster.spec.cors }),
   };
 }

@@ -37,14 +37,14 @@ export class ClientCall implements Awaiting {
     host: CallHost,
     method: string,
     params: unknown,
-    { timeoutMs, signal, trace, metadata }: CallOptions & { timeoutMs: number },
+    {
+      timeoutMs,
+      signal,
+      carrier,
+      metadata,
+    }: CallOptions & { timeoutMs: number; carrier: object | undefined },
   ) {
-    const fields =
-      (trace ?? metadata) &&
-      JSON.stringify({ traceparent: trace?.traceparent, tracestate: trace?.tracestate, metadata }).slice(
-        1,
-        -1,
-      );
+    const fields = (carrier ?? metadata) && JSON.stringify({ ...carrier, metadata }).slice(1, -1);
     const meta = fields ? `{${fields},` : '{';
     this.request = `"method":${JSON.stringify(method)},"params":${encodeParams(params)},"meta":${meta}"timeoutMs":`;
     this.#host = host;

@@ -5,7 +5,9 @@ import { CODES } from '../rpc/model/failures.ts';
 import { findExcess } from '../rpc/model/nesting.ts';
 import { MAX_REQUEST_BYTES } from '../rpc/model/limits.ts';
 import { DeadlineWatch } from '../scheduler/deadline-watch.ts';
+import { type Carrier, findTracing } from '../tracing/tracing.ts';
 import { type CallHost, ClientCall } from './call.ts';
+import { traceCall } from './client-span.ts';
 import { CallError, notSent } from './errors.ts';
 import { Links } from './links.ts';
 import { RetryBudget } from './retry-budget.ts';
@@ -48,6 +50,7 @@ export function createClient<S = AnyService>(options: ClientOptions): Client<S> 
 
 export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] }> {
   readonly stats: ClientStats = { calls: 0, retries: 0, timeouts: 0, lateResponses: 0 };
+  readonly #url: URL;
   readonly #timeoutMs: number;
   readonly #links: Links;
   readonly #budget = new RetryBudget();
@@ -91,6 +94,7 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
     if (!scheme)
       throw new TypeError(`url must begin ws://, wss://, http:// or https://, and is "${String(given)}"`);
     url.protocol = scheme;
+    this.#url = url;
     this.#timeoutMs = timeoutMs;
     this.#links = new Links({
       url,
@@ -134,8 +138,13 @@ export class Client<S = AnyService> extends EventEmitter<{ late: [LateResponse] 
       if (this.#openCalls >= MAX_OPEN_CALLS)
         throw new CallError(notSent(`this client has ${MAX_OPEN_CALLS} calls open`));
       const metadata = metadataOf(options);
-      const call = new ClientCall(this.#host, method, params, { timeoutMs, signal, trace, metadata });
-      return this.#start(call) as Promise<Result<S, Name>>;
+      const start = (carrier: Partial<Carrier> | undefined): Promise<unknown> =>
+        this.#start(new ClientCall(this.#host, method, params, { timeoutMs, signal, carrier, metadata }));
+      const tracing = findTracing();
+      const outcome = tracing
+        ? traceCall(tracing, { method, url: this.#url, given: trace }, start)
+        : start(trace && { traceparent: trace.traceparent, tracestate: trace.tracestate });
+      return outcome as Promise<Result<S, Name>>;
     } catch (error) {
       return Promise.reject(error as Error);
     }

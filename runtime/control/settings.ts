@@ -175,6 +175,7 @@ export const RpcSettings = z.object({
   peers: z.array(Peer).optional(),
   broker: BrokerLink.optional(),
   cors: CorsSettings.optional(),
+  accessLog: z.boolean().optional(),
   subscriptions: z.array(Subscription).optional(),
 });
 export type RpcSettings = z.infer<typeof RpcSettings>;

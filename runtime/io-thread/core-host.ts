@@ -54,6 +54,7 @@ export class CoreHost {
       },
       warn: (warning) => emit({ type: 'warning', warning }),
       spawn: (args) => host.#spawn(args),
+      noteMetrics: (metrics) => emit({ type: 'metrics', metrics }),
       publishReplicaStatus: (status) => emit({ type: 'replica', status }),
       healthChanged: () => host.#healthChanges.add(),
     });
@@ -100,6 +101,8 @@ export class CoreHost {
         return this.#resize(command.sizes);
       case 'command':
         return void this.#answer(command.id, command.command);
+      case 'collect':
+        return void this.#hosted.collectMetrics().then(() => this.#emit({ type: 'collected' }));
       case 'childExited':
         this.#children.get(command.id)?.(command.exit);
         return void this.#children.delete(command.id);

@@ -18,7 +18,8 @@ const CONNECTION_BYTES = 128 * 1024;
 const HEAP_LOOK_INTERVAL_MS = 250;
 
 const supervisor = parentPort!;
-const { threadId, memberName, config, limits, corePort } = workerData as IoThreadData;
+const { threadId, memberName, config, limits, corePort, nodeOptions } = workerData as IoThreadData;
+if (nodeOptions) process.env.NODE_OPTIONS = nodeOptions;
 const log = createLogger(memberName, `io-${threadId}`);
 const context = {
   memberName,

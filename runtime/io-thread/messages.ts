@@ -7,6 +7,7 @@ import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus, ShardRecord } from '../control/shard.ts';
 import type { Limits } from '../metrics/cgroup.ts';
 import type { ThreadSample, WorkerSample } from '../metrics/samples.ts';
+import type { WorkerMetrics } from '../metrics/user-families.ts';
 import type { ChildExit, CoreHealth } from '../io/service.ts';
 
 /** The IO thread with this id owns the scheduler and the core. */
@@ -17,6 +18,8 @@ export interface IoThreadData {
   readonly memberName: string;
   readonly config: PodConfig;
   readonly limits: Limits;
+  /** The thread starts without NODE_OPTIONS, whose preloads are meant for the module, and passes it on to its workers. */
+  readonly nodeOptions?: string | undefined;
   /** This port leads to the core. The core's own thread has none. */
   readonly corePort?: MessagePort;
 }
@@ -33,6 +36,7 @@ export type Command =
   | { readonly type: 'attach'; readonly threadId: number; readonly port: MessagePort }
   | { readonly type: 'resize'; readonly sizes: Sizes }
   | { readonly type: 'command'; readonly id: number; readonly command: OperatorCommand }
+  | { readonly type: 'collect' }
   | { readonly type: 'childExited'; readonly id: number; readonly exit: ChildExit }
   | { readonly type: 'record'; readonly record: ShardRecord };
 
@@ -56,6 +60,8 @@ export type ThreadEvent =
   | { readonly type: 'started' }
   | { readonly type: 'threadSample'; readonly sample: ThreadSample }
   | { readonly type: 'coreSample'; readonly sample: CoreSample }
+  | { readonly type: 'metrics'; readonly metrics: WorkerMetrics }
+  | { readonly type: 'collected' }
   | { readonly type: 'replica'; readonly status: ReplicaStatus }
   | { readonly type: 'warning'; readonly warning: Problem }
   | { readonly type: 'answer'; readonly id: number; readonly result?: unknown; readonly failure?: string }

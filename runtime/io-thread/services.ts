@@ -3,6 +3,7 @@ import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus } from '../control/shard.ts';
 import type { Core, CoreContext, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
 import type { WorkerSample } from '../metrics/samples.ts';
+import type { WorkerMetrics } from '../metrics/user-families.ts';
 import type { Command, CoreSample } from './messages.ts';
 
 const NO_WORKERS: WorkerSample = {
@@ -11,6 +12,7 @@ const NO_WORKERS: WorkerSample = {
   byMethod: [],
   count: 0,
   processes: [],
+  responses: [],
   events: [],
   states: [],
   replacements: [],
@@ -20,6 +22,7 @@ const NO_WORKERS: WorkerSample = {
 /** IO thread 0 offers all of this, and each service declares the part that it uses. */
 interface HostContext extends CoreContext<unknown> {
   readonly spawn: Spawn;
+  noteMetrics(metrics: WorkerMetrics): void;
   publishReplicaStatus(status: ReplicaStatus): void;
 }
 
@@ -28,6 +31,7 @@ export interface HostedCore {
   readonly core: Core<unknown>;
   sample(): Pick<CoreSample, 'replicas' | 'workers'>;
   resize(sizes: Sizes): void;
+  collectMetrics(): Promise<void>;
   handleReplicationCommand(command: Extract<Command, { type: 'adoptPeer' | 'record' }>): void;
   /** This is the first step of a shutdown, before the front ends drain. */
   leave(): Promise<void>;
@@ -53,6 +57,7 @@ async function loadRpc(): Promise<Service> {
         core,
         sample: () => ({ replicas: [], workers: core.sampleWorkers() }),
         resize: (sizes) => core.resize(sizes),
+        collectMetrics: () => core.collectMetrics(),
         handleReplicationCommand: ({ type }) =>
           context.log.warn({ type }, 'an RpcCluster does not replicate'),
         leave: () => Promise.resolve(),
@@ -72,6 +77,7 @@ async function loadBroker(): Promise<Service> {
         sample: () => ({ replicas: core.sampleReplicas(), workers: NO_WORKERS }),
         // A broker has no workers, and the host resizes the scheduler.
         resize: () => undefined,
+        collectMetrics: () => Promise.resolve(),
         handleReplicationCommand: (command) =>
           command.type === 'record' ? core.assign(command.record) : core.adoptPeer(command.socket),
         leave: () => core.leave(),

@@ -1,8 +1,9 @@
-import { destination, type Logger, pino } from 'pino';
+import { type Logger, pino } from 'pino';
+import { writeOut } from './standard-output.ts';
 
-/** Each thread writes to standard output itself, so its last line is out before a crash ends it. */
+/** Each thread writes to standard output itself. */
 export function createLogger(member: string, thread: string): Logger {
-  return pino({ base: { member, thread } }, destination({ sync: true }));
+  return pino({ base: { member, thread } }, { write: writeOut });
 }
 
 /** Returns a function that logs at most once a second, for warnings that clients can cause any number of times. */

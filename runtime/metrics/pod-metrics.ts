@@ -1,4 +1,5 @@
 import { Counter, Gauge, Registry } from '@prometheus-io/client';
+import { getOrInsert } from '../control/maps.ts';
 import type { MethodState } from '../control/method-state.ts';
 import { REPLACEMENT_REASONS } from '../control/replacement.ts';
 import {
@@ -12,11 +13,13 @@ import {
 import type { ThreadSample, WorkerSample } from './samples.ts';
 import { BrokerMetrics } from './broker-metrics.ts';
 import { HistogramTotals } from './histogram-totals.ts';
+import { RESPONSE_BOUNDS_MS, type ResponseSample } from './responses.ts';
 import { SLOW_CALL_MS } from './slow-calls.ts';
 import { BUCKET_BOUNDS_MS, STORE_BOUNDS_MS, TIMER_BOUNDS_MS } from './stages.ts';
 import { WORKER_EVENTS } from './worker-events.ts';
 
 const STAGE_METRIC = 'sluice_stage_duration_seconds';
+const METHOD_METRIC = 'sluice_method_duration_seconds';
 const STORE_METRIC = 'sluice_store_duration_seconds';
 const TIMER_METRIC = 'sluice_timer_lateness_seconds';
 const MAX_METHOD_LABELS = 256;
@@ -35,6 +38,7 @@ export class PodMetrics {
   readonly #stages = new Map(STAGES.map((stage) => [stage, new HistogramTotals(BUCKET_BOUNDS_MS)]));
   readonly #store = new HistogramTotals(STORE_BOUNDS_MS);
   readonly #timerLateness = new HistogramTotals(TIMER_BOUNDS_MS);
+  readonly #durations = new Map<string, HistogramTotals>();
   readonly #methodLabels = new Set<string>();
   #broker: BrokerMetrics | undefined;
 
@@ -52,6 +56,11 @@ export class PodMetrics {
     'method_calls',
     'Calls that ended in time, ended late, failed with a 5xx, were cancelled, or never ran.',
     ['method', 'outcome'],
+  );
+  readonly #responses = this.#counter(
+    'method_responses',
+    'Answered calls, by HTTP status or its equivalent.',
+    ['method', 'status'],
   );
   readonly #methodTime = this.#counter(
     'method_seconds',
@@ -147,6 +156,7 @@ export class PodMetrics {
     for (const gauge of [this.#utilization, this.#lag, ...Object.values(this.#byExecutor)]) gauge.reset();
     for (const executor of load.executors) this.#addExecutor(executor);
     for (const method of load.methods) this.#addMethod(method);
+    for (const sample of workers.responses) this.#addResponses(sample);
     this.#setStates(load.states);
     for (const replica of load.replicas) this.#addReplica(replica);
     for (const [pool, shares] of Object.entries({ io: load.ioThreads, worker: load.workers })) {
@@ -176,6 +186,12 @@ export class PodMetrics {
         values: this.#store.series(STORE_METRIC),
       },
     ];
+    if (this.#durations.size > 0)
+      histograms.push({
+        name: METHOD_METRIC,
+        help: "Time from a call's arrival to its answer, or to the start of a streamed HTTP response.",
+        values: [...this.#durations].flatMap(([method, totals]) => totals.series(METHOD_METRIC, { method })),
+      });
     if (this.#broker)
       histograms.push({
         name: TIMER_METRIC,
@@ -228,6 +244,12 @@ export class PodMetrics {
       this.#methodCalls.inc({ method, outcome }, calls);
     for (const [state, ms] of Object.entries({ waiting: waitMs, running: runMs, thread: threadMs }))
       this.#methodTime.inc({ method, state }, ms / 1000);
+  }
+
+  #addResponses({ method: name, durations, statuses }: ResponseSample): void {
+    const method = this.#labelOf(name);
+    getOrInsert(this.#durations, method, () => new HistogramTotals(RESPONSE_BOUNDS_MS)).add(durations);
+    for (const [status, calls] of statuses) this.#responses.inc({ method, status }, calls);
   }
 
   #addReplica({ name: replica, acks, ackMs, lagBytes }: ReplicaLoad): void {

@@ -1,6 +1,7 @@
 import type { MethodState } from '../control/method-state.ts';
 import type { Replacement } from '../control/replacement.ts';
 import type { NetworkLoad } from '../control/report.ts';
+import type { ResponseSample } from './responses.ts';
 import type { SlowCallSample } from './slow-calls.ts';
 import type { HistogramSample, StageSample } from './stages.ts';
 import type { WorkerEvent } from './worker-events.ts';
@@ -32,6 +33,7 @@ export interface WorkerSample {
     readonly cpuMs: number;
     readonly memoryBytes: number;
   }[];
+  readonly responses: readonly ResponseSample[];
   readonly events: readonly WorkerEvent[];
   /** These are the states of the methods that have run. */
   readonly states: MethodState[];

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import { RpcWorkload } from '../control/pod-config.ts';
 import type { Sizes } from '../control/settings.ts';
-import type { Core, CoreContext, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
+import type { Core, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
 import type { WorkerSample } from '../metrics/samples.ts';
-import { RpcCore } from './core/core.ts';
+import { RpcCore, type RpcCoreContext } from './core/core.ts';
 import { Callers } from './front/callers.ts';
 import { RpcFrontEnd } from './front/front-end.ts';
 import { openServerTls } from '../io/server-tls.ts';
@@ -11,7 +11,7 @@ import type { Reply, Request } from './model/messages.ts';
 import { startProcessWorker } from './workers/process-worker.ts';
 import { startThreadWorker } from './workers/thread-worker.ts';
 
-export interface WorkerPoolContext extends CoreContext<Reply> {
+export interface WorkerPoolContext extends RpcCoreContext {
   /** Starts a worker that is a process of its own. */
   readonly spawn: Spawn;
 }
@@ -20,6 +20,7 @@ export interface WorkerPoolContext extends CoreContext<Reply> {
 export interface WorkerPoolCore extends Core<Request> {
   resize(sizes: Sizes): void;
   sampleWorkers(): WorkerSample;
+  collectMetrics(): Promise<void>;
 }
 
 export async function createFrontEnd(context: FrontEndContext<Request>): Promise<FrontEnd<Reply>> {
@@ -39,6 +40,7 @@ export async function createCore(context: WorkerPoolContext): Promise<WorkerPool
     modulePath: resolve(modulePath),
     protoPaths: protoPaths.map((path) => resolve(path)),
     directory: process.cwd(),
+    clusterName: context.config.clusterName,
     memberName: context.memberName,
   };
   const core = new RpcCore(context, workload, (identity, heapLimitMb, events) => {

@@ -12,7 +12,7 @@ export interface Caller {
   readonly name: string | undefined;
 }
 
-/** This is the W3C Trace Context, as the caller sent it. */
+/** This is the W3C Trace Context of the call's span. With no OpenTelemetry SDK, it is what the caller sent. */
 export interface Trace {
   readonly traceparent: string;
   readonly tracestate: string | undefined;
@@ -52,7 +52,7 @@ export interface Context {
   /** This is the HTTP request, with its body unread. Only a call by a `raw` route has one, and any other throws. */
   readonly request: Request;
   readonly trace: Trace | undefined;
-  /** This logger adds the method and the trace id to each line. */
+  /** This logger adds the method, the trace id, and the topic and id of any message to each line. */
   readonly log: Logger;
   /** The message is undefined unless the call came from a subscription. */
   readonly message: Message | undefined;
@@ -103,7 +103,20 @@ export interface MethodOptions {
   readonly anonymous?: boolean;
   /** This says how clients may call the method: by any protocol, only by its route, or not at all. */
   readonly visibility?: Visibility;
+  /** The method is called for each message of this topic of `spec.broker`. */
+  readonly subscribe?: {
+    readonly topic: string;
+    /** Left out, the consumer group is named after the RpcCluster and the method, as in `orders-ship`. */
+    readonly group?: string;
+    /** Only messages with one of these tags are taken. An example is `'paid || refunded'`. */
+    readonly tags?: string;
+    /** Only messages that match this SQL92 filter are taken. */
+    readonly sql?: string;
+  };
 }
+
+/** The hooks `start` and `stop` get this. Its `publish` may be kept, and used for as long as the worker runs. */
+export type HookContext = Pick<Context, 'log' | 'publish'>;
 
 declare const ADDED: unique symbol;
 
@@ -184,9 +197,9 @@ export interface Service<M = Methods, W extends Chain = Chain> {
   /** These .proto files are served by gRPC. Their paths are relative to the module. */
   readonly protoFiles?: readonly (string | URL)[];
   /** This hook runs in each worker before its first call. */
-  readonly start?: (context: { log: Logger }) => unknown;
+  readonly start?: (context: HookContext) => unknown;
   /** This hook runs in each worker after its last call. */
-  readonly stop?: (context: { log: Logger }) => unknown;
+  readonly stop?: (context: HookContext) => unknown;
 }
 
 /** Defines a service. Make the result the module's default export. */

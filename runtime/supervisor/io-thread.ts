@@ -31,9 +31,11 @@ export class IoThread {
   constructor(data: IoThreadData, listener: IoThreadListener) {
     this.id = data.threadId;
     const transferList = data.corePort ? [data.corePort] : [];
+    const { NODE_OPTIONS: nodeOptions, ...env } = process.env;
     this.#worker = new Worker(SCRIPT, {
       name: `io-${this.id}`,
-      workerData: data,
+      workerData: { ...data, nodeOptions } satisfies IoThreadData,
+      env,
       transferList,
       resourceLimits: heapLimits(data),
     });

@@ -417,6 +417,9 @@ spec:
                         type: string
                         maxLength: 100
                         pattern: ^[\w.-]+$
+                accessLog:
+                  description: Whether each call is logged. It changes live.
+                  type: boolean
                 tls:
                   description: TLS on the client ports.
                   type: object

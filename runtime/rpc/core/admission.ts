@@ -6,6 +6,7 @@ import { isEngineIo } from '../model/engine-io.ts';
 import { type Failure, methodNotFound, onlyByGrpc } from '../model/failures.ts';
 import { decodeRequest, readTarget } from '../model/http-text.ts';
 import type { CallRequest } from '../model/messages.ts';
+import { statusOf } from '../model/statuses.ts';
 import { listExposed } from './exposed-methods.ts';
 import { RouteLearner } from './route-learner.ts';
 import { type CallEnvironment, type Connection, type Endpoint, RpcCall } from './rpc-call.ts';
@@ -42,7 +43,21 @@ export class Admission {
       return void this.submit(from, method?.isStreaming ? this.#withHiddenPaths(request) : request);
     if (method.visibility === 'RouteOnly' && request[0] === 'route') return void this.submit(from, request);
     this.#warnHidden(`the visibility of the method ${method.name} is ${method.visibility}`);
-    from.reply([from.id, request[2], methodNotFound(method.name)]);
+    this.#turnAway(from, request, methodNotFound(method.name));
+  }
+
+  #turnAway(from: Connection, request: CallRequest, failure: Failure): void {
+    const { records } = this.#environment;
+    const record = records.open(request[3], request[6], request[4]);
+    // A caller may name any method, so these calls make no spans.
+    if (record)
+      records.close(record, {
+        status: statusOf(failure),
+        failure,
+        arrivedAt: performance.now(),
+        needsSpan: false,
+      });
+    from.reply([from.id, request[2], failure]);
   }
 
   /** An application's request is a call of the route that the manifest names for it, or else of a learned one. */
@@ -92,7 +107,7 @@ export class Admission {
   ): RpcCall | undefined {
     const failure = this.#host.findUnavailability() ?? findMismatch(endpoint, request);
     if (!failure) return new RpcCall(environment, from, endpoint!, request);
-    from.reply([from.id, request[2], failure]);
+    this.#turnAway(from, request, failure);
     return undefined;
   }
 }

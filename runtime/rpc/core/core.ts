@@ -8,12 +8,15 @@ import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
 import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
+import { AccessLog } from '../../logging/access-log.ts';
+import { Responses } from '../../metrics/responses.ts';
 import type { WorkerSample } from '../../metrics/samples.ts';
+import { COLLECT_LIMIT_MS, type WorkerMetrics } from '../../metrics/user-families.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { NOT_LOADED, SHUTTING_DOWN } from '../model/failures.ts';
-import type { Reply, Request } from '../model/messages.ts';
+import type { Publication, Published, Reply, Request } from '../model/messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
 import { SHARED_POOL } from '../workers/revision.ts';
@@ -22,6 +25,7 @@ import { SpareWorker } from '../workers/spare-worker.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { WorkerManager } from '../workers/worker-manager.ts';
 import { Admission } from './admission.ts';
+import { CallRecords } from './call-records.ts';
 import { Connections, withOrigin } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator } from './inner-calls.ts';
@@ -50,13 +54,19 @@ const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
 const MAX_SPARE_WORKERS = 4;
 const MEMORY_PER_SPARE_WORKER_BYTES = 256 * 1024 * 1024;
 
+export interface RpcCoreContext extends CoreContext<Reply> {
+  /** Passes a worker's own metrics on to the supervisor. */
+  noteMetrics(metrics: WorkerMetrics): void;
+}
+
 /** Keeps a pod's workers, methods and subscriptions in line with its module and its settings. */
 export class RpcCore implements Core<Request> {
-  readonly #context: CoreContext<Reply>;
+  readonly #context: RpcCoreContext;
   readonly #workload: RpcWorkload;
   readonly #manager: WorkerManager;
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
+  readonly #records = new CallRecords();
   readonly #replacements = new Replacements();
   readonly #admission: Admission;
   /** A route is learned inside one of the scheduler's steps, where the plan must not change. */
@@ -66,6 +76,7 @@ export class RpcCore implements Core<Request> {
   #workers: number;
   #handlers: number;
   #messaging: Messaging | undefined;
+  #linked: Promise<void> | undefined;
   #isLeaving = false;
   #plan: ServicePlan | undefined;
   #endpoints = new Map<string, Endpoint>();
@@ -75,7 +86,7 @@ export class RpcCore implements Core<Request> {
   #events: WorkerEvent[] = [];
   #isStopping = false;
 
-  constructor(context: CoreContext<Reply>, workload: RpcWorkload, startWorker: StartWorker) {
+  constructor(context: RpcCoreContext, workload: RpcWorkload, startWorker: StartWorker) {
     const { config, scheduler } = context;
     this.#context = context;
     this.#workload = workload;
@@ -88,10 +99,10 @@ export class RpcCore implements Core<Request> {
       scheduler,
       deadlines: new DeadlineWatch((call) => call.passDeadline()),
       poolFor: (method) => this.#endpoints.get(method)?.pool ?? this.#manager.current.shared,
-      publish: (publication) =>
-        this.#messaging?.publish(publication) ??
-        Promise.reject(new Error('the RpcCluster has no spec.broker')),
+      records: this.#records,
+      publish: (publication) => this.#publish(publication),
     };
+    this.#configureAccessLog();
     this.#admission = new Admission(this.#environment, context.log, {
       hasTokens: workload.tokensDir !== undefined,
       plan: () => this.#plan,
@@ -116,7 +127,11 @@ export class RpcCore implements Core<Request> {
   }
 
   /** Connects to the broker. The messaging libraries take memory, so only a pod with a broker loads them. */
-  async linkBroker(keysDir: string): Promise<void> {
+  linkBroker(keysDir: string): Promise<void> {
+    return (this.#linked = this.#link(keysDir));
+  }
+
+  async #link(keysDir: string): Promise<void> {
     const messaging = new (await import('../messaging/messaging.ts')).Messaging({
       window: (method) => {
         const handlers = this.#plan?.executors[this.#plan.methods.get(method)?.executor ?? '']?.handlers;
@@ -126,9 +141,10 @@ export class RpcCore implements Core<Request> {
         const environment = worker
           ? { ...this.#environment, poolFor: () => worker.use() }
           : this.#environment;
-        return runMessage(method, message, body, (from, request) =>
-          this.#admission.submit(from, request, environment),
-        );
+        return runMessage(method, message, body, {
+          submit: (from, request) => this.#admission.submit(from, request, environment),
+          log: this.#context.log,
+        });
       },
       maxSpareWorkers: maxSpareWorkers(this.#context.limits.memoryBytes),
       createSpareWorker: () =>
@@ -159,6 +175,7 @@ export class RpcCore implements Core<Request> {
 
   configure(settings: Settings): void {
     this.#settings = settings as RpcSettings;
+    this.#configureAccessLog();
     if (this.#isStopping) return;
     this.#manager.replan();
     this.#applyPlan();
@@ -189,6 +206,7 @@ export class RpcCore implements Core<Request> {
     const now = performance.now();
     return {
       ...measureWorkers(this.#manager, this.#workload.isolation === 'Process', now),
+      responses: [...this.#endpoints].flatMap(([name, { responses }]) => responses.take(name)),
       events: this.#events.splice(0),
       states: describeMethods(this.#manager, this.#endpoints, now),
       replacements: this.#replacements.list(now),
@@ -201,6 +219,12 @@ export class RpcCore implements Core<Request> {
       return callAsOperator(command, (from, request) => this.#admission.submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);
     return command.name === 'reload' ? this.#manager.reload() : Promise.resolve(this.#manager.list());
+  }
+
+  /** Resolves once the workers have sent their modules' metrics. It does not wait long for one that is blocked. */
+  async collectMetrics(): Promise<void> {
+    const sent = this.#manager.workers.flatMap((worker) => worker.collectMetrics() ?? []);
+    await Promise.race([Promise.all(sent), setTimeout(COLLECT_LIMIT_MS, undefined, { ref: false })]);
   }
 
   async leave(): Promise<void> {
@@ -237,7 +261,28 @@ export class RpcCore implements Core<Request> {
         this.#context.warn(toProblem(fault.reason, event));
       },
       noteFiles: (files) => this.#watch?.add(files),
+      noteMetrics: (metrics) => this.#context.noteMetrics(metrics),
+      publish: (publication) => this.#publish(publication),
     };
+  }
+
+  async #publish(publication: Publication): Promise<Published> {
+    const answer = { type: 'published', id: publication.id } as const;
+    try {
+      // A start hook may publish before the pod has linked itself to the broker.
+      if (!this.#messaging) await this.#linked;
+      if (!this.#messaging) throw new Error('the RpcCluster has no spec.broker');
+      return { ...answer, messageId: await this.#messaging.publish(publication) };
+    } catch (error) {
+      return { ...answer, failure: (error as Error).message };
+    }
+  }
+
+  #configureAccessLog(): void {
+    const records = this.#records;
+    records.accessLog = this.#settings.accessLog
+      ? (records.accessLog ?? new AccessLog(this.#context.log))
+      : undefined;
   }
 
   #reloadChanged(): void {
@@ -248,7 +293,10 @@ export class RpcCore implements Core<Request> {
   }
 
   #adoptModule(): void {
-    const source = this.#manager.current.declaration?.queueSource;
+    const { queueSource: source, isTraced } = this.#manager.current.declaration ?? {};
+    this.#records.traceUnfinished = isTraced
+      ? (call) => this.#manager.current.shared.workerSet.online[0]?.handle.post(call)
+      : undefined;
     this.#queueFault = undefined;
     this.#createQueue =
       source === undefined ? undefined : customQueues(source, (why) => (this.#queueFault ??= why));
@@ -258,14 +306,21 @@ export class RpcCore implements Core<Request> {
   #applyPlan(): void {
     const { current } = this.#manager;
     if (!current.declaration) return;
-    const plan = planService(current.declaration, this.#settings, this.#admission.learner.names);
+    const plan = planService(current.declaration, this.#settings, {
+      clusterName: this.#context.config.clusterName,
+      learnedRoutes: this.#admission.learner.names,
+    });
     this.#plan = plan;
     this.#endpoints = new Map(
       plan.methods.entries().map(([name, method]) => {
-        const { times = new MethodTimes(), history = new MethodHistory() } = this.#endpoints.get(name) ?? {};
+        const measured = this.#endpoints.get(name) ?? {
+          times: new MethodTimes(),
+          history: new MethodHistory(),
+          responses: new Responses(),
+        };
         return [
           name,
-          { method, times, history, pool: current.poolFor(plan.poolOfMethod.get(name) ?? SHARED_POOL) },
+          { ...measured, method, pool: current.poolFor(plan.poolOfMethod.get(name) ?? SHARED_POOL) },
         ];
       }),
     );
@@ -284,7 +339,8 @@ export class RpcCore implements Core<Request> {
       this.#manager.isServing &&
       !this.#manager.current.declaration?.isApplication &&
       this.#endpoints.get(method)?.method.isStreaming === false;
-    if (!this.#isLeaving) this.#messaging?.configure(this.#settings, isServed);
+    if (!this.#isLeaving)
+      this.#messaging?.configure(this.#settings.broker, this.#plan?.subscriptions ?? [], isServed);
   }
 
   #announce(): void {

@@ -1,6 +1,9 @@
 import { setTimeout } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { describeMessage } from '../model/message-fields.ts';
 import { CANCELLED, CODES, EXPIRED_RUNNING, type Outcome, WORKER_LOST } from '../model/failures.ts';
 import type { CallSource } from '../model/messages.ts';
+import { readTrace } from '../model/trace-context.ts';
 import type { MessageRun, RunResult } from '../messaging/subscriber.ts';
 import { type PooledWorker, SILENT_MS } from '../workers/pooled-worker.ts';
 import { callInside, INNER_ORIGIN, type Submit } from './inner-calls.ts';
@@ -11,15 +14,30 @@ const WORKER_POLL_MS = 25;
 /** Offers a broker's message to its method as a call. */
 export function runMessage(
   method: string,
-  message: CallSource['message'],
+  message: NonNullable<CallSource['message']>,
   body: Buffer,
-  submit: Submit,
+  { submit, log }: { submit: Submit; log: Logger },
 ): MessageRun {
   const origin = { ...INNER_ORIGIN, address: 'broker', name: undefined, message };
   const text = body.toString('latin1');
   const { call, outcome } = callInside(submit, ['call', 0, 0, method, text, body.length, origin, 0]);
+  const fields = (cause: string): object => ({
+    method,
+    ...describeMessage(message),
+    traceId: readTrace(message.properties)?.traceId,
+    cause,
+  });
   return {
-    result: outcome.then((it) => classify(it, call)),
+    result: outcome.then(async (it) => {
+      const result = await classify(it, call);
+      const cause =
+        (it === WORKER_LOST && 'its worker was lost') || (it === EXPIRED_RUNNING && 'it passed its timeout');
+      // The worker logs what a handler throws.
+      if (cause && result.outcome === 'Failed') log.error(fields(cause), 'a message failed');
+      else if (cause && result.outcome === 'Interrupted')
+        log.warn(fields(cause), 'a message was interrupted');
+      return result;
+    }),
     withdraw: () => {
       if (call && isWaiting(call)) call.signal({ type: 'abort', cause: 'Cancel' });
     },

@@ -1,4 +1,5 @@
 import { Call, type Ending, type Refusal } from '../../scheduler/call.ts';
+import type { Responses } from '../../metrics/responses.ts';
 import type { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import {
@@ -18,11 +19,13 @@ import type {
   CallSource,
   Outbound,
   Publication,
+  Published,
   Reply,
 } from '../model/messages.ts';
-import { httpStatusOf } from '../model/statuses.ts';
+import { httpStatusOf, statusOf } from '../model/statuses.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
+import type { CallRecord, CallRecords } from './call-records.ts';
 import type { MethodHistory } from './method-history.ts';
 import type { MethodTimes } from './method-times.ts';
 import { mayLast } from './running-calls.ts';
@@ -44,6 +47,7 @@ export interface Endpoint {
   readonly method: Method;
   readonly times: MethodTimes;
   readonly history: MethodHistory;
+  readonly responses: Responses;
   pool: WorkerPool;
 }
 
@@ -63,7 +67,8 @@ export interface CallEnvironment {
   readonly deadlines: DeadlineWatch<RpcCall>;
   /** The pool is looked up when a call starts, because a reload may have come while it waited. */
   poolFor(method: string): WorkerPool;
-  publish(publication: Publication): Promise<string>;
+  readonly records: CallRecords;
+  publish(publication: Publication): Promise<Published>;
 }
 
 /** Follows one call from the scheduler's queue to its only reply. */
@@ -89,15 +94,18 @@ export class RpcCall extends Call implements Job {
   readonly #environment: CallEnvironment;
   readonly #times: MethodTimes;
   readonly #history: MethodHistory;
+  readonly #responses: Responses;
+  readonly #record: CallRecord | undefined;
   readonly #from: Connection;
   readonly #callId: number;
   #isRunning = false;
-  #hasResponseBegun = false;
+  /** This is the status of an HTTP response that has begun to stream, or else 0. */
+  #streamedStatus = 0;
 
   constructor(
     environment: CallEnvironment,
     from: Connection,
-    { method, times, history }: Endpoint,
+    { method, times, history, responses }: Endpoint,
     request: CallRequest,
   ) {
     const origin = request[6];
@@ -116,6 +124,8 @@ export class RpcCall extends Call implements Job {
     this.#environment = environment;
     this.#times = times;
     this.#history = history;
+    this.#responses = responses;
+    this.#record = environment.records.open(method.name, origin, this.body);
     this.#from = from;
     this.#callId = request[2];
     if (request[0] !== 'notification') from.calls[this.#callId] = this;
@@ -148,6 +158,7 @@ export class RpcCall extends Call implements Job {
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
+    if (signal.type === 'traced') return void (this.#record && (this.#record.traceId = signal.traceId));
     if (signal.type === 'lingering') return this.#linger('');
     if (this.origin.isHttp) this.#followHttp(signal);
     else if (signal.type === 'item') this.hasStreamed = this.#history.hasStreamed = true;
@@ -178,11 +189,12 @@ export class RpcCall extends Call implements Job {
   /** An HTTP call's deadline and handler are for the start of its response, since the rest may take any time. */
   #followHttp(signal: Outbound): void {
     this.hasStreamed ||= signal.type !== 'metadata';
-    if (signal.type !== 'item' || this.#hasResponseBegun || this.isAnswered) return;
-    this.#hasResponseBegun = true;
+    if (signal.type !== 'item' || this.#streamedStatus !== 0 || this.isAnswered) return;
+    this.#streamedStatus = statusOf(signal.item);
+    this.#responses.record(this.#streamedStatus, performance.now() - this.submittedAt);
     this.#environment.deadlines.delete(this);
     this.#linger(signal.item);
-    this.isUpgraded = readStatus(signal.item) === SWITCHING_PROTOCOLS;
+    this.isUpgraded = this.#streamedStatus === SWITCHING_PROTOCOLS;
     // A stopping pod waits for the bytes of its calls, but it must not wait for these.
     if (this.isUpgraded) this.#environment.scheduler.releaseBytes(this);
   }
@@ -238,11 +250,8 @@ export class RpcCall extends Call implements Job {
   async #publish(publication: Publication): Promise<void> {
     // A call that is run again has another worker, which numbers its publications anew.
     const { worker } = this;
-    const answer = await this.#environment.publish(publication).then(
-      (messageId) => ({ messageId }),
-      (error: Error) => ({ failure: error.message }),
-    );
-    worker?.signal(this, { type: 'published', id: publication.id, ...answer });
+    const answer = await this.#environment.publish(publication);
+    worker?.signal(this, answer);
   }
 
   /**
@@ -262,6 +271,7 @@ export class RpcCall extends Call implements Job {
   #answer(outcome: Outcome): void {
     if (this.isAnswered) return;
     this.isAnswered = true;
+    this.#noteAnswer(outcome);
     const from = this.#from;
     if (from.calls[this.#callId] === this) from.calls[this.#callId] = undefined;
     from.reply(
@@ -269,6 +279,23 @@ export class RpcCall extends Call implements Job {
         ? [from.id, this.#callId, outcome, this.#describeTimes()]
         : [from.id, this.#callId, outcome],
     );
+  }
+
+  #noteAnswer(outcome: Outcome): void {
+    const { submittedAt: arrivedAt, startedAt, worker } = this;
+    const status = this.#streamedStatus || statusOf(outcome);
+    const failure = typeof outcome === 'string' ? undefined : outcome;
+    // The worker's result has just come, so this saves most calls a look at the clock.
+    const now = worker && !failure ? worker.lastMessageAt : performance.now();
+    if (this.#streamedStatus === 0) this.#responses.record(status, now - arrivedAt);
+    if (this.#record)
+      this.#environment.records.close(this.#record, {
+        status,
+        failure,
+        arrivedAt,
+        startedAt,
+        needsSpan: !worker,
+      });
   }
 
   #describeTimes(): string {

@@ -6,7 +6,8 @@ import {
   type NamedExecutors,
   planExecutors,
 } from '../../control/executors.ts';
-import type { MethodSettings, RpcSettings, Visibility } from '../../control/settings.ts';
+import type { MethodSettings, RpcSettings, Subscription, Visibility } from '../../control/settings.ts';
+import { toSubscription } from '../../control/subscribe.ts';
 import type { CallClass } from '../../scheduler/call.ts';
 import { candidatesFor } from '../../scheduler/routes.ts';
 import { Routes } from '../front/routes.ts';
@@ -35,6 +36,7 @@ export interface ServicePlan {
   readonly poolOfExecutor: ReadonlyMap<string, string>;
   readonly dedicatedPools: DedicatedPools;
   readonly routes: Catalog['routes'];
+  readonly subscriptions: readonly Subscription[];
   /** These gRPC paths belong to methods that are not public. */
   readonly hiddenPaths: readonly string[];
   /** Each fault names something that was declared and cannot be honoured. Everything else is served. */
@@ -45,12 +47,19 @@ export interface ServicePlan {
 export function planService(
   declaration: Declaration,
   settings: RpcSettings,
-  learnedRoutes: readonly string[] = [],
+  { clusterName = '', learnedRoutes = [] }: { clusterName?: string; learnedRoutes?: readonly string[] } = {},
 ): ServicePlan {
   const { isApplication } = declaration;
   const declared = isApplication ? declareRoutes(settings.methods, learnedRoutes) : declaration.methods;
   const overrides = new Map(Object.entries(settings.methods));
-  const subscribed = new Set(settings.subscriptions?.map(({ method }) => method));
+  const subscribed = new Map(
+    [
+      ...Object.entries(declaration.subscribes ?? {}).map(([name, it]) =>
+        toSubscription(clusterName, name, it),
+      ),
+      ...(settings.subscriptions ?? []),
+    ].map((subscription) => [subscription.method, subscription]),
+  );
   const options = Object.entries(declared).map(([name, own]) => {
     const given = { ...own, ...overrides.get(name) };
     const visibility = isApplication ? 'Public' : visibilityOf(given, subscribed.has(name));
@@ -72,6 +81,7 @@ export function planService(
     executors,
     ...planPools(methods, handlers),
     routes,
+    subscriptions: [...subscribed.values()],
     hiddenPaths: declaration.grpc.filter(({ method = '' }) => hidden.has(method)).map(({ path }) => path),
     faults: [
       ...overrides.entries().flatMap(([name, given]) => {
@@ -81,7 +91,10 @@ export function planService(
       ...options.flatMap(([name, given]) => findMethodFault(name, given, known) ?? []),
       ...methods
         .filter(({ name, isStreaming }) => isStreaming && subscribed.has(name))
-        .map(({ name }) => `spec.methods.${name}.subscribe: the method streams, so it cannot take messages`),
+        .map(({ name }) => `the method ${name} streams, so it cannot subscribe`),
+      ...Object.keys((!settings.broker && declaration.subscribes) || {}).map(
+        (name) => `the method ${name} subscribes, so give spec.broker.name`,
+      ),
       ...new Routes({ routes, isApplication }).faults,
     ],
   };

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
 import type { HeldBytes } from '../../io/held-bytes.ts';
 import { SlotTable } from '../../io/slot-table.ts';
+import type { AccessLog } from '../../logging/access-log.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import type { Outcome } from '../model/failures.ts';
 import type {
@@ -26,6 +27,8 @@ export interface TransportHost {
   readonly catalog: Catalog;
   readonly routes: Routes;
   readonly cors: Cors | undefined;
+  /** The core logs calls. A front end logs the requests that it turns away itself. */
+  readonly accessLog: AccessLog | undefined;
   /** The bindings are keyed by gRPC path. */
   readonly bindings: ReadonlyMap<string, GrpcBinding>;
   readonly peersJson: string;

@@ -9,6 +9,7 @@ import { HeldBytes } from '../../io/held-bytes.ts';
 import type { ServerTls } from '../../io/server-tls.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import { warnRarely } from '../../logging/logger.ts';
+import { AccessLog } from '../../logging/access-log.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import {
   HEADERS_TIMEOUT_MS,
@@ -49,6 +50,7 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   catalog: Catalog = { isServing: false, routes: [], grpc: [] };
   routes = new Routes(this.catalog);
   cors: Cors | undefined;
+  accessLog: AccessLog | undefined;
   bindings = new Map<string, GrpcBinding>();
   peersJson = '';
 
@@ -80,6 +82,14 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
     maxPayload: MAX_REQUEST_BYTES,
     verifyClient: ({ req }, answer) => {
       const rejection = this.#findRejection(req);
+      if (rejection)
+        this.accessLog?.write({
+          status: rejection.status,
+          protocol: 'http',
+          address: req.socket.remoteAddress ?? '',
+          verb: req.method,
+          url: req.url,
+        });
       answer(!rejection, rejection?.status, rejection?.why, rejection?.headers);
     },
   });
@@ -163,7 +173,8 @@ export class RpcFrontEnd implements FrontEnd<Reply>, TransportHost {
   }
 
   configure(settings: Settings): void {
-    const { peers = [], cors } = settings as RpcSettings;
+    const { peers = [], cors, accessLog } = settings as RpcSettings;
+    this.accessLog = accessLog ? (this.accessLog ?? new AccessLog(this.#context.log)) : undefined;
     this.cors = cors && new Cors(cors);
     this.peersJson = JSON.stringify({ self: this.#context.memberName, peers } satisfies PeersNotice);
     this.#review();

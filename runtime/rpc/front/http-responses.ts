@@ -38,6 +38,14 @@ export class HttpResponses {
   }
 
   reject(response: ServerResponse, { status, why, headers = {} }: Rejection): void {
+    const { host, address } = this.#channel;
+    host.accessLog?.write({
+      status,
+      protocol: 'http',
+      address,
+      verb: response.req.method,
+      url: response.req.url,
+    });
     response.setHeaders(new Map(Object.entries(headers)));
     this.answer(response, status, encodeResponse(NO_ID, invalidRequest(why)));
   }

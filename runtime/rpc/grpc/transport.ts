@@ -9,6 +9,7 @@ import { NO_TOKEN } from '../front/callers.ts';
 import type { Channel, Transport, TransportHost } from '../front/channel.ts';
 import { HEADERS_TIMEOUT_MS, MAX_REQUEST_BYTES, MAX_STREAMS } from '../model/limits.ts';
 import type { CallSource } from '../model/messages.ts';
+import { httpStatusOf } from '../model/statuses.ts';
 import { GrpcCall } from './call.ts';
 import { Health, HEALTH_PATHS } from './health.ts';
 import { failureTrailers } from './trailers.ts';
@@ -86,11 +87,15 @@ class GrpcTransport implements Transport {
       { address, grpcPath, isOwnClient: false },
       this.#origin,
     ));
-    if (!origin) return stream.fail(GrpcStatus.unauthenticated, NO_TOKEN);
+    const turnAway = (code: number, why: string): void => {
+      host.accessLog?.write({ status: httpStatusOf(code), code, protocol: 'grpc', address, url: grpcPath });
+      stream.fail(code, why);
+    };
+    if (!origin) return turnAway(GrpcStatus.unauthenticated, NO_TOKEN);
     if (!host.catalog.isServing) return stream.finish(failureTrailers(NOT_LOADED));
     const binding = host.bindings.get(grpcPath);
     if (binding?.method !== undefined) return new GrpcCall(this.#channel, stream, binding).start(origin);
     const why = binding ? 'the module has no method for' : 'no .proto file of this service declares';
-    stream.fail(GrpcStatus.unimplemented, `${why} ${grpcPath}`);
+    turnAway(GrpcStatus.unimplemented, `${why} ${grpcPath}`);
   }
 }

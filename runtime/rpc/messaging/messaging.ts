@@ -1,12 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
-import { z } from 'zod';
 import { toTime } from '../../rocketmq/wire.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import { CREDENTIAL_FILES } from '../../control/pod-config.ts';
-import type { RpcSettings } from '../../control/settings.ts';
+import type { BrokerLink, Subscription } from '../../control/settings.ts';
 import type { SecretValues } from '../../io/mounted-secret.ts';
 import type { Publication } from '../model/messages.ts';
+import { createMessageId, readPublishOptions } from '../model/publishing.ts';
 import { BrokerClient, isPassing } from './broker-client.ts';
 import { Quarantine, type QuarantineHost } from './quarantine.ts';
 import { Subscriber, type SubscriberHost } from './subscriber.ts';
@@ -17,21 +16,13 @@ const PUBLISH = { tries: 7, firstMs: 100, maxMs: 2000, timeoutMs: 6000 };
 const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 const MIN_PUBLICATION_BYTES = 1024;
 
-const Options = z.strictObject({
-  tag: z.string().optional(),
-  keys: z.array(z.string()).optional(),
-  messageGroup: z.string().optional(),
-  delayMs: z.int().min(0).optional(),
-  properties: z.record(z.string(), z.string()).optional(),
-});
-
 /** Links a pod to the broker of `spec.broker`. It runs the subscriptions, and sends what handlers publish. */
 export class Messaging {
   readonly #host: SubscriberHost;
   /** Subscribers are keyed by their settings, so that a changed subscription gets a new subscriber. */
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #stopping = new Map<Subscriber, Promise<void>>();
-  #settings: RpcSettings['broker'];
+  #settings: BrokerLink | undefined;
   #keys: SecretValues = new Map();
   #openBytes = 0;
   #clash: string | undefined;
@@ -56,7 +47,11 @@ export class Messaging {
   }
 
   /** A method that is not served takes no messages, which would only fail. */
-  configure({ broker, subscriptions = [] }: RpcSettings, isServed: (method: string) => boolean): void {
+  configure(
+    broker: BrokerLink | undefined,
+    subscriptions: readonly Subscription[],
+    isServed: (method: string) => boolean,
+  ): void {
     this.#settings = broker;
     // Two methods with one group would share its offsets and retries, and so take each other's messages.
     const clashing = subscriptions.filter((one) =>
@@ -64,7 +59,7 @@ export class Messaging {
     );
     this.#clash =
       clashing[0] &&
-      `spec.methods.${clashing[0].method}.subscribe: another method has the same group; give each its own`;
+      `the method ${clashing[0].method} subscribes with the same group as another; give each its own`;
     const served = broker ? subscriptions.filter((it) => isServed(it.method) && !clashing.includes(it)) : [];
     const wanted = new Map(served.map((subscription) => [JSON.stringify(subscription), subscription]));
     for (const [key, subscriber] of this.#subscribers) {
@@ -77,17 +72,15 @@ export class Messaging {
   }
 
   /** Sends a message, and resolves to its id, which is the same in every try. */
-  async publish({ topic, body, options }: Publication): Promise<string> {
-    const { data, error } = Options.safeParse(JSON.parse(options));
-    if (error) throw new Error(z.prettifyError(error));
-    const { properties = {}, delayMs, ...system } = data;
-    const messageId = randomBytes(16).toString('hex').toUpperCase();
+  async publish({ topic, body, options, carrier }: Publication): Promise<string> {
+    const { properties = {}, delayMs, ...system } = readPublishOptions(options);
+    const messageId = createMessageId();
     const deliveryTimestamp = delayMs === undefined ? undefined : toTime(Date.now() + delayMs);
     const systemProperties = { ...system, messageId, deliveryTimestamp, bornTimestamp: toTime(Date.now()) };
     const message = {
       topic: { name: topic },
       body: Buffer.from(body, 'latin1'),
-      userProperties: properties,
+      userProperties: { ...carrier, ...properties },
       systemProperties,
     };
     const bytes = Math.max(MIN_PUBLICATION_BYTES, body.length);

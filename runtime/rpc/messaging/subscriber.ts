@@ -270,7 +270,7 @@ export class Subscriber {
   }
 
   #setFault(cause: string | undefined): void {
-    const fault = cause && `spec.methods.${this.#subscription.method}.subscribe: ${cause}`;
+    const fault = cause && `the method ${this.#subscription.method} cannot subscribe: ${cause}`;
     if (fault === this.fault) return;
     this.fault = fault;
     this.#host.changed();

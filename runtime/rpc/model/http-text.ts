@@ -28,7 +28,12 @@ export interface Head {
 
 /** Writes a request's head. A whole body follows it directly. `omitted` has lower-case names of headers. */
 export function encodeRequestHead(
-  { method, url, httpVersion, rawHeaders }: IncomingMessage,
+  {
+    method,
+    url,
+    httpVersion,
+    rawHeaders,
+  }: Pick<IncomingMessage, 'method' | 'url' | 'httpVersion' | 'rawHeaders'>,
   { bodyKind, paramsJson }: Omit<RequestText, 'message'>,
   omitted: readonly string[],
 ): string {
@@ -84,6 +89,17 @@ export function toHeaders(rawHeaders: readonly string[]): Headers {
 /** Returns a request's headers by lower-case name. */
 export function readHeaders(message: string): Record<string, string> {
   return Object.fromEntries(toHeaders(splitHead(message).rawHeaders));
+}
+
+/** Returns the request with these headers in place of any that have their lower-case names. */
+export function replaceHeaders(message: string, headers: Readonly<Record<string, string>>): string {
+  const end = message.indexOf(HEAD_END);
+  const kept = message
+    .slice(0, end)
+    .split(CRLF)
+    .filter((line) => !Object.hasOwn(headers, line.slice(0, line.indexOf(':')).toLowerCase()));
+  const added = Object.entries(headers).map(([name, value]) => `${name}: ${value}`);
+  return [...kept, ...added].join(CRLF) + message.slice(end);
 }
 
 export function encodeResponseHead(

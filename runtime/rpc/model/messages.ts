@@ -1,8 +1,10 @@
 import type { NamedExecutors } from '../../control/executors.ts';
 import type { MethodSettings } from '../../control/settings.ts';
+import type { Subscribe } from '../../control/subscribe.ts';
+import type { MetricsUpdate } from '../../metrics/user-families.ts';
 import type { Message } from '../../service/index.ts';
 import type { ExposedMethod } from './discovery.ts';
-import type { Outcome } from './failures.ts';
+import type { Failure, Outcome } from './failures.ts';
 
 // The messages that every call sends between threads are tuples and columns, which clone several times faster than
 // objects.
@@ -64,12 +66,14 @@ export type Inbound =
   | { readonly type: 'items'; readonly items: string; readonly isLast: boolean }
   /** This says that items which the call sent have been written, and gives the sum of their costs. */
   | { readonly type: 'written'; readonly cost: number }
-  | {
-      readonly type: 'published';
-      readonly id: number;
-      readonly messageId?: string;
-      readonly failure?: string;
-    };
+  | Published;
+
+export interface Published {
+  readonly type: 'published';
+  readonly id: number;
+  readonly messageId?: string;
+  readonly failure?: string;
+}
 
 export interface Publication {
   readonly type: 'publish';
@@ -79,10 +83,17 @@ export interface Publication {
   readonly body: string;
   /** The options are carried as JSON. */
   readonly options: string;
+  /** These properties carry the trace on to the message's consumers. */
+  readonly carrier: Readonly<Record<string, string>> | undefined;
 }
 
 /** These signals come from a running call. */
-export type Outbound = Publication | ToCaller | { readonly type: 'lingering' };
+export type Outbound =
+  | Publication
+  | ToCaller
+  | { readonly type: 'lingering' }
+  /** The call came with no trace, and its worker has begun this one. */
+  | { readonly type: 'traced'; readonly traceId: string };
 
 /**
  * An item is one message of a streamed response, or several joined. `cost` is what they take of the stream's window.
@@ -148,7 +159,11 @@ export type Reply =
 export interface Declaration {
   /** An application declares no methods. It takes every HTTP request. */
   readonly isApplication?: boolean;
+  /** This is true if the workers have an OpenTelemetry SDK. */
+  readonly isTraced?: boolean;
   readonly methods: Readonly<Record<string, MethodSettings>>;
+  /** These are keyed by method. */
+  readonly subscribes?: Readonly<Record<string, Subscribe>>;
   readonly executors: NamedExecutors;
   readonly grpc: readonly GrpcBinding[];
   /** This is the source text of the module's `CallQueue` class. */
@@ -160,6 +175,7 @@ export interface Declaration {
  * order that they are sent.
  */
 export interface WorkOrder {
+  readonly type?: undefined;
   readonly ids: readonly number[];
   readonly methods: readonly string[];
   readonly bodies: readonly string[];
@@ -167,10 +183,29 @@ export interface WorkOrder {
   readonly origins: readonly (CallSource | number)[];
   /** Each deadline is on the clock of `Date.now()`, or 0 for none. */
   readonly deadlines: readonly number[];
+  /** Only a worker that traces gets the times at which the calls reached the scheduler, on the pod's clock. */
+  readonly arrivals?: readonly number[] | undefined;
   /** The worker sends this mark back once all these calls have started. */
   readonly mark: number;
   readonly signals: readonly (readonly [id: number, signal: Inbound])[];
 }
+
+/** A call that was refused, or that lost its worker, is given to any worker for its span. */
+export interface UnfinishedCall {
+  readonly type: 'unfinished';
+  readonly method: string;
+  readonly origin: CallSource;
+  /** This is the start of an HTTP request's first line. */
+  readonly request: string | undefined;
+  readonly traceparent: string | undefined;
+  readonly failure: Failure;
+  readonly arrivedAt: number;
+  readonly endedAt: number;
+}
+
+/** On `stop`, a worker runs the service's stop hook and exits. On `collect`, it sends all its module's metrics. */
+export type Order =
+  WorkOrder | Published | UnfinishedCall | { readonly type: 'stop' } | { readonly type: 'collect' };
 
 export interface WorkResults {
   readonly type: 'results';
@@ -202,6 +237,9 @@ export type WorkerNotice =
   | { readonly type: 'loaded'; readonly declaration: Declaration; readonly files: readonly string[] }
   | { readonly type: 'loadFailed'; readonly why: string; readonly files: readonly string[] }
   | { readonly type: 'crashing'; readonly stack: string }
+  | ({ readonly type: 'metrics' } & MetricsUpdate)
+  /** This is a publication of the service's hooks, which belongs to no call. */
+  | Publication
   | Heartbeat
   | WorkResults;
 
@@ -216,6 +254,7 @@ export interface WorkerData extends WorkerIdentity {
   readonly protoPaths: readonly string[];
   /** This is the working directory with which the pod started. */
   readonly directory: string;
+  readonly clusterName: string;
   readonly memberName: string;
 }
 

@@ -1,8 +1,14 @@
 import { GrpcStatus } from '../../grpc/status.ts';
-import { CODES } from './failures.ts';
+import { CODES, type Outcome } from './failures.ts';
+import { readStatus } from './http-text.ts';
 
 /** This is the HTTP status of each gRPC status, indexed by its number. */
 const HTTP_OF_GRPC = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];
+
+const GRPC_NAMES = (
+  'OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED ' +
+  'RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED'
+).split(' ');
 
 const SERVER_STATUSES = new Map<number, { http: number; grpc: number }>([
   [CODES.parseError, { http: 400, grpc: GrpcStatus.invalidArgument }],
@@ -20,6 +26,15 @@ const SERVER_STATUSES = new Map<number, { http: number; grpc: number }>([
 export function httpStatusOf(code: number): number {
   if (code >= 400 && code <= 599) return code;
   return SERVER_STATUSES.get(code)?.http ?? (code > 0 ? HTTP_OF_GRPC[code] : undefined) ?? 400;
+}
+
+/** Returns the HTTP status that stands for a call's outcome, whatever its protocol. */
+export function statusOf(outcome: Outcome): number {
+  return typeof outcome === 'string' ? readStatus(outcome) || 200 : httpStatusOf(outcome.code);
+}
+
+export function grpcStatusName(status: number): string {
+  return GRPC_NAMES[status]!;
 }
 
 export function grpcStatusOf(code: number): number {

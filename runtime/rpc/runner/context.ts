@@ -3,12 +3,14 @@ import type { Logger } from 'pino';
 import type { Caller, Context, Trace } from '../../service/index.ts';
 import type { ExposedMethod } from '../model/discovery.ts';
 import type { RequestText } from '../model/http-text.ts';
+import { describeMessage } from '../model/message-fields.ts';
 import type { AbortCause, CallSource, Outbound } from '../model/messages.ts';
+import { readTrace } from '../model/trace-context.ts';
+import type { CallSpan } from '../telemetry/call-tracer.ts';
 import type { HttpIo } from '../web/http-io.ts';
 import { toWebRequest } from '../web/web-request.ts';
 import { readMetadata } from './params.ts';
 
-const TRACEPARENT = /^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}$/;
 /** These headers frame the response, so only the server may set them. */
 const RESERVED_METADATA =
   /^(content-(length|type|encoding)|transfer-encoding|connection|keep-alive|upgrade|te|trailer|host|http2-settings|proxy-connection|grpc-.*)$/i;
@@ -26,6 +28,7 @@ export interface ContextSource {
   readonly requestText: RequestText | undefined;
   readonly io: HttpIo;
   readonly workerLog: Logger;
+  readonly span: CallSpan | undefined;
   readonly message: Context['message'];
   readonly publish: Context['publish'];
   emit(signal: Outbound): void;
@@ -93,11 +96,18 @@ export class CallContext implements Context {
   }
 
   get trace(): Trace | undefined {
-    return readTrace(this.#call.meta) ?? readTrace(this.metadata);
+    const { span, meta } = this.#call;
+    return readTrace(span?.carrier) ?? readTrace(meta) ?? readTrace(this.metadata);
   }
 
   get log(): Logger {
-    return (this.#log ??= this.#call.workerLog.child({ method: this.method, traceId: this.trace?.traceId }));
+    const { workerLog, span, origin } = this.#call;
+    return (this.#log ??= workerLog.child({
+      method: this.method,
+      traceId: span?.ids.traceId ?? this.trace?.traceId,
+      spanId: span?.ids.spanId,
+      ...(origin.message && describeMessage(origin.message)),
+    }));
   }
 
   get message(): Context['message'] {
@@ -129,11 +139,4 @@ function checkGrpcMetadata(name: string, value: string): void {
     throw new TypeError(
       `gRPC metadata has a name of letters, digits and _ . -, and ${isBinary ? 'Base64' : 'ASCII'} as its value`,
     );
-}
-
-function readTrace(carrier: unknown): Trace | undefined {
-  const { traceparent, tracestate } = Object(carrier) as Record<string, unknown>;
-  const [whole, traceId] = (typeof traceparent === 'string' && TRACEPARENT.exec(traceparent)) || [];
-  if (!whole || !traceId) return undefined;
-  return { traceparent: whole, traceId, tracestate: typeof tracestate === 'string' ? tracestate : undefined };
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Duration, parseDurationMs } from '../../control/duration.ts';
 import { methodFields, NamedExecutorSettings } from '../../control/settings.ts';
+import { ONE_FILTER, Subscribe } from '../../control/subscribe.ts';
 import type { Middleware, Schema, Service as ServiceDefinition } from '../../service/index.ts';
 import type { Declaration } from '../model/messages.ts';
 import { ModuleError } from '../workers/describe-error.ts';
@@ -10,7 +11,7 @@ import type { Implementation } from './implementation.ts';
 export interface Definition
   extends
     Pick<ServiceDefinition, 'start' | 'stop' | 'protoFiles'>,
-    Pick<Declaration, 'methods' | 'executors'> {
+    Pick<Declaration, 'methods' | 'executors' | 'subscribes'> {
   readonly implementations: ReadonlyMap<string, Implementation>;
 }
 
@@ -31,6 +32,7 @@ const Method = z.preprocess(
     input: StandardSchema.optional(),
     output: StandardSchema.optional(),
     description: z.string().optional(),
+    subscribe: Subscribe.refine(ONE_FILTER.holds, ONE_FILTER.message).optional(),
     skip: MiddlewareList,
     handler: Callable,
   }),
@@ -58,8 +60,10 @@ export function checkDefinition(given: unknown): Definition {
     throw new ModuleError(`defineService: ${faults.join('; ')}`);
   }
   const implementations = new Map<string, Implementation>();
+  const subscribes: [string, Subscribe][] = [];
   const methods = Object.entries(data.methods).map(([name, method]) => {
-    const { handler, input, output, description, skip, timeout, ...options } = method;
+    const { handler, input, output, description, skip, timeout, subscribe, ...options } = method;
+    if (subscribe) subscribes.push([name, subscribe]);
     if (!skip.every((it) => data.middleware.includes(it)))
       throw new ModuleError(`defineService: methods.${name}.skip: it may list only the service's middleware`);
     const kept = data.middleware.filter((it) => !skip.includes(it));
@@ -67,5 +71,10 @@ export function checkDefinition(given: unknown): Definition {
     implementations.set(name, { handler, input, output, description, middleware });
     return [name, { ...options, timeoutMs: timeout }] as const;
   });
-  return { ...data, methods: Object.fromEntries(methods), implementations };
+  return {
+    ...data,
+    methods: Object.fromEntries(methods),
+    subscribes: Object.fromEntries(subscribes),
+    implementations,
+  };
 }

@@ -5,6 +5,7 @@ import type { Context } from '../../service/index.ts';
 import { isInstance } from '../workers/thrown.ts';
 
 const MAX_LOGGED_PER_SECOND = 10;
+const MAX_MESSAGES_LOGGED_PER_SECOND = 200;
 const MAX_ERROR_LENGTH = 1024 * 1024;
 /** A handler may not use these codes. They say whether the call ran, which only the server knows. */
 const SERVER_CODES = new Set<unknown>([CODES.refused, CODES.pastDeadline, CODES.outcomeUnknown]);
@@ -32,14 +33,16 @@ export class ErrorReporter {
   explain(error: unknown, context: Context): Failure {
     const isOwn = isInstance(error, FailureError);
     const failure = isOwn ? error.failure : toExposed(error);
-    if (!failure || (isOwn && error.cause)) this.log(error, context.log, 'a call failed');
+    // A message has no caller to tell, so every failure of one is logged.
+    if (context.message) this.log(error, context.log, 'a message failed', MAX_MESSAGES_LOGGED_PER_SECOND);
+    else if (!failure || (isOwn && error.cause)) this.log(error, context.log, 'a call failed');
     return failure ?? INTERNAL_ERROR;
   }
 
-  log(err: unknown, log: Logger, message: string): void {
+  log(err: unknown, log: Logger, message: string, maxPerSecond = MAX_LOGGED_PER_SECOND): void {
     const second = Math.floor(performance.now() / 1000);
     if (second !== this.#second) [this.#second, this.#logged] = [second, 0];
-    if (this.#logged++ >= MAX_LOGGED_PER_SECOND) {
+    if (this.#logged++ >= maxPerSecond) {
       this.#skipped++;
       return;
     }

@@ -3,7 +3,7 @@ import { registerHooks } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
 /** A module that has no packages of its own, such as an inline one, gets the runtime's copies of these. */
-const LENT_PACKAGES = /^(sluice-operator|zod)(\/|$)/;
+const LENT_PACKAGES = /^(sluice-operator|zod|@opentelemetry\/api|@prometheus-io\/client)(\/|$)/;
 const RUNTIME = new URL('../../', import.meta.url).href;
 const MAX_FILES = 2000;
 
@@ -16,7 +16,11 @@ export interface Imports {
   latest: string;
 }
 
-export function trackImports(modulePath: string): Imports {
+/** `onResolved` hears of each import of a file, before that file is loaded. */
+export function trackImports(
+  modulePath: string,
+  onResolved: (specifier: string, url: string) => void,
+): Imports {
   const imports = { files: new Set([modulePath]), latest: modulePath };
   const note = (url: string | undefined): void => {
     if (!url?.startsWith('file:')) return;
@@ -27,6 +31,7 @@ export function trackImports(modulePath: string): Imports {
     resolve(specifier, context, next) {
       try {
         const resolved = next(specifier, context);
+        onResolved(specifier, resolved.url);
         note(resolved.url);
         return resolved;
       } catch (error) {

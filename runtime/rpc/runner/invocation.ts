@@ -1,14 +1,18 @@
 import { types } from 'node:util';
 import type { Logger } from 'pino';
-import type { Context, Message, Middleware, Schema, Validation } from '../../service/index.ts';
+import type { Context, Message, Middleware } from '../../service/index.ts';
 import {
+  CANCELLED,
   encodeError,
-  invalidParams,
+  EXPIRED_RUNNING,
+  INTERNAL_ERROR,
   invalidRequest,
   methodNotFound,
   type Outcome,
 } from '../model/failures.ts';
-import { decodeRequest, type RequestText } from '../model/http-text.ts';
+import { decodeRequest, replaceHeaders, type RequestText } from '../model/http-text.ts';
+import { skimTrace } from '../model/trace-context.ts';
+import type { CallSpan, CallTracer } from '../telemetry/call-tracer.ts';
 import { writeEvents } from '../web/event-stream.ts';
 import { HttpIo } from '../web/http-io.ts';
 import { toWebResponse, writeWebResponse } from '../web/web-response.ts';
@@ -23,11 +27,11 @@ import { readCallMetadata, readMessage, readRequest } from './params.ts';
 import { Publications } from './publications.ts';
 import { type ResultEncoder, withinLimit } from './result-encoder.ts';
 import { Streams } from './streams.ts';
-
-const MAX_ISSUES = 20;
+import { andThen, isThenable, validate } from './validation.ts';
 
 export interface InvocationHost {
-  readonly service: LoadedService;
+  readonly service: Pick<LoadedService, 'implementations' | 'codecs' | 'application'>;
+  readonly tracer: CallTracer | undefined;
   readonly log: Logger;
   readonly results: ResultEncoder;
   readonly errors: ErrorReporter;
@@ -45,11 +49,13 @@ export class Invocation implements ContextSource {
   meta: unknown = undefined;
   callMetadata: Context['metadata'] | undefined = undefined;
   message: Context['message'] = undefined;
+  span: CallSpan | undefined = undefined;
   isAborted = false;
   /** Once the call is over, its id may belong to another call. */
   isOver = false;
 
   readonly #host: InvocationHost;
+  readonly #arrivedAt: number;
   #body: string;
   #streams: Streams | undefined;
   #io: HttpIo | undefined;
@@ -63,6 +69,7 @@ export class Invocation implements ContextSource {
     this.method = order.methods[row]!;
     this.origin = origin;
     this.deadline = order.deadlines[row] || undefined;
+    this.#arrivedAt = order.arrivals?.[row] ?? 0;
     this.#body = order.bodies[row]!;
     this.requestText = origin.socket && decodeRequest(this.#takeBody());
   }
@@ -80,25 +87,40 @@ export class Invocation implements ContextSource {
   }
 
   get publish(): Context['publish'] {
-    this.#publications ??= new Publications((signal) => {
-      if (this.isOver) throw new Error('cannot publish: the call is over');
-      this.emit(signal);
+    this.#publications ??= new Publications({
+      tracer: this.#host.tracer,
+      trace: this.span ? undefined : this.context.trace,
+      send: (publication) => {
+        if (this.isOver) throw new Error('cannot publish: the call is over');
+        this.emit(publication);
+      },
     });
     return this.#publications.publish;
   }
 
   emit(signal: Outbound): void {
+    if (signal.type === 'item') this.span?.noteItem(signal.item);
     if (!this.isOver) this.#host.emit(this.id, signal);
   }
 
-  /** Sends what the call has written of a response. */
-  flush(): void {
+  /** Returns what the caller gets for an error. An aborted call's is not logged, since the call was asked to stop. */
+  explain(error: unknown): Outcome {
     this.#io?.flush();
+    if (this.isAborted) return INTERNAL_ERROR;
+    this.#openSpan()?.noteError(error);
+    return this.#host.errors.explain(error, this.context);
+  }
+
+  end(outcome: Outcome): void {
+    this.#openSpan()?.end(outcome);
+    this.isOver = true;
   }
 
   receive(signal: Inbound): void {
     if (signal.type === 'abort') {
       this.isAborted = true;
+      // The caller has its answer now, and the handler may never return.
+      this.#openSpan()?.end(signal.cause === 'Deadline' ? EXPIRED_RUNNING : CANCELLED);
       CallContext.abort(this.context, signal.cause);
       this.#io?.onAbort?.();
     }
@@ -110,13 +132,47 @@ export class Invocation implements ContextSource {
   run(): string | Promise<Outcome> {
     const { implementations, codecs, application } = this.#host.service;
     const { requestText } = this;
-    if (application && requestText) return application(requestText, this);
+    if (application && requestText) {
+      const span = this.#openSpan();
+      if (!span) return application(requestText, this);
+      // The application's own instrumentation takes its parent from the headers, as it would behind a proxy.
+      const message = replaceHeaders(requestText.message, span.carrier);
+      return span.within(() => application({ ...requestText, message }, this));
+    }
     const { grpcPath } = this.origin;
     const implementation = implementations.get(this.method);
     const codec = grpcPath === undefined ? undefined : codecs.get(grpcPath);
     // A reload may have removed the method while the call waited.
     if (!implementation || (grpcPath && !codec)) throw new FailureError(methodNotFound(this.method));
     const params = codec ? undefined : this.#readParams();
+    const span = this.#openSpan();
+    if (span) return span.within(() => this.#dispatch(implementation, codec, params));
+    return this.#dispatch(implementation, codec, params);
+  }
+
+  /** A span is opened as late as it can be, since its parent may be named in the request's body. */
+  #openSpan(): CallSpan | undefined {
+    const { tracer } = this.#host;
+    if (!tracer || this.span) return this.span;
+    const { method, origin, requestText, context } = this;
+    const carriers = [this.meta ?? skimTrace(origin, this.#body), context.metadata];
+    const wasTraced = context.trace !== undefined;
+    this.span = tracer.open({
+      method,
+      origin,
+      arrivedAt: this.#arrivedAt,
+      request: requestText?.message,
+      carriers,
+    });
+    if (!wasTraced) this.emit({ type: 'traced', traceId: this.span.ids.traceId });
+    return this.span;
+  }
+
+  #dispatch(
+    implementation: Implementation,
+    codec: GrpcCodec | undefined,
+    params: unknown,
+  ): string | Promise<string> {
     const { middleware } = implementation;
     if (middleware) return this.#performWithin(middleware, implementation, codec, params);
     return this.#perform(implementation, codec, params);
@@ -232,27 +288,6 @@ export class Invocation implements ContextSource {
   }
 }
 
-function validate(schema: Schema, value: unknown): unknown {
-  return andThen(schema['~standard'].validate(value), (verdict) => {
-    const validation = verdict as Validation<unknown>;
-    if (!validation.issues) return validation.value;
-    const issues = validation.issues.slice(0, MAX_ISSUES).map(({ path = [], message }) => ({
-      path: path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.'),
-      message,
-    }));
-    const why = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('; ');
-    throw new FailureError(invalidParams(why, JSON.stringify({ issues })));
-  });
-}
-
 function isPlain(value: object): boolean {
   return Array.isArray(value) || (value.constructor === Object && !(Symbol.asyncIterator in value));
-}
-
-function andThen<Result>(value: unknown, next: (value: unknown) => Result): Result | Promise<Result> {
-  return isThenable(value) ? Promise.resolve(value).then(next) : next(value);
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
 }

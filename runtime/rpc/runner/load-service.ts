@@ -1,6 +1,5 @@
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import type { Logger } from 'pino';
-import { SERVICE, type Service } from '../../service/index.ts';
+import { type HookContext, SERVICE, type Service } from '../../service/index.ts';
 import type { Application } from '../application/application.ts';
 import { findExported } from '../application/exported.ts';
 import { ListenTakeover } from '../application/listen.ts';
@@ -32,7 +31,7 @@ export interface LoadedService extends Pick<Service, 'stop'> {
 /** Imports the module, checks what it declares and runs its start hook. The .proto files are added to `files`. */
 export async function loadService(
   { modulePath, protoPaths, memberName }: WorkerData,
-  log: Logger,
+  hookContext: HookContext,
   files: Set<string>,
 ): Promise<LoadedService> {
   const moduleUrl = pathToFileURL(modulePath);
@@ -43,10 +42,8 @@ export async function loadService(
   const { CallQueue, ...exports } = readExports(namespace);
   const queueSource = typeof CallQueue === 'function' ? String(CallQueue) : undefined;
   const service = findService(exports.default);
-  const definition = service
-    ? (await import('./definition.ts')).checkDefinition(service)
-    : defineFunctions(exports);
-  const { methods, executors, implementations, protoFiles = [], start, stop } = definition;
+  const definition = await define(exports);
+  const { methods, executors, subscribes, implementations, protoFiles = [], start, stop } = definition;
   const application =
     !service &&
     (await loadApplication(takeover, {
@@ -68,7 +65,7 @@ export async function loadService(
   const { bindings, codecs, builtIns } =
     protos.length > 0 ? (await import('./protos.ts')).loadProtos(protos, implementations, files) : NO_PROTOS;
   const discovery = describeService(implementations, memberName);
-  await start?.({ log });
+  await start?.(hookContext);
   return {
     declaration: {
       methods: {
@@ -77,6 +74,7 @@ export async function loadService(
         ...Object.fromEntries(discovery.keys().map((name) => [name, DISCOVERY])),
       },
       executors,
+      subscribes,
       grpc: bindings,
       queueSource,
     },
@@ -84,6 +82,12 @@ export async function loadService(
     codecs,
     stop,
   };
+}
+
+/** Reads the service that a module exports by default, or else takes its functions for methods. */
+export async function define(exports: Exports): Promise<Definition> {
+  const service = findService(exports.default);
+  return service ? (await import('./definition.ts')).checkDefinition(service) : defineFunctions(exports);
 }
 
 /** Node finds only some of a CommonJS module's names, and takes all of `module.exports` for its default. */

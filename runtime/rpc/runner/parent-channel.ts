@@ -3,7 +3,7 @@ import { openSync } from 'node:fs';
 import { connect } from 'node:net';
 import { getHeapStatistics } from 'node:v8';
 import { workerData } from 'node:worker_threads';
-import type { Heartbeat, WorkerData, WorkerNotice, WorkOrder } from '../model/messages.ts';
+import type { Heartbeat, Order, WorkerData, WorkerNotice } from '../model/messages.ts';
 import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
 import type { ProcessData, ThreadData } from '../workers/worker.ts';
@@ -13,9 +13,9 @@ export interface ParentChannel {
   readonly data: WorkerData;
   readonly marker: Marker;
   readonly tell: (notice: WorkerNotice) => void;
-  readonly listen: (handleOrder: (order: WorkOrder | 'stop') => void) => void;
-  /** Lets the worker exit once it has nothing else to do. */
-  readonly unref: () => void;
+  readonly listen: (handleOrder: (order: Order) => void) => void;
+  /** Says whether the worker stays for its orders when it has nothing else to do. */
+  readonly keepAlive: (stays: boolean) => void;
   readonly measure: () => Pick<Heartbeat, 'cpuMs' | 'memoryBytes'>;
 }
 
@@ -30,7 +30,7 @@ export function linkAsThread(): ParentChannel {
     marker: markInMemory(progress),
     tell: (notice) => port.postMessage(notice),
     listen: (handleOrder) => port.on('message', handleOrder),
-    unref: () => port.unref(),
+    keepAlive: (stays) => (stays ? port.ref() : port.unref()),
     measure: () => {
       const heap = getHeapStatistics();
       return {
@@ -49,13 +49,12 @@ export async function linkAsProcess(): Promise<ParentChannel> {
   const socket = connect(data.socketPath);
   await once(socket, 'connect');
   socket.on('error', () => undefined).on('close', () => process.exit(1));
-  socket.unref();
   return {
     data,
     marker,
     tell: (notice) => writeValue(socket, notice),
-    listen: (handleOrder) => readValues(socket.ref(), handleOrder),
-    unref: () => void socket.unref(),
+    listen: (handleOrder) => readValues(socket, handleOrder),
+    keepAlive: (stays) => void (stays ? socket.ref() : socket.unref()),
     measure: () => ({
       cpuMs: toMs(process.cpuUsage()),
       memoryBytes: Math.max(0, process.memoryUsage.rss() - startingBytes),

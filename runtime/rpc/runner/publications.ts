@@ -1,15 +1,27 @@
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
-import type { Context } from '../../service/index.ts';
-import type { Inbound, Outbound } from '../model/messages.ts';
+import type { Context, Trace } from '../../service/index.ts';
+import type { Publication, Published } from '../model/messages.ts';
+import type { CallTracer } from '../telemetry/call-tracer.ts';
 
-/** Tracks one call's publications until the broker has answered them. */
+export interface PublicationHost {
+  readonly tracer: CallTracer | undefined;
+  /** With no tracer, a message carries this trace on as it came. */
+  readonly trace?: Trace | undefined;
+  send(publication: Publication): void;
+}
+
+/** Tracks the publications of a call, or of a worker's hooks, until the broker has answered them. */
 export class Publications {
-  readonly #emit: (signal: Outbound) => void;
+  readonly #host: PublicationHost;
   readonly #waiting = new Map<number, PromiseWithResolvers<string>>();
   #lastId = 0;
 
-  constructor(emit: (signal: Outbound) => void) {
-    this.#emit = emit;
+  constructor(host: PublicationHost) {
+    this.#host = host;
+  }
+
+  get isWaiting(): boolean {
+    return this.#waiting.size > 0;
   }
 
   readonly publish: Context['publish'] = async (topic, value, given = {}) => {
@@ -18,18 +30,29 @@ export class Publications {
     const bytes = value instanceof Uint8Array ? value : toJson(value);
     if (typeof topic !== 'string' || bytes === undefined)
       throw new TypeError('publish takes a topic, and bytes or a JSON value');
-    const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
-    this.#waiting.set(id, answer);
-    this.#emit({ type: 'publish', id, topic, body: Buffer.from(bytes).toString('latin1'), options });
-    return { id: await answer.promise };
+    const body = Buffer.from(bytes).toString('latin1');
+    const send = (carrier: Publication['carrier']): Promise<string> => {
+      const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
+      this.#host.send({ type: 'publish', id, topic, body, options, carrier });
+      this.#waiting.set(id, answer);
+      return answer.promise;
+    };
+    const { tracer } = this.#host;
+    return { id: await (tracer ? tracer.publish(topic, send) : send(toCarrier(this.#host.trace))) };
   };
 
-  receive(signal: Extract<Inbound, { type: 'published' }>): void {
-    const answer = this.#waiting.get(signal.id);
-    this.#waiting.delete(signal.id);
-    if (signal.messageId) answer?.resolve(signal.messageId);
-    else answer?.reject(new Error(`cannot publish: ${signal.failure}`));
+  receive({ id, messageId, failure }: Published): void {
+    const answer = this.#waiting.get(id);
+    this.#waiting.delete(id);
+    if (messageId) answer?.resolve(messageId);
+    else answer?.reject(new Error(`cannot publish: ${failure}`));
   }
+}
+
+function toCarrier(trace: Trace | undefined): Publication['carrier'] {
+  return (
+    trace && { traceparent: trace.traceparent, ...(trace.tracestate && { tracestate: trace.tracestate }) }
+  );
 }
 
 function toJson(value: unknown): string | undefined {

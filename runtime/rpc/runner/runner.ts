@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import { EXPIRED_WAITING, INTERNAL_ERROR, isBadRequest, type Outcome } from '../model/failures.ts';
+import { EXPIRED_WAITING, isBadRequest, type Outcome } from '../model/failures.ts';
 import { type Item, type Outbound, SLICE_MS, type WorkOrder, type WorkResults } from '../model/messages.ts';
 import { OriginReceiver } from '../model/origin-slots.ts';
+import type { CallTracer } from '../telemetry/call-tracer.ts';
 import type { Marker } from '../workers/progress.ts';
 import { isInstance } from '../workers/thrown.ts';
 import { Attribution, type Owner } from './attribution.ts';
@@ -15,6 +16,7 @@ export interface RunnerContext {
   readonly log: Logger;
   readonly marker: Marker;
   readonly send: (results: WorkResults) => void;
+  readonly tracer: CallTracer | undefined;
 }
 
 /** The pace is under 1, so that pacing never idles a worker that could keep up. */
@@ -28,6 +30,7 @@ const PACED_UTILIZATION = 0.7;
 export class Runner implements InvocationHost {
   readonly service: LoadedService;
   readonly log: Logger;
+  readonly tracer: CallTracer | undefined;
   readonly results: ResultEncoder;
   readonly costs = new Costs();
   readonly errors = new ErrorReporter();
@@ -54,9 +57,10 @@ export class Runner implements InvocationHost {
   /** Until this time, the thread is reserved for calls that will compute once their waits end. */
   #reservedUntil = 0;
 
-  constructor(service: LoadedService, { log, marker, send }: RunnerContext) {
+  constructor(service: LoadedService, { log, marker, send, tracer }: RunnerContext) {
     this.service = service;
     this.log = log;
+    this.tracer = tracer;
     this.results = new ResultEncoder(log);
     this.#send = send;
     this.#attribution = new Attribution(marker);
@@ -154,10 +158,10 @@ export class Runner implements InvocationHost {
             this.#recordLater(owner);
             this.#finish(call, encoded);
           },
-          (error: unknown) => this.#fail(call, error),
+          (error: unknown) => this.#finish(call, call.explain(error)),
         );
     } catch (error) {
-      this.#fail(call, error);
+      this.#finish(call, call.explain(error));
       return !(isInstance(error, FailureError) && isBadRequest(error.failure));
     }
     return true;
@@ -168,14 +172,8 @@ export class Runner implements InvocationHost {
     this.costs.recordLater(owner.account, owner.laterMs);
   }
 
-  /** An aborted call's error is not logged, since its caller has been answered and the call was asked to stop. */
-  #fail(call: Invocation, error: unknown): void {
-    call.flush();
-    this.#finish(call, call.isAborted ? INTERNAL_ERROR : this.errors.explain(error, call.context));
-  }
-
   #finish(call: Invocation, outcome: Outcome): void {
-    call.isOver = true;
+    call.end(outcome);
     this.#open[call.id] = undefined;
     this.#ids.push(call.id);
     this.#outcomes.push(outcome);

@@ -10,6 +10,7 @@ import {
   type WorkResults,
 } from '../model/messages.ts';
 import { OriginSender } from '../model/origin-slots.ts';
+import { POD_CLOCK_OFFSET_MS } from '../model/trace-context.ts';
 import { hasStarted, type Progress } from './progress.ts';
 import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
@@ -49,6 +50,7 @@ export interface Job extends Abortable {
   readonly origin: CallSource;
   /** The deadline is on the clock of `performance.now()`. */
   readonly deadline: number;
+  readonly submittedAt: number;
   readonly startedAt: number;
   /** This is true if the job's caller has had an answer, or has gone. */
   readonly isAnswered: boolean;
@@ -81,6 +83,10 @@ export class PooledWorker {
   state: 'loading' | 'online' | 'retiring' | 'ending' = 'loading';
   /** A stale worker serves only until its replacement is online. */
   isStale = false;
+  isTraced = false;
+  /** The worker's module has metrics. While a scrape waits for them, `collected` is set. */
+  hasMetrics = false;
+  collected: PromiseWithResolvers<void> | undefined;
   pid: number | undefined;
   /** This is the stack of the exception that ended the worker. */
   crashStack: string | undefined;
@@ -153,6 +159,13 @@ export class PooledWorker {
     this.#startedMs = mark;
     for (const [id, signal] of signals) this.#jobs.get(id)?.emit(signal);
     for (let row = 0; row < ids.length; row++) this.#jobs.take(ids[row]!)?.complete(outcomes[row]!);
+  }
+
+  /** Resolves once the worker has sent all its module's metrics, or has ended. */
+  collectMetrics(): Promise<void> | undefined {
+    if (!this.hasMetrics || this.state === 'ending') return undefined;
+    if (!this.collected) this.handle.post({ type: 'collect' });
+    return (this.collected ??= Promise.withResolvers()).promise;
   }
 
   /** Frees the bodies of started jobs, since the worker has its own copy and a call can last for ever. */
@@ -237,6 +250,7 @@ export class PooledWorker {
       deadlines: jobs.map(({ deadline }) =>
         deadline === Infinity ? 0 : Math.ceil(deadline + wallClockOffset),
       ),
+      arrivals: this.isTraced ? jobs.map((job) => job.submittedAt + POD_CLOCK_OFFSET_MS) : undefined,
       mark: this.#sentMs,
       signals: signals.map(([job, signal]) => [job.jobId, signal]),
     });

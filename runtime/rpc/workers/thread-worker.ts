@@ -20,6 +20,8 @@ export function startThreadWorker(
   const { port1: port, port2: threadsPort } = new MessageChannel();
   const thread = new Worker(WORKER_SCRIPT, {
     name: data.name,
+    // Node reads NODE_OPTIONS again only for a thread that is given an environment.
+    env: { ...process.env },
     workerData: { ...data, progress, port: threadsPort } satisfies ThreadData,
     transferList: [threadsPort],
     resourceLimits: { maxOldGenerationSizeMb: heapLimitMb },

@@ -1,8 +1,9 @@
 import type { Logger } from 'pino';
 import type { Problem } from '../../control/report.ts';
+import type { WorkerMetrics } from '../../metrics/user-families.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { LOAD_TIMEOUT_MS } from '../model/limits.ts';
-import type { Declaration, WorkerNotice, WorkResults } from '../model/messages.ts';
+import type { Declaration, Publication, Published, WorkerNotice, WorkResults } from '../model/messages.ts';
 import { type Job, PooledWorker } from './pooled-worker.ts';
 import type { Progress } from './progress.ts';
 import type { WorkerFault } from './replacements.ts';
@@ -33,6 +34,8 @@ export interface WorkerContext {
   /** Reports a lost worker. The fault goes into the cluster's status, and `event` becomes the message of an event. */
   replaced(fault: WorkerFault, event: string): void;
   noteFiles(files: readonly string[]): void;
+  noteMetrics(metrics: WorkerMetrics): void;
+  publish(publication: Publication): Promise<Published>;
 }
 
 export interface WorkerSetListener {
@@ -143,6 +146,15 @@ export class WorkerSet {
         worker.heartbeat = notice;
         worker.releaseBodies();
         return this.#checkMemory(worker);
+      case 'metrics':
+        worker.hasMetrics = true;
+        this.#context.noteMetrics({ worker: worker.name, instance: worker.instance, update: notice });
+        if (!notice.isWhole) return;
+        worker.collected?.resolve();
+        worker.collected = undefined;
+        return;
+      case 'publish':
+        return void this.#context.publish(notice).then((answer) => worker.handle.post(answer));
       case 'crashing':
         worker.crashStack = notice.stack;
         return;
@@ -155,6 +167,7 @@ export class WorkerSet {
       case 'loaded':
         if (worker.state !== 'loading') return;
         this.#context.noteFiles(notice.files);
+        worker.isTraced = notice.declaration.isTraced === true;
         this.#restarts.noteLoaded();
         this.#note(worker, 'listening');
         this.#enter(worker, 'online');
@@ -181,6 +194,8 @@ export class WorkerSet {
     }
     this.#enter(worker, 'ending');
     this.workers.delete(worker);
+    if (worker.hasMetrics) this.#context.noteMetrics({ worker: worker.name, instance: worker.instance });
+    worker.collected?.resolve();
     if (this.workers.size === 0) {
       clearInterval(this.#healthCheck);
       this.#healthCheck = undefined;
@@ -263,7 +278,7 @@ export class WorkerSet {
       this.#waitsForStreams ? job.isUpgraded && !mayReturn : job.isLingering;
     if (worker.jobs.some((job) => job.worker === worker && !mayCut(job))) return;
     this.#enter(worker, 'ending');
-    worker.handle.post('stop');
+    worker.handle.post({ type: 'stop' });
   }
 
   #kill(worker: PooledWorker): void {

@@ -1,5 +1,5 @@
 import type { MessagePort } from 'node:worker_threads';
-import type { WorkerData, WorkerIdentity, WorkerNotice, WorkOrder } from '../model/messages.ts';
+import type { Order, WorkerData, WorkerIdentity, WorkerNotice } from '../model/messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);
@@ -8,8 +8,7 @@ const UNSETTLED_AWAIT = 13;
 
 /** A worker is a thread or a process that loads the user's module and runs its functions, apart from the IO threads. */
 export interface RpcWorker {
-  /** Sends the worker an order. On `stop`, the worker runs the service's stop hook and exits. */
-  post(order: WorkOrder | 'stop'): void;
+  post(order: Order): void;
   progress(): Progress;
   kill(): void;
 }
