@@ -6,6 +6,7 @@ import {
   PatchStrategy,
   PortForward,
   RequestContext,
+  type ResponseContext,
   Watch,
 } from '@kubernetes/client-node';
 import { messageOf } from '../platform/errors.ts';
@@ -138,6 +139,22 @@ export class ApiClient {
     return (await this.#request('DELETE', target, {}, { body }).catch(ignoreStatus(404, 409))) !== undefined;
   }
 
+  /** Opens a response of text that may never end, such as a pod's log. Only its start has a deadline. */
+  async stream(target: Target, query: Query, signal: AbortSignal): Promise<AsyncIterable<string>> {
+    using timers = new DisposableStack();
+    const startDeadline = (): AbortSignal => {
+      const late = new AbortController();
+      timers.use(setTimeout(() => late.abort(new Error('it does not answer')), REQUEST_TIMEOUT_MS));
+      return AbortSignal.any([signal, late.signal]);
+    };
+    return await this.#send(this.#prepare('GET', target, query), startDeadline, ({ body }) => {
+      // The library's types leave out the stream that its responses have.
+      const bytes = (body as unknown as { stream(): ReadableStream | null }).stream();
+      // A pod that has no node yet has a log with no body.
+      return Promise.resolve((bytes ?? new Blob([]).stream()).pipeThrough(new TextDecoderStream()));
+    });
+  }
+
   /** Opens a stream to a port of a pod, through the API server. */
   async forward(namespace: string, pod: string, port: number): Promise<Duplex> {
     const [ours, theirs] = duplexPair();
@@ -218,37 +235,51 @@ export class ApiClient {
     query: Query = {},
     { accept = WHOLE.accept, body }: Content = {},
   ): Promise<T> {
-    const path = typeof target === 'string' ? target : pathOf(target);
-    const request = new RequestContext(this.#server.replace(/\/$/, '') + path, method);
-    for (const [name, value] of Object.entries(query)) if (value) request.setQueryParam(name, value);
+    const request = this.#prepare(method, target, query);
     request.setHeaderParam('Accept', accept);
     if (body) {
       request.setHeaderParam('Content-Type', body.type);
       request.setBody(JSON.stringify(body.value));
     }
-    const { status, text } = await this.#send(request);
-    if (status < 300) return JSON.parse(text) as T;
-    // New credentials may come with a new client certificate, which only a new pool would show.
-    if (status === 401) this.#pool = undefined;
-    throw errorFrom(text.startsWith('{') ? JSON.parse(text) : { message: text.slice(0, 200).trim() }, status);
+    const deadline = (): AbortSignal => AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    return JSON.parse(await this.#send(request, deadline, (response) => response.body.text())) as T;
   }
 
-  async #send(request: RequestContext): Promise<{ status: number; text: string }> {
+  #prepare(method: HttpMethod, target: Target | '/apis', query: Query): RequestContext {
+    const path = typeof target === 'string' ? target : pathOf(target);
+    const request = new RequestContext(this.#server.replace(/\/$/, '') + path, method);
+    for (const [name, value] of Object.entries(query)) if (value) request.setQueryParam(name, value);
+    return request;
+  }
+
+  /** The deadline starts after authentication, since a credential plugin may take long. */
+  async #send<T>(
+    request: RequestContext,
+    startDeadline: () => AbortSignal,
+    read: (response: ResponseContext) => Promise<T>,
+  ): Promise<T> {
+    let status: number;
+    let text: string;
     try {
       // Requests authenticate one at a time, or each that finds no token would run the user's credential plugin.
       const authenticate = (): Promise<void> => this.#config.applySecurityAuthentication(request);
       await (this.#authenticating = this.#authenticating.then(authenticate, authenticate));
       this.#pool ??= request.getDispatcher();
       if (this.#pool) request.setDispatcher(this.#pool);
-      request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
+      request.setSignal(startDeadline());
       const response = await this.#http.send(request).toPromise();
-      return { status: response.httpStatusCode, text: await response.body.text() };
+      status = response.httpStatusCode;
+      if (status < 300) return await read(response);
+      text = await response.body.text();
     } catch (error) {
       // The pool is dropped, because its other connections may be dead too.
       this.#pool = undefined;
       const cause = messageOf((error as Error).cause ?? error);
       throw new Error(`cannot reach the Kubernetes API at ${this.#server}: ${cause}`, { cause: error });
     }
+    // New credentials may come with a new client certificate, which only a new pool would show.
+    if (status === 401) this.#pool = undefined;
+    throw errorFrom(text.startsWith('{') ? JSON.parse(text) : { message: text.slice(0, 200).trim() }, status);
   }
 }
 

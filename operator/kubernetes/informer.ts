@@ -1,4 +1,3 @@
-import type { Logger } from 'pino';
 import { backoffMs } from '../../runtime/control/backoff.ts';
 import { pause } from '../platform/pause.ts';
 import { messageOf } from '../platform/errors.ts';
@@ -25,6 +24,10 @@ export interface InformerOptions<T> extends Omit<Selection, 'fieldSelector'> {
   readonly changed: (object: T, isGone: boolean) => void;
   /** This is called only for a deletion that the watch showed, with the object's last state. */
   readonly deleted?: (object: T) => void;
+}
+
+interface Logger {
+  warn(fields: { kind: Kind; error: string }, message: string): void;
 }
 
 /** A scope is one list and watch, of one namespace or of all. */

@@ -28,6 +28,7 @@ interface ContainerState {
 
 interface ContainerStatus {
   readonly name?: string;
+  readonly restartCount?: number;
   readonly state?: ContainerState;
   readonly lastState?: ContainerState;
 }

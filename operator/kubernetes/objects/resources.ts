@@ -57,7 +57,7 @@ export interface Target {
   readonly kind: Kind;
   readonly namespace?: string;
   readonly name?: string;
-  readonly subresource?: 'status';
+  readonly subresource?: 'status' | 'log';
 }
 
 export function typeOf(kind: Kind): { apiVersion: string; kind: Kind } {
