@@ -7,11 +7,10 @@ import { LocalPlatform } from '../local/platform.ts';
 import { readManifests } from '../manifests/manifests.ts';
 import { messageOf } from '../platform/errors.ts';
 import type { StoredResource } from '../platform/platform.ts';
+import { isRoutine, parseEntry } from './log-entry.ts';
+import { entryText } from './log-text.ts';
 import { say, table, titleOf, warn } from './output.ts';
 import { stopSignal } from './signals.ts';
-
-/** This matches the runtime's own log lines below the warning level. What a user's module prints never matches. */
-const ROUTINE_LOG_LINE = /^\{"level":[123]0,"time":\d+,"member":/;
 
 export interface DevOptions {
   readonly dataDir: string;
@@ -40,8 +39,11 @@ export async function dev(files: readonly string[], options: DevOptions): Promis
         say(`${table(platform.allResources().flatMap(addressRows))}\nready`);
       },
       event: (resource, { reason, message }) => warn(`${titleOf(resource)} ${reason}: ${message}`),
-      output: (member, line) => {
-        if (options.verbose || !ROUTINE_LOG_LINE.test(line)) warn(`${member} | ${line}`);
+      output: (line) => {
+        const entry = parseEntry(line);
+        const stream = process.stderr;
+        if (options.verbose || !isRoutine(entry))
+          stream.write(`${entryText(entry, { nowMs: line.timeMs, stream })}\n`);
       },
     },
   });

@@ -8,6 +8,11 @@ const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
   ps: ['hello --workers'],
   explain: ['hello -n shop'],
   top: ['', 'events --once'],
+  logs: [
+    'hello',
+    'hello --level warn --method add --since 1h --no-follow',
+    'hello --trace 4bf92f3577b34da6a3ce929d0e0e4736 -o json',
+  ],
   call: [`hello add '{"a": 2, "b": 3}'`, 'hello slow - --timeout 2s < params.json'],
   reload: ['hello'],
   restart: ['events --context staging'],

@@ -4,7 +4,6 @@ import type { Command } from '../../runtime/control/messages.ts';
 import { DEFAULT_PORTS } from '../../runtime/control/pod-config.ts';
 import { ReplicaStatus } from '../../runtime/control/shard.ts';
 import type { TuningMode } from '../api/common.ts';
-import { isDeclaration } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
 import type { BrokerClusterStatus, ClusterStatus, MemberStatus, ShardStatus } from '../api/status.ts';
 import { validStored } from '../api/validate.ts';
@@ -16,7 +15,7 @@ import { groupOfMember, ordinalOf } from '../platform/identity.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
 import { CommandChannel } from './command-channel.ts';
 import { reportProgress, titleOf } from './output.ts';
-import { findResources, type PlaceOptions } from './resources.ts';
+import { findCluster, findResources, type PlaceOptions } from './resources.ts';
 
 const POLL_MS = 200;
 
@@ -38,17 +37,7 @@ export class Members {
   readonly #identity: OperatorIdentity;
 
   static async find(name: string, options: PlaceOptions, kind?: Cluster['kind']): Promise<Members> {
-    const named = await findResources(name, options);
-    const found = named.filter((it) => (kind ? it.kind === kind : !isDeclaration(it)));
-    if (found.length === 0)
-      throw new UserError(
-        `this command is for ${kind ? `${kind === 'RpcCluster' ? 'an' : 'a'} ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,
-      );
-    if (found.length > 1) {
-      const choices = found.map((it) => `${titleOf(it)} in ${it.metadata.namespace}`).join(' or ');
-      throw new UserError(`"${name}" may be ${choices}; write it as KIND/NAME, or give --namespace`);
-    }
-    return Members.of(found[0]!, options);
+    return Members.of(await findCluster(name, options, kind), options);
   }
 
   static async of(resource: StoredResource, options: PlaceOptions): Promise<Members> {

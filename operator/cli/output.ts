@@ -11,7 +11,7 @@ export type Cell = string | number | undefined;
 /**
  * Escapes control characters, because text from manifests and members must not move the cursor or retitle the terminal.
  */
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
     return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   });

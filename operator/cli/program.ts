@@ -6,6 +6,8 @@ import type { PsOptions } from './ps.ts';
 import type { ResizeOptions } from './resize.ts';
 import type { DevOptions } from './dev.ts';
 import type { ExplainOptions } from './explain.ts';
+import { LEVELS } from './log-entry.ts';
+import type { LogsOptions } from './logs.ts';
 import type { OperatorOptions } from './operator.ts';
 import { addExamples } from './examples.ts';
 import { asKubectlReads } from './kubectl-flags.ts';
@@ -50,13 +52,13 @@ function buildProgram(): Command {
     .description('run manifests on this machine until interrupted')
     .argument('<FILE...>', FILES_HELP)
     .option('--data-dir <DIR>', 'where messages, records and credentials are kept', '.sluice')
-    .option('--ephemeral-ports', 'let the system choose the client ports', false)
+    .option('--ephemeral-ports', 'let the system choose every port, and keep none for the next run', false)
     .option(
       '--allow-host <NAME>',
       "a name besides localhost that HTTP clients use, such as a tunnel's; may be repeated",
       collect,
     )
-    .option('-v, --verbose', "also show each step of the start, and the members' routine logs", false)
+    .option('-v, --verbose', "also show each step of the start, and Sluice's own routine logs", false)
     .action(async (files: string[], options: DevOptions) => (await import('./dev.ts')).dev(files, options));
 
   program
@@ -78,6 +80,7 @@ function buildProgram(): Command {
       (await import('./ps.ts')).ps(name, options),
     );
 
+  addLogsCommand(program);
   addClusterCommands(program);
   addBrokerCommands(program);
   addFailoverCommands(program);
@@ -105,6 +108,26 @@ function buildProgram(): Command {
     .action(async (options: OperatorOptions) => (await import('./operator.ts')).runOperator(options));
   addExamples(program);
   return program;
+}
+
+function addLogsCommand(program: Command): void {
+  clusterCommand(program, 'logs', "print the recent logs of a cluster's members, and follow them")
+    .addOption(
+      new Option('--level <LEVEL>', 'only lines of this level or above').choices(Object.keys(LEVELS)),
+    )
+    .option('--method <METHOD>', "only lines of this method's calls; may be repeated", collect)
+    .option('--trace <TRACE>', 'only lines of this trace, given as its id or as a traceparent')
+    .option('--member <MEMBER>', 'only lines of this member; may be repeated', collect)
+    .option('--since <WHEN>', 'only lines from this moment on: a duration ago such as 10m, or a time')
+    .option(
+      '--tail <COUNT>',
+      'how many earlier lines, or all; left out, 100, or all with --since or --trace',
+      toLineCount,
+    )
+    .option('-f, --follow', 'go on printing lines as they come', true)
+    .option('--no-follow', 'exit after the earlier lines')
+    .addOption(outputOption())
+    .action(async (name: string, options: LogsOptions) => (await import('./logs.ts')).logs(name, options));
 }
 
 function addClusterCommands(program: Command): void {
@@ -269,6 +292,13 @@ function toCount(text: string): number {
 
 function toIndex(text: string): number {
   return text === '0' ? 0 : toCount(text);
+}
+
+/** kubectl writes -1 for all. */
+function toLineCount(text: string): number {
+  if (text === 'all' || text === '-1') return Infinity;
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Give a whole number, or all.');
+  return Number(text);
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

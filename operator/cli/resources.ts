@@ -1,4 +1,5 @@
-import { KINDS, RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
+import { isDeclaration } from '../api/declarations.ts';
+import { type Cluster, KINDS, RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
 import { suggest } from '../api/validate.ts';
 import { askDev } from '../local/dev-socket.ts';
 import { UserError } from '../platform/errors.ts';
@@ -25,6 +26,25 @@ export async function findResources(
   const { listResources } = await import('../kubernetes/reader.ts');
   const { markStale } = await import('./staleness.ts');
   return markStale(choose(await listResources(options)), options);
+}
+
+/** Returns the one cluster that NAME or KIND/NAME refers to. */
+export async function findCluster(
+  name: string,
+  options: PlaceOptions,
+  kind?: Cluster['kind'],
+): Promise<StoredResource> {
+  const named = await findResources(name, options);
+  const found = named.filter((it) => (kind ? it.kind === kind : !isDeclaration(it)));
+  if (found.length === 0)
+    throw new UserError(
+      `this command is for ${kind ? `${kind === 'RpcCluster' ? 'an' : 'a'} ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,
+    );
+  if (found.length > 1) {
+    const choices = found.map((it) => `${titleOf(it)} in ${it.metadata.namespace}`).join(' or ');
+    throw new UserError(`"${name}" may be ${choices}; write it as KIND/NAME, or give --namespace`);
+  }
+  return found[0]!;
 }
 
 function select(resources: readonly StoredResource[], reference: string): StoredResource[] {

@@ -62,6 +62,6 @@ export async function holdDataDir(
 }
 
 /** A socket's path is limited to about 100 bytes, so on Linux it is reached through the open folder. */
-function socketPath(dataDir: string, folder: FileHandle): string {
-  return `${process.platform === 'linux' ? `/proc/self/fd/${folder.fd}` : dataDir}/dev.sock`;
+export function socketPath(dataDir: string, folder: FileHandle, name = 'dev.sock'): string {
+  return `${process.platform === 'linux' ? `/proc/self/fd/${folder.fd}` : dataDir}/${name}`;
 }

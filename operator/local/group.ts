@@ -1,18 +1,39 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { TLS_FILES } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
+import { baseName } from '../controllers/context.ts';
 import { findHolder, type Manifests } from '../manifests/manifests.ts';
 import { digest, memberNames } from '../platform/identity.ts';
-import type { Group, GroupPlan, GroupState, Member } from '../platform/platform.ts';
+import type { Files, Group, GroupPlan, GroupState, Member } from '../platform/platform.ts';
 import { buildPodConfig, type Layout } from '../platform/pod-config.ts';
-import { pathIn, readFolder, readTextIfPresent, writeDurably, writeFolder } from './data-dir.ts';
+import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 import { LOOPBACK } from './forwarder.ts';
+import type { KeptPorts, PortOwner } from './kept-ports.ts';
 import { type Launch, MemberProcess } from './member-process.ts';
+import type { ServiceDirectory } from './service-directory.ts';
+import { qualifiedNames } from './service-names.ts';
 
 export interface GroupListener {
   changed(): void;
   output(member: string, line: string): void;
+}
+
+/** All the groups of one `sluice dev` share these. */
+export interface Machine {
+  readonly dataDir: string;
+  readonly keptPorts: KeptPorts;
+  readonly directory: ServiceDirectory;
+}
+
+/** A member that starts is made from this, as a pod is from its template. */
+interface Template {
+  readonly cluster: Cluster;
+  readonly plan: GroupPlan;
+  readonly layout: Layout;
+  readonly folder: string;
+  readonly env: Files;
+  readonly revision: string;
 }
 
 export interface Sources {
@@ -29,16 +50,20 @@ export interface Sources {
  */
 export class LocalGroup {
   readonly #name: string;
-  readonly #dataDir: string;
+  readonly #machine: Machine;
   readonly #listener: GroupListener;
   readonly #processes = new Map<string, MemberProcess>();
-  #launch: Omit<Launch, 'configPath'> = { env: {}, revision: '' };
+  #template: Template | undefined;
   #isStopped = false;
 
-  constructor(name: string, dataDir: string, listener: GroupListener) {
+  constructor(name: string, machine: Machine, listener: GroupListener) {
     this.#name = name;
-    this.#dataDir = dataDir;
+    this.#machine = machine;
     this.#listener = listener;
+  }
+
+  get #revision(): string {
+    return this.#template?.revision ?? '';
   }
 
   members(): Member[] {
@@ -55,22 +80,13 @@ export class LocalGroup {
   }
 
   async run(cluster: Cluster, plan: GroupPlan, sources: Sources): Promise<GroupState> {
-    const folder = pathIn(this.#dataDir, cluster, 'members', plan.name);
+    const folder = pathIn(this.#machine.dataDir, cluster, 'members', plan.name);
     const env = plan.workload.kind === 'RpcCluster' ? plan.workload.env : {};
     const layout = await this.#writeMounts(cluster, plan, folder, sources);
     const names = memberNames(plan.name, plan.replicas);
-    for (const name of names) {
-      const dataDir = pathIn(this.#dataDir, cluster, 'volumes', name);
-      if (cluster.kind === 'BrokerCluster') await mkdir(dataDir, { recursive: true });
-      const [path, text] = [
-        join(folder, `${name}.json`),
-        JSON.stringify(buildPodConfig(cluster, plan, { ...layout, dataDir })),
-      ];
-      if ((await readTextIfPresent(path)) !== text) await writeDurably(path, text);
-    }
     const revision = digest([buildPodConfig(cluster, plan, layout).workload, env, plan.tls.ca]);
-    this.#launch = { env, revision };
-    await this.#scale(names, folder, cluster.kind === 'BrokerCluster');
+    this.#template = { cluster, plan, layout, folder, env, revision };
+    await this.#scale(names, cluster.kind === 'BrokerCluster');
     // A broker's members are replaced by its controller, which knows the master.
     if (cluster.kind === 'RpcCluster') this.#rollOut();
     return this.describe();
@@ -78,7 +94,7 @@ export class LocalGroup {
 
   describe(): Group {
     const available = this.members().filter(({ ready }) => ready).length;
-    return { name: this.#name, replicas: this.#processes.size, revision: this.#launch.revision, available };
+    return { name: this.#name, replicas: this.#processes.size, revision: this.#revision, available };
   }
 
   restart(member: string): void {
@@ -96,10 +112,10 @@ export class LocalGroup {
     folder: string,
     { workingDir, manifests, allowedHosts }: Sources,
   ): Promise<Layout> {
-    const secretFolder = (name: string): string => pathIn(this.#dataDir, cluster, 'secrets', name);
+    const secretFolder = (name: string): string => pathIn(this.#machine.dataDir, cluster, 'secrets', name);
     const layout = {
       host: LOOPBACK,
-      allowedHosts,
+      allowedHosts: [...allowedHosts, ...qualifiedNames(baseName(cluster), cluster.metadata.namespace)],
       ports: Object.fromEntries(listeners.map((listener) => [listener, 0])),
       tlsDir: join(folder, 'tls'),
       moduleDir: join(folder, 'module'),
@@ -130,7 +146,7 @@ export class LocalGroup {
     return layout;
   }
 
-  async #scale(names: readonly string[], folder: string, isShard: boolean): Promise<void> {
+  async #scale(names: readonly string[], isShard: boolean): Promise<void> {
     const spare = [...this.#processes.values()].filter(({ name }) => !names.includes(name));
     // If no member stays, a master has no successor to wait for, so the members stop without draining.
     const signal = names.length === 0 && isShard ? undefined : 'SIGTERM';
@@ -139,13 +155,38 @@ export class LocalGroup {
     if (spare.length > 0) this.#listener.changed();
     for (const name of names) {
       if (this.#processes.has(name) || this.#isStopped) continue;
-      const member = new MemberProcess(name, {
-        launch: () => ({ ...this.#launch, configPath: join(folder, `${name}.json`) }),
+      const member = new MemberProcess(name, this.#revision, {
+        launch: () => this.#prepareLaunch(name),
+        listening: ({ probes }) => void this.#machine.keptPorts.keep(this.#metricsPortOf(name), probes!),
         changed: () => this.#listener.changed(),
         output: (line) => this.#listener.output(name, line),
       });
       this.#processes.set(name, member);
     }
+  }
+
+  /** The config is written at each start, because the member's kept port may have been taken since the last. */
+  async #prepareLaunch(name: string): Promise<Launch> {
+    const { keptPorts, directory } = this.#machine;
+    const probes = await keptPorts.getIfFree(this.#metricsPortOf(name));
+    const { cluster, plan, layout, folder, env, revision } = this.#template!;
+    const dataDir = pathIn(this.#machine.dataDir, cluster, 'volumes', name);
+    if (cluster.kind === 'BrokerCluster') await mkdir(dataDir, { recursive: true });
+    const configPath = join(folder, `${name}.json`);
+    const config = buildPodConfig(cluster, plan, { ...layout, dataDir, ports: { ...layout.ports, probes } });
+    await writeFile(configPath, JSON.stringify(config));
+    const whole = { ...process.env, ...env };
+    // A broker runs no code of the user's, and is given addresses rather than names.
+    const needsNames = cluster.kind === 'RpcCluster';
+    return {
+      configPath,
+      revision,
+      env: needsNames ? directory.withPreload(whole, cluster.metadata.namespace) : whole,
+    };
+  }
+
+  #metricsPortOf(name: string): PortOwner {
+    return { cluster: this.#template!.cluster, name, listener: 'probes' };
   }
 
   /**
@@ -154,7 +195,7 @@ export class LocalGroup {
    */
   #rollOut(): void {
     const members = [...this.#processes.values()];
-    const outdated = members.filter(({ revision }) => revision !== this.#launch.revision);
+    const outdated = members.filter(({ revision }) => revision !== this.#revision);
     const isWhole = members.every(({ ready, isLeaving }) => ready && !isLeaving);
     for (const member of isWhole ? outdated.slice(0, 1) : outdated.filter(({ ready }) => !ready))
       member.restart();

@@ -3,6 +3,8 @@ import type { Readable } from 'node:stream';
 import { backoffMs } from '../../runtime/control/backoff.ts';
 import { Listening, POD_ENV, type Ports } from '../../runtime/control/pod-config.ts';
 import type { Problem } from '../../runtime/control/report.ts';
+import { messageOf } from '../platform/errors.ts';
+import { splitLines } from '../platform/logs.ts';
 import { pause } from '../platform/pause.ts';
 import { LOOPBACK } from './forwarder.ts';
 
@@ -14,19 +16,21 @@ const FAILURES_IN_A_CRASH_LOOP = 3;
 /** A member that is stopped with a signal gets the same time to drain as on Kubernetes. */
 const STOP_GRACE_MS = { draining: 30_000, abrupt: 7000 };
 const PROBE = { whileUnreadyMs: 50, whileReadyMs: 1000, timeoutMs: 3000 };
-const MAX_LINE_LENGTH = 16_384;
+/** This is the number that pino gives the level. */
+const WARN_LEVEL = 40;
 const LAST_OUTPUT_LENGTH = 1000;
 
 /** A member's process starts with these values. */
 export interface Launch {
   readonly configPath: string;
-  readonly env: Readonly<Record<string, string>>;
+  readonly env: Readonly<NodeJS.ProcessEnv>;
   readonly revision: string;
 }
 
 export interface MemberListener {
   /** This is called each time that the process starts. */
-  launch(): Launch;
+  launch(): Promise<Launch>;
+  listening(ports: Ports): void;
   changed(): void;
   output(line: string): void;
 }
@@ -37,7 +41,7 @@ export class MemberProcess {
   /** The ports are undefined until the process listens. */
   ports: Ports | undefined;
   ready = false;
-  revision = '';
+  revision: string;
   /** This is true once the present process has been told to end. */
   isLeaving = false;
   problem: Problem | undefined;
@@ -48,8 +52,9 @@ export class MemberProcess {
   #child: ChildProcess | undefined;
   #lastOutput = '';
 
-  constructor(name: string, listener: MemberListener) {
+  constructor(name: string, revision: string, listener: MemberListener) {
     this.name = name;
+    this.revision = revision;
     this.#listener = listener;
     this.#stopped = this.#keepRunning();
   }
@@ -80,7 +85,7 @@ export class MemberProcess {
     let failures = 0;
     while (!signal.aborted) {
       const startedAt = performance.now();
-      const ending = await this.#runOnce();
+      const ending = await this.#runOnce().catch((error: unknown) => `could not start: ${messageOf(error)}`);
       if (signal.aborted) return;
       const wasSteady = this.ready && performance.now() - startedAt >= STEADY_AFTER_MS;
       failures = wasSteady || this.#child?.exitCode === 0 ? 1 : failures + 1;
@@ -90,7 +95,8 @@ export class MemberProcess {
       }
       this.ports = undefined;
       this.ready = false;
-      this.#listener.output(`the process ${ending}; starting it again`);
+      const msg = `the process ${ending}; starting it again`;
+      this.#listener.output(JSON.stringify({ level: WARN_LEVEL, time: Date.now(), msg }));
       this.#listener.changed();
       await pause(backoffMs(RESTART, failures), signal);
     }
@@ -98,11 +104,12 @@ export class MemberProcess {
 
   /** Runs the process once, and resolves to a clause that says how it ended. */
   async #runOnce(): Promise<string> {
-    const { configPath, env, revision } = this.#listener.launch();
+    const { configPath, env, revision } = await this.#listener.launch();
+    if (this.#stopping.signal.aborted) return 'was stopped';
     this.revision = revision;
     this.isLeaving = false;
     const child = fork(POD_MAIN, {
-      env: { ...process.env, ...env, [POD_ENV.configPath]: configPath, [POD_ENV.memberName]: this.name },
+      env: { ...env, [POD_ENV.configPath]: configPath, [POD_ENV.memberName]: this.name },
       execArgv: [],
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
       // A detached process does not get the terminal's Ctrl-C. It still exits with this one, when its IPC channel
@@ -111,11 +118,12 @@ export class MemberProcess {
     });
     this.#child = child;
     this.#lastOutput = '';
-    for (const stream of [child.stdout, child.stderr]) if (stream) this.#relay(stream);
+    for (const stream of [child.stdout, child.stderr]) if (stream) void this.#relay(stream);
 
     const running = new AbortController();
     child.once('message', (message) => {
       this.ports = Listening.safeParse(message).data?.ports;
+      if (this.ports) this.#listener.listening(this.ports);
       this.#listener.changed();
       void this.#probe(running.signal);
     });
@@ -146,18 +154,11 @@ export class MemberProcess {
     }
   }
 
-  #relay(stream: Readable): void {
-    let partial = '';
-    stream.setEncoding('utf8').on('data', (text: string) => {
-      this.#lastOutput = (this.#lastOutput + text).slice(-LAST_OUTPUT_LENGTH);
-      const lines = (partial + text).split(/\r?\n/);
-      partial = lines.pop() ?? '';
-      if (partial.length > MAX_LINE_LENGTH) {
-        lines.push(partial);
-        partial = '';
-      }
-      for (const line of lines) this.#listener.output(line);
-    });
+  async #relay(stream: Readable): Promise<void> {
+    for await (const line of splitLines(stream.setEncoding('utf8'))) {
+      this.#lastOutput = `${this.#lastOutput}${line}\n`.slice(-LAST_OUTPUT_LENGTH);
+      this.#listener.output(line);
+    }
   }
 }
 

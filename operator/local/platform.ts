@@ -9,19 +9,24 @@ import { baseName } from '../controllers/context.ts';
 import { markStatusesStale } from '../controllers/stale-status.ts';
 import { findHolder, type Manifests } from '../manifests/manifests.ts';
 import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
+import type { LogLine } from '../platform/logs.ts';
 import type * as P from '../platform/platform.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
 import { holdDataDir } from './dev-socket.ts';
-import { LocalGroup } from './group.ts';
+import { LocalGroup, type Machine } from './group.ts';
+import { KeptPorts } from './kept-ports.ts';
 import { readKeptStatus, saveKeptStatus } from './kept-status.ts';
+import { LogHistory } from './log-history.ts';
+import { serveLogs } from './log-socket.ts';
 import { ensureSecretFolder } from './secrets.ts';
+import { ServiceDirectory } from './service-directory.ts';
 import { LocalServices } from './services.ts';
 import { ShardStore } from './shard-store.ts';
 
 export interface LocalOptions {
   readonly manifests: Manifests;
   readonly dataDir: string;
-  /** If this is set, the system chooses the client ports too. */
+  /** If this is set, the system chooses every port, and none is kept for the next run. */
   readonly ephemeralPorts: boolean;
   readonly allowHost?: string[];
   readonly observer: LocalObserver;
@@ -30,7 +35,7 @@ export interface LocalOptions {
 interface LocalObserver {
   statusChanged(resource: P.StoredResource, previous: Status | undefined): void;
   event(resource: P.ResourceIdentity, event: P.ResourceEvent): void;
-  output(member: string, line: string): void;
+  output(line: LogLine): void;
 }
 
 interface Entry {
@@ -45,15 +50,22 @@ export class LocalPlatform implements P.Platform {
   readonly #options: LocalOptions;
   readonly #dataDir: string;
   readonly #entries = new Map<string, Entry>();
-  readonly #services = new LocalServices((cluster) => this.members(cluster));
+  readonly #machine: Machine;
+  readonly #services: LocalServices;
+  readonly #logs = new LogHistory();
   readonly #shards: ShardStore;
   #manifests: Manifests;
   #watcher: P.Watcher | undefined;
-  #release: (() => Promise<void>) | undefined;
+  /** This closes the sockets in the data folder, and so unlocks it. */
+  readonly #sockets = new AsyncDisposableStack();
 
   constructor(options: LocalOptions) {
     this.#options = options;
     this.#dataDir = resolve(options.dataDir);
+    const keptPorts = new KeptPorts(this.#dataDir, (cluster, event) => this.recordEvent(cluster, event));
+    const directory = new ServiceDirectory(this.#dataDir);
+    this.#machine = { dataDir: this.#dataDir, keptPorts, directory };
+    this.#services = new LocalServices((cluster) => this.members(cluster), keptPorts, directory);
     this.#shards = new ShardStore(this.#dataDir);
     this.#manifests = options.manifests;
     this.update(options.manifests);
@@ -89,8 +101,14 @@ export class LocalPlatform implements P.Platform {
   }
 
   async start(watcher: P.Watcher): Promise<void> {
-    this.#release = await holdDataDir(this.#dataDir, () => this.allResources());
-    if (!this.#options.ephemeralPorts) await this.#services.reserveStandardPorts(this.allResources());
+    this.#sockets.defer(await holdDataDir(this.#dataDir, () => this.allResources()));
+    this.#sockets.defer(await serveLogs(this.#dataDir, this.#logs));
+    this.#machine.directory.start();
+    if (!this.#options.ephemeralPorts) {
+      const [first] = this.allResources();
+      await this.#machine.keptPorts.open((message) => first && this.#repairReporter(first)(message));
+      await this.#services.reserveStandardPorts(this.allResources());
+    }
     for (const entry of this.#entries.values()) {
       const status = await readKeptStatus(
         this.#dataDir,
@@ -109,7 +127,8 @@ export class LocalPlatform implements P.Platform {
     await markStatusesStale(this, 'sluice dev is stopping');
     const groups = [...this.#entries.values()].flatMap((entry) => [...entry.groups.values()]);
     await Promise.all([this.#services.stop(), ...groups.map((group) => group.stop())]);
-    await this.#release?.();
+    await this.#machine.keptPorts.close();
+    await this.#sockets.disposeAsync();
   }
 
   allResources(): P.StoredResource[] {
@@ -203,9 +222,13 @@ export class LocalPlatform implements P.Platform {
     const { groups, folder } = this.#entryOf(cluster);
     const group =
       groups.get(plan.name) ??
-      new LocalGroup(plan.name, this.#dataDir, {
+      new LocalGroup(plan.name, this.#machine, {
         changed: () => this.#watcher?.changed(keyOf(cluster)),
-        output: (member, line) => this.#options.observer.output(member, line),
+        output: (member, text) => {
+          const line = { member, timeMs: Date.now(), text };
+          this.#logs.add(idOf(cluster), line);
+          this.#options.observer.output(line);
+        },
       });
     groups.set(plan.name, group);
     return group.run(cluster, plan, {

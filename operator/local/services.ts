@@ -4,6 +4,8 @@ import { codeOf, UserError } from '../platform/errors.ts';
 import { idOf, vipPortOf } from '../platform/identity.ts';
 import type { Member, ResourceIdentity, ServiceAddress, ServicePlan } from '../platform/platform.ts';
 import { Forwarder, LOOPBACK } from './forwarder.ts';
+import type { KeptPorts, PortOwner } from './kept-ports.ts';
+import type { ServiceDirectory } from './service-directory.ts';
 
 const CLIENT_LISTENERS = {
   RpcCluster: ['http', 'grpc'],
@@ -24,6 +26,8 @@ interface Service {
 /** Runs forwarders in place of Kubernetes' Services. */
 export class LocalServices {
   readonly #membersOf: (cluster: Cluster) => Member[];
+  readonly #keptPorts: KeptPorts;
+  readonly #directory: ServiceDirectory;
   readonly #forwarders = new Set<Forwarder>();
   /**
    * These forwarders listen on the standard ports but belong to no Service yet. They are keyed by cluster and listener.
@@ -33,8 +37,10 @@ export class LocalServices {
   readonly #routes = new Map<string, string>();
   #prefersStandardPorts = false;
 
-  constructor(membersOf: (cluster: Cluster) => Member[]) {
+  constructor(membersOf: (cluster: Cluster) => Member[], keptPorts: KeptPorts, directory: ServiceDirectory) {
     this.#membersOf = membersOf;
+    this.#keptPorts = keptPorts;
+    this.#directory = directory;
   }
 
   /**
@@ -62,15 +68,21 @@ export class LocalServices {
     const known = this.#services.get(scoped(cluster, plan.name));
     if (known) return known.address;
     const ports: Ports = {};
+    const byStandardPort: Record<number, number> = {};
     const all: Forwarder[] = [];
     for (const listener of plan.listeners) {
-      const forwarders =
-        this.#reserved.get(scoped(cluster, listener)) ?? (await this.#listenAnywhere(listener));
+      const owner = { cluster, name: plan.name, listener };
+      const forwarders = this.#reserved.get(scoped(cluster, listener)) ?? (await this.#listenAnywhere(owner));
       this.#reserved.delete(scoped(cluster, listener));
       for (const forwarder of forwarders) forwarder.targets = () => this.#targets(cluster, plan, listener);
-      ports[listener] = forwarders[0].port;
+      const [{ port }, vip] = forwarders;
+      ports[listener] = port;
+      byStandardPort[DEFAULT_PORTS[listener]] = port;
+      if (vip && plan.shard) byStandardPort[vipPortOf(DEFAULT_PORTS[listener])] = vip.port;
       all.push(...forwarders);
+      if (isForClients(listener)) await this.#keptPorts.keep(owner, port);
     }
+    this.#directory.add({ name: plan.name, namespace: cluster.metadata.namespace, ports: byStandardPort });
     const outside = plan.external && { host: LOOPBACK, port: ports.external };
     const address = { host: LOOPBACK, ip: LOOPBACK, ports, outside };
     this.#services.set(scoped(cluster, plan.name), { address, forwarders: all });
@@ -80,6 +92,7 @@ export class LocalServices {
   async withdraw(cluster: Cluster, name: string): Promise<void> {
     const service = this.#services.get(scoped(cluster, name));
     this.#services.delete(scoped(cluster, name));
+    this.#directory.remove(cluster.metadata.namespace, name);
     await this.#close(service?.forwarders ?? []);
   }
 
@@ -100,9 +113,10 @@ export class LocalServices {
       .flatMap(({ ports }) => ports[listener] ?? []);
   }
 
-  async #listenAnywhere(listener: Listener): Promise<Forwarders> {
-    // Members find each other's replication ports through the operator, so those need no standard port.
-    let port = this.#prefersStandardPorts && listener !== 'replication' ? DEFAULT_PORTS[listener] : 0;
+  async #listenAnywhere(owner: PortOwner): Promise<Forwarders> {
+    const { listener } = owner;
+    const standard = this.#prefersStandardPorts && isForClients(listener) ? DEFAULT_PORTS[listener] : 0;
+    let port = this.#keptPorts.get(owner) ?? standard;
     for (let tries = 1; ; tries++, port = 0) {
       try {
         return await this.#listen(listener, port);
@@ -133,6 +147,11 @@ export class LocalServices {
     for (const forwarder of forwarders) this.#forwarders.delete(forwarder);
     await Promise.all(forwarders.map((forwarder) => forwarder.stop()));
   }
+}
+
+/** Members find each other's replication ports through the operator, so those need be neither standard nor kept. */
+function isForClients(listener: Listener): boolean {
+  return listener !== 'replication';
 }
 
 function isPortTaken(error: unknown): error is { port: number } {

@@ -1,4 +1,9 @@
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
 import { startDev } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, topic } from '../support/resources.ts';
@@ -23,4 +28,37 @@ test('the first shard has the standard ports, and every shard a VIP port', async
   }
   using outside = await RemotingClient.connect('127.0.0.1:10919');
   expect((await outside.route('orders')).address).toBe('mq-0.example.com:443');
+});
+
+test('Services and members keep their ports from run to run, and one that is taken is replaced', async () => {
+  const dataDir = await mkdtemp(join(tmpdir(), 'sluice-ports-'));
+  onTestFinished(() => rm(dataDir, { recursive: true }));
+  // The first cluster has the standard ports, and the system chooses the second's.
+  const manifests = ['first', 'second'].map((name) => brokerCluster(name, { replicasPerShard: 1 }));
+  const run = async () => {
+    await using dev = await startDev({ standardPorts: true, dataDir, manifests });
+    const { endpoints, shards, members } = await dev.status('second');
+    const addresses = [endpoints!.nameServer!, members![0]!.metrics!, endpoints!.grpc!, shards![0]!.address];
+    return {
+      ports: addresses.map((address) => Number(/:(\d+)/.exec(address)![1])),
+      changes: dev.output().match(/PortChanged: .*/g) ?? [],
+    };
+  };
+  const before = await run();
+  const [nameServer, metrics, ...others] = before.ports;
+  for (const port of [nameServer, metrics]) {
+    const squatter = createServer().listen(port, '127.0.0.1');
+    onTestFinished(() => void squatter.close());
+    await once(squatter, 'listening');
+  }
+
+  const after = await run();
+
+  expect(before.changes).toEqual([]);
+  expect(after.ports.slice(2)).toEqual(others);
+  expect(after.changes).toEqual([
+    `PortChanged: port ${nameServer} is in use, so the nameService port of second-broker is now ${after.ports[0]}`,
+    `PortChanged: port ${metrics} is in use, so the metrics port of second-broker-0-0 is now ${after.ports[1]}`,
+  ]);
+  expect(await run()).toEqual({ ports: after.ports, changes: [] });
 });

@@ -27,6 +27,8 @@ export interface DevOptions {
   /** False returns at once, for manifests that never become Ready. */
   waitForReady?: boolean;
   standardPorts?: boolean;
+  /** False leaves out `--verbose`. */
+  verbose?: boolean;
   env?: Record<string, string>;
   /** The CLI of another release. */
   cli?: string;
@@ -57,7 +59,8 @@ export async function startDev(options: DevOptions) {
     await writeFile(join(scratch, 'manifests.yaml'), documents.join('\n---\n'));
   }
 
-  const flags = ['--verbose', '--data-dir', dataDir, ...(options.standardPorts ? [] : ['--ephemeral-ports'])];
+  const flags = ['--data-dir', dataDir, ...(options.standardPorts ? [] : ['--ephemeral-ports'])];
+  if (options.verbose !== false) flags.push('--verbose');
   const child = spawn(process.execPath, [options.cli ?? CLI, 'dev', ...files, ...flags], {
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...process.env, ...options.env },
