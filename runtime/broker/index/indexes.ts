@@ -5,6 +5,8 @@ import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
 import { listFiles, syncFolder } from '../storage/durable-file.ts';
+import { RECORD_OVERHEAD_BYTES } from '../model/fill-limits.ts';
+import { BLOCK_BYTES } from '../model/free-space.ts';
 import type { LogRange } from '../model/shard-state.ts';
 import { parseFileName, rangeName } from '../storage/log-files.ts';
 import type { LogFile } from '../storage/log-files.ts';
@@ -37,6 +39,8 @@ export class Indexes {
   open = new MemoryIndex();
   /** These are known without an index, so that timers need not wait until a whole volume of format 1 is indexed. */
   readonly lastDueTimes = new WeakMap<LogFile, number | undefined>();
+  /** These count all that has been written since the start, deleted or not. */
+  readonly written = { bytes: 0, files: 0 };
   /** A read may still name a segment as open after it has been sealed. */
   readonly #ofOpenFiles = new WeakMap<LogFile, MemoryIndex>();
   readonly #options: IndexesOptions;
@@ -75,9 +79,12 @@ export class Indexes {
     return this.#bytes;
   }
 
-  /** Returns the total size of the indexes that are not written for want of room, but may be later. */
+  /** Returns about how much the indexes will take that wait for their turn, or that are not written for want of room. */
   get owedBytes(): number {
-    return this.#owedBytes;
+    let bytes = this.#owedBytes;
+    for (const { summary } of this.#writing.values())
+      bytes += summary.messages * RECORD_OVERHEAD_BYTES + BLOCK_BYTES;
+    return bytes;
   }
 
   bytesOf(file: LogFile): number {
@@ -206,6 +213,8 @@ export class Indexes {
       this.#unwritten.set(name, bytes);
     } else {
       this.#setSize(name, bytes.length);
+      this.written.bytes += bytes.length;
+      this.written.files++;
     }
     this.#forget(name);
     this.#recentFiles.delete(file);

@@ -114,6 +114,11 @@ export class Log implements LogPosition, WritePolicy {
     ].filter((start) => start < this.end);
   }
 
+  /** The segments that have no durable record yet begin at these offsets. */
+  get unwrittenStarts(): readonly number[] {
+    return this.#writer.newStarts;
+  }
+
   /** A log of format 1 offers none, since release 0.1 could not open the volume of a follower that has skipped. */
   get snapshotStarts(): number[] {
     if (this.#segments.format < VOLUME_FORMAT) return [];

@@ -24,6 +24,8 @@ export interface FoundSegments {
 export class Segments {
   /** The next write may have records of this volume format, so the last file's header says so by then. */
   format: number;
+  /** This counts the files that have been made since the start. */
+  madeCount = 0;
   readonly #folder: string;
   readonly #files: OpenFiles;
   readonly #volume: Volume;
@@ -170,6 +172,7 @@ export class Segments {
       await this.#flushing.close();
     }
     await this.#volume.withRoom(() => replaceFile(path, [headerOf(this.format)]), isWanted);
+    this.madeCount++;
     await this.#forget(path);
     // A repair may have put some of this segment's records in the one before, while this one was missing.
     const before = offset < this.#end ? this.#starts.findLast((start) => start < offset) : undefined;

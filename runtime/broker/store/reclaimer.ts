@@ -40,6 +40,8 @@ interface Parts extends LiveParts {
 export class Reclaimer extends Chore {
   /** No election can take back what is before this offset. */
   replicatedOffset = 0;
+  /** The volume holds some records twice while this is true. */
+  isRewriting = false;
   readonly #parts: Parts;
   readonly #uses: FileUses;
   readonly #damagedAtMs = new WeakMap<LogFile, number>();
@@ -122,7 +124,8 @@ export class Reclaimer extends Chore {
         batches: this.#framesOf(state, files),
         mayReplace: () => this.#isFinal(state),
       });
-    const outcome = await this.#parts.volume.ifRoom(write);
+    this.isRewriting = true;
+    const outcome = await this.#parts.volume.ifRoom(write).finally(() => (this.isRewriting = false));
     return outcome !== NO_ROOM && outcome;
   }
 

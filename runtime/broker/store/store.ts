@@ -7,6 +7,7 @@ import type { Repairs } from '../storage/repairs.ts';
 import type { Volume } from '../storage/volume.ts';
 import type { Projection, ProjectionParts } from './projection.ts';
 import { Backfiller } from './backfiller.ts';
+import { FreeSpace } from './free-space.ts';
 import { Gaps } from './gaps.ts';
 import { LogCuts } from './log-cuts.ts';
 import { Pages } from './pages.ts';
@@ -63,7 +64,7 @@ export class Store implements ShardStore {
   readonly #upkeep = pLimit(1);
   readonly #scrubbing = pLimit(1);
   readonly #cuts: LogCuts;
-  #lookedAtOffset: number;
+  readonly #free: FreeSpace;
   #busy = { offset: 0, atMs: performance.now() };
   #reclaimedSnapshot: LogRange | undefined;
   #syncedOffset = 0;
@@ -76,6 +77,7 @@ export class Store implements ShardStore {
     this.indexes = parts.indexes;
     this.repairs = parts.repairs;
     this.volume = parts.volume;
+    this.#free = new FreeSpace({ ...parts, isRewriting: () => this.reclaimer.isRewriting });
     const state = (): AcknowledgedState => this.state;
     const gaps = (this.gaps = new Gaps({ ...parts, state }));
     this.reader = new Reader({ ...parts, gaps, state });
@@ -85,23 +87,26 @@ export class Store implements ShardStore {
       ...parts,
       gaps,
       conditions: () => this.#conditions(),
-      onFreed: () => this.#lookAtVolume(),
+      onFreed: () => this.#free.look(),
     });
     this.backfiller = new Backfiller({
       ...parts,
       gaps,
       state,
       reclaimer: this.reclaimer,
-      onWritten: () => this.#lookAtVolume(),
+      onWritten: () => this.#free.look(),
     });
-    this.log.makeRoom = () => (this.hasRoom(0) ? undefined : this.reclaimer.run());
+    this.log.makeRoom = () => {
+      // No write of the log is under way here, so this look counts none twice.
+      const look = this.#free.lookIfSegmentIsNew();
+      return look ? look.then(() => this.#reclaimIfNoRoom()) : this.#reclaimIfNoRoom();
+    };
     this.log.faults = faultsOf(gaps, parts.repairs);
     this.#scrubber = new Scrubber(parts);
     this.#cuts = new LogCuts({
       ...parts,
       onCut: (offset) => (this.#syncedOffset = Math.min(this.#syncedOffset, offset)),
     });
-    this.#lookedAtOffset = this.log.end;
   }
 
   get state(): AcknowledgedState {
@@ -117,7 +122,7 @@ export class Store implements ShardStore {
   }
 
   get freeBytes(): number {
-    return Math.max(0, this.volume.freeBytes - Math.max(0, this.log.end - this.#lookedAtOffset));
+    return this.#free.bytesAfterWrites;
   }
 
   get lacksRoomToCopy(): boolean {
@@ -162,12 +167,12 @@ export class Store implements ShardStore {
 
   restart(offset: number): void {
     this.#cuts.restart(offset);
-    this.#lookedAtOffset = offset;
+    this.#free.logRestarted(offset);
   }
 
   skip(skip: Skip): void {
     this.#cuts.skip(skip, this.hasRoom(SKIP_ROOM_BYTES - (this.log.end - this.log.durableEnd)));
-    this.#lookedAtOffset = skip.start;
+    this.#free.logRestarted(skip.start);
   }
 
   endSkip(): void {
@@ -239,12 +244,12 @@ export class Store implements ShardStore {
       isShort: this.usedBytes > SHORT_SHARE * (capacityBytes - this.volume.reserveBytes),
       isQuiet: performance.now() - this.#busy.atMs > QUIET.ms,
       segmentBytes: segmentBytesFor(capacityBytes),
-      freeBytes: this.volume.freeBytes - Math.max(0, this.log.durableEnd - this.#lookedAtOffset),
+      freeBytes: this.#free.bytes,
     };
   }
 
   async #lookAfterDisk(): Promise<void> {
-    await this.#lookAtVolume();
+    await this.#free.lookUnlessRewriting();
     const { durableEnd, start, flushEachWrite, generation } = this.log;
     if (!flushEachWrite && durableEnd !== this.#syncedOffset) await this.log.syncWritten();
     if (generation !== this.log.generation) return;
@@ -256,10 +261,8 @@ export class Store implements ShardStore {
     }
   }
 
-  async #lookAtVolume(): Promise<void> {
-    const { durableEnd } = this.log;
-    await this.volume.look();
-    this.#lookedAtOffset = durableEnd;
+  #reclaimIfNoRoom(): Promise<void> | undefined {
+    return this.hasRoom(0) ? undefined : this.reclaimer.run();
   }
 
   #orFail(work: Promise<void>): void {
