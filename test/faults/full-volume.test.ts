@@ -251,10 +251,12 @@ test('status says which topics are refused and who holds the space, until that i
     );
   await client.commit('auditors', 'ledger', 0, 0);
 
-  const { size } = await fill(client, 'ledger', { bytes: 30_000 });
+  // A refusal can come a segment early while the log is being written, and status then has nothing to report.
+  let size = 0;
+  const fillUp = async () => ((size += (await fill(client, 'ledger', { bytes: 30_000 })).size), readiness());
 
+  await expect.poll(fillUp).toEqual(['StorageFull', 'ShardNotWritable', 'Created']);
   expect((await client.send('orders', 0, padded('small topic'))).remark).toBeUndefined();
-  await expect.poll(readiness).toEqual(['StorageFull', 'ShardNotWritable', 'Created']);
   await expect
     .poll(async () => (await dev.status('bar')).conditions[0].message)
     .toMatch(
