@@ -12,10 +12,15 @@ import { entryText } from './log-text.ts';
 import { say, table, titleOf, warn } from './output.ts';
 import { stopSignal } from './signals.ts';
 
+/** Debuggers look for Node at this port. */
+const DEFAULT_DEBUG_PORT = 9229;
+
 export interface DevOptions {
   readonly dataDir: string;
   readonly ephemeralPorts: boolean;
   readonly allowHost?: string[];
+  readonly inspect?: boolean;
+  readonly inspectPort?: number;
   readonly verbose: boolean;
 }
 
@@ -25,6 +30,7 @@ export async function dev(files: readonly string[], options: DevOptions): Promis
   let announced = false;
   const platform: LocalPlatform = new LocalPlatform({
     ...options,
+    debugPort: options.inspect ? (options.inspectPort ?? DEFAULT_DEBUG_PORT) : undefined,
     manifests,
     observer: {
       statusChanged: (resource, previous) => {

@@ -58,6 +58,12 @@ function buildProgram(): Command {
       "a name besides localhost that HTTP clients use, such as a tunnel's; may be repeated",
       collect,
     )
+    .option('--inspect', 'let a debugger attach to each member of an RpcCluster, which then has one worker')
+    .addOption(
+      new Option('--inspect-port <PORT>', 'the first of their ports; left out, 9229')
+        .argParser(toPort)
+        .implies({ inspect: true }),
+    )
     .option('-v, --verbose', "also show each step of the start, and Sluice's own routine logs", false)
     .action(async (files: string[], options: DevOptions) => (await import('./dev.ts')).dev(files, options));
 
@@ -287,6 +293,12 @@ function placedCommand(program: Command, name: string, description: string): Com
 
 function toCount(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0.');
+  return Number(text);
+}
+
+function toPort(text: string): number {
+  if (!/^[1-9]\d{0,4}$/.test(text) || Number(text) > 65_000)
+    throw new InvalidArgumentError('Give a port from 1 to 65000.');
   return Number(text);
 }
 

@@ -8,6 +8,7 @@ import { digest, memberNames } from '../platform/identity.ts';
 import type { Files, Group, GroupPlan, GroupState, Member } from '../platform/platform.ts';
 import { buildPodConfig, type Layout } from '../platform/pod-config.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
+import type { DebugPorts } from './debugging.ts';
 import { LOOPBACK } from './forwarder.ts';
 import type { KeptPorts, PortOwner } from './kept-ports.ts';
 import { type Launch, MemberProcess } from './member-process.ts';
@@ -24,6 +25,8 @@ export interface Machine {
   readonly dataDir: string;
   readonly keptPorts: KeptPorts;
   readonly directory: ServiceDirectory;
+  /** Only `sluice dev --inspect` has these. */
+  readonly debugPorts: DebugPorts | undefined;
 }
 
 /** A member that starts is made from this, as a pod is from its template. */
@@ -167,13 +170,19 @@ export class LocalGroup {
 
   /** The config is written at each start, because the member's kept port may have been taken since the last. */
   async #prepareLaunch(name: string): Promise<Launch> {
-    const { keptPorts, directory } = this.#machine;
+    const { keptPorts, directory, debugPorts } = this.#machine;
     const probes = await keptPorts.getIfFree(this.#metricsPortOf(name));
     const { cluster, plan, layout, folder, env, revision } = this.#template!;
     const dataDir = pathIn(this.#machine.dataDir, cluster, 'volumes', name);
     if (cluster.kind === 'BrokerCluster') await mkdir(dataDir, { recursive: true });
     const configPath = join(folder, `${name}.json`);
-    const config = buildPodConfig(cluster, plan, { ...layout, dataDir, ports: { ...layout.ports, probes } });
+    const debugPort = debugPorts?.of(cluster, name);
+    const config = buildPodConfig(cluster, plan, {
+      ...layout,
+      dataDir,
+      debugPort,
+      ports: { ...layout.ports, probes },
+    });
     await writeFile(configPath, JSON.stringify(config));
     const whole = { ...process.env, ...env };
     // A broker runs no code of the user's, and is given addresses rather than names.

@@ -12,6 +12,7 @@ import { externalName, idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { LogLine } from '../platform/logs.ts';
 import type * as P from '../platform/platform.ts';
 import { pathIn, readFolder, writeFolder } from './data-dir.ts';
+import { DebugPorts, forDebugging } from './debugging.ts';
 import { holdDataDir } from './dev-socket.ts';
 import { LocalGroup, type Machine } from './group.ts';
 import { KeptPorts } from './kept-ports.ts';
@@ -29,6 +30,8 @@ export interface LocalOptions {
   /** If this is set, the system chooses every port, and none is kept for the next run. */
   readonly ephemeralPorts: boolean;
   readonly allowHost?: string[];
+  /** Debuggers can attach to the members of RpcClusters at the ports from this one on. */
+  readonly debugPort?: number | undefined;
   readonly observer: LocalObserver;
 }
 
@@ -64,7 +67,9 @@ export class LocalPlatform implements P.Platform {
     this.#dataDir = resolve(options.dataDir);
     const keptPorts = new KeptPorts(this.#dataDir, (cluster, event) => this.recordEvent(cluster, event));
     const directory = new ServiceDirectory(this.#dataDir);
-    this.#machine = { dataDir: this.#dataDir, keptPorts, directory };
+    const resources = options.manifests.resources.map(({ resource }) => resource);
+    const debugPorts = options.debugPort ? new DebugPorts(options.debugPort, resources) : undefined;
+    this.#machine = { dataDir: this.#dataDir, keptPorts, directory, debugPorts };
     this.#services = new LocalServices((cluster) => this.members(cluster), keptPorts, directory);
     this.#shards = new ShardStore(this.#dataDir);
     this.#manifests = options.manifests;
@@ -76,7 +81,8 @@ export class LocalPlatform implements P.Platform {
     const before = new Map(this.#entries);
     this.#manifests = manifests;
     this.#entries.clear();
-    for (const { resource: given, file } of manifests.resources) {
+    for (const { resource: written, file } of manifests.resources) {
+      const given = this.#options.debugPort ? forDebugging(written) : written;
       const known = before.get(idOf(given));
       const isSame = isDeepStrictEqual((known?.resource as Resource | undefined)?.spec, given.spec);
       const generation = (known?.resource.metadata.generation ?? 0) + Number(!isSame);

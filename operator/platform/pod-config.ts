@@ -20,6 +20,7 @@ export interface Layout {
   /** A relative module path starts from this folder. */
   readonly workingDir: string;
   readonly watch?: boolean;
+  readonly debugPort?: number | undefined;
 }
 
 /** Returns the name of the Secret that is mounted at `keysDir`. */
@@ -59,6 +60,7 @@ function buildWorkload(
     isolation: workers.isolation,
     workerMemoryBytes: workers.maxMemory === undefined ? undefined : parseBytes(workers.maxMemory),
     watch: layout.watch,
+    debugPort: layout.debugPort,
     keysDir: workload.brokerKeys && keysDir,
     tokensDir: auth && layout.tokensDir,
     serverTlsDir,

@@ -53,6 +53,8 @@ export const RpcWorkload = z.object({
   workerMemoryBytes: z.number().optional(),
   /** If this is set, the module is reloaded when a file that it imports changes. */
   watch: z.boolean().optional(),
+  /** With this, one worker serves every method with no timeout, and a debugger can attach to it at this port. */
+  debugPort: z.int().optional(),
   /** This folder has a file for each caller, which holds that caller's bearer token. */
   tokensDir: z.string().optional(),
   /** This folder has the CREDENTIAL_FILES with which the pod signs in to its broker. */

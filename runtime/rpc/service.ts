@@ -34,12 +34,13 @@ export async function createFrontEnd(context: FrontEndContext<Request>): Promise
 
 export async function createCore(context: WorkerPoolContext): Promise<WorkerPoolCore> {
   const workload = RpcWorkload.parse(context.config.workload);
-  const { modulePath, protoPaths = [], isolation, keysDir } = workload;
+  const { modulePath, protoPaths = [], isolation, keysDir, debugPort } = workload;
   // A worker may change the working directory, so the paths are resolved before the first one starts.
   const shared = {
     modulePath: resolve(modulePath),
     protoPaths: protoPaths.map((path) => resolve(path)),
     directory: process.cwd(),
+    debugPort,
     clusterName: context.config.clusterName,
     memberName: context.memberName,
   };

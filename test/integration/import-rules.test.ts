@@ -25,6 +25,7 @@ const FORBIDDEN_IMPORTS = {
   'runtime/tracing': ['runtime/rpc/model'],
   'runtime/rpc/telemetry': ['runtime/rpc/runner'],
   'runtime/rpc/typescript': ['runtime/rpc/runner'],
+  'runtime/rpc/profiling': ['runtime/rpc/core'],
   'runtime/service': ['runtime/rpc/model'],
   'runtime/rocketmq': ['runtime/broker/model'],
   'runtime/grpc': ['runtime/rocketmq', 'runtime/rpc/model'],

@@ -16,7 +16,7 @@ import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { NOT_LOADED, SHUTTING_DOWN } from '../model/failures.ts';
-import type { Publication, Published, Reply, Request } from '../model/messages.ts';
+import type { Declaration, Publication, Published, Reply, Request } from '../model/messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
 import { SHARED_POOL } from '../workers/revision.ts';
@@ -117,7 +117,7 @@ export class RpcCore implements Core<Request> {
     this.#manager = new WorkerManager(
       this.#createWorkerContext(startWorker),
       {
-        dedicatedPoolsFor: (declaration) => planService(declaration, this.#settings).dedicatedPools,
+        dedicatedPoolsFor: (declaration) => this.#planFor(declaration).dedicatedPools,
         switched: () => this.#adoptModule(),
         roomChanged: () => scheduler.resume(),
         changed: () => this.#announce(),
@@ -250,6 +250,7 @@ export class RpcCore implements Core<Request> {
     return {
       startWorker,
       log,
+      isDebugged: this.#workload.debugPort !== undefined,
       nextName: () => `worker-${started++}`,
       memoryBytes: () =>
         this.#workload.workerMemoryBytes ??
@@ -303,13 +304,18 @@ export class RpcCore implements Core<Request> {
     this.#applyPlan();
   }
 
+  #planFor(declaration: Declaration): ServicePlan {
+    return planService(declaration, this.#settings, {
+      clusterName: this.#context.config.clusterName,
+      learnedRoutes: this.#admission.learner.names,
+      isDebugged: this.#workload.debugPort !== undefined,
+    });
+  }
+
   #applyPlan(): void {
     const { current } = this.#manager;
     if (!current.declaration) return;
-    const plan = planService(current.declaration, this.#settings, {
-      clusterName: this.#context.config.clusterName,
-      learnedRoutes: this.#admission.learner.names,
-    });
+    const plan = this.#planFor(current.declaration);
     this.#plan = plan;
     this.#endpoints = new Map(
       plan.methods.entries().map(([name, method]) => {

@@ -43,11 +43,18 @@ export interface ServicePlan {
   readonly faults: readonly string[];
 }
 
+export interface Circumstances {
+  readonly clusterName?: string;
+  readonly learnedRoutes?: readonly string[];
+  /** A debugger attaches to one worker, and may hold a call for any time. */
+  readonly isDebugged?: boolean;
+}
+
 /** Joins what the module declares with the manifest, whose fields win. An application's methods are its routes. */
 export function planService(
   declaration: Declaration,
   settings: RpcSettings,
-  { clusterName = '', learnedRoutes = [] }: { clusterName?: string; learnedRoutes?: readonly string[] } = {},
+  { clusterName = '', learnedRoutes = [], isDebugged = false }: Circumstances = {},
 ): ServicePlan {
   const { isApplication } = declaration;
   const declared = isApplication ? declareRoutes(settings.methods, learnedRoutes) : declaration.methods;
@@ -61,7 +68,7 @@ export function planService(
     ].map((subscription) => [subscription.method, subscription]),
   );
   const options = Object.entries(declared).map(([name, own]) => {
-    const given = { ...own, ...overrides.get(name) };
+    const given = { ...own, ...overrides.get(name), ...(isDebugged && { timeoutMs: undefined }) };
     const visibility = isApplication ? 'Public' : visibilityOf(given, subscribed.has(name));
     return [name, { ...given, visibility }] as const;
   });
@@ -79,7 +86,7 @@ export function planService(
   return {
     methods: new Map(methods.map((method) => [method.name, method])),
     executors,
-    ...planPools(methods, handlers),
+    ...planPools(isDebugged ? [] : methods, handlers),
     routes,
     subscriptions: [...subscribed.values()],
     hiddenPaths: declaration.grpc.filter(({ method = '' }) => hidden.has(method)).map(({ path }) => path),

@@ -254,6 +254,8 @@ export interface WorkerData extends WorkerIdentity {
   readonly protoPaths: readonly string[];
   /** This is the working directory with which the pod started. */
   readonly directory: string;
+  /** A debugger can attach to the worker at this port. */
+  readonly debugPort?: number | undefined;
   readonly clusterName: string;
   readonly memberName: string;
 }

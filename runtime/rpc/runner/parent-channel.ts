@@ -6,7 +6,7 @@ import { workerData } from 'node:worker_threads';
 import type { Heartbeat, Order, WorkerData, WorkerNotice } from '../model/messages.ts';
 import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
-import type { ProcessData, ThreadData } from '../workers/worker.ts';
+import { type ProcessData, startExaminer, type ThreadData } from '../workers/worker.ts';
 
 /** This connects a worker to its pool. It hides all that differs between a thread and a process. */
 export interface ParentChannel {
@@ -43,12 +43,15 @@ export function linkAsThread(): ParentChannel {
 
 export async function linkAsProcess(): Promise<ParentChannel> {
   const data = JSON.parse(process.argv[2]!) as ProcessData;
-  // Most of what is resident by now is Node's own code, which all the pod's processes share.
-  const startingBytes = process.memoryUsage.rss();
   const marker = markInFile(openSync(data.progressPath, 'r+'));
   const socket = connect(data.socketPath);
   await once(socket, 'connect');
   socket.on('error', () => undefined).on('close', () => process.exit(1));
+  const examiner = startExaminer({ socketPath: data.socketPath });
+  await once(examiner, 'message');
+  examiner.on('error', () => undefined).unref();
+  // Most of what is resident by now is Node's own code, which all the pod's processes share.
+  const startingBytes = process.memoryUsage.rss();
   return {
     data,
     marker,

@@ -56,6 +56,7 @@ async function load(): Promise<void> {
   const service = await loadService(data, hookContext, files);
   const tracer = await startTracing(data, libraries.openTelemetryApis);
   serve((runner = new Runner(service, { log, marker, send: tell, tracer })));
+  if (data.debugPort) await (await import('./debugger.ts')).openDebugger(data.debugPort, log);
 }
 
 function serve(serving: Runner): void {

@@ -1,4 +1,5 @@
 import { SlotTable } from '../../io/slot-table.ts';
+import type { Examination, Findings } from '../model/examination.ts';
 import type { Outcome } from '../model/failures.ts';
 import {
   type Inbound,
@@ -103,6 +104,8 @@ export class PooledWorker {
   /** This is when the worker entered its present state. */
   since = this.bornAt;
 
+  readonly #ended = new AbortController();
+  #examination: Examination['kind'] | undefined;
   readonly #jobs = new SlotTable<Job>();
   /**
    * Recent jobs' methods are kept by sequence number, because a call's code can go on after the call has returned, and
@@ -134,6 +137,7 @@ export class PooledWorker {
   }
 
   hasRoom(now: number): boolean {
+    if (this.#examination === 'heap') return false;
     const backlogMs = this.#sentMs - this.#startedMs;
     return backlogMs === 0 || (backlogMs < BACKLOG_MS && now - this.#waitingSince < LATE_MS);
   }
@@ -166,6 +170,31 @@ export class PooledWorker {
     if (!this.hasMetrics || this.state === 'ending') return undefined;
     if (!this.collected) this.handle.post({ type: 'collect' });
     return (this.collected ??= Promise.withResolvers()).promise;
+  }
+
+  /** A worker takes no calls while its heap is written, and does not count as stuck. */
+  async examine(examination: Examination, limitMs: number): Promise<Findings> {
+    const isLast = examination.kind === 'stack' && examination.staysPaused;
+    if (this.#examination && !isLast) throw new Error(`${this.name} is being profiled already`);
+    this.#examination = examination.kind;
+    const signal = AbortSignal.any([this.#ended.signal, AbortSignal.timeout(Math.ceil(limitMs))]);
+    const findings = await this.handle.examine(examination, signal).catch((error: Error): Findings => {
+      if (this.#ended.signal.aborted) return { failure: 'it ended meanwhile' };
+      return {
+        failure: signal.aborted ? 'it does not answer, as when it is inside a native call' : error.message,
+      };
+    });
+    // The time of a snapshot was not the module's.
+    if (this.#examination === 'heap') this.lastMessageAt = performance.now();
+    this.#examination = undefined;
+    if (findings.failure) throw new Error(`${this.name}: ${findings.failure}`);
+    return findings;
+  }
+
+  /** Releases whoever waits for the worker. */
+  noteEnd(): void {
+    this.#ended.abort();
+    this.collected?.resolve();
   }
 
   /** Frees the bodies of started jobs, since the worker has its own copy and a call can last for ever. */
@@ -217,7 +246,7 @@ export class PooledWorker {
    * was paused wakes with its workers' messages unread.
    */
   findSpinners(now: number): Job[] | undefined {
-    if (now - this.lastMessageAt < SPIN_GRACE_MS) return undefined;
+    if (now - this.lastMessageAt < SPIN_GRACE_MS || this.#examination === 'heap') return undefined;
     const progress = this.handle.progress();
     // A lingering job has no deadline, so it would protect a worker that spins for ever.
     const started = this.jobs.filter((job) => !job.isLingering && hasStarted(job.jobSequence, progress));

@@ -1,10 +1,11 @@
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Spawn } from '../../io/service.ts';
+import type { Findings } from '../model/examination.ts';
 import type { WorkerData, WorkerNotice } from '../model/messages.ts';
 import { readFromFile } from './progress.ts';
 import { readValues, writeValue } from './value-stream.ts';
@@ -38,9 +39,19 @@ export function startProcessWorker(
   const paths = { socketPath: join(folder, 'socket'), progressPath: join(folder, 'progress') };
   const progressFd = openSync(paths.progressPath, 'w+');
   let socket: Socket | undefined;
+  let examiner: Socket | undefined;
+  const answers = new EventEmitter();
+  let lastId = 0;
+  // The worker connects first, and then its examiner.
   const server = createServer((connection) => {
-    tidy();
-    socket = connection.on('error', () => undefined).on('close', () => child.kill());
+    connection.on('error', () => undefined);
+    if (socket) {
+      tidy();
+      return readValues<[number, Findings]>((examiner = connection), ([id, it]) =>
+        answers.emit(String(id), it),
+      );
+    }
+    socket = connection.on('close', () => child.kill());
     readValues<WorkerNotice>(socket, (notice) => events.onMessage(notice));
   }).listen(paths.socketPath);
   const tidy = (): void => {
@@ -71,6 +82,11 @@ export function startProcessWorker(
   return {
     post: (order) => socket && writeValue(socket, order),
     progress: () => readFromFile(progressFd),
+    async examine(examination, signal) {
+      if (!examiner) throw new Error('it has not started');
+      writeValue(examiner, [++lastId, examination]);
+      return ((await once(answers, String(lastId), { signal })) as [Findings])[0];
+    },
     kill: () => child.kill(),
   };
 }

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
+import type { Findings } from '../model/examination.ts';
 import type { WorkerData, WorkerNotice } from '../model/messages.ts';
 import { describeError } from './describe-error.ts';
 import { forbidStarts, PROGRESS_BYTES, readFromMemory } from './progress.ts';
@@ -6,6 +8,7 @@ import {
   describeExit,
   HEAP_IS_FULL,
   type RpcWorker,
+  startExaminer,
   type ThreadData,
   WORKER_SCRIPT,
   type WorkerEvents,
@@ -45,6 +48,11 @@ export function startThreadWorker(
   return {
     post: (order) => port.postMessage(order),
     progress: () => readFromMemory(progress),
+    async examine(examination, signal) {
+      const examiner = startExaminer({ threadName: data.name, examination });
+      signal.addEventListener('abort', () => void examiner.terminate());
+      return ((await once(examiner, 'message', { signal })) as [Findings])[0];
+    },
     // A thread in a native call outlasts `terminate`, so its calls move on without waiting for it.
     kill: () => {
       forbidStarts(progress);

@@ -12,6 +12,10 @@ export class WorkerMeter {
   #last: Heartbeat | undefined;
   #use: WorkerUse = { busy: 0, cpu: 0, byMethod: [] };
 
+  get busy(): number {
+    return this.#use.busy;
+  }
+
   /**
    * A worker that has sent no heartbeat since the last sample counts as blocked, unless that sample was only a moment
    * ago.

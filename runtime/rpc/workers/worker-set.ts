@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { describeSpot } from '../../control/profile.ts';
 import type { Problem } from '../../control/report.ts';
 import type { WorkerMetrics } from '../../metrics/user-families.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
@@ -14,6 +15,8 @@ const STOP_HOOK_LIMIT_MS = 3000;
 /** A retiring worker is ended after this long, because a stream can last for ever. */
 const RETIREMENT_LIMIT_MS = 300_000;
 const HEALTH_CHECK_INTERVAL_MS = 50;
+/** A stuck worker is asked where it is before it is ended. One that is inside a native call does not answer. */
+const LOCATE_LIMIT_MS = 1000;
 const MIB = 1024 * 1024;
 /**
  * Reaching V8's heap limit is a crash, so that limit lies beyond the ceiling, at which a worker is replaced with no
@@ -27,6 +30,8 @@ const OVER_CEILING_MS = 1000;
 export interface WorkerContext {
   readonly startWorker: StartWorker;
   readonly log: Logger;
+  /** A debugger may hold a worker for any time, so then none counts as stuck. */
+  readonly isDebugged?: boolean;
   nextName(): string;
   /** Returns the memory ceiling for each worker. */
   memoryBytes(): number | undefined;
@@ -195,7 +200,7 @@ export class WorkerSet {
     this.#enter(worker, 'ending');
     this.workers.delete(worker);
     if (worker.hasMetrics) this.#context.noteMetrics({ worker: worker.name, instance: worker.instance });
-    worker.collected?.resolve();
+    worker.noteEnd();
     if (this.workers.size === 0) {
       clearInterval(this.#healthCheck);
       this.#healthCheck = undefined;
@@ -210,30 +215,34 @@ export class WorkerSet {
     const { state, since } = worker;
     if (state === 'loading') {
       const why = `it was still loading after ${LOAD_TIMEOUT_MS / 1000} s; look at its top level and its start hook`;
-      if (now - since >= LOAD_TIMEOUT_MS) this.#failedToLoad(worker, why);
+      if (now - since >= LOAD_TIMEOUT_MS && !this.#context.isDebugged) this.#failedToLoad(worker, why);
     } else if (state === 'ending') {
       if (now - since >= STOP_HOOK_LIMIT_MS) worker.handle.kill();
     } else if (state === 'retiring' && now - since >= RETIREMENT_LIMIT_MS) {
       this.#kill(worker);
     } else {
       this.#stopIfDone(worker);
-      const spinners = worker.findSpinners(now);
-      if (spinners) this.#replaceSpinning(worker, spinners);
+      const spinners = !this.#context.isDebugged && worker.findSpinners(now);
+      if (spinners) void this.#replaceSpinning(worker, spinners);
     }
   }
 
-  #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): void {
+  async #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): Promise<void> {
+    this.#enter(worker, 'ending');
+    const located = worker.examine({ kind: 'stack', staysPaused: true }, LOCATE_LIMIT_MS);
+    this.#matchSize();
+    const { spot } = await located.catch(() => ({ spot: undefined }));
+    worker.handle.kill();
+    const place = spot ? `, in ${describeSpot(spot)}` : '';
     const methods = [...new Set(spinners.map(({ method }) => method.name))];
     const culprit =
       methods.length > 0
         ? `the method ${methods.join(' or ')} kept its thread after it was due to stop`
         : 'code outside any call kept its thread';
     this.#context.replaced(
-      { worker: worker.name, reason: 'WorkerStuck', methods, message: culprit },
-      `${culprit}, so ${worker.name} was replaced`,
+      { worker: worker.name, reason: 'WorkerStuck', methods, message: culprit + place },
+      `${culprit}, so ${worker.name} was replaced${spot ? `; it was in ${describeSpot(spot)}` : ''}`,
     );
-    this.#kill(worker);
-    this.#matchSize();
   }
 
   #checkMemory(worker: PooledWorker): void {

@@ -1,8 +1,10 @@
-import type { MessagePort } from 'node:worker_threads';
+import { type MessagePort, Worker } from 'node:worker_threads';
+import type { Examination, Findings } from '../model/examination.ts';
 import type { Order, WorkerData, WorkerIdentity, WorkerNotice } from '../model/messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);
+const EXAMINER_SCRIPT = new URL('../profiling/examiner-main.js', import.meta.url);
 /** Node exits with this code when a top-level await can never finish. */
 const UNSETTLED_AWAIT = 13;
 
@@ -10,6 +12,8 @@ const UNSETTLED_AWAIT = 13;
 export interface RpcWorker {
   post(order: Order): void;
   progress(): Progress;
+  /** The examination is given up when the signal aborts. */
+  examine(examination: Examination, signal: AbortSignal): Promise<Findings>;
   kill(): void;
 }
 
@@ -38,6 +42,14 @@ export interface ThreadData extends WorkerData {
 export interface ProcessData extends WorkerData {
   readonly socketPath: string;
   readonly progressPath: string;
+}
+
+export type ExaminerData =
+  { readonly socketPath: string } | { readonly threadName: string; readonly examination: Examination };
+
+/** The thread has no environment, so that it runs none of the module's preloads. */
+export function startExaminer(workerData: ExaminerData): Worker {
+  return new Worker(EXAMINER_SCRIPT, { name: 'examiner', workerData, env: {}, execArgv: [] });
 }
 
 export const HEAP_IS_FULL = 'its heap has outgrown spec.workers.maxMemory';
