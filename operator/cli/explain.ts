@@ -1,14 +1,10 @@
+import { UserError } from '../platform/errors.ts';
 import { duration } from '../tuning/figures.ts';
-import {
-  drawMethods,
-  drawQueues,
-  drawReplacements,
-  drawSlowCalls,
-  drawStages,
-  stateCauses,
-} from './explanation-text.ts';
+import { drawExplanation } from './explanation-text.ts';
 import { inspect } from './inspect.ts';
+import { explainAt, explainSince } from './look-back.ts';
 import { Members } from './members.ts';
+import { readMomentMs } from './moments.ts';
 import { show, titleOf } from './output.ts';
 import type { ReadOptions } from './resources.ts';
 
@@ -18,15 +14,19 @@ export interface ExplainOptions extends ReadOptions {
 }
 
 export async function explain(name: string, options: ExplainOptions): Promise<void> {
+  const nowMs = Date.now();
+  const atMs = options.at === undefined ? undefined : readMomentMs('--at', options.at, nowMs);
+  const sinceMs = options.since === undefined ? undefined : readMomentMs('--since', options.since, nowMs);
+  if (sinceMs !== undefined && sinceMs >= (atMs ?? nowMs))
+    throw new UserError(`--since must be earlier than ${atMs === undefined ? 'now' : '--at'}`);
   const members = await Members.find(name, options);
+  if (sinceMs !== undefined) return explainSince(members, sinceMs, atMs ?? nowMs, options);
+  if (atMs !== undefined) return explainAt(members, atMs, options);
   const { tuning } = members.status;
   show(options, { ...(await inspect(members)), tuning }, (found) =>
     [
       `${titleOf(members.resource)}, over the last ${duration(found.windowMs)}`,
-      ...[drawStages, drawMethods, drawSlowCalls, drawReplacements, drawQueues].map((draw) => draw(found)),
-      stateCauses(found, tuning, members.tuningMode),
-    ]
-      .filter(Boolean)
-      .join('\n\n'),
+      drawExplanation(found, tuning, members.tuningMode, Date.now()),
+    ].join('\n\n'),
   );
 }

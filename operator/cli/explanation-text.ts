@@ -1,7 +1,7 @@
 import type { TuningMode } from '../api/common.ts';
 import type { TuningStatus } from '../api/status.ts';
 import type { Explanation } from '../tuning/explain.ts';
-import { duration, mean, mebibytes, percent } from '../tuning/figures.ts';
+import { duration, mean, mebibytes, percent, perSecond } from '../tuning/figures.ts';
 import { isRoute } from '../tuning/method-names.ts';
 import type { ClusterExplanation } from './inspect.ts';
 import { type Cell, table } from './output.ts';
@@ -10,7 +10,29 @@ const BAR_WIDTH = 40;
 const SHOWN_ROWS = 10;
 const SHOWN_FINDINGS = 4;
 
-export function drawStages({ stages, methods }: Explanation): string {
+/** The history keeps this much of an explanation. */
+type Drawn = Omit<ClusterExplanation, 'members'>;
+
+/** Ages are counted back from `nowMs`. */
+export function drawExplanation(
+  found: Drawn,
+  tuning: TuningStatus | undefined,
+  mode: TuningMode,
+  nowMs: number,
+): string {
+  return [
+    drawStages(found),
+    drawMethods(found),
+    drawSlowCalls(found, nowMs),
+    drawReplacements(found),
+    drawQueues(found),
+    stateCauses(found, tuning, mode, nowMs),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+export function drawStages({ stages, methods }: Drawn): string {
   if (stages.length === 0)
     return methods.some(({ running }) => running > 0) ? 'No call has begun or ended.' : 'No calls.';
   const longestMs = Math.max(...stages.map(({ ms }) => ms));
@@ -18,11 +40,8 @@ export function drawStages({ stages, methods }: Explanation): string {
   return table([['STAGE', 'MEAN', ''], ...stages.map(({ stage, ms }) => [stage, duration(ms), bar(ms)])]);
 }
 
-export function drawMethods({ methods, windowMs }: Explanation): string {
-  const rate = (calls: number): number => {
-    const perSecond = (calls * 1000) / windowMs;
-    return Number(perSecond.toFixed(perSecond < 10 ? 1 : 0));
-  };
+export function drawMethods({ methods, windowMs }: Drawn): string {
+  const rate = (calls: number): number => perSecond((calls * 1000) / windowMs);
   return someRows(
     [
       methods.some(({ name }) => isRoute(name)) ? 'ROUTE' : 'METHOD',
@@ -70,7 +89,7 @@ export function drawMembers({ members }: Explanation): string {
   );
 }
 
-export function drawQueues({ lateQueues }: Explanation): string {
+export function drawQueues({ lateQueues }: Drawn): string {
   return someRows(
     ['GROUP', 'TOPIC', 'QUEUE', 'STATE', 'OWNER', 'MESSAGES', 'OLDEST'],
     lateQueues.map((it) => [
@@ -85,13 +104,13 @@ export function drawQueues({ lateQueues }: Explanation): string {
   );
 }
 
-export function drawSlowCalls({ slowCalls }: Explanation): string {
+function drawSlowCalls({ slowCalls }: Drawn, nowMs: number): string {
   return someRows(
     ['SLOW CALL', 'MEMBER', 'AGO', 'STAGES'],
     slowCalls.map(({ method, member, atMs, stagesMs }) => [
       method,
       member,
-      duration(Math.max(0, Date.now() - atMs)),
+      duration(Math.max(0, nowMs - atMs)),
       Object.entries(stagesMs)
         .map(([stage, ms]) => `${stage} ${duration(ms)}`)
         .join(', '),
@@ -99,7 +118,7 @@ export function drawSlowCalls({ slowCalls }: Explanation): string {
   );
 }
 
-export function drawReplacements({ replacements }: Explanation): string {
+export function drawReplacements({ replacements }: Drawn): string {
   return someRows(
     [
       'LOST WORKER',
@@ -131,9 +150,10 @@ function distinct(findings: Explanation['findings']): Explanation['findings'] {
 }
 
 export function stateCauses(
-  { findings, troubles, doubts }: ClusterExplanation,
+  { findings, troubles, doubts }: Drawn,
   tuning: TuningStatus | undefined,
   mode: TuningMode,
+  nowMs = Date.now(),
 ): string {
   const [first, ...others] = distinct(findings);
   const lines = troubles.map((trouble) => `Trouble: ${trouble}`);
@@ -143,7 +163,7 @@ export function stateCauses(
   lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`));
   const last = tuning?.changes?.at(-1);
   const action = last
-    ? `${last.message} (${duration(Math.max(0, Date.now() - Date.parse(last.time)))} ago)`
+    ? `${last.message} (${duration(Math.max(0, nowMs - Date.parse(last.time)))} ago)`
     : 'It has changed nothing.';
   if (tuning) lines.push(`Tuner: ${mode === 'Auto' ? action : tuning.reason}`);
   if (tuning?.pinned)

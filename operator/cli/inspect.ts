@@ -1,6 +1,6 @@
 import { Backlog, Inspection } from '../../runtime/control/messages.ts';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
-import { findCondition } from '../api/status.ts';
+import { troublesOf } from '../control/troubles.ts';
 import { messageOf } from '../platform/errors.ts';
 import { type Evidence, explain, type Explanation } from '../tuning/explain.ts';
 import { duration } from '../tuning/figures.ts';
@@ -19,10 +19,7 @@ export interface ClusterExplanation extends Explanation {
 
 /** Asks every member for its reports of the last few seconds. A member that does not answer is listed as a trouble. */
 export async function inspect(members: Members, windows?: number): Promise<ClusterExplanation> {
-  const ready = findCondition(members.resource.status, 'Ready');
-  const troubles = ready?.status === 'False' ? [`it is not Ready: ${ready.message}`] : [];
-  const mixed = findCondition(members.resource.status, 'MixedSubscriptions');
-  if (mixed?.status === 'True') troubles.push(mixed.message);
+  const troubles = troublesOf(members.status.conditions);
   const answers = await Promise.all(
     (members.status.members ?? []).map(async (member): Promise<Evidence[]> => {
       try {

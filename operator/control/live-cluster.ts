@@ -5,11 +5,12 @@ import type { Report } from '../../runtime/control/report.ts';
 import type { Settings } from '../../runtime/control/settings.ts';
 import { StepDetector } from '../../runtime/control/wall-clock.ts';
 import type { Cluster } from '../api/kinds.ts';
-import type { TuningStatus } from '../api/status.ts';
+import type { ClusterStatus, Condition } from '../api/status.ts';
 import type { Observation, ShardPolicy } from '../failover/decide.ts';
 import { ShardDriver, type ShardState } from '../failover/driver.ts';
 import { hostAndPort } from '../platform/identity.ts';
-import type { Member, Platform } from '../platform/platform.ts';
+import type { Member, Platform, ResourceEvent } from '../platform/platform.ts';
+import { HistoryRecorder } from './history-recorder.ts';
 import type { OperatorIdentity } from './identity.ts';
 import { type LinkTarget, MemberLink } from './member-link.ts';
 import { TuningLoop } from './tuning-loop.ts';
@@ -46,15 +47,19 @@ export interface LiveContext {
   readonly logger: Logger;
   /** This is called when something that the cluster's status shows has changed. */
   readonly changed: () => void;
+  /** The operator's own copy of the cluster's history may take this much. */
+  readonly maxHistoryBytes: () => number;
 }
 
 /**
- * Runs the control links, the tuner and the failover of one cluster. They react to members' reports, and never wait in
- * the reconcile queue.
+ * Runs the control links, the tuner, the failover and the history of one cluster. They react to members' reports, and
+ * never wait in the reconcile queue.
  */
 export class LiveCluster {
   readonly tuning: TuningLoop;
   readonly #context: LiveContext;
+  /** A standby operator records nothing. */
+  readonly #history: HistoryRecorder | undefined;
   readonly #links = new Map<string, MemberLink>();
   readonly #drivers = new Map<string, ShardDriver>();
   readonly #startedAt = performance.now();
@@ -65,11 +70,12 @@ export class LiveCluster {
   #replacementsShownAt = -Infinity;
 
   /** `resumeFrom` is what the last operator decided, so that a takeover resizes nothing. */
-  constructor(context: LiveContext, plan: LivePlan, resumeFrom: TuningStatus | undefined) {
+  constructor(context: LiveContext, plan: LivePlan, resumeFrom: ClusterStatus | undefined) {
     this.#context = context;
     this.#plan = plan;
-    this.tuning = new TuningLoop(plan.cluster, resumeFrom, (event) => {
-      if (event) context.platform.recordEvent(this.#plan.cluster, event);
+    this.#history = plan.isStandby ? undefined : this.#createRecorder(resumeFrom?.conditions);
+    this.tuning = new TuningLoop(plan.cluster, resumeFrom?.tuning, (event) => {
+      if (event) this.recordEvent(event);
       this.#directAll();
       context.changed();
     });
@@ -130,6 +136,7 @@ export class LiveCluster {
       const target = targets.get(name);
       if (target && !this.#links.has(name)) this.#links.set(name, this.#createLink(target, group));
     }
+    this.#history?.step.setMembers(this.members(), Date.now());
     this.#askTerminatingToStepDown();
     for (const driver of this.#drivers.values()) driver.evaluate();
   }
@@ -167,7 +174,18 @@ export class LiveCluster {
     this.#drivers.get(shard)?.noticeRevision(revision);
   }
 
+  /** Records an event on the platform and in the history. */
+  recordEvent(event: ResourceEvent): void {
+    this.#context.platform.recordEvent(this.#plan.cluster, event);
+    this.#history?.step.addEvent(event, Date.now());
+  }
+
+  noteConditions(conditions: readonly Condition[]): void {
+    this.#history?.step.setConditions(conditions, Date.now());
+  }
+
   async stop(): Promise<void> {
+    this.#history?.stop();
     for (const link of this.#links.values()) link.stop();
     await Promise.all(this.#drivers.values().map((driver) => driver.stop()));
   }
@@ -192,6 +210,18 @@ export class LiveCluster {
     };
   }
 
+  #createRecorder(conditions: readonly Condition[] | undefined): HistoryRecorder {
+    return new HistoryRecorder(
+      {
+        links: () => [...this.#links.values()],
+        tuning: () => ({ status: this.tuning.status, mode: this.#plan.cluster.spec.tuning.mode }),
+        maxBytes: this.#context.maxHistoryBytes,
+      },
+      this.#context.logger,
+      conditions,
+    );
+  }
+
   #createLink(target: LinkTarget, group: string): MemberLink {
     const evaluate = (): void => this.#drivers.get(group)?.evaluate();
     const link: MemberLink = new MemberLink(target, {
@@ -202,11 +232,14 @@ export class LiveCluster {
         this.#askTerminatingToStepDown();
         // The driver gives the stored record to every link that lacks it.
         evaluate();
+        this.#history?.step.setMembers(this.members(), Date.now());
+        this.#history?.noteLink();
         this.#context.changed();
       },
-      reported: (report, previous) => {
+      reported: (report, previous, happenings) => {
         if (this.#plan.isStandby) return;
         this.#sendClock(link, group);
+        this.#history?.step.addReport(target.memberName, report, happenings, Date.now());
         if (!this.#plan.cluster.spec.paused) this.tuning.observe(target.memberName, report);
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
         this.#noteReplacements(report, previous);
@@ -214,8 +247,7 @@ export class LiveCluster {
       replicaChanged: evaluate,
       warned: ({ reason, message }) => {
         if (this.#plan.isStandby) return;
-        const event = { type: 'Warning', reason, message: `${target.memberName}: ${message}` } as const;
-        this.#context.platform.recordEvent(this.#plan.cluster, event);
+        this.recordEvent({ type: 'Warning', reason, message: `${target.memberName}: ${message}` });
       },
       closed: () => {
         this.tuning.forget(target.memberName);
@@ -253,7 +285,7 @@ export class LiveCluster {
         publish: (record) => {
           for (const [, link] of this.#linksOf(shard)) link.send({ type: 'record', record });
         },
-        recordEvent: (event) => platform.recordEvent(this.#plan.cluster, event),
+        recordEvent: (event) => this.recordEvent(event),
         changed,
       },
       logger.child({ shard }),

@@ -1,6 +1,12 @@
 import { type RawData, WebSocket } from 'ws';
 import { backoffMs } from '../../runtime/control/backoff.ts';
-import { type Directive, type Notice, MAX_CONTROL_MESSAGE_BYTES } from '../../runtime/control/messages.ts';
+import {
+  type Command,
+  type Directive,
+  type Happenings,
+  type Notice,
+  MAX_CONTROL_MESSAGE_BYTES,
+} from '../../runtime/control/messages.ts';
 import { type Problem, type Report, REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { type ReplicaStatus, SILENCE_LIMIT_MS } from '../../runtime/control/shard.ts';
 import type { ClockReading } from '../../runtime/control/wall-clock.ts';
@@ -10,6 +16,7 @@ import { dialControl, parseNotice } from './dial.ts';
 
 const REDIAL = { firstMs: 25, maxMs: 500 };
 const HANDSHAKE_TIMEOUT_MS = 2000;
+const ANSWER_TIMEOUT_MS = 5000;
 const DEAD_LINK_MS = 4 * REPORT_INTERVAL_MS;
 /** Node gives these codes for a certificate that has expired or that another CA has issued. */
 const UNTRUSTED_CODES = new Set<string | undefined>([
@@ -31,7 +38,7 @@ export interface LinkTarget {
 export interface LinkListener {
   /** This is called when the member has said who it is. No directive has been sent on the new connection yet. */
   opened(): void;
-  reported(report: Report, previous: Report | undefined): void;
+  reported(report: Report, previous: Report | undefined, happenings: Happenings | undefined): void;
   /** This is called when a new replica status arrives, or when the last one becomes too old to trust. */
   replicaChanged(): void;
   warned(warning: Problem): void;
@@ -52,9 +59,14 @@ export class MemberLink {
   failure: string | undefined;
   /** This is true if the last connection failed because the member's certificate was not accepted. */
   isUntrusted = false;
+  /** This is true while the link is open to a member that knows the commands of the history. */
+  keepsHistory = false;
 
   readonly #listener: LinkListener;
   readonly #sent = new Map<Directive['type'], string>();
+  readonly #asked = new Map<number, PromiseWithResolvers<unknown>>();
+  /** The id 0 is for commands whose answer nobody waits for. */
+  #lastId = 0;
   #socket: WebSocket | undefined;
   #takesClock = false;
   #failures = 0;
@@ -85,6 +97,18 @@ export class MemberLink {
     this.#socket.send(
       JSON.stringify({ type: 'command', id: 0, command: { name: 'clock', reading } } satisfies Directive),
     );
+  }
+
+  /** Resolves to the member's answer. It fails if the link is down or closes, or if the answer is late. */
+  async command(command: Command): Promise<unknown> {
+    if (this.pid === undefined || (this.#socket?.bufferedAmount ?? 0) > MAX_CONTROL_MESSAGE_BYTES)
+      throw new Error('the link is down');
+    const id = ++this.#lastId;
+    const answer = Promise.withResolvers<unknown>();
+    using _ = setTimeout(() => answer.reject(new Error('it did not answer in time')), ANSWER_TIMEOUT_MS);
+    this.#asked.set(id, answer);
+    this.#socket?.send(JSON.stringify({ type: 'command', id, command } satisfies Directive));
+    return await answer.promise.finally(() => this.#asked.delete(id));
   }
 
   stop(): void {
@@ -119,19 +143,31 @@ export class MemberLink {
     if (this.pid === undefined) return this.#drop('it did not say who it is');
     if (notice.type === 'replica') return this.#replicaReported(notice.status);
     if (notice.type === 'warning') return this.#listener.warned(notice.warning);
-    if (notice.type === 'answer') return;
+    if (notice.type === 'answer') return this.#answered(notice);
     const previous = this.report;
     this.report = notice.report;
     this.#failures = 0;
-    this.#listener.reported(notice.report, previous);
+    this.#listener.reported(notice.report, previous, notice.happenings);
   }
 
-  #greeted({ memberName, pid, startedAt, takesClock = false }: Extract<Notice, { type: 'hello' }>): void {
+  #answered({ id, result, failure }: Extract<Notice, { type: 'answer' }>): void {
+    if (failure === undefined) this.#asked.get(id)?.resolve(result);
+    else this.#asked.get(id)?.reject(new Error(failure));
+  }
+
+  #greeted({
+    memberName,
+    pid,
+    startedAt,
+    takesClock = false,
+    keepsHistory = false,
+  }: Extract<Notice, { type: 'hello' }>): void {
     // Pod addresses are reused, and all members of a cluster show the same certificate.
     if (memberName !== this.target.memberName) return this.#drop('another member has its address');
     this.pid = pid;
     this.startedAt = startedAt;
     this.#takesClock = takesClock;
+    this.keepsHistory = keepsHistory;
     this.failure = undefined;
     this.isUntrusted = false;
     this.#listener.opened();
@@ -160,6 +196,8 @@ export class MemberLink {
     clearTimeout(this.#replicaExpiry);
     this.pid = this.startedAt = this.report = this.replica = this.#replicaExpiry = undefined;
     this.#sent.clear();
+    this.keepsHistory = false;
+    for (const answer of this.#asked.values()) answer.reject(new Error('the link closed'));
     if (this.#stopped) return;
     this.#redial = setTimeout(() => this.#dial(), backoffMs(REDIAL, ++this.#failures));
     if (wasOpen) this.#listener.closed();

@@ -217,11 +217,13 @@ async function placeShards(
       if ((rejoins.get(layout.name) ?? 'Done') === 'Done')
         await saveRemoval(context, cluster, layout.name, noteRemoval(reports));
       await platform.remove(cluster, layout.name);
-      platform.recordEvent(cluster, {
+      const event = {
         type: 'Normal',
         reason: 'ShardRemoved',
         message: `${layout.name} was drained`,
-      });
+      } as const;
+      if (live) live.recordEvent(event);
+      else platform.recordEvent(cluster, event);
     } else {
       placed.push({ ...layout, ...(await exposeShard(platform, cluster, layout, previous)) });
     }
@@ -272,7 +274,7 @@ async function runShard(
   if (member) {
     await platform.replace(cluster, member);
     const message = `replacing ${member.name}, which runs an earlier pod spec`;
-    platform.recordEvent(cluster, { type: 'Normal', reason: 'MemberReplaced', message });
+    live.recordEvent({ type: 'Normal', reason: 'MemberReplaced', message });
   }
   const status = {
     name,

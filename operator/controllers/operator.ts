@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { MAX_HISTORY_BYTES } from '../../runtime/control/history.ts';
 import type { Deletion } from '../../runtime/control/settings.ts';
 import { clusterKeyOf, type Declaration, isDeclaration } from '../api/declarations.ts';
 import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
@@ -41,6 +42,9 @@ const SECRET_RECHECK_MS = 30_000;
 
 /** After a takeover, the links get this long to connect before their silence counts as a fault. */
 const WARM_UP_MS = 3000;
+
+/** The clusters have equal shares of this for the operator's own copies of their histories. */
+const HISTORY_BUDGET_BYTES = 32 * 2 ** 20;
 
 /** Runs every controller on one platform. */
 export class Operator implements Context {
@@ -119,10 +123,12 @@ export class Operator implements Context {
     if (!live) {
       const status = this.platform.resource(key)?.status as ClusterStatus | undefined;
       const changed = (): void => (plan.isStandby ? undefined : this.#queue.add(key));
+      const maxHistoryBytes = (): number =>
+        Math.min(MAX_HISTORY_BYTES, HISTORY_BUDGET_BYTES / this.#live.size);
       live = new LiveCluster(
-        { platform: this.platform, logger: this.#logger.child(key), changed },
+        { platform: this.platform, logger: this.#logger.child(key), changed, maxHistoryBytes },
         plan,
-        status?.tuning,
+        status,
       );
       this.#live.set(keyText(key), live);
     }
@@ -205,13 +211,18 @@ export class Operator implements Context {
     const isWarmingUp = isServed && !this.#judged.has(id) && ageMs < WARM_UP_MS;
     if (isWarmingUp && outcome.verdict.phase === 'Reconciling') return WARM_UP_MS - ageMs;
     this.#judged.add(id);
-    await report(this.platform, stored, outcome, this.#namespace);
+    await this.#report(stored, outcome);
     if (asked.length > 0 && outcome.tookDeletions)
       this.#deletions.set(
         id,
         this.askedDeletions(keyOf(stored)).filter((it) => !asked.includes(it)),
       );
     return Math.min(RECHECK_MS[outcome.verdict.phase], pollIntervalOf(validStored(stored.kind, stored)));
+  }
+
+  async #report(stored: StoredResource, outcome: Outcome): Promise<void> {
+    const conditions = await report(this.platform, stored, outcome, this.#namespace);
+    this.findLive(keyOf(stored))?.noteConditions(conditions);
   }
 
   async #judge(stored: StoredResource, isServed: boolean): Promise<Outcome> {
@@ -229,12 +240,7 @@ export class Operator implements Context {
         return { verdict: stalled(error.reason, error.message), details, notices };
       // A brief API fault must not make a serving resource unready, and a lasting one must not hide an outage.
       if (!isServed || (!isWhole && live!.ageMs >= WARM_UP_MS))
-        await report(
-          this.platform,
-          stored,
-          { verdict: reconciling('Retrying', messageOf(error)), details, notices },
-          this.#namespace,
-        );
+        await this.#report(stored, { verdict: reconciling('Retrying', messageOf(error)), details, notices });
       throw error;
     }
   }

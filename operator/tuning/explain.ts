@@ -124,6 +124,7 @@ function blameConsumers(queues: Explanation['lateQueues']): Finding[] {
       : 'start a consumer for this group';
     return {
       cause: 'Consumer',
+      group,
       evidence: `${who} ${state} queue ${queueId} of ${topic}, whose oldest message is ${duration(oldestAgeMs)} old`,
       remedy: isStuck
         ? fix

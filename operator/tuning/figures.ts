@@ -23,6 +23,10 @@ export function duration(ms: number): string {
     : `${Number(ms.toPrecision(ms < 1 ? 2 : 3))} ms`;
 }
 
+export function perSecond(rate: number): number {
+  return Number(rate.toFixed(rate < 10 ? 1 : 0));
+}
+
 export function mebibytes(bytes: number): string {
   return `${Number((bytes / 2 ** 20).toFixed(bytes < 10 * 2 ** 20 ? 2 : 0))} MiB`;
 }

@@ -27,6 +27,8 @@ export interface Finding {
   readonly member?: string;
   /** This is the method at fault, if the finding is about one. */
   readonly method?: string;
+  /** This is the consumer group at fault, if the finding is about one. */
+  readonly group?: string;
   /** This is true if callers get no result, and no change of size is expected to mend that. */
   readonly losesCalls?: boolean;
   /**
@@ -40,4 +42,9 @@ export interface Finding {
   readonly isIntended?: boolean;
   /** The finding is known to have been true for this long. */
   readonly lastedMs?: number;
+}
+
+/** Findings of one kind are the same fault, whichever member has it and whatever its figures are. */
+export function kindOf({ cause, method, group }: Finding): string {
+  return `${cause} ${method ?? group ?? ''}`;
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { HistoryCommand } from './history.ts';
 import { Problem, Report, STAGES } from './report.ts';
 import { Pin, Settings, Sizes } from './settings.ts';
 import { ReplicaStatus, ShardRecord } from './shard.ts';
@@ -12,7 +13,7 @@ export const CONTROL_PROTOCOL = 'control.v1.sluice.dev';
 export const RECORDER_PATH = '/recorder';
 export const MAX_CONTROL_MESSAGE_BYTES = 8 * 1024 * 1024;
 
-/** A command is a request from the CLI to one member. */
+/** A command is a request from the CLI or the operator to one member. */
 export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('restart') }),
   z.object({ name: z.literal('pin'), sizes: Pin.shape.sizes }),
@@ -20,6 +21,7 @@ export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('workers') }),
   z.object({ name: z.literal('inspect') }),
   z.object({ name: z.literal('backlogs') }),
+  ...HistoryCommand.options,
   /** The answer is a ReplicaStatus. */
   z.object({ name: z.literal('position') }),
   z.object({ name: z.literal('stepDown'), to: z.string().max(253).optional(), isLeaving: z.boolean() }),
@@ -88,6 +90,16 @@ export const SlowCall = z.object({
   stagesMs: z.partialRecord(z.enum(STAGES), z.number()),
 });
 export type SlowCall = z.infer<typeof SlowCall>;
+
+export const MAX_HAPPENINGS = 5;
+
+/** These go with a report, for the cluster's history. They are the latest since the report before. */
+export const Happenings = z.object({
+  slowCalls: z.array(SlowCall).max(MAX_HAPPENINGS),
+  /** These events are no faults, so they are not warnings. */
+  events: z.array(Problem).max(MAX_HAPPENINGS),
+});
+export type Happenings = z.infer<typeof Happenings>;
 
 /** The `inspect` command answers with the last few reports and the latest slow calls, each with the oldest first. */
 export const Inspection = z.object({
@@ -169,8 +181,10 @@ export const Notice = z.discriminatedUnion('type', [
     startedAt: z.iso.datetime(),
     /** Release 0.1 lacks the command `clock`, and hangs up on whoever sends it. */
     takesClock: z.boolean().optional(),
+    /** It lacks the commands of the history too. */
+    keepsHistory: z.boolean().optional(),
   }),
-  z.object({ type: z.literal('report'), report: Report }),
+  z.object({ type: z.literal('report'), report: Report, happenings: Happenings.optional() }),
   z.object({ type: z.literal('replica'), status: ReplicaStatus }),
   z.object({ type: z.literal('warning'), warning: Problem }),
   z.object({

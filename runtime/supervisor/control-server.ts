@@ -84,6 +84,7 @@ export class ControlServer {
       pid: process.pid,
       startedAt: new Date().toISOString(),
       takesClock: true,
+      keepsHistory: true,
     });
   }
 
@@ -96,7 +97,10 @@ export class ControlServer {
     const text = JSON.stringify(checked.data);
     if (notice.type !== 'warning') {
       const untilMs = performance.now() + (FRESH_FOR_MS[notice.type] ?? Infinity);
-      this.#latest.set(notice.type, { text, untilMs });
+      // A new connection must not hear of the same happenings again.
+      const isOnce = notice.type === 'report' && notice.happenings;
+      const repeated = isOnce ? JSON.stringify({ ...checked.data, happenings: undefined }) : text;
+      this.#latest.set(notice.type, { text: repeated, untilMs });
     } else if (!this.#operators.values().some((operator) => this.#recorders.has(operator))) {
       this.#unrecorded = [...this.#unrecorded, text].slice(-MAX_UNRECORDED_WARNINGS);
     }

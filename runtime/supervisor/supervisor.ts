@@ -3,6 +3,8 @@ import { type AddressInfo, createServer, type Server } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { isHistoryCommand } from '../control/history.ts';
+import { HistoryStore } from '../control/history-store.ts';
 import type { Command, Directive } from '../control/messages.ts';
 import type { Listener, PodConfig, Ports } from '../control/pod-config.ts';
 import type { Problem, Report } from '../control/report.ts';
@@ -12,6 +14,7 @@ import { openMemberTls } from '../io/member-tls.ts';
 import { readLimits } from '../metrics/cgroup.ts';
 import { Children } from './children.ts';
 import { ControlServer } from './control-server.ts';
+import { PendingHappenings } from './happenings.ts';
 import { IoPool } from './io-pool.ts';
 import { Observer } from './observer.ts';
 import { createProbeServer } from './probes.ts';
@@ -45,6 +48,8 @@ export class Supervisor {
   readonly #pool: IoPool;
   readonly #control: ControlServer;
   readonly #observer = new Observer();
+  readonly #history = new HistoryStore();
+  readonly #happenings = new PendingHappenings();
   readonly #servers = new Map<Listener, Server>();
   #report: Report | undefined;
   #reportedAt = performance.now();
@@ -138,6 +143,7 @@ export class Supervisor {
 
   #perform(command: Command): Promise<unknown> {
     if (command.name === 'inspect') return Promise.resolve(this.#observer.inspection);
+    if (isHistoryCommand(command)) return Promise.resolve(this.#history.perform(command));
     if (command.name === 'restart')
       return Promise.resolve(void setImmediate(() => process.kill(process.pid, 'SIGTERM')));
     if (command.name === 'crash') this.#fail(new Error('sluice drill asked for it'), 'ending at once');
@@ -146,6 +152,16 @@ export class Supervisor {
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };
       return Promise.resolve(this.#publishChange());
     }
+    if (command.name === 'reload') return this.#reload(command);
+    return this.#askCore(command);
+  }
+
+  async #reload(command: Command): Promise<void> {
+    await this.#askCore(command);
+    this.#happenings.addEvent({ reason: 'Reloaded', message: 'sluice reload loaded the module again' });
+  }
+
+  #askCore(command: Command): Promise<unknown> {
     const id = this.#nextCommandId++;
     const answer = Promise.withResolvers<unknown>();
     this.#commands.set(id, answer);
@@ -177,6 +193,7 @@ export class Supervisor {
       case 'replica':
         return this.#control.publish(event);
       case 'threadSample':
+        this.#happenings.addSlowCalls(event.sample.slowCalls.slowest);
         return this.#observer.addThreadSample(event.sample);
       case 'coreSample':
         return this.#reportOn(event.sample);
@@ -227,6 +244,7 @@ export class Supervisor {
     this.#control.publish({
       type: 'report',
       report: { ...report, pin: this.#pin, ready: !this.#whyUnready() },
+      happenings: this.#happenings.take(),
     });
   }
 

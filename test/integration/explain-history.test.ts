@@ -1,0 +1,72 @@
+import { test } from 'vitest';
+import { startCallLoad } from '../support/call-load.ts';
+import { type Dev, sluice, startDev } from '../support/dev.ts';
+import { brokerCluster, rpcCluster, topic } from '../support/resources.ts';
+import { SendLoad } from '../support/send-load.ts';
+
+/** Each poll starts the CLI. */
+const POLL = { interval: 500 };
+const inline = `
+  export const pay = () => { throw new Error('the bank is closed'); };
+  export const browse = () => new Promise((done) => setTimeout(done, 120));
+  export const die = () => process.exit(1);`;
+
+function cliOf(dev: Dev, name: string) {
+  const explain = (...args: string[]) => sluice(['explain', name, '--data-dir', dev.dataDir, ...args]);
+  const history = async () => JSON.parse((await explain('--since', '1h', '-o', 'json')).stdout || '{}');
+  return { explain, history };
+}
+
+test.concurrent('a fault that has passed is explained after the only member is killed', async ({ expect }) => {
+  await using dev = await startDev({ manifests: [rpcCluster('shop', { replicas: 1, module: { inline } })] });
+  const { explain, history } = cliOf(dev, 'shop');
+  const { http } = await dev.endpoints('shop');
+  await using _browsing = startCallLoad(http, 'browse', {}, 40);
+  await using paying = startCallLoad(http, 'pay', {}, 1);
+  await expect.poll(history, POLL).toMatchObject({ causes: expect.arrayContaining([expect.objectContaining({ cause: 'Errors' })]) });
+  await paying.stop();
+  await sluice(['reload', 'shop', '--data-dir', dev.dataDir]);
+  const reloadedAt = Date.now();
+  const [{ name, pid }] = await dev.ps('shop');
+  process.kill(pid, 'SIGKILL');
+
+  await expect
+    .poll(async () => (await history()).causes?.find(({ method }) => method === 'pay'), POLL)
+    .toMatchObject({ members: [name], hasEnded: true });
+
+  const { causes } = await history();
+  const during = new Date(causes.find(({ method }) => method === 'pay').fromMs + 1000).toISOString();
+  const [then, timeline, tooEarly] = await Promise.all([
+    explain('--at', during),
+    explain('--since', '10m'),
+    explain('--at', '30m'),
+  ]);
+  console.log(then.stdout, timeline.stdout, tooEarly.stderr, reloadedAt);
+  expect(then.stdout).toMatch(/^pay +[1-9][^]*^browse +shop-rpc-0 [^]*^(Cause|Also): .*pay/m);
+  expect(timeline.stdout).toMatch(/^Cause: Errors, from [\d:]+( or earlier)? to [\d:]+, on shop-rpc-0$/m);
+  expect(timeline.stdout).toMatch(/Resized +Raised handlers from 30/);
+  expect(timeline.stdout).toMatch(/MemberLost +shop-rpc-0 [^]*MemberStarted +shop-rpc-0 started again/);
+  expect(tooEarly).toMatchObject({ code: 1, stderr: expect.stringMatching(/no history of .*; it has from /) });
+});
+
+test.concurrent("a broker's history has its sends, and the failover from a killed master", async ({ expect }) => {
+  const manifests = [brokerCluster('events'), topic('orders', { clusterRef: { name: 'events' } })];
+  await using dev = await startDev({ manifests });
+  const { explain, history } = cliOf(dev, 'events');
+  const { nameServer } = await dev.endpoints('events');
+  const credentials = await dev.credentials('events');
+  await using load = await SendLoad.start({ nameServer, credentials, topic: 'orders' }, 1);
+  await load.acknowledgeMore(100);
+  await load.stop();
+  const master = (await dev.ps('events')).find(({ role }) => role === 'master');
+
+  process.kill(master.pid, 'SIGKILL');
+
+  await expect
+    .poll(async () => (await explain('--since', '5m')).stdout, POLL)
+    .toMatch(new RegExp(`MemberLost +${master.name} [^]*Elected`));
+  console.log((await explain('--since', '5m')).stdout);
+  const { points } = await history();
+  expect(points.flatMap(({ methods }) => methods).some((it) => it.name === 'send' && it.completed > 0)).toBe(true);
+  expect(points.flatMap(({ stages }) => stages.map(({ stage }) => stage))).toContain('flush');
+});
