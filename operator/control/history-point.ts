@@ -5,7 +5,7 @@ import { Replacement } from '../../runtime/control/replacement.ts';
 import { type Load, MethodLoad, STAGES } from '../../runtime/control/report.ts';
 import { TuningMode } from '../api/common.ts';
 import { TuningStatus } from '../api/status.ts';
-import { type Evidence, explain, type Explanation } from '../tuning/explain.ts';
+import { type Evidence, explain, type Explanation, measuredReports } from '../tuning/explain.ts';
 import { mean, sum } from '../tuning/figures.ts';
 import { CAUSES } from '../tuning/finding.ts';
 
@@ -89,7 +89,7 @@ export function makePoint({ evidence, tuning, ...step }: Step): HistoryPoint {
   return {
     ...step,
     windowMs: found.windowMs,
-    totals: addUp(found),
+    totals: addUp(found, evidence),
     stages: [...found.stages],
     methods: [...found.methods],
     members: found.members.map(summarize).sort((a, b) => b.usedCores - a.usedCores),
@@ -108,9 +108,12 @@ function summarize({ name, load }: { name: string; load: Load }): HistoryPoint['
   return { name, usedCores, availableCores, residentBytes, ...busy };
 }
 
-function addUp({ members, methods, windowMs }: Explanation): Totals {
-  // A report lists only some of the methods, but every call passes through an executor.
-  const executors = members.flatMap(({ load }) => load.executors);
+function addUp({ members, methods, windowMs }: Explanation, evidence: readonly Evidence[]): Totals {
+  // A report lists only some of the methods, but every call passes through an executor. Merged reports would lack
+  // the executors that the tuner has just split.
+  const executors = evidence.flatMap(({ reports }) =>
+    measuredReports(reports, Infinity).flatMap(({ load }) => load.executors),
+  );
   const rate = (read: (executor: Load['executors'][number]) => number): number =>
     windowMs > 0 ? (1000 * sum(executors.map(read))) / windowMs : 0;
   const completed = sum(methods.map((it) => it.completed));

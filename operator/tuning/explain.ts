@@ -43,7 +43,7 @@ export function explain(
   windows = WINDOWS,
 ): Explanation {
   const measured = evidence.flatMap(({ member: name, reports }) => {
-    const recent = latest(reports, windows);
+    const recent = measuredReports(reports, windows);
     return recent.length > 0 ? [{ name, report: mergeReports(recent) }] : [];
   });
   const members = shareHistory(measured);
@@ -88,7 +88,7 @@ export function explain(
  * Returns the reports of the last few whole windows. Short windows among them are kept, since they may have the only
  * failed call.
  */
-function latest(reports: readonly Report[], windows: number): Report[] {
+export function measuredReports(reports: readonly Report[], windows: number): Report[] {
   const ready = reports.filter((it) => it.ready);
   const [first] = ready.filter(({ windowMs }) => windowMs >= SHORTEST_WINDOW_MS).slice(-windows);
   return first ? ready.slice(ready.indexOf(first)) : [];

@@ -159,6 +159,7 @@ export class Supervisor {
   async #reload(command: Command): Promise<void> {
     await this.#askCore(command);
     this.#happenings.addEvent({ reason: 'Reloaded', message: 'sluice reload loaded the module again' });
+    this.#publishChange();
   }
 
   #askCore(command: Command): Promise<unknown> {
@@ -233,7 +234,7 @@ export class Supervisor {
   }
 
   /**
-   * Publishes a change of readiness or of the pin. The window has no length, because the last one has been reported
+   * Publishes a change of readiness or of the pin, or a reload. The window has no length, because the last one has been reported
    * already.
    */
   #publishChange(): void {

@@ -17,56 +17,70 @@ function cliOf(dev: Dev, name: string) {
   return { explain, history };
 }
 
-test.concurrent('a fault that has passed is explained after the only member is killed', async ({ expect }) => {
-  await using dev = await startDev({ manifests: [rpcCluster('shop', { replicas: 1, module: { inline } })] });
-  const { explain, history } = cliOf(dev, 'shop');
-  const { http } = await dev.endpoints('shop');
-  await using _browsing = startCallLoad(http, 'browse', {}, 40);
-  await using paying = startCallLoad(http, 'pay', {}, 1);
-  await expect.poll(history, POLL).toMatchObject({ causes: expect.arrayContaining([expect.objectContaining({ cause: 'Errors' })]) });
-  await paying.stop();
-  await sluice(['reload', 'shop', '--data-dir', dev.dataDir]);
-  const reloadedAt = Date.now();
-  const [{ name, pid }] = await dev.ps('shop');
-  process.kill(pid, 'SIGKILL');
+test.concurrent(
+  'a fault that has passed is explained after the only member is killed',
+  async ({ expect }) => {
+    await using dev = await startDev({
+      manifests: [rpcCluster('shop', { replicas: 1, module: { inline } })],
+    });
+    const { explain, history } = cliOf(dev, 'shop');
+    const { http } = await dev.endpoints('shop');
+    await using _browsing = startCallLoad(http, 'browse', {}, 40);
+    await using paying = startCallLoad(http, 'pay', {}, 1);
+    await expect
+      .poll(history, POLL)
+      .toMatchObject({ causes: expect.arrayContaining([expect.objectContaining({ cause: 'Errors' })]) });
+    await paying.stop();
+    await sluice(['reload', 'shop', '--data-dir', dev.dataDir]);
+    const [{ name, pid }] = await dev.ps('shop');
+    process.kill(pid, 'SIGKILL');
 
-  await expect
-    .poll(async () => (await history()).causes?.find(({ method }) => method === 'pay'), POLL)
-    .toMatchObject({ members: [name], hasEnded: true });
+    await expect
+      .poll(async () => (await history()).causes?.find(({ method }) => method === 'pay'), POLL)
+      .toMatchObject({ members: [name], hasEnded: true });
 
-  const { causes } = await history();
-  const during = new Date(causes.find(({ method }) => method === 'pay').fromMs + 1000).toISOString();
-  const [then, timeline, tooEarly] = await Promise.all([
-    explain('--at', during),
-    explain('--since', '10m'),
-    explain('--at', '30m'),
-  ]);
-  console.log(then.stdout, timeline.stdout, tooEarly.stderr, reloadedAt);
-  expect(then.stdout).toMatch(/^pay +[1-9][^]*^browse +shop-rpc-0 [^]*^(Cause|Also): .*pay/m);
-  expect(timeline.stdout).toMatch(/^Cause: Errors, from [\d:]+( or earlier)? to [\d:]+, on shop-rpc-0$/m);
-  expect(timeline.stdout).toMatch(/Resized +Raised handlers from 30/);
-  expect(timeline.stdout).toMatch(/MemberLost +shop-rpc-0 [^]*MemberStarted +shop-rpc-0 started again/);
-  expect(tooEarly).toMatchObject({ code: 1, stderr: expect.stringMatching(/no history of .*; it has from /) });
-});
+    const { causes } = await history();
+    const during = new Date(causes.find(({ method }) => method === 'pay').fromMs + 1000).toISOString();
+    const [then, timeline, tooEarly] = await Promise.all([
+      explain('--at', during),
+      explain('--since', '10m'),
+      explain('--at', '30m'),
+    ]);
+    expect(then.stdout).toMatch(/^pay +[1-9][^]*^browse +shop-rpc-0 [^]*^(Cause|Also): .*pay/m);
+    expect(timeline.stdout).toMatch(/^Cause: Errors, from [\d:]+( or earlier)? to [\d:]+, on shop-rpc-0$/m);
+    expect(timeline.stdout).toMatch(/Resized +Raised handlers from 30/);
+    expect(timeline.stdout).toMatch(
+      /Reloaded +shop-rpc-0[^]*MemberLost +shop-rpc-0 [^]*MemberStarted +shop-rpc-0 started again/,
+    );
+    expect(tooEarly).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/no history of .*; it has from /),
+    });
+  },
+);
 
-test.concurrent("a broker's history has its sends, and the failover from a killed master", async ({ expect }) => {
-  const manifests = [brokerCluster('events'), topic('orders', { clusterRef: { name: 'events' } })];
-  await using dev = await startDev({ manifests });
-  const { explain, history } = cliOf(dev, 'events');
-  const { nameServer } = await dev.endpoints('events');
-  const credentials = await dev.credentials('events');
-  await using load = await SendLoad.start({ nameServer, credentials, topic: 'orders' }, 1);
-  await load.acknowledgeMore(100);
-  await load.stop();
-  const master = (await dev.ps('events')).find(({ role }) => role === 'master');
+test.concurrent(
+  "a broker's history has its sends, and the failover from a killed master",
+  async ({ expect }) => {
+    const manifests = [brokerCluster('events'), topic('orders', { clusterRef: { name: 'events' } })];
+    await using dev = await startDev({ manifests });
+    const { explain, history } = cliOf(dev, 'events');
+    const { nameServer } = await dev.endpoints('events');
+    const credentials = await dev.credentials('events');
+    await using load = await SendLoad.start({ nameServer, credentials, topic: 'orders' }, 1);
+    await load.acknowledgeMore(100);
+    await load.stop();
+    const master = (await dev.ps('events')).find(({ role }) => role === 'master');
 
-  process.kill(master.pid, 'SIGKILL');
+    process.kill(master.pid, 'SIGKILL');
 
-  await expect
-    .poll(async () => (await explain('--since', '5m')).stdout, POLL)
-    .toMatch(new RegExp(`MemberLost +${master.name} [^]*Elected`));
-  console.log((await explain('--since', '5m')).stdout);
-  const { points } = await history();
-  expect(points.flatMap(({ methods }) => methods).some((it) => it.name === 'send' && it.completed > 0)).toBe(true);
-  expect(points.flatMap(({ stages }) => stages.map(({ stage }) => stage))).toContain('flush');
-});
+    await expect
+      .poll(async () => (await explain('--since', '5m')).stdout, POLL)
+      .toMatch(new RegExp(`MemberLost +${master.name} [^]*MasterElected .* in epoch 2`));
+    const { points } = await history();
+    expect(
+      points.flatMap(({ methods }) => methods).some((it) => it.name === 'send' && it.completed > 0),
+    ).toBe(true);
+    expect(points.flatMap(({ stages }) => stages.map(({ stage }) => stage))).toContain('flush');
+  },
+);
