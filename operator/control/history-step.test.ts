@@ -11,6 +11,7 @@ test.each([
   ['joins', [member(), member(LATER)], ['MemberStarted']],
   ['crashes', [member(EARLIER), member(), member(), member(LATER)], ['MemberLost', 'MemberStarted']],
   ['is cut off', [member(EARLIER), member(), member(EARLIER)], ['MemberLost', 'MemberReached']],
+  ['outlives its pod', [member(EARLIER, true), member(EARLIER), member()], ['MemberStopped']],
   ['is scaled away', [member(EARLIER), member(undefined, true), []], ['MemberStopped', 'MemberRemoved']],
 ])('a member that %s', (_, states, reasons) => {
   const step = new OpenStep(START_MS);

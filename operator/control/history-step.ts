@@ -77,7 +77,10 @@ export class OpenStep {
         {
           isLinked: startedAt !== undefined,
           startedAt: startedAt ?? before.get(name)?.startedAt,
-          isTerminating: terminating,
+          // A pod can go from the platform's list before its process has ended.
+          isTerminating:
+            terminating ||
+            (before.get(name)?.isTerminating === true && before.get(name)?.startedAt === startedAt),
         },
       ]),
     );

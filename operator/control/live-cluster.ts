@@ -65,6 +65,8 @@ export class LiveCluster {
   readonly #startedAt = performance.now();
   readonly #clock = new StepDetector();
   #members: Member[] = [];
+  /** The platform is ending these members. One that only lingers may have crashed. */
+  #ending = new Set<string>();
   #plan: LivePlan;
   #hasNewReplacements = false;
   #replacementsShownAt = -Infinity;
@@ -114,6 +116,7 @@ export class LiveCluster {
    */
   syncMembers(): void {
     const listed = this.#context.platform.members(this.#plan.cluster);
+    this.#ending = new Set(listed.filter(({ terminating }) => terminating).map(({ name }) => name));
     // A pod that is deleted by force runs on for a moment, which is enough for a master to hand over.
     const lingering = this.#members
       .filter(
@@ -136,7 +139,7 @@ export class LiveCluster {
       const target = targets.get(name);
       if (target && !this.#links.has(name)) this.#links.set(name, this.#createLink(target, group));
     }
-    this.#history?.step.setMembers(this.members(), Date.now());
+    this.#noteMembers();
     this.#askTerminatingToStepDown();
     for (const driver of this.#drivers.values()) driver.evaluate();
   }
@@ -210,6 +213,17 @@ export class LiveCluster {
     };
   }
 
+  #noteMembers(): void {
+    this.#history?.step.setMembers(
+      this.#members.map(({ name }) => ({
+        name,
+        startedAt: this.#links.get(name)?.startedAt,
+        terminating: this.#ending.has(name),
+      })),
+      Date.now(),
+    );
+  }
+
   #createRecorder(conditions: readonly Condition[] | undefined): HistoryRecorder {
     return new HistoryRecorder(
       {
@@ -232,7 +246,7 @@ export class LiveCluster {
         this.#askTerminatingToStepDown();
         // The driver gives the stored record to every link that lacks it.
         evaluate();
-        this.#history?.step.setMembers(this.members(), Date.now());
+        this.#noteMembers();
         this.#history?.noteLink();
         this.#context.changed();
       },

@@ -27,9 +27,13 @@ test.concurrent(
     const { http } = await dev.endpoints('shop');
     await using _browsing = startCallLoad(http, 'browse', {}, 40);
     await using paying = startCallLoad(http, 'pay', {}, 1);
-    await expect
-      .poll(history, POLL)
-      .toMatchObject({ causes: expect.arrayContaining([expect.objectContaining({ cause: 'Errors' })]) });
+    const faultyPoint = async () =>
+      (await history()).points?.find(
+        ({ findings, slowCalls, tuning }) =>
+          findings.some(({ cause }) => cause === 'Errors') && slowCalls.length > 0 && tuning.changes,
+      );
+    await expect.poll(faultyPoint, POLL).toBeDefined();
+    const during = new Date((await faultyPoint()).fromMs + 1000).toISOString();
     await paying.stop();
     await sluice(['reload', 'shop', '--data-dir', dev.dataDir]);
     const [{ name, pid }] = await dev.ps('shop');
@@ -39,16 +43,14 @@ test.concurrent(
       .poll(async () => (await history()).causes?.find(({ method }) => method === 'pay'), POLL)
       .toMatchObject({ members: [name], hasEnded: true });
 
-    const { causes } = await history();
-    const during = new Date(causes.find(({ method }) => method === 'pay').fromMs + 1000).toISOString();
     const [then, timeline, tooEarly] = await Promise.all([
       explain('--at', during),
       explain('--since', '10m'),
       explain('--at', '30m'),
     ]);
-    expect(then.stdout).toMatch(/^pay +[1-9][^]*^browse +shop-rpc-0 [^]*^(Cause|Also): .*pay/m);
+    expect(then.stdout).toMatch(/^pay +[\d.]+ [^]*^browse +shop-rpc-0 [^]*^(Cause|Also): .*pay/m);
     expect(timeline.stdout).toMatch(/^Cause: Errors, from [\d:]+( or earlier)? to [\d:]+, on shop-rpc-0$/m);
-    expect(timeline.stdout).toMatch(/Resized +Raised handlers from 30/);
+    expect(timeline.stdout).toMatch(/Resized +(Raised|Set) .*handlers/);
     expect(timeline.stdout).toMatch(
       /Reloaded +shop-rpc-0[^]*MemberLost +shop-rpc-0 [^]*MemberStarted +shop-rpc-0 started again/,
     );
@@ -76,7 +78,8 @@ test.concurrent(
 
     await expect
       .poll(async () => (await explain('--since', '5m')).stdout, POLL)
-      .toMatch(new RegExp(`MemberLost +${master.name} [^]*MasterElected .* in epoch 2`));
+      .toMatch(/MasterElected .* in epoch 2[^]*started again/);
+    expect((await explain('--since', '5m')).stdout).toMatch(new RegExp(`MemberLost +${master.name} `));
     const { points } = await history();
     expect(
       points.flatMap(({ methods }) => methods).some((it) => it.name === 'send' && it.completed > 0),

@@ -22,7 +22,6 @@ test('the history outlasts a change of leader, and then the replacement of every
   await eventually(() => messagesOf('MemberRemoved')).toHaveLength(2);
   await eventually(() => messagesOf('MemberStarted')).toHaveLength(4);
   expect((await history()).points[0]).toEqual(first);
-  console.log((await here.sluice('explain', 'shop', '--since', '1h')).stdout);
   expect(await here.sluice('explain', 'shop', '--at', new Date(first.toMs).toISOString())).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('OperatorStarted'),
