@@ -1,7 +1,4 @@
-# An order service: `place` publishes each order, and `ship` consumes them.
-#   sluice dev examples/orders        or        kubectl apply -f examples/orders
-#   sluice call orders place '{"item": "tea"}'
-#   sluice tail shop shipments --from first
+# README.md says how to run this.
 apiVersion: sluice.dev/v1alpha1
 kind: BrokerCluster
 metadata: { name: shop }
@@ -20,17 +17,9 @@ apiVersion: sluice.dev/v1alpha1
 kind: RpcCluster
 metadata: { name: orders }
 spec:
+  image: registry.example.com/orders:1
+  module: { path: src/service.ts }
   broker: { name: shop }
-  methods:
-    ship:
-      subscribe: { topic: placed-orders, group: shipping }
-  module:
-    inline: |
-      export async function place({ item }, { publish }) {
-        const { id } = await publish('placed-orders', { item });
-        return { order: id };
-      }
-
-      export async function ship({ item }, { message, publish }) {
-        await publish('shipments', { order: message.id, item });
-      }
+  accessLog: true
+  # The Secret has PGHOST, PGUSER and so on. Under `sluice dev` they come from your shell.
+  envFrom: [{ secretRef: { name: orders-database, optional: true } }]

@@ -2,11 +2,12 @@ import type { Command } from 'commander';
 
 /** These are the example arguments of each command, as they follow `sluice COMMAND`. */
 const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
-  dev: ['examples/', 'service.yaml --data-dir /var/tmp/sluice --ephemeral-ports'],
+  dev: ['examples/', 'service.yaml --inspect', 'service.yaml --data-dir /var/tmp/sluice --ephemeral-ports'],
   plan: ['examples/', '- -o json < service.yaml'],
   status: ['-A', 'brokercluster/events -o yaml', '--data-dir .sluice'],
   ps: ['hello --workers'],
-  explain: ['hello -n shop'],
+  explain: ['hello -n shop', 'hello --at 10m', 'hello --since 14:05'],
+  profile: ['hello --duration 30s', 'hello --heap --member hello-rpc-0 --dir /tmp'],
   top: ['', 'events --once'],
   logs: [
     'hello',

@@ -1,5 +1,6 @@
 import { UserError } from '../platform/errors.ts';
 import { duration } from '../tuning/figures.ts';
+import { withBusyCode } from './busy-code.ts';
 import { drawExplanation } from './explanation-text.ts';
 import { inspect } from './inspect.ts';
 import { explainAt, explainSince } from './look-back.ts';
@@ -23,7 +24,7 @@ export async function explain(name: string, options: ExplainOptions): Promise<vo
   if (sinceMs !== undefined) return explainSince(members, sinceMs, atMs ?? nowMs, options);
   if (atMs !== undefined) return explainAt(members, atMs, options);
   const { tuning } = members.status;
-  show(options, { ...(await inspect(members)), tuning }, (found) =>
+  show(options, { ...(await withBusyCode(members, await inspect(members))), tuning }, (found) =>
     [
       `${titleOf(members.resource)}, over the last ${duration(found.windowMs)}`,
       drawExplanation(found, tuning, members.tuningMode, Date.now()),

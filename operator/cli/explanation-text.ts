@@ -5,6 +5,7 @@ import { duration, mean, mebibytes, percent, perSecond } from '../tuning/figures
 import { isRoute } from '../tuning/method-names.ts';
 import type { ClusterExplanation } from './inspect.ts';
 import { type Cell, table } from './output.ts';
+import { describeBusyCode } from './profile-text.ts';
 
 const BAR_WIDTH = 40;
 const SHOWN_ROWS = 10;
@@ -150,14 +151,15 @@ function distinct(findings: Explanation['findings']): Explanation['findings'] {
 }
 
 export function stateCauses(
-  { findings, troubles, doubts }: Drawn,
+  { findings, troubles, doubts, busyCode = [] }: Drawn,
   tuning: TuningStatus | undefined,
   mode: TuningMode,
   nowMs = Date.now(),
 ): string {
   const [first, ...others] = distinct(findings);
   const lines = troubles.map((trouble) => `Trouble: ${trouble}`);
-  if (first) lines.push(`Cause: ${first.evidence}.`, `To do: ${first.remedy}.`);
+  const code = busyCode.flatMap(describeBusyCode).map((clause) => `Code:  ${clause}.`);
+  if (first) lines.push(`Cause: ${first.evidence}.`, ...code, `To do: ${first.remedy}.`);
   else if (troubles.length + doubts.length === 0) lines.push('Nothing is wrong.');
   lines.push(...others.slice(0, SHOWN_FINDINGS).map(({ evidence }) => `Also:  ${evidence}.`));
   lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`));

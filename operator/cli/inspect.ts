@@ -1,4 +1,5 @@
 import { Backlog, Inspection } from '../../runtime/control/messages.ts';
+import type { BusyCode } from '../../runtime/control/profile.ts';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { troublesOf } from '../control/troubles.ts';
 import { messageOf } from '../platform/errors.ts';
@@ -15,6 +16,8 @@ export interface ClusterExplanation extends Explanation {
    * answer.
    */
   readonly troubles: readonly string[];
+  /** `explain` adds this when workers are the limit, or one is stuck. */
+  readonly busyCode?: readonly (BusyCode & { readonly member: string })[];
 }
 
 /** Asks every member for its reports of the last few seconds. A member that does not answer is listed as a trouble. */

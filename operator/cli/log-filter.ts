@@ -1,6 +1,6 @@
-import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
 import { UserError } from '../platform/errors.ts';
 import { type Level, LEVELS, type LogEntry } from './log-entry.ts';
+import { parseMomentMs } from './moments.ts';
 
 const TRACE_ID = /^[\da-f]{32}$/;
 const TRACEPARENT = /^[\da-f]{2}-([\da-f]{32})-[\da-f]{16}-[\da-f]{2}(?:-|$)/;
@@ -56,7 +56,7 @@ function readTraceId(given: string): string {
 }
 
 function readSince(text: string, nowMs: number): number {
-  if (Duration.safeParse(text).success) return nowMs - parseDurationMs(text);
-  if (/^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text) >= 0) return Date.parse(text);
+  const sinceMs = parseMomentMs(text, nowMs);
+  if (!Number.isNaN(sinceMs)) return sinceMs;
   throw new UserError('--since: write a duration such as 10m, or a time such as 2030-01-31T09:00:00Z');
 }

@@ -3,7 +3,7 @@ import type { Span } from '../../runtime/control/history.ts';
 import { UserError } from '../platform/errors.ts';
 
 const TIME_OF_DAY = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/;
-const DATE_AND_TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d/;
+const DATE = /^\d{4}-\d\d-\d\d/;
 const HALF_DAY_MS = 12 * 3_600_000;
 
 /** Reads a duration ago, a local time of day, or a date and time. The moment must not be in the future. */
@@ -20,9 +20,10 @@ export function readMomentMs(option: string, text: string, nowMs: number): numbe
   return atMs;
 }
 
-function parseMomentMs(text: string, nowMs: number): number {
+/** Returns NaN for any other text than a duration ago, a local time of day, or a date. */
+export function parseMomentMs(text: string, nowMs: number): number {
   if (Duration.safeParse(text).success) return nowMs - parseDurationMs(text);
-  if (DATE_AND_TIME.test(text)) return Date.parse(text);
+  if (DATE.test(text)) return Date.parse(text);
   const [, hours, minutes, seconds = 0] = TIME_OF_DAY.exec(text) ?? [];
   const date = new Date(nowMs);
   const todayMs = date.setHours(Number(hours), Number(minutes), Number(seconds), 0);

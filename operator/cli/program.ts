@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { codeOf, UserError } from '../platform/errors.ts';
 import type { CallOptions } from './call.ts';
+import type { ProfileOptions } from './profile.ts';
 import type { PsOptions } from './ps.ts';
 import type { ResizeOptions } from './resize.ts';
 import type { DevOptions } from './dev.ts';
@@ -149,6 +150,21 @@ function addClusterCommands(program: Command): void {
     .option('--once', 'print one view and exit, as it does into a pipe')
     .action(async (name: string | undefined, options: TopOptions) =>
       (await import('./top.ts')).top(name, options),
+    );
+  clusterCommand(
+    program,
+    'profile',
+    "save a CPU profile of an RpcCluster's workers, and print the hottest functions",
+  )
+    .addOption(new Option('--duration <DURATION>', 'how long to profile').default('10s').conflicts('heap'))
+    .option('--heap', 'save a heap snapshot of the largest worker instead')
+    .option('--member <MEMBER>', 'only the workers of this member')
+    .option('--worker <WORKER>', 'only the worker of this name, as sluice ps --workers lists it')
+    .option('--dir <DIR>', 'where the files go', '.')
+    .option('--force', 'take a snapshot even if the pod may run out of memory')
+    .addOption(outputOption())
+    .action(async (name: string, options: ProfileOptions) =>
+      (await import('./profile.ts')).profile(name, options),
     );
   clusterCommand(program, 'call', 'call a method of an RpcCluster, and print its result as JSON')
     .argument('<METHOD>', 'the method')

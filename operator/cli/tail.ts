@@ -3,13 +3,13 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
 import { decompressBody } from '../../runtime/control/compression.ts';
-import { Duration, parseDurationMs } from '../../runtime/control/duration.ts';
 import { type ReadMessage, ReadMessages } from '../../runtime/control/messages.ts';
 import { UserError } from '../platform/errors.ts';
 import type { CommandChannel } from './command-channel.ts';
 import { Members } from './members.ts';
 import { encodeItem, type OutputOptions, say, warn } from './output.ts';
 import type { PlaceOptions } from './resources.ts';
+import { parseMomentMs } from './moments.ts';
 
 const WAIT_MS = 1000;
 /** These tries last much longer than a failover. */
@@ -73,8 +73,8 @@ export async function tail(name: string, topic: string, options: TailOptions): P
 
 function readStart(text: string): 'First' | 'End' | number {
   if (text === 'first' || text === 'end') return text === 'first' ? 'First' : 'End';
-  if (Duration.safeParse(text).success) return Date.now() - parseDurationMs(text);
-  if (/^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text) >= 0) return Date.parse(text);
+  const fromMs = parseMomentMs(text, Date.now());
+  if (!Number.isNaN(fromMs)) return Math.max(0, fromMs);
   throw new UserError(
     '--from: write first, end, a duration such as 10m, or a time such as 2030-01-31T09:00:00Z',
   );

@@ -82,7 +82,7 @@ export class LocalPlatform implements P.Platform {
     this.#manifests = manifests;
     this.#entries.clear();
     for (const { resource: written, file } of manifests.resources) {
-      const given = this.#options.debugPort ? forDebugging(written) : written;
+      const given = this.#adapt(written);
       const known = before.get(idOf(given));
       const isSame = isDeepStrictEqual((known?.resource as Resource | undefined)?.spec, given.spec);
       const generation = (known?.resource.metadata.generation ?? 0) + Number(!isSame);
@@ -275,6 +275,10 @@ export class LocalPlatform implements P.Platform {
 
   recordEvent(resource: P.ResourceIdentity, event: P.ResourceEvent): void {
     this.#options.observer.event(resource, event);
+  }
+
+  #adapt(resource: Resource): Resource {
+    return this.#options.debugPort ? forDebugging(resource) : resource;
   }
 
   #repairReporter(resource: P.ResourceIdentity): (message: string) => void {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { HistoryCommand } from './history.ts';
+import { ProfileCommand } from './profile.ts';
 import { Problem, Report, STAGES } from './report.ts';
 import { Pin, Settings, Sizes } from './settings.ts';
 import { ReplicaStatus, ShardRecord } from './shard.ts';
@@ -22,6 +23,7 @@ export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('inspect') }),
   z.object({ name: z.literal('backlogs') }),
   ...HistoryCommand.options,
+  ...ProfileCommand.options,
   /** The answer is a ReplicaStatus. */
   z.object({ name: z.literal('position') }),
   z.object({ name: z.literal('stepDown'), to: z.string().max(253).optional(), isLeaving: z.boolean() }),

@@ -26,6 +26,22 @@ export const CpuSummary = z.object({
 });
 export type CpuSummary = z.infer<typeof CpuSummary>;
 
+export const ProfileCommand = z.discriminatedUnion('name', [
+  z.object({
+    name: z.literal('cpuProfile'),
+    worker: z.string(),
+    durationMs: z.number().positive().max(MAX_PROFILE_MS),
+  }),
+  z.object({ name: z.literal('heapSnapshot'), worker: z.string(), isForced: z.boolean() }),
+  z.object({ name: z.literal('profileChunk'), id: z.uuid(), offset: z.int().min(0) }),
+  z.object({ name: z.literal('busyCode') }),
+]);
+export type ProfileCommand = z.infer<typeof ProfileCommand>;
+
+export function isProfileCommand(command: { name: string }): command is ProfileCommand {
+  return ProfileCommand.options.some(({ shape }) => shape.name.value === command.name);
+}
+
 /** The commands `cpuProfile` and `heapSnapshot` answer with this. `profileChunk` then reads the file. */
 export const Profile = z.object({ id: z.string(), bytes: z.int(), summary: CpuSummary.optional() });
 export type Profile = z.infer<typeof Profile>;
@@ -41,7 +57,9 @@ export type BusyCode = z.infer<typeof BusyCode>;
 export function describeSpot(spot: Spot): string {
   const describe = ({ function: name, file, line }: CodePlace): string =>
     file === undefined ? name : `${name} (${file}:${line})`;
-  return spot.calledFrom ? `${describe(spot)}, called from ${describe(spot.calledFrom)}` : describe(spot);
+  return spot.calledFrom
+    ? `${describe(spot.calledFrom)}, which calls into ${describe(spot)}`
+    : describe(spot);
 }
 
 /** Adds up the times of the same functions, and returns the hottest first. */

@@ -55,6 +55,7 @@ export class CoreHost {
       warn: (warning) => emit({ type: 'warning', warning }),
       spawn: (args) => host.#spawn(args),
       noteMetrics: (metrics) => emit({ type: 'metrics', metrics }),
+      noteEvent: (event) => emit({ type: 'event', event }),
       publishReplicaStatus: (status) => emit({ type: 'replica', status }),
       healthChanged: () => host.#healthChanges.add(),
     });

@@ -63,6 +63,7 @@ export type ThreadEvent =
   | { readonly type: 'metrics'; readonly metrics: WorkerMetrics }
   | { readonly type: 'collected' }
   | { readonly type: 'replica'; readonly status: ReplicaStatus }
+  | { readonly type: 'event'; readonly event: Problem }
   | { readonly type: 'warning'; readonly warning: Problem }
   | { readonly type: 'answer'; readonly id: number; readonly result?: unknown; readonly failure?: string }
   | { readonly type: 'spawn'; readonly id: number; readonly args: string[] }

@@ -1,4 +1,5 @@
 // This is the only module that knows both services. A pod loads the code of its own service alone.
+import type { Problem } from '../control/report.ts';
 import type { Settings, Sizes } from '../control/settings.ts';
 import type { ReplicaStatus } from '../control/shard.ts';
 import type { Core, CoreContext, FrontEnd, FrontEndContext, Spawn } from '../io/service.ts';
@@ -23,6 +24,7 @@ const NO_WORKERS: WorkerSample = {
 interface HostContext extends CoreContext<unknown> {
   readonly spawn: Spawn;
   noteMetrics(metrics: WorkerMetrics): void;
+  noteEvent(event: Problem): void;
   publishReplicaStatus(status: ReplicaStatus): void;
 }
 

@@ -7,7 +7,7 @@ const IDLE_TIMEOUT_MS = 10_000;
 
 export interface ProbeSources {
   readonly allowedHosts: readonly string[] | undefined;
-  readonly metrics: () => Registry;
+  readonly metrics: () => Promise<Registry>;
   /** Each of these functions returns why its probe should fail, or undefined. */
   readonly whyUnhealthy: () => string | undefined;
   readonly whyUnready: () => string | undefined;
@@ -35,7 +35,8 @@ function answerProbe(response: ServerResponse, failure: string | undefined): voi
   answer(response, failure === undefined ? 200 : 503, failure ?? 'ok');
 }
 
-async function answerMetrics(response: ServerResponse, registry: Registry): Promise<void> {
+async function answerMetrics(response: ServerResponse, scraped: Promise<Registry>): Promise<void> {
+  const registry = await scraped;
   const text = await registry.metrics();
   response.writeHead(200, { 'content-type': registry.contentType }).end(text);
 }

@@ -18,6 +18,7 @@ import { PendingHappenings } from './happenings.ts';
 import { IoPool } from './io-pool.ts';
 import { Observer } from './observer.ts';
 import { createProbeServer } from './probes.ts';
+import { Scrapes } from './scrapes.ts';
 
 /** The steps of a shutdown together fit in Kubernetes' default grace period of 30 s. */
 const STEP_LIMITS_MS: Record<ShutdownStep, number> = { leave: 5000, drain: 15_000, stop: 6000 };
@@ -48,6 +49,7 @@ export class Supervisor {
   readonly #pool: IoPool;
   readonly #control: ControlServer;
   readonly #observer = new Observer();
+  readonly #scrapes = new Scrapes(this.#observer.metrics, () => this.#pool.core.send({ type: 'collect' }));
   readonly #history = new HistoryStore();
   readonly #happenings = new PendingHappenings();
   readonly #servers = new Map<Listener, Server>();
@@ -85,7 +87,7 @@ export class Supervisor {
   async start(): Promise<Ports> {
     const probes = createProbeServer({
       allowedHosts: this.#pool.config.allowedHosts,
-      metrics: () => this.#observer.metrics.snapshot(),
+      metrics: () => this.#scrapes.scrape(),
       whyUnhealthy: () => this.#whyUnhealthy(),
       whyUnready: () => this.#whyUnready(),
     });
@@ -152,17 +154,6 @@ export class Supervisor {
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };
       return Promise.resolve(this.#publishChange());
     }
-    if (command.name === 'reload') return this.#reload(command);
-    return this.#askCore(command);
-  }
-
-  async #reload(command: Command): Promise<void> {
-    await this.#askCore(command);
-    this.#happenings.addEvent({ reason: 'Reloaded', message: 'sluice reload loaded the module again' });
-    this.#publishChange();
-  }
-
-  #askCore(command: Command): Promise<unknown> {
     const id = this.#nextCommandId++;
     const answer = Promise.withResolvers<unknown>();
     this.#commands.set(id, answer);
@@ -198,6 +189,13 @@ export class Supervisor {
         return this.#observer.addThreadSample(event.sample);
       case 'coreSample':
         return this.#reportOn(event.sample);
+      case 'metrics':
+        return this.#scrapes.userMetrics.add(event.metrics);
+      case 'collected':
+        return this.#scrapes.noteCollected();
+      case 'event':
+        this.#happenings.addEvent(event.event);
+        return this.#publishChange();
       case 'warning':
         return this.#warn(event.warning);
       case 'answer':
@@ -234,8 +232,8 @@ export class Supervisor {
   }
 
   /**
-   * Publishes a change of readiness or of the pin, or a reload. The window has no length, because the last one has been reported
-   * already.
+   * Publishes a change of readiness or of the pin, or an event. The window has no length, because the last one has
+   * been reported already.
    */
   #publishChange(): void {
     if (this.#report) this.#publish({ ...this.#report, windowMs: 0 });

@@ -2,7 +2,8 @@
 import type { AnyService, MethodName, Params, Result } from '../client/types.ts';
 import { parseExact, stringifyExact } from '../control/exact-json.ts';
 import { createMessageId } from '../rpc/model/publishing.ts';
-import { define } from '../rpc/runner/load-service.ts';
+import { define, readExports } from '../rpc/runner/load-service.ts';
+import { loadTypeScript } from '../rpc/typescript/loader.ts';
 import { SERVICE } from '../service/index.ts';
 import { fetchLocally } from './local-routes.ts';
 import { isAsyncIterable, streamLocally } from './local-streams.ts';
@@ -23,13 +24,22 @@ type TestArguments<S, Name extends MethodName<S>> =
     ? [params?: Params<S, Name>, options?: TestCallOptions]
     : [params: Params<S, Name>, options?: TestCallOptions];
 
-/** Runs a service's start hook in this process. `service` is what `defineService` made, or a whole imported module. */
-export async function startService<S extends object>(
-  service: S,
+let loadsTypeScript = false;
+
+/**
+ * Runs a service's start hook in this process. `service` is what `defineService` made, a whole imported module, or the
+ * URL of a module, which is then loaded as a worker would load it.
+ */
+export async function startService<S extends object = AnyService>(
+  service: S | URL,
   options: TestOptions = {},
 ): Promise<TestService<S>> {
-  const exports =
-    SERVICE in Object(service) ? { default: service } : Object.fromEntries(Object.entries(service));
+  if (service instanceof URL && !loadsTypeScript) {
+    loadsTypeScript = true;
+    loadTypeScript(new Set());
+  }
+  const given = service instanceof URL ? ((await import(service.href)) as object) : service;
+  const exports = SERVICE in Object(given) ? { default: given } : readExports({ ...given });
   const definition = await define(exports);
   if (definition.implementations.size === 0)
     throw new TypeError('startService takes what defineService returned, or a module that exports functions');

@@ -5,7 +5,7 @@ import { type Dev, sluice, startDev } from '../support/dev.ts';
 import { brokerCluster, rpcCluster } from '../support/resources.ts';
 import { overWebSocket, type Traffic } from './open-loop.ts';
 import { calls, type Fault, keepOffering } from './planting.ts';
-import { startPostgres } from './postgres.ts';
+import { startPostgres } from '../support/postgres.ts';
 
 export const MODULE = `
 import { setTimeout } from 'node:timers/promises';

@@ -3,7 +3,7 @@ import { createCgroup } from '../support/cgroup.ts';
 import { type Pod, type RpcPodOptions, serverCertificate, startRpcPod } from '../support/pod.ts';
 import { CREDENTIALS, Shard } from '../support/shard.ts';
 import { overHttp, overWebSocket, type Send, type Traffic } from './open-loop.ts';
-import { startPostgres } from './postgres.ts';
+import { startPostgres } from '../support/postgres.ts';
 import { sendFor } from './send-load.ts';
 
 export interface Setting extends Partial<Sizes> {

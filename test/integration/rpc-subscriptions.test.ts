@@ -1,7 +1,6 @@
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { call } from '../support/call-load.ts';
-import { EXAMPLES, sluice, startDev } from '../support/dev.ts';
+import { sluice, startDev } from '../support/dev.ts';
 import { serverCertificate } from '../support/pod.ts';
 import { brokerCluster, consumerGroup, rpcCluster } from '../support/resources.ts';
 
@@ -32,6 +31,18 @@ const guarded = `
     middleware: [refuseFirstTry],
     methods: { list: () => seen, note: (params, { attempt }) => void seen.push({ params, attempt }) },
   });`;
+const coded = `
+  import { defineService, RpcError } from 'sluice-operator';
+  const seen = [];
+  function handler(_, { message: { attempt } }) {
+    seen.push({ attempt });
+    if (attempt === 1) throw new RpcError(409, 'not yet');
+    if (attempt === 2) return new Promise(() => {});
+  }
+  export default defineService({
+    start: ({ publish }) => publish('greetings', 'hello', { keys: ['first'] }),
+    methods: { list: () => seen, note: { subscribe: { topic: 'greetings' }, timeout: '1s', handler } },
+  });`;
 let dev;
 const cli = (args, input?) => sluice([...args, '--data-dir', dev.dataDir], input);
 const ask = async (method, params?) => call((await dev.endpoints('service')).http, method, params);
@@ -47,6 +58,8 @@ beforeAll(async () => {
   };
   dev = await startDev({
     manifests: [
+      rpcCluster('coded', { broker: { name: 'events' }, module: { inline: coded }, workers: { max: 1 } }),
+      consumerGroup('coded-note', { clusterRef: { name: 'events' } }),
       secret('tls', { 'tls.crt': cert, 'tls.key': key }),
       brokerCluster('events', { tls: { secretName: 'tls' } }),
       consumerGroup('lingering', { clusterRef: { name: 'events' }, maxRetries: 0 }),
@@ -144,6 +157,7 @@ test('a missing broker, and a subscription that the broker refuses, are named', 
       brokerCluster('events', { replicasPerShard: 1 }),
       rpcCluster('lost', subscribed('evnts', { topic: 'notes' })),
       rpcCluster('twins', { ...subscribed('events', {}), methods: { note: twin, crawl: twin } }),
+      rpcCluster('alone', { module: { inline: coded.replace(/start:.*/, '') } }),
       rpcCluster('picky', subscribed('events', { topic: 'notes', sql: 'price >' })),
     ],
   });
@@ -156,37 +170,29 @@ test('a missing broker, and a subscription that the broker refuses, are named', 
     .poll(() => ready('picky'))
     .toMatchObject({ reason: 'SubscriptionRefused', message: expect.stringContaining('SQL92') });
   await expect
+    .poll(() => ready('alone'))
+    .toMatchObject({ message: expect.stringContaining('note subscribes, so give spec.broker.name') });
+  await expect
     .poll(() => ready('twins'))
     .toMatchObject({ message: expect.stringContaining('the same group') });
 });
 
-test('the order example ships what is placed', async () => {
-  await using shop = await startDev({ files: [join(EXAMPLES, 'orders')] });
+test('a method subscribes in code to what its start hook publishes, and each failure is logged', async () => {
+  const { http } = await dev.endpoints('coded');
 
-  const { order } = await call((await shop.endpoints('orders')).http, 'place', { item: 'tea' });
+  await expect.poll(() => call(http, 'list')).toEqual([{ attempt: 1 }, { attempt: 2 }, { attempt: 3 }]);
 
-  await expect
-    .poll(
-      async () =>
-        (
-          await sluice([
-            'tail',
-            'shop',
-            'shipments',
-            '--from',
-            'first',
-            '--no-follow',
-            '--data-dir',
-            shop.dataDir,
-          ])
-        ).stdout,
-    )
-    .toContain(JSON.stringify({ order, item: 'tea' }));
-});
-
-test('the call that outlasts its first lease and its master is acknowledged, once', async () => {
-  await expect.poll(async () => (await dev.status('lingering')).lag).toBe(0);
-
-  expect((await dev.status('lingering')).deadLetters ?? 0).toBe(0);
-  expect(await seenOn('long')).toHaveLength(1);
+  await expect(call(http, 'note')).rejects.toThrow('Method not found');
+  const { stdout } = await cli(['logs', 'coded', '--no-follow', '--level', 'error', '-o', 'json']);
+  const named = { msg: 'a message failed', method: 'note', topic: 'greetings', keys: ['first'] };
+  expect(
+    stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+  ).toMatchObject([
+    { ...named, attempt: 1, messageId: expect.stringMatching(/^\w{32}$/), err: { message: 'not yet' } },
+    { ...named, attempt: 2, cause: 'it passed its timeout' },
+  ]);
+  expect((await dev.status('coded-note')).consumers).toBe(1);
 });

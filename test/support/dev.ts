@@ -29,6 +29,7 @@ export interface DevOptions {
   standardPorts?: boolean;
   /** False leaves out `--verbose`. */
   verbose?: boolean;
+  args?: string[];
   env?: Record<string, string>;
   /** The CLI of another release. */
   cli?: string;
@@ -61,10 +62,14 @@ export async function startDev(options: DevOptions) {
 
   const flags = ['--data-dir', dataDir, ...(options.standardPorts ? [] : ['--ephemeral-ports'])];
   if (options.verbose !== false) flags.push('--verbose');
-  const child = spawn(process.execPath, [options.cli ?? CLI, 'dev', ...files, ...flags], {
-    stdio: ['ignore', 'pipe', 'pipe'],
-    env: { ...process.env, ...options.env },
-  });
+  const child = spawn(
+    process.execPath,
+    [options.cli ?? CLI, 'dev', ...files, ...flags, ...(options.args ?? [])],
+    {
+      stdio: ['ignore', 'pipe', 'pipe'],
+      env: { ...process.env, ...options.env },
+    },
+  );
   const exited = once(child, 'close').then(([code]) => code as number | null);
   const killOnExit = () => child.kill('SIGKILL');
   process.once('exit', killOnExit);

@@ -51,6 +51,7 @@ export interface PodOptions {
   readonly ports?: Ports;
   /** Options for Node, such as `--cpu-prof`. */
   readonly execArgv?: string[];
+  readonly env?: Record<string, string>;
   /** The entry point of another release. */
   readonly script?: URL;
 }
@@ -74,11 +75,20 @@ export class Pod extends EventEmitter<{ report: [Report]; replica: [ReplicaStatu
   #control: WebSocket | undefined;
   #hasExited = false;
 
-  constructor(name: string, dir: string, execArgv: string[], script = POD_SCRIPT) {
+  constructor(
+    name: string,
+    dir: string,
+    { execArgv = [], script = POD_SCRIPT, env: own }: Partial<PodOptions>,
+  ) {
     super();
     this.name = name;
     this.dir = dir;
-    const env = { ...process.env, [POD_ENV.configPath]: join(dir, 'pod.json'), [POD_ENV.memberName]: name };
+    const env = {
+      ...process.env,
+      ...own,
+      [POD_ENV.configPath]: join(dir, 'pod.json'),
+      [POD_ENV.memberName]: name,
+    };
     this.process = fork(script, { env, execArgv, silent: true });
     for (const stream of [this.process.stdout!, this.process.stderr!])
       stream.setEncoding('utf8').on('data', (text: string) => (this.output += text));
@@ -161,7 +171,7 @@ export class Pod extends EventEmitter<{ report: [Report]; replica: [ReplicaStatu
 
 /** Resolves once the pod listens and has sent a report, ready or not. */
 export async function startPod(options: PodOptions, dir?: string): Promise<Pod> {
-  const { name = 'pod-0', workload, settings, execArgv = [] } = options;
+  const { name = 'pod-0', workload, settings } = options;
   dir ??= await createPodDir();
   const tlsDir = join(dir, 'tls');
   await mkdir(tlsDir);
@@ -177,7 +187,7 @@ export async function startPod(options: PodOptions, dir?: string): Promise<Pod> 
   };
   await writeFile(join(dir, 'pod.json'), JSON.stringify(config));
 
-  const pod = new Pod(name, dir, execArgv, options.script);
+  const pod = new Pod(name, dir, options);
   await pod.connect().catch(async (error: unknown) => {
     await pod.stop();
     throw error;

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FileWatch } from '../../control/file-watch.ts';
 import type { Command } from '../../control/messages.ts';
 import type { RpcWorkload } from '../../control/pod-config.ts';
+import { isProfileCommand } from '../../control/profile.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
 import { followSecret } from '../../io/mounted-secret.ts';
@@ -32,9 +33,10 @@ import { callAsOperator } from './inner-calls.ts';
 import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
+import { Profiles } from './profiles.ts';
 import type { CallEnvironment, Endpoint } from './rpc-call.ts';
 import { planService, type ServicePlan } from './service-plan.ts';
-import { describeMethods, measureWorkers } from './worker-sample.ts';
+import { describeMethods, measureFreeBytes, measureWorkers } from './worker-sample.ts';
 
 /**
  * The shared workers' memory ceilings add up to this share of the container's limit. The rest is for IO and other
@@ -57,6 +59,8 @@ const MEMORY_PER_SPARE_WORKER_BYTES = 256 * 1024 * 1024;
 export interface RpcCoreContext extends CoreContext<Reply> {
   /** Passes a worker's own metrics on to the supervisor. */
   noteMetrics(metrics: WorkerMetrics): void;
+  /** Puts something that is no fault in the cluster's history. */
+  noteEvent(event: Problem): void;
 }
 
 /** Keeps a pod's workers, methods and subscriptions in line with its module and its settings. */
@@ -67,6 +71,16 @@ export class RpcCore implements Core<Request> {
   readonly #environment: CallEnvironment;
   readonly #connections: Connections;
   readonly #records = new CallRecords();
+  readonly #profiles = new Profiles({
+    workers: () => this.#manager.workers,
+    freeBytes: () =>
+      measureFreeBytes(
+        this.#manager,
+        this.#workload.isolation === 'Process',
+        this.#context.limits.memoryBytes,
+      ),
+    roomChanged: () => this.#manager.offerRoom(),
+  });
   readonly #replacements = new Replacements();
   readonly #admission: Admission;
   /** A route is learned inside one of the scheduler's steps, where the plan must not change. */
@@ -218,7 +232,10 @@ export class RpcCore implements Core<Request> {
     if (command.name === 'call')
       return callAsOperator(command, (from, request) => this.#admission.submit(from, request));
     if (command.name === 'backlogs') return Promise.resolve([]);
-    return command.name === 'reload' ? this.#manager.reload() : Promise.resolve(this.#manager.list());
+    if (isProfileCommand(command)) return this.#profiles.handleCommand(command);
+    return command.name === 'reload'
+      ? this.#reload('sluice reload loaded the module again')
+      : Promise.resolve(this.#manager.list());
   }
 
   /** Resolves once the workers have sent their modules' metrics. It does not wait long for one that is blocked. */
@@ -241,7 +258,7 @@ export class RpcCore implements Core<Request> {
     const limit = performance.now() + LAST_CALLS_MS;
     while (this.#context.scheduler.heldBytes > 0 && performance.now() < limit)
       await setTimeout(LAST_CALLS_MS / 100);
-    await Promise.all([this.#manager.stop(), messagesSettled]);
+    await Promise.all([this.#manager.stop(), messagesSettled, this.#profiles.close()]);
   }
 
   #createWorkerContext(startWorker: StartWorker): WorkerContext {
@@ -286,9 +303,15 @@ export class RpcCore implements Core<Request> {
       : undefined;
   }
 
+  async #reload(message: string): Promise<void> {
+    await this.#manager.reload();
+    this.#context.noteEvent({ reason: 'Reloaded', message });
+  }
+
   #reloadChanged(): void {
-    this.#manager.reload().then(
-      () => this.#context.log.warn('reloaded the module, whose files changed'),
+    const message = 'reloaded the module, whose files changed';
+    this.#reload(message).then(
+      () => this.#context.log.warn(message),
       () => undefined,
     );
   }

@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { open, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Command } from '../../control/messages.ts';
-import type { BusyCode, Profile } from '../../control/profile.ts';
+import type { BusyCode, Profile, ProfileCommand } from '../../control/profile.ts';
 import type { Findings } from '../model/examination.ts';
 import { type PooledWorker, SILENT_MS } from '../workers/pooled-worker.ts';
 
@@ -18,11 +17,6 @@ const HEAP_LIMIT_MS = 300_000;
 const MAX_BLOCKED_WORKERS = 3;
 /** V8 builds a snapshot in memory, where it takes about this many times the heap's size. */
 const SNAPSHOT_FACTOR = 3;
-
-export type ProfileCommand = Extract<
-  Command,
-  { name: 'cpuProfile' | 'heapSnapshot' | 'profileChunk' | 'busyCode' }
->;
 
 export interface ProfileHost {
   workers(): readonly PooledWorker[];

@@ -158,7 +158,7 @@ export class RpcCall extends Call implements Job {
 
   emit(signal: Outbound): void {
     if (signal.type === 'publish') return void this.#publish(signal);
-    if (signal.type === 'traced') return void (this.#record && (this.#record.traceId = signal.traceId));
+    if (signal.type === 'traced') return this.#noteTrace(signal.traceId);
     if (signal.type === 'lingering') return this.#linger('');
     if (this.origin.isHttp) this.#followHttp(signal);
     else if (signal.type === 'item') this.hasStreamed = this.#history.hasStreamed = true;
@@ -279,6 +279,10 @@ export class RpcCall extends Call implements Job {
         ? [from.id, this.#callId, outcome, this.#describeTimes()]
         : [from.id, this.#callId, outcome],
     );
+  }
+
+  #noteTrace(traceId: string): void {
+    if (this.#record) this.#record.traceId = traceId;
   }
 
   #noteAnswer(outcome: Outcome): void {

@@ -28,6 +28,16 @@ export function measureWorkers(
   };
 }
 
+/** Returns how far the pod is from its memory limit. */
+export function measureFreeBytes(
+  { workers }: WorkerManager,
+  areProcesses: boolean,
+  limitBytes = Infinity,
+): number {
+  const others = areProcesses ? workers.reduce((sum, { heartbeat }) => sum + heartbeat.memoryBytes, 0) : 0;
+  return limitBytes - process.memoryUsage.rss() - others;
+}
+
 export function describeMethods(
   manager: WorkerManager,
   endpoints: ReadonlyMap<string, Endpoint>,

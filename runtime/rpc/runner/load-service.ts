@@ -91,7 +91,7 @@ export async function define(exports: Exports): Promise<Definition> {
 }
 
 /** Node finds only some of a CommonJS module's names, and takes all of `module.exports` for its default. */
-function readExports({ 'module.exports': commonJs, ...exports }: Exports): Exports {
+export function readExports({ 'module.exports': commonJs, ...exports }: Exports): Exports {
   if (typeof commonJs !== 'object' && typeof commonJs !== 'function') return exports;
   const { CallQueue = exports.CallQueue, ...fields } = { ...commonJs } as Exports;
   if (SERVICE in fields) {

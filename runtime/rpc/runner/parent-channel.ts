@@ -57,7 +57,7 @@ export async function linkAsProcess(): Promise<ParentChannel> {
     marker,
     tell: (notice) => writeValue(socket, notice),
     listen: (handleOrder) => readValues(socket, handleOrder),
-    keepAlive: (stays) => void (stays ? socket.ref() : socket.unref()),
+    keepAlive: (stays) => (stays ? socket.ref() : socket.unref()),
     measure: () => ({
       cpuMs: toMs(process.cpuUsage()),
       memoryBytes: Math.max(0, process.memoryUsage.rss() - startingBytes),

@@ -109,6 +109,10 @@ export class WorkerPool implements Gate {
     job.worker?.signal(job, signal);
     if (!this.#unassigned.delete(job)) return;
     job.complete(EXPIRED_WAITING);
+    this.offerRoom();
+  }
+
+  offerRoom(): void {
     this.#assignWaiting();
     this.#listener.roomChanged();
   }
@@ -154,8 +158,7 @@ export class WorkerPool implements Gate {
   #receive(worker: PooledWorker, results: WorkResults): void {
     for (const [method, costMs] of results.costs) this.#costs.set(method, Math.max(MIN_COST_MS, costMs));
     worker.receive(results);
-    this.#assignWaiting();
-    this.#listener.roomChanged();
+    this.offerRoom();
   }
 
   #reassign(jobs: Job[], progress: Progress): void {

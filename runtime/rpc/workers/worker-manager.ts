@@ -76,6 +76,11 @@ export class WorkerManager {
     for (const revision of [this.current, this.#reloading?.revision]) revision?.shared.resize(workers, false);
   }
 
+  /** Gives out the calls that have waited while a worker took none. */
+  offerRoom(): void {
+    for (const pool of this.#revisions.flatMap(({ pools }) => pools)) pool.offerRoom();
+  }
+
   /** Plans the dedicated pools again after the settings have changed. */
   replan(): void {
     for (const revision of [this.current, this.#reloading?.revision]) if (revision) this.#plan(revision);
