@@ -6,6 +6,8 @@ import type { HttpIo } from '../web/http-io.ts';
 export interface ApplicationCall {
   readonly origin: CallSource;
   readonly io: HttpIo;
+  /** A call has a span while the worker traces. */
+  readonly span: object | undefined;
   readonly context: { readonly request: Request; readonly signal: AbortSignal };
 }
 

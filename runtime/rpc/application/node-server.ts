@@ -36,9 +36,10 @@ export function serveWithServer(findServer: () => Server): Application {
     sockets.delete(origin);
   };
 
-  return (request, { origin, io }) => {
+  return (request, { origin, io, span }) => {
     const kept = sockets.get(origin);
-    const socket = kept?.isFree ? kept : connect(origin);
+    // Node runs a connection's requests in the asynchronous context of its first, and so in that one's trace.
+    const socket = kept?.isFree && !span ? kept : connect(origin);
     const { verb, url } = readTarget(request.message);
     // Engine.IO holds a GET until it has something to send.
     if (verb === 'GET' && isEngineIo(url)) io.linger();

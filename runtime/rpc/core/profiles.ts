@@ -55,10 +55,12 @@ export class Profiles {
     const path = pathOf(id);
     try {
       const { summary } = await (command.name === 'cpuProfile'
-        ? worker.examine(
-            { kind: 'cpu', durationMs: command.durationMs, path },
-            command.durationMs + 10 * ANSWER_MS,
-          )
+        ? worker.examine({
+            kind: 'cpu',
+            durationMs: command.durationMs,
+            path,
+            limitMs: command.durationMs + 10 * ANSWER_MS,
+          })
         : this.#snapshot(worker, path, command.isForced));
       this.#files.set(id, setTimeout(() => void this.#delete(id), UNREAD_MS).unref());
       return { id, bytes: (await stat(path)).size, summary };
@@ -75,7 +77,9 @@ export class Profiles {
         `a snapshot of ${worker.name} takes about ${Math.ceil(neededBytes / MIB)} MiB, and the pod is ` +
           `${Math.max(0, Math.floor(freeBytes / MIB))} MiB from its memory limit; give --force to risk the pod`,
       );
-    return worker.examine({ kind: 'heap', path }, HEAP_LIMIT_MS).finally(() => this.#host.roomChanged());
+    return worker
+      .examine({ kind: 'heap', path, limitMs: HEAP_LIMIT_MS })
+      .finally(() => this.#host.roomChanged());
   }
 
   /** Resolves to Base64. The file is deleted when its end has been read. */
@@ -101,11 +105,15 @@ export class Profiles {
       return Promise.all(
         blocked.slice(0, MAX_BLOCKED_WORKERS).map(async (worker) => ({
           worker: worker.name,
-          blockedAt: (await worker.examine({ kind: 'stack' }, ANSWER_MS)).spot,
+          blockedAt: (await worker.examine({ kind: 'stack', limitMs: ANSWER_MS })).spot,
         })),
       );
     if (!busiest) return [];
-    const { summary } = await busiest.examine({ kind: 'cpu', durationMs: SAMPLE_MS }, SAMPLE_MS + ANSWER_MS);
+    const { summary } = await busiest.examine({
+      kind: 'cpu',
+      durationMs: SAMPLE_MS,
+      limitMs: SAMPLE_MS + ANSWER_MS,
+    });
     return [{ worker: busiest.name, summary }];
   }
 }

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { Session } from 'node:inspector';
+import { Session } from 'node:inspector/promises';
 
 interface Incoming {
   readonly id?: number;
@@ -14,45 +14,52 @@ interface Incoming {
  * answer, so it answers in the middle of a loop. Each of the thread's notifications is emitted under its method's name.
  */
 export class InspectorLink extends EventEmitter {
+  /** This resolves if the thread ends. */
+  readonly ended: Promise<void>;
   readonly #session = new Session();
   readonly #waiting = new Map<number, PromiseWithResolvers<unknown>>();
   /** Answers arrive outside the event loop, which must go on turning for their promises to settle. */
   readonly #pump = setInterval(() => undefined, 2);
-  /** Only the main thread reaches other threads, so it relays for them. */
-  readonly #relay: Promise<string> | undefined;
+  /** Only the main thread reaches other threads, so it relays for them. This is the id of its session with the thread. */
+  readonly #relay: PromiseWithResolvers<string> | undefined;
+  readonly #attached = new Set<string>();
   #lastId = 0;
 
   /** With no name, the link is to the main thread. */
   constructor(threadName: string | undefined) {
     super();
     const session = this.#session;
+    const ended = Promise.withResolvers<void>();
+    this.ended = ended.promise;
     session.connectToMainThread();
     if (threadName === undefined) {
       session.on('inspectorNotification', (message) => this.#receive(message));
       return;
     }
-    this.#relay = new Promise((resolve) =>
-      session.on('NodeWorker.attachedToWorker', ({ params: { sessionId, workerInfo } }) => {
-        if (workerInfo.title.endsWith(`] ${threadName}`)) resolve(sessionId);
-      }),
-    );
+    const relay = (this.#relay = Promise.withResolvers());
+    session.on('NodeWorker.attachedToWorker', ({ params: { sessionId, workerInfo } }) => {
+      this.#attached.add(sessionId);
+      if (workerInfo.title.endsWith(`] ${threadName}`)) relay.resolve(sessionId);
+    });
+    session.on('NodeWorker.detachedFromWorker', ({ params: { sessionId } }) => {
+      void relay.promise.then((own) => own === sessionId && ended.resolve());
+    });
     session.on('NodeWorker.receivedMessageFromWorker', ({ params }) =>
       this.#receive(JSON.parse(params.message) as Incoming),
     );
-    session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+    void session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
   }
 
   async call<Result>(method: string, params: object = {}): Promise<Result> {
+    if (!this.#relay) return this.#session.post(method, params) as Promise<Result>;
     const [id, answer] = [++this.#lastId, Promise.withResolvers<unknown>()];
     this.#waiting.set(id, answer);
-    if (this.#relay) {
-      const message = JSON.stringify({ id, method, params });
-      this.#session.post('NodeWorker.sendMessageToWorker', { sessionId: await this.#relay, message });
-    } else
-      this.#session.post(method, params, (error, result) =>
-        this.#receive({ id, result, error: error ?? undefined }),
-      );
-    return answer.promise as Promise<Result>;
+    const message = JSON.stringify({ id, method, params });
+    const sent = this.#session.post('NodeWorker.sendMessageToWorker', {
+      sessionId: await this.#relay.promise,
+      message,
+    });
+    return (await Promise.all([answer.promise, sent]))[0] as Result;
   }
 
   /** Runs a function in the other thread. It sees only globals, and its argument and result must survive JSON. */
@@ -67,9 +74,14 @@ export class InspectorLink extends EventEmitter {
   }
 
   /** A thread that was paused goes on, and a profile that was begun is dropped. */
-  [Symbol.dispose](): void {
-    clearInterval(this.#pump);
+  async close(): Promise<void> {
+    if (this.#relay) {
+      // The main thread's sessions with other threads would outlast this one, and a paused thread would stay paused.
+      await this.#session.post('NodeWorker.disable');
+      for (const sessionId of this.#attached) await this.#session.post('NodeWorker.detach', { sessionId });
+    }
     this.#session.disconnect();
+    clearInterval(this.#pump);
   }
 
   #receive({ id = 0, result, error, method, params }: Incoming): void {

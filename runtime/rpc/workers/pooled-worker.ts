@@ -173,11 +173,11 @@ export class PooledWorker {
   }
 
   /** A worker takes no calls while its heap is written, and does not count as stuck. */
-  async examine(examination: Examination, limitMs: number): Promise<Findings> {
+  async examine(examination: Examination): Promise<Findings> {
     const isLast = examination.kind === 'stack' && examination.staysPaused;
     if (this.#examination && !isLast) throw new Error(`${this.name} is being profiled already`);
     this.#examination = examination.kind;
-    const signal = AbortSignal.any([this.#ended.signal, AbortSignal.timeout(Math.ceil(limitMs))]);
+    const signal = AbortSignal.any([this.#ended.signal, AbortSignal.timeout(Math.ceil(examination.limitMs))]);
     const findings = await this.handle.examine(examination, signal).catch((error: Error): Findings => {
       if (this.#ended.signal.aborted) return { failure: 'it ended meanwhile' };
       return {

@@ -50,7 +50,7 @@ export function startThreadWorker(
     progress: () => readFromMemory(progress),
     async examine(examination, signal) {
       const examiner = startExaminer({ threadName: data.name, examination });
-      signal.addEventListener('abort', () => void examiner.terminate());
+      examiner.on('error', () => undefined).unref();
       return ((await once(examiner, 'message', { signal })) as [Findings])[0];
     },
     // A thread in a native call outlasts `terminate`, so its calls move on without waiting for it.

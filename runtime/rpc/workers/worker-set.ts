@@ -229,7 +229,7 @@ export class WorkerSet {
 
   async #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): Promise<void> {
     this.#enter(worker, 'ending');
-    const located = worker.examine({ kind: 'stack', staysPaused: true }, LOCATE_LIMIT_MS);
+    const located = worker.examine({ kind: 'stack', staysPaused: true, limitMs: LOCATE_LIMIT_MS });
     this.#matchSize();
     const { spot } = await located.catch(() => ({ spot: undefined }));
     worker.handle.kill();

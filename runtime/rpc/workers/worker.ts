@@ -12,7 +12,7 @@ const UNSETTLED_AWAIT = 13;
 export interface RpcWorker {
   post(order: Order): void;
   progress(): Progress;
-  /** The examination is given up when the signal aborts. */
+  /** The wait for the findings ends when the signal aborts. */
   examine(examination: Examination, signal: AbortSignal): Promise<Findings>;
   kill(): void;
 }
