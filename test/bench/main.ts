@@ -20,6 +20,7 @@ const CASES: Record<string, () => Promise<Case>> = {
   defaults: () => import('./speed/defaults.ts'),
   threads: () => import('./speed/threads.ts'),
   'service-threads': () => import('./speed/service-threads.ts'),
+  telemetry: () => import('./speed/telemetry.ts'),
   replication: () => import('./speed/replication.ts'),
   'broker-sizes': async () => (await import('./speed/sizes.ts')).ofBroker,
   'service-sizes': async () => (await import('./speed/sizes.ts')).ofService,

@@ -12,7 +12,7 @@ const toObject = (attributes = []) =>
   Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
 
 /** Runs the OpenTelemetry Collector's OTLP receiver, and gathers the spans that it accepts. */
-export async function startOtlpReceiver() {
+export async function startOtlpReceiver({ keepsSpans = true } = {}) {
   await promisify(execFile)('go', ['build', '-o', PROGRAM, '.'], {
     cwd: join(import.meta.dirname, '../clients/otlp'),
   });
@@ -21,6 +21,8 @@ export async function startOtlpReceiver() {
   const lines = createInterface(child.stdout);
   const spans = [];
   await once(lines, 'line');
+  if (!keepsSpans) lines.close();
+  child.stdout.resume();
   lines.on('line', (line) => {
     for (const { resource, scopeSpans } of JSON.parse(line).resourceSpans)
       for (const span of scopeSpans.flatMap((it) => it.spans))

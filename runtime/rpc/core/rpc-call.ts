@@ -11,7 +11,6 @@ import {
   type Outcome,
   refused,
 } from '../model/failures.ts';
-import { readStatus } from '../model/http-text.ts';
 import type {
   AbortCause,
   CallRequest,
@@ -22,7 +21,7 @@ import type {
   Published,
   Reply,
 } from '../model/messages.ts';
-import { httpStatusOf, statusOf } from '../model/statuses.ts';
+import { statusOf } from '../model/statuses.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import type { Job, PooledWorker } from '../workers/pooled-worker.ts';
 import type { CallRecord, CallRecords } from './call-records.ts';
@@ -210,7 +209,7 @@ export class RpcCall extends Call implements Job {
     if (isBadRequest(outcome)) return;
     if (this.deadline !== Infinity && outcome !== EXPIRED_WAITING)
       this.#times.record(performance.now() - this.startedAt);
-    const status = typeof outcome === 'string' ? readStatus(outcome) : httpStatusOf(outcome.code);
+    const status = this.#statusOf(outcome);
     this.hasFailed = status >= 500;
     if (this.isAnswered) return;
     this.onStatus?.(status);
@@ -281,13 +280,18 @@ export class RpcCall extends Call implements Job {
     );
   }
 
+  /** Only an HTTP call's result can have a status of its own, so most results need not be read. */
+  #statusOf(outcome: Outcome): number {
+    return typeof outcome === 'string' && !this.origin.isHttp ? 200 : statusOf(outcome);
+  }
+
   #noteTrace(traceId: string): void {
     if (this.#record) this.#record.traceId = traceId;
   }
 
   #noteAnswer(outcome: Outcome): void {
     const { submittedAt: arrivedAt, startedAt, worker } = this;
-    const status = this.#streamedStatus || statusOf(outcome);
+    const status = this.#streamedStatus || this.#statusOf(outcome);
     const failure = typeof outcome === 'string' ? undefined : outcome;
     // The worker's result has just come, so this saves most calls a look at the clock.
     const now = worker && !failure ? worker.lastMessageAt : performance.now();
