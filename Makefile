@@ -52,7 +52,7 @@ crds: node_modules/.installed ## Generate crds/, the chart's copy of them and do
 	@command -v micromamba >/dev/null || { echo "install grpcurl, or micromamba to have it installed" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/grpcurl --channel conda-forge grpcurl
 
-test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl) ## Stock clients (needs Java, Maven, Go, Python, and grpcurl or micromamba); options: BROKER=rocketmq ONLY=regex
+test-clients: build $(if $(shell command -v grpcurl),,.tools/grpcurl/bin/grpcurl) ## Stock clients (needs Java, Maven, Go, Python, PostgreSQL, and grpcurl or micromamba); options: BROKER=rocketmq ONLY=regex
 	vitest run --project 'clients*' $(if $(filter rocketmq,$(BROKER)),scenarios.test) $(if $(ONLY),-t '$(ONLY)')
 
 test-faults: build ## Kill, freeze and fill members under load, and check the history (needs root); option: ROUNDS=200

@@ -9,6 +9,9 @@ const SCRIPT = new URL('../io-thread/main.js', import.meta.url);
 /** A broker's bytes are in buffers, and a larger young generation would take memory and save it no time. */
 const MAX_YOUNG_MB = { RpcCluster: 48, BrokerCluster: 24 };
 
+/** An IO thread takes only these from NODE_OPTIONS. */
+const SERVER_OPTIONS = /--(max-http-header-size[= ]+\d+|tls-m(in|ax)-v1\.\d)/g;
+
 export interface IoThreadListener {
   onEvent(thread: IoThread, event: ThreadEvent): void;
   exited(thread: IoThread, error: Error): void;
@@ -35,7 +38,7 @@ export class IoThread {
     this.#worker = new Worker(SCRIPT, {
       name: `io-${this.id}`,
       workerData: { ...data, nodeOptions } satisfies IoThreadData,
-      env,
+      env: { ...env, NODE_OPTIONS: nodeOptions?.match(SERVER_OPTIONS)?.join(' ') ?? '' },
       transferList,
       resourceLimits: heapLimits(data),
     });

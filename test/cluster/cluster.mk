@@ -28,7 +28,7 @@ release-files: image-files ## Put the package, the chart and the plain manifests
 build/release-0.1/build/image/package-lock.json: build/release-0.1/.built
 	$(MAKE) --no-print-directory -C build/release-0.1 --assume-old=.node-version image-files
 
-test-cluster: build build/release-0.1/build/image/package-lock.json ## Test on real Kubernetes (needs root, Debian, micromamba, Java, Maven and the git history)
+test-cluster: build build/release-0.1/build/image/package-lock.json ## Test on real Kubernetes (needs root, Debian, micromamba, Java, Maven, PostgreSQL and the git history)
 	@# The cluster's network has no route out, so the Java client is fetched first.
 	@node -e "import('./test/clients/java-client.ts').then((it) => it.buildJavaClient('5.5.1'))"
 	@{ command -v prometheus && command -v lua5.1; } >/dev/null || { apt-get update -qq && \

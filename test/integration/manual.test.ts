@@ -12,7 +12,7 @@ test.each(documentedManifests())('a manifest in $page is valid', async ({ manife
 });
 
 test('every module in the manual loads and serves', async () => {
-  const modules = codeBlocks(/^[jt]s$/).filter(({ page }) => page !== 'docs/client.md');
+  const modules = codeBlocks(/^[jt]s$/).filter(({ page }) => !/client|testing/.test(page));
   const manifests = modules.map(({ text }, at) =>
     rpcCluster(`module-${at}`, {
       module: { language: 'TypeScript', inline: `${text}\nexport const more = () => 1;` },
@@ -22,7 +22,7 @@ test('every module in the manual loads and serves', async () => {
 
   await using dev = await startDev({ manifests });
 
-  expect((await dev.ps()).map(({ ready }) => ready)).toEqual([true, true, true, true, true]);
+  expect((await dev.ps()).map(({ ready }) => ready)).toEqual(Array(7).fill(true));
 });
 
 test("CI runs every make target that the README lists, and `make demo-cluster` the README's other lines", () => {

@@ -152,9 +152,12 @@ test("a preload runs in the workers, and its handler of SIGTERM does not cut the
     writeSync(1, 'preloaded ' + (threadName || 'main') + ';');
     process.on('SIGTERM', () => process.exit(9));`;
   await using pod = await startRpcPod('export const ok = () => 1;', {
-    env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(preload)}` },
+    env: {
+      NODE_OPTIONS: `--max-http-header-size=40000 --import=data:text/javascript,${encodeURIComponent(preload)}`,
+    },
   });
 
+  expect((await post(pod, request('ok'), { headers: { cookie: 'x'.repeat(30_000) } })).status).toBe(200);
   expect(await pod.stop('SIGTERM')).toBe(0);
   expect(pod.output.match(/(?<=preloaded )[^;]+/g)).toEqual(['main', 'worker-0']);
 });

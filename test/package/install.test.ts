@@ -42,6 +42,7 @@ test.each([
     'users.yaml': USERS,
     'service.ts': blockIn('services', /ts/),
     'main.ts': `${client.replace("'ws://users-rpc:8080'", 'process.argv[2]!')}console.log(user.name.toUpperCase());`,
+    'service.test.ts': blockIn('testing', /ts/),
     'wrong.ts': `${client}await client.call('usr');\nuser.age;`,
   };
   for (const [name, text] of Object.entries(files)) await writeFile(join(cwd, name), text);
@@ -49,6 +50,7 @@ test.each([
   await sh(`npm install --prefer-offline --no-audit --no-fund ${source} zod @types/node`);
 
   expect(await sh(`${TSC} main.ts`)).toBe('');
+  expect(await sh(`${TSC} service.test.ts && node --test service.test.ts`)).toMatch(/pass 1\n.* fail 0/);
   await expect(sh(`${TSC} wrong.ts`)).rejects.toThrow(/"usr"[^]*'age' does not exist/);
   const dev = spawn('sluice', ['dev', 'shop.yaml', 'users.yaml', '--ephemeral-ports'], { cwd, env });
   const closed = once(dev, 'close');

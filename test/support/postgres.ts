@@ -1,12 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chownSync, globSync, mkdtempSync, rmSync } from 'node:fs';
+import { appendFileSync, chownSync, globSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 
 const SETTINGS = [
-  'listen_addresses=',
   'max_connections=400',
   'fsync=off',
   'log_min_messages=log',
@@ -14,8 +13,8 @@ const SETTINGS = [
   'default_transaction_isolation=repeatable read',
 ];
 
-/** Debian's PostgreSQL, on a Unix socket in the folder `host`. */
-export async function startPostgres(setupSql: string) {
+/** Debian's PostgreSQL, on a Unix socket in the folder `host`, and on `address` of a test's own network if that is given. */
+export async function startPostgres(setupSql: string, address = '') {
   const bin = globSync('/usr/lib/postgresql/*/bin').at(-1);
   if (!bin) throw new Error('PostgreSQL is not installed; apt-get install postgresql');
   const host = mkdtempSync(join(tmpdir(), 'sluice-postgres-'));
@@ -33,9 +32,10 @@ export async function startPostgres(setupSql: string) {
     input: setupSql,
     stdio: 'pipe',
   });
+  if (address) appendFileSync(join(host, 'pg_hba.conf'), 'host all all 10.0.0.0/8 trust\n');
   const server = spawn(
     join(bin, 'postgres'),
-    ['-D', host, '-k', host, ...SETTINGS.flatMap((it) => ['-c', it])],
+    ['-D', host, '-k', host, ...[...SETTINGS, `listen_addresses=${address}`].flatMap((it) => ['-c', it])],
     user,
   );
   for await (const line of createInterface(server.stderr)) if (line.includes('ready to accept')) break;
