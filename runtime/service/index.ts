@@ -60,9 +60,13 @@ export interface Context {
    * Sends bytes, or any other value as JSON, to the broker of `spec.broker`. Resolves once the broker has acknowledged
    * it.
    */
-  publish(topic: string, value: unknown, options?: PublishOptions): Promise<{ readonly id: string }>;
+  readonly publish: (
+    topic: string,
+    value: unknown,
+    options?: PublishOptions,
+  ) => Promise<{ readonly id: string }>;
   /** Sets a header of a route's response, or gRPC metadata. JSON-RPC has no place for it. */
-  setMetadata(name: string, value: string): void;
+  readonly setMetadata: (name: string, value: string) => void;
 }
 
 /** This is a schema of zod, or of any library that follows Standard Schema. */
