@@ -42,6 +42,12 @@ export async function profile(name: string, options: ProfileOptions): Promise<vo
   using channels = new DisposableStack();
   const targets = await findTargets(members, options, channels);
   using _ = reportProgress(options.heap ? 'taking a heap snapshot' : `profiling for ${options.duration}`);
+  const finish = (): void => {
+    for (const channel of new Set(targets.map((it) => it.channel)))
+      channel.command({ name: 'finishProfiles' }).catch(() => undefined);
+  };
+  // A second Ctrl-C ends the command as usual.
+  if (!options.heap) process.once('SIGINT', finish);
   const results = await Promise.allSettled(targets.map((target) => take(target, durationMs, options)));
   const failures = results.flatMap((it) => (it.status === 'rejected' ? messageOf(it.reason) : []));
   const files = results.flatMap((it) => (it.status === 'fulfilled' ? it.value : []));

@@ -131,8 +131,9 @@ export class LocalPlatform implements P.Platform {
     this.#watcher = undefined;
     // Statuses are marked as stale first, because the socket goes on answering until the last member has ended.
     await markStatusesStale(this, 'sluice dev is stopping');
-    const groups = [...this.#entries.values()].flatMap((entry) => [...entry.groups.values()]);
-    await Promise.all([this.#services.stop(), ...groups.map((group) => group.stop())]);
+    // Services stop first, so that their stop hooks can publish and their messages are settled.
+    await this.#stopGroups('RpcCluster');
+    await Promise.all([this.#services.stop(), this.#stopGroups('BrokerCluster')]);
     await this.#machine.keptPorts.close();
     await this.#sockets.disposeAsync();
   }
@@ -275,6 +276,11 @@ export class LocalPlatform implements P.Platform {
 
   recordEvent(resource: P.ResourceIdentity, event: P.ResourceEvent): void {
     this.#options.observer.event(resource, event);
+  }
+
+  async #stopGroups(kind: Cluster['kind']): Promise<void> {
+    const entries = [...this.#entries.values()].filter(({ resource }) => resource.kind === kind);
+    await Promise.all(entries.flatMap(({ groups }) => [...groups.values()]).map((group) => group.stop()));
   }
 
   #adapt(resource: Resource): Resource {

@@ -34,6 +34,8 @@ export const ProfileCommand = z.discriminatedUnion('name', [
   }),
   z.object({ name: z.literal('heapSnapshot'), worker: z.string(), isForced: z.boolean() }),
   z.object({ name: z.literal('profileChunk'), id: z.uuid(), offset: z.int().min(0) }),
+  /** This ends the member's CPU profiles early, and each is answered with what it has. */
+  z.object({ name: z.literal('finishProfiles') }),
   z.object({ name: z.literal('busyCode') }),
 ]);
 export type ProfileCommand = z.infer<typeof ProfileCommand>;

@@ -39,5 +39,9 @@ export function toSubscription(
   method: string,
   subscribe: Subscribe,
 ): Subscribe & { method: string; group: string } {
-  return { ...subscribe, group: subscribe.group ?? `${clusterName}-${method}`, method };
+  return {
+    ...subscribe,
+    group: subscribe.group ?? `${clusterName}-${method}`.replaceAll(/[^-%|\w]/g, '_'),
+    method,
+  };
 }

@@ -110,6 +110,7 @@ export class TestService<S = AnyService> {
   /** Runs the service's stop hook, once. */
   async stop(): Promise<void> {
     const { definition, hookContext } = this.#worker;
+    this.#worker.isStopped = true;
     await (this.#stopped ??= Promise.resolve(definition.stop?.(hookContext)));
   }
 

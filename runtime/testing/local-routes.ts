@@ -34,7 +34,10 @@ export async function fetchLocally(worker: LocalWorker, request: Request): Promi
     isHttp: true,
     socket: isRaw ? SOCKET : undefined,
   };
-  return respond(worker, { method, body, origin, signal: request.signal });
+  const response = await respond(worker, { method, body, origin, signal: request.signal });
+  if (request.method !== 'HEAD') return response;
+  await response.body?.cancel();
+  return new Response(null, response);
 }
 
 /** Resolves once the response has begun, which may be long before its call ends. */

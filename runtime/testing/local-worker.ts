@@ -1,6 +1,7 @@
 import { type Logger, pino } from 'pino';
 import { CallError } from '../client/errors.ts';
 import { parseExact } from '../control/exact-json.ts';
+import { MAX_TOPIC_LENGTH, rocketMqName } from '../control/subscribe.ts';
 import { EXPIRED_RUNNING, type Failure, type Outcome } from '../rpc/model/failures.ts';
 import type { CallSource, Inbound, Outbound, Publication, Published } from '../rpc/model/messages.ts';
 import { createMessageId, readPublishOptions } from '../rpc/model/publishing.ts';
@@ -17,6 +18,8 @@ import { copyThrown } from '../rpc/workers/thrown.ts';
 import type { HookContext } from '../service/index.ts';
 import { findTracing } from '../tracing/tracing.ts';
 import type { LogLine, RecordedPublication, TestCallOptions, TestOptions } from './types.ts';
+
+const TOPIC = rocketMqName(MAX_TOPIC_LENGTH);
 
 export interface LocalRequest extends Pick<TestCallOptions, 'timeoutMs' | 'signal'> {
   readonly method: string;
@@ -39,6 +42,7 @@ export class LocalWorker {
   readonly logs: LogLine[] = [];
   readonly hookContext: HookContext;
   readonly definition: Definition;
+  isStopped = false;
   readonly #options: TestOptions;
   readonly #log: Logger = pino(
     {
@@ -63,6 +67,7 @@ export class LocalWorker {
 
   async run(request: LocalRequest): Promise<LocalOutcome> {
     const { method, signal, timeoutMs: given = Infinity } = request;
+    if (this.isStopped) throw new Error('the service has been stopped');
     signal?.throwIfAborted();
     const timeoutMs = Math.min(given, this.definition.methods[method]?.timeoutMs ?? Infinity);
     const call = this.#createInvocation(request, timeoutMs === Infinity ? 0 : Date.now() + timeoutMs);
@@ -116,6 +121,8 @@ export class LocalWorker {
 
   async #record({ id, topic, body, options }: Publication): Promise<Published> {
     try {
+      if (!TOPIC.safeParse(topic).success)
+        throw new Error(`${JSON.stringify(topic)} is not a valid name of a topic`);
       const value = readMessage(Buffer.from(body, 'latin1'));
       const publication = { id: createMessageId(), topic, value, ...readPublishOptions(options) };
       await this.#options.onPublish?.(publication);

@@ -24,6 +24,20 @@ export function findRegistered(): Registered | undefined {
   return (globalThis as { [API]?: Registered })[API];
 }
 
+/**
+ * Starts an SDK, and keeps the parts that were registered before. A copy of the API that has registered anything, even
+ * a logger, would otherwise keep an SDK of any other version out.
+ */
+export function registerBeside(startSdk: () => void): void {
+  const earlier = findRegistered();
+  Reflect.deleteProperty(globalThis, API);
+  startSdk();
+  const started = findRegistered();
+  if (!earlier) return;
+  const { version: _, ...parts } = earlier as Registered & { version: string };
+  Reflect.set(globalThis, API, started?.trace ? Object.assign(started, parts) : earlier);
+}
+
 export function listProviders(): Provider<unknown>[] {
   const { trace, metrics } = findRegistered() ?? {};
   return [trace?.getDelegate?.() ?? trace, metrics].filter((provider) => provider !== undefined);

@@ -1,11 +1,13 @@
 import {
   type Context,
-  defaultTextMapGetter,
   defaultTextMapSetter,
+  diag,
+  INVALID_SPAN_CONTEXT,
   ROOT_CONTEXT,
   type Span,
   type SpanOptions,
   SpanStatusCode,
+  type TextMapGetter,
   trace,
   type Tracer,
 } from '@opentelemetry/api';
@@ -19,6 +21,17 @@ export interface OpenSpan {
   /** Work that runs in this context becomes a part of the span. */
   readonly context: Context;
 }
+
+const MAX_VALUE_LENGTH = 8192;
+const MAX_KEYS = 128;
+/** A carrier comes from a caller, and JSON-RPC's `meta` may hold anything. */
+const GETTER: TextMapGetter<object> = {
+  keys: (carrier) => Object.keys(carrier).slice(0, MAX_KEYS),
+  get(carrier, key) {
+    const value = (carrier as Record<string, unknown>)[key];
+    return typeof value === 'string' && value.length <= MAX_VALUE_LENGTH ? value : undefined;
+  },
+};
 
 let latest: { provider: Registered['trace']; tracing: Tracing } | undefined;
 
@@ -46,23 +59,39 @@ export class Tracing {
   }
 
   extract(carrier: object, base = ROOT_CONTEXT): Context {
-    return this.#registered.propagation?.extract(base, carrier, defaultTextMapGetter) ?? base;
+    return guard(() => this.#registered.propagation?.extract(base, carrier, GETTER)) ?? base;
   }
 
   inject(context: Context): Carrier {
     const carrier = {};
-    this.#registered.propagation?.inject(context, carrier, defaultTextMapSetter);
+    guard(() => this.#registered.propagation?.inject(context, carrier, defaultTextMapSetter));
     return carrier;
   }
 
   open(name: string, options: SpanOptions, parent: Context): OpenSpan {
-    const span = this.#tracer.startSpan(name, options, parent);
+    const span =
+      guard(() => this.#tracer.startSpan(name, options, parent)) ??
+      trace.wrapSpanContext(INVALID_SPAN_CONTEXT);
     return { span, context: trace.setSpan(parent, span) };
   }
 
   within<Result>(context: Context, work: () => Result): Result {
     const manager = this.#registered.context;
     return manager ? manager.with(context, work) : work();
+  }
+}
+
+export function endSpan(span: Span, atMs?: number): void {
+  guard(() => span.end(atMs));
+}
+
+/** A propagator, a sampler or a processor that throws must not fail a call. */
+function guard<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    diag.error('tracing failed', error);
+    return undefined;
   }
 }
 

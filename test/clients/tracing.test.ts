@@ -37,6 +37,27 @@ const FILES = {
     const { startNodeSdk } = require('@opentelemetry/sdk-node');
     const { HttpInstrumentation } = require('@opentelemetry/instrumentation-http');
     startNodeSdk({ resourceAttributes: { 'service.name': 'own' }, instrumentations: [new HttpInstrumentation()] });`,
+  'faulty.mjs': `
+    import { startNodeSdk } from '@opentelemetry/sdk-node';
+    const fail = () => { throw new Error('as asked'); };
+    startNodeSdk({
+      logLevel: 'none',
+      propagators: [{ extract: fail, inject: fail, fields: () => [] }],
+      spanProcessors: [{ onStart() {}, onEnd: fail }],
+    });
+    export const answer = (_, { trace }) => 42;`,
+  'hook.mjs': `
+    import { register } from 'import-in-the-middle/register-hooks.mjs';
+    import { InstrumentationBase, InstrumentationNodeModuleDefinition } from '@opentelemetry/instrumentation';
+    register({ include: ['p-limit'] });
+    new (class extends InstrumentationBase {
+      init() {
+        return new InstrumentationNodeModuleDefinition('p-limit', ['*'], (exports) => {
+          exports.default = () => this.tracer.startSpan('patched').end();
+        });
+      }
+    })('limits', '1', {});`,
+  'hooked.mjs': `import pLimit from 'p-limit';\nexport const run = () => void pLimit(1);`,
   'app.cjs': `
     const tracer = require('@opentelemetry/api').trace.getTracer('app');
     require('node:http').createServer((request, response) => {
@@ -51,6 +72,8 @@ const FILES = {
 };
 const STOCK = `
   import { propagation, trace } from '@opentelemetry/api';
+  // This is what an older copy of the API leaves behind when it sets a logger.
+  globalThis[Symbol.for('opentelemetry.js.api.1')] = { version: '1.4.0', diag: { error() {}, warn() {}, info() {}, debug() {} } };
   const tracer = trace.getTracer('stock');
   export const reserve = () => tracer.startSpan('count').end();
   export const ship = () => tracer.startSpan('pack ' + propagation.getActiveBaggage()?.getEntry('tenant')?.value).end();`;
@@ -115,6 +138,11 @@ beforeAll(async () => {
           module: at('plain.cjs'),
           env: env({ ...http, OTEL_SERVICE_NAME: 'named', OTEL_BSP_SCHEDULE_DELAY: '600000' }),
         }),
+        rpcCluster('faulty', { module: at('faulty.mjs') }),
+        rpcCluster('hooked', {
+          module: at('hooked.mjs'),
+          env: env({ ...http, NODE_OPTIONS: `--import ${join(dir, 'hook.mjs')}` }),
+        }),
         rpcCluster('relay', {
           broker,
           module: { inline: `export const pass = (_, { publish }) => publish('orders', 'tea');` },
@@ -128,7 +156,9 @@ beforeAll(async () => {
 test('one trace runs through the queue, pg, fetch, the client, an application and a topic', async () => {
   const { traceparent, traceId, spanId } = newParent();
 
-  expect(await ask('front', 'place', { traceparent, baggage: 'tenant=blue' })).toHaveProperty('result');
+  expect(
+    await ask('front', 'place', { traceparent, tracestate: 'v=1', baggage: 'tenant=blue' }),
+  ).toHaveProperty('result');
 
   await expect
     .poll(() => receiver.treeUnder(spanId))
@@ -150,6 +180,7 @@ test('one trace runs through the queue, pg, fetch, the client, an application an
       '      stock internal pack blue',
       '      stock internal queue',
     ]);
+  expect(receiver.spans.find(({ name }) => name === 'pack blue').traceState).toBe('v=1');
   expect(dev.output()).toMatch(
     new RegExp(`placed .*traceId=${traceId} spanId=${spanUnder({ spanId }).spanId}`),
   );
@@ -186,6 +217,20 @@ test('an error, a wait and a call that expires in the queue are all seen', async
   await expect
     .poll(() => spanUnder(expired))
     .toMatchObject({ name: 'hold', status: { code: 2, message: expect.stringContaining('never ran') } });
+});
+
+test('an SDK that throws, or a meta of any kind, fails no call', async () => {
+  for (const name of ['faulty', 'hooked'])
+    for (const meta of [{}, 'x'.repeat(3_000_000), [1], 7])
+      expect(await ask(name, name === 'faulty' ? 'answer' : 'run', {}, meta)).toHaveProperty('result');
+});
+
+test('a library that is an ES module is instrumented from a preload', async () => {
+  const { traceparent, spanId } = newParent();
+
+  await ask('hooked', 'run', { traceparent });
+
+  await expect.poll(() => receiver.treeUnder(spanId)).toContain('  hooked internal patched');
 });
 
 test('a call that is lost with its worker has a span', async () => {

@@ -8,6 +8,9 @@ const source = (library) => `
   own.setDefaultLabels({ team: 'shop' });
   const orders = new Counter({ name: 'orders_total', help: 'Orders.', labelNames: ['item'] });
   const sizes = new Histogram({ name: 'order_size', help: 'Sizes.', buckets: [1, 10], registers: [own] });
+  const other = new Registry();
+  other.setDefaultLabels({ team: 'stock' });
+  for (const it of [own, other]) new Counter({ name: 'starts_total', help: 'Starts.', registers: [it] }).inc();
   const waits = new Summary({ name: 'waits', help: 'Waits.', percentiles: [0.5] });
   const flood = new Counter({ name: 'flood_total', help: 'Many.', labelNames: ['id'] });
   let collected = 0;
@@ -20,7 +23,7 @@ const source = (library) => `
   export const collections = () => collected;
   export const crash = () => process.exit(1);
   export function spin() { for (;;); }
-  export function overflow() { for (let id = 0; id < 30_000; id++) flood.inc({ id }); }`;
+  export function overflow([count]) { for (let id = 0; id < count; id++) flood.inc({ id }); }`;
 const PROM_CLIENT = {
   'node_modules/prom-client/index.js': `module.exports = require(${JSON.stringify(new URL(import.meta.resolve('prom-client')).pathname)});`,
 };
@@ -61,6 +64,14 @@ describe.concurrent.each([
         valueOf(text, it),
       ),
     ).toEqual([20, 20, 20, 2]);
+    expect(text.match(/^starts_total.*/gm)).toEqual([
+      'starts_total{team="shop"} 2',
+      'starts_total{team="stock"} 2',
+    ]);
+    const [all, user, system] = ['', 'user_', 'system_'].map((it) =>
+      valueOf(text, `process_cpu_${it}seconds_total`),
+    );
+    expect(all / (user + system)).toBeCloseTo(1, 0);
     expect(text).toMatch(/^depth \+Inf$/m);
     expect(text).toMatch(/^waits\{quantile="0.5",worker="\d"\} 5$/m);
     expect(text).not.toMatch(/^(broken|sluice_handlers -)/m);
@@ -81,7 +92,9 @@ describe.concurrent.each([
 test('a scrape is answered while a worker is blocked, and a runaway label hides no other metric', async () => {
   await using pod = await startRpcPod(source('@prometheus-io/client'));
   await call(pod, 'order', { item: 'tea' });
-  await call(pod, 'overflow');
+  await call(pod, 'overflow', [10]);
+  expect(await scrape(pod)).toContain('flood_total{');
+  await call(pod, 'overflow', [30_000]);
   expect(await scrape(pod)).not.toContain('flood_total{');
 
   void call(pod, 'spin').catch(() => undefined);

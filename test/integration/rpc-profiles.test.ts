@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { call } from '../support/call-load.ts';
 import { sluice, startDev } from '../support/dev.ts';
+import { startRpcPod } from '../support/pod.ts';
 import { rpcCluster } from '../support/resources.ts';
-import { keepCalling } from '../support/rpc-client.ts';
+import { keepCalling, post, request } from '../support/rpc-client.ts';
 
 // The enum has the module compiled, so these lines are right only through its source map.
 const inline = `import { existsSync } from 'node:fs';
@@ -106,5 +107,46 @@ test.each([
   expect(await cli('profile', 'thread', ...args)).toMatchObject({
     code: 1,
     stderr: expect.stringContaining(message),
+  });
+});
+
+describe.concurrent.each(ISOLATIONS)('in a pod whose workers are each a %s', (isolation) => {
+  const source = `import { execFileSync } from 'node:child_process';
+    export function spin([ms]) { for (const until = Date.now() + ms; Date.now() < until; ); }
+    export const block = () => void execFileSync('sleep', ['0.6']);
+    export const wait = () => new Promise((resolve) => setTimeout(resolve, 200, 'done'));`;
+  const methods = { spin: { timeoutMs: 100 }, block: { timeoutMs: 100 } };
+
+  test('a call behind a block that ends too late still runs, and no other code is blamed', async ({
+    expect,
+  }) => {
+    await using pod = await startRpcPod(source, { methods, workload: { isolation } });
+    const batch = async (...calls) => (await post(pod, calls)).json();
+    // Calls that are known to be quick are given to a worker together.
+    for (let at = 0; at < 20; at++) await batch(request('spin', [0]));
+    await batch(request('wait'));
+
+    const answers = await batch(request('spin', [330], 1), request('wait', [], 2));
+    await batch(request('block'));
+
+    expect(answers.find(({ id }) => id === 2)).toMatchObject({ result: 'done' });
+    expect(await batch(request('wait'))).toMatchObject([{ result: 'done' }]);
+    for (const { message } of pod.warnings)
+      expect(message).toMatch(/replaced(; it was in (spin|block) .*)?$/);
+  });
+
+  test('a profile is saved when it is finished early or its worker goes, and the pod exits after a stuck one', async ({
+    expect,
+  }) => {
+    await using pod = await startRpcPod(source, { methods, workload: { isolation } });
+    const profile = (worker) => pod.command({ name: 'cpuProfile', worker, durationMs: 300_000 });
+
+    const [finished] = await Promise.all([profile('worker-0'), pod.command({ name: 'finishProfiles' })]);
+    const [reloaded] = await Promise.all([profile('worker-0'), pod.command({ name: 'reload' })]);
+    await post(pod, request('spin', [600_000]));
+    await pod.until(() => pod.warnings.length > 0);
+
+    for (const { bytes } of [finished, reloaded]) expect(bytes).toBeGreaterThan(0);
+    expect(await pod.stop('SIGTERM')).toBe(0);
   });
 });

@@ -177,6 +177,23 @@ test('a missing broker, and a subscription that the broker refuses, are named', 
     .toMatchObject({ message: expect.stringContaining('the same group') });
 });
 
+test("a stop hook's message is stored when sluice dev is interrupted", async () => {
+  const inline = `import { defineService } from 'sluice-operator';
+    export default defineService({
+      stop: async ({ publish, log }) => log.info(await publish('farewells', 1), 'said farewell'),
+      methods: { ping() {} },
+    });`;
+  const manifests = [
+    brokerCluster('events', { replicasPerShard: 1 }),
+    rpcCluster('polite', { broker: { name: 'events' }, module: { inline } }),
+  ];
+  const other = await startDev({ manifests });
+
+  await other.stop();
+
+  expect(other.output()).toContain('said farewell');
+});
+
 test('a method subscribes in code to what its start hook publishes, and each failure is logged', async () => {
   const { http } = await dev.endpoints('coded');
 

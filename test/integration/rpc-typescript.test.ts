@@ -86,6 +86,38 @@ test.each([
       'a.ts': `import { Context } from 'sluice-operator';\nexport const run = (_: unknown, c: Context) => 7;`,
     },
   ],
+  [
+    'imports in a package of CommonJS',
+    { 'a.ts': 'export const run = (): number => 7;', 'package.json': { type: 'commonjs' } },
+  ],
+  [
+    "a cycle of injected classes, and Nest's way to import a function",
+    {
+      'a.ts': `import * as seven from './seven';\nimport { Cats } from './cats';\nexport const run = () => Cats && seven();`,
+      'cats.ts': `import { Dogs } from './dogs';\n@((_: unknown) => {}) export class Cats { constructor(dogs: Dogs) {} }`,
+      'dogs.ts': `import { Cats } from './cats';\n@((_: unknown) => {}) export class Dogs { constructor(cats: Cats) {} }`,
+      'seven.js': 'module.exports = () => 7;',
+      'tsconfig.json': {
+        compilerOptions: {
+          module: 'commonjs',
+          experimentalDecorators: true,
+          emitDecoratorMetadata: true,
+          allowSyntheticDefaultImports: true,
+        },
+      },
+    },
+  ],
+  [
+    'a package whose settings lie under baseUrl, in a project that is only referred to',
+    {
+      'src/a.mts': `import three from 'agent';\nimport { four } from 'src/b';\nexport const run = () => three + four;`,
+      'src/b.ts': 'export const four = 4;',
+      'agent.js': 'module.exports = {};',
+      'node_modules/agent/index.js': 'module.exports = 3;',
+      'tsconfig.json': { files: [], references: [{ path: './tsconfig.app.json' }] },
+      'tsconfig.app.json': { include: ['src'], compilerOptions: { baseUrl: '.' } },
+    },
+  ],
   ['CommonJS with an enum', { 'a.ts': `enum A { B = 7 }\nmodule.exports = { run: () => A.B };` }],
   [
     'a top-level await, beside a tsconfig.json for CommonJS',
@@ -102,6 +134,7 @@ test.each([
   await using pod = await start(files);
 
   expect(await run(pod)).toBe(7);
+  expect(pod.output).not.toContain('Warning');
 });
 
 test.each([
@@ -115,6 +148,11 @@ test.each([
     'a tsconfig.json that is needed and broken',
     { 'a.mts': 'export enum A { B }', 'tsconfig.json': { extends: './gone.json' } },
     /tsconfig\.json cannot be used: .*gone\.json/,
+  ],
+  [
+    'a type that is exported like a value',
+    { 'a.mts': `export { B } from './b.mts';`, 'b.mts': 'export interface B {}' },
+    /named 'B'.*write `import type` or `export type`/,
   ],
   [
     'a path that leads nowhere',

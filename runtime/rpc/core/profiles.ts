@@ -15,8 +15,8 @@ const SAMPLE_MS = 1000;
 const ANSWER_MS = 3000;
 const HEAP_LIMIT_MS = 300_000;
 const MAX_BLOCKED_WORKERS = 3;
-/** V8 builds a snapshot in memory, where it takes about this many times the heap's size. */
-const SNAPSHOT_FACTOR = 3;
+/** V8 builds a snapshot in memory, where it can take this many times the heap's size. */
+const SNAPSHOT_FACTOR = 13;
 
 export interface ProfileHost {
   workers(): readonly PooledWorker[];
@@ -37,6 +37,10 @@ export class Profiles {
 
   handleCommand(command: ProfileCommand): Promise<unknown> {
     if (command.name === 'busyCode') return this.#findBusyCode();
+    if (command.name === 'finishProfiles')
+      return Promise.all(this.#host.workers().map(({ examinations }) => examinations.finish())).then(
+        () => undefined,
+      );
     if (command.name === 'profileChunk') return this.#readChunk(command.id, command.offset);
     return this.#take(command);
   }
@@ -55,7 +59,7 @@ export class Profiles {
     const path = pathOf(id);
     try {
       const { summary } = await (command.name === 'cpuProfile'
-        ? worker.examine({
+        ? worker.examinations.run({
             kind: 'cpu',
             durationMs: command.durationMs,
             path,
@@ -74,11 +78,11 @@ export class Profiles {
     const [neededBytes, freeBytes] = [SNAPSHOT_FACTOR * worker.heartbeat.memoryBytes, this.#host.freeBytes()];
     if (neededBytes > freeBytes && !isForced)
       throw new Error(
-        `a snapshot of ${worker.name} takes about ${Math.ceil(neededBytes / MIB)} MiB, and the pod is ` +
+        `a snapshot of ${worker.name} may take ${Math.ceil(neededBytes / MIB)} MiB, and the pod is ` +
           `${Math.max(0, Math.floor(freeBytes / MIB))} MiB from its memory limit; give --force to risk the pod`,
       );
-    return worker
-      .examine({ kind: 'heap', path, limitMs: HEAP_LIMIT_MS })
+    return worker.examinations
+      .run({ kind: 'heap', path, limitMs: HEAP_LIMIT_MS })
       .finally(() => this.#host.roomChanged());
   }
 
@@ -105,11 +109,11 @@ export class Profiles {
       return Promise.all(
         blocked.slice(0, MAX_BLOCKED_WORKERS).map(async (worker) => ({
           worker: worker.name,
-          blockedAt: (await worker.examine({ kind: 'stack', limitMs: ANSWER_MS })).spot,
+          blockedAt: await worker.locateBlock(ANSWER_MS),
         })),
       );
     if (!busiest) return [];
-    const { summary } = await busiest.examine({
+    const { summary } = await busiest.examinations.run({
       kind: 'cpu',
       durationMs: SAMPLE_MS,
       limitMs: SAMPLE_MS + ANSWER_MS,

@@ -5,15 +5,19 @@ import { setTimeout } from 'node:timers/promises';
 import type { Examination, Findings } from '../model/examination.ts';
 import type { InspectorLink } from './inspector-link.ts';
 import { fetchSourceMaps } from './source-maps.ts';
-import { summarize, toSpot } from './spots.ts';
+import { isModuleCode, summarize, toSpot } from './spots.ts';
 
 const MAX_FRAMES = 64;
 /** A tick has no column, so it is mapped as the end of its line. */
 const LINE_END = 1e9;
 
-export async function examine(link: InspectorLink, examination: Examination): Promise<Findings> {
+export async function examine(
+  link: InspectorLink,
+  examination: Examination,
+  finish: AbortSignal,
+): Promise<Findings> {
   if (examination.kind === 'stack') return findSpot(link);
-  if (examination.kind === 'cpu') return recordCpu(link, examination.durationMs, examination.path);
+  if (examination.kind === 'cpu') return recordCpu(link, examination, finish);
   await link.evaluate((path) => process.getBuiltinModule('v8').writeHeapSnapshot(path), examination.path);
   return {};
 }
@@ -34,17 +38,18 @@ async function findSpot(link: InspectorLink): Promise<Findings> {
     lineNumber: location.lineNumber,
     columnNumber: location.columnNumber ?? 0,
   }));
-  return { spot: toSpot(frames.map(await fetchSourceMaps(link, frames))) };
+  // With only Node's and Sluice's own frames, the block is over and the worker has gone on.
+  return frames.some(isModuleCode) ? { spot: toSpot(frames.map(await fetchSourceMaps(link, frames))) } : {};
 }
 
 async function recordCpu(
   link: InspectorLink,
-  durationMs: number,
-  path: string | undefined,
+  { durationMs, path }: { durationMs: number; path?: string },
+  finish: AbortSignal,
 ): Promise<Findings> {
   await link.call('Profiler.enable');
   await link.call('Profiler.start');
-  await setTimeout(durationMs);
+  await setTimeout(durationMs, undefined, { signal: finish }).catch(() => undefined);
   const { profile } = await link.call<{ profile: Profiler.Profile }>('Profiler.stop');
   const toSource = await fetchSourceMaps(
     link,

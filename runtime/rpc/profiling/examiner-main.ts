@@ -1,43 +1,51 @@
-// This is the entry point of a thread that examines a worker. A worker process has one from its start, since it could
-// not start one while it is blocked. A worker thread gets one for each examination.
+// This is the entry point of the thread that examines workers. It never exits, since Node can abort if a thread ends
+// just after its session with the main thread has.
 import { connect } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
-import type { Examination, Findings } from '../model/examination.ts';
+import type { Examination, ExaminerAnswer, ExaminerOrder, Findings } from '../model/examination.ts';
+import type { ExaminerData } from '../workers/examiner.ts';
+import { forbidStarts } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
-import type { ExaminerData } from '../workers/worker.ts';
+
+const data = workerData as ExaminerData;
+const running = new Map<number, AbortController>();
+
+function handleOrder(order: ExaminerOrder, answer: (answer: ExaminerAnswer) => void): void {
+  if (order.type === 'forbidStarts') return forbidStarts(data!.progress);
+  const { id } = order;
+  if (order.type === 'finish') return running.get(id)?.abort();
+  const finish = new AbortController();
+  running.set(id, finish);
+  void perform(order.examination, order.threadName, finish.signal)
+    .catch((error: Error) => ({ failure: error.message }))
+    .then((findings) => (running.delete(id), answer([id, findings])));
+}
 
 async function perform(
   examination: Examination,
-  answer: (findings: Findings) => void,
-  threadName?: string,
-): Promise<void> {
+  threadName: string | undefined,
+  finish: AbortSignal,
+): Promise<Findings> {
   const [{ InspectorLink }, { examine }] = await Promise.all([
     import('./inspector-link.ts'),
     import('./examine.ts'),
   ]);
-  const link = new InspectorLink(threadName);
-  // Whoever asked has stopped waiting by then.
-  const over = Promise.race([link.ended, setTimeout(examination.limitMs, undefined, { ref: false })]);
-  const findings = examine(link, examination).catch((error: Error) => ({ failure: error.message }));
-  const found = await Promise.race([findings, over]);
-  const staysPaused = examination.kind === 'stack' && examination.staysPaused;
-  if (!staysPaused) await link.close();
-  if (found) answer(found);
-  if (staysPaused) await over.then(() => link.close());
+  await using link = new InspectorLink(threadName);
+  return await Promise.race([
+    examine(link, examination, finish),
+    link.ended.then(() => ({ failure: 'it ended meanwhile' })),
+    setTimeout(examination.limitMs, { failure: 'it does not answer, as when it is inside a native call' }),
+  ]);
 }
 
-const data = workerData as ExaminerData;
-if ('socketPath' in data) {
+if (data) {
   const socket = connect(data.socketPath, () => parentPort!.postMessage('connected')).on(
     'error',
     () => undefined,
   );
-  readValues<[id: number, Examination]>(socket, ([id, examination]) => {
-    void perform(examination, (findings) => writeValue(socket, [id, findings]));
-  });
-} else {
-  await perform(data.examination, (findings) => parentPort!.postMessage(findings), data.threadName);
-  // A profile that was cut short still has its timer.
-  process.exit();
-}
+  readValues<ExaminerOrder>(socket, (order) => handleOrder(order, (answer) => writeValue(socket, answer)));
+} else
+  parentPort!.on('message', (order: ExaminerOrder) =>
+    handleOrder(order, (it) => parentPort!.postMessage(it)),
+  );

@@ -74,7 +74,7 @@ export class InspectorLink extends EventEmitter {
   }
 
   /** A thread that was paused goes on, and a profile that was begun is dropped. */
-  async close(): Promise<void> {
+  async [Symbol.asyncDispose](): Promise<void> {
     if (this.#relay) {
       // The main thread's sessions with other threads would outlast this one, and a paused thread would stay paused.
       await this.#session.post('NodeWorker.disable');

@@ -18,7 +18,8 @@ export function toSpot(stack: Iterable<Frame>): Spot | undefined {
   let innermost: CodePlace | undefined;
   for (const frame of stack) {
     const place = toPlace(frame);
-    if (isOwn(place)) return innermost ? { ...innermost, calledFrom: place } : place;
+    if (isModuleCode(frame) && !frame.url.includes('/node_modules/'))
+      return innermost ? { ...innermost, calledFrom: place } : place;
     innermost ??= place;
   }
   return innermost;
@@ -31,8 +32,10 @@ function toPlace({ functionName, url, lineNumber }: Frame): CodePlace {
   return { function: name, file, line: lineNumber + 1 };
 }
 
-function isOwn({ file = '' }: CodePlace): boolean {
-  return file.startsWith('/') && !file.startsWith(RUNTIME) && !file.includes('/node_modules/');
+/** Tells whether a frame is in the module or in one of its packages. */
+export function isModuleCode(frame: Frame): boolean {
+  const { file = '' } = toPlace(frame);
+  return file.startsWith('/') && !file.startsWith(RUNTIME);
 }
 
 export function summarize({

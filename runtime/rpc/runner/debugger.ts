@@ -6,7 +6,7 @@ import type { Logger } from 'pino';
 
 const LOOPBACK = '127.0.0.1';
 const RETRY_MS = 100;
-const WARN_AFTER_TRIES = 100;
+const WARN_AFTER_TRIES = 10;
 
 /** Lets a debugger attach to this worker. After a reload, the worker that it replaces still has the port for a while. */
 export async function openDebugger(port: number, log: Logger): Promise<void> {

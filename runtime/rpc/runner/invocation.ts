@@ -5,6 +5,7 @@ import {
   CANCELLED,
   encodeError,
   EXPIRED_RUNNING,
+  type Failure,
   INTERNAL_ERROR,
   invalidRequest,
   methodNotFound,
@@ -107,12 +108,19 @@ export class Invocation implements ContextSource {
   explain(error: unknown): Outcome {
     this.#io?.flush();
     if (this.isAborted) return INTERNAL_ERROR;
-    this.#openSpan()?.noteError(error);
-    return this.#host.errors.explain(error, this.context);
+    return this.#report(error);
+  }
+
+  #report(error: unknown): Failure {
+    const span = this.#openSpan();
+    const failure = this.#host.errors.explain(error, this.context);
+    span?.end(failure, error);
+    return failure;
   }
 
   end(outcome: Outcome): void {
     this.#openSpan()?.end(outcome);
+    this.#publications?.abandon();
     this.isOver = true;
   }
 
@@ -155,7 +163,9 @@ export class Invocation implements ContextSource {
     const { tracer } = this.#host;
     if (!tracer || this.span) return this.span;
     const { method, origin, requestText, context } = this;
-    const carriers = [this.meta ?? skimTrace(origin, this.#body), context.metadata];
+    // A call that ends before it is parsed has its `meta` only as text.
+    const isUnparsed = this.#body !== '' && !origin.isHttp && origin.grpcPath === undefined;
+    const carriers = [isUnparsed ? skimTrace(origin, this.#body) : this.meta, context.metadata];
     const wasTraced = context.trace !== undefined;
     this.span = tracer.open({
       method,
@@ -277,7 +287,7 @@ export class Invocation implements ContextSource {
       encode: (value: unknown) => this.#encodeJson(value),
       encodeFailure: (error: unknown) => {
         this.#streamFailure = { error };
-        return encodeError(this.#host.errors.explain(error, context));
+        return encodeError(this.#report(error));
       },
     };
     return writeEvents(result as AsyncIterable<unknown>, encoder, this.io, context.signal);

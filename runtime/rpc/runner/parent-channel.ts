@@ -4,9 +4,10 @@ import { connect } from 'node:net';
 import { getHeapStatistics } from 'node:v8';
 import { workerData } from 'node:worker_threads';
 import type { Heartbeat, Order, WorkerData, WorkerNotice } from '../model/messages.ts';
-import { type Marker, markInFile, markInMemory } from '../workers/progress.ts';
+import { startExaminerThread } from '../workers/examiner.ts';
+import { type Marker, markInFile, markInMemory, PROGRESS_BYTES } from '../workers/progress.ts';
 import { readValues, writeValue } from '../workers/value-stream.ts';
-import { type ProcessData, startExaminer, type ThreadData } from '../workers/worker.ts';
+import type { ProcessData, ThreadData } from '../workers/worker.ts';
 
 /** This connects a worker to its pool. It hides all that differs between a thread and a process. */
 export interface ParentChannel {
@@ -43,11 +44,13 @@ export function linkAsThread(): ParentChannel {
 
 export async function linkAsProcess(): Promise<ParentChannel> {
   const data = JSON.parse(process.argv[2]!) as ProcessData;
-  const marker = markInFile(openSync(data.progressPath, 'r+'));
+  const progress = new Int32Array(new SharedArrayBuffer(PROGRESS_BYTES));
+  const marker = markInFile(openSync(data.progressPath, 'r+'), progress);
   const socket = connect(data.socketPath);
   await once(socket, 'connect');
   socket.on('error', () => undefined).on('close', () => process.exit(1));
-  const examiner = startExaminer({ socketPath: data.socketPath });
+  // The examiner starts now, since a blocked process could not start it.
+  const examiner = startExaminerThread({ socketPath: data.socketPath, progress });
   await once(examiner, 'message');
   examiner.on('error', () => undefined).unref();
   // Most of what is resident by now is Node's own code, which all the pod's processes share.

@@ -1,7 +1,7 @@
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import type { Context, Trace } from '../../service/index.ts';
 import type { Publication, Published } from '../model/messages.ts';
-import type { CallTracer } from '../telemetry/call-tracer.ts';
+import type { CallTracer, SendSpan } from '../telemetry/call-tracer.ts';
 
 export interface PublicationHost {
   readonly tracer: CallTracer | undefined;
@@ -13,7 +13,7 @@ export interface PublicationHost {
 /** Tracks the publications of a call, or of a worker's hooks, until the broker has answered them. */
 export class Publications {
   readonly #host: PublicationHost;
-  readonly #waiting = new Map<number, PromiseWithResolvers<string>>();
+  readonly #waiting = new Map<number, { answer: PromiseWithResolvers<string>; span: SendSpan | undefined }>();
   #lastId = 0;
 
   constructor(host: PublicationHost) {
@@ -31,21 +31,26 @@ export class Publications {
     if (typeof topic !== 'string' || bytes === undefined)
       throw new TypeError('publish takes a topic, and bytes or a JSON value');
     const body = Buffer.from(bytes).toString('latin1');
-    const send = (carrier: Publication['carrier']): Promise<string> => {
-      const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
-      this.#host.send({ type: 'publish', id, topic, body, options, carrier });
-      this.#waiting.set(id, answer);
-      return answer.promise;
-    };
-    const { tracer } = this.#host;
-    return { id: await (tracer ? tracer.publish(topic, send) : send(toCarrier(this.#host.trace))) };
+    const [id, answer] = [++this.#lastId, Promise.withResolvers<string>()];
+    const span = this.#host.tracer?.openSend(topic);
+    const carrier = span?.carrier ?? toCarrier(this.#host.trace);
+    this.#host.send({ type: 'publish', id, topic, body, options, carrier });
+    this.#waiting.set(id, { answer, span });
+    return { id: await answer.promise };
   };
 
-  receive({ id, messageId, failure }: Published): void {
-    const answer = this.#waiting.get(id);
-    this.#waiting.delete(id);
-    if (messageId) answer?.resolve(messageId);
-    else answer?.reject(new Error(`cannot publish: ${failure}`));
+  receive(published: Published): void {
+    const { answer, span } = this.#waiting.get(published.id) ?? {};
+    this.#waiting.delete(published.id);
+    span?.end(published);
+    if (published.messageId) answer?.resolve(published.messageId);
+    else answer?.reject(new Error(`cannot publish: ${published.failure}`));
+  }
+
+  /** A call that has ended hears no more answers, but its messages are sent, and their consumers need a parent. */
+  abandon(): void {
+    for (const { span } of this.#waiting.values()) span?.end();
+    this.#waiting.clear();
   }
 }
 

@@ -1,8 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { type Context, ROOT_CONTEXT, SpanKind, trace, TraceFlags } from '@opentelemetry/api';
-import { type Carrier, findTracing, markFailed, type OpenSpan, type Tracing } from '../../tracing/tracing.ts';
+import {
+  type Carrier,
+  endSpan,
+  findTracing,
+  markFailed,
+  type OpenSpan,
+  type Tracing,
+} from '../../tracing/tracing.ts';
 import type { Failure, Outcome } from '../model/failures.ts';
-import type { CallSource, UnfinishedCall } from '../model/messages.ts';
+import type { CallSource, Published, UnfinishedCall } from '../model/messages.ts';
 import { statusOf } from '../model/statuses.ts';
 import { POD_CLOCK_OFFSET_MS } from '../model/trace-context.ts';
 import { copyThrown, isErrorCopy } from '../workers/thrown.ts';
@@ -20,6 +27,12 @@ export interface TracedCall {
   readonly carriers: readonly unknown[];
 }
 
+export interface SendSpan {
+  readonly carrier: Carrier;
+  /** It has no answer if its call ended first. */
+  end(answer?: Pick<Published, 'messageId' | 'failure'>): void;
+}
+
 /** Makes the spans of a worker's calls and publications. Only a worker that has an SDK loads it. */
 export class CallTracer {
   readonly #tracing = findTracing()!;
@@ -34,28 +47,24 @@ export class CallTracer {
     new CallSpan(this.#tracing, { ...call, carriers: [] }, parent, endedAt).end(failure);
   }
 
-  async publish(topic: string, send: (carrier: Carrier) => Promise<string>): Promise<string> {
+  openSend(topic: string): SendSpan {
     const tracing = this.#tracing;
     const options = { kind: SpanKind.PRODUCER, attributes: describeTopic('send', topic) };
     const { span, context } = tracing.open(`send ${topic}`, options, tracing.active);
-    try {
-      const id = await send(tracing.inject(context));
-      span.setAttribute('messaging.message.id', id);
-      return id;
-    } catch (error) {
-      markFailed(span, (error as Error).name, (error as Error).message);
-      throw error;
-    } finally {
-      span.end();
-    }
+    return {
+      carrier: tracing.inject(context),
+      end({ messageId, failure } = {}) {
+        span.setAttributes({ 'messaging.message.id': messageId });
+        if (failure) markFailed(span, '_OTHER', failure);
+        endSpan(span);
+      },
+    };
   }
 
   #findParent(carriers: readonly unknown[]): Context {
-    // A propagator throws on a value that is not text, which JSON-RPC's `meta` may have.
-    const texts = carriers.map((carrier) =>
-      Object.fromEntries(Object.entries(carrier ?? {}).filter(([, value]) => typeof value === 'string')),
-    );
-    return texts.reduceRight((base: Context, carrier) => this.#tracing.extract(carrier, base), ROOT_CONTEXT);
+    return carriers
+      .filter((carrier) => typeof carrier === 'object' && carrier !== null && !Array.isArray(carrier))
+      .reduceRight((base: Context, carrier) => this.#tracing.extract(carrier as object, base), ROOT_CONTEXT);
   }
 }
 
@@ -82,7 +91,7 @@ export class CallSpan {
     const startTime = this.#toWallMs(call.arrivedAt);
     this.#open = tracing.open(name, { kind, attributes, startTime }, parent);
     if (endedAt === undefined && this.#open.span.isRecording())
-      tracing.open('queue', { startTime }, this.#open.context).span.end(this.#toWallMs());
+      endSpan(tracing.open('queue', { startTime }, this.#open.context).span, this.#toWallMs());
   }
 
   get carrier(): Carrier {
@@ -102,16 +111,17 @@ export class CallSpan {
     if (this.#origin.isHttp) this.#status ||= statusOf(item);
   }
 
-  noteError(error: unknown): void {
+  #recordException(error: unknown): void {
     const copy = copyThrown(error);
-    if (this.#hasEnded || !isErrorCopy(copy)) return;
+    if (!isErrorCopy(copy)) return;
     this.#open.span.recordException(
       { name: copy.type, message: copy.message, stack: copy.stack },
       this.#toWallMs(),
     );
   }
 
-  end(outcome: Outcome): void {
+  /** `thrown` is what the handler threw. */
+  end(outcome: Outcome, thrown?: unknown): void {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
     const { span } = this.#open;
@@ -119,9 +129,11 @@ export class CallSpan {
     const status = this.#status || statusOf(outcome);
     span.setAttributes(describeEnd(this.#origin, status, failure));
     // A client's mistake is no error of the server's, but a message has no client to blame.
-    if (status >= 500 || (failure && this.#origin.message))
+    if (statusOf(outcome) >= 500 || status >= 500 || (failure && this.#origin.message)) {
       markFailed(span, failure?.code ?? status, failure?.message);
-    span.end(this.#toWallMs(this.#endedAt));
+      this.#recordException(thrown);
+    }
+    endSpan(span, this.#toWallMs(this.#endedAt));
   }
 
   #toWallMs(podMs?: number): number {

@@ -6,6 +6,8 @@ import { warnRarely } from '../../logging/logger.ts';
 import { COLLECT_LIMIT_MS, type Family, limitSeries, MAX_USER_SERIES } from '../../metrics/user-families.ts';
 
 const MAX_REGISTRIES = 64;
+const MAX_NAMED = 10;
+const MAX_EMPTIED = 1000;
 const MAX_TEXT_LENGTH = 4 * 1024 * 1024;
 /** The library's default metrics with these names describe the whole process, which all threads share. */
 const OF_PROCESS =
@@ -58,18 +60,18 @@ export class Registries {
   async read(isWhole: boolean): Promise<string> {
     // The totals are read last, so that they are never older than any that were sent while the rest was collected.
     const collected = isWhole ? await this.#readEach((metric) => !isTotal(metric)) : [];
-    return this.#encode([...collected.map(shareProcess), ...(await this.#readEach(isTotal))]);
+    return this.#encode(joinNamesakes([...collected, ...(await this.#readEach(isTotal))]).map(shareProcess));
   }
 
   async #readEach(isWanted: (metric: Metric) => boolean): Promise<Family[]> {
     // A metric is often in the default registry and in the module's own, which has the labels that it wants.
-    const byName = new Map<string, [Registry, Metric]>();
+    const registryOf = new Map<Metric, Registry>();
     for (const registry of this.#registries)
       for (const metric of registry.getMetricsAsArray())
-        if (isWanted(metric)) byName.set(metric.name, [registry, metric]);
+        if (isWanted(metric)) registryOf.set(metric, registry);
     const tooLate = setTimeout(COLLECT_LIMIT_MS / 2, undefined, { ref: false });
     const families = await Promise.all(
-      byName.values().map(([registry, metric]) => this.#readOne(registry, metric, tooLate)),
+      registryOf.entries().map(([metric, registry]) => this.#readOne(registry, metric, tooLate)),
     );
     return families.flat();
   }
@@ -94,11 +96,28 @@ export class Registries {
       const text = JSON.stringify(family, keepSpecial);
       if ((length += text.length) <= MAX_TEXT_LENGTH) texts.set(family, text);
     }
-    const { name } = families.find((family) => !texts.has(family)) ?? {};
-    if (name?.startsWith('sluice_')) this.#warn(`${name} begins with sluice_, which is reserved`);
-    else if (name) this.#warn(`${name} takes the module past ${MAX_USER_SERIES} series or 4 MiB`);
-    return `[${[...texts.values()].join()}]`;
+    const omitted = families.filter((family) => !texts.has(family));
+    if (omitted.length > 0)
+      this.#warn(
+        `${omitted
+          .slice(0, MAX_NAMED)
+          .map(({ name }) => name)
+          .join(
+            ', ',
+          )}: a name may not begin with sluice_, and a module may have ${MAX_USER_SERIES} series or 4 MiB`,
+      );
+    // The pod would otherwise go on serving the last values that fitted.
+    const emptied = omitted.slice(0, MAX_EMPTIED).map((family) => JSON.stringify({ ...family, values: [] }));
+    return `[${[...texts.values(), ...emptied].join()}]`;
   }
+}
+
+/** Two registries may each have a metric of one name, and tell them apart by their default labels. */
+function joinNamesakes(families: Family[]): Family[] {
+  return [...Map.groupBy(families, ({ name }) => name).values()].map((same) => ({
+    ...same[0]!,
+    values: same.flatMap(({ type, values }) => (type === same[0]!.type ? values : [])),
+  }));
 }
 
 function isTotal({ type, collect }: Metric): boolean {

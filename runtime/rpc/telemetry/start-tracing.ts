@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import type * as Api from '@opentelemetry/api';
-import { findRegistered, listProviders } from '../../tracing/registered.ts';
+import { findRegistered, listProviders, registerBeside } from '../../tracing/registered.ts';
 import type { WorkerData } from '../model/messages.ts';
 import type { CallTracer } from './call-tracer.ts';
 
@@ -36,12 +36,9 @@ async function startSdk(
   const { startNodeSdk } = await import('@opentelemetry/sdk-node');
   const resources = await import('@opentelemetry/resources');
   const names = resources.resourceFromAttributes({ 'service.name': clusterName, 'k8s.pod.name': memberName });
-  startNodeSdk({
-    baseResource: resources.defaultResource().merge(names),
-    metricReaders: [],
-    logRecordProcessors: [],
-  });
-  const [provider] = listProviders() as Api.TracerProvider[];
+  const baseResource = resources.defaultResource().merge(names);
+  registerBeside(() => startNodeSdk({ baseResource, metricReaders: [], logRecordProcessors: [] }));
+  const provider = findRegistered()?.trace?.getDelegate?.();
   if (provider) for (const proxy of waiting) (proxy as Api.ProxyTracerProvider).setDelegate(provider);
 }
 

@@ -1,14 +1,16 @@
 import { createRequire } from 'node:module';
+import { pathToFileURL } from 'node:url';
 import { compileFunction } from 'node:vm';
-import type * as Swc from '@swc/wasm';
+import type * as TypeScript from 'typescript';
 import type { CompilerOptions } from './project.ts';
 
 export type Format = 'module' | 'commonjs';
 
-const require = createRequire(import.meta.url);
 /** With these, tsc writes CommonJS unless the file's package has `"type": "module"`. */
 const COMMONJS_SETTINGS = /^(commonjs|node\w+)$/i;
-const SWC_ERROR = /^\s*[x×] (?<message>.*)\n\s*\S+\[.*:(?<line>\d+):\d+\]$/m;
+const TARGETS_WITHOUT_FIELDS = /^es(3|5|6|201\d|202[01])$/i;
+
+const require = createRequire(import.meta.url);
 
 /** Compiles one file as tsc would. `declared` is the format that its extension or its package.json gives it. */
 export function compile(
@@ -17,18 +19,18 @@ export function compile(
   options: CompilerOptions,
   declared: Format | undefined,
 ): { source: string; format: Format } {
-  if (declared) return { source: transform(path, source, options, declared), format: declared };
+  if (declared) return { source: transpile(path, source, options, declared), format: declared };
   const wanted = COMMONJS_SETTINGS.test(options.module ?? '') ? 'commonjs' : 'module';
-  const output = transform(path, source, options, wanted);
+  const output = transpile(path, source, options, wanted);
   if (isScript(output)) return { source: output, format: 'commonjs' };
-  // Code with a top-level await can only be a module, whatever its tsconfig.json says.
+  // Code with a top-level await or `import.meta` can only be a module, whatever its tsconfig.json says.
   return {
-    source: wanted === 'module' ? output : transform(path, source, options, 'module'),
+    source: wanted === 'module' ? output : transpile(path, source, options, 'module'),
     format: 'module',
   };
 }
 
-function isScript(code: string): boolean {
+export function isScript(code: string): boolean {
   try {
     compileFunction(code);
     return true;
@@ -37,48 +39,45 @@ function isScript(code: string): boolean {
   }
 }
 
-function transform(path: string, source: string, options: CompilerOptions, format: Format): string {
-  const { transformSync } = require('@swc/wasm') as typeof Swc;
-  try {
-    return transformSync(source, toSwcOptions(path, options, format)).code;
-  } catch (report) {
-    const { message = String(report), line = '1' } = SWC_ERROR.exec(String(report))?.groups ?? {};
-    const error = new SyntaxError(message);
-    error.stack = `${path}:${line}\nSyntaxError: ${message}`;
+function transpile(path: string, source: string, options: CompilerOptions, format: Format): string {
+  // The compiler takes tens of megabytes, so it is loaded only for a file that needs it.
+  const ts = require('typescript') as typeof TypeScript;
+  const { outputText, sourceMapText, diagnostics } = ts.transpileModule(source, {
+    // The format is decided already, and the extension must not decide it again.
+    fileName: path.replace(/\.[cm]ts$/, '.ts'),
+    compilerOptions: ts.convertCompilerOptionsFromJson(chooseOptions(options, format), '').options,
+    reportDiagnostics: true,
+  });
+  const { file, start, messageText } = diagnostics?.find((it) => it.file) ?? {};
+  if (file) {
+    const error = new SyntaxError(ts.flattenDiagnosticMessageText(messageText, ' '));
+    error.stack = `${path}:${file.getLineAndCharacterOfPosition(start!).line + 1}\nSyntaxError: ${error.message}`;
     throw error;
   }
+  const map = { ...(JSON.parse(sourceMapText!) as object), sources: [pathToFileURL(path).href] };
+  const mapUrl = `data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString('base64')}`;
+  return outputText.replace(/(?<=\/\/# sourceMappingURL=).*$/, mapUrl);
 }
 
-function toSwcOptions(filename: string, options: CompilerOptions, format: Format): Swc.Options {
-  const { experimentalDecorators: isLegacy = false, jsx, jsxFactory, jsxFragmentFactory } = options;
-  const transform = {
-    legacyDecorator: isLegacy,
-    decoratorMetadata: isLegacy && options.emitDecoratorMetadata,
-    decoratorVersion: isLegacy ? undefined : '2023-11',
-    // A target from ES2022 on has already implied this option, so any other target turns it off.
-    useDefineForClassFields: options.useDefineForClassFields ?? options.target === undefined,
-    verbatimModuleSyntax: options.verbatimModuleSyntax,
-    react:
-      jsx === 'react'
-        ? { runtime: 'classic' as const, pragma: jsxFactory, pragmaFrag: jsxFragmentFactory }
-        : { runtime: 'automatic' as const, importSource: options.jsxImportSource },
-  };
+/** Keeps the options that say what the code means, and drops those that say where a build goes. */
+function chooseOptions(options: CompilerOptions, format: Format): object {
+  const { target = '', module = '', jsx, allowSyntheticDefaultImports } = options;
+  const asCommonJs = /^node/i.test(module) ? 'nodenext' : 'commonjs';
   return {
-    filename,
-    swcrc: false,
-    sourceMaps: 'inline',
-    inlineSourcesContent: false,
-    module:
-      format === 'module'
-        ? { type: 'nodenext' }
-        : { type: 'commonjs', exportInteropAnnotation: true, ignoreDynamic: true },
-    jsc: {
-      parser: { syntax: 'typescript', tsx: filename.endsWith('.tsx'), decorators: true },
-      // The package's types lack the newest target.
-      target: 'esnext' as Swc.JscTarget,
-      keepClassNames: true,
-      experimental: { keepImportAssertions: true },
-      transform,
-    },
+    // A later target would leave decorators as they are, and Node cannot run those.
+    target: 'es2024',
+    module: format === 'module' ? 'esnext' : asCommonJs,
+    sourceMap: true,
+    useDefineForClassFields: options.useDefineForClassFields ?? !TARGETS_WITHOUT_FIELDS.test(target),
+    // It was off by default before TypeScript 6. Projects that count on that, as Nest's do, set the other option.
+    esModuleInterop: options.esModuleInterop ?? !allowSyntheticDefaultImports,
+    experimentalDecorators: options.experimentalDecorators,
+    emitDecoratorMetadata: options.emitDecoratorMetadata,
+    strictNullChecks: options.strictNullChecks,
+    verbatimModuleSyntax: options.verbatimModuleSyntax,
+    jsx: jsx === 'react' ? jsx : 'react-jsx',
+    jsxFactory: options.jsxFactory,
+    jsxFragmentFactory: options.jsxFragmentFactory,
+    jsxImportSource: options.jsxImportSource,
   };
 }

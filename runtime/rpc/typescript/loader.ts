@@ -5,6 +5,7 @@ import {
   findPackageJSON,
   type LoadHookSync,
   registerHooks,
+  type ResolveFnOutput,
   type ResolveHookSync,
   setSourceMapsSupport,
 } from 'node:module';
@@ -43,11 +44,17 @@ const resolve: ResolveHookSync = (specifier, context, next) => {
   const importer = fileURLToPath(parentURL);
   const project = findProject(importer);
   const file = listCandidates(specifier, importer, project).find(isFile);
-  if (file && conditions.includes('require')) return next(file, context);
-  try {
-    const resolved = next(file ? pathToFileURL(file).href : specifier, context);
+  const resolveTo = (path: string | undefined): ResolveFnOutput => {
+    if (conditions.includes('require')) return next(path ?? specifier, context);
+    const resolved = next(path ? pathToFileURL(path).href : specifier, context);
     return resolved.format === 'json' ? { ...resolved, importAttributes: { type: 'json' } } : resolved;
+  };
+  // With `baseUrl`, a package's settings, such as pm2.json or newrelic.js, must not take the package's place.
+  const isDoubtful = file !== undefined && !specifier.startsWith('.') && !TYPESCRIPT.test(file);
+  try {
+    return resolveTo(isDoubtful ? undefined : file);
   } catch (error) {
+    if (isDoubtful) return resolveTo(file);
     if (project.fault) (error as Error).message += `, and ${project.fault}`;
     throw error;
   }
@@ -57,9 +64,10 @@ const load: LoadHookSync = (url, context, next) => {
   const path = fileURLToPath(url);
   const project = findProject(path);
   const source = UTF8.decode(readFileSync(path));
-  if (!path.endsWith('.tsx') && isErasable(source, project)) return next(url, context);
+  const declared = findFormat(url, path);
+  if (!path.endsWith('.tsx') && isErasable(source, project, declared)) return next(url, context);
   if (project.fault) throw new Error(project.fault);
-  return { ...compile(path, source, project.options ?? {}, findFormat(url, path)), shortCircuit: true };
+  return { ...compile(path, source, project.options ?? {}, declared), shortCircuit: true };
 };
 
 function isFile(path: string): boolean {

@@ -10,6 +10,7 @@ const PLACES = /^(?:\s+at (?:async )?(?:.*? \()??)?(?:file:\/\/)?(\/.+?:\d+)(?::
 const RUNTIME = fileURLToPath(new URL('../../', import.meta.url));
 /** A status has 2,000 characters, and a long message must leave room for its place and its causes. */
 const MAX_LENGTH = { outermost: 1000, inner: 300 };
+const MISSING_EXPORT = /does not provide an export named .*\.[cm]?tsx?:\d+\)/;
 const MAX_AGGREGATED = 5;
 
 /** This error names a fault in what a module declares. Only its message is shown, with no stack. */
@@ -30,10 +31,13 @@ export function describeLoadError(error: unknown, suspectFiles: readonly string[
       .filter((report) => report.includes(message))
       .map(findPlace)
       .find(Boolean);
-  return describeThrown(
+  const text = describeThrown(
     error,
     ({ type, message, stack }) => (type === 'SyntaxError' && findSyntaxError(message)) || findPlace(stack),
   );
+  return MISSING_EXPORT.test(text)
+    ? `${text}; if that is a type, write \`import type\` or \`export type\``
+    : text;
 }
 
 /** Describes an uncaught exception with its whole stack, as Node would print it. */

@@ -1,5 +1,5 @@
+import type { Spot } from '../../control/profile.ts';
 import { SlotTable } from '../../io/slot-table.ts';
-import type { Examination, Findings } from '../model/examination.ts';
 import type { Outcome } from '../model/failures.ts';
 import {
   type Inbound,
@@ -12,6 +12,7 @@ import {
 } from '../model/messages.ts';
 import { OriginSender } from '../model/origin-slots.ts';
 import { POD_CLOCK_OFFSET_MS } from '../model/trace-context.ts';
+import { Examinations } from './examinations.ts';
 import { hasStarted, type Progress } from './progress.ts';
 import { findSpinners, SPIN_GRACE_MS, type Abortable } from './spin.ts';
 import { WorkerMeter } from './worker-meter.ts';
@@ -80,6 +81,7 @@ export class PooledWorker {
   readonly name: string;
   readonly instance: number;
   readonly handle: RpcWorker;
+  readonly examinations: Examinations;
   readonly bornAt = performance.now();
   state: 'loading' | 'online' | 'retiring' | 'ending' = 'loading';
   /** A stale worker serves only until its replacement is online. */
@@ -104,8 +106,6 @@ export class PooledWorker {
   /** This is when the worker entered its present state. */
   since = this.bornAt;
 
-  readonly #ended = new AbortController();
-  #examination: Examination['kind'] | undefined;
   readonly #jobs = new SlotTable<Job>();
   /**
    * Recent jobs' methods are kept by sequence number, because a call's code can go on after the call has returned, and
@@ -126,6 +126,7 @@ export class PooledWorker {
     this.name = name;
     this.instance = instance;
     this.handle = handle;
+    this.examinations = new Examinations(name, handle);
   }
 
   get load(): number {
@@ -137,7 +138,7 @@ export class PooledWorker {
   }
 
   hasRoom(now: number): boolean {
-    if (this.#examination === 'heap') return false;
+    if (this.examinations.holdsWorker) return false;
     const backlogMs = this.#sentMs - this.#startedMs;
     return backlogMs === 0 || (backlogMs < BACKLOG_MS && now - this.#waitingSince < LATE_MS);
   }
@@ -172,29 +173,11 @@ export class PooledWorker {
     return (this.collected ??= Promise.withResolvers()).promise;
   }
 
-  /** A worker takes no calls while its heap is written, and does not count as stuck. */
-  async examine(examination: Examination): Promise<Findings> {
-    const isLast = examination.kind === 'stack' && examination.staysPaused;
-    if (this.#examination && !isLast) throw new Error(`${this.name} is being profiled already`);
-    this.#examination = examination.kind;
-    const signal = AbortSignal.any([this.#ended.signal, AbortSignal.timeout(Math.ceil(examination.limitMs))]);
-    const findings = await this.handle.examine(examination, signal).catch((error: Error): Findings => {
-      if (this.#ended.signal.aborted) return { failure: 'it ended meanwhile' };
-      return {
-        failure: signal.aborted ? 'it does not answer, as when it is inside a native call' : error.message,
-      };
-    });
-    // The time of a snapshot was not the module's.
-    if (this.#examination === 'heap') this.lastMessageAt = performance.now();
-    this.#examination = undefined;
-    if (findings.failure) throw new Error(`${this.name}: ${findings.failure}`);
-    return findings;
-  }
-
-  /** Releases whoever waits for the worker. */
-  noteEnd(): void {
-    this.#ended.abort();
-    this.collected?.resolve();
+  /** Returns where the worker is blocked. It returns nothing if the block has ended, since other code runs by then. */
+  async locateBlock(limitMs: number): Promise<Spot | undefined> {
+    const [{ running }, heardAt] = [this.handle.progress(), this.lastMessageAt];
+    const { spot } = await this.examinations.run({ kind: 'stack', limitMs });
+    return this.lastMessageAt === heardAt && this.handle.progress().running === running ? spot : undefined;
   }
 
   /** Frees the bodies of started jobs, since the worker has its own copy and a call can last for ever. */
@@ -246,7 +229,7 @@ export class PooledWorker {
    * was paused wakes with its workers' messages unread.
    */
   findSpinners(now: number): Job[] | undefined {
-    if (now - this.lastMessageAt < SPIN_GRACE_MS || this.#examination === 'heap') return undefined;
+    if (now - this.lastMessageAt < SPIN_GRACE_MS) return undefined;
     const progress = this.handle.progress();
     // A lingering job has no deadline, so it would protect a worker that spins for ever.
     const started = this.jobs.filter((job) => !job.isLingering && hasStarted(job.jobSequence, progress));

@@ -1,13 +1,14 @@
-import { EventEmitter, once } from 'node:events';
+import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Spawn } from '../../io/service.ts';
-import type { Findings } from '../model/examination.ts';
+import type { ExaminerAnswer } from '../model/examination.ts';
 import type { WorkerData, WorkerNotice } from '../model/messages.ts';
-import { readFromFile } from './progress.ts';
+import { Examiner } from './examiner.ts';
+import { type Progress, readFromFile } from './progress.ts';
 import { readValues, writeValue } from './value-stream.ts';
 import {
   describeExit,
@@ -38,18 +39,16 @@ export function startProcessWorker(
   const folder = mkdtempSync(join(tmpdir(), 'sluice-'));
   const paths = { socketPath: join(folder, 'socket'), progressPath: join(folder, 'progress') };
   const progressFd = openSync(paths.progressPath, 'w+');
+  let last: Progress | undefined;
   let socket: Socket | undefined;
-  let examiner: Socket | undefined;
-  const answers = new EventEmitter();
-  let lastId = 0;
+  let examinerSocket: Socket | undefined;
+  const examiner = new Examiner((order) => examinerSocket && writeValue(examinerSocket, order));
   // The worker connects first, and then its examiner.
   const server = createServer((connection) => {
     connection.on('error', () => undefined);
     if (socket) {
       tidy();
-      return readValues<[number, Findings]>((examiner = connection), ([id, it]) =>
-        answers.emit(String(id), it),
-      );
+      return readValues<ExaminerAnswer>((examinerSocket = connection), (answer) => examiner.receive(answer));
     }
     socket = connection.on('close', () => child.kill());
     readValues<WorkerNotice>(socket, (notice) => events.onMessage(notice));
@@ -75,18 +74,16 @@ export function startProcessWorker(
       await once(socket, 'close', { signal: AbortSignal.timeout(SOCKET_CLOSE_MS) }).catch(() =>
         socket?.destroy(),
       );
-    const progress = readFromFile(progressFd);
+    last = readFromFile(progressFd);
     closeSync(progressFd);
-    events.ended(describeExit(code, signal), progress);
+    examiner.noteGone();
+    events.ended(describeExit(code, signal), last);
   });
   return {
     post: (order) => socket && writeValue(socket, order),
-    progress: () => readFromFile(progressFd),
-    async examine(examination, signal) {
-      if (!examiner) throw new Error('it has not started');
-      writeValue(examiner, [++lastId, examination]);
-      return ((await once(answers, String(lastId), { signal })) as [Findings])[0];
-    },
+    progress: () => last ?? readFromFile(progressFd),
+    examine: (examination, finish) => examiner.examine(examination, finish),
+    forbidStarts: () => examiner.send({ type: 'forbidStarts' }),
     kill: () => child.kill(),
   };
 }

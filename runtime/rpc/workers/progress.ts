@@ -44,8 +44,11 @@ export function readFromMemory(cells: Int32Array): Progress {
   return { started: Atomics.load(cells, STARTED), running: Atomics.load(cells, RUNNING) };
 }
 
-/** Processes share no memory, but they do share the page cache. A mark takes about a microsecond. */
-export function markInFile(fd: number): Marker {
+/**
+ * Processes share no memory, but they do share the page cache. A mark takes about a microsecond. The process's examiner
+ * forbids starts in `shared`.
+ */
+export function markInFile(fd: number, shared: Int32Array): Marker {
   const cells = new Int32Array(2);
   const resume = (sequence: number): void => {
     cells[RUNNING] = sequence;
@@ -53,6 +56,7 @@ export function markInFile(fd: number): Marker {
   };
   return {
     start(sequence) {
+      if (Atomics.load(shared, STOPPED) !== 0) return false;
       cells[STARTED] = sequence;
       resume(sequence);
       return true;

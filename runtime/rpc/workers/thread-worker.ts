@@ -1,14 +1,12 @@
-import { once } from 'node:events';
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
-import type { Findings } from '../model/examination.ts';
 import type { WorkerData, WorkerNotice } from '../model/messages.ts';
 import { describeError } from './describe-error.ts';
-import { forbidStarts, PROGRESS_BYTES, readFromMemory } from './progress.ts';
+import { findThreadExaminer } from './examiner.ts';
+import { forbidStarts, type Progress, PROGRESS_BYTES, readFromMemory } from './progress.ts';
 import {
   describeExit,
   HEAP_IS_FULL,
   type RpcWorker,
-  startExaminer,
   type ThreadData,
   WORKER_SCRIPT,
   type WorkerEvents,
@@ -31,10 +29,20 @@ export function startThreadWorker(
   });
   let why: string | undefined;
   let hasEnded = false;
+  let lastStarted: number | undefined;
+  // The thread marks a call before it sees that it may not start it, so only the marks until now count.
+  const stopStarting = (): void => {
+    forbidStarts(progress);
+    lastStarted ??= readFromMemory(progress).started;
+  };
+  const readProgress = (): Progress => {
+    const { started, running } = readFromMemory(progress);
+    return { started: lastStarted ?? started, running };
+  };
   const end = (cause: string): void => {
     if (hasEnded) return;
     hasEnded = true;
-    events.ended(cause, readFromMemory(progress));
+    events.ended(cause, readProgress());
   };
   const hear = (notice: WorkerNotice): unknown => hasEnded || events.onMessage(notice);
   port.on('message', hear);
@@ -47,15 +55,12 @@ export function startThreadWorker(
   });
   return {
     post: (order) => port.postMessage(order),
-    progress: () => readFromMemory(progress),
-    async examine(examination, signal) {
-      const examiner = startExaminer({ threadName: data.name, examination });
-      examiner.on('error', () => undefined).unref();
-      return ((await once(examiner, 'message', { signal })) as [Findings])[0];
-    },
+    progress: readProgress,
+    examine: (examination, finish) => findThreadExaminer().examine(examination, finish, data.name),
+    forbidStarts: stopStarting,
     // A thread in a native call outlasts `terminate`, so its calls move on without waiting for it.
     kill: () => {
-      forbidStarts(progress);
+      stopStarting();
       void thread.terminate();
       setImmediate(end, 'it was ended');
     },

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { describeSpot } from '../../control/profile.ts';
 import type { Problem } from '../../control/report.ts';
@@ -64,6 +65,8 @@ export class WorkerSet {
   readonly #listener: WorkerSetListener;
   readonly #restarts = new Restarts();
   readonly #overCeilingSince = new WeakMap<PooledWorker, number>();
+  /** These workers have been told to stop. */
+  readonly #stopping = new WeakSet<PooledWorker>();
   #healthCheck: NodeJS.Timeout | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #wanted = 0;
@@ -200,7 +203,7 @@ export class WorkerSet {
     this.#enter(worker, 'ending');
     this.workers.delete(worker);
     if (worker.hasMetrics) this.#context.noteMetrics({ worker: worker.name, instance: worker.instance });
-    worker.noteEnd();
+    worker.collected?.resolve();
     if (this.workers.size === 0) {
       clearInterval(this.#healthCheck);
       this.#healthCheck = undefined;
@@ -217,21 +220,26 @@ export class WorkerSet {
       const why = `it was still loading after ${LOAD_TIMEOUT_MS / 1000} s; look at its top level and its start hook`;
       if (now - since >= LOAD_TIMEOUT_MS && !this.#context.isDebugged) this.#failedToLoad(worker, why);
     } else if (state === 'ending') {
-      if (now - since >= STOP_HOOK_LIMIT_MS) worker.handle.kill();
+      if (now - since >= STOP_HOOK_LIMIT_MS) this.#endLate(worker);
     } else if (state === 'retiring' && now - since >= RETIREMENT_LIMIT_MS) {
       this.#kill(worker);
     } else {
       this.#stopIfDone(worker);
-      const spinners = !this.#context.isDebugged && worker.findSpinners(now);
+      // Silence that a snapshot or a debugger causes is not the module's.
+      if (this.#context.isDebugged || worker.examinations.holdsWorker) worker.lastMessageAt = now;
+      const spinners = worker.findSpinners(now);
       if (spinners) void this.#replaceSpinning(worker, spinners);
     }
   }
 
   async #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): Promise<void> {
     this.#enter(worker, 'ending');
-    const located = worker.examine({ kind: 'stack', staysPaused: true, limitMs: LOCATE_LIMIT_MS });
+    worker.handle.forbidStarts();
+    const profiled = worker.examinations.finish();
+    const located = worker.locateBlock(LOCATE_LIMIT_MS).catch(() => undefined);
     this.#matchSize();
-    const { spot } = await located.catch(() => ({ spot: undefined }));
+    const spot = await located;
+    await Promise.race([profiled, sleep(LOCATE_LIMIT_MS)]);
     worker.handle.kill();
     const place = spot ? `, in ${describeSpot(spot)}` : '';
     const methods = [...new Set(spinners.map(({ method }) => method.name))];
@@ -243,6 +251,15 @@ export class WorkerSet {
       { worker: worker.name, reason: 'WorkerStuck', methods, message: culprit + place },
       `${culprit}, so ${worker.name} was replaced${spot ? `; it was in ${describeSpot(spot)}` : ''}`,
     );
+  }
+
+  #endLate(worker: PooledWorker): void {
+    if (this.#stopping.delete(worker))
+      this.#context.log.warn(
+        { worker: worker.name },
+        `a worker was ended ${STOP_HOOK_LIMIT_MS / 1000} s after it was told to stop`,
+      );
+    worker.handle.kill();
   }
 
   #checkMemory(worker: PooledWorker): void {
@@ -286,7 +303,10 @@ export class WorkerSet {
     const mayCut = (job: Job): boolean =>
       this.#waitsForStreams ? job.isUpgraded && !mayReturn : job.isLingering;
     if (worker.jobs.some((job) => job.worker === worker && !mayCut(job))) return;
+    // A profile is saved before its worker goes.
+    if (!worker.examinations.isEmpty) return void worker.examinations.finish();
     this.#enter(worker, 'ending');
+    this.#stopping.add(worker);
     worker.handle.post({ type: 'stop' });
   }
 

@@ -1,10 +1,9 @@
-import { type MessagePort, Worker } from 'node:worker_threads';
+import type { MessagePort } from 'node:worker_threads';
 import type { Examination, Findings } from '../model/examination.ts';
 import type { Order, WorkerData, WorkerIdentity, WorkerNotice } from '../model/messages.ts';
 import type { Progress } from './progress.ts';
 
 export const WORKER_SCRIPT = new URL('../runner/worker-main.js', import.meta.url);
-const EXAMINER_SCRIPT = new URL('../profiling/examiner-main.js', import.meta.url);
 /** Node exits with this code when a top-level await can never finish. */
 const UNSETTLED_AWAIT = 13;
 
@@ -12,8 +11,10 @@ const UNSETTLED_AWAIT = 13;
 export interface RpcWorker {
   post(order: Order): void;
   progress(): Progress;
-  /** The wait for the findings ends when the signal aborts. */
-  examine(examination: Examination, signal: AbortSignal): Promise<Findings>;
+  /** It never rejects. A CPU profile ends early when `finish` aborts. */
+  examine(examination: Examination, finish: AbortSignal): Promise<Findings>;
+  /** From now on the worker starts no call, even if it is blocked now. */
+  forbidStarts(): void;
   kill(): void;
 }
 
@@ -42,14 +43,6 @@ export interface ThreadData extends WorkerData {
 export interface ProcessData extends WorkerData {
   readonly socketPath: string;
   readonly progressPath: string;
-}
-
-export type ExaminerData =
-  { readonly socketPath: string } | { readonly threadName: string; readonly examination: Examination };
-
-/** The thread has no environment, so that it runs none of the module's preloads. */
-export function startExaminer(workerData: ExaminerData): Worker {
-  return new Worker(EXAMINER_SCRIPT, { name: 'examiner', workerData, env: {}, execArgv: [] });
 }
 
 export const HEAP_IS_FULL = 'its heap has outgrown spec.workers.maxMemory';
