@@ -6,7 +6,6 @@ import type { RpcWorkload } from '../../control/pod-config.ts';
 import { isProfileCommand } from '../../control/profile.ts';
 import { type Problem, toProblem } from '../../control/report.ts';
 import type { RpcSettings, Settings, Sizes } from '../../control/settings.ts';
-import { followSecret } from '../../io/mounted-secret.ts';
 import type { Core, CoreContext, CoreHealth } from '../../io/service.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import { AccessLog } from '../../logging/access-log.ts';
@@ -17,20 +16,19 @@ import type { WorkerEvent } from '../../metrics/worker-events.ts';
 import { DeadlineWatch } from '../../scheduler/deadline-watch.ts';
 import type { CallQueue } from '../../scheduler/call-queue.ts';
 import { NOT_LOADED, SHUTTING_DOWN } from '../model/failures.ts';
-import type { Declaration, Publication, Published, Reply, Request } from '../model/messages.ts';
+import type { Declaration, Reply, Request } from '../model/messages.ts';
 import type { Messaging } from '../messaging/messaging.ts';
 import type { WorkerContext } from '../workers/worker-set.ts';
 import { SHARED_POOL } from '../workers/revision.ts';
 import { Replacements } from '../workers/replacements.ts';
-import { SpareWorker } from '../workers/spare-worker.ts';
 import type { StartWorker } from '../workers/worker.ts';
 import { WorkerManager } from '../workers/worker-manager.ts';
 import { Admission } from './admission.ts';
+import { openMessaging, publish } from './broker-link.ts';
 import { CallRecords } from './call-records.ts';
 import { Connections, withOrigin } from './connections.ts';
 import { customQueues } from './custom-queue.ts';
 import { callAsOperator } from './inner-calls.ts';
-import { runMessage } from './message-run.ts';
 import { MethodHistory } from './method-history.ts';
 import { MethodTimes } from './method-times.ts';
 import { Profiles } from './profiles.ts';
@@ -43,18 +41,10 @@ import { describeMethods, measureFreeBytes, measureWorkers } from './worker-samp
  * workers.
  */
 const WORKERS_MEMORY_SHARE = 0.6;
-/**
- * A subscriber holds this many messages for each handler. That is enough to show the tuner a queue, and leaves callers
- * room in it.
- */
-const MESSAGES_PER_HANDLER = 3;
-const MAX_OPEN_MESSAGES = 8192;
 const LAST_CALLS_MS = 2000;
 /** The supervisor ends the pod 6 s after `stop` begins, and the broker must have heard by then. */
 const ABANDON_MESSAGES_AFTER_MS = 4500;
 const MIN_WORKER_MEMORY_BYTES = 96 * 1024 * 1024;
-const MAX_SPARE_WORKERS = 4;
-const MEMORY_PER_SPARE_WORKER_BYTES = 256 * 1024 * 1024;
 
 export interface RpcCoreContext extends CoreContext<Reply> {
   /** Passes a worker's own metrics on to the supervisor. */
@@ -90,7 +80,7 @@ export class RpcCore implements Core<Request> {
   #workers: number;
   #handlers: number;
   #messaging: Messaging | undefined;
-  #linked: Promise<void> | undefined;
+  #linked: Promise<Messaging> | undefined;
   #isLeaving = false;
   #plan: ServicePlan | undefined;
   #endpoints = new Map<string, Endpoint>();
@@ -114,7 +104,7 @@ export class RpcCore implements Core<Request> {
       deadlines: new DeadlineWatch((call) => call.passDeadline()),
       poolFor: (method) => this.#endpoints.get(method)?.pool ?? this.#manager.current.shared,
       records: this.#records,
-      publish: (publication) => this.#publish(publication),
+      publish: (publication) => publish(this.#linked, publication),
     };
     this.#configureAccessLog();
     this.#admission = new Admission(this.#environment, context.log, {
@@ -140,38 +130,23 @@ export class RpcCore implements Core<Request> {
     );
   }
 
-  /** Connects to the broker. The messaging libraries take memory, so only a pod with a broker loads them. */
-  linkBroker(keysDir: string): Promise<void> {
-    return (this.#linked = this.#link(keysDir));
-  }
-
-  async #link(keysDir: string): Promise<void> {
-    const messaging = new (await import('../messaging/messaging.ts')).Messaging({
-      window: (method) => {
-        const handlers = this.#plan?.executors[this.#plan.methods.get(method)?.executor ?? '']?.handlers;
-        return Math.min(MAX_OPEN_MESSAGES, MESSAGES_PER_HANDLER * (handlers || this.#handlers));
-      },
-      run: (method, message, body, worker) => {
-        const environment = worker
-          ? { ...this.#environment, poolFor: () => worker.use() }
-          : this.#environment;
-        return runMessage(method, message, body, {
-          submit: (from, request) => this.#admission.submit(from, request, environment),
-          log: this.#context.log,
-        });
-      },
-      maxSpareWorkers: maxSpareWorkers(this.#context.limits.memoryBytes),
-      createSpareWorker: () =>
-        new SpareWorker((onChange) => this.#manager.current.openSparePool('quarantine', onChange)),
-      reportPoison: (method, messageId) =>
-        this.#context.log.error(
-          { method, messageId },
-          'a message ended or blocked a worker that ran nothing else',
+  async linkBroker(keysDir: string): Promise<void> {
+    const { log, limits } = this.#context;
+    this.#linked = openMessaging(keysDir, {
+      log,
+      memoryLimitBytes: limits.memoryBytes,
+      handlersOf: (method) =>
+        this.#plan?.executors[this.#plan.methods.get(method)?.executor ?? '']?.handlers || this.#handlers,
+      submit: (from, request, worker) =>
+        this.#admission.submit(
+          from,
+          request,
+          worker && { ...this.#environment, poolFor: () => worker.use() },
         ),
+      openSparePool: (onChange) => this.#manager.current.openSparePool('quarantine', onChange),
       changed: () => this.#announce(),
     });
-    await followSecret(keysDir, this.#context.log, (keys) => messaging.useKeys(keys));
-    this.#messaging = messaging;
+    this.#messaging = await this.#linked;
     this.#subscribe();
   }
 
@@ -280,20 +255,8 @@ export class RpcCore implements Core<Request> {
       },
       noteFiles: (files) => this.#watch?.add(files),
       noteMetrics: (metrics) => this.#context.noteMetrics(metrics),
-      publish: (publication) => this.#publish(publication),
+      publish: (publication) => publish(this.#linked, publication),
     };
-  }
-
-  async #publish(publication: Publication): Promise<Published> {
-    const answer = { type: 'published', id: publication.id } as const;
-    try {
-      // A start hook may publish before the pod has linked itself to the broker.
-      if (!this.#messaging) await this.#linked;
-      if (!this.#messaging) throw new Error('the RpcCluster has no spec.broker');
-      return { ...answer, messageId: await this.#messaging.publish(publication) };
-    } catch (error) {
-      return { ...answer, failure: (error as Error).message };
-    }
   }
 
   #configureAccessLog(): void {
@@ -387,13 +350,6 @@ export class RpcCore implements Core<Request> {
     const catalog = { isServing, isApplication, routes: this.#plan?.routes ?? [], grpc };
     this.#context.broadcast({ type: 'catalog', catalog });
   }
-}
-
-function maxSpareWorkers(memoryLimitBytes = Infinity): number {
-  return Math.max(
-    1,
-    Math.min(MAX_SPARE_WORKERS, Math.floor(memoryLimitBytes / MEMORY_PER_SPARE_WORKER_BYTES)),
-  );
 }
 
 function problemOf(reason: string, text: string | undefined): Problem | undefined {

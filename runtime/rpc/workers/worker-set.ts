@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { describeSpot } from '../../control/profile.ts';
 import type { Problem } from '../../control/report.ts';
 import type { WorkerMetrics } from '../../metrics/user-families.ts';
 import type { WorkerEvent } from '../../metrics/worker-events.ts';
@@ -10,14 +8,13 @@ import { type Job, PooledWorker } from './pooled-worker.ts';
 import type { Progress } from './progress.ts';
 import type { WorkerFault } from './replacements.ts';
 import { Restarts } from './restarts.ts';
+import { endStuck } from './stuck.ts';
 import type { StartWorker } from './worker.ts';
 
 const STOP_HOOK_LIMIT_MS = 3000;
 /** A retiring worker is ended after this long, because a stream can last for ever. */
 const RETIREMENT_LIMIT_MS = 300_000;
 const HEALTH_CHECK_INTERVAL_MS = 50;
-/** A stuck worker is asked where it is before it is ended. One that is inside a native call does not answer. */
-const LOCATE_LIMIT_MS = 1000;
 const MIB = 1024 * 1024;
 /**
  * Reaching V8's heap limit is a crash, so that limit lies beyond the ceiling, at which a worker is replaced with no
@@ -228,29 +225,14 @@ export class WorkerSet {
       // Silence that a snapshot or a debugger causes is not the module's.
       if (this.#context.isDebugged || worker.examinations.holdsWorker) worker.lastMessageAt = now;
       const spinners = worker.findSpinners(now);
-      if (spinners) void this.#replaceSpinning(worker, spinners);
+      if (spinners) this.#replaceStuck(worker, spinners);
     }
   }
 
-  async #replaceSpinning(worker: PooledWorker, spinners: readonly Job[]): Promise<void> {
+  #replaceStuck(worker: PooledWorker, spinners: readonly Job[]): void {
     this.#enter(worker, 'ending');
-    worker.handle.forbidStarts();
-    const profiled = worker.examinations.finish();
-    const located = worker.locateBlock(LOCATE_LIMIT_MS).catch(() => undefined);
+    void endStuck(worker, spinners).then(([fault, event]) => this.#context.replaced(fault, event));
     this.#matchSize();
-    const spot = await located;
-    await Promise.race([profiled, sleep(LOCATE_LIMIT_MS)]);
-    worker.handle.kill();
-    const place = spot ? `, in ${describeSpot(spot)}` : '';
-    const methods = [...new Set(spinners.map(({ method }) => method.name))];
-    const culprit =
-      methods.length > 0
-        ? `the method ${methods.join(' or ')} kept its thread after it was due to stop`
-        : 'code outside any call kept its thread';
-    this.#context.replaced(
-      { worker: worker.name, reason: 'WorkerStuck', methods, message: culprit + place },
-      `${culprit}, so ${worker.name} was replaced${spot ? `; it was in ${describeSpot(spot)}` : ''}`,
-    );
   }
 
   #endLate(worker: PooledWorker): void {
