@@ -9,7 +9,7 @@ const SCRIPT = new URL('../io-thread/main.js', import.meta.url);
 /** A broker's bytes are in buffers, and a larger young generation would take memory and save it no time. */
 const MAX_YOUNG_MB = { RpcCluster: 48, BrokerCluster: 24 };
 
-/** An IO thread takes only these from NODE_OPTIONS. */
+/** A service's IO thread takes only these from NODE_OPTIONS. */
 const SERVER_OPTIONS = /--(max-http-header-size[= ]+\d+|tls-m(in|ax)-v1\.\d)/g;
 
 export interface IoThreadListener {
@@ -34,11 +34,14 @@ export class IoThread {
   constructor(data: IoThreadData, listener: IoThreadListener) {
     this.id = data.threadId;
     const transferList = data.corePort ? [data.corePort] : [];
-    const { NODE_OPTIONS: nodeOptions, ...env } = process.env;
+    // Only a service has preloads that are meant for other threads.
+    const nodeOptions = data.config.workload.kind === 'RpcCluster' ? process.env.NODE_OPTIONS : undefined;
     this.#worker = new Worker(SCRIPT, {
       name: `io-${this.id}`,
       workerData: { ...data, nodeOptions } satisfies IoThreadData,
-      env: { ...env, NODE_OPTIONS: nodeOptions?.match(SERVER_OPTIONS)?.join(' ') ?? '' },
+      env: nodeOptions
+        ? { ...process.env, NODE_OPTIONS: nodeOptions.match(SERVER_OPTIONS)?.join(' ') ?? '' }
+        : undefined,
       transferList,
       resourceLimits: heapLimits(data),
     });

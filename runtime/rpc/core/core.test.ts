@@ -44,7 +44,7 @@ class ScriptedWorker {
     this.events = events;
   }
   post(order) {
-    if (order === 'stop') return this.kill();
+    if (order.type === 'stop') return this.kill();
     const { ids, bodies, signals, mark } = order;
     ids.forEach((id, row) => this.unstarted.push({ id, body: bodies[row], mark }));
     for (const [id] of signals) if (this.running.has(id)) this.aborted.push(this.running.get(id));
@@ -109,6 +109,7 @@ function setUp({ handlers = 4, workers: workerCount = 1, methods = { timed: sett
     reply: (_thread, [, callId, outcome]) => calls[callId].replies.push(outcome.code ?? outcome),
     broadcast() {},
     warn() {},
+    noteEvent() {},
     healthChanged() {},
   };
   const core = new RpcCore(

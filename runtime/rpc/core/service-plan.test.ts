@@ -11,6 +11,6 @@ test('a streaming method that subscribes is a fault, and every method is still p
 
   const { faults, methods } = planService(declaration, { scheduler, methods: {}, subscriptions });
 
-  expect(faults).toEqual(['spec.methods.watch.subscribe: the method streams, so it cannot take messages']);
+  expect(faults).toEqual(['the method watch streams, so it cannot subscribe']);
   expect([...methods.keys()]).toEqual(['watch', 'ship']);
 });
