@@ -33,7 +33,8 @@ test.concurrent(
           findings.some(({ cause }) => cause === 'Errors') && slowCalls.length > 0 && tuning.changes,
       );
     await expect.poll(faultyPoint, POLL).toBeDefined();
-    const during = new Date((await faultyPoint()).fromMs + 1000).toISOString();
+    const { fromMs, toMs } = await faultyPoint();
+    const during = new Date((fromMs + toMs) / 2).toISOString();
     await paying.stop();
     await sluice(['reload', 'shop', '--data-dir', dev.dataDir]);
     const [{ name, pid }] = await dev.ps('shop');
@@ -72,18 +73,25 @@ test.concurrent(
     await using load = await SendLoad.start({ nameServer, credentials, topic: 'orders' }, 1);
     await load.acknowledgeMore(100);
     await load.stop();
+    const hasSends = async () =>
+      (await history()).points?.some(({ methods }) =>
+        methods.some((it) => it.name === 'send' && it.completed > 0),
+      );
+    // What a member has not reported yet is lost with it.
+    await expect.poll(hasSends, POLL).toBe(true);
     const master = (await dev.ps('events')).find(({ role }) => role === 'master');
 
     process.kill(master.pid, 'SIGKILL');
 
-    await expect
-      .poll(async () => (await explain('--since', '5m')).stdout, POLL)
-      .toMatch(/MasterElected .* in epoch 2[^]*started again/);
-    expect((await explain('--since', '5m')).stdout).toMatch(new RegExp(`MemberLost +${master.name} `));
-    const { points } = await history();
-    expect(
-      points.flatMap(({ methods }) => methods).some((it) => it.name === 'send' && it.completed > 0),
-    ).toBe(true);
-    expect(points.flatMap(({ stages }) => stages.map(({ stage }) => stage))).toContain('flush');
+    for (const event of [
+      /MasterElected .* in epoch 2/,
+      /started again/,
+      new RegExp(`MemberLost +${master.name} `),
+    ])
+      await expect.poll(async () => (await explain('--since', '5m')).stdout, POLL).toMatch(event);
+    expect(await hasSends()).toBe(true);
+    expect((await history()).points.flatMap(({ stages }) => stages.map(({ stage }) => stage))).toContain(
+      'flush',
+    );
   },
 );

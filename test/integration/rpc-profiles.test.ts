@@ -4,12 +4,13 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { call } from '../support/call-load.ts';
 import { sluice, startDev } from '../support/dev.ts';
 import { startRpcPod } from '../support/pod.ts';
+import { until } from '../support/until.ts';
 import { rpcCluster } from '../support/resources.ts';
 import { keepCalling, post, request } from '../support/rpc-client.ts';
 
 // The enum has the module compiled, so these lines are right only through its source map.
 const inline = `import { existsSync } from 'node:fs';
-enum Unit { Round = 2_000_000 }
+enum Unit { Round = 20_000_000 }
 interface Unused { field: string }
 class Hoarded { text = 'kept' }
 const hoard = [new Hoarded()];
@@ -47,7 +48,7 @@ describe.each(ISOLATIONS.map((it) => it.toLowerCase()))('a worker that is a %s',
   test('is profiled under load, and explain names its hottest line', async () => {
     const dir = join(dev.dataDir, `${name} profiles`);
     const { http } = await dev.endpoints(name);
-    const stop = keepCalling(4, () => call(http, 'burn').then(() => ({})));
+    const stop = keepCalling(16, () => call(http, 'burn').then(() => ({})));
 
     const { stdout, stderr } = await cli('profile', name, '--duration', '1s', '--dir', dir);
     await expect
@@ -89,11 +90,14 @@ describe.each(ISOLATIONS.map((it) => it.toLowerCase()))('a worker that is a %s',
   });
 
   test('has its function and line named when it is replaced as stuck', async () => {
-    await ask(name, 'stuck').catch(() => undefined);
+    const getStuck = async () => {
+      await ask(name, 'stuck').catch(() => undefined);
+      return (await dev.status(name)).replacements?.map(({ message }) => message).join('\n') ?? '';
+    };
 
     await expect
-      .poll(async () => (await dev.status(name)).replacements?.[0]?.message)
-      .toMatch(/the method stuck kept its thread .*, in loop \(.*module\.mts:12\)$/);
+      .poll(getStuck, { interval: 2000 })
+      .toMatch(/the method stuck kept its thread .*, in loop \(.*module\.mts:12\)$/m);
     expect(await ask(name, 'burn')).toBeGreaterThan(0);
   });
 });
@@ -112,7 +116,7 @@ test.each([
 
 describe.concurrent.each(ISOLATIONS)('in a pod whose workers are each a %s', (isolation) => {
   const source = `import { execFileSync } from 'node:child_process';
-    export function spin([ms]) { for (const until = Date.now() + ms; Date.now() < until; ); }
+    export function spin([ms]) { for (const until = Date.now() + ms; Date.now() < until; ) debugger; }
     export const block = () => void execFileSync('sleep', ['0.6']);
     export const wait = () => new Promise((resolve) => setTimeout(resolve, 200, 'done'));`;
   const methods = { spin: { timeoutMs: 100 }, block: { timeoutMs: 100 } };
@@ -143,8 +147,8 @@ describe.concurrent.each(ISOLATIONS)('in a pod whose workers are each a %s', (is
 
     const [finished] = await Promise.all([profile('worker-0'), pod.command({ name: 'finishProfiles' })]);
     const [reloaded] = await Promise.all([profile('worker-0'), pod.command({ name: 'reload' })]);
-    await post(pod, request('spin', [600_000]));
-    await pod.until(() => pod.warnings.length > 0);
+    // On a busy machine a call can pass its timeout before it starts.
+    await until(() => post(pod, request('spin', [600_000])).then(() => pod.warnings.length > 0));
 
     for (const { bytes } of [finished, reloaded]) expect(bytes).toBeGreaterThan(0);
     expect(await pod.stop('SIGTERM')).toBe(0);

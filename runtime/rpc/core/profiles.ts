@@ -116,7 +116,7 @@ export class Profiles {
     const { summary } = await busiest.examinations.run({
       kind: 'cpu',
       durationMs: SAMPLE_MS,
-      limitMs: SAMPLE_MS + ANSWER_MS,
+      limitMs: SAMPLE_MS + 2 * ANSWER_MS,
     });
     return [{ worker: busiest.name, summary }];
   }

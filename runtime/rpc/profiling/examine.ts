@@ -8,6 +8,9 @@ import { fetchSourceMaps } from './source-maps.ts';
 import { isModuleCode, summarize, toSpot } from './spots.ts';
 
 const MAX_FRAMES = 64;
+const RESET_ROUNDS = 4;
+const RESET_GAP_MS = 7;
+const NO_FRAME = { functionName: '', lineNumber: 0, columnNumber: 0 };
 /** A tick has no column, so it is mapped as the end of its line. */
 const LINE_END = 1e9;
 
@@ -24,14 +27,8 @@ export async function examine(
 
 /** A CPU profile would not do, since it gives the time of a loop that began before it to the loop's caller. */
 async function findSpot(link: InspectorLink): Promise<Findings> {
-  const urls = new Map<string, string>();
-  link.on('Debugger.scriptParsed', ({ scriptId, url }: Debugger.ScriptParsedEventDataType) =>
-    urls.set(scriptId, url),
-  );
-  const paused = once(link, 'Debugger.paused') as Promise<[Debugger.PausedEventDataType]>;
-  await link.call('Debugger.enable');
-  await link.call('Debugger.pause');
-  const [{ callFrames }] = await paused;
+  const { urls, pause } = await enableDebugger(link);
+  const callFrames = await pause();
   const frames = callFrames.slice(0, MAX_FRAMES).map(({ functionName, location }) => ({
     functionName,
     url: urls.get(location.scriptId) ?? '',
@@ -42,13 +39,63 @@ async function findSpot(link: InspectorLink): Promise<Findings> {
   return frames.some(isModuleCode) ? { spot: toSpot(frames.map(await fetchSourceMaps(link, frames))) } : {};
 }
 
+interface Pauser {
+  /** These are the URLs of the scripts, by their ids. */
+  readonly urls: ReadonlyMap<string, string>;
+  readonly pause: () => Promise<Debugger.CallFrame[]>;
+  readonly resume: () => Promise<unknown>;
+}
+
+async function enableDebugger(link: InspectorLink): Promise<Pauser> {
+  const urls = new Map<string, string>();
+  link.on('Debugger.scriptParsed', ({ scriptId, url }: Debugger.ScriptParsedEventDataType) =>
+    urls.set(scriptId, url),
+  );
+  // A `debugger` statement can pause the worker before it is asked to.
+  let paused = once(link, 'Debugger.paused');
+  await link.call('Debugger.enable');
+  return {
+    urls,
+    async pause() {
+      await link.call('Debugger.pause');
+      return ((await paused) as [Debugger.PausedEventDataType])[0].callFrames;
+    },
+    resume() {
+      paused = once(link, 'Debugger.paused');
+      return link.call('Debugger.resume');
+    },
+  };
+}
+
+/**
+ * A profiler does not know the loops that V8 optimized before it started, and gives their time to their callers. A
+ * breakpoint that is set and removed has a function optimized anew, so this does that where the worker is mostly found.
+ */
+async function startAfterReset(link: InspectorLink): Promise<void> {
+  const { urls, pause, resume } = await enableDebugger(link);
+  const locations: Debugger.Location[] = [];
+  for (let round = 1; round <= RESET_ROUNDS; round++) {
+    const [{ location }] = (await pause()) as [Debugger.CallFrame];
+    if (isModuleCode({ ...NO_FRAME, url: urls.get(location.scriptId) ?? '' })) locations.push(location);
+    if (round === RESET_ROUNDS) break;
+    await resume();
+    await setTimeout(RESET_GAP_MS);
+  }
+  // Disabling the debugger removes the breakpoints, and lets the worker go on. Setting one twice fails.
+  await Promise.allSettled(locations.map((location) => link.call('Debugger.setBreakpoint', { location })));
+  await link.call('Profiler.start');
+  await link.call('Debugger.disable');
+}
+
 async function recordCpu(
   link: InspectorLink,
   { durationMs, path }: { durationMs: number; path?: string },
   finish: AbortSignal,
 ): Promise<Findings> {
   await link.call('Profiler.enable');
-  await link.call('Profiler.start');
+  // Resuming would end a pause of the user's own debugger too.
+  const isDebugged = await link.evaluate(() => Boolean(process.getBuiltinModule('inspector').url()), null);
+  await (isDebugged ? link.call('Profiler.start') : startAfterReset(link));
   await setTimeout(durationMs, undefined, { signal: finish }).catch(() => undefined);
   const { profile } = await link.call<{ profile: Profiler.Profile }>('Profiler.stop');
   const toSource = await fetchSourceMaps(
