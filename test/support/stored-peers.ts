@@ -66,7 +66,8 @@ export async function rot(replica, text, before = 0) {
 /** Moves the clock that retries go by. */
 export function passTime(ms) {
   const now = performance.now.bind(performance);
-  const nowMs = now() + ms;
+  // With fractions, the difference of two readings could be rounded to just under `ms`.
+  const nowMs = Math.ceil(now()) + ms;
   const spy = vi.spyOn(performance, 'now').mockReturnValue(nowMs);
   onTestFinished(() => spy.mockRestore());
 }

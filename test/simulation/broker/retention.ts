@@ -7,6 +7,8 @@ import type { World } from './world.ts';
 
 /** With DropOldest, nothing unread goes while messages take less than this share of a limit. */
 const CROWDED_SHARE = 0.5;
+/** A state that the hog has filled takes about this much of the volume, in its snapshots and its checkpoint. */
+const HOGGED_BYTES = 200_000;
 
 /** Tells whether the message has been deleted by a rule that does not wait for consumers. */
 export function wasLetGo({ mix, replicated, counts }: World, copy: Copy) {
@@ -15,7 +17,7 @@ export function wasLetGo({ mix, replicated, counts }: World, copy: Copy) {
   const isOfTopic = copy.topic === TOPIC;
   if (isOfTopic && START_OF_TIME_MS + expiry.atMs - copy.storedAtMs >= (mix.topicRetentionMs ?? Infinity))
     return true;
-  const limitBytes = (isOfTopic && mix.topicMaxBytes) || mix.sizeBytes;
+  const limitBytes = (isOfTopic && mix.topicMaxBytes) || mix.sizeBytes - (mix.hasHog ? HOGGED_BYTES : 0);
   const wasCrowded = expiry.mostLiveBytes > CROWDED_SHARE * limitBytes || counts.fullDisk > 0;
   return mix.whenFull === 'DropOldest' && wasCrowded;
 }
