@@ -1,8 +1,7 @@
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { isFree } from '../../runtime/control/free-port.ts';
 import type { Listener } from '../../runtime/control/pod-config.ts';
 import { messageOf } from '../platform/errors.ts';
 import type { ResourceEvent, ResourceIdentity } from '../platform/platform.ts';
@@ -50,7 +49,7 @@ export class KeptPorts {
   /** Returns the kept port if a process could listen on it now, or else 0 so that the system chooses. */
   async getIfFree(owner: PortOwner): Promise<number> {
     const port = this.get(owner);
-    return port !== undefined && (await isFree(port)) ? port : 0;
+    return port !== undefined && (await isFree(port, LOOPBACK)) ? port : 0;
   }
 
   /** Records the port that the owner listens on, and tells the user if it had another. It never rejects. */
@@ -63,7 +62,8 @@ export class KeptPorts {
     ports.delete(keyOf(owner));
     ports.set(keyOf(owner), port);
     if (before === port) return;
-    if (before !== undefined) warn('PortChanged', describeChange(owner, before, port, await isFree(before)));
+    if (before !== undefined)
+      warn('PortChanged', describeChange(owner, before, port, await isFree(before, LOOPBACK)));
     await this.#inTurn(() => {
       const kept = Object.fromEntries([...ports].slice(-MAX_KEPT_PORTS));
       return writeDurably(this.#path, `${JSON.stringify(kept, undefined, 2)}\n`);
@@ -91,15 +91,4 @@ function describeChange(
   return isFromFree
     ? `${what} was ${from}, and is now ${to}`
     : `port ${from} is in use, so ${what} is now ${to}`;
-}
-
-async function isFree(port: number): Promise<boolean> {
-  const server = createServer((socket) => socket.destroy());
-  try {
-    await once(server.listen(port, LOOPBACK), 'listening');
-  } catch {
-    return false;
-  }
-  await server[Symbol.asyncDispose]();
-  return true;
 }

@@ -1,4 +1,5 @@
 import type { AccessLog } from '../../logging/access-log.ts';
+import { PerSecond } from '../../logging/per-second.ts';
 import type { Failure } from '../model/failures.ts';
 import { decodeRequest, readTarget } from '../model/http-text.ts';
 import type { CallSource, UnfinishedCall } from '../model/messages.ts';
@@ -32,8 +33,7 @@ export class CallRecords {
   accessLog: AccessLog | undefined;
   /** This is set while the workers have an OpenTelemetry SDK. */
   traceUnfinished: ((call: UnfinishedCall) => void) | undefined;
-  #second = 0;
-  #unfinished = 0;
+  readonly #unfinished = new PerSecond();
 
   /** Returns undefined if nothing is recorded, which is all that a call then pays. */
   open(method: string, origin: CallSource, body: string): CallRecord | undefined {
@@ -60,16 +60,11 @@ export class CallRecords {
       messageId: origin.message?.id,
     });
     // A message that had no handler is only offered again.
-    if (!failure || !needsSpan || (origin.message && !startedAt) || !this.#mayTrace(now)) return;
+    if (!failure || !needsSpan || (origin.message && !startedAt)) return;
+    if (!this.#unfinished.admits(MAX_UNFINISHED_PER_SECOND, now)) return;
     const times = { arrivedAt: arrivedAt + POD_CLOCK_OFFSET_MS, endedAt: now + POD_CLOCK_OFFSET_MS };
     const request = target && `${target.verb} ${target.url} `;
     this.traceUnfinished?.({ type: 'unfinished', method, origin, request, traceparent, failure, ...times });
-  }
-
-  #mayTrace(now: number): boolean {
-    const second = Math.floor(now / 1000);
-    if (second !== this.#second) [this.#second, this.#unfinished] = [second, 0];
-    return this.#unfinished++ < MAX_UNFINISHED_PER_SECOND;
   }
 }
 

@@ -87,15 +87,17 @@ class GrpcTransport implements Transport {
       { address, grpcPath, isOwnClient: false },
       this.#origin,
     ));
-    const turnAway = (code: number, why: string): void => {
-      host.accessLog?.write({ status: httpStatusOf(code), code, protocol: 'grpc', address, url: grpcPath });
-      stream.fail(code, why);
-    };
-    if (!origin) return turnAway(GrpcStatus.unauthenticated, NO_TOKEN);
+    if (!origin) return this.#turnAway(stream, grpcPath, GrpcStatus.unauthenticated, NO_TOKEN);
     if (!host.catalog.isServing) return stream.finish(failureTrailers(NOT_LOADED));
     const binding = host.bindings.get(grpcPath);
     if (binding?.method !== undefined) return new GrpcCall(this.#channel, stream, binding).start(origin);
     const why = binding ? 'the module has no method for' : 'no .proto file of this service declares';
-    turnAway(GrpcStatus.unimplemented, `${why} ${grpcPath}`);
+    this.#turnAway(stream, grpcPath, GrpcStatus.unimplemented, `${why} ${grpcPath}`);
+  }
+
+  #turnAway(stream: GrpcStream, url: string, code: number, why: string): void {
+    const { host, address } = this.#channel;
+    host.accessLog?.write({ status: httpStatusOf(code), code, protocol: 'grpc', address, url });
+    stream.fail(code, why);
   }
 }

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
+import { PerSecond } from '../../logging/per-second.ts';
 import { CODES, type Failure, INTERNAL_ERROR } from '../model/failures.ts';
 import type { Context } from '../../service/index.ts';
 import { isInstance } from '../workers/thrown.ts';
@@ -22,8 +23,7 @@ export class FailureError extends Error {
 
 /** Turns what calls throw into what their callers see, and logs the rest at a bounded rate. */
 export class ErrorReporter {
-  #second = 0;
-  #logged = 0;
+  readonly #logged = new PerSecond();
   #skipped = 0;
 
   /**
@@ -40,9 +40,7 @@ export class ErrorReporter {
   }
 
   log(err: unknown, log: Logger, message: string, maxPerSecond = MAX_LOGGED_PER_SECOND): void {
-    const second = Math.floor(performance.now() / 1000);
-    if (second !== this.#second) [this.#second, this.#logged] = [second, 0];
-    if (this.#logged++ >= maxPerSecond) {
+    if (!this.#logged.admits(maxPerSecond)) {
       this.#skipped++;
       return;
     }
