@@ -195,6 +195,40 @@ export const Grants = z.object({
 });
 export type Grants = z.infer<typeof Grants>;
 
+/** A quota holds on each shard. A rate that is left out has no limit. */
+export const Quota = z.object({
+  publishBytesPerSecond: count.min(1).optional(),
+  consumeBytesPerSecond: count.min(1).optional(),
+});
+export type Quota = z.infer<typeof Quota>;
+
+export const User = Grants.extend({
+  /** A user of `spec.auth.users` is named after its Secret, and a BrokerUser is `NAMESPACE/NAME`. */
+  name: z.string(),
+  /** These consumer groups are its own. Without them, it may use any group that is nobody's. */
+  groups: z.array(z.string()).optional(),
+  quota: Quota.optional(),
+  /** It has only those of its rights that this tenant has too. */
+  tenant: z.string().optional(),
+});
+export type User = z.infer<typeof User>;
+
+/** A tenant is a namespace, with what the cluster's owner lets it have. */
+export const Tenant = z.object({
+  name: z.string(),
+  /** It owns these topics and groups. Each pattern is a name, or the beginning of one and `*`. */
+  topics: z.array(z.string()),
+  groups: z.array(z.string()),
+  /** It may also send to and consume these topics, whoever owns them. */
+  publish: z.array(z.string()),
+  subscribe: z.array(z.string()),
+  /** All its users share this quota. */
+  quota: Quota.optional(),
+  /** Its topics, retries and dead letters may take this much in each shard. */
+  storageBytes: count.min(1).optional(),
+});
+export type Tenant = z.infer<typeof Tenant>;
+
 export const Shard = z.object({
   /** A shard's name is what RocketMQ calls the broker name. */
   name: z.string(),
@@ -264,8 +298,8 @@ export const BrokerSettings = z.object({
   storage: z.object({ sizeBytes: count.min(1), flush: FlushMode, retentionMs: count, whenFull: WhenFull }),
   auth: z.object({
     mode: AuthMode,
-    /** Each user is named after its Secret. */
-    users: z.array(Grants.extend({ name: z.string() })),
+    users: z.array(User),
+    tenants: z.array(Tenant).optional(),
     /**
      * These are the same keys as in `keysDir`, which the kubelet updates later. They are sent only on the control
      * channel.

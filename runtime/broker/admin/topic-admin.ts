@@ -5,6 +5,7 @@ import { recordDeletion } from '../features/deletions.ts';
 import type { LogJournal } from '../master/log-journal.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
+import type { Retention } from '../master/retention.ts';
 import type { Rates } from '../master/rates.ts';
 import type { Memberships } from '../features/memberships.ts';
 import type { Handlers } from '../master/call-context.ts';
@@ -17,6 +18,7 @@ export interface TopicAdminDependencies {
   readonly clock: Clock;
   readonly rates: Rates;
   readonly memberships: Memberships;
+  readonly retention: Retention;
   readonly settings: () => BrokerSettings;
 }
 

@@ -23,6 +23,7 @@ import type { NameParts } from './name-service.ts';
 import { OpenCalls } from './open-calls.ts';
 import { StallWatch } from './stall-watch.ts';
 import type { Term } from './term.ts';
+import { UserTraffic } from './user-traffic.ts';
 
 const NO_MASTER = {
   ...failure('Unavailable', 'the shard has no master; the conditions of its BrokerCluster say why'),
@@ -45,6 +46,7 @@ interface Parts extends NameParts {
 export class Dispatcher implements CallHost {
   readonly scheduler: Scheduler;
   readonly clock: Clock;
+  readonly traffic = new UserTraffic();
   readonly #parts: Parts;
   readonly #open = new OpenCalls();
   readonly #held: HeldCalls;

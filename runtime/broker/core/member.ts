@@ -202,6 +202,7 @@ export class Member implements StoreListener, PeerHost {
       diskStuck: this.#replica.diskStuck,
       shardName: this.#parts.shardName,
       repairs: { ...this.#parts.repairs.counts },
+      traffic: this.#dispatcher.traffic.byUser,
     };
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }

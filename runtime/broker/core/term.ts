@@ -132,6 +132,7 @@ export class Term {
         clients,
         offsets,
         pulls,
+        retention,
         settings,
       }),
     };

@@ -1,4 +1,5 @@
-import type { BrokerSettings, Grants } from '../../control/settings.ts';
+import { matchesAny } from '../../control/patterns.ts';
+import type { BrokerSettings, User } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import { TRACE_TOPIC, deadLetterTopic, groupOfTopic, isBrokersOwn, quote } from '../model/names.ts';
@@ -8,26 +9,12 @@ export type Right = 'publish' | 'subscribe' | 'administer';
 
 const EVERYTHING = ['*'];
 
-/** `*` stands for any text. */
-function matchesPattern(pattern: string, topic: string): boolean {
-  if (pattern === '*' || pattern === topic) return true;
-  const [head = '', ...rest] = pattern.split('*');
-  const tail = rest.pop();
-  if (tail === undefined || !topic.startsWith(head)) return false;
-  let at = head.length;
-  for (const part of rest) {
-    if (!topic.includes(part, at)) return false;
-    at = topic.indexOf(part, at) + part.length;
-  }
-  return topic.length - tail.length >= at && topic.endsWith(tail);
-}
-
 /** What one user may do. A group, with its retries and dead letters, goes with all the topics that it reads. */
 export class Access {
   readonly user: string;
-  readonly #grants: Grants;
+  readonly #grants: Omit<User, 'name'>;
 
-  constructor(user: string, grants: Grants) {
+  constructor(user: string, grants: Omit<User, 'name'>) {
     this.user = user;
     this.#grants = grants;
   }
@@ -86,6 +73,12 @@ export class Access {
     if (this.#grants.administer.length === 0) throw this.#refuse('administer', 'make admin calls');
   }
 
+  /** Resetting a group, or clearing what it has failed on, is for its owner and for administrators. */
+  checkGroupOwner(state: ShardState, group: string): void {
+    if (!this.#grants.groups || !matchesAny(this.#grants.groups, group))
+      this.checkGroup(state, 'administer', group);
+  }
+
   checkConsumer(): void {
     if (this.#grants.administer.length + this.#grants.subscribe.length === 0)
       throw this.#refuse('subscribe', 'reply to requests');
@@ -102,8 +95,7 @@ export class Access {
   }
 
   #has(right: Right, topic: string): boolean {
-    for (const pattern of this.#grants[right]) if (matchesPattern(pattern, topic)) return true;
-    return false;
+    return matchesAny(this.#grants[right], topic);
   }
 
   #refuse(right: Right, what: string): Refusal {

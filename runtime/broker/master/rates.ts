@@ -35,7 +35,7 @@ export class Rates {
     );
   }
 
-  sent(topic: string, count: number): void {
+  sent(topic: string, count: number, _bytes = 0): void {
     this.allSent.total += count;
     this.#add(topic, count);
   }

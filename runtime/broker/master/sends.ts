@@ -95,7 +95,7 @@ export class Sends {
   #appendTogether(bundle: SendBundle, call: BrokerCall, context: SendContext): Stored | undefined {
     const { journal } = this.#parts;
     if (!isPlain(bundle)) return undefined;
-    const outcome = orFailure(() => this.#note(appendPlain(journal, bundle, context), call));
+    const outcome = orFailure(() => this.#note(appendPlain(journal, bundle, context), bundle, call));
     return 'status' in outcome ? outcome : undefined;
   }
 
@@ -110,13 +110,17 @@ export class Sends {
     const { journal, sendRoom } = this.#parts;
     const full = !hasRoom && sendRoom.check(send.topic, send.records.length);
     if (full) throw new Refusal('Unavailable', full);
-    return this.#note(appendSend(journal, send, context), call);
+    return this.#note(appendSend(journal, send, context), send, call);
   }
 
-  #note({ topic, queueIds, queueOffsets, logOffsets, producerGroup }: Appended, call: BrokerCall): Stored {
+  #note(
+    { topic, queueIds, queueOffsets, logOffsets, producerGroup }: Appended,
+    { records }: SendBundle,
+    call: BrokerCall,
+  ): Stored {
     // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
     if (producerGroup !== undefined) this.#parts.clients.addProducer(call, producerGroup);
-    this.#parts.rates.sent(topic, logOffsets.length);
+    this.#parts.rates.sent(topic, logOffsets.length, records.length);
     return { status: 'Acknowledged', queueIds, queueOffsets, logOffsets };
   }
 }
