@@ -12,10 +12,10 @@ export function drainingOf({ shards }: BrokerSettings, shardName: string): Shard
 /** The messages that are kept, and that this reading has yet to consume. */
 export function countPast(
   topic: Topic | undefined,
-  { offsets = {}, popped = {} }: Partial<Subscription> = {},
+  { offsets = {}, popped, redriven }: Partial<Subscription> = {},
 ): number {
   return (topic?.queues ?? []).reduce(
-    (sum, queue) => sum + countUnconsumed({ offsets, popped }, queue, queue.length),
+    (sum, queue) => sum + countUnconsumed({ offsets, popped, redriven }, queue, queue.length),
     0,
   );
 }

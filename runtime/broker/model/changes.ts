@@ -1,4 +1,5 @@
 import type { Deferral } from './message-record.ts';
+import type { OffsetSet } from './offset-set.ts';
 import type { ByQueue, GroupSettings, Lease, LogRange, Subscription, TopicSettings } from './shard-state.ts';
 
 /** This change records a pop in one queue, or what became of popped messages there. */
@@ -38,6 +39,8 @@ export interface SubscriptionChange {
   readonly resets?: ByQueue<number>;
   /** A null client id unlocks the queue. */
   readonly locks?: ByQueue<string | null>;
+  /** These are added to the subscription's own. */
+  readonly redriven?: OffsetSet;
 }
 
 export interface TopicChange {

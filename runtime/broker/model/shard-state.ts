@@ -1,5 +1,6 @@
 import type { Tombstone } from '../../control/report.ts';
 import { DEFAULT_MAX_RETRIES } from '../../control/settings.ts';
+import type { OffsetSet } from './offset-set.ts';
 import type { Extent } from './record.ts';
 import type { Deferral } from './message-record.ts';
 
@@ -156,6 +157,8 @@ export interface Subscription {
   /** This has the client id that holds each queue's lock. */
   readonly locks: ByQueue<string>;
   popped?: ByQueue<Cursor>;
+  /** These dead letters lie after the offset of the group that redrives, and were picked out of their turn. */
+  redriven?: OffsetSet;
 }
 
 export interface GroupSettings {

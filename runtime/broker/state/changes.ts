@@ -12,6 +12,7 @@ import {
   endTimerBytes,
 } from './usage.ts';
 import type { Change, SubscriptionChange, TopicChange } from '../model/changes.ts';
+import { joinOffsetSets } from '../model/offset-set.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, PreparedMessage, Subscription, Topic, ShardState } from '../model/shard-state.ts';
 
@@ -153,6 +154,8 @@ function changeSubscription(group: Group, change: SubscriptionChange): void {
   for (const queueId in change.offsets) delete subscription.resets[Number(queueId)];
   Object.assign(subscription.offsets, change.offsets, change.resets);
   Object.assign(subscription.resets, change.resets);
+  if (subscription.redriven ?? change.redriven)
+    subscription.redriven = joinOffsetSets(subscription.redriven, change.redriven, subscription.offsets[0]);
   for (const [queueId, clientId] of Object.entries(change.locks ?? {})) {
     if (clientId === null) delete subscription.locks[Number(queueId)];
     else subscription.locks[Number(queueId)] = clientId;
