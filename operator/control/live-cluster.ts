@@ -9,7 +9,7 @@ import type { ClusterStatus, Condition } from '../api/status.ts';
 import type { Observation, ShardPolicy } from '../failover/decide.ts';
 import { ShardDriver, type ShardState } from '../failover/driver.ts';
 import { hostAndPort } from '../platform/identity.ts';
-import type { Member, Platform, ResourceEvent } from '../platform/platform.ts';
+import type { Member, Platform, ResourceEvent, ResourceKey } from '../platform/platform.ts';
 import { HistoryRecorder } from './history-recorder.ts';
 import type { OperatorIdentity } from './identity.ts';
 import { type LinkTarget, MemberLink } from './member-link.ts';
@@ -49,6 +49,7 @@ export interface LiveContext {
   readonly changed: () => void;
   /** The operator's own copy of the cluster's history may take this much. */
   readonly maxHistoryBytes: () => number;
+  readonly findLive?: (key: ResourceKey) => LiveCluster | undefined;
 }
 
 /**
@@ -171,6 +172,15 @@ export class LiveCluster {
         .entries()
         .map(([shard, { state }]) => [shard, this.#links.get(state.record?.master?.name ?? '')]),
     );
+  }
+
+  /**
+   * Resolves to the members of a broker that are known to have the present settings. A link keeps its order, so a
+   * member that answers a command has taken all that was sent before.
+   */
+  async confirmSettings(): Promise<string[]> {
+    const asked = [...this.#links].map(([name, link]) => link.command({ name: 'position' }).then(() => name));
+    return (await Promise.allSettled(asked)).flatMap((it) => (it.status === 'fulfilled' ? it.value : []));
   }
 
   noticeShardRevision(shard: string, revision: string | undefined): void {
