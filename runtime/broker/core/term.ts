@@ -10,6 +10,7 @@ import { Locks } from '../features/locks.ts';
 import { compileFilter } from '../filter/filters.ts';
 import type { BrokerCall } from '../master/broker-call.ts';
 import type { CallContext, Handlers } from '../master/call-context.ts';
+import { CensusTaker } from '../master/census-taker.ts';
 import type { ClientConnection } from '../master/client-connection.ts';
 import { Clients } from '../master/clients.ts';
 import { Groups } from '../master/groups.ts';
@@ -57,6 +58,7 @@ export interface TermParts {
  */
 export class Term {
   readonly reconciler: Reconciler;
+  readonly census: CensusTaker;
   readonly #clock: ShardClock;
   readonly #store: ShardStore;
   readonly #journal: LogJournal;
@@ -137,6 +139,7 @@ export class Term {
       }),
     };
     this.reconciler = new Reconciler({ journal, store, clock, memberships, settings });
+    this.census = new CensusTaker({ store, clock, replica, rates, settings });
     this.#newTopics = new NewTopics({ shardName, journal, clock, peers, settings, warn });
     timers.tick();
   }

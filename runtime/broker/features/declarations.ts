@@ -3,11 +3,12 @@ import type { BrokerSettings, Deletion } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
 import { footprint } from '../model/fill-limits.ts';
 import { REDRIVE_GROUP, deadLetterTopic, isInternalGroup, retryTopic } from '../model/names.ts';
-import { DEFAULT_GROUP_SETTINGS, isShared, subscriptionOf } from '../model/shard-state.ts';
+import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { AcknowledgedState, Group } from '../model/shard-state.ts';
 import { recordDeletion } from './deletions.ts';
 import { ensureSubscription, setGroup } from './groups.ts';
 import type { Journal } from './journal.ts';
+import { countDeadLetters, countLag, listPlaces } from './lag.ts';
 import type { Memberships } from './memberships.ts';
 import { declareTopic } from './topics.ts';
 import { countPast } from './unread.ts';
@@ -101,21 +102,14 @@ export class Declarations {
   }
 }
 
-function describeGroup(
-  state: AcknowledgedState,
-  { name, settings, subscriptions, members }: Group,
-): Declared['groups'][number] {
-  const shared = [...subscriptions].filter(([, subscription]) => isShared(subscription));
-  const deadLetters = deadLetterTopic(name);
+function describeGroup(state: AcknowledgedState, group: Group): Declared['groups'][number] {
+  const { name, settings, members } = group;
   return {
     name,
     maxRetries: settings.maxRetries,
     isOrdered: settings.isOrdered,
-    lag: shared.reduce(
-      (sum, [topic, subscription]) => sum + countPast(state.topics.get(topic), subscription),
-      0,
-    ),
+    lag: countLag(listPlaces(state, group)),
     consumers: members.size,
-    deadLetters: countPast(state.topics.get(deadLetters), subscriptionOf(state, REDRIVE_GROUP, deadLetters)),
+    deadLetters: countDeadLetters(state, name),
   };
 }

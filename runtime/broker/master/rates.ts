@@ -1,6 +1,7 @@
 import type { Clock } from '../model/clock.ts';
 import type { Rate } from '../model/admin-calls.ts';
 import { ScanFanOut } from './scan-fan-out.ts';
+import { Tally } from './tally.ts';
 
 const MAX_COUNTERS = 20_000;
 const SAMPLES = 6;
@@ -13,7 +14,7 @@ interface Counter {
   readonly past: Record<keyof Rate, number[]>;
 }
 
-/** How many messages this master has taken and delivered lately, for RocketMQ's tools and for the tuner. */
+/** How many messages this master has taken and delivered lately, for RocketMQ's tools, the tuner and the metrics. */
 export class Rates {
   readonly startedAtMs: number;
   readonly allSent = newCounter();
@@ -23,6 +24,7 @@ export class Rates {
   readonly #clock: Clock;
   /** When the samples in each counter's `past` were taken. */
   readonly #times: Counter['past'];
+  #tally = new Tally();
 
   constructor(clock: Clock) {
     const { wallMs, monotonicMs } = clock.now();
@@ -35,20 +37,29 @@ export class Rates {
     );
   }
 
-  sent(topic: string, count: number, _bytes = 0): void {
+  sent(topic: string, count: number, bytes = 0): void {
+    this.#tally.publish(topic, count, bytes);
     this.allSent.total += count;
     this.#add(topic, count);
   }
 
   delivered(topic: string, group: string, count: number): void {
+    this.#tally.deliver(topic, group, count);
     this.allDelivered.total += count;
     this.#add(nameOf(topic, group), count);
   }
 
   /** Takes back messages that were not delivered after all. An earlier term may have counted them, so totals stop at 0. */
   undelivered(topic: string, group: string, count: number): void {
+    this.#tally.deliver(topic, group, -count);
     for (const counter of [this.allDelivered, this.#counters.get(nameOf(topic, group))])
       if (counter) counter.total = Math.max(0, counter.total - count);
+  }
+
+  takeTally(): Tally {
+    const tally = this.#tally;
+    this.#tally = new Tally();
+    return tally;
   }
 
   of(topic: string, group?: string): Rate {
