@@ -1,16 +1,20 @@
 // The real pops, retries and state of one master, over a log in memory whose reads, replicas and clocks a test controls.
+import { Users } from '../../runtime/broker/features/access.ts';
 import { Pops } from '../../runtime/broker/master/pops.ts';
 import { decodeChange, encodeChange } from '../../runtime/broker/model/changes.ts';
 import { Refusal } from '../../runtime/broker/model/failure.ts';
 import { readMessage, toRecord } from '../../runtime/broker/model/message-record.ts';
+import { TRUSTED_USER } from '../../runtime/broker/model/messages.ts';
 import { recordSize } from '../../runtime/broker/model/record.ts';
 import { DEFAULT_GROUP_SETTINGS, emptyState } from '../../runtime/broker/model/shard-state.ts';
 import { withQueues } from '../../runtime/broker/model/topic-settings.ts';
 import { applyChange } from '../../runtime/broker/state/changes.ts';
 
+const USERS = new Users({ mode: 'None', users: [] });
+export const UNLIMITED = { beginRead: () => ({ maxBytes: Infinity, end() {} }) };
 export const NAMES = { group: 'workers', topic: 'jobs' };
 export const CALL = {
-  access: { check() {}, checkGroup() {} },
+  access: USERS.get(TRUSTED_USER),
   read: (_kind, work) => work(),
   deliver: (_kind, work) => work(() => true),
 };

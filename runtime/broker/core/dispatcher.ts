@@ -14,6 +14,7 @@ import type { Failure } from '../model/failure.ts';
 import { SHORTEST_TIMEOUT_MS, result } from '../model/messages.ts';
 import type { Answer, CallRequest } from '../model/messages.ts';
 import type { Peers } from '../model/peers.ts';
+import { Admission } from './admission.ts';
 import { defaultPatienceMs } from './deadlines.ts';
 import { Forwarder } from './forwarder.ts';
 import type { ForwarderParts } from './forwarder.ts';
@@ -23,7 +24,7 @@ import type { NameParts } from './name-service.ts';
 import { OpenCalls } from './open-calls.ts';
 import { StallWatch } from './stall-watch.ts';
 import type { Term } from './term.ts';
-import { UserTraffic } from './user-traffic.ts';
+import type { UserTraffic } from './user-traffic.ts';
 
 const NO_MASTER = {
   ...failure('Unavailable', 'the shard has no master; the conditions of its BrokerCluster say why'),
@@ -46,7 +47,7 @@ interface Parts extends NameParts {
 export class Dispatcher implements CallHost {
   readonly scheduler: Scheduler;
   readonly clock: Clock;
-  readonly traffic = new UserTraffic();
+  readonly admission: Admission;
   readonly #parts: Parts;
   readonly #open = new OpenCalls();
   readonly #held: HeldCalls;
@@ -72,6 +73,8 @@ export class Dispatcher implements CallHost {
       scheduler,
       maxHoldMs: () => settings().replication.timeoutMs,
     };
+    const maxQueueBytes = (): number => settings().scheduler.maxQueueBytes;
+    this.admission = new Admission({ clock, scheduler, users: parts.users, maxQueueBytes });
     this.#forwarderParts = { ...limits, peers, redirect: (call) => this.#redirect(call) };
     this.#held = new HeldCalls(limits, () => this.#refuseHeld());
     this.#stalls = new StallWatch(clock, () => this.#routeHeld());
@@ -80,6 +83,10 @@ export class Dispatcher implements CallHost {
 
   get term(): Term | undefined {
     return this.#term;
+  }
+
+  get traffic(): UserTraffic {
+    return this.admission.traffic;
   }
 
   get isFollowing(): boolean {
@@ -143,6 +150,7 @@ export class Dispatcher implements CallHost {
 
   tick(): void {
     this.#stalls.check();
+    if (!this.#stalls.isRecovering) this.admission.tick();
     for (const forwarder of this.#forwarders()) forwarder.tick();
     for (const [connection, close] of this.#lingering) if (this.#openSends(connection).length === 0) close();
     const { shards } = this.#parts.settings();
@@ -153,6 +161,7 @@ export class Dispatcher implements CallHost {
   /** New calls wait for the next master, or for `release`. */
   hold(): void {
     this.#isHolding = true;
+    for (const call of this.admission.takeAll()) this.#held.hold(call);
   }
 
   release(): void {
@@ -178,6 +187,7 @@ export class Dispatcher implements CallHost {
       .all()
       .filter((call) => this.scheduler.cancel(call))
       .sort((a, b) => a.sequence - b.sequence);
+    const throttled = this.admission.takeAll();
     const appended = this.#term?.end() ?? [];
     const forwarded = this.#toMaster.stop();
     const held = this.#held.takeAll();
@@ -186,7 +196,7 @@ export class Dispatcher implements CallHost {
     this.#master = undefined;
     // Each of these lists came before the next, so a connection's sends stay in order.
     for (const call of appended) this.#routeAgain(call);
-    for (const call of [...queued, ...forwarded, ...held]) this.#route(call);
+    for (const call of [...queued, ...throttled, ...forwarded, ...held]) this.#route(call);
     for (const connection of this.#redirected)
       connection.reply({ type: 'masterGone', connection: connection.number });
     this.#redirected.clear();
@@ -218,6 +228,7 @@ export class Dispatcher implements CallHost {
 
   answer(call: BrokerCall, answer: Answer, isRelayed?: boolean): void {
     this.scheduler.releaseBytes(call);
+    if (call.turn) this.admission.answered(call, call.turn, answer);
     this.#open.delete(call);
     const { connection, request } = call;
     const { ticket } = request;
@@ -251,7 +262,8 @@ export class Dispatcher implements CallHost {
     if (this.#stalls.isRecovering && !call.isAbandoned) return this.#held.hold(call);
     if (!call.isWanted(nowMs)) return call.answer(GIVEN_UP);
     if (shard !== undefined && shard !== this.#parts.shardName) return this.#forwardToShard(call, shard);
-    if (this.#term && !this.#isHolding) return call.start();
+    if (this.#term && !this.#isHolding)
+      return operation.type === 'send' ? this.admission.send(call, operation, nowMs) : call.start();
     // A peer that took this member for its master will send the call again itself, once it knows better.
     const mayForward = !call.peer || shard !== undefined;
     // A follower's topics lag the master's by a moment, so it passes lookups on too.
@@ -310,6 +322,7 @@ export class Dispatcher implements CallHost {
   #withdraw(call: BrokerCall): void {
     const wasWaiting =
       this.#held.remove(call) ||
+      this.admission.withdraw(call) ||
       this.scheduler.cancel(call) ||
       this.#forwarders().some((forwarder) => forwarder.withdraw(call));
     if (wasWaiting) call.answer(GIVEN_UP);

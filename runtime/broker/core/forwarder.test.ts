@@ -3,6 +3,7 @@ import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { StageTimes } from '../../metrics/stages.ts';
 import { Scheduler } from '../../scheduler/scheduler.ts';
 import type { ForwardingPeer } from '../master/broker-call.ts';
+import { Users } from '../features/access.ts';
 import { Connections } from '../master/connections.ts';
 import { failure } from '../model/failure.ts';
 import { type CallRequest, result } from '../model/messages.ts';
@@ -52,7 +53,8 @@ function startMember({ timeoutMs = 2500, maxQueueBytes = 1000 } = {}) {
     return far;
   };
   const shards = ['own', 'far'].map((name) => ({ name, peerAddress: { host: name, port: 1 } }));
-  const parts = { clock, shardName: 'own', peers: { link } };
+  const users = new Users({ mode: 'None', users: [] });
+  const parts = { clock, shardName: 'own', peers: { link }, users: () => users };
   const scheduling = {
     type: 'Simple',
     queueType: 'Fifo',

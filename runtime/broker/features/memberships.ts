@@ -199,7 +199,8 @@ function checkMayJoin(
 ): void {
   access.checkGroup(state, 'subscribe', group);
   for (const subscription of subscriptions) {
-    access.check(state, 'subscribe', subscription.topic);
+    // The retries are checked when they are read. What an earlier user of the name left there must not shut the group.
+    if (subscription.topic !== retryTopic(group)) access.check(state, 'subscribe', subscription.topic);
     compileFilter(subscription);
   }
   if (isBroadcast && state.groups.get(group)?.settings.canBroadcast === false)

@@ -19,6 +19,7 @@ export function checkMayConsume(
   access: Access,
 ): void {
   access.check(appended, 'subscribe', topic);
+  access.checkReader(appended, group);
   if (!findTopic(acknowledged, topic).settings.isReadable)
     throw new Refusal('Forbidden', `the topic ${topic} is closed to consumers by its permission`);
   if (appended.groups.get(group)?.settings.canConsume === false)

@@ -7,6 +7,8 @@ import type { Keepers } from './keepers.ts';
 import { findHeavyBytes } from './send-limits.ts';
 import { joinRanges } from './sweep.ts';
 import type { Candidate, Cut } from './sweep.ts';
+import { footprintOf } from './tenant-topics.ts';
+import type { TenantTopics } from './tenant-topics.ts';
 
 /**
  * Messages begin to go at these shares of a limit. On a usual volume, where sends stop at 90%, that is at 70% and 75%.
@@ -71,22 +73,38 @@ export function ordersForTopics(
   });
 }
 
+/** Keeps each tenant under its `storage`, as a topic is kept under its `maxSize`. */
+export function ordersForTenants(cause: RoomCause, owned: TenantTopics): Order[] {
+  return owned.tenants.flatMap((tenant) => {
+    if (tenant.storageBytes === undefined) return [];
+    const topics = owned.of(tenant);
+    const bytes = findExcess(cause, footprintOf(topics), tenant.storageBytes, TOPIC_SHARES);
+    if (bytes <= 0) return [];
+    return cause === 'Consumed' ? { cause, topics, bytes } : dropFromLargest(topics, bytes);
+  });
+}
+
 /**
- * Keeps the volume's live bytes well under the limit for sends. Only the largest topics lose unread messages. With
- * `isStuck`, some go however few the topics seem to have.
+ * Keeps the volume's live bytes well under the limit for sends. Only the largest topics and tenants lose unread
+ * messages. With `isStuck`, some go however few the topics seem to have.
  */
 export function ordersForVolume(
   cause: RoomCause,
   state: AppendedState,
   limitBytes: number,
   isStuck: boolean,
+  owned?: TenantTopics,
 ): Order[] {
   const excess = findExcess(cause, liveBytesOf(state), limitBytes, VOLUME_SHARES);
   const bytes = Math.max(excess, isStuck ? 2 * VOLUME_SHARES.step * limitBytes : 0);
   if (bytes <= 0) return [];
   const topics = [...state.topics.values()];
   if (cause === 'Consumed') return [{ cause, topics, bytes }];
-  return levelDown(topics, bytes).map(([topic, share]) => ({ cause, topics: [topic], bytes: share }));
+  const sizeOf = (holding: readonly Topic[]): number =>
+    holding.reduce((sum, it) => sum + queuedBytesOf(it), 0);
+  return levelDown(owned?.holdings() ?? [topics], sizeOf, bytes).flatMap(([holding, share]) =>
+    dropFromLargest(holding, share),
+  );
 }
 
 /** Says what keeps the messages of the largest topics, unless those have mostly been consumed. */
@@ -156,15 +174,25 @@ function findExcess(cause: Cause, bytes: number, limitBytes: number, shares: typ
   return excess > 0 ? excess + limitBytes * shares.step : 0;
 }
 
-/** Takes `bytes` from the topics with the most in their queues, so that those end up with equally much. */
-function levelDown(topics: readonly AppendedTopic[], bytes: number): [AppendedTopic, number][] {
-  const sized = topics
-    .map((topic) => ({ topic, size: queuedBytesOf(topic) }))
-    .sort((a, b) => b.size - a.size);
+function dropFromLargest(topics: readonly AppendedTopic[], bytes: number): Order[] {
+  return levelDown(topics, queuedBytesOf, bytes).map(([topic, share]) => ({
+    cause: 'DropOldest',
+    topics: [topic],
+    bytes: share,
+  }));
+}
+
+/** Takes `bytes` from the holders that have most, so that those end up with equally much. */
+function levelDown<Holder>(
+  holders: readonly Holder[],
+  sizeOf: (holder: Holder) => number,
+  bytes: number,
+): [Holder, number][] {
+  const sized = holders.map((holder) => ({ holder, size: sizeOf(holder) })).sort((a, b) => b.size - a.size);
   let [count, sum, level] = [0, 0, 0];
   for (const { size } of sized) {
     if (size <= level) break;
     level = Math.max(0, ((sum += size) - bytes) / ++count);
   }
-  return sized.slice(0, count).map(({ topic, size }) => [topic, size - level]);
+  return sized.slice(0, count).map(({ holder, size }) => [holder, size - level]);
 }

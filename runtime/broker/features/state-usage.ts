@@ -153,6 +153,7 @@ function measureSubscription(group: Group, topic: string, tally: Tally, queueIds
     // One key stands for all, so that an acknowledgement does not walk the leases.
     leaseBytes += count * (LEASE_BYTES + (leases[0]?.key?.length ?? 0));
   }
+  offsetBytes += OFFSET_BYTES * Object.keys(subscription.redriven ?? {}).length;
   const holders = { user: group.creator, group: group.name, topic };
   tally('subscriptions', subscriptionBytes(topic) + filterBytes(subscription), holders);
   tally('offsets', offsetBytes, holders);

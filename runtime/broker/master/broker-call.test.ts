@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { UNLIMITED } from '../../../test/support/pop-master.ts';
 import { StageTimes } from '../../metrics/stages.ts';
 import { processClock } from '../../scheduler/clock.ts';
 import { Scheduler } from '../../scheduler/scheduler.ts';
@@ -41,6 +42,7 @@ function setUp(handlers = 30, settings = {}) {
   const host = {
     scheduler,
     clock,
+    admission: UNLIMITED,
     run(call) {
       call.request.serve(call).then(
         (value) => call.answer(result(value)),

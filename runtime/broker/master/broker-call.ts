@@ -11,13 +11,14 @@ import { ConnectionClosedError } from './client-connection.ts';
 import type { ClientConnection } from './client-connection.ts';
 import type { ReadKind } from './delivery-credit.ts';
 import { ScheduledRead } from './scheduled-read.ts';
+import type { Turn } from './throttle.ts';
 
 const SEND: CallClass = { name: 'send', priority: 'Normal', access: 'Write' };
 /** Routes, heartbeats and offsets go on while sends fill the byte cap. */
 const CONTROL: CallClass = { name: 'control', priority: 'High', access: 'Read' };
 const WRITES = new Set<CallType>(['send', 'retry', 'reply']);
 /** These begin without a handler, and take one for each read that they make. */
-const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset']);
+const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset', 'lookUp' as CallType]);
 
 export const GIVEN_UP = {
   ...failure('Unavailable', 'the call passed its deadline, or its caller gave it up'),
@@ -29,7 +30,14 @@ export interface ForwardingPeer {
   readonly isClosed: boolean;
 }
 
+/** A user may read this much, and at least one message. It calls `end` with what it did read. */
+export interface ReadPermit {
+  readonly maxBytes: number;
+  end(bytes: number): void;
+}
+
 export interface CallHost {
+  readonly admission: { beginRead(call: BrokerCall): ReadPermit | Promise<ReadPermit> };
   readonly scheduler: Scheduler;
   readonly clock: Clock;
   run(call: BrokerCall): void;
@@ -48,6 +56,8 @@ export class BrokerCall extends Call implements CallContext {
   linkSequence = 0;
   /** Until then, a copy of this send that was left on a lost link could still be stored. */
   mayLandUntilMs = 0;
+  /** A send has this from the master that has last admitted it. */
+  turn: Turn | undefined = undefined;
   /** The host sets it when the call begins to run. */
   access!: Access;
   readonly #host: CallHost;
@@ -149,7 +159,9 @@ export class BrokerCall extends Call implements CallContext {
     const { credit } = connection;
     const read = new ScheduledRead(this.#host.scheduler, kind, this);
     let refusedBytes = 0;
+    let permit: ReadPermit;
     const admit = (bytes: number): boolean => {
+      if (read.readBytes >= permit.maxBytes) return false;
       const isPrepaid = read.readBytes + bytes <= prepaidBytes;
       if (!isPrepaid && !credit.take(bytes)) {
         refusedBytes = bytes;
@@ -164,7 +176,14 @@ export class BrokerCall extends Call implements CallContext {
       return credit.pool.nextTurnIfSpent()?.then(begin) ?? work(admit);
     };
     this.#creditBytes += prepaidBytes;
-    const value = await read.perform(begin, connection);
+    const asked = this.#host.admission.beginRead(this);
+    permit = asked instanceof Promise ? await asked : asked;
+    let value;
+    try {
+      value = await read.perform(begin, connection);
+    } finally {
+      permit.end(read.readBytes);
+    }
     if (read.readBytes > 0 || refusedBytes === 0) return value;
     this.releaseCredit();
     return refusedBytes;

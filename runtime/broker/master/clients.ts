@@ -75,9 +75,16 @@ export class Clients {
   /** Replies are not stored: only the process that asked can use one. */
   async reply({ clientId, message }: Params<'reply'>, { access }: CallContext): Promise<void> {
     access.checkConsumer();
-    const requester = this.#byConnectionId
+    const { journal, users } = this.#parts;
+    const [requester, ...others] = this.#byConnectionId
       .values()
-      .find(({ heartbeat }) => heartbeat?.client.clientId === clientId);
+      .filter(({ heartbeat }) => heartbeat?.client.clientId === clientId)
+      .filter(({ user }) => access.mayReplyTo(journal.state, users().get(user)));
+    if (others.some(({ user }) => users().get(user).tenant !== users().get(requester!.user).tenant))
+      throw new Refusal(
+        'Forbidden',
+        `clients of several tenants have the id ${quote(clientId)}, so none gets the reply`,
+      );
     if (!requester)
       throw new Refusal('NotFound', `the client ${quote(clientId)} that made the request is not connected`);
     const { code, remark } = await requester.connection.ask(message);

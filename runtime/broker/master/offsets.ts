@@ -73,6 +73,7 @@ export class Offsets {
   async committed(request: Params<'committed'>, call: CallContext): Promise<number> {
     const { journal, store } = this.#parts;
     call.access.check(journal.state, 'subscribe', request.topic);
+    call.access.checkReader(journal.state, request.group);
     this.flush();
     await journal.confirmed();
     const offset = committedOffset(store.state, request);

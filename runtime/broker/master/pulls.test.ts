@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { messageWith } from '../../../test/support/memory-journal.ts';
-import { CALL } from '../../../test/support/pop-master.ts';
+import { UNLIMITED, CALL } from '../../../test/support/pop-master.ts';
 import { newFolder, openShard } from '../../../test/support/stored-shard.ts';
 import { StageTimes } from '../../metrics/stages.ts';
 import { processClock } from '../../scheduler/clock.ts';
@@ -42,7 +42,11 @@ async function setUp(classifier?) {
   const pulls = new Pulls({ journal, store, clock, rates, groups, offsets } as never);
   onTestFinished(() => pulls.end());
   const connection = new Connections({ clock, deliveryBytes: 2 ** 24, reply() {} } as never).of(0, 1);
-  const host = { scheduler: new Scheduler(SCHEDULER as never, 4, new StageTimes()), clock };
+  const host = {
+    scheduler: new Scheduler(SCHEDULER as never, 4, new StageTimes()),
+    clock,
+    admission: UNLIMITED,
+  };
   const pull = (offset: number, more = {}, peer?) => {
     const operation = {
       type: 'pull',

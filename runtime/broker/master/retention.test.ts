@@ -20,7 +20,12 @@ function setUp(topics, { freeBytes = 0 } = {}) {
     size: () => recordBytes,
     storedAtMs: () => 1,
   });
-  const settings = { topics, groups: [], storage: { retentionMs: 2 ** 40, whenFull: 'DropOldest' } };
+  const settings = {
+    topics,
+    groups: [],
+    auth: { users: [] },
+    storage: { retentionMs: 2 ** 40, whenFull: 'DropOldest' },
+  };
   const parts = {
     journal,
     store: { state, freeBytes, reader: { entries } },

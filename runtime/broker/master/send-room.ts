@@ -1,10 +1,11 @@
 import { getOrInsert } from '../../control/maps.ts';
 import { toProblem } from '../../control/report.ts';
 import type { TopicRoom } from '../../control/report.ts';
-import type { BrokerSettings } from '../../control/settings.ts';
+import type { BrokerSettings, Tenant } from '../../control/settings.ts';
 import { TOPIC_SHARES, queuedBytesOf } from '../features/retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from '../features/send-limits.ts';
 import { isLocking } from '../features/retries.ts';
+import { TenantTopics, footprintOf } from '../features/tenant-topics.ts';
 import { footprint } from '../model/fill-limits.ts';
 import { groupOfTopic, retryTopic } from '../model/names.ts';
 import type { Topic } from '../model/shard-state.ts';
@@ -19,6 +20,8 @@ const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
 const SWEEP_SHARE = 0.02;
 /** Sends that have waited go on only with this share of the volume to spare, since a snapshot may come between them. */
 const SLACK_SHARE = 0.005;
+/** Retries may take a tenant this far past its `storage`, since its consumers cannot free any space without them. */
+const RETRY_ALLOWANCE = 1.25;
 
 interface Dependencies {
   readonly journal: LogJournal;
@@ -34,15 +37,39 @@ export class SendRoom {
   /** These are worked out once a tick, so that a flood of refusals costs little. */
   #heavyBytes: number | undefined;
   readonly #explanations = new Map<Topic, string>();
+  readonly #tenantBytes = new Map<Tenant, number>();
+  readonly #owned: TenantTopics;
   readonly #unsweptBytes = new WeakMap<Topic, number>();
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
+    this.#owned = new TenantTopics(parts.journal.state, parts.settings);
   }
 
   tick(): void {
     this.#heavyBytes = undefined;
     this.#explanations.clear();
+    this.#tenantBytes.clear();
+  }
+
+  /** Counts an append against the topic's tenant until the next tick, which measures the tenant again. */
+  noteStored(name: string, bytes: number): void {
+    const owner = this.#tenantBytes.size > 0 && this.#owned.ownerOf(name);
+    if (owner && this.#tenantBytes.has(owner)) this.#tenantBytes.set(owner, this.#bytesOf(owner) + bytes);
+  }
+
+  /** Says why the tenant that owns a topic may store no more, if that is so. */
+  describeFullTenant(name: string): string | undefined {
+    const owner = this.#owned.ownerOf(name);
+    if (owner?.storageBytes === undefined) return undefined;
+    const maxBytes = owner.storageBytes * (groupOfTopic(name) === undefined ? 1 : RETRY_ALLOWANCE);
+    const bytes = this.#bytesOf(owner);
+    if (bytes < maxBytes) return undefined;
+    if (this.#parts.settings().storage.whenFull === 'DropOldest') {
+      const queuedBytes = this.#owned.of(owner).reduce((sum, topic) => sum + queuedBytesOf(topic), 0);
+      if (bytes - queuedBytes < maxBytes) return undefined;
+    }
+    return `the namespace ${owner.name} has used up its quota.storage in spec.tenants (${owner.storageBytes} bytes on each shard); consume or purge its messages`;
   }
 
   /** Tells whether there is plainly room for many sends. If not, each needs a `check`. */
@@ -51,6 +78,8 @@ export class SendRoom {
     const maxBytes = this.#maxBytesOf(name);
     const topic = maxBytes === undefined ? undefined : journal.state.topics.get(name);
     if (topic && footprint(topic.usage) + bytes > TOPIC_SHARES.consumed * maxBytes!) return false;
+    const owner = this.#owned.ownerOf(name);
+    if (owner?.storageBytes !== undefined && this.#bytesOf(owner) + bytes > owner.storageBytes) return false;
     return !journal.findNoRoom('send', bytes);
   }
 
@@ -71,16 +100,16 @@ export class SendRoom {
   check(name: string, bytes: number): string | undefined {
     const { journal, retention } = this.#parts;
     const topic = journal.state.topics.get(name);
-    const overSize = topic && this.#checkMaxSize(topic, bytes);
+    const overSize = (topic && this.#checkMaxSize(topic, bytes)) ?? this.describeFullTenant(name);
     if (overSize) return overSize;
-    const cause = this.#checkVolume(name, topic, bytes);
+    const cause = this.#checkVolume(name, bytes);
     return cause && [`the disk is full: ${cause}`, retention.holder].filter(Boolean).join('; ');
   }
 
   /** Says what refuses a topic's sends, for its status. */
   roomOf(name: string): TopicRoom {
     const topic = this.#parts.journal.state.topics.get(name);
-    const cause = topic && this.#describeFullTopic(topic);
+    const cause = (topic && this.#describeFullTopic(topic)) ?? this.describeFullTenant(name);
     if (cause) return { limit: 'MaxSize', cause: toProblem('', cause).message };
     const sendBytes = Math.min(
       this.#largeBytes(),
@@ -88,7 +117,7 @@ export class SendRoom {
     );
     const isRefused =
       this.#parts.store.volume.isExhausted ||
-      (this.#parts.journal.findNoRoom('send', this.#largeBytes()) && !this.#isLight(topic, sendBytes));
+      (this.#parts.journal.findNoRoom('send', this.#largeBytes()) && !this.#isLight(name, sendBytes));
     return { limit: isRefused ? 'Volume' : 'None' };
   }
 
@@ -102,7 +131,7 @@ export class SendRoom {
     return `${sends} are refused for the topics that hold most of the space: ${cause}`;
   }
 
-  #checkVolume(name: string, topic: Topic | undefined, bytes: number): string | undefined {
+  #checkVolume(name: string, bytes: number): string | undefined {
     const { journal, retention } = this.#parts;
     const { state } = journal;
     const cause = journal.findNoRoom('send', bytes);
@@ -111,19 +140,23 @@ export class SendRoom {
     // A consumer sends what it has failed on to its retry topic. One that consumes in order is stopped until it has.
     if (group !== undefined && name === retryTopic(group) && bytes <= 2 * state.largestBytes)
       return journal.findNoRoom(isLocking(state, group) ? 'unblock' : 'move', bytes);
-    if (this.#isLight(topic, bytes)) return undefined;
+    if (this.#isLight(name, bytes)) return undefined;
     // A send that would not fit in an empty log says nothing of how full this one is.
     if (bytes < journal.room(bytes).limits.send) retention.noteRefused(bytes);
     return cause;
   }
 
-  #isLight(topic: Topic | undefined, sendBytes: number): boolean {
+  #isLight(name: string, sendBytes: number): boolean {
     const { journal } = this.#parts;
     const { usedBytes, limits } = journal.room(sendBytes);
-    this.#heavyBytes ??= findHeavyBytes(
-      [...journal.state.topics.values()].map(({ usage }) => footprint(usage)),
-    );
-    return isLightEnough(topic ? footprint(topic.usage) : 0, this.#heavyBytes, usedBytes + sendBytes, limits);
+    this.#heavyBytes ??= findHeavyBytes(this.#owned.holdings().map(footprintOf));
+    const [owner, topic] = [this.#owned.ownerOf(name), journal.state.topics.get(name)];
+    const heldBytes = owner ? this.#bytesOf(owner) : footprintOf(topic ? [topic] : []);
+    return isLightEnough(heldBytes, this.#heavyBytes, usedBytes + sendBytes, limits);
+  }
+
+  #bytesOf(tenant: Tenant): number {
+    return getOrInsert(this.#tenantBytes, tenant, () => footprintOf(this.#owned.of(tenant)));
   }
 
   /** The send that passes `maxSize` is taken, so that a large message needs no more room than a small one. */

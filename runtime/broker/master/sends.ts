@@ -6,6 +6,7 @@ import { drainingOf } from '../features/unread.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload, Refusal, toFailure } from '../model/failure.ts';
 import type { Failure } from '../model/failure.ts';
+import { footprint } from '../model/fill-limits.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
 import { result } from '../model/messages.ts';
 import { groupOfTopic } from '../model/names.ts';
@@ -120,6 +121,7 @@ export class Sends {
   ): Stored {
     // A producer may be asked about its transaction long before its first heartbeat, which can be 30 s away.
     if (producerGroup !== undefined) this.#parts.clients.addProducer(call, producerGroup);
+    this.#parts.sendRoom.noteStored(topic, footprint({ records: logOffsets.length, bytes: records.length }));
     this.#parts.rates.sent(topic, logOffsets.length, records.length);
     return { status: 'Acknowledged', queueIds, queueOffsets, logOffsets };
   }

@@ -57,11 +57,11 @@ export interface ConnectionHost extends RelayHost {
   readonly sendBuffers: BufferPool;
   readonly maxBundleBytes: number;
   readonly held: HeldBytes;
-  readonly intake: Intake;
   readonly sweeper: BufferSweeper;
   readonly reader: LocatedReader;
   /** Returns the user who made the request, or throws a Refusal. */
   identify(command: Command | SendHeader, isSecure: boolean): string;
+  intakeOf(user: string): Intake;
   submit(request: Request): void;
   closed(connection: Connection, error: Error | undefined, isByClient: boolean): void;
 }
@@ -98,6 +98,9 @@ export class Connection implements Sender, FrameListener<Decoded> {
   readonly #calls = new LateCalls((call) => this.#host.submit(call));
   readonly #sends = new SendBundler((sends, frameBytes) => this.#submitSends(sends, frameBytes));
   readonly #closings = new TurnBatch<void>(() => this.regulate());
+  /** The user of its latest signed request decides whose room its requests take. */
+  #user = UNSIGNED_USER;
+  #intake: Intake;
   #frames = 0;
   /** The core counts these bytes of messages against this connection's credit until they are written. */
   #owedBytes = 0;
@@ -113,6 +116,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
     const address = { host: socket.remoteAddress ?? '0.0.0.0', port: socket.remotePort ?? 0 };
     this.id = id;
     this.#host = host;
+    this.#intake = host.intakeOf(this.#user);
     this.#wire = wire;
     this.#clientEnd = { bornHost: encodeHost(address), address: formatAddress(address) };
     this.#client = new FrameSocket(socket, this, host.stages, host.sendBuffers);
@@ -220,7 +224,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
     this.#calls.close();
     this.#relay?.close();
     host.held.set(this.socket, 0);
-    host.intake.release(this);
+    this.#intake.release(this);
     host.closed(this, error, !this.#wasReset);
   }
 
@@ -303,6 +307,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #submit(ticket: number, request: Addressing, user: string, operation: Operation, bytes: number): void {
+    if (user !== this.#user && user !== UNSIGNED_USER) this.#changeUser(user);
     this.#calls.submit({
       type: 'call',
       connection: this.id,
@@ -313,6 +318,12 @@ export class Connection implements Sender, FrameListener<Decoded> {
       deadlineMs: deadlineOf(request, operation),
       outlivesConnection: outlivesConnection(request, operation),
     });
+  }
+
+  #changeUser(user: string): void {
+    this.#user = user;
+    this.#intake.release(this);
+    this.#intake = this.#host.intakeOf(user);
   }
 
   /** Takes the client's answer to a question of the master's. */
@@ -367,7 +378,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
     if (socket.destroyed) return;
     if (unsentBytes === 0) this.#returnCredit();
     const isBackedUp = unsentBytes > MAX_UNSENT_BYTES;
-    const mayRead = this.#host.intake.mayRead(this, this.#frames);
+    const mayRead = this.#intake.mayRead(this, this.#frames);
     const isPaused = isBackedUp || !mayRead || this.#isDraining;
     this.#client.setPaused(isPaused);
     this.#calls.setPaused(isPaused);

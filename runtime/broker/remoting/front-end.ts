@@ -10,15 +10,16 @@ import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
-import { UNSIGNED_USER } from '../model/messages.ts';
+import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { planMemory } from '../model/memory-plan.ts';
+import { shareOf } from '../model/shares.ts';
 import { describeShard } from './codec.ts';
 import { RequestCode } from './codes.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionHost } from './connection.ts';
 import type { Command } from './frame.ts';
-import { Intake } from './intake.ts';
+import { type Intake, Intakes } from './intake.ts';
 import { Keyring } from './keyring.ts';
 import { SendAnswers } from './send-answers.ts';
 import { SendHeader } from './send-header.ts';
@@ -39,7 +40,6 @@ const MIN_HANDED_OVER_BYTES = 16 * 1024;
 export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly stages: StageTimes;
   readonly held: HeldBytes;
-  readonly intake: Intake;
   readonly sweeper: BufferSweeper;
   readonly reader: LocatedReader;
   readonly sendHeader = new SendHeader();
@@ -50,6 +50,8 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
   readonly #transport: Transport;
+  readonly #intakes: Intakes;
+  #shares = new Map<string, string>();
   #keys: Record<string, string>;
   keyring!: Keyring;
   readonly #connections = new Map<number, Connection>();
@@ -70,7 +72,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
       this.#warn('unfinished frames and unread answers hold too much memory'),
     );
     const { intake } = planMemory(context.limits.memoryBytes);
-    this.intake = new Intake(intake);
+    this.#intakes = new Intakes(intake);
     // All the sends that are open may be answered in one turn.
     this.sendBuffers = new BufferPool(intake);
     this.sweeper = context.sweeper;
@@ -94,6 +96,8 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.settings = BrokerSettings.parse(settings);
     this.#keys = this.settings.auth.keys ?? this.#keys;
     this.keyring = new Keyring(this.settings.auth.users, this.#keys);
+    this.#shares = new Map(this.settings.auth.users.map(({ name, tenant }) => [name, shareOf(name, tenant)]));
+    this.#intakes.keepOnly(new Set([UNSIGNED_USER, TRUSTED_USER, ...this.#shares.values()]));
     const names = { clusterName: this.#context.config.clusterName, shardName: this.#shardName };
     this.advertised = {
       internal: describeShard(names, this.settings, false),
@@ -151,6 +155,10 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     return command.code === RequestCode.route
       ? UNSIGNED_USER
       : identifySigner(command, auth.mode, this.keyring);
+  }
+
+  intakeOf(user: string): Intake {
+    return this.#intakes.of(this.#shares.get(user) ?? user);
   }
 
   dialMember(address: Address): Socket {

@@ -1,3 +1,5 @@
+import { getOrInsert } from '../../control/maps.ts';
+
 /** A connection with less than this open is always read, so that consumers and route lookups go on. */
 const SMALL_BYTES = 16 * 1024;
 /** No one connection has more than this open, so that it leaves room for the others. */
@@ -26,17 +28,45 @@ interface Claim {
   readonly quietSweeps: number;
 }
 
-/** Bounds the requests that one IO thread keeps. Past the bound, senders take turns to be read. */
-export class Intake {
+/** Divides an IO thread's room for requests equally among the tenants that have any open, so that none waits for another. */
+export class Intakes {
   readonly #maxBytes: number;
+  readonly #byShare = new Map<string, Intake>();
+  readonly #inUse = new Set<Intake>();
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+    setInterval(() => this.#inUse.forEach((intake) => intake.sweep()), SWEEP_MS).unref();
+  }
+
+  of(share: string): Intake {
+    return getOrInsert(this.#byShare, share, () => new Intake(this.#maxBytes, this.#inUse));
+  }
+
+  /** Connections keep the intakes that they have, so those that are in use stay. */
+  keepOnly(shares: ReadonlySet<string>): void {
+    for (const [share, intake] of this.#byShare)
+      if (!shares.has(share) && !this.#inUse.has(intake)) this.#byShare.delete(share);
+  }
+}
+
+/** Bounds the requests that one IO thread keeps for one tenant. Past the bound, senders take turns to be read. */
+export class Intake {
+  readonly #threadBytes: number;
+  /** These intakes of the thread have claims. */
+  readonly #inUse: Set<Intake>;
   readonly #claims = new Map<Sender, Claim>();
   readonly #waiting = new Set<Sender>();
   #bytes = 0;
   #isWaking = false;
 
-  constructor(maxBytes: number) {
-    this.#maxBytes = maxBytes;
-    setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  constructor(threadBytes: number, inUse: Set<Intake>) {
+    this.#threadBytes = threadBytes;
+    this.#inUse = inUse;
+  }
+
+  get #maxBytes(): number {
+    return this.#threadBytes / Math.max(1, this.#inUse.size);
   }
 
   /**
@@ -74,11 +104,15 @@ export class Intake {
     this.#bytes += (claim?.bytes ?? 0) - (this.#claims.get(sender)?.bytes ?? 0);
     if (claim) this.#claims.set(sender, claim);
     else this.#claims.delete(sender);
-    if (this.#waiting.size > 0 && this.#bytes < this.#maxBytes && !this.#isWaking) this.#wake();
+    if (this.#claims.size > 0) this.#inUse.add(this);
+    else this.#inUse.delete(this);
+    this.#wakeIfRoom();
   }
 
-  #sweep(): void {
+  sweep(): void {
     if (this.#waiting.size === 0) return;
+    // Its share may have grown since its last claim changed.
+    this.#wakeIfRoom();
     for (const [sender, { bytes, frame, quietSweeps }] of this.#claims) {
       if (frame === undefined) continue;
       if (quietSweeps === LAST_SWEEP) sender.reset();
@@ -87,7 +121,8 @@ export class Intake {
     }
   }
 
-  #wake(): void {
+  #wakeIfRoom(): void {
+    if (this.#waiting.size === 0 || this.#bytes >= this.#maxBytes || this.#isWaking) return;
     this.#isWaking = true;
     setImmediate(() => {
       for (const sender of this.#waiting) {

@@ -1,0 +1,192 @@
+import type { Quota } from '../../control/settings.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Users } from '../features/access.ts';
+import { Contention } from '../features/contention.ts';
+import { MAX_WINDOW_BYTES, SendWindow } from '../features/send-window.ts';
+import type { BrokerCall, ReadPermit } from '../master/broker-call.ts';
+import { Throttle } from '../master/throttle.ts';
+import type { Turn } from '../master/throttle.ts';
+import type { Clock } from '../model/clock.ts';
+import { Overload } from '../model/failure.ts';
+import type { Answer } from '../model/messages.ts';
+import type { SendBundle } from '../model/send-bundle.ts';
+import { UserTraffic } from './user-traffic.ts';
+
+/** A call waits for at most this share of its time. The rest is for the replicas, and for its answer's way back. */
+const WAIT_SHARE = 0.6;
+const MAX_SEND_WAIT_MS = 50_000;
+/** A pull that has waited this long is answered with nothing, and its client asks again. */
+const MAX_READ_WAIT_MS = 2000;
+/** The sends that wait may take this share of `maxQueueBytes`, so that the others always find room. */
+const WAITING_SHARE_OF_CAP = 0.5;
+/** One read takes at most this much of its user's quota, so that the user's other consumers soon have their turns. */
+const READ_QUOTA_SECONDS = 0.05;
+/** In one turn of the event loop, a tenant that has to yield begins to read this much, and one that shares this much. */
+const READ_WINDOW_BYTES = { Alone: Infinity, Shared: 4 * 1024 * 1024, Yielding: 128 * 1024 };
+/** A read that has no limit is counted as this large until it has ended. */
+const USUAL_READ_BYTES = 256 * 1024;
+
+interface Dependencies {
+  readonly clock: Clock;
+  readonly scheduler: Scheduler;
+  readonly users: () => Users;
+  readonly maxQueueBytes: () => number;
+}
+
+/** Holds a master's users to their quotas and to fair shares. Their calls wait first, and only then are refused. */
+export class Admission {
+  readonly traffic = new UserTraffic();
+  readonly #parts: Dependencies;
+  readonly #contention: Contention;
+  readonly #window = new SendWindow();
+  readonly #sends: Throttle;
+  readonly #reads: Throttle;
+  /** These are in their order of arrival. */
+  readonly #waitingSends = new Set<BrokerCall>();
+  #readsOfTurn: Turn[] = [];
+  #periodStartMs: number;
+  #isWindowLimiting = false;
+  #isPumpDue = false;
+  #configuredUsers: Users | undefined;
+
+  constructor(parts: Dependencies) {
+    const { clock } = parts;
+    const throttle = (rate: keyof Quota, windowOf: (share: string, nowMs: number) => number): Throttle =>
+      new Throttle({ clock, rate, windowOf });
+    this.#parts = parts;
+    this.#periodStartMs = clock.monotonicMs();
+    this.#contention = new Contention(this.#periodStartMs);
+    this.#sends = throttle('publishBytesPerSecond', (share, nowMs) => this.#sendWindowOf(share, nowMs));
+    this.#reads = throttle(
+      'consumeBytesPerSecond',
+      (share, nowMs) => READ_WINDOW_BYTES[this.#contention.standingOf(share, nowMs)],
+    );
+  }
+
+  /** Starts a send now, or once it is its user's turn. */
+  send(call: BrokerCall, bundle: SendBundle, nowMs: number): void {
+    const { scheduler, users, maxQueueBytes } = this.#parts;
+    const sends = this.#sends;
+    if (call.turn) sends.end(call.turn);
+    const turn = (call.turn = sends.open(users().get(call.request.user), bundle.records.length, nowMs));
+    if (turn.state === 'InFlight') return this.#startSend(call, turn, nowMs);
+    const refusal = scheduler.holdBytes(call);
+    if (refusal) return call.refuse(refusal);
+    this.#isWindowLimiting ||= turn.share.inFlightBytes >= this.#window.bytes;
+    this.#waitingSends.add(call);
+    const untilMs = nowMs + Math.min(MAX_SEND_WAIT_MS, WAIT_SHARE * (call.deadline - nowMs));
+    sends.wait(turn, untilMs, (cause) => this.#resumeSend(call, turn, cause));
+    while (sends.waitingBytes > WAITING_SHARE_OF_CAP * maxQueueBytes()) sends.shed();
+  }
+
+  answered(call: BrokerCall, turn: Turn, answer: Answer): void {
+    if (turn.state === 'InFlight' && answer.type === 'result') {
+      this.traffic.of(call.request.user).publishedBytes += turn.bytes;
+      if (call.submittedAt >= this.#periodStartMs)
+        this.#window.note(this.#parts.clock.monotonicMs() - call.submittedAt);
+    }
+    this.#sends.end(turn);
+    // Answers come while the log is being applied, which is no time to append to it.
+    if (this.#waitingSends.size > 0) this.#pumpSoon();
+  }
+
+  /** Takes back a send that waits, and tells whether it did wait. */
+  withdraw(call: BrokerCall): boolean {
+    if (!this.#waitingSends.delete(call)) return false;
+    this.#parts.scheduler.releaseBytes(call);
+    this.#sends.end(call.turn!);
+    return true;
+  }
+
+  /** Takes back all the sends that wait, and returns them in their order of arrival. */
+  takeAll(): BrokerCall[] {
+    return [...this.#waitingSends].filter((call) => this.withdraw(call));
+  }
+
+  /** Resolves once the call's user may read. It rejects with an Overload if that takes too long. */
+  beginRead({ access, deadline }: BrokerCall): ReadPermit | Promise<ReadPermit> {
+    const nowMs = this.#parts.clock.monotonicMs();
+    const standing = this.#contention.standingOf(access.share, nowMs);
+    const maxBytes = Math.min(
+      this.#reads.rateOf(access, nowMs) * READ_QUOTA_SECONDS,
+      standing === 'Yielding' ? READ_WINDOW_BYTES.Yielding : Infinity,
+    );
+    const turn = this.#reads.open(access, Math.ceil(Math.min(maxBytes, USUAL_READ_BYTES)), nowMs);
+    if (turn.state === 'InFlight') return this.#permit(turn, maxBytes);
+    const untilMs = nowMs + Math.min(MAX_READ_WAIT_MS, WAIT_SHARE * (deadline - nowMs));
+    return new Promise((resolve, reject) =>
+      this.#reads.wait(turn, untilMs, (cause) => {
+        this.traffic.of(access.user).consumeDelayMs += this.#parts.clock.monotonicMs() - nowMs;
+        if (cause === undefined) resolve(this.#permit(turn, maxBytes));
+        else reject(new Overload(cause));
+      }),
+    );
+  }
+
+  tick(): void {
+    const nowMs = this.#parts.clock.monotonicMs();
+    const users = this.#parts.users();
+    this.#contention.tick(nowMs);
+    this.#window.endPeriod(this.#isWindowLimiting);
+    this.#isWindowLimiting = false;
+    this.#periodStartMs = nowMs;
+    if (users !== this.#configuredUsers) {
+      this.#configuredUsers = users;
+      this.traffic.keepOnly((user) => users.has(user));
+      for (const throttle of [this.#sends, this.#reads])
+        throttle.configure((user) => (users.has(user) ? users.get(user) : undefined));
+    }
+    this.#sends.pump();
+  }
+
+  #sendWindowOf(share: string, nowMs: number): number {
+    const standing = this.#contention.standingOf(share, nowMs);
+    if (standing === 'Alone') return Infinity;
+    return standing === 'Shared' ? MAX_WINDOW_BYTES : this.#window.bytes;
+  }
+
+  #startSend(call: BrokerCall, turn: Turn, nowMs: number): void {
+    this.#contention.note(turn.share.name, turn.bytes, nowMs);
+    call.start();
+  }
+
+  #resumeSend(call: BrokerCall, turn: Turn, cause: string | undefined): void {
+    const nowMs = this.#parts.clock.monotonicMs();
+    const traffic = this.traffic.of(call.request.user);
+    this.#waitingSends.delete(call);
+    this.#parts.scheduler.releaseBytes(call);
+    traffic.publishDelayMs += call.count * (nowMs - turn.sinceMs);
+    if (cause === undefined) return this.#startSend(call, turn, nowMs);
+    traffic.refusedSends += call.count;
+    call.answer(new Overload(`${cause}; the message was not stored`).failure);
+  }
+
+  #pumpSoon(): void {
+    if (this.#isPumpDue) return;
+    this.#isPumpDue = true;
+    this.#parts.clock.soon(() => {
+      this.#isPumpDue = false;
+      this.#sends.pump();
+    });
+  }
+
+  /** A read is in flight only for the turn in which it begins, so one that waits for the disk keeps no other waiting. */
+  #permit(turn: Turn, maxBytes: number): ReadPermit {
+    if (this.#readsOfTurn.push(turn) === 1) this.#parts.clock.soon(this.#endTurn);
+    return {
+      maxBytes,
+      end: (bytes) => {
+        this.traffic.of(turn.lane.access.user).consumedBytes += bytes;
+        if (bytes > 0) this.#contention.note(turn.share.name, bytes, this.#parts.clock.monotonicMs());
+        this.#reads.resize(turn, bytes);
+      },
+    };
+  }
+
+  readonly #endTurn = (): void => {
+    const turns = this.#readsOfTurn;
+    this.#readsOfTurn = [];
+    for (const turn of turns) this.#reads.end(turn);
+    this.#reads.pump();
+  };
+}

@@ -1,0 +1,38 @@
+/** This is about what one read of a socket brings, so a smaller window would admit no less. */
+export const MIN_WINDOW_BYTES = 32 * 1024;
+export const MAX_WINDOW_BYTES = 4 * 1024 * 1024;
+/** The window grows while sends take less than this many times as long as they do with the smallest window. */
+const TOLERANCE = 1.2;
+const STEP = 1.5;
+/** The window goes back to its smallest for one period in this many, to see how quick sends can be now. */
+const PROBE_PERIODS = 20;
+
+/**
+ * Finds how many bytes of sends can be in flight before they make other sends wait. That is little on a quick disk and
+ * network, and much on slow ones, where a fixed window would waste most of the shard. TCP Vegas reasons the same way.
+ */
+export class SendWindow {
+  bytes = MIN_WINDOW_BYTES;
+  #baseMs = Infinity;
+  #periods = 0;
+  #sumMs = 0;
+  #count = 0;
+
+  /** Takes the time from the start to the answer of a send that began under this window. */
+  note(elapsedMs: number): void {
+    this.#sumMs += elapsedMs;
+    this.#count++;
+  }
+
+  /** `isLimiting` tells whether sends waited for the window in this period. If none did, it has shown nothing. */
+  endPeriod(isLimiting: boolean): void {
+    const meanMs = this.#sumMs / this.#count;
+    this.#sumMs = this.#count = 0;
+    if (!isLimiting || Number.isNaN(meanMs)) return;
+    this.#baseMs = this.#periods === 0 ? meanMs : Math.min(this.#baseMs, meanMs);
+    this.#periods = (this.#periods + 1) % PROBE_PERIODS;
+    const bytes = meanMs <= TOLERANCE * this.#baseMs ? this.bytes * STEP : this.bytes / STEP;
+    this.bytes =
+      this.#periods === 0 ? MIN_WINDOW_BYTES : Math.min(MAX_WINDOW_BYTES, Math.max(MIN_WINDOW_BYTES, bytes));
+  }
+}
