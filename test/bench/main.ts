@@ -28,6 +28,7 @@ const CASES: Record<string, () => Promise<Case>> = {
   soak: () => import('./soak.ts'),
   overload: () => import('./overload.ts'),
   capacity: () => import('./capacity.ts'),
+  tenants: () => import('./tenants/index.ts'),
   failover: () => import('./failover.ts'),
   steadiness: () => import('./steadiness.ts'),
   operator: () => import('./operator.ts'),
