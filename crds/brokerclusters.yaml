@@ -239,13 +239,51 @@ spec:
                               maxLength: 255
                               pattern: ^[-%|*A-Za-z0-9_]+$
                           administer:
-                            description: The topics that it may manage with mqadmin, and also send to and consume. `*` stands for any text.
+                            description: The topics that it may purge and manage, and also send to and consume. `*` stands for any text.
                             maxItems: 64
                             type: array
                             items:
                               type: string
                               maxLength: 255
                               pattern: ^[-%|*A-Za-z0-9_]+$
+                          quota:
+                            description: The most that its clients may send and read together.
+                            type: object
+                            properties:
+                              publishBytesPerSecond:
+                                description: What may be sent to each shard.
+                                x-kubernetes-validations:
+                                  - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Ti')) <= 0
+                                    message: must be from 1Ki to 1Ti
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                minimum: 0
+                                x-kubernetes-int-or-string: true
+                              consumeBytesPerSecond:
+                                description: What may be read from each shard.
+                                x-kubernetes-validations:
+                                  - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Ti')) <= 0
+                                    message: must be from 1Ki to 1Ti
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                minimum: 0
+                                x-kubernetes-int-or-string: true
+                          groups:
+                            description: The consumer groups that are its own. Left out, it may use any that is nobody's. `*` stands for any text.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 255
+                              pattern: ^[-%|*A-Za-z0-9_]+$
+                          keyOverlap:
+                            description: How long a key goes on working after it has left the Secret. Left out, it stops at once.
+                            type: string
+                            maxLength: 32
+                            pattern: ^\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d))+$
+                            x-kubernetes-validations:
+                              - rule: "[double(int(duration(self.replace('d', 'h')))) + (double(int(duration(self.replace('d', 'h')))) - double(int(duration(self.replace('d', 'm'))))) / 59.0 * 1380.0].all(ns, ns >= 0e6 && ns <= 2592000000e6)"
+                                message: must be from 0s to 720h
                 tls:
                   description: TLS on the client ports.
                   type: object
@@ -269,13 +307,122 @@ spec:
                   description: Whether a send to an unknown topic creates it.
                   type: boolean
                 allowedNamespaces:
-                  description: Other namespaces whose Topics and ConsumerGroups it takes. `*` stands for all.
+                  description: Other namespaces whose Topics and ConsumerGroups it takes, with any name that no tenant owns. `*` stands for all.
                   maxItems: 256
                   type: array
                   items:
                     type: string
                     maxLength: 63
                     pattern: ^(\*|[a-z0-9][-a-z0-9]*)$
+                tenants:
+                  description: The namespaces of teams, each with the names that it owns and how much it may have. They may have BrokerUsers.
+                  maxItems: 128
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - namespace
+                  items:
+                    type: object
+                    required:
+                      - namespace
+                    properties:
+                      namespace:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        description: The team's namespace.
+                      topics:
+                        description: The topics that it owns. Each is a whole name, or the beginning of one and `*`. Of the tenants that match a name, the longest match owns it.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 128
+                          pattern: ^(\*|[-|A-Za-z0-9_][-%|A-Za-z0-9_]*\*?)$
+                      groups:
+                        description: The consumer groups that it owns. Each is a whole name, or the beginning of one and `*`. Of the tenants that match a name, the longest match owns it.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 128
+                          pattern: ^(\*|[-|A-Za-z0-9_][-%|A-Za-z0-9_]*\*?)$
+                      publish:
+                        description: Others' topics that its users may send to. `*` stands for any text.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 255
+                          pattern: ^[-%|*A-Za-z0-9_]+$
+                      subscribe:
+                        description: Others' topics that its users may consume and query. `*` stands for any text.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 255
+                          pattern: ^[-%|*A-Za-z0-9_]+$
+                      quota:
+                        description: How much it may have. All its users share the rates.
+                        default: {}
+                        type: object
+                        properties:
+                          publishBytesPerSecond:
+                            description: What may be sent to each shard.
+                            x-kubernetes-validations:
+                              - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Ti')) <= 0
+                                message: must be from 1Ki to 1Ti
+                            maxLength: 32
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            minimum: 0
+                            x-kubernetes-int-or-string: true
+                          consumeBytesPerSecond:
+                            description: What may be read from each shard.
+                            x-kubernetes-validations:
+                              - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Ti')) <= 0
+                                message: must be from 1Ki to 1Ti
+                            maxLength: 32
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            minimum: 0
+                            x-kubernetes-int-or-string: true
+                          storage:
+                            description: What its topics, retries and dead letters may take on each shard.
+                            x-kubernetes-validations:
+                              - rule: quantity(string(self)).compareTo(quantity('1Ki')) >= 0 && quantity(string(self)).compareTo(quantity('1Pi')) <= 0
+                                message: must be from 1Ki to 1Pi
+                            maxLength: 32
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            minimum: 0
+                            x-kubernetes-int-or-string: true
+                          topics:
+                            default: 100
+                            description: The most Topics that it may declare.
+                            type: integer
+                            minimum: 0
+                            maximum: 5000
+                            format: int64
+                          queues:
+                            default: 1024
+                            description: The most queues that its Topics may have together.
+                            type: integer
+                            minimum: 0
+                            maximum: 100000
+                            format: int64
+                          consumerGroups:
+                            default: 200
+                            description: The most ConsumerGroups that it may declare.
+                            type: integer
+                            minimum: 0
+                            maximum: 5000
+                            format: int64
+                          brokerUsers:
+                            default: 20
+                            description: The most BrokerUsers that it may have.
+                            type: integer
+                            minimum: 0
+                            maximum: 500
+                            format: int64
                 external:
                   description: A Service for each shard, for clients outside Kubernetes. Unless its type is `ClusterIP`, it needs `tls` in the mode `Required`, `sourceRanges` of /8 or narrower, or `allowPlaintext`.
                   type: object
@@ -682,7 +829,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions. A BrokerUser has Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -913,6 +1060,9 @@ spec:
                       type: integer
                       minimum: 0
                       format: int64
+                    backlog:
+                      description: While a subscribed method is behind, how far, and whether more pods would help.
+                      type: string
                     changes:
                       description: The last five changes, the oldest first.
                       type: array
@@ -1098,6 +1248,9 @@ spec:
                         type: string
                         maxLength: 255
                         description: Its name in RocketMQ.
+                      askedBy:
+                        description: The namespace of the resource that was deleted.
+                        type: string
                       doneOn:
                         description: The shards that have deleted it.
                         type: array

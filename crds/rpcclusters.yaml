@@ -441,9 +441,14 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
-                      description: A BrokerCluster in the same namespace.
+                      description: A BrokerCluster.
+                    namespace:
+                      description: The broker's namespace. Left out, it is this resource's.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     secretName:
-                      description: A Secret with one of its users' keys. Left out, it is its client Secret.
+                      description: A Secret in this resource's namespace, with the keys of one of the broker's users. A broker in another namespace needs it. Left out, it is the broker's client Secret.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -806,7 +811,7 @@ spec:
                   description: Where the operator that wrote this has its Lease.
                   type: string
                 conditions:
-                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.
+                  description: Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions. A BrokerUser has Exposed.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -1037,6 +1042,9 @@ spec:
                       type: integer
                       minimum: 0
                       format: int64
+                    backlog:
+                      description: While a subscribed method is behind, how far, and whether more pods would help.
+                      type: string
                     changes:
                       description: The last five changes, the oldest first.
                       type: array

@@ -17,3 +17,4 @@ data:
   resource.customizations.health.sluice.dev_BrokerCluster: *check
   resource.customizations.health.sluice.dev_Topic: *check
   resource.customizations.health.sluice.dev_ConsumerGroup: *check
+  resource.customizations.health.sluice.dev_BrokerUser: *check

@@ -46,14 +46,14 @@ metadata:
 rules:
   # It never writes a user's spec.
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters, brokerclusters, topics, consumergroups]
+    resources: [rpcclusters, brokerclusters, topics, consumergroups, brokerusers]
     verbs: [list, watch]
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status]
+    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status, brokerusers/status]
     verbs: [patch]
   # For owner references that block a foreground deletion.
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/finalizers, brokerclusters/finalizers]
+    resources: [rpcclusters/finalizers, brokerclusters/finalizers, brokerusers/finalizers]
     verbs: [update]
   # Changing an object's owner, as a change of deletionPolicy does, takes the right to delete it.
   - apiGroups: [sluice.dev]
@@ -90,6 +90,43 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [create, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-operator-view
+  labels:
+    app.kubernetes.io/name: sluice
+    app.kubernetes.io/instance: "sluice"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+  - apiGroups: [sluice.dev]
+    resources: [rpcclusters, rpcclusters/scale, brokerclusters, brokershards, topics, consumergroups, brokerusers]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-operator-edit
+  labels:
+    app.kubernetes.io/name: sluice
+    app.kubernetes.io/instance: "sluice"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+  # Statuses and BrokerShards are left out, since the operator acts on what they say.
+  - apiGroups: [sluice.dev]
+    resources: [rpcclusters, brokerclusters, topics, consumergroups, brokerusers]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [sluice.dev]
+    resources: [rpcclusters/scale]
+    verbs: [update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,6 +20,11 @@ crds:
   # They are upgraded with the chart, and kept when it is uninstalled.
   install: true
 
+rbac:
+  # Adds Sluice's resources to Kubernetes' roles view, edit and admin. This takes the right to create ClusterRoles.
+  # Left out, it is true unless `namespaces` is set.
+  aggregate: null
+
 resources:
   requests: { cpu: 50m, memory: 160Mi }
   limits: { memory: 512Mi }

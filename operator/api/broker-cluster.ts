@@ -11,12 +11,13 @@ import { MAX_REPLICAS_PER_SHARD } from '../../runtime/control/shard.ts';
 import { API_VERSION, clusterNameRule, Metadata, ObjectName, podFields } from './common.ts';
 import { noNewExposure } from './exposure.ts';
 import { Texts } from './pod-overrides.ts';
+import { KeyOverlap, patterns, rightFields } from './rights.ts';
 import { type Rule, withRules } from './rules.ts';
+import { Tenants } from './tenants.ts';
 import { bytesBetween, durationBetween } from './units.ts';
 
 const MAX_SHARDS = 32;
 const MAX_USERS = 100;
-const MAX_PATTERNS = 64;
 const MAX_NAMESPACES = 256;
 
 const replicaCount = z.int().min(1).max(MAX_REPLICAS_PER_SHARD);
@@ -61,30 +62,21 @@ const Storage = z.strictObject({
     .describe('Whether the volumes, BrokerShards and generated credentials outlive this resource.'),
 });
 
-const patterns = (what: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
-  z
-    .array(
-      z
-        .string()
-        .max(255)
-        .regex(/^[-%|*A-Za-z0-9_]+$/, 'write a topic name, with * for any text'),
-    )
-    .max(MAX_PATTERNS)
-    .optional()
-    .describe(`The topics that it may ${what}. \`*\` stands for any text.`);
-
-const User = z.strictObject({
+const ListedUser = z.strictObject({
   secretName: ObjectName.max(200).describe('A Secret with `accessKey` and `secretKey`.'),
-  publish: patterns('send to'),
-  subscribe: patterns('consume and query'),
-  administer: patterns('manage with mqadmin, and also send to and consume'),
+  ...rightFields,
+  groups: patterns("The consumer groups that are its own. Left out, it may use any that is nobody's."),
+  keyOverlap: KeyOverlap.optional().describe(
+    'How long a key goes on working after it has left the Secret. Left out, it stops at once.',
+  ),
 });
+export type ListedUser = z.infer<typeof ListedUser>;
 
 const Auth = z.strictObject({
   mode: AuthMode.default('Required').describe(
     '`Required` refuses unsigned requests. `Permissive` lets them send and consume, and counts them. `None` checks nothing.',
   ),
-  users: withRules(z.array(User).max(MAX_USERS), {
+  users: withRules(z.array(ListedUser).max(MAX_USERS), {
     cel: 'self.all(a, self.exists_one(b, a.secretName == b.secretName))',
     message: 'each Secret may be listed only once',
     holds: (users) => new Set(users.map(({ secretName }) => secretName)).size === users.length,
@@ -203,7 +195,12 @@ const Spec = withRules(
       )
       .max(MAX_NAMESPACES)
       .optional()
-      .describe('Other namespaces whose Topics and ConsumerGroups it takes. `*` stands for all.'),
+      .describe(
+        'Other namespaces whose Topics and ConsumerGroups it takes, with any name that no tenant owns. `*` stands for all.',
+      ),
+    tenants: Tenants.optional().describe(
+      'The namespaces of teams, each with the names that it owns and how much it may have. They may have BrokerUsers.',
+    ),
     external: External.optional().describe(
       'A Service for each shard, for clients outside Kubernetes. Unless its type is `ClusterIP`, it needs `tls` in the mode `Required`, `sourceRanges` of /8 or narrower, or `allowPlaintext`.',
     ),

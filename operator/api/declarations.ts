@@ -10,18 +10,25 @@ import { API_VERSION, Metadata, nameRule, ObjectName } from './common.ts';
 import { type Rule, withRules } from './rules.ts';
 import { bytesBetween, durationBetween, parseBytes } from './units.ts';
 
-const clusterRef = withRules(
-  z.strictObject({
-    name: ObjectName.describe('A BrokerCluster.'),
-    namespace: ObjectName.optional().describe(
-      "Left out, it is this resource's. Any other must list this one in `allowedNamespaces`.",
-    ),
-  }),
-  {
-    cel: 'self == oldSelf',
-    message: 'clusterRef cannot be changed: delete the resource and create it again',
-  },
-).describe('The cluster that holds it. Fixed once created.');
+/** `lists` are the fields of a BrokerCluster that let another namespace have the resource. */
+export function clusterRef(
+  lists: string,
+): z.ZodObject<{ name: z.ZodString; namespace: z.ZodOptional<z.ZodString> }, z.core.$strict> {
+  return withRules(
+    z.strictObject({
+      name: ObjectName.describe('A BrokerCluster.'),
+      namespace: ObjectName.optional().describe(
+        `Left out, it is this resource's. A cluster in any other must list this one in ${lists}.`,
+      ),
+    }),
+    {
+      cel: 'self == oldSelf',
+      message: 'clusterRef cannot be changed: delete the resource and create it again',
+    },
+  ).describe('The cluster that holds it. Fixed once created.');
+}
+
+const declarationRef = clusterRef('`tenants` or `allowedNamespaces`');
 
 const deletionPolicy = (data: string): z.ZodDefault<z.ZodEnum<{ Retain: 'Retain'; Delete: 'Delete' }>> =>
   z
@@ -53,7 +60,7 @@ function named(field: string, maxLength: number): Rule<{ metadata: { name: strin
 
 const TopicSpec = withRules(
   z.strictObject({
-    clusterRef,
+    clusterRef: declarationRef,
     topicName: rocketMqName(MAX_TOPIC_LENGTH).optional().describe(OWN_NAME),
     queues: withRules(z.int().min(1).max(1024), {
       cel: 'self >= oldSelf',
@@ -89,7 +96,7 @@ export type Topic = z.infer<typeof Topic>;
 
 const GroupSpec = withRules(
   z.strictObject({
-    clusterRef,
+    clusterRef: declarationRef,
     groupName: rocketMqName(MAX_GROUP_LENGTH).optional().describe(OWN_NAME),
     maxRetries: z
       .int()
@@ -156,10 +163,18 @@ export function declaredGroup(group: ConsumerGroup): DeclaredGroup {
   };
 }
 
-export function clusterKeyOf({ metadata, spec: { clusterRef: ref } }: Declaration): {
-  kind: 'BrokerCluster';
-  namespace: string;
-  name: string;
-} {
+export interface BrokerKey {
+  readonly kind: 'BrokerCluster';
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export function clusterKeyOf({
+  metadata,
+  spec: { clusterRef: ref },
+}: {
+  readonly metadata: { readonly namespace: string };
+  readonly spec: Pick<Declaration['spec'], 'clusterRef'>;
+}): BrokerKey {
   return { kind: 'BrokerCluster', namespace: ref.namespace ?? metadata.namespace, name: ref.name };
 }

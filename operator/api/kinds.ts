@@ -1,21 +1,32 @@
 import type { z } from 'zod';
 import { BrokerCluster } from './broker-cluster.ts';
 import { BrokerShard } from './broker-shard.ts';
-import { ConsumerGroup, type Declaration, Topic } from './declarations.ts';
+import { BrokerUser } from './broker-user.ts';
+import { ConsumerGroup, type Declaration, DECLARATION_KINDS, Topic } from './declarations.ts';
 import { RpcCluster } from './rpc-cluster.ts';
-import { BrokerClusterStatus, ConsumerGroupStatus, RpcClusterStatus, TopicStatus } from './status.ts';
+import {
+  BrokerClusterStatus,
+  BrokerUserStatus,
+  ConsumerGroupStatus,
+  RpcClusterStatus,
+  TopicStatus,
+} from './status.ts';
 
 export type Cluster = RpcCluster | BrokerCluster;
-export type Resource = Cluster | Declaration;
+/** A dependent is a resource that lives inside the BrokerCluster that its `clusterRef` names. */
+export type Dependent = Declaration | BrokerUser;
+export type Resource = Cluster | Dependent;
 
 /** The kinds that users write and controllers reconcile. */
 export type ResourceKind = Resource['kind'];
-export const RESOURCE_KINDS: readonly ResourceKind[] = [
-  'RpcCluster',
-  'BrokerCluster',
-  'Topic',
-  'ConsumerGroup',
-];
+export const DEPENDENT_KINDS: readonly Dependent['kind'][] = [...DECLARATION_KINDS, 'BrokerUser'];
+export const RESOURCE_KINDS: readonly ResourceKind[] = ['RpcCluster', 'BrokerCluster', ...DEPENDENT_KINDS];
+
+export function isDependent<R extends { readonly kind: string }>(
+  resource: R,
+): resource is R & { readonly kind: Dependent['kind'] } {
+  return DEPENDENT_KINDS.some((kind) => kind === resource.kind);
+}
 
 interface PrinterColumn {
   readonly name: string;
@@ -99,6 +110,19 @@ export const KINDS = {
       { name: 'Consumers', type: 'integer', jsonPath: '.status.consumers' },
       { name: 'Lag', type: 'integer', jsonPath: '.status.lag' },
       { name: 'Dead', type: 'integer', jsonPath: '.status.deadLetters' },
+      age,
+      message,
+    ],
+  },
+  BrokerUser: {
+    plural: 'brokerusers',
+    schema: BrokerUser,
+    status: BrokerUserStatus,
+    columns: [
+      ...readiness,
+      { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
+      { name: 'Credentials', type: 'string', jsonPath: '.status.credentials' },
+      { name: 'Key version', type: 'integer', jsonPath: '.status.keyVersion' },
       age,
       message,
     ],

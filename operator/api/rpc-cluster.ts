@@ -13,6 +13,7 @@ import {
   rangeFields,
   rangeRule,
 } from './common.ts';
+import { type BrokerKey, clusterKeyOf } from './declarations.ts';
 import { Env, EnvFrom } from './env.ts';
 import { withRules } from './rules.ts';
 import { bytesBetween, durationBetween } from './units.ts';
@@ -123,9 +124,10 @@ const Fields = z.strictObject({
     .describe('TLS on the client ports.'),
   broker: z
     .strictObject({
-      name: ObjectName.describe('A BrokerCluster in the same namespace.'),
+      name: ObjectName.describe('A BrokerCluster.'),
+      namespace: ObjectName.optional().describe("The broker's namespace. Left out, it is this resource's."),
       secretName: ObjectName.optional().describe(
-        "A Secret with one of its users' keys. Left out, it is its client Secret.",
+        "A Secret in this resource's namespace, with the keys of one of the broker's users. A broker in another namespace needs it. Left out, it is the broker's client Secret.",
       ),
     })
     .optional()
@@ -150,3 +152,8 @@ export const RpcCluster = withRules(
   clusterNameRule,
 ).describe('Serves the functions of a JavaScript module by JSON-RPC 2.0, HTTP routes and gRPC.');
 export type RpcCluster = z.infer<typeof RpcCluster>;
+
+/** Returns the key of the BrokerCluster that `spec.broker` names. */
+export function brokerKeyOf({ metadata, spec: { broker } }: RpcCluster): BrokerKey | undefined {
+  return broker && clusterKeyOf({ metadata, spec: { clusterRef: broker } });
+}

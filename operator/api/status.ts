@@ -43,7 +43,7 @@ export const BaseStatus = z.object({
     .optional()
     .meta({
       description:
-        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions.',
+        'Ready, Reconciling and Stalled. A cluster also has Saturated and Isolated, an RpcCluster Failing, and a broker StoragePressure, Colocated, Exposed and MixedSubscriptions. A BrokerUser has Exposed.',
       'x-kubernetes-list-type': 'map',
       'x-kubernetes-list-map-keys': ['type'],
     }),
@@ -97,6 +97,10 @@ export const TuningStatus = z.object({
     'If there is both a fault that loses calls and a bottleneck, the one that is not `limit`.',
   ),
   replicasNeeded: count.optional().describe("The pods that an RpcCluster's load calls for."),
+  backlog: z
+    .string()
+    .optional()
+    .describe('While a subscribed method is behind, how far, and whether more pods would help.'),
   changes: z
     .array(
       z.object({
@@ -182,11 +186,13 @@ export const RpcClusterStatus = CommonClusterStatus.extend({
 export type RpcClusterStatus = z.infer<typeof RpcClusterStatus>;
 
 const PendingDeletion = Deletion.extend({
+  askedBy: z.string().optional().describe('The namespace of the resource that was deleted.'),
   doneOn: z.array(z.string()).optional().describe('The shards that have deleted it.'),
 });
 export type PendingDeletion = z.infer<typeof PendingDeletion>;
 
-export const BrokerClusterStatus = CommonClusterStatus.extend({
+/** These tell a client how to reach a broker. */
+const accessFields = {
   endpoints: z
     .object({
       nameServer: z.string().describe("The name server address for RocketMQ's clients."),
@@ -199,6 +205,10 @@ export const BrokerClusterStatus = CommonClusterStatus.extend({
     .string()
     .optional()
     .describe('Where `accessKey` and `secretKey` are: a Secret, or a folder under `sluice dev`.'),
+};
+
+export const BrokerClusterStatus = CommonClusterStatus.extend({
+  ...accessFields,
   adminCredentials: z.string().optional().describe('The same for the key that administers.'),
   unsignedClients: z
     .array(z.string())
@@ -246,8 +256,32 @@ export const ConsumerGroupStatus = DeclarationStatus.extend({
 });
 export type DeclarationStatus = z.infer<typeof TopicStatus> & z.infer<typeof ConsumerGroupStatus>;
 
+export const BrokerUserStatus = BaseStatus.extend({
+  name: z.string().optional().describe("Its name in the broker's errors and metrics."),
+  ...accessFields,
+  tls: z
+    .object({
+      trusted: z.array(z.string()).describe('The certificates to trust, in PEM.'),
+      names: z.string().describe("The names in the broker's certificate."),
+    })
+    .optional()
+    .describe('What a client needs if the broker has `spec.tls`.'),
+  keyVersion: z.int().optional().describe('The `keyVersion` that the Secret has, if it was generated.'),
+  nextKeyAccepted: z
+    .boolean()
+    .optional()
+    .describe(
+      "While there is a next key, such as the Secret's `nextSecretKey`: whether the members accept it.",
+    ),
+  oldKeysExpireAt: z.iso
+    .datetime()
+    .optional()
+    .describe('When the last key that has left the Secret stops working.'),
+});
+export type BrokerUserStatus = z.infer<typeof BrokerUserStatus>;
+
 export type ClusterStatus = RpcClusterStatus | BrokerClusterStatus;
-export type Status = DeclarationStatus | ClusterStatus;
+export type Status = DeclarationStatus | BrokerUserStatus | ClusterStatus;
 
 export function findCondition(
   status: BaseStatus | undefined,

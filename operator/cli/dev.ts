@@ -83,6 +83,10 @@ function isReady({ status }: StoredResource): boolean {
 
 function addressRows(resource: StoredResource): string[][] {
   const { endpoints, credentials } = resource.status as BrokerClusterStatus;
-  const places = Object.entries({ ...endpoints, ...(credentials && { credentials }) });
+  // A user's endpoints are its cluster's, which are listed already.
+  const places = Object.entries({
+    ...(resource.kind !== 'BrokerUser' && endpoints),
+    ...(credentials && { credentials }),
+  });
   return places.map((place) => [titleOf(resource), ...place]);
 }

@@ -1,7 +1,6 @@
 import { type ExecutorPlan, executorsOfCaps, planExecutors } from '../../runtime/control/executors.ts';
 import type { PoolSizes } from '../../runtime/control/settings.ts';
-import { isDeclaration } from '../api/declarations.ts';
-import type { Resource } from '../api/kinds.ts';
+import { isDependent, type Resource } from '../api/kinds.ts';
 import { boundsOf } from '../control/cluster-bounds.ts';
 import { schedulerSettings } from '../controllers/settings.ts';
 import { readManifests } from '../manifests/manifests.ts';
@@ -14,7 +13,7 @@ interface ResourcePlan {
   readonly kind: Resource['kind'];
   readonly name: string;
   readonly namespace: string;
-  /** This list is empty for a Topic or a ConsumerGroup. */
+  /** This list is empty for a Topic, a ConsumerGroup or a BrokerUser. */
   readonly executors: readonly ExecutorPlan[];
   readonly members?: number;
   readonly sizes?: Record<keyof PoolSizes, Range & { readonly start: number }>;
@@ -34,7 +33,7 @@ export async function plan(files: readonly string[], options: OutputOptions): Pr
 function planResource(resource: Resource): ResourcePlan {
   const { kind, metadata } = resource;
   const identity = { kind, name: metadata.name, namespace: metadata.namespace };
-  if (isDeclaration(resource)) {
+  if (isDependent(resource)) {
     const queues = resource.kind === 'Topic' ? resource.spec.queues : undefined;
     return { ...identity, executors: [], cluster: resource.spec.clusterRef.name, queues };
   }

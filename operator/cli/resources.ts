@@ -1,5 +1,4 @@
-import { isDeclaration } from '../api/declarations.ts';
-import { type Cluster, KINDS, RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
+import { type Cluster, isDependent, KINDS, RESOURCE_KINDS, type ResourceKind } from '../api/kinds.ts';
 import { suggest } from '../api/validate.ts';
 import { askDev } from '../local/dev-socket.ts';
 import { UserError } from '../platform/errors.ts';
@@ -35,7 +34,7 @@ export async function findCluster(
   kind?: Cluster['kind'],
 ): Promise<StoredResource> {
   const named = await findResources(name, options);
-  const found = named.filter((it) => (kind ? it.kind === kind : !isDeclaration(it)));
+  const found = named.filter((it) => (kind ? it.kind === kind : !isDependent(it)));
   if (found.length === 0)
     throw new UserError(
       `this command is for ${kind ? `${kind === 'RpcCluster' ? 'an' : 'a'} ${kind}` : 'a cluster'}, and not for ${titleOf(named[0]!)}`,

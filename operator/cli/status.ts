@@ -1,5 +1,6 @@
 import type {
   BrokerClusterStatus,
+  BrokerUserStatus,
   DeclarationStatus,
   ReplacementStatus,
   RpcClusterStatus,
@@ -60,6 +61,7 @@ function detailRows(status: Partial<BrokerClusterStatus>): Cell[][] {
     if (count !== undefined) rows.push([label, count]);
   }
   if (credentials) rows.push(['credentials', credentials]);
+  rows.push(...keyRows(status as BrokerUserStatus));
   if (adminCredentials) rows.push(['admin credentials', adminCredentials]);
   if (unsignedClients.length > 0) rows.push(['unsigned clients', unsignedClients.join(' ')]);
   if (tuning) {
@@ -71,6 +73,15 @@ function detailRows(status: Partial<BrokerClusterStatus>): Cell[][] {
   for (const { name, role, ready } of members) {
     rows.push(['member', `${name}: ${role}, ${ready ? 'ready' : 'not ready'}`]);
   }
+  return rows;
+}
+
+function keyRows({ keyVersion, nextKeyAccepted, oldKeysExpireAt }: BrokerUserStatus): Cell[][] {
+  const rows: Cell[][] = [];
+  if (keyVersion !== undefined) rows.push(['key version', keyVersion]);
+  if (nextKeyAccepted !== undefined)
+    rows.push(['next key', nextKeyAccepted ? 'accepted' : 'not yet accepted']);
+  if (oldKeysExpireAt) rows.push(['old keys expire', oldKeysExpireAt]);
   return rows;
 }
 

@@ -3,12 +3,13 @@ import type { BrokerSettings, Shard } from '../../runtime/control/settings.ts';
 import type { Removal, ShardRecord } from '../../runtime/control/shard.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
 import type { BrokerClusterStatus, ShardStatus } from '../api/status.ts';
+import { findDoubleClaims } from '../api/tenants.ts';
 import { parseBytes } from '../api/units.ts';
 import type { LiveCluster, LiveGroup } from '../control/live-cluster.ts';
 import { hostAndPort, keyOf, memberNames } from '../platform/identity.ts';
 import type { GroupPlan, GroupState, Platform } from '../platform/platform.ts';
 import { keysSecretNameOf, readUsers } from './broker-users.ts';
-import { chooseOwners, findDeclarations, pendingDeletions } from './declaration-owners.ts';
+import { pendingDeletions } from './declaration-owners.ts';
 import { ensureCertificates } from './cluster-steps.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
@@ -16,7 +17,7 @@ import { type GroupView, judgeHibernation, judgeShard, worstOf } from './health.
 import { noticeColocation, noticeConflicts, noticeExposure, noticeIsolation } from './notices.ts';
 import { judgeRejoins, noteRemoval, planRejoins, type RejoinPlans, rejoinSettings } from './rejoin.ts';
 import { chooseReplacement } from './rollout.ts';
-import { checkSecrets } from './secrets.ts';
+import { checkSecrets, trustIn } from './secrets.ts';
 import { brokerSettings } from './settings.ts';
 import { exposeShard } from './shard-addresses.ts';
 import {
@@ -31,7 +32,7 @@ import {
 } from './shard-layout.ts';
 import { countProtected, describeBrokers, describeRecord } from './shard-status.ts';
 import { hasServingMaster } from './shard-writes.ts';
-import { reconciling, type Verdict } from './verdict.ts';
+import { reconciling, stalled, type Verdict } from './verdict.ts';
 
 const MAX_UNSIGNED_CLIENTS = 32;
 const MAX_CONFLICTS = 16;
@@ -62,16 +63,17 @@ export async function reconcileBrokerCluster(
 
   const { identity, tls } = await ensureCertificates(platform, cluster);
   const { shards, rejoins } = await placeShards(context, cluster, previous);
-  const owners = chooseOwners(cluster, findDeclarations(platform, cluster.metadata));
+  const admission = context.dependents.admissionOf(cluster);
   const minInSync = minInSyncInForce(cluster, previous);
-  const settings = brokerSettings(cluster, [...owners.values()], shards, minInSync);
+  const settings = brokerSettings(cluster, admission, shards, minInSync);
   const reports = reportsOf(context, cluster);
   const deleting = pendingDeletions(
     [...(previous?.deleting ?? []), ...context.askedDeletions(keyOf(cluster))],
-    owners,
+    admission,
     new Map(shards.map(({ name }) => [name, reports.get(name)?.declared?.deleted])),
   );
-  const reading = readUsers(platform, cluster);
+  const applicants = [...admission.users.values()].map(({ resource }) => context.keys.applicantOf(resource));
+  const reading = readUsers(platform, cluster, applicants);
   const auth = { ...settings.auth, keys: (await reading.catch(() => undefined))?.keys };
   const groups = planFailover(shards, minInSync, (shard) => ({
     ...settings,
@@ -87,7 +89,14 @@ export async function reconcileBrokerCluster(
   const users = await reading;
   const keysSecretName = keysSecretNameOf(cluster);
   await platform.writeSecret(cluster, keysSecretName, users.keys);
-  await checkSecrets(platform, cluster);
+  const certificates = await checkSecrets(platform, cluster);
+  const roster = {
+    ...settings.auth,
+    keys: users.keys,
+    clashes: users.clashes,
+    tls: certificates && trustIn(certificates),
+  };
+  context.keys.publish(keyOf(cluster), roster, live);
   const service = await platform.expose(cluster, {
     name: baseName(cluster),
     listeners: ['nameService', 'remoting', 'messaging'],
@@ -108,6 +117,7 @@ export async function reconcileBrokerCluster(
     verdict: worstOf([
       ...runs.map(({ verdict }) => verdict),
       ...users.faults,
+      ...findDoubleClaims(cluster.spec.tenants).map((fault) => stalled('ClaimConflict', fault)),
       ...(cluster.spec.hibernated ? [] : judgeRejoins(rejoins)),
     ]),
     details: {

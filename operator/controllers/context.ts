@@ -1,18 +1,21 @@
-import type { Deletion } from '../../runtime/control/settings.ts';
-import type { Status } from '../api/status.ts';
+import type { PendingDeletion, Status } from '../api/status.ts';
 import type { LiveCluster, LivePlan } from '../control/live-cluster.ts';
 import type { Platform, ResourceIdentity, ResourceKey } from '../platform/platform.ts';
+import type { Dependents } from './dependents.ts';
+import type { KeyExchange } from './key-exchange.ts';
 import type { Notice } from './notices.ts';
 import type { Verdict } from './verdict.ts';
 
 /** The operator gives this context to each controller. */
 export interface Context {
   readonly platform: Platform;
+  readonly dependents: Dependents;
+  readonly keys: KeyExchange;
   /** Starts or updates the cluster's links, tuner and failover. */
   goLive(plan: LivePlan): LiveCluster;
   findLive(key: ResourceKey): LiveCluster | undefined;
   /** Returns the topics and groups of deleted resources that the cluster's status does not list for deletion yet. */
-  askedDeletions(cluster: ResourceKey): readonly Deletion[];
+  askedDeletions(cluster: ResourceKey): readonly PendingDeletion[];
 }
 
 export interface Outcome<S extends Status = Status> {

@@ -1,29 +1,8 @@
 import type { Deletion } from '../../runtime/control/settings.ts';
-import type { BrokerCluster } from '../api/broker-cluster.ts';
-import { clusterKeyOf, type Declaration, DECLARATION_KINDS, declaredName } from '../api/declarations.ts';
+import { type Declaration, declaredName } from '../api/declarations.ts';
 import type { DeclarationStatus, PendingDeletion } from '../api/status.ts';
-import { validStored } from '../api/validate.ts';
-import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
-
-/** Returns every Topic and ConsumerGroup that names the cluster, including those that the cluster does not allow. */
-export function findDeclarations(platform: Platform, cluster: Omit<ResourceKey, 'kind'>): Declaration[] {
-  return DECLARATION_KINDS.flatMap((kind) =>
-    platform.resources(kind).flatMap((stored) => {
-      const declaration = validStored(kind, stored);
-      const key = declaration && clusterKeyOf(declaration);
-      return declaration && key?.name === cluster.name && key.namespace === cluster.namespace
-        ? [declaration]
-        : [];
-    }),
-  );
-}
-
-export function isAllowed(
-  { metadata, spec }: BrokerCluster,
-  { metadata: { namespace } }: Declaration,
-): boolean {
-  return [metadata.namespace, ...(spec.allowedNamespaces ?? [])].some((it) => it === namespace || it === '*');
-}
+import type { StoredResource } from '../platform/platform.ts';
+import type { Tenancy } from './tenancy.ts';
 
 export function subjectOf(declaration: Declaration): Deletion {
   return { kind: declaration.kind, name: declaredName(declaration) };
@@ -34,41 +13,30 @@ export function subjectText({ kind, name }: Deletion): string {
 }
 
 /**
- * Chooses the owner of each topic and group, which is the oldest declaration from a namespace that the cluster allows.
- */
-export function chooseOwners(
-  cluster: BrokerCluster,
-  declarations: readonly Declaration[],
-): Map<string, Declaration> {
-  const seniority = ({ metadata }: Declaration): string =>
-    `${metadata.creationTimestamp ?? ''} ${metadata.namespace} ${metadata.name}`;
-  const owners = new Map<string, Declaration>();
-  for (const declaration of declarations.filter((it) => isAllowed(cluster, it))) {
-    const subject = subjectText(subjectOf(declaration));
-    const rival = owners.get(subject);
-    if (!rival || seniority(declaration) < seniority(rival)) owners.set(subject, declaration);
-  }
-  return owners;
-}
-
-/**
  * Returns what the broker must delete along with a deleted resource. A resource that never owned its name deletes
  * nothing.
  */
-export function deletionOf(declaration: Declaration, { status }: StoredResource): Deletion | undefined {
+export function deletionOf(
+  declaration: Declaration,
+  { status }: StoredResource,
+): PendingDeletion | undefined {
   const wasOwner = (status as DeclarationStatus | undefined)?.name === declaredName(declaration);
-  return wasOwner && declaration.spec.deletionPolicy === 'Delete' ? subjectOf(declaration) : undefined;
+  return wasOwner && declaration.spec.deletionPolicy === 'Delete'
+    ? { ...subjectOf(declaration), askedBy: declaration.metadata.namespace }
+    : undefined;
 }
 
 /**
- * Returns the deletions that some shard has yet to make. A name that another resource declares by now is not deleted.
+ * Returns the deletions that some shard has yet to make. A name that another resource declares by now is not deleted,
+ * and neither is one that the namespace which asked has lost.
  */
 export function pendingDeletions(
   asked: readonly PendingDeletion[],
-  owners: ReadonlyMap<string, Declaration>,
+  { owners, tenancy }: { readonly owners: ReadonlyMap<string, Declaration>; readonly tenancy: Tenancy },
   reportedByShard: ReadonlyMap<string, readonly Deletion[] | undefined>,
 ): PendingDeletion[] {
-  return [...Map.groupBy(asked, subjectText)].flatMap(([subject, [deletion]]) => {
+  const allowed = asked.filter((it) => it.askedBy === undefined || tenancy.mayDelete(it.askedBy, it));
+  return [...Map.groupBy(allowed, subjectText)].flatMap(([subject, [deletion]]) => {
     const doneOn = [...reportedByShard]
       .filter(
         ([shard, done]) =>

@@ -1,6 +1,5 @@
 import type { BrokerReport, Declared } from '../../runtime/control/report.ts';
 import {
-  clusterKeyOf,
   type ConsumerGroup,
   type Declaration,
   declaredGroup,
@@ -8,11 +7,9 @@ import {
   type Topic,
 } from '../api/declarations.ts';
 import { type DeclarationStatus, findCondition } from '../api/status.ts';
-import { validStored } from '../api/validate.ts';
 import type { LiveCluster } from '../control/live-cluster.ts';
-import { idOf, keyOf } from '../platform/identity.ts';
+import { keyOf } from '../platform/identity.ts';
 import type { Platform } from '../platform/platform.ts';
-import { chooseOwners, findDeclarations, isAllowed, subjectOf, subjectText } from './declaration-owners.ts';
 import { CONFLICT_REASON, describeConflicts, gatherConflicts } from './conflicts.ts';
 import type { Context, Outcome } from './context.ts';
 import { findSendFault, hasServingMaster } from './shard-writes.ts';
@@ -34,29 +31,15 @@ type Counts = Pick<
  * members.
  */
 export function reconcileDeclaration(context: Context, declaration: Declaration): Outcome<DeclarationStatus> {
-  const { platform } = context;
-  const key = clusterKeyOf(declaration);
-  const stored = platform.resource(key);
-  const cluster = stored && validStored('BrokerCluster', stored);
-  const name = declaredName(declaration);
-  // The resource is not Stalled, because it is often applied a moment before its cluster.
-  if (!cluster) {
-    const message = `spec.clusterRef: there is no BrokerCluster "${key.name}" in namespace ${key.namespace}`;
-    return { verdict: reconciling('ClusterNotFound', message), details: {} };
+  const admitted = context.dependents.admit(declaration);
+  // A refused resource shows no counts, since they may be another's.
+  if ('verdict' in admitted) return { ...admitted, details: {} };
+  const { cluster } = admitted;
+  if (cluster.spec.hibernated) {
+    const verdict = ready('Hibernated', `${cluster.metadata.name} is hibernated`);
+    return { verdict, details: { name: declaredName(declaration) } };
   }
-  if (!isAllowed(cluster, declaration)) {
-    const message = `add ${declaration.metadata.namespace} to spec.allowedNamespaces of the BrokerCluster ${key.name} in ${key.namespace}`;
-    return { verdict: stalled('NamespaceNotAllowed', message), details: {} };
-  }
-  const rivals = findDeclarations(platform, key).filter((it) => declaredName(it) === name);
-  const owner = chooseOwners(cluster, rivals).get(subjectText(subjectOf(declaration))) ?? declaration;
-  if (idOf(owner) !== idOf(declaration)) {
-    const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${name}; delete one of the two`;
-    return { verdict: stalled('Conflict', message), details: {} };
-  }
-  if (cluster.spec.hibernated)
-    return { verdict: ready('Hibernated', `${key.name} is hibernated`), details: { name } };
-  return judgeOwner(platform, declaration, context.findLive(key));
+  return judgeOwner(context.platform, declaration, context.findLive(keyOf(cluster)));
 }
 
 function judgeOwner(

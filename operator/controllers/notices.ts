@@ -36,11 +36,19 @@ export function noticeIsolation({ spec }: Cluster, policies: readonly string[]):
   );
 }
 
-export function noticeExposure({ spec }: BrokerCluster): Notice {
+export function noticeExposure(cluster: BrokerCluster): Notice {
+  const unsigned = cluster.spec.tenants?.length ? noticeUnsignedAccess(cluster) : undefined;
+  if (!isExposed(cluster.spec)) return unsigned ?? notice('Exposed', '', false);
+  const plaintext = `spec.external opens a plaintext listener to anyone: ${EXPOSURE_REMEDY}`;
+  return notice('Exposed', 'PlaintextListener', [plaintext, unsigned?.message].filter(Boolean).join('; '));
+}
+
+export function noticeUnsignedAccess({ metadata, spec: { auth } }: BrokerCluster): Notice {
   return notice(
     'Exposed',
-    'PlaintextListener',
-    isExposed(spec) && `spec.external opens a plaintext listener to anyone: ${EXPOSURE_REMEDY}`,
+    'UnsignedAccess',
+    auth.mode !== 'Required' &&
+      `spec.auth.mode of ${metadata.name} is ${auth.mode}, so a client with no keys can read and write every team's topics; its owner can set it to Required`,
   );
 }
 

@@ -1,12 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { MAX_HISTORY_BYTES } from '../../runtime/control/history.ts';
-import type { Deletion } from '../../runtime/control/settings.ts';
-import { clusterKeyOf, type Declaration, isDeclaration } from '../api/declarations.ts';
-import { type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
+import { clusterKeyOf, isDeclaration } from '../api/declarations.ts';
+import { isDependent, type Resource, RESOURCE_KINDS } from '../api/kinds.ts';
+import { brokerKeyOf, type RpcCluster } from '../api/rpc-cluster.ts';
 import {
   type BrokerClusterStatus,
   type ClusterStatus,
   findCondition,
+  type PendingDeletion,
   type RpcClusterStatus,
 } from '../api/status.ts';
 import { describeError, validateResource, validStored } from '../api/validate.ts';
@@ -15,17 +17,21 @@ import { messageOf, StalledError } from '../platform/errors.ts';
 import { idOf, keyOf, keyText } from '../platform/identity.ts';
 import type { Platform, ResourceKey, StoredResource } from '../platform/platform.ts';
 import { reconcileBrokerCluster } from './broker-cluster.ts';
-import { deletionOf, findDeclarations } from './declaration-owners.ts';
+import { reconcileBrokerUser, USER_SECRET_RECHECK_MS } from './broker-user.ts';
+import { deletionOf } from './declaration-owners.ts';
+import { Dependents } from './dependents.ts';
 import { refreshServers } from './cluster-steps.ts';
 import { baseName, type Context, type Outcome } from './context.ts';
 import { COUNT_INTERVAL_MS, reconcileDeclaration } from './declaration.ts';
 import { reportPaused, watchForFailover } from './hands-off.ts';
 import { isServing } from './health.ts';
+import { KeyExchange } from './key-exchange.ts';
 import { type Notice, noticeIsolation } from './notices.ts';
 import { report } from './report.ts';
 import { reconcileRpcCluster } from './rpc-cluster.ts';
-import { findResourceFaults } from './settings.ts';
+import { findBrokerFaults, findResourceFaults } from './settings.ts';
 import { refreshShards } from './shard-status.ts';
+import { Tenancy } from './tenancy.ts';
 import { reconciling, stalled } from './verdict.ts';
 import { WorkQueue } from '../platform/work-queue.ts';
 
@@ -49,17 +55,15 @@ const HISTORY_BUDGET_BYTES = 32 * 2 ** 20;
 /** Runs every controller on one platform. */
 export class Operator implements Context {
   readonly platform: Platform;
+  readonly dependents: Dependents;
+  readonly keys: KeyExchange;
   readonly #logger: Logger;
   readonly #namespace: string | undefined;
-  readonly #queue: WorkQueue<ResourceKey>;
+  /** Clusters have a queue of their own, so that no number of Topics or BrokerUsers makes them wait. */
+  readonly #queues: Record<'clusters' | 'dependents', WorkQueue<ResourceKey>>;
   readonly #live = new Map<string, LiveCluster>();
-  /**
-   * This keeps each declaration as its cluster last saw it, so that the cluster can be found after the resource is
-   * deleted.
-   */
-  readonly #declared = new Map<string, Declaration>();
   /** These are the requested deletions of each cluster, kept until its status lists them. */
-  readonly #deletions = new Map<string, readonly Deletion[]>();
+  readonly #deletions = new Map<string, readonly PendingDeletion[]>();
   /** These resources have a status that this operator wrote, and did not inherit from the last one. */
   readonly #judged = new Set<string>();
   #startedAt = 0;
@@ -70,14 +74,26 @@ export class Operator implements Context {
     this.#namespace = namespace;
     this.platform = platform;
     this.#logger = logger;
-    this.#queue = new WorkQueue({
-      identify: keyText,
-      work: (key) => this.#reconcile(key),
-      onError: (key, error) =>
-        logger.warn({ ...key, error: messageOf(error) }, 'a reconcile failed and will be tried again'),
-      concurrency: CONCURRENCY,
-      backoff: RETRY,
+    this.dependents = new Dependents(platform);
+    this.keys = new KeyExchange({
+      offered: ({ metadata }, cluster) => {
+        this.#wake(cluster);
+        this.#wakeClients(cluster, metadata.namespace);
+      },
+      confirmed: (cluster) => {
+        for (const it of this.dependents.of(cluster)) if (it.kind === 'BrokerUser') this.#wake(keyOf(it));
+      },
     });
+    const createQueue = (): WorkQueue<ResourceKey> =>
+      new WorkQueue({
+        identify: keyText,
+        work: (key) => this.#reconcile(key),
+        onError: (key, error) =>
+          logger.warn({ ...key, error: messageOf(error) }, 'a reconcile failed and will be tried again'),
+        concurrency: CONCURRENCY,
+        backoff: RETRY,
+      });
+    this.#queues = { clusters: createQueue(), dependents: createQueue() };
   }
 
   get leads(): boolean {
@@ -89,12 +105,14 @@ export class Operator implements Context {
     await this.platform.start({
       changed: (key) => {
         this.findLive(key)?.syncMembers();
-        this.#queue.add(key);
+        this.keys.expire(key);
+        for (const cluster of this.dependents.update(key)) this.#wake(cluster);
+        this.#wake(key);
       },
       deleted: (resource) => this.#noteDeletion(resource),
       shardChanged: (key, shard, revision) => this.findLive(key)?.noticeShardRevision(shard, revision),
     });
-    this.#queue.start();
+    for (const queue of Object.values(this.#queues)) queue.start();
   }
 
   setLeading(leads: boolean): void {
@@ -102,12 +120,14 @@ export class Operator implements Context {
     this.#startedAt = performance.now();
     this.#judged.clear();
     this.#deletions.clear();
-    for (const kind of RESOURCE_KINDS)
-      for (const resource of this.platform.resources(kind)) this.#queue.add(keyOf(resource));
+    for (const key of RESOURCE_KINDS.flatMap((kind) => this.platform.resources(kind)).map(keyOf)) {
+      this.keys.forget(key);
+      this.#wake(key);
+    }
   }
 
   async stop(): Promise<void> {
-    await this.#queue.stop();
+    await Promise.all(Object.values(this.#queues).map((queue) => queue.stop()));
     this.#leads = false;
     await Promise.all(this.#live.values().map((live) => live.stop()));
     await this.platform.stop();
@@ -122,11 +142,17 @@ export class Operator implements Context {
     let live = this.findLive(key);
     if (!live) {
       const status = this.platform.resource(key)?.status as ClusterStatus | undefined;
-      const changed = (): void => (plan.isStandby ? undefined : this.#queue.add(key));
+      const changed = (): void => (plan.isStandby ? undefined : this.#wake(key));
       const maxHistoryBytes = (): number =>
         Math.min(MAX_HISTORY_BYTES, HISTORY_BUDGET_BYTES / this.#live.size);
       live = new LiveCluster(
-        { platform: this.platform, logger: this.#logger.child(key), changed, maxHistoryBytes },
+        {
+          platform: this.platform,
+          logger: this.#logger.child(key),
+          changed,
+          maxHistoryBytes,
+          findLive: (other) => this.findLive(other),
+        },
         plan,
         status,
       );
@@ -136,7 +162,7 @@ export class Operator implements Context {
     return live;
   }
 
-  askedDeletions(cluster: ResourceKey): readonly Deletion[] {
+  askedDeletions(cluster: ResourceKey): readonly PendingDeletion[] {
     return this.#deletions.get(keyText(cluster)) ?? [];
   }
 
@@ -150,9 +176,12 @@ export class Operator implements Context {
     if (!this.#leads || !declaration || !deletion) return;
     const cluster = clusterKeyOf(declaration);
     // If the deletion waited for the pause to end, it would remove messages that were sent in the meantime.
-    if (validStored('BrokerCluster', this.platform.resource(cluster) ?? {})?.spec.paused) return;
+    const broker = validStored('BrokerCluster', this.platform.resource(cluster) ?? {});
+    if (!broker || broker.spec.paused) return;
+    // The status may be from before the namespace lost the name.
+    if (!new Tenancy(broker).mayDelete(declaration.metadata.namespace, deletion)) return;
     this.#deletions.set(keyText(cluster), [...this.askedDeletions(cluster), deletion]);
-    this.#queue.add(cluster);
+    this.#wake(cluster);
   }
 
   async #reconcile(key: ResourceKey): Promise<number | undefined> {
@@ -167,12 +196,20 @@ export class Operator implements Context {
     }
   }
 
+  #wake(key: ResourceKey): void {
+    this.#queues[isDependent(key) ? 'dependents' : 'clusters'].add(key);
+  }
+
   #wakeDependents(broker: ResourceKey): void {
-    const clients = this.platform
-      .resources('RpcCluster', broker.namespace)
-      .filter((stored) => validStored('RpcCluster', stored)?.spec.broker?.name === broker.name);
-    for (const resource of [...findDeclarations(this.platform, broker), ...clients])
-      this.#queue.add(keyOf(resource));
+    for (const resource of this.dependents.of(broker)) this.#wake(keyOf(resource));
+    this.#wakeClients(broker);
+  }
+
+  #wakeClients(broker: ResourceKey, namespace?: string): void {
+    const isClient = (cluster: RpcCluster | undefined): boolean =>
+      isDeepStrictEqual(cluster && brokerKeyOf(cluster), broker);
+    for (const stored of this.platform.resources('RpcCluster', namespace))
+      if (isClient(validStored('RpcCluster', stored))) this.#wake(keyOf(stored));
   }
 
   /**
@@ -182,14 +219,11 @@ export class Operator implements Context {
   async #forgetPredecessor(key: ResourceKey, stored: StoredResource | undefined): Promise<void> {
     const id = keyText(key);
     if (!stored) for (const memory of [this.#judged, this.#deletions]) memory.delete(id);
-    const declaration = this.#declared.get(id);
-    if (declaration && (!stored || declaration.metadata.uid !== stored.metadata.uid)) {
-      this.#declared.delete(id);
-      this.#queue.add(clusterKeyOf(declaration));
-    }
+    if (!stored) this.keys.forget(key);
     const live = this.#live.get(id);
     if (live && (!stored || live.uid !== stored.metadata.uid || live.isStandby === this.#leads)) {
       this.#live.delete(id);
+      this.keys.forget(key);
       await live.stop();
     }
   }
@@ -250,7 +284,7 @@ export class Operator implements Context {
    */
   async #reapplyNetworkPolicy(stored: StoredResource): Promise<Notice[]> {
     const cluster = validStored(stored.kind, stored);
-    if (!cluster || isDeclaration(cluster) || this.platform.members(cluster).length === 0) return [];
+    if (!cluster || isDependent(cluster) || this.platform.members(cluster).length === 0) return [];
     return this.platform.applyNetworkPolicy(cluster, baseName(cluster)).then(
       (policies) => [noticeIsolation(cluster, policies)],
       () => [],
@@ -258,13 +292,8 @@ export class Operator implements Context {
   }
 
   #control(resource: Resource): Outcome | Promise<Outcome> {
-    if (isDeclaration(resource)) {
-      if (this.#declared.get(idOf(resource))?.metadata.generation !== resource.metadata.generation) {
-        this.#declared.set(idOf(resource), resource);
-        this.#queue.add(clusterKeyOf(resource));
-      }
-      return reconcileDeclaration(this, resource);
-    }
+    if (resource.kind === 'BrokerUser') return reconcileBrokerUser(this, resource);
+    if (isDeclaration(resource)) return reconcileDeclaration(this, resource);
     if (resource.spec.paused) return reportPaused(this, resource);
     return resource.kind === 'RpcCluster'
       ? reconcileRpcCluster(this, resource)
@@ -294,6 +323,7 @@ function refreshStatus(
 
 function pollIntervalOf(resource: Resource | undefined): number {
   if (!resource) return Infinity;
+  if (resource.kind === 'BrokerUser') return USER_SECRET_RECHECK_MS;
   if (isDeclaration(resource)) return COUNT_INTERVAL_MS;
   if (resource.kind === 'BrokerCluster') return SECRET_RECHECK_MS;
   const { env = [], envFrom = [] } = resource.spec;
@@ -306,7 +336,9 @@ function checked(stored: StoredResource): Resource {
   const resource = validStored(stored.kind, stored);
   const result = resource ? { value: resource } : validateResource(stored.kind, stored);
   if ('errors' in result) throw new StalledError('InvalidSpec', result.errors.map(describeError).join('; '));
-  const faults = isDeclaration(result.value) ? [] : findResourceFaults(result.value);
+  const faults = isDependent(result.value)
+    ? []
+    : [...findResourceFaults(result.value), ...findBrokerFaults(result.value)];
   if (faults.length > 0) throw new StalledError('InvalidSpec', faults.join('; '));
   return result.value;
 }

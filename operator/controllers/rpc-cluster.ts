@@ -11,7 +11,6 @@ import { noticeIsolation } from './notices.ts';
 import { listReplacements } from './replacements.ts';
 import { checkSecrets } from './secrets.ts';
 import { rpcSettings } from './settings.ts';
-import { reconciling } from './verdict.ts';
 
 export async function reconcileRpcCluster(
   context: Context,
@@ -25,16 +24,13 @@ export async function reconcileRpcCluster(
   const notices = [noticeIsolation(cluster, await platform.applyNetworkPolicy(cluster, name))];
   const previous = platform.resource(keyOf(cluster))?.status as RpcClusterStatus | undefined;
   const connection = await resolveBroker(platform, cluster);
-  // While the broker has no address, the running pods keep the settings that they have.
-  if (cluster.spec.broker && !connection) {
+  // While the broker has no address or the keys are missing, the running pods keep the settings that they have.
+  if (connection && 'waiting' in connection) {
     const live = context.findLive(keyOf(cluster));
     return {
       notices,
       details: live && refreshServers(live, previous, replicas),
-      verdict: reconciling(
-        'WaitingForBroker',
-        `spec.broker: no BrokerCluster "${cluster.spec.broker.name}" has an address in namespace ${cluster.metadata.namespace}`,
-      ),
+      verdict: connection.waiting,
     };
   }
   const settings = { ...rpcSettings(cluster), broker: connection?.link };

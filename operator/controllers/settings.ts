@@ -7,10 +7,11 @@ import {
 } from '../../runtime/control/settings.ts';
 import { toSubscription } from '../../runtime/control/subscribe.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
-import { type Declaration, declaredGroup, declaredName, declaredTopic } from '../api/declarations.ts';
+import { declaredGroup, declaredName, declaredTopic } from '../api/declarations.ts';
 import type { Cluster } from '../api/kinds.ts';
-import type { RpcCluster } from '../api/rpc-cluster.ts';
+import { brokerKeyOf, type RpcCluster } from '../api/rpc-cluster.ts';
 import { parseBytes, parseQuantity } from '../api/units.ts';
+import type { Admission } from './admission.ts';
 import { usersOf } from './broker-users.ts';
 
 const MIN_MEMORY_BYTES = 64 * 1024 * 1024;
@@ -33,6 +34,17 @@ export function findResourceFaults({
         `spec.resources.limits.memory: a pod needs at least 64Mi, and ${limits.memory} is ${memoryBytes} bytes`,
       ]
     : faults;
+}
+
+/** CEL cannot check this, since it does not see a resource's namespace. */
+export function findBrokerFaults(cluster: Cluster): string[] {
+  if (cluster.kind !== 'RpcCluster' || cluster.spec.broker?.secretName) return [];
+  const { namespace } = cluster.metadata;
+  return (brokerKeyOf(cluster)?.namespace ?? namespace) === namespace
+    ? []
+    : [
+        `spec.broker: a broker in another namespace needs secretName, the Secret of a BrokerUser in ${namespace}`,
+      ];
 }
 
 export function schedulerSettings({ spec }: Cluster): SchedulerSettings {
@@ -60,12 +72,12 @@ export function rpcSettings(cluster: RpcCluster): RpcSettings {
 
 export function brokerSettings(
   cluster: BrokerCluster,
-  declarations: readonly Declaration[],
+  { owners, users, tenancy }: Admission,
   shards: readonly Shard[],
   minInSync: number,
 ): BrokerSettings {
   const { replication, storage, auth, tls, autoCreateTopics } = cluster.spec;
-  const sorted = declarations.toSorted((a, b) => declaredName(a).localeCompare(declaredName(b)));
+  const sorted = [...owners.values()].toSorted((a, b) => declaredName(a).localeCompare(declaredName(b)));
   return {
     kind: 'BrokerCluster',
     scheduler: schedulerSettings(cluster),
@@ -82,7 +94,11 @@ export function brokerSettings(
       retentionMs: parseDurationMs(storage.retention),
       whenFull: storage.whenFull,
     },
-    auth: { mode: auth.mode, users: usersOf(cluster) },
+    auth: {
+      mode: auth.mode,
+      users: [...usersOf(cluster), ...users.values().map(({ user }) => user)],
+      tenants: cluster.spec.tenants && tenancy.tenants,
+    },
     tlsMode: tls?.mode,
     autoCreateTopics,
     topics: sorted.flatMap((it) => (it.kind === 'Topic' ? [declaredTopic(it)] : [])),

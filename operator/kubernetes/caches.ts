@@ -73,6 +73,7 @@ export class Caches {
       BrokerCluster: resourcesOf('BrokerCluster'),
       Topic: resourcesOf('Topic'),
       ConsumerGroup: resourcesOf('ConsumerGroup'),
+      BrokerUser: resourcesOf('BrokerUser'),
     };
     this.pods = new Informer(client, logger, managed('Pod', trimPod));
     this.services = new OwnedObjects(client, logger, managed<Service>('Service'));

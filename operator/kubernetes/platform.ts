@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
+import type { BrokerUser } from '../api/broker-user.ts';
 import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 import { externalName } from '../platform/identity.ts';
@@ -21,7 +22,7 @@ import {
 } from './objects/service.ts';
 import { hasEnded, toMember } from './pods.ts';
 import { targetOf } from './objects/resources.ts';
-import { ensureSecret, readSecret, writeSecret } from './secrets.ts';
+import { ensureSecret, readSecret, readUserSecret, writeSecret, writeUserSecret } from './secrets.ts';
 import { readShard, writeShard } from './shards.ts';
 import { writeStatus } from './statuses.ts';
 
@@ -89,6 +90,18 @@ export class KubernetesPlatform implements P.Platform {
 
   writeSecret(cluster: Cluster, name: string, data: P.Files): Promise<void> {
     return writeSecret(this.#client, cluster, name, data);
+  }
+
+  readUserSecret(user: BrokerUser): Promise<P.UserSecret | undefined> {
+    return readUserSecret(this.#client, user);
+  }
+
+  writeUserSecret(
+    user: BrokerUser,
+    data: P.Files,
+    replaces: P.UserSecret | undefined,
+  ): Promise<P.UserSecret> {
+    return writeUserSecret(this.#client, user, data, replaces);
   }
 
   async expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {

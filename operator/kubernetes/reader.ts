@@ -33,7 +33,13 @@ export async function listResources(scope: Scope): Promise<StoredResource[]> {
   const { client, context, namespace: usual } = connect(scope);
   const namespace = scope.allNamespaces ? undefined : scope.namespace || usual;
   const list = async (kind: ResourceKind): Promise<StoredResource[]> => {
-    const pages = await Array.fromAsync(client.list<StoredResource>({ kind, namespace }));
+    const pages = await Array.fromAsync(client.list<StoredResource>({ kind, namespace })).catch(
+      (error: unknown) => {
+        // A cluster or a role that was set up for release 0.1 knows no BrokerUser.
+        if (kind === 'BrokerUser' && [403, 404].includes(statusOf(error) ?? 0)) return [];
+        throw error;
+      },
+    );
     return pages
       .flatMap(({ items }) => items)
       .map((item) => ({ ...item, metadata: { ...item.metadata, managedFields: undefined } }));

@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
+import { type BrokerUser, secretNameOf } from '../api/broker-user.ts';
 import type { Cluster, Resource, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 import { baseName } from '../controllers/context.ts';
@@ -19,7 +20,7 @@ import { KeptPorts } from './kept-ports.ts';
 import { readKeptStatus, saveKeptStatus } from './kept-status.ts';
 import { LogHistory } from './log-history.ts';
 import { serveLogs } from './log-socket.ts';
-import { ensureSecretFolder } from './secrets.ts';
+import { ensureSecretFolder, readUserFolder, writeUserFolder } from './secrets.ts';
 import { ServiceDirectory } from './service-directory.ts';
 import { LocalServices } from './services.ts';
 import { ShardStore } from './shard-store.ts';
@@ -192,6 +193,22 @@ export class LocalPlatform implements P.Platform {
 
   writeSecret(cluster: Cluster, name: string, data: P.Files): Promise<void> {
     return writeFolder(pathIn(this.#dataDir, cluster, 'secrets', name), data);
+  }
+
+  readUserSecret(user: BrokerUser): Promise<P.UserSecret | undefined> {
+    return readUserFolder(
+      this.#dataDir,
+      user,
+      findHolder(this.#manifests, 'Secret', user, secretNameOf(user))?.data,
+    );
+  }
+
+  writeUserSecret(
+    user: BrokerUser,
+    data: P.Files,
+    replaces: P.UserSecret | undefined,
+  ): Promise<P.UserSecret> {
+    return writeUserFolder(this.#dataDir, user, { ...replaces?.data, ...data });
   }
 
   expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {

@@ -1,8 +1,11 @@
 import { existsSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { type BrokerUser, secretNameOf } from '../api/broker-user.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { baseName } from '../controllers/context.ts';
-import type { Files, Secret, SecretPlan } from '../platform/platform.ts';
-import { pathIn, readFolder, writeFolder } from './data-dir.ts';
+import { digest } from '../platform/identity.ts';
+import type { Files, Secret, SecretPlan, UserSecret } from '../platform/platform.ts';
+import { pathIn, readFolder, readTextIfPresent, writeDurably, writeFolder } from './data-dir.ts';
 
 /** A Secret is a folder with a file for each key. One given in the manifests replaces what is there. */
 export async function ensureSecretFolder(
@@ -20,4 +23,33 @@ export async function ensureSecretFolder(
   if (!given && !stored && existsSync(pathIn(dataDir, cluster, 'volumes', `${baseName(cluster)}-0-0`)))
     repaired(`${location} was missing, and is made again with new keys`);
   return { data, location };
+}
+
+/** A Secret in the manifests is copied to the folder, so that `status.credentials` always leads to the keys. */
+export async function readUserFolder(
+  dataDir: string,
+  user: BrokerUser,
+  given: Files | undefined,
+): Promise<UserSecret | undefined> {
+  const location = pathIn(dataDir, user, 'secrets', secretNameOf(user));
+  if (given) await Promise.all([rm(markOf(location), { force: true }), writeFolder(location, given)]);
+  const data = await readFolder(location);
+  const [owner, version] = (await readTextIfPresent(markOf(location)))?.split(' ') ?? [];
+  const keyVersion = owner === user.metadata.name ? Number(version) || 0 : undefined;
+  return data && { data, location, keyVersion, revision: digest(data) };
+}
+
+export async function writeUserFolder(dataDir: string, user: BrokerUser, data: Files): Promise<UserSecret> {
+  const location = pathIn(dataDir, user, 'secrets', secretNameOf(user));
+  const { keyVersion } = user.spec;
+  // After a crash between the writes, the version 0 has the keys generated again.
+  await writeDurably(markOf(location), `${user.metadata.name} 0`);
+  await writeFolder(location, data);
+  await writeDurably(markOf(location), `${user.metadata.name} ${keyVersion}`);
+  return { data, location, keyVersion, revision: digest(data) };
+}
+
+/** This file beside a generated Secret names its user and its `keyVersion`. */
+function markOf(location: string): string {
+  return `${location}~generated`;
 }

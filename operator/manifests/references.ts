@@ -1,9 +1,13 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { clusterKeyOf, isDeclaration } from '../api/declarations.ts';
+import type { BrokerCluster } from '../api/broker-cluster.ts';
+import { clusterKeyOf } from '../api/declarations.ts';
+import { isDependent } from '../api/kinds.ts';
 import type { RpcCluster } from '../api/rpc-cluster.ts';
-import { findResourceFaults } from '../controllers/settings.ts';
+import { findDoubleClaims } from '../api/tenants.ts';
+import { Admission } from '../controllers/admission.ts';
+import { findBrokerFaults, findResourceFaults } from '../controllers/settings.ts';
 import { resolveModule } from '../controllers/module-source.ts';
 import { StalledError } from '../platform/errors.ts';
 import { idOf, keyText } from '../platform/identity.ts';
@@ -13,7 +17,7 @@ const SYNTAX_CHECK_TIMEOUT_MS = 30_000;
 
 export interface Findings {
   readonly errors: string[];
-  /** A warning names something that is missing from the files but may exist in Kubernetes. */
+  /** A warning names something that is missing from the files but may exist in Kubernetes, or that a broker would refuse. */
   readonly warnings: string[];
 }
 
@@ -27,15 +31,20 @@ export async function checkReferences(manifests: Manifests): Promise<Findings> {
     );
   };
   for (const { resource, file, locate } of manifests.resources) {
-    if (!isDeclaration(resource))
+    if (!isDependent(resource))
       findings.errors.push(
         ...findResourceFaults(resource).map((fault) => `${locate(['spec', 'resources'])}: ${fault}`),
+        ...findBrokerFaults(resource).map((fault) => `${locate(['spec', 'broker'])}: ${fault}`),
       );
-    if (isDeclaration(resource)) {
+    if (resource.kind === 'BrokerCluster') {
+      for (const fault of findDoubleClaims(resource.spec.tenants))
+        findings.errors.push(`${locate(['spec', 'tenants'])}: ${fault}`);
+      findings.warnings.push(...foreseeRefusals(manifests, resource));
+    } else if (isDependent(resource)) {
       const { name } = resource.spec.clusterRef;
       const isGiven = manifests.resources.some((it) => idOf(it.resource) === keyText(clusterKeyOf(resource)));
       if (!isGiven) warnOfAbsence(locate(['spec', 'clusterRef']), 'spec.clusterRef', 'BrokerCluster', name);
-    } else if (resource.kind === 'RpcCluster') {
+    } else {
       const { configMap } = resource.spec.module;
       const place = locate(['spec', 'module', configMap ? 'configMap' : 'inline']);
       if (configMap && !findHolder(manifests, 'ConfigMap', resource, configMap.name)) {
@@ -52,6 +61,20 @@ export async function checkReferences(manifests: Manifests): Promise<Findings> {
     }
   }
   return findings;
+}
+
+function foreseeRefusals({ resources }: Manifests, cluster: BrokerCluster): string[] {
+  const dependents = resources.flatMap(({ resource, locate }) =>
+    isDependent(resource) && keyText(clusterKeyOf(resource)) === idOf(cluster) ? [{ resource, locate }] : [],
+  );
+  const { refusals, users } = new Admission(
+    cluster,
+    dependents.map(({ resource }) => resource),
+  );
+  return dependents.flatMap(({ resource, locate }) => {
+    const refusal = refusals.get(idOf(resource)) ?? users.get(idOf(resource))?.excess;
+    return refusal ? `${locate(['spec'])}: warning: ${refusal.reason}: ${refusal.message}` : [];
+  });
 }
 
 async function findModuleFault(manifests: Manifests, cluster: RpcCluster): Promise<string | undefined> {

@@ -3,6 +3,7 @@ import type { Problem } from '../../runtime/control/report.ts';
 import type { Settings, Sizes } from '../../runtime/control/settings.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import type { BrokerCluster } from '../api/broker-cluster.ts';
+import type { BrokerUser } from '../api/broker-user.ts';
 import type { Cluster, ResourceKind } from '../api/kinds.ts';
 import type { Status } from '../api/status.ts';
 
@@ -27,6 +28,12 @@ export interface Platform {
   ensureSecret(cluster: Cluster, plan: SecretPlan): Promise<Secret>;
   /** Writes a Secret that the cluster owns, so that it holds this data and no other. */
   writeSecret(cluster: Cluster, name: string, data: Files): Promise<void>;
+  readUserSecret(user: BrokerUser): Promise<UserSecret | undefined>;
+  /**
+   * Puts the keys of a user's present `keyVersion` in its generated Secret. It fails unless the Secret is still `replaces`, or
+   * there is none and none is given.
+   */
+  writeUserSecret(user: BrokerUser, data: Files, replaces: UserSecret | undefined): Promise<UserSecret>;
   expose(cluster: Cluster, plan: ServicePlan): Promise<ServiceAddress>;
   /** Removes a Service, if there is one. */
   withdraw(cluster: Cluster, service: string): Promise<void>;
@@ -110,6 +117,12 @@ export interface Secret {
   readonly data: Files;
   /** This tells a user where to find the Secret. */
   readonly location: string;
+}
+
+export interface UserSecret extends Secret {
+  /** Only a Secret that was generated for this user has one. */
+  readonly keyVersion?: number;
+  readonly revision: string;
 }
 
 export interface ServicePlan {

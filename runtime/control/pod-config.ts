@@ -36,9 +36,36 @@ export const TLS_NAMES = { member: 'member.sluice.internal', operator: 'operator
 /** A user's Secret has these keys. */
 export const CREDENTIAL_FILES = { accessKey: 'accessKey', secretKey: 'secretKey' } as const;
 
-/** Returns the name of a user's key file in `keysDir`, which has the keys of all users. */
-export function keyFile(user: string, key: keyof typeof CREDENTIAL_FILES): string {
-  return `${user}.${key}`;
+export interface KeyPair {
+  readonly accessKey: string;
+  readonly secretKey: string;
+}
+
+/** A spare pair is the one that is to come, or one that has left the user's Secret and works until `untilMs`. */
+const SparePair = z.object({
+  accessKey: z.string(),
+  secretKey: z.string(),
+  retiredAtMs: z.number().optional(),
+  untilMs: z.number().optional(),
+});
+export type SparePair = z.infer<typeof SparePair>;
+
+/**
+ * Returns the name of one of a user's files in `keysDir`, which has the keys of all users. A Secret's key cannot hold
+ * the "/" of a BrokerUser's name, and no name in Kubernetes holds a "_".
+ */
+export function keyFile(user: string, key: keyof KeyPair | 'sparePairs' | 'uid'): string {
+  return `${user.replace('/', '_')}.${key}`;
+}
+
+/** A damaged file counts as empty, so that it shuts out no other user. */
+export function sparePairsOf(files: Readonly<Record<string, string>>, user: string): SparePair[] {
+  const text = files[keyFile(user, 'sparePairs')];
+  try {
+    return text === undefined ? [] : z.array(SparePair).parse(JSON.parse(text));
+  } catch {
+    return [];
+  }
 }
 
 export const Isolation = z.enum(['Thread', 'Process']);

@@ -11,6 +11,15 @@ export const rpcCluster = resource('RpcCluster');
 export const brokerCluster = resource('BrokerCluster');
 export const topic = resource('Topic');
 export const consumerGroup = resource('ConsumerGroup');
+export const brokerUser = resource('BrokerUser');
+
+export function secret(name: string, stringData: Record<string, string>) {
+  return { apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData };
+}
+
+export function within<T extends { metadata: object }>(namespace: string, object: T): T {
+  return { ...object, metadata: { ...object.metadata, namespace } };
+}
 
 export function configMap(name: string, data: Record<string, string>) {
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data };

@@ -19,14 +19,14 @@ metadata:
 rules:
   # It never writes a user's spec.
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters, brokerclusters, topics, consumergroups]
+    resources: [rpcclusters, brokerclusters, topics, consumergroups, brokerusers]
     verbs: [list, watch]
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status]
+    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status, brokerusers/status]
     verbs: [patch]
   # For owner references that block a foreground deletion.
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/finalizers, brokerclusters/finalizers]
+    resources: [rpcclusters/finalizers, brokerclusters/finalizers, brokerusers/finalizers]
     verbs: [update]
   # Changing an object's owner, as a change of deletionPolicy does, takes the right to delete it.
   - apiGroups: [sluice.dev]

@@ -26,10 +26,10 @@ metadata:
   annotations: {{- include "sluice.afterUninstall" $ | nindent 4 }}
 rules:
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters, brokerclusters, topics, consumergroups]
+    resources: [rpcclusters, brokerclusters, topics, consumergroups, brokerusers]
     verbs: [list]
   - apiGroups: [sluice.dev]
-    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status]
+    resources: [rpcclusters/status, brokerclusters/status, topics/status, consumergroups/status, brokerusers/status]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

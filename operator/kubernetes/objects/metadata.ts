@@ -1,6 +1,6 @@
 import { API_VERSION } from '../../api/common.ts';
 import type { Cluster } from '../../api/kinds.ts';
-import type { ResourceKey } from '../../platform/platform.ts';
+import type { ResourceIdentity, ResourceKey } from '../../platform/platform.ts';
 import type { KubeObject, ObjectMeta, OwnerReference } from './resources.ts';
 
 export const LABELS = {
@@ -23,7 +23,7 @@ export const LABELS = {
   podName: 'statefulset.kubernetes.io/pod-name',
 } as const;
 
-const MANAGER = 'sluice';
+export const MANAGER = 'sluice';
 export const MANAGED_SELECTOR = `${LABELS.managedBy}=${MANAGER}`;
 
 const COMPONENTS = { RpcCluster: 'rpc', BrokerCluster: 'broker' } as const;
@@ -53,13 +53,13 @@ export function isMadeFor({ kind, metadata }: Cluster, object: KubeObject): bool
   return key?.kind === kind && key.name === metadata.name;
 }
 
-export function isOwnedBy(cluster: Cluster, { metadata }: KubeObject): boolean {
-  return metadata.ownerReferences?.some(({ uid }) => uid === cluster.metadata.uid) ?? false;
+export function isOwnedBy(owner: ResourceIdentity, { metadata }: KubeObject): boolean {
+  return metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
 }
 
 /** A retained object gets no owner, so that it outlives the cluster. */
 export function ownersOf(
-  { kind, metadata: { name, uid = '' } }: Cluster,
+  { kind, metadata: { name, uid = '' } }: ResourceIdentity,
   retained: boolean,
 ): OwnerReference[] {
   return retained

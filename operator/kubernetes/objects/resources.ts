@@ -48,6 +48,7 @@ const RESOURCES = {
   BrokerCluster: [API_VERSION, KINDS.BrokerCluster.plural],
   Topic: [API_VERSION, KINDS.Topic.plural],
   ConsumerGroup: [API_VERSION, KINDS.ConsumerGroup.plural],
+  BrokerUser: [API_VERSION, KINDS.BrokerUser.plural],
   BrokerShard: [API_VERSION, KINDS.BrokerShard.plural],
 } as const;
 export type Kind = keyof typeof RESOURCES;

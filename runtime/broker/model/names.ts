@@ -1,4 +1,12 @@
+import { REDRIVE_GROUP, RESERVED_TOPIC } from '../../control/reserved-names.ts';
 import { Refusal } from './failure.ts';
+
+export {
+  ABANDONED_TOPIC,
+  isBrokersOwn,
+  isInternalGroup,
+  REDRIVE_GROUP,
+} from '../../control/reserved-names.ts';
 
 const RETRY_PREFIX = '%RETRY%';
 const DEAD_LETTER_PREFIX = '%DLQ%';
@@ -9,17 +17,6 @@ const NAME = /^[\w%|-]+$/;
 
 /** Clients send their message traces to this topic. */
 export const TRACE_TOPIC = 'RMQ_SYS_TRACE_TOPIC';
-/** This topic keeps the messages of transactions whose producers never said how they ended. */
-export const ABANDONED_TOPIC = 'TRANS_CHECK_MAX_TIME_TOPIC';
-
-/** This group's offset in a dead-letter queue says how far that queue has been redriven. */
-export const REDRIVE_GROUP = 'SLUICE_REDRIVE';
-/** mqadmin reads messages as a consumer of this group. */
-const TOOLS_GROUP = 'TOOLS_CONSUMER';
-
-/** RocketMQ keeps these topics for itself, and its tools give them special meanings. */
-const RESERVED_TOPIC =
-  /^(TBW102|SCHEDULE_TOPIC_XXXX|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|(RMQ_SYS|rmq_sys)_.*)$/;
 
 export function retryTopic(group: string): string {
   return RETRY_PREFIX + group;
@@ -33,15 +30,6 @@ export function deadLetterTopic(group: string): string {
 export function groupOfTopic(topic: string): string | undefined {
   if (topic.startsWith(RETRY_PREFIX)) return topic.slice(RETRY_PREFIX.length);
   return topic.startsWith(DEAD_LETTER_PREFIX) ? topic.slice(DEAD_LETTER_PREFIX.length) : undefined;
-}
-
-export function isBrokersOwn(topic: string): boolean {
-  return topic === ABANDONED_TOPIC || RESERVED_TOPIC.test(topic);
-}
-
-/** No application consumes as an internal group, so such a group is never reported as behind. */
-export function isInternalGroup(group: string): boolean {
-  return group === REDRIVE_GROUP || group === TOOLS_GROUP;
 }
 
 export function checkTopicName(name: string): void {

@@ -1,0 +1,94 @@
+import { isDeepStrictEqual } from 'node:util';
+import { parseDurationMs } from '../../runtime/control/duration.ts';
+import type { BrokerLink, BrokerSettings } from '../../runtime/control/settings.ts';
+import { type BrokerUser, userNameOf } from '../api/broker-user.ts';
+import { clusterKeyOf } from '../api/declarations.ts';
+import type { LiveCluster } from '../control/live-cluster.ts';
+import { idOf, keyText } from '../platform/identity.ts';
+import type { ResourceKey, UserSecret } from '../platform/platform.ts';
+import { isServing } from './health.ts';
+import type { Applicant, Offer, UserKeys } from './user-keys.ts';
+
+/** This is what a BrokerUser's reconcile last found in its Secret. */
+export interface Reading {
+  readonly uid: string | undefined;
+  readonly secret: UserSecret | undefined;
+  readonly offer: Offer;
+  /** This is absent once the Secret must be read again. */
+  readonly readAtMs?: number;
+}
+
+/** This is whom a cluster lets in, and how they know the cluster. */
+export interface Roster
+  extends UserKeys, Pick<BrokerSettings['auth'], 'users' | 'tenants'>, Pick<BrokerLink, 'tls'> {}
+
+export interface ExchangeListener {
+  offered(user: BrokerUser, cluster: ResourceKey): void;
+  confirmed(cluster: ResourceKey): void;
+}
+
+/**
+ * Carries keys from the reconciles of BrokerUsers to their cluster's, and carries back what the members have accepted.
+ * So a cluster never waits for a team's Secret. Nothing here must outlast the operator.
+ */
+export class KeyExchange {
+  readonly #listener: ExchangeListener;
+  readonly #readings = new Map<string, Reading>();
+  readonly #published = new Map<string, Roster>();
+  readonly #confirmed = new Map<string, Roster>();
+
+  constructor(listener: ExchangeListener) {
+    this.#listener = listener;
+  }
+
+  readingOf(user: BrokerUser): Reading | undefined {
+    const reading = this.#readings.get(idOf(user));
+    return reading?.uid === user.metadata.uid ? reading : undefined;
+  }
+
+  offer(user: BrokerUser, reading: Reading): void {
+    const isNew = !isDeepStrictEqual(this.readingOf(user)?.offer, reading.offer);
+    this.#readings.set(idOf(user), reading);
+    if (isNew) this.#listener.offered(user, clusterKeyOf(user));
+  }
+
+  applicantOf(user: BrokerUser): Applicant {
+    return {
+      name: userNameOf(user),
+      uid: user.metadata.uid,
+      offer: this.readingOf(user)?.offer,
+      overlapMs: parseDurationMs(user.spec.keyOverlap),
+    };
+  }
+
+  /** Asks the members whether they have a roster that was sent to them and recorded. Nothing waits for the answer. */
+  publish(cluster: ResourceKey, roster: Roster, live: LiveCluster): void {
+    const id = keyText(cluster);
+    this.#published.set(id, roster);
+    if (isDeepStrictEqual(this.#confirmed.get(id), roster)) return;
+    void live.confirmSettings().then((names) => {
+      if (this.#published.get(id) !== roster) return;
+      const ready = live.members().filter((it) => it.ready && !it.terminating);
+      // A member of release 0.1 knows no BrokerUser.
+      const haveIt = ready.every((it) => names.includes(it.name) && it.report && !it.report.isOldRelease);
+      if (!haveIt || !ready.some(isServing)) return;
+      this.#confirmed.set(id, roster);
+      this.#listener.confirmed(cluster);
+    });
+  }
+
+  /** Returns the last roster that every ready member was seen to have. */
+  confirmedBy(cluster: ResourceKey): Roster | undefined {
+    return this.#confirmed.get(keyText(cluster));
+  }
+
+  /** Makes a user's next reconcile read its Secret again. */
+  expire(user: ResourceKey): void {
+    const reading = this.#readings.get(keyText(user));
+    if (reading) this.#readings.set(keyText(user), { ...reading, readAtMs: undefined });
+  }
+
+  forget(key: ResourceKey): void {
+    for (const memory of [this.#readings, this.#published, this.#confirmed]) memory.delete(keyText(key));
+  }
+}
