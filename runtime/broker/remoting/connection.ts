@@ -242,6 +242,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
 
   #send(send: SendRequest, frameBytes: number): void {
     if (send.user === UNSIGNED_USER) this.#noteUnsigned();
+    this.#noteRead(send.user, frameBytes);
     if (this.reconnects.shouldGoAway(send)) return this.#write(send, GO_AWAY);
     this.openCalls++;
     this.openBytes += frameBytes;
@@ -283,6 +284,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
       return this.#respond(command, toFailure(error));
     }
     if (user === UNSIGNED_USER && operation.type !== 'route') this.#noteUnsigned();
+    this.#noteRead(user, frame.length);
     this.reconnects.note(operation);
     this.openCalls++;
     this.openBytes += frame.length;
@@ -307,7 +309,6 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #submit(ticket: number, request: Addressing, user: string, operation: Operation, bytes: number): void {
-    if (user !== this.#user && user !== UNSIGNED_USER) this.#changeUser(user);
     this.#calls.submit({
       type: 'call',
       connection: this.id,
@@ -320,10 +321,14 @@ export class Connection implements Sender, FrameListener<Decoded> {
     });
   }
 
-  #changeUser(user: string): void {
-    this.#user = user;
-    this.#intake.release(this);
-    this.#intake = this.#host.intakeOf(user);
+  #noteRead(user: string, bytes: number): void {
+    if (user === UNSIGNED_USER) return;
+    if (user !== this.#user) {
+      this.#user = user;
+      this.#intake.release(this);
+      this.#intake = this.#host.intakeOf(user);
+    }
+    this.#intake.noteRead(bytes);
   }
 
   /** Takes the client's answer to a question of the master's. */
@@ -355,8 +360,8 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #respondToSends(sends: OpenBundle, answer: Answer): void {
-    // Only a result shows that the core is done with the records.
-    if (answer.type === 'result') this.#host.sendBuffers.recycle(sends.records);
+    // Only these answers show that the core is done with the records.
+    if (answer.type === 'result' || answer.isOverload) this.#host.sendBuffers.recycle(sends.records);
     if (sends.flag & Flag.oneway) return;
     const answers = this.#host.sendAnswers[this.#isExternal ? 'external' : 'internal'];
     this.#client.writeMany(answers.encode(sends, answer), sends.opaques.length);

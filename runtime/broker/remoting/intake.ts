@@ -9,6 +9,11 @@ const MAX_SENDER_CALLS = 32_768;
 const SWEEP_MS = 250;
 const LAST_SWEEP = 20;
 
+/** While other tenants use the thread, one tenant's large senders are read for about this much in each turn. */
+const SHARED_TURN_BYTES = 32 * 1024;
+/** The thread counts as shared for this many sweeps after it has read two tenants. */
+const SHARED_SWEEPS = 20;
+
 export interface Sender {
   /** This counts the requests that are not yet answered. */
   readonly openCalls: number;
@@ -30,43 +35,63 @@ interface Claim {
 
 /** Divides an IO thread's room for requests equally among the tenants that have any open, so that none waits for another. */
 export class Intakes {
+  /** These intakes have claims. */
+  readonly inUse = new Set<Intake>();
   readonly #maxBytes: number;
   readonly #byShare = new Map<string, Intake>();
-  readonly #inUse = new Set<Intake>();
+  #lastRead: Intake | undefined;
+  #sharedSweeps = 0;
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
-    setInterval(() => this.#inUse.forEach((intake) => intake.sweep()), SWEEP_MS).unref();
+    setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  }
+
+  get bytesOfEach(): number {
+    return this.#maxBytes / Math.max(1, this.inUse.size);
+  }
+
+  /** Notes that a tenant's requests have been read, and tells whether another's were lately. */
+  noteRead(intake: Intake): boolean {
+    if (intake !== (this.#lastRead ?? intake)) this.#sharedSweeps = SHARED_SWEEPS;
+    this.#lastRead = intake;
+    return this.#sharedSweeps > 0;
   }
 
   of(share: string): Intake {
-    return getOrInsert(this.#byShare, share, () => new Intake(this.#maxBytes, this.#inUse));
+    return getOrInsert(this.#byShare, share, () => new Intake(this));
   }
 
   /** Connections keep the intakes that they have, so those that are in use stay. */
   keepOnly(shares: ReadonlySet<string>): void {
     for (const [share, intake] of this.#byShare)
-      if (!shares.has(share) && !this.#inUse.has(intake)) this.#byShare.delete(share);
+      if (!shares.has(share) && !this.inUse.has(intake)) this.#byShare.delete(share);
+  }
+
+  #sweep(): void {
+    if (this.#sharedSweeps > 0) this.#sharedSweeps--;
+    for (const intake of this.inUse) intake.sweep();
   }
 }
 
 /** Bounds the requests that one IO thread keeps for one tenant. Past the bound, senders take turns to be read. */
 export class Intake {
-  readonly #threadBytes: number;
-  /** These intakes of the thread have claims. */
-  readonly #inUse: Set<Intake>;
+  readonly #thread: Intakes;
   readonly #claims = new Map<Sender, Claim>();
   readonly #waiting = new Set<Sender>();
   #bytes = 0;
+  #turnBytes = 0;
   #isWaking = false;
 
-  constructor(threadBytes: number, inUse: Set<Intake>) {
-    this.#threadBytes = threadBytes;
-    this.#inUse = inUse;
+  constructor(thread: Intakes) {
+    this.#thread = thread;
   }
 
-  get #maxBytes(): number {
-    return this.#threadBytes / Math.max(1, this.#inUse.size);
+  /** Node reads up to 2 MiB of each socket at a time, and another tenant's request would wait for all of that. */
+  noteRead(bytes: number): void {
+    if (!this.#thread.noteRead(this)) return;
+    if (this.#turnBytes === 0) setImmediate(this.#endTurn);
+    this.#turnBytes += bytes;
   }
 
   /**
@@ -81,8 +106,9 @@ export class Intake {
     }
     const claim = this.#claims.get(sender);
     const isFirst = this.#waiting.size === 0 || this.#waiting.values().next().value === sender;
-    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < this.#maxBytes;
-    const isLetIn = claim?.frame === frame || (isFirst && hasRoom);
+    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < this.#thread.bytesOfEach;
+    const hasTime = this.#turnBytes < SHARED_TURN_BYTES;
+    const isLetIn = claim?.frame === frame || (isFirst && hasRoom && hasTime);
     if (isLetIn) this.#waiting.delete(sender);
     else this.#waiting.add(sender);
     const isArriving = isLetIn && arrivingBytes > 0;
@@ -104,8 +130,8 @@ export class Intake {
     this.#bytes += (claim?.bytes ?? 0) - (this.#claims.get(sender)?.bytes ?? 0);
     if (claim) this.#claims.set(sender, claim);
     else this.#claims.delete(sender);
-    if (this.#claims.size > 0) this.#inUse.add(this);
-    else this.#inUse.delete(this);
+    if (this.#claims.size > 0) this.#thread.inUse.add(this);
+    else this.#thread.inUse.delete(this);
     this.#wakeIfRoom();
   }
 
@@ -122,14 +148,23 @@ export class Intake {
   }
 
   #wakeIfRoom(): void {
-    if (this.#waiting.size === 0 || this.#bytes >= this.#maxBytes || this.#isWaking) return;
+    if (this.#waiting.size === 0 || this.#bytes >= this.#thread.bytesOfEach || this.#isWaking) return;
     this.#isWaking = true;
     setImmediate(() => {
-      for (const sender of this.#waiting) {
-        sender.regulate();
-        if (this.#waiting.has(sender)) break;
-      }
+      this.#wake();
       this.#isWaking = false;
     });
   }
+
+  #wake(): void {
+    for (const sender of this.#waiting) {
+      sender.regulate();
+      if (this.#waiting.has(sender)) break;
+    }
+  }
+
+  readonly #endTurn = (): void => {
+    this.#turnBytes = 0;
+    this.#wake();
+  };
 }

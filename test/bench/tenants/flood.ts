@@ -1,5 +1,6 @@
 // The flood runs in a process of its own, so that it cannot delay the measuring client's event loop.
 import { once } from 'node:events';
+import { constants, setPriority } from 'node:os';
 import { type SendPlan, sendFor } from '../send-load.ts';
 import { openPuller } from '../speed/puller.ts';
 import { repeatFor, Tally } from '../tally.ts';
@@ -45,6 +46,8 @@ async function pull({ plan, durationMs }: Flood): Promise<Flooded> {
   return { count: tally.count, refused: 0 };
 }
 
+// It stands for a client on another machine, which would take no processor from the broker or from the light tenant.
+setPriority(constants.priority.PRIORITY_LOW);
 const [flood] = (await once(process, 'message')) as [Flood];
 process.send!('started');
 process.send!(await (flood.kind === 'sends' ? send : pull)(flood), () => process.exit());
