@@ -1,7 +1,4 @@
-import { join } from 'node:path';
+import { SDKS } from '../clients/sdk/commands.ts';
 import { testSdk } from '../clients/sdk/scenarios.ts';
 
-testSdk('Node.js SDK', async () => [
-  process.execPath,
-  join(import.meta.dirname, '../clients/sdk/node-driver.ts'),
-]);
+testSdk('Node.js SDK', SDKS['Node.js SDK']);

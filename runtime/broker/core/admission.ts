@@ -12,8 +12,11 @@ import type { Answer } from '../model/messages.ts';
 import type { SendBundle } from '../model/send-bundle.ts';
 import { UserTraffic } from './user-traffic.ts';
 
-/** A call waits for at most this share of its time. The rest is for the replicas, and for its answer's way back. */
-const WAIT_SHARE = 0.6;
+/**
+ * A call waits for at most this share of its time. Java's client makes three tries within one timeout, and so hears the
+ * cause of the last before it gives up on a send that might yet be stored.
+ */
+const WAIT_SHARE = 0.3;
 const MAX_SEND_WAIT_MS = 50_000;
 /** A pull that has waited this long is answered with nothing, and its client asks again. */
 const MAX_READ_WAIT_MS = 2000;
@@ -83,7 +86,7 @@ export class Admission {
     if (turn.state === 'InFlight' && answer.type === 'result') {
       this.traffic.of(call.request.user).publishedBytes += turn.bytes;
       if (call.submittedAt >= this.#periodStartMs)
-        this.#window.note(this.#parts.clock.monotonicMs() - call.submittedAt);
+        this.#window.note(turn.bytes, this.#parts.clock.monotonicMs() - call.submittedAt);
     }
     this.#sends.end(turn);
     // Answers come while the log is being applied, which is no time to append to it.

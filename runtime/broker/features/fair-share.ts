@@ -63,6 +63,10 @@ export class FairShare {
     }
   }
 
+  heldBy(user: string): number {
+    return this.#held.user.get(nameOf({ user }, 'user')!) ?? 0;
+  }
+
   /** Says why `amount` more is refused, if it is: nothing is left, or one of the holders has too much of it. */
   findObstacle(amount: number, holders: Holders, limit: number): Holding | 'Full' | undefined {
     const free = limit - this.#used - amount;

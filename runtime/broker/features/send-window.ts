@@ -12,14 +12,21 @@ const PROBE_PERIODS = 20;
  * network, and much on slow ones, where a fixed window would waste most of the shard. TCP Vegas reasons the same way.
  */
 export class SendWindow {
-  bytes = MIN_WINDOW_BYTES;
+  #bytes = MIN_WINDOW_BYTES;
+  /** After a probe the window reopens as sends are answered, since a burst of its whole size would delay others. */
+  #answeredBytes = 0;
   #baseMs = Infinity;
   #periods = 0;
   #sumMs = 0;
   #count = 0;
 
+  get bytes(): number {
+    return Math.min(this.#bytes, MIN_WINDOW_BYTES + this.#answeredBytes);
+  }
+
   /** Takes the time from the start to the answer of a send that began under this window. */
-  note(elapsedMs: number): void {
+  note(bytes: number, elapsedMs: number): void {
+    if (this.#periods > 0) this.#answeredBytes += bytes;
     this.#sumMs += elapsedMs;
     this.#count++;
   }
@@ -29,10 +36,13 @@ export class SendWindow {
     const meanMs = this.#sumMs / this.#count;
     this.#sumMs = this.#count = 0;
     if (!isLimiting || Number.isNaN(meanMs)) return;
-    this.#baseMs = this.#periods === 0 ? meanMs : Math.min(this.#baseMs, meanMs);
+    const wasProbe = this.#periods === 0;
     this.#periods = (this.#periods + 1) % PROBE_PERIODS;
-    const bytes = meanMs <= TOLERANCE * this.#baseMs ? this.bytes * STEP : this.bytes / STEP;
-    this.bytes =
-      this.#periods === 0 ? MIN_WINDOW_BYTES : Math.min(MAX_WINDOW_BYTES, Math.max(MIN_WINDOW_BYTES, bytes));
+    this.#baseMs = wasProbe ? meanMs : Math.min(this.#baseMs, meanMs);
+    if (this.#periods === 0) this.#answeredBytes = 0;
+    // The period after a probe is spent on reopening.
+    if (this.#periods === 1 || this.#periods === 2) return;
+    const bytes = meanMs <= TOLERANCE * this.#baseMs ? this.#bytes * STEP : this.#bytes / STEP;
+    this.#bytes = Math.min(MAX_WINDOW_BYTES, Math.max(MIN_WINDOW_BYTES, bytes));
   }
 }

@@ -1,4 +1,5 @@
 import { getOrInsert } from '../../control/maps.ts';
+import type { Tenant } from '../../control/settings.ts';
 import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
 import { planMemory } from '../model/memory-plan.ts';
@@ -30,6 +31,12 @@ const MAX_COUNT: Record<StateCount, number> = {
   queueCount: limitForOneUser(100_000),
   groupCount: limitForOneUser(10_000),
   memberCount: limitForOneUser(50_000),
+};
+
+const TENANT_LIMITS: Partial<Record<Resource, 'maxTopics' | 'maxQueues' | 'maxGroups'>> = {
+  topicCount: 'maxTopics',
+  queueCount: 'maxQueues',
+  groupCount: 'maxGroups',
 };
 
 const HOLDER_NOUNS: Record<HolderType, string> = {
@@ -96,6 +103,19 @@ export class StateBudget {
   check(amount: number, growth: Growth): void {
     if (!this.allows(amount, growth))
       throw new Refusal(isCount(growth.of) ? 'Forbidden' : 'Unavailable', this.#explain(amount, growth));
+  }
+
+  /** A tenant that has reached its own quota is no sign that the shard is short, so this is apart from `check`. */
+  checkTenant(amount: number, { of, user }: Growth, tenantOf: (user: string) => Tenant | undefined): void {
+    const field = TENANT_LIMITS[of];
+    const tenant = field && user !== undefined && amount > 0 ? tenantOf(user) : undefined;
+    if (!tenant) return;
+    const [held, things] = [this.#shares[of].heldBy(user!), of.replace('Count', 's')];
+    if (held + amount <= (tenant[field!] ?? Infinity)) return;
+    throw new Refusal(
+      'Forbidden',
+      `the clients of the namespace ${tenant.name} have created ${held} ${things}, and its quota in spec.tenants allows ${tenant[field!]}; declare or delete some`,
+    );
   }
 
   /** Tells whether a resource is short, and these holders are among those who have too much of it. */

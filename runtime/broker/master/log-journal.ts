@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
-import type { BrokerSettings } from '../../control/settings.ts';
+import type { BrokerSettings, Tenant } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Clock } from '../model/clock.ts';
@@ -138,6 +138,7 @@ export class LogJournal implements Journal {
 
   checkGrowth(amount: number, growth: Growth): void {
     this.checkRoom('bookkeeping');
+    this.budget.checkTenant(amount, growth, this.#tenantOf);
     this.budget.check(amount, growth);
   }
 
@@ -252,6 +253,12 @@ export class LogJournal implements Journal {
     this.#hasEnded = true;
     return this.#acknowledgements.abandon(new TermEndedError());
   }
+
+  readonly #tenantOf = (user: string): Tenant | undefined => {
+    const { users, tenants } = this.#parts.settings().auth;
+    const name = users.find((it) => it.name === user)?.tenant;
+    return tenants?.find((it) => it.name === name);
+  };
 
   #checkTerm(): void {
     if (this.#hasEnded) throw new TermEndedError();
