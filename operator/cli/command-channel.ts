@@ -11,6 +11,9 @@ const ANSWER_TIMEOUT_MS = 60_000;
 /** Node fires a timer at once if its delay is longer than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** A member of release 0.1 hangs up on a command that it does not know. */
+export class OldMemberError extends UserError {}
+
 /** This is a control connection over which the CLI sends commands to one member. */
 export class CommandChannel {
   readonly #member: string;
@@ -18,6 +21,7 @@ export class CommandChannel {
   readonly #tunnel: Duplex | undefined;
   readonly #waiting = new Map<number, PromiseWithResolvers<unknown>>();
   #lastId = 0;
+  #isOld = false;
 
   static async open(
     member: string,
@@ -44,11 +48,16 @@ export class CommandChannel {
     this.#socket = socket;
     this.#tunnel = tunnel;
     socket.on('error', () => undefined);
-    socket.on('close', () =>
-      this.#waiting.forEach((_, id) => this.#fail(id, 'it closed the connection before it answered')),
-    );
+    socket.on('close', () => {
+      const cause = `${member}: it closed the connection before it answered`;
+      const error = this.#isOld
+        ? new OldMemberError(`${cause}; it runs release 0.1, which may not have this command`)
+        : new UserError(cause);
+      for (const { reject } of this.#waiting.values()) reject(error);
+    });
     socket.on('message', (data) => {
       const notice = parseNotice(data);
+      if (notice?.type === 'hello') this.#isOld = !notice.takesClock;
       if (notice?.type !== 'answer') return;
       if (notice.failure === undefined) this.#waiting.get(notice.id)?.resolve(notice.result);
       else this.#fail(notice.id, notice.failure);

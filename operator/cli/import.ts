@@ -5,6 +5,7 @@ import { ObjectName } from '../api/common.ts';
 import { UserError } from '../platform/errors.ts';
 import { BrokerContents, toManifests } from './imported.ts';
 import { say, warn } from './output.ts';
+import { keysFromEnvironment } from './remoting-client.ts';
 import { askRocketMq } from './rocketmq-admin.ts';
 
 const MASTER_ID = '0';
@@ -25,11 +26,7 @@ export interface ImportOptions {
 export async function importCluster({ from, fromCluster, cluster, tls }: ImportOptions): Promise<void> {
   if (!ObjectName.safeParse(cluster).success)
     throw new UserError('--cluster: give the name of a BrokerCluster');
-  const access = {
-    accessKey: process.env.ROCKETMQ_ACCESS_KEY,
-    secretKey: process.env.ROCKETMQ_SECRET_KEY,
-    tls,
-  };
+  const access = { ...keysFromEnvironment(), tls: tls ? {} : undefined };
   const nameServer = from.split(';')[0]!.trim();
   const all = Object.entries(
     read(ClusterInfo, await askRocketMq(nameServer, RequestCode.clusterInfo, access)).brokerAddrTable,

@@ -10,10 +10,11 @@ import { validStored } from '../api/validate.ts';
 import { type OperatorIdentity, operatorIdentity } from '../control/identity.ts';
 import { internalTlsName } from '../controllers/context.ts';
 import { discardVolume, pathIn, readFolder } from '../local/data-dir.ts';
-import { messageOf, UserError } from '../platform/errors.ts';
+import { UserError } from '../platform/errors.ts';
 import { groupOfMember, ordinalOf } from '../platform/identity.ts';
 import type { Files, StoredResource } from '../platform/platform.ts';
 import { CommandChannel } from './command-channel.ts';
+import { failPlainly } from './fail-plainly.ts';
 import { reportProgress, titleOf } from './output.ts';
 import { findCluster, findResources, type PlaceOptions } from './resources.ts';
 
@@ -169,8 +170,4 @@ async function throughKubernetes(resource: StoredResource, options: PlaceOptions
       await client.delete({ kind: 'Pod', namespace, name }, undefined, { gracePeriodSeconds: 0 });
     },
   };
-}
-
-function failPlainly(error: unknown): never {
-  throw new UserError(messageOf(error));
 }

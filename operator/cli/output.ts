@@ -21,6 +21,11 @@ export function say(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
+/** Prints, and waits for a slow reader. It resolves to false if the reader has gone. */
+export function sayInTurn(text: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(`${printable(text)}\n`, (error) => resolve(!error)));
+}
+
 export function warn(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { DEAD_LETTER_REASONS } from '../../runtime/control/dead-letter-reasons.ts';
 import { codeOf, UserError } from '../platform/errors.ts';
 import type { CallOptions } from './call.ts';
 import type { ProfileOptions } from './profile.ts';
@@ -7,6 +8,7 @@ import type { PsOptions } from './ps.ts';
 import type { ResizeOptions } from './resize.ts';
 import type { DevOptions } from './dev.ts';
 import type { ExplainOptions } from './explain.ts';
+import type { FindOptions } from './find.ts';
 import { LEVELS } from './log-entry.ts';
 import type { LogsOptions } from './logs.ts';
 import type { OperatorOptions } from './operator.ts';
@@ -18,6 +20,8 @@ import type { DrillOptions } from './drill.ts';
 import type { ImportOptions } from './import.ts';
 import type { PromoteOptions } from './promote.ts';
 import type { SwitchoverOptions } from './switchover.ts';
+import type { PurgeOptions } from './purge.ts';
+import type { ResetOptions } from './reset.ts';
 import type { RedriveOptions } from './redrive.ts';
 import type { ReplaceOptions } from './replace.ts';
 import type { SendOptions } from './send.ts';
@@ -90,6 +94,7 @@ function buildProgram(): Command {
   addLogsCommand(program);
   addClusterCommands(program);
   addBrokerCommands(program);
+  addChoreCommands(program);
   addFailoverCommands(program);
 
   program
@@ -204,10 +209,17 @@ function addClusterCommands(program: Command): void {
 }
 
 function addBrokerCommands(program: Command): void {
-  clusterCommand(program, 'send', 'send messages to a topic, and print where each was stored')
+  messageCommand(program, 'send', 'send messages to a topic, and print where each was stored')
     .argument('<TOPIC>', 'the topic')
     .argument('[BODY]', 'left out or -, standard input')
     .option('--lines', 'send each line as a message')
+    .addOption(
+      new Option(
+        '--messages',
+        'each line is a message as tail -o json prints it; left out, the first line tells',
+      ).conflicts('raw'),
+    )
+    .option('--raw', 'send the input as it is, even if it is what tail -o json prints')
     .option('--tag <TAG>', 'its tag')
     .option('--key <KEY>', 'a key to find it by; may be repeated', collect)
     .option('-p, --property <NAME=VALUE>', 'a property; may be repeated', collect)
@@ -218,7 +230,7 @@ function addBrokerCommands(program: Command): void {
     .action(async (name: string, topic: string, body: string | undefined, options: SendOptions) =>
       (await import('./send.ts')).send(name, topic, body, options),
     );
-  clusterCommand(
+  messageCommand(
     program,
     'tail',
     "print a topic's messages as they come, without taking them from any consumer",
@@ -245,10 +257,61 @@ function addBrokerCommands(program: Command): void {
     .option('--tls', 'connect with TLS')
     .addHelpText('after', '\nIts keys are read from ROCKETMQ_ACCESS_KEY and ROCKETMQ_SECRET_KEY.')
     .action(async (options: ImportOptions) => (await import('./import.ts')).importCluster(options));
-  clusterCommand(program, 'redrive', "give a group's dead letters to that group again, each once")
+}
+
+function addChoreCommands(program: Command): void {
+  messageCommand(program, 'find', 'find messages, and say what each consumer group has done with them')
+    .argument('<TOPIC>', 'the topic')
+    .option('--key <KEY>', 'those with this key, the newest first')
+    .addOption(new Option('--id <ID>', 'the one with this id, as its producer was given it').conflicts('key'))
+    .option('--since <WHEN>', 'those stored from this moment on: a duration ago such as 10m, or a time')
+    .option('--until <WHEN>', 'those stored up to this moment')
+    .option('--count <COUNT>', 'at most this many, or all', toLineCount, 100)
+    .addOption(outputOption())
+    .action(async (name: string, topic: string, options: FindOptions) =>
+      (await import('./find.ts')).find(name, topic, options),
+    );
+  messageCommand(program, 'reset', 'move a consumer group back or forwards, whether it is running or not')
     .argument('<GROUP>', 'the consumer group')
-    .option('--count <COUNT>', 'at most this many, the oldest first', toCount)
+    .requiredOption(
+      '--to <WHERE>',
+      'first, end, a duration ago such as 10m, or a time such as 2030-01-31T09:00:00Z',
+    )
+    .option('--topic <TOPIC>', 'only in this topic; left out, in all that it reads')
+    .option('--dry-run', 'only count the messages that it would skip or read again')
+    .option('-y, --yes', 'do not ask first')
+    .addOption(outputOption())
+    .action(async (name: string, group: string, options: ResetOptions) =>
+      (await import('./reset.ts')).reset(name, group, options),
+    );
+  messageCommand(program, 'purge', "delete a topic's messages, or a group's dead letters")
+    .argument('[TOPIC]', 'the topic, which keeps its settings and its groups')
+    .option('--dead-letters <GROUP>', "this group's dead letters instead")
     .option('--dry-run', 'only count them')
+    .option('-y, --yes', 'do not ask first')
+    .addOption(outputOption())
+    .action(async (name: string, topic: string | undefined, options: PurgeOptions) =>
+      (await import('./purge.ts')).purge(name, topic, options),
+    );
+  messageCommand(program, 'redrive', "give a group's dead letters to that group again, each once")
+    .argument('<GROUP>', 'the consumer group')
+    .option('--id <ID>', 'only the one with this id; may be repeated', collect)
+    .option('--key <KEY>', 'only those with this key; may be repeated', collect)
+    .option('--tag <TAG>', 'only those with this tag; may be repeated', collect)
+    .option(
+      '--reason <REASON>',
+      `only those with this reason, one of ${DEAD_LETTER_REASONS.join(', ')}; may be repeated`,
+      collectReason,
+    )
+    .option('--error <TEXT>', 'only those whose error has this text in it')
+    .option(
+      '--since <WHEN>',
+      'only those that failed from this moment on: a duration ago such as 10m, or a time',
+    )
+    .option('--until <WHEN>', 'only those that failed up to this moment')
+    .option('--count <COUNT>', 'at most this many, the oldest of each shard first', toCount)
+    .option('--dry-run', 'only count them, and list the first with why they failed')
+    .addOption(outputOption())
     .action(async (name: string, group: string, options: RedriveOptions) =>
       (await import('./redrive.ts')).redrive(name, group, options),
     );
@@ -282,6 +345,22 @@ function addFailoverCommands(program: Command): void {
     .option('-y, --yes', 'do not ask first')
     .addOption(outputOption())
     .action(async (name: string, options: DrillOptions) => (await import('./drill.ts')).drill(name, options));
+}
+
+function messageCommand(program: Command, name: string, description: string): Command {
+  return clusterCommand(program, name, description)
+    .optionsGroup("With a user's own keys and rights:")
+    .option('--user <NAME>', "a BrokerUser of the namespace, which gives the keys and the broker's address")
+    .option(
+      '--address <HOST:PORT>',
+      'a client port of the broker; without --user, the keys are read from ROCKETMQ_ACCESS_KEY and ROCKETMQ_SECRET_KEY',
+    )
+    .option('--tls', 'connect with TLS, as --user does by itself if the broker has it')
+    .addOption(new Option('--tls-ca <FILE>', "trust this CA's certificate").implies({ tls: true }))
+    .addOption(
+      new Option('--tls-server-name <NAME>', 'expect this name in the certificate').implies({ tls: true }),
+    )
+    .optionsGroup('Options:');
 }
 
 function clusterCommand(program: Command, name: string, description: string): Command {
@@ -331,6 +410,12 @@ function toLineCount(text: string): number {
 
 function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+function collectReason(text: string, earlier?: string[]): string[] {
+  const reason = DEAD_LETTER_REASONS.find((it) => it.toLowerCase() === text.toLowerCase());
+  if (!reason) throw new InvalidArgumentError(`Give one of ${DEAD_LETTER_REASONS.join(', ')}.`);
+  return collect(reason, earlier);
 }
 
 function outputOption(): Option {

@@ -1,25 +1,36 @@
 import { Readable } from 'node:stream';
 import { z } from 'zod';
-import { SentMessage } from '../../runtime/control/messages.ts';
+import {
+  type Copy,
+  MAX_BATCH,
+  type MessageCommand,
+  SentMessage,
+} from '../../runtime/control/message-commands.ts';
 import { UserError } from '../platform/errors.ts';
+import type { Broker } from './broker.ts';
 import { readDurationMs } from './durations.ts';
-import { Members } from './members.ts';
-import { encodeItem, type OutputOptions, say } from './output.ts';
-import type { PlaceOptions } from './resources.ts';
+import { encodeItem, type OutputOptions, sayInTurn } from './output.ts';
+import { type BrokerOptions, reachBroker } from './reach-broker.ts';
+import { type Draft, hasSeparator, type InputOptions, readDrafts, SEPARATOR_ERROR } from './send-input.ts';
 
-const MAX_BODY_BYTES = 4 * 1024 * 1024;
-/** A batch of this size plus one body of the largest size still fits a control message in Base64. */
-const BATCH = { count: 256, bytes: 1024 * 1024 };
-const NEWLINE = 10;
+/** A batch of this size plus one body of the largest size still fits a command. It is small, so a quota soon lets it by. */
+const BATCH_BYTES = 256 * 1024;
 
-export interface SendOptions extends PlaceOptions, OutputOptions {
-  readonly lines?: boolean;
+export interface SendOptions extends BrokerOptions, OutputOptions, InputOptions {
   readonly tag?: string;
   readonly key?: string[];
   readonly property?: string[];
   readonly delay?: string;
   readonly queue?: number;
   readonly shard?: string;
+}
+
+export interface SendRequest {
+  readonly topic: string;
+  readonly shard: string;
+  readonly queueId?: number;
+  /** Every message gets these, in place of its own with the same names. */
+  readonly properties: Record<string, string>;
 }
 
 export async function send(
@@ -29,31 +40,50 @@ export async function send(
   options: SendOptions,
 ): Promise<void> {
   const properties = readProperties(options);
-  const members = await Members.find(name, options, 'BrokerCluster');
-  const shard = members.shard(
-    options.shard ?? String(Math.floor(Math.random() * members.shards.length)),
-  ).name;
-  using channel = await members.connect(members.masterOf(shard));
-  const input = body === undefined || body === '-' ? process.stdin : Readable.from([Buffer.from(body)]);
-  for await (const bodies of readBodies(input, options.lines === true)) {
-    const bodiesBase64 = bodies.map((bytes) => bytes.toString('base64'));
-    const answer = await channel.command({
-      name: 'send',
-      topic,
-      queueId: options.queue ?? -1,
-      bodiesBase64,
-      properties,
-    });
-    const lines = z
-      .array(SentMessage)
-      .parse(answer)
-      .map(({ id, queueId, queueOffset }) =>
-        options.output !== 'text'
-          ? encodeItem(options, { id, shard, queueId, queueOffset })
-          : `${id} ${shard} queue ${queueId} ${queueOffset === undefined ? 'delayed' : `offset ${queueOffset}`}`,
-      );
-    say(lines.join('\n'));
+  using broker = await reachBroker(name, options);
+  const { shards } = broker;
+  const shard = broker.shard(options.shard ?? shards[Math.floor(Math.random() * shards.length)]!);
+  const isPiped = body === undefined || body === '-';
+  const input = isPiped ? process.stdin : Readable.from([Buffer.from(body)]);
+  const drafts = readDrafts(input, { ...options, raw: options.raw ?? (!isPiped && !options.messages) });
+  for await (const sent of sendMessages(
+    broker,
+    { topic, shard, queueId: options.queue, properties },
+    drafts,
+  )) {
+    const lines = sent.map(({ id, queueId, queueOffset }) =>
+      options.output !== 'text'
+        ? encodeItem(options, { id, shard, queueId, queueOffset })
+        : `${id} ${shard} queue ${queueId} ${queueOffset === undefined ? 'delayed' : `offset ${queueOffset}`}`,
+    );
+    await sayInTurn(lines.join('\n'));
   }
+}
+
+/** Sends the drafts in their order, and yields where each batch was stored. They are all copies, or none is. */
+export async function* sendMessages(
+  broker: Broker,
+  { topic, shard, queueId = -1, properties }: SendRequest,
+  drafts: AsyncIterable<readonly Draft[]> | Iterable<readonly Draft[]>,
+): AsyncGenerator<SentMessage[]> {
+  for await (const some of drafts) {
+    for (const batch of inBatches(some)) {
+      const command: MessageCommand = batch.every(isCopy)
+        ? { name: 'copy', topic, queueId, properties, copies: batch }
+        : {
+            name: 'send',
+            topic,
+            queueId,
+            properties,
+            bodiesBase64: batch.map(({ bodyBase64 }) => bodyBase64),
+          };
+      yield await broker.ask(shard, command, z.array(SentMessage));
+    }
+  }
+}
+
+function isCopy(draft: Draft): draft is Copy {
+  return 'properties' in draft;
 }
 
 function readProperties({ tag, key, property = [], delay }: SendOptions): Record<string, string> {
@@ -66,40 +96,17 @@ function readProperties({ tag, key, property = [], delay }: SendOptions): Record
   if (tag) pairs.push(['TAGS', tag]);
   if (key) pairs.push(['KEYS', key.join(' ')]);
   if (delay) pairs.push(['TIMER_DELAY_MS', String(Math.ceil(readDurationMs('--delay', delay)))]);
-  if (pairs.flat().some((text) => text.includes('\u0001') || text.includes('\u0002')))
-    throw new UserError(
-      'a tag, key or property cannot hold the bytes 1 and 2, which RocketMQ separates them with',
-    );
-  return Object.fromEntries(pairs);
+  const properties = Object.fromEntries(pairs);
+  if (hasSeparator(properties)) throw new UserError(SEPARATOR_ERROR);
+  return properties;
 }
 
-/** Yields batches of bodies as soon as they are read. Line ends are removed, and empty lines are skipped. */
-async function* readBodies(input: AsyncIterable<Buffer>, byLine: boolean): AsyncGenerator<Buffer[]> {
-  let rest: Buffer = Buffer.alloc(0);
-  for await (const chunk of input) {
-    rest = Buffer.concat([rest, chunk]);
-    const end = byLine ? rest.lastIndexOf(NEWLINE) + 1 : 0;
-    yield* inBatches(splitLines(rest.subarray(0, end)));
-    rest = rest.subarray(end);
-    if (rest.length > MAX_BODY_BYTES) throw new UserError(`a body is at most ${MAX_BODY_BYTES} bytes`);
-  }
-  if (!byLine && rest.length === 0) throw new UserError('the body is empty; give BODY, or pipe it in');
-  yield* inBatches(byLine ? splitLines(rest) : [rest]);
-}
-
-/** Splits the bytes as Latin-1 text, which keeps every byte as it is. */
-function splitLines(bytes: Buffer): Buffer[] {
-  const lines = bytes
-    .toString('latin1')
-    .replace(/^\xEF\xBB\xBF/, '')
-    .split(/\r?\n/);
-  return lines.filter(Boolean).map((line) => Buffer.from(line, 'latin1'));
-}
-
-function* inBatches(bodies: readonly Buffer[]): Generator<Buffer[]> {
-  for (let from = 0, to = 0; from < bodies.length; from = to) {
-    for (let bytes = 0; to < bodies.length && to - from < BATCH.count && bytes < BATCH.bytes; to++)
-      bytes += bodies[to]!.length;
-    yield bodies.slice(from, to);
+function* inBatches(drafts: readonly Draft[]): Generator<Draft[]> {
+  for (let from = 0, to = 0; from < drafts.length; from = to) {
+    for (let bytes = 0; to < drafts.length && to - from < MAX_BATCH && bytes < BATCH_BYTES; to++) {
+      const draft = drafts[to]!;
+      bytes += draft.bodyBase64.length + (isCopy(draft) ? JSON.stringify(draft.properties).length : 0);
+    }
+    yield drafts.slice(from, to);
   }
 }

@@ -1,4 +1,4 @@
-import { isDeclaration } from '../api/declarations.ts';
+import { isDependent } from '../api/kinds.ts';
 import { setTimeout } from 'node:timers/promises';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
@@ -24,7 +24,7 @@ export interface TopOptions extends PlaceOptions {
 export async function top(name: string | undefined, options: TopOptions): Promise<void> {
   const isLive = process.stdout.isTTY && !options.once;
   for (;;) {
-    const clusters = (await findResources(name, options)).filter((it) => !isDeclaration(it));
+    const clusters = (await findResources(name, options)).filter((it) => !isDependent(it));
     if (clusters.length === 0) throw new UserError('there is no RpcCluster or BrokerCluster to show');
     const views = await Promise.all(
       clusters.map((cluster) =>

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { HistoryCommand } from './history.ts';
+import { MessageCommand } from './message-commands.ts';
 import { ProfileCommand } from './profile.ts';
 import { Problem, Report, STAGES } from './report.ts';
 import { Pin, Settings, Sizes } from './settings.ts';
@@ -42,33 +43,7 @@ export const Command = z.discriminatedUnion('name', [
     paramsJson: z.string(),
     timeoutMs: z.number().positive(),
   }),
-  z.object({
-    name: z.literal('send'),
-    topic: z.string(),
-    queueId: z.int(),
-    bodiesBase64: z.array(z.string()).min(1),
-    properties: z.record(z.string(), z.string()),
-  }),
-  /** The answer is the queue offset at that time for each queue, or null if the shard lacks the topic. */
-  z.object({
-    name: z.literal('positions'),
-    topic: z.string(),
-    at: z.union([z.enum(['First', 'End']), z.number()]),
-  }),
-  z.object({
-    name: z.literal('read'),
-    topic: z.string(),
-    offsets: z.array(z.int()),
-    tags: z.string(),
-    waitMs: z.number(),
-  }),
-  z.object({
-    name: z.literal('redrive'),
-    group: z.string(),
-    before: z.int().optional(),
-    topicId: z.int().optional(),
-    maxCount: z.int(),
-  }),
+  ...MessageCommand.options,
 ]);
 export type Command = z.infer<typeof Command>;
 
@@ -125,36 +100,6 @@ export const Backlog = z.object({
   owner: z.string().optional(),
 });
 export type Backlog = z.infer<typeof Backlog>;
-
-export const SentMessage = z.object({ id: z.string(), queueId: z.int(), queueOffset: z.int().optional() });
-export type SentMessage = z.infer<typeof SentMessage>;
-
-export const ReadMessage = z.object({
-  queueId: z.int(),
-  queueOffset: z.int(),
-  storedAtMs: z.number(),
-  reconsumeTimes: z.int(),
-  systemFlag: z.int(),
-  properties: z.record(z.string(), z.string()),
-  bodyBase64: z.string(),
-});
-export type ReadMessage = z.infer<typeof ReadMessage>;
-
-/** The `read` command answers with some messages, and with the next offset of each queue. */
-export const ReadMessages = z.object({ messages: z.array(ReadMessage), offsets: z.array(z.int()) });
-export type ReadMessages = z.infer<typeof ReadMessages>;
-
-/**
- * `before` is where the dead letters ended when the redrive began, so that messages that fail again are left alone.
- * `topicId` names the topic that it is an offset in. The redrive's next step repeats both.
- */
-export const Redriven = z.object({
-  count: z.int(),
-  left: z.int(),
-  before: z.int(),
-  topicId: z.int().optional(),
-});
-export type Redriven = z.infer<typeof Redriven>;
 
 /**
  * The operator sends directives to a pod. Each but a command states what should be, so sending it again is harmless.

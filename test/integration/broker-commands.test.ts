@@ -144,7 +144,9 @@ test("redrive gives each dead letter of every shard back to its group's retry to
   }
   const redrive = async (...more) => (await run(['redrive', 'events', 'picky', ...more])).stdout;
 
-  expect(await redrive('--dry-run')).toBe('picky has 3 dead letters to redrive\n');
+  expect(await redrive('--dry-run')).toMatch(
+    /^picky has 3 dead letters to redrive\n( {2}.*\(Requested\)\n){3}$/,
+  );
   expect(await redrive('--count', '2')).toBe('redrove 2 dead letters to picky; 1 are left\n');
   expect(await redrive()).toContain('redrove 1 ');
   expect(await redrive()).toContain('redrove 0 ');

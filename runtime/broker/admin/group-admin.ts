@@ -3,7 +3,13 @@ import type { Progress, QueueOffset, Reset } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params, Result } from '../model/messages.ts';
 import { quote } from '../model/names.ts';
-import { deleteGroup, findGroup, resetOffsets, updateGroup } from '../features/administration.ts';
+import {
+  checkMayDeclare,
+  deleteGroup,
+  findGroup,
+  resetOffsets,
+  updateGroup,
+} from '../features/administration.ts';
 import type { LogJournal } from '../master/log-journal.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { Clock } from '../model/clock.ts';
@@ -13,7 +19,6 @@ import type { CallContext } from '../master/call-context.ts';
 import type { Clients } from '../master/clients.ts';
 import type { Offsets } from '../master/offsets.ts';
 import type { Pulls } from '../master/pulls.ts';
-import { redrive } from '../master/retries.ts';
 import type { Handlers } from '../master/call-context.ts';
 import { findQueue, findTopic, noTopic } from '../features/topics.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
@@ -30,14 +35,14 @@ export interface GroupAdminDependencies {
   readonly settings: () => BrokerSettings;
 }
 
-type GroupCalls =
-  'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets' | 'redrive';
+type GroupCalls = 'setGroup' | 'deleteGroup' | 'progress' | 'consumers' | 'askConsumer' | 'resetOffsets';
 
 /** The caller of these handlers must have checked the right to administer the group. */
 export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCalls> {
   const { journal, groups, settings, clock } = parts;
   return {
-    async setGroup(request) {
+    async setGroup(request, { access }) {
+      checkMayDeclare(access, 'ConsumerGroup');
       updateGroup(journal, request, settings());
       await journal.acknowledged();
     },
@@ -45,7 +50,7 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       deleteGroup(journal, groups.memberships, request, settings(), clock.monotonicMs());
       await journal.acknowledged();
     },
-    progress: (params, call) => call.read('Read', () => findProgress(parts, params)),
+    progress: (params, call) => call.read('Read', () => findProgress(parts, params, call)),
     consumers({ group }) {
       const found = [...groups.clientsOf(group).values()].flatMap(({ heartbeat }) => {
         const membership = heartbeat?.memberships.find((candidate) => candidate.group === group);
@@ -65,18 +70,18 @@ export function groupHandlers(parts: GroupAdminDependencies): Handlers<GroupCall
       call.access.check(journal.state, 'administer', params.topic);
       return reset(parts, params, call);
     },
-    redrive: (params) => redrive(parts, params),
   };
 }
 
 async function findProgress(
   parts: GroupAdminDependencies,
   { group, topic: only }: Params<'progress'>,
+  { access }: CallContext,
 ): Promise<Result<'progress'>> {
   const { store, offsets, rates, journal } = parts;
   offsets.flush();
   const subscriptions = [...(journal.state.groups.get(group)?.subscriptions ?? [])].filter(
-    ([topic]) => topic === (only ?? topic),
+    ([topic]) => topic === (only ?? topic) && access.may(journal.state, 'subscribe', topic),
   );
   const queues: Progress[] = [];
   for (const [topic, subscription] of subscriptions) {
@@ -94,15 +99,12 @@ async function findProgress(
   };
 }
 
-/**
- * A running consumer learns of a reset from its next pull. A broadcasting one keeps its own offsets, so it gets a push.
- */
 async function reset(
   parts: GroupAdminDependencies,
   request: Reset,
   call: CallContext,
 ): Promise<QueueOffset[]> {
-  const { store, journal, groups, offsets, pulls } = parts;
+  const { store, journal } = parts;
   const { group, topic, queueId } = request;
   findGroup(journal.state, group);
   const queues =
@@ -116,6 +118,19 @@ async function reset(
   });
   // The topic may have been deleted and made again during the reads, and these offsets are in the old one.
   if (journal.state.topics.get(topic)?.id !== queues[0]!.topicId) throw noTopic(topic);
+  return moveGroup(parts, request, targets, queues);
+}
+
+/**
+ * A running consumer learns of a reset from its next pull. A broadcasting one keeps its own offsets, so it gets a push.
+ */
+export async function moveGroup(
+  { journal, groups, offsets, pulls }: GroupAdminDependencies,
+  request: Pick<Reset, 'group' | 'topic' | 'maySkip'>,
+  targets: readonly QueueOffset[],
+  queues: readonly AcknowledgedQueue[],
+): Promise<QueueOffset[]> {
+  const { group, topic } = request;
   offsets.flush();
   const { moved, isBroadcast } = resetOffsets(journal, request, targets);
   if (isBroadcast) {

@@ -1,10 +1,14 @@
-import type { AdminCalls, BrokerStats } from '../model/admin-calls.ts';
+import type { AdminCalls, AdministratorCalls, BrokerStats } from '../model/admin-calls.ts';
 import { Refusal } from '../model/failure.ts';
 import { REDRIVE_GROUP, quote } from '../model/names.ts';
+import type { Access } from '../features/access.ts';
 import { findGroup } from '../features/administration.ts';
 import type { CallContext } from '../master/call-context.ts';
 import type { Handlers } from '../master/call-context.ts';
 import { measureSpace } from '../features/space.ts';
+import type { Client } from '../master/clients.ts';
+import type { ShardStore } from '../store/shard-store.ts';
+import { choreHandlers } from './chores.ts';
 import { groupHandlers } from './group-admin.ts';
 import type { GroupAdminDependencies } from './group-admin.ts';
 import type { TopicAdminDependencies } from './topic-admin.ts';
@@ -13,40 +17,48 @@ import { topicHandlers } from './topic-admin.ts';
 type Dependencies = GroupAdminDependencies & TopicAdminDependencies;
 type Handler = (params: { group?: string; name?: string }, call: CallContext) => unknown;
 
-/** Every admin call is refused to a user who administers nothing. */
+/** Every admin call but the CLI's chores is refused to a user who administers nothing. */
 export function adminHandlers(parts: Dependencies): Handlers<keyof AdminCalls> {
   const { journal, store, clients } = parts;
   const ofGroups = guard(groupHandlers(parts), ({ group, name }, { access }) =>
     access.checkGroup(journal.state, 'administer', group ?? name!),
   );
-  const all: Handlers<keyof AdminCalls> = {
+  // A producer group belongs to no topic, so an administrator of some topics sees only its own clients.
+  const clientsFor = ({ access }: CallContext): Client[] =>
+    clients.all().filter(({ user }) => user === access.user || administersAll(store, access));
+  const all: Handlers<keyof AdministratorCalls> = {
     ...topicHandlers(parts),
     ...ofGroups,
-    groupSettings: ({ name }, { access }) =>
-      (name === undefined ? [...store.state.groups.values()] : [findGroup(store.state, name)])
+    groupSettings({ name }, { access }) {
+      const { state } = store;
+      if (name !== undefined) access.checkGroup(state, 'administer', name);
+      return (name === undefined ? [...state.groups.values()] : [findGroup(state, name)])
         .filter(
-          (group) =>
-            group.name !== REDRIVE_GROUP && access.mayUseGroup(store.state, 'administer', group.name),
+          (group) => group.name !== REDRIVE_GROUP && access.mayUseGroup(state, 'administer', group.name),
         )
-        .map((group) => ({ name: group.name, settings: group.settings })),
-    producers({ group }) {
-      const found = clients
-        .all()
-        .flatMap((it) => (it.producerGroups.has(group) && it.heartbeat?.client) || []);
+        .map((group) => ({ name: group.name, settings: group.settings }));
+    },
+    producers({ group }, call) {
+      const found = clientsFor(call).flatMap(
+        (it) => (it.producerGroups.has(group) && it.heartbeat?.client) || [],
+      );
       if (found.length === 0)
         throw new Refusal('NotFound', `the producer group ${quote(group)} is not online`);
       return found;
     },
-    allProducers: () =>
-      clients
-        .all()
-        .flatMap(({ producerGroups, heartbeat }) =>
-          heartbeat ? [...producerGroups].map((group) => ({ group, client: heartbeat.client })) : [],
-        ),
-    totalRate: ({ of }) => readStats(parts)[of],
-    vitals: () => readStats(parts),
+    allProducers: (_params, call) =>
+      clientsFor(call).flatMap(({ producerGroups, heartbeat }) =>
+        heartbeat ? [...producerGroups].map((group) => ({ group, client: heartbeat.client })) : [],
+      ),
+    totalRate: ({ of }, call) => readStats(parts, call)[of],
+    vitals: (_params, call) => readStats(parts, call),
   };
-  return guard(all, (_params, { access }) => access.checkAdministrator());
+  return { ...guard(all, (_params, { access }) => access.checkAdministrator()), ...choreHandlers(parts) };
+}
+
+/** No pattern but `*` matches the name `*`. */
+function administersAll({ state }: ShardStore, access: Access): boolean {
+  return !access.isTenant && access.may(state, 'administer', '*');
 }
 
 function guard<Table extends object>(table: Table, check: Handler): Table {
@@ -59,7 +71,9 @@ function guard<Table extends object>(table: Table, check: Handler): Table {
   return Object.fromEntries(guarded) as Table;
 }
 
-function readStats({ store, rates, settings, clock }: Dependencies): BrokerStats {
+function readStats({ store, rates, settings, clock }: Dependencies, { access }: CallContext): BrokerStats {
+  if (access.isTenant)
+    throw new Refusal('Forbidden', "the whole broker's statistics are not for the users of a tenant");
   const { log, state } = store;
   return {
     startedAtMs: rates.startedAtMs,

@@ -1,5 +1,5 @@
 import type { BrokerSettings } from '../../control/settings.ts';
-import { checkMayDeleteTopic, updateTopic } from '../features/administration.ts';
+import { checkMayDeclare, checkMayDeleteTopic, updateTopic } from '../features/administration.ts';
 import { REDRIVE_GROUP } from '../model/names.ts';
 import { recordDeletion } from '../features/deletions.ts';
 import type { LogJournal } from '../master/log-journal.ts';
@@ -29,6 +29,7 @@ export function topicHandlers(parts: TopicAdminDependencies): Handlers<TopicCall
   return {
     async setTopic(request, { access }) {
       access.check(journal.state, 'administer', request.name);
+      checkMayDeclare(access, 'Topic');
       updateTopic(journal, request, settings());
       await journal.acknowledged();
     },
@@ -65,10 +66,12 @@ export function topicHandlers(parts: TopicAdminDependencies): Handlers<TopicCall
       return [...store.state.groups.values()]
         .filter(({ name, subscriptions }) => name !== REDRIVE_GROUP && subscriptions.has(topic))
         .filter(({ subscriptions }) => !onlyShared || isShared(subscriptions.get(topic)!))
-        .map(({ name }) => name);
+        .map(({ name }) => name)
+        .filter((name) => access.mayUseGroup(store.state, 'subscribe', name));
     },
     rate({ topic, group }, { access }) {
       access.check(store.state, 'administer', topic);
+      if (group !== undefined) access.checkGroup(store.state, 'subscribe', group);
       return rates.of(topic, group);
     },
   };

@@ -4,13 +4,15 @@ import { STATELESS, deliveredBytes } from '../model/messages.ts';
 
 export type InnerCall = Pick<CallRequest, 'operation' | 'user' | 'bytes' | 'shard' | 'deadlineMs'>;
 
-/** Makes calls that have no connection, for commands and for other members. They reach the master wherever it is. */
+/** Makes calls that have no socket, for commands and for other members. They reach the master wherever it is. */
 export class InnerClient {
   readonly #submit: (request: Request) => void;
+  readonly #connection: number;
   readonly #waiting = new Tickets<(answer: Answer) => void>();
 
-  constructor(submit: (request: Request) => void) {
+  constructor(submit: (request: Request) => void, connection = STATELESS) {
     this.#submit = submit;
+    this.#connection = connection;
   }
 
   async call({ operation, user, bytes, shard, deadlineMs }: InnerCall): Promise<Answer> {
@@ -18,7 +20,7 @@ export class InnerClient {
       const ticket = this.#waiting.add(resolve);
       this.#submit({
         type: 'call',
-        connection: STATELESS,
+        connection: this.#connection,
         ticket,
         bytes,
         user,
@@ -28,7 +30,7 @@ export class InnerClient {
       });
     });
     const delivered = deliveredBytes(answer);
-    if (delivered > 0) this.#submit({ type: 'sent', connection: STATELESS, bytes: delivered });
+    if (delivered > 0) this.#submit({ type: 'sent', connection: this.#connection, bytes: delivered });
     return answer;
   }
 

@@ -14,6 +14,7 @@ import { Connections } from '../master/connections.ts';
 import type { ConnectionUsage } from '../master/connections.ts';
 import type { Clock, Timeout } from '../model/clock.ts';
 import type { MemoryPlan } from '../model/memory-plan.ts';
+import { TRUSTED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import type { AnswerTo, Link, LinkListener, LinkReply, PeerHost, Peers, Question } from '../model/peers.ts';
 import { MAX_RECORD_BYTES } from '../model/record.ts';
@@ -31,6 +32,8 @@ import { InboundLink } from './inbound-link.ts';
 import { InnerClient } from './inner-client.ts';
 import type { MemberHealth } from './member-core.ts';
 import { Siblings, describeTopics } from './siblings.ts';
+import { SignedCommands } from './signed-commands.ts';
+import type { Source } from './signed-commands.ts';
 import { Term } from './term.ts';
 import { Timekeeper } from './timekeeper.ts';
 
@@ -78,11 +81,14 @@ export class Member implements StoreListener, PeerHost {
   );
   readonly #links = new Map<number, InboundLink>();
   readonly #commands: Commands;
+  readonly #signedCommands: SignedCommands;
+  /** These take the answers for the clients whose commands this member performs. */
+  readonly #commandSources = new Map<number, (reply: Reply) => void>();
   #settings: BrokerSettings;
   #users: Users;
   #ticker: Timeout;
   #ticks = 0;
-  #lastLinkSource = QUESTIONS_SOURCE;
+  #lastSource = QUESTIONS_SOURCE;
   #published: ReplicaStatus | undefined;
   /** A member stays ready through an election, so that the shard's address can still lead clients to it. */
   #ready = false;
@@ -103,7 +109,19 @@ export class Member implements StoreListener, PeerHost {
       reply: (sourceId, reply) => this.#reply(sourceId, reply),
       closed: (connection, isByClient) => this.#closed(connection, isByClient),
     });
-    this.#commands = new Commands(this.#inner, clock);
+    const shardNames = (): string[] => this.#settings.shards.map(({ name }) => name);
+    this.#commands = new Commands({
+      client: this.#inner,
+      clock,
+      user: TRUSTED_USER,
+      shard: shardName,
+      shardNames,
+    });
+    this.#signedCommands = new SignedCommands({
+      clock,
+      shardNames,
+      openSource: (receive) => this.#openSource(receive),
+    });
     this.#departures = new Departures({ clock, call: (call) => this.#inner.call(call) });
     this.#siblings = new Siblings(peers, () =>
       this.#settings.shards.filter(({ name }) => name !== shardName),
@@ -142,6 +160,8 @@ export class Member implements StoreListener, PeerHost {
     if (request.type === 'unsigned') return this.#unsigned.note(request.host);
     if (request.type === 'call') {
       const connection = this.#connections.of(sourceId, request.connection);
+      if (request.operation.type === 'command')
+        return this.#signedCommands.perform(connection, request, request.operation);
       connection.noteMemberships(request);
       return this.#dispatcher.dispatch(connection, request, peer);
     }
@@ -171,7 +191,7 @@ export class Member implements StoreListener, PeerHost {
 
   /** Takes a link on which another member forwards its clients' calls. */
   acceptLink(link: Link<LinkReply>): LinkListener<Request> {
-    const sourceId = --this.#lastLinkSource;
+    const sourceId = --this.#lastSource;
     const inbound: InboundLink = new InboundLink(link, {
       clock: this.#parts.clock,
       receive: (request) => this.receive(sourceId, request, inbound.end),
@@ -289,7 +309,20 @@ export class Member implements StoreListener, PeerHost {
     if (sourceId >= 0) this.#parts.reply(sourceId, reply);
     else if (sourceId === INNER_SOURCE) this.#inner.receive(reply);
     else if (sourceId === QUESTIONS_SOURCE) this.#forPeers.receive(reply);
+    else if (this.#commandSources.has(sourceId)) this.#commandSources.get(sourceId)!(reply);
     else if (reply.type === 'answer' || reply.type === 'push') this.#links.get(sourceId)?.reply(reply);
+  }
+
+  #openSource(receive: (reply: Reply) => void): Source {
+    const sourceId = --this.#lastSource;
+    this.#commandSources.set(sourceId, receive);
+    return {
+      submit: (request) => this.receive(sourceId, request),
+      close: () => {
+        this.#commandSources.delete(sourceId);
+        this.#connections.sourceGone(sourceId);
+      },
+    };
   }
 
   #closed(connection: ClientConnection, isByClient: boolean): void {

@@ -5,6 +5,7 @@ import type { Params } from '../model/messages.ts';
 import { REDRIVE_GROUP, checkGroupIsOpen, quote } from '../model/names.ts';
 import { DEFAULT_GROUP_SETTINGS, OFFSET_BYTES } from '../model/shard-state.ts';
 import type { Group, ShardState } from '../model/shard-state.ts';
+import type { Access } from './access.ts';
 import { recordDeletion } from './deletions.ts';
 import { ensureSubscription, setGroup } from './groups.ts';
 import type { Journal } from './journal.ts';
@@ -13,6 +14,12 @@ import { setTopic } from './topics.ts';
 
 /** An administrator's tools may not change what these resources declare, since the operator would change it back. */
 type Declared = Pick<BrokerSettings, 'topics' | 'groups'>;
+
+/** What a tool makes would count against none of a tenant's quotas. */
+export function checkMayDeclare(access: Access, kind: 'Topic' | 'ConsumerGroup'): void {
+  if (access.isTenant)
+    throw new Refusal('Forbidden', `the users of a tenant make and change these with a ${kind} resource`);
+}
 
 export function updateTopic(
   journal: Journal,
@@ -72,7 +79,7 @@ export function findGroup(state: ShardState, name: string): Group {
 /** Moves a group's offsets. A group that broadcasts keeps them in its consumers, so nothing is logged for it. */
 export function resetOffsets(
   journal: Journal,
-  { group, topic, maySkip }: Reset,
+  { group, topic, maySkip }: Pick<Reset, 'group' | 'topic' | 'maySkip'>,
   targets: readonly QueueOffset[],
 ): { moved: QueueOffset[]; isBroadcast: boolean } {
   findGroup(journal.state, group);

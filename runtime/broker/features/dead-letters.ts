@@ -1,25 +1,28 @@
-import type { Redriven } from '../../control/messages.ts';
-import { copyMessage, readMessage } from '../model/message-record.ts';
+import { DeadLetterProperty, boundError } from '../../control/dead-letters.ts';
+import type { TryFailure } from '../../control/dead-letters.ts';
+import type { SubscriptionChange } from '../model/changes.ts';
+import { copyMessage, messageQueueOffset, readMessage } from '../model/message-record.ts';
 import type { Message } from '../model/message-record.ts';
-import type { Params } from '../model/messages.ts';
+import type { Result } from '../model/messages.ts';
 import { REDRIVE_GROUP, deadLetterTopic, groupOfTopic, isInternalGroup, retryTopic } from '../model/names.ts';
-import { Property, findProperty, withProperties } from '../model/properties.ts';
+import { hasOffset, toOffsetSet } from '../model/offset-set.ts';
+import { countUnconsumed, ownersPlace } from '../model/progress.ts';
+import { Property, findProperty, withOptionalProperties, withProperties } from '../model/properties.ts';
 import { RecordType } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
-import { isShared, subscriptionOf } from '../model/shard-state.ts';
-import type { AcknowledgedQueue, AppendedState, ShardState } from '../model/shard-state.ts';
+import { OFFSET_BYTES, isShared } from '../model/shard-state.ts';
+import type { ShardState } from '../model/shard-state.ts';
+import type { Access } from './access.ts';
 import type { Journal } from './journal.ts';
 import { ensureCopyTopic, ensureTopic } from './topics.ts';
 
-const MAX_REDRIVEN_COUNT = 1024;
+const NO_REASON = { [DeadLetterProperty.reason]: undefined, [DeadLetterProperty.error]: undefined };
 
-/** The dead letters that one step of a redrive reads. The whole redrive ends at the queue offset `before`. */
-export interface RedrivePlan {
-  readonly group: string;
-  readonly queue: AcknowledgedQueue;
-  readonly from: number;
-  readonly maxCount: number;
-  readonly before: number;
+interface FailedMessage {
+  readonly message: Message;
+  readonly source: string | undefined;
+  /** Left out, the consumer has given the message up without saying why. */
+  readonly failure?: TryFailure;
 }
 
 /** Returns the topic that a message was first sent to, if the shard knows it. */
@@ -53,61 +56,99 @@ export function checkRoomToMove(journal: Journal, topic: string, record: Buffer)
 export function deadLetter(
   journal: Journal,
   group: string,
-  { message, source }: { readonly message: Message; readonly source: string | undefined },
+  { message, source, failure = { reason: 'GaveUp' } }: FailedMessage,
   nowMs: number,
 ): number {
   const { queues } = ensureCopyTopic(journal, deadLetterTopic(group), source);
-  // These properties describe the message's last delay, which is over.
-  const properties = withProperties(message.properties, {
+  const plain = withProperties(message.properties, {
+    ...NO_REASON,
+    // These properties describe the message's last delay, which is over.
     [Property.delayLevel]: undefined,
     [Property.realTopic]: undefined,
     [Property.realQueueId]: undefined,
   });
+  const properties = withOptionalProperties(
+    withOptionalProperties(plain, { [DeadLetterProperty.reason]: failure.reason }),
+    { [DeadLetterProperty.error]: failure.error && boundError(failure.error) },
+  );
   return journal.append(RecordType.message, { ...message, properties }, queues[0]!, nowMs).offset;
 }
 
-export function planRedrive(
-  state: AppendedState,
-  queue: AcknowledgedQueue,
-  { group, maxCount, before: askedEnd = queue.length, topicId = queue.topicId }: Params<'redrive'>,
-): RedrivePlan {
-  // The dead letters that the redrive began with are gone if their topic has been made again since its last step.
-  const before = topicId === queue.topicId ? Math.min(askedEnd, queue.length) : 0;
-  const from = firstNotRedriven(state, group, queue);
-  return { group, queue, from, before, maxCount: Math.min(MAX_REDRIVEN_COUNT, maxCount, before - from) };
+export function checkMayRedrive(state: ShardState, group: string, access: Access): void {
+  access.checkGroupOwner(state, group);
+  access.check(state, 'subscribe', deadLetterTopic(group));
+}
+
+/** No dead letter before this queue offset waits to be redriven. */
+export function firstWaiting(state: ShardState, group: string): number {
+  const topic = deadLetterTopic(group);
+  return Math.max(state.topics.get(topic)?.queues[0]!.first ?? 0, ownersPlace(state, topic).offsets[0] ?? 0);
+}
+
+/** A dead letter that has been purged counts as redriven. */
+export function isRedriven(state: ShardState, group: string, offset: number): boolean {
+  return (
+    offset < firstWaiting(state, group) ||
+    hasOffset(ownersPlace(state, deadLetterTopic(group)).redriven, offset)
+  );
+}
+
+export function countWaiting(state: ShardState, group: string, before: number): number {
+  const topic = deadLetterTopic(group);
+  return countUnconsumed(ownersPlace(state, topic), state.topics.get(topic)!.queues[0]!, before);
 }
 
 /** Moves dead letters to the group's retry topic with a new count of tries, so no other group sees them again. */
 export function logRedrive(
   journal: Journal,
-  { group, queue, from, before }: RedrivePlan,
-  records: readonly LoggedRecord[],
+  { group, topicId }: { readonly group: string; readonly topicId: number },
+  records: readonly (LoggedRecord | undefined)[],
   nowMs: number,
-): Redriven {
+): Result<'redrivePicked'> {
   const { state } = journal;
-  const topic = state.topicsById.get(queue.topicId);
+  const topic = state.topicsById.get(topicId);
   // While the records were read, their topic may have been deleted, or another redrive may have taken them.
-  if (!topic) return { count: 0, left: 0, before };
-  const taken = firstNotRedriven(state, group, queue) === from ? takeFitting(journal, records) : [];
-  if (taken.length > 0) {
-    for (const source of topic.sources ?? []) ensureCopyTopic(journal, retryTopic(group), source);
-    const retries = ensureTopic(journal, retryTopic(group)).queues[0]!;
-    for (const { bytes } of taken)
-      journal.append(RecordType.message, { ...copyMessage(bytes), reconsumeTimes: 0 }, retries, nowMs);
-    const offsets = { 0: from + taken.length };
-    journal.record({ kind: 'subscription', group: REDRIVE_GROUP, topic: topic.name, offsets });
+  if (!topic) return { count: 0, done: records.length };
+  const done = countFitting(journal, records);
+  const taken = new Map<number, Buffer>();
+  for (const record of records.slice(0, done)) {
+    const offset = record && messageQueueOffset(record.bytes, 0);
+    if (record && !isRedriven(state, group, offset!)) taken.set(offset!, record.bytes);
   }
-  const left = Math.max(0, before - firstNotRedriven(state, group, queue));
-  return { count: taken.length, left, before, topicId: topic.id };
+  if (taken.size === 0) return { count: 0, done };
+  const progress = planProgress(journal, group, new Set(taken.keys()));
+  for (const source of topic.sources ?? []) ensureCopyTopic(journal, retryTopic(group), source);
+  const retries = ensureTopic(journal, retryTopic(group)).queues[0]!;
+  for (const bytes of taken.values()) {
+    const message = copyMessage(bytes);
+    const properties = withProperties(message.properties, NO_REASON);
+    journal.append(RecordType.message, { ...message, properties, reconsumeTimes: 0 }, retries, nowMs);
+  }
+  journal.record(progress);
+  return { count: taken.size, done };
+}
+
+/** The offset moves to the oldest dead letter that still waits. Those that are taken beyond it are marked. */
+function planProgress(journal: Journal, group: string, taken: ReadonlySet<number>): SubscriptionChange {
+  const topic = deadLetterTopic(group);
+  const known = ownersPlace(journal.state, topic).redriven;
+  let next = firstWaiting(journal.state, group);
+  while (taken.has(next) || hasOffset(known, next)) next++;
+  const beyond = [...taken].filter((offset) => offset > next);
+  const redriven = beyond.length > 0 ? toOffsetSet(beyond) : undefined;
+  if (redriven)
+    journal.checkGrowth(OFFSET_BYTES * Object.keys(redriven).length, {
+      of: 'offsets',
+      group: REDRIVE_GROUP,
+      topic,
+    });
+  return { kind: 'subscription', group: REDRIVE_GROUP, topic, offsets: { 0: next }, redriven };
 }
 
 /** On a full disk a redrive goes on in steps as small as one message, each of which frees its dead letters. */
-function takeFitting(journal: Journal, records: readonly LoggedRecord[]): readonly LoggedRecord[] {
-  if (records[0]) journal.checkRoom('release', records[0].bytes.length);
+function countFitting(journal: Journal, records: readonly (LoggedRecord | undefined)[]): number {
+  const sizes = records.map((record) => record?.bytes.length ?? 0);
+  journal.checkRoom('release', sizes[0]);
   let bytes = 0;
-  return records.filter((record) => !journal.findNoRoom('release', (bytes += record.bytes.length)));
-}
-
-function firstNotRedriven(state: AppendedState, group: string, queue: AcknowledgedQueue): number {
-  return Math.max(queue.first, subscriptionOf(state, REDRIVE_GROUP, deadLetterTopic(group))?.offsets[0] ?? 0);
+  return sizes.filter((size) => !journal.findNoRoom('release', (bytes += size))).length;
 }

@@ -1,3 +1,4 @@
+import type { TryFailure } from '../../control/dead-letters.ts';
 import { getOrInsert } from '../../control/maps.ts';
 import type { Deliveries, LeaseReceipt, Settlement } from '../model/client-calls.ts';
 import type { Now } from '../model/clock.ts';
@@ -22,8 +23,8 @@ interface LeaseMemory {
   endsAtMs: number;
   /** The consumer was given the message, which the log may not say yet. */
   isConfirmed?: boolean;
-  /** The consumer said that it had failed on the message, so it did not crash on it. */
-  hasFailed?: boolean;
+  /** The message is out of tries for this reason, and has yet to be moved to the dead letters. */
+  failure?: TryFailure;
   renewal?: Renewal;
 }
 
@@ -88,7 +89,7 @@ export class Leases {
   isSuspect(place: NamedCursor, lease: Lease): boolean {
     const tries = lease.attempts > 0 ? this.triesOf(place, lease) : 0;
     if (tries === 0 || tries !== this.settingsOf(place.group).maxRetries) return false;
-    return !this.#memories.get(place.cursor)?.get(lease.offset)?.hasFailed;
+    return !lease.hasFailed;
   }
 
   /** Returns the lease as it is now, unless it has ended or changed hands since it was looked up. */
@@ -139,8 +140,7 @@ export class Leases {
   confirmDelivery(leases: readonly PlacedLease[]): void {
     for (const { place, lease } of leases) {
       if (!lease.isUnconfirmed) continue;
-      const inherited = (): LeaseMemory => ({ endsAtMs: inheritedEndMs(lease, this.#electedAt) });
-      getOrInsert(this.#memoriesOf(place), lease.offset, inherited).isConfirmed = true;
+      this.#memoryOf({ place, lease }).isConfirmed = true;
       this.#withUnlogged.set(place.cursor, place);
     }
   }
@@ -213,7 +213,10 @@ export class Leases {
       const reconsumeTimes = this.triesOf(place, lease);
       const message = { ...original, reconsumeTimes, properties: withProperties(properties, first) };
       const source = sourceOf(this.#journal.state, place.topic, properties);
-      deadLetter(this.#journal, place.group, { message, source }, now.wallMs);
+      const failure = this.#memoriesOf(place).get(lease.offset)?.failure ?? {
+        reason: lease.hasFailed ? 'GaveUp' : 'LeaseExpired',
+      };
+      deadLetter(this.#journal, place.group, { message, source, failure }, now.wallMs);
     }
     this.log(place, { done: [lease.offset] }, now.monotonicMs);
     return record !== undefined;
@@ -224,10 +227,10 @@ export class Leases {
     const decisions = known.map((lease) => this.#decide({ place, lease }, request, now.wallMs));
     const leases = decisions.filter((it) => it !== 'Spent');
     if (leases.length > 0) this.log(place, { leases }, now.monotonicMs);
-    if (request.outcome === 'Fail')
-      for (const { offset } of leases) this.#memoriesOf(place).get(offset)!.hasFailed = true;
     const spent = known.filter((_, at) => decisions[at] === 'Spent').map((lease) => ({ place, lease }));
     this.confirmDelivery(spent);
+    const failure = request.failure ?? { reason: request.outcome === 'DeadLetter' ? 'Requested' : 'GaveUp' };
+    for (const placed of spent) this.#memoryOf(placed).failure = failure;
     return spent;
   }
 
@@ -246,7 +249,17 @@ export class Leases {
         ? { offset: lease.offset, key: lease.key, attempts: tries, untilMs: 0 }
         : 'Spent';
     const forMs = outcome === 'Fail' ? Math.max(invisibleMs, retryDelayMs(tries - 1)) : invisibleMs;
-    return { ...lease, ...waiting(forMs), isUnconfirmed: undefined };
+    return {
+      ...lease,
+      ...waiting(forMs),
+      isUnconfirmed: undefined,
+      hasFailed: outcome === 'Fail' || undefined,
+    };
+  }
+
+  #memoryOf({ place, lease }: PlacedLease): LeaseMemory {
+    const inherited = (): LeaseMemory => ({ endsAtMs: inheritedEndMs(lease, this.#electedAt) });
+    return getOrInsert(this.#memoriesOf(place), lease.offset, inherited);
   }
 
   #memoriesOf({ cursor }: NamedCursor): Map<number, LeaseMemory> {

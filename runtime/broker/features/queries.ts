@@ -1,7 +1,8 @@
 import type { KeyQuery } from '../model/client-calls.ts';
 import { Refusal } from '../model/failure.ts';
-import { messageTopicId, readMessage } from '../model/message-record.ts';
+import { messageTopicId, readDeferral, readMessage } from '../model/message-record.ts';
 import { Property, findProperty } from '../model/properties.ts';
+import { RecordType, recordType } from '../model/record.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedState } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
@@ -13,7 +14,11 @@ const MAX_BYTES = 4 * 1024 * 1024;
 const MAX_READS = 100_000;
 
 /** Tells whether a message that the index offers for a key is one that the query asks for. */
-export function hasKey(record: Buffer, topicId: number, { key, isUnique, fromMs, toMs }: KeyQuery): boolean {
+export function hasKey(
+  record: Buffer,
+  topicId: number,
+  { key, isUnique, fromMs, toMs }: Omit<KeyQuery, 'maxCount'>,
+): boolean {
   const message = readMessage(record, 0);
   if (message.topicId !== topicId || message.storedAtMs < fromMs || message.storedAtMs > toMs) return false;
   const properties = message.properties.toString();
@@ -36,8 +41,12 @@ export function readableTopicOf(
   record: LoggedRecord | undefined,
   access: Access,
 ): string {
-  const topic = record && state.topicsById.get(messageTopicId(record.bytes, 0))?.name;
-  if (!topic) throw new Refusal('NotFound', `there is no message at log offset ${logOffset}`);
-  access.check(state, 'subscribe', topic);
-  return topic;
+  const topic = record && state.topicsById.get(messageTopicId(record.bytes, 0));
+  const isPurged =
+    topic &&
+    recordType(record.bytes, 0) === RecordType.timer &&
+    readDeferral(record.bytes, 0).id < (topic.timersPurgedBefore ?? 0);
+  if (!topic || isPurged) throw new Refusal('NotFound', `there is no message at log offset ${logOffset}`);
+  access.check(state, 'subscribe', topic.name);
+  return topic.name;
 }

@@ -23,21 +23,19 @@ export interface ReadRetry extends Retry {
   readonly record: LoggedRecord | undefined;
   /** The group as it was before that record was read. */
   readonly groupBefore: Group | undefined;
+  /** This says why the group's tenant may store no more, if that is so. */
+  readonly fullTenant?: string;
 }
 
 /** Stores a message that a remoting consumer has failed on once more, for its group alone. */
 export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): 'Delayed' | 'DeadLetter' {
   const { state } = journal;
-  const { group, logOffset, delayLevel, access, record, groupBefore } = request;
+  const { group, logOffset, delayLevel, access, record } = request;
   const original = record && isInQueue(recordType(record.bytes, 0)) ? copyMessage(record.bytes) : undefined;
   // A topic's id is never used again, so a message of a deleted topic is not taken for one of its successor.
   const topic = original && state.topicsById.get(original.topicId)?.name;
   if (!original || !topic) throw new Refusal('NotFound', `there is no message at log offset ${logOffset}`);
-  access.check(state, 'subscribe', topic);
-  access.checkGroup(state, 'subscribe', group);
-  if (groupBefore && state.groups.get(group) !== groupBefore)
-    throw new Refusal('NoGroup', `the group ${quote(group)} has been deleted`);
-  checkRoomToMove(journal, topic, record!.bytes);
+  checkMayRetry(journal, request, topic);
   ensureGroup(journal, group, access.user);
   ensureSubscription(journal, group, topic);
   const { properties, reconsumeTimes } = original;
@@ -51,7 +49,8 @@ export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): '
     }),
   };
   if (delayLevel < 0 || reconsumeTimes >= maxRetriesOf(state, group, request.maxRetries)) {
-    deadLetter(journal, group, { message, source }, nowMs);
+    const failure = { reason: delayLevel < 0 ? 'Requested' : 'GaveUp' } as const;
+    deadLetter(journal, group, { message, source, failure }, nowMs);
     return 'DeadLetter';
   }
   const level = Math.min(delayLevel || retryLevel(reconsumeTimes), LAST_DELAY_LEVEL);
@@ -64,6 +63,20 @@ export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): '
   const queue = ensureCopyTopic(journal, retryTopic(group), source).queues[0]!;
   addTimer(journal, { ...message, properties: delayed }, queue, nowMs + delayOfLevel(level), nowMs);
   return 'Delayed';
+}
+
+function checkMayRetry(
+  journal: Journal,
+  { group, access, record, groupBefore, fullTenant }: ReadRetry,
+  topic: string,
+): void {
+  const { state } = journal;
+  access.check(state, 'subscribe', topic);
+  access.checkGroup(state, 'subscribe', group);
+  if (groupBefore && state.groups.get(group) !== groupBefore)
+    throw new Refusal('NoGroup', `the group ${quote(group)} has been deleted`);
+  if (fullTenant) throw new Refusal('Unavailable', fullTenant);
+  checkRoomToMove(journal, topic, record!.bytes);
 }
 
 /**

@@ -29,7 +29,7 @@ export function dueTimeOf({ timerShiftMs = 0 }: ShardState, { dueMs }: Deferral)
   return dueMs - timerShiftMs;
 }
 
-/** Puts the earliest pending timer's message in its queue. Returns false if it has to wait on, or if it or its topic is gone. */
+/** Puts the earliest pending timer's message in its queue. Returns false if it has to wait on, or if it is purged or gone. */
 export function releaseTimer(
   journal: Journal,
   timer: Deferral & { readonly topicId: number },
@@ -40,7 +40,7 @@ export function releaseTimer(
   const { id, dueMs, topicId } = timer;
   const topic = message && state.topicsById.get(message.topicId);
   const queue = message && topic?.queues[message.queueId];
-  if (message && topic && queue) {
+  if (message && topic && queue && id >= (topic.timersPurgedBefore ?? 0)) {
     const askedMs = askedTimeOf(state, message, nowMs);
     if (askedMs <= nowMs) {
       const properties = releasedProperties(message, topic.name, dueTimeOf(state, timer), nowMs);

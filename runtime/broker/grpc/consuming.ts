@@ -216,7 +216,7 @@ export class Consuming {
 
   async #settle(
     request: ByReceipt,
-    { user, call }: Sender,
+    { user, call, failure }: Sender,
     outcome: Settlement['outcome'] | undefined,
     invisibleMs?: number,
   ): Promise<void> {
@@ -224,7 +224,7 @@ export class Consuming {
     const { intent, shard } = receipt;
     await this.#gateway.call(
       'settle',
-      { ...namesOf(request, receipt), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs },
+      { ...namesOf(request, receipt), ...leaseOf(receipt), outcome: outcome ?? intent, invisibleMs, failure },
       { user, shard, call },
     );
   }

@@ -1,3 +1,4 @@
+import type { TryFailure } from '../../control/dead-letters.ts';
 import { LRUCache } from 'lru-cache';
 import type { BrokerSettings } from '../../control/settings.ts';
 import type { ShardRoute } from '../model/client-calls.ts';
@@ -22,6 +23,7 @@ export interface Identity {
 
 export interface Sender extends Identity {
   readonly call: ClientCall;
+  readonly failure?: TryFailure;
 }
 
 export interface Destination {

@@ -3,6 +3,7 @@ import { PREFIX_BYTES } from '../../grpc/framing.ts';
 import type { GrpcMethod } from '../../grpc/server.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import type { GrpcStream } from '../../grpc/stream.ts';
+import { readFailureHeader } from '../../rocketmq/failure-header.ts';
 import { methodNamed } from '../../rocketmq/methods.ts';
 import type { ApiMethod } from '../../rocketmq/methods.ts';
 import type { ApiMessage, Resource } from '../../rocketmq/wire.ts';
@@ -132,7 +133,13 @@ function withOneRequest(method: ApiMethod, handler: Handler): GrpcMethod<Client>
         void serve(
           stream,
           request,
-          { user, clientId, bornHost, call: new ClientCall(stream, client) },
+          {
+            user,
+            clientId,
+            bornHost,
+            call: new ClientCall(stream, client),
+            failure: readFailureHeader(headers),
+          },
           client,
         );
     });

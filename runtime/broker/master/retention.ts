@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { toProblem } from '../../control/report.ts';
 import type { Problem } from '../../control/report.ts';
 import type { BrokerSettings } from '../../control/settings.ts';
@@ -9,12 +10,14 @@ import {
   causesOfRoom,
   explainVolume,
   ordersByAge,
+  ordersForTenants,
   ordersForTopics,
   ordersForVolume,
 } from '../features/retention-policy.ts';
 import type { Order, RoomCause, SizedTopic } from '../features/retention-policy.ts';
 import { Shortage } from '../features/shortage.ts';
 import { isSnapshotDue } from '../features/snapshot-policy.ts';
+import { TenantTopics } from '../features/tenant-topics.ts';
 import type { ShardClock } from '../model/clock.ts';
 import { liveBytesOf } from '../model/fill-limits.ts';
 import type { LogRange, Topic } from '../model/shard-state.ts';
@@ -53,6 +56,8 @@ export class Retention {
   readonly #measuring: BackgroundTask;
   readonly #lookups: IndexLookups;
   readonly #sweeper: Sweeper;
+  readonly #owned: TenantTopics;
+  readonly #inTurn = pLimit(1);
   readonly #losses = new LossReports();
   readonly #shortage = new Shortage();
   /** These topics have asked for a sweep, by name. */
@@ -71,8 +76,9 @@ export class Retention {
     const { journal, clock } = parts;
     this.#parts = parts;
     this.activity = new GroupActivity(journal, clock.monotonicMs());
-    this.#task = new BackgroundTask(parts, 'deleting old messages', () => this.#work());
+    this.#task = new BackgroundTask(parts, 'deleting old messages', () => this.#inTurn(() => this.#work()));
     this.#measuring = new BackgroundTask(parts, 'measuring topics', () => this.#measure());
+    this.#owned = new TenantTopics(journal.state, parts.settings);
     this.#lookups = new IndexLookups(parts);
     this.#sweeper = new Sweeper({ journal, clock, index: this.#lookups, losses: this.#losses });
     this.#snapshot = { range: journal.state.snapshot, atMs: clock.monotonicMs() };
@@ -109,6 +115,11 @@ export class Retention {
 
   end(): void {
     this.#warn(this.#losses.takeAll());
+  }
+
+  /** Runs work that cuts queues itself. A sweep that ran beside it would count the same messages. */
+  withoutSweeps<Value>(work: () => Promise<Value>): Promise<Value> {
+    return this.#inTurn(work);
   }
 
   /** Says why a topic's messages are kept. */
@@ -153,6 +164,7 @@ export class Retention {
     this.#shortage.note({ isShort, usedBytes, logEnd: state.appliedOffset }, this.#ranAtMs);
     for (const cause of causesOfRoom(settings())) {
       await this.#sweep(ordersForTopics(cause, state, settings().topics));
+      await this.#sweep(ordersForTenants(cause, this.#owned));
       await this.#makeRoomInVolume(cause, goalBytes, isShort);
     }
     const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limitBytes || isShort;
@@ -164,7 +176,7 @@ export class Retention {
     const { state } = this.#parts.journal;
     const isStuck = cause === 'Consumed' ? isShort : this.#shortage.isStuck(this.#ranAtMs);
     const liveBytes = liveBytesOf(state);
-    await this.#sweep(ordersForVolume(cause, state, limitBytes, isStuck));
+    await this.#sweep(ordersForVolume(cause, state, limitBytes, isStuck, this.#owned));
     if (isStuck && cause === 'DropOldest') this.#shortage.noteDropped(liveBytes - liveBytesOf(state));
   }
 

@@ -1,4 +1,4 @@
-import type { Redriven } from '../../control/messages.ts';
+import type { ChoreCalls } from './chore-calls.ts';
 import type { GroupSettings, TopicSettings } from './shard-state.ts';
 import type { ClientFacts, Membership, QueueName, Relayed } from './client-calls.ts';
 
@@ -53,7 +53,7 @@ type OfGroup = { readonly group: string };
 type OfTopic = { readonly topic: string };
 
 /** This lists the parameters and the result of each call that needs the right to administer. */
-export interface AdminCalls {
+export interface AdministratorCalls {
   setTopic: [Named & { readonly settings: TopicSettings }, void];
   deleteTopic: [Named, void];
   topicSettings: [Partial<Named>, (Named & { readonly settings: TopicSettings })[]];
@@ -68,17 +68,11 @@ export interface AdminCalls {
   producers: [OfGroup, ClientFacts[]];
   askConsumer: [OfGroup & { readonly clientId: string; readonly question: Relayed }, Relayed];
   resetOffsets: [Reset, QueueOffset[]];
-  /**
-   * Delivers again some dead letters whose queue offsets are below `before`. It gives null if the shard lacks the
-   * group.
-   */
-  redrive: [
-    OfGroup & { readonly before?: number; readonly topicId?: number; readonly maxCount: number },
-    Redriven | null,
-  ];
   /** Returns the rate of the messages sent to a topic or, if a group is named, of those delivered to that group. */
   rate: [OfTopic & Partial<OfGroup>, Rate];
   totalRate: [{ readonly of: 'sent' | 'delivered' }, Rate];
   allProducers: [object, { readonly group: string; readonly client: ClientFacts }[]];
   vitals: [object, BrokerStats];
 }
+
+export type AdminCalls = AdministratorCalls & ChoreCalls;

@@ -121,7 +121,9 @@ export type Change =
   | Measurement
   | TimerMeasurement
   | { readonly kind: 'rolledBack' | 'decided'; readonly id: number }
-  | { readonly kind: 'source'; readonly topic: string; readonly source: string }
+  // A null source makes the topic forget all that it has.
+  | { readonly kind: 'source'; readonly topic: string; readonly source: string | null }
+  | { readonly kind: 'timersPurged'; readonly topicId: number; readonly before: number }
   | Expiry
   | Trim;
 

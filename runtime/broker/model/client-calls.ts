@@ -1,3 +1,4 @@
+import type { TryFailure } from '../../control/dead-letters.ts';
 import type { Address } from '../../control/settings.ts';
 import type { Located, ReadOffer } from './located.ts';
 import type { SendBundle, Stored } from './send-bundle.ts';
@@ -105,6 +106,8 @@ export interface Settlement extends GroupQueue, LeaseReceipt {
    */
   readonly outcome: 'Ack' | 'Fail' | 'Extend' | 'DeadLetter' | 'Undelivered';
   readonly invisibleMs?: number;
+  /** Sluice's own subscribers say why they have failed. */
+  readonly failure?: TryFailure;
   /** These messages have the same outcome. A master of release 0.1 ignores them, and answers for the first alone. */
   readonly also?: readonly LeaseReceipt[];
 }

@@ -1,9 +1,10 @@
 import type { Address } from '../../control/settings.ts';
 import type { AdminCalls, QueueOffset } from './admin-calls.ts';
+import type { CommandCall } from './chore-calls.ts';
 import type { ClientCalls, Delivery, LocatedPull, NameCalls, Relayed } from './client-calls.ts';
 import type { Failure } from './failure.ts';
 
-type Calls = ClientCalls & AdminCalls & NameCalls;
+type Calls = ClientCalls & AdminCalls & NameCalls & CommandCall;
 export type CallType = keyof Calls;
 export type Params<Type extends CallType> = Calls[Type][0];
 export type Result<Type extends CallType> = Calls[Type][1];

@@ -28,6 +28,18 @@ export const Property = {
 } as const;
 
 /**
+ * These are the properties that the broker uses, and the bookkeeping of RocketMQ's clients and brokers. RocketMQ also reserves names that
+ * applications have a use for, such as TTL and CORRELATION_ID. Nothing acts on those here, so they are users' own.
+ */
+export const SYSTEM_PROPERTIES = new Set<string>([
+  ...Object.values(Property),
+  ...`1ST_POP_TIME CONSUME_START_TIME CORRECTION_FLAG DLQ_ORIGIN_MESSAGE_ID DLQ_ORIGIN_TOPIC DUP_INFO EXTEND_UNIQ_INFO
+    INNER_MULTI_QUEUE_OFFSET MAX_OFFSET MAX_RECONSUME_TIMES MIN_OFFSET MQ2_FLAG MSG_REGION POP_CK POP_CK_OFFSET
+    RECONSUME_TIME TIMER_DELAY_LEVEL TIMER_DEL_UNIQKEY TIMER_ROLL_TIMES TRACE_ON TRANSFER_FLAG
+    TRAN_PREPARED_QUEUE_OFFSET WAIT _SYS_MSG_PRIORITY_ __BORNHOST __CRC32# __LITE_TOPIC`.split(/\s+/),
+]);
+
+/**
  * Clients read the properties' length as a signed 16-bit number. 512 bytes are kept for what a retry and a delivery
  * add.
  */

@@ -78,6 +78,10 @@ export interface Topic<V extends View = View> {
   /** Its queues' `bytes` leave out the messages that were stored in format 1. */
   isUnmeasured?: boolean;
   readonly usage: Usage;
+  /** This is the id of the topic's newest timer. */
+  lastTimerId?: number;
+  /** A purge has ended the timers whose ids are below this. Each is dropped when it comes due. */
+  timersPurgedBefore?: number;
   /** This counts the messages that were deleted while a group had yet to consume them, or while there was no group. */
   expired?: number;
   /** This has every queue that the topic has ever had. */
@@ -113,6 +117,8 @@ export interface Lease {
   readonly isUnconfirmed?: boolean;
   /** This many of the earlier attempts were never confirmed. They do not count against `maxRetries`. */
   readonly unseen?: number;
+  /** The consumer has failed on the latest attempt, and the message waits for the next. */
+  readonly hasFailed?: boolean;
   /** This is the number in the latest attempt's receipt. */
   readonly receipt?: number;
   /** The key is the message group. Of the leases with one key, only the oldest is delivered. */

@@ -46,8 +46,8 @@ const ABSENT_PUT_TIMES =
 export const BROKER_ADMIN_CODECS: Codecs = {
   [RequestCode.runtimeInfo]: codec(() => ({ type: 'vitals' }), writeRuntimeInfo),
   [RequestCode.brokerConfig]: codec(
-    () => ({ type: 'vitals' }),
-    (_vitals, _request, shard) => writeConfig(shard),
+    () => ({ type: 'shards' }),
+    (_shards, _request, shard) => writeConfig(shard),
   ),
   [RequestCode.stats]: codec<'rate' | 'totalRate'>(readStats, (rate) => {
     const over = (span: keyof Rate): object => ({ sum: rate[span].sum, tps: rate[span].perSecond, avgpt: 0 });

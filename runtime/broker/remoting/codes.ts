@@ -4,6 +4,8 @@ export const RequestCode = {
    * that client.
    */
   fromOutside: 32_700,
+  /** So is this one, which carries a command of the CLI's. */
+  command: 32_701,
   send: 10,
   pull: 11,
   queryByKey: 12,

@@ -102,7 +102,7 @@ export const GROUP_ADMIN_CODECS: Codecs = {
   [RequestCode.setRequestMode]: codec(({ body }) => {
     if (jsonBody(body, RequestMode).mode !== 'PULL')
       throw unsupported('pop consumption on the remoting protocol');
-    return { type: 'vitals' };
+    return { type: 'shards' };
   }),
 };
 

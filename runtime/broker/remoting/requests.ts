@@ -3,6 +3,7 @@ import type { Answer, CallType, Operation, Result } from '../model/messages.ts';
 import { BROKER_ADMIN_CODECS } from './broker-admin-codecs.ts';
 import type { Codec, ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode, UNSUPPORTED_FEATURES } from './codes.ts';
+import { COMMAND_CODECS } from './command-codecs.ts';
 import { CONSUMER_CODECS } from './consumer-codecs.ts';
 import { writeFailure } from './failure-codes.ts';
 import type { Command, Content } from './frame.ts';
@@ -12,7 +13,15 @@ import { PRODUCER_CODECS } from './producer-codecs.ts';
 import { TOPIC_ADMIN_CODECS } from './topic-admin-codecs.ts';
 
 const CODECS = new Map<number, Codec>(
-  [PRODUCER_CODECS, CONSUMER_CODECS, NAME_CODECS, TOPIC_ADMIN_CODECS, GROUP_ADMIN_CODECS, BROKER_ADMIN_CODECS]
+  [
+    PRODUCER_CODECS,
+    CONSUMER_CODECS,
+    NAME_CODECS,
+    TOPIC_ADMIN_CODECS,
+    GROUP_ADMIN_CODECS,
+    BROKER_ADMIN_CODECS,
+    COMMAND_CODECS,
+  ]
     .flatMap((codecs) => Object.entries(codecs))
     .map(([code, codec]) => [Number(code), codec]),
 );

@@ -92,7 +92,7 @@ function addMessage<V extends View>(
 function addTimer(state: ShardState, bytes: Buffer, position: number, offset: number): void {
   // Format 1 has copies of timers, under the id of the first.
   if (readDeferral(bytes, position).id === offset)
-    countTimer(state, messageTopicId(bytes, position), state.appliedOffset - offset);
+    countTimer(state, messageTopicId(bytes, position), { offset, size: state.appliedOffset - offset });
 }
 
 function addPrepared(state: ShardState, bytes: Buffer, position: number, offset: number): void {

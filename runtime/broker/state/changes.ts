@@ -46,6 +46,8 @@ export function applyChange(state: ShardState, change: Change): void {
       return changePrepared(state, change.id, () => ({ dueMs: 0, isCommitted: true }));
     case 'source':
       return addSource(state.topics.get(change.topic)!, change.source);
+    case 'timersPurged':
+      return void (state.topicsById.get(change.topicId)!.timersPurgedBefore = change.before);
     case 'rolledBack':
       return endPrepared(state, change.id);
     case 'timerDropped':
@@ -83,8 +85,8 @@ function changePrepared(
   if (prepared) preparedMessages.set(id, { ...prepared, ...change(prepared) });
 }
 
-function addSource(topic: Topic, source: string): void {
-  topic.sources = [...(topic.sources ?? []), source];
+function addSource(topic: Topic, source: string | null): void {
+  topic.sources = source === null ? undefined : [...(topic.sources ?? []), source];
 }
 
 function setTopic(state: ShardState, { name, settings, awaitsGroups, creator }: TopicChange): void {

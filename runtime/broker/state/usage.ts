@@ -1,5 +1,6 @@
 import type { Measurement, TimerMeasurement } from '../model/changes.ts';
 import type { Deferral } from '../model/message-record.ts';
+import type { Extent } from '../model/record.ts';
 import type { ShardState, Topic, Usage } from '../model/shard-state.ts';
 
 export function emptyUsage(): Usage {
@@ -24,13 +25,15 @@ export function discountRecords(state: ShardState, { usage }: Topic, records: nu
   if (usage.records === 0) forgetLargest(state, usage);
 }
 
-export function countTimer(state: ShardState, topicId: number, size: number): void {
+export function countTimer(state: ShardState, topicId: number, { offset, size }: Extent): void {
   const topic = state.topicsById.get(topicId);
   state.pendingTimers++;
   if (!topic) return;
   countRecord(state, topic, size);
   topic.usage.timers++;
   topic.usage.timerBytes += size;
+  // A checkpoint of format 1 lacks this, and all members must have the same state.
+  if (state.format > 1) topic.lastTimerId = offset;
 }
 
 /** Format 1 does not name the topic of a timer that it drops. */

@@ -198,11 +198,17 @@ export class Reader implements ShardReader {
     return indexed?.offset === offset ? indexed : undefined;
   }
 
-  async *withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncGenerator<LoggedRecord> {
+  async *withKey(
+    topicId: number,
+    key: string,
+    fromMs: number,
+    toMs: number,
+    end = Infinity,
+  ): AsyncGenerator<LoggedRecord> {
     const { catalog, indexes, repairs } = this.#parts;
     const hash = hashKey(topicId, hashText(key));
     // A file may be replaced at any time, so the search goes on by log offsets.
-    for (let before = Infinity; before > 0;) {
+    for (let before = end; before > 0;) {
       const file = catalog.fileAt(before - 1);
       try {
         const summary = hasRecords(file) && (await indexes.summaryOf(file));
@@ -210,6 +216,7 @@ export class Reader implements ShardReader {
         for (const position of mayMatch
           ? (await indexes.use(file, (lists) => findKey(lists, hash))).reverse()
           : []) {
+          if (file.kind === 'log' && file.start + position >= before) continue;
           const record = this.#upgrade(await repairs.heal(() => this.#files.readPosition(file, position)));
           const queue = record.offset < before && this.#queueOf(record);
           if (queue && holds(queue, messageQueueOffset(record.bytes, 0))) yield record;

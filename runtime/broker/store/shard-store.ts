@@ -57,8 +57,14 @@ export interface ShardReader {
   firstStoredFrom(queue: AcknowledgedQueue, timeMs: number): Promise<number>;
   /** Returns the message at a log offset that a client named, if one begins there. */
   messageAt(offset: number): Promise<LoggedRecord | undefined>;
-  /** Yields the messages that may have the key, the newest first. */
-  withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncIterable<LoggedRecord>;
+  /** Yields the messages that may have the key, the newest first, from before the log offset `end` if it is given. */
+  withKey(
+    topicId: number,
+    key: string,
+    fromMs: number,
+    toMs: number,
+    end?: number,
+  ): AsyncIterable<LoggedRecord>;
   /** Returns the first timers of the whole log that come after `after`, in order. */
   earliestTimers(after: Deferral, count: number): Promise<Timer[]>;
 }

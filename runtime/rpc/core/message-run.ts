@@ -1,7 +1,15 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import type { TryFailure } from '../../control/dead-letters.ts';
 import { describeMessage } from '../model/message-fields.ts';
-import { CANCELLED, CODES, EXPIRED_RUNNING, type Outcome, WORKER_LOST } from '../model/failures.ts';
+import {
+  CANCELLED,
+  CODES,
+  EXPIRED_RUNNING,
+  type Failure,
+  type Outcome,
+  WORKER_LOST,
+} from '../model/failures.ts';
 import type { CallSource } from '../model/messages.ts';
 import { readTrace } from '../model/trace-context.ts';
 import type { MessageRun, RunResult } from '../messaging/subscriber.ts';
@@ -36,12 +44,18 @@ export function runMessage(
       if (cause && result.outcome === 'Failed') log.error(fields(cause), 'a message failed');
       else if (cause && result.outcome === 'Interrupted')
         log.warn(fields(cause), 'a message was interrupted');
-      return result;
+      return typeof it === 'string' ? result : { ...result, failure: toTryFailure(it) };
     }),
     withdraw: () => {
       if (call && isWaiting(call)) call.signal({ type: 'abort', cause: 'Cancel' });
     },
   };
+}
+
+function toTryFailure(failure: Failure): TryFailure {
+  if (failure === WORKER_LOST) return { reason: 'Crashed' };
+  if (failure === EXPIRED_RUNNING) return { reason: 'TimedOut' };
+  return { reason: 'Threw', error: failure.thrown ?? failure.message };
 }
 
 /** A worker that is not blocked may start its next call at any moment, so that call does not count as waiting. */

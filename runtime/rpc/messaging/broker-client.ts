@@ -1,7 +1,7 @@
-import { createHmac, X509Certificate } from 'node:crypto';
+import { createHmac } from 'node:crypto';
 import type { OutgoingHttpHeaders } from 'node:http2';
-import type { ConnectionOptions } from 'node:tls';
 import type { BrokerLink } from '../../control/settings.ts';
+import { trusting } from '../../control/trust.ts';
 import { type ClientCall, GrpcClient, GrpcError } from '../../grpc/client.ts';
 import { GrpcStatus } from '../../grpc/status.ts';
 import { methodNamed } from '../../rocketmq/methods.ts';
@@ -33,6 +33,7 @@ export interface BrokerAccess extends BrokerLink {
 
 export interface CallOptions extends Pick<ClientCall, 'timeoutMs' | 'signal'> {
   readonly clientId: string;
+  readonly headers?: OutgoingHttpHeaders;
 }
 
 /** This error means that the broker answered and refused the request. */
@@ -65,7 +66,7 @@ export class BrokerClient {
   async call<Response>(
     name: string,
     request: object,
-    { clientId, timeoutMs, signal }: CallOptions,
+    { clientId, headers, timeoutMs, signal }: CallOptions,
   ): Promise<Response[]> {
     const { path, requestSerialize, responseDeserialize } = methodNamed(name);
     const access = this.#access();
@@ -74,7 +75,7 @@ export class BrokerClient {
       {
         path,
         message: requestSerialize(request),
-        metadata: { ...sign(access), 'x-mq-client-id': clientId },
+        metadata: { ...headers, ...sign(access), 'x-mq-client-id': clientId },
         timeoutMs,
         signal,
       },
@@ -89,20 +90,6 @@ export class BrokerClient {
   close(): void {
     this.#client.close();
   }
-}
-
-/** The broker's certificate need not name its Service, so it has to name what the one in the broker's Secret does. */
-function trusting({ trusted, names }: NonNullable<BrokerLink['tls']>): ConnectionOptions {
-  return {
-    ca: trusted,
-    allowPartialTrustChain: true,
-    checkServerIdentity(_host, { raw }) {
-      const { subjectAltName, subject } = new X509Certificate(raw);
-      return (subjectAltName ?? subject) === names
-        ? undefined
-        : new Error("the certificate is not the broker's");
-    },
-  };
 }
 
 function sign({ accessKey, secretKey }: BrokerAccess): OutgoingHttpHeaders {

@@ -6,6 +6,8 @@ export interface Failure {
   readonly dataJson?: string;
   /** Only a refusal has a time after which to retry. */
   readonly retryAfterMs?: number;
+  /** Only a message's failure says what was thrown, for its dead letter. No caller is ever told. */
+  readonly thrown?: string;
 }
 
 /** An outcome is a call's encoded result, which is empty if it returned nothing, or the failure that it had instead. */

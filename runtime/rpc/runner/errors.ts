@@ -1,9 +1,11 @@
+import { inspect } from 'node:util';
 import type { Logger } from 'pino';
+import { boundError } from '../../control/dead-letters.ts';
 import { InexactError, stringifyExact } from '../../control/exact-json.ts';
 import { PerSecond } from '../../logging/per-second.ts';
 import { CODES, type Failure, INTERNAL_ERROR } from '../model/failures.ts';
 import type { Context } from '../../service/index.ts';
-import { isInstance } from '../workers/thrown.ts';
+import { copyThrown, isErrorCopy, isInstance } from '../workers/thrown.ts';
 
 const MAX_LOGGED_PER_SECOND = 10;
 const MAX_MESSAGES_LOGGED_PER_SECOND = 200;
@@ -36,7 +38,8 @@ export class ErrorReporter {
     // A message has no caller to tell, so every failure of one is logged.
     if (context.message) this.log(error, context.log, 'a message failed', MAX_MESSAGES_LOGGED_PER_SECOND);
     else if (!failure || (isOwn && error.cause)) this.log(error, context.log, 'a call failed');
-    return failure ?? INTERNAL_ERROR;
+    const told = failure ?? INTERNAL_ERROR;
+    return context.message ? { ...told, thrown: isOwn ? told.message : describeThrown(error) } : told;
   }
 
   log(err: unknown, log: Logger, message: string, maxPerSecond = MAX_LOGGED_PER_SECOND): void {
@@ -47,6 +50,12 @@ export class ErrorReporter {
     log.error({ err, unloggedBefore: this.#skipped || undefined }, message);
     this.#skipped = 0;
   }
+}
+
+function describeThrown(error: unknown): string {
+  const copy = copyThrown(error);
+  if (isErrorCopy(copy)) return boundError(`${copy.type}: ${copy.message}`);
+  return boundError(typeof copy === 'string' ? copy : inspect(copy, { breakLength: Infinity }));
 }
 
 function toExposed(error: unknown): Failure | undefined {

@@ -1,0 +1,128 @@
+import { MAX_BATCH } from '../../control/message-commands.ts';
+import type { Picked, PickedDeadLetter, Redriven } from '../../control/message-commands.ts';
+import { pickerOf } from '../features/dead-letter-picks.ts';
+import {
+  checkMayRedrive,
+  countWaiting,
+  firstWaiting,
+  isRedriven,
+  logRedrive,
+} from '../features/dead-letters.ts';
+import type { Clock } from '../model/clock.ts';
+import type { Params, Result } from '../model/messages.ts';
+import { deadLetterTopic } from '../model/names.ts';
+import type { LoggedRecord } from '../model/record.ts';
+import type { AcknowledgedQueue } from '../model/shard-state.ts';
+import type { ShardStore } from '../store/shard-store.ts';
+import type { CallContext } from './call-context.ts';
+import type { LogJournal } from './log-journal.ts';
+
+/** One step of a redrive reads about this much. */
+const STEP_BYTES = 1024 * 1024;
+
+interface Dependencies {
+  readonly journal: LogJournal;
+  readonly store: ShardStore;
+  readonly clock: Clock;
+}
+
+/** Redrives the oldest dead letters. It resolves to null if the shard does not know the group. */
+export async function redrive(
+  parts: Dependencies,
+  { group, maxCount, ...earlier }: Params<'redrive'>,
+  call: CallContext,
+): Promise<Redriven | null> {
+  const { journal, store } = parts;
+  const queue = findDeadLetters(parts, group, call);
+  if (!queue) return store.state.groups.has(group) ? { count: 0, left: 0, before: 0 } : null;
+  const { topicId } = queue;
+  // The dead letters that the redrive began with are gone if their topic has been made again since its last step.
+  const before =
+    (earlier.topicId ?? topicId) === topicId ? Math.min(earlier.before ?? Infinity, queue.length) : 0;
+  const offsets = [];
+  for (
+    let offset = firstWaiting(journal.state, group);
+    offset < before && offsets.length < Math.min(maxCount, MAX_BATCH);
+    offset++
+  )
+    if (!isRedriven(journal.state, group, offset)) offsets.push(offset);
+  const { count } = await move(parts, { group, queue, offsets }, call);
+  const left = journal.state.topicsById.has(topicId) ? countWaiting(journal.state, group, before) : 0;
+  return { count, left, before, topicId };
+}
+
+export async function pickDeadLetters(
+  parts: Dependencies,
+  { group, topicId, before, pick, ...request }: Params<'pickDeadLetters'>,
+  call: CallContext,
+): Promise<Picked> {
+  const { journal, store } = parts;
+  const queue = findDeadLetters(parts, group, call);
+  const from = Math.max(request.from, firstWaiting(journal.state, group));
+  if (queue?.topicId !== topicId || from >= Math.min(before, queue.length))
+    return { picked: [], next: before };
+  const range = { from, maxCount: Math.min(MAX_BATCH, before - from), maxBytes: STEP_BYTES };
+  const records = await call.read('Scan', () => store.reader.readQueue(queue, range));
+  const picker = pickerOf(pick);
+  const picked = records.flatMap(
+    ({ bytes }, at): PickedDeadLetter | [] =>
+      (!isRedriven(journal.state, group, from + at) && picker(bytes)) || [],
+  );
+  return { picked, next: from + records.length };
+}
+
+export async function redrivePicked(
+  parts: Dependencies,
+  { group, topicId, offsets }: Params<'redrivePicked'>,
+  call: CallContext,
+): Promise<Result<'redrivePicked'>> {
+  const queue = findDeadLetters(parts, group, call);
+  return queue?.topicId === topicId
+    ? move(parts, { group, queue, offsets }, call)
+    : { count: 0, done: offsets.length };
+}
+
+function findDeadLetters(
+  { journal, store }: Dependencies,
+  group: string,
+  { access }: CallContext,
+): AcknowledgedQueue | undefined {
+  checkMayRedrive(journal.state, group, access);
+  return store.state.topics.get(deadLetterTopic(group))?.queues[0];
+}
+
+async function move(
+  { journal, store, clock }: Dependencies,
+  {
+    group,
+    queue,
+    offsets,
+  }: { readonly group: string; readonly queue: AcknowledgedQueue; readonly offsets: readonly number[] },
+  call: CallContext,
+): Promise<Result<'redrivePicked'>> {
+  if (offsets.length === 0) return { count: 0, done: 0 };
+  const moved = await journal.move(async () => {
+    const records = await call.read('Scan', () => readSome(store, queue, offsets));
+    return logRedrive(journal, { group, topicId: queue.topicId }, records, clock.wallMs());
+  }, call.connection);
+  if (moved.count > 0) await journal.acknowledged();
+  return moved;
+}
+
+/** Reads the messages at the first offsets, neighbours together. One that the queue does not hold is undefined. */
+async function readSome(
+  { reader }: ShardStore,
+  queue: AcknowledgedQueue,
+  offsets: readonly number[],
+): Promise<(LoggedRecord | undefined)[]> {
+  const records: (LoggedRecord | undefined)[] = [];
+  for (let maxBytes = STEP_BYTES; maxBytes > 0 && records.length < offsets.length;) {
+    const from = offsets[records.length]!;
+    let maxCount = 1;
+    while (offsets[records.length + maxCount] === from + maxCount) maxCount++;
+    const run = await reader.readQueue(queue, { from, maxCount, maxBytes });
+    records.push(...(run.length > 0 ? run : [undefined]));
+    for (const { bytes } of run) maxBytes -= bytes.length;
+  }
+  return records;
+}
