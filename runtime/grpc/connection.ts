@@ -9,6 +9,7 @@ import {
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BufferSweeper } from '../io/buffer-sweeper.ts';
+import type { EqualShares } from '../io/equal-shares.ts';
 import type { HeldBytes } from '../io/held-bytes.ts';
 import { SlotTable } from '../io/slot-table.ts';
 import { type GrpcLimits, SMALL_BYTES, SWEEP_MS } from './limits.ts';
@@ -43,7 +44,7 @@ export interface ConnectionHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
   readonly responseHeaders: CommonHeaders;
-  readonly budget: RequestBudget;
+  readonly budgets: EqualShares<RequestBudget>;
   readonly held: Pick<HeldBytes, 'set'>;
   readonly sweeper: Pick<BufferSweeper, 'note'>;
 }
@@ -53,7 +54,7 @@ export class GrpcConnection implements StreamHost {
   readonly limits: GrpcLimits;
   readonly windowBytes: number;
   readonly responseHeaders: CommonHeaders;
-  readonly budget: RequestBudget;
+  budget: RequestBudget;
   readonly account = new Account();
   readonly turns = new TurnQueue();
   readonly #host: ConnectionHost;
@@ -62,6 +63,7 @@ export class GrpcConnection implements StreamHost {
   /** The discarded tables of a Set would keep finished calls alive until a full collection. */
   readonly #streams = new SlotTable<GrpcStream>();
   readonly #leaving = new AbortController();
+  #share = '';
   #memoryBytes = 0;
   #reportedBytes = 0;
   #frames = 0;
@@ -78,7 +80,8 @@ export class GrpcConnection implements StreamHost {
     host: ConnectionHost,
     onStream: (stream: GrpcStream, headers: IncomingHttpHeaders) => void,
   ) {
-    ({ limits: this.limits, windowBytes: this.windowBytes, budget: this.budget } = host);
+    ({ limits: this.limits, windowBytes: this.windowBytes } = host);
+    this.budget = host.budgets.of(this.#share);
     this.responseHeaders = host.responseHeaders;
     this.#host = host;
     // Each long poll listens to it.
@@ -101,6 +104,13 @@ export class GrpcConnection implements StreamHost {
   /** Aborts when the connection begins to go away, which is before the client is told. */
   get leaving(): AbortSignal {
     return this.#leaving.signal;
+  }
+
+  /** Takes the room for its large requests from this share's budget, unless some have room in another just now. */
+  countAgainst(share: string): void {
+    if (share === this.#share || this.account.bytes > 0 || this.account.waiting.size > 0) return;
+    this.#share = share;
+    this.budget = this.#host.budgets.of(share);
   }
 
   /** Has the client make its next calls on a new connection. This one closes once its calls have ended. */

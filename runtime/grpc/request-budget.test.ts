@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { Account, RequestBudget } from './request-budget.ts';
+import { Account, createBudgets } from './request-budget.ts';
 
 function setUp(limit) {
-  const budget = new RequestBudget(limit);
+  const budget = createBudgets(limit).of('');
   const granted = [];
   const ask = (account, name, bytes) => {
     const reservation = { bytes, onGranted: () => granted.push(name) };
@@ -72,4 +72,12 @@ test('a request that is alone may be larger than the room, and grows only into w
   const [first] = [ask(a, 'a2', 30), ask(b, 'b1', 30)];
 
   expect([first.enlarge(41), first.enlarge(40), a.bytes]).toEqual([false, true, 70]);
+});
+
+test('a share whose many connections have taken all the room keeps no other share waiting', () => {
+  const budgets = createBudgets(100);
+  const reserve = (share) => budgets.of(share).reserve(new Account(), { bytes: 25, onGranted() {} });
+
+  expect(Array.from({ length: 5 }, () => reserve('flood'))).toEqual([true, true, true, true, false]);
+  expect(Array.from({ length: 3 }, () => reserve('other'))).toEqual([true, true, false]);
 });

@@ -1,3 +1,5 @@
+import { EqualShares } from '../io/equal-shares.ts';
+
 /** The room that one request has, or waits for. */
 export interface Reservation {
   bytes: number;
@@ -11,17 +13,23 @@ export class Account {
   readonly waiting = new Set<Reservation>();
 }
 
+/** A thread has a budget for each share that its service names, such as a broker's tenants. */
+export function createBudgets(totalBytes: number): EqualShares<RequestBudget> {
+  const budgets: EqualShares<RequestBudget> = new EqualShares(totalBytes, () => new RequestBudget(budgets));
+  return budgets;
+}
+
 /**
- * Bounds the large requests that one thread holds. A connection's first request may take any of the room, and its
+ * Bounds the large requests that one thread holds for one share. A connection's first request may take any of the room, and its
  * others only the first half, so that no connection takes it all. Connections that wait are served in turn.
  */
 export class RequestBudget {
-  readonly #limitBytes: number;
+  readonly #shares: EqualShares<RequestBudget>;
   readonly #waiting = new Set<Account>();
   #usedBytes = 0;
 
-  constructor(limitBytes: number) {
-    this.#limitBytes = limitBytes;
+  constructor(shares: EqualShares<RequestBudget>) {
+    this.#shares = shares;
   }
 
   /** Whether a connection waits that has no room at all. */
@@ -75,12 +83,13 @@ export class RequestBudget {
 
   /** `otherBytes` is what the connection's other requests have, and `ownBytes` what this one has already. */
   #fits(otherBytes: number, bytes: number, ownBytes = 0): boolean {
-    const limitBytes = otherBytes === 0 ? this.#limitBytes : this.#limitBytes / 2;
+    const limitBytes = this.#shares.bytesOfEach / (otherBytes === 0 ? 1 : 2);
     return this.#usedBytes === ownBytes || this.#usedBytes + bytes <= limitBytes;
   }
 
   #count(account: Account, bytes: number): void {
     account.bytes += bytes;
     this.#usedBytes += bytes;
+    this.#shares.noteUse(this, this.#usedBytes > 0);
   }
 }

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { HeldBytes } from '../io/held-bytes.ts';
 import { type ConnectionHost, GrpcConnection } from './connection.ts';
 import { DEFAULT_WINDOW_BYTES, type GrpcLimits, SWEEP_MS } from './limits.ts';
-import { RequestBudget } from './request-budget.ts';
+import { createBudgets } from './request-budget.ts';
 import { GrpcStatus, statusTrailers } from './status.ts';
 import type { GrpcStream } from './stream.ts';
 import { parseTimeoutMs } from './timeout.ts';
@@ -36,14 +36,14 @@ export class GrpcServer<Client> {
     const affordableBytes = Math.floor(held.limitBytes / 2 / limits.maxStreams);
     const windowBytes = Math.max(DEFAULT_WINDOW_BYTES, Math.min(affordableBytes, limits.maxWindowBytes));
     this.#service = service;
-    const budget = new RequestBudget(limits.requestBytes);
+    const budgets = createBudgets(limits.requestBytes);
     const fields = {
       ':status': '200',
       'content-type': 'application/grpc',
       'grpc-accept-encoding': limits.encodings.join(),
     };
     const responseHeaders = { fields, list: Object.entries(fields).flat() };
-    this.#host = { limits, windowBytes, responseHeaders, budget, held, sweeper };
+    this.#host = { limits, windowBytes, responseHeaders, budgets, held, sweeper };
     setInterval(() => this.#connections.forEach((connection) => connection.sweep()), SWEEP_MS).unref();
   }
 

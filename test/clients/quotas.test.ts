@@ -64,12 +64,8 @@ test.concurrent.for(CASES)(
     // This is the quota of over half a minute, so the client's own retries cannot get it through.
     const burst = await Promise.allSettled(Array.from({ length: 100 }, (_, at) => send(`burst ${at}`)));
     const failures = burst.flatMap((it) => (it.status === 'rejected' ? [String(it.reason)] : []));
-    console.log(
-      client,
-      failures.length,
-      new Set(failures.map((it) => it.slice(0, 200))),
-      Date.now() - startMs,
-    );
+    expect(failures.length).toBeGreaterThan(0);
+    for (const failure of failures) expect(failure).toMatch(/is over its quota|still failed/);
     await until(
       () =>
         send('afterwards').then(

@@ -48,6 +48,7 @@ export interface SharedWithRemoting {
   readonly settings: BrokerSettings;
   readonly keyring: Keyring;
   readonly held: HeldBytes;
+  shareOf(user: string): string;
 }
 
 interface Peer extends Client {
@@ -194,6 +195,7 @@ export class GrpcFrontEnd {
       this.#context.submit({ type: 'unsigned', host: peer.host });
     peer.wasUnsigned ||= user === UNSIGNED_USER;
     peer.clientId = clientId;
+    peer.connection.countAgainst(this.#shared.shareOf(user));
     return { user, clientId, bornHost: peer.bornHost };
   }
 }

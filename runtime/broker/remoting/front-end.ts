@@ -10,7 +10,7 @@ import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
-import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
+import { UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { planMemory } from '../model/memory-plan.ts';
 import { shareOf } from '../model/shares.ts';
@@ -97,7 +97,6 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
     this.#keys = this.settings.auth.keys ?? this.#keys;
     this.keyring = new Keyring(this.settings.auth.users, this.#keys);
     this.#shares = new Map(this.settings.auth.users.map(({ name, tenant }) => [name, shareOf(name, tenant)]));
-    this.#intakes.keepOnly(new Set([UNSIGNED_USER, TRUSTED_USER, ...this.#shares.values()]));
     const names = { clusterName: this.#context.config.clusterName, shardName: this.#shardName };
     this.advertised = {
       internal: describeShard(names, this.settings, false),
@@ -158,7 +157,11 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   }
 
   intakeOf(user: string): Intake {
-    return this.#intakes.of(this.#shares.get(user) ?? user);
+    return this.#intakes.of(this.shareOf(user));
+  }
+
+  shareOf(user: string): string {
+    return this.#shares.get(user) ?? user;
   }
 
   dialMember(address: Address): Socket {

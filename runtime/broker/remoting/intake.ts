@@ -1,4 +1,4 @@
-import { getOrInsert } from '../../control/maps.ts';
+import { EqualShares } from '../../io/equal-shares.ts';
 
 /** A connection with less than this open is always read, so that consumers and route lookups go on. */
 const SMALL_BYTES = 16 * 1024;
@@ -33,22 +33,14 @@ interface Claim {
   readonly quietSweeps: number;
 }
 
-/** Divides an IO thread's room for requests equally among the tenants that have any open, so that none waits for another. */
-export class Intakes {
-  /** These intakes have claims. */
-  readonly inUse = new Set<Intake>();
-  readonly #maxBytes: number;
-  readonly #byShare = new Map<string, Intake>();
+/** An IO thread has an intake for each tenant. */
+export class Intakes extends EqualShares<Intake> {
   #lastRead: Intake | undefined;
   #sharedSweeps = 0;
 
   constructor(maxBytes: number) {
-    this.#maxBytes = maxBytes;
+    super(maxBytes, () => new Intake(this));
     setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  }
-
-  get bytesOfEach(): number {
-    return this.#maxBytes / Math.max(1, this.inUse.size);
   }
 
   /** Notes that a tenant's requests have been read, and tells whether another's were lately. */
@@ -56,16 +48,6 @@ export class Intakes {
     if (intake !== (this.#lastRead ?? intake)) this.#sharedSweeps = SHARED_SWEEPS;
     this.#lastRead = intake;
     return this.#sharedSweeps > 0;
-  }
-
-  of(share: string): Intake {
-    return getOrInsert(this.#byShare, share, () => new Intake(this));
-  }
-
-  /** Connections keep the intakes that they have, so those that are in use stay. */
-  keepOnly(shares: ReadonlySet<string>): void {
-    for (const [share, intake] of this.#byShare)
-      if (!shares.has(share) && !this.inUse.has(intake)) this.#byShare.delete(share);
   }
 
   #sweep(): void {
@@ -130,8 +112,7 @@ export class Intake {
     this.#bytes += (claim?.bytes ?? 0) - (this.#claims.get(sender)?.bytes ?? 0);
     if (claim) this.#claims.set(sender, claim);
     else this.#claims.delete(sender);
-    if (this.#claims.size > 0) this.#thread.inUse.add(this);
-    else this.#thread.inUse.delete(this);
+    this.#thread.noteUse(this, this.#claims.size > 0);
     this.#wakeIfRoom();
   }
 
