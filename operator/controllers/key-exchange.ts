@@ -22,6 +22,12 @@ export interface Reading {
 export interface Roster
   extends UserKeys, Pick<BrokerSettings['auth'], 'users' | 'tenants'>, Pick<BrokerLink, 'tls'> {}
 
+/** A cluster's rosters are numbered, since the answers about them may come in any order. */
+interface Progress {
+  published: number;
+  confirmed?: { readonly number: number; readonly roster: Roster };
+}
+
 export interface ExchangeListener {
   offered(user: BrokerUser, cluster: ResourceKey): void;
   confirmed(cluster: ResourceKey): void;
@@ -34,8 +40,7 @@ export interface ExchangeListener {
 export class KeyExchange {
   readonly #listener: ExchangeListener;
   readonly #readings = new Map<string, Reading>();
-  readonly #published = new Map<string, Roster>();
-  readonly #confirmed = new Map<string, Roster>();
+  readonly #progress = new Map<string, Progress>();
 
   constructor(listener: ExchangeListener) {
     this.#listener = listener;
@@ -63,23 +68,25 @@ export class KeyExchange {
 
   /** Asks the members whether they have a roster that was sent to them and recorded. Nothing waits for the answer. */
   publish(cluster: ResourceKey, roster: Roster, live: LiveCluster): void {
-    const id = keyText(cluster);
-    this.#published.set(id, roster);
-    if (isDeepStrictEqual(this.#confirmed.get(id), roster)) return;
+    const progress = this.#progress.get(keyText(cluster)) ?? { published: 0 };
+    this.#progress.set(keyText(cluster), progress);
+    const { published, confirmed } = progress;
+    if (confirmed?.number === published && isDeepStrictEqual(confirmed.roster, roster)) return;
+    const number = ++progress.published;
     void live.confirmSettings().then((names) => {
-      if (this.#published.get(id) !== roster) return;
+      if (number < (progress.confirmed?.number ?? 0)) return;
       const ready = live.members().filter((it) => it.ready && !it.terminating);
       // A member of release 0.1 knows no BrokerUser.
       const haveIt = ready.every((it) => names.includes(it.name) && it.report && !it.report.isOldRelease);
       if (!haveIt || !ready.some(isServing)) return;
-      this.#confirmed.set(id, roster);
+      progress.confirmed = { number, roster };
       this.#listener.confirmed(cluster);
     });
   }
 
   /** Returns the last roster that every ready member was seen to have. */
   confirmedBy(cluster: ResourceKey): Roster | undefined {
-    return this.#confirmed.get(keyText(cluster));
+    return this.#progress.get(keyText(cluster))?.confirmed?.roster;
   }
 
   /** Makes a user's next reconcile read its Secret again. */
@@ -89,6 +96,6 @@ export class KeyExchange {
   }
 
   forget(key: ResourceKey): void {
-    for (const memory of [this.#readings, this.#published, this.#confirmed]) memory.delete(keyText(key));
+    for (const memory of [this.#readings, this.#progress]) memory.delete(keyText(key));
   }
 }

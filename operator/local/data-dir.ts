@@ -40,13 +40,22 @@ export async function readFolder(path: string): Promise<Files | undefined> {
  * left alone.
  */
 export async function writeFolder(path: string, files: Files): Promise<void> {
-  if (isDeepStrictEqual(await readFolder(path), files)) return;
+  const before = await readFolder(path);
+  if (isDeepStrictEqual(before, files)) return;
   // No resource's name can hold a "~".
   const draft = `${path}~`;
   await rm(draft, { recursive: true, force: true });
   await mkdir(draft, { recursive: true, mode: 0o700 });
   for (const [name, text] of Object.entries(files)) {
     await writeFile(join(draft, name), text, { flush: true, mode: 0o600 });
+  }
+  const [changed, ...others] = Object.keys({ ...before, ...files }).filter(
+    (it) => before?.[it] !== files[it],
+  );
+  // One file can be replaced with no moment in which a reader finds it missing, as a key that rotates must be.
+  if (before && changed && changed in files && others.length === 0) {
+    await moveDurably(join(draft, changed), join(path, changed));
+    return rm(draft, { recursive: true });
   }
   await rm(path, { recursive: true, force: true });
   await moveDurably(draft, path);

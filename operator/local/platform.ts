@@ -208,7 +208,7 @@ export class LocalPlatform implements P.Platform {
     data: P.Files,
     replaces: P.UserSecret | undefined,
   ): Promise<P.UserSecret> {
-    return writeUserFolder(this.#dataDir, user, { ...replaces?.data, ...data });
+    return writeUserFolder(this.#dataDir, user, data, replaces);
   }
 
   expose(cluster: Cluster, plan: P.ServicePlan): Promise<P.ServiceAddress> {

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { type BrokerUser, secretNameOf } from '../api/broker-user.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { baseName } from '../controllers/context.ts';
@@ -39,9 +40,22 @@ export async function readUserFolder(
   return data && { data, location, keyVersion, revision: digest(data) };
 }
 
-export async function writeUserFolder(dataDir: string, user: BrokerUser, data: Files): Promise<UserSecret> {
+/** Two users may name one Secret, and only the first may generate it. */
+const beingWritten = new Set<string>();
+
+export async function writeUserFolder(
+  dataDir: string,
+  user: BrokerUser,
+  keys: Files,
+  replaces: UserSecret | undefined,
+): Promise<UserSecret> {
   const location = pathIn(dataDir, user, 'secrets', secretNameOf(user));
-  const { keyVersion } = user.spec;
+  if (beingWritten.has(location)) throw new Error(`${location} is being generated for another user`);
+  beingWritten.add(location);
+  using _ = { [Symbol.dispose]: () => void beingWritten.delete(location) };
+  if (!isDeepStrictEqual(await readFolder(location), replaces?.data))
+    throw new Error(`${location} has changed`);
+  const [data, { keyVersion }] = [{ ...replaces?.data, ...keys }, user.spec];
   // After a crash between the writes, the version 0 has the keys generated again.
   await writeDurably(markOf(location), `${user.metadata.name} 0`);
   await writeFolder(location, data);
