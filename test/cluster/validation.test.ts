@@ -3,7 +3,14 @@ import { KINDS } from '../../operator/api/kinds.ts';
 import { validateResource } from '../../operator/api/validate.ts';
 import { documentedManifests } from '../support/documents.ts';
 import { EXPOSED_SPECS, GUARDED_SPECS } from '../support/exposures.ts';
-import { answering, brokerCluster, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
+import {
+  answering,
+  brokerCluster,
+  brokerUser,
+  consumerGroup,
+  rpcCluster,
+  topic,
+} from '../support/resources.ts';
 import { run } from './kubectl.ts';
 import { eventually, useNamespace } from './namespace.ts';
 
@@ -47,6 +54,14 @@ test.each([
   [topic('a', { clusterRef: { name: 'b' }, topicName: '%DLQ%a' }), 'spec.topicName'],
   [brokerCluster('a', { replication: { minInSync: 4 } }), 'must not be above replicasPerShard'],
   [brokerCluster('a', { storage: { size: '1Ki' } }), 'must be from 1Mi to 1Pi'],
+  [brokerCluster('a', { tenants: [{ namespace: 'b' }, { namespace: 'b' }] }), 'Duplicate value'],
+  [brokerCluster('a', { tenants: [{ namespace: 'b', topics: ['*-b'] }] }), 'spec.tenants[0].topics[0]'],
+  [brokerCluster('a', { tenants: [{ namespace: 'b', groups: ['%RETRY%*'] }] }), 'spec.tenants[0].groups[0]'],
+  [brokerUser('a', { clusterRef: { name: 'b' }, keyOverlap: '31d' }), 'must be from 0s to 720h'],
+  [
+    brokerUser('a', { clusterRef: { name: 'b' }, quota: { publishBytesPerSecond: 0 } }),
+    'must be from 1Ki to 1Ti',
+  ],
   ...EXPOSED_SPECS.map((spec) => [brokerCluster('a', spec), 'plaintext listener'] as const),
   [topic('a', { clusterRef: { name: 'b' }, retention: '500ms' }), 'must be from 1s to 876000h'],
   [topic('a', { clusterRef: { name: 'b' }, retention: 'forever' }), 'spec.retention'],
@@ -70,6 +85,8 @@ test.each([
   topic('a', { clusterRef: { name: 'b' }, retention: '30d', maxSize: '2Gi' }),
   topic('a', { clusterRef: { name: 'b' }, retention: '1s', maxSize: 5_000_000 }),
   consumerGroup('a.b', { clusterRef: { name: 'b' }, groupName: 'A_b' }),
+  brokerUser('a.b', { clusterRef: { name: 'b' }, keyOverlap: '0s' }),
+  brokerCluster('a', { tenants: [{ namespace: 'b', topics: ['*'] }] }),
 ])('the API server and the schema give a $kind the same defaults', async (object) => {
   const { spec } = JSON.parse(await dryRun(object));
 

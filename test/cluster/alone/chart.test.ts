@@ -89,6 +89,7 @@ test('with listed namespaces it serves those, and has no right in any other', as
   await here.ready('rpccluster/idle');
   expect(await there.status('rpccluster/idle')).toEqual({ observedGeneration: -1 });
   expect([await canRead(here), await canRead(there)]).toEqual([true, false]);
+  expect(await operator.names('clusterroles -l app.kubernetes.io/name=sluice')).toEqual([]);
 });
 
 test('uninstalling keeps the CRDs and the clusters, which can still be deleted; the documented plain install takes over', async () => {
