@@ -147,7 +147,18 @@ export class Tenancy {
 function toTenant(spec: TenantSpec): Tenant {
   const { namespace, topics = [], groups = [], publish = [], subscribe = [], quota } = spec;
   const storageBytes = quota.storage === undefined ? undefined : parseBytes(quota.storage);
-  return { name: namespace, topics, groups, publish, subscribe, quota: toQuota(quota), storageBytes };
+  return {
+    name: namespace,
+    topics,
+    groups,
+    publish,
+    subscribe,
+    quota: toQuota(quota),
+    storageBytes,
+    maxTopics: quota.topics,
+    maxQueues: quota.queues,
+    maxGroups: quota.consumerGroups,
+  };
 }
 
 const MAX_LISTED = 8;
