@@ -112,6 +112,16 @@ test.each([
   expect(found).toHaveLength(pending);
 });
 
+test('a tenant has no more deletions pending than it may have Topics and ConsumerGroups', () => {
+  const asked = ['shop', 'owner'].flatMap((askedBy) =>
+    [1, 2, 3, 4].map((at) => ({ kind: 'Topic' as const, name: `shop-${askedBy}${at}`, askedBy })),
+  );
+
+  const found = pendingDeletions(asked, new Admission(shared, []), new Map([['shard', []]]));
+
+  expect(found.map(({ askedBy }) => askedBy).join(' ')).toBe('shop shop shop owner owner owner owner');
+});
+
 test('whatever teams ask for, the settings fit a ConfigMap, and a team within its default quota crowds out no other', () => {
   const long = (at) => `${at}`.padEnd(120, 'x');
   const crowd = (namespace, count) =>

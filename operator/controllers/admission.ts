@@ -34,7 +34,7 @@ export class Admission {
 
   constructor(cluster: BrokerCluster, dependents: readonly Dependent[]) {
     this.tenancy = new Tenancy(cluster);
-    for (const resource of dependents.toSorted((a, b) => (seniority(a) < seniority(b) ? -1 : 1))) {
+    for (const resource of oldestFirst(dependents)) {
       const refusal = resource.kind === 'BrokerUser' ? this.#admitUser(resource) : this.#declare(resource);
       if (refusal) this.refusals.set(idOf(resource), refusal);
     }
@@ -106,8 +106,14 @@ export class Admission {
   }
 }
 
-function seniority({ metadata }: Dependent): string {
-  return `${metadata.creationTimestamp ?? ''} ${metadata.namespace} ${metadata.name}`;
+function oldestFirst(dependents: readonly Dependent[]): Dependent[] {
+  return dependents
+    .map((resource) => {
+      const { creationTimestamp, namespace, name } = resource.metadata;
+      return { resource, seniority: `${creationTimestamp ?? ''} ${namespace} ${name}` };
+    })
+    .sort((a, b) => (a.seniority < b.seniority ? -1 : 1))
+    .map(({ resource }) => resource);
 }
 
 function sizeOf(settings: object): number {

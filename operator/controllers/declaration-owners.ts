@@ -36,13 +36,27 @@ export function pendingDeletions(
   reportedByShard: ReadonlyMap<string, readonly Deletion[] | undefined>,
 ): PendingDeletion[] {
   const allowed = asked.filter((it) => it.askedBy === undefined || tenancy.mayDelete(it.askedBy, it));
-  return [...Map.groupBy(allowed, subjectText)].flatMap(([subject, [deletion]]) => {
-    const doneOn = [...reportedByShard]
-      .filter(
-        ([shard, done]) =>
-          deletion!.doneOn?.includes(shard) || done?.some((it) => subjectText(it) === subject),
-      )
-      .map(([shard]) => shard);
-    return owners.has(subject) || doneOn.length === reportedByShard.size ? [] : [{ ...deletion!, doneOn }];
+  return keepWithinQuota(
+    [...Map.groupBy(allowed, subjectText)].flatMap(([subject, [deletion]]) => {
+      const doneOn = [...reportedByShard]
+        .filter(
+          ([shard, done]) =>
+            deletion!.doneOn?.includes(shard) || done?.some((it) => subjectText(it) === subject),
+        )
+        .map(([shard]) => shard);
+      return owners.has(subject) || doneOn.length === reportedByShard.size ? [] : [{ ...deletion!, doneOn }];
+    }),
+    tenancy,
+  );
+}
+
+/** While a shard is away, a tenant could fill the cluster's status with deletions. One that is dropped keeps its data. */
+function keepWithinQuota(deletions: readonly PendingDeletion[], tenancy: Tenancy): PendingDeletion[] {
+  const counts = new Map<string, number>();
+  return deletions.filter(({ askedBy = '' }) => {
+    const quota = tenancy.limitsOf(askedBy)?.quota;
+    const earlier = counts.get(askedBy) ?? 0;
+    counts.set(askedBy, earlier + 1);
+    return !quota || earlier < quota.topics + quota.consumerGroups;
   });
 }
