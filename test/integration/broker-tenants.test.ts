@@ -213,6 +213,38 @@ describe.concurrent('quotas', () => {
     expect((await shop.pull('shop-b', 0, 0, { consumerGroup: 'shop-mail' })).messages[0].queueOffset).toBe(0);
   });
 
+  test('a tenant that fills the volume through many topics is refused, and another is not', async ({
+    expect,
+  }) => {
+    const users = [user('shop/app'), user('billing/app')];
+    await using shard = await start([tenant('shop'), tenant('billing')], users, 1, {
+      storage: { sizeBytes: 16 * KIB * KIB },
+    });
+    using shop = await shard.as('shop/app');
+    using billing = await shard.as('billing/app');
+    await sendMany(billing, 'billing-a', 100, 10 * KIB);
+    let answer;
+    for (let at = 0; !answer?.code; at++)
+      answer = await shop.send(`shop-${at % 40}`, 0, Buffer.alloc(10 * KIB));
+
+    expect(answer.remark).toMatch(/^the disk is full/);
+    expect(answer.remark).not.toContain('billing');
+    expect((await shop.send('shop-new', 0, Buffer.alloc(10 * KIB))).code).toBe(serviceNotAvailable);
+    expect((await billing.send('billing-a', 0, Buffer.alloc(10 * KIB))).code).toBe(success);
+  });
+
+  test('retries cannot take a tenant far past its storage', async ({ expect }) => {
+    await using shard = await start([tenant('shop', { storageBytes: KIB * KIB })], [user('shop/app')]);
+    using shop = await shard.as('shop/app');
+    const offset = logOffsetOf(await shop.send('shop-a', 0, Buffer.alloc(100 * KIB)));
+    const answers = [];
+    for (let at = 0; at < 20; at++)
+      answers.push(await shop.request(RequestCode.sendBack, { group: 'shop-mail', offset, delayLevel: 18 }));
+
+    expect(answers.filter(({ code }) => code === success)).toHaveLength(12);
+    expect(answers.at(-1)!.remark).toContain('has used up its quota.storage');
+  });
+
   test("a tenant's clients create no more topics and groups than its quota has", async ({ expect }) => {
     const tenants = [tenant('shop', { maxTopics: 2, maxGroups: 1 })];
     await using shard = await start(tenants, [user('shop/one'), user('shop/two')]);

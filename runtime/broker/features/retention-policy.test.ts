@@ -1,13 +1,15 @@
 import { expect, test } from 'vitest';
 import { memoryJournal, messageWith } from '../../../test/support/memory-journal.ts';
+import { tenant } from '../../../test/support/tenants.ts';
 import { fillLimits, footprint } from '../model/fill-limits.ts';
 import { RecordType } from '../model/record.ts';
 import { GroupActivity } from './group-activity.ts';
 import { ensureSubscription } from './groups.ts';
 import { Keepers } from './keepers.ts';
 import { LossReports } from './loss-reports.ts';
-import { explainVolume, logCuts, ordersForVolume } from './retention-policy.ts';
+import { explainVolume, logCuts, ordersForTenants, ordersForVolume } from './retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from './send-limits.ts';
+import { TenantTopics } from './tenant-topics.ts';
 import { ensureTopic } from './topics.ts';
 
 const [MINUTE, HOUR, MIB] = [60_000, 3_600_000, 2 ** 20];
@@ -78,11 +80,46 @@ test('a cut is passed over if a group has come to want its messages since the sw
   ]);
 });
 
+const ownedBy = (state, tenants) =>
+  new TenantTopics(state, () => ({ auth: { users: [], tenants } }) as never);
+const namesIn = (orders) => orders.flatMap(({ topics }) => topics.map(({ name }) => name));
+
+test("DropOldest takes from a tenant with many small topics, and not from another's larger one", () => {
+  const { state } = setUp({ 'hog-a': 200, 'hog-b': 200, 'hog-c': 200, 'hog-d': 200, 'shop-orders': 300 });
+
+  const orders = ordersForVolume(
+    'DropOldest',
+    state,
+    1.2e6,
+    false,
+    ownedBy(state, [tenant('hog'), tenant('shop')]),
+  );
+
+  expect(namesIn(orders)).toEqual(['hog-a', 'hog-b', 'hog-c', 'hog-d']);
+});
+
+test("a tenant near its storage makes room in its own topics and its groups' dead letters alone", () => {
+  const { state } = setUp({ 'shop-a': 50, '%DLQ%shop-mail': 50, 'billing-a': 500, other: 500 });
+  const owned = ownedBy(state, [
+    tenant('shop', { storageBytes: 100_000 }),
+    tenant('billing', { storageBytes: MIB }),
+  ]);
+
+  expect(namesIn(ordersForTenants('Consumed', owned))).toEqual(['shop-a', '%DLQ%shop-mail']);
+  expect(namesIn(ordersForTenants('DropOldest', owned)).sort()).toEqual(['%DLQ%shop-mail', 'shop-a']);
+});
+
 test('DropOldest levels the largest topics down, and leaves the small ones whole', () => {
   const { state } = setUp({ first: 500, second: 400, small: 50 });
   const sizeOf = (name) => footprint(state.topics.get(name).usage);
 
-  const orders = ordersForVolume('DropOldest', state, sizeOf('first') + sizeOf('second'), false);
+  const orders = ordersForVolume(
+    'DropOldest',
+    state,
+    sizeOf('first') + sizeOf('second'),
+    false,
+    ownedBy(state, []),
+  );
 
   const left = orders.map(({ topics: [{ name }], bytes }) => [name, Math.round(sizeOf(name) - bytes)]);
   expect(left).toEqual([

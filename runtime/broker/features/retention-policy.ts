@@ -93,7 +93,7 @@ export function ordersForVolume(
   state: AppendedState,
   limitBytes: number,
   isStuck: boolean,
-  owned?: TenantTopics,
+  owned: TenantTopics,
 ): Order[] {
   const excess = findExcess(cause, liveBytesOf(state), limitBytes, VOLUME_SHARES);
   const bytes = Math.max(excess, isStuck ? 2 * VOLUME_SHARES.step * limitBytes : 0);
@@ -102,7 +102,7 @@ export function ordersForVolume(
   if (cause === 'Consumed') return [{ cause, topics, bytes }];
   const sizeOf = (holding: readonly Topic[]): number =>
     holding.reduce((sum, it) => sum + queuedBytesOf(it), 0);
-  return levelDown(owned?.holdings() ?? [topics], sizeOf, bytes).flatMap(([holding, share]) =>
+  return levelDown(owned.holdings(), sizeOf, bytes).flatMap(([holding, share]) =>
     dropFromLargest(holding, share),
   );
 }

@@ -18,7 +18,7 @@ const SEND: CallClass = { name: 'send', priority: 'Normal', access: 'Write' };
 const CONTROL: CallClass = { name: 'control', priority: 'High', access: 'Read' };
 const WRITES = new Set<CallType>(['send', 'retry', 'reply']);
 /** These begin without a handler, and take one for each read that they make. */
-const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset', 'lookUp' as CallType]);
+const READS = new Set<CallType>(['pull', 'pop', 'findByKey', 'findByOffset', 'lookUp']);
 
 export const GIVEN_UP = {
   ...failure('Unavailable', 'the call passed its deadline, or its caller gave it up'),

@@ -103,7 +103,9 @@ export class SendRoom {
     const overSize = (topic && this.#checkMaxSize(topic, bytes)) ?? this.describeFullTenant(name);
     if (overSize) return overSize;
     const cause = this.#checkVolume(name, bytes);
-    return cause && [`the disk is full: ${cause}`, retention.holder].filter(Boolean).join('; ');
+    // Who holds the space is for the cluster's owner to know, since that names other tenants' topics and groups.
+    const holder = cause && !this.#owned.ownerOf(name) && retention.holder;
+    return cause && [`the disk is full: ${cause}`, holder].filter(Boolean).join('; ');
   }
 
   /** Says what refuses a topic's sends, for its status. */

@@ -113,6 +113,8 @@ export function drawMix(random: Random) {
     // The master would make a declared topic or group again at once. A wrong clock moves the times that ages go by.
     ...drawLifetimes(random, !remakes && !faults.includes('clockJump'), needsFiles),
     whenFull: floods && random.chance(0.25) ? ('DropOldest' as const) : ('Reject' as const),
+    /** Whether the producers and consumers have quotas that are about what one of them uses. */
+    hasQuota: random.chance(0.12),
   };
 }
 
@@ -134,6 +136,8 @@ export function settingsFor(mix: Mix): BrokerSettings {
     subscribe: topics,
     administer: [],
   });
+  const bytesPerSecond = Math.ceil(((mix.maxBodyBytes / 2 + 100) * 1000) / mix.sendGapMs);
+  const quota = { publishBytesPerSecond: bytesPerSecond, consumeBytesPerSecond: 2 * bytesPerSecond };
   const topic = {
     name: TOPIC,
     queues: mix.queues,
@@ -166,7 +170,11 @@ export function settingsFor(mix: Mix): BrokerSettings {
     },
     auth: {
       mode: 'Required',
-      users: [user('shop', ['*']), user('hog', ['hog*']), { ...user('admin', []), administer: ['*'] }],
+      users: [
+        { ...user('shop', ['*']), quota: mix.hasQuota ? quota : undefined },
+        user('hog', ['hog*']),
+        { ...user('admin', []), administer: ['*'] },
+      ],
     },
     autoCreateTopics: true,
     topics: (topic.retentionMs ?? topic.maxBytes) ? [topic] : [],
