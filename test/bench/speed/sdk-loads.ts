@@ -1,8 +1,9 @@
 // Loads on RocketMQ 5's gRPC API.
-import { randomBytes } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
 import protobuf from 'protobufjs';
 import { methodNamed } from '../../../dist/runtime/rocketmq/methods.js';
 import { RequestCode } from '../../../runtime/broker/remoting/codes.ts';
+import type { ClientKeys } from '../../support/remoting-client.ts';
 import { until } from '../../support/until.ts';
 import { isWholeBody, type SendPlan } from '../send-load.ts';
 import { repeatFor } from '../tally.ts';
@@ -45,9 +46,20 @@ const bytesIn = (message: Buffer, field: number) => seek(message, field)?.bytes(
 const numberIn = (message: Buffer, field: number) => seek(message, field)?.uint32() ?? 0;
 const encode = (name: string, request: object): Buffer => methodNamed(name).requestSerialize(request);
 
-async function connect(broker: Broker) {
+function signatureOf({ accessKey, secretKey }: ClientKeys) {
+  const date = new Date().toISOString().replaceAll(/[-:]|\.\d+/g, '');
+  const signature = createHmac('sha1', secretKey).update(date).digest('hex');
+  const authorization = `MQv2-HMAC-SHA1 Credential=${accessKey}, SignedHeaders=x-mq-date-time, Signature=${signature}`;
+  return { 'x-mq-date-time': date, authorization };
+}
+
+async function connect(broker: Pick<Broker, 'grpcPort'>, keys?: ClientKeys) {
   const metadata = { 'x-mq-client-id': randomBytes(8).toString('hex'), 'x-mq-language': 'JAVA' };
-  const pipe = await openGrpc(broker.grpcPort, { ...metadata, 'grpc-timeout': '30S' });
+  const pipe = await openGrpc(broker.grpcPort, {
+    ...metadata,
+    ...(keys && signatureOf(keys)),
+    'grpc-timeout': '30S',
+  });
   return {
     pipe,
     call: async (name: string, request: Uint8Array) => {
@@ -77,9 +89,8 @@ function ackOf(start: Buffer, properties: Buffer) {
   return Buffer.concat([start, writer.ldelim().finish()]);
 }
 
-export async function sendingOverGrpc(broker: Broker, inFlight: number): Promise<Load> {
-  const topic = await newTopic(broker);
-  const { pipe, call } = await connect(broker);
+export async function openGrpcProducer(grpcPort: number, topic: string, keys?: ClientKeys) {
+  const { pipe, call } = await connect({ grpcPort }, keys);
   const requests = Array.from({ length: 256 }, (_, at) => {
     const systemProperties = {
       messageId: randomBytes(17).toString('hex'),
@@ -93,10 +104,16 @@ export async function sendingOverGrpc(broker: Broker, inFlight: number): Promise
   });
   let turn = 0;
   const send = async () => (await call('SendMessage', requests[turn++ % requests.length]!)).length;
+  return { send, close: pipe.close };
+}
+
+export async function sendingOverGrpc(broker: Broker, inFlight: number): Promise<Load> {
+  const topic = await newTopic(broker);
+  const { send, close } = await openGrpcProducer(broker.grpcPort, topic);
   return {
     run: (durationMs, tally) => repeatFor(durationMs, inFlight, tally, send),
     check: storedCheck(broker, topic),
-    ...cleaningUp(broker, topic, pipe.close),
+    ...cleaningUp(broker, topic, close),
   };
 }
 

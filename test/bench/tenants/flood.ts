@@ -3,10 +3,12 @@ import { once } from 'node:events';
 import { constants, setPriority } from 'node:os';
 import { type SendPlan, sendFor } from '../send-load.ts';
 import { openPuller } from '../speed/puller.ts';
+import { openGrpcProducer } from '../speed/sdk-loads.ts';
 import { repeatFor, Tally } from '../tally.ts';
 
 export interface Flood {
-  readonly kind: 'sends' | 'pulls';
+  readonly kind: keyof typeof FLOODS;
+  readonly grpcPort: number;
   readonly plan: SendPlan;
   readonly durationMs: number;
 }
@@ -46,8 +48,20 @@ async function pull({ plan, durationMs }: Flood): Promise<Flooded> {
   return { count: tally.count, refused: 0 };
 }
 
+async function sendOverGrpc({ plan, grpcPort, durationMs }: Flood): Promise<Flooded> {
+  const tally = new Tally();
+  const produce = async () => {
+    const producer = await openGrpcProducer(grpcPort, String(plan.topic), plan.credentials);
+    await repeatFor(durationMs, plan.inFlight, tally, producer.send);
+  };
+  await Promise.all(Array.from({ length: plan.connections ?? 1 }, produce));
+  return { count: tally.count, refused: 0 };
+}
+
+const FLOODS = { sends: send, pulls: pull, 'gRPC sends': sendOverGrpc };
+
 // It stands for a client on another machine, which would take no processor from the broker or from the light tenant.
 setPriority(constants.priority.PRIORITY_LOW);
 const [flood] = (await once(process, 'message')) as [Flood];
 process.send!('started');
-process.send!(await (flood.kind === 'sends' ? send : pull)(flood), () => process.exit());
+process.send!(await FLOODS[flood.kind](flood), () => process.exit());
