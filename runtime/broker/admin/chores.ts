@@ -10,7 +10,7 @@ import type { Topic } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import { moveGroup } from './group-admin.ts';
 import type { GroupAdminDependencies } from './group-admin.ts';
-import { findOutcomes } from './outcomes.ts';
+import { Outcomes } from './outcomes.ts';
 import { planPurge, purge } from './purges.ts';
 import type { TopicAdminDependencies } from './topic-admin.ts';
 
@@ -19,6 +19,7 @@ export function choreHandlers(
   parts: GroupAdminDependencies & TopicAdminDependencies,
 ): Handlers<keyof ChoreCalls> {
   const { journal, store, offsets } = parts;
+  const outcomes = new Outcomes(parts);
   return {
     positions({ topic: name, at }, call) {
       call.access.check(journal.state, 'subscribe', name);
@@ -26,7 +27,7 @@ export function choreHandlers(
       return topic ? findOffsets(store, topic, at, call) : null;
     },
     lookUp: (params, call) => lookUp(store, params, call),
-    outcomes: (params, call) => findOutcomes(parts, params, call),
+    outcomes: (params, call) => outcomes.find(params, call),
     redrive: (params, call) => redrive(parts, params, call),
     pickDeadLetters: (params, call) => pickDeadLetters(parts, params, call),
     redrivePicked: (params, call) => redrivePicked(parts, params, call),

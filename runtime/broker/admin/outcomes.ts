@@ -1,28 +1,37 @@
+import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
-import type { Outcome } from '../../control/message-commands.ts';
+import { MAX_BATCH } from '../../control/message-commands.ts';
+import type { Outcome, QueuePlace } from '../../control/message-commands.ts';
 import {
   groupsToShow,
   identify,
   mayHaveCopies,
   statusInQueue,
-  statusOfCopies,
+  statusOfDeadLetters,
+  statusOfRetries,
+  statusOfTimer,
 } from '../features/outcomes.ts';
-import type { Copies } from '../features/outcomes.ts';
+import type { Status } from '../features/outcomes.ts';
 import { hasLiveTimers } from '../features/purges.ts';
 import { dueTimeOf } from '../features/timers.ts';
 import { findQueue } from '../features/topics.ts';
 import type { CallContext } from '../master/call-context.ts';
-import type { LogJournal } from '../master/log-journal.ts';
 import type { Offsets } from '../master/offsets.ts';
-import { messageStoredAtMs, readMessage } from '../model/message-record.ts';
+import { readAt } from '../master/read-at.ts';
+import { readMessage } from '../model/message-record.ts';
 import type { Params } from '../model/messages.ts';
 import { deadLetterTopic, retryTopic } from '../model/names.ts';
+import type { LoggedRecord } from '../model/record.ts';
+import type { Topic } from '../model/shard-state.ts';
 import { takeUpTo } from '../store/read-extents.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import { findLiveTimers } from './topic-timers.ts';
 
 /** Waiting retries are in no index by id, so they are read. A group with more of them than this is not searched. */
 const MAX_WAITING = { count: 20_000, bytes: 64 * 1024 * 1024 };
+const REMEMBERED_GROUPS = 2;
+const CONCURRENT_SEARCHES = 16;
 const READ_BYTES = 1024 * 1024;
 /** One call answers for about this many pairs of a message and a group. */
 const MAX_OUTCOMES = 2048;
@@ -31,51 +40,92 @@ const MAX_COPIES = 4;
 const MAX_COPY_READS = 256;
 
 interface Dependencies {
-  readonly journal: LogJournal;
   readonly store: ShardStore;
   readonly offsets: Offsets;
 }
 
-/** Waiting retries are keyed by their topic of origin and their id. */
-type Waiting = Map<string, Copies['waiting']> | 'Unknown';
+/** This has a group's waiting retries, by their topic of origin and their id. It is undefined if there are too many. */
+type Waiting = Map<string, Status> | undefined;
 
-/** Says what each group has done with the first of these messages, or with all of them. */
-export async function findOutcomes(
-  { journal, store, offsets }: Dependencies,
-  { topic, places }: Params<'outcomes'>,
-  call: CallContext,
-): Promise<Outcome[][]> {
-  const { state } = journal;
-  call.access.check(state, 'subscribe', topic);
-  offsets.flush();
-  const groups = groupsToShow(state, topic, call.access);
-  const waitingByGroup = new Map<string, Promise<Waiting>>();
-  const outcomeOf = async (group: string, record: Buffer, queueId: number): Promise<Outcome> => {
+/** Says what groups have done with messages. */
+export class Outcomes {
+  readonly #parts: Dependencies;
+  /** A long search comes in many calls, which need not each read the same waiting retries. */
+  readonly #waiting = new LRUCache<string, Promise<Waiting>>({ max: REMEMBERED_GROUPS });
+
+  constructor(parts: Dependencies) {
+    this.#parts = parts;
+  }
+
+  /** Answers for the first of these messages, or for all of them. */
+  async find({ topic, places }: Params<'outcomes'>, call: CallContext): Promise<Outcome[][]> {
+    const { store } = this.#parts;
+    call.access.check(store.state, 'subscribe', topic);
+    const groups = groupsToShow(store.state, topic, call.access);
+    if (groups.length === 0) return places.map(() => []);
+    const asked = places.slice(0, Math.ceil(MAX_OUTCOMES / groups.length));
+    const waiting = new Map<string, Promise<Waiting>>();
+    const waitingOf = (group: string): Promise<Waiting> =>
+      getOrInsert(waiting, group, () => this.#findWaiting(group));
+    const inTurn = pLimit(CONCURRENT_SEARCHES);
+    const outcomesOf = (record: LoggedRecord | undefined): Promise<Outcome[]> =>
+      inTurn.map(record ? groups : [], async (group) => ({
+        group,
+        ...(await this.#statusOf({ group, topic }, record!.bytes, waitingOf)),
+      }));
+    return call.read('Scan', async () => {
+      const found = new Map<QueuePlace, Outcome[]>();
+      for (const [queueId, rest] of Map.groupBy(asked, (place) => place.queueId)) {
+        const queue = findQueue(store.state, { topic, queueId });
+        rest.sort((a, b) => a.queueOffset - b.queueOffset);
+        while (rest.length > 0) {
+          const records = await readAt(
+            store,
+            queue,
+            rest.map(({ queueOffset }) => queueOffset),
+            READ_BYTES,
+          );
+          for (const outcomes of await Promise.all(records.map(outcomesOf)))
+            found.set(rest.shift()!, outcomes);
+        }
+      }
+      return asked.map((place) => found.get(place)!);
+    });
+  }
+
+  async #statusOf(
+    { group, topic }: { readonly group: string; readonly topic: string },
+    record: Buffer,
+    waitingOf: (group: string) => Promise<Waiting>,
+  ): Promise<Status> {
+    const { store, offsets } = this.#parts;
+    const { state } = store;
+    const { queueId, storedAtMs } = readMessage(record, 0);
     const isRunning = (state.groups.get(group)?.members.size ?? 0) > 0;
     const pulledOffset = isRunning ? offsets.activity({ group, topic, queueId }).pulledOffset : 0;
     const status = statusInQueue(state, { group, topic }, record, pulledOffset);
     const identity = mayHaveCopies(status) && identify(record, topic);
-    if (!identity) return { group, ...status };
-    const search = { ...identity, fromMs: messageStoredAtMs(record, 0) };
-    const waiting = await getOrInsert(waitingByGroup, group, () => readWaiting(store, retryTopic(group)));
-    const copies = {
-      deadLetters: await findCopies(store, deadLetterTopic(group), search),
-      retries: await findCopies(store, retryTopic(group), search),
-      waiting: waiting === 'Unknown' ? waiting : waiting.get(`${identity.origin} ${identity.id}`),
-    };
-    return { group, ...(statusOfCopies(state, group, copies) ?? status) };
-  };
-  if (groups.length === 0) return places.map(() => []);
-  return call.read('Scan', async () => {
-    const all: Outcome[][] = [];
-    for (const { queueId, queueOffset } of places.slice(0, Math.ceil(MAX_OUTCOMES / groups.length))) {
-      const record = await store.reader.findOne(findQueue(store.state, { topic, queueId }), queueOffset);
-      const outcomes = [];
-      for (const group of record ? groups : []) outcomes.push(await outcomeOf(group, record!.bytes, queueId));
-      all.push(outcomes);
-    }
-    return all;
-  });
+    if (!identity) return status;
+    const search = { ...identity, fromMs: storedAtMs };
+    const dead = statusOfDeadLetters(state, group, await findCopies(store, deadLetterTopic(group), search));
+    if (dead) return dead;
+    const waiting = await waitingOf(group);
+    const retried =
+      waiting?.get(`${identity.origin} ${identity.id}`) ??
+      statusOfRetries(state, group, await findCopies(store, retryTopic(group), search));
+    return retried ?? (waiting ? status : { state: 'Unknown' });
+  }
+
+  #findWaiting(group: string): Promise<Waiting> {
+    const { store } = this.#parts;
+    const topic = store.state.topics.get(retryTopic(group));
+    if (!topic || !hasLiveTimers(topic)) return Promise.resolve(new Map());
+    const version = [topic.id, topic.lastTimerId, topic.usage.timers, topic.timersPurgedBefore].join();
+    const waiting = this.#waiting.get(version) ?? readWaiting(store, topic);
+    this.#waiting.set(version, waiting);
+    waiting.catch(() => this.#waiting.delete(version));
+    return waiting;
+  }
 }
 
 async function findCopies(
@@ -95,19 +145,19 @@ async function findCopies(
   return copies;
 }
 
-async function readWaiting(store: ShardStore, name: string): Promise<Waiting> {
-  const topic = store.state.topics.get(name);
-  const waiting: Waiting = new Map();
-  if (!topic || !hasLiveTimers(topic)) return waiting;
-  if (topic.usage.timers > MAX_WAITING.count || topic.usage.timerBytes > MAX_WAITING.bytes) return 'Unknown';
-  const timers = await findLiveTimers(store, topic);
-  if (!timers) return 'Unknown';
+async function readWaiting(store: ShardStore, topic: Topic<'Acknowledged'>): Promise<Waiting> {
+  const { timers: count, timerBytes } = topic.usage;
+  const timers =
+    count <= MAX_WAITING.count && timerBytes <= MAX_WAITING.bytes
+      ? await findLiveTimers(store, topic)
+      : undefined;
+  if (!timers) return undefined;
+  const waiting = new Map<string, Status>();
   for (let at = 0; at < timers.length;) {
-    for (const { bytes } of await store.reader.read(takeUpTo(timers.slice(at, at + 1024), READ_BYTES))) {
-      const found = identify(bytes, name);
+    for (const { bytes } of await store.reader.read(takeUpTo(timers.slice(at, at + MAX_BATCH), READ_BYTES))) {
+      const found = identify(bytes, topic.name);
       const dueMs = dueTimeOf(store.state, timers[at++]!);
-      if (found)
-        waiting.set(`${found.origin} ${found.id}`, { tries: readMessage(bytes, 0).reconsumeTimes, dueMs });
+      if (found) waiting.set(`${found.origin} ${found.id}`, statusOfTimer(bytes, dueMs));
     }
   }
   return waiting;

@@ -13,15 +13,7 @@ import type { Access } from './access.ts';
 import { isRedriven } from './dead-letters.ts';
 import { messageGroupOf } from './pop-policy.ts';
 
-type Status = Omit<Outcome, 'group'>;
-
-/** This is what was found of one message in a group's retry and dead-letter topics. */
-export interface Copies {
-  readonly deadLetters: readonly Buffer[];
-  readonly retries: readonly Buffer[];
-  /** This retry waits for its time. It is `Unknown` if the group has too many to search. */
-  readonly waiting: { readonly tries: number; readonly dueMs: number } | 'Unknown' | undefined;
-}
+export type Status = Omit<Outcome, 'group'>;
 
 /** Lists the groups that read a topic, or that it belongs to, and that the user may know of. */
 export function groupsToShow(state: ShardState, topic: string, access: Access): string[] {
@@ -76,16 +68,26 @@ export function mayHaveCopies({ state, tries }: Status): boolean {
   return tries === undefined && ['Consumed', 'Leased', 'FilteredOut'].includes(state);
 }
 
-export function statusOfCopies(
+export function statusOfDeadLetters(
   state: ShardState,
   group: string,
-  { deadLetters, retries, waiting }: Copies,
+  copies: readonly Buffer[],
 ): Status | undefined {
-  const dead = deadLetters.find((record) => !isRedriven(state, group, readMessage(record, 0).queueOffset));
-  if (dead) return asDeadLetter(dead);
-  if (typeof waiting === 'object')
-    return { state: 'Retrying', tries: waiting.tries, nextTryAt: toTime(waiting.dueMs) };
-  for (const record of retries) {
+  const dead = copies.find((record) => !isRedriven(state, group, readMessage(record, 0).queueOffset));
+  return dead && asDeadLetter(dead);
+}
+
+/** This is for a retry that waits for its time, and so is in no queue yet. */
+export function statusOfTimer(record: Buffer, dueMs: number): Status {
+  return { state: 'Retrying', tries: readMessage(record, 0).reconsumeTimes, nextTryAt: toTime(dueMs) };
+}
+
+export function statusOfRetries(
+  state: ShardState,
+  group: string,
+  copies: readonly Buffer[],
+): Status | undefined {
+  for (const record of copies) {
     const status = statusInQueue(state, { group, topic: retryTopic(group) }, record);
     if (status.state === 'Consumed') continue;
     return {
@@ -94,7 +96,7 @@ export function statusOfCopies(
       tries: readMessage(record, 0).reconsumeTimes + (status.tries ?? 0),
     };
   }
-  return waiting && { state: waiting };
+  return undefined;
 }
 
 function leaseOn({ popped }: Subscription, { queueId, queueOffset }: QueuePlace): Lease | undefined {

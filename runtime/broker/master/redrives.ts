@@ -11,11 +11,11 @@ import {
 import type { Clock } from '../model/clock.ts';
 import type { Params, Result } from '../model/messages.ts';
 import { deadLetterTopic } from '../model/names.ts';
-import type { LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { CallContext } from './call-context.ts';
 import type { LogJournal } from './log-journal.ts';
+import { readAt } from './read-at.ts';
 
 /** One step of a redrive reads about this much. */
 const STEP_BYTES = 1024 * 1024;
@@ -102,27 +102,9 @@ async function move(
 ): Promise<Result<'redrivePicked'>> {
   if (offsets.length === 0) return { count: 0, done: 0 };
   const moved = await journal.move(async () => {
-    const records = await call.read('Scan', () => readSome(store, queue, offsets));
+    const records = await call.read('Scan', () => readAt(store, queue, offsets, STEP_BYTES));
     return logRedrive(journal, { group, topicId: queue.topicId }, records, clock.wallMs());
   }, call.connection);
   if (moved.count > 0) await journal.acknowledged();
   return moved;
-}
-
-/** Reads the messages at the first offsets, neighbours together. One that the queue does not hold is undefined. */
-async function readSome(
-  { reader }: ShardStore,
-  queue: AcknowledgedQueue,
-  offsets: readonly number[],
-): Promise<(LoggedRecord | undefined)[]> {
-  const records: (LoggedRecord | undefined)[] = [];
-  for (let maxBytes = STEP_BYTES; maxBytes > 0 && records.length < offsets.length;) {
-    const from = offsets[records.length]!;
-    let maxCount = 1;
-    while (offsets[records.length + maxCount] === from + maxCount) maxCount++;
-    const run = await reader.readQueue(queue, { from, maxCount, maxBytes });
-    records.push(...(run.length > 0 ? run : [undefined]));
-    for (const { bytes } of run) maxBytes -= bytes.length;
-  }
-  return records;
 }

@@ -90,7 +90,7 @@ export const ResponseCode = {
 export const UNSUPPORTED_FEATURES: Readonly<Record<number, string>> = {
   25: "changing its settings by admin request (edit the BrokerCluster's manifest)",
   100: "the name server's key-value store",
-  309: 'making a consumer take one message (use sluice redrive or reset its offset)',
+  309: 'making a consumer take one message (use sluice redrive or sluice reset)',
   370: 'recalling a timer message',
   400: 'pop consumption on the remoting protocol',
   513: 'static topics',

@@ -2,8 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { type ApiMessage, SUSPECT_PROPERTY } from '../../rocketmq/wire.ts';
+import { writeFailureHeader } from '../../rocketmq/failure-header.ts';
 import { withIntent } from '../../rocketmq/receipts.ts';
 import { backoffMs } from '../../control/backoff.ts';
+import type { TryFailure } from '../../control/dead-letters.ts';
 import type { Subscription } from '../../control/settings.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { Message } from '../../service/index.ts';
@@ -37,6 +39,7 @@ export interface RunResult {
   readonly outcome: RunOutcome;
   /** If the scheduler refused the message, this says when to offer it again. */
   readonly retryAfterMs?: number;
+  readonly failure?: TryFailure;
 }
 
 /** A run is one offer of a message to its method. */
@@ -214,13 +217,14 @@ export class Subscriber {
     };
     const timer = setInterval(renew, RENEW_MS);
     this.#receipts.add(receiptHandle);
+    let last: RunResult | undefined;
     const outcome = await this.#host.quarantine
       .deliver({
         method: this.#subscription.method,
         messageId: id,
         attempt,
         signal: this.#stopping.signal,
-        run: (worker) => this.#run(message, body, worker),
+        run: async (worker) => (last = await this.#run(message, body, worker)).outcome,
       })
       .finally(() => clearInterval(timer));
     const isAbandoned = !this.#receipts.delete(receiptHandle);
@@ -228,29 +232,39 @@ export class Subscriber {
     if (outcome === 'Handled') return new Promise((done) => this.#acks.add({ receiptHandle, done }));
     if (isAbandoned) return;
     const intent = outcome === 'NotRun' ? 'Undelivered' : 'Fail';
-    await this.#settle('ChangeInvisibleDuration', { receiptHandle: withIntent(receiptHandle, intent) });
+    await this.#settle(
+      'ChangeInvisibleDuration',
+      { receiptHandle: withIntent(receiptHandle, intent) },
+      last?.failure,
+    );
   }
 
   /** Offers the message to its method until a handler has had it, or the subscriber stops. */
-  async #run(message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): Promise<RunOutcome> {
+  async #run(message: Omit<Message, 'body'>, body: Buffer, worker?: SpareWorker): Promise<RunResult> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
       const run = this.#host.run(this.#subscription.method, message, body, worker);
       this.#runs.add(run);
-      const { outcome, retryAfterMs = 0 } = await run.result;
+      const { outcome, failure, retryAfterMs = 0 } = await run.result;
       this.#runs.delete(run);
-      if (outcome !== 'NotRun') return outcome;
+      if (outcome !== 'NotRun') return { outcome, failure };
       this.#waiting++;
       await setTimeout(Math.max(MIN_PAUSE_MS, retryAfterMs), undefined, { signal }).catch(() => undefined);
       this.#waiting--;
     }
-    return 'NotRun';
+    return { outcome: 'NotRun' };
   }
 
   /** Tells the broker about a message, with retries. If no try gets through, the message is delivered again. */
-  async #settle(name: string, request: object): Promise<void> {
+  async #settle(name: string, request: object, failure?: TryFailure): Promise<void> {
+    const headers = failure && writeFailureHeader(failure);
     for (let tries = 1; tries <= SETTLE_TRIES; tries++) {
-      const isOver = await this.#call<{ entries?: { status: { code: string } }[] }>(name, request).then(
+      const isOver = await this.#call<{ entries?: { status: { code: string } }[] }>(
+        name,
+        request,
+        0,
+        headers,
+      ).then(
         ([response]) => !response!.entries?.some(({ status }) => status.code === 'HA_NOT_AVAILABLE'),
         (error: unknown) => !isPassing(error),
       );
@@ -259,9 +273,14 @@ export class Subscriber {
     }
   }
 
-  #call<Response>(name: string, request: object, holdMs = 0): Promise<Response[]> {
+  #call<Response>(
+    name: string,
+    request: object,
+    holdMs = 0,
+    headers?: Record<string, string>,
+  ): Promise<Response[]> {
     const { group, topic } = this.#subscription;
-    const options = { clientId: this.#clientId, timeoutMs: holdMs + ANSWER_TIMEOUT_MS };
+    const options = { clientId: this.#clientId, headers, timeoutMs: holdMs + ANSWER_TIMEOUT_MS };
     return this.#host.client.call(
       name,
       { group: { name: group }, topic: { name: topic }, ...request },

@@ -138,7 +138,8 @@ export function testSdk(sdk: string, command: Command) {
         await expect.poll(async () => (await dev.status(topic)).deadLetters, { timeout: 60_000 }).toBe(1);
         expect(received.map(({ reconsumeTimes }) => reconsumeTimes)).toEqual([0, 1]);
         expect(received[1]!.at - received[0]!.at).toBeGreaterThanOrEqual(waitMs);
-        await cli('redrive', 'events', topic);
+        const reason = { push: 'GaveUp', simple: 'LeaseExpired' }[kind];
+        await cli('redrive', 'events', topic, '--reason', reason);
         await expect.poll(() => received[2]).toMatchObject({ topic, body: 'fail', reconsumeTimes: 0 });
       },
     );
