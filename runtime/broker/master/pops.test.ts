@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { CALL, NAMES, PopMaster } from '../../../test/support/pop-master.ts';
 import { Refusal } from '../model/failure.ts';
-import { redrive, retry } from './retries.ts';
+import { redrive } from './redrives.ts';
+import { retry } from './retries.ts';
 
 const DAY_MS = 86_400_000;
 const STALE = { failure: { cause: 'StaleReceipt' } };
