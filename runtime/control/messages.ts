@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { CensusCommand } from './census.ts';
 import { HistoryCommand } from './history.ts';
 import { MessageCommand } from './message-commands.ts';
 import { ProfileCommand } from './profile.ts';
@@ -24,6 +25,7 @@ export const Command = z.discriminatedUnion('name', [
   z.object({ name: z.literal('inspect') }),
   z.object({ name: z.literal('backlogs') }),
   ...HistoryCommand.options,
+  ...CensusCommand.options,
   ...ProfileCommand.options,
   /** The answer is a ReplicaStatus. */
   z.object({ name: z.literal('position') }),

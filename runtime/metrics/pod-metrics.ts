@@ -11,6 +11,7 @@ import {
   STAGES,
 } from '../control/report.ts';
 import type { ThreadSample, WorkerSample } from './samples.ts';
+import { OTHER } from './bounded-labels.ts';
 import { BrokerMetrics } from './broker-metrics.ts';
 import { HistogramTotals } from './histogram-totals.ts';
 import { RESPONSE_BOUNDS_MS, type ResponseSample } from './responses.ts';
@@ -219,7 +220,7 @@ export class PodMetrics {
 
   #labelOf(method: string): string {
     if (this.#methodLabels.size < MAX_METHOD_LABELS) this.#methodLabels.add(method);
-    return this.#methodLabels.has(method) ? method : '(other)';
+    return this.#methodLabels.has(method) ? method : OTHER;
   }
 
   #setStates(all: readonly MethodState[]): void {

@@ -3,15 +3,18 @@ import { Registry } from '@prometheus-io/client';
 import type { PodMetrics } from '../metrics/pod-metrics.ts';
 import { COLLECT_LIMIT_MS } from '../metrics/user-families.ts';
 import { UserMetrics } from '../metrics/user-metrics.ts';
+import type { Censuses } from './censuses.ts';
 
-/** Answers scrapes with the pod's metrics and its module's. Scrapes that overlap share one round of the workers. */
+/** Answers scrapes with the pod's metrics, and its module's or its shard's. Scrapes that overlap share one round of the workers. */
 export class Scrapes {
   readonly userMetrics = new UserMetrics();
   readonly #podMetrics: PodMetrics;
+  readonly #censuses: Censuses;
   readonly #askWorkers: () => void;
   #collected: PromiseWithResolvers<void> | undefined;
 
-  constructor(podMetrics: PodMetrics, askWorkers: () => void) {
+  constructor(podMetrics: PodMetrics, censuses: Censuses, askWorkers: () => void) {
+    this.#censuses = censuses;
     this.#podMetrics = podMetrics;
     this.#askWorkers = askWorkers;
   }
@@ -23,7 +26,8 @@ export class Scrapes {
       // The core's thread may be blocked too.
       await Promise.race([this.#collected.promise, setTimeout(COLLECT_LIMIT_MS, undefined, { ref: false })]);
     }
-    return Registry.merge([this.#podMetrics.snapshot(), this.userMetrics.snapshot()]);
+    const ofShard = (await this.#censuses.read()) ?? new Registry();
+    return Registry.merge([this.#podMetrics.snapshot(), this.userMetrics.snapshot(), ofShard]);
   }
 
   noteCollected(): void {

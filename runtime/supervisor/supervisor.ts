@@ -12,6 +12,7 @@ import type { Pin } from '../control/settings.ts';
 import type { CoreSample, ShutdownStep, ThreadEvent } from '../io-thread/messages.ts';
 import { openMemberTls } from '../io/member-tls.ts';
 import { readLimits } from '../metrics/cgroup.ts';
+import { Censuses } from './censuses.ts';
 import { Children } from './children.ts';
 import { ControlServer } from './control-server.ts';
 import { PendingHappenings } from './happenings.ts';
@@ -49,7 +50,13 @@ export class Supervisor {
   readonly #pool: IoPool;
   readonly #control: ControlServer;
   readonly #observer = new Observer();
-  readonly #scrapes = new Scrapes(this.#observer.metrics, () => this.#pool.core.send({ type: 'collect' }));
+  readonly #censuses = new Censuses(
+    () => this.#pool.config.settings,
+    () => (this.#report?.ready ? this.#askCore({ name: 'census' }) : Promise.resolve()),
+  );
+  readonly #scrapes = new Scrapes(this.#observer.metrics, this.#censuses, () =>
+    this.#pool.core.send({ type: 'collect' }),
+  );
   readonly #history = new HistoryStore();
   readonly #happenings = new PendingHappenings();
   readonly #servers = new Map<Listener, Server>();
@@ -154,6 +161,12 @@ export class Supervisor {
       this.#pin = { sizes: command.sizes, atMs: Math.max(Date.now(), (this.#pin?.atMs ?? 0) + 1) };
       return Promise.resolve(this.#publishChange());
     }
+    // A census takes the counts since the last one, which would then be missing from the metrics.
+    if (command.name === 'census') return Promise.reject(new Error('read /metrics instead'));
+    return this.#askCore(command);
+  }
+
+  #askCore(command: Command): Promise<unknown> {
     const id = this.#nextCommandId++;
     const answer = Promise.withResolvers<unknown>();
     this.#commands.set(id, answer);

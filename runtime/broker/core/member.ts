@@ -222,7 +222,6 @@ export class Member implements StoreListener, PeerHost {
       diskStuck: this.#replica.diskStuck,
       shardName: this.#parts.shardName,
       repairs: { ...this.#parts.repairs.counts },
-      traffic: this.#dispatcher.traffic.byUser,
     };
     return { ready: this.#ready, ...describeHealth(parts, this.#unsigned) };
   }
@@ -231,6 +230,10 @@ export class Member implements StoreListener, PeerHost {
     switch (command.name) {
       case 'backlogs':
         return this.#dispatcher.term?.backlogs() ?? Promise.resolve([]);
+      case 'census':
+        return Promise.resolve(this.#dispatcher.term?.census.take(this.#dispatcher.traffic.byUser));
+      case 'lags':
+        return Promise.resolve(this.#dispatcher.term?.census.lagsOf(command.consumers));
       case 'clock':
         return Promise.resolve(this.#timekeeper.hearOperator(command.reading));
       case 'position':

@@ -1,9 +1,9 @@
 // How far a group is behind. Statuses, metrics and the count of pods that a service needs all go by these functions.
 import type { Consumer, Lag } from '../../control/census.ts';
-import { REDRIVE_GROUP, deadLetterTopic, retryTopic } from '../model/names.ts';
+import { retryTopic } from '../model/names.ts';
 import { AT_START } from '../model/progress.ts';
 import type { Place } from '../model/progress.ts';
-import { isShared, subscriptionOf } from '../model/shard-state.ts';
+import { isShared } from '../model/shard-state.ts';
 import type { AcknowledgedQueue, AcknowledgedState, Group, Topic } from '../model/shard-state.ts';
 import { leasesOf } from './cursors.ts';
 import { countPast } from './unread.ts';
@@ -35,11 +35,6 @@ export function hasHadMessages({ queues }: Topic): boolean {
 
 export function countLag(places: readonly TopicPlace[]): number {
   return places.reduce((sum, { topic, place }) => sum + countPast(topic, place), 0);
-}
-
-export function countDeadLetters(state: AcknowledgedState, group: string): number {
-  const topic = deadLetterTopic(group);
-  return countPast(state.topics.get(topic), subscriptionOf(state, REDRIVE_GROUP, topic));
 }
 
 /** Returns the offset of a queue's oldest unconsumed message, if it has one. A group with no offset has consumed none. */
