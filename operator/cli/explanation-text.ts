@@ -159,10 +159,11 @@ export function stateCauses(
   const [first, ...others] = distinct(findings);
   const lines = troubles.map((trouble) => `Trouble: ${trouble}`);
   const code = busyCode.flatMap(describeBusyCode).map((clause) => `Code:  ${clause}.`);
+  const backlog = describeBacklog(tuning);
   if (first) lines.push(`Cause: ${first.evidence}.`, ...code, `To do: ${first.remedy}.`);
-  else if (troubles.length + doubts.length === 0) lines.push('Nothing is wrong.');
+  else if (troubles.length + doubts.length + backlog.length === 0) lines.push('Nothing is wrong.');
   lines.push(...others.slice(0, SHOWN_FINDINGS).map(({ evidence }) => `Also:  ${evidence}.`));
-  lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`));
+  lines.push(...doubts.slice(0, SHOWN_FINDINGS).map((doubt) => `Unsure: ${doubt}.`), ...backlog);
   const last = tuning?.changes?.at(-1);
   const action = last
     ? `${last.message} (${duration(Math.max(0, nowMs - Date.parse(last.time)))} ago)`
@@ -171,6 +172,10 @@ export function stateCauses(
   if (tuning?.pinned)
     lines.push(`Pinned: ${tuning.pinned.join(', ')}; sluice resize --auto gives them back to the tuner.`);
   return lines.join('\n');
+}
+
+function describeBacklog(tuning: TuningStatus | undefined): string[] {
+  return tuning?.backlog ? [`Backlog: ${tuning.backlog}`] : [];
 }
 
 function someRows(heading: Cell[], rows: Cell[][], most = SHOWN_ROWS): string {

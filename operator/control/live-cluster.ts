@@ -5,6 +5,7 @@ import type { Report } from '../../runtime/control/report.ts';
 import type { Settings } from '../../runtime/control/settings.ts';
 import { StepDetector } from '../../runtime/control/wall-clock.ts';
 import type { Cluster } from '../api/kinds.ts';
+import { brokerKeyOf } from '../api/rpc-cluster.ts';
 import type { ClusterStatus, Condition } from '../api/status.ts';
 import type { Observation, ShardPolicy } from '../failover/decide.ts';
 import { ShardDriver, type ShardState } from '../failover/driver.ts';
@@ -12,6 +13,7 @@ import { hostAndPort } from '../platform/identity.ts';
 import type { Member, Platform, ResourceEvent, ResourceKey } from '../platform/platform.ts';
 import { HistoryRecorder } from './history-recorder.ts';
 import type { OperatorIdentity } from './identity.ts';
+import { LagWatch, type Master } from './lag-watch.ts';
 import { type LinkTarget, MemberLink } from './member-link.ts';
 import { TuningLoop } from './tuning-loop.ts';
 
@@ -49,7 +51,7 @@ export interface LiveContext {
   readonly changed: () => void;
   /** The operator's own copy of the cluster's history may take this much. */
   readonly maxHistoryBytes: () => number;
-  readonly findLive?: (key: ResourceKey) => LiveCluster | undefined;
+  readonly findLive: (key: ResourceKey) => LiveCluster | undefined;
 }
 
 /**
@@ -65,6 +67,15 @@ export class LiveCluster {
   readonly #drivers = new Map<string, ShardDriver>();
   readonly #startedAt = performance.now();
   readonly #clock = new StepDetector();
+  readonly #lagWatch = new LagWatch({
+    reports: () =>
+      this.#links
+        .values()
+        .flatMap(({ report }) => (report ? [report] : []))
+        .toArray(),
+    masters: () => this.#findBroker()?.masters() ?? new Map(),
+    measured: (lags) => this.tuning.observeLags(lags),
+  });
   #members: Member[] = [];
   /** The platform is ending these members. One that only lingers may have crashed. */
   #ending = new Set<string>();
@@ -166,7 +177,7 @@ export class LiveCluster {
   }
 
   /** Returns the link to each shard's master, keyed by shard. A shard with no reachable master maps to undefined. */
-  masters(): Map<string, { readonly report?: Report } | undefined> {
+  masters(): Map<string, Master | undefined> {
     return new Map(
       this.#drivers
         .entries()
@@ -212,6 +223,12 @@ export class LiveCluster {
       ({ terminating, group }) => terminating && this.#drivers.has(group),
     ))
       this.#links.get(name)?.send({ type: 'command', id: 0, command: { name: 'stepDown', isLeaving: true } });
+  }
+
+  #findBroker(): LiveCluster | undefined {
+    const { cluster } = this.#plan;
+    const key = cluster.kind === 'RpcCluster' ? brokerKeyOf(cluster) : undefined;
+    return key && this.#context.findLive(key);
   }
 
   #targetOf({ name, host, ports }: Member): LinkTarget | undefined {
@@ -265,6 +282,7 @@ export class LiveCluster {
         this.#sendClock(link, group);
         this.#history?.step.addReport(target.memberName, report, happenings, Date.now());
         if (!this.#plan.cluster.spec.paused) this.tuning.observe(target.memberName, report);
+        if (report.load.subscriptions) void this.#lagWatch.poll();
         if (!isDeepStrictEqual(shownInStatus(report), shownInStatus(previous))) this.#context.changed();
         this.#noteReplacements(report, previous);
       },

@@ -5,9 +5,11 @@ import type { Cluster } from '../api/kinds.ts';
 import type { TuningStatus } from '../api/status.ts';
 import { boundsOf } from './cluster-bounds.ts';
 import type { ResourceEvent } from '../platform/platform.ts';
+import type { LagSample } from '../tuning/backlog.ts';
 import { pinBounds, startingSizes } from '../tuning/bounds.ts';
 import { poolsPastKnee } from '../tuning/searches.ts';
 import { SHORTEST_WINDOW_MS } from '../tuning/situation.ts';
+import { addSample, LAG_LASTS_MS } from '../tuning/subscriptions.ts';
 import { tune, type TuningDecision, type TuningHistory, type TuningInput } from '../tuning/tune.ts';
 
 /** A recommendation is kept for this long, because it would otherwise change with every report. */
@@ -21,6 +23,7 @@ export class TuningLoop {
   status!: TuningStatus;
   sizes: Sizes;
   readonly #members = new Map<string, { reports: Report[]; receivedAt: number }>();
+  readonly #lags = new Map<string, readonly LagSample[]>();
   readonly #changed: (event?: ResourceEvent) => void;
   readonly #now: () => number;
   #cluster: Cluster;
@@ -87,6 +90,15 @@ export class TuningLoop {
     this.#step();
   }
 
+  /** Takes the lag of each subscription that the broker has told. The next round of reports decides on it. */
+  observeLags(lags: ReadonlyMap<string, Omit<LagSample, 'atMs'>>): void {
+    const atMs = this.#now();
+    for (const [key, lag] of lags)
+      this.#lags.set(key, addSample(this.#lags.get(key) ?? [], { ...lag, atMs }));
+    for (const [key, samples] of this.#lags)
+      if (atMs - samples.at(-1)!.atMs > LAG_LASTS_MS) this.#lags.delete(key);
+  }
+
   forget(member: string): void {
     this.#members.delete(member);
   }
@@ -120,7 +132,7 @@ export class TuningLoop {
       return { name, reports, ageMs: now - receivedAt };
     });
     const bounds = pinBounds(boundsOf(this.#cluster), this.pin?.sizes ?? {});
-    return { members, bounds, sizes: this.sizes, history: this.#history, now };
+    return { members, bounds, sizes: this.sizes, history: this.#history, lags: this.#lags, now };
   }
 
   #explain(input: TuningInput, { reason }: TuningDecision): string {
@@ -140,6 +152,7 @@ export class TuningLoop {
   #describe({
     limits: [limit, secondLimit],
     replicasNeeded,
+    backlog,
     history,
   }: TuningDecision): Partial<TuningStatus> {
     const pinned = Object.keys(this.pin?.sizes ?? {});
@@ -150,6 +163,7 @@ export class TuningLoop {
       ...(limit && { limit }),
       ...(secondLimit && { secondLimit }),
       ...(replicasNeeded !== undefined && this.#cluster.kind === 'RpcCluster' && { replicasNeeded }),
+      ...(backlog && { backlog }),
       ...(this.#changes.length > 0 && { changes: this.#changes }),
     };
   }

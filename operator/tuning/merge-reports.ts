@@ -56,6 +56,12 @@ export function mergeReports(reports: readonly Report[]): Report {
       loads.flatMap((it) => it.replicas),
       ['acks', 'ackMs'],
     ),
+    subscriptions: last.load.subscriptions?.map(({ method }) =>
+      add(
+        loads.flatMap(({ subscriptions = [] }) => subscriptions.filter((it) => it.method === method)),
+        ['handled', 'failed', 'fedMs'],
+      ),
+    ),
     stages: Object.fromEntries(
       STAGES.map((stage) => [
         stage,

@@ -1,18 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { REPORT_INTERVAL_MS } from '../../runtime/control/report.ts';
 import type { Sizes } from '../../runtime/control/settings.ts';
+import type { LagSample } from './backlog.ts';
 import { type Bounds, clampSizes, withinCores } from './bounds.ts';
 import { byCause } from './diagnose.ts';
 import { percent } from './figures.ts';
 import type { Finding } from './finding.ts';
 import { sizeHandlers } from './handlers.ts';
 import { protectLightCalls } from './heavy-methods.ts';
-import { findLimits, noteLimit, noteReplicas, type Debounced } from './limit.ts';
+import { findLimits, noteLimit, type Debounced } from './limit.ts';
 import { isOutOfCpu } from './pressure.ts';
+import { noteReplicas } from './replicas.ts';
 import { type ScanMemory, sizeScans } from './scans.ts';
 import { poolsPastKnee, type Searches } from './searches.ts';
 import { afterChange, type PeakNeeds, type ShrinkBackoff, shrink } from './shrink.ts';
 import type { Change, MemberReports, Proposal, Situation } from './situation.ts';
+import { describeBacklog, noteSubscriptions, type SubscriptionMemory } from './subscriptions.ts';
 import { sizeThreads, type ThreadMemory } from './threads.ts';
 
 const STALE_AFTER_MS = 3 * REPORT_INTERVAL_MS;
@@ -40,6 +43,7 @@ export interface TuningHistory {
   readonly bottleneck?: Debounced<Finding | undefined>;
   readonly fault?: Debounced<Finding | undefined>;
   readonly replicas?: Debounced<number>;
+  readonly subscriptions?: SubscriptionMemory | undefined;
 }
 
 export interface TuningInput {
@@ -48,6 +52,8 @@ export interface TuningInput {
   /** The members were last told to use these sizes. */
   readonly sizes: Sizes;
   readonly history?: TuningHistory;
+  /** These are the latest lags of the cluster's subscriptions, the oldest first. */
+  readonly lags?: ReadonlyMap<string, readonly LagSample[]>;
   /** A frozen tuner only diagnoses, and keeps the sizes within the bounds. */
   readonly isFrozen?: boolean;
   /** The time is in milliseconds, on any monotonic clock. */
@@ -63,6 +69,8 @@ export interface TuningDecision {
   /** These are the fault and the bottleneck that no size relieves, if there are any. The root cause comes first. */
   readonly limits: readonly Omit<Finding, 'isOutage' | 'isPresumed' | 'lastedMs'>[];
   readonly replicasNeeded: number | undefined;
+  /** While a subscribed method is behind, this says how far, and whether more pods would help. */
+  readonly backlog: string | undefined;
   readonly history: TuningHistory;
 }
 
@@ -77,7 +85,9 @@ export function tune(input: TuningInput): TuningDecision {
     return decide(sizes, { sizes: bounded, why: explainBounds(sizes, bounded) }, forget(history));
 
   const members = input.members.filter(({ reports }) => reports.length > 0);
-  if (members.length === 0 || members.some(({ ageMs }) => ageMs > STALE_AFTER_MS))
+  if (members.length === 0)
+    return decide(sizes, undefined, { ...history, peakNeeds: undefined, subscriptions: undefined });
+  if (members.some(({ ageMs }) => ageMs > STALE_AFTER_MS))
     return decide(sizes, undefined, { ...history, peakNeeds: undefined });
   // The tuner decides once for each round of reports, when all of them show the present sizes.
   const isNew = ({ reports, ageMs }: MemberInput): boolean =>
@@ -92,10 +102,13 @@ export function tune(input: TuningInput): TuningDecision {
     sizes,
     now,
   };
+  const stated = [history.fault?.stated, history.bottleneck?.stated].filter((it) => it !== undefined);
+  const subscriptions = noteSubscriptions(situation, input.lags ?? new Map(), stated, history.subscriptions);
   const noted = {
     ...history,
     decidedAt: now,
-    replicas: noteReplicas(situation, bottleneckOf(history), history.replicas),
+    subscriptions,
+    replicas: noteReplicas(situation, bottleneckOf(history), subscriptions, history.replicas),
   };
   if (input.isFrozen) return keepSizes(situation, noted);
   const fitted = clampSizes(sizes, situation.bounds);
@@ -179,8 +192,8 @@ function bottleneckOf({ bottleneck, fault }: TuningHistory): Finding | undefined
   return isBehindDependency ? fault.stated : (bottleneck?.stated ?? fault?.stated);
 }
 
-function forget({ decidedAt, bottleneck, fault, replicas }: TuningHistory): TuningHistory {
-  return { decidedAt, bottleneck, fault, replicas };
+function forget({ decidedAt, bottleneck, fault, replicas, subscriptions }: TuningHistory): TuningHistory {
+  return { decidedAt, bottleneck, fault, replicas, subscriptions };
 }
 
 function decide(before: Sizes, change: Change | undefined, history: TuningHistory): TuningDecision {
@@ -196,6 +209,7 @@ function decide(before: Sizes, change: Change | undefined, history: TuningHistor
     reason: parts.filter(Boolean).join(' ') || 'No load has called for a change.',
     limits: limits.map(toStatus),
     replicasNeeded: history.replicas?.stated,
+    backlog: describeBacklog(history.subscriptions),
     history: { ...history, lastChange },
   };
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Consumer, MAX_ASKED_CONSUMERS } from './census.ts';
 import { Losses, MethodState } from './method-state.ts';
 import { KEPT_REPLACEMENTS, Replacement } from './replacement.ts';
 import { Access, Deletion, Pin, Reader, Sizes } from './settings.ts';
@@ -115,6 +116,17 @@ export const ReplicaLoad = z.object({
 });
 export type ReplicaLoad = z.infer<typeof ReplicaLoad>;
 
+/** This is what one subscribed method did with its messages. */
+export const SubscriptionLoad = Consumer.extend({
+  method: z.string(),
+  handled: amount,
+  /** This counts the tries that failed or were interrupted. */
+  failed: amount,
+  /** For this long the pod had all the messages that it could take. Otherwise it waited for the broker to have some. */
+  fedMs: amount,
+});
+export type SubscriptionLoad = z.infer<typeof SubscriptionLoad>;
+
 /** For each thread, this is the share of the window in which its event loop was not idle. */
 const Utilization = z.array(amount.max(1)).max(1024);
 
@@ -145,6 +157,7 @@ export const Load = z.object({
   memoryLimitBytes: amount.optional(),
   network: NetworkLoad,
   replicas: z.array(ReplicaLoad).max(64),
+  subscriptions: z.array(SubscriptionLoad).max(MAX_ASKED_CONSUMERS).optional(),
 });
 export type Load = z.infer<typeof Load>;
 

@@ -1,6 +1,6 @@
 import type { MethodState } from '../control/method-state.ts';
 import type { Replacement } from '../control/replacement.ts';
-import type { NetworkLoad } from '../control/report.ts';
+import type { NetworkLoad, SubscriptionLoad } from '../control/report.ts';
 import type { ResponseSample } from './responses.ts';
 import type { SlowCallSample } from './slow-calls.ts';
 import type { HistogramSample, StageSample } from './stages.ts';
@@ -41,4 +41,5 @@ export interface WorkerSample {
   readonly replacements: Replacement[];
   /** This has the reason for each worker that was lost since the last sample. */
   readonly replacedFor: readonly Replacement['reason'][];
+  readonly subscriptions?: SubscriptionLoad[] | undefined;
 }

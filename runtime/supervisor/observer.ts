@@ -74,6 +74,7 @@ export class Observer {
       memoryLimitBytes: memoryBytes,
       network: this.#describeNetwork(pool),
       replicas,
+      ...(workers.subscriptions?.length && { subscriptions: workers.subscriptions }),
     };
     this.#stages = noStages();
     this.#loops = { wakeUps: 0, events: 0 };

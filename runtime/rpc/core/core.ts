@@ -200,6 +200,7 @@ export class RpcCore implements Core<Request> {
       states: describeMethods(this.#manager, this.#endpoints, now),
       replacements: this.#replacements.list(now),
       replacedFor: this.#replacements.takeReasons(),
+      subscriptions: this.#messaging?.takeLoads(),
     };
   }
 

@@ -1,7 +1,9 @@
 import { setTimeout } from 'node:timers/promises';
 import { toTime } from '../../rocketmq/wire.ts';
 import { backoffMs } from '../../control/backoff.ts';
+import { MAX_ASKED_CONSUMERS } from '../../control/census.ts';
 import { CREDENTIAL_FILES } from '../../control/pod-config.ts';
+import type { SubscriptionLoad } from '../../control/report.ts';
 import type { BrokerLink, Subscription } from '../../control/settings.ts';
 import type { SecretValues } from '../../io/mounted-secret.ts';
 import type { Publication } from '../model/messages.ts';
@@ -40,6 +42,11 @@ export class Messaging {
 
   get fault(): string | undefined {
     return this.#clash ?? this.#subscribers.values().find(({ fault }) => fault)?.fault;
+  }
+
+  /** Returns what each subscriber has done since this was last called. */
+  takeLoads(): SubscriptionLoad[] {
+    return [...this.#subscribers.values()].map((it) => it.takeLoad()).slice(0, MAX_ASKED_CONSUMERS);
   }
 
   useKeys(keys: SecretValues): void {

@@ -6,11 +6,13 @@ import { writeFailureHeader } from '../../rocketmq/failure-header.ts';
 import { withIntent } from '../../rocketmq/receipts.ts';
 import { backoffMs } from '../../control/backoff.ts';
 import type { TryFailure } from '../../control/dead-letters.ts';
+import type { SubscriptionLoad } from '../../control/report.ts';
 import type { Subscription } from '../../control/settings.ts';
 import { TurnBatch } from '../../io/turn-batch.ts';
 import type { Message } from '../../service/index.ts';
 import type { SpareWorker } from '../workers/spare-worker.ts';
 import { type BrokerClient, isPassing } from './broker-client.ts';
+import { IntakeMeter } from './intake-meter.ts';
 import type { Quarantine, RunOutcome } from './quarantine.ts';
 import type { SuspectGate } from './suspect-gate.ts';
 
@@ -32,6 +34,8 @@ const MAX_QUIET_FAILURES = 12;
 const RETRY = { firstMs: 50, maxMs: 2000 };
 const SETTLE_TRIES = 10;
 const MIN_PAUSE_MS = 20;
+/** A receive that takes longer has waited for messages, or for the user's quota. */
+const MAX_PROMPT_MS = 250;
 
 type Received = ApiMessage & { systemProperties: { receiptHandle: string; deliveryAttempt: number } };
 
@@ -80,6 +84,7 @@ export class Subscriber {
   });
   readonly #running: Promise<unknown>;
   readonly #clientId = randomUUID();
+  readonly #meter = new IntakeMeter();
   /** This counts the messages that a full queue has refused. No more are fetched while there is one. */
   #waiting = 0;
   #onRoom: (() => void) | undefined;
@@ -90,6 +95,12 @@ export class Subscriber {
     // Each message that waits in quarantine listens to this signal.
     setMaxListeners(0, this.#stopping.signal);
     this.#running = Promise.all([this.#keepReceiving(), this.#keepSendingHeartbeats()]);
+  }
+
+  takeLoad(): SubscriptionLoad {
+    const { method, group, topic } = this.#subscription;
+    // A default group's name can be longer than the broker allows, which the subscription's fault says.
+    return { method, group: group.slice(0, 255), topic, clientId: this.#clientId, ...this.#meter.take() };
   }
 
   /** Gives back the messages that no handler has, and resolves once the others have been settled too. */
@@ -128,7 +139,8 @@ export class Subscriber {
     const { signal } = this.#stopping;
     for (let failures = 0; !signal.aborted;) {
       try {
-        await this.#receive();
+        const startedAt = performance.now();
+        if (await this.#receive()) this.#meter.fedSince(startedAt);
         failures = 0;
         this.#setFault(undefined);
       } catch (error) {
@@ -144,9 +156,10 @@ export class Subscriber {
     }
   }
 
-  async #receive(): Promise<void> {
+  /** Resolves to true unless the broker had fewer messages than the pod had room for. */
+  async #receive(): Promise<boolean> {
     const room = this.#waiting > 0 ? 0 : this.#host.window(this.#subscription.method) - this.#open.size;
-    if (room <= 0) return this.#awaitRoom();
+    if (room <= 0) return this.#awaitRoom().then(() => true);
     const { topic, tags, sql } = this.#subscription;
     const request = {
       messageQueue: { topic: { name: topic } },
@@ -156,16 +169,19 @@ export class Subscriber {
       ...LEASE,
       longPollingTimeout: { seconds: POLL_SECONDS },
     };
+    const askedAt = performance.now();
     const responses = await this.#call<{ message?: Received }>(
       'ReceiveMessage',
       request,
       POLL_SECONDS * 1000,
     );
-    for (const { message } of responses) {
-      if (!message) continue;
+    const messages = responses.flatMap(({ message }) => message ?? []);
+    const wasHeld = performance.now() - askedAt > MAX_PROMPT_MS;
+    for (const message of messages) {
       if (SUSPECT_PROPERTY in message.userProperties) await this.#takeSuspect(message);
       else void this.#take(message);
     }
+    return messages.length === request.batchSize && !wasHeld;
   }
 
   #take(message: Received): Promise<void> {
@@ -227,6 +243,7 @@ export class Subscriber {
         run: async (worker) => (last = await this.#run(message, body, worker)).outcome,
       })
       .finally(() => clearInterval(timer));
+    if (outcome !== 'NotRun') this.#meter.count(outcome === 'Handled' ? 'handled' : 'failed');
     const isAbandoned = !this.#receipts.delete(receiptHandle);
     await renewal;
     if (outcome === 'Handled') return new Promise((done) => this.#acks.add({ receiptHandle, done }));
