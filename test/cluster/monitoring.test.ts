@@ -1,14 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import { beforeAll, expect, test } from 'vitest';
-import { parse, parseAllDocuments } from 'yaml';
+import { parse } from 'yaml';
 import { call } from '../support/call-load.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
-import { brokerCluster, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
+import { brokerCluster, brokerUser, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
 import { run } from './kubectl.ts';
 import { eventually, useNamespace } from './namespace.ts';
-import { startPrometheus } from './prometheus.ts';
+import { renderMonitoring, startPrometheus } from './prometheus.ts';
 
 const here = useNamespace('monitoring');
+const team = useNamespace('monitored-team');
 const clusterRef = { name: 'events' };
 let chart;
 let prometheus;
@@ -32,17 +33,34 @@ beforeAll(async () => {
   const module = {
     inline: 'export const slow = () => new Promise((resolve) => setTimeout(resolve, 200, 1));',
   };
+  const quota = { publishBytesPerSecond: '1Mi', consumeBytesPerSecond: '1Mi' };
+  const tenants = [
+    {
+      namespace: team.namespace,
+      topics: ['team-*'],
+      groups: ['team-*'],
+      quota: { ...quota, storage: '1Mi' },
+    },
+  ];
   await here.apply(
     rpcCluster('hello', { module, scheduler: { handlers: { min: 1, max: 1 }, maxQueueLength: 1 } }),
-    brokerCluster('events', { replicasPerShard: 2, replication: { minInSync: 1 }, storage: { size: '2Mi' } }),
+    brokerCluster('events', {
+      replicasPerShard: 2,
+      replication: { minInSync: 1 },
+      storage: { size: '2Mi' },
+      tenants,
+    }),
     topic('orders', { clusterRef, queues: 1 }),
     consumerGroup('billing', { clusterRef }),
   );
   await here.ready('rpccluster/hello brokercluster/events topic/orders consumergroup/billing');
-  const values =
-    'monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboards=true,crds.install=false';
-  const text = await run('helm', ['template', 'charts/sluice', '--kube-version=1.34.0', '--set', values]);
-  chart = Object.fromEntries(parseAllDocuments(text).map((it) => [it.get('kind'), it.toJS()]));
+  const fromTeam = { ...clusterRef, namespace: here.namespace };
+  await team.apply(
+    brokerUser('team', { clusterRef: fromTeam, publish: ['team-*'], quota }),
+    topic('team-news', { clusterRef: fromTeam, queues: 1 }),
+  );
+  await team.ready('brokeruser/team topic/team-news');
+  chart = await renderMonitoring();
   prometheus = await startPrometheus(chart.PodMonitor.spec, chart.PrometheusRule.spec);
   return () => prometheus.stop();
 });

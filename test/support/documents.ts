@@ -20,17 +20,22 @@ export function codeBlocks(language: RegExp, pages = PAGES) {
 /** The commands of a shell block. A line that ends in a backslash goes on in the next. */
 export const commandsOf = (block: string) => block.trim().split(/(?<!\\)\n/);
 
+/** These blocks are for other programs. The cluster test of autoscaling uses them. */
+const FOREIGN_YAML = /^(# In the configuration of|apiVersion: (autoscaling|keda.sh)\/)/;
+
 /** A fragment is put in the spec of the kind that its first line names. */
 export function documentedManifests() {
-  return codeBlocks(/^yaml$/).flatMap(({ page, text }) =>
-    parseAllDocuments(text).map((document) => {
-      const value = document.toJS();
-      const kind = /^# In the spec of an? (\w+)/.exec(text)?.[1];
-      if (kind === 'BrokerCluster') return { page, manifest: brokerCluster('a', value) };
-      return {
-        page,
-        manifest: kind ? rpcCluster('a', { module: { inline: answering(1) }, ...value }) : value,
-      };
-    }),
-  );
+  return codeBlocks(/^yaml$/)
+    .filter(({ text }) => !FOREIGN_YAML.test(text))
+    .flatMap(({ page, text }) =>
+      parseAllDocuments(text).map((document) => {
+        const value = document.toJS();
+        const kind = /^# In the spec of an? (\w+)/.exec(text)?.[1];
+        if (kind === 'BrokerCluster') return { page, manifest: brokerCluster('a', value) };
+        return {
+          page,
+          manifest: kind ? rpcCluster('a', { module: { inline: answering(1) }, ...value }) : value,
+        };
+      }),
+    );
 }

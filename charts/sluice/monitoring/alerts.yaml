@@ -34,6 +34,36 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.name }} in {{ $labels.namespace }} deleted unread messages. Their group: {{ $labels.group }}.'
+      - alert: SluiceConsumerLagGrowing
+        # A group whose messages are already old has the next alert. Shards are added up, and a failover changes no label.
+        expr: >-
+          (
+            sum by (namespace, name, tenant, group, topic) (sluice_group_lag_messages) > 10000
+            and sum by (namespace, name, tenant, group, topic) (sluice_group_lag_messages)
+            >= sum by (namespace, name, tenant, group, topic) (sluice_group_lag_messages offset 5m)
+          )
+          unless max by (namespace, name, tenant, group, topic) (sluice_group_oldest_message_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The group {{ $labels.group }} of {{ $labels.name }} in {{ $labels.namespace }} is {{ $value | humanize }} messages behind on {{ $labels.topic }}, and is not catching up.'
+      - alert: SluiceMessagesOld
+        # The range carries the alert over a failover.
+        expr: max by (namespace, name, tenant, group, topic) (max_over_time(sluice_group_oldest_message_age_seconds[2m])) > 900
+        labels: { severity: warning }
+        annotations:
+          summary: 'The group {{ $labels.group }} of {{ $labels.name }} in {{ $labels.namespace }} has left a message of {{ $labels.topic }} unconsumed for {{ $value | humanizeDuration }}.'
+      - alert: SluiceDeadLetters
+        expr: max by (namespace, name, tenant, group) (max_over_time(sluice_group_dead_letters[2m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'The group {{ $labels.group }} of {{ $labels.name }} in {{ $labels.namespace }} has dead letters.'
+      - alert: SluiceUserOverQuota
+        expr: sum by (namespace, name, tenant, user) (rate(sluice_user_refused_sends_total[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.name }} in {{ $labels.namespace }} refuses {{ $value | humanize }} sends a second of the user {{ $labels.user }}, which is over its quota or its share.'
       - alert: SluiceResourceStalled
         expr: sluice_resource_condition{condition="Stalled"}
         for: 5m

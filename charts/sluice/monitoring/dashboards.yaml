@@ -38,6 +38,10 @@ rpc:
     - title: Workers lost
       queries:
         '{{reason}}': sum by (reason) (increase(sluice_worker_replacements_total{PODS}[$__rate_interval]))
+    - title: Pods
+      queries:
+        'needed': max(sluice_replicas_needed{PODS})
+        'running': count(sluice_cpu_used_cores{PODS})
     - title: Threads
       queries:
         '{{pool}}': sum by (pool) (sluice_threads{PODS})
@@ -80,10 +84,55 @@ broker:
       unit: bytes
       queries:
         '{{replica}}': max by (replica) (sluice_replica_lag_bytes{PODS})
-    - title: Consumer groups of the namespace
+    - title: Published messages
+      unit: ops
       queries:
-        '{{name}} lag': sluice_consumer_group_lag_messages{namespace="$namespace"}
-        '{{name}} dead letters': sluice_consumer_group_dead_letters{namespace="$namespace"}
+        '{{topic}}': topk(10, sum by (topic) (rate(sluice_topic_published_messages_total{PODS}[$__rate_interval])))
+    - title: Stored bytes
+      unit: bytes
+      queries:
+        '{{topic}}': topk(10, sum by (topic) (sluice_topic_stored_bytes{PODS}))
+    - title: Delivered messages
+      unit: ops
+      queries:
+        '{{group}} on {{topic}}': topk(10, sum by (group, topic) (rate(sluice_group_delivered_messages_total{PODS}[$__rate_interval])))
+    - title: Lag
+      queries:
+        '{{group}} on {{topic}}': topk(10, sum by (group, topic) (sluice_group_lag_messages{PODS}))
+    - title: Oldest unconsumed message
+      unit: s
+      queries:
+        '{{group}} on {{topic}}': topk(10, max by (group, topic) (sluice_group_oldest_message_age_seconds{PODS}))
+    - title: Dead letters
+      queries:
+        '{{group}}': topk(10, sum by (group) (sluice_group_dead_letters{PODS}))
+    - title: Consumers
+      queries:
+        '{{group}}': topk(10, max by (group) (sluice_group_consumers{PODS}))
+    - title: Published bytes and quotas
+      unit: Bps
+      queries:
+        '{{user}}': topk(10, sum by (user) (rate(sluice_user_published_bytes_total{PODS}[$__rate_interval])))
+        'quota of {{user}}': sum by (user) (sluice_user_publish_quota_bytes_per_second{PODS}) and topk(10, sum by (user) (rate(sluice_user_published_bytes_total{PODS}[$__rate_interval])))
+    - title: Consumed bytes and quotas
+      unit: Bps
+      queries:
+        '{{user}}': topk(10, sum by (user) (rate(sluice_user_consumed_bytes_total{PODS}[$__rate_interval])))
+        'quota of {{user}}': sum by (user) (sluice_user_consume_quota_bytes_per_second{PODS}) and topk(10, sum by (user) (rate(sluice_user_consumed_bytes_total{PODS}[$__rate_interval])))
+    - title: Calls held back by a quota or a share
+      queries:
+        '{{user}} sends': topk(10, sum by (user) (rate(sluice_user_publish_delay_seconds_total{PODS}[$__rate_interval])))
+        '{{user}} reads': topk(10, sum by (user) (rate(sluice_user_consume_delay_seconds_total{PODS}[$__rate_interval])))
+    - title: Sends refused over a quota or a share
+      unit: reqps
+      queries:
+        '{{user}}': topk(10, sum by (user) (rate(sluice_user_refused_sends_total{PODS}[$__rate_interval])))
+    - title: Tenants' use of their quotas
+      unit: percentunit
+      queries:
+        '{{tenant}} published': topk(10, max by (tenant) (sum by (tenant, pod) (rate(sluice_user_published_bytes_total{PODS}[$__rate_interval])) / on (tenant, pod) sluice_tenant_publish_quota_bytes_per_second{PODS}))
+        '{{tenant}} consumed': topk(10, max by (tenant) (sum by (tenant, pod) (rate(sluice_user_consumed_bytes_total{PODS}[$__rate_interval])) / on (tenant, pod) sluice_tenant_consume_quota_bytes_per_second{PODS}))
+        '{{tenant}} stored': topk(10, max by (tenant) (sum by (tenant, pod) (sluice_topic_stored_bytes{PODS}) / on (tenant, pod) sluice_tenant_storage_quota_bytes{PODS}))
     - title: Pending
       queries:
         '{{pod}} timers': sluice_timers_pending{PODS}
