@@ -51,7 +51,8 @@ function holdsUpCallers(
 ): boolean {
   const called = methods.filter(({ name }) => !subscribed.includes(name));
   const hasCallers =
+    called.length === methods.length ||
     called.some(({ unserved }) => unserved > 0) ||
-    sum(called.map((it) => it.waitMs)) >= NOTABLE_CALLERS_SHARE * sum(methods.map((it) => it.waitMs));
+    sum(called.map((it) => it.waitMs)) > NOTABLE_CALLERS_SHARE * sum(methods.map((it) => it.waitMs));
   return (isShort || isGated || bytesRefused > 0) && hasCallers;
 }

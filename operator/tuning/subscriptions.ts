@@ -108,7 +108,9 @@ function measure(
     failedRate: sum(pods.map((it) => it.failedRate)),
     fedShare: mean(pods.map((it) => it.fedShare)),
     busyPods: sum(pods.map((it) => it.busyShare)),
-    isHeldByDependency: limits.some((it) => it.cause === 'Dependency' && (it.method ?? method) === method),
+    isHeldByDependency: limits.some(
+      (it) => it.cause === 'Dependency' && !it.isPresumed && (it.method ?? method) === method,
+    ),
     isGrowing: hasGrown && !limits.some(({ cause }) => isOfThePod(cause)),
   };
 }

@@ -9,7 +9,7 @@ import { renderMonitoring, startPrometheus } from './prometheus.ts';
 
 const here = useNamespace('autoscaling');
 const MAILER = 'rpccluster/mailer';
-const MESSAGES = 550;
+const MESSAGES = 450;
 
 test("the manual's autoscaler adds a pod for a backlog, and removes it once the backlog is gone", async () => {
   const [adapter, autoscaler, scaledObject] = (await readFile('docs/autoscaling.md', 'utf8'))
