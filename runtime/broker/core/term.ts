@@ -284,7 +284,8 @@ export class Term {
         this.#locks.unlock(params, access);
         await journal.acknowledged();
       },
-      retry: (params, call) => retry({ journal, store, clock, rates }, params, call),
+      retry: (params, call) =>
+        retry({ journal, store, clock, rates, sendRoom: this.#sendRoom }, params, call),
       endTransaction: (params, call) => transactions.end(params, call),
       findByKey: (params, call) => findByKey(store, params, call),
       findByOffset: ({ logOffset }, call) => findByOffset(store, logOffset, call),
