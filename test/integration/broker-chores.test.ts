@@ -18,6 +18,7 @@ import {
   topic,
   within,
 } from '../support/resources.ts';
+import { scriptedServer } from '../support/scripted-api.ts';
 
 const WAIT = { timeout: 30_000 };
 const clusterRef = { name: 'events', namespace: 'default' };
@@ -360,6 +361,51 @@ test('an address and keys from the environment reach every shard, and no other c
   expect((await sluice(['tail', 'events', 'shop-far', ...address])).stderr).toContain(
     'set ROCKETMQ_ACCESS_KEY',
   );
+});
+
+test('on Kubernetes, --user reads the BrokerUser and its Secret, and nothing else', async () => {
+  const status = await dev.status('shop');
+  const keys = Object.entries(await dev.credentials('shop'));
+  const objects = {
+    '/apis/sluice.dev/v1alpha1/namespaces/shop/brokerusers/shop': {
+      spec: { clusterRef },
+      status: { ...status, credentials: 'secret/keys' },
+    },
+    '/api/v1/namespaces/shop/secrets/keys': {
+      metadata: { name: 'keys' },
+      data: Object.fromEntries(keys.map(([name, text]) => [name, btoa(text)])),
+    },
+  };
+  const asked = [];
+  const server = await scriptedServer(({ path }, response) => {
+    asked.push(path);
+    response.writeHead(path in objects ? 200 : 403).end(JSON.stringify(objects[path] ?? {}));
+  });
+  const kubeconfig = join(dev.dataDir, 'kubeconfig');
+  const context = { cluster: 'scripted', user: 'team', namespace: 'shop' };
+  const clusters = [{ name: 'scripted', cluster: { server, 'insecure-skip-tls-verify': true } }];
+  writeFileSync(
+    kubeconfig,
+    JSON.stringify({
+      clusters,
+      users: [{ name: 'team' }],
+      contexts: [{ name: 'team', context }],
+      'current-context': 'team',
+    }),
+  );
+
+  const sent = await sluice([
+    'send',
+    'events',
+    'shop-mine',
+    'x',
+    '--user',
+    'shop',
+    '--kubeconfig',
+    kubeconfig,
+  ]);
+
+  expect([sent.stderr, sent.code, asked]).toEqual(['', 0, Object.keys(objects)]);
 });
 
 test('a signed request carries only commands about messages, and each checks rights itself', async () => {

@@ -27,6 +27,8 @@ const MAX_WAIT_MS = 5000;
 const BUNDLE_BYTES = 128 * 1024;
 /** A call that met a limit on load has done nothing, so it is made again. These tries end before the CLI gives up. */
 const OVERLOAD = { pauseMs: 250, forMs: 20_000 };
+/** Release 0.1 fails a call that it does not know with these words, and with no cause of its own. */
+const OLD_MASTERS_ANSWER = 'handle is not a function';
 const ID_BYTES = 16;
 /** These bits of a system flag say how the body is compressed. */
 const COMPRESSION_BITS = 0x701;
@@ -98,6 +100,11 @@ export class Commands {
     for (const untilMs = clock.monotonicMs() + OVERLOAD.forMs; ; await this.#pause(OVERLOAD.pauseMs)) {
       const answer = await client.call({ operation, bytes, user, shard });
       if (answer.type === 'result') return answer.value as Result<Type>;
+      if (answer.message === OLD_MASTERS_ANSWER)
+        throw new Refusal(
+          'Unsupported',
+          `the master of ${shard} still runs release 0.1, which lacks this command`,
+        );
       if (!answer.isOverload || clock.monotonicMs() >= untilMs)
         throw new Refusal(answer.cause, answer.message);
     }

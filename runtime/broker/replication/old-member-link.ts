@@ -47,7 +47,10 @@ export function linkToOldMember(
   };
 }
 
-/** A heartbeat ties a client's groups, pushes and filters to its connection, and a pull uses those filters. */
+/**
+ * A heartbeat ties a remoting client's groups, pushes and filters to its connection, and a pull uses those filters. The
+ * pulls of a user's command come on a connection with a negative number, and bring their own filter.
+ */
 function needsConnection({ connection, operation }: CallRequest): boolean {
-  return connection !== STATELESS && (operation.type === 'heartbeat' || operation.type === 'pull');
+  return connection > STATELESS && (operation.type === 'heartbeat' || operation.type === 'pull');
 }
