@@ -213,10 +213,8 @@ export class Reader implements ShardReader {
       try {
         const summary = hasRecords(file) && (await indexes.summaryOf(file));
         const mayMatch = summary && summary.firstStoredAtMs <= toMs && summary.lastStoredAtMs >= fromMs;
-        for (const position of mayMatch
-          ? (await indexes.use(file, (lists) => findKey(lists, hash))).reverse()
-          : []) {
-          if (file.kind === 'log' && file.start + position >= before) continue;
+        const positions = mayMatch ? await indexes.use(file, (lists) => findKey(lists, hash)) : [];
+        for (const position of newestBefore(file, positions, before)) {
           const record = this.#upgrade(await repairs.heal(() => this.#files.readPosition(file, position)));
           const queue = record.offset < before && this.#queueOf(record);
           if (queue && holds(queue, messageQueueOffset(record.bytes, 0))) yield record;
@@ -314,6 +312,11 @@ export class Reader implements ShardReader {
   };
 
   readonly #nameOf = (topicId: number): string => this.#parts.state().topicsById.get(topicId)?.name ?? '';
+}
+
+/** Only in a segment does a position tell the log offset. The records of a sorted file have to be read for that. */
+function newestBefore({ kind, start }: LogFile, positions: readonly number[], before: number): number[] {
+  return positions.filter((position) => kind !== 'log' || start + position < before).reverse();
 }
 
 function holds({ first, length }: AcknowledgedQueue, queueOffset: number): boolean {
