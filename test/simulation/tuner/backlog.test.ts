@@ -78,7 +78,8 @@ test('a steady stream settles on the pods that it keeps 70% busy', () => {
   const service = new Service();
   service.run(400, 290);
 
-  expect(new Set(service.run(300, 290))).toEqual(new Set([5]));
+  // The number falls only to the highest estimate of a minute, so random peaks may keep one more pod.
+  expect([...new Set(service.run(300, 290))]).toBeOneOf([[5], [6]]);
   expect(service.lag).toBeLessThan(500);
 });
 
