@@ -45,38 +45,58 @@ export class BoundedLabels<Field extends string> {
   }
 
   apply(rows: readonly Row<Field>[], nowMs: number): Row<Field>[] {
+    const steps = this.applyInSteps(rows, nowMs);
+    for (;;) {
+      const { done, value } = steps.next();
+      if (done) return value;
+    }
+  }
+
+  /** It yields wherever a thread that has other work may pause. */
+  *applyInSteps(rows: readonly Row<Field>[], nowMs: number): Generator<void, Row<Field>[]> {
     const policy = this.#policy;
     const decay = 0.5 ** ((nowMs - this.#chosenAtMs) / PEAK_HALF_LIFE_MS);
-    const candidates = rows.map((row) => {
-      const key = keyOf(row);
-      const weight = policy.weights.reduce((sum, field) => sum + Math.max(0, row.values[field] ?? 0), 0);
-      const earlier = this.#peaks.get(key);
-      const peak = Math.max(weight, (earlier ?? 0) * decay);
-      return { row, key, peak, score: earlier === undefined ? weight : INCUMBENT_FACTOR * peak + 0.5 };
-    });
-    const ranked = rows.length > policy.limit ? rank(candidates, policy) : candidates;
-    const labelled = ranked.slice(0, policy.limit);
-    this.#peaks = new Map(labelled.map(({ key, peak }) => [key, peak]));
+    const parties = new Map<string, Candidate<Field>[]>();
+    for (const row of rows) {
+      getOrInsert(parties, row.tenant || ` ${row.creator ?? ''}`, () => []).push(this.#weigh(row, decay));
+      yield;
+    }
+    // The parties take turns, so one with thousands of rows gets only the labels that the others leave.
+    const turns: Candidate<Field>[][] = [];
+    for (const ofParty of parties.values()) {
+      rank(ofParty, policy).forEach((it, turn) => (turns[turn] ??= []).push(it));
+      yield;
+    }
+    const labelled = new Set(turns.flatMap((turn) => turn.sort(byScore)).slice(0, policy.limit));
+    this.#peaks = new Map(labelled.values().map(({ key, peak }) => [key, peak]));
     this.#chosenAtMs = nowMs;
-    return [...labelled.map(({ row }) => row), ...joinByTenant(ranked.slice(policy.limit), policy)];
+    const others = new Map<string, Row<Field>>();
+    for (const ofParty of parties.values())
+      for (const candidate of ofParty) {
+        if (!labelled.has(candidate)) join(others, candidate.row, policy);
+        yield;
+      }
+    return [...labelled.values().map(({ row }) => row), ...others.values()];
+  }
+
+  #weigh(row: Row<Field>, decay: number): Candidate<Field> {
+    const key = keyOf(row);
+    const weight = this.#policy.weights.reduce((sum, field) => sum + Math.max(0, row.values[field] ?? 0), 0);
+    const earlier = this.#peaks.get(key);
+    const peak = Math.max(weight, (earlier ?? 0) * decay);
+    // The half keeps a label on a row that weighs nothing, while no other weighs more.
+    return { row, key, peak, score: earlier === undefined ? weight : INCUMBENT_FACTOR * peak + 0.5 };
   }
 }
 
-/** The parties take turns, so one with thousands of rows gets only the labels that the others leave. */
+/** Returns the rows of one party that could get a label, in the order in which they get one. */
 function rank<Field extends string>(
-  candidates: readonly Candidate<Field>[],
-  { neverHidden }: LabelPolicy<Field>,
+  candidates: Candidate<Field>[],
+  { neverHidden, limit }: LabelPolicy<Field>,
 ): Candidate<Field>[] {
-  const turns: Candidate<Field>[][] = [];
-  const parties = Map.groupBy(candidates, ({ row }) => row.tenant || ` ${row.creator ?? ''}`);
-  for (const ofParty of parties.values()) {
-    ofParty.sort(byScore);
-    const worst = new Set(neverHidden.flatMap((field) => highestOf(ofParty, field) ?? []));
-    [...worst, ...ofParty.filter((it) => !worst.has(it))].forEach((it, turn) =>
-      (turns[turn] ??= []).push(it),
-    );
-  }
-  return turns.flatMap((turn) => turn.sort(byScore));
+  candidates.sort(byScore);
+  const worst = neverHidden.flatMap((field) => highestOf(candidates, field) ?? []);
+  return [...new Set([...worst, ...candidates.slice(0, limit)])];
 }
 
 function byScore({ score: a }: { score: number }, { score: b }: { score: number }): number {
@@ -94,23 +114,21 @@ function highestOf<Field extends string>(
   return highest;
 }
 
-function joinByTenant<Field extends string>(
-  rest: readonly Candidate<Field>[],
+/** Adds a row to the one that stands for its tenant's others. */
+function join<Field extends string>(
+  others: Map<string, Row<Field>>,
+  { tenant, names, values: added }: Row<Field>,
   { maxima = [] }: LabelPolicy<Field>,
-): Row<Field>[] {
-  const joined = new Map<string, Row<Field>>();
-  for (const { row } of rest) {
-    const { tenant, names } = row;
-    const { values } = getOrInsert(joined, tenant, () => ({
-      tenant,
-      names: names.map(() => OTHER),
-      values: {},
-    }));
-    for (const field in row.values) {
-      const [value, before = 0] = [row.values[field], values[field]];
-      if (value !== undefined)
-        values[field] = maxima.includes(field) ? Math.max(before, value) : before + value;
-    }
+): void {
+  const { values } = getOrInsert(others, tenant, () => ({
+    tenant,
+    names: names.map(() => OTHER),
+    values: {},
+  }));
+  for (const field in added) {
+    const value = added[field];
+    const before = values[field] ?? 0;
+    if (value !== undefined)
+      values[field] = maxima.includes(field) ? Math.max(before, value) : before + value;
   }
-  return [...joined.values()];
 }

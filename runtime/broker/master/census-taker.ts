@@ -75,8 +75,12 @@ export class CensusTaker {
     labels: BoundedLabels<Field>,
     rows: Row<Field>[],
   ): Promise<Row<Field>[]> {
-    await this.#pause();
-    return labels.apply(rows, this.#parts.clock.monotonicMs());
+    const steps = labels.applyInSteps(rows, this.#parts.clock.monotonicMs());
+    for (;;) {
+      if (this.#isSliceOver()) await this.#pause();
+      const { done, value } = steps.next();
+      if (done) return value;
+    }
   }
 
   async #listTopics(tally: Tally): Promise<Row<TopicField>[]> {
