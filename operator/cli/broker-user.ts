@@ -1,3 +1,4 @@
+import type { BrokerUser } from '../api/broker-user.ts';
 import type { BrokerUserStatus } from '../api/status.ts';
 import { readFolder } from '../local/data-dir.ts';
 import { UserError } from '../platform/errors.ts';
@@ -21,7 +22,7 @@ interface Found {
 export async function readUser(name: string, cluster: string, options: PlaceOptions): Promise<UserAccess> {
   const isLocal = options.dataDir !== undefined;
   const { user, readKeys } = await (isLocal ? findLocal : findInKubernetes)(name, options).catch(failPlainly);
-  const { clusterRef } = user.spec as { clusterRef: { name: string } };
+  const { clusterRef } = (user as StoredResource & Pick<BrokerUser, 'spec'>).spec;
   if (clusterRef.name !== cluster)
     throw new UserError(`BrokerUser/${name} is a user of "${clusterRef.name}", and not of "${cluster}"`);
   const { credentials, endpoints, tls } = (user.status ?? {}) as BrokerUserStatus;

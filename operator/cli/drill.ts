@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
-import { ReadMessages } from '../../runtime/control/messages.ts';
+import { ReadMessages } from '../../runtime/control/message-commands.ts';
 import { findCondition } from '../api/status.ts';
 import { UserError } from '../platform/errors.ts';
 import type { CommandChannel } from './command-channel.ts';

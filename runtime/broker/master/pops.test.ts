@@ -4,6 +4,7 @@ import { Refusal } from '../model/failure.ts';
 import { redrive } from './redrives.ts';
 import { retry } from './retries.ts';
 
+const sendRoom = { describeFullTenant() {}, noteStored() {} };
 const DAY_MS = 86_400_000;
 const STALE = { failure: { cause: 'StaleReceipt' } };
 const UNAVAILABLE = { failure: { cause: 'Unavailable' } };
@@ -242,7 +243,9 @@ describe('deletions', () => {
     const request = { group: NAMES.group, logOffset: master.send('job'), delayLevel: -1 };
     master.duringRead = () => REMAKES[name](master);
 
-    await expect(retry(master.parts, request, CALL)).rejects.toMatchObject({ failure: { cause } });
+    await expect(retry({ ...master.parts, sendRoom }, request, CALL)).rejects.toMatchObject({
+      failure: { cause },
+    });
 
     expect(master.deadLetters).toEqual([]);
   });
@@ -250,7 +253,11 @@ describe('deletions', () => {
   test('a redrive that was reading deleted dead letters neither copies them nor passes their successors', async () => {
     const master = new PopMaster();
     const kill = (body) =>
-      retry(master.parts, { group: NAMES.group, logOffset: master.send(body), delayLevel: -1 }, CALL);
+      retry(
+        { ...master.parts, sendRoom },
+        { group: NAMES.group, logOffset: master.send(body), delayLevel: -1 },
+        CALL,
+      );
     const redriveAll = () => redrive(master.parts, { group: NAMES.group, maxCount: 10 }, CALL);
     await kill('old');
     master.duringRead = async () => {
@@ -265,7 +272,11 @@ describe('deletions', () => {
   test('a redrive ends when its dead-letter topic is made again between two pages', async () => {
     const master = new PopMaster();
     const kill = (body) =>
-      retry(master.parts, { group: NAMES.group, logOffset: master.send(body), delayLevel: -1 }, CALL);
+      retry(
+        { ...master.parts, sendRoom },
+        { group: NAMES.group, logOffset: master.send(body), delayLevel: -1 },
+        CALL,
+      );
     for (const body of ['first', 'second', 'third']) await kill(body);
     const page = await redrive(master.parts, { group: NAMES.group, maxCount: 1 }, CALL);
     master.record({ kind: 'topicDeleted', name: '%DLQ%workers' });

@@ -13,7 +13,7 @@ interface Dependencies {
   readonly store: ShardStore;
   readonly clock: Clock;
   readonly rates: Rates;
-  readonly sendRoom?: SendRoom;
+  readonly sendRoom: SendRoom;
 }
 
 export async function retry(
@@ -33,11 +33,11 @@ export async function retry(
         access: call.access,
         record,
         groupBefore,
-        fullTenant: sendRoom?.describeFullTenant(retryTopic(group)),
+        fullTenant: sendRoom.describeFullTenant(retryTopic(group)),
       },
       clock.wallMs(),
     );
-    sendRoom?.noteStored(retryTopic(group), record!.bytes.length);
+    sendRoom.noteStored(retryTopic(group), record!.bytes.length);
     if (outcome === 'DeadLetter') rates.sent(deadLetterTopic(group), 1);
   }, call.connection);
   await journal.acknowledged();
