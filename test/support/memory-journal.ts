@@ -31,7 +31,7 @@ export function memoryJournal(wallMs: () => number, stateBytes = 1_000_000) {
     store: { ...volume, state: emptyState(), log, isIndexFull: () => false },
     clock: { wallMs },
     memory: { state: stateBytes },
-    settings: () => ({ shards: [], storage: { sizeBytes: 2 ** 40 } }),
+    settings: () => ({ shards: [], auth: { users: [] }, storage: { sizeBytes: 2 ** 40 } }),
   } as never);
   return { journal, messageAt: (offset: number) => copyMessage(records.get(offset)!) };
 }
