@@ -154,7 +154,6 @@ test('whatever teams ask for, the settings fit a ConfigMap, and a team within it
     new Set(['ClusterFull', 'TooManyPatterns']),
   );
   const late = crowd('b', 1);
-  expect(
-    reasons(cluster({ tenants: [tenant('a'), tenant('b')] }), [...resources, ...late]).slice(-3),
-  ).toEqual(late.map(() => undefined));
+  const beside = cluster({ tenants: [...lavish.spec.tenants, tenant('b')] });
+  expect(reasons(beside, [...resources, ...late]).slice(-3)).toEqual(late.map(() => undefined));
 });

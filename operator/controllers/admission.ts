@@ -4,6 +4,7 @@ import { type Declaration, declaredGroup, declaredTopic } from '../api/declarati
 import type { Dependent } from '../api/kinds.ts';
 import { idOf } from '../platform/identity.ts';
 import { subjectOf, subjectText } from './declaration-owners.ts';
+import { FairParts } from './fair-parts.ts';
 import { type Grant, Tenancy } from './tenancy.ts';
 import { stalled, type Verdict } from './verdict.ts';
 
@@ -21,7 +22,10 @@ export interface AdmittedUser extends Grant {
   readonly resource: BrokerUser;
 }
 
-/** Decides which of the resources that name a BrokerCluster it takes. Where there is no room for all, the oldest win. */
+/**
+ * Decides which of the resources that name a BrokerCluster it takes. Within a namespace the oldest win. What all share
+ * is divided fairly, so that no team can push out another that has less than it.
+ */
 export class Admission {
   readonly tenancy: Tenancy;
   /** Each topic and group has one declaration, which is found by its `subjectText`. */
@@ -30,21 +34,47 @@ export class Admission {
   readonly users = new Map<string, AdmittedUser>();
   readonly refusals = new Map<string, Verdict>();
   readonly #counts = new Map<string, number>();
-  readonly #bytes = { users: 0, declarations: 0 };
+  readonly #declarationBytes: FairParts;
+  readonly #userBytes: FairParts;
+  readonly #userCount: FairParts;
 
   constructor(cluster: BrokerCluster, dependents: readonly Dependent[]) {
     this.tenancy = new Tenancy(cluster);
+    const [declarations, users] = [Array<Declaration>(), Array<AdmittedUser>()];
     for (const resource of oldestFirst(dependents)) {
-      const refusal = resource.kind === 'BrokerUser' ? this.#admitUser(resource) : this.#declare(resource);
+      const { namespace } = resource.metadata;
+      const isUser = resource.kind === 'BrokerUser';
+      const refusal = isUser
+        ? this.tenancy.refuseUser(namespace)
+        : this.tenancy.refuseName(namespace, subjectOf(resource));
       if (refusal) this.refusals.set(idOf(resource), refusal);
+      else if (isUser) users.push({ ...this.tenancy.grant(resource), resource });
+      else declarations.push(resource);
     }
+    const ofTenants = declarations.filter(({ metadata }) => this.tenancy.limitsOf(metadata.namespace));
+    this.#declarationBytes = new FairParts(
+      MAX_TOTAL_BYTES,
+      ofTenants.map((it) => [it.metadata.namespace, sizeOfDeclared(it)]),
+    );
+    this.#userBytes = new FairParts(
+      MAX_TOTAL_BYTES,
+      users.map(({ resource, user }) => [resource.metadata.namespace, sizeOf(user)]),
+    );
+    this.#userCount = new FairParts(
+      MAX_USERS,
+      users.map(({ resource }) => [resource.metadata.namespace, 1]),
+    );
+    for (const declaration of declarations) this.#note(declaration, this.#declare(declaration));
+    for (const user of users) this.#note(user.resource, this.#admitUser(user));
+  }
+
+  #note(resource: Dependent, refusal: Verdict | undefined): void {
+    if (refusal) this.refusals.set(idOf(resource), refusal);
   }
 
   #declare(declaration: Declaration): Verdict | undefined {
     const { namespace } = declaration.metadata;
     const subject = subjectOf(declaration);
-    const refusal = this.tenancy.refuseName(namespace, subject);
-    if (refusal) return refusal;
     const owner = this.owners.get(subjectText(subject));
     if (owner) {
       const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${subject.name}; delete one of the two`;
@@ -52,34 +82,32 @@ export class Admission {
     }
     if (this.tenancy.limitsOf(namespace)) {
       const isTopic = declaration.kind === 'Topic';
-      const bytes = sizeOf(isTopic ? declaredTopic(declaration) : declaredGroup(declaration));
-      if (this.#bytes.declarations + bytes > MAX_TOTAL_BYTES) return this.#full('Topics and ConsumerGroups');
+      const bytes = sizeOfDeclared(declaration);
+      if (!this.#declarationBytes.hasRoom(namespace, bytes)) return this.#full('Topics and ConsumerGroups');
       const needs = isTopic ? { topics: 1, queues: declaration.spec.queues } : { consumerGroups: 1 };
       const shortage = this.#take(namespace, needs);
       if (shortage) return shortage;
-      this.#bytes.declarations += bytes;
+      this.#declarationBytes.take(namespace, bytes);
     }
     this.owners.set(subjectText(subject), declaration);
     return undefined;
   }
 
-  #admitUser(resource: BrokerUser): Verdict | undefined {
-    const { namespace } = resource.metadata;
-    const refusal = this.tenancy.refuseUser(namespace);
-    if (refusal) return refusal;
-    const grant = this.tenancy.grant(resource);
-    const bytes = sizeOf(grant.user);
+  #admitUser(admitted: AdmittedUser): Verdict | undefined {
+    const { namespace } = admitted.resource.metadata;
+    const bytes = sizeOf(admitted.user);
     if (bytes > MAX_USER_BYTES)
       return stalled(
         'TooManyPatterns',
         `its rights take ${bytes} bytes, and a user may have ${MAX_USER_BYTES}; replace some names by a pattern with *`,
       );
-    if (this.users.size >= MAX_USERS || this.#bytes.users + bytes > MAX_TOTAL_BYTES)
+    if (!this.#userCount.hasRoom(namespace, 1) || !this.#userBytes.hasRoom(namespace, bytes))
       return this.#full('BrokerUsers');
     const shortage = this.#take(namespace, { brokerUsers: 1 });
     if (shortage) return shortage;
-    this.#bytes.users += bytes;
-    this.users.set(idOf(resource), { ...grant, resource });
+    this.#userBytes.take(namespace, bytes);
+    this.#userCount.take(namespace, 1);
+    this.users.set(idOf(admitted.resource), admitted);
     return undefined;
   }
 
@@ -102,7 +130,10 @@ export class Admission {
 
   #full(what: string): Verdict {
     const remedy = this.tenancy.askOwner('free some, or to start another cluster');
-    return stalled('ClusterFull', `the cluster has no room for more ${what}; ${remedy}`);
+    return stalled(
+      'ClusterFull',
+      `the cluster has no room for more ${what}, and this namespace has its fair part of it; ${remedy}`,
+    );
   }
 }
 
@@ -114,6 +145,10 @@ function oldestFirst(dependents: readonly Dependent[]): Dependent[] {
     })
     .sort((a, b) => (a.seniority < b.seniority ? -1 : 1))
     .map(({ resource }) => resource);
+}
+
+function sizeOfDeclared(declaration: Declaration): number {
+  return sizeOf(declaration.kind === 'Topic' ? declaredTopic(declaration) : declaredGroup(declaration));
 }
 
 function sizeOf(settings: object): number {

@@ -226,7 +226,7 @@ export const Tenant = z.object({
   quota: Quota.optional(),
   /** Its topics, retries and dead letters may take this much in each shard. */
   storageBytes: count.min(1).optional(),
-  /** Its clients may create this many in each shard by using names that are not declared. */
+  /** It may have this many in each shard, whether or not resources declare them. */
   maxTopics: count.optional(),
   maxQueues: count.optional(),
   maxGroups: count.optional(),

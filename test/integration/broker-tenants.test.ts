@@ -245,21 +245,67 @@ describe.concurrent('quotas', () => {
     expect(answers.at(-1)!.remark).toContain('has used up its quota.storage');
   });
 
-  test("a tenant's clients create no more topics and groups than its quota has", async ({ expect }) => {
+  test('a tenant has no more topics and groups than its quota, however it came by them', async ({
+    expect,
+  }) => {
     const tenants = [tenant('shop', { maxTopics: 2, maxGroups: 1 })];
-    await using shard = await start(tenants, [user('shop/one'), user('shop/two')]);
-    using one = await shard.as('shop/one');
-    using two = await shard.as('shop/two');
-    await Promise.all([
-      one.send('shop-a', 0, 'x'),
-      two.send('shop-b', 0, 'x'),
-      one.heartbeat('one', 'shop-a'),
-    ]);
+    const declaring = (name: string) => ({ topics: [{ name, queues: 1 }] });
+    await using shard = await start(tenants, [user('shop/app')], 1, declaring('shop-retained'));
+    using shop = await shard.as('shop/app');
+    await Promise.all([shop.send('shop-created', 0, 'x'), shop.heartbeat('one', 'shop-a')]);
 
-    expect((await one.send('shop-c', 0, 'x')).remark).toContain(
-      'the clients of the namespace shop have created 2 topics',
-    );
-    expect((await two.heartbeat('two', 'shop-b')).remark).toContain('have created 1 groups');
-    expect((await two.send('shop-a', 0, 'x')).code).toBe(success);
+    shard.configure(declaring('shop-declared'));
+
+    const full = 'the namespace shop would have 3 topics, and its quota in spec.tenants allows 2';
+    await expect.poll(() => shard.master.report.broker.declared.refused[0]?.cause).toContain(full);
+    expect((await shop.send('shop-c', 0, 'x')).remark).toContain(full);
+    expect((await shop.heartbeat('one', 'shop-b')).remark).toContain('would have 2 consumerGroups');
+    expect((await shop.send('shop-created', 0, 'x')).code).toBe(success);
+  });
+
+  test("another tenant's stopped group closes only the topic that it reads, and is named", async ({
+    expect,
+  }) => {
+    const tenants = [
+      tenant('shop', { storageBytes: KIB * KIB }),
+      tenant('billing', { subscribe: ['shop-orders'] }),
+    ];
+    await using shard = await start(tenants, [user('shop/app'), user('billing/app')]);
+    using shop = await shard.as('shop/app');
+    using billing = await shard.as('billing/app');
+    await shop.send('shop-orders', 0, 'first');
+    await billing.commit('billing-invoices', 'shop-orders', 0, 0);
+
+    await sendMany(shop, 'shop-orders', 12, 100 * KIB);
+
+    await expect
+      .poll(async () => (await shop.send('shop-orders', 0, 'x')).remark)
+      .toContain('because group billing-invoices has not consumed topic shop-orders');
+    expect((await shop.send('shop-mail', 0, 'x')).code).toBe(success);
+  });
+
+  test('traces cannot fill the volume', async ({ expect }) => {
+    const storage = { sizeBytes: 16 * KIB * KIB };
+    await using shard = await start([tenant('shop')], [user('shop/app')], 1, { storage });
+    using shop = await shard.as('shop/app');
+    const trace = (values = {}) => shop.send('RMQ_SYS_TRACE_TOPIC', 0, Buffer.alloc(100 * KIB), values);
+
+    for (let at = 0; at < 200; at++) await trace();
+
+    const delayed = async () => (await trace({ i: toProperties({ DELAY: 18 }) })).remark;
+    await expect.poll(delayed).toContain('delays or transactions in traces');
+    const answers = await sendMany(shop, 'shop-orders', 80, 100 * KIB);
+    expect(answers.filter(({ code }) => code !== success)).toEqual([]);
+  });
+
+  test('what a consumer sends back counts against its quota', async ({ expect }) => {
+    const users = [user('shop/app', { quota: { consumeBytesPerSecond: 100 * KIB } })];
+    await using shard = await start([tenant('shop')], users);
+    using shop = await shard.as('shop/app');
+    const offset = logOffsetOf(await shop.send('shop-a', 0, Buffer.alloc(2 * KIB * KIB)));
+    const sendBack = () => shop.request(RequestCode.sendBack, { group: 'shop-mail', offset, delayLevel: 18 });
+
+    expect((await sendBack()).code).toBe(success);
+    expect((await sendBack()).remark).toContain('over its quota: consumeBytesPerSecond');
   });
 });

@@ -16,6 +16,7 @@ export const NAMES = { group: 'workers', topic: 'jobs' };
 export const CALL = {
   access: USERS.get(TRUSTED_USER),
   read: (_kind, work) => work(),
+  metered: (work) => work(),
   deliver: (_kind, work) => work(() => true),
 };
 
@@ -64,6 +65,7 @@ export class PopMaster {
       },
       record: (change) => this.record(change),
       append: (_type, message, queue) => this.#append(message, queue),
+      tenantUsage: { checkTopic() {}, checkGroup() {} },
       findNoRoom() {},
       checkRoom() {},
       mayGrow: () => !isFull(),

@@ -77,7 +77,7 @@ export async function openShard(folder: string, sizeBytes = 4 * 2 ** 20) {
     store,
     clock: { wallMs: Date.now },
     memory: { state: 2 ** 24 },
-    settings: () => ({ shards: [], storage: { sizeBytes } }),
+    settings: () => ({ shards: [], auth: { users: [] }, storage: { sizeBytes } }),
   } as never);
   const appendedQueue = (topic: string, queueId = 0) => journal.state.topics.get(topic)!.queues[queueId]!;
 

@@ -29,13 +29,6 @@ export interface Holding {
   readonly amount: number;
 }
 
-/** The BrokerUsers of one namespace count as one user, `NAMESPACE/*`, so more users win a team nothing. */
-function nameOf(holders: Holders, type: HolderType): string | undefined {
-  const name = holders[type];
-  const slash = type === 'user' && name ? name.indexOf('/') : -1;
-  return slash < 0 ? name : `${name!.slice(0, slash)}/*`;
-}
-
 /** Counts who holds how much of one limited thing. As that runs short, those who hold most are refused first. */
 export class FairShare {
   readonly #held: Record<HolderType, Map<string, number>> = {
@@ -54,7 +47,7 @@ export class FairShare {
   add(amount: number, holders: Holders): void {
     this.#used += amount;
     for (const type of HOLDER_TYPES) {
-      const name = nameOf(holders, type);
+      const name = holders[type];
       if (name === undefined) continue;
       const held = this.#held[type];
       const total = (held.get(name) ?? 0) + amount;
@@ -63,16 +56,12 @@ export class FairShare {
     }
   }
 
-  heldBy(user: string): number {
-    return this.#held.user.get(nameOf({ user }, 'user')!) ?? 0;
-  }
-
   /** Says why `amount` more is refused, if it is: nothing is left, or one of the holders has too much of it. */
   findObstacle(amount: number, holders: Holders, limit: number): Holding | 'Full' | undefined {
     const free = limit - this.#used - amount;
     if (amount <= 0 || free >= limit * (1 - UNCROWDED)) return undefined;
     for (const type of HOLDER_TYPES) {
-      const name = nameOf(holders, type);
+      const name = holders[type];
       const held = name === undefined ? 0 : (this.#held[type].get(name) ?? 0);
       if (held > 0 && held + amount > free * ALLOWANCE[type]) return { type, name: name!, amount: held };
     }

@@ -45,6 +45,7 @@ export function ensureSubscription(
 function checkRoomForGroup(journal: Journal, name: string, user?: string): void {
   checkGroupName(name);
   if (journal.state.groups.has(name)) return;
+  journal.tenantUsage.checkGroup(name);
   journal.checkGrowth(1, { of: 'groupCount', user });
   journal.checkGrowth(groupBytes(name), { of: 'groups', user });
 }

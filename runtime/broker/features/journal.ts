@@ -4,6 +4,7 @@ import type { Deferral, Message } from '../model/message-record.ts';
 import type { Extent, RecordType } from '../model/record.ts';
 import type { AppendedQueue, AppendedState } from '../model/shard-state.ts';
 import type { Growth } from './state-budget.ts';
+import type { TenantUsage } from './tenant-usage.ts';
 
 /** `bookkeeping` stores no message. */
 export type WriteKind = keyof FillLimits | 'bookkeeping';
@@ -14,6 +15,7 @@ export type WriteKind = keyof FillLimits | 'bookkeeping';
  */
 export interface Journal {
   readonly state: AppendedState;
+  readonly tenantUsage: Pick<TenantUsage, 'checkTopic' | 'checkGroup'>;
   /** Whether the cluster has other shards. */
   readonly hasSiblings: boolean;
   /** Whether there is room for leases that only make things faster. */

@@ -9,7 +9,7 @@ import { Keepers } from './keepers.ts';
 import { LossReports } from './loss-reports.ts';
 import { explainVolume, logCuts, ordersForTenants, ordersForVolume } from './retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from './send-limits.ts';
-import { TenantTopics } from './tenant-topics.ts';
+import { TenantUsage } from './tenant-usage.ts';
 import { ensureTopic } from './topics.ts';
 
 const [MINUTE, HOUR, MIB] = [60_000, 3_600_000, 2 ** 20];
@@ -81,7 +81,7 @@ test('a cut is passed over if a group has come to want its messages since the sw
 });
 
 const ownedBy = (state, tenants) =>
-  new TenantTopics(state, () => ({ auth: { users: [], tenants } }) as never);
+  new TenantUsage(state, () => ({ auth: { users: [], tenants }, storage: { sizeBytes: 2 ** 40 } }) as never);
 const namesIn = (orders) => orders.flatMap(({ topics }) => topics.map(({ name }) => name));
 
 test("DropOldest takes from a tenant with many small topics, and not from another's larger one", () => {

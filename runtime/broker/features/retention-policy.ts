@@ -7,8 +7,8 @@ import type { Keepers } from './keepers.ts';
 import { findHeavyBytes } from './send-limits.ts';
 import { joinRanges } from './sweep.ts';
 import type { Candidate, Cut } from './sweep.ts';
-import { footprintOf } from './tenant-topics.ts';
-import type { TenantTopics } from './tenant-topics.ts';
+import { footprintOf } from './tenant-usage.ts';
+import type { TenantUsage } from './tenant-usage.ts';
 
 /**
  * Messages begin to go at these shares of a limit. On a usual volume, where sends stop at 90%, that is at 70% and 75%.
@@ -73,15 +73,18 @@ export function ordersForTopics(
   });
 }
 
-/** Keeps each tenant under its `storage`, as a topic is kept under its `maxSize`. */
-export function ordersForTenants(cause: RoomCause, owned: TenantTopics): Order[] {
-  return owned.tenants.flatMap((tenant) => {
+/** Keeps each tenant under its `storage`, as a topic is kept under its `maxSize`, and the broker's own topics under theirs. */
+export function ordersForTenants(cause: RoomCause, owned: TenantUsage): Order[] {
+  const ofBroker =
+    cause === 'Consumed' ? ordersForTopics('DropOldest', owned.state, owned.brokersTopics) : [];
+  const ofTenants = owned.tenants.flatMap((tenant) => {
     if (tenant.storageBytes === undefined) return [];
     const topics = owned.of(tenant);
     const bytes = findExcess(cause, footprintOf(topics), tenant.storageBytes, TOPIC_SHARES);
     if (bytes <= 0) return [];
     return cause === 'Consumed' ? { cause, topics, bytes } : dropFromLargest(topics, bytes);
   });
+  return [...ofBroker, ...ofTenants];
 }
 
 /**
@@ -93,7 +96,7 @@ export function ordersForVolume(
   state: AppendedState,
   limitBytes: number,
   isStuck: boolean,
-  owned: TenantTopics,
+  owned: TenantUsage,
 ): Order[] {
   const excess = findExcess(cause, liveBytesOf(state), limitBytes, VOLUME_SHARES);
   const bytes = Math.max(excess, isStuck ? 2 * VOLUME_SHARES.step * limitBytes : 0);

@@ -71,6 +71,8 @@ export function appendSend(journal: Journal, send: SendBundle, context: SendCont
   if (send.messageCounts[0]! > 1) checkBatch(records, group, nowMs);
   if (!deferral && group === undefined) return appendPlain(journal, send, context);
 
+  // The trace topic is nobody's, and only what is in its queues can be deleted to make room.
+  if (topic === TRACE_TOPIC && access.isTenant) throw unsupported('delays or transactions in traces');
   const queue = chooseQueues(journal, send, context)[0]!;
   const message = copyMessage(records);
   const place = { topic, queueIds: [queue.queueId], queueOffsets: [queue.length] };

@@ -5,6 +5,7 @@ import { DEFAULT_GROUP_SETTINGS, emptyState } from '../model/shard-state.ts';
 import { withQueues } from '../model/topic-settings.ts';
 import { applyChange } from '../state/changes.ts';
 import { encodeState } from '../state/snapshot.ts';
+import { Ownership } from './ownership.ts';
 import { StateBudget } from './state-budget.ts';
 import { LEASE_BYTES, holdersOfTransaction, transactionBytes } from './state-usage.ts';
 
@@ -155,4 +156,37 @@ test('the count follows every kind of change, and is close to the size of a snap
     record(change);
     expect(budget.usedBytes, JSON.stringify(change)).toBe(recount());
   }
+});
+
+describe('between tenants', () => {
+  const mayOpen = (budget, user) =>
+    budget.allows(200, {
+      of: 'transactions',
+      ...holdersOfTransaction({ producerGroup: 'orders', topicId: 0, user }),
+    });
+
+  test("the name of another's producer group or topic takes nothing from it, and more users win nothing", () => {
+    const { budget, open } = setUp();
+
+    while (mayOpen(budget, 'billing/one')) open('orders', 0, 'billing/one');
+
+    expect([mayOpen(budget, 'billing/two'), mayOpen(budget, 'shop/app')]).toEqual([false, true]);
+  });
+
+  test("a borrower's declared groups cannot take the room of the lender's on the same topic", () => {
+    const { budget, record } = setUp();
+    const tenants = ['shop', 'billing'].map((name) => ({ name, topics: [], groups: [`${name}-*`] }));
+    const mayLease = (group) => budget.allows(LEASE_BYTES, { of: 'leases', group, topic: 'orders' });
+    record({ kind: 'topic', name: 'orders', settings: withQueues(1) });
+    const leases = Array.from({ length: 10 }, (_, offset) => ({ offset, untilMs: 0, attempts: 1 }));
+    for (let at = 0; mayLease('billing-new'); at++) {
+      record({ kind: 'group', name: `billing-${at}`, settings: DEFAULT_GROUP_SETTINGS });
+      record({ kind: 'pop', group: `billing-${at}`, topic: 'orders', queueId: 0, next: 10, leases });
+    }
+    expect(mayLease('shop-mail')).toBe(false);
+
+    budget.assign(new Ownership({ users: [], tenants } as never));
+
+    expect([mayLease('billing-new'), mayLease('shop-mail')]).toEqual([false, true]);
+  });
 });

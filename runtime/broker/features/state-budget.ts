@@ -1,5 +1,4 @@
 import { getOrInsert } from '../../control/maps.ts';
-import type { Tenant } from '../../control/settings.ts';
 import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
 import { planMemory } from '../model/memory-plan.ts';
@@ -7,6 +6,7 @@ import { quote } from '../model/names.ts';
 import type { AppendedState } from '../model/shard-state.ts';
 import { FairShare, limitForOneUser } from './fair-share.ts';
 import type { HolderType, Holders, Holding } from './fair-share.ts';
+import type { Ownership } from './ownership.ts';
 import { measureState, measureTouched, measureTransaction } from './state-usage.ts';
 import type { Resource, StateCount, StatePart, Tally } from './state-usage.ts';
 
@@ -33,12 +33,6 @@ const MAX_COUNT: Record<StateCount, number> = {
   memberCount: limitForOneUser(50_000),
 };
 
-const TENANT_LIMITS: Partial<Record<Resource, 'maxTopics' | 'maxQueues' | 'maxGroups'>> = {
-  topicCount: 'maxTopics',
-  queueCount: 'maxQueues',
-  groupCount: 'maxGroups',
-};
-
 const HOLDER_NOUNS: Record<HolderType, string> = {
   user: 'user',
   topic: 'topic',
@@ -58,9 +52,8 @@ export interface Growth extends Holders {
 export class StateBudget {
   readonly #state: AppendedState;
   readonly #maxBytes: number;
-  readonly #shares = Object.fromEntries(
-    [...PARTS, ...Object.keys(MAX_COUNT)].map((resource) => [resource, new FairShare()]),
-  ) as Record<Resource, FairShare>;
+  #shares = noShares();
+  #ownership: Ownership | undefined;
   readonly #lastRefused = new Map<Resource, { readonly amount: number; readonly growth: Growth }>();
   /** A description walks every holder, so a flood of refusals shares one until the next `describeShortage`. */
   readonly #largestHolders = new Map<Resource, string>();
@@ -69,6 +62,14 @@ export class StateBudget {
     this.#state = state;
     this.#maxBytes = maxBytes;
     measureState(state, this.#add);
+  }
+
+  /** Counts the state again if the groups' owners may have changed. */
+  assign(ownership: Ownership | undefined): void {
+    if (ownership === this.#ownership) return;
+    this.#ownership = ownership;
+    this.#shares = noShares();
+    measureState(this.#state, this.#add);
   }
 
   /** About what a snapshot of the state takes. */
@@ -105,19 +106,6 @@ export class StateBudget {
       throw new Refusal(isCount(growth.of) ? 'Forbidden' : 'Unavailable', this.#explain(amount, growth));
   }
 
-  /** A tenant that has reached its own quota is no sign that the shard is short, so this is apart from `check`. */
-  checkTenant(amount: number, { of, user }: Growth, tenantOf: (user: string) => Tenant | undefined): void {
-    const field = TENANT_LIMITS[of];
-    const tenant = field && user !== undefined && amount > 0 ? tenantOf(user) : undefined;
-    if (!tenant) return;
-    const [held, things] = [this.#shares[of].heldBy(user!), of.replace('Count', 's')];
-    if (held + amount <= (tenant[field!] ?? Infinity)) return;
-    throw new Refusal(
-      'Forbidden',
-      `the clients of the namespace ${tenant.name} have created ${held} ${things}, and its quota in spec.tenants allows ${tenant[field!]}; declare or delete some`,
-    );
-  }
-
   /** Tells whether a resource is short, and these holders are among those who have too much of it. */
   isCrowdedBy(growth: Growth): boolean {
     return (
@@ -135,7 +123,7 @@ export class StateBudget {
   }
 
   readonly #add: Tally = (resource, amount, holders) => {
-    if (amount !== 0) this.#shares[resource].add(amount, holders);
+    if (amount !== 0) this.#shares[resource].add(amount, this.#byTenant(holders));
   };
 
   readonly #subtract: Tally = (resource, amount, holders) => this.#add(resource, -amount, holders);
@@ -158,7 +146,20 @@ export class StateBudget {
 
   #findObstacle(amount: number, { of, ...holders }: Growth): Holding | 'Full' | undefined {
     const user = holders.user ?? this.#state.groups.get(holders.group ?? '')?.creator;
-    return this.#shares[of].findObstacle(amount, { ...holders, user }, this.#limitOf(of));
+    return this.#shares[of].findObstacle(amount, this.#byTenant({ ...holders, user }), this.#limitOf(of));
+  }
+
+  /**
+   * All that a namespace holds counts as one user's, so more users win it nothing. Other namespaces can use the same
+   * topic or the same name of a producer group, so those are counted apart for each.
+   */
+  #byTenant(holders: Holders): Holders {
+    const { user, group, topic, producerGroup } = holders;
+    const owner = group === undefined ? undefined : this.#ownership?.ownerOfGroup(group)?.name;
+    const namespace = owner ?? (user?.includes('/') ? user.slice(0, user.indexOf('/')) : undefined);
+    if (namespace === undefined) return holders;
+    const within = (name: string | undefined): string | undefined => name && `${namespace}/${name}`;
+    return { user: within('*'), group, topic: within(topic), producerGroup: within(producerGroup) };
   }
 
   #explain(amount: number, growth: Growth): string {
@@ -184,9 +185,14 @@ export class StateBudget {
 
   #nameOf(resource: Resource, { type, name }: Holding): string {
     const isById = resource === 'transactions' && type === 'topic';
-    const shown = isById ? (this.#state.topicsById.get(Number(name))?.name ?? name) : name;
+    const shown = isById ? (this.#state.topicsById.get(Number(name.split('/').at(-1)))?.name ?? name) : name;
     return `the ${HOLDER_NOUNS[type]} ${quote(shown)}`;
   }
+}
+
+function noShares(): Record<Resource, FairShare> {
+  const resources = [...PARTS, ...Object.keys(MAX_COUNT)];
+  return Object.fromEntries(resources.map((it) => [it, new FairShare()])) as Record<Resource, FairShare>;
 }
 
 function isCount(resource: Resource): resource is StateCount {

@@ -44,6 +44,7 @@ function checkRoomForQueues(journal: Journal, name: string, queues: number, user
   const isNeeded = name === ABANDONED_TOPIC || journal.state.groups.has(group ?? '');
   if (isNeeded && queues === 1) return journal.checkRoom('bookkeeping');
   if (group === undefined) {
+    journal.tenantUsage.checkTopic(name, addedQueues);
     journal.checkGrowth(known ? 0 : 1, { of: 'topicCount', user });
     journal.checkGrowth(addedQueues, { of: 'queueCount', user });
   }

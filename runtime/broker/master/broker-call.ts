@@ -149,6 +149,16 @@ export class BrokerCall extends Call implements CallContext {
     }
   }
 
+  async metered(work: () => Promise<number>): Promise<void> {
+    const permit = await this.#host.admission.beginRead(this);
+    let bytes = 0;
+    try {
+      bytes = await work();
+    } finally {
+      permit.end(bytes);
+    }
+  }
+
   /** Resolves to the size of the first message if there was no credit for it. */
   async #tryToDeliver<Value>(
     kind: ReadKind,

@@ -23,6 +23,8 @@ export interface CallContext {
     kind: ReadKind,
     work: (admit: Admit) => Promise<Value>,
   ): Promise<Value>;
+  /** Runs work that copies a message, once the user may read. The work gives the bytes that count against its quota. */
+  metered(work: () => Promise<number>): Promise<void>;
   /** Gives back the credit for messages that were read, and will not be in the answer. */
   releaseCredit(): void;
 }

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
-import type { BrokerSettings, Tenant } from '../../control/settings.ts';
+import type { BrokerSettings } from '../../control/settings.ts';
 import type { StageTimes } from '../../metrics/stages.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Clock } from '../model/clock.ts';
@@ -12,6 +12,7 @@ import type { ShardStore } from '../store/shard-store.ts';
 import type { BrokerCall } from './broker-call.ts';
 import { StateBudget } from '../features/state-budget.ts';
 import type { Growth } from '../features/state-budget.ts';
+import { TenantUsage } from '../features/tenant-usage.ts';
 import { applyRecord } from '../state/apply.ts';
 import { encodeChange } from '../model/changes.ts';
 import type { Change } from '../model/changes.ts';
@@ -62,6 +63,7 @@ interface Dependencies {
 export class LogJournal implements Journal {
   readonly state: AppendedState;
   readonly budget: StateBudget;
+  readonly tenantUsage: TenantUsage;
   /** Called when a segment has ended. */
   onRoll: (() => void) | undefined;
   /** Called for each delayed message that is appended. */
@@ -78,6 +80,7 @@ export class LogJournal implements Journal {
     this.#parts = parts;
     this.state = decodeState(encodeState(parts.store.state));
     this.budget = new StateBudget(this.state, parts.memory.state);
+    this.tenantUsage = new TenantUsage(this.state, parts.settings);
     this.#acknowledgements = new Acknowledgements(parts);
     this.resize();
     if (this.state.format < VOLUME_FORMAT)
@@ -100,7 +103,9 @@ export class LogJournal implements Journal {
     return this.#segmentBytes;
   }
 
+  /** Follows the settings and the volume's size. */
   resize(): void {
+    this.budget.assign(this.tenantUsage.ownership);
     this.#segmentBytes = segmentBytesFor(
       measureSpace(this.#parts.store, this.#parts.settings().storage).capacityBytes,
     );
@@ -138,7 +143,6 @@ export class LogJournal implements Journal {
 
   checkGrowth(amount: number, growth: Growth): void {
     this.checkRoom('bookkeeping');
-    this.budget.checkTenant(amount, growth, this.#tenantOf);
     this.budget.check(amount, growth);
   }
 
@@ -253,12 +257,6 @@ export class LogJournal implements Journal {
     this.#hasEnded = true;
     return this.#acknowledgements.abandon(new TermEndedError());
   }
-
-  readonly #tenantOf = (user: string): Tenant | undefined => {
-    const { users, tenants } = this.#parts.settings().auth;
-    const name = users.find((it) => it.name === user)?.tenant;
-    return tenants?.find((it) => it.name === name);
-  };
 
   #checkTerm(): void {
     if (this.#hasEnded) throw new TermEndedError();

@@ -23,7 +23,6 @@ function setUp(topics, { freeBytes = 0 } = {}) {
   const settings = {
     topics,
     groups: [],
-    auth: { users: [] },
     storage: { retentionMs: 2 ** 40, whenFull: 'DropOldest' },
   };
   const parts = {

@@ -17,7 +17,6 @@ import {
 import type { Order, RoomCause, SizedTopic } from '../features/retention-policy.ts';
 import { Shortage } from '../features/shortage.ts';
 import { isSnapshotDue } from '../features/snapshot-policy.ts';
-import { TenantTopics } from '../features/tenant-topics.ts';
 import type { ShardClock } from '../model/clock.ts';
 import { liveBytesOf } from '../model/fill-limits.ts';
 import type { LogRange, Topic } from '../model/shard-state.ts';
@@ -56,7 +55,6 @@ export class Retention {
   readonly #measuring: BackgroundTask;
   readonly #lookups: IndexLookups;
   readonly #sweeper: Sweeper;
-  readonly #owned: TenantTopics;
   readonly #inTurn = pLimit(1);
   readonly #losses = new LossReports();
   readonly #shortage = new Shortage();
@@ -78,7 +76,6 @@ export class Retention {
     this.activity = new GroupActivity(journal, clock.monotonicMs());
     this.#task = new BackgroundTask(parts, 'deleting old messages', () => this.#inTurn(() => this.#work()));
     this.#measuring = new BackgroundTask(parts, 'measuring topics', () => this.#measure());
-    this.#owned = new TenantTopics(journal.state, parts.settings);
     this.#lookups = new IndexLookups(parts);
     this.#sweeper = new Sweeper({ journal, clock, index: this.#lookups, losses: this.#losses });
     this.#snapshot = { range: journal.state.snapshot, atMs: clock.monotonicMs() };
@@ -164,7 +161,7 @@ export class Retention {
     this.#shortage.note({ isShort, usedBytes, logEnd: state.appliedOffset }, this.#ranAtMs);
     for (const cause of causesOfRoom(settings())) {
       await this.#sweep(ordersForTopics(cause, state, settings().topics));
-      await this.#sweep(ordersForTenants(cause, this.#owned));
+      await this.#sweep(ordersForTenants(cause, journal.tenantUsage));
       await this.#makeRoomInVolume(cause, goalBytes, isShort);
     }
     const isFilling = liveBytesOf(state) > VOLUME_SHARES.consumed * limitBytes || isShort;
@@ -176,7 +173,7 @@ export class Retention {
     const { state } = this.#parts.journal;
     const isStuck = cause === 'Consumed' ? isShort : this.#shortage.isStuck(this.#ranAtMs);
     const liveBytes = liveBytesOf(state);
-    await this.#sweep(ordersForVolume(cause, state, limitBytes, isStuck, this.#owned));
+    await this.#sweep(ordersForVolume(cause, state, limitBytes, isStuck, this.#parts.journal.tenantUsage));
     if (isStuck && cause === 'DropOldest') this.#shortage.noteDropped(liveBytes - liveBytesOf(state));
   }
 

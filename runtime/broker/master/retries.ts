@@ -24,7 +24,7 @@ export async function retry(
   const { group, logOffset } = request;
   checkGroupName(group);
   const groupBefore = journal.state.groups.get(group);
-  await journal.move(async () => {
+  const copy = async (): Promise<number> => {
     const record = await call.read('Read', () => store.reader.messageAt(logOffset));
     const outcome = logRetry(
       journal,
@@ -39,6 +39,9 @@ export async function retry(
     );
     sendRoom.noteStored(retryTopic(group), record!.bytes.length);
     if (outcome === 'DeadLetter') rates.sent(deadLetterTopic(group), 1);
-  }, call.connection);
+    return record!.bytes.length;
+  };
+  // A request of a few bytes copies up to 4 MiB.
+  await call.metered(() => journal.move(copy, call.connection));
   await journal.acknowledged();
 }

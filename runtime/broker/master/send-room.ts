@@ -4,8 +4,10 @@ import type { TopicRoom } from '../../control/report.ts';
 import type { BrokerSettings, Tenant } from '../../control/settings.ts';
 import { TOPIC_SHARES, queuedBytesOf } from '../features/retention-policy.ts';
 import { findHeavyBytes, isLightEnough } from '../features/send-limits.ts';
+import { listHolders } from '../features/keepers.ts';
 import { isLocking } from '../features/retries.ts';
-import { TenantTopics, footprintOf } from '../features/tenant-topics.ts';
+import { footprintOf } from '../features/tenant-usage.ts';
+import type { TenantUsage } from '../features/tenant-usage.ts';
 import { footprint } from '../model/fill-limits.ts';
 import { groupOfTopic, retryTopic } from '../model/names.ts';
 import type { Topic } from '../model/shard-state.ts';
@@ -20,8 +22,17 @@ const LARGE_SEND_BYTES = 4 * 1024 * 1024 + 32 * 1024;
 const SWEEP_SHARE = 0.02;
 /** Sends that have waited go on only with this share of the volume to spare, since a snapshot may come between them. */
 const SLACK_SHARE = 0.005;
-/** Retries may take a tenant this far past its `storage`, since its consumers cannot free any space without them. */
-const RETRY_ALLOWANCE = 1.25;
+/**
+ * Retries and light topics may take a tenant this far past its `storage`. Its consumers cannot free any space without
+ * the first, and one group that has stopped must not close all its topics.
+ */
+const ALLOWANCE = 1.25;
+
+interface FullTenant {
+  readonly heavyBytes: number;
+  readonly queuedBytes: number;
+  readonly cause: string;
+}
 
 interface Dependencies {
   readonly journal: LogJournal;
@@ -38,18 +49,20 @@ export class SendRoom {
   #heavyBytes: number | undefined;
   readonly #explanations = new Map<Topic, string>();
   readonly #tenantBytes = new Map<Tenant, number>();
-  readonly #owned: TenantTopics;
+  readonly #fullTenants = new Map<Tenant, FullTenant>();
+  readonly #owned: TenantUsage;
   readonly #unsweptBytes = new WeakMap<Topic, number>();
 
   constructor(parts: Dependencies) {
     this.#parts = parts;
-    this.#owned = new TenantTopics(parts.journal.state, parts.settings);
+    this.#owned = parts.journal.tenantUsage;
   }
 
   tick(): void {
     this.#heavyBytes = undefined;
     this.#explanations.clear();
     this.#tenantBytes.clear();
+    this.#fullTenants.clear();
   }
 
   /** Counts an append against the topic's tenant until the next tick, which measures the tenant again. */
@@ -62,14 +75,15 @@ export class SendRoom {
   describeFullTenant(name: string): string | undefined {
     const owner = this.#owned.ownerOf(name);
     if (owner?.storageBytes === undefined) return undefined;
-    const maxBytes = owner.storageBytes * (groupOfTopic(name) === undefined ? 1 : RETRY_ALLOWANCE);
     const bytes = this.#bytesOf(owner);
-    if (bytes < maxBytes) return undefined;
-    if (this.#parts.settings().storage.whenFull === 'DropOldest') {
-      const queuedBytes = this.#owned.of(owner).reduce((sum, topic) => sum + queuedBytesOf(topic), 0);
-      if (bytes - queuedBytes < maxBytes) return undefined;
-    }
-    return `the namespace ${owner.name} has used up its quota.storage in spec.tenants (${owner.storageBytes} bytes on each shard); consume or purge its messages`;
+    if (bytes < owner.storageBytes) return undefined;
+    const { heavyBytes, queuedBytes, cause } = getOrInsert(this.#fullTenants, owner, () =>
+      this.#examine(owner),
+    );
+    const topic = this.#parts.journal.state.topics.get(name);
+    const isSpared = groupOfTopic(name) !== undefined || footprintOf(topic ? [topic] : []) < heavyBytes;
+    const keptBytes = this.#parts.settings().storage.whenFull === 'DropOldest' ? bytes - queuedBytes : bytes;
+    return keptBytes < owner.storageBytes * (isSpared ? ALLOWANCE : 1) ? undefined : cause;
   }
 
   /** Tells whether there is plainly room for many sends. If not, each needs a `check`. */
@@ -157,6 +171,16 @@ export class SendRoom {
     return isLightEnough(heldBytes, this.#heavyBytes, usedBytes + sendBytes, limits);
   }
 
+  #examine(tenant: Tenant): FullTenant {
+    const topics = this.#owned.of(tenant);
+    const heavyBytes = findHeavyBytes(topics.map(({ usage }) => footprint(usage)));
+    const heavy = topics.filter(({ usage }) => footprint(usage) >= heavyBytes);
+    const holders = listHolders(heavy.flatMap((topic) => this.#parts.retention.explain(topic)));
+    const full = `the namespace ${tenant.name} has used up its quota.storage in spec.tenants (${tenant.storageBytes} bytes on each shard)`;
+    const queuedBytes = topics.reduce((sum, topic) => sum + queuedBytesOf(topic), 0);
+    return { heavyBytes, queuedBytes, cause: holders ? `${full}, because ${holders}` : full };
+  }
+
   #bytesOf(tenant: Tenant): number {
     return getOrInsert(this.#tenantBytes, tenant, () => footprintOf(this.#owned.of(tenant)));
   }
@@ -201,7 +225,9 @@ export class SendRoom {
     if (this.#maxBytes.of !== settings)
       this.#maxBytes = {
         of: settings,
-        byTopic: new Map(settings.topics.map((it) => [it.name, it.maxBytes])),
+        byTopic: new Map(
+          [...settings.topics, ...this.#owned.brokersTopics].map((it) => [it.name, it.maxBytes]),
+        ),
       };
     return this.#maxBytes.byTopic.get(name);
   }

@@ -33,7 +33,7 @@ export class Writer {
     this.#world = world;
     this.#store = store;
     this.#wallMs = wallMs;
-    const settings = () => ({ shards: [], storage: { sizeBytes: world.mix.sizeBytes } });
+    const settings = () => ({ shards: [], auth: { users: [] }, storage: { sizeBytes: world.mix.sizeBytes } });
     const parts = { store, clock: { wallMs }, memory: { state: 2 ** 24 }, settings };
     this.#note(() => void (this.#journal = new LogJournal(parts as never)));
   }
