@@ -5,7 +5,7 @@ import { ADMIN, CREDENTIALS } from './shard.ts';
 
 export const keysOf = (user: string) =>
   ({ client: CREDENTIALS, admin: ADMIN })[user] ?? {
-    accessKey: `key-of-${user}`,
+    accessKey: `key-of-${user.replace('/', '-')}`,
     secretKey: `secret-of-${user}`,
   };
 

@@ -17,6 +17,7 @@ import { UserTraffic } from './user-traffic.ts';
  * cause of the last before it gives up on a send that might yet be stored.
  */
 const WAIT_SHARE = 0.3;
+const WAIT_JITTER = 1 / 3;
 const MAX_SEND_WAIT_MS = 50_000;
 /** A pull that has waited this long is answered with nothing, and its client asks again. */
 const MAX_READ_WAIT_MS = 2000;
@@ -77,7 +78,9 @@ export class Admission {
     if (refusal) return call.refuse(refusal);
     this.#isWindowLimiting ||= turn.share.inFlightBytes >= this.#window.bytes;
     this.#waitingSends.add(call);
-    const untilMs = nowMs + Math.min(MAX_SEND_WAIT_MS, WAIT_SHARE * (call.deadline - nowMs));
+    const waitMs = Math.min(MAX_SEND_WAIT_MS, WAIT_SHARE * (call.deadline - nowMs));
+    // Sends that came in a burst would be refused in one, and their successors would come in the next.
+    const untilMs = nowMs + waitMs * (1 - WAIT_JITTER * this.#parts.clock.random());
     sends.wait(turn, untilMs, (cause) => this.#resumeSend(call, turn, cause));
     while (sends.waitingBytes > WAITING_SHARE_OF_CAP * maxQueueBytes()) sends.shed();
   }

@@ -1,6 +1,5 @@
 // The flood runs in a process of its own, so that it cannot delay the measuring client's event loop.
 import { once } from 'node:events';
-import { constants, setPriority } from 'node:os';
 import { type SendPlan, sendFor } from '../send-load.ts';
 import { openPuller } from '../speed/puller.ts';
 import { openGrpcProducer } from '../speed/sdk-loads.ts';
@@ -60,8 +59,6 @@ async function sendOverGrpc({ plan, grpcPort, durationMs }: Flood): Promise<Floo
 
 const FLOODS = { sends: send, pulls: pull, 'gRPC sends': sendOverGrpc };
 
-// It stands for a client on another machine, which would take no processor from the broker or from the light tenant.
-setPriority(constants.priority.PRIORITY_LOW);
 const [flood] = (await once(process, 'message')) as [Flood];
 process.send!('started');
 process.send!(await FLOODS[flood.kind](flood), () => process.exit());

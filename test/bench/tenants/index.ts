@@ -120,7 +120,9 @@ async function sendLightly(plan: SendPlan, durationMs: number) {
 }
 
 async function flood(order: Flood, onStart?: () => void) {
-  const child = fork(new URL('./flood.ts', import.meta.url), { timeout: order.durationMs + 60_000 });
+  // It stands for clients on other machines, so it runs only while a processor would be idle.
+  const idle = { execPath: 'chrt', execArgv: ['--idle', '0', process.execPath] };
+  const child = fork(new URL('./flood.ts', import.meta.url), { ...idle, timeout: order.durationMs + 60_000 });
   const closed = once(child, 'close');
   let flooded: Flooded | undefined;
   child.on('message', (message) => (message === 'started' ? onStart?.() : (flooded = message as Flooded)));
