@@ -128,3 +128,12 @@ test('pods that come one at a time are judged together', () => {
 
   expect([causes, decision.pods]).toEqual([['Pods', 'Pods', 'NoGain'], 10]);
 });
+
+test('busy pods with no backlog ask for no more than a dependency or a trial allows', () => {
+  const steady = { pods: 4, lag: 0, arriving: 40 };
+  const trial = { atMs: 0, pods: 1, rate: 40, ceiling: 1 };
+
+  expect(decide(steady)).toEqual({ pods: 6, lastingShare: 1 });
+  expect(decide({ ...steady, isHeldByDependency: true })).toEqual({ pods: 4 });
+  expect(decide(steady, trial)).toEqual({ pods: 1, trial });
+});

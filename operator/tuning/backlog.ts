@@ -75,7 +75,7 @@ export function decideBacklog(
   const isBehind = waiting > BEHIND_SECONDS * rate;
   if (!isBehind || samples.some((it) => it.waiting === 0))
     return {
-      ...(isBehind ? { pods: podsInUse(work) } : decideSteady(samples, work)),
+      ...(isBehind ? { pods: podsInUse(work) } : decideSteady(samples, work, trial)),
       // What more pods failed to do holds for the next backlog too. A throughput alone may be outdated by then.
       trial: trial?.ceiling === undefined ? undefined : trial,
     };
@@ -115,13 +115,20 @@ function planCatchUp(
 }
 
 /** Pods that are finishing a backlog are busier than what keeps arriving would make them. */
-function decideSteady(samples: readonly LagSample[], work: Consumption): BacklogDecision {
+function decideSteady(
+  samples: readonly LagSample[],
+  work: Consumption,
+  trial: Trial | undefined,
+): BacklogDecision {
   if (work.failedRate > work.handledRate) return { pods: podsInUse(work) };
   const [first, last] = [samples[0]!, samples.at(-1)!];
   const arrived = Math.max(0, last.arrived - first.arrived);
   const drained = Math.max(0, first.unconsumed - last.unconsumed);
   const lastingShare = first.unconsumed === 0 ? 1 : arrived / (arrived + drained) || 0;
-  return { pods: Math.ceil((work.busyPods * lastingShare) / TARGET_UTILIZATION), lastingShare };
+  const pods = Math.ceil((work.busyPods * lastingShare) / TARGET_UTILIZATION);
+  const useful = Math.min(work.isHeldByDependency ? podsInUse(work) : Infinity, trial?.ceiling ?? Infinity);
+  // With a lasting share, the method's load would ask for the pods that are of no use after all.
+  return pods > useful ? { pods: useful } : { pods, lastingShare };
 }
 
 function podsInUse({ pods, busyPods }: Consumption): number {
