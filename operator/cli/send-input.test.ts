@@ -14,8 +14,10 @@ const facts = {
 };
 const printed = JSON.stringify({ ...facts, body: 'größe' });
 
+const utf16 = (text: string) => Buffer.from(`\ufeff${text}`, 'utf16le');
+
 /** Returns each draft's body, with a + for a copy, and then the error if there is one. */
-async function read(text: string, options = {}, chunkBytes = 65_536) {
+async function read(text: string | Buffer, options = {}, chunkBytes = 65_536) {
   const bytes = Buffer.from(text);
   const chunks = Array.from({ length: Math.ceil(bytes.length / chunkBytes) }, (_, at) =>
     bytes.subarray(at * chunkBytes, (at + 1) * chunkBytes),
@@ -55,6 +57,17 @@ test.each([
     '{"body":"","properties":{"a":"\\u0002"}}',
     { messages: true },
     [expect.stringMatching(/^line 1: .*bytes 1 and 2/)],
+  ],
+  ['printed messages in UTF-16', utf16(`${printed}\r\n${printed}\r\n`), {}, ['+größe', '+größe']],
+  ['lines in UTF-16', utf16('a\r\n\u010a😀\r\n'), { lines: true }, ['a', '\u010a😀']],
+  ['lines in big-endian UTF-16', utf16('a\nb').swap16(), { lines: true }, ['a', 'b']],
+  ['the bytes of one body in UTF-16', utf16('a\r\nb'), {}, [String(utf16('a\r\nb'))]],
+  ['raw bytes in UTF-16', utf16(printed), { raw: true }, [String(utf16(printed))]],
+  [
+    'lines in UTF-16 that is cut short',
+    utf16('a\nb').subarray(0, -1),
+    { lines: true },
+    ['a', expect.stringContaining('not valid UTF-16')],
   ],
   ['bad Base64', '{"bodyBase64":"!"}', { messages: true }, [expect.stringMatching(/^line 1: .*bodyBase64/)]],
 ])('%s are read alike in any chunks', async (_, text, options, expected) => {

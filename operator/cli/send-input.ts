@@ -5,6 +5,7 @@ import { z } from 'zod';
 import type { Copy } from '../../runtime/control/message-commands.ts';
 import { messageOf, UserError } from '../platform/errors.ts';
 import { MAX_INFLATED_BYTES } from './shown-message.ts';
+import { decodeUtf16 } from './utf16.ts';
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** This fits the largest body that `tail` inflates, in Base64 or with some escapes. */
@@ -70,7 +71,7 @@ export async function* readDrafts(
   let wholeBytes = 0;
   const maxBytes = (): number =>
     hasMessages === false ? MAX_BODY_BYTES + BOM.length + 1 : MAX_MESSAGE_LINE_BYTES;
-  for await (const piece of inWholeLines(input, maxBytes)) {
+  for await (const piece of inWholeLines(asUtf8(input, options), maxBytes)) {
     const lines = hasMessages === false && !options.lines ? [] : splitLines(piece, lineNumber === 0);
     const first = lines.find(({ length }) => length > 0);
     hasMessages ??= first || !options.lines ? isPrinted(first) : undefined;
@@ -84,6 +85,12 @@ export async function* readDrafts(
   if (hasMessages || options.lines) return;
   if (whole.length === 0) throw new UserError('the body is empty; give BODY, or pipe it in');
   yield [toBody(Buffer.concat(whole))];
+}
+
+/** A single body keeps its bytes, so without an option that asks for lines, only printed messages are decoded. */
+function asUtf8(input: AsyncIterable<Buffer>, { raw, lines, messages }: InputOptions): AsyncIterable<Buffer> {
+  if (raw) return input;
+  return decodeUtf16(input, lines || messages ? undefined : (line) => isPrinted(Buffer.from(line)));
 }
 
 function* draftsOf(
