@@ -129,6 +129,8 @@ async function withOutcomes(
 ): Promise<ShownMessage[]> {
   const outcomes = new Map<Found, Outcome[]>();
   const askShard = async ([shard, rest]: [string, Found[]]): Promise<void> => {
+    // The broker reads neighbours together.
+    rest.sort((a, b) => a.queueId - b.queueId || a.queueOffset - b.queueOffset);
     while (rest.length > 0) {
       const places = rest.slice(0, MAX_BATCH).map(({ queueId, queueOffset }) => ({ queueId, queueOffset }));
       const answers = await broker.ask(

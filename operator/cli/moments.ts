@@ -13,11 +13,21 @@ export function readMomentMs(option: string, text: string, nowMs: number): numbe
     throw new UserError(
       `${option}: write a duration ago such as 10m, or a time such as 14:05 or 2030-01-31T09:00:00Z`,
     );
+  checkPast(option, atMs, nowMs, ', and the history covers the hour before');
+  return atMs;
+}
+
+/** A time of day that is still to come was probably meant as yesterday's. */
+export function checkPast(
+  option: string,
+  atMs: number,
+  nowMs: number,
+  hint = '; for an earlier day, give its date too',
+): void {
   if (atMs > nowMs)
     throw new UserError(
-      `${option}: ${clockTime(atMs, nowMs)} is in the future; it is ${clockTime(nowMs, nowMs)} ${zoneAt(nowMs)} now, and the history covers the hour before`,
+      `${option}: ${clockTime(atMs, nowMs)} is in the future; it is ${clockTime(nowMs, nowMs)} ${zoneAt(nowMs)} now${hint}`,
     );
-  return atMs;
 }
 
 /** Returns NaN for any other text than a duration ago, a local time of day, or a date. */

@@ -1,6 +1,6 @@
 import type { Position } from '../../runtime/control/message-commands.ts';
 import { UserError } from '../platform/errors.ts';
-import { parseMomentMs } from './moments.ts';
+import { checkPast, parseMomentMs } from './moments.ts';
 
 const TIMES = 'a duration such as 10m, or a time such as 2030-01-31T09:00:00Z';
 
@@ -16,6 +16,8 @@ export function readSpan({ since, until }: { readonly since?: string; readonly u
 } {
   const fromMs = since === undefined ? undefined : readTimeMs('--since', since, TIMES);
   const toMs = until === undefined ? undefined : readTimeMs('--until', until, TIMES);
+  checkPast('--since', fromMs ?? 0, Date.now());
+  checkPast('--until', toMs ?? 0, Date.now());
   if ((fromMs ?? 0) > (toMs ?? Infinity)) throw new UserError('--until is before --since');
   return { fromMs, toMs };
 }

@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import { PurgePlan } from '../../runtime/control/message-commands.ts';
+import { PurgePlan, Purged } from '../../runtime/control/message-commands.ts';
 import { UserError } from '../platform/errors.ts';
 import { type Broker, noSuch } from './broker.ts';
 import { confirm } from './confirm.ts';
@@ -29,9 +28,8 @@ export async function purge(name: string, given: string | undefined, options: Pu
   const topic = given ?? DEAD_LETTER_PREFIX + deadLetters!;
   using broker = await reachBroker(name, options);
   const plan = await planPurge(broker, topic);
-  const { delayed } = plan;
   if (!dryRun) await confirm(`Delete ${describe(plan)}? This cannot be undone.`, options);
-  const messages = dryRun ? plan.messages : await applyPurge(broker, plan);
+  const { messages, delayed } = dryRun ? plan : await applyPurge(broker, plan);
   show(
     options,
     { topic, dryRun, messages, delayed },
@@ -46,17 +44,20 @@ export async function planPurge(broker: Broker, topic: string): Promise<TopicPur
   if (plans.length === 0)
     throw group === undefined ? noSuch('topic', topic) : noSuch('consumer group', group);
   const steps = plans.map(([shard, plan]) => ({ ...plan, shard, topic }));
-  const sum = (field: 'messages' | 'delayed'): number =>
-    steps.reduce((total, step) => total + step[field], 0);
-  return { topic, messages: sum('messages'), delayed: sum('delayed'), steps };
+  return { topic, ...addUp(steps), steps };
 }
 
 /** Deletes what the plan has counted and nothing newer. It resolves to how many of those messages were still there. */
-export async function applyPurge(broker: Broker, { steps }: TopicPurge): Promise<number> {
+export async function applyPurge(broker: Broker, { steps }: TopicPurge): Promise<Purged> {
   const counts = await doInSteps(steps, ({ shard, topic, topicId, ends, timersBefore }) =>
-    broker.ask(shard, { name: 'purge', topic, topicId, ends, timersBefore }, z.int()),
+    broker.ask(shard, { name: 'purge', topic, topicId, ends, timersBefore }, Purged),
   );
-  return counts.reduce((sum, count) => sum + count, 0);
+  return addUp(counts);
+}
+
+function addUp(counts: readonly Purged[]): Purged {
+  const sum = (field: keyof Purged): number => counts.reduce((total, it) => total + it[field], 0);
+  return { messages: sum('messages'), delayed: sum('delayed') };
 }
 
 function groupOf(topic: string): string | undefined {

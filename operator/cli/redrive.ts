@@ -6,6 +6,7 @@ import {
   type PickedDeadLetter,
   Redriven,
 } from '../../runtime/control/message-commands.ts';
+import { UserError } from '../platform/errors.ts';
 import { type Broker, noSuch } from './broker.ts';
 import { OldMemberError } from './command-channel.ts';
 import { type OutputOptions, show } from './output.ts';
@@ -49,6 +50,10 @@ export interface RedrivePreview extends RedriveResult {
 
 export async function redrive(name: string, group: string, options: RedriveOptions): Promise<void> {
   const { id: ids, key: keys, tag: tags, reason: reasons, error: errorPart, count: maxCount } = options;
+  // A shell variable that is not set must not pick every dead letter.
+  for (const option of ['id', 'key', 'tag', 'error'] as const)
+    if ([options[option]].flat().some((text) => text?.trim() === ''))
+      throw new UserError(`--${option} is empty`);
   const pick = { ids, keys, tags, reasons, errorPart, ...readSpan(options) };
   const request = {
     group,

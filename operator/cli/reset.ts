@@ -3,6 +3,7 @@ import { type Position, ResetPlan } from '../../runtime/control/message-commands
 import { UserError } from '../platform/errors.ts';
 import { type Broker, noSuch } from './broker.ts';
 import { confirm } from './confirm.ts';
+import { checkPast } from './moments.ts';
 import { type OutputOptions, show } from './output.ts';
 import { readPosition } from './positions.ts';
 import { type BrokerOptions, reachBroker } from './reach-broker.ts';
@@ -31,6 +32,7 @@ export interface GroupReset {
 
 export async function reset(name: string, group: string, options: ResetOptions): Promise<void> {
   const to = readPosition('--to', options.to);
+  if (typeof to === 'number') checkPast('--to', to, Date.now());
   using broker = await reachBroker(name, options);
   const plan = await planReset(broker, group, to, options.topic);
   const { dryRun = false } = options;
@@ -65,8 +67,8 @@ export async function planReset(
 }
 
 export async function applyReset(broker: Broker, { group, steps }: GroupReset): Promise<void> {
-  await doInSteps(steps, ({ shard, topic, topicId, offsets }) =>
-    broker.ask(shard, { name: 'reset', group, topic, topicId, offsets }, z.null()),
+  await doInSteps(steps, ({ shard, topic, topicId, offsets, effects }) =>
+    broker.ask(shard, { name: 'reset', group, topic, topicId, offsets, effects }, z.null()),
   );
 }
 

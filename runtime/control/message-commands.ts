@@ -24,7 +24,7 @@ export const DeadLetterPick = z.object({
   keys: z.array(z.string()).max(MAX_BATCH).optional(),
   tags: z.array(z.string()).max(MAX_BATCH).optional(),
   reasons: z.array(DeadLetterReason).max(MAX_BATCH).optional(),
-  errorPart: z.string().optional(),
+  errorPart: z.string().min(1).optional(),
   fromMs: z.number().optional(),
   toMs: z.number().optional(),
 });
@@ -42,7 +42,15 @@ export const Copy = z.object({
 export type Copy = z.infer<typeof Copy>;
 
 /** A plan is carried out as it is, so whatever has come since it was made is left alone. */
-export const ResetTarget = z.object({ topicId: z.int(), offsets });
+export const ResetTarget = z.object({
+  topicId: z.int(),
+  offsets,
+  /** This says what the plan does in each queue. The group may move meanwhile, and the reset must not do the opposite. */
+  effects: z
+    .array(z.object({ skips: z.boolean(), repeats: z.boolean() }))
+    .max(1024)
+    .optional(),
+});
 export const PurgeTarget = z.object({
   topicId: z.int(),
   ends: offsets,
@@ -89,7 +97,7 @@ export const MessageCommand = z.discriminatedUnion('name', [
     toMs: z.number(),
     before: offset.optional(),
   }),
-  /** The answer has a list of outcomes for each place. */
+  /** The answer has a list of outcomes for each of the first places, and for at least one. */
   z.object({ name: z.literal('outcomes'), topic: name, places: z.array(QueuePlace).max(MAX_BATCH) }),
   z.object({
     name: z.literal('redrive'),
@@ -113,7 +121,6 @@ export const MessageCommand = z.discriminatedUnion('name', [
   z.object({ name: z.literal('planReset'), group: name, topic: name, to: Position }),
   z.object({ name: z.literal('reset'), group: name, topic: name, ...ResetTarget.shape }),
   z.object({ name: z.literal('planPurge'), topic: name }),
-  /** The answer is the number of messages that were deleted. */
   z.object({ name: z.literal('purge'), topic: name, ...PurgeTarget.shape }),
 ]);
 export type MessageCommand = z.infer<typeof MessageCommand>;
@@ -190,3 +197,7 @@ export type ResetPlan = z.infer<typeof ResetPlan>;
 
 export const PurgePlan = PurgeTarget.extend({ messages: z.int(), delayed: z.int() });
 export type PurgePlan = z.infer<typeof PurgePlan>;
+
+/** The `purge` command has deleted this many messages, and has ended this many delayed ones. */
+export const Purged = PurgePlan.pick({ messages: true, delayed: true });
+export type Purged = z.infer<typeof Purged>;

@@ -2,9 +2,11 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { deflateSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { z } from 'zod';
 import { findMessages } from '../../operator/cli/find-messages.ts';
 import { applyPurge, planPurge } from '../../operator/cli/purge.ts';
 import { reachBroker } from '../../operator/cli/reach-broker.ts';
+import { applyReset, planReset } from '../../operator/cli/reset.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
 import { type Dev, sluice, startDev } from '../support/dev.ts';
 import { serverCertificate } from '../support/pod.ts';
@@ -136,7 +138,7 @@ test('find says what each group has done with a message, and shows a team only i
   );
   expect((await run('find shop-shared --key all --count 2')).stderr).toContain('there are more than these 2');
   expect(
-    await list(`find shop-shared --since ${found[5].storedAt} --until ${found[5].storedAt}`),
+    await list(`find shop-shared --since ${found[5].storedAt} --until ${found[5].storedAt} --user reader`),
   ).toContainEqual(found[5]);
 });
 
@@ -261,7 +263,11 @@ test('purge deletes what it has counted, delayed messages too, and nothing that 
   await send(shop, 'shop-old', 'later', { KEYS: 'k' });
   await send(shop, 'shop-old', 'delayed', { TIMER_DELAY_MS: 3000 });
 
-  expect([plan.messages, plan.delayed, await applyPurge(broker, plan)]).toEqual([3, 1, 3]);
+  expect([plan.messages, plan.delayed, await applyPurge(broker, plan)]).toEqual([
+    3,
+    1,
+    { messages: 3, delayed: 1 },
+  ]);
   expect(await planPurge(broker, 'shop-old')).toMatchObject({ messages: 1, delayed: 1 });
   expect(await list('find shop-old --key k')).toMatchObject([{ id: 'later', queueOffset: 1 }]);
   const read = async () =>
@@ -269,6 +275,51 @@ test('purge deletes what it has counted, delayed messages too, and nothing that 
       String(body),
     );
   await expect.poll(read, WAIT).toEqual(['later', 'delayed']);
+});
+
+test('a reset never does the opposite of its plan to a group that has moved meanwhile', async () => {
+  using shop = await connect(0, 'shop');
+  using broker = await reachBroker('events', { dataDir: dev.dataDir, user: 'shop' });
+  const commit = (offset) => shop.commit('shop-mover', 'shop-moving', 0, offset);
+  const offset = () =>
+    shop.offset(RequestCode.queryOffset, 'shop-moving', 0, { consumerGroup: 'shop-mover' });
+  await send(shop, 'shop-moving', 'a');
+  await commit(0);
+  const forwards = await planReset(broker, 'shop-mover', 'End');
+  for (const id of ['b', 'c']) await send(shop, 'shop-moving', id);
+  await commit(3);
+
+  await applyReset(broker, forwards);
+  expect(await offset()).toBe(3);
+
+  const idle = await planReset(broker, 'shop-mover', 'End');
+  await applyReset(broker, await planReset(broker, 'shop-mover', 'First'));
+  await applyReset(broker, idle);
+  expect(await offset()).toBe(0);
+});
+
+test('purge does not count a delayed message that came due after its plan', async () => {
+  using shop = await connect(0, 'shop');
+  using broker = await reachBroker('events', { dataDir: dev.dataDir, user: 'shop' });
+  await send(shop, 'shop-due', 'tomorrow', { TIMER_DELAY_MS: 86_400_000 });
+  await send(shop, 'shop-due', 'soon', { TIMER_DELAY_MS: 1500 });
+  const plan = await planPurge(broker, 'shop-due');
+  await expect.poll(() => planPurge(broker, 'shop-due'), WAIT).toMatchObject({ messages: 1 });
+
+  expect([plan.delayed, await applyPurge(broker, plan)]).toEqual([2, { messages: 0, delayed: 1 }]);
+});
+
+test('one command reads few large messages for their outcomes, and find asks again for the rest', async () => {
+  using shop = await connect(0, 'shop');
+  using broker = await reachBroker('events', { dataDir: dev.dataDir, user: 'shop' });
+  for (let sent = 0; sent < 3; sent++) await shop.send('shop-large', 0, Buffer.alloc(600_000, 'x'));
+  await shop.commit('shop-heavy', 'shop-large', 0, 2);
+  const places = Array.from({ length: 1024 }, () => ({ queueId: 0, queueOffset: 0 }));
+
+  const command = { name: 'outcomes', topic: 'shop-large', places } as const;
+  expect(await broker.ask('events-broker-0', command, z.array(z.unknown()))).toHaveLength(2);
+  const found = await Array.fromAsync(findMessages(broker, { topic: 'shop-large', fromMs: 0, maxCount: 9 }));
+  expect(statesOf(found.flat(), 'shop-heavy')).toEqual(['Consumed', 'Consumed', 'Unread']);
 });
 
 test("a group's owner frees it of what an earlier user of its name has left", async () => {
@@ -335,6 +386,10 @@ test.concurrent.for([
   ['redrive shop-app --user bank', /not one of its groups/],
   ['purge absent --yes', /the topic "absent" does not exist/],
   ['purge --yes', /give either TOPIC or --dead-letters/],
+  ['reset shop-app --to 2999-01-01 --yes', /--to: .* is in the future/],
+  ['redrive shop-app --until 2999-01-01', /--until: .* is in the future/],
+  ['redrive shop-app --error=', /--error is empty/],
+  ['redrive shop-app --tag=', /--tag is empty/],
   ['reset nobody --to end --yes', /"nobody" does not exist/],
   ['find jobs', /give --key, --id/],
 ] as const)('%s is refused with its cause', async ([line, error], { expect }) => {

@@ -26,6 +26,8 @@ export class PopMaster {
   readonly replica = { writable: true };
   now = { wallMs: 1_800_000_000_000, monotonicMs: 0 };
   isStateFull = false;
+  /** The tenant is full once its copies take this much. */
+  tenantRoomBytes = Infinity;
   /** It stands for the wait for the replicas. */
   replicate = async () => undefined;
   /** It runs once, in the middle of the next read. */
@@ -89,7 +91,11 @@ export class PopMaster {
       random: () => 0,
     };
     const rates = { sent() {}, delivered() {} };
-    this.parts = { shardName: 'broker', journal, store: { state, reader }, clock, replica, rates };
+    const sendRoom = {
+      describeFullTenant: () => (this.tenantRoomBytes > 0 ? undefined : 'the tenant is full'),
+      noteStored: (_topic, bytes) => (this.tenantRoomBytes -= bytes),
+    };
+    this.parts = { shardName: 'broker', journal, store: { state, reader }, clock, replica, rates, sendRoom };
     this.pops = new Pops(this.parts, { filters: { classifierForPop() {} } }, { activity: () => ({}) });
   }
 

@@ -1,6 +1,7 @@
 import type { Position } from '../../control/message-commands.ts';
+import type { TenantRoom } from '../features/dead-letters.ts';
 import { ensureGroup } from '../features/groups.ts';
-import { checkMayReset, planReset, topicsOfGroup } from '../features/resets.ts';
+import { checkMayReset, keepToPlan, planReset, topicsOfGroup } from '../features/resets.ts';
 import { findPlannedTopic } from '../features/plans.ts';
 import type { CallContext, Handlers } from '../master/call-context.ts';
 import { lookUp } from '../master/queries.ts';
@@ -16,7 +17,7 @@ import type { TopicAdminDependencies } from './topic-admin.ts';
 
 /** These calls are open to users who administer nothing, so each checks the rights that it needs. */
 export function choreHandlers(
-  parts: GroupAdminDependencies & TopicAdminDependencies,
+  parts: GroupAdminDependencies & TopicAdminDependencies & { readonly sendRoom: TenantRoom },
 ): Handlers<keyof ChoreCalls> {
   const { journal, store, offsets } = parts;
   const outcomes = new Outcomes(parts);
@@ -50,7 +51,8 @@ export function choreHandlers(
       const { queues } = findPlannedTopic(store.state, request, request.offsets);
       // The group may have read the topic only on other shards so far.
       ensureGroup(journal, group, access.user);
-      const targets = request.offsets.map((offset, queueId) => ({ topic, queueId, offset }));
+      offsets.flush();
+      const targets = keepToPlan(journal, request);
       await moveGroup(parts, { group, topic, maySkip: true }, targets, queues);
     },
     planPurge: (params, call) => planPurge(parts, params, call),

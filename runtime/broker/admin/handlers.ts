@@ -10,11 +10,9 @@ import type { Client } from '../master/clients.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import { choreHandlers } from './chores.ts';
 import { groupHandlers } from './group-admin.ts';
-import type { GroupAdminDependencies } from './group-admin.ts';
-import type { TopicAdminDependencies } from './topic-admin.ts';
 import { topicHandlers } from './topic-admin.ts';
 
-type Dependencies = GroupAdminDependencies & TopicAdminDependencies;
+type Dependencies = Parameters<typeof choreHandlers>[0];
 type Handler = (params: { group?: string; name?: string }, call: CallContext) => unknown;
 
 /** Every admin call but the CLI's chores is refused to a user who administers nothing. */

@@ -18,7 +18,7 @@ import { dueTimeOf } from '../features/timers.ts';
 import { findQueue } from '../features/topics.ts';
 import type { CallContext } from '../master/call-context.ts';
 import type { Offsets } from '../master/offsets.ts';
-import { readAt } from '../master/read-at.ts';
+import { bytesOf, readAt } from '../master/read-at.ts';
 import { readMessage } from '../model/message-record.ts';
 import type { Params } from '../model/messages.ts';
 import { deadLetterTopic, retryTopic } from '../model/names.ts';
@@ -32,12 +32,13 @@ import { findLiveTimers } from './topic-timers.ts';
 const MAX_WAITING = { count: 20_000, bytes: 64 * 1024 * 1024 };
 const REMEMBERED_GROUPS = 2;
 const CONCURRENT_SEARCHES = 16;
+/** One call reads about this much of the messages, and as much of their copies. */
 const READ_BYTES = 1024 * 1024;
 /** One call answers for about this many pairs of a message and a group. */
 const MAX_OUTCOMES = 2048;
 /** A message has a copy for each try, and only the newest few can still be open. */
 const MAX_COPIES = 4;
-const MAX_COPY_READS = 256;
+const MAX_COPY_READS = { count: 256, bytes: 16 * READ_BYTES };
 
 interface Dependencies {
   readonly store: ShardStore;
@@ -46,6 +47,13 @@ interface Dependencies {
 
 /** This has a group's waiting retries, by their topic of origin and their id. It is undefined if there are too many. */
 type Waiting = Map<string, Status> | undefined;
+
+/** This counts what one call has read. */
+interface Tally {
+  messageBytes: number;
+  copyBytes: number;
+  waitingBytes: number;
+}
 
 /** Says what groups have done with messages. */
 export class Outcomes {
@@ -64,39 +72,48 @@ export class Outcomes {
     const groups = groupsToShow(store.state, topic, call.access);
     if (groups.length === 0) return places.map(() => []);
     const asked = places.slice(0, Math.ceil(MAX_OUTCOMES / groups.length));
+    const found: Outcome[][] = [];
+    const tally: Tally = { messageBytes: 0, copyBytes: 0, waitingBytes: 0 };
     const waiting = new Map<string, Promise<Waiting>>();
     const waitingOf = (group: string): Promise<Waiting> =>
-      getOrInsert(waiting, group, () => this.#findWaiting(group));
+      getOrInsert(waiting, group, () => this.#findWaiting(group, tally));
     const inTurn = pLimit(CONCURRENT_SEARCHES);
-    const outcomesOf = (record: LoggedRecord | undefined): Promise<Outcome[]> =>
-      inTurn.map(record ? groups : [], async (group) => ({
-        group,
-        ...(await this.#statusOf({ group, topic }, record!.bytes, waitingOf)),
-      }));
-    return call.read('Scan', async () => {
-      const found = new Map<QueuePlace, Outcome[]>();
-      for (const [queueId, rest] of Map.groupBy(asked, (place) => place.queueId)) {
+    /** It resolves to undefined if the call has read enough. The first message is always answered for. */
+    const outcomesOf = async (
+      record: LoggedRecord | undefined,
+      at: number,
+    ): Promise<Outcome[] | undefined> => {
+      const outcomes = await inTurn.map(record ? groups : [], async (group) =>
+        found.length + at > 0 && tally.copyBytes >= READ_BYTES
+          ? undefined
+          : { group, ...(await this.#statusOf({ group, topic }, record!.bytes, waitingOf, tally)) },
+      );
+      return outcomes.every((it) => it !== undefined) ? outcomes : undefined;
+    };
+    const search = async (): Promise<void> => {
+      while (found.length < asked.length && tally.messageBytes < READ_BYTES) {
+        const { queueId, offsets } = firstRun(asked.slice(found.length));
         const queue = findQueue(store.state, { topic, queueId });
-        rest.sort((a, b) => a.queueOffset - b.queueOffset);
-        while (rest.length > 0) {
-          const records = await readAt(
-            store,
-            queue,
-            rest.map(({ queueOffset }) => queueOffset),
-            READ_BYTES,
-          );
-          for (const outcomes of await Promise.all(records.map(outcomesOf)))
-            found.set(rest.shift()!, outcomes);
+        const records = await readAt(store, queue, offsets, READ_BYTES - tally.messageBytes);
+        tally.messageBytes += bytesOf(records);
+        for (const outcomes of await Promise.all(records.map(outcomesOf))) {
+          if (!outcomes) return;
+          found.push(outcomes);
         }
       }
-      return asked.map((place) => found.get(place)!);
+    };
+    await call.metered(async () => {
+      await call.read('Scan', search);
+      return tally.messageBytes + tally.copyBytes + tally.waitingBytes;
     });
+    return found;
   }
 
   async #statusOf(
     { group, topic }: { readonly group: string; readonly topic: string },
     record: Buffer,
     waitingOf: (group: string) => Promise<Waiting>,
+    tally: Tally,
   ): Promise<Status> {
     const { store, offsets } = this.#parts;
     const { state } = store;
@@ -107,45 +124,60 @@ export class Outcomes {
     const identity = mayHaveCopies(status) && identify(record, topic);
     if (!identity) return status;
     const search = { ...identity, fromMs: storedAtMs };
-    const dead = statusOfDeadLetters(state, group, await findCopies(store, deadLetterTopic(group), search));
+    const dead = statusOfDeadLetters(
+      state,
+      group,
+      await findCopies(store, deadLetterTopic(group), search, tally),
+    );
     if (dead) return dead;
     const waiting = await waitingOf(group);
     const retried =
       waiting?.get(`${identity.origin} ${identity.id}`) ??
-      statusOfRetries(state, group, await findCopies(store, retryTopic(group), search));
+      statusOfRetries(state, group, await findCopies(store, retryTopic(group), search, tally));
     return retried ?? (waiting ? status : { state: 'Unknown' });
   }
 
-  #findWaiting(group: string): Promise<Waiting> {
+  #findWaiting(group: string, tally: Tally): Promise<Waiting> {
     const { store } = this.#parts;
     const topic = store.state.topics.get(retryTopic(group));
     if (!topic || !hasLiveTimers(topic)) return Promise.resolve(new Map());
     const version = [topic.id, topic.lastTimerId, topic.usage.timers, topic.timersPurgedBefore].join();
-    const waiting = this.#waiting.get(version) ?? readWaiting(store, topic);
+    const waiting = this.#waiting.get(version) ?? readWaiting(store, topic, tally);
     this.#waiting.set(version, waiting);
     waiting.catch(() => this.#waiting.delete(version));
     return waiting;
   }
 }
 
+/** Returns the offsets of the first places, as far as they are in one queue. */
+function firstRun(places: readonly QueuePlace[]): { queueId: number; offsets: number[] } {
+  const { queueId } = places[0]!;
+  const end = places.findIndex((place) => place.queueId !== queueId);
+  return { queueId, offsets: places.slice(0, end < 0 ? undefined : end).map((it) => it.queueOffset) };
+}
+
 async function findCopies(
   { state, reader }: ShardStore,
   name: string,
   { id, origin, fromMs }: { readonly id: string; readonly origin: string; readonly fromMs: number },
+  tally: Tally,
 ): Promise<Buffer[]> {
   const topic = state.topics.get(name);
   if (!topic || topic.usage.records === topic.usage.timers) return [];
   const copies = [];
-  let reads = 0;
+  let [reads, readBytes] = [0, 0];
   for await (const { bytes } of reader.withKey(topic.id, id, fromMs, Infinity)) {
     const found = readMessage(bytes, 0).topicId === topic.id ? identify(bytes, name) : undefined;
     if (found?.id === id && found.origin === origin) copies.push(bytes);
-    if (copies.length === MAX_COPIES || ++reads === MAX_COPY_READS) break;
+    tally.copyBytes += bytes.length;
+    readBytes += bytes.length;
+    if (copies.length === MAX_COPIES || ++reads === MAX_COPY_READS.count || readBytes >= MAX_COPY_READS.bytes)
+      break;
   }
   return copies;
 }
 
-async function readWaiting(store: ShardStore, topic: Topic<'Acknowledged'>): Promise<Waiting> {
+async function readWaiting(store: ShardStore, topic: Topic<'Acknowledged'>, tally: Tally): Promise<Waiting> {
   const { timers: count, timerBytes } = topic.usage;
   const timers =
     count <= MAX_WAITING.count && timerBytes <= MAX_WAITING.bytes
@@ -155,6 +187,7 @@ async function readWaiting(store: ShardStore, topic: Topic<'Acknowledged'>): Pro
   const waiting = new Map<string, Status>();
   for (let at = 0; at < timers.length;) {
     for (const { bytes } of await store.reader.read(takeUpTo(timers.slice(at, at + MAX_BATCH), READ_BYTES))) {
+      tally.waitingBytes += bytes.length;
       const found = identify(bytes, topic.name);
       const dueMs = dueTimeOf(store.state, timers[at++]!);
       if (found) waiting.set(`${found.origin} ${found.id}`, statusOfTimer(bytes, dueMs));

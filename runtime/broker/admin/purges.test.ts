@@ -11,9 +11,10 @@ import { planPurge, purge } from './purges.ts';
 function setUp() {
   const journal = Object.assign(memoryJournal(() => 0).journal, { acknowledged: async () => undefined });
   const sizes = [];
-  const index = { ready: Promise.resolve() };
+  const index = { ready: Promise.resolve(), walked: 0 };
   const entries = async (queue, from, maxCount) => {
     const length = Math.min(maxCount, queue.length - from);
+    index.walked += length;
     await index.ready;
     return { length, range: { start: 0, end: 1 }, size: (at) => sizes[from + at], storedAtMs: () => 1 };
   };
@@ -58,7 +59,7 @@ test('a purge that meets a sweep leaves exactly the later messages and their byt
   const purging = purge(planned);
   await nextTurn();
   lookup.resolve();
-  const count = await purging;
+  const { messages: count } = await purging;
   await nextTurn();
 
   const { queues, usage, expired } = journal.state.topics.get('jobs');
@@ -68,7 +69,7 @@ test('a purge that meets a sweep leaves exactly the later messages and their byt
     { records: 2, bytes },
   ]);
   expect([expired > 0, expired + count]).toEqual([true, 100]);
-  expect(await purge(planned)).toBe(0);
+  expect(await purge(planned)).toEqual({ messages: 0, delayed: 0 });
 });
 
 test('a plan deletes nothing of a topic that was made again under its name', async () => {
@@ -79,4 +80,17 @@ test('a plan deletes nothing of a topic that was made again under its name', asy
   append(1);
 
   await expect(purge(planned)).rejects.toThrow('has been deleted since its messages were counted');
+});
+
+test.each([1, 99])('a purge of %i of 100 messages measures one, and leaves the exact bytes', async (end) => {
+  const { journal, index, sizes, append, plan, purge } = setUp();
+  append(100);
+
+  await purge({
+    ...(await plan()),
+    ends: journal.state.topics.get('jobs').queues.map((_, at) => (at ? 0 : end)),
+  });
+
+  const bytes = sizes.slice(end).reduce((sum, size) => sum + size);
+  expect([index.walked, journal.state.topics.get('jobs').usage.bytes]).toEqual([1, bytes]);
 });

@@ -1,4 +1,4 @@
-import type { PurgePlan } from '../../control/message-commands.ts';
+import type { PurgePlan, Purged } from '../../control/message-commands.ts';
 import {
   checkMayPurge,
   checkMeasured,
@@ -15,7 +15,7 @@ import type { Retention } from '../master/retention.ts';
 import { Refusal } from '../model/failure.ts';
 import type { Params } from '../model/messages.ts';
 import { groupOfTopic } from '../model/names.ts';
-import type { AcknowledgedQueue } from '../model/shard-state.ts';
+import type { AcknowledgedQueue, Topic } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import { findLiveTimers } from './topic-timers.ts';
 
@@ -46,42 +46,40 @@ export async function planPurge(
     timersBefore: state.appliedOffset,
     messages: countPurged(state, topic, ends),
   };
-  const delayed = hasLiveTimers(topic) ? topic.usage.timers : 0;
-  // The topic's usage also counts the timers of an earlier purge, until they come due.
-  const live =
-    delayed > 0 && topic.timersPurgedBefore
-      ? await call.read('Scan', () => findLiveTimers(store, topic))
-      : undefined;
-  return { ...plan, delayed: live?.length ?? delayed };
+  return { ...plan, delayed: await countDelayed(store, topic, plan.timersBefore, call) };
 }
 
-/** Deletes what a plan has counted, and resolves to the number of messages that were still there. */
+/** Deletes what a plan has counted, and resolves to how much of it was still there. */
 export async function purge(
   { journal, store, retention }: Dependencies,
   request: Params<'purge'>,
-  { access }: CallContext,
-): Promise<number> {
+  call: CallContext,
+): Promise<Purged> {
   const { topicId, ends, timersBefore } = request;
-  checkMayPurge(journal.state, request.topic, access);
-  if (topicId === NOTHING.topicId) return 0;
-  const { queues } = findPlannedTopic(store.state, request, ends);
+  checkMayPurge(journal.state, request.topic, call.access);
+  if (topicId === NOTHING.topicId) return { messages: 0, delayed: 0 };
+  const stored = findPlannedTopic(store.state, request, ends);
   if (timersBefore > store.state.appliedOffset)
     throw new Refusal('Invalid', 'the plan is ahead of the log; plan again');
-  const count = await retention.withoutSweeps(async () => {
+  const delayed = await countDelayed(store, stored, timersBefore, call);
+  const messages = await retention.withoutSweeps(async () => {
     const topic = findPlannedTopic(journal.state, request, ends);
     checkMeasured(topic);
-    // The few messages that have come since the plan are measured, however many go.
     const sizes = topic.queues.map(({ length, bytes }) => ({ length, bytes }));
     await journal.acknowledged();
     const cuts: PurgeCut[] = [];
     for (const [queueId, first] of ends.entries()) {
       const [queue, { length, bytes }] = [topic.queues[queueId]!, sizes[queueId]!];
       if (first <= queue.first) continue;
-      cuts.push({
-        queue,
-        first,
-        bytes: Math.max(0, bytes - (await sumSizes(store, queues[queueId]!, first, length))),
-      });
+      // Only the shorter side is measured, so a purge never walks over more messages than it deletes.
+      const isHead = first - queue.first < length - first;
+      const sum = await sumSizes(
+        store,
+        stored.queues[queueId]!,
+        isHead ? [queue.first, first] : [first, length],
+        call,
+      );
+      cuts.push({ queue, first, bytes: isHead ? Math.min(bytes, sum) : Math.max(0, bytes - sum) });
     }
     const purged = countPurged(journal.state, findPlannedTopic(journal.state, request, ends), ends);
     logPurge(journal, topic, cuts, request);
@@ -91,18 +89,34 @@ export async function purge(
   await journal.acknowledged();
   forgetSources(journal, topicId);
   await journal.acknowledged();
-  return count;
+  return { messages, delayed };
+}
+
+/** Counts the delayed messages that still wait, of those that were stored before a log offset. */
+async function countDelayed(
+  store: ShardStore,
+  topic: Topic<'Acknowledged'>,
+  before: number,
+  call: CallContext,
+): Promise<number> {
+  if (!hasLiveTimers(topic)) return 0;
+  // The topic's usage also counts later timers, and those of an earlier purge until they come due.
+  const isExact = !topic.timersPurgedBefore && (topic.lastTimerId ?? 0) < before;
+  const live = isExact ? undefined : await call.read('Scan', () => findLiveTimers(store, topic));
+  return live?.filter(({ id }) => id < before).length ?? topic.usage.timers;
 }
 
 async function sumSizes(
   { reader }: ShardStore,
   queue: AcknowledgedQueue,
-  from: number,
-  end: number,
+  [from, end]: readonly [number, number],
+  call: CallContext,
 ): Promise<number> {
   let bytes = 0;
   for (let offset = from; offset < end;) {
-    const entries = await reader.entries(queue, offset, Math.min(ENTRIES_PER_READ, end - offset));
+    const entries = await call.read('Scan', () =>
+      reader.entries(queue, offset, Math.min(ENTRIES_PER_READ, end - offset)),
+    );
     if (entries.length === 0)
       throw new Refusal('Unavailable', 'the topic has changed during the purge; try again');
     for (let at = 0; at < entries.length; at++) bytes += entries.size(at);

@@ -108,7 +108,7 @@ export class Term {
     this.#retention = retention;
     this.#sendRoom = sendRoom;
     this.#locks = new Locks(journal, clock.monotonicMs());
-    this.#pops = new Pops({ shardName, journal, store, clock, replica, rates }, groups, offsets);
+    this.#pops = new Pops({ shardName, journal, store, clock, replica, rates, sendRoom }, groups, offsets);
     this.#sends = new Sends({
       shardName,
       journal,
@@ -135,6 +135,7 @@ export class Term {
         offsets,
         pulls,
         retention,
+        sendRoom,
         settings,
       }),
     };

@@ -1,6 +1,7 @@
 import { DeadLetterProperty, boundError } from '../../control/dead-letters.ts';
 import type { TryFailure } from '../../control/dead-letters.ts';
 import type { SubscriptionChange } from '../model/changes.ts';
+import { Refusal } from '../model/failure.ts';
 import { copyMessage, messageQueueOffset, readMessage } from '../model/message-record.ts';
 import type { Message } from '../model/message-record.ts';
 import type { Result } from '../model/messages.ts';
@@ -17,6 +18,12 @@ import type { Journal } from './journal.ts';
 import { ensureCopyTopic, ensureTopic } from './topics.ts';
 
 const NO_REASON = { [DeadLetterProperty.reason]: undefined, [DeadLetterProperty.error]: undefined };
+
+/** This keeps count of what tenants store, which copies of messages are a part of. */
+export interface TenantRoom {
+  describeFullTenant(topic: string): string | undefined;
+  noteStored(topic: string, bytes: number): void;
+}
 
 interface FailedMessage {
   readonly message: Message;
@@ -50,6 +57,11 @@ export function checkRoomToMove(journal: Journal, topic: string, record: Buffer)
     );
   });
   journal.checkRoom(isAnyBehind ? 'move' : 'unblock', record.length);
+}
+
+export function checkTenantRoom(room: TenantRoom, topic: string): void {
+  const cause = room.describeFullTenant(topic);
+  if (cause) throw new Refusal('Unavailable', cause);
 }
 
 /** Appends a message to the group's dead letters, and returns its log offset. */
@@ -96,6 +108,12 @@ export function isRedriven(state: ShardState, group: string, offset: number): bo
 export function countWaiting(state: ShardState, group: string, before: number): number {
   const topic = deadLetterTopic(group);
   return countUnconsumed(ownersPlace(state, topic), state.topics.get(topic)!.queues[0]!, before);
+}
+
+/** Dead letters are deleted from the oldest on, so a redrive that leaves older ones waiting frees no space. */
+export function leavesOlder(state: ShardState, group: string, offsets: readonly number[]): boolean {
+  const taken = new Set(offsets.filter((offset) => !isRedriven(state, group, offset)));
+  return countWaiting(state, group, Math.max(-1, ...taken) + 1) > taken.size;
 }
 
 /** Moves dead letters to the group's retry topic with a new count of tries, so no other group sees them again. */

@@ -4,6 +4,7 @@ import type { Deliveries, LeaseReceipt, Settlement } from '../model/client-calls
 import type { Now } from '../model/clock.ts';
 import { retryDelayMs } from '../model/delay-levels.ts';
 import { copyMessage } from '../model/message-record.ts';
+import { deadLetterTopic } from '../model/names.ts';
 import { Property, findProperty, withProperties } from '../model/properties.ts';
 import type { LoggedRecord } from '../model/record.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
@@ -11,7 +12,8 @@ import type { Cursor, GroupSettings, Lease } from '../model/shard-state.ts';
 import { findLease } from '../state/leases.ts';
 import { findCursor, isCurrent, leasesOf, logProgress } from './cursors.ts';
 import type { NamedCursor, ProgressChange } from './cursors.ts';
-import { checkRoomToMove, deadLetter, sourceOf } from './dead-letters.ts';
+import { checkRoomToMove, checkTenantRoom, deadLetter, sourceOf } from './dead-letters.ts';
+import type { TenantRoom } from './dead-letters.ts';
 import type { Journal } from './journal.ts';
 import { AnnouncedMoves, doubtArrival, inheritedEndMs, isRenewed } from './lease-times.ts';
 import type { Renewal } from './lease-times.ts';
@@ -49,14 +51,16 @@ export interface SettlementOutcome {
  */
 export class Leases {
   readonly #journal: Journal;
+  readonly #room: TenantRoom;
   readonly #electedAt: Now;
   readonly #memories = new WeakMap<Cursor, Map<number, LeaseMemory>>();
   /** Most messages are acknowledged at once, so confirmations wait for the next tick, and few are ever logged. */
   readonly #withUnlogged = new Map<Cursor, NamedCursor>();
   readonly #moves = new AnnouncedMoves();
 
-  constructor(journal: Journal, electedAt: Now) {
+  constructor(journal: Journal, room: TenantRoom, electedAt: Now) {
     this.#journal = journal;
+    this.#room = room;
     this.#electedAt = electedAt;
   }
 
@@ -207,6 +211,7 @@ export class Leases {
     const lease = this.refresh(placed);
     if (!lease) return false;
     if (record) {
+      checkTenantRoom(this.#room, deadLetterTopic(place.group));
       checkRoomToMove(this.#journal, place.topic, record.bytes);
       const { properties, ...original } = copyMessage(record.bytes);
       const first = { [Property.retryTopic]: findProperty(properties, Property.retryTopic) ?? place.topic };
@@ -217,6 +222,7 @@ export class Leases {
         reason: lease.hasFailed ? 'GaveUp' : 'LeaseExpired',
       };
       deadLetter(this.#journal, place.group, { message, source, failure }, now.wallMs);
+      this.#room.noteStored(deadLetterTopic(place.group), record.bytes.length);
     }
     this.log(place, { done: [lease.offset] }, now.monotonicMs);
     return record !== undefined;

@@ -265,7 +265,7 @@ export class PopBatch {
     };
   }
 
-  /** A full disk must not keep the queue's other messages from the consumer. */
+  /** A full disk or tenant must not keep the queue's other messages from the consumer. */
   #deadLetter(message: PoppedMessage, now: Now): void {
     try {
       this.deadLetterCount += Number(this.#context.leases.deadLetter(message, message.record, now));

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { CALL, NAMES, PopMaster } from '../../../test/support/pop-master.ts';
 import { Refusal } from '../model/failure.ts';
-import { redrive } from './redrives.ts';
+import { redrive, redrivePicked } from './redrives.ts';
 import { retry } from './retries.ts';
 
 const sendRoom = { describeFullTenant() {}, noteStored() {} };
@@ -335,4 +335,37 @@ test('while the state is full a consumer goes on, and is told why it gets no mor
   for (const message of first) await master.settle(message);
 
   expect([first.length, (await master.receive()).length]).toEqual([8, 8]);
+});
+
+describe('a full tenant', () => {
+  test('keeps the lease of a message that is out of tries, and its other messages still come', async () => {
+    const master = withJob({ maxRetries: 0 });
+    master.send('second');
+    const [first, second] = await master.receive();
+    master.tenantRoomBytes = 1;
+
+    await master.settle(first, 'Fail');
+    await expect(master.settle(second, 'Fail')).rejects.toThrow('the tenant is full');
+    master.pass(2000);
+    await expect(master.pop()).rejects.toThrow('the tenant is full');
+    master.send('third');
+    expect([bodies(await master.receive()), master.deadLetters]).toEqual([['third'], ['job']]);
+
+    master.tenantRoomBytes = Infinity;
+    await master.pop();
+    expect(master.deadLetters).toEqual(['job', 'second']);
+  });
+
+  test('may redrive only its oldest dead letters, which frees their space', async () => {
+    const master = withJob({ maxRetries: 0 });
+    master.send('second');
+    for (const message of await master.receive()) await master.settle(message, 'Fail');
+    master.tenantRoomBytes = 0;
+    const { id: topicId } = master.state.topics.get('%DLQ%workers');
+    const pick = (offset) => redrivePicked(master.parts, { ...NAMES, topicId, offsets: [offset] }, CALL);
+
+    await expect(pick(1)).rejects.toThrow('the tenant is full');
+    expect([await pick(0), await pick(1)]).toMatchObject([{ count: 1 }, { count: 1 }]);
+    expect(master.tenantRoomBytes).toBeLessThan(0);
+  });
 });

@@ -1,6 +1,8 @@
 import pLimit from 'p-limit';
 import type { LimitFunction } from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
+import { checkTenantRoom } from '../features/dead-letters.ts';
+import type { TenantRoom } from '../features/dead-letters.ts';
 import { ensureGroup, ensureSubscription } from '../features/groups.ts';
 import { Leases } from '../features/leases.ts';
 import type { PlacedLease } from '../features/leases.ts';
@@ -36,6 +38,7 @@ interface Dependencies {
   readonly clock: Clock;
   readonly replica: { readonly writable: boolean };
   readonly rates: Rates;
+  readonly sendRoom: TenantRoom;
 }
 
 /** Serves consumption by lease, in which any member of a group takes messages from any queue and settles each by itself. */
@@ -54,7 +57,7 @@ export class Pops {
     this.#parts = parts;
     this.#groups = groups;
     this.#offsets = offsets;
-    this.#leases = new Leases(journal, clock.now());
+    this.#leases = new Leases(journal, parts.sendRoom, clock.now());
     this.#context = { journal, leases: this.#leases, leftToOthers: new WeakMap() };
     this.#waits = new PopWaits(clock);
   }
@@ -263,10 +266,12 @@ export class Pops {
   }
 
   async #deadLetter(placed: PlacedLease): Promise<void> {
-    const { store, clock, rates } = this.#parts;
+    const { store, clock, rates, sendRoom } = this.#parts;
     const { group, topic, queueId } = placed.place;
     const queue = this.#queuesOf(topic)[queueId];
     if (!queue) return;
+    // A consumer repeats a settlement that is refused, so the refusal comes before the read.
+    checkTenantRoom(sendRoom, deadLetterTopic(group));
     const range = { from: placed.lease.offset, maxCount: 1, maxBytes: 1 };
     const [record] = await store.reader.readQueue(queue, range);
     if (this.#leases.deadLetter(placed, record, clock.now())) rates.sent(deadLetterTopic(group), 1);

@@ -3,19 +3,23 @@ import type { Picked, PickedDeadLetter, Redriven } from '../../control/message-c
 import { pickerOf } from '../features/dead-letter-picks.ts';
 import {
   checkMayRedrive,
+  checkTenantRoom,
   countWaiting,
   firstWaiting,
   isRedriven,
+  leavesOlder,
   logRedrive,
 } from '../features/dead-letters.ts';
+import type { TenantRoom } from '../features/dead-letters.ts';
 import type { Clock } from '../model/clock.ts';
 import type { Params, Result } from '../model/messages.ts';
-import { deadLetterTopic } from '../model/names.ts';
+import { deadLetterTopic, retryTopic } from '../model/names.ts';
+import type { LoggedRecord } from '../model/record.ts';
 import type { AcknowledgedQueue } from '../model/shard-state.ts';
 import type { ShardStore } from '../store/shard-store.ts';
 import type { CallContext } from './call-context.ts';
 import type { LogJournal } from './log-journal.ts';
-import { readAt } from './read-at.ts';
+import { bytesOf, readAt } from './read-at.ts';
 
 /** One step of a redrive reads about this much. */
 const STEP_BYTES = 1024 * 1024;
@@ -24,6 +28,7 @@ interface Dependencies {
   readonly journal: LogJournal;
   readonly store: ShardStore;
   readonly clock: Clock;
+  readonly sendRoom: TenantRoom;
 }
 
 /** Redrives the oldest dead letters. It resolves to null if the shard does not know the group. */
@@ -62,7 +67,11 @@ export async function pickDeadLetters(
   if (queue?.topicId !== topicId || from >= Math.min(before, queue.length))
     return { picked: [], next: before };
   const range = { from, maxCount: Math.min(MAX_BATCH, before - from), maxBytes: STEP_BYTES };
-  const records = await call.read('Scan', () => store.reader.readQueue(queue, range));
+  let records: readonly LoggedRecord[] = [];
+  await call.metered(async () => {
+    records = await call.read('Scan', () => store.reader.readQueue(queue, range));
+    return bytesOf(records);
+  });
   const picker = pickerOf(pick);
   const picked = records.flatMap(
     ({ bytes }, at): PickedDeadLetter | [] =>
@@ -92,7 +101,7 @@ function findDeadLetters(
 }
 
 async function move(
-  { journal, store, clock }: Dependencies,
+  { journal, store, clock, sendRoom }: Dependencies,
   {
     group,
     queue,
@@ -100,11 +109,17 @@ async function move(
   }: { readonly group: string; readonly queue: AcknowledgedQueue; readonly offsets: readonly number[] },
   call: CallContext,
 ): Promise<Result<'redrivePicked'>> {
-  if (offsets.length === 0) return { count: 0, done: 0 };
-  const moved = await journal.move(async () => {
+  let moved = { count: 0, done: 0 };
+  if (offsets.length === 0) return moved;
+  // A redrive of the oldest dead letters goes on, since that is how a full tenant frees their space without losing them.
+  if (leavesOlder(journal.state, group, offsets)) checkTenantRoom(sendRoom, retryTopic(group));
+  const copy = async (): Promise<number> => {
     const records = await call.read('Scan', () => readAt(store, queue, offsets, STEP_BYTES));
-    return logRedrive(journal, { group, topicId: queue.topicId }, records, clock.wallMs());
-  }, call.connection);
+    moved = logRedrive(journal, { group, topicId: queue.topicId }, records, clock.wallMs());
+    if (moved.count > 0) sendRoom.noteStored(retryTopic(group), bytesOf(records.slice(0, moved.done)));
+    return bytesOf(records);
+  };
+  await call.metered(() => journal.move(copy, call.connection));
   if (moved.count > 0) await journal.acknowledged();
   return moved;
 }

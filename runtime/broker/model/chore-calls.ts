@@ -4,6 +4,7 @@ import type {
   Outcome,
   Picked,
   PurgePlan,
+  Purged,
   Redriven,
   ResetPlan,
 } from '../../control/message-commands.ts';
@@ -28,7 +29,7 @@ export interface ChoreCalls {
   planReset: [Asked<'planReset'>, ResetPlan | null];
   reset: [Asked<'reset'>, void];
   planPurge: [Asked<'planPurge'>, PurgePlan | null];
-  purge: [Asked<'purge'>, number];
+  purge: [Asked<'purge'>, Purged];
 }
 
 /** The member that a user has sent a command to performs it, with calls of that user's to the shard. */
