@@ -1,10 +1,13 @@
 // Two teams share one broker. Each acts only through a ServiceAccount that is bound to Kubernetes' own role `edit`.
 import { randomBytes } from 'node:crypto';
+import { mkdtempDisposable, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
 import { CLIENTS } from '../clients/clients.ts';
 import { type Driver, startDriver } from '../clients/driver.ts';
+import { sluice } from '../support/dev.ts';
 import { RemotingClient } from '../support/remoting-client.ts';
 import { brokerCluster, brokerUser, consumerGroup, rpcCluster, topic } from '../support/resources.ts';
 import { SendLoad } from '../support/send-load.ts';
@@ -29,6 +32,19 @@ function useTeam(name: string) {
     tenant: { namespace: here.namespace, topics: own, groups: own },
     rights: { publish: own, subscribe: own, groups: own },
     write: (...objects: object[]) => act('apply -f -', objects.map((it) => JSON.stringify(it)).join('\n')),
+    /** Its only credential is a token of the team's ServiceAccount. */
+    async kubeconfig() {
+      const { clusters } = JSON.parse(await here.kubectl('config view --minify --flatten -o json'));
+      const token = (await here.kubectl('create token team')).trim();
+      return JSON.stringify({
+        apiVersion: 'v1',
+        kind: 'Config',
+        clusters,
+        users: [{ name, user: { token } }],
+        contexts: [{ name, context: { cluster: clusters[0].name, user: name, namespace: here.namespace } }],
+        'current-context': name,
+      });
+    },
     async keys(secret = 'app-keys') {
       const { data } = JSON.parse(await act(`get secret ${secret} -o json`));
       return { accessKey: atob(data.accessKey), secretKey: atob(data.secretKey) };
@@ -174,6 +190,46 @@ test("a team's resources claim, grant and delete nothing of the other's, and eac
   expect((await books.pull('billing-invoices', 0, 0, consumerGroupOf)).messages).toHaveLength(1);
   expect(await owner.status(EVENTS)).not.toHaveProperty('deleting');
   expect(await owner.verdict(EVENTS)).toMatchObject({ type: 'Ready' });
+});
+
+test("a team does its chores with its own kubeconfig, and none on the other's topic or group", async () => {
+  await billing.write(brokerUser('chores', { clusterRef, ...billing.rights, administer: ['billing-*'] }));
+  await billing.ready('brokeruser/chores');
+  await using folder = await mkdtempDisposable(join(tmpdir(), 'sluice-team-'));
+  const KUBECONFIG = join(folder.path, 'kubeconfig');
+  await writeFile(KUBECONFIG, await billing.kubeconfig());
+  // The Service's name resolves only in a pod.
+  const asUser = ['--user', 'chores', '--address', nameServer];
+  const chore = async (line: string, flags = asUser) => {
+    const [command, ...rest] = line.split(' ');
+    const { code, stdout, stderr } = await sluice([command!, 'events', ...rest, ...flags], '', {
+      ...process.env,
+      KUBECONFIG,
+    });
+    return code === 0 ? stdout : `refused: ${stderr}`;
+  };
+  using client = await connect(billing);
+
+  expect(await chore('send billing-notes hello --key note --queue 0')).toContain('queue 0 offset 0');
+  await client.commit('billing-clerks', 'billing-notes', 0, 0);
+  expect(await chore('reset billing-clerks --to end --yes')).toContain('will skip 1 message');
+  expect(await chore('find billing-notes --key note')).toMatch(/hello\n +billing-clerks: consumed/);
+  expect(await chore('purge billing-notes --yes')).toBe('deleted 1 message of billing-notes\n');
+
+  for (const line of [
+    'send shop-orders forged',
+    'find shop-orders --since 1h',
+    'reset shop-stock --to end --yes',
+    'purge shop-orders --yes',
+    'purge --dead-letters shop-stock --yes',
+  ])
+    expect(await chore(line), line).toMatch(/^refused: .*(may not|not one of its groups)/);
+  expect(await chore('purge shop-orders --yes', ['-n', owner.namespace])).toMatch(
+    /^refused: .*(forbidden|may not)/is,
+  );
+  using shops = await connect(shop);
+  expect((await shops.pull('shop-orders', 0, 0, { consumerGroup: 'shop-stock' })).messages).not.toEqual([]);
+  await billing.act('delete brokeruser/chores');
 });
 
 test('a service subscribes across namespaces, and keys rotate under traffic with no failed request', async () => {
