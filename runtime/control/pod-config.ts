@@ -50,6 +50,11 @@ const SparePair = z.object({
 });
 export type SparePair = z.infer<typeof SparePair>;
 
+/** Only a BrokerUser has a namespace in its name. */
+export function isBrokerUser(user: string): boolean {
+  return user.includes('/');
+}
+
 /**
  * Returns the name of one of a user's files in `keysDir`, which has the keys of all users. A Secret's key cannot hold
  * the "/" of a BrokerUser's name, and no name in Kubernetes holds a "_".

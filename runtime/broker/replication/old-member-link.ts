@@ -1,4 +1,6 @@
 import type { TLSSocket } from 'node:tls';
+import { isBrokerUser } from '../../control/pod-config.ts';
+import { failure } from '../model/failure.ts';
 import { STATELESS, TRUSTED_USER } from '../model/messages.ts';
 import type { Answer, CallRequest, Operation, Request } from '../model/messages.ts';
 import type { Batch, LinkListener, LinkReply, Question } from '../model/peers.ts';
@@ -9,6 +11,12 @@ import { Asker } from './questions.ts';
 
 /** Any member answers this call by itself or from its master, so it stands in for a heartbeat. */
 const PING: Question = { type: 'call', operation: { type: 'shards' }, user: TRUSTED_USER, bytes: 0 };
+
+/** Such a member would give the user its rights with no regard to tenants, owned groups or quotas. */
+const NO_BROKER_USERS = failure(
+  'Forbidden',
+  'the request needs a member that still runs release 0.1, which lets no BrokerUser in',
+);
 
 /**
  * Makes a member of release 0.1, which knows only single calls with no connection and no deadline, look like the far
@@ -24,6 +32,8 @@ export function linkToOldMember(
   const hangUp = (): void => void socket.destroy();
   const forward = (call: CallRequest): void => {
     const { connection, ticket, operation, user, bytes, shard } = call;
+    if (isBrokerUser(user))
+      return queueMicrotask(() => receive({ type: 'answer', connection, ticket, answer: NO_BROKER_USERS }));
     if (needsConnection(call)) return queueMicrotask(() => receive({ type: 'redirect', connection, ticket }));
     const ask = (asked: Operation | OldSend, askedBytes: number): Promise<Answer> =>
       asker.ask({
