@@ -157,3 +157,15 @@ test('whatever teams ask for, the settings fit a ConfigMap, and a team within it
   const beside = cluster({ tenants: [...lavish.spec.tenants, tenant('b')] });
   expect(reasons(beside, [...resources, ...late]).slice(-3)).toEqual(late.map(() => undefined));
 });
+
+test("a team's resources beyond its own quota take no room from another's", () => {
+  const tenants = [
+    { namespace: 'large', quota: { brokerUsers: 300 } },
+    { namespace: 'eager', quota: { brokerUsers: 20 } },
+  ];
+  const usersOf = (namespace) => Array.from({ length: 300 }, () => user(namespace));
+
+  const found = reasons(cluster({ tenants }), [...usersOf('eager'), ...usersOf('large')]);
+
+  expect(new Set(found.slice(300))).toEqual(new Set([undefined]));
+});

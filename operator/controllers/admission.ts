@@ -4,7 +4,7 @@ import { type Declaration, declaredGroup, declaredTopic } from '../api/declarati
 import type { Dependent } from '../api/kinds.ts';
 import { idOf } from '../platform/identity.ts';
 import { subjectOf, subjectText } from './declaration-owners.ts';
-import { FairParts } from './fair-parts.ts';
+import { findOverflow } from './fair-parts.ts';
 import { type Grant, Tenancy } from './tenancy.ts';
 import { stalled, type Verdict } from './verdict.ts';
 
@@ -34,81 +34,69 @@ export class Admission {
   readonly users = new Map<string, AdmittedUser>();
   readonly refusals = new Map<string, Verdict>();
   readonly #counts = new Map<string, number>();
-  readonly #declarationBytes: FairParts;
-  readonly #userBytes: FairParts;
-  readonly #userCount: FairParts;
 
   constructor(cluster: BrokerCluster, dependents: readonly Dependent[]) {
     this.tenancy = new Tenancy(cluster);
-    const [declarations, users] = [Array<Declaration>(), Array<AdmittedUser>()];
     for (const resource of oldestFirst(dependents)) {
-      const { namespace } = resource.metadata;
-      const isUser = resource.kind === 'BrokerUser';
-      const refusal = isUser
-        ? this.tenancy.refuseUser(namespace)
-        : this.tenancy.refuseName(namespace, subjectOf(resource));
+      const refusal = resource.kind === 'BrokerUser' ? this.#admitUser(resource) : this.#declare(resource);
       if (refusal) this.refusals.set(idOf(resource), refusal);
-      else if (isUser) users.push({ ...this.tenancy.grant(resource), resource });
-      else declarations.push(resource);
     }
-    const ofTenants = declarations.filter(({ metadata }) => this.tenancy.limitsOf(metadata.namespace));
-    this.#declarationBytes = new FairParts(
-      MAX_TOTAL_BYTES,
-      ofTenants.map((it) => [it.metadata.namespace, sizeOfDeclared(it)]),
-    );
-    this.#userBytes = new FairParts(
-      MAX_TOTAL_BYTES,
-      users.map(({ resource, user }) => [resource.metadata.namespace, sizeOf(user)]),
-    );
-    this.#userCount = new FairParts(
-      MAX_USERS,
-      users.map(({ resource }) => [resource.metadata.namespace, 1]),
-    );
-    for (const declaration of declarations) this.#note(declaration, this.#declare(declaration));
-    for (const user of users) this.#note(user.resource, this.#admitUser(user));
-  }
-
-  #note(resource: Dependent, refusal: Verdict | undefined): void {
-    if (refusal) this.refusals.set(idOf(resource), refusal);
+    // This comes last, so that what a namespace may not have anyway takes nothing from the others.
+    this.#divideRoom();
   }
 
   #declare(declaration: Declaration): Verdict | undefined {
     const { namespace } = declaration.metadata;
     const subject = subjectOf(declaration);
+    const refusal = this.tenancy.refuseName(namespace, subject);
+    if (refusal) return refusal;
     const owner = this.owners.get(subjectText(subject));
     if (owner) {
       const message = `the ${owner.kind} ${owner.metadata.name} in ${owner.metadata.namespace} already declares ${subject.name}; delete one of the two`;
       return stalled('Conflict', message);
     }
-    if (this.tenancy.limitsOf(namespace)) {
-      const isTopic = declaration.kind === 'Topic';
-      const bytes = sizeOfDeclared(declaration);
-      if (!this.#declarationBytes.hasRoom(namespace, bytes)) return this.#full('Topics and ConsumerGroups');
-      const needs = isTopic ? { topics: 1, queues: declaration.spec.queues } : { consumerGroups: 1 };
-      const shortage = this.#take(namespace, needs);
-      if (shortage) return shortage;
-      this.#declarationBytes.take(namespace, bytes);
-    }
-    this.owners.set(subjectText(subject), declaration);
-    return undefined;
+    const needs =
+      declaration.kind === 'Topic' ? { topics: 1, queues: declaration.spec.queues } : { consumerGroups: 1 };
+    const shortage = this.#take(namespace, needs);
+    if (!shortage) this.owners.set(subjectText(subject), declaration);
+    return shortage;
   }
 
-  #admitUser(admitted: AdmittedUser): Verdict | undefined {
-    const { namespace } = admitted.resource.metadata;
-    const bytes = sizeOf(admitted.user);
+  #admitUser(resource: BrokerUser): Verdict | undefined {
+    const { namespace } = resource.metadata;
+    const refusal = this.tenancy.refuseUser(namespace);
+    if (refusal) return refusal;
+    const grant = this.tenancy.grant(resource);
+    const bytes = sizeOf(grant.user);
     if (bytes > MAX_USER_BYTES)
       return stalled(
         'TooManyPatterns',
         `its rights take ${bytes} bytes, and a user may have ${MAX_USER_BYTES}; replace some names by a pattern with *`,
       );
-    if (!this.#userCount.hasRoom(namespace, 1) || !this.#userBytes.hasRoom(namespace, bytes))
-      return this.#full('BrokerUsers');
     const shortage = this.#take(namespace, { brokerUsers: 1 });
-    if (shortage) return shortage;
-    this.#userBytes.take(namespace, bytes);
-    this.#userCount.take(namespace, 1);
-    this.users.set(idOf(admitted.resource), admitted);
-    return undefined;
+    if (!shortage) this.users.set(idOf(resource), { ...grant, resource });
+    return shortage;
+  }
+
+  #divideRoom(): void {
+    const ofTenants = [...this.owners.values()].filter(({ metadata }) =>
+      this.tenancy.limitsOf(metadata.namespace),
+    );
+    for (const declaration of findOverflow(ofTenants, MAX_TOTAL_BYTES, sizeOfDeclared)) {
+      this.owners.delete(subjectText(subjectOf(declaration)));
+      this.refusals.set(idOf(declaration), this.#full('Topics and ConsumerGroups'));
+    }
+    const sizeOfUser = (resource: BrokerUser): number => sizeOf(this.users.get(idOf(resource))!.user);
+    for (const [total, amountOf] of [
+      [MAX_USERS, () => 1],
+      [MAX_TOTAL_BYTES, sizeOfUser],
+    ] as const) {
+      const users = [...this.users.values()].map(({ resource }) => resource);
+      for (const user of findOverflow(users, total, amountOf)) {
+        this.users.delete(idOf(user));
+        this.refusals.set(idOf(user), this.#full('BrokerUsers'));
+      }
+    }
   }
 
   /** Counts all that a resource needs against its tenant's quota, or nothing. */

@@ -1,26 +1,19 @@
-/** Divides something limited among namespaces. Each may have all that it asks for, or as much as any other gets. */
-export class FairParts {
-  readonly #most: number;
-  readonly #taken = new Map<string, number>();
-
-  constructor(total: number, requests: readonly (readonly [namespace: string, amount: number])[]) {
-    const asked = [...Map.groupBy(requests, ([namespace]) => namespace).values()]
-      .map((own) => own.reduce((sum, [, amount]) => sum + amount, 0))
-      .sort((a, b) => a - b);
-    let [left, sharing] = [total, asked.length];
-    for (const amount of asked) {
-      if (amount > left / sharing) break;
-      left -= amount;
-      sharing--;
-    }
-    this.#most = sharing === 0 ? Infinity : left / sharing;
-  }
-
-  hasRoom(namespace: string, amount: number): boolean {
-    return (this.#taken.get(namespace) ?? 0) + amount <= this.#most;
-  }
-
-  take(namespace: string, amount: number): void {
-    this.#taken.set(namespace, (this.#taken.get(namespace) ?? 0) + amount);
-  }
+/**
+ * Divides something limited among namespaces, and returns the resources that do not fit. Each namespace has all that it
+ * asks for, or as much as any other gets, and its earlier resources go first.
+ */
+export function findOverflow<Resource extends { readonly metadata: { readonly namespace: string } }>(
+  resources: readonly Resource[],
+  total: number,
+  amountOf: (resource: Resource) => number,
+): Resource[] {
+  const askers = [...Map.groupBy(resources, ({ metadata }) => metadata.namespace).values()]
+    .map((own) => ({ own, asked: own.reduce((sum, resource) => sum + amountOf(resource), 0) }))
+    .sort((a, b) => a.asked - b.asked);
+  let left = total;
+  return askers.flatMap(({ own, asked }, at) => {
+    let room = Math.min(asked, left / (askers.length - at));
+    left -= room;
+    return own.filter((resource) => (room -= amountOf(resource)) < 0);
+  });
 }

@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { TLS_FILES } from '../../runtime/control/pod-config.ts';
+import { BROKER_NODE_FLAGS, TLS_FILES } from '../../runtime/control/pod-config.ts';
 import type { Cluster } from '../api/kinds.ts';
 import { baseName } from '../controllers/context.ts';
 import { findHolder, type Manifests } from '../manifests/manifests.ts';
@@ -190,6 +190,7 @@ export class LocalGroup {
     return {
       configPath,
       revision,
+      execArgv: cluster.kind === 'BrokerCluster' ? BROKER_NODE_FLAGS : [],
       env: needsNames ? directory.withPreload(whole, cluster.metadata.namespace) : whole,
     };
   }

@@ -24,6 +24,7 @@ const LAST_OUTPUT_LENGTH = 1000;
 export interface Launch {
   readonly configPath: string;
   readonly env: Readonly<NodeJS.ProcessEnv>;
+  readonly execArgv: string[];
   readonly revision: string;
 }
 
@@ -104,13 +105,13 @@ export class MemberProcess {
 
   /** Runs the process once, and resolves to a clause that says how it ended. */
   async #runOnce(): Promise<string> {
-    const { configPath, env, revision } = await this.#listener.launch();
+    const { configPath, env, execArgv, revision } = await this.#listener.launch();
     if (this.#stopping.signal.aborted) return 'was stopped';
     this.revision = revision;
     this.isLeaving = false;
     const child = fork(POD_MAIN, {
       env: { ...env, [POD_ENV.configPath]: configPath, [POD_ENV.memberName]: this.name },
-      execArgv: [],
+      execArgv,
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
       // A detached process does not get the terminal's Ctrl-C. It still exits with this one, when its IPC channel
       // closes.

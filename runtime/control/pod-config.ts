@@ -4,6 +4,12 @@ import { Settings, Sizes } from './settings.ts';
 /** A pod is `node dist/runtime/main.js` with these two variables set. */
 export const POD_ENV = { configPath: 'SLUICE_POD_CONFIG', memberName: 'SLUICE_MEMBER_NAME' } as const;
 
+/**
+ * A broker is started with these. V8 otherwise has four helper threads however few cores there are, and while they collect
+ * garbage the IO threads wait for a core. With 0 it has one less than the cores.
+ */
+export const BROKER_NODE_FLAGS = ['--v8-pool-size=0'];
+
 export const DEFAULT_PORTS = {
   http: 8080,
   grpc: 50_051,

@@ -28,7 +28,7 @@ describe('rights', () => {
   const TENANTS = [
     tenant('shop'),
     tenant('shop-eu'),
-    tenant('billing', { subscribe: ['shop-orders'] }),
+    tenant('billing', { subscribe: ['shop-orders'], publish: ['shop-in-*'] }),
     tenant('rest', { topics: ['*'], groups: ['*'] }),
   ];
   const USERS = [
@@ -96,6 +96,12 @@ describe('rights', () => {
     const { code, remark } = await REQUESTS[request](client, subject);
 
     expect(code, remark).toBe(isAllowed ? success : noPermission);
+  });
+
+  test("a tenant that may send to another's topics cannot create them", async () => {
+    using billing = await shard.as('billing/app');
+
+    expect((await billing.send('shop-in-new', 0, 'x')).code).toBe(ResponseCode.topicNotExist);
   });
 
   test("a reply does not go to another tenant's client that has taken the requester's id", async () => {
@@ -268,7 +274,7 @@ describe.concurrent('quotas', () => {
   }) => {
     const tenants = [
       tenant('shop', { storageBytes: KIB * KIB }),
-      tenant('billing', { subscribe: ['shop-orders'] }),
+      tenant('billing', { subscribe: ['shop-orders'], publish: ['shop-orders'] }),
     ];
     await using shard = await start(tenants, [user('shop/app'), user('billing/app')]);
     using shop = await shard.as('shop/app');
@@ -282,6 +288,9 @@ describe.concurrent('quotas', () => {
       .poll(async () => (await shop.send('shop-orders', 0, 'x')).remark)
       .toContain('because group billing-invoices has not consumed topic shop-orders');
     expect((await shop.send('shop-mail', 0, 'x')).code).toBe(success);
+    expect((await billing.send('shop-orders', 0, 'x')).remark).toBe(
+      'the topic shop-orders has no room for this send; its owner can see why',
+    );
   });
 
   test('traces cannot fill the volume', async ({ expect }) => {

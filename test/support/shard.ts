@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { decideShard } from '../../operator/failover/decide.ts';
 import { RequestCode } from '../../runtime/broker/remoting/codes.ts';
+import { BROKER_NODE_FLAGS } from '../../runtime/control/pod-config.ts';
 import type { BrokerSettings, Sizes } from '../../runtime/control/settings.ts';
 import type { ShardRecord } from '../../runtime/control/shard.ts';
 import { DEFAULT_SCHEDULER, type Pod, startPod } from './pod.ts';
@@ -124,7 +125,8 @@ export class Shard {
   }
 
   async startMember(name: string, script = this.#options.script) {
-    const { sizes, execArgv, serverTls } = this.#options;
+    const { sizes, serverTls } = this.#options;
+    const execArgv = [...BROKER_NODE_FLAGS, ...(this.#options.execArgv ?? [])];
     const folders = {
       dataDir: this.dataDir(name),
       keysDir: join(this.folder, 'keys'),

@@ -1,6 +1,6 @@
 import type { V1Container, V1PodSpec, V1SecurityContext, V1Volume } from '@kubernetes/client-node';
 import { IMAGE_ROOT, POD_SCRIPT } from '../../../runtime/control/lent-runtime.ts';
-import { DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
+import { BROKER_NODE_FLAGS, DEFAULT_PORTS, POD_ENV, TLS_FILES } from '../../../runtime/control/pod-config.ts';
 import type { Cluster } from '../../api/kinds.ts';
 import { DRAIN_SECONDS, MAIN_CONTAINER } from '../../api/pod-overrides.ts';
 import { digest } from '../../platform/identity.ts';
@@ -107,7 +107,7 @@ function buildContainer(
   return {
     name: MAIN_CONTAINER,
     image: cluster.spec.image ?? defaultImage,
-    command: ['node', `${IMAGE_ROOT}/${POD_SCRIPT}`],
+    command: ['node', ...(isBroker ? BROKER_NODE_FLAGS : []), `${IMAGE_ROOT}/${POD_SCRIPT}`],
     envFrom: isBroker ? undefined : cluster.spec.envFrom,
     env: [
       ...((!isBroker && cluster.spec.env) || []),

@@ -66,7 +66,13 @@ function setUp(tenants, users, { baseMs = 1, bytesPerMs = 100 * KIB, maxQueueByt
     permit.end(bytes);
     return permit.maxBytes;
   };
-  return { admission, load, read, configure: (changed) => (known = new Users(authOf(tenants, changed))) };
+  return {
+    admission,
+    send,
+    load,
+    read,
+    configure: (changed) => (known = new Users(authOf(tenants, changed))),
+  };
 }
 
 /** Lets the loads settle, and then measures them for this long. */
@@ -152,6 +158,19 @@ describe('with no quota', () => {
 
     expect(measure(3, load('a/1', 64 * KIB, 300))[0]).toBeCloseTo(97.7, 0);
     expect(admission.traffic.of('a/1').publishDelayMs).toBe(0);
+  });
+
+  test('a tenant that keeps the shard busy, but not overloaded, waits for nothing beside a light one', () => {
+    const { load, send, admission } = setUp(TENANTS, USERS);
+    load('b/1', KIB, 1, 10);
+
+    setInterval(() => Array.from({ length: 12 }, () => send('a/1', 64 * KIB, () => {})), 10);
+    vi.advanceTimersByTime(10_000);
+
+    expect(admission.traffic.of('a/1')).toMatchObject({
+      publishDelayMs: 0,
+      publishedBytes: expect.closeTo(750 * MIB, -7),
+    });
   });
 
   test.for([

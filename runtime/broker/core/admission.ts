@@ -3,13 +3,14 @@ import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { Users } from '../features/access.ts';
 import { Contention } from '../features/contention.ts';
 import { MAX_WINDOW_BYTES, SendWindow } from '../features/send-window.ts';
+import { StandingQueue } from '../features/standing-queue.ts';
 import type { BrokerCall, ReadPermit } from '../master/broker-call.ts';
 import { Throttle } from '../master/throttle.ts';
 import type { Turn } from '../master/throttle.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload } from '../model/failure.ts';
 import type { Answer } from '../model/messages.ts';
-import type { SendBundle } from '../model/send-bundle.ts';
+import type { SendBundle, Stored } from '../model/send-bundle.ts';
 import { UserTraffic } from './user-traffic.ts';
 
 /**
@@ -17,8 +18,10 @@ import { UserTraffic } from './user-traffic.ts';
  * cause of the last before it gives up on a send that might yet be stored.
  */
 const WAIT_SHARE = 0.3;
+/** A send with no quota waits longer, since its queue is about to shrink and a retry would only lengthen it. */
+const FAIR_WAIT_SHARE = 0.75;
 const WAIT_JITTER = 1 / 3;
-const MAX_SEND_WAIT_MS = 50_000;
+const MAX_SEND_WAIT_MS = 18_000;
 /** A pull that has waited this long is answered with nothing, and its client asks again. */
 const MAX_READ_WAIT_MS = 2000;
 /** The sends that wait may take this share of `maxQueueBytes`, so that the others always find room. */
@@ -43,6 +46,7 @@ export class Admission {
   readonly #parts: Dependencies;
   readonly #contention: Contention;
   readonly #window = new SendWindow();
+  readonly #queue = new StandingQueue();
   readonly #sends: Throttle;
   readonly #reads: Throttle;
   /** These are in their order of arrival. */
@@ -72,13 +76,15 @@ export class Admission {
     const { scheduler, users, maxQueueBytes } = this.#parts;
     const sends = this.#sends;
     if (call.turn) sends.end(call.turn);
-    const turn = (call.turn = sends.open(users().get(call.request.user), bundle.records.length, nowMs));
+    const access = users().get(call.request.user);
+    const turn = (call.turn = sends.open(access, bundle.records.length, nowMs));
     if (turn.state === 'InFlight') return this.#startSend(call, turn, nowMs);
     const refusal = scheduler.holdBytes(call);
     if (refusal) return call.refuse(refusal);
     this.#isWindowLimiting ||= turn.share.inFlightBytes >= this.#window.bytes;
     this.#waitingSends.add(call);
-    const waitMs = Math.min(MAX_SEND_WAIT_MS, WAIT_SHARE * (call.deadline - nowMs));
+    const share = sends.rateOf(access, nowMs) < Infinity ? WAIT_SHARE : FAIR_WAIT_SHARE;
+    const waitMs = Math.min(MAX_SEND_WAIT_MS, share * (call.deadline - nowMs));
     // Sends that came in a burst would be refused in one, and their successors would come in the next.
     const untilMs = nowMs + waitMs * (1 - WAIT_JITTER * this.#parts.clock.random());
     sends.wait(turn, untilMs, (cause) => this.#resumeSend(call, turn, cause));
@@ -87,9 +93,11 @@ export class Admission {
 
   answered(call: BrokerCall, turn: Turn, answer: Answer): void {
     if (turn.state === 'InFlight' && answer.type === 'result') {
+      const nowMs = this.#parts.clock.monotonicMs();
       this.traffic.of(call.request.user).publishedBytes += turn.bytes;
-      if (call.submittedAt >= this.#periodStartMs)
-        this.#window.note(turn.bytes, this.#parts.clock.monotonicMs() - call.submittedAt);
+      this.#queue.note(nowMs - call.submittedAt);
+      if (call.submittedAt >= this.#periodStartMs) this.#window.note(turn.bytes, nowMs - call.submittedAt);
+      if (turn.share.waitingBytes > 0) (answer.value as Stored).heldBy = this.#findHoldBack(turn, nowMs);
     }
     this.#sends.end(turn);
     // Answers come while the log is being applied, which is no time to append to it.
@@ -133,7 +141,8 @@ export class Admission {
     const nowMs = this.#parts.clock.monotonicMs();
     const users = this.#parts.users();
     this.#contention.tick(nowMs);
-    this.#window.endPeriod(this.#isWindowLimiting);
+    this.#window.endPeriod(this.#isWindowLimiting && this.#queue.isStanding);
+    this.#queue.endPeriod(this.#isWindowLimiting);
     this.#isWindowLimiting = false;
     this.#periodStartMs = nowMs;
     if (users !== this.#configuredUsers) {
@@ -148,7 +157,14 @@ export class Admission {
   #sendWindowOf(share: string, nowMs: number): number {
     const standing = this.#contention.standingOf(share, nowMs);
     if (standing === 'Alone') return Infinity;
-    return standing === 'Shared' ? MAX_WINDOW_BYTES : this.#window.bytes;
+    return standing === 'Yielding' && this.#queue.isStanding ? this.#window.bytes : MAX_WINDOW_BYTES;
+  }
+
+  /** For a tenant that has sends waiting. */
+  #findHoldBack({ lane, share }: Turn, nowMs: number): Stored['heldBy'] {
+    if (this.#contention.standingOf(share.name, nowMs) !== 'Yielding') return undefined;
+    if (this.#sends.rateOf(lane.access, nowMs) < Infinity) return 'Quota';
+    return this.#queue.isStanding ? 'Share' : undefined;
   }
 
   #startSend(call: BrokerCall, turn: Turn, nowMs: number): void {

@@ -78,6 +78,11 @@ export class Access {
     return !this.tenant || this.#ownership.ownerOfGroup(group) === this.tenant;
   }
 
+  /** A topic counts against its owner's quota, so a tenant that may only send to it cannot create it. */
+  mayCreate(topic: string): boolean {
+    return !this.tenant || this.#ownership.ownerOfTopic(topic) === this.tenant;
+  }
+
   /** A transaction is its user's. One from before signatures were required is any publisher's. */
   mayEnd(state: ShardState, topic: string, owner: string): boolean {
     const isOwn = [this.user, UNSIGNED_USER, TRUSTED_USER].includes(owner);

@@ -116,8 +116,8 @@ function findOrCreateTopic(
   if (known) return known;
   if (topic === TRACE_TOPIC || journal.state.groups.has(groupOfTopic(topic) ?? ''))
     return ensureTopic(journal, topic);
-  if (!autoCreateTopics || groupOfTopic(topic) !== undefined || createQueues <= Math.max(0, queueIds[0]!))
-    throw noTopic(topic);
+  const mayCreate = autoCreateTopics && groupOfTopic(topic) === undefined && access.mayCreate(topic);
+  if (!mayCreate || createQueues <= Math.max(0, queueIds[0]!)) throw noTopic(topic);
   return setTopic(journal, topic, withQueues(createQueues), access.user);
 }
 

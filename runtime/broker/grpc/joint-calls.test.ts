@@ -15,6 +15,7 @@ function setUp({ asks = 1 } = {}) {
   const core = connect(-1);
   const joint = new JointCalls({
     isAlike: (a, b) => a === b,
+    maxBytes: () => 256 * 1024,
     mayGoLater: (item) => !item.startsWith('ordered'),
     async run(_terms, items, caller) {
       let answer;

@@ -2,7 +2,6 @@ import { Refusal } from '../model/failure.ts';
 import type { Caller, ClientCall } from './client-call.ts';
 
 const MAX_PARTS = 1024;
-const MAX_BYTES = 256 * 1024;
 /** A part looks through the open batches for its own, so they must be few. */
 const MAX_OPEN_BATCHES = 16;
 /** A batch has the earliest of its calls' deadlines, which may cost the others this much of their time. */
@@ -12,6 +11,8 @@ const DEADLINE_SLACK_MS = 20;
 export interface Joinable<Terms, Item, Value> {
   /** Whether items with these terms can go in one call. */
   isAlike(one: Terms, other: Terms): boolean;
+  /** The most bytes that one call may have. Left out, its items have none. */
+  maxBytes?(terms: Terms): number;
   /** Whether the item may go again, behind those that came after it. */
   mayGoLater(item: Item): boolean;
   /** Resolves to each item's value or error. If it rejects, that is the error of all. */
@@ -47,7 +48,7 @@ export class JointCalls<Terms, Item, Value> {
     let batch = this.#open.findLast(
       (it) => it.parts[0]!.call.core === call.core && this.#kind.isAlike(it.terms, terms),
     );
-    if (!batch || !mayJoin(batch, call, bytes)) {
+    if (!batch || !mayJoin(batch, call, (this.#kind.maxBytes?.(terms) ?? Infinity) - bytes)) {
       if (this.#open.length === MAX_OPEN_BATCHES) this.#flush();
       // Node runs its ticks after each frame that it reads, so only an immediate comes after all of a read's calls.
       if (this.#open.push((batch = { terms, parts: [], bytes: 0 })) === 1) setImmediate(this.#flush);
@@ -94,11 +95,11 @@ export class JointCalls<Terms, Item, Value> {
 function mayJoin(
   { parts, bytes }: Batch<unknown, unknown, never>,
   call: ClientCall,
-  moreBytes: number,
+  roomBytes: number,
 ): boolean {
   const [one = Infinity, other = Infinity] = [parts[0]!.call.deadlineMs, call.deadlineMs];
   const isDueTogether = one === other || Math.abs(one - other) <= DEADLINE_SLACK_MS / 2;
-  return isDueTogether && parts.length < MAX_PARTS && bytes + moreBytes <= MAX_BYTES;
+  return isDueTogether && parts.length < MAX_PARTS && bytes <= roomBytes;
 }
 
 function jointCaller(calls: readonly ClientCall[]): Caller {

@@ -1,11 +1,14 @@
+import { LRUCache } from 'lru-cache';
 import { Refusal } from '../model/failure.ts';
-import { bundleSends } from '../model/send-bundle.ts';
+import { MAX_BUNDLE_BYTES, bundleSends } from '../model/send-bundle.ts';
 import type { Send } from '../model/send-bundle.ts';
 import { CREATED_QUEUES } from '../model/topic-settings.ts';
+import { HELD_BUNDLE_BYTES, HoldBack } from '../remoting/hold-back.ts';
 import { ApiRefusal } from './api.ts';
 import type { Gateway } from './gateway.ts';
 import { JointCalls } from './joint-calls.ts';
 
+const MAX_HELD_USERS = 1024;
 const UNREPLICATED_CODES = {
   FlushTimeout: 'MASTER_PERSISTENCE_TIMEOUT',
   NoReplica: 'HA_NOT_AVAILABLE',
@@ -28,8 +31,10 @@ export type SendCalls = JointCalls<Target, Send, Place>;
 
 /** Joins sends into bundles. */
 export function createSendCalls(gateway: Gateway): SendCalls {
+  const holdBacks = new LRUCache<string, HoldBack>({ max: MAX_HELD_USERS, memoMethod: () => new HoldBack() });
   return new JointCalls<Target, Send, Place>({
     isAlike: (a, b) => a.user === b.user && a.shard === b.shard && a.topic === b.topic,
+    maxBytes: ({ user }) => (holdBacks.get(user)?.cause ? HELD_BUNDLE_BYTES : MAX_BUNDLE_BYTES),
     mayGoLater: ({ queueId }) => queueId < 0,
     async run({ user, shard, topic }, sends, call) {
       // The sends to one queue are appended in one step if they follow one another.
@@ -40,7 +45,9 @@ export function createSendCalls(gateway: Gateway): SendCalls {
         order.map((at) => sends[at]!),
       );
       const to = { user, shard, call, bytes: bundle.records.length };
-      const { status, queueOffsets, logOffsets, refusals } = await gateway.call('send', bundle, to);
+      const stored = await gateway.call('send', bundle, to);
+      if (stored.heldBy) holdBacks.memo(user).note(stored);
+      const { status, queueOffsets, logOffsets, refusals } = stored;
       const doubt =
         status === 'Acknowledged'
           ? undefined

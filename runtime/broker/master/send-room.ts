@@ -110,16 +110,19 @@ export class SendRoom {
     return true;
   }
 
-  /** Says why a send of this size is refused, if it is. */
-  check(name: string, bytes: number): string | undefined {
+  /** Says why a send of this size is refused, if it is. A sender's `tenant` is not told the names of another's topics and groups. */
+  check(name: string, bytes: number, tenant?: string): string | undefined {
     const { journal, retention } = this.#parts;
     const topic = journal.state.topics.get(name);
     const overSize = (topic && this.#checkMaxSize(topic, bytes)) ?? this.describeFullTenant(name);
-    if (overSize) return overSize;
+    const isOutsider = tenant !== undefined && tenant !== this.#owned.ownerOf(name)?.name;
+    if (overSize)
+      return isOutsider ? `the topic ${name} has no room for this send; its owner can see why` : overSize;
     const cause = this.#checkVolume(name, bytes);
-    // Who holds the space is for the cluster's owner to know, since that names other tenants' topics and groups.
-    const holder = cause && !this.#owned.ownerOf(name) && retention.holder;
-    return cause && [`the disk is full: ${cause}`, holder].filter(Boolean).join('; ');
+    return (
+      cause &&
+      [`the disk is full: ${cause}`, tenant === undefined && retention.holder].filter(Boolean).join('; ')
+    );
   }
 
   /** Says what refuses a topic's sends, for its status. */

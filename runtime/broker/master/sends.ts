@@ -109,7 +109,7 @@ export class Sends {
 
   #appendOne(send: SendBundle, call: BrokerCall, context: SendContext, hasRoom: boolean): Stored {
     const { journal, sendRoom } = this.#parts;
-    const full = !hasRoom && sendRoom.check(send.topic, send.records.length);
+    const full = !hasRoom && sendRoom.check(send.topic, send.records.length, call.access.tenant?.name);
     if (full) throw new Refusal('Unavailable', full);
     return this.#note(appendSend(journal, send, context), send, call);
   }

@@ -7,6 +7,9 @@ import { isName } from './names.ts';
 import { MAX_PROPERTIES_BYTES } from './properties.ts';
 import { recordSize } from './record.ts';
 
+/** No bundle of several sends is larger. */
+export const MAX_BUNDLE_BYTES = 256 * 1024;
+
 /** A send is what a producer gets one answer for. Its messages are stored together or not at all. */
 export interface Send {
   /** A negative id leaves the choice to the broker. */
@@ -49,6 +52,8 @@ export interface Stored {
   readonly logOffsets: readonly number[];
   /** If any send was refused, this has an item for each. The other lists have zeros for those that were. */
   readonly refusals?: readonly (Failure | null)[];
+  /** The master is holding this tenant's sends back for the sake of others, so front ends should bring them in small steps. */
+  heldBy?: 'Quota' | 'Share';
 }
 
 /** Refuses the messages of a send if no shard could ever store them. */

@@ -15,6 +15,7 @@ import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
 import { bundleSends, checkSendSize } from '../model/send-bundle.ts';
+import type { Stored } from '../model/send-bundle.ts';
 import type { ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
 import { writeFailure } from './failure-codes.ts';
@@ -22,6 +23,7 @@ import { FrameSocket } from './frame-socket.ts';
 import type { FrameListener } from './frame-socket.ts';
 import { Flag, MAX_CLIENT_HEADER_BYTES, decodeCommand, encodeHead } from './frame.ts';
 import type { Addressing, Command, Content } from './frame.ts';
+import { HELD_BUNDLE_BYTES } from './hold-back.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
 import { LateCalls } from './late-calls.ts';
@@ -246,7 +248,8 @@ export class Connection implements Sender, FrameListener<Decoded> {
     if (this.reconnects.shouldGoAway(send)) return this.#write(send, GO_AWAY);
     this.openCalls++;
     this.openBytes += frameBytes;
-    this.#sends.add(send, frameBytes, this.#host.maxBundleBytes);
+    const heldBytes = this.#intake.holdBack.cause ? HELD_BUNDLE_BYTES : Infinity;
+    this.#sends.add(send, frameBytes, Math.min(heldBytes, this.#host.maxBundleBytes));
   }
 
   #submitSends(sends: readonly SendRequest[], frameBytes: number): void {
@@ -360,6 +363,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #respondToSends(sends: OpenBundle, answer: Answer): void {
+    if (answer.type === 'result') this.#intake.holdBack.note(answer.value as Stored);
     // Only these answers show that the core is done with the records.
     if (answer.type === 'result' || answer.isOverload) this.#host.sendBuffers.recycle(sends.records);
     if (sends.flag & Flag.oneway) return;

@@ -4,6 +4,7 @@ import { BrokerSettings } from '../../control/settings.ts';
 import type { Address, Settings } from '../../control/settings.ts';
 import { BufferPool } from '../../io/buffer-pool.ts';
 import type { BufferSweeper } from '../../io/buffer-sweeper.ts';
+import type { EqualShares } from '../../io/equal-shares.ts';
 import { HeldBytes } from '../../io/held-bytes.ts';
 import { warnRarely } from '../../logging/logger.ts';
 import type { FrontEnd, FrontEndContext } from '../../io/service.ts';
@@ -13,13 +14,14 @@ import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER } from '../model/messages.ts';
 import type { Reply, Request } from '../model/messages.ts';
 import { planMemory } from '../model/memory-plan.ts';
+import { MAX_BUNDLE_BYTES } from '../model/send-bundle.ts';
 import { shareOf } from '../model/shares.ts';
 import { describeShard } from './codec.ts';
 import { RequestCode } from './codes.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionHost } from './connection.ts';
 import type { Command } from './frame.ts';
-import { type Intake, Intakes } from './intake.ts';
+import { type Intake, createIntakes } from './intake.ts';
 import { Keyring } from './keyring.ts';
 import { SendAnswers } from './send-answers.ts';
 import { SendHeader } from './send-header.ts';
@@ -27,7 +29,6 @@ import { identifySigner } from './signature.ts';
 import type { Transport } from './transport.ts';
 
 const DRAIN_LIMIT_MS = 3000;
-const MAX_BUNDLE_BYTES = 256 * 1024;
 /** The scheduler takes or refuses a bundle whole, so a bundle stays within this share of its cap. */
 const BUNDLE_SHARE_OF_CAP = 1 / 16;
 /** Less than this is quicker to copy to another thread than to hand over. */
@@ -50,7 +51,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
   readonly #context: FrontEndContext<Request>;
   readonly #shardName: string;
   readonly #transport: Transport;
-  readonly #intakes: Intakes;
+  readonly #intakes: EqualShares<Intake>;
   #shares = new Map<string, string>();
   #keys: Record<string, string>;
   keyring!: Keyring;
@@ -72,7 +73,7 @@ export class RemotingFrontEnd implements FrontEnd<Reply>, ConnectionHost {
       this.#warn('unfinished frames and unread answers hold too much memory'),
     );
     const { intake } = planMemory(context.limits.memoryBytes);
-    this.#intakes = new Intakes(intake);
+    this.#intakes = createIntakes(intake);
     // All the sends that are open may be answered in one turn.
     this.sendBuffers = new BufferPool(intake);
     this.sweeper = context.sweeper;

@@ -1,4 +1,5 @@
 import { EqualShares } from '../../io/equal-shares.ts';
+import { HoldBack } from './hold-back.ts';
 
 /** A connection with less than this open is always read, so that consumers and route lookups go on. */
 const SMALL_BYTES = 16 * 1024;
@@ -8,11 +9,10 @@ const MAX_SENDER_CALLS = 32_768;
 /** A frame that stops arriving gives up the room that it has not filled after one sweep, and its connection later. */
 const SWEEP_MS = 250;
 const LAST_SWEEP = 20;
-
-/** While other tenants use the thread, one tenant's large senders are read for about this much in each turn. */
-const SHARED_TURN_BYTES = 32 * 1024;
-/** The thread counts as shared for this many sweeps after it has read two tenants. */
-const SHARED_SWEEPS = 20;
+/** A tenant that the master holds back has its large senders read for about this much in each turn. */
+const HELD_TURN_BYTES = 32 * 1024;
+/** It has at most this much open. More would only wait, and outlive the young generation of the heap. */
+const HELD_BYTES = 1024 * 1024;
 
 export interface Sender {
   /** This counts the requests that are not yet answered. */
@@ -34,44 +34,29 @@ interface Claim {
 }
 
 /** An IO thread has an intake for each tenant. */
-export class Intakes extends EqualShares<Intake> {
-  #lastRead: Intake | undefined;
-  #sharedSweeps = 0;
-
-  constructor(maxBytes: number) {
-    super(maxBytes, () => new Intake(this));
-    setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  }
-
-  /** Notes that a tenant's requests have been read, and tells whether another's were lately. */
-  noteRead(intake: Intake): boolean {
-    if (intake !== (this.#lastRead ?? intake)) this.#sharedSweeps = SHARED_SWEEPS;
-    this.#lastRead = intake;
-    return this.#sharedSweeps > 0;
-  }
-
-  #sweep(): void {
-    if (this.#sharedSweeps > 0) this.#sharedSweeps--;
-    for (const intake of this.inUse) intake.sweep();
-  }
+export function createIntakes(maxBytes: number): EqualShares<Intake> {
+  const intakes: EqualShares<Intake> = new EqualShares(maxBytes, () => new Intake(intakes));
+  setInterval(() => intakes.inUse.forEach((intake) => intake.sweep()), SWEEP_MS).unref();
+  return intakes;
 }
 
 /** Bounds the requests that one IO thread keeps for one tenant. Past the bound, senders take turns to be read. */
 export class Intake {
-  readonly #thread: Intakes;
+  readonly holdBack = new HoldBack();
+  readonly #thread: EqualShares<Intake>;
   readonly #claims = new Map<Sender, Claim>();
   readonly #waiting = new Set<Sender>();
   #bytes = 0;
   #turnBytes = 0;
   #isWaking = false;
 
-  constructor(thread: Intakes) {
+  constructor(thread: EqualShares<Intake>) {
     this.#thread = thread;
   }
 
   /** Node reads up to 2 MiB of each socket at a time, and another tenant's request would wait for all of that. */
   noteRead(bytes: number): void {
-    if (!this.#thread.noteRead(this)) return;
+    if (!this.holdBack.cause) return;
     if (this.#turnBytes === 0) setImmediate(this.#endTurn);
     this.#turnBytes += bytes;
   }
@@ -88,8 +73,11 @@ export class Intake {
     }
     const claim = this.#claims.get(sender);
     const isFirst = this.#waiting.size === 0 || this.#waiting.values().next().value === sender;
-    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < this.#thread.bytesOfEach;
-    const hasTime = this.#turnBytes < SHARED_TURN_BYTES;
+    // What is sent beyond a quota has to be read, so that it can be refused.
+    const isHeld = this.holdBack.cause === 'Share';
+    const maxBytes = Math.min(this.#thread.bytesOfEach, isHeld ? HELD_BYTES : Infinity);
+    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < maxBytes;
+    const hasTime = this.#turnBytes < HELD_TURN_BYTES;
     const isLetIn = claim?.frame === frame || (isFirst && hasRoom && hasTime);
     if (isLetIn) this.#waiting.delete(sender);
     else this.#waiting.add(sender);

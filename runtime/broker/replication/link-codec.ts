@@ -103,7 +103,7 @@ function unpackSend(packed: PackedSend): EveryField<CallRequest> {
 /** No other answer has this status. */
 function isWhollyStored(value: unknown): value is Stored {
   const stored = value as Partial<Stored> | undefined;
-  return stored?.status === 'Acknowledged' && !stored.refusals;
+  return stored?.status === 'Acknowledged' && !stored.refusals && !stored.heldBy;
 }
 
 function packStored(
@@ -117,6 +117,7 @@ function packStored(
 function unpackStored([connection, ticket, queueIds, queueOffsets, logOffsets]: PackedStored): LinkReply {
   const stored: EveryField<Stored> = {
     status: 'Acknowledged',
+    heldBy: undefined,
     queueIds,
     queueOffsets,
     logOffsets,
