@@ -26,6 +26,8 @@ const MAX_SEND_WAIT_MS = 18_000;
 const MAX_READ_WAIT_MS = 2000;
 /** The sends that wait may take this share of `maxQueueBytes`, so that the others always find room. */
 const WAITING_SHARE_OF_CAP = 0.5;
+/** On an overloaded shard, each tenant that need not yield has this much in flight, and so gets as much as the others. */
+const EQUAL_WINDOW_BYTES = 1024 * 1024;
 /** One read takes at most this much of its user's quota, so that the user's other consumers soon have their turns. */
 const READ_QUOTA_SECONDS = 0.05;
 /** In one turn of the event loop, a tenant that has to yield begins to read this much, and one that shares this much. */
@@ -53,7 +55,8 @@ export class Admission {
   readonly #waitingSends = new Set<BrokerCall>();
   #readsOfTurn: Turn[] = [];
   #periodStartMs: number;
-  #isWindowLimiting = false;
+  /** This is the smallest window for which a send has waited in this period. */
+  #limitingBytes = Infinity;
   #isPumpDue = false;
   #configuredUsers: Users | undefined;
 
@@ -81,7 +84,7 @@ export class Admission {
     if (turn.state === 'InFlight') return this.#startSend(call, turn, nowMs);
     const refusal = scheduler.holdBytes(call);
     if (refusal) return call.refuse(refusal);
-    this.#isWindowLimiting ||= turn.share.inFlightBytes >= this.#window.bytes;
+    this.#noteWait(turn, nowMs);
     this.#waitingSends.add(call);
     const share = sends.rateOf(access, nowMs) < Infinity ? WAIT_SHARE : FAIR_WAIT_SHARE;
     const waitMs = Math.min(MAX_SEND_WAIT_MS, share * (call.deadline - nowMs));
@@ -95,7 +98,7 @@ export class Admission {
     if (turn.state === 'InFlight' && answer.type === 'result') {
       const nowMs = this.#parts.clock.monotonicMs();
       this.traffic.of(call.request.user).publishedBytes += turn.bytes;
-      this.#queue.note(nowMs - call.submittedAt);
+      this.#queue.note(turn.bytes, nowMs - call.submittedAt);
       if (call.submittedAt >= this.#periodStartMs) this.#window.note(turn.bytes, nowMs - call.submittedAt);
       if (turn.share.waitingBytes > 0) (answer.value as Stored).heldBy = this.#findHoldBack(turn, nowMs);
     }
@@ -141,9 +144,9 @@ export class Admission {
     const nowMs = this.#parts.clock.monotonicMs();
     const users = this.#parts.users();
     this.#contention.tick(nowMs);
-    this.#window.endPeriod(this.#isWindowLimiting && this.#queue.isStanding);
-    this.#queue.endPeriod(this.#isWindowLimiting);
-    this.#isWindowLimiting = false;
+    this.#window.endPeriod(this.#limitingBytes <= this.#window.bytes);
+    this.#queue.endPeriod(this.#limitingBytes < Infinity);
+    this.#limitingBytes = Infinity;
     this.#periodStartMs = nowMs;
     if (users !== this.#configuredUsers) {
       this.#configuredUsers = users;
@@ -157,7 +160,13 @@ export class Admission {
   #sendWindowOf(share: string, nowMs: number): number {
     const standing = this.#contention.standingOf(share, nowMs);
     if (standing === 'Alone') return Infinity;
-    return standing === 'Yielding' && this.#queue.isStanding ? this.#window.bytes : MAX_WINDOW_BYTES;
+    if (!this.#queue.isStanding) return MAX_WINDOW_BYTES;
+    return standing === 'Yielding' ? this.#window.bytes : EQUAL_WINDOW_BYTES;
+  }
+
+  #noteWait({ share }: Turn, nowMs: number): void {
+    const windowBytes = this.#sendWindowOf(share.name, nowMs);
+    if (share.inFlightBytes >= windowBytes) this.#limitingBytes = Math.min(this.#limitingBytes, windowBytes);
   }
 
   /** For a tenant that has sends waiting. */
