@@ -1,4 +1,5 @@
 import { matchesAny } from '../../control/patterns.ts';
+import { isBrokerUser } from '../../control/pod-config.ts';
 import type { BrokerSettings, Quota, Tenant, User } from '../../control/settings.ts';
 import { Refusal } from '../model/failure.ts';
 import { TRUSTED_USER, UNSIGNED_USER } from '../model/messages.ts';
@@ -160,11 +161,7 @@ export class Access {
 
   get #who(): string {
     if (this.user === UNSIGNED_USER) return 'an unsigned client';
-    return this.#isResource ? `the BrokerUser ${this.user}` : `the key of the Secret ${this.user}`;
-  }
-
-  get #isResource(): boolean {
-    return this.user.includes('/');
+    return isBrokerUser(this.user) ? `the BrokerUser ${this.user}` : `the key of the Secret ${this.user}`;
   }
 
   /** A group goes by the topics that its members subscribe to or, if they name none, by those that it has offsets in. */
@@ -203,7 +200,7 @@ export class Access {
   }
 
   #refuse(right: Right, what: string): Refusal {
-    const remedy = this.#isResource
+    const remedy = isBrokerUser(this.user)
       ? 'see its spec and its conditions'
       : `${right === 'administer' ? "sign with the cluster's admin Secret, or see" : 'see'} spec.auth.users`;
     return new Refusal('Forbidden', `${this.#who} may not ${what}; ${remedy}`);

@@ -17,7 +17,8 @@ export type Standing = 'Alone' | 'Shared' | 'Yielding';
 export class Contention {
   readonly #recentBytes = new Map<string, number>();
   #heaviest = { tenant: '', bytes: 0 };
-  #protectedUntilMs = -Infinity;
+  /** This has each tenant that was light at its last call, with the time at which its protection ends. */
+  readonly #protected = new Map<string, number>();
   #sharedUntilMs = -Infinity;
   #decayedAtMs: number;
 
@@ -34,20 +35,20 @@ export class Contention {
         this.#sharedUntilMs = nowMs + SHARED_MS;
       this.#heaviest.tenant = tenant;
       this.#heaviest.bytes = total;
-      return;
-    }
-    this.#sharedUntilMs = nowMs + SHARED_MS;
-    if (this.#isLight(tenant)) this.#protectedUntilMs = nowMs + PROTECTED_MS;
+    } else this.#sharedUntilMs = nowMs + SHARED_MS;
+    if (this.#isLight(tenant)) this.#protected.set(tenant, nowMs + PROTECTED_MS);
+    else this.#protected.delete(tenant);
   }
 
   standingOf(tenant: string, nowMs: number): Standing {
     if (nowMs >= this.#sharedUntilMs) return 'Alone';
-    return nowMs < this.#protectedUntilMs && !this.#isLight(tenant) ? 'Yielding' : 'Shared';
+    return this.#protected.size > 0 && !this.#isLight(tenant) ? 'Yielding' : 'Shared';
   }
 
   tick(nowMs: number): void {
     const factor = 0.5 ** ((nowMs - this.#decayedAtMs) / HALF_LIFE_MS);
     this.#decayedAtMs = nowMs;
+    for (const [tenant, untilMs] of this.#protected) if (untilMs <= nowMs) this.#protected.delete(tenant);
     this.#heaviest.bytes = this.#heaviest.bytes * factor < 1 ? 0 : this.#heaviest.bytes * factor;
     for (const [tenant, bytes] of this.#recentBytes) {
       if (bytes * factor < 1) this.#recentBytes.delete(tenant);

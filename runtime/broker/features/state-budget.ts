@@ -1,4 +1,5 @@
 import { getOrInsert } from '../../control/maps.ts';
+import { isBrokerUser } from '../../control/pod-config.ts';
 import type { Change } from '../model/changes.ts';
 import { Refusal } from '../model/failure.ts';
 import { planMemory } from '../model/memory-plan.ts';
@@ -156,7 +157,7 @@ export class StateBudget {
   #byTenant(holders: Holders): Holders {
     const { user, group, topic, producerGroup } = holders;
     const owner = group === undefined ? undefined : this.#ownership?.ownerOfGroup(group)?.name;
-    const namespace = owner ?? (user?.includes('/') ? user.slice(0, user.indexOf('/')) : undefined);
+    const namespace = owner ?? (user && isBrokerUser(user) ? user.slice(0, user.indexOf('/')) : undefined);
     if (namespace === undefined) return holders;
     const within = (name: string | undefined): string | undefined => name && `${namespace}/${name}`;
     return { user: within('*'), group, topic: within(topic), producerGroup: within(producerGroup) };

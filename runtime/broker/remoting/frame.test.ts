@@ -57,7 +57,12 @@ test('a frame with any bytes changed, or cut short, is a command or an error', a
 });
 
 test('whatever a header and body hold, the request becomes an operation or a refusal', async () => {
-  const shard = { shardName: 'broker', messageIdPrefix: '', settings: { autoCreateTopics: true } };
+  const shard = {
+    shardName: 'broker',
+    messageIdPrefix: '',
+    addresses: new Map([['broker', '']]),
+    settings: { autoCreateTopics: true },
+  };
   await fc.assert(
     fc.property(anyRequest, (given) => {
       const outcome = attempt(() => readRequest(given, { bornHost: new Uint8Array(8), address: '' }, shard));
