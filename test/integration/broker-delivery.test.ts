@@ -100,7 +100,11 @@ describe.concurrent('on one master', () => {
     const [dead, ...more] = await client.readMessages('%DLQ%picky', 0);
     expect([String(dead.body), more]).toEqual(['bad', []]);
     expect(dead.properties).toBe(
-      toProperties({ RETRY_TOPIC: 'failing', ORIGIN_MESSAGE_ID: sent.fields.msgId }),
+      toProperties({
+        RETRY_TOPIC: 'failing',
+        ORIGIN_MESSAGE_ID: sent.fields.msgId,
+        SLUICE_DEAD_REASON: 'GaveUp',
+      }),
     );
     expect(await client.readQueue('failing', 0)).toEqual(['bad']);
   });

@@ -100,6 +100,7 @@ describe.concurrent('delivered properties', () => {
     expect(propertiesOf(retried)).toEqual({ ...copy, DELAY: '1' });
     expect(propertiesOf(await first('%DLQ%picky'))).toEqual({
       ...copy,
+      SLUICE_DEAD_REASON: 'Requested',
       REAL_TOPIC: undefined,
       REAL_QID: undefined,
     });

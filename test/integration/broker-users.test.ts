@@ -11,7 +11,7 @@ import { SendLoad } from '../support/send-load.ts';
 
 const clusterRef = { name: 'events', namespace: 'messaging' };
 const own = ['shop-*'];
-const shop = { namespace: 'shop', topics: own, groups: own, quota: { topics: 2 } };
+const shop = { namespace: 'shop', topics: own, groups: own, quota: { topics: 3 } };
 const certificates = await issueCertificates();
 const ECHO = `
   const seen = [];
@@ -162,14 +162,14 @@ test("a Secret of the team's own announces its next key, and is never written", 
   await expect.poll(async () => [await works(first), await works(second)]).toEqual([false, false]);
 });
 
-test("a team's clients create only as many undeclared topics as its quota has", async () => {
+test("a team's clients create only the topics that its Topics leave room for", async () => {
   const [{ address }] = (await dev.status('events')).shards!;
   using client = await RemotingClient.connect(address, { credentials: await dev.credentials('app') });
   const isStored: boolean[] = [];
 
   for (const name of ['a', 'b', 'c']) isStored.push((await client.send(`shop-${name}`, 0, 'x')).code === 0);
 
-  expect(isStored).toEqual([true, true, false]);
+  expect(isStored).toEqual([true, false, false]);
 });
 
 test('a listed user loses a changed key at once, unless it has an overlap', async () => {

@@ -100,7 +100,8 @@ export class Connection implements Sender, FrameListener<Decoded> {
   readonly #calls = new LateCalls((call) => this.#host.submit(call));
   readonly #sends = new SendBundler((sends, frameBytes) => this.#submitSends(sends, frameBytes));
   readonly #closings = new TurnBatch<void>(() => this.regulate());
-  /** The user of its latest signed request decides whose room its requests take. */
+  /** Its requests take room from `user`, which follows the `signer` of its latest signed request. */
+  #signer = UNSIGNED_USER;
   #user = UNSIGNED_USER;
   #intake: Intake;
   #frames = 0;
@@ -325,13 +326,15 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #noteRead(user: string, bytes: number): void {
-    if (user === UNSIGNED_USER) return;
-    if (user !== this.#user) {
-      this.#user = user;
-      this.#intake.release(this);
-      this.#intake = this.#host.intakeOf(user);
-    }
+    if (user !== UNSIGNED_USER) this.#signer = user;
     this.#intake.noteRead(bytes);
+  }
+
+  /** This waits for an answer, or each new connection could bring one large frame more than its tenant has room for. */
+  #moveToSigner(): void {
+    this.#user = this.#signer;
+    this.#intake.release(this);
+    this.#intake = this.#host.intakeOf(this.#user);
   }
 
   /** Takes the client's answer to a question of the master's. */
@@ -350,6 +353,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
   #close(ticket: number): OpenCall | OpenBundle | undefined {
     const call = this.#open.take(ticket);
     if (!call) return undefined;
+    if (this.#signer !== this.#user) this.#moveToSigner();
     const isBundle = 'opaques' in call;
     this.openCalls -= isBundle ? call.opaques.length : 1;
     this.openBytes -= isBundle ? call.bytes : call.frame.length;

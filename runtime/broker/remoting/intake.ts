@@ -73,12 +73,7 @@ export class Intake {
     }
     const claim = this.#claims.get(sender);
     const isFirst = this.#waiting.size === 0 || this.#waiting.values().next().value === sender;
-    // What is sent beyond a quota has to be read, so that it can be refused.
-    const isHeld = this.holdBack.cause === 'Share';
-    const maxBytes = Math.min(this.#thread.bytesOfEach, isHeld ? HELD_BYTES : Infinity);
-    const hasRoom = this.#bytes - (claim?.bytes ?? 0) + openBytes < maxBytes;
-    const hasTime = this.#turnBytes < HELD_TURN_BYTES;
-    const isLetIn = claim?.frame === frame || (isFirst && hasRoom && hasTime);
+    const isLetIn = claim?.frame === frame || (isFirst && this.#hasRoom(openBytes - (claim?.bytes ?? 0)));
     if (isLetIn) this.#waiting.delete(sender);
     else this.#waiting.add(sender);
     const isArriving = isLetIn && arrivingBytes > 0;
@@ -94,6 +89,15 @@ export class Intake {
     if (!this.#claims.has(sender)) return;
     this.#waiting.delete(sender);
     this.#set(sender, undefined);
+  }
+
+  #hasRoom(moreBytes: number): boolean {
+    // What is sent beyond a quota has to be read, so that it can be refused.
+    const heldBytes = this.holdBack.cause === 'Share' ? HELD_BYTES : Infinity;
+    return (
+      this.#turnBytes < HELD_TURN_BYTES &&
+      this.#bytes + moreBytes < Math.min(this.#thread.bytesOfEach, heldBytes)
+    );
   }
 
   #set(sender: Sender, claim: Claim | undefined): void {
