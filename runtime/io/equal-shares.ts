@@ -7,16 +7,16 @@ const MAX_SHARES = 4096;
 export class EqualShares<Part extends object> {
   /** Each part adds itself while it holds something. */
   readonly inUse = new Set<Part>();
-  readonly #totalBytes: number;
+  readonly totalBytes: number;
   readonly #parts: LRUCache<string, Part>;
 
-  constructor(totalBytes: number, create: () => Part) {
-    this.#totalBytes = totalBytes;
+  constructor(totalBytes: number, create: (share: string) => Part) {
+    this.totalBytes = totalBytes;
     this.#parts = new LRUCache({ max: MAX_SHARES, memoMethod: create });
   }
 
   get bytesOfEach(): number {
-    return this.#totalBytes / Math.max(1, this.inUse.size);
+    return this.totalBytes / Math.max(1, this.inUse.size);
   }
 
   of(share: string): Part {

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { getOrInsert } from '../../control/maps.ts';
 import { MAX_BATCH } from '../../control/message-commands.ts';
 import type { Outcome, QueuePlace } from '../../control/message-commands.ts';
+import type { Access } from '../features/access.ts';
 import {
   groupsToShow,
   identify,
@@ -30,6 +31,8 @@ import { findLiveTimers } from './topic-timers.ts';
 
 /** Waiting retries are in no index by id, so they are read. A group with more of them than this is not searched. */
 const MAX_WAITING = { count: 20_000, bytes: 64 * 1024 * 1024 };
+/** The search counts against its user's quota, and must not stop that user's consumers for long. */
+const MAX_WAITING_QUOTA_SECONDS = 2;
 const REMEMBERED_GROUPS = 2;
 const CONCURRENT_SEARCHES = 16;
 /** One call reads about this much of the messages, and as much of their copies. */
@@ -76,7 +79,7 @@ export class Outcomes {
     const tally: Tally = { messageBytes: 0, copyBytes: 0, waitingBytes: 0 };
     const waiting = new Map<string, Promise<Waiting>>();
     const waitingOf = (group: string): Promise<Waiting> =>
-      getOrInsert(waiting, group, () => this.#findWaiting(group, tally));
+      getOrInsert(waiting, group, () => this.#findWaiting(group, call.access, tally));
     const inTurn = pLimit(CONCURRENT_SEARCHES);
     /** It resolves to undefined if the call has read enough. The first message is always answered for. */
     const outcomesOf = async (
@@ -137,10 +140,13 @@ export class Outcomes {
     return retried ?? (waiting ? status : { state: 'Unknown' });
   }
 
-  #findWaiting(group: string, tally: Tally): Promise<Waiting> {
+  #findWaiting(group: string, { quota, tenant }: Access, tally: Tally): Promise<Waiting> {
     const { store } = this.#parts;
     const topic = store.state.topics.get(retryTopic(group));
     if (!topic || !hasLiveTimers(topic)) return Promise.resolve(new Map());
+    const rates = [quota, tenant?.quota].map((it) => it?.consumeBytesPerSecond ?? Infinity);
+    if (topic.usage.timerBytes > MAX_WAITING_QUOTA_SECONDS * Math.min(...rates))
+      return Promise.resolve(undefined);
     const version = [topic.id, topic.lastTimerId, topic.usage.timers, topic.timersPurgedBefore].join();
     const waiting = this.#waiting.get(version) ?? readWaiting(store, topic, tally);
     this.#waiting.set(version, waiting);

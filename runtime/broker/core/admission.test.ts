@@ -37,7 +37,10 @@ function setUp(tenants, users, { baseMs = 1, bytesPerMs = 100 * KIB, maxQueueByt
       start() {
         call.submittedAt = performance.now();
         busyUntilMs = Math.max(busyUntilMs, call.submittedAt) + bytes / bytesPerMs;
-        setTimeout(() => call.answer(result({})), busyUntilMs - call.submittedAt + baseMs);
+        setTimeout(
+          () => call.answer(result({ status: 'Acknowledged' })),
+          busyUntilMs - call.submittedAt + baseMs,
+        );
       },
       answer(answer) {
         admission.answered(call as never, call.turn!, answer);

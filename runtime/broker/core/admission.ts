@@ -5,7 +5,7 @@ import { Contention } from '../features/contention.ts';
 import { MAX_WINDOW_BYTES, SendWindow } from '../features/send-window.ts';
 import { StandingQueue } from '../features/standing-queue.ts';
 import type { BrokerCall, ReadPermit } from '../master/broker-call.ts';
-import { Throttle } from '../master/throttle.ts';
+import { Throttle, isOverQuota } from '../master/throttle.ts';
 import type { Turn } from '../master/throttle.ts';
 import type { Clock } from '../model/clock.ts';
 import { Overload } from '../model/failure.ts';
@@ -18,7 +18,7 @@ import { UserTraffic } from './user-traffic.ts';
  * cause of the last before it gives up on a send that might yet be stored.
  */
 const WAIT_SHARE = 0.3;
-/** A send with no quota waits longer, since its queue is about to shrink and a retry would only lengthen it. */
+/** A send that is within its quota waits longer, since its queue is about to shrink and a retry would only lengthen it. */
 const FAIR_WAIT_SHARE = 0.75;
 const WAIT_JITTER = 1 / 3;
 const MAX_SEND_WAIT_MS = 18_000;
@@ -79,14 +79,13 @@ export class Admission {
     const { scheduler, users, maxQueueBytes } = this.#parts;
     const sends = this.#sends;
     if (call.turn) sends.end(call.turn);
-    const access = users().get(call.request.user);
-    const turn = (call.turn = sends.open(access, bundle.records.length, nowMs));
+    const turn = (call.turn = sends.open(users().get(call.request.user), bundle.records.length, nowMs));
     if (turn.state === 'InFlight') return this.#startSend(call, turn, nowMs);
     const refusal = scheduler.holdBytes(call);
     if (refusal) return call.refuse(refusal);
     this.#noteWait(turn, nowMs);
     this.#waitingSends.add(call);
-    const share = sends.rateOf(access, nowMs) < Infinity ? WAIT_SHARE : FAIR_WAIT_SHARE;
+    const share = isOverQuota(turn, nowMs) ? WAIT_SHARE : FAIR_WAIT_SHARE;
     const waitMs = Math.min(MAX_SEND_WAIT_MS, share * (call.deadline - nowMs));
     // Sends that came in a burst would be refused in one, and their successors would come in the next.
     const untilMs = nowMs + waitMs * (1 - WAIT_JITTER * this.#parts.clock.random());
@@ -98,9 +97,11 @@ export class Admission {
     if (turn.state === 'InFlight' && answer.type === 'result') {
       const nowMs = this.#parts.clock.monotonicMs();
       this.traffic.of(call.request.user).publishedBytes += turn.bytes;
-      this.#queue.note(turn.bytes, nowMs - call.submittedAt);
-      if (call.submittedAt >= this.#periodStartMs) this.#window.note(turn.bytes, nowMs - call.submittedAt);
-      if (turn.share.waitingBytes > 0) (answer.value as Stored).heldBy = this.#findHoldBack(turn, nowMs);
+      const stored = answer.value as Stored;
+      // Any other answer may have come without the replicas, and says nothing of how long a send takes.
+      if (stored.status === 'Acknowledged' && !stored.refusals)
+        this.#noteTime(turn.bytes, call.submittedAt, nowMs);
+      if (turn.share.waitingBytes > 0) stored.heldBy = this.#findHoldBack(turn, nowMs);
     }
     this.#sends.end(turn);
     // Answers come while the log is being applied, which is no time to append to it.
@@ -164,15 +165,20 @@ export class Admission {
     return standing === 'Yielding' ? this.#window.bytes : EQUAL_WINDOW_BYTES;
   }
 
+  #noteTime(bytes: number, startedAtMs: number, nowMs: number): void {
+    this.#queue.note(bytes, nowMs - startedAtMs);
+    if (startedAtMs >= this.#periodStartMs) this.#window.note(bytes, nowMs - startedAtMs);
+  }
+
   #noteWait({ share }: Turn, nowMs: number): void {
     const windowBytes = this.#sendWindowOf(share.name, nowMs);
     if (share.inFlightBytes >= windowBytes) this.#limitingBytes = Math.min(this.#limitingBytes, windowBytes);
   }
 
   /** For a tenant that has sends waiting. */
-  #findHoldBack({ lane, share }: Turn, nowMs: number): Stored['heldBy'] {
-    if (this.#contention.standingOf(share.name, nowMs) !== 'Yielding') return undefined;
-    if (this.#sends.rateOf(lane.access, nowMs) < Infinity) return 'Quota';
+  #findHoldBack(turn: Turn, nowMs: number): Stored['heldBy'] {
+    if (this.#contention.standingOf(turn.share.name, nowMs) !== 'Yielding') return undefined;
+    if (isOverQuota(turn, nowMs)) return 'Quota';
     return this.#queue.isStanding ? 'Share' : undefined;
   }
 

@@ -1,5 +1,7 @@
+import { HELD_BUNDLE_BYTES } from '../model/send-bundle.ts';
+
 /** Front ends make no smaller bundles, so a smaller window would admit no less. */
-export const MIN_WINDOW_BYTES = 16 * 1024;
+export const MIN_WINDOW_BYTES = HELD_BUNDLE_BYTES;
 export const MAX_WINDOW_BYTES = 4 * 1024 * 1024;
 /** The window grows while sends take less than this many times as long as they do with the smallest window. */
 const TOLERANCE = 1.2;

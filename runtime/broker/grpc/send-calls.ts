@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import { Refusal } from '../model/failure.ts';
-import { MAX_BUNDLE_BYTES, bundleSends } from '../model/send-bundle.ts';
+import { HELD_BUNDLE_BYTES, MAX_BUNDLE_BYTES, bundleSends } from '../model/send-bundle.ts';
 import type { Send } from '../model/send-bundle.ts';
 import { CREATED_QUEUES } from '../model/topic-settings.ts';
-import { HELD_BUNDLE_BYTES, HoldBack } from '../remoting/hold-back.ts';
+import { HoldBack } from '../remoting/hold-back.ts';
 import { ApiRefusal } from './api.ts';
 import type { Gateway } from './gateway.ts';
 import { JointCalls } from './joint-calls.ts';

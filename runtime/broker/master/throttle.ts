@@ -225,11 +225,9 @@ export class Throttle {
   #explain({ lane: { access, bucket }, share }: Turn): string {
     const { rate, clock } = this.#parts;
     const nowMs = clock.monotonicMs();
-    // A bucket that holds turns back hovers about empty, so it is asked whether it is nearly so.
-    const isSpent = (it: TokenBucket): boolean => it.waitMs(nowMs - NEARLY_EMPTY_MS) > 0;
-    if (isSpent(bucket))
+    if (isSpent(bucket, nowMs))
       return `the user ${access.user} is over its quota: ${rate} is ${bucket.bytesPerSecond} on each shard`;
-    if (isSpent(share.bucket))
+    if (isSpent(share.bucket, nowMs))
       return `the namespace ${access.tenant?.name} is over its quota in spec.tenants: ${rate} is ${share.bucket.bytesPerSecond} on each shard`;
     return `the shard is busy, and the user ${access.user} asks for more than its fair share`;
   }
@@ -246,6 +244,16 @@ export class Throttle {
     });
     this.#alarm = { atMs: nowMs + delayMs, timeout };
   }
+}
+
+/** Tells whether a turn waits for a quota, and not only for its share. */
+export function isOverQuota({ lane, share }: Turn, nowMs: number): boolean {
+  return isSpent(lane.bucket, nowMs) || isSpent(share.bucket, nowMs);
+}
+
+/** A bucket that holds turns back hovers about empty, so it is asked whether it is nearly so. */
+function isSpent(bucket: TokenBucket, nowMs: number): boolean {
+  return bucket.waitMs(nowMs - NEARLY_EMPTY_MS) > 0;
 }
 
 function quotaWaitMs({ lane, share }: Turn, nowMs: number): number {

@@ -9,6 +9,8 @@ import { recordSize } from './record.ts';
 
 /** No bundle of several sends is larger. */
 export const MAX_BUNDLE_BYTES = 256 * 1024;
+/** A master admits a bundle whole, so a tenant that it holds back has bundles of this size. */
+export const HELD_BUNDLE_BYTES = 16 * 1024;
 
 /** A send is what a producer gets one answer for. Its messages are stored together or not at all. */
 export interface Send {

@@ -14,7 +14,7 @@ import type { Located } from '../model/located.ts';
 import type { LocatedReader } from '../model/located-reader.ts';
 import { UNSIGNED_USER, deliveredBytes, result } from '../model/messages.ts';
 import type { Answer, Operation, Push, Request } from '../model/messages.ts';
-import { bundleSends, checkSendSize } from '../model/send-bundle.ts';
+import { HELD_BUNDLE_BYTES, bundleSends, checkSendSize } from '../model/send-bundle.ts';
 import type { Stored } from '../model/send-bundle.ts';
 import type { ClientEnd, AdvertisedShard } from './codec.ts';
 import { RequestCode, ResponseCode } from './codes.ts';
@@ -23,7 +23,6 @@ import { FrameSocket } from './frame-socket.ts';
 import type { FrameListener } from './frame-socket.ts';
 import { Flag, MAX_CLIENT_HEADER_BYTES, decodeCommand, encodeHead } from './frame.ts';
 import type { Addressing, Command, Content } from './frame.ts';
-import { HELD_BUNDLE_BYTES } from './hold-back.ts';
 import { encodeHost, formatAddress } from './host.ts';
 import type { Intake, Sender } from './intake.ts';
 import { LateCalls } from './late-calls.ts';
@@ -100,8 +99,7 @@ export class Connection implements Sender, FrameListener<Decoded> {
   readonly #calls = new LateCalls((call) => this.#host.submit(call));
   readonly #sends = new SendBundler((sends, frameBytes) => this.#submitSends(sends, frameBytes));
   readonly #closings = new TurnBatch<void>(() => this.regulate());
-  /** Its requests take room from `user`, which follows the `signer` of its latest signed request. */
-  #signer = UNSIGNED_USER;
+  /** The user of its latest signed request decides whose room its requests take. */
   #user = UNSIGNED_USER;
   #intake: Intake;
   #frames = 0;
@@ -326,15 +324,12 @@ export class Connection implements Sender, FrameListener<Decoded> {
   }
 
   #noteRead(user: string, bytes: number): void {
-    if (user !== UNSIGNED_USER) this.#signer = user;
+    if (user !== this.#user && user !== UNSIGNED_USER) {
+      this.#user = user;
+      this.#intake.release(this);
+      this.#intake = this.#host.intakeOf(user);
+    }
     this.#intake.noteRead(bytes);
-  }
-
-  /** This waits for an answer, or each new connection could bring one large frame more than its tenant has room for. */
-  #moveToSigner(): void {
-    this.#user = this.#signer;
-    this.#intake.release(this);
-    this.#intake = this.#host.intakeOf(this.#user);
   }
 
   /** Takes the client's answer to a question of the master's. */
@@ -353,7 +348,6 @@ export class Connection implements Sender, FrameListener<Decoded> {
   #close(ticket: number): OpenCall | OpenBundle | undefined {
     const call = this.#open.take(ticket);
     if (!call) return undefined;
-    if (this.#signer !== this.#user) this.#moveToSigner();
     const isBundle = 'opaques' in call;
     this.openCalls -= isBundle ? call.opaques.length : 1;
     this.openBytes -= isBundle ? call.bytes : call.frame.length;

@@ -2,8 +2,6 @@ import type { Stored } from '../model/send-bundle.ts';
 
 /** A front end goes by the master's word for this long. */
 const LASTS_MS = 500;
-/** A master admits a bundle whole, so another tenant's send waits behind at least this much of one that is held back. */
-export const HELD_BUNDLE_BYTES = 16 * 1024;
 
 /** Remembers that the master has lately held a tenant's sends back, which it says in their answers. */
 export class HoldBack {

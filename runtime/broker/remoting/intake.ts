@@ -1,4 +1,5 @@
 import { EqualShares } from '../../io/equal-shares.ts';
+import { UNSIGNED_USER } from '../model/messages.ts';
 import { HoldBack } from './hold-back.ts';
 
 /** A connection with less than this open is always read, so that consumers and route lookups go on. */
@@ -35,7 +36,10 @@ interface Claim {
 
 /** An IO thread has an intake for each tenant. */
 export function createIntakes(maxBytes: number): EqualShares<Intake> {
-  const intakes: EqualShares<Intake> = new EqualShares(maxBytes, () => new Intake(intakes));
+  const intakes: EqualShares<Intake> = new EqualShares(
+    maxBytes,
+    (share) => new Intake(intakes, share === UNSIGNED_USER),
+  );
   setInterval(() => intakes.inUse.forEach((intake) => intake.sweep()), SWEEP_MS).unref();
   return intakes;
 }
@@ -44,13 +48,15 @@ export function createIntakes(maxBytes: number): EqualShares<Intake> {
 export class Intake {
   readonly holdBack = new HoldBack();
   readonly #thread: EqualShares<Intake>;
+  readonly #isUnsigned: boolean;
   readonly #claims = new Map<Sender, Claim>();
   readonly #waiting = new Set<Sender>();
   #bytes = 0;
   #turnBytes = 0;
   #isWaking = false;
 
-  constructor(thread: EqualShares<Intake>) {
+  constructor(thread: EqualShares<Intake>, isUnsigned: boolean) {
+    this.#isUnsigned = isUnsigned;
     this.#thread = thread;
   }
 
@@ -92,12 +98,18 @@ export class Intake {
   }
 
   #hasRoom(moreBytes: number): boolean {
+    // Every connection's first frame is read here, and may then take its tenant past its part. So these need room in the whole.
+    if (this.#isUnsigned && this.#threadBytes() + moreBytes >= this.#thread.totalBytes) return false;
     // What is sent beyond a quota has to be read, so that it can be refused.
     const heldBytes = this.holdBack.cause === 'Share' ? HELD_BYTES : Infinity;
     return (
       this.#turnBytes < HELD_TURN_BYTES &&
       this.#bytes + moreBytes < Math.min(this.#thread.bytesOfEach, heldBytes)
     );
+  }
+
+  #threadBytes(): number {
+    return this.#thread.inUse.values().reduce((sum, intake) => sum + intake.#bytes, 0);
   }
 
   #set(sender: Sender, claim: Claim | undefined): void {
