@@ -10,7 +10,8 @@ import type { LoggedRecord } from '../model/record.ts';
 import { DEFAULT_GROUP_SETTINGS } from '../model/shard-state.ts';
 import type { Group, ShardState } from '../model/shard-state.ts';
 import type { Access } from './access.ts';
-import { checkRoomToMove, deadLetter, sourceOf } from './dead-letters.ts';
+import { checkRoomToMove, checkTenantRoom, deadLetter, sourceOf } from './dead-letters.ts';
+import type { TenantRoom } from './dead-letters.ts';
 import { ensureGroup, ensureSubscription } from './groups.ts';
 import type { Journal } from './journal.ts';
 import { addTimer } from './timers.ts';
@@ -23,8 +24,7 @@ export interface ReadRetry extends Retry {
   readonly record: LoggedRecord | undefined;
   /** The group as it was before that record was read. */
   readonly groupBefore: Group | undefined;
-  /** This says why the group's tenant may store no more, if that is so. */
-  readonly fullTenant?: string;
+  readonly room: TenantRoom;
 }
 
 /** Stores a message that a remoting consumer has failed on once more, for its group alone. */
@@ -67,7 +67,7 @@ export function logRetry(journal: Journal, request: ReadRetry, nowMs: number): '
 
 function checkMayRetry(
   journal: Journal,
-  { group, access, record, groupBefore, fullTenant }: ReadRetry,
+  { group, access, record, groupBefore, room }: ReadRetry,
   topic: string,
 ): void {
   const { state } = journal;
@@ -75,7 +75,7 @@ function checkMayRetry(
   access.checkGroup(state, 'subscribe', group);
   if (groupBefore && state.groups.get(group) !== groupBefore)
     throw new Refusal('NoGroup', `the group ${quote(group)} has been deleted`);
-  if (fullTenant) throw new Refusal('Unavailable', fullTenant);
+  checkTenantRoom(room, retryTopic(group));
   checkRoomToMove(journal, topic, record!.bytes);
 }
 

@@ -28,13 +28,7 @@ export async function retry(
     const record = await call.read('Read', () => store.reader.messageAt(logOffset));
     const outcome = logRetry(
       journal,
-      {
-        ...request,
-        access: call.access,
-        record,
-        groupBefore,
-        fullTenant: sendRoom.describeFullTenant(retryTopic(group)),
-      },
+      { ...request, access: call.access, record, groupBefore, room: sendRoom },
       clock.wallMs(),
     );
     sendRoom.noteStored(retryTopic(group), record!.bytes.length);
